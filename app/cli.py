@@ -1,0 +1,22 @@
+"""The `tempocat` command."""
+
+import sys
+
+import typer
+
+from tempocat.errors import TempocatError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _root() -> None:
+    """Live adaptive testing on accuracy and time."""
+
+
+def main() -> None:
+    """Run a command. A user's mistake, or a file that cannot be opened, ends in one message and status 1."""
+    try:
+        app()
+    except (TempocatError, OSError) as error:
+        sys.exit(f"tempocat: {error}")

@@ -1,0 +1,1 @@
+"""Items: response models, bank files, calibration, item state and its stores, monitoring."""

@@ -1,0 +1,136 @@
+"""An item as users describe it. One `Item` is one immutable revision; a change makes another."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from math import isfinite
+
+from tempocat.errors import DataError
+
+MAX_CATEGORIES = 12
+MAX_DISCRIMINATION = 100.0
+
+
+class Status(StrEnum):
+    PRODUCTION = "production"
+    PRETEST = "pretest"
+    CALIBRATED = "calibrated"
+    REJECTED = "rejected"
+    RETIRED = "retired"
+
+
+class Model(StrEnum):
+    """How an answer depends on ability; docs/methods.md gives the equations."""
+
+    LOGISTIC = "logistic"
+    SRT = "srt"
+    WEIGHTED = "wsrt"
+    GPCM = "gpcm"
+    GRM = "grm"
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """An item's parameters, with x = discrimination·(ability − difficulty). Raises `DataError` if they are impossible.
+
+    Left out, `model` is inferred from the other fields, and `status` from whether the item has parameters.
+    """
+
+    id: str
+    discrimination: float | None = None
+    difficulty: float | None = None
+    time_limit: float | None = None
+    """Seconds."""
+    guessing: float = 0.0
+    upper: float = 1.0
+    time_slope: float | None = None
+    time_intercept: float | None = None
+    """The pseudo-time follows y = time_slope·ability + time_intercept. Both None is plain SRT, where y = x."""
+    non_decision_time: float = 0.0
+    """Seconds that even the ablest examinee needs."""
+    credits: tuple[float, ...] = ()
+    """Weighted SRT: what each category earns for a unit of residual time. CISRT is (0, 1)."""
+    steps: tuple[float, ...] = ()
+    """GPCM and GRM: the thresholds on the ability scale. `difficulty` is then their mean."""
+    model: Model = None  # type: ignore[assignment]
+    status: Status = None  # type: ignore[assignment]
+    discrimination_se: float | None = None
+    difficulty_se: float | None = None
+    note: str = ""
+    """Why the item has its status."""
+    attributes: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.steps and isfinite(sum(self.steps)):
+            object.__setattr__(self, "difficulty", sum(self.steps) / len(self.steps))
+        inferred = Status.PRETEST if self.discrimination is None else Status.PRODUCTION
+        try:
+            object.__setattr__(self, "status", Status(self.status or inferred))
+            object.__setattr__(self, "model", Model(self.model or self._inferred_model()))
+        except ValueError as error:
+            raise DataError(f"item {self.id!r}: {error}") from None
+        if fault := self._parameter_fault() or self._model_fault():
+            raise DataError(f"item {self.id!r}: {fault}")
+
+    @property
+    def categories(self) -> int:
+        """How many answers are told apart: they are numbered from 0."""
+        return len(self.credits) or len(self.steps) + 1 + (not self.steps)
+
+    @property
+    def scored_on_time(self) -> bool:
+        return self.model in (Model.SRT, Model.WEIGHTED)
+
+    def _inferred_model(self) -> Model:
+        if self.steps:
+            return Model.GPCM
+        if self.credits:
+            return Model.WEIGHTED
+        return Model.SRT if self.time_limit and (self.guessing, self.upper) == (0, 1) else Model.LOGISTIC
+
+    def _parameter_fault(self) -> str | None:
+        if not isinstance(self.id, str) or not self.id:
+            return "the id must be text, and not empty"
+        numbers = ("discrimination", "difficulty", "time_limit", "time_slope", "time_intercept", "non_decision_time")
+        for name in numbers:
+            if (value := getattr(self, name)) is not None and not isfinite(value):
+                return f"{name} is {value}, not a finite number"
+        if not all(map(isfinite, self.steps + self.credits)):
+            return "steps and credits must be finite numbers"
+        if (self.discrimination is None) != (self.difficulty is None):
+            return "give both discrimination and difficulty, or leave both blank for a pretest item"
+        if self.status in (Status.PRODUCTION, Status.CALIBRATED) and self.discrimination is None:
+            return f"a {self.status} item needs a discrimination and a difficulty"
+        in_use = self.status not in (Status.REJECTED, Status.RETIRED)
+        if in_use and self.discrimination is not None and not 0 < self.discrimination <= MAX_DISCRIMINATION:
+            return f"discrimination is {self.discrimination}; it must be above 0 and at most {MAX_DISCRIMINATION:g}"
+        if not 0 <= self.guessing < self.upper <= 1:
+            return f"guessing is {self.guessing} and upper is {self.upper}; they must satisfy 0 ≤ guessing < upper ≤ 1"
+        if self.time_limit is not None and self.time_limit <= 0:
+            return f"time_limit is {self.time_limit}; it must be above 0 seconds, or blank"
+        if self.non_decision_time and not 0 < self.non_decision_time < (self.time_limit or 0):
+            return f"non_decision_time is {self.non_decision_time}; it must lie between 0 and the time limit"
+        return None
+
+    def _model_fault(self) -> str | None:
+        if self.scored_on_time and self.time_limit is None:
+            return f"the {self.model} model needs a time_limit"
+        if self.model is not Model.LOGISTIC and (self.guessing, self.upper) != (0, 1):
+            return f"the {self.model} model takes no guessing or upper asymptote"
+        if (self.time_slope is None) != (self.time_intercept is None):
+            return "give both time_slope and time_intercept, or neither"
+        if self.time_slope is not None and self.model is not Model.SRT:
+            return f"time_slope belongs to the srt model, not to {self.model}"
+        if bool(self.steps) != (self.model in (Model.GPCM, Model.GRM)):
+            return "the gpcm and grm models need steps, and no other model takes them"
+        if bool(self.credits) != (self.model is Model.WEIGHTED):
+            return "the wsrt model needs credits, and no other model takes them"
+        if self.credits and len(set(self.credits)) < 2:
+            return "credits must differ between at least two categories"
+        if self.model is Model.GRM and list(self.steps) != sorted(set(self.steps)):
+            return f"the steps of a grm item must rise, and these are {list(self.steps)}"
+        if self.steps and self.status is Status.PRETEST:
+            return "partial-credit items cannot be pretested live; give calibrated parameters"
+        if self.categories > MAX_CATEGORIES:
+            return f"it has {self.categories} categories, and the limit is {MAX_CATEGORIES}"
+        return None

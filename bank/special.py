@@ -1,0 +1,55 @@
+"""The two scalar families that every model is built from, stable at 0 and without overflow.
+
+The logistic gives accuracy. The *tilted uniform*, with density exp(u·z)/g(z) on [0, 1] and g(z) = (eᶻ − 1)/z, gives
+time: it is the law of the pseudo-time, and of the residual time within a category (Maris and van der Maas, eq. 23).
+"""
+
+from math import exp, expm1, log, log1p
+
+from tempocat.compiled import kernel
+
+_SERIES_BELOW = 0.1  # the closed forms cancel near 0; inside this bound the series are exact to 1e-14
+
+
+@kernel
+def logistic(x: float) -> float:
+    return 1.0 / (1.0 + exp(-x))
+
+
+@kernel
+def log_logistic(x: float) -> float:
+    return min(x, 0.0) - log1p(exp(-abs(x)))
+
+
+@kernel
+def tilted_log_normaliser(z: float) -> float:
+    """log g(z)."""
+    if z == 0.0:
+        return 0.0
+    return max(z, 0.0) + log(-expm1(-abs(z)) / abs(z))
+
+
+@kernel
+def tilted_mean(z: float) -> float:
+    if abs(z) < _SERIES_BELOW:
+        square = z * z
+        return 0.5 + z * (1 / 12 - square * (1 / 720 - square * (1 / 30240 - square / 1209600)))
+    return 1.0 / (1.0 - exp(-z)) - 1.0 / z
+
+
+@kernel
+def tilted_variance(z: float) -> float:
+    square = z * z
+    if abs(z) < _SERIES_BELOW:
+        return 1 / 12 - square * (1 / 240 - square * (1 / 6048 - square / 172800))
+    tail = exp(-abs(z))
+    return 1.0 / square - tail / ((1.0 - tail) * (1.0 - tail))
+
+
+@kernel
+def tilted_quantile(z: float, level: float) -> float:
+    if z == 0.0:
+        return level
+    if z > 0.0:
+        return 1.0 + log1p((1.0 - level) * expm1(-z)) / z
+    return log1p(level * expm1(z)) / z

@@ -1,0 +1,91 @@
+"""The contract that every store keeps. A store moves bytes and knows no psychometrics.
+
+For one named test it holds:
+
+- **Sessions.** Each is its own append-only log of events, and the truth about that examinee.
+- **Feeds**, one a shard: a short note for every commit, in commit order. Upkeep folds over them.
+- **Snapshots** and **versions**: two immutable, numbered series, published together.
+- **Blobs**: a few named values that may be overwritten, such as upkeep's checkpoint.
+
+Every method is safe from any thread, is atomic, and is durable once it returns. It raises `StoreUnavailableError`
+when the store does not answer, and lets no backend exception out.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+SHARDS = 16
+FEEDS = tuple(f"feed-{shard:x}" for shard in range(SHARDS))
+SNAPSHOTS = "snapshots"
+VERSIONS = "versions"
+
+
+def shard_of(session: str) -> int:
+    """A session id begins with its shard, as one hexadecimal digit."""
+    return int(session[0], 16)
+
+
+class Commit(NamedTuple):
+    session: str
+    length: int
+    """The bytes that the session held when `events` was decided: 0 to create it."""
+    events: bytes
+    """Appended to the session."""
+    note: bytes
+    """Appended to the feed of the session's shard."""
+    due: float | None
+    """When the session counts as abandoned, in Unix seconds; None once it is closed."""
+    versions: int
+    """How many bank versions the writer knew of."""
+
+
+class Receipt(NamedTuple):
+    applied: bool
+    """False, with nothing written, if the session's length differed or the writer had missed a bank version.
+
+    A commit that is sent twice therefore lands once.
+    """
+    snapshots: int
+    """How many snapshots have been published, which is how a worker learns of a new one."""
+
+
+class Span(NamedTuple):
+    """Positions from `start` up to but not including `stop`, counted from 0, in a feed, `SNAPSHOTS` or `VERSIONS`."""
+
+    series: str
+    start: int
+    stop: int
+
+
+class Store(Protocol):
+    def load(self, sessions: Sequence[str]) -> list[bytes | None]:
+        """Each session's events so far, or None for an unknown one."""
+
+    def commit(self, commit: Commit) -> Receipt:
+        """Extend a session, add its note to the feed and set when it is due: all or nothing."""
+
+    def read(self, spans: Sequence[Span]) -> list[list[bytes]]:
+        """The entries of each span, as far as they exist."""
+
+    def count(self, series: str) -> int:
+        """How many entries a series has ever had."""
+
+    def publish(self, position: int, snapshot: bytes, version: bytes | None) -> bool:
+        """Append a snapshot, and with it any new version, only if it lands at `position`. Tells every shard."""
+
+    def lease(self, holder: str, seconds: float) -> bool:
+        """Take the upkeep lease if it is free or has lapsed, or renew it. A holder lets go by asking for 0 seconds."""
+
+    def overdue(self, now: float, limit: int) -> list[str]:
+        """Up to `limit` open sessions that were due at or before `now`."""
+
+    def sessions(self) -> Iterator[str]:
+        """Every session's id, once, in no set order."""
+
+    def get(self, name: str) -> bytes | None:
+        """A blob."""
+
+    def put(self, name: str, value: bytes, *, replace: bool = True) -> bool:
+        """Set a blob, and say whether it was set: without `replace`, one that exists is left alone."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,85 @@
+"""numba as every kernel uses it: no GIL, IEEE division, and a disk cache that cannot go stale.
+
+numba's own cache lies beside the source and misses an edit to a callee in another file. Here a module's kernels are
+cached in the user's cache folder, under a digest of its source and of the kernel modules that it imports.
+"""
+
+import hashlib
+import inspect
+import os
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import platformdirs
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Records = NDArray[Any]
+"""A structured array."""
+Record = Any
+"""One row of a structured array, whose fields a kernel reads as attributes."""
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_digests: dict[str, str] = {}
+
+
+def compiled(function: _Function) -> _Function:
+    """Compile a function that may allocate arrays."""
+    return _compile(function)
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function that neither allocates nor returns arrays, so that its calls count no references."""
+    return _compile(function, _nrt=False)
+
+
+def vector_kernel(function: _Function) -> _Function:
+    """Compile a `kernel` whose sums may be reordered into vector instructions."""
+    return _compile(function, _nrt=False, fastmath={"reassoc", "nsz"})
+
+
+@cache
+def cache_folder() -> Path:
+    """Where machine code is kept: `NUMBA_CACHE_DIR`, or the user's cache, or a private temporary folder."""
+    folder = Path(numba.config.CACHE_DIR or platformdirs.user_cache_path("tempocat"))
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder if os.access(folder, os.W_OK) else Path(tempfile.mkdtemp(prefix="tempocat-"))
+
+
+def _compile(function: _Function, **options: Any) -> _Function:
+    folder = cache_folder() / _digest(function)
+    # numba reads this setting once, while decorating, so the host's own kernels are not affected.
+    hosts_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    try:
+        options = {
+            "cache": True,
+            "nogil": True,
+            "error_model": "numpy",
+            "no_cfunc_wrapper": True,
+            "_nrt": True,
+        } | options
+        return cast(_Function, numba.njit(function, **options))
+    finally:
+        numba.config.CACHE_DIR = hosts_folder
+
+
+def _digest(function: Callable[..., Any]) -> str:
+    if function.__module__ not in _digests:
+        imported = {
+            value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+            for value in function.__globals__.values()
+        }
+        callees = "".join(_digests[name] for name in sorted(imported & _digests.keys()))
+        source = Path(inspect.getfile(function)).read_bytes()
+        _digests[function.__module__] = hashlib.blake2b(source + callees.encode(), digest_size=8).hexdigest()
+    return _digests[function.__module__]

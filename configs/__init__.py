@@ -1,0 +1,1 @@
+"""Commented example configs, shipped with the package."""

@@ -1,0 +1,1 @@
+"""Examinees: posterior, selection, pretest routing, stopping, and the session manager."""

@@ -1,0 +1,1 @@
+"""The probabilistic index, its regression models, and IRAP scoring."""

@@ -1,0 +1,1 @@
+"""Examinee streams, replay, pilot studies and their reports."""
