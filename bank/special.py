@@ -30,6 +30,13 @@ def tilted_log_normaliser(z: float) -> float:
 
 
 @kernel
+def tilted_density(z: float, u: float) -> float:
+    if z == 0.0:
+        return 1.0
+    return exp(u * z - max(z, 0.0)) * abs(z) / -expm1(-abs(z))
+
+
+@kernel
 def tilted_mean(z: float) -> float:
     if abs(z) < _SERIES_BELOW:
         square = z * z
