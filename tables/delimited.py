@@ -1,0 +1,99 @@
+"""CSV and TSV files, read a block at a time so that memory does not depend on how much text a file has."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+import polars as pl
+
+from tempocat.errors import DataError
+from tempocat.tables.header import SEARCHED_ROWS, column_names, header_position
+from tempocat.tables.table import Table, unnamed
+from tempocat.tables.writing import unescaped
+
+BLOCK_CHARACTERS = 4_000_000
+_SAMPLE_CHARACTERS = 100_000
+_SEPARATORS = "\t;,|"
+
+
+def read_delimited(path: Path) -> Iterator[Table]:
+    """The file's rows in blocks, every cell as text. There is always a first block."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield from _blocks(str(path), file)
+    except UnicodeDecodeError:
+        raise DataError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8", or as an .xlsx workbook') from None
+    except csv.Error as error:
+        raise DataError(f"{path} is not a CSV or TSV file, or a quote in it is never closed: {error}") from None
+
+
+def _blocks(name: str, file: TextIO) -> Iterator[Table]:
+    text = _next_block(file)
+    separator = max(_SEPARATORS, key=lambda candidate: _regularity(text, candidate))
+    rows = list(islice(csv.reader(io.StringIO(text), delimiter=separator), SEARCHED_ROWS))
+    position = header_position(name, rows)
+    header = pl.Series(rows[position]).to_frame().select(unescaped(pl.first())).to_series()
+    columns = column_names(name, header.to_list())
+    line = 1 + sum(1 + "".join(row).count("\n") for row in rows[: position + 1])
+    text = text.split("\n", line - 1)[-1]
+    while True:
+        yield _parse(name, text, separator, columns, line)
+        line += text.count("\n")
+        if not (text := _next_block(file)):
+            return
+
+
+def _next_block(file: TextIO) -> str:
+    """Whole lines, which end outside any quoted cell."""
+    lines = [file.read(BLOCK_CHARACTERS), file.readline()]
+    quotes = sum(line.count('"') for line in lines)
+    while quotes % 2 and (line := file.readline()):
+        lines.append(line)
+        quotes += line.count('"')
+    text = "".join(lines)
+    return text + "\n" if text and not text.endswith("\n") else text
+
+
+def _regularity(text: str, separator: str) -> tuple[int, int]:
+    """How many of the first rows this separator splits into one number of cells, and that number."""
+    rows = islice(csv.reader(io.StringIO(text[:_SAMPLE_CHARACTERS]), delimiter=separator), SEARCHED_ROWS)
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    return max(((count, width) for width, count in widths.items()), default=(0, 1))
+
+
+def _parse(name: str, text: str, separator: str, columns: list[str], first_line: int) -> Table:
+    # One spare column tells a harmless separator at the end of a line from a cell too many.
+    spare = unnamed(len(columns))
+    try:
+        frame = pl.read_csv(
+            (separator * len(columns) + "\n" + text).encode(),
+            has_header=False,
+            separator=separator,
+            schema=dict.fromkeys([*columns, spare], pl.String),
+            truncate_ragged_lines=True,
+        )[1:]
+    except pl.exceptions.ComputeError:
+        raise _quoting_error(name, text, separator, first_line) from None
+    lines = np.arange(first_line, first_line + frame.height, dtype=np.int32)
+    if text.count("\n") != frame.height:
+        breaks = frame.select(pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))).to_series()
+        lines[1:] += breaks.cum_sum().to_numpy()[:-1].astype(np.int32)
+    if "'" in text:
+        frame = frame.select(unescaped(pl.all()))
+    table = Table(name, frame, lines, "line")
+    fault = f"lies beyond the header's {len(columns)} columns. A cell that holds {separator!r} needs quotes around it"
+    table.refuse(frame[spare].str.strip_chars() != "", spare, fault)
+    return Table(name, frame.drop(spare), lines, "line", decimal_comma=separator == ";")
+
+
+def _quoting_error(name: str, text: str, separator: str, first_line: int) -> DataError:
+    odd = next((number for number, line in enumerate(text.split("\n")) if line.count('"') % 2), 0)
+    return DataError(
+        f'{name}, line {first_line + odd} or later: a quote (") is out of place. '
+        "A cell that holds one needs quotes around it, and the inner quote doubled"
+    )

@@ -1,0 +1,125 @@
+"""From a file or a data frame of any kind to a `Table`."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from tempocat.errors import DataError
+from tempocat.tables.delimited import read_delimited
+from tempocat.tables.header import SEARCHED_ROWS, column_names, header_position, tidied
+from tempocat.tables.table import Table
+
+log = logging.getLogger(__name__)
+
+_BLOCK_CELLS = 2_000_000
+
+
+class PandasFrame(Protocol):
+    """What is used of a pandas data frame, which spares users without pandas from installing it."""
+
+    @property
+    def index(self) -> Any: ...
+
+    def items(self) -> Any: ...
+
+
+Source: TypeAlias = str | os.PathLike[str] | pl.DataFrame | PandasFrame | Mapping[str, Any] | Table
+
+
+def read_table(source: Source, sheet: str | None = None) -> Table:
+    """Read a CSV, TSV, Excel or Parquet file, a polars or pandas frame, or a dict of columns.
+
+    `sheet` names a workbook's sheet; the default is the first. Raises `DataError` if the source is no table.
+    """
+    blocks = list(read_blocks(source, sheet))
+    frame = pl.concat([block.frame for block in blocks])
+    return replace(blocks[0], frame=frame, lines=np.concatenate([block.lines for block in blocks]))
+
+
+def read_blocks(source: Source, sheet: str | None = None) -> Iterator[Table]:
+    """As `read_table`, in one or more blocks of rows, for sources too large to hold as text."""
+    if isinstance(source, Table):
+        yield source
+    elif isinstance(source, str | os.PathLike):
+        yield from map(tidied, _file_blocks(Path(source), sheet))
+    else:
+        yield from map(tidied, _frame_blocks("the table", _as_polars(source).lazy()))
+
+
+def _file_blocks(path: Path, sheet: str | None) -> Iterator[Table]:
+    try:
+        match path.suffix.lower():
+            case ".xlsx" | ".xlsm" | ".xls" | ".ods":
+                yield _read_sheet(path, sheet)
+            case ".parquet" | ".pq":
+                with path.open("rb") as file:
+                    yield from _frame_blocks(str(path), pl.scan_parquet(file))
+            case _:
+                yield from read_delimited(path)
+    except OSError as error:
+        raise DataError(f"cannot read {path}: {error.strerror or error}") from None
+    except pl.exceptions.PolarsError as error:
+        raise DataError(f"cannot read {path}: {str(error).splitlines()[0]}") from None
+
+
+def _frame_blocks(name: str, frame: pl.LazyFrame) -> Iterator[Table]:
+    columns = column_names(name, frame.collect_schema().names())
+    if not columns:
+        raise DataError(f"{name} is empty")
+    size = max(_BLOCK_CELLS // len(columns), 1)
+    for start in range(0, frame.select(pl.len()).collect().item() or 1, size):
+        block = frame.slice(start, size).collect()
+        block.columns = columns
+        yield Table(name, block, np.arange(start + 1, start + 1 + block.height, dtype=np.int32))
+
+
+def _read_sheet(path: Path, sheet: str | None) -> Table:
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(path.read_bytes())
+        if sheet is not None and sheet not in book.sheet_names:
+            raise DataError(f"{path} has no sheet {sheet!r}; its sheets are {', '.join(book.sheet_names)}")
+        cells = book.load_sheet(sheet or 0, header_row=None, skip_rows=0, dtypes="string").to_polars()
+    except fastexcel.FastExcelError as error:
+        raise DataError(f"{path} is not a workbook that can be read: {str(error).splitlines()[0]}") from None
+    if sheet is None and len(book.sheet_names) > 1:
+        log.warning("%s has several sheets; reading the first, %r", path, book.sheet_names[0])
+    position = header_position(str(path), cells.head(SEARCHED_ROWS).rows())
+    cells.columns = column_names(str(path), cells.row(position))
+    return Table(str(path), cells[position + 1 :], np.arange(position + 2, cells.height + 1, dtype=np.int32))
+
+
+def _as_polars(source: pl.DataFrame | PandasFrame | Mapping[str, Any]) -> pl.DataFrame:
+    if isinstance(source, pl.DataFrame):
+        return source
+    if not hasattr(source, "items"):
+        raise DataError(f"a table is a path, a data frame or a dict of columns, not a {type(source).__name__}")
+    columns = [(str(name), values) for name, values in source.items()]
+    if not isinstance(source, Mapping):
+        index = source.index
+        if any(index.names) or not np.array_equal(index, np.arange(len(index))):
+            labels = [(str(name or ""), index.get_level_values(level)) for level, name in enumerate(index.names)]
+            columns = [label for label in labels if label[0] not in dict(columns)] + columns
+    names = column_names("the table", [name for name, _ in columns])
+    try:
+        return pl.DataFrame([_as_series(name, values) for name, (_, values) in zip(names, columns, strict=True)])
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise DataError(f"the table's columns must be sequences of one length: {error}") from None
+
+
+def _as_series(name: str, values: Any) -> pl.Series:
+    if isinstance(values, pl.Series):
+        return values.alias(name)
+    if hasattr(values, "isna"):  # polars needs pyarrow for pandas' own types, so they go through numpy
+        plain = isinstance(values.dtype, np.dtype) and values.dtype.kind != "O"
+        values = values.to_numpy() if plain else values.to_numpy(dtype=object, na_value=None)
+    if isinstance(values, np.ndarray) and values.dtype.kind != "O":
+        return pl.Series(name, values)
+    return pl.Series(name, [None if value != value else value for value in values], strict=False)
