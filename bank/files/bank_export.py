@@ -1,0 +1,50 @@
+"""Items as a table in the bank format."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import polars as pl
+from numpy.typing import NDArray
+
+from tempocat.bank.items import Item
+from tempocat.errors import DataError
+
+_NUMBERS = (
+    *("discrimination", "difficulty", "time_limit", "guessing", "upper", "time_slope", "time_intercept"),
+    *("discrimination_se", "difficulty_se"),
+)
+
+
+def bank_table(items: Sequence[Item], extra: Mapping[str, Sequence[Any] | NDArray[Any]] | None = None) -> pl.DataFrame:
+    """One row an item, which `read_bank` turns back into equal items.
+
+    `extra` adds columns of figures, a value an item, before the attributes. Rare fields appear only if an item has one.
+    """
+    columns = {"item": _text(item.id for item in items)}
+    columns |= {name: pl.Series([getattr(item, name) for item in items], dtype=pl.Float64) for name in _NUMBERS}
+    columns |= {
+        "model": _text(item.model.value for item in items),
+        "status": _text(item.status.value for item in items),
+    }
+    rare = {
+        "non_decision_time": pl.Series([item.non_decision_time or None for item in items], dtype=pl.Float64),
+        "credits": _text(_listed(item.credits) for item in items),
+        "steps": _text(_listed(item.steps) for item in items),
+        "note": _text(item.note for item in items),
+    }
+    columns |= {name: values for name, values in rare.items() if values.count()}
+    columns |= {name: pl.Series(values, strict=False) for name, values in (extra or {}).items()}
+    for name in dict.fromkeys(name for item in items for name in item.attributes):
+        if name in columns or name in rare:
+            raise DataError(f"the attribute {name!r} has the name of one of the bank's own columns")
+        columns[name] = _text(item.attributes.get(name) for item in items)
+    return pl.DataFrame(columns)
+
+
+def _text(values: Iterable[str | None]) -> pl.Series:
+    return pl.Series([value or None for value in values], dtype=pl.String)
+
+
+def _listed(numbers: tuple[float, ...]) -> str | None:
+    # The brackets keep a spreadsheet from taking a leading minus sign for a formula.
+    return f"[{' '.join(str(float(number)) for number in numbers)}]" if numbers else None

@@ -1,0 +1,189 @@
+"""Reading a bank: one row an item, in tempocat's columns or another tool's."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from difflib import get_close_matches
+from math import isnan
+from typing import Any, Unpack, cast
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tempocat.bank.files.dialects import BankColumns, Numbers, Parameters, read_parameters
+from tempocat.bank.files.formats import BankFormat, check_options
+from tempocat.bank.items import Item, Model, Status
+from tempocat.errors import DataError
+from tempocat.tables import Source, Table, read_table
+from tempocat.tables.table import NO_VALUE, is_unnamed, name_key, unnamed
+
+log = logging.getLogger(__name__)
+
+FIGURES = ("responses", "exposure_rate", "criterion", "time_slope_se", "time_intercept_se", "guessing_se")
+"""Columns that tempocat's exports add. They describe one moment, so they do not come back as attributes."""
+
+_MODELS: dict[str, Model] = {
+    **{model.value: model for model in Model},
+    **dict.fromkeys(("rasch", "1pl", "2pl", "3pl", "4pl"), Model.LOGISTIC),
+    **dict.fromkeys(("gpc", "pcm", "pc"), Model.GPCM),
+    **dict.fromkeys(("gr", "graded"), Model.GRM),
+    "cisrt": Model.WEIGHTED,
+}
+_UNIT_SLOPE = ("rasch", "1pl", "pcm", "pc")
+_STATUSES: dict[str, Status] = {
+    **{status.value: status for status in Status},
+    **dict.fromkeys(("operational", "scored", "active"), Status.PRODUCTION),
+    **dict.fromkeys(("pilot", "fieldtest"), Status.PRETEST),
+}
+_LIMIT_NAMES = ("time_limit", "time_limit_s", "time_limit_sec", "time_limit_seconds", "limit")
+_EASILY_MISSPELT = (
+    "discrimination",
+    "difficulty",
+    "time_limit",
+    "guessing",
+    "time_slope",
+    "time_intercept",
+    "non_decision_time",
+)
+
+
+def read_bank(source: Source | Sequence[Item], **options: Unpack[BankFormat]) -> list[Item]:
+    """Read a bank as tempocat, catR, mirt or TestDesign writes it. Items without ids are numbered from "1".
+
+    Raises `DataError`, naming the line, for an impossible item, a repeated id or a column that could mean two things.
+    """
+    check_options(options, BankFormat)
+    if isinstance(source, list | tuple) and source and all(isinstance(item, Item) for item in source):
+        if repeated := [name for name, count in Counter(item.id for item in source).items() if count > 1]:
+            raise DataError(f"the bank has item {repeated[0]!r} more than once")
+        return list(source)
+    table = read_table(cast(Source, source))
+    if not len(table):
+        raise DataError(f"{table.name} has no items")
+    fields, items = _fields(BankColumns(table), options), []
+    for row, values in enumerate(zip(*fields.values(), strict=True)):
+        try:
+            items.append(Item(**dict(zip(fields, values, strict=True))))
+        except DataError as error:
+            raise DataError(f"{table.place(row)}: {error}") from None
+    return items
+
+
+def _fields(bank: BankColumns, options: BankFormat) -> dict[str, list[Any]]:
+    """For each field of `Item`, a value an item."""
+    table, scaling = bank.table, options.get("scaling") or 1.0
+    found = read_parameters(bank, _words(bank, "model", _MODELS), options.get("dialect"))
+    steps = [given or _present(row) for given, row in zip(_lists(bank, "steps"), found.steps.tolist(), strict=True)]
+    _complete(table, found, np.array(list(map(bool, steps))))
+    credits = zip(_lists(bank, "credits"), found.model.tolist(), strict=True)
+    note = bank.take("note")
+    return {
+        "id": _ids(bank),
+        "discrimination": _optional(found.discrimination * scaling),
+        "difficulty": _optional(found.difficulty),
+        "time_limit": _optional(_time_limits(bank)),
+        "guessing": np.nan_to_num(found.guessing).tolist(),
+        "upper": np.nan_to_num(found.upper, nan=1.0).tolist(),
+        "time_slope": _optional(bank.numbers("time_slope")),
+        "time_intercept": _optional(bank.numbers("time_intercept")),
+        "non_decision_time": np.nan_to_num(bank.numbers("non_decision_time")).tolist(),
+        "credits": [given or ((0.0, 1.0) if model == "cisrt" else ()) for given, model in credits],
+        "steps": steps,
+        "model": list(map(_MODELS.get, found.model.tolist())),
+        "status": list(map(_STATUSES.get, _words(bank, "status", _STATUSES).tolist())),
+        "discrimination_se": _optional(bank.numbers("discrimination_se") * scaling),
+        "difficulty_se": _optional(bank.numbers("difficulty_se")),
+        "note": table.text(note).fill_null("").to_list() if note else [""] * len(table),
+        "attributes": _attributes(bank),  # last, since they are the columns that nothing else took
+    }
+
+
+def _complete(table: Table, found: Parameters, has_steps: NDArray[np.bool_]) -> None:
+    """Give Rasch items their slope, and hold each item to the asymptotes that its model's name allows."""
+    located = has_steps | ~np.isnan(found.difficulty)
+    found.discrimination[np.isin(found.model, _UNIT_SLOPE) & located & np.isnan(found.discrimination)] = 1.0
+    if column := table.find("model"):
+        two, three = np.isin(found.model, ["rasch", "1pl", "2pl"]), found.model == "3pl"
+        table.refuse(two & (found.guessing > 0), column, "has no guessing parameter, and this item has one")
+        table.refuse((two | three) & (found.upper < 1), column, "has no upper asymptote, and this item has one")
+
+
+def _ids(bank: BankColumns) -> list[str]:
+    table = bank.table
+    column = bank.take("item", "item_id", "id", "item_name", "item_code", "question_id", "question", "name", unnamed(0))
+    if column is None:
+        log.warning("%s has no 'item' column, so its items are numbered from 1", table.name)
+        return [str(row + 1) for row in range(len(table))]
+    ids = table.text(column, required=True)
+    table.refuse(~ids.is_first_distinct(), column, "is the id of an earlier item too")
+    return ids.to_list()
+
+
+def _time_limits(bank: BankColumns) -> Numbers:
+    limits = bank.numbers(*_LIMIT_NAMES)
+    if (limits > 3600).any():
+        log.warning("%s: time limits are in seconds, and %g is over an hour", bank.table.name, np.nanmax(limits))
+    return np.where(np.isnan(limits), bank.numbers("time_limit_ms") / 1000, limits)
+
+
+def _words(bank: BankColumns, name: str, known: Collection[str]) -> NDArray[np.str_]:
+    """A column of known words in any case and spacing; empty where there is none."""
+    if not (column := bank.take(name)):
+        return np.full(len(bank.table), "")
+    cells = bank.table.text(column).fill_null("")
+    keys = {cell: "" if cell.lower() in NO_VALUE else name_key(cell) for cell in cells.unique()}
+    words = np.array([keys[cell] for cell in cells])
+    bank.table.refuse(~np.isin(words, ["", *known]), column, f"is not a {name}; write one of {', '.join(known)}")
+    return words
+
+
+def _lists(bank: BankColumns, name: str) -> list[tuple[float, ...]]:
+    """A column whose cells list numbers, such as `[-0.5 1.2]` or `-0.5, 1.2`."""
+    table = bank.table
+    if not (column := bank.take(name)):
+        return [()] * len(table)
+    cells = table.frame[column]
+    if cells.dtype == pl.List:
+        cells = cells.cast(pl.List(pl.String)).list.join(" ")
+    lists = []
+    for row, cell in enumerate(cells.cast(pl.String).fill_null("")):
+        text = "" if cell.lower() in NO_VALUE else re.sub(r",\s|[;|()\[\]]", " ", cell).strip()
+        # A comma that is left marks decimals if something else parts the numbers, or if the whole file's commas do.
+        text = text.replace(",", "." if table.decimal_comma or " " in text else " ")
+        try:
+            lists.append(tuple(map(float, text.split())))
+        except ValueError:
+            raise table.error(row, column, "is not a list of numbers such as [-0.5 1.2]") from None
+    return lists
+
+
+def _attributes(bank: BankColumns) -> list[dict[str, str]]:
+    table = bank.table
+    for name in FIGURES:
+        bank.take(name)
+    columns = [column for column in table.columns if column not in bank.used and not is_unnamed(column)]
+    absent = {name_key(name): name for name in _EASILY_MISSPELT if not table.find(name)}
+    for column in columns:
+        if meant := get_close_matches(name_key(column), absent, cutoff=0.88):
+            raise DataError(
+                f"{table.name}: is column {column!r} meant to be {absent[meant[0]]!r}? Rename it either way"
+            )
+    attributes: list[dict[str, str]] = [{} for _ in range(len(table))]
+    for column in columns:
+        for known, value in zip(attributes, table.text(column).to_list(), strict=True):
+            if value is not None:
+                known[column] = value
+    return attributes
+
+
+def _optional(values: Numbers) -> list[float | None]:
+    return pl.Series(values, nan_to_null=True).to_list()
+
+
+def _present(values: list[float]) -> tuple[float, ...]:
+    """The values up to the last that is there. A gap before it stays NaN, for `Item` to refuse."""
+    while values and isnan(values[-1]):
+        values.pop()
+    return tuple(values)

@@ -1,0 +1,70 @@
+"""Scores, times and timestamps from a column of a response table, whatever its layout."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tempocat.bank.files.formats import ResponseFormat
+from tempocat.bank.items import MAX_CATEGORIES
+from tempocat.tables import Table
+from tempocat.tables.table import FLAG_WORDS, NO_VALUE
+
+SCORE_HINT = "If it is a code for an item that was not given, say so with --missing"
+TIME_HINT = "If it is a code for a time that was not recorded, say so with --missing-time"
+
+
+def scores(
+    table: Table, column: str, options: ResponseFormat, hint: str = ""
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """The categories, NaN where there is none; and where a missing-value code says that the item was not given."""
+    hint = SCORE_HINT + hint
+    values, coded = _decoded(table, column, options.get("missing"), FLAG_WORDS, hint)
+    table.refuse((values < 0) | (values >= MAX_CATEGORIES) | (values % 1 > 0), column, f"is not a score. {hint}")
+    return values, coded
+
+
+def times(table: Table, column: str, options: ResponseFormat) -> NDArray[np.float64]:
+    """Times in seconds, NaN where there is none."""
+    values, _ = _decoded(table, column, options.get("missing_time"), {}, TIME_HINT)
+    table.refuse(values < 0, column, f"is a time below zero. {TIME_HINT}")
+    unit = options.get("time_unit") or ("ms" if named_milliseconds(column) else "s")
+    return values / 1000 if unit == "ms" else values
+
+
+def named_milliseconds(column: str) -> bool:
+    return (
+        re.search(r"(?i)(\b|_|rt|time|limit|latency|duration)(ms|msec|millis|milliseconds)(\b|_)", column) is not None
+    )
+
+
+def sort_keys(table: Table, column: str) -> NDArray[np.float64]:
+    """Numbers as they are, and timestamps as microseconds."""
+    cells = table.frame[column]
+    if cells.dtype == pl.String and cells.str.contains(r"\d[-/:]|\.\d+\.").any():
+        moment = pl.first().str.replace(" ", "T").str.replace(r"(?i)\s*(Z|UTC)$", "+00:00")
+        formats = [f"%Y-%m-%d{clock}{zone}" for clock in ("T%H:%M:%S%.f", "T%H:%M") for zone in ("%#z", "")]
+        parsed = (moment.str.to_datetime(form, strict=False, time_zone="UTC") for form in [*formats, "%Y-%m-%d"])
+        cells = cells.to_frame().select(pl.coalesce(parsed)).to_series()
+    if not cells.dtype.is_temporal():
+        return table.numbers(column, required=True)
+    table.refuse(cells.is_null(), column, "is not a timestamp of the form 2024-03-31 14:05:00")
+    return cells.to_physical().to_numpy().astype(np.float64)
+
+
+def _decoded(
+    table: Table, column: str, codes: Sequence[str | float] | None, words: dict[str, float], hint: str
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """The numbers with NaN for the codes, and where the codes were. Code 9 also matches 9.0, and NA a blank."""
+    if codes is None:
+        return table.numbers(column, words=words, hint=hint), np.zeros(len(table), bool)
+    spelt = pl.Series(np.atleast_1d(np.asarray(codes, dtype=str))).str.to_lowercase()
+    values = table.numbers(column, words=words | dict.fromkeys(spelt, np.nan), hint=hint)
+    coded = np.isin(values, spelt.cast(pl.Float64, strict=False).to_numpy())
+    coded |= table.text(column).str.to_lowercase().is_in(spelt.to_list()).fill_null(False).to_numpy()
+    if spelt.is_in(NO_VALUE).any():
+        coded |= np.isnan(values)
+    values[coded] = np.nan
+    return values, coded
