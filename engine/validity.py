@@ -14,7 +14,7 @@ import numpy as np
 
 from tempocat.bank.models import SKIP, WEIGHTED, probability, scored_on_time, time_factor
 from tempocat.bank.special import tilted_density
-from tempocat.compiled import Floats, Ints, Record, Records, compiled, kernel
+from tempocat.compiled import Record, Records, compiled, kernel
 
 
 class Validity(StrEnum):
@@ -36,8 +36,8 @@ _NEARLY_ALL = 0.98
 # The shares of misses and of right answers that come late, and a head start for when time raised the score. An able
 # examinee has only two or three misses to show, so the rivals that rest on them get most of the false alarms allowed.
 _STALLERS = (
-    (_NEARLY_ALL, 0.0, 12.0),  # waits, and misses
-    (_NEARLY_ALL, 0.2, 12.0),  # waits, and guesses
+    (_NEARLY_ALL, 0.0, 8.0),  # waits, and misses
+    (_NEARLY_ALL, 0.2, 8.0),  # waits, and guesses
     (_NEARLY_ALL, _NEARLY_ALL, 1.0),  # waits on every item
     (0.5, 0.2, 1.0),  # waits on the items that look hard
 )
@@ -46,28 +46,24 @@ _LATE_MISSES, _LATE_RIGHT, _HEAD_START = np.repeat(np.transpose(_STALLERS), len(
 
 
 @compiled
-def judge(items: Records, served: Ints, answers: Ints, seconds: Floats, ability: float, accuracy_alone: float) -> int:
-    """The validity code of a session whose scored responses were to `items[served]`.
-
-    `answers` and `seconds` are as `models.evidence` takes them. `ability` and `accuracy_alone` are the posterior means
-    with and without time.
-    """
+def judge(items: Records, responses: Records, ability: float, accuracy_alone: float) -> int:
+    """The validity code of a session, from its scored `RESPONSE` rows and its posterior means with and without time."""
     late = _HEAD_START.copy() if ability > accuracy_alone else np.ones(len(_HEAD_START))
     rapid, expired = np.ones(len(_WINDOWS)), 1.0
     answered = right = 0
-    for n, index in enumerate(served):
-        item, answer = items[index], answers[n]
-        if answer == SKIP or seconds[n] >= item.time_limit:
+    for response in responses:
+        item, answer, seconds = items[response.item], response.answer, response.seconds
+        if answer == SKIP or seconds >= item.time_limit:
             if scored_on_time(item):
                 expired *= _odds(_NEARLY_ALL, True, 1.0 / _timeouts_among_misses(item, ability))
             continue
         answered += 1
         correct = answer == _best_answer(item)
         right += correct
-        if not scored_on_time(item) or not seconds[n] > 0.0:
+        if not scored_on_time(item) or not seconds > 0.0:
             continue
         span = item.time_limit - item.non_decision_time
-        residual = min((item.time_limit - seconds[n]) / span, 1.0)
+        residual = min((item.time_limit - seconds) / span, 1.0)
         surprise = 1.0 / _time_density(item, answer, residual, ability)
         for rival in range(len(late)):
             share, window = _LATE_RIGHT[rival] if correct else _LATE_MISSES[rival], _LATE_WINDOW[rival]
