@@ -1,0 +1,72 @@
+"""The page: an answer first, then key figures, then the evidence. It is one file and requests nothing."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import jinja2
+import polars as pl
+
+from tempocat.reports.plots import Plot
+
+Block = str | list[str] | pl.DataFrame | Plot
+"""A paragraph, a bulleted list, a table or a plot. Text is always shown as written, never read as HTML."""
+
+_MOST_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading and the blocks under it. A table's column names are its headings."""
+
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Report:
+    """`lead` answers the reader's question in a sentence or two. `key_figures` maps labels to values."""
+
+    title: str
+    lead: str
+    key_figures: Mapping[str, str | float] = field(default_factory=dict)
+    sections: Sequence[Section] = ()
+
+    def html(self) -> str:
+        environment = jinja2.Environment(
+            loader=jinja2.FileSystemLoader(Path(__file__).parent),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        environment.filters["cell"] = _cell
+        environment.filters["is_numeric"] = lambda dtype: dtype.is_numeric()
+        environment.tests["plot"] = lambda block: isinstance(block, Plot)
+        environment.tests["table"] = lambda block: isinstance(block, pl.DataFrame)
+        return environment.get_template("page.html").render(report=self, most_rows=_MOST_ROWS)
+
+    def write(self, path: str | Path) -> None:
+        """Write the page, and any folders that lead to it."""
+        html = self.html()
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_text(html, encoding="utf-8")
+
+
+def _cell(value: object) -> str:
+    match value:
+        case None:
+            return "–"
+        case bool():
+            return "yes" if value else "no"
+        case int():
+            return f"{value:,}".replace("-", "−")
+        case float() if math.isnan(value):
+            return "–"
+        case float():
+            size = abs(value)
+            pattern = ".1e" if 0 < size < 0.001 else ",.1f" if size >= 100 else ".3f"
+            return format(value, pattern).replace("-", "−").replace("inf", "∞")
+        case _:
+            return str(value)
