@@ -1,11 +1,32 @@
 """Where a test's state lives: Redis, SQLite or memory, behind the one contract in `protocol`."""
 
+import re
 from pathlib import Path
 
 from tempocat.bank.stores.memory import MemoryStore
-from tempocat.bank.stores.protocol import Store
+from tempocat.bank.stores.protocol import MaintainableStore
+from tempocat.bank.stores.sqlite.store import SqliteStore
+from tempocat.errors import StoreError
+
+_REDIS_URL = re.compile(r"(rediss?(\+sentinel|\+cluster)?|unix)://", re.IGNORECASE)
+# Any other scheme; one that lost its colon; or a colon before the first slash that is not a drive's, as in host:6379.
+_MISTYPED_URL = re.compile(r".*://|\s*rediss?;?//|(?![a-z]:[\\/])[^\\/]*:|\s*$", re.IGNORECASE)
 
 
-def open_store(address: str | Path, name: str, *, disposable: bool = False) -> Store:
-    """The store of the test called `name` at a Redis URL, in a SQLite file, or in `"memory"`."""
-    return MemoryStore()
+def open_store(address: str | Path, name: str, *, disposable: bool = False) -> MaintainableStore:
+    """The store of the test called `name` at a Redis URL, in a SQLite file, or in `"memory"`.
+
+    Raises `StoreError` for a file that is not a store and, unless `disposable`, for a Redis that may lose the test.
+    """
+    if address == "memory":
+        return MemoryStore()
+    if _REDIS_URL.match(str(address)):
+        from tempocat.bank.stores.redis.store import RedisStore  # redis-py is slow to import
+
+        return RedisStore(str(address), name, disposable=disposable)
+    if _MISTYPED_URL.match(str(address)):
+        raise StoreError(  # the address is not quoted: it may hold a password
+            "The store must be `memory`, a file's path, or a URL that begins with redis://, rediss://, unix:// or"
+            " redis+sentinel://. Put ./ before a file name that has a colon"
+        )
+    return SqliteStore(Path(address), name)

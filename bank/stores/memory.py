@@ -6,7 +6,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Commit, Receipt, Span, shard_of
+from tempocat.bank.stores.protocol import (
+    FEEDS,
+    SERIES,
+    SNAPSHOTS,
+    VERSIONS,
+    Commit,
+    Contents,
+    Receipt,
+    Series,
+    Span,
+    shard_of,
+)
 
 
 class MemoryStore:
@@ -15,6 +26,7 @@ class MemoryStore:
         self._sessions: dict[str, bytes] = {}
         self._due: dict[str, float] = {}
         self._series: defaultdict[str, list[bytes]] = defaultdict(list)
+        self._first = dict.fromkeys(SERIES, 0)
         self._blobs: dict[str, bytes] = {}
         self._holder, self._held_until = "", 0.0
 
@@ -75,6 +87,41 @@ class MemoryStore:
             if not replace and name in self._blobs:
                 return False
             self._blobs[name] = value
+            return True
+
+    def remove(self, sessions: Sequence[str]) -> None:
+        with self._lock:
+            for session in sessions:
+                self._sessions.pop(session, None)
+                self._due.pop(session, None)
+
+    def blank(self, series: str, position: int) -> None:
+        with self._lock:
+            if position < len(self._series[series]):
+                self._series[series][position] = b""
+
+    def trim(self, series: str, stop: int) -> None:
+        with self._lock:
+            for position in range(self._first[series], min(stop, len(self._series[series]))):
+                self._series[series][position] = b""
+                self._first[series] = position + 1
+
+    def blobs(self) -> list[str]:
+        with self._lock:
+            return list(self._blobs)
+
+    def dump(self) -> Contents:
+        with self._lock:
+            series = {name: Series(first, self._series[name][first:]) for name, first in self._first.items()}
+            return Contents(dict(self._sessions), dict(self._due), series, dict(self._blobs))
+
+    def restore(self, contents: Contents) -> bool:
+        with self._lock:
+            if self._sessions or self._blobs or any(self._series.values()):
+                return False
+            self._sessions, self._due, self._blobs = dict(contents.sessions), dict(contents.due), dict(contents.blobs)
+            for name, (first, entries) in contents.series.items():
+                self._first[name], self._series[name] = first, [b""] * first + entries
             return True
 
     def close(self) -> None:

@@ -18,6 +18,7 @@ SHARDS = 16
 FEEDS = tuple(f"feed-{shard:x}" for shard in range(SHARDS))
 SNAPSHOTS = "snapshots"
 VERSIONS = "versions"
+SERIES = (*FEEDS, SNAPSHOTS, VERSIONS)
 
 
 def shard_of(session: str) -> int:
@@ -89,3 +90,45 @@ class Store(Protocol):
         """Set a blob, and say whether it was set: without `replace`, one that exists is left alone."""
 
     def close(self) -> None: ...
+
+
+class Series(NamedTuple):
+    first: int
+    """The position of the first entry: those before it were trimmed."""
+    entries: list[bytes]
+
+
+class Contents(NamedTuple):
+    """All that a store holds of one test, except the lease."""
+
+    sessions: dict[str, bytes]
+    due: dict[str, float]
+    """Open sessions only."""
+    series: dict[str, Series]
+    """One for each name in `SERIES`."""
+    blobs: dict[str, bytes]
+
+
+class MaintainableStore(Store, Protocol):
+    """What erasing, archiving and backing up need besides. Positions never shift: a lost entry reads as `b""`."""
+
+    def remove(self, sessions: Sequence[str]) -> None:
+        """Forget these sessions, each atomically, passing over unknown ones. Their notes stay in the feeds."""
+
+    def blank(self, series: str, position: int) -> None:
+        """Empty one entry, if it exists."""
+
+    def trim(self, series: str, stop: int) -> None:
+        """Free the entries that exist before position `stop`."""
+
+    def blobs(self) -> list[str]:
+        """The names of the blobs, in no set order."""
+
+    def dump(self) -> Contents:
+        """A copy that is safe to take while the test runs.
+
+        A session agrees with its feed. The blobs are no newer than the feeds, and the snapshots and versions no older.
+        """
+
+    def restore(self, contents: Contents) -> bool:
+        """Load a dump, unless the store already holds something of this test. If interrupted, it can be run again."""

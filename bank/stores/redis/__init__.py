@@ -1,0 +1,1 @@
+"""The shared store: a Redis server, a Sentinel group or a Redis Cluster."""

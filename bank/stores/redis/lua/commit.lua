@@ -1,0 +1,21 @@
+-- Extend a session, unless it has changed or its writer has missed a bank version.
+-- Returns twice the number of snapshots, plus 1 if applied: one integer is the cheapest reply.
+local published, sessions, due, feed = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local session, length, events, note, due_at, versions = ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6]
+
+local counts = redis.call('HMGET', published, 'snapshots', 'versions')
+local receipt = 2 * tonumber(counts[1] or 0)
+local earlier = redis.call('HGET', sessions, session) or ''
+if #earlier ~= tonumber(length) or tonumber(versions) < tonumber(counts[2] or 0) then
+  return receipt
+end
+
+-- A full Redis refuses a script only at its first write, and only if that one takes memory: so HSET goes first.
+redis.call('HSET', sessions, session, earlier .. events)
+redis.call('RPUSH', feed, note)
+if due_at == '' then
+  redis.call('ZREM', due, session)
+else
+  redis.call('ZADD', due, due_at, session)
+end
+return receipt + 1

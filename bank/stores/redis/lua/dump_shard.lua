@@ -1,0 +1,10 @@
+-- One shard at one instant: its sessions, when they are due, how many notes were trimmed, and the other notes.
+local state, sessions, due, feed = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local trimmed_field = ARGV[1]
+
+return {
+  redis.call('HGETALL', sessions),
+  redis.call('ZRANGE', due, 0, -1, 'WITHSCORES'),
+  tonumber(redis.call('HGET', state, trimmed_field) or 0),
+  redis.call('LRANGE', feed, 0, -1),
+}

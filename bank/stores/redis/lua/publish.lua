@@ -1,0 +1,18 @@
+-- Append a snapshot, and any version, if the snapshot lands at `position`. Returns 1 if so.
+local state, snapshots, versions = KEYS[1], KEYS[2], KEYS[3]
+local format, position, snapshot, version = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
+
+if redis.call('HEXISTS', state, 'restoring') == 1 then
+  return redis.error_reply('ERR a restore of this test has not finished; if it was interrupted, run it again')
+end
+if tonumber(redis.call('HGET', state, 'snapshots') or 0) ~= position then
+  return 0
+end
+
+redis.call('RPUSH', snapshots, snapshot)
+redis.call('HSET', state, 'format', format, 'snapshots', position + 1)
+if version then
+  redis.call('RPUSH', versions, version)
+  redis.call('HINCRBY', state, 'versions', 1)
+end
+return 1

@@ -1,0 +1,63 @@
+"""Round trips to one Redis server.
+
+These use redis-py's connections without its client, whose pool, retries and instrumentation take longer than a
+commit itself.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import hiredis
+import redis
+from redis.connection import AbstractConnection
+
+Command = tuple[bytes | str | int | float, ...]
+
+_PIECE = 1 << 20
+"""The bytes sent within one timeout, so that a large bank is not taken for an outage."""
+
+
+class Node:
+    """Lends each thread a connection of its own, and keeps as many as were ever needed at once."""
+
+    def __init__(self, connect: Callable[[], AbstractConnection]) -> None:
+        self._connect = connect
+        self._idle: list[AbstractConnection] = []
+
+    def call(self, *command: bytes | str | int) -> Any:
+        return self.run([command])[0]
+
+    def run(self, commands: Sequence[Command]) -> list[Any]:
+        """Send the commands together, once, and return their replies. Raises redis-py's errors."""
+        packed = b"".join(map(hiredis.pack_command, commands))  # type: ignore[arg-type]  # its stub takes 1-tuples
+        connection = self._borrow()
+        try:
+            pieces = [packed[start : start + _PIECE] for start in range(0, len(packed), _PIECE)]
+            connection.send_packed_command(pieces, check_health=False)
+            replies = [connection.read_response() for _ in commands]
+        except BaseException:
+            connection.disconnect()  # replies may still be on their way
+            raise
+        self._idle.append(connection)
+        return replies
+
+    def close(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().disconnect()
+
+    def _borrow(self) -> AbstractConnection:
+        """An idle connection, passing over those inherited through a fork and those that the server has closed."""
+        while True:
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                return self._connect()
+            try:
+                if connection.pid == os.getpid() and not connection.can_read():
+                    return connection
+            except redis.ConnectionError:
+                pass
+            connection.disconnect()
