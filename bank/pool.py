@@ -1,0 +1,167 @@
+"""Every revision of every item that a test has had, laid out for the kernels.
+
+Invariants:
+- Revisions are numbered in the order of publication and never change. Items are numbered too, by first appearance.
+- Bank version v is the revisions with born ≤ v < died, so one set of tables serves all versions, and a new version
+  tabulates only what it adds.
+- One thread applies changes while others read. A change writes nothing that a reader of an earlier version can see.
+"""
+
+from collections.abc import Collection, Sequence
+from math import exp
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tempocat.bank.items import Item, Status
+from tempocat.bank.models import PARAMETERS, information_parts, parameters
+from tempocat.bank.posterior import LATTICE_SPACING, NODES, curve_count, steepness, tabulate
+from tempocat.compiled import Floats, Ints, Records, kernel
+from tempocat.errors import UnknownItemError
+
+NEVER = np.iinfo(np.int32).max
+ENTRY = np.dtype(
+    [
+        ("item", np.int32),
+        ("born", np.int32),
+        ("died", np.int32),
+        ("withdrawn", np.int32),  # the version from which no session may use it, whatever version that started on
+        ("first_curve", np.int32),
+        ("production", np.bool_),
+        ("pretest", np.bool_),
+    ],
+    align=True,
+)
+RANK = np.dtype([("revision", np.int32), ("ceiling", np.float32)])
+_MOST_RECENT = 128
+
+
+class Tables(NamedTuple):
+    """Indexed by revision, unless noted."""
+
+    items: Records
+    entries: Records
+    curves: Floats
+    """Likelihood factors on the lattice, from each entry's `first_curve`."""
+    information: NDArray[np.float32]
+    """(revision, timed, node)."""
+    ranks: Records
+    """(cell, rank): for each cell of the lattice, production revisions by falling ceiling on their information."""
+    recent_ranks: Records
+    """The same for the latest revisions, which spares a promotion from sorting the whole bank."""
+    start: float
+    spacing: float
+    item_count: int
+
+
+class Pool:
+    def __init__(self, prior_mean: float, prior_sd: float) -> None:
+        self.revisions: list[Item] = []
+        self.numbers: dict[str, int] = {}
+        """Each item's number, by its id."""
+        self.latest: list[int] = []
+        """Each item's present revision, by its number."""
+        self.versions = 0
+        self._items, self._entries = np.empty(0, PARAMETERS), np.empty(0, ENTRY)
+        self._curves, self._information = np.empty((0, NODES)), np.empty((0, 2, NODES), np.float32)
+        self._curves_used = self._ranked = 0
+        spacing, ranks = LATTICE_SPACING * prior_sd, np.empty((NODES - 1, 0), RANK)
+        start = prior_mean - spacing * (NODES - 1) / 2
+        self.tables = Tables(
+            self._items, self._entries, self._curves, self._information, ranks, ranks, start, spacing, 0
+        )
+
+    def __getitem__(self, item: str) -> Item:
+        """An item as it stands. Raises `UnknownItemError`."""
+        if item not in self.numbers:
+            raise UnknownItemError(f"the bank has no item {item!r:.80}")
+        return self.revisions[self.latest[self.numbers[item]]]
+
+    def having(self, role: str, version: int) -> Ints:
+        """The "production" or "pretest" revisions of a version."""
+        entries = self.tables.entries
+        return np.flatnonzero(entries[role] & (entries["born"] <= version) & (version < entries["died"]))
+
+    def apply(self, items: Sequence[Item], withdrawn: Collection[str] = ()) -> None:
+        """Make the next version, in which `items` are new or replace their earlier revisions."""
+        first, end = len(self.revisions), len(self.revisions) + len(items)
+        self._items, self._entries = _room(self._items, end), _room(self._entries, end)
+        self._information = _room(self._information, end)
+        self._items[first:end] = parameters(items)
+        if withdrawn:
+            earlier = self._entries[:first]
+            hit = np.isin(earlier["item"], [self.numbers[item] for item in withdrawn]) & (earlier["withdrawn"] == NEVER)
+            earlier["withdrawn"][hit] = self.versions
+        for revision, item in enumerate(items, first):
+            self._enter(revision, item)
+        self._curves = _room(self._curves, self._curves_used)
+        tables = self.tables._replace(
+            items=self._items[:end],
+            entries=self._entries[:end],
+            curves=self._curves,
+            information=self._information,
+            item_count=len(self.latest),
+        )
+        _tabulate_from(tables, first)
+        if end - self._ranked > _MOST_RECENT:
+            tables, self._ranked = tables._replace(ranks=_ranking(tables, 0)), end
+        self.tables = tables._replace(recent_ranks=_ranking(tables, self._ranked))
+        self.versions += 1
+
+    def _enter(self, revision: int, item: Item) -> None:
+        self.revisions.append(item)
+        if item.id in self.numbers:
+            number = self.numbers[item.id]
+            self._entries["died"][self.latest[number]] = self.versions
+            self.latest[number] = revision
+        else:
+            self.latest.append(revision)
+            number = self.numbers[item.id] = len(self.latest) - 1
+        roles = item.status is Status.PRODUCTION, item.status is Status.PRETEST
+        self._entries[revision] = (number, self.versions, NEVER, NEVER, self._curves_used, *roles)
+        if item.status is Status.PRODUCTION:
+            self._curves_used += curve_count(self._items[revision])
+
+
+def _room(array: NDArray[Any], rows: int) -> NDArray[Any]:
+    if rows <= len(array):
+        return array
+    grown = np.zeros((rows + rows // 2, *array.shape[1:]), array.dtype)
+    grown[: len(array)] = array
+    return grown
+
+
+@kernel
+def _tabulate_from(tables: Tables, first: int) -> None:
+    for revision in range(first, len(tables.items)):
+        item, entry = tables.items[revision], tables.entries[revision]
+        if entry.production:
+            tabulate(item, tables.start, tables.spacing, tables.curves, entry.first_curve)
+            for node in range(NODES):
+                accuracy, time = information_parts(item, tables.start + tables.spacing * node)
+                tables.information[revision, 0, node] = accuracy * item.discrimination**2
+                tables.information[revision, 1, node] = accuracy * item.discrimination**2 + time * item.time_slope**2
+
+
+def _ranking(tables: Tables, first: int) -> Records:
+    revisions = first + np.flatnonzero(tables.entries["production"][first:])
+    ranks = np.empty((NODES - 1, len(revisions)), RANK)
+    _fill_ceilings(tables, revisions, ranks)
+    # Read as one integer, a rank's high half is its ceiling, and positive floats sort as their bits do.
+    keys = ranks.view("<i8")
+    np.negative(keys, out=keys)
+    keys.sort(axis=1)
+    np.negative(keys, out=keys)
+    return ranks
+
+
+@kernel
+def _fill_ceilings(tables: Tables, revisions: Ints, ranks: Records) -> None:
+    for column in range(len(revisions)):
+        revision = revisions[column]
+        # In every model (log I)″ ≥ −1.5·steepness², which bounds how far I can rise between two nodes.
+        rise = exp(min(1.5 * (steepness(tables.items[revision]) * tables.spacing) ** 2 / 8, 60.0)) + 1e-6
+        for cell in range(NODES - 1):
+            ends = max(tables.information[revision, 1, cell], tables.information[revision, 1, cell + 1])
+            ranks[cell, column].revision, ranks[cell, column].ceiling = revision, (ends + 1e-37) * rise

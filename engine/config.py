@@ -1,0 +1,212 @@
+"""A test's config, checked. docs/config.md says what each key means."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from tempocat.bank.items import Item
+from tempocat.engine.content.rules import Content
+from tempocat.errors import ConfigError
+
+MAX_LENGTH = 2000
+MAX_LEVELS = 16
+"""Of cut scores, exposure bands and strata."""
+MAX_RANDOMESQUE = 32
+SELECTION_RULES = ("information", "posterior_information", "information_per_second", "success_rate", "stratified")
+
+Positive = Annotated[float, Field(gt=0)]
+Probability = Annotated[float, Field(gt=0, lt=1)]
+Levels = Annotated[tuple[float, ...], Field(max_length=MAX_LEVELS - 1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Stop(Section):
+    max_items: int = Field(30, ge=1, le=MAX_LENGTH)
+    min_items: int | None = Field(None, ge=1)
+    standard_error: Positive | None = None
+    cut_scores: Levels = ()
+    confidence: float = Field(0.95, gt=0.5, lt=1)
+    max_seconds: Positive | None = None
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if (self.min_items or 0) > self.max_items:
+            raise ValueError(f"min_items is {self.min_items}, above max_items of {self.max_items}")
+        return self
+
+    @property
+    def shortest(self) -> int:
+        """The fewest scored items after which precision or a classification may end a test."""
+        if self.standard_error is None and not self.cut_scores:
+            return self.max_items
+        return self.min_items or min(5, self.max_items)
+
+
+class Selection(Section):
+    rule: str = "information"
+    randomesque: int = Field(1, ge=1, le=MAX_RANDOMESQUE)
+    success_rate: Probability = 0.75
+    strata: int = Field(4, ge=2, le=MAX_LEVELS)
+
+    @field_validator("rule")
+    @classmethod
+    def _known(cls, rule: str) -> str:
+        if rule not in SELECTION_RULES and not re.fullmatch(r"[\w.]+:\w+", rule):
+            raise ValueError(f"should be one of {', '.join(SELECTION_RULES)}, or module:function")
+        return rule
+
+
+class Pretest(Section):
+    per_session: int = Field(5, ge=0, le=MAX_LENGTH)
+    routing: Literal["nearest", "gain", "random"] = "nearest"
+    promote: Literal["auto", "manual"] = "auto"
+    placement: Literal["seeded", "end"] = "seeded"
+    at_a_time: int = Field(50, ge=1, le=MAX_LENGTH)
+    design_point: float = Field(0.75, ge=0.5, lt=1)
+    nu: Positive = 4.0
+    cutoff: Positive = 0.065
+    max_responses: int = Field(800, ge=1, le=10_000)
+    min_discrimination: float = Field(0.2, ge=0)
+    cold_start_responses: int = Field(100, ge=10)
+
+
+class Exposure(Section):
+    max_rate: float = Field(1.0, ge=0.01, le=1)
+    bands: Levels = ()
+
+
+class Prior(Section):
+    mean: float = Field(0.0, ge=-1e6, le=1e6)
+    sd: float = Field(1.0, ge=1e-3, le=1e6)
+
+
+class Time(Section):
+    weight: Literal["learn", "fixed"] = "learn"
+    timeouts: Literal["wrong", "zero"] = "wrong"
+
+
+class Score(Section):
+    estimator: Literal["eap", "map", "ml", "wle"] = "eap"
+    bounds: tuple[float, float] | None = None
+    slope: Positive = 1.0
+    intercept: float = 0.0
+    range: tuple[float, float] | None = None
+    decimals: int | None = Field(None, ge=-6, le=12)
+
+    @field_validator("bounds", "range")
+    @classmethod
+    def _rising(cls, ends: tuple[float, float] | None) -> tuple[float, float] | None:
+        if ends and ends[0] >= ends[1]:
+            raise ValueError("should be [lowest, highest]")
+        return ends
+
+
+class Sessions(Section):
+    expire_after: Positive = 86_400.0
+
+
+class StoreOptions(Section):
+    disposable: bool = False
+
+
+class BankOptions(Section):
+    scaling: Positive | None = None
+    dialect: Literal["catr", "mirt"] | None = None
+    sheet: str | None = None
+
+
+class Config(Section):
+    name: str = Field(min_length=1, max_length=200)
+    bank: str = ""
+    seed: int = Field(0, ge=0, lt=2**63)
+    edition: str = ""
+    bank_format: BankOptions = BankOptions()
+    stop: Stop = Stop()
+    selection: Selection = Selection()
+    content: Content = Content()
+    pretest: Pretest = Pretest()
+    exposure: Exposure = Exposure()
+    prior: Prior = Prior()
+    time: Time = Time()
+    score: Score = Score()
+    sessions: Sessions = Sessions()
+    store: StoreOptions = StoreOptions()
+
+    def published(self) -> dict[str, Any]:
+        """The rules of the test, as plain data, without what says where one machine keeps its files."""
+        return self.model_dump(mode="json", exclude={"bank", "bank_format", "store"})
+
+
+@dataclass(frozen=True)
+class Exam:
+    """A config together with the bank that it names."""
+
+    config: Config
+    items: list[Item]
+
+
+ConfigSource = str | Path | Mapping[str, Any]
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+def read_config(source: ConfigSource) -> tuple[Config, Path]:
+    """The config in a TOML file or a mapping, and the folder that its paths are relative to."""
+    if isinstance(source, Mapping):
+        return validated(Config, source, "config"), Path()
+    path = Path(source)
+    return validated(Config, {"name": path.stem} | read_toml(path), str(path)), path.parent
+
+
+def read_exam(source: ConfigSource | Exam) -> Exam:
+    """Read a config and every file that it names. Raises `ConfigError` or `DataError`."""
+    if isinstance(source, Exam):
+        return source
+    from tempocat.bank.files import read_bank
+
+    config, folder = read_config(source)
+    if not config.bank:
+        raise ConfigError(f"{'config' if isinstance(source, Mapping) else source}: bank: name the file of items")
+    items = read_bank(folder / config.bank, **config.bank_format.model_dump(exclude_none=True))
+    return Exam(config.model_copy(update={"content": config.content.resolved(folder)}), items)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path}: not UTF-8 text; save it with the encoding UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ConfigError(f"{path}: not valid TOML: {error}") from None
+
+
+def validated(model: type[_Model], values: Mapping[str, Any], origin: str) -> _Model:
+    """Check `values` against `model`, or raise a `ConfigError` that names `origin` and each key at fault."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        faults = []
+        for fault in error.errors():
+            cause = fault["msg"].removeprefix("Value error, ")
+            if fault["type"] == "extra_forbidden":
+                near = difflib.get_close_matches(str(fault["loc"][-1]).lower(), _keys(model), n=1)
+                cause = "unknown key" + "".join(f" (did you mean {key}?)" for key in near if key != fault["loc"][-1])
+            elif not isinstance(fault["input"], Mapping):
+                cause += f", not {fault['input']!r:.60}"
+            faults.append(f"{'.'.join(map(str, fault['loc']))}: {cause}")
+        raise ConfigError(f"{origin}: {'; '.join(faults)}") from None
+
+
+def _keys(model: type[BaseModel]) -> set[str]:
+    schema = model.model_json_schema()
+    return {key for part in (schema, *schema.get("$defs", {}).values()) for key in part.get("properties", ())}
