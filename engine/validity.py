@@ -22,11 +22,12 @@ class Validity(StrEnum):
     NO_ANSWERS = "no_answers"
     RAPID_GUESSING = "rapid_guessing"
     STALLING = "stalling"
+    PROVISIONAL = "provisional"
 
 
 VALIDITIES = tuple(Validity)
 """Indexed by the codes that the kernels use."""
-VALID, NO_ANSWERS, RAPID_GUESSING, STALLING = range(len(Validity))
+VALID, NO_ANSWERS, RAPID_GUESSING, STALLING, PROVISIONAL = range(len(Validity))
 
 _DECISIVE = 1000.0
 _WINDOWS = 0.25 / 1.5 ** np.arange(8)  # shares of the limit, down to 1.5%
