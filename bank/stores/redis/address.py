@@ -35,7 +35,7 @@ class Address:
 
     def connection(self, host: Host, *, sentinel: bool) -> Connection | UnixDomainSocketConnection:
         """A connection that opens at its first use, and never sends a command twice."""
-        options = _DEFAULTS | self.options
+        options: dict[str, Any] = _DEFAULTS | self.options
         login = {option.removeprefix("sentinel_"): options.pop(option, None) for option in _SENTINEL_OPTIONS}
         if sentinel:
             options |= {**login, "db": 0}

@@ -1,7 +1,7 @@
 """Round trips to one Redis server.
 
-These use redis-py's connections without its client, whose pool, retries and instrumentation take longer than a
-commit itself.
+These use redis-py's connections without its client, whose pool and instrumentation double the time that a commit
+spends in Python, and whose retries can run a script twice.
 """
 
 import os
@@ -34,11 +34,13 @@ class Node:
         packed = b"".join(map(hiredis.pack_command, commands))  # type: ignore[arg-type]  # its stub takes 1-tuples
         connection = self._borrow()
         try:
-            pieces = [packed[start : start + _PIECE] for start in range(0, len(packed), _PIECE)]
-            connection.send_packed_command(pieces, check_health=False)
+            for start in range(0, len(packed), _PIECE):
+                connection.send_packed_command([packed[start : start + _PIECE]], check_health=False)
             replies = [connection.read_response() for _ in commands]
-        except BaseException:
+        except BaseException as error:
             connection.disconnect()  # replies may still be on their way
+            if isinstance(error, redis.TimeoutError):
+                self.close()  # a server that vanished closed none of the others, and each would time out in turn
             raise
         self._idle.append(connection)
         return replies

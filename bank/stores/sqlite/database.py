@@ -35,8 +35,6 @@ class Database:
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
-        if not self.path.parent.is_dir():
-            raise StoreError(f"Cannot use {self.path} as a store: there is no folder {self.path.parent}")
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
         with _forking:
@@ -57,7 +55,8 @@ class Database:
         except sqlite3.Error as error:
             if _code(error) in _PASSING:
                 raise StoreUnavailableError(f"The store {self.path} is unavailable: {error}") from error
-            raise StoreError(f"Cannot use {self.path} as a store: {error}") from error
+            advice = ". It must be a file, in a folder that exists" if _code(error) == sqlite3.SQLITE_CANTOPEN else ""
+            raise StoreError(f"Cannot use {self.path} as a store: {error}{advice}") from error
         finally:
             self._lock.release()
 

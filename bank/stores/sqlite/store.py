@@ -100,6 +100,8 @@ class SqliteStore:
             db.executemany(
                 "DELETE FROM sessions WHERE test = ? AND id = ?", ((self._test, session) for session in sessions)
             )
+            db.commit()
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the write-ahead log still has copies of their pages
 
     def blank(self, series: str, position: int) -> None:
         with self._writing() as db:

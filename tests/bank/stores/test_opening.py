@@ -9,6 +9,7 @@ import pytest
 from servers import RedisServer, free_port
 
 from tempocat.bank.stores import open_store
+from tempocat.bank.stores.protocol import Commit
 from tempocat.bank.stores.redis.address import parse_address
 from tempocat.bank.stores.redis.keys import keys_of
 from tempocat.bank.stores.sqlite import database
@@ -72,7 +73,7 @@ def test_a_file_that_is_not_ours_is_refused_and_left_alone(tmp_path):
     refusal(text, "items.csv.*not a database")
     refusal(foreign, "another program")
     refusal(tmp_path, "unable to open")
-    refusal(tmp_path / "absent" / "store.sqlite", "no folder")
+    refusal(tmp_path / "absent" / "store.sqlite", "folder that exists")
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
 
@@ -84,6 +85,14 @@ def test_a_later_format_is_refused(sqlite_path, redis_server):
     refusal(sqlite_path, "format 2")
     redis_server.client.hset(keys_of("exam")[0].state, "format", 2)
     refusal(redis_server.url, "format 2")
+
+
+def test_a_removed_session_leaves_no_trace_in_the_files(tmp_path, sqlite_path):
+    store = open_store(sqlite_path, "exam")
+    for length in (0, 11):
+        store.commit(Commit("a1", length, b"examinee-17", b"note", 1.0, 0))
+    store.remove(["a1"])
+    assert [file.name for file in tmp_path.iterdir() if b"examinee-17" in file.read_bytes()] == []
 
 
 def test_a_locked_file_is_an_outage_that_passes(sqlite_path, monkeypatch):

@@ -135,6 +135,20 @@ def test_a_shard_is_followed_to_another_node(redis_cluster):
     assert store.load(["00", "01"]) == [b"events", b"events"]
 
 
+def test_a_cluster_serves_again_when_a_node_comes_back(redis_cluster):
+    store = open_store(redis_cluster[0].url, "exam")
+    assert start(store, "01").applied
+    redis_cluster[0].kill()
+    try:
+        with pytest.raises(StoreUnavailableError):
+            store.load(["01"])
+        assert start(store, "f1").applied
+    finally:
+        redis_cluster[0].start()
+    assert eventually(lambda: start(store, "02"), passing=[StoreUnavailableError]).applied
+    assert store.load(["01"]) == [b"events"]
+
+
 def test_every_node_of_a_cluster_must_be_durable(redis_cluster):
     redis_cluster[2].client.config_set("maxmemory-policy", "allkeys-lfu")
     try:
