@@ -9,12 +9,11 @@ reads scored responses only, so leaving flagged sessions out does not select on 
 """
 
 from enum import StrEnum
-
-import numpy as np
+from math import nan
 
 from tempocat.bank.models import SKIP, WEIGHTED, probability, scored_on_time, time_factor
 from tempocat.bank.special import tilted_density
-from tempocat.compiled import Record, Records, compiled, kernel
+from tempocat.compiled import Record, Records, kernel
 
 
 class Validity(StrEnum):
@@ -23,77 +22,153 @@ class Validity(StrEnum):
     RAPID_GUESSING = "rapid_guessing"
     STALLING = "stalling"
     PROVISIONAL = "provisional"
+    """The bank is not calibrated yet. `judge` never returns it."""
+    FEW_ANSWERS = "few_answers"
 
 
 VALIDITIES = tuple(Validity)
 """Indexed by the codes that the kernels use."""
-VALID, NO_ANSWERS, RAPID_GUESSING, STALLING, PROVISIONAL = range(len(Validity))
+VALID, NO_ANSWERS, RAPID_GUESSING, STALLING, PROVISIONAL, FEW_ANSWERS = range(len(Validity))
 
 _DECISIVE = 1000.0
-_WINDOWS = 0.25 / 1.5 ** np.arange(8)  # shares of the limit, down to 1.5%
-_LONGEST_GLANCE = 24.0  # seconds; a longer limit does not widen what counts as "at once"
+_WINDOWS = tuple(0.25 / 1.5**step for step in range(9))  # shares of the limit, down to 1%
+_GLANCE = 4.0  # seconds: the widest window for "at once", unless that is over a quarter or under a tenth of the limit
 _ORDINARY_TIMEOUTS = 0.15  # the share of items on which an honest examinee may run out of time
 _NEARLY_ALL = 0.98
-# The shares of misses and of right answers that come late, and a head start for when time raised the score. An able
-# examinee has only two or three misses to show, so the rivals that rest on them get most of the false alarms allowed.
+# An able examinee has only two or three misses to show, so the rivals that rest on misses get most of the false
+# alarms allowed. They start ahead by this factor if time raised the score.
+_HEAD_START = 16.0
+# The shares of misses and of right answers that come late, and the head start.
 _STALLERS = (
-    (_NEARLY_ALL, 0.0, 8.0),  # waits, and misses
-    (_NEARLY_ALL, 0.2, 8.0),  # waits, and guesses
+    (_NEARLY_ALL, 0.0, _HEAD_START),  # waits, and misses
+    (_NEARLY_ALL, 0.2, _HEAD_START / 2),  # waits, and guesses
     (_NEARLY_ALL, _NEARLY_ALL, 1.0),  # waits on every item
     (0.5, 0.2, 1.0),  # waits on the items that look hard
 )
-_LATE_WINDOW = np.tile(_WINDOWS, len(_STALLERS))
-_LATE_MISSES, _LATE_RIGHT, _HEAD_START = np.repeat(np.transpose(_STALLERS), len(_WINDOWS), axis=1)
 
 
-@compiled
+@kernel
 def judge(items: Records, responses: Records, ability: float, accuracy_alone: float) -> int:
     """The validity code of a session, from its scored `RESPONSE` rows and its posterior means with and without time."""
-    late = _HEAD_START.copy() if ability > accuracy_alone else np.ones(len(_HEAD_START))
-    rapid, expired = np.ones(len(_WINDOWS)), 1.0
-    answered = right = 0
+    answered = right = timed = 0
     for response in responses:
-        item, answer, seconds = items[response.item], response.answer, response.seconds
-        if answer == SKIP or seconds >= item.time_limit:
-            if scored_on_time(item):
-                expired *= _odds(_NEARLY_ALL, True, 1.0 / _timeouts_among_misses(item, ability))
-            continue
-        answered += 1
-        correct = answer == _best_answer(item)
-        right += correct
-        if not scored_on_time(item) or not seconds > 0.0:
-            continue
-        span = item.time_limit - item.non_decision_time
-        residual = min((item.time_limit - seconds) / span, 1.0)
-        surprise = 1.0 / _time_density(item, answer, residual, ability)
-        for rival in range(len(late)):
-            share, window = _LATE_RIGHT[rival] if correct else _LATE_MISSES[rival], _LATE_WINDOW[rival]
-            late[rival] *= _odds(share, residual <= window, surprise / window)
-        for rival, window in enumerate(_WINDOWS):
-            window *= min(_LONGEST_GLANCE / span, 1.0)
-            rapid[rival] *= _odds(_NEARLY_ALL, 1.0 - residual <= window, surprise / window)
-        if not correct:
-            expired *= 1.0 - _NEARLY_ALL
+        item = items[response.item]
+        answered += not _expired(item, response)
+        right += response.answer == _best_answer(item)
+        timed += _timed(item, response)
     if not answered:
         return NO_ANSWERS
-    # Fast and always right, or fast and always wrong, is what the model expects of someone far outside the bank.
-    if 0 < right < answered and rapid.max() > _DECISIVE:
+    if 4 * answered < len(responses):
+        return FEW_ANSWERS
+    gained = ability > accuracy_alone
+    if timed and _guesses(items, responses, ability, timed, right == len(responses)):
         return RAPID_GUESSING
-    return STALLING if max(late.max(), expired) > _DECISIVE else VALID
+    if timed and _stalls(items, responses, ability, gained):
+        return STALLING
+    if answered < len(responses) and _lets_misses_expire(items, responses, ability, gained):
+        return STALLING
+    return VALID
 
 
 @kernel
 def reported_ability(validity: int, with_time: float, accuracy_alone: float) -> float:
     """The estimate that a verdict lets stand. NaN is no score."""
     if validity == NO_ANSWERS:
-        return np.nan
-    return with_time if validity == VALID else accuracy_alone
+        return nan
+    return with_time if validity in (VALID, PROVISIONAL) else accuracy_alone
 
 
 @kernel
-def _odds(share: float, in_window: bool, density_ratio: float) -> float:
-    """One response's likelihood under a rival over its likelihood under the model."""
-    return 1.0 - share + (share * density_ratio if in_window else 0.0)
+def _guesses(items: Records, responses: Records, ability: float, timed: int, faultless: bool) -> bool:
+    # Quick and always right is how the ablest look, so only the narrow windows count against them.
+    for step in range(2 if faultless else 0, len(_WINDOWS)):
+        inside = 0
+        for response in responses:
+            item = items[response.item]
+            inside += _timed(item, response) & (1.0 - _residual(item, response) <= _early(item, _WINDOWS[step]))
+        if 2 * inside < timed:
+            break
+        if _odds(items, responses, ability, True, _WINDOWS[step], _NEARLY_ALL, _NEARLY_ALL) > _DECISIVE:
+            return True
+    return False
+
+
+@kernel
+def _stalls(items: Records, responses: Records, ability: float, gained: bool) -> bool:
+    for window in _WINDOWS:
+        misses = inside = 0
+        for response in responses:
+            item = items[response.item]
+            missed = _timed(item, response) & (response.answer != _best_answer(item))
+            misses += missed
+            inside += missed & (_residual(item, response) <= window)
+        if 5 * inside < 2 * misses:  # fewer than any rival expects, which is where most sessions end
+            break
+        for late_misses, late_right, head_start in _STALLERS:
+            if inside < 0.7 * late_misses * misses:
+                continue
+            odds = _odds(items, responses, ability, False, window, late_misses, late_right)
+            if odds * (head_start if gained else 1.0) > _DECISIVE:
+                return True
+    return False
+
+
+@kernel
+def _lets_misses_expire(items: Records, responses: Records, ability: float, gained: bool) -> bool:
+    """The model has no timeouts, so this rival meets an honest examinee who has an ordinary share of them."""
+    odds = _HEAD_START if gained else 1.0
+    for response in responses:
+        item = items[response.item]
+        if not scored_on_time(item):
+            continue
+        if _expired(item, response):
+            wrong = (1.0 - _ORDINARY_TIMEOUTS) * (1.0 - probability(item, _best_answer(item), ability))
+            odds *= _NEARLY_ALL * (_ORDINARY_TIMEOUTS + wrong) / _ORDINARY_TIMEOUTS
+        elif response.answer != _best_answer(item):
+            odds *= 1.0 - _NEARLY_ALL
+    return odds > _DECISIVE
+
+
+@kernel
+def _odds(
+    items: Records, responses: Records, ability: float, early: bool, window: float, of_misses: float, of_right: float
+) -> float:
+    """How much likelier the times are than under the model, if these shares of the answers fall in the window."""
+    odds = 1.0
+    for response in responses:
+        item = items[response.item]
+        if not _timed(item, response):
+            continue
+        share = of_right if response.answer == _best_answer(item) else of_misses
+        residual, width = _residual(item, response), _early(item, window) if early else window
+        ratio = 1.0 - share
+        if (1.0 - residual if early else residual) <= width:
+            u, credit = time_factor(item, response.answer, residual)
+            density = tilted_density(credit * (item.time_slope * ability + item.time_intercept), u)
+            ratio += share / (width * max(density, 1e-12))
+        odds *= ratio
+    return odds
+
+
+@kernel
+def _expired(item: Record, response: Record) -> bool:
+    return bool((response.answer == SKIP) | (response.seconds >= item.time_limit))
+
+
+@kernel
+def _timed(item: Record, response: Record) -> bool:
+    return bool(scored_on_time(item) & (response.seconds > 0.0) & (not _expired(item, response)))
+
+
+@kernel
+def _residual(item: Record, response: Record) -> float:
+    """Unlike the residual that is scored, this takes an answer inside the non-decision time for an instant one."""
+    return float(min((item.time_limit - response.seconds) / (item.time_limit - item.non_decision_time), 1.0))
+
+
+@kernel
+def _early(item: Record, window: float) -> float:
+    return float(window * min(max(_GLANCE / item.time_limit, 0.1) / _WINDOWS[0], 1.0))
 
 
 @kernel
@@ -104,16 +179,3 @@ def _best_answer(item: Record) -> int:
             if item.levels[category] > item.levels[best]:
                 best = category
     return int(best)
-
-
-@kernel
-def _time_density(item: Record, answer: int, residual: float, ability: float) -> float:
-    u, credit = time_factor(item, answer, residual)
-    return max(tilted_density(credit * (item.time_slope * ability + item.time_intercept), u), 1e-12)
-
-
-@kernel
-def _timeouts_among_misses(item: Record, ability: float) -> float:
-    """The chance that an honest examinee's miss is a timeout. On an easy item, little else explains a miss."""
-    wrong = (1.0 - _ORDINARY_TIMEOUTS) * (1.0 - probability(item, _best_answer(item), ability))
-    return _ORDINARY_TIMEOUTS / (_ORDINARY_TIMEOUTS + wrong)
