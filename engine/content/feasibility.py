@@ -1,0 +1,156 @@
+"""Whether a bank can meet its content rules and its exposure cap, and if not, which rules are to blame."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from difflib import get_close_matches
+from time import monotonic
+
+import numpy as np
+
+from tempocat.bank.items import Item, Status
+from tempocat.compiled import Floats
+from tempocat.engine.content.attributes import BLANKS, ID_NAMES, PARAMETERS, Attributes, ItemAttributes
+from tempocat.engine.content.blueprint import Blueprint
+from tempocat.engine.content.conditions import comparisons, parse
+from tempocat.engine.content.rules import Content, Count, Group
+from tempocat.engine.content.solver import OutOfTimeError, Programme
+
+SECONDS = 60.0
+MOST_NAMED = 12
+
+Demand = list[int]
+"""The rows of one rule, or of one value of its `per`."""
+
+
+def faults(content: Content, bank: Sequence[Item], shortest: int, length: int, max_rate: float | None) -> list[str]:
+    """Why tests of `shortest` to `length` items cannot be drawn from the bank's production items; empty if they can."""
+    if found := list(dict.fromkeys(_unknown_names(content, bank))):
+        return found
+    blueprint = Blueprint(content, [item for item in bank if item.status is Status.PRODUCTION], shortest, length)
+    if blueprint.size < blueprint.shortest or (content != Content() and blueprint.size < length):
+        return [f"the bank is too thin: it has {blueprint.size} production items, and stop.max_items is {length}"]
+    try:
+        fault = _content_fault(blueprint, monotonic() + SECONDS) or (max_rate and _exposure_fault(blueprint, max_rate))
+    except OutOfTimeError:
+        fault = f"no test that meets every content rule was found in {SECONDS:g} seconds; loosen the exact counts"
+    return [fault] if fault else []
+
+
+def idle_rules(blueprint: Blueprint) -> list[str]:
+    """The rules that match nothing in production, which often means a misspelt value."""
+    tables = {"items": blueprint.items, "passages": blueprint.passages}
+    written = blueprint.content.model_copy(update={"shares": {}}).rules()
+    return [f"{rule.name} matches nothing: {rule}" for _, rule in written if not len(tables[rule.of].members(rule))]
+
+
+def _unknown_names(content: Content, bank: Sequence[Item]) -> Iterator[str]:
+    items = ItemAttributes(content, bank)
+    known = {*ID_NAMES, *PARAMETERS}.union(*(item.attributes for item in bank), *content.passages.values())
+    used = [("content.passage", content.passage)]
+    used += [(f"content.{key}", order.by) for key in ("order", "passage_order") if (order := getattr(content, key))]
+    for kind, rule in content.rules():
+        tests = list(comparisons(parse(rule.where))) if rule.where else []
+        total = rule.sum if isinstance(rule, Count) else ""
+        used += [(rule.name, name) for name in (rule.per != "passage" and rule.per, total) if name]
+        used += [(rule.name, test.attribute) for test in tests]
+        for name in filter(None, [total, *(test.attribute for test in tests if test.operator[0] in "<>")]):
+            yield from _not_numeric(rule, name, items)
+        yield from _unknown_ids(kind == "include", rule, content, bank, items)
+    for rule_name, name in used:
+        if name and name not in known:
+            spellings = {attribute.lower(): attribute for attribute in sorted(known)}
+            hint = "".join(
+                f"; did you mean {spellings[near]!r}?" for near in get_close_matches(name.lower(), spellings, 1)
+            )
+            yield f"{rule_name} uses the attribute {name!r}, which the bank does not have{hint}"
+
+
+def _not_numeric(rule: Group, attribute: str, items: Attributes) -> Iterator[str]:
+    column = items[attribute]
+    words = [column.values[at] for at in np.flatnonzero(np.isnan(column.numbers)) if column.values[at] not in BLANKS]
+    if words:
+        yield f"{rule.name} needs {attribute} to be a number, but the bank has the value {words[0]!r}"
+
+
+def _unknown_ids(needed: bool, rule: Group, content: Content, bank: Sequence[Item], items: Attributes) -> Iterator[str]:
+    if rule.of == "passages":
+        names = items[content.passage].values
+        yield from (f"{rule.name} names the passage {id!r}, which has no items" for id in rule.ids if id not in names)
+        return
+    for id in rule.ids:
+        if id not in items.rows:
+            yield f"{rule.name} names the item {id!r}, which the bank does not have"
+        elif needed and (status := bank[items.rows[id]].status) is not Status.PRODUCTION:
+            yield f"{rule.name} includes the item {id!r}, whose status is {status}"
+
+
+def _content_fault(blueprint: Blueprint, deadline: float) -> str | None:
+    limits, once = blueprint.limits(blueprint.length), np.ones(blueprint.width)
+
+    def possible(demands: list[Demand], most: Floats = once) -> bool:
+        programme = _programme(blueprint, demands, limits, most)
+        return programme.relaxation(deadline) is not None and programme.any_solution(deadline) is not None
+
+    if possible(_demands(blueprint)):
+        return None
+    culprits = _irreducible([], _demands(blueprint), possible)
+    copies = np.where(np.arange(blueprint.width) < blueprint.size, blueprint.length, 1.0)
+    if len(culprits) == 1 or possible(culprits, copies):
+        return "the bank is too thin for:" + _listed(blueprint, culprits)
+    return "these rules conflict; without any one of them, the others could be met:" + _listed(blueprint, culprits)
+
+
+def _exposure_fault(blueprint: Blueprint, max_rate: float) -> str | None:
+    """The items' exposure rates are a mean of valid tests, so they must meet the rules as a fractional test."""
+    limits = blueprint.limits(blueprint.shortest)[0], blueprint.limits(blueprint.length)[1]
+    exempt = blueprint.required() | (np.arange(blueprint.width) >= blueprint.size)
+
+    def possible(demands: list[Demand], rate: float = max_rate) -> bool:
+        return _programme(blueprint, demands, limits, np.where(exempt, 1.0, rate)).relaxation() is not None
+
+    demands = _demands(blueprint)
+    if possible(demands):
+        return None
+    lowest = bisect_left(range(1000), True, key=lambda step: possible(demands, step / 1000)) / 1000
+    culprits = _listed(blueprint, _irreducible([], demands, possible))
+    verdict = f"the bank is too thin for exposure.max_rate = {max_rate:g}"
+    return f"{verdict}. No cap under {lowest:g} can be held, given:{culprits}"
+
+
+def _demands(blueprint: Blueprint) -> list[Demand]:
+    demands: dict[tuple[Group, str], Demand] = {}
+    for number, row in enumerate(blueprint.rows):
+        if row.rule is not None:
+            demands.setdefault((row.rule, row.part), []).append(number)
+    return list(demands.values())
+
+
+def _programme(blueprint: Blueprint, demands: list[Demand], limits: tuple[Floats, Floats], most: Floats) -> Programme:
+    rows = [number for number, row in enumerate(blueprint.rows) if row.rule is None]
+    rows += [number for demand in demands for number in demand]
+    return Programme(blueprint.matrix[rows], limits[0][rows], limits[1][rows], np.zeros(blueprint.width), most)
+
+
+def _irreducible(kept: list[Demand], suspects: list[Demand], possible: Callable[[list[Demand]], bool]) -> list[Demand]:
+    """A minimal part of `suspects` that is impossible together with `kept`: QuickXplain (Junker, 2004)."""
+    if kept and not possible(kept):
+        return []
+    if len(suspects) == 1:
+        return suspects
+    first, second = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
+    from_second = _irreducible(kept + first, second, possible)
+    return _irreducible(kept + from_second, first, possible) + from_second
+
+
+def _listed(blueprint: Blueprint, demands: list[Demand]) -> str:
+    lines = []
+    for demand in demands[:MOST_NAMED]:
+        rows = [blueprint.rows[number] for number in demand]
+        rule = rows[0].rule
+        assert rule is not None
+        columns = np.unique(np.concatenate([row.columns for row in rows]))
+        matching = np.count_nonzero((columns < blueprint.size) == (rule.of == "items"))
+        kind = "" if isinstance(rule, Count) else f"{rows[0].kind} "
+        part = f", for {rows[0].part}" if rows[0].part else ""
+        lines.append(f"\n  {rule.name}: {kind}{rule}{part} (the bank has {matching})")
+    return "".join(lines) + f"\n  and {len(demands) - MOST_NAMED} more" * (len(demands) > MOST_NAMED)
