@@ -67,14 +67,15 @@ def _regularity(text: str, separator: str) -> tuple[int, int]:
 
 
 def _parse(name: str, text: str, separator: str, columns: list[str], first_line: int) -> Table:
-    # One spare column tells a harmless separator at the end of a line from a cell too many.
-    spare = unnamed(len(columns))
+    # Spare columns tell harmless separators at the end of a line from a cell too many.
+    most = pl.Series([text]).str.split("\n")[0].str.count_matches(separator, literal=True).max()
+    spares = [unnamed(position) for position in range(len(columns), max(most, len(columns)) + 1)]
     try:
         frame = pl.read_csv(
-            (separator * len(columns) + "\n" + text).encode(),
+            (separator * (len(columns) + len(spares) - 1) + "\n" + text).encode(),
             has_header=False,
             separator=separator,
-            schema=dict.fromkeys([*columns, spare], pl.String),
+            schema=dict.fromkeys([*columns, *spares], pl.String),
             truncate_ragged_lines=True,
         )[1:]
     except pl.exceptions.ComputeError:
@@ -87,8 +88,9 @@ def _parse(name: str, text: str, separator: str, columns: list[str], first_line:
         frame = frame.select(unescaped(pl.all()))
     table = Table(name, frame, lines, "line")
     fault = f"lies beyond the header's {len(columns)} columns. A cell that holds {separator!r} needs quotes around it"
-    table.refuse(frame[spare].str.strip_chars() != "", spare, fault)
-    return Table(name, frame.drop(spare), lines, "line", decimal_comma=separator == ";")
+    for spare in spares:
+        table.refuse(frame[spare].str.strip_chars() != "", spare, fault)
+    return Table(name, frame.drop(spares), lines, "line", decimal_comma=separator == ";")
 
 
 def _quoting_error(name: str, text: str, separator: str, first_line: int) -> DataError:

@@ -1,6 +1,5 @@
 """From a file or a data frame of any kind to a `Table`."""
 
-import logging
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -12,10 +11,8 @@ import polars as pl
 
 from tempocat.errors import DataError
 from tempocat.tables.delimited import read_delimited
-from tempocat.tables.header import SEARCHED_ROWS, column_names, header_position, tidied
+from tempocat.tables.header import column_names, tidied
 from tempocat.tables.table import Table
-
-log = logging.getLogger(__name__)
 
 _BLOCK_CELLS = 2_000_000
 
@@ -35,7 +32,8 @@ Source: TypeAlias = str | os.PathLike[str] | pl.DataFrame | PandasFrame | Mappin
 def read_table(source: Source, sheet: str | None = None) -> Table:
     """Read a CSV, TSV, Excel or Parquet file, a polars or pandas frame, or a dict of columns.
 
-    `sheet` names a workbook's sheet; the default is the first. Raises `DataError` if the source is no table.
+    `sheet` names a workbook's sheet; the default is the first that holds a table.
+    Raises `DataError` if the source is no table.
     """
     blocks = list(read_blocks(source, sheet))
     frame = pl.concat([block.frame for block in blocks])
@@ -56,7 +54,9 @@ def _file_blocks(path: Path, sheet: str | None) -> Iterator[Table]:
     try:
         match path.suffix.lower():
             case ".xlsx" | ".xlsm" | ".xls" | ".ods":
-                yield _read_sheet(path, sheet)
+                from tempocat.tables.workbook import read_sheet  # only workbooks pay for importing their reader
+
+                yield read_sheet(path, sheet)
             case ".parquet" | ".pq":
                 with path.open("rb") as file:
                     yield from _frame_blocks(str(path), pl.scan_parquet(file))
@@ -77,23 +77,6 @@ def _frame_blocks(name: str, frame: pl.LazyFrame) -> Iterator[Table]:
         block = frame.slice(start, size).collect()
         block.columns = columns
         yield Table(name, block, np.arange(start + 1, start + 1 + block.height, dtype=np.int32))
-
-
-def _read_sheet(path: Path, sheet: str | None) -> Table:
-    import fastexcel
-
-    try:
-        book = fastexcel.read_excel(path.read_bytes())
-        if sheet is not None and sheet not in book.sheet_names:
-            raise DataError(f"{path} has no sheet {sheet!r}; its sheets are {', '.join(book.sheet_names)}")
-        cells = book.load_sheet(sheet or 0, header_row=None, skip_rows=0, dtypes="string").to_polars()
-    except fastexcel.FastExcelError as error:
-        raise DataError(f"{path} is not a workbook that can be read: {str(error).splitlines()[0]}") from None
-    if sheet is None and len(book.sheet_names) > 1:
-        log.warning("%s has several sheets; reading the first, %r", path, book.sheet_names[0])
-    position = header_position(str(path), cells.head(SEARCHED_ROWS).rows())
-    cells.columns = column_names(str(path), cells.row(position))
-    return Table(str(path), cells[position + 1 :], np.arange(position + 2, cells.height + 1, dtype=np.int32))
 
 
 def _as_polars(source: pl.DataFrame | PandasFrame | Mapping[str, Any]) -> pl.DataFrame:

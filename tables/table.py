@@ -122,6 +122,8 @@ class Table:
         if not (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
             cells = self.text(column)
         parsed = cells.cast(pl.Float64, strict=False)
+        if words and "inf" in words:
+            parsed = parsed.replace(np.inf, words["inf"])
         if parsed.null_count() > cells.null_count():
             known = dict.fromkeys(NO_VALUE, np.nan) | dict(words or {})
             spelt = cells.str.to_lowercase().replace_strict(known, default=None, return_dtype=pl.Float64)

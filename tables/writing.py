@@ -2,8 +2,9 @@
 
 import os
 import sys
+from math import isfinite
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import polars as pl
 
@@ -25,7 +26,7 @@ def unescaped(text: pl.Expr) -> pl.Expr:
     return text.str.replace(f"^'({_FORMULA})", "${1}")
 
 
-def write_table(frame: pl.DataFrame, out: Path | None = None) -> None:
+def write_table(frame: pl.DataFrame, out: str | Path | None = None) -> None:
     """Write CSV to standard output, or CSV, TSV, xlsx or Parquet to `out` by its suffix. NaN is written as a blank.
 
     A file appears complete or not at all, and an earlier one survives a failure.
@@ -34,7 +35,8 @@ def write_table(frame: pl.DataFrame, out: Path | None = None) -> None:
     if out is None:
         sys.stdout.write(_as_text(frame).write_csv())
         return
-    target = Path(out).resolve()
+    out = Path(out)
+    target = out.resolve()
     # A device or a pipe cannot be replaced, only written to.
     draft = target if out.exists() and not out.is_file() else target.with_name(f".{target.name}.{os.getpid()}.part")
     try:
@@ -55,6 +57,8 @@ def _write(frame: pl.DataFrame, out: Path, file: BinaryIO) -> None:
             frame.write_parquet(file)
         case ".xlsx":
             _write_sheet(frame, out, file)
+        case ".xls" | ".xlsm" | ".ods":
+            raise DataError(f"cannot write {out}: a workbook is written as .xlsx")
         case suffix:
             _as_text(frame).write_csv(file, separator="\t" if suffix == ".tsv" else ",")
 
@@ -70,9 +74,15 @@ def _write_sheet(frame: pl.DataFrame, out: Path, file: BinaryIO) -> None:
 
     if frame.height > _SHEET_ROWS:
         raise DataError(f"cannot write {out}: a sheet holds {_SHEET_ROWS:,} rows, not {frame.height:,}. Use .csv")
-    options = {"nan_inf_to_errors": True, "remove_timezone": True, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
+    options = {"remove_timezone": True, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
     with xlsxwriter.Workbook(file, options) as book:
         sheet = book.add_worksheet()
         sheet.add_write_handler(str, type(sheet).write_string)
+        sheet.add_write_handler(float, _write_float)
         for number, row in enumerate([frame.columns, *frame.iter_rows()]):
             sheet.write_row(number, 0, row)
+
+
+def _write_float(sheet: Any, row: int, column: int, value: float, *_: object) -> Any:
+    """A sheet has no infinite numbers, so one is written as the text that a CSV file would hold."""
+    return sheet.write_number(row, column, value) if isfinite(value) else sheet.write_string(row, column, str(value))

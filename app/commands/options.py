@@ -60,7 +60,7 @@ response_options = _option_group(
     time_unit=(Literal["s", "ms"], "The unit of the times. Seconds, unless the column's name says ms."),
     time_limit=(float, "The limit in seconds, wherever the file gives none."),
     repeats=(Literal["refuse", "first", "last", "all"], "Which to keep when a person answers an item twice."),
-    sheet=(str, "The workbook's sheet, if not the first."),
+    sheet=(str, "The workbook's sheet, if not the first that holds a table."),
 )
 
 bank_options = _option_group(

@@ -4,7 +4,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from difflib import get_close_matches
+from dataclasses import replace
 from math import isnan
 from typing import Any, Unpack, cast
 
@@ -12,8 +12,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tempocat.bank.files.cells import time_limits
 from tempocat.bank.files.dialects import BankColumns, Numbers, Parameters, read_parameters
 from tempocat.bank.files.formats import BankFormat, check_options
+from tempocat.bank.files.slips import refuse_footer, refuse_unread_parameters
 from tempocat.bank.items import Item, Model, Status
 from tempocat.errors import DataError
 from tempocat.tables import Source, Table, read_table
@@ -37,15 +39,10 @@ _STATUSES: dict[str, Status] = {
     **dict.fromkeys(("operational", "scored", "active"), Status.PRODUCTION),
     **dict.fromkeys(("pilot", "fieldtest"), Status.PRETEST),
 }
-_LIMIT_NAMES = ("time_limit", "time_limit_s", "time_limit_sec", "time_limit_seconds", "limit")
-_EASILY_MISSPELT = (
-    "discrimination",
-    "difficulty",
-    "time_limit",
-    "guessing",
-    "time_slope",
-    "time_intercept",
-    "non_decision_time",
+_LIMIT_NAMES = ("time_limit", "time_limit_s", "time_limit_sec", "time_limit_seconds", "time_limit_ms", "limit")
+_ID_NAMES = (
+    *("item", "item_id", "id", "item_name", "item_code", "item_no", "item_number", "item_label"),
+    *("question_id", "question", "name", unnamed(0)),
 )
 
 
@@ -59,7 +56,7 @@ def read_bank(source: Source | Sequence[Item], **options: Unpack[BankFormat]) ->
         if repeated := [name for name, count in Counter(item.id for item in source).items() if count > 1]:
             raise DataError(f"the bank has item {repeated[0]!r} more than once")
         return list(source)
-    table = read_table(cast(Source, source))
+    table = _without_prefix(read_table(cast(Source, source), options.get("sheet")))
     if not len(table):
         raise DataError(f"{table.name} has no items")
     fields, items = _fields(BankColumns(table), options), []
@@ -69,6 +66,12 @@ def read_bank(source: Source | Sequence[Item], **options: Unpack[BankFormat]) ->
         except DataError as error:
             raise DataError(f"{table.place(row)}: {error}") from None
     return items
+
+
+def _without_prefix(table: Table) -> Table:
+    """Saved whole, mirt's `coef(model, simplify = TRUE)` calls its columns items.a1, items.d and so on."""
+    names = {column: column.removeprefix("items.") for column in table.columns}
+    return replace(table, frame=table.frame.rename(names)) if len(set(names.values())) == len(names) else table
 
 
 def _fields(bank: BankColumns, options: BankFormat) -> dict[str, list[Any]]:
@@ -96,7 +99,8 @@ def _fields(bank: BankColumns, options: BankFormat) -> dict[str, list[Any]]:
         "discrimination_se": _optional(bank.numbers("discrimination_se") * scaling),
         "difficulty_se": _optional(bank.numbers("difficulty_se")),
         "note": table.text(note).fill_null("").to_list() if note else [""] * len(table),
-        "attributes": _attributes(bank),  # last, since they are the columns that nothing else took
+        # Last, since they are the columns that nothing else took.
+        "attributes": _attributes(bank, not np.isnan(found.discrimination).all()),
     }
 
 
@@ -104,6 +108,11 @@ def _complete(table: Table, found: Parameters, has_steps: NDArray[np.bool_]) -> 
     """Give Rasch items their slope, and hold each item to the asymptotes that its model's name allows."""
     located = has_steps | ~np.isnan(found.difficulty)
     found.discrimination[np.isin(found.model, _UNIT_SLOPE) & located & np.isnan(found.discrimination)] = 1.0
+    if located.any() and np.isnan(found.discrimination).all():
+        raise DataError(
+            f"{table.name} has difficulties and no discriminations. Add a 'discrimination' column, "
+            "or a 'model' column that says rasch"
+        )
     if column := table.find("model"):
         two, three = np.isin(found.model, ["rasch", "1pl", "2pl"]), found.model == "3pl"
         table.refuse(two & (found.guessing > 0), column, "has no guessing parameter, and this item has one")
@@ -112,20 +121,22 @@ def _complete(table: Table, found: Parameters, has_steps: NDArray[np.bool_]) -> 
 
 def _ids(bank: BankColumns) -> list[str]:
     table = bank.table
-    column = bank.take("item", "item_id", "id", "item_name", "item_code", "question_id", "question", "name", unnamed(0))
+    column = bank.take(*_ID_NAMES)
     if column is None:
         log.warning("%s has no 'item' column, so its items are numbered from 1", table.name)
         return [str(row + 1) for row in range(len(table))]
     ids = table.text(column, required=True)
     table.refuse(~ids.is_first_distinct(), column, "is the id of an earlier item too")
+    refuse_footer(table, column)
     return ids.to_list()
 
 
 def _time_limits(bank: BankColumns) -> Numbers:
-    limits = bank.numbers(*_LIMIT_NAMES)
+    column = bank.take(*_LIMIT_NAMES)
+    limits = time_limits(bank.table, column) if column else np.full(len(bank.table), np.nan)
     if (limits > 3600).any():
         log.warning("%s: time limits are in seconds, and %g is over an hour", bank.table.name, np.nanmax(limits))
-    return np.where(np.isnan(limits), bank.numbers("time_limit_ms") / 1000, limits)
+    return limits
 
 
 def _words(bank: BankColumns, name: str, known: Collection[str]) -> NDArray[np.str_]:
@@ -159,17 +170,12 @@ def _lists(bank: BankColumns, name: str) -> list[tuple[float, ...]]:
     return lists
 
 
-def _attributes(bank: BankColumns) -> list[dict[str, str]]:
+def _attributes(bank: BankColumns, calibrated: bool) -> list[dict[str, str]]:
     table = bank.table
     for name in FIGURES:
         bank.take(name)
     columns = [column for column in table.columns if column not in bank.used and not is_unnamed(column)]
-    absent = {name_key(name): name for name in _EASILY_MISSPELT if not table.find(name)}
-    for column in columns:
-        if meant := get_close_matches(name_key(column), absent, cutoff=0.88):
-            raise DataError(
-                f"{table.name}: is column {column!r} meant to be {absent[meant[0]]!r}? Rename it either way"
-            )
+    refuse_unread_parameters(table, columns, calibrated)
     attributes: list[dict[str, str]] = [{} for _ in range(len(table))]
     for column in columns:
         for known, value in zip(attributes, table.text(column).to_list(), strict=True):

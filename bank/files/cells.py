@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -26,12 +27,30 @@ def scores(
     return values, coded
 
 
-def times(table: Table, column: str, options: ResponseFormat) -> NDArray[np.float64]:
-    """Times in seconds, NaN where there is none."""
+def times(table: Table, column: str, options: ResponseFormat, not_given: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Times in seconds, NaN where there is none. Whatever stands beside an item that was not given is passed over."""
+    if not_given.any():
+        table = replace(table, frame=table.frame[column].set(pl.Series(not_given), None).to_frame())
     values, _ = _decoded(table, column, options.get("missing_time"), {}, TIME_HINT)
     table.refuse(values < 0, column, f"is a time below zero. {TIME_HINT}")
     unit = options.get("time_unit") or ("ms" if named_milliseconds(column) else "s")
     return values / 1000 if unit == "ms" else values
+
+
+def time_limits(table: Table, column: str) -> NDArray[np.float64]:
+    """Limits in seconds, NaN where there is none."""
+    limits = table.numbers(column, words={"inf": np.nan})
+    table.refuse(limits <= 0, column, "is not a time limit; leave the cell blank for none")
+    return limits / 1000 if named_milliseconds(column) else limits
+
+
+def is_prose(table: Table, column: str, options: ResponseFormat) -> bool:
+    """Whether the column has text, and none of it could be a score or a missing-value code."""
+    if table.frame[column].dtype != pl.String:
+        return False
+    words = table.frame[column].drop_nulls().unique().str.to_lowercase()
+    words = words.filter(~words.is_in([*NO_VALUE, *_spelt(options.get("missing"))]))
+    return len(words) > 0 and not (words.is_in(list(FLAG_WORDS)) | words.str.contains(r"^-?[\d.,]+$")).any()
 
 
 def named_milliseconds(column: str) -> bool:
@@ -54,17 +73,22 @@ def sort_keys(table: Table, column: str) -> NDArray[np.float64]:
     return cells.to_physical().to_numpy().astype(np.float64)
 
 
+def _spelt(codes: Sequence[str | float] | None) -> pl.Series:
+    """The codes as lower-case text. A single one need not be in a list."""
+    return pl.Series(np.atleast_1d(np.asarray(() if codes is None else codes, dtype=str))).str.to_lowercase()
+
+
 def _decoded(
     table: Table, column: str, codes: Sequence[str | float] | None, words: dict[str, float], hint: str
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """The numbers with NaN for the codes, and where the codes were. Code 9 also matches 9.0, and NA a blank."""
     if codes is None:
         return table.numbers(column, words=words, hint=hint), np.zeros(len(table), bool)
-    spelt = pl.Series(np.atleast_1d(np.asarray(codes, dtype=str))).str.to_lowercase()
+    spelt = _spelt(codes)
     values = table.numbers(column, words=words | dict.fromkeys(spelt, np.nan), hint=hint)
     coded = np.isin(values, spelt.cast(pl.Float64, strict=False).to_numpy())
     coded |= table.text(column).str.to_lowercase().is_in(spelt.to_list()).fill_null(False).to_numpy()
-    if spelt.is_in(NO_VALUE).any():
+    if spelt.is_in(["", "na", "nan"]).any():
         coded |= np.isnan(values)
     values[coded] = np.nan
     return values, coded

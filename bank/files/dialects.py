@@ -1,7 +1,7 @@
 """Item parameters as tempocat, catR, mirt and TestDesign name them, brought to one parameterisation."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,17 @@ from tempocat.tables.table import name_key
 
 Numbers = NDArray[np.float64]
 
+_PROMPT_NAMES = ("prompt", "question", "stem", "text")
+
+
+def _spellings(letter: str) -> tuple[str, ...]:
+    return letter, f"irt_{letter}", f"par_{letter}", *(letter + ending for ending in ("_par", "_param", "_parameter"))
+
+
+_DISCRIMINATION = ("discrimination", *_spellings("a"), "a1", "alphaj", "slope", "dscrmn")
+_DIFFICULTY = ("difficulty", *_spellings("b"), "dffclt")
+_GUESSING = ("guessing", *_spellings("c"), "g", "gussng", "lower_asymptote")
+
 
 @dataclass
 class BankColumns:
@@ -20,6 +31,16 @@ class BankColumns:
 
     table: Table
     used: set[str] = field(default_factory=set)
+
+    def without_options(self) -> "BankColumns":
+        """The same, blind to columns A, B, C, … where those hold a question's options and not its parameters."""
+        table = self.table
+        own_names = table.find("discrimination") and table.find("a") and table.find("b")
+        question = {"A", "B"} <= set(table.columns) and table.find("key") and any(map(table.find, _PROMPT_NAMES))
+        if not (own_names or question):
+            return self
+        letters = [column for column in table.columns if re.fullmatch("[a-hA-H]", column)]
+        return BankColumns(replace(table, frame=table.frame.drop(letters)), self.used)
 
     def take(self, *names: str) -> str | None:
         """The column with the first of these names that the table has."""
@@ -54,20 +75,21 @@ class Parameters:
 
 
 def read_parameters(bank: BankColumns, model: NDArray[np.str_], dialect: Dialect | None) -> Parameters:
+    bank = bank.without_options()
     table = bank.table
     if table.find("par1") and not table.find("discrimination"):
         return _test_design(bank, model)
     found = Parameters(
-        bank.numbers("discrimination", "a", "a1", "alphaj", "slope"),
-        bank.numbers("difficulty", "b"),
-        bank.numbers("guessing", "c", "g"),
-        bank.numbers("upper", "u"),
+        bank.numbers(*_DISCRIMINATION),
+        bank.numbers(*_DIFFICULTY),
+        bank.numbers(*_GUESSING),
+        bank.numbers("upper", "u", "upper_asymptote"),
         bank.numbered("step"),
         model,
     )
     if table.find("d") and not (table.find("upper") and table.find("difficulty")):
         _read_d(bank, found, dialect)
-    elif not (table.find("difficulty") or table.find("b")):
+    elif not any(map(table.find, _DIFFICULTY)):
         found.difficulty = _from_intercepts(found, bank.numbers("intercept"))
     if not table.find("discrimination"):
         _read_foreign_steps(bank, found)
@@ -79,7 +101,11 @@ def read_parameters(bank: BankColumns, model: NDArray[np.str_], dialect: Dialect
 def _read_d(bank: BankColumns, found: Parameters, dialect: Dialect | None) -> None:
     """Column d is an upper asymptote in catR and an intercept in mirt. Only what rules out one of them decides."""
     table, d = bank.table, bank.numbers("d")
-    has_difficulty = table.find("difficulty") or table.find("b")
+    has_difficulty = any(map(table.find, _DIFFICULTY))
+    if has_difficulty and np.isin(d, [1.7, 1.702]).all():
+        raise DataError(
+            f"{table.name}: column 'D' looks like the scaling constant. Remove it, and give --scaling {d[0]:g}"
+        )
     implied = -found.discrimination * found.difficulty
     restates_difficulty = bool(np.isclose(d, implied, rtol=0.01, atol=0.02, equal_nan=True).all())
     if dialect is None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from math import inf
 from numbers import Real
-from typing import Any, Literal, TypedDict, get_args, get_origin
+from typing import Any, Literal, TypedDict, get_args
 
 from tempocat.errors import DataError
 
@@ -43,6 +43,7 @@ class BankFormat(TypedDict, total=False):
     """The constant D that the discriminations were meant to be multiplied by: 1.702 on the normal metric."""
     dialect: Dialect
     """Whose column `d` is meant: catR's upper asymptote or mirt's intercept."""
+    sheet: str
 
 
 def check_options(options: Mapping[str, object], format: type) -> None:
@@ -51,7 +52,7 @@ def check_options(options: Mapping[str, object], format: type) -> None:
         if name not in format.__annotations__:
             raise DataError(f"there is no option {name!r}; the options are {', '.join(format.__annotations__)}")
         kind = format.__annotations__[name]
-        if get_origin(kind) is Literal and value not in (None, *get_args(kind)):
+        if kind in (Layout, TimeUnit, Repeats, Dialect) and value not in (None, *get_args(kind)):
             raise DataError(f"{name} is {value!r}; it must be one of {', '.join(get_args(kind))}")
         if kind is float and value is not None and not (isinstance(value, Real) and 0 < float(value) < inf):
             raise DataError(f"{name} is {value!r}; it must be a number above 0")

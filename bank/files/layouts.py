@@ -54,21 +54,25 @@ USUAL_NAMES: dict[str, Sequence[tuple[str, ...]]] = {
     "time_limit": (_with_units("time_limit"), _with_units("limit")),
     "timeout": (("timeout",), ("timed_out", "is_timeout")),
 }
+_NAMED_BY_OPTION = ("person", "item", "correct", "seconds", "order")
 _TIME_WORD = r"(?:rt|(?:response.?)?time|seconds|secs?|i?dur(?:ation)?|latency|ms)(?:[\W_]+ms\)?)?"
 _TIME_COLUMN = re.compile(rf"(?i)(?:{_TIME_WORD}[\W_]*|t[\W_]+)(\w.*)|(.*?[^\W_])[\W_]*{_TIME_WORD}")
 
 
 def find_column(table: Table, role: str, options: ResponseFormat) -> str | None:
     """The column that an option names, or else the one with the role's best usual name."""
-    if named := options.get(role):
+    if role in _NAMED_BY_OPTION and (named := options.get(role)):
         return table.require(str(named))
-    hint = f"Choose one with --{role}" if role in ResponseFormat.__annotations__ else "Remove one with --ignore"
+    hint = f"Choose one with --{role}" if role in _NAMED_BY_OPTION else "Remove one with --ignore"
     return next(filter(None, (table.find(*names, hint=hint) for names in USUAL_NAMES.get(role, ()))), None)
 
 
 def layout_of(table: Table, options: ResponseFormat) -> "Long | Wide":
     """How to read every block of a source, judged from the first."""
-    table = replace(table, frame=table.frame.drop(table.require(name) for name in options.get("ignore") or ()))
+    ignored = options.get("ignore") or ()
+    table = replace(
+        table, frame=table.frame.drop(map(table.require, [ignored] if isinstance(ignored, str) else ignored))
+    )
     if not (layout := options.get("layout")):
         starred = "*" in f"{options.get('correct')}{options.get('seconds')}"
         long = not starred and (find_column(table, "item", options) or find_column(table, "correct", options))
@@ -90,7 +94,8 @@ class Long:
         for role in ("person", "item", "correct"):
             if role not in columns:
                 table.require(role, hint=f"Name it with --{role}, or give --layout wide if a row is a person")
-        if "seconds" not in columns and (others := [name for name in table.columns if name not in columns.values()]):
+        others = [name for name in table.columns if name not in columns.values() and not is_unnamed(name)]
+        if "seconds" not in columns and others:
             log.warning("%s has no column of times. If one of %s is, name it with --seconds", table.name, others[:20])
         return cls(columns, options)
 
@@ -99,14 +104,13 @@ class Long:
         score, not_given = cells.scores(table, columns["correct"], self.options)
         frame = {role: table.text(columns[role], required=True).cast(pl.Categorical) for role in ("person", "item")}
         frame["score"] = pl.Series(score, nan_to_null=True).cast(pl.Int8)
-        if "seconds" in columns:
-            frame["seconds"] = pl.Series(cells.times(table, columns["seconds"], self.options))
-        if column := columns.get("time_limit"):
-            limit = table.numbers(column, words={"inf": np.nan})
-            table.refuse(limit <= 0, column, "is not a time limit; leave the cell blank for none")
-            frame["time_limit"] = pl.Series(limit / 1000 if cells.named_milliseconds(column) else limit)
         if "timeout" in columns:
-            frame["timeout"] = pl.Series(table.flags(columns["timeout"]) == 1)
+            timeout = table.flags(columns["timeout"]) == 1
+            frame["timeout"], not_given = pl.Series(timeout), not_given & ~timeout
+        if "seconds" in columns:
+            frame["seconds"] = pl.Series(cells.times(table, columns["seconds"], self.options, not_given))
+        if "time_limit" in columns:
+            frame["time_limit"] = pl.Series(cells.time_limits(table, columns["time_limit"]))
         if "order" in columns:
             frame["order"] = pl.Series(cells.sort_keys(table, columns["order"]))
         return replace(table, frame=pl.DataFrame(frame)).filter(~not_given)
@@ -118,6 +122,7 @@ class Wide:
 
     person: str | None
     order: str | None
+    time_limit: str | None
     items: list[str]
     scores: list[str]
     times: list[str | None]
@@ -126,22 +131,21 @@ class Wide:
     @classmethod
     def of(cls, table: Table, options: ResponseFormat) -> "Wide":
         person = find_column(table, "person", options) or (unnamed(0) if unnamed(0) in table.columns else None)
-        order = find_column(table, "order", options)
-        columns = [name for name in table.columns if name not in (person, order) and not is_unnamed(name)]
-        time_pattern = options.get("seconds") or _time_pattern(columns)
-        times = _matches(time_pattern, columns) if time_pattern else {}
-        columns = [name for name in columns if name not in set(times.values())]
-        scores = _matches(options.get("correct") or _score_pattern(table, columns, times), columns)
+        order, limit = (find_column(table, role, options) for role in ("order", "time_limit"))
+        columns = [name for name in table.columns if name not in (person, order, limit) and not is_unnamed(name)]
+        scores, times = _scores_and_times(table, columns, options)
+        if person:  # or else a column of text may be the ids, under a name that we do not know
+            remarks = {stem for stem in scores.keys() - times.keys() if cells.is_prose(table, scores[stem], options)}
+            scores = {stem: name for stem, name in scores.items() if stem not in remarks}
         if not scores or (options.get("seconds") and not times.keys() & scores.keys()):
             raise DataError(
-                f"{table.name} has no pairs of score and time columns to read. With a row for each person, "
+                f"{table.name} has no columns of scores, or none that pair with its times. With a row for each person, "
                 "name them by patterns such as --correct 'Y*' --seconds 'RT*', where the star stands for the item"
             )
-        if unread := sorted({*columns, *times.values()} - {*scores.values(), *map(times.get, scores)}):
+        if unread := sorted(set(columns) - {*scores.values(), *map(times.get, scores)}):
             log.warning("%s: left out %s, which belong to no item", table.name, ", ".join(unread[:20]))
-        # A bare number makes a poor id: the item of Y1 and RT1 is Y1, and that of Q1_score and Q1_rt is Q1.
-        items = [column if stem.isdigit() and column.endswith(stem) else stem for stem, column in scores.items()]
-        return cls(person, order, items, list(scores.values()), [times.get(stem) for stem in scores], options)
+        items = [_item_id(stem, column) for stem, column in scores.items()]
+        return cls(person, order, limit, items, list(scores.values()), list(map(times.get, scores)), options)
 
     def tidy(self, table: Table, rows_before: int) -> Table:
         score, seconds = np.full((2, len(self.items), len(table)), np.nan)
@@ -149,7 +153,7 @@ class Wide:
         for index, (score_column, time_column) in enumerate(zip(self.scores, self.times, strict=True)):
             score[index], not_given = cells.scores(table, score_column, self.options, hint)
             if time_column:
-                seconds[index] = np.where(not_given, np.nan, cells.times(table, time_column, self.options))
+                seconds[index] = cells.times(table, time_column, self.options, not_given)
         row, item = np.nonzero((~np.isnan(score) | (seconds > 0)).T)
         numbers = pl.int_range(rows_before + 1, rows_before + 1 + len(table), eager=True).cast(pl.String)
         persons = table.text(self.person, required=True) if self.person else numbers
@@ -159,9 +163,32 @@ class Wide:
             "score": pl.Series(score[item, row], nan_to_null=True).cast(pl.Int8),
             "seconds": pl.Series(seconds[item, row]),
         }
+        if self.time_limit:
+            frame["time_limit"] = pl.Series(cells.time_limits(table, self.time_limit)[row])
         if self.order:
             frame["order"] = pl.Series(cells.sort_keys(table, self.order)[row])
         return replace(table, frame=pl.DataFrame(frame), lines=table.lines[row])
+
+
+def _scores_and_times(
+    table: Table, columns: Sequence[str], options: ResponseFormat
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The columns of scores and of times, each by the stem that names its item."""
+    time_pattern = options.get("seconds") or _time_pattern(columns)
+    times = _matches(time_pattern, columns) if time_pattern else {}
+    timed = set(times.values())
+    others = [name for name in columns if name not in timed]
+    scores = _matches(options.get("correct") or _score_pattern(table, others, times), others)
+    stems = {stem.casefold(): stem for stem in scores}
+    paired = {stem if stem in scores else stems.get(stem.casefold(), stem): name for stem, name in times.items()}
+    if options.get("seconds") or paired.keys() & scores.keys():
+        return scores, paired
+    return _matches(options.get("correct") or "*", columns), {}  # an item called "heart" only looks like a time
+
+
+def _item_id(stem: str, column: str) -> str:
+    """A bare number makes a poor id: the item of Y1 and RT1 is Y1, and that of Q1_score and Q1_rt is Q1."""
+    return column if stem.isdigit() and column.endswith(stem) else stem
 
 
 def _matches(pattern: str, columns: Sequence[str]) -> dict[str, str]:
@@ -189,9 +216,10 @@ def _score_pattern(table: Table, columns: Sequence[str], times: dict[str, str]) 
     candidates = {
         f"{column[: at.start()]}*{column[at.end() :]}"
         for column in columns
-        for at in re.finditer(re.escape(stem), column)
+        for at in re.finditer(re.escape(stem), column, re.IGNORECASE)
     }
-    pairs = {pattern: len(_matches(pattern, columns).keys() & times.keys()) for pattern in sorted(candidates)}
+    timed = set(map(str.casefold, times))
+    pairs = {pattern: len(timed & set(map(str.casefold, _matches(pattern, columns)))) for pattern in sorted(candidates)}
     best = [pattern for pattern, count in pairs.items() if count == max(pairs.values())]
     if len(best) > 1:
         raise DataError(f"{table.name}: the scores could be in {best[0]} or {best[1]}. Choose one with --correct")

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from tempocat.bank.files import cells
 from tempocat.bank.files.formats import Repeats, ResponseFormat, check_options
 from tempocat.bank.files.layouts import layout_of
-from tempocat.bank.models import SKIP
 from tempocat.bank.responses import Responses
 from tempocat.errors import DataError
 from tempocat.tables import Source, Table, read_blocks
@@ -57,7 +56,9 @@ def read_responses(
 def _from_matrices(scores: Any, options: ResponseFormat) -> tuple[pl.DataFrame, ResponseFormat]:
     given = [scores] if options.get("seconds") is None else [scores, options["seconds"]]
     try:
-        matrices = np.stack([np.ma.asarray(matrix, dtype=float).filled(np.nan) for matrix in given])
+        matrices: NDArray[np.float64] = np.stack(
+            [np.ma.asarray(matrix, dtype=float).filled(np.nan) for matrix in given]
+        )
         _, _, items = matrices.shape
     except (TypeError, ValueError):
         raise DataError("scores and times must be persons × items matrices of numbers, of one shape") from None
@@ -103,6 +104,8 @@ def _without_repeats(table: Table, repeats: Repeats) -> Table:
 def _answers(
     table: Table, items: list[str], item: NDArray[np.int32], categories: Mapping[str, int]
 ) -> NDArray[np.int8]:
+    from tempocat.bank.models import SKIP  # it loads numba, which reading a bank need not wait for
+
     answer = table.frame["score"].fill_null(SKIP).to_numpy(writable=True)
     allowed = np.array([categories.get(name, 2) for name in items], dtype=np.int8)[item]
     if (beyond := answer >= allowed).any():
@@ -134,7 +137,7 @@ def _check_times(
 ) -> None:
     """Refuse times that are likely milliseconds or codes, and bring limits in milliseconds to seconds."""
     usual, usual_limit = _median(seconds), _median(limit)
-    if usual_limit > 1000 and usual_limit > 200 * usual:
+    if usual_limit >= 1000 and usual_limit > 200 * usual:
         log.warning("%s: time limits near %g are taken as milliseconds", table.name, usual_limit)
         limit /= 1000
     if options.get("time_unit"):
