@@ -25,13 +25,11 @@ class Validity(StrEnum):
     """The bank is not calibrated yet. `judge` never returns it."""
     INCOMPLETE = "incomplete"
     """The session expired, ended early or was mostly skipped. `judge` never returns it."""
-    INCOMPLETE = "incomplete"
-    """The session is still open, has expired or was ended early. `judge` never returns it."""
 
 
 VALIDITIES = tuple(Validity)
 """Indexed by the codes that the kernels use."""
-VALID, NO_ANSWERS, RAPID_GUESSING, STALLING, PROVISIONAL, INCOMPLETE, INCOMPLETE = range(len(Validity))
+VALID, NO_ANSWERS, RAPID_GUESSING, STALLING, PROVISIONAL, INCOMPLETE = range(len(Validity))
 
 _DECISIVE = 1000.0
 _WINDOWS = tuple(0.25 / 1.5**step for step in range(9))  # shares of the limit, down to 1%
