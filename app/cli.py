@@ -4,9 +4,13 @@ import sys
 
 import typer
 
+from tempocat.commands.figures import figures
+from tempocat.commands.score import score
 from tempocat.errors import TempocatError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(score)
+app.command()(figures)
 
 
 @app.callback()

@@ -23,13 +23,14 @@ class Validity(StrEnum):
     STALLING = "stalling"
     PROVISIONAL = "provisional"
     """The bank is not calibrated yet. `judge` never returns it."""
+    FEW_ANSWERS = "few_answers"
     INCOMPLETE = "incomplete"
-    """The session expired, ended early or was mostly skipped. `judge` never returns it."""
+    """The session is still open, has expired or was ended early. `judge` never returns it."""
 
 
 VALIDITIES = tuple(Validity)
 """Indexed by the codes that the kernels use."""
-VALID, NO_ANSWERS, RAPID_GUESSING, STALLING, PROVISIONAL, INCOMPLETE = range(len(Validity))
+VALID, NO_ANSWERS, RAPID_GUESSING, STALLING, PROVISIONAL, FEW_ANSWERS, INCOMPLETE = range(len(Validity))
 
 _DECISIVE = 1000.0
 _WINDOWS = tuple(0.25 / 1.5**step for step in range(9))  # shares of the limit, down to 1%
@@ -59,6 +60,8 @@ def judge(items: Records, responses: Records, ability: float, accuracy_alone: fl
         timed += _timed(item, response)
     if not answered:
         return NO_ANSWERS
+    if 4 * answered < len(responses):
+        return FEW_ANSWERS
     gained = ability > accuracy_alone
     if timed and _guesses(items, responses, ability, timed, right == len(responses)):
         return RAPID_GUESSING

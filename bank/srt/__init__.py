@@ -1,0 +1,47 @@
+"""The signed residual time model of Maris and van der Maas (2012), as docs/srt-model.md describes it."""
+
+from tempocat.bank.srt.distributions import (
+    Information,
+    Sample,
+    TradeOff,
+    conditional_accuracy,
+    expected_score,
+    expected_time,
+    information,
+    item_score,
+    joint_density,
+    response_function,
+    sample,
+    score_cdf,
+    score_density,
+    score_variance,
+    time_cdf,
+    time_density,
+    trade_off,
+    with_time_limit,
+)
+from tempocat.bank.srt.fitting import Fit, compare_time_limits, fit
+
+__all__ = [
+    "Fit",
+    "Information",
+    "Sample",
+    "TradeOff",
+    "compare_time_limits",
+    "conditional_accuracy",
+    "expected_score",
+    "expected_time",
+    "fit",
+    "information",
+    "item_score",
+    "joint_density",
+    "response_function",
+    "sample",
+    "score_cdf",
+    "score_density",
+    "score_variance",
+    "time_cdf",
+    "time_density",
+    "trade_off",
+    "with_time_limit",
+]

@@ -1,0 +1,1 @@
+"""The results of the papers that tempocat implements, each from a shipped config."""
