@@ -117,7 +117,7 @@ def _answers(
     timeout = table.frame["timeout"].to_numpy() if "timeout" in table.columns else np.zeros(len(table), bool)
     if (blank := (answer == SKIP) & ~timeout).any():
         log.warning(
-            "%s: %s responses have no score (the first on %s %d) and count as skips. "
+            "%s: responses without a score: %s (the first on %s %d). They count as skips. "
             "If those items were not given, say so with --missing NA",
             *(table.name, f"{blank.sum():,}", table.line_word, table.lines[blank.argmax()]),
         )
