@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
+from math import inf
 from time import monotonic
 
 import numpy as np
@@ -12,8 +13,9 @@ from tempocat.compiled import Floats
 from tempocat.engine.content.attributes import BLANKS, ID_NAMES, PARAMETERS, Attributes, ItemAttributes
 from tempocat.engine.content.blueprint import Blueprint
 from tempocat.engine.content.conditions import comparisons, parse
+from tempocat.engine.content.planning import best_plan
 from tempocat.engine.content.rules import Content, Count, Group
-from tempocat.engine.content.solver import OutOfTimeError, Programme
+from tempocat.engine.content.solver import OutOfTimeError, Programme, Relaxation
 
 SECONDS = 60.0
 MOST_NAMED = 12
@@ -89,7 +91,10 @@ def _content_fault(blueprint: Blueprint, deadline: float) -> str | None:
 
     def possible(demands: list[Demand], most: Floats = once) -> bool:
         programme = _programme(blueprint, demands, limits, most)
-        return programme.relaxation(deadline) is not None and programme.any_solution(deadline) is not None
+        if not Relaxation(programme).solve():
+            return False
+        quickly = best_plan(programme, blueprint.size, None, -inf)[0]
+        return quickly is not None or programme.any_solution(deadline) is not None
 
     if possible(_demands(blueprint)):
         return None
@@ -106,7 +111,7 @@ def _exposure_fault(blueprint: Blueprint, max_rate: float) -> str | None:
     exempt = blueprint.required() | (np.arange(blueprint.width) >= blueprint.size)
 
     def possible(demands: list[Demand], rate: float = max_rate) -> bool:
-        return _programme(blueprint, demands, limits, np.where(exempt, 1.0, rate)).relaxation() is not None
+        return Relaxation(_programme(blueprint, demands, limits, np.where(exempt, 1.0, rate))).solve()
 
     demands = _demands(blueprint)
     if possible(demands):

@@ -1,35 +1,35 @@
 """Shadow tests (van der Linden & Reese, 1998): each item is taken from a plan for the rest of a valid test.
 
-Since a plan is always at hand, the rules hold however little time the solver has. A better plan is sought in steps
-of rising cost: none, while the last plan holds the best item that could come next; then the linear relaxation, which
-is usually whole; then a bounded search. Items are numbered as in the blueprint.
+Since a plan is always at hand, the rules hold however little time the solver has. The last plan is kept for as long
+as it holds the best item that could come next; `planning` finds a better one. Items are numbered as in the blueprint.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from math import inf
 from time import monotonic
 
 import numpy as np
-from scipy import sparse
 
 from tempocat.compiled import Flags, Floats, Ints
 from tempocat.engine.content.blueprint import TOLERANCE, Blueprint
+from tempocat.engine.content.planning import best_plan, nearest_plan
 from tempocat.engine.content.sequence import Sequencer
-from tempocat.engine.content.solver import OutOfTimeError, Programme
+from tempocat.engine.content.solver import Programme
 
-NODES = 200
-GAP = 0.02
-"""A plan this close to the relaxation's value is good enough."""
-NEIGHBOURS = 3
-"""A search first tries this many columns for each place in the plan: those of least reduced cost."""
+MOST_COLUMNS = 1000
+"""With more items than this to choose from, a plan is sought on a shortlist."""
+SHORTLISTED = 5
+"""How many of its best items a row puts on the shortlist, for each item that it lacks."""
+MOST_ROWS = 100
+"""With more rows than this, it pays to drop those that cannot bind."""
 
 
 class Outcome(StrEnum):
     PLANNED = "planned"
     FALLBACK = "fallback"
-    """The time ran out, and the last plan was kept."""
+    """The search ran out of time, and the plan is the best that was known before it."""
     SHORT = "short"
     """Withdrawals have left no valid test. The plan keeps every maximum, and misses the minimums by the least."""
 
@@ -57,10 +57,9 @@ class ShadowTests:
 
     @cached_property
     def first_plan(self) -> Ints:
-        """Some valid test, which a session can fall back on before it has a plan. Empty if there is none."""
-        width = self.blueprint.width
-        x = Programme(self.blueprint.matrix, self._lower, self._upper, np.zeros(width), np.ones(width)).any_solution()
-        return self._items(np.arange(width), np.zeros(width) if x is None else x)
+        """Some valid test, which a session can fall back on before it has a plan."""
+        nothing, gains = np.zeros(0, np.int64), np.random.default_rng(0).random(self.blueprint.size)
+        return self._replace(gains, nothing, self._room(nothing), inf)[0]
 
     def choose(
         self, values: Floats, given: Ints, plan: Ints, withdrawn: Flags, ineligible: Flags, seconds: float = inf
@@ -77,12 +76,9 @@ class ShadowTests:
         plan, outcome = plan[room[plan] > 0], Outcome.PLANNED
         whole = len(given) + len(plan) == self.blueprint.length
         if not (whole and self.blueprint.holds(np.concatenate([given, plan]))):
-            plan, outcome = self._replace(gains, given, room)
+            plan, outcome = self._replace(gains, given, room, deadline)
         elif len(plan) and not self._serves(plan, gains, given, room):
-            try:
-                plan = self._improve(plan, gains, given, room, deadline)
-            except OutOfTimeError:
-                outcome = Outcome.FALLBACK
+            plan, outcome = self._improve(plan, gains, given, room, deadline)
         return Choice(self._candidates(plan, gains, given), plan, outcome)
 
     def _room(self, given: Ints) -> Floats:
@@ -100,39 +96,56 @@ class ShadowTests:
         opens_passage = self.blueprint.passages.ids and not self._sequencer.mid_passage(plan, given)
         return bool(not opens_passage and gains[plan].min() >= 0 and gains[planned].max() >= gains[rivals].max())
 
-    def _improve(self, plan: Ints, gains: Floats, given: Ints, room: Floats, deadline: float) -> Ints:
+    def _improve(self, plan: Ints, gains: Floats, given: Ints, room: Floats, deadline: float) -> tuple[Ints, Outcome]:
         if self._sequencer.mid_passage(plan, given):  # which passages to give is settled between passages
             passage = self.blueprint.passages.of_item
             room = room * np.isin(passage, [-1, *passage[plan]])
-        columns, programme = self._programme(gains, given, room, plan)
-        best = _best(programme, self.blueprint.columns(plan)[columns], deadline)
-        return plan if best is None else self._items(columns, best)
+        columns, programme = self._programme(gains, given, np.append(self._shortlist(gains, given, room), plan))
+        start = self.blueprint.columns(plan)[columns]
+        x, in_time = best_plan(programme, int((columns < self.blueprint.size).sum()), start, deadline)
+        return plan if x is None else self._items(columns, x), Outcome.PLANNED if in_time else Outcome.FALLBACK
 
-    def _replace(self, gains: Floats, given: Ints, room: Floats) -> tuple[Ints, Outcome]:
-        """A plan where there is none to fall back on, and so no deadline either."""
-        columns, programme = self._programme(gains, given, room, given[:0])
-        for solve in (lambda: _best(programme, None, inf)), programme.any_solution:
-            if (x := solve()) is not None:
-                return self._items(columns, x), Outcome.PLANNED
+    def _replace(self, gains: Floats, given: Ints, room: Floats, deadline: float) -> tuple[Ints, Outcome]:
+        """A plan where there is none to fall back on. Finding some plan cannot wait; bettering it has the deadline."""
+        columns, programme = self._programme(gains, given, self._shortlist(gains, given, room))
+        if (x := best_plan(programme, int((columns < self.blueprint.size).sum()), None, -inf)[0]) is not None:
+            return self._improve(self._items(columns, x), gains, given, room, deadline)
+        columns, programme = self._programme(gains, given, self._best_of_each_kind(gains, room), every_row=True)
+        if len(columns) and (x := programme.any_solution()) is not None:
+            return self._improve(self._items(columns, x), gains, given, room, deadline)
         ruled = np.array([row.rule is not None for row in self.blueprint.rows])
         paired = np.array([row.kind == "all_or_none" for row in self.blueprint.rows]) & self._signed
-        elastic = _elastic(programme, ruled, paired, cost=(self.blueprint.length + 2.0) ** 2)
-        if (x := elastic.search(NODES, GAP)) is None:
-            x = elastic.any_solution()
-        return given[:0] if x is None else self._items(columns, x[: len(columns)]), Outcome.SHORT
+        x = nearest_plan(programme, ruled, paired, cost=(self.blueprint.length + 2.0) ** 2)
+        return given[:0] if x is None else self._items(columns, x), Outcome.SHORT
 
-    def _programme(self, gains: Floats, given: Ints, room: Floats, plan: Ints) -> tuple[Ints, Programme]:
-        """The rest of the test, over the plan and the best items of each kind: the others cannot better them."""
+    def _best_of_each_kind(self, gains: Floats, room: Floats) -> Ints:
+        """As many of each kind as there is room for: the others cannot better them."""
         items = np.flatnonzero(room)
         items = items[np.lexsort((-gains[items], self._kinds[items]))]
-        kinds = self._kinds[items]
-        place = np.arange(len(items)) - np.searchsorted(kinds, kinds)
+        return items[_places(self._kinds[items]) < room[items]]
+
+    def _shortlist(self, gains: Floats, given: Ints, room: Floats) -> Ints:
+        """Where there are too many items, the best few for each row that lacks some, with the rest of their passages."""
+        items = self._best_of_each_kind(gains, room)
+        if len(items) <= MOST_COLUMNS:
+            return items
+        lacking = np.minimum(self._lower - self.blueprint.matrix @ self.blueprint.columns(given), room.max())
+        needy = np.flatnonzero(lacking > 0)
+        items = items[np.argsort(-gains[items], kind="stable")]
+        rows, ranks = self.blueprint.matrix[:, items][needy].tocsr().nonzero()
+        best = items[ranks[_places(rows) < SHORTLISTED * np.maximum(lacking[needy], 2)[rows]]]
+        passage = self.blueprint.passages.of_item
+        return np.append(best, items[np.isin(passage[items], passage[best][passage[best] >= 0])])
+
+    def _programme(self, gains: Floats, given: Ints, items: Ints, every_row: bool = False) -> tuple[Ints, Programme]:
+        """The rest of the test, over `items` and their passages, and the blueprint's number for each column."""
         chosen = self.blueprint.columns(given)
-        columns = np.flatnonzero(self.blueprint.columns(np.concatenate([items[place < room[items]], plan])) > chosen)
+        columns = np.flatnonzero(self.blueprint.columns(items) > chosen)
         used = self.blueprint.matrix @ chosen
         gains = np.append(gains, np.zeros(len(self.blueprint.passages.ids)))[columns]
         matrix = self.blueprint.matrix[:, columns]
-        return columns, Programme(matrix, self._lower - used, self._upper - used, gains, np.ones(len(columns)))
+        programme = Programme(matrix, self._lower - used, self._upper - used, gains, np.ones(len(columns)))
+        return columns, programme if every_row or len(used) <= MOST_ROWS else programme.without_idle_rows()
 
     def _items(self, columns: Ints, x: Floats) -> Ints:
         return columns[(x > 0.5) & (columns < self.blueprint.size)]
@@ -158,37 +171,6 @@ def _gains(values: Floats, usable: Flags, ineligible: Flags, length: int) -> Flo
     return np.asarray(np.nan_to_num(np.clip(values, low, high) - low) / (high - low or 1.0) - (length + 1) * ineligible)
 
 
-def _best(programme: Programme, start: Floats | None, deadline: float) -> Floats | None:
-    """A whole solution at least as good as `start`, with bounded effort."""
-    if not len(programme.gains) or (relaxation := programme.relaxation(deadline)) is None:
-        return start
-    x, reduced_costs = relaxation
-    if np.abs(x - x.round()).max() < TOLERANCE:
-        return x
-    gap, bound = GAP * np.maximum(programme.gains, 0) @ x, programme.gains @ x
-    if start is not None and programme.gains @ start >= bound - gap:
-        return start
-    passages = programme.gains == 0
-    near = (x > TOLERANCE) | passages | (False if start is None else start > 0)
-    near[np.argsort(-reduced_costs, kind="stable")[: NEIGHBOURS * round(x.sum())]] = True
-    found = programme.restricted(near).search(NODES, gap, None if start is None else start[near], deadline)
-    if found is not None:
-        start = np.zeros(len(x))
-        start[near] = found.round()
-        ineligible = programme.gains < 0
-        if start[ineligible].sum() <= np.ceil(x[ineligible].sum() - TOLERANCE):
-            return start
-    found = programme.search(NODES, gap, start, deadline)
-    return start if found is None else found
-
-
-def _elastic(programme: Programme, below: Flags, above: Flags, cost: float) -> Programme:
-    """The programme with columns that let some rows fall `below` or rise `above` their limits, at a cost."""
-    identity = sparse.eye_array(len(below), format="csc")
-    slack = sparse.hstack([identity[:, below], -identity[:, above]])
-    return replace(
-        programme,
-        matrix=sparse.hstack([programme.matrix, slack], format="csc"),
-        gains=np.append(programme.gains, np.full(slack.shape[1], -cost)),
-        most=np.append(programme.most, np.full(slack.shape[1], inf)),
-    )
+def _places(labels: Ints) -> Ints:
+    """Each entry's place, from 0, among those with its label. `labels` is sorted."""
+    return np.arange(len(labels)) - np.searchsorted(labels, labels)

@@ -47,42 +47,68 @@ class Programme:
     def restricted(self, kept: Flags) -> "Programme":
         return Programme(self.matrix[:, kept], self.lower, self.upper, self.gains[kept], self.most[kept])
 
-    def relaxation(self, deadline: float = inf) -> tuple[Floats, Floats] | None:
-        """The best fractional x and each column's reduced cost; None if there is none."""
-        solver = self._solver(np.zeros(len(self.gains), np.bool_), presolve="off")
-        x = _run(solver, deadline)
-        return None if x is None else (x, np.array(solver.getSolution().col_dual))
+    def without_idle_rows(self) -> "Programme":
+        """The same programme, less the rows that no x could break."""
+        rows, extremes = self.matrix.indices, self.matrix.data * np.repeat(self.most, np.diff(self.matrix.indptr))
+        least, most = (np.bincount(rows, side(extremes, 0), len(self.lower)) for side in (np.minimum, np.maximum))
+        kept = (least < self.lower) | (most > self.upper)
+        return Programme(self.matrix[kept], self.lower[kept], self.upper[kept], self.gains, self.most)
 
     def search(self, nodes: int, gap: float, start: Floats | None = None, deadline: float = inf) -> Floats | None:
         """The best whole x met in `nodes` nodes, or the first within `gap` of the best. Unbounded columns are real."""
-        solver = self._solver(np.isfinite(self.most), mip_max_nodes=nodes, mip_abs_gap=gap)
+        solver = _load(self, np.isfinite(self.most), mip_max_nodes=nodes, mip_abs_gap=gap)
         if start is not None:
             solver.setSolution(len(start), np.arange(len(start), dtype=np.int32), start)
-        return _run(solver, deadline)
+        return self._whole_solution(solver, deadline)
 
     def any_solution(self, deadline: float = inf) -> Floats | None:
         """The first whole x that is met. None proves that there is none."""
-        return _run(self._solver(np.isfinite(self.most), mip_max_improving_sols=1), deadline)
+        return self._whole_solution(_load(self, np.isfinite(self.most), mip_max_improving_sols=1), deadline)
 
-    def _solver(self, whole: Flags, **options: bool | float | str) -> Any:
-        solver = highspy.Highs()
-        for name, value in (_OPTIONS | options).items():
-            solver.setOptionValue(name, value)
-        matrix, (height, width) = self.matrix, self.matrix.shape
-        form = int(highspy.MatrixFormat.kColwise), int(highspy.ObjSense.kMaximize), 0.0
-        bounds = np.zeros(width), self.most, self.lower, self.upper
-        entries = matrix.indptr, matrix.indices, matrix.data
-        solver.passModel(width, height, matrix.nnz, *form, self.gains, *bounds, *entries, whole.astype(np.int32))
-        return solver
+    def _whole_solution(self, solver: Any, deadline: float) -> Floats | None:
+        if (seconds := deadline - monotonic()) <= 0:
+            raise OutOfTimeError
+        solver.setOptionValue("time_limit", seconds)
+        solver.run()
+        if solver.getModelStatus() == highspy.HighsModelStatus.kTimeLimit or monotonic() > deadline:
+            raise OutOfTimeError
+        if solver.getInfo().primal_solution_status != int(highspy.SolutionStatus.kSolutionStatusFeasible):
+            return None
+        x = np.array(solver.getSolution().col_value)
+        return np.where(np.isfinite(self.most), x.round(), x)
 
 
-def _run(solver: Any, deadline: float) -> Floats | None:
-    if (seconds := deadline - monotonic()) <= 0:
-        raise OutOfTimeError
-    solver.setOptionValue("time_limit", seconds)
-    solver.run()
-    if solver.getModelStatus() == highspy.HighsModelStatus.kTimeLimit or monotonic() > deadline:
-        raise OutOfTimeError
-    if solver.getInfo().primal_solution_status != int(highspy.SolutionStatus.kSolutionStatusFeasible):
-        return None
-    return np.array(solver.getSolution().col_value)
+class Relaxation:
+    """A programme whose x may be fractional. Each solve starts from the one before."""
+
+    x: Floats
+    reduced_costs: Floats
+
+    def __init__(self, programme: Programme) -> None:
+        self._solver = _load(programme, np.zeros(len(programme.gains), np.bool_), presolve="off")
+
+    def solve(self) -> bool:
+        """Set `x` to the best, with each column's reduced cost. False if there is none."""
+        self._solver.run()
+        if self._solver.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+            return False
+        solution = self._solver.getSolution()
+        self.x, self.reduced_costs = np.array(solution.col_value), np.array(solution.col_dual)
+        return True
+
+    def solve_with(self, column: int, value: float) -> bool:
+        """Solve again, with a column held at `value` from now on."""
+        self._solver.changeColBounds(column, value, value)
+        return self.solve()
+
+
+def _load(programme: Programme, whole: Flags, **options: bool | float | str) -> Any:
+    solver = highspy.Highs()
+    for name, value in (_OPTIONS | options).items():
+        solver.setOptionValue(name, value)
+    matrix, (height, width) = programme.matrix, programme.matrix.shape
+    form = int(highspy.MatrixFormat.kColwise), int(highspy.ObjSense.kMaximize), 0.0
+    bounds = np.zeros(width), programme.most, programme.lower, programme.upper
+    entries = matrix.indptr, matrix.indices, matrix.data
+    solver.passModel(width, height, matrix.nnz, *form, programme.gains, *bounds, *entries, whole.astype(np.int32))
+    return solver
