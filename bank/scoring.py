@@ -23,6 +23,8 @@ from tempocat.tables import Source
 log = logging.getLogger(__name__)
 
 _PERSONS_AT_ONCE = 5000
+_Pair = tuple[float, float]
+_Lattice = tuple[float, float, Floats, Ints]
 
 
 def score(
@@ -53,16 +55,17 @@ def score(
     rows, starts = _rows_by_person(batch, answered, table)
     _weigh(table, rows, timeouts == "zero", accuracy_only)
 
-    method, bounds = Estimator(estimator).code, [nan if end is None else float(end) for end in (lower, upper)]
+    method = Estimator(estimator).code
+    bounds = (nan if lower is None else float(lower), nan if upper is None else float(upper))
     prior, results = (float(prior_mean), float(prior_sd)), np.empty((len(batch.persons), 2))
     lattice = _lattice(table, rows, starts, *prior) if method == EAP and np.isnan(bounds).all() else None
 
     def score_block(first: int) -> int:
         last = min(first + _PERSONS_AT_ONCE, len(results))
         if lattice:
-            _average_each(table, rows, starts[first : last + 1], *prior, *lattice, results[first:last])
+            _average_each(table, rows, starts[first : last + 1], prior, lattice, results[first:last])
         else:
-            _estimate_each(table, rows, starts[first : last + 1], method, *prior, *bounds, results[first:last])
+            _estimate_each(table, rows, starts[first : last + 1], method, prior, bounds, results[first:last])
         return last
 
     with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
@@ -137,7 +140,7 @@ def _weigh(items: Records, rows: Records, timeouts_zero: bool, accuracy_only: bo
         row.residual = nan if accuracy_only else residual
 
 
-def _lattice(items: Records, rows: Records, starts: Ints, mean: float, sd: float) -> tuple[float, float, Floats, Ints]:
+def _lattice(items: Records, rows: Records, starts: Ints, mean: float, sd: float) -> _Lattice:
     """A grid's start and spacing, every item's curves on it, and the first curve of each item.
 
     It is made fine enough for most people here, since anyone it does not suit takes a hundred times as long.
@@ -162,21 +165,13 @@ def _tabulate(items: Records, start: float, spacing: float) -> tuple[Floats, Int
 
 @compiled
 def _average_each(
-    items: Records,
-    rows: Records,
-    starts: Ints,
-    prior_mean: float,
-    prior_sd: float,
-    start: float,
-    spacing: float,
-    curves: Floats,
-    firsts: Ints,
-    results: Floats,
+    items: Records, rows: Records, starts: Ints, prior: _Pair, lattice: _Lattice, results: Floats
 ) -> None:
+    start, spacing, curves, firsts = lattice
     grids = np.zeros(1, posterior.GRID)
     for person in range(len(results)):
         own = rows[starts[person] : starts[person + 1]]
-        posterior.begin(grids[0], prior_mean, prior_sd, start, spacing)
+        posterior.begin(grids[0], prior[0], prior[1], start, spacing)
         for row in own:
             posterior.absorb(grids[0], items[row.item], curves, firsts[row.item], row.category, row.residual)
         posterior.settle(grids[0], items, own, len(own), True)
@@ -185,16 +180,9 @@ def _average_each(
 
 @compiled
 def _estimate_each(
-    items: Records,
-    rows: Records,
-    starts: Ints,
-    method: int,
-    prior_mean: float,
-    prior_sd: float,
-    lower: float,
-    upper: float,
-    results: Floats,
+    items: Records, rows: Records, starts: Ints, method: int, prior: _Pair, bounds: _Pair, results: Floats
 ) -> None:
+    (prior_mean, prior_sd), (lower, upper) = prior, bounds
     for person in range(len(results)):
         own = rows[starts[person] : starts[person + 1]]
         results[person, 0], results[person, 1] = estimate(items, own, method, prior_mean, prior_sd, lower, upper)

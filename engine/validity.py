@@ -77,7 +77,7 @@ def reported_ability(validity: int, with_time: float, accuracy_alone: float) -> 
     """The estimate that a verdict lets stand. NaN is no score."""
     if validity in (NO_ANSWERS, INCOMPLETE):
         return nan
-    return with_time if validity in (VALID, PROVISIONAL) else accuracy_alone
+    return with_time if validity == VALID else accuracy_alone
 
 
 @kernel

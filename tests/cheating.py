@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tempocat.bank.files import read_responses
 from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP, parameters
 from tempocat.bank.posterior import RESPONSE
+from tempocat.bank.scoring import score
 from tempocat.engine.validity import judge, reported_ability
 
 LIMIT = 30.0
@@ -100,17 +102,28 @@ def take(behaviour, abilities, length, seed=0, bank_size=300):
         offered[everyone[:, None], rows["item"][:, :position]] = -1
         item = offered.argmax(axis=1)
         logit = a[item] * (abilities - b[item])
-        score = np.log1p(rng.random(len(item)) * np.expm1(2 * logit)) / logit - 1  # eq. 31, inverted
-        right, seconds = behaviour(rng, score > 0, LIMIT * (1 - abs(score)))
+        earned = np.log1p(rng.random(len(item)) * np.expm1(2 * logit)) / logit - 1  # eq. 31, inverted
+        right, seconds = behaviour(rng, earned > 0, LIMIT * (1 - abs(earned)))
         expired = seconds >= LIMIT
         accuracy = log_chance[(right & ~expired).astype(int), item]
-        score = (2 * right - 1) * (1 - seconds / LIMIT)
-        timed += np.where(expired[:, None], accuracy, score[:, None] * x[item] - log_normaliser[item])
+        earned = (2 * right - 1) * (1 - seconds / LIMIT)
+        timed += np.where(expired[:, None], accuracy, earned[:, None] * x[item] - log_normaliser[item])
         untimed += accuracy
         column = rows[:, position]
         column["item"], column["answer"], column["seconds"] = item, np.where(expired, SKIP, right), seconds
     items = parameters([Item(str(n), a[n], b[n], LIMIT) for n in range(bank_size)])
     return Sessions(items, rows, _mean(timed), _mean(untimed))
+
+
+def recorded(bank, path):
+    """The sessions in a file of responses, in which everyone met the same number of items."""
+    responses, places = read_responses(path), {item.id: place for place, item in enumerate(bank)}
+    rows = np.zeros(len(responses), RESPONSE)
+    rows["item"] = np.array([places[name] for name in responses.items])[responses.item]
+    rows["answer"], rows["seconds"] = responses.answer, responses.seconds
+    rows = rows[np.argsort(responses.person, kind="stable")].reshape(len(responses.persons), -1)
+    abilities = (score(bank, responses, accuracy_only=alone)["ability"].to_numpy() for alone in (False, True))
+    return Sessions(parameters(bank), rows, *abilities)
 
 
 def _mean(log_posterior):

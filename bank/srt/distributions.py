@@ -178,13 +178,13 @@ def _credits(item: Item) -> Floats:
 
 
 def _residual(item: Item, seconds: ArrayLike) -> Floats:
-    return 1.0 - (np.asarray(seconds, dtype=float) - item.non_decision_time) / _span(item)
+    return np.asarray(1.0 - (np.asarray(seconds, dtype=float) - item.non_decision_time) / _span(item))
 
 
 def _residual_for_score(item: Item, score: ArrayLike) -> Floats:
     """For each answer, the residual that would earn `score`."""
     credits = _credits(item)
-    return np.asarray(score, dtype=float)[..., None] / np.where(credits, credits, 1.0)
+    return np.asarray(np.asarray(score, dtype=float)[..., None] / np.where(credits, credits, 1.0))
 
 
 def _pick(by_answer: Floats, answer: ArrayLike) -> Floats:

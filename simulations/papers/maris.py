@@ -39,7 +39,7 @@ class Settings(config.Section):
 
 
 def reproduce(path: Path, out: Path) -> Path:
-    """Write `report.html`, `table-1.csv` and `figure-1.svg` to `figure-8.svg` in `out`, and return the report's path."""
+    """Write `report.html`, `table-1.csv` and `figure-1.svg` to `figure-8.svg` in `out`. Returns the first."""
     settings = config.validated(Settings, config.read_toml(path), str(path))
     plots, comparison = draw_figures(settings), srt.compare_time_limits(_simulate(settings.comparison), time_unit="s")
     _report(settings, plots, comparison).write(out / "report.html")

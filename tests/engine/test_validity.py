@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tempocat.bank import models, posterior
+from tempocat.bank.calibration import calibrate
 from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP
 from tempocat.engine.validity import VALID, VALIDITIES, Validity, judge, reported_ability
@@ -84,4 +85,9 @@ def test_what_each_verdict_reports(validity):
     if validity in ("no_answers", "incomplete"):
         assert isnan(reported)
     else:
-        assert reported == (1.0 if validity in ("valid", "provisional") else 2.0)
+        assert reported == (1.0 if validity == "valid" else 2.0)
+
+
+def test_few_chess_players_are_flagged_on_their_calibrated_bank(shared):
+    path = shared / "data/chess/responses.csv"
+    assert np.mean(cheating.recorded(calibrate(path).items, path).verdicts() != VALID) < 0.05
