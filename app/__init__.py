@@ -1,5 +1,52 @@
-"""tempocat: live adaptive testing on accuracy and time."""
+"""tempocat: live adaptive testing on accuracy and time.
 
-from tempocat.errors import TempocatError
+The public names are imported on first use, so that a command loads only what it needs.
+"""
 
-__all__ = ["TempocatError"]
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tempocat.errors import (
+    ConfigError,
+    ConflictError,
+    DataError,
+    InvalidResponseError,
+    StoreError,
+    StoreUnavailableError,
+    TempocatError,
+    UnknownItemError,
+    UnknownSessionError,
+)
+
+if TYPE_CHECKING:
+    from tempocat.bank.items import Item as Item
+    from tempocat.engine.manager import SessionManager as SessionManager
+    from tempocat.engine.views import ItemState as ItemState
+    from tempocat.engine.views import Result as Result
+    from tempocat.engine.views import Step as Step
+
+_HOMES = {
+    "Item": "bank.items",
+    "ItemState": "engine.views",
+    "Result": "engine.views",
+    "SessionManager": "engine.manager",
+    "Step": "engine.views",
+}
+__all__ = [
+    "ConfigError",
+    "ConflictError",
+    "DataError",
+    "InvalidResponseError",
+    "StoreError",
+    "StoreUnavailableError",
+    "TempocatError",
+    "UnknownItemError",
+    "UnknownSessionError",
+]
+__all__ += _HOMES
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tempocat' has no attribute {name!r}")
+    return getattr(import_module(f"tempocat.{_HOMES[name]}"), name)

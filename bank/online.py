@@ -5,6 +5,7 @@ likelihood is integrated over its examinee's posterior. New responses move the e
 them are read again whenever their number has grown by a fifth, and before any verdict.
 """
 
+from functools import cache
 from math import exp, isnan, log, sqrt
 
 import numpy as np
@@ -40,6 +41,13 @@ ESTIMATE = np.dtype(
     ]
 )
 _LONGEST_STEP = 0.7  # in logits
+
+
+@cache
+def spread(nu: float) -> float:
+    """The criterion's constant c = 1/(2ψ′(ν + 1)), where ν says how closely the item's users will match it."""
+    terms = nu + 1 + np.arange(1000)
+    return float(0.5 / ((terms**-2.0).sum() + 1 / (terms[-1] + 0.5)))  # ψ′'s series, and the integral of its tail
 
 
 @kernel

@@ -63,6 +63,7 @@ class Pool:
         self.latest: list[int] = []
         """Each item's present revision, by its number."""
         self.versions = 0
+        self._prior = prior_mean, prior_sd
         self._items, self._entries = np.empty(0, PARAMETERS), np.empty(0, ENTRY)
         self._curves, self._information = np.empty((0, NODES)), np.empty((0, 2, NODES), np.float32)
         self._curves_used = self._ranked = 0
@@ -74,9 +75,17 @@ class Pool:
 
     def __getitem__(self, item: str) -> Item:
         """An item as it stands. Raises `UnknownItemError`."""
-        if item not in self.numbers:
+        if not isinstance(item, str) or item not in self.numbers:
             raise UnknownItemError(f"the bank has no item {item!r:.80}")
         return self.revisions[self.latest[self.numbers[item]]]
+
+    def first_revision(self, item: str) -> Item:
+        return self.revisions[int(np.argmax(self.tables.entries["item"] == self.numbers[item]))]
+
+    def is_withdrawn(self, item: str) -> bool:
+        """Whether none of its revisions can be served any more, even in a running session."""
+        entries = self.tables.entries[self.tables.entries["item"] == self.numbers[item]]
+        return not ((entries["production"] | entries["pretest"]) & (entries["withdrawn"] == NEVER)).any()
 
     def having(self, role: str, version: int) -> Ints:
         """The "production" or "pretest" revisions of a version."""
@@ -84,11 +93,13 @@ class Pool:
         return np.flatnonzero(entries[role] & (entries["born"] <= version) & (version < entries["died"]))
 
     def apply(self, items: Sequence[Item], withdrawn: Collection[str] = ()) -> None:
-        """Make the next version, in which `items` are new or replace their earlier revisions."""
+        """Make the next version, in which `items` are new or replace their earlier revisions. `rank` must follow."""
         first, end = len(self.revisions), len(self.revisions) + len(items)
         self._items, self._entries = _room(self._items, end), _room(self._entries, end)
         self._information = _room(self._information, end)
         self._items[first:end] = parameters(items)
+        unknown = first + np.flatnonzero([item.discrimination is None for item in items])
+        self._items["difficulty"][unknown], self._items["discrimination"][unknown] = self._prior[0], 1 / self._prior[1]
         if withdrawn:
             earlier = self._entries[:first]
             hit = np.isin(earlier["item"], [self.numbers[item] for item in withdrawn]) & (earlier["withdrawn"] == NEVER)
@@ -104,10 +115,16 @@ class Pool:
             item_count=len(self.latest),
         )
         _tabulate_from(tables, first)
-        if end - self._ranked > _MOST_RECENT:
-            tables, self._ranked = tables._replace(ranks=_ranking(tables, 0)), end
-        self.tables = tables._replace(recent_ranks=_ranking(tables, self._ranked))
+        self.tables = tables
         self.versions += 1
+
+    def rank(self) -> Tables:
+        """The tables, with every version so far in their ranks."""
+        tables = self.tables
+        if not self._ranked or len(tables.items) - self._ranked > _MOST_RECENT:
+            tables, self._ranked = tables._replace(ranks=_ranking(tables, 0)), len(tables.items)
+        self.tables = tables._replace(recent_ranks=_ranking(tables, self._ranked))
+        return self.tables
 
     def _enter(self, revision: int, item: Item) -> None:
         self.revisions.append(item)

@@ -44,8 +44,8 @@ RESPONSE = np.dtype(
     ]
 )
 
-HERMITE_POINTS, _HERMITE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
-_HERMITE_RATIOS = _HERMITE_WEIGHTS * np.exp(HERMITE_POINTS**2 / 2)
+HERMITE_POINTS, HERMITE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
+_HERMITE_RATIOS = HERMITE_WEIGHTS * np.exp(HERMITE_POINTS**2 / 2)
 
 _EDGE_SHARE = 1e-7  # the most that an end node may hold
 _STEEPNESS = 0.8  # the most that a logit may rise from node to node: the error is exp(−π²/rise)

@@ -6,6 +6,7 @@ cached in the user's cache folder, under a digest of its source and of the kerne
 
 import hashlib
 import inspect
+import logging
 import os
 import tempfile
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 import platformdirs
+from numba.core import event
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -83,3 +85,20 @@ def _digest(function: Callable[..., Any]) -> str:
         source = Path(inspect.getfile(function)).read_bytes()
         _digests[function.__module__] = hashlib.blake2b(source + callees.encode(), digest_size=8).hexdigest()
     return _digests[function.__module__]
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Says once why the first run is slow. numba sends no event for code that it finds in the cache."""
+
+    announced = False
+
+    def on_start(self, compiling: Any) -> None:
+        if not self.announced and compiling.data["dispatcher"].py_func.__module__ in _digests:
+            self.announced = True
+            logging.getLogger("tempocat").warning("Compiling for this machine. It can take a minute, and is done once.")
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

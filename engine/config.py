@@ -141,9 +141,9 @@ class Config(Section):
     sessions: Sessions = Sessions()
     store: StoreOptions = StoreOptions()
 
-    def published(self) -> dict[str, Any]:
+    def published(self, whole: bool = True) -> dict[str, Any]:
         """The rules of the test, as plain data, without what says where one machine keeps its files."""
-        return self.model_dump(mode="json", exclude={"bank", "bank_format", "store"})
+        return self.model_dump(mode="json", exclude={"bank", "bank_format", "store"}, exclude_defaults=not whole)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,76 @@
+"""The background thread that runs upkeep while its manager holds the lease."""
+
+import logging
+import secrets
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from time import monotonic
+
+from tempocat.bank.stores.protocol import Store
+from tempocat.engine.events import Note
+from tempocat.engine.upkeep import Upkeep
+from tempocat.errors import StoreError, StoreUnavailableError
+
+_LEASE = 5.0  # seconds, as are the next four
+_RENEW = 1.0
+_POLL = 0.05
+_IDLE_POLL = 0.25
+_STALEST = 30.0
+_ROUND = 256  # commits, or about eight examinees
+
+
+class Caretaker:
+    def __init__(self, store: Store, upkeep: Upkeep, expire: Callable[[], object]) -> None:
+        self._store, self._upkeep, self._expire = store, upkeep, expire
+        self._holder, self._commits, self._stopping = secrets.token_hex(8), 0, False
+        self._leased, self._renewed, self._folded, self._waiting, self._busy = False, -_RENEW, monotonic(), 0, False
+        self._wake = threading.Event()
+        self._thread = threading.Thread(target=self._work, name="tempocat-upkeep", daemon=True)
+        self._thread.start()
+
+    def count_commit(self) -> None:
+        self._commits += 1
+        if self._commits % _ROUND == 0:
+            self._wake.set()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._wake.set()
+        self._thread.join()
+        with suppress(StoreError):
+            self._store.lease(self._holder, 0.0)
+
+    def _work(self) -> None:
+        while True:
+            self._wake.wait(_POLL if self._busy else _IDLE_POLL)
+            self._wake.clear()
+            if self._stopping:
+                return
+            try:
+                self._tend()
+            except Exception as error:  # sessions go on without upkeep, and the log keeps what it will need
+                logging.getLogger("tempocat").warning(
+                    "Upkeep failed and will be tried again: %s",
+                    error,
+                    exc_info=not isinstance(error, StoreUnavailableError),
+                )
+                self._leased = self._busy = False
+                self._renewed = monotonic()
+
+    def _tend(self) -> None:
+        if monotonic() - self._renewed >= _RENEW:
+            self._leased, self._renewed = self._store.lease(self._holder, _LEASE), monotonic()
+            if self._leased:
+                self._expire()
+        self._busy = False
+        if self._leased:
+            self._upkeep.run(self._worthwhile)
+
+    def _worthwhile(self, notes: list[Note]) -> bool:
+        """Each round stores a snapshot, so a trickle of responses does not get one each."""
+        age, self._busy, self._waiting = monotonic() - self._folded, len(notes) != self._waiting, len(notes)
+        if len(notes) >= _ROUND or age >= _STALEST or (age >= _RENEW and any(note.closed for note in notes)):
+            self._folded, self._waiting = monotonic(), 0
+            return True
+        return False

@@ -1,0 +1,66 @@
+"""Live changes to a bank, each as the version that it makes of the latest catalogue. Repeating one changes nothing."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tempocat.bank.items import Item, Status
+from tempocat.engine.catalogue import Catalogue, Version
+from tempocat.engine.config import Config
+from tempocat.engine.content.rules import Content
+from tempocat.engine.guide import plugged_in
+from tempocat.errors import ConfigError, ConflictError
+
+
+def addition(catalogue: Catalogue, items: Sequence[Item]) -> Version | None:
+    pool, new = catalogue.pool, [item for item in items if item.id not in catalogue.pool.numbers]
+    for item in items:
+        if item.id in pool.numbers and item not in (pool[item.id], pool.first_revision(item.id)):
+            raise ConflictError(f"the bank already has a different item {item.id!r}")
+    return Version("Items were added.", new) if new else None
+
+
+def restatement(catalogue: Catalogue, ids: Sequence[str], status: Status, note: str) -> Version | None:
+    """Give items another status."""
+    items = [catalogue.pool[name] for name in dict.fromkeys(ids)]
+    for item in items:
+        if status is Status.PRODUCTION and (item.status is Status.PRETEST or item.discrimination is None):
+            raise ConflictError(f"item {item.id!r} cannot be approved: it has not been calibrated")
+    items = [replace(item, status=status, note=note) for item in items if item.status is not status]
+    return Version(f"Items became {status}.", items) if items else None
+
+
+def withdrawal(catalogue: Catalogue, ids: Sequence[str], note: str) -> Version | None:
+    pool = catalogue.pool
+    items = [pool[name] for name in dict.fromkeys(ids)]
+    items = [item for item in items if item.status is not Status.RETIRED or not pool.is_withdrawn(item.id)]
+    retired = [replace(item, status=Status.RETIRED, note=note) for item in items]
+    return Version("Items were withdrawn.", retired, [item.id for item in items]) if items else None
+
+
+def checked(catalogue: Catalogue | None, version: Version | None) -> Version | None:
+    """The version, unless it would leave a test that cannot be given: then a `ConfigError` says why."""
+    if version is not None:
+        config = version.config or (catalogue.configs[-1] if catalogue else None)
+        assert config is not None
+        bank = {item.id: item for item in (*(catalogue.items() if catalogue else ()), *version.items)}
+        if found := faults(config, list(bank.values())):
+            raise ConfigError(f"{config.name}: {'; '.join(found)}")
+    return version
+
+
+def faults(config: Config, items: Sequence[Item]) -> list[str]:
+    """Why these items cannot make this test. Without content rules or a cap, a small bank only shortens it."""
+    if ":" in config.selection.rule:
+        plugged_in(config.selection.rule)
+    statuses = {item.status for item in items}
+    if Status.PRODUCTION not in statuses:
+        if Status.PRETEST not in statuses:
+            return ["the bank has no production or pretest item"]
+        blank = {"discrimination": 1.0, "difficulty": 0.0, "status": Status.PRODUCTION}
+        items = [replace(item, **blank) for item in items if item.status is Status.PRETEST]  # type: ignore[arg-type]
+    if config.content == Content() and config.exposure.max_rate == 1:
+        return []
+    from tempocat.engine.content import feasibility  # the solver is slow to import
+
+    max_rate = config.exposure.max_rate if config.exposure.max_rate < 1 else None
+    return feasibility.faults(config.content, items, config.stop.shortest, config.stop.max_items, max_rate)

@@ -1,0 +1,152 @@
+"""The pure core: a session's steps go in, and its next item or its result comes out. No clock, I/O or global state.
+
+The simulator calls `sit`, then `choose` and `record` in turn, then `conclude`. A live step does the same, after
+recording the session's earlier steps again, so the two agree to the last bit.
+"""
+
+from math import isnan, nan
+
+import numpy as np
+
+from tempocat.bank.models import evidence
+from tempocat.bank.pool import Tables
+from tempocat.bank.posterior import absorb, begin, quadrature, settle
+from tempocat.compiled import Record, Records, kernel
+from tempocat.engine.content.quotas import mark_allowed, may_stop
+from tempocat.engine.course import BY_QUOTAS, NO_CONTENT, RANDOM_FORM, Course
+from tempocat.engine.routing import pretest_is_due, route
+from tempocat.engine.selection import select
+from tempocat.engine.state import (
+    BANK_EXHAUSTED,
+    BARRED,
+    EXPIRED,
+    PRETEST,
+    RUNNING,
+    SCORED,
+    UNANSWERED,
+    Desk,
+    Steering,
+)
+from tempocat.engine.stopping import stop_reason
+from tempocat.engine.validity import INCOMPLETE, NO_ANSWERS, PROVISIONAL, judge, reported_ability
+
+
+@kernel
+def sit(session: Record, desk: Desk, course: Course, tables: Tables) -> None:
+    """Start a session from its prior."""
+    session.length = session.scored = session.pretested = 0
+    session.elapsed, session.stop = 0.0, RUNNING
+    _from_prior(session, desk, course, tables)
+    session.ability, session.standard_error = session.prior_mean, session.prior_sd
+
+
+@kernel
+def record(session: Record, step: Record, desk: Desk, course: Course, tables: Tables) -> None:
+    """Take in the next step, and fill in what its answer counts as. Only a scored step moves the posterior."""
+    rules, item, entry = course.rules[0], tables.items[step.revision], tables.entries[step.revision]
+    desk.marks[entry.item] = BARRED
+    session.length += 1
+    session.elapsed += step.spent
+    if step.answer == UNANSWERED:
+        return
+    interpret(step, item, rules.timeouts_zero and session.timed)
+    session.pretested += step.role == PRETEST
+    if step.role != SCORED:
+        return
+    response = desk.responses[session.scored]
+    response.item, response.answer, response.seconds = step.revision, step.answer, step.seconds
+    response.category, response.residual = step.category, nan if rules.rule == RANDOM_FORM else step.residual
+    if rules.content != NO_CONTENT:
+        desk.given[session.scored] = _column(course, step.revision)
+    session.scored += 1
+    absorb(desk.grid[0], item, tables.curves, entry.first_curve, response.category, response.residual)
+    settle(desk.grid[0], tables.items, desk.responses, session.scored, True)
+    session.ability, session.standard_error = desk.grid[0].mean, desk.grid[0].sd
+
+
+@kernel
+def interpret(step: Record, item: Record, timeouts_zero: bool) -> None:
+    step.category, step.residual = evidence(item, step.answer, step.seconds, timeouts_zero)
+
+
+@kernel
+def choose(
+    session: Record,
+    step: Record,
+    desk: Desk,
+    course: Course,
+    tables: Tables,
+    steering: Steering,
+    content_is_met: bool,
+    mid_passage: bool,
+) -> None:
+    """Put the next item in `step`, or set `session.stop`. The last two arguments are a planner's, if any."""
+    rules, given = course.rules[0], desk.given[: session.scored]
+    if rules.content == BY_QUOTAS and session.scored >= rules.shortest:
+        content_is_met = may_stop(course.quotas, given, desk.scratch)
+    stop = stop_reason(session, rules, content_is_met)
+    step.answer, step.category, step.seconds, step.residual, step.spent = UNANSWERED, 0, nan, nan, 0.0
+    while True:
+        has_room = session.elapsed < rules.max_seconds and (stop != RUNNING or not mid_passage)
+        if has_room and pretest_is_due(session, rules, stop != RUNNING):
+            step.role = PRETEST
+            if route(session, step, desk, rules, tables, steering):
+                return
+        if stop != RUNNING:
+            session.stop = stop
+            return
+        if rules.content == BY_QUOTAS:
+            mark_allowed(course.quotas, given, desk.scratch, desk.allowed)
+        step.revision, step.role, step.side = select(session, desk, course, tables, steering), SCORED, 0
+        if step.revision >= 0:
+            return
+        stop = BANK_EXHAUSTED
+
+
+@kernel
+def conclude(session: Record, desk: Desk, course: Course, tables: Tables) -> None:
+    """Fill in the result of a session that has stopped. The desk's posterior is used up."""
+    grid, responses = desk.grid[0], desk.responses[: session.scored]
+    quadrature(grid, session.weights)
+    session.accuracy_ability, session.accuracy_error = session.ability, session.standard_error
+    timed = False
+    for position in range(len(responses)):
+        timed |= not isnan(responses[position].residual)
+    if timed:
+        _from_prior(session, desk, course, tables)
+        for position in range(len(responses)):
+            revision, category = responses[position].item, responses[position].category
+            absorb(grid, tables.items[revision], tables.curves, tables.entries[revision].first_curve, category, nan)
+        settle(grid, tables.items, responses, len(responses), False)
+        session.accuracy_ability, session.accuracy_error = grid.mean, grid.sd
+    session.validity = judge(tables.items, responses, session.ability, session.accuracy_ability)
+    if session.stop >= EXPIRED:
+        session.validity = INCOMPLETE
+    elif course.rules[0].rule == RANDOM_FORM and session.validity != NO_ANSWERS:
+        session.validity = PROVISIONAL
+    session.estimate = reported_ability(session.validity, session.ability, session.accuracy_ability)
+
+
+@kernel
+def recall(session: Record, steps: Records, desk: Desk, course: Course, tables: Tables) -> None:
+    """Bring the desk to where a session stands after these steps."""
+    sit(session, desk, course, tables)
+    for position in range(len(steps)):
+        record(session, steps[position], desk, course, tables)
+
+
+@kernel
+def _from_prior(session: Record, desk: Desk, course: Course, tables: Tables) -> None:
+    grid = desk.grid[0]
+    begin(grid, session.prior_mean, session.prior_sd, tables.start, tables.spacing)
+    grid.on_lattice = course.rules[0].rule != RANDOM_FORM  # only production items are tabulated
+    settle(grid, tables.items, desk.responses, 0, True)
+
+
+@kernel
+def _column(course: Course, revision: int) -> int:
+    low, high = np.int64(0), len(course.revisions) - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if course.revisions[middle] < revision else (low, middle)
+    return int(low)

@@ -1,0 +1,177 @@
+"""A session as it is stored: events, each a msgpack array that begins with its kind, one after another.
+
+    Opening  (Serving  Answer)*  [Serving]  [Closing]
+
+Events are only ever appended. A field is only ever added at the end of its event, with a default.
+"""
+
+import struct
+from collections.abc import Iterable, Sequence
+from hashlib import blake2b
+from math import nan
+from typing import Any, NamedTuple, Self
+
+import msgpack
+import numpy as np
+
+from tempocat.compiled import Records
+from tempocat.engine.state import PRETEST, SCORED, STEP, UNANSWERED, VOID
+from tempocat.errors import StoreError
+
+FORMAT = 1
+_STEP = struct.Struct("=ibbbbddd")  # the bytes of a `STEP` row
+
+
+class Opening(NamedTuple):
+    format: int
+    person: str
+    attempt: int
+    version: int
+    at: float
+    """Unix seconds, as is every `at`."""
+    prior_mean: float
+    prior_sd: float
+    extra_time: float
+    untimed: bool
+    seen: Sequence[int]
+    """The items of earlier attempts."""
+    only: Sequence[int] | None
+    """If given, no other item may be served."""
+
+
+class Serving(NamedTuple):
+    revision: int
+    side: int
+    """0 for a scored item."""
+    snapshot: int
+    """The one that steered the choice."""
+    ability: float
+    standard_error: float
+    plan: Sequence[int] | None = None
+    """The shadow test, where it has changed other than by losing the items given."""
+    fallback: bool = False
+
+
+class Answer(NamedTuple):
+    at: float
+    answer: int
+    """A category, `SKIP`, or `UNANSWERED` for a withdrawn item that was replaced."""
+    seconds: float | None
+    """On the standard clock."""
+    spent: float = 0
+    void: bool = False
+    """The item had been withdrawn."""
+    choice: str | None = None
+    """The option that was picked, which lets the item be rekeyed."""
+
+
+class Closing(NamedTuple):
+    """From `stop` on, the fields are those of a `SESSION` row."""
+
+    at: float
+    snapshot: int
+    stop: int
+    validity: int
+    ability: float
+    standard_error: float
+    accuracy_ability: float
+    accuracy_error: float
+    estimate: float
+    weights: Sequence[float]
+
+
+class Note(NamedTuple):
+    """What a commit tells upkeep, through the feed. −1 is no revision."""
+
+    opened: bool
+    answered: int
+    served: int
+    side: int
+    closed: str | None
+    """The session, if this closed it."""
+
+
+Event = Opening | Serving | Answer | Closing
+_KINDS: tuple[type[Any], ...] = (Opening, Serving, Answer, Closing)
+_CODES = {kind: code for code, kind in enumerate(_KINDS)}
+
+
+def pack(events: Iterable[Event]) -> bytes:
+    return b"".join([msgpack.packb((_CODES[type(event)], *event)) for event in events])
+
+
+def session_id(person: str, attempt: int) -> str:
+    """It does not give the person's id away, and its first digit, the shard, is the same for all their attempts."""
+    return f"{blake2b(person.encode(), digest_size=12).hexdigest()}-{attempt}"
+
+
+def session_key(session: str) -> int:
+    """The number from which a session's random draws derive."""
+    return (int(session[:15], 16) + int(session[25:])) % 2**63
+
+
+class History(NamedTuple):
+    """A session's events, sorted by kind. `servings[i]` was answered by `answers[i]`."""
+
+    id: str
+    size: int
+    """In bytes, as stored."""
+    opening: Opening
+    servings: tuple[Serving, ...] = ()
+    answers: tuple[Answer, ...] = ()
+    closing: Closing | None = None
+    rows: bytes = b""
+    """The `STEP` rows of the answered servings."""
+
+    @classmethod
+    def parse(cls, session: str, stored: bytes) -> Self:
+        unpacker = msgpack.Unpacker(use_list=False)
+        unpacker.feed(stored)
+        first = next(unpacker)
+        check_format(first[1])
+        return cls(session, 0, Opening(*first[1:])).extended(
+            [_KINDS[row[0]](*row[1:]) for row in unpacker], len(stored)
+        )
+
+    def extended(self, events: Iterable[Event], size: int) -> Self:
+        """With these events after the opening, which take `size` more bytes."""
+        servings, answers, closing, rows = self.servings, self.answers, self.closing, self.rows
+        for event in events:
+            if isinstance(event, Serving):
+                servings += (event,)
+            elif isinstance(event, Answer):
+                rows += _row(servings[len(answers)], event)
+                answers += (event,)
+            elif isinstance(event, Closing):
+                closing = event
+        return type(self)(self.id, self.size + size, self.opening, servings, answers, closing, rows)
+
+    @property
+    def pending(self) -> Serving | None:
+        """The item that awaits its answer."""
+        return self.servings[-1] if self.closing is None and len(self.servings) > len(self.answers) else None
+
+    @property
+    def last_active(self) -> float:
+        return self.answers[-1].at if self.answers else self.opening.at
+
+    def steps(self, spare: int = 0) -> Records:
+        """A `STEP` row for each serving, not yet interpreted, and then `spare` blank ones."""
+        unanswered = _row(self.servings[-1], _NO_ANSWER) if len(self.servings) > len(self.answers) else b""
+        return np.frombuffer(bytearray(self.rows + unanswered + bytes(spare * _STEP.size)), STEP)
+
+
+def check_format(found: int) -> None:
+    if found > FORMAT:
+        raise StoreError(
+            f"the store was written by a newer tempocat (format {found}, and this reads {FORMAT}): upgrade"
+        )
+
+
+_NO_ANSWER = Answer(0.0, UNANSWERED, None)
+
+
+def _row(serving: Serving, answer: Answer) -> bytes:
+    role = PRETEST if serving.side else VOID if answer.void else SCORED
+    seconds = nan if answer.seconds is None else answer.seconds
+    return _STEP.pack(serving.revision, role, serving.side, answer.answer, 0, seconds, nan, answer.spent)

@@ -1,0 +1,65 @@
+"""Holding each item's exposure at a maximum rate, by feedback on its eligibility (after van der Linden and Veldkamp).
+
+An item is eligible for a session with some chance. The chance is the cap itself while the item's count is just on its
+allowance, rises towards 1 as it falls behind, and drops towards 0 as it runs ahead. A session that may not use an item
+cannot see it, so the rate exceeds the cap only when nothing else would do.
+
+With bands, each has its own allowance among the examinees who *finish* in it, and the strictest sets the chance.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tempocat.compiled import Ints
+from tempocat.engine.config import Exposure
+
+# The count may be this far from its allowance before the chance has moved by 1: so many sessions, or such a share of
+# the allowance. The share keeps the feedback steady when counts arrive late.
+_LEAST_SLACK, _SLACK_SHARE = 20.0, 0.2
+
+
+class Exposures:
+    """Row 0 counts all sessions as they go. A row for each band follows, and counts sessions once they finish."""
+
+    def __init__(self) -> None:
+        self.sessions = np.zeros(1, np.int64)
+        self.served = np.zeros((1, 0), np.int64)
+        """By row and item."""
+        self.before = np.zeros((1, 0), np.int64)
+        """How many sessions had been counted when the item could first be scored; −1 until then."""
+        self.bands = np.zeros(0)
+
+    def align(self, config: Exposure, item_count: int, scored: Ints) -> None:
+        """Follow a new bank version, which scores these items. Changed bands start their counts afresh."""
+        more = ((0, 0), (0, item_count - self.served.shape[1]))
+        if more[1][1]:
+            self.served, self.before = np.pad(self.served, more), np.pad(self.before, more, constant_values=-1)
+        if sorted(config.bands) != self.bands.tolist():
+            self.bands = np.sort(np.array(config.bands, np.float64))
+            rows = (0, len(self.bands) + 1 if config.bands else 0)
+            self.sessions, self.served = np.pad(self.sessions[:1], rows), np.pad(self.served[:1], (rows, (0, 0)))
+            self.before = np.pad(self.before[:1], (rows, (0, 0)), constant_values=-1)
+        new = scored[self.before[-1, scored] < 0]
+        self.before[:, new] = np.where(self.before[:, new] < 0, self.sessions[:, None], self.before[:, new])
+
+    def count(self, started: int, items: Ints) -> None:
+        self.sessions[0] += started
+        np.add.at(self.served[0], items, 1)
+
+    def count_in_bands(self, abilities: NDArray[np.float64], owners: Ints, items: Ints) -> None:
+        """Count finished sessions: `items[i]` was served to the one whose ability is `abilities[owners[i]]`."""
+        rows = 1 + np.searchsorted(self.bands, abilities, side="right")
+        np.add.at(self.sessions, rows, 1)
+        np.add.at(self.served, (rows[owners], items), 1)
+
+    def rates(self) -> NDArray[np.float64]:
+        """For each item, the share of sessions that it was scored in, since it could be."""
+        return np.asarray(self.served[0] / np.maximum(self.sessions[0] - self.before[0], 1))
+
+    def eligibility(self, config: Exposure) -> NDArray[np.uint8]:
+        """As `Steering` takes it."""
+        if config.max_rate == 1:
+            return np.zeros(0, np.uint8)
+        allowance = config.max_rate * np.where(self.before < 0, 0, self.sessions[:, None] - self.before)
+        chances = config.max_rate + (allowance - self.served) / np.maximum(_LEAST_SLACK, _SLACK_SHARE * allowance)
+        return np.asarray(255 * chances.min(axis=0).clip(0, 1), np.uint8)

@@ -1,0 +1,175 @@
+"""What a test has learnt from all its sessions together, as a pure fold over the log.
+
+A round is `fold`, then `proposal`, then `steering`. Only `fold` changes anything, so anyone who folds the same
+stretches of the log under the same versions holds the same ledger: the live upkeep, its successor, or the simulator.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tempocat.bank.items import Item, Status
+from tempocat.bank.online import OBSERVATION, spread
+from tempocat.bank.trials import Expectation, Standard, Trials
+from tempocat.compiled import Ints, Records
+from tempocat.engine.catalogue import Catalogue, Version
+from tempocat.engine.course import scored_revisions
+from tempocat.engine.exposure import Exposures
+from tempocat.engine.review import Review, first_calibration, reweighing
+from tempocat.engine.state import CANDIDATE, PRETEST, SCORED, UNANSWERED, Finished, Steering, Traffic
+from tempocat.engine.validity import VALID
+
+TALLY = np.dtype(
+    [
+        ("responses", np.int64),  # every answer acknowledged, skips and timeouts included
+        ("used", np.int64),  # of them, how many its online calibration rests on
+        ("entered", np.int64),  # how many sessions had started when its pretest began; −1 if it has had none
+        ("left", np.int64),  # and when that ended
+        ("criterion", np.float64),
+    ]
+)
+_UNTRIED = np.array((0, 0, -1, -1, np.nan), TALLY)
+_NO_CANDIDATES = np.zeros(0, CANDIDATE)
+
+
+class Ledger:
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue, self._pool = catalogue, catalogue.pool
+        self.trials, self.exposures, self.review = Trials(), Exposures(), Review()
+        self.tallies = np.zeros(0, TALLY)
+        """By item."""
+        self.versions = self.finished = 0
+        """How many bank versions it has taken in, and how many sessions have closed."""
+
+    @property
+    def started(self) -> int:
+        return int(self.exposures.sessions[0])
+
+    def fold(self, versions: int, traffic: Traffic, finished: Finished) -> None:
+        """Take in the first `versions` of the bank, and then the next stretch of the log."""
+        if versions != self.versions:
+            self._align(versions)
+        numbers = self._pool.tables.entries["item"]
+        served, pretest = numbers[traffic.served], traffic.sides != 0
+        self.exposures.count(traffic.started, served[~pretest])
+        np.add.at(self.tallies["responses"], numbers[traffic.answered], 1)
+        self.finished += len(finished.sessions)
+        if len(self.exposures.bands):
+            scored = finished.steps["role"] == SCORED
+            items = numbers[finished.steps["revision"][scored]]
+            self.exposures.count_in_bands(finished.sessions["ability"], finished.owners[scored], items)
+        if len(self._pretest) and not self._cold:
+            self.trials.dispatch(served[pretest], traffic.sides[pretest], self.started)
+            self._calibrate(finished)
+            self._admit()
+        self.review.due = None
+        if self._cold or self._learns_weight:
+            self.review.add(finished, self._cold)
+
+    def proposal(self) -> Version | None:
+        """The bank version that the last `fold` calls for, if any."""
+        if (log := self.review.due) is not None:
+            if self._cold:
+                return first_calibration(log, self._pool, self._scored, self._config)
+            if version := reweighing(log, self._pool, self._config):
+                return version
+        passed = Status.PRODUCTION if self._config.pretest.promote == "auto" else Status.CALIBRATED
+        items = self.trials.finished(self._pool, passed)
+        return Version("Pretest items finished.", items) if items else None
+
+    def steering(self, versions: int) -> Steering:
+        candidates = self._candidates() if len(self._pretest) else _NO_CANDIDATES
+        return Steering(versions, self.exposures.eligibility(self._config.exposure), candidates)
+
+    def estimated(self, number: int, item: Item) -> Item:
+        """An item with its present estimates, if it is being pretested."""
+        place = self.trials.places[number] if number < len(self.trials.places) else -1
+        return self.trials.estimated(int(place), item) if place >= 0 and item.status is Status.PRETEST else item
+
+    def state(self) -> dict[str, Any]:
+        """Numbers, arrays and dicts of them, from which `restore` makes an equal ledger."""
+        log = Finished.joined(self.review.parts)
+        log.sessions["seed"] = 0  # it derives from the person's id
+        return {
+            "counts": [self.versions, self.finished, self.review.closed, self.review.next_at],
+            "tallies": self.tallies,
+            "trials": vars(self.trials),
+            "exposures": vars(self.exposures),
+            "review": list(log),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.versions, self.finished, self.review.closed, self.review.next_at = state["counts"]
+        self.tallies, self.review.parts = state["tallies"], [Finished(*state["review"])]
+        vars(self.trials).update(state["trials"])
+        vars(self.exposures).update(state["exposures"])
+        self._survey()
+
+    def _survey(self) -> None:
+        """Work out what follows from the bank version alone."""
+        version, items = self.versions - 1, self._pool.tables.items
+        self._config = config = self._catalogue.configs[version]
+        self._scored, self._cold = scored_revisions(config, self._pool, version)
+        self._pretest = self._pool.having("pretest", version)
+        self._learns_weight = config.time.weight == "learn"
+        pretest = config.pretest
+        self._standard = Standard(pretest.cutoff, spread(pretest.nu), pretest.max_responses, pretest.min_discrimination)
+        known = self._scored[:0] if self._cold or not len(self._pretest) else self._scored
+        self._expected = Expectation.of(items, known, config.prior.mean, config.prior.sd)
+
+    def _align(self, versions: int) -> None:
+        news = self._catalogue.versions[self.versions : versions]
+        was_cold, self.versions = self.versions and self._cold, versions
+        self._survey()
+        if was_cold != self._cold or (not self._cold and any(version.filing for version in news)):
+            self.review.restart()
+        entries = self._pool.tables.entries
+        item_count = int(entries["item"][entries["born"] < versions].max()) + 1
+        if item_count > len(self.tallies):
+            self.tallies = np.append(self.tallies, np.full(item_count - len(self.tallies), _UNTRIED))
+        self.exposures.align(self._config.exposure, item_count, entries["item"][self._scored])
+        tried = self.trials.trials["item"][self.trials.taken()]
+        self.trials.align(self._pool, item_count, self._pretest, self._expected, self._standard)
+        self.tallies["left"][tried[self.trials.places[tried] < 0]] = self.started
+
+    def _calibrate(self, finished: Finished) -> None:
+        pretest = finished.steps["role"] == PRETEST
+        steps, sessions = finished.steps[pretest], finished.sessions[finished.owners[pretest]]
+        items: Ints = self._pool.tables.entries["item"][steps["revision"]].astype(np.int64)
+        self.trials.recall(items, steps["side"])
+        observations = np.empty(len(steps), OBSERVATION)
+        observations["mean"], observations["sd"] = sessions["ability"], sessions["standard_error"]
+        observations["weights"] = sessions["weights"]
+        observations["category"], observations["residual"] = steps["category"], steps["residual"]
+        usable = (sessions["validity"] == VALID) & (steps["answer"] != UNANSWERED)
+        self.trials.observe(items[usable], observations[usable], self._standard)
+        taken = self.trials.taken()
+        tried = self.trials.trials["item"][taken]
+        self.tallies["used"][tried] = self.trials.estimates["count"][taken]
+        self.tallies["criterion"][tried] = self.trials.trials["criterion"][taken]
+
+    def _admit(self) -> None:
+        """An item that only awaits responses in flight leaves its turn to another."""
+        free = self._config.pretest.at_a_time - len(self.trials.wanting(self._standard))
+        if free > 0 and len(self._pretest) > len(self.trials.taken()):
+            new = self.trials.admit(
+                self._pool, self._pretest, free, self._expected, self._standard.spread, self.started
+            )
+            self.tallies["entered"][new], self.tallies["left"][new] = self.started, -1
+
+    def _candidates(self) -> Records:
+        places = self.trials.wanting(self._standard)
+        trials, estimates = self.trials.trials[places], self.trials.estimates[places]
+        candidates = np.empty(len(places), CANDIDATE)
+        candidates["revision"], candidates["time_weight"] = trials["revision"], estimates["time_weight"]
+        candidates["discrimination"], candidates["difficulty"] = (
+            np.exp(estimates["point"][:, 0]),
+            estimates["point"][:, 1],
+        )
+        candidates["covariance"] = estimates["covariance"][:, (0, 0, 1), (0, 1, 1)]
+        seen = estimates["count"] + trials["in_flight"]
+        candidates["lean"] = (estimates["lean"] + trials["lean_in_flight"]) / (seen + 10)
+        candidates["maturity"] = np.minimum(self._standard.cutoff / trials["criterion"], 1)
+        turn = max(len(places) / max(self._config.pretest.per_session, 1), 1)
+        candidates["waiting"] = (self.started - trials["last_served"]) / turn
+        return candidates

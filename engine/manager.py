@@ -1,0 +1,312 @@
+"""The session manager: what a delivery server calls."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import fields
+from math import inf, isnan
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from tempocat.bank.items import Item, Status
+from tempocat.bank.stores import open_store
+from tempocat.bank.stores.protocol import MaintainableStore
+from tempocat.engine import arguments, changes
+from tempocat.engine.caretaker import Caretaker
+from tempocat.engine.catalogue import Catalogue, Version
+from tempocat.engine.config import Config, ConfigSource, Exam, read_config, read_exam
+from tempocat.engine.events import FORMAT, Answer, History, Opening, session_id
+from tempocat.engine.filing import digest, version_from_files
+from tempocat.engine.publishing import Publisher, View
+from tempocat.engine.sessions import Sessions, decide
+from tempocat.engine.state import ENDED, EXPIRED, RUNNING, UNANSWERED
+from tempocat.engine.upkeep import Upkeep
+from tempocat.engine.views import ItemState, Result, Step, result_of, step_of
+from tempocat.errors import ConfigError, ConflictError, StoreError
+
+if TYPE_CHECKING:
+    from tempocat.tables import Source
+
+_ATTEMPTS_REMEMBERED = 100
+
+
+class SessionManager:
+    """One test, as any number of threads and processes share it through a store. Open it after forking, not before.
+
+    A call that returns has been stored. One that raises has changed nothing, except that after a
+    `StoreUnavailableError` it may have been stored: send it again, and it counts once.
+    """
+
+    def __init__(self, store: MaintainableStore, clock: Callable[[], float] = time.time) -> None:
+        self.store, self.clock = store, clock
+        self.publisher = Publisher(store, clock)
+        self.sessions = Sessions(store, self.publisher, clock)
+        self.upkeep = Upkeep(store, self.publisher)
+        self._caretaker: Caretaker | None = None
+        self._closed = False
+
+    @classmethod
+    def open(
+        cls,
+        config: ConfigSource | Exam,
+        store: str | Path | None = None,
+        *,
+        publish: bool = True,
+        background: bool = True,
+        clock: Callable[[], float] = time.time,
+    ) -> Self:
+        """Publish a config and its bank to a store, unless they were published before, and join that test.
+
+        `store` is a Redis URL, a SQLite file or "memory"; left out, it is a file beside the config. Without `publish`
+        the test must exist, and the bank file is not read. Without `background` no thread calibrates or expires
+        sessions: that then happens only in `tend`, `items` and `close`.
+        """
+        exam = read_exam(config) if publish or isinstance(config, Exam) else None
+        settings = exam.config if exam else read_config(config)[0]  # type: ignore[arg-type]
+        address = _default_store(config) if store is None else store
+        manager = cls(open_store(address, settings.name, disposable=settings.store.disposable), clock)
+        try:
+            manager._join(exam if publish else None, settings.name)
+        except BaseException:
+            manager.store.close()
+            raise
+        if background:
+            manager._caretaker = Caretaker(manager.store, manager.upkeep, manager.sessions.expire)
+            manager.sessions.on_commit = manager._caretaker.count_commit
+        return manager
+
+    def start(
+        self,
+        person: str,
+        attempt: int = 1,
+        *,
+        prior: tuple[float, float] | None = None,
+        extra_time: float = 1.0,
+        untimed: bool = False,
+        only: Iterable[str] | None = None,
+    ) -> Step:
+        """Begin a session, or resume it if it has begun. A retake avoids the items of earlier attempts.
+
+        `prior` is this examinee's mean and SD. `extra_time` multiplies every limit, and `untimed` lifts them and
+        scores on accuracy. `only` names the items that may be served.
+        """
+        arguments.check_person(person, attempt)
+        arguments.check_conditions(prior, extra_time)
+        session, only = session_id(person, int(attempt)), None if only is None else list(only)
+        seen = self._seen_before(person, int(attempt))
+        while True:
+            view = self.sessions.view()
+            version, pool = view.snapshot.steering.versions - 1, self.catalogue.pool
+            default = self.catalogue.configs[version].prior
+            mean, sd = map(float, prior or (default.mean, default.sd))
+            allowed = None if only is None else [pool.numbers[self.item(name).id] for name in only]
+            conditions = (mean, sd, float(extra_time), bool(untimed), seen, allowed)
+            opening = Opening(FORMAT, person, int(attempt), version, self.clock(), *conditions)
+            if history := self.sessions.advance(History(session, 0, opening), view):
+                return step_of(history, self.catalogue, 0)
+            if history := self.sessions.find([session])[0]:
+                _check_same_conditions(history.opening, opening, prior is not None)
+                return self.resume(session)
+
+    def respond(
+        self,
+        session: str,
+        item: str,
+        correct: bool | int | None,
+        seconds: float | None = None,
+        *,
+        choice: str | None = None,
+    ) -> Step:
+        """Record the answer to the pending item, and return the next step.
+
+        `correct` is a category for an item that has more than two, and None for a skip. `seconds` at or past the limit
+        is a timeout; None or 0 scores the answer on accuracy alone. `choice` is the option picked, kept for rekeying.
+        An answer that is sent again gets the reply it got before, and a different one raises `ConflictError`.
+        """
+        arguments.check_choice(choice)
+        history = self.sessions.recent(session)
+        if history is None or not self._awaits(history, item) or self.sessions.is_overdue(history):
+            history = self.sessions.load(session)
+        while self._awaits(history, item):
+            view = self.sessions.view()
+            if after := self.sessions.advance(history, view, self._answer(history, view, correct, seconds, choice)):
+                return step_of(after, self.catalogue, len(after.answers))
+            history = self.sessions.load(session)
+        return self._repeat(history, item, correct, seconds)
+
+    def resume(self, session: str) -> Step:
+        """The present step: the same item with the same deadline, unless that item has been withdrawn."""
+        while True:
+            history = self.sessions.load(session)
+            self.publisher.refresh()
+            view = self.sessions.view()
+            if not (history.pending and _is_withdrawn(history.pending.revision, view)):
+                return step_of(history, self.catalogue, len(history.answers))
+            self.sessions.advance(history, view, Answer(self.clock(), UNANSWERED, None, void=True))
+
+    def end(self, session: str) -> Result:
+        """Close a session before its test is over, as when an examinee walks out. It gets no score."""
+        while (history := self.sessions.load(session)).closing is None:
+            self.sessions.advance(history, self.sessions.view(), stop=ENDED)
+        return result_of(history, self.catalogue)
+
+    def result(self, session: str) -> Result:
+        """A session's result. While it is open it has an ability so far, and no score."""
+        return result_of(self.sessions.load(session), self.catalogue)
+
+    def item(self, item: str) -> Item:
+        """One item as it was last published, with its attributes. Raises `UnknownItemError`."""
+        if not isinstance(item, str) or item not in self.catalogue.pool.numbers:
+            self.publisher.refresh()
+        return self.catalogue.pool[item]
+
+    def items(self) -> list[ItemState]:
+        """Every item, with all the responses acknowledged so far taken into account."""
+        with self.upkeep.current() as ledger:
+            states, tallies, rates = [], ledger.tallies.tolist(), ledger.exposures.rates().tolist()
+            for number, item in enumerate(self.catalogue.items()):
+                described = ledger.estimated(number, item)
+                figures = {}
+                if number < len(tallies):
+                    responses, used, _, _, criterion = tallies[number]
+                    figures = {"responses": responses, "exposure_rate": rates[number], "calibration_responses": used}
+                    figures["criterion"] = None if isnan(criterion) else criterion
+                states.append(ItemState(*(getattr(described, field.name) for field in fields(Item)), **figures))
+            return states
+
+    def add(self, items: "Source | Sequence[Item]") -> None:
+        """Add `Item`s, or those of a bank file or data frame. One without parameters is pretested."""
+        from tempocat.bank.files import read_bank
+
+        new = read_bank(items)
+        self.amend(lambda catalogue: changes.checked(catalogue, changes.addition(catalogue, new)))
+
+    def approve(self, *items: str) -> None:
+        """Put calibrated items into production, for the sessions that start from now on."""
+        self._restate(items, Status.PRODUCTION, "approved")
+
+    def reject(self, *items: str, reason: str = "rejected") -> None:
+        self._restate(items, Status.REJECTED, reason)
+
+    def retire(self, *items: str, reason: str = "retired") -> None:
+        """Keep items from the sessions that start from now on. Raises `ConfigError` if the test cannot do without."""
+        self._restate(items, Status.RETIRED, reason)
+
+    def withdraw(self, *items: str, reason: str = "withdrawn") -> None:
+        """Retire items at once, in running sessions too. An answer that is on its way is kept, and not scored."""
+        self.amend(lambda catalogue: changes.withdrawal(catalogue, items, reason))
+
+    def amend(self, change: Callable[[Catalogue], Version | None]) -> None:
+        """Publish the version that `change` makes of the latest catalogue, if it makes one."""
+        self.upkeep.run()
+        if self.publisher.amend(lambda _: change(self.catalogue)):
+            self.upkeep.run()
+
+    def tend(self) -> None:
+        """Do now what the background thread does: expire abandoned sessions, calibrate, and publish what follows."""
+        self.sessions.expire()
+        self.upkeep.run()
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return self.publisher.catalogue
+
+    @property
+    def config(self) -> Config:
+        """The rules that new sessions get."""
+        return self.catalogue.configs[-1]
+
+    def close(self) -> None:
+        """Let go of the store. Open sessions stay open, for any manager to continue."""
+        if self._closed:
+            return
+        self._closed = True
+        if self._caretaker:
+            self._caretaker.stop()
+        with suppress(StoreError):  # the log is stored already, and the next manager will fold it
+            self.upkeep.run()
+            self.upkeep.save()
+        self.store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _join(self, exam: Exam | None, name: str) -> None:
+        if exam:
+            files = digest(exam)
+            self.publisher.amend(lambda known: changes.checked(known, version_from_files(exam, files, known)))
+        self.publisher.refresh()
+        if not self.publisher.snapshots:
+            raise StoreError(f"the store holds no test called {name!r}")
+        view = self.publisher.view
+        if view.snapshot.basis < view.snapshot.steering.versions:
+            self.upkeep.run()
+        # Two dry runs load or compile the kernels, so that no examinee waits for them.
+        view, prior = self.publisher.view, self.config.prior
+        opening = Opening(
+            FORMAT, "", 1, view.snapshot.steering.versions - 1, 0.0, prior.mean, prior.sd, 1.0, False, (), None
+        )
+        for stop in (RUNNING, EXPIRED):
+            decide(History(session_id("", 1), 0, opening), view, self.catalogue, stop, 0.0, inf)
+        self.catalogue.guide(opening.version, opening.version + 1).warm(view.tables)
+
+    def _restate(self, items: Sequence[str], status: Status, note: str) -> None:
+        self.amend(lambda catalogue: changes.checked(catalogue, changes.restatement(catalogue, items, status, note)))
+
+    def _seen_before(self, person: str, attempt: int) -> list[int]:
+        earlier = [session_id(person, number) for number in range(max(attempt - _ATTEMPTS_REMEMBERED, 1), attempt)]
+        histories = self.sessions.find(earlier) if earlier else []
+        revisions = [serving.revision for history in histories if history for serving in history.servings]
+        return sorted(set(self.catalogue.pool.tables.entries["item"][revisions].tolist())) if revisions else []
+
+    def _awaits(self, history: History, item: str) -> bool:
+        pending = history.pending
+        return pending is not None and self.catalogue.pool.revisions[pending.revision].id == item
+
+    def _answer(self, history: History, view: View, correct: object, seconds: object, choice: str | None) -> Answer:
+        revision, opening, now, spent = history.servings[-1].revision, history.opening, self.clock(), 0
+        item = self.catalogue.pool.revisions[revision]
+        category, standard = arguments.category(item, correct), arguments.standard_seconds(item, opening, seconds)
+        if self.catalogue.configs[opening.version].stop.max_seconds and not opening.untimed:
+            spent = min(standard or max(now - history.last_active, 0) / opening.extra_time, item.time_limit or inf)
+        return Answer(now, category, standard, spent, _is_withdrawn(revision, view), choice)
+
+    def _repeat(self, history: History, name: str, correct: object, seconds: object) -> Step:
+        """The reply to an answer for an item that is not pending."""
+        revisions = self.catalogue.pool.revisions
+        for position, (serving, answer) in enumerate(zip(history.servings, history.answers, strict=False)):
+            if (item := revisions[serving.revision]).id != name:
+                continue
+            if answer.answer == UNANSWERED:
+                raise ConflictError(f"item {name!r} was withdrawn and replaced: resume the session")
+            sent = arguments.category(item, correct), arguments.standard_seconds(item, history.opening, seconds)
+            if sent != (answer.answer, answer.seconds):
+                raise ConflictError(f"item {name!r} has already been answered, with another answer or time")
+            return step_of(history, self.catalogue, position + 1)
+        self.item(name)
+        if history.pending:
+            raise ConflictError(f"the session awaits item {revisions[history.pending.revision].id!r}, not {name!r}")
+        raise ConflictError(f"the session is over ({result_of(history, self.catalogue).stop_reason})")
+
+
+def _is_withdrawn(revision: int, view: View) -> bool:
+    return bool(view.tables.entries[revision]["withdrawn"] < view.snapshot.steering.versions)
+
+
+def _check_same_conditions(began: Opening, asked: Opening, own_prior: bool) -> None:
+    """A `start` that asks for nothing special resumes any session. One that does must not be ignored in silence."""
+    names = (
+        ["prior_mean", "prior_sd"] * own_prior + ["extra_time"] * (asked.extra_time != 1) + ["untimed"] * asked.untimed
+    )
+    for name in names:
+        if getattr(began, name) != getattr(asked, name):
+            raise ConflictError(f"attempt {began.attempt} has already begun, with {name} = {getattr(began, name)}")
+
+
+def _default_store(config: ConfigSource | Exam) -> Path:
+    if not isinstance(config, str | Path):
+        raise ConfigError('a config that is not a file needs a store: a Redis URL, a file\'s path or "memory"')
+    return Path(config).with_suffix(".sqlite")

@@ -1,0 +1,162 @@
+"""Bank versions and snapshots on their way to and from the store.
+
+A snapshot holds the steering that sessions use, and says which stretch of the log it was folded from. Every version
+is published together with a snapshot, and only if no other has come first, so all workers see one sequence.
+"""
+
+import threading
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import MISSING, fields, replace
+from typing import Any, NamedTuple
+
+import msgpack
+import numpy as np
+
+from tempocat.bank.items import Item
+from tempocat.bank.pool import Tables
+from tempocat.bank.stores.protocol import SHARDS, SNAPSHOTS, VERSIONS, Span, Store
+from tempocat.engine.catalogue import Catalogue, Filing, Version
+from tempocat.engine.config import Config, validated
+from tempocat.engine.events import FORMAT, check_format
+from tempocat.engine.state import CANDIDATE, Steering
+
+_DEFAULTS = {field.name: {} if field.default is MISSING else field.default for field in fields(Item)}
+_ALL = 2**31
+
+
+class Snapshot(NamedTuple):
+    steering: Steering
+    basis: int
+    """How many versions the ledger had taken in."""
+    cursors: tuple[int, ...]
+    """How many notes of each feed it had folded."""
+
+    def packed(self) -> bytes:
+        versions, eligibility, candidates = self.steering
+        arrays = zlib.compress(eligibility.tobytes(), 1), candidates.tobytes()
+        return msgpack.packb((FORMAT, versions, self.basis, self.cursors, *arrays))
+
+    @classmethod
+    def parse(cls, stored: bytes) -> "Snapshot":
+        found, *rest = msgpack.unpackb(stored, use_list=False)
+        check_format(found)
+        versions, basis, cursors, eligibility, candidates = rest
+        chances = np.frombuffer(bytearray(zlib.decompress(eligibility)), np.uint8)
+        return cls(Steering(versions, chances, np.frombuffer(bytearray(candidates), CANDIDATE)), basis, cursors)
+
+
+BLANK = Snapshot(Steering(0, np.zeros(0, np.uint8), np.zeros(0, CANDIDATE)), 0, (0,) * SHARDS)
+
+
+class View(NamedTuple):
+    """The test as of one snapshot."""
+
+    number: int
+    snapshot: Snapshot
+    tables: Tables
+
+
+class Publisher:
+    """A worker's copy of what has been published. Safe from any thread."""
+
+    catalogue: Catalogue
+    view: View
+    """Both exist once `snapshots` is above 0."""
+
+    def __init__(self, store: Store, clock: Callable[[], float]) -> None:
+        self._store, self._clock, self.lock = store, clock, threading.RLock()
+        self.snapshots = 0
+
+    def refresh(self, snapshots: int | None = None) -> None:
+        """Catch up with so many snapshots, or with all that the store has."""
+        snapshots = self._store.count(SNAPSHOTS) if snapshots is None else snapshots
+        with self.lock:
+            if snapshots <= self.snapshots:
+                return None
+            known = len(self.catalogue.versions) if self.snapshots else 0
+            [last], versions = self._store.read(
+                [Span(SNAPSHOTS, snapshots - 1, snapshots), Span(VERSIONS, known, _ALL)]
+            )
+            if not last:  # archived since it was announced
+                return self.refresh()
+            snapshot = Snapshot.parse(last)
+            self._adopt(
+                snapshots, snapshot, [_parse_version(row) for row in versions[: snapshot.steering.versions - known]]
+            )
+        return None
+
+    def publish(self, position: int, snapshot: Snapshot, version: Version | None) -> bool:
+        """False if another snapshot has taken this position."""
+        with self.lock:
+            version = version and replace(version, at=self._clock())
+            published = self._store.publish(position, snapshot.packed(), version and _packed_version(version))
+            if published:
+                self._adopt(position + 1, snapshot, [version] if version else [])
+            return published
+
+    def amend(self, change: Callable[[Catalogue | None], Version | None]) -> bool:
+        """Publish the version that `change` makes of the latest catalogue, if it makes one. It may be asked again."""
+        while True:
+            with self.lock:
+                self.refresh()
+                known = len(self.catalogue.versions) if self.snapshots else 0
+            version = change(self.catalogue if known else None)  # it may be slow, so snapshots are not held up for it
+            if version is None:
+                return False
+            while True:
+                with self.lock:
+                    self.refresh()
+                    last = self.view.snapshot if self.snapshots else BLANK
+                    if last.steering.versions != known:
+                        break
+                    snapshot = last._replace(steering=last.steering._replace(versions=known + 1))
+                    if self.publish(self.snapshots, snapshot, version):
+                        return True
+
+    def _adopt(self, snapshots: int, snapshot: Snapshot, versions: Sequence[Version]) -> None:
+        for number, version in enumerate(versions):
+            if self.snapshots or number:
+                self.catalogue.apply(version)
+            else:
+                self.catalogue = Catalogue(version)
+        self.view = View(snapshots - 1, snapshot, self.catalogue.pool.rank() if versions else self.view.tables)
+        self.snapshots = snapshots
+
+
+def plain(item: Item) -> dict[str, Any]:
+    """The fields that are not at their defaults."""
+    return {name: value for name, default in _DEFAULTS.items() if (value := getattr(item, name)) != default}
+
+
+def _packed_version(version: Version) -> bytes:
+    filing = version.filing
+    rows = None if filing is None or filing.rows is version.items else [plain(item) for item in filing.rows]
+    return msgpack.packb(
+        {
+            "format": FORMAT,
+            "at": version.at,
+            "reason": version.reason,
+            "items": [plain(item) for item in version.items],
+            "withdrawn": version.withdrawn,
+            "config": version.config and version.config.published(),
+            "filing": filing and (filing.digest, rows, filing.removed),
+        },
+        default=_builtin,
+    )
+
+
+def _parse_version(stored: bytes) -> Version:
+    record = msgpack.unpackb(stored, use_list=False)
+    check_format(record["format"])
+    items, filing = [Item(**row) for row in record["items"]], None
+    if record["filing"]:
+        digest, rows, removed = record["filing"]
+        filing = Filing(digest, items if rows is None else [Item(**row) for row in rows], removed)
+    config = record["config"] and validated(Config, record["config"], "the store's config")
+    return Version(record["reason"], items, record["withdrawn"], config, filing, record["at"])
+
+
+def _builtin(value: Any) -> Any:
+    """Items that users build may hold numpy's numbers, and any mapping."""
+    return value.item() if isinstance(value, np.generic) else dict(value)

@@ -1,0 +1,123 @@
+"""Changes to the whole bank that its own log calls for: a first calibration, or another weight on time.
+
+Both read recent finished sessions, at counts that grow geometrically, so their cost per session tends to nothing.
+"""
+
+from math import isnan
+
+import numpy as np
+
+from tempocat.bank.models import SRT, time_factor
+from tempocat.bank.pool import Pool
+from tempocat.bank.posterior import HERMITE_POINTS
+from tempocat.bank.responses import Responses
+from tempocat.bank.special import tilted_mean
+from tempocat.compiled import Floats, Ints, Records, kernel
+from tempocat.engine.catalogue import Version
+from tempocat.engine.config import Config
+from tempocat.engine.state import SCORED, UNANSWERED, Finished
+from tempocat.engine.validity import INCOMPLETE, NO_ANSWERS, PROVISIONAL, VALID
+
+_FIRST = 50
+_WINDOW = 1600
+_SUSPECT = 3.0  # standard errors
+_TOO_MANY_FLAGGED = 0.25  # past this share it is the model that is wrong, and not the examinees
+_READY_SHARE = 0.9  # of a cold start's items
+
+
+class Review:
+    def __init__(self) -> None:
+        self.closed, self.next_at = 0, _FIRST
+        """Sessions since the schedule began, and the count at which the next review is due."""
+        self.parts: list[Finished] = []
+        self.due: Finished | None = None
+        """The log to review, if the last `add` made a review due."""
+
+    def restart(self) -> None:
+        """For a bank that has changed, so that what was learnt about it may not hold."""
+        self.closed, self.next_at, self.parts = 0, _FIRST, []
+
+    def add(self, finished: Finished, cold: bool) -> None:
+        self.closed, self.due = self.closed + len(finished.sessions), None
+        if len(finished.sessions) and (cold or self.closed > self.next_at - _WINDOW):
+            self.parts.append(finished)
+        if self.closed >= self.next_at:
+            log = Finished.joined(self.parts)
+            if not cold:
+                log = log.only(np.arange(len(log.sessions)) >= len(log.sessions) - _WINDOW)
+            self.next_at = int(1.1 * self.closed) if cold else 2 * self.closed
+            self.due, self.parts = log, [log] if cold or self.closed < _WINDOW else []
+
+
+def first_calibration(log: Finished, pool: Pool, revisions: Ints, config: Config) -> Version | None:
+    """The version that ends a cold start on these `revisions`, once there are responses enough."""
+    log = log.only(log.sessions["validity"] == PROVISIONAL)
+    needed, minimum = config.pretest.cold_start_responses, int(_READY_SHARE * len(revisions))
+    if len(log.steps) < needed * max(minimum, 2):
+        return None
+    from tempocat.bank.calibration.live import cold_start
+
+    items = cold_start(
+        responses_of(log, pool),
+        [pool.revisions[revision] for revision in revisions],
+        needed=needed,
+        minimum=minimum,
+        timeouts_zero=config.time.timeouts == "zero",
+        mean=config.prior.mean,
+        sd=config.prior.sd,
+    )
+    return Version(f"First calibration, on {len(log.sessions):,} sessions.", items) if items else None
+
+
+def reweighing(log: Finished, pool: Pool, config: Config) -> Version | None:
+    """A version with another weight on time, if the log contradicts the bank's."""
+    validity = log.sessions["validity"]
+    usable = ~np.isin(validity, (NO_ANSWERS, INCOMPLETE, PROVISIONAL))
+    crowd_is_flagged = (usable & (validity != VALID)).sum() > _TOO_MANY_FLAGGED * usable.sum()
+    log = log.only(usable if crowd_is_flagged else validity == VALID)
+    surprises = np.zeros((len(log.sessions), 3))
+    _time_surprises(log.sessions, log.steps, pool.tables.items, surprises)
+    if not (np.abs(surprises.sum(axis=0)) > _SUSPECT * np.sqrt((surprises**2).sum(axis=0))).any():
+        return None
+    from tempocat.bank.calibration.live import review_time_weight
+
+    items = [pool.revisions[revision] for revision in pool.latest]
+    review = review_time_weight(responses_of(log, pool), items, timeouts_zero=config.time.timeouts == "zero")
+    return review and Version(review.reason, review.items)
+
+
+def responses_of(log: Finished, pool: Pool) -> Responses:
+    """The scored responses, with sessions numbered in place of persons."""
+    kept = (log.steps["role"] == SCORED) & (log.steps["answer"] != UNANSWERED)
+    steps = log.steps[kept]
+    numbers, item = np.unique(pool.tables.entries["item"][steps["revision"]], return_inverse=True)
+    return Responses(
+        [str(number) for number in range(len(log.sessions))],
+        [pool.revisions[pool.latest[number]].id for number in numbers],
+        log.owners[kept].astype(np.int32),
+        item.astype(np.int32),
+        steps["answer"].copy(),
+        steps["seconds"].copy(),
+        pool.tables.items["time_limit"][steps["revision"]],
+    )
+
+
+@kernel
+def _time_surprises(sessions: Records, steps: Records, items: Records, surprises: Floats) -> None:
+    """For each session, how its times depart from the model: in level, in their slope on ability, and in haste.
+
+    Each is a posterior mean of a score, and so averages zero under the model however the items were chosen.
+    """
+    for number in range(len(sessions)):
+        session = sessions[number]
+        for position in range(session.first, session.first + session.length):
+            step, item = steps[position], items[steps[position].revision]
+            if step.role != SCORED or step.answer == UNANSWERED or item.model != SRT or isnan(step.residual):
+                continue
+            u = time_factor(item, step.category, step.residual)[0]
+            for point in range(len(HERMITE_POINTS)):
+                ability = session.ability + session.standard_error * HERMITE_POINTS[point]
+                surprise = session.weights[point] * (u - tilted_mean(item.time_slope * ability + item.time_intercept))
+                surprises[number, 0] += surprise
+                surprises[number, 1] += surprise * item.discrimination * (ability - item.difficulty)
+                surprises[number, 2] += surprise if step.category else -surprise

@@ -1,0 +1,154 @@
+"""Choosing the next scored item.
+
+Every rule gives each item a value. The best few go on a shortlist, and one of them is drawn: with the default list of
+one, that is the best. Ties go to the earlier revision.
+"""
+
+from math import inf, isnan
+
+from tempocat.bank.models import WEIGHTED, expected_seconds, information, probability
+from tempocat.bank.pool import Tables
+from tempocat.bank.posterior import HERMITE_POINTS, HERMITE_WEIGHTS, NODES
+from tempocat.compiled import Record, Records, kernel, vector_kernel
+from tempocat.engine.course import (
+    INFORMATION,
+    NO_CONTENT,
+    PER_SECOND,
+    PLUGGED_IN,
+    POSTERIOR_INFORMATION,
+    STRATIFIED,
+    SUCCESS_RATE,
+    Course,
+)
+from tempocat.engine.draws import ELIGIBILITY, FORM, RANDOMESQUE, uniform
+from tempocat.engine.state import BARRED, FREE, Desk, Steering
+
+_OTHER_STRATUM = 1e3  # prior SDs of distance: any item of the right stratum comes first
+
+
+@kernel
+def select(session: Record, desk: Desk, course: Course, tables: Tables, steering: Steering) -> int:
+    """The revision to serve, or −1 if none is left. Under content rules, `desk.allowed` must be filled."""
+    rules, listed = course.rules[0], 0
+    cell = (session.ability - tables.start) / tables.spacing
+    if rules.rule == INFORMATION and rules.content == NO_CONTENT and 0 <= cell < NODES - 1:
+        listed = _search(session, desk, rules.version, tables, steering, tables.ranks[int(cell)], listed)
+        listed = _search(session, desk, rules.version, tables, steering, tables.recent_ranks[int(cell)], listed)
+    if not listed:
+        listed = _scan(session, desk, course, tables, steering)
+    if listed <= 1:
+        return int(desk.shortlist[0]) if listed else -1
+    return int(desk.shortlist[int(uniform(session.seed, RANDOMESQUE, session.length) * listed)])
+
+
+@kernel
+def appraise(session: Record, desk: Desk, course: Course, tables: Tables, steering: Steering, held: Records) -> None:
+    """Fill in every column's value, and its `reluctance` in `held`, for a planner or a plugged-in rule."""
+    for column in range(len(course.revisions)):
+        desk.values[column] = _value(session, desk, course.rules[0], tables, course.revisions[column])
+        held[column] = reluctance(session, desk, tables.entries[course.revisions[column]], steering)
+
+
+@kernel
+def reluctance(session: Record, desk: Desk, entry: Record, steering: Steering) -> int:
+    """From `FREE` to `BARRED`. An item is served only when none is left that is less reluctantly served."""
+    if entry.withdrawn < steering.versions or desk.marks[entry.item] == BARRED:
+        return BARRED
+    chance = steering.eligibility[entry.item] if entry.item < len(steering.eligibility) else 255
+    return int(
+        desk.marks[entry.item] + (chance < 255 and 255 * uniform(session.seed, ELIGIBILITY, entry.item) >= chance)
+    )
+
+
+@kernel
+def _search(
+    session: Record, desk: Desk, version: int, tables: Tables, steering: Steering, ranks: Records, listed: int
+) -> int:
+    """Shortlist the most informative free items, stopping at the first whose ceiling is too low."""
+    for rank in range(len(ranks)):
+        if listed == len(desk.shortlist) and ranks[rank].ceiling < desk.shortlist_values[listed - 1]:
+            break
+        revision = ranks[rank].revision
+        entry = tables.entries[revision]
+        if entry.born <= version < entry.died and reluctance(session, desk, entry, steering) == FREE:
+            value = information(tables.items[revision], session.ability, session.timed)
+            listed = _shortlist(desk, listed, revision, value)
+    return listed
+
+
+@kernel
+def _scan(session: Record, desk: Desk, course: Course, tables: Tables, steering: Steering) -> int:
+    rules, listed, least = course.rules[0], 0, BARRED - 1
+    for column in range(len(course.revisions)):
+        if rules.content != NO_CONTENT and not desk.allowed[column]:
+            continue
+        revision = course.revisions[column]
+        held = reluctance(session, desk, tables.entries[revision], steering)
+        if held < least:
+            listed, least = 0, held
+        if held == least:
+            value = desk.values[column] if rules.rule == PLUGGED_IN else _value(session, desk, rules, tables, revision)
+            listed = _shortlist(desk, listed, revision, value)
+    return listed
+
+
+@kernel
+def _shortlist(desk: Desk, listed: int, revision: int, value: float) -> int:
+    """Insert an item in its place on the shortlist, if it earns one, and return the list's new length."""
+    revisions, values, place = desk.shortlist, desk.shortlist_values, listed
+    while place and (value > values[place - 1] or (value == values[place - 1] and revision < revisions[place - 1])):
+        if place < len(revisions):
+            revisions[place], values[place] = revisions[place - 1], values[place - 1]
+        place -= 1
+    if place < len(revisions):
+        revisions[place], values[place] = revision, value
+    return min(listed + 1, len(revisions))
+
+
+@kernel
+def _value(session: Record, desk: Desk, rules: Record, tables: Tables, revision: int) -> float:
+    item, ability = tables.items[revision], session.ability
+    if rules.rule in (INFORMATION, PLUGGED_IN):
+        return information(item, ability, session.timed)
+    if rules.rule == POSTERIOR_INFORMATION:
+        return _posterior_information(session, desk.grid[0], tables, revision)
+    if rules.rule == PER_SECOND:
+        seconds = expected_seconds(item, ability)
+        if isnan(seconds):
+            seconds = item.time_limit / 2 if item.time_limit < inf else rules.usual_seconds
+        return information(item, ability, session.timed) / seconds
+    if rules.rule == SUCCESS_RATE:
+        return -abs(_expected_success(item, ability) - float(rules.success_rate))
+    if rules.rule == STRATIFIED:  # Chang and Ying (1999): flat items first, each matched on difficulty
+        stratum = 0
+        while stratum + 1 < rules.strata and item.discrimination >= rules.stratum_floors[stratum + 1]:
+            stratum += 1
+        detour = abs(stratum - session.scored * rules.strata // rules.max_items)
+        return float(-abs(ability - item.difficulty) / session.prior_sd - _OTHER_STRATUM * detour)
+    return uniform(session.seed, FORM, tables.entries[revision].item)
+
+
+@vector_kernel
+def _posterior_information(session: Record, grid: Record, tables: Tables, revision: int) -> float:
+    """Up to a factor that all items share."""
+    total = 0.0
+    if grid.on_lattice:
+        tabulated = tables.information[revision, int(session.timed)]
+        for node in range(NODES):
+            total += grid.weights[node] * tabulated[node]
+        return total
+    for point in range(len(HERMITE_POINTS)):
+        ability = grid.mean + grid.sd * HERMITE_POINTS[point]
+        total += HERMITE_WEIGHTS[point] * information(tables.items[revision], ability, session.timed)
+    return total
+
+
+@kernel
+def _expected_success(item: Record, ability: float) -> float:
+    """The expected share of the item's full credit."""
+    low, high, expected = inf, -inf, 0.0
+    for category in range(item.categories):
+        credit = item.levels[category] if item.model == WEIGHTED else float(category)
+        low, high = min(low, credit), max(high, credit)
+        expected += credit * probability(item, category, ability)
+    return (expected - low) / (high - low)

@@ -1,0 +1,141 @@
+"""The way of one response: load the session, decide its next step, commit both.
+
+A commit lands only if the session is as it was loaded and no bank version has been missed. Otherwise the caller
+loads and decides again, so any number of threads and processes may work on one session.
+"""
+
+import re
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import msgpack
+import numpy as np
+
+from tempocat.bank.stores.protocol import Commit, Store
+from tempocat.compiled import Ints
+from tempocat.engine.catalogue import Catalogue
+from tempocat.engine.draws import SESSION_SEED, derive
+from tempocat.engine.events import Answer, Closing, Event, History, Serving, pack, session_key
+from tempocat.engine.guide import Plan
+from tempocat.engine.publishing import Publisher, View
+from tempocat.engine.state import BARRED, EXPIRED, FREE, RUNNING, SEEN, SESSION, UNANSWERED
+from tempocat.errors import UnknownSessionError
+
+SOLVER_SECONDS = 0.08
+_SESSION_ID = re.compile(r"[0-9a-f]{24}-[1-9][0-9]{0,6}")
+_KEPT = 2048
+
+
+class Sessions:
+    def __init__(self, store: Store, publisher: Publisher, clock: Callable[[], float]) -> None:
+        self._store, self._publisher, self._clock = store, publisher, clock
+        self._recent: OrderedDict[str, History] = OrderedDict()
+        self._lock, self._announced = threading.Lock(), 0
+        self.on_commit: Callable[[], None] = lambda: None
+
+    def view(self) -> View:
+        """As of the latest snapshot that a commit has told of."""
+        if self._announced > self._publisher.snapshots:
+            self._publisher.refresh(self._announced)
+        return self._publisher.view
+
+    def recent(self, session: str) -> History | None:
+        """An open session as this worker last wrote it. Another may have gone on since, and then a commit fails."""
+        return self._recent.get(session) if isinstance(session, str) else None
+
+    def find(self, sessions: Sequence[str]) -> list[History | None]:
+        stored = zip(sessions, self._store.load(sessions), strict=True)
+        histories = [History.parse(session, events) if events else None for session, events in stored]
+        last = [history.closing or history.servings[-1] for history in histories if history]
+        self._publisher.refresh(max((event.snapshot + 1 for event in last), default=0))
+        return histories
+
+    def load(self, session: str) -> History:
+        """The session as it stands, closed first if it has been abandoned. Raises `UnknownSessionError`."""
+        while True:
+            history = self.find([session])[0] if isinstance(session, str) and _SESSION_ID.fullmatch(session) else None
+            if history is None:
+                raise UnknownSessionError(f"there is no session {session!r:.80}")
+            if history.closing or not self.is_overdue(history):
+                return history
+            if closed := self.advance(history, self.view(), stop=EXPIRED):
+                return closed
+
+    def is_overdue(self, history: History) -> bool:
+        return self._clock() >= self._due(history)
+
+    def expire(self) -> None:
+        """Close abandoned sessions, up to a few thousand at a time."""
+        for session in self._store.overdue(self._clock(), 2048):
+            with suppress(UnknownSessionError):
+                self.load(session)
+
+    def advance(
+        self, history: History, view: View, answer: Answer | None = None, stop: int = RUNNING
+    ) -> History | None:
+        """Commit the answer, if any, with the next item or the result. None if the commit lost a race."""
+        opening, answered = history.opening, -1
+        events: list[Event] = [] if history.size else [opening]
+        if answer:
+            events.append(answer)
+            answered = -1 if answer.answer == UNANSWERED else history.servings[-1].revision
+            history = history.extended(events, 0)
+        outcome = decide(history, view, self._publisher.catalogue, stop, self._clock(), SOLVER_SECONDS)
+        packed = pack([*events, outcome])
+        if isinstance(outcome, Serving):
+            note, due = (not history.size, answered, outcome.revision, outcome.side, None), self._due(history)
+        else:
+            note, due = (not history.size, answered, -1, 0, history.id), None  # type: ignore[assignment]
+        commit = Commit(history.id, history.size, packed, msgpack.packb(note), due, view.snapshot.steering.versions)
+        applied, snapshots = self._store.commit(commit)
+        self._announced = max(self._announced, snapshots)
+        after = history.extended((outcome,), len(packed)) if applied else None
+        with self._lock:
+            self._recent.pop(history.id, None)
+            if after and due is not None:
+                self._recent[history.id] = after
+                if len(self._recent) > _KEPT:
+                    self._recent.popitem(last=False)
+        self.on_commit()
+        return after
+
+    def _due(self, history: History) -> float:
+        return history.last_active + self._publisher.catalogue.configs[history.opening.version].sessions.expire_after
+
+
+def decide(
+    history: History, view: View, catalogue: Catalogue, stop: int, now: float, seconds: float
+) -> Serving | Closing:
+    """What follows a session's events under a snapshot. Pure, unless the solver runs out of its `seconds`."""
+    opening, steering = history.opening, view.snapshot.steering
+    guide = catalogue.guide(opening.version, steering.versions)
+    desk, steps, sessions = guide.desk(view.tables), history.steps(spare=1), np.zeros(1, SESSION)
+    if opening.seen:
+        desk.marks[list(opening.seen)] = SEEN
+    if opening.only is not None:
+        marks = desk.marks[list(opening.only)]
+        desk.marks[:] = BARRED
+        desk.marks[list(opening.only)] = np.maximum(marks, FREE)
+    session = sessions[0]
+    session["seed"] = derive(guide.config.seed, SESSION_SEED, session_key(history.id))
+    session["prior_mean"], session["prior_sd"] = opening.prior_mean, opening.prior_sd
+    session["timed"], session["stop"] = not opening.untimed, stop
+    before = Plan() if guide.compiled else Plan(_last_plan(history, guide.course.revisions))
+    plan = guide.advance(sessions, steps, desk, view.tables, steering, before, seconds)
+    if session["stop"] != RUNNING:
+        return Closing(now, view.number, *(session[name].tolist() for name in Closing._fields[2:]))
+    revision, _, side, *_ = steps.item(-1)
+    changed = plan is not before and not np.array_equal(plan.columns, before.columns)
+    ability, error = float(session["ability"]), float(session["standard_error"])
+    return Serving(
+        revision, side, view.number, ability, error, plan.columns.tolist() if changed else None, plan.fallback
+    )
+
+
+def _last_plan(history: History, revisions: Ints) -> Ints:
+    """The latest plan that was logged, less the items served since."""
+    plan = next((serving.plan for serving in reversed(history.servings) if serving.plan is not None), ())
+    columns = np.array(plan, np.int64)
+    return columns[~np.isin(revisions[columns], [serving.revision for serving in history.servings])]

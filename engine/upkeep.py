@@ -1,0 +1,163 @@
+"""Folding the live log into the ledger, and publishing what follows from it, off the examinees' wait.
+
+Any manager may run a round: publishing is a compare-and-set, so a lost race costs only the work. The lease just keeps
+background threads from racing all the time. The ledger is derived state. It is saved now and then, and a manager
+that is behind starts from the saved one and folds the stretches that the later snapshots name.
+"""
+
+import io
+import threading
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import msgpack
+import numpy as np
+
+from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, Span, Store
+from tempocat.compiled import Records, kernel
+from tempocat.engine.catalogue import Catalogue
+from tempocat.engine.core import interpret
+from tempocat.engine.events import FORMAT, Closing, History, Note, check_format
+from tempocat.engine.ledger import Ledger
+from tempocat.engine.publishing import BLANK, Publisher, Snapshot
+from tempocat.engine.state import SESSION, STEP, UNANSWERED, Finished, Traffic
+
+CHECKPOINT = "ledger"
+_CHECKPOINT_EVERY = 64  # snapshots
+_MOST_NOTES = 2048  # of one feed in one round
+
+
+class Upkeep:
+    def __init__(self, store: Store, publisher: Publisher) -> None:
+        self._store, self._publisher, self._lock = store, publisher, threading.RLock()
+        self._ledger: Ledger | None = None
+        """Exactly as of the first `_position` snapshots, the last of which was `_last`; or None."""
+        self._position = self._saved = 0
+        self._last = BLANK
+
+    @contextmanager
+    def current(self) -> Iterator[Ledger]:
+        """Hold a ledger that has every response acknowledged so far."""
+        with self._lock:
+            yield self.run()
+
+    def run(self, worthwhile: Callable[[list[Note]], bool] = bool) -> Ledger:
+        """Fold and publish whatever is new, if the notes are `worthwhile` or there is a new bank version."""
+        with self._lock:
+            while True:
+                ledger = self._follow()
+                position, versions = self._position, self._last.steering.versions
+                notes, cursors = self._read(self._last.cursors, [cursor + _MOST_NOTES for cursor in self._last.cursors])
+                more = any(new - old == _MOST_NOTES for new, old in zip(cursors, self._last.cursors, strict=True))
+                if versions == ledger.versions and not (cursors != self._last.cursors and (more or worthwhile(notes))):
+                    return ledger
+                self._ledger = None  # until it is published
+                self._fold(ledger, versions, notes)
+                version = ledger.proposal()
+                snapshot = Snapshot(ledger.steering(versions + bool(version)), versions, cursors)
+                if not self._publisher.publish(position, snapshot, version):
+                    self._publisher.refresh()
+                    return ledger
+                self._ledger, self._position, self._last = ledger, position + 1, snapshot
+                if self._position - self._saved >= _CHECKPOINT_EVERY:
+                    self.save()
+                if not (version or more):
+                    return ledger
+                worthwhile = bool if more else _never
+
+    def save(self) -> int:
+        """Checkpoint the ledger, if this manager holds the latest. Returns how many snapshots its last one covers."""
+        with self._lock:
+            if self._ledger and self._saved < self._position == self._store.count(SNAPSHOTS):
+                state = zlib.compress(msgpack.packb(self._ledger.state(), default=_packed_array), 1)
+                self._store.put(CHECKPOINT, msgpack.packb((FORMAT, self._position, self._last.packed(), state)))
+                self._saved = self._position
+            return self._saved
+
+    def _follow(self) -> Ledger:
+        """The ledger as of the latest snapshot."""
+        self._publisher.refresh()
+        snapshots, ledger = self._publisher.snapshots, self._ledger
+        if ledger is None or self._position < snapshots:
+            ledger = self._restored(ledger)
+            snapshots, self._ledger = self._publisher.snapshots, None
+            for stored in self._store.read([Span(SNAPSHOTS, self._position, snapshots)])[0]:
+                snapshot = Snapshot.parse(stored)
+                if (snapshot.basis, snapshot.cursors) != (self._last.basis, self._last.cursors):
+                    self._fold(ledger, snapshot.basis, self._read(self._last.cursors, snapshot.cursors)[0])
+                self._last = snapshot
+            self._ledger, self._position = ledger, snapshots
+        return ledger
+
+    def _restored(self, ledger: Ledger | None) -> Ledger:
+        """This ledger or the saved one, whichever is further on. What lies before the saved one may be archived."""
+        stored = self._store.get(CHECKPOINT)
+        found, position, last, state = msgpack.unpackb(stored) if stored else (FORMAT, 0, b"", b"")
+        check_format(found)
+        self._saved = position
+        if ledger is not None and self._position >= position:
+            return ledger
+        self._publisher.refresh(position)
+        ledger, self._position, self._last = Ledger(self._publisher.catalogue), position, BLANK
+        if stored:
+            self._last = Snapshot.parse(last)
+            ledger.restore(msgpack.unpackb(zlib.decompress(state), ext_hook=_parsed_array))
+        return ledger
+
+    def _read(self, starts: Sequence[int], stops: Sequence[int]) -> tuple[list[Note], tuple[int, ...]]:
+        feeds = self._store.read([Span(*span) for span in zip(FEEDS, starts, stops, strict=True)])
+        unpacker = msgpack.Unpacker(use_list=False)
+        unpacker.feed(b"".join([note for feed in feeds for note in feed]))
+        cursors = tuple(start + len(feed) for start, feed in zip(starts, feeds, strict=True))
+        return [Note(*row) for row in unpacker], cursors
+
+    def _fold(self, ledger: Ledger, versions: int, notes: list[Note]) -> None:
+        self._publisher.refresh()  # a note may name a revision that is newer than `versions`
+        closed = [note.closed for note in notes if note.closed]
+        stored = zip(closed, self._store.load(closed), strict=True)
+        histories = [History.parse(session, events) for session, events in stored if events]
+        opened, answered, served, sides = np.array([note[:4] for note in notes], np.int64).reshape(-1, 4).T
+        traffic = Traffic(int(opened.sum()), served[served >= 0], sides[served >= 0], answered[answered >= 0])
+        ledger.fold(versions, traffic, finished(histories, self._publisher.catalogue))
+
+
+def finished(histories: Sequence[History], catalogue: Catalogue) -> Finished:
+    """Those of these sessions that have closed, as the core's arrays."""
+    histories = [history for history in histories if history.closing]
+    sessions = np.zeros(len(histories), SESSION)
+    if not histories:
+        return Finished(sessions, np.zeros(0, STEP))
+    for name in Closing._fields[2:]:
+        sessions[name] = [getattr(history.closing, name) for history in histories]
+    sessions["length"] = [len(history.servings) for history in histories]
+    sessions["first"] = np.cumsum(sessions["length"]) - sessions["length"]
+    sessions["timed"] = [not history.opening.untimed for history in histories]
+    steps = np.frombuffer(bytearray().join([history.steps().data for history in histories]), STEP)
+    zero = sessions["timed"] & [
+        catalogue.configs[history.opening.version].time.timeouts == "zero" for history in histories
+    ]
+    _interpret(steps, catalogue.pool.tables.items, np.repeat(zero, sessions["length"]))
+    return Finished(sessions, steps)
+
+
+@kernel
+def _interpret(steps: Records, items: Records, timeouts_zero: Records) -> None:
+    for position in range(len(steps)):
+        if steps[position].answer != UNANSWERED:
+            interpret(steps[position], items[steps[position].revision], timeouts_zero[position])
+
+
+def _never(notes: list[Note]) -> bool:
+    return False
+
+
+def _packed_array(array: Any) -> msgpack.ExtType:
+    file = io.BytesIO()
+    np.save(file, array, allow_pickle=False)
+    return msgpack.ExtType(0, file.getvalue())
+
+
+def _parsed_array(code: int, stored: bytes) -> Any:
+    return np.load(io.BytesIO(stored), allow_pickle=False)

@@ -1,0 +1,153 @@
+"""What a host gets back: steps, results and the states of items."""
+
+from dataclasses import dataclass
+from math import isnan
+
+import numpy as np
+
+from tempocat.bank.items import Item
+from tempocat.bank.models import SKIP
+from tempocat.engine.catalogue import Catalogue
+from tempocat.engine.events import Answer, History, Serving
+from tempocat.engine.guide import reported
+from tempocat.engine.state import STOP_REASONS, UNANSWERED, StopReason
+from tempocat.engine.validity import VALIDITIES, Validity
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """An item to show. Nothing in it tells a pretest item from a scored one."""
+
+    id: str
+    time_limit: float | None
+    """Seconds, with the examinee's extra time."""
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """Where a session stands. The ability is for the host: its movement would give pretest items away."""
+
+    session: str
+    item: Question | None
+    """None once the test is over."""
+    ability: float
+    standard_error: float
+    answered: int
+    served_at: float | None
+    """Unix seconds. The clock runs on while an examinee is away, so resuming does not change it."""
+
+    @property
+    def deadline(self) -> float | None:
+        """When the item's time is up, in Unix seconds."""
+        if self.item is None or self.item.time_limit is None or self.served_at is None:
+            return None
+        return self.served_at + self.item.time_limit
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    item: str
+    answer: int | None
+    """The category as it was sent: 1 for right and 0 for wrong, unless the item has more. None is a skip."""
+    seconds: float | None
+    """On the standard clock, so that extra time does not show."""
+    timeout: bool
+    pretest: bool
+    scored: bool
+    """False for a pretest item, and for one that had been withdrawn."""
+    choice: str | None
+    at: float
+
+    @property
+    def correct(self) -> bool | None:
+        """Whether it earned any credit. None is a skip."""
+        return None if self.answer is None else self.answer > 0 and not self.timeout
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    session: str
+    person: str
+    attempt: int
+    ability: float
+    """The posterior mean, under the session's bank `version`. `standard_error` is the posterior SD."""
+    standard_error: float
+    score: float | None
+    """What to report: on the reporting scale, and from accuracy alone or None where `validity` says so."""
+    validity: Validity
+    stop_reason: StopReason | None
+    """None while the session is open."""
+    accuracy_ability: float | None
+    accuracy_standard_error: float | None
+    level: int | None
+    """How many of the cut scores the reported ability reaches. None without cut scores, or without a score."""
+    responses: tuple[Response, ...]
+    version: int
+    started_at: float
+    finished_at: float | None
+
+    @property
+    def passed(self) -> bool | None:
+        """Whether the lowest cut score was reached."""
+        return None if self.level is None else self.level > 0
+
+
+@dataclass(frozen=True, slots=True)
+class ItemState(Item):
+    """An item as it stands. A pretest item has its present estimates, once it has any."""
+
+    responses: int = 0
+    """Every answer acknowledged so far."""
+    exposure_rate: float = 0.0
+    """The share of sessions that it was scored in, since it could be."""
+    calibration_responses: int = 0
+    """The responses that its online calibration rests on: those of valid, finished sessions."""
+    criterion: float | None = None
+    """Buyske's, which falls to the config's cutoff as the item is calibrated."""
+
+
+def step_of(history: History, catalogue: Catalogue, answered: int) -> Step:
+    """The step that followed so many answers."""
+    if history.closing and answered >= len(history.answers):
+        return Step(history.id, None, history.closing.ability, history.closing.standard_error, answered, None)
+    serving, opening = history.servings[answered], history.opening
+    item = catalogue.pool.revisions[serving.revision]
+    limit = None if opening.untimed or item.time_limit is None else item.time_limit * opening.extra_time
+    served_at = history.answers[answered - 1].at if answered else opening.at
+    return Step(history.id, Question(item.id, limit), serving.ability, serving.standard_error, answered, served_at)
+
+
+def result_of(history: History, catalogue: Catalogue) -> Result:
+    opening, closing = history.opening, history.closing
+    config, last = catalogue.configs[opening.version], closing or history.servings[-1]
+    estimate = None if closing is None or isnan(closing.estimate) else closing.estimate
+    cuts = config.stop.cut_scores
+    return Result(
+        session=history.id,
+        person=opening.person,
+        attempt=opening.attempt,
+        ability=last.ability,
+        standard_error=last.standard_error,
+        score=None if estimate is None else float(reported(config.score, np.array([estimate]))[0]),
+        validity=VALIDITIES[closing.validity] if closing else Validity.INCOMPLETE,
+        stop_reason=STOP_REASONS[closing.stop] if closing else None,
+        accuracy_ability=closing.accuracy_ability if closing else None,
+        accuracy_standard_error=closing.accuracy_error if closing else None,
+        level=sum(estimate >= cut for cut in cuts) if cuts and estimate is not None else None,
+        responses=tuple(
+            _response(catalogue.pool.revisions[serving.revision], serving, answer)
+            for serving, answer in zip(history.servings, history.answers, strict=False)
+            if answer.answer != UNANSWERED
+        ),
+        version=opening.version,
+        started_at=opening.at,
+        finished_at=closing.at if closing else None,
+    )
+
+
+def _response(item: Item, serving: Serving, answer: Answer) -> Response:
+    timeout = item.time_limit is not None and answer.seconds is not None and answer.seconds >= item.time_limit
+    category, pretest = None if answer.answer == SKIP else answer.answer, bool(serving.side)
+    return Response(
+        item.id, category, answer.seconds, timeout, pretest, not (pretest or answer.void), answer.choice, answer.at
+    )
