@@ -118,14 +118,15 @@ def _score_interval(result: Record, z: float) -> None:
     """Every index that a score test does not reject, with a continuity correction of half a pair.
 
     As in Wilson's interval for a proportion, the variance is that of the index under test, so it does not vanish
-    with the sample's. It comes from a model, scaled towards the unbiased estimate as far as the sample can support.
+    with the sample's. It comes from a model, scaled up to the unbiased estimate if that is larger, and otherwise
+    down towards it as far as the sample can support.
     """
     scale = 1.0
     disjoint = result.pairs**2 - result.neighbours - result.pairs
     if 0 < result.pi < 1 and disjoint > 0:
         ratio = result.meat / disjoint / _model_variance(result, result.pi)
         weight = max(result.degrees, 0.0) * 4 * result.pi * (1 - result.pi)
-        scale = (_MODEL_WEIGHT + weight * ratio) / (_MODEL_WEIGHT + weight)
+        scale = max(ratio, (_MODEL_WEIGHT + weight * ratio) / (_MODEL_WEIGHT + weight))
     half = 0.5 / result.pairs
     result.small_sample = True
     result.standard_error = math.sqrt(scale * _model_variance(result, result.pi)) if 0 < result.pi < 1 else math.nan
