@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from tempocat.commands.check import check
 from tempocat.commands.figures import figures
 from tempocat.commands.irap import irap
 from tempocat.commands.pi import pi
@@ -11,6 +12,7 @@ from tempocat.commands.score import score
 from tempocat.errors import TempocatError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(check)
 app.command()(score)
 app.command()(irap)
 app.command()(pi)

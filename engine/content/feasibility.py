@@ -11,7 +11,7 @@ import numpy as np
 from tempocat.bank.items import Item, Status
 from tempocat.compiled import Floats
 from tempocat.engine.content.attributes import BLANKS, ID_NAMES, PARAMETERS, Attributes, ItemAttributes
-from tempocat.engine.content.blueprint import Blueprint
+from tempocat.engine.content.blueprint import TOLERANCE, Blueprint
 from tempocat.engine.content.conditions import comparisons, parse
 from tempocat.engine.content.planning import best_plan
 from tempocat.engine.content.rules import Content, Count, Group
@@ -32,17 +32,28 @@ def faults(content: Content, bank: Sequence[Item], shortest: int, length: int, m
     if blueprint.size < blueprint.shortest or (content != Content() and blueprint.size < length):
         return [f"the bank is too thin: it has {blueprint.size} production items, and stop.max_items is {length}"]
     try:
-        fault = _content_fault(blueprint, monotonic() + SECONDS) or (max_rate and _exposure_fault(blueprint, max_rate))
+        fault = _content_fault(blueprint, monotonic() + SECONDS)
     except OutOfTimeError:
         fault = f"no test that meets every content rule was found in {SECONDS:g} seconds; loosen the exact counts"
+    if max_rate and not fault:
+        fault = _exposure_fault(blueprint, max_rate, blueprint.shortest)
     return [fault] if fault else []
 
 
-def idle_rules(blueprint: Blueprint) -> list[str]:
-    """The rules that match nothing in production, which often means a misspelt value."""
+def cautions(blueprint: Blueprint, max_rate: float) -> list[str]:
+    """What does not stop a test that has no `faults` from running, but may not be meant."""
     tables = {"items": blueprint.items, "passages": blueprint.passages}
     written = blueprint.content.model_copy(update={"shares": {}}).rules()
-    return [f"{rule.name} matches nothing: {rule}" for _, rule in written if not len(tables[rule.of].members(rule))]
+    found = [f"{rule.name} matches nothing: {rule}" for _, rule in written if not len(tables[rule.of].members(rule))]
+    if blueprint.size < blueprint.length:
+        found.append(f"tests end after the bank's {blueprint.size} production items, short of stop.max_items")
+    elif (
+        max_rate < 1
+        and blueprint.shortest < blueprint.length
+        and _exposure_fault(blueprint, max_rate, blueprint.length)
+    ):
+        found.append("exposure.max_rate cannot be held if most tests run to stop.max_items; simulate to see if they do")
+    return found
 
 
 def _unknown_names(content: Content, bank: Sequence[Item]) -> Iterator[str]:
@@ -105,21 +116,28 @@ def _content_fault(blueprint: Blueprint, deadline: float) -> str | None:
     return "these rules conflict; without any one of them, the others could be met:" + _listed(blueprint, culprits)
 
 
-def _exposure_fault(blueprint: Blueprint, max_rate: float) -> str | None:
+def _exposure_fault(blueprint: Blueprint, max_rate: float, shortest: int) -> str | None:
     """The items' exposure rates are a mean of valid tests, so they must meet the rules as a fractional test."""
-    limits = blueprint.limits(blueprint.shortest)[0], blueprint.limits(blueprint.length)[1]
+    limits = blueprint.limits(shortest)[0], blueprint.limits(blueprint.length)[1]
     exempt = blueprint.required() | (np.arange(blueprint.width) >= blueprint.size)
 
-    def possible(demands: list[Demand], rate: float = max_rate) -> bool:
-        return Relaxation(_programme(blueprint, demands, limits, np.where(exempt, 1.0, rate))).solve()
+    def relaxation(demands: list[Demand], rates: float | Floats) -> Relaxation:
+        return Relaxation(_programme(blueprint, demands, limits, np.where(exempt, 1.0, rates)))
 
     demands = _demands(blueprint)
-    if possible(demands):
+    if relaxation(demands, max_rate).solve():
         return None
-    lowest = bisect_left(range(1000), True, key=lambda step: possible(demands, step / 1000)) / 1000
-    culprits = _listed(blueprint, _irreducible([], demands, possible))
-    verdict = f"the bank is too thin for exposure.max_rate = {max_rate:g}"
-    return f"{verdict}. No cap under {lowest:g} can be held, given:{culprits}"
+    lowest = bisect_left(range(1000), True, key=lambda step: relaxation(demands, step / 1000).solve()) / 1000
+    culprits = _listed(blueprint, _irreducible([], demands, lambda some: relaxation(some, max_rate).solve()))
+    verdict = f"the bank is too thin for exposure.max_rate = {max_rate:g}. No cap under {lowest:g} can be held, given:"
+    if lowest == 1 and (uncapped := relaxation(demands, 1.0)).solve():
+        suspects = np.flatnonzero((uncapped.x > 1 - TOLERANCE) & ~exempt)
+        forced = [blueprint.items.ids[item] for item in suspects if not relaxation(demands, 1.0).solve_with(item, 0)]
+        if 0 < len(forced) <= MOST_NAMED:
+            culprits += (
+                f"\nEvery test must hold {', '.join(forced)}. An item in content.include is exempt from the cap."
+            )
+    return verdict + culprits
 
 
 def _demands(blueprint: Blueprint) -> list[Demand]:

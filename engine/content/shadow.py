@@ -125,7 +125,7 @@ class ShadowTests:
         return items[_places(self._kinds[items]) < room[items]]
 
     def _shortlist(self, gains: Floats, given: Ints, room: Floats) -> Ints:
-        """Where there are too many items, the best few for each row that lacks some, with the rest of their passages."""
+        """Where there are too many items, the best few for each row that lacks some, and all of their passages."""
         items = self._best_of_each_kind(gains, room)
         if len(items) <= MOST_COLUMNS:
             return items

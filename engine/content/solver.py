@@ -69,7 +69,7 @@ class Programme:
         if (seconds := deadline - monotonic()) <= 0:
             raise OutOfTimeError
         solver.setOptionValue("time_limit", seconds)
-        solver.run()
+        _run(solver)
         if solver.getModelStatus() == highspy.HighsModelStatus.kTimeLimit or monotonic() > deadline:
             raise OutOfTimeError
         if solver.getInfo().primal_solution_status != int(highspy.SolutionStatus.kSolutionStatusFeasible):
@@ -89,7 +89,7 @@ class Relaxation:
 
     def solve(self) -> bool:
         """Set `x` to the best, with each column's reduced cost. False if there is none."""
-        self._solver.run()
+        _run(self._solver)
         if self._solver.getModelStatus() != highspy.HighsModelStatus.kOptimal:
             return False
         solution = self._solver.getSolution()
@@ -112,3 +112,9 @@ def _load(programme: Programme, whole: Flags, **options: bool | float | str) -> 
     entries = matrix.indptr, matrix.indices, matrix.data
     solver.passModel(width, height, matrix.nnz, *form, programme.gains, *bounds, *entries, whole.astype(np.int32))
     return solver
+
+
+def _run(solver: Any) -> None:
+    if solver.run() == highspy.HighsStatus.kError:  # as when the host has started HiGHS on this thread with more
+        solver.setOptionValue("threads", 0)
+        solver.run()
