@@ -20,6 +20,7 @@ from tempocat.errors import (
 
 if TYPE_CHECKING:
     from tempocat.bank.items import Item as Item
+    from tempocat.bank.scoring import score as score
     from tempocat.engine.manager import SessionManager as SessionManager
     from tempocat.engine.views import ItemState as ItemState
     from tempocat.engine.views import Result as Result
@@ -31,6 +32,7 @@ _HOMES = {
     "Result": "engine.views",
     "SessionManager": "engine.manager",
     "Step": "engine.views",
+    "score": "bank.scoring",
 }
 __all__ = [
     "ConfigError",

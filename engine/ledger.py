@@ -26,9 +26,10 @@ TALLY = np.dtype(
         ("entered", np.int64),  # how many sessions had started when its pretest began; −1 if it has had none
         ("left", np.int64),  # and when that ended
         ("criterion", np.float64),
+        ("pretest_responses", np.int64),  # the responses that it had as a pretest item
     ]
 )
-_UNTRIED = np.array((0, 0, -1, -1, np.nan), TALLY)
+_UNTRIED = np.array((0, 0, -1, -1, np.nan, 0), TALLY)
 _NO_CANDIDATES = np.zeros(0, CANDIDATE)
 
 
@@ -60,6 +61,8 @@ class Ledger:
             self.exposures.count_in_bands(finished.sessions["ability"], finished.owners[scored], items)
         if len(self._pretest) and not self._cold:
             self.trials.dispatch(served[pretest], traffic.sides[pretest], self.started)
+            tried = traffic.answered[self._pool.tables.entries["pretest"][traffic.answered]]
+            np.add.at(self.tallies["pretest_responses"], numbers[tried], 1)
             self._calibrate(finished)
             self._admit()
         self.review.due = None

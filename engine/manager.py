@@ -168,7 +168,7 @@ class SessionManager:
                 described = ledger.estimated(number, item)
                 figures = {}
                 if number < len(tallies):
-                    responses, used, _, _, criterion = tallies[number]
+                    responses, used, _, _, criterion, _ = tallies[number]
                     figures = {"responses": responses, "exposure_rate": rates[number], "calibration_responses": used}
                     figures["criterion"] = None if isnan(criterion) else criterion
                 states.append(ItemState(*(getattr(described, field.name) for field in fields(Item)), **figures))
