@@ -16,7 +16,7 @@ from tempocat.tables.header import SEARCHED_ROWS, column_names, header_position
 from tempocat.tables.table import Table, unnamed
 from tempocat.tables.writing import unescaped
 
-BLOCK_CHARACTERS = 4_000_000
+BLOCK_CHARACTERS = 1_000_000
 _SAMPLE_CHARACTERS = 100_000
 _SEPARATORS = "\t;,|"
 

@@ -1,8 +1,8 @@
 """A table that knows where each cell came from, so that every complaint names the file, line, column and value."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -85,6 +85,12 @@ class Table:
     def filter(self, keep: NDArray[np.bool_] | pl.Series) -> Self:
         return replace(self, frame=self.frame.filter(pl.Series(keep)), lines=self.lines[np.asarray(keep)])
 
+    def stacked(self, columns: Sequence[str]) -> "Table":
+        """These columns, of one type, end to end under the first one's name. A complaint still names the true cell."""
+        cells = pl.concat([self.frame[column] for column in columns], rechunk=True).to_frame()
+        lines = np.tile(self.lines, len(columns))
+        return _Stack(self.name, cells, lines, self.line_word, self.decimal_comma, source=self, parts=columns)
+
     def place(self, row: int) -> str:
         return f"{self.name}, {self.line_word} {self.lines[row]}"
 
@@ -126,8 +132,9 @@ class Table:
             parsed = parsed.replace(np.inf, words["inf"])
         if parsed.null_count() > cells.null_count():
             known = dict.fromkeys(NO_VALUE, np.nan) | dict(words or {})
-            spelt = cells.str.to_lowercase().replace_strict(known, default=None, return_dtype=pl.Float64)
-            parsed = parsed.fill_null(spelt)
+            unparsed = cells.filter(parsed.is_null()).unique().drop_nulls()
+            spelt = {cell: known[cell.lower()] for cell in unparsed if cell.lower() in known}
+            parsed = parsed.fill_null(cells.replace_strict(spelt, default=None, return_dtype=pl.Float64))
             if parsed.null_count() > cells.null_count():
                 parsed = parsed.fill_null(self._local_numbers(column, cells))
             self.refuse(parsed.is_null() & cells.is_not_null(), column, f"is not a number. {hint}".rstrip(". "))
@@ -154,3 +161,13 @@ class Table:
             if not self.decimal_comma and cells.filter(commas).str.contains(_MAYBE_THOUSANDS).all():
                 self.refuse(commas, column, f"has a comma that may mark decimals or thousands. {advice}")
         return parsed
+
+
+@dataclass(frozen=True, eq=False)
+class _Stack(Table):
+    source: Table = field(kw_only=True)
+    parts: Sequence[str] = field(kw_only=True)
+
+    def error(self, row: int, column: str, fault: str) -> DataError:
+        part, row = divmod(row, len(self.source))
+        return self.source.error(row, self.parts[part], fault)

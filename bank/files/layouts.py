@@ -6,8 +6,8 @@ if the source has them `time_limit`, `timeout` and `order`. Its lines are those 
 
 import logging
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -150,10 +150,13 @@ class Wide:
     def tidy(self, table: Table, rows_before: int) -> Table:
         score, seconds = np.full((2, len(self.items), len(table)), np.nan)
         hint = ". If the column is no item, leave it out with --ignore, or name its role with --person or --item"
-        for index, (score_column, time_column) in enumerate(zip(self.scores, self.times, strict=True)):
-            score[index], not_given = cells.scores(table, score_column, self.options, hint)
-            if time_column:
-                seconds[index] = cells.times(table, time_column, self.options, not_given)
+        not_given = np.zeros(score.shape, bool)
+        for items, stack in _stacks(table, self.scores):
+            read = cells.scores(stack, stack.columns[0], self.options, hint)
+            score[items], not_given[items] = (values.reshape(len(items), len(table)) for values in read)
+        for items, stack in _stacks(table, self.times):
+            times = cells.times(stack, stack.columns[0], self.options, not_given[items].ravel())
+            seconds[items] = times.reshape(len(items), len(table))
         row, item = np.nonzero((~np.isnan(score) | (seconds > 0)).T)
         numbers = pl.int_range(rows_before + 1, rows_before + 1 + len(table), eager=True).cast(pl.String)
         persons = table.text(self.person, required=True) if self.person else numbers
@@ -168,6 +171,16 @@ class Wide:
         if self.order:
             frame["order"] = pl.Series(cells.sort_keys(table, self.order)[row])
         return replace(table, frame=pl.DataFrame(frame), lines=table.lines[row])
+
+
+def _stacks(table: Table, columns: Sequence[str | None]) -> Iterator[tuple[list[int], Table]]:
+    """The columns joined by type and unit, with their positions: one long column is read faster than many short."""
+    types, groups = table.frame.schema, defaultdict(list)
+    for position, column in enumerate(columns):
+        if column:
+            groups[types[column], cells.named_milliseconds(column)].append(position)
+    for positions in groups.values():
+        yield positions, table.stacked([str(columns[position]) for position in positions])
 
 
 def _scores_and_times(

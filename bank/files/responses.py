@@ -1,7 +1,7 @@
 """Reading responses, with the checks that only the whole file can answer."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 from typing import Any, TypeAlias, Unpack
@@ -24,6 +24,7 @@ ResponseSource: TypeAlias = Source | Responses | NDArray[Any]
 
 LONGEST_USUAL_SECONDS = 200
 """A median time above this is taken for milliseconds, unless the caller states the unit."""
+_BLOCK_CELLS = 1_000_000
 _TIME_CODES = (999, 9999, 99999, 999999, 10000)
 
 
@@ -39,8 +40,10 @@ def read_responses(
     if isinstance(source, Responses):
         return replace(source, time_limit=_with_default(source.time_limit.copy(), options))
     if isinstance(source, np.ndarray | list):
-        source, options = _from_matrices(source, options)
-    table = _tidy_table(source, options)
+        blocks = _matrix_blocks(source, options.get("seconds"))
+        table = _tidy_table(blocks, options | {"layout": "wide", "seconds": None})
+    else:
+        table = _tidy_table(read_blocks(source, options.get("sheet")), options)
     if "order" in table.columns:
         order = np.argsort(table.frame.drop_in_place("order").to_numpy(), kind="stable")
         table = replace(table, frame=table.frame[order], lines=table.lines[order])
@@ -53,22 +56,22 @@ def read_responses(
     return Responses(persons, items, person, item, answer, seconds, _with_default(limit, options))
 
 
-def _from_matrices(scores: Any, options: ResponseFormat) -> tuple[pl.DataFrame, ResponseFormat]:
-    given = [scores] if options.get("seconds") is None else [scores, options["seconds"]]
+def _matrix_blocks(scores: Any, seconds: Any) -> Iterator[Table]:
+    """Wide tables of some rows each, so that a large matrix is never copied whole."""
     try:
-        matrices: NDArray[np.float64] = np.stack(
-            [np.ma.asarray(matrix, dtype=float).filled(np.nan) for matrix in given]
-        )
-        _, _, items = matrices.shape
+        matrices = [np.ma.asarray(matrix) for matrix in (scores, seconds) if matrix is not None]
+        ((persons, items),) = {matrix.shape for matrix in matrices}
+        names = [f"{item + 1}{ending}" for ending in ("", " time")[: len(matrices)] for item in range(items)]
+        size = max(_BLOCK_CELLS // max(len(names), 1), 1)
+        for start in range(0, persons or 1, size):
+            block = np.hstack([matrix[start : start + size].astype(float).filled(np.nan) for matrix in matrices])
+            rows = np.arange(start + 1, start + 1 + len(block), dtype=np.int32)
+            yield Table("the matrix", pl.DataFrame(block, names, orient="row"), rows)
     except (TypeError, ValueError):
         raise DataError("scores and times must be persons × items matrices of numbers, of one shape") from None
-    names = [f"{item + 1}{ending}" for ending in ("", " time")[: len(given)] for item in range(items)]
-    frame = pl.DataFrame(dict(zip(names, chain(*matrices.transpose(0, 2, 1)), strict=True)))
-    return frame, options | {"layout": "wide", "seconds": None}
 
 
-def _tidy_table(source: Source, options: ResponseFormat) -> Table:
-    blocks = read_blocks(source, options.get("sheet"))
+def _tidy_table(blocks: Iterator[Table], options: ResponseFormat) -> Table:
     first = next(blocks)
     layout, parts, rows = layout_of(first, options), [], 0
     for block in chain([first], blocks):

@@ -64,7 +64,8 @@ def test_every_kind_of_source(tmp_path, suffix):
         assert listed(read_responses(source)) == EXPECTED
 
 
-def test_matrices_are_numbered_from_one():
+def test_matrices_are_numbered_from_one(monkeypatch):
+    monkeypatch.setattr("tempocat.bank.files.responses._BLOCK_CELLS", 2)
     scores, seconds = np.array([[1, 0], [np.nan, 1]]), np.array([[2.5, 4], [np.nan, 12]])
     expected = [("1", "1", 1, 2.5), ("1", "2", 0, 4.0), ("2", "2", 1, 12.0)]
     assert listed(read_responses(scores, seconds=seconds)) == expected
@@ -124,6 +125,9 @@ def test_no_item_is_lost_to_its_name_or_to_a_code(saved, monkeypatch):
         ([*LONG, "7,Q1,1,9999"], "line 5: the time 9999.*--missing-time"),
         ([*LONG, ",Q1,1,3"], "line 5, column 'person': a blank"),
         ([*LONG, "007,Q2,0,4"], "line 5: person '007' answers item 'Q2' again, after line 3.*--repeats"),
+        (["id,Q1,Q2,RT1,RT2", "p,1,0,3,4", "q,1,x,3,4"], "line 3, column 'Q2': 'x' is not a number"),
+        (["id,Q1,Q2,RT1,RT2", "p,1,0,3,-4", "q,1,0,3,4"], "line 2, column 'RT2': '-4' is a time below zero"),
+        (["id,Q1"], "no responses"),
         (["id,Q1", "p,1", "p,0"], "line 3.*again"),
         ([HEADER, "p,a,1,2500"], "looks like milliseconds.*--time-unit"),
         ([f"{HEADER},time_limit", "p,a,1,150,2"], "looks like milliseconds"),
