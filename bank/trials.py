@@ -1,11 +1,12 @@
 """The pretest items now being calibrated: what each has seen, how far it has come, and its verdict."""
 
-from dataclasses import dataclass, replace
-from math import exp, isclose, log, sqrt
+from dataclasses import replace
+from math import exp
 from typing import NamedTuple
 
 import numpy as np
 
+from tempocat.bank.expectation import Expectation
 from tempocat.bank.items import MAX_DISCRIMINATION, Item, Model, Status
 from tempocat.bank.models import PARAMETERS, SRT
 from tempocat.bank.online import ESTIMATE, OBSERVATION, criterion, update
@@ -38,34 +39,6 @@ class Standard(NamedTuple):
     """The constant c of the criterion."""
     max_responses: int
     min_discrimination: float
-
-
-@dataclass(frozen=True, slots=True)
-class Expectation:
-    """What a new item is expected to be like, going by the production items."""
-
-    log_slope: float
-    log_slope_sd: float
-    difficulty: float
-    difficulty_sd: float
-    time_weight: float | None
-    """The pseudo-time's slope over the accuracy's. None is plain SRT."""
-
-    @classmethod
-    def of(cls, items: Records, known: Ints, prior_mean: float, prior_sd: float) -> "Expectation":
-        """From the `known` rows of `items`. It is kept wide, and a small bank is eked out by ten typical items."""
-        a, b = (items[name][known] if len(known) else np.ones(1) for name in ("discrimination", "difficulty"))
-        share, slopes, difficulties = len(known) / (len(known) + 10), np.log(a), b
-        timed = known[items["model"][known] == SRT]
-        a, b, time_slope = (items[name][timed] for name in ("discrimination", "difficulty", "time_slope"))
-        plain = np.array_equal(a, time_slope) and np.array_equal(-a * b, items["time_intercept"][timed])
-        return cls(
-            share * slopes.mean() - (1 - share) * log(prior_sd),
-            max(slopes.std(), 0.45),
-            share * difficulties.mean() + (1 - share) * prior_mean,
-            max(difficulties.std(), 1.2 * prior_sd),
-            None if plain else float(time_slope @ a / (a @ a)),
-        )
 
 
 class Trials:
@@ -105,8 +78,8 @@ class Trials:
             item, number = pool.revisions[revision], pool.tables.entries["item"][revision]
             self.places[number], self.estimates[place] = place, np.zeros((), ESTIMATE)
             estimate = self.estimates[place]
-            guess = (log(item.discrimination), item.difficulty) if item.discrimination else None
-            estimate["prior_mean"][:2] = estimate["point"][:2] = guess or (expected.log_slope, expected.difficulty)
+            guess = expected.difficulty if item.difficulty is None else item.difficulty
+            estimate["prior_mean"][:2] = estimate["point"][:2] = expected.log_slope, guess
             estimate["prior_precision"][:2] = expected.log_slope_sd**-2, expected.difficulty_sd**-2
             self.trials[place] = (number, revision, RUNNING, 0.0, 0, 0, now)
             self._describe(place, pool, expected)
@@ -140,23 +113,25 @@ class Trials:
         places = self.places[items]
         _observe(self.trials, self.estimates, self.items, self.observations, places, observations, standard)
 
-    def estimated(self, place: int, item: Item) -> Item:
+    def estimated(self, place: int, item: Item, expected: Expectation) -> Item:
         """The item with its present estimates."""
-        estimate, row = self.estimates[place], self.items[place]
+        estimate = self.estimates[place]
         if not estimate["count"]:
             return item
-        own_time = item.model is Model.SRT and not isclose(estimate["prior_precision"][2], _FIXED)
+        a, b, time_shift, a_error, b_error = expected.belief(estimate)
+        slope = float(estimate["time_weight"]) * a
+        own_time = item.model is Model.SRT and estimate["prior_precision"][2] != _FIXED
         return replace(
             item,
-            discrimination=min(float(row["discrimination"]), MAX_DISCRIMINATION),
-            difficulty=float(row["difficulty"]),
-            time_slope=float(row["time_slope"]) if own_time else None,
-            time_intercept=float(row["time_intercept"]) if own_time else None,
-            discrimination_se=float(row["discrimination"]) * sqrt(estimate["covariance"][0, 0]),
-            difficulty_se=sqrt(estimate["covariance"][1, 1]),
+            discrimination=min(a, MAX_DISCRIMINATION),
+            difficulty=b,
+            time_slope=slope if own_time else None,
+            time_intercept=time_shift - slope * b if own_time else None,
+            discrimination_se=a_error,
+            difficulty_se=b_error,
         )
 
-    def finished(self, pool: Pool, passed: Status) -> list[Item]:
+    def finished(self, pool: Pool, expected: Expectation, passed: Status) -> list[Item]:
         """The next revision of each item that has its verdict. One that met the criterion becomes `passed`."""
         items = []
         for place in np.flatnonzero((self.trials["item"] >= 0) & (self.trials["verdict"] != RUNNING)):
@@ -167,7 +142,7 @@ class Trials:
                 FLAT: f"flat: it hardly told abilities apart, in {count} responses",
                 UNCONVERGED: f"not converging: criterion {self.trials['criterion'][place]:.3f} at {count} responses",
             }[verdict]
-            item = self.estimated(int(place), pool.revisions[self.trials["revision"][place]])
+            item = self.estimated(int(place), pool.revisions[self.trials["revision"][place]], expected)
             items.append(replace(item, status=passed if verdict == CALIBRATED else Status.REJECTED, note=note))
         return items
 

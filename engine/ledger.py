@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from tempocat.bank.expectation import Expectation
 from tempocat.bank.items import Item, Status
 from tempocat.bank.online import OBSERVATION, spread
-from tempocat.bank.trials import Expectation, Standard, Trials
+from tempocat.bank.trials import Standard, Trials
 from tempocat.compiled import Ints, Records
 from tempocat.engine.catalogue import Catalogue, Version
 from tempocat.engine.course import scored_revisions
@@ -77,7 +78,7 @@ class Ledger:
             if version := reweighing(log, self._pool, self._config):
                 return version
         passed = Status.PRODUCTION if self._config.pretest.promote == "auto" else Status.CALIBRATED
-        items = self.trials.finished(self._pool, passed)
+        items = self.trials.finished(self._pool, self._expected, passed)
         return Version("Pretest items finished.", items) if items else None
 
     def steering(self, versions: int) -> Steering:
@@ -87,7 +88,8 @@ class Ledger:
     def estimated(self, number: int, item: Item) -> Item:
         """An item with its present estimates, if it is being pretested."""
         place = self.trials.places[number] if number < len(self.trials.places) else -1
-        return self.trials.estimated(int(place), item) if place >= 0 and item.status is Status.PRETEST else item
+        tried = place >= 0 and item.status is Status.PRETEST
+        return self.trials.estimated(int(place), item, self._expected) if tried else item
 
     def state(self) -> dict[str, Any]:
         """Numbers, arrays and dicts of them, from which `restore` makes an equal ledger."""
