@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from tempocat.bank.items import Item as Item
     from tempocat.bank.scoring import score as score
     from tempocat.engine.manager import SessionManager as SessionManager
+    from tempocat.engine.plugin import Situation as Situation
     from tempocat.engine.views import ItemState as ItemState
     from tempocat.engine.views import Result as Result
     from tempocat.engine.views import Step as Step
@@ -31,6 +32,7 @@ _HOMES = {
     "ItemState": "engine.views",
     "Result": "engine.views",
     "SessionManager": "engine.manager",
+    "Situation": "engine.plugin",
     "Step": "engine.views",
     "score": "bank.scoring",
 }

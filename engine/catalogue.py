@@ -63,4 +63,6 @@ class Catalogue:
         return self._guide(version, max(version, self._last_withdrawals[versions - 1]) + 1)
 
     def _make_guide(self, version: int, versions: int) -> Guide:
-        return Guide(self.configs[version], self.pool, version, versions)
+        config = self.configs[version]
+        first = next(number for number in range(version + 1) if self.configs[number] is config)
+        return Guide(config, self.pool, version, versions, self._guide(first, first + 1) if first < version else None)

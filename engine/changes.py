@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from tempocat.bank.items import Item, Status
 from tempocat.engine.catalogue import Catalogue, Version
 from tempocat.engine.config import Config
 from tempocat.engine.content.rules import Content
-from tempocat.engine.guide import plugged_in
+from tempocat.engine.plugin import PluggedRule, Situation
 from tempocat.errors import ConfigError, ConflictError
 
 
@@ -50,14 +52,15 @@ def checked(catalogue: Catalogue | None, version: Version | None) -> Version | N
 
 def faults(config: Config, items: Sequence[Item]) -> list[str]:
     """Why these items cannot make this test. Without content rules or a cap, a small bank only shortens it."""
-    if ":" in config.selection.rule:
-        plugged_in(config.selection.rule)
     statuses = {item.status for item in items}
     if Status.PRODUCTION not in statuses:
         if Status.PRETEST not in statuses:
             return ["the bank has no production or pretest item"]
         blank = {"discrimination": 1.0, "difficulty": 0.0, "status": Status.PRODUCTION}
         items = [replace(item, **blank) for item in items if item.status is Status.PRETEST]  # type: ignore[arg-type]
+    if ":" in config.selection.rule:
+        scored = [item for item in items if item.status is Status.PRODUCTION]
+        PluggedRule(config.selection.rule)(Situation(config.prior.mean, config.prior.sd, scored, np.ones(len(scored))))
     if config.content == Content() and config.exposure.max_rate == 1:
         return []
     from tempocat.engine.content import feasibility  # the solver is slow to import

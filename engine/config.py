@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import sys
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -163,7 +164,10 @@ def read_config(source: ConfigSource) -> tuple[Config, Path]:
     if isinstance(source, Mapping):
         return validated(Config, source, "config"), Path()
     path = Path(source)
-    return validated(Config, {"name": path.stem} | read_toml(path), str(path)), path.parent
+    config = validated(Config, {"name": path.stem} | read_toml(path), str(path))
+    if ":" in config.selection.rule and (folder := str(path.parent.resolve())) not in sys.path:
+        sys.path.append(folder)  # last, so that the rule's module is found there and nothing else is shadowed
+    return config, path.parent
 
 
 def read_exam(source: ConfigSource | Exam) -> Exam:

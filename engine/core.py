@@ -78,7 +78,7 @@ def choose(
     tables: Tables,
     steering: Steering,
     content_is_met: bool,
-    mid_passage: bool,
+    pretest_at_once: bool,
 ) -> None:
     """Put the next item in `step`, or set `session.stop`. The last two arguments are a planner's, if any."""
     rules, given = course.rules[0], desk.given[: session.scored]
@@ -87,8 +87,8 @@ def choose(
     stop = stop_reason(session, rules, content_is_met)
     step.answer, step.category, step.seconds, step.residual, step.spent = UNANSWERED, 0, nan, nan, 0.0
     while True:
-        has_room = session.elapsed < rules.max_seconds and (stop != RUNNING or not mid_passage)
-        if has_room and pretest_is_due(session, rules, stop != RUNNING):
+        due = pretest_is_due(session, rules, stop != RUNNING or pretest_at_once)
+        if due and session.elapsed < rules.max_seconds:
             step.role = PRETEST
             if route(session, step, desk, rules, tables, steering):
                 return

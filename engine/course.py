@@ -10,6 +10,7 @@ from tempocat.bank.pool import Pool
 from tempocat.compiled import Ints, Records
 from tempocat.engine.config import MAX_LEVELS, SELECTION_RULES, Config
 from tempocat.engine.content.quotas import Quotas
+from tempocat.engine.content.rules import Content
 
 INFORMATION, POSTERIOR_INFORMATION, PER_SECOND, SUCCESS_RATE, STRATIFIED, PLUGGED_IN, RANDOM_FORM = range(7)
 NEAREST, GAIN, RANDOM = range(3)
@@ -54,6 +55,8 @@ class Course(NamedTuple):
     revisions: Ints
     """By column, rising."""
     quotas: Quotas
+    columns: Ints = _NOTHING
+    """By revision, up to the last that is a column. Only with quotas."""
 
 
 def scored_revisions(config: Config, pool: Pool, version: int) -> tuple[Ints, bool]:
@@ -61,7 +64,9 @@ def scored_revisions(config: Config, pool: Pool, version: int) -> tuple[Ints, bo
     production = pool.having("production", version)
     if len(production):
         return production, False
-    return pool.having("pretest", version)[: max(_COLD_START_ITEMS, 4 * config.stop.max_items)], True
+    pretest = pool.having("pretest", version)
+    enough = max(_COLD_START_ITEMS, round(config.stop.max_items * max(4, 2 / config.exposure.max_rate)))
+    return pretest[:enough] if config.content == Content() else pretest, True
 
 
 def compile_course(config: Config, pool: Pool, version: int) -> Course:

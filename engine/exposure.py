@@ -15,7 +15,7 @@ from tempocat.engine.config import Exposure
 
 # The count may be this far from its allowance before the chance has moved by 1: so many sessions, or such a share of
 # the allowance. The share keeps the feedback steady when counts arrive late.
-_LEAST_SLACK, _SLACK_SHARE = 20.0, 0.2
+_LEAST_SLACK, _SLACK_SHARE = 10.0, 0.2
 
 
 class Exposures:

@@ -1,17 +1,13 @@
 """Takes one session one step on, under one bank version.
 
-Most rules run wholly in the kernels. Two need Python between the kernels' calls: shadow tests, and a rule that the
-user has plugged in.
+Most rules run wholly in the kernels. Three need Python between the kernels' calls: shadow tests, content rules that
+bear on pretest items, and a rule that the user has plugged in.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from math import inf, nan
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tempocat.bank.estimators import Estimator, estimate
 from tempocat.bank.items import Item
@@ -20,14 +16,26 @@ from tempocat.bank.posterior import RESPONSE
 from tempocat.compiled import Floats, Ints, Record, Records, kernel
 from tempocat.engine.config import Config, Score
 from tempocat.engine.content.blueprint import Blueprint
+from tempocat.engine.content.pretests import Pretests
 from tempocat.engine.content.quotas import SCRATCH_ROWS, compile_quotas
 from tempocat.engine.content.rules import Content
 from tempocat.engine.core import choose, conclude, recall
 from tempocat.engine.course import BY_PLAN, BY_QUOTAS, PLUGGED_IN, Course, compile_course
-from tempocat.engine.selection import appraise
-from tempocat.engine.state import BARRED, RUNNING, Desk, Steering
+from tempocat.engine.plugin import PluggedRule, Situation
+from tempocat.engine.selection import NEVER, appraise
+from tempocat.engine.state import (
+    BANK_EXHAUSTED,
+    BARRED,
+    CANDIDATE,
+    MAX_ITEMS,
+    RUNNING,
+    SESSION,
+    STEP,
+    VOID,
+    Desk,
+    Steering,
+)
 from tempocat.engine.validity import VALID
-from tempocat.errors import ConfigError
 
 if TYPE_CHECKING:
     from tempocat.engine.content.shadow import ShadowTests
@@ -36,40 +44,35 @@ NO_PLAN = np.zeros(0, np.int64)
 _NO_CONTENT = Content()
 
 
-@dataclass(frozen=True, slots=True)
-class Situation:
-    """What a plugged-in rule sees. It returns a value for each of `items`, and the highest that may be served is."""
-
-    ability: float
-    standard_error: float
-    given: int
-    """How many scored items have been answered."""
-    items: Sequence[Item]
-    information: Floats
-    """Of each item, at the ability."""
-
-
 class Plan(NamedTuple):
     """A session's shadow test."""
 
     columns: Ints = NO_PLAN
     fallback: bool = False
-    """The solver's time ran out, so the last plan was kept."""
+    """The solver's time ran out, so this is the best plan that was known before its search."""
 
 
 class Guide:
     """Valid until more items are withdrawn. It keeps nothing about any session, and threads may share it."""
 
-    def __init__(self, config: Config, pool: Pool, version: int, versions: int) -> None:
-        self.config, self._pool = config, pool
+    def __init__(self, config: Config, pool: Pool, version: int, versions: int, earlier: "Guide | None" = None) -> None:
+        """`earlier` is the guide of the first version that had this config, if this is a later one."""
+        self.config, self._pool, self._version = config, pool, version
         self.course = course = compile_course(config, pool, version)
-        self._rule = plugged_in(config.selection.rule) if course.rules["rule"][0] == PLUGGED_IN else None
+        self._rule = PluggedRule(config.selection.rule) if course.rules["rule"][0] == PLUGGED_IN else None
         self._planner: ShadowTests | None = None
-        has_content = config.content != _NO_CONTENT
-        self._items = [pool.revisions[revision] for revision in course.revisions] if has_content or self._rule else []
-        if has_content:
-            self._add_content(versions)
-        self.compiled = self._rule is None and self._planner is None
+        self._pretests: Pretests | None = None
+        content = config.content
+        self._has_content, self._screens = (
+            content != _NO_CONTENT,
+            bool(content.enemies or content.exclude or content.passage),
+        )
+        self._items = self._described(course.revisions) if self._has_content or self._rule else ()
+        if self._screens:
+            self._add_pretests()
+        if self._has_content:
+            self._add_content(versions, earlier)
+        self.compiled = not (self._rule or self._planner or self._pretests)
         """Whether the kernels alone can choose."""
         self.reestimates = (config.score.estimator, config.score.bounds) != ("eap", None)
 
@@ -91,6 +94,9 @@ class Guide:
 
         A stop that is already set stands. A shadow test is sought for at most `seconds`.
         """
+        if self._screens and steering.versions > self._version + 1:  # this guide knows nothing of later items' enemies
+            born = tables.entries["born"][steering.candidates["revision"]]
+            steering = steering._replace(candidates=steering.candidates[born <= self._version])
         if self.compiled:
             _advance(sessions, steps, desk, self.course, tables, steering)
         else:
@@ -100,9 +106,16 @@ class Guide:
         return plan
 
     def warm(self, tables: Tables) -> None:
-        """Load the estimator's kernels, which a session meets only at its end."""
+        """Load what a session may meet only later: the estimator, and the solver that a withdrawal can call for."""
         if self.reestimates:
             estimate(tables.items, np.zeros(0, RESPONSE), 0, 0.0, 1.0, nan, nan)
+        if self._has_content:
+            from tempocat.engine.content import planning
+
+            planning.warm()
+            sessions, steering = np.zeros(1, SESSION), Steering(0, np.zeros(0, np.uint8), np.zeros(0, CANDIDATE))
+            sessions["prior_mean"], sessions["prior_sd"] = self.config.prior.mean, self.config.prior.sd
+            self._advance_slowly(sessions[0], np.zeros(1, STEP), self.desk(tables), tables, steering, Plan(), 0.0)
 
     def reestimate(self, session: Record, responses: Records, tables: Tables) -> None:
         """Replace a concluded session's estimate, a posterior mean, by that of the config's estimator."""
@@ -115,16 +128,30 @@ class Guide:
         prior = session["prior_mean"], session["prior_sd"]
         session["estimate"] = estimate(tables.items, responses, method, *prior, *bounds)[0]
 
-    def _add_content(self, versions: int) -> None:
-        rules = self.course.rules
+    def _described(self, revisions: Ints) -> tuple[Item, ...]:
+        return tuple(self._pool.revisions[revision] for revision in revisions.tolist())
+
+    def _add_pretests(self) -> None:
+        pretest = self._pool.having("pretest", self._version)
+        if len(pretest) and self.course.rules["per_session"][0]:
+            pretests = Pretests(self.config.content, self._items, self._described(pretest))
+            self._pretests = pretests if pretests.matter else None
+            self._revisions = np.append(self.course.revisions, pretest)
+            self._places = _inverse(self._revisions)
+            """Each revision's number in `_pretests`, of which `_revisions` is the reverse."""
+
+    def _add_content(self, versions: int, earlier: "Guide | None") -> None:
+        rules, revisions = self.course.rules, self.course.revisions
         blueprint = Blueprint(self.config.content, self._items, int(rules["shortest"][0]), self.config.stop.max_items)
-        withdrawn = self._pool.tables.entries["withdrawn"][self.course.revisions] < versions
-        if (quotas := compile_quotas(blueprint, withdrawn)) is not None:
-            rules["content"], self.course = BY_QUOTAS, self.course._replace(quotas=quotas)
-        else:
+        unsure = self._pool.tables.entries["withdrawn"][revisions] < versions
+        if (
+            quotas := compile_quotas(blueprint, unsure | self._pretests.threatened() if self._pretests else unsure)
+        ) is None:
             from tempocat.engine.content.shadow import ShadowTests  # the solver is slow to import
 
-            rules["content"], self._planner = BY_PLAN, ShadowTests(blueprint)
+            rules["content"], self._planner = BY_PLAN, ShadowTests(blueprint, earlier._planner if earlier else None)
+        else:
+            rules["content"], self.course = BY_QUOTAS, self.course._replace(quotas=quotas, columns=_inverse(revisions))
 
     def _advance_slowly(
         self,
@@ -138,42 +165,50 @@ class Guide:
     ) -> Plan:
         stop = session["stop"]
         recall(session, steps[:-1], desk, self.course, tables)
-        session["stop"], met, mid_passage = stop, True, False
+        session["stop"], met, at_once = stop, True, False
         if stop == RUNNING:
+            if self._pretests:
+                shown = self._places[steps["revision"][:-1][steps["role"][:-1] != VOID]]
+                desk.marks[tables.entries["item"][self._revisions[self._pretests.ruled_out(shown)]]] = BARRED
             held = np.empty(len(desk.values), np.int64)
             appraise(session, desk, self.course, tables, steering, held)
             if self._rule:
-                self._apply_rule(self._rule, session, desk)
+                desk.values[:] = self._rule(self._situation(session, desk))
             if self._planner:
-                given, blueprint = desk.given[: session["scored"]], self._planner.blueprint
-                choice = self._planner.choose(desk.values, given, plan.columns, held == BARRED, held > 0, seconds)
-                desk.allowed[:] = False
-                desk.allowed[choice.candidates] = True
-                plan = Plan(choice.plan, choice.outcome == "fallback")
-                passages = blueprint.passages.of_item
-                mid_passage = (
-                    len(given) > 0 and passages[given[-1]] >= 0 and passages[given[-1]] in passages[plan.columns]
-                )
-                met = len(given) >= blueprint.shortest and blueprint.holds(given)
-            choose(session, steps[-1], desk, self.course, tables, steering, bool(met), bool(mid_passage))
+                plan, met = _replan(self._planner, plan, desk.given[: session["scored"]], desk, held, seconds)
+            if self._pretests:
+                usable, at_once = self._pretests.opening(shown, plan.columns)
+                candidates = steering.candidates[np.isin(steering.candidates["revision"], self._revisions[usable])]
+                steering = steering._replace(candidates=candidates)
+            choose(session, steps[-1], desk, self.course, tables, steering, met, at_once)
+            if session["stop"] == MAX_ITEMS and not met:
+                session["stop"] = BANK_EXHAUSTED
         if session["stop"] != RUNNING:
             conclude(session, desk, self.course, tables)
         return plan
 
-    def _apply_rule(self, rule: Callable[[Situation], ArrayLike], session: Record, desk: Desk) -> None:
-        state = float(session["ability"]), float(session["standard_error"]), int(session["scored"])
-        values = np.asarray(rule(Situation(*state, self._items, desk.values.copy())), np.float64)
-        if values.shape != desk.values.shape or np.isnan(values).any():
-            raise ConfigError(f"selection.rule: {self.config.selection.rule} must return a number for each item")
-        desk.values[:] = values
+    def _situation(self, session: Record, desk: Desk) -> Situation:
+        responses = desk.responses[: session["scored"]]
+        state = float(session["ability"]), float(session["standard_error"]), self._items, desk.values.copy()
+        return Situation(*state, self._described(responses["item"]), tuple(responses["category"].tolist()))
 
 
-def plugged_in(name: str) -> Callable[[Situation], ArrayLike]:
-    try:
-        rule: Callable[[Situation], ArrayLike] = resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise ConfigError(f"selection.rule: cannot load {name}: {error}") from None
-    return rule
+def _replan(
+    planner: "ShadowTests", plan: Plan, given: Ints, desk: Desk, held: Ints, seconds: float
+) -> tuple[Plan, bool]:
+    """Fill `desk.allowed`. Returns the plan, and whether the test could validly end here."""
+    choice = planner.choose(desk.values, given, plan.columns, held == NEVER, held, seconds)
+    desk.allowed[:] = False
+    desk.allowed[choice.candidates] = True
+    met = len(given) >= planner.blueprint.shortest and planner.blueprint.holds(given)
+    return Plan(choice.plan, choice.outcome == "fallback"), met
+
+
+def _inverse(numbers: Ints) -> Ints:
+    """The place of each number among `numbers`, or −1."""
+    places = np.full(numbers.max(initial=-1) + 1, -1)
+    places[numbers] = np.arange(len(numbers))
+    return places
 
 
 def reported(scale: Score, estimates: Floats) -> Floats:
@@ -181,7 +216,7 @@ def reported(scale: Score, estimates: Floats) -> Floats:
     scores = scale.slope * estimates + scale.intercept
     if scale.range:
         scores = scores.clip(*scale.range)
-    return scores if scale.decimals is None else scores.round(scale.decimals)
+    return scores if scale.decimals is None else scores.round(scale.decimals) + 0.0  # never −0
 
 
 @kernel

@@ -11,6 +11,7 @@ from tempocat.bank.pool import Tables
 from tempocat.bank.posterior import HERMITE_POINTS, HERMITE_WEIGHTS, NODES
 from tempocat.compiled import Record, Records, kernel, vector_kernel
 from tempocat.engine.course import (
+    BY_PLAN,
     INFORMATION,
     NO_CONTENT,
     PER_SECOND,
@@ -23,6 +24,8 @@ from tempocat.engine.course import (
 from tempocat.engine.draws import ELIGIBILITY, FORM, RANDOMESQUE, uniform
 from tempocat.engine.state import BARRED, FREE, Desk, Steering
 
+_MOST_OVERUSE, _OVERUSE_KNEE = 32, 16  # 32 at no chance of eligibility, 7 at a chance of 0.2, and 1 near certainty
+NEVER = 4 * _MOST_OVERUSE
 _OTHER_STRATUM = 1e3  # prior SDs of distance: any item of the right stratum comes first
 
 
@@ -31,9 +34,9 @@ def select(session: Record, desk: Desk, course: Course, tables: Tables, steering
     """The revision to serve, or −1 if none is left. Under content rules, `desk.allowed` must be filled."""
     rules, listed = course.rules[0], 0
     cell = (session.ability - tables.start) / tables.spacing
-    if rules.rule == INFORMATION and rules.content == NO_CONTENT and 0 <= cell < NODES - 1:
-        listed = _search(session, desk, rules.version, tables, steering, tables.ranks[int(cell)], listed)
-        listed = _search(session, desk, rules.version, tables, steering, tables.recent_ranks[int(cell)], listed)
+    if rules.rule == INFORMATION and rules.content != BY_PLAN and 0 <= cell < NODES - 1:
+        listed = _search(session, desk, course, tables, steering, tables.ranks[int(cell)], listed)
+        listed = _search(session, desk, course, tables, steering, tables.recent_ranks[int(cell)], listed)
     if not listed:
         listed = _scan(session, desk, course, tables, steering)
     if listed <= 1:
@@ -43,10 +46,10 @@ def select(session: Record, desk: Desk, course: Course, tables: Tables, steering
 
 @kernel
 def appraise(session: Record, desk: Desk, course: Course, tables: Tables, steering: Steering, held: Records) -> None:
-    """Fill in every column's value, and its `reluctance` in `held`, for a planner or a plugged-in rule."""
+    """Fill in every column's value, and in `held` how reluctantly it is served, from 0 to `NEVER`."""
     for column in range(len(course.revisions)):
         desk.values[column] = _value(session, desk, course.rules[0], tables, course.revisions[column])
-        held[column] = reluctance(session, desk, tables.entries[course.revisions[column]], steering)
+        held[column] = _graded_reluctance(session, desk, tables.entries[course.revisions[column]], steering)
 
 
 @kernel
@@ -61,16 +64,33 @@ def reluctance(session: Record, desk: Desk, entry: Record, steering: Steering) -
 
 
 @kernel
+def _graded_reluctance(session: Record, desk: Desk, entry: Record, steering: Steering) -> int:
+    """Where an item that is held back has to be served, it is the one with most of its allowance left."""
+    held = reluctance(session, desk, entry, steering)
+    if held == BARRED:
+        return NEVER
+    overuse = (
+        _MOST_OVERUSE * _OVERUSE_KNEE // (_OVERUSE_KNEE + int(steering.eligibility[entry.item])) if held % 2 else 0
+    )
+    return held // 2 * 2 * _MOST_OVERUSE + overuse
+
+
+@kernel
 def _search(
-    session: Record, desk: Desk, version: int, tables: Tables, steering: Steering, ranks: Records, listed: int
+    session: Record, desk: Desk, course: Course, tables: Tables, steering: Steering, ranks: Records, listed: int
 ) -> int:
     """Shortlist the most informative free items, stopping at the first whose ceiling is too low."""
+    version = course.rules[0].version
     for rank in range(len(ranks)):
         if listed == len(desk.shortlist) and ranks[rank].ceiling < desk.shortlist_values[listed - 1]:
             break
         revision = ranks[rank].revision
         entry = tables.entries[revision]
-        if entry.born <= version < entry.died and reluctance(session, desk, entry, steering) == FREE:
+        if not entry.born <= version < entry.died or (
+            len(course.columns) and not desk.allowed[course.columns[revision]]
+        ):
+            continue
+        if reluctance(session, desk, entry, steering) == FREE:
             value = information(tables.items[revision], session.ability, session.timed)
             listed = _shortlist(desk, listed, revision, value)
     return listed
@@ -78,12 +98,12 @@ def _search(
 
 @kernel
 def _scan(session: Record, desk: Desk, course: Course, tables: Tables, steering: Steering) -> int:
-    rules, listed, least = course.rules[0], 0, BARRED - 1
+    rules, listed, least = course.rules[0], 0, NEVER - 1
     for column in range(len(course.revisions)):
         if rules.content != NO_CONTENT and not desk.allowed[column]:
             continue
         revision = course.revisions[column]
-        held = reluctance(session, desk, tables.entries[revision], steering)
+        held = _graded_reluctance(session, desk, tables.entries[revision], steering)
         if held < least:
             listed, least = 0, held
         if held == least:

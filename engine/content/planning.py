@@ -3,7 +3,8 @@
 The relaxation, the dive and the rounding do a small, fixed amount of work, and read no clock. Only the search that
 may follow them has a deadline. So a plan depends on the programme alone, and on whether that search finished.
 
-Columns are items and then passages. A negative gain marks an item that is to be used only where it must be.
+Columns are items and then passages. An item's gain is its value, from 0 to under 1, less a whole number if it is
+unwanted: to be used only where it must be.
 """
 
 from dataclasses import replace
@@ -46,6 +47,12 @@ def best_plan(programme: Programme, items: int, start: Floats | None, deadline: 
         return start, False
 
 
+def warm() -> None:
+    """Load the rounding kernel, which is seldom needed, so that no examinee waits for it."""
+    one = np.ones(1)
+    rounded(Programme(sparse.csc_array(np.ones((1, 1))), one, one, one, one), one, one, 1)
+
+
 def nearest_plan(programme: Programme, below: Flags, above: Flags, cost: float) -> Floats | None:
     """A whole solution in which some rows may fall `below` or rise `above` their limits, at a `cost` for each unit."""
     identity = sparse.eye_array(len(below), format="csc")
@@ -66,11 +73,12 @@ def _whole(x: Floats) -> bool:
 
 
 def _within(gap: float, programme: Programme, x: Floats, plan: Floats | None) -> bool:
-    """Whether the plan has as few unwanted items as the relaxation `x` allows, and nearly its value in the others."""
-    unwanted, values = programme.gains < 0, np.maximum(programme.gains, 0)
-    if plan is None or plan[unwanted].sum() > np.ceil(x[unwanted].sum() - TOLERANCE) + TOLERANCE:
+    """Whether the plan is as little unwanted as the relaxation `x` allows, and has nearly its value."""
+    if plan is None:
         return False
-    return bool(values @ plan >= (1 - gap) * (values @ x))
+    costs, values = -np.floor(programme.gains), programme.gains % 1
+    indivisible = costs[np.abs(x - x.round()) > TOLERANCE].max(initial=1.0)
+    return bool(costs @ (plan - x) < indivisible - 1e-3 and values @ plan >= (1 - gap) * (values @ x))
 
 
 def _dive_and_round(programme: Programme, relaxation: Relaxation, items: int) -> Floats | None:
@@ -88,7 +96,7 @@ def _search(
     programme: Programme, items: int, x: Floats, reduced_costs: Floats, start: Floats | None, deadline: float
 ) -> Floats | None:
     """Branch and bound near the relaxation; then over every column, if that left a plan with unwanted items or none."""
-    gap = SEARCH_BEYOND / 2 * np.maximum(programme.gains, 0) @ x
+    gap = SEARCH_BEYOND / 2 * (programme.gains % 1) @ x
     near = (x > TOLERANCE) | (False if start is None else start > 0)
     near[items:] = near[np.argsort(-reduced_costs[:items], kind="stable")[: NEIGHBOURS * round(x.sum())]] = True
     found = programme.restricted(near).search(NODES, gap, None if start is None else start[near], deadline)

@@ -46,8 +46,10 @@ class Choice:
 class ShadowTests:
     """Plans tests for one blueprint. It keeps nothing about any examinee, and threads may share it."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        self.blueprint, self._sequencer = blueprint, Sequencer(blueprint)
+    def __init__(self, blueprint: Blueprint, earlier: "ShadowTests | None" = None) -> None:
+        """`earlier` plans for the same rules on an earlier bank. Its first plan is taken over if it is still valid."""
+        self.blueprint, self._sequencer, self._earlier = blueprint, Sequencer(blueprint), earlier
+        self._required = blueprint.required()[: blueprint.size]
         self._lower, self._upper = blueprint.limits(blueprint.length)
         self._entries = entries = blueprint.matrix.tocoo()
         self._signed = np.bincount(entries.row, entries.data < 0, len(self._lower)) > 0
@@ -58,20 +60,26 @@ class ShadowTests:
     @cached_property
     def first_plan(self) -> Ints:
         """Some valid test, which a session can fall back on before it has a plan."""
+        if self._earlier:
+            ids, rows = self._earlier.blueprint.items.ids, self.blueprint.items.rows
+            plan = np.array([rows[ids[item]] for item in self._earlier.first_plan if ids[item] in rows], np.int64)
+            if len(plan) == self.blueprint.length and self.blueprint.holds(plan):
+                return np.sort(plan)
         nothing, gains = np.zeros(0, np.int64), np.random.default_rng(0).random(self.blueprint.size)
         return self._replace(gains, nothing, self._room(nothing), inf)[0]
 
     def choose(
-        self, values: Floats, given: Ints, plan: Ints, withdrawn: Flags, ineligible: Flags, seconds: float = inf
+        self, values: Floats, given: Ints, plan: Ints, withdrawn: Flags, reluctance: Ints, seconds: float = inf
     ) -> Choice:
         """The next item after `given`, for a session whose last plan was `plan` (empty at the start).
 
-        A `withdrawn` item is never planned, and an `ineligible` one only if no plan is found without it. The result
-        depends on the arguments alone unless the `seconds` run out; 0 seconds then gives the same result again.
+        A `withdrawn` item is never planned. A plan keeps its items' total `reluctance` low before it looks at their
+        values, except for items that the rules require. The result depends on the arguments alone unless the `seconds`
+        run out; 0 seconds then gives the same result again.
         """
         deadline = monotonic() + seconds
         room = self._room(given) * (self._sequencer.still_open(given) & ~withdrawn)
-        gains = _gains(values, room > 0, ineligible, self.blueprint.length)
+        gains = _scaled(values, room > 0) - (self.blueprint.length + 1) * reluctance * ~self._required
         plan = plan if len(given) or len(plan) else self.first_plan
         plan, outcome = plan[room[plan] > 0], Outcome.PLANNED
         whole = len(given) + len(plan) == self.blueprint.length
@@ -164,11 +172,11 @@ class ShadowTests:
         return items[np.argsort(-gains[items], kind="stable")]
 
 
-def _gains(values: Floats, usable: Flags, ineligible: Flags, length: int) -> Floats:
-    """Values scaled to between 0 and 1, less a penalty that outweighs a whole test for each ineligible item."""
+def _scaled(values: Floats, usable: Flags) -> Floats:
+    """From 0 to just under 1, so that a unit of reluctance outweighs the values of a whole test."""
     known = usable & np.isfinite(values)
     low, high = (values[known].min(), values[known].max()) if known.any() else (0.0, 0.0)
-    return np.asarray(np.nan_to_num(np.clip(values, low, high) - low) / (high - low or 1.0) - (length + 1) * ineligible)
+    return np.asarray(0.999 * (np.clip(values, low, high) - low) / (high - low or 1.0))
 
 
 def _places(labels: Ints) -> Ints:

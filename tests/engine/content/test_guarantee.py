@@ -107,7 +107,7 @@ def test_shadow_tests_and_the_check_agree_with_enumeration(seeds):
         for seconds in np.inf, np.inf, 0:
             given, plan, ineligible = NONE, NONE, rng.random(SIZE) < 0.3
             for _ in range(LENGTH):
-                choice = shadow.choose(rng.normal(size=SIZE), given, plan, NOWHERE, ineligible, seconds)
+                choice = shadow.choose(rng.normal(size=SIZE), given, plan, NOWHERE, ineligible.astype(int), seconds)
                 assert choice.outcome is not Outcome.SHORT, seed
                 given, plan = np.append(given, rng.choice(choice.candidates)), choice.plan
                 assert shadow.blueprint.holds(given) == (not broken(audit, given)), seed
