@@ -1,0 +1,213 @@
+"""`calibrate`: from responses to a bank."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+from math import exp
+from pathlib import Path
+from typing import Literal, Unpack
+
+import numpy as np
+import polars as pl
+
+from tempocat.bank.calibration.choice import Choice, Comparison, as_fitted, choose, summary
+from tempocat.bank.calibration.estimates import Estimates, estimates, rows_of
+from tempocat.bank.calibration.families import Family, Solution, Solver
+from tempocat.bank.calibration.forecast import Gain, forecast_scores
+from tempocat.bank.calibration.study import NonDecisionTime, Study, describe, is_usable, uncalibrated
+from tempocat.bank.files import ResponseFormat, ResponseSource, bank_table, read_bank, read_responses
+from tempocat.bank.items import Item, Model, Status
+from tempocat.errors import DataError
+from tempocat.tables import Source
+
+log = logging.getLogger(__name__)
+
+MODELS = ("auto", *(family.value for family in Family), "cisrt", "wsrt")
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """A bank, and how it came about."""
+
+    items: list[Item] = field(repr=False)
+    model: str
+    time_weight: float
+    """The time slopes as a share of the accuracy slopes: 1 under plain SRT, and 0 for accuracy alone."""
+    reason: str
+    """Why this model, in plain words."""
+    comparison: pl.DataFrame = field(repr=False)
+    """A row for each model that was fitted."""
+    solution: Solution = field(repr=False)
+    estimates: Estimates = field(repr=False)
+    """Of the items that have responses, in the order of the solution's study."""
+
+    @property
+    def population(self) -> tuple[float, float]:
+        """The mean and SD of ability: 0 and 1, unless anchors set the scale."""
+        return self.solution.population
+
+    @property
+    def log_likelihood(self) -> float:
+        """Marginal over ability. A time counts as the density of its score from −1 to 1."""
+        return self.solution.fit.evaluation.log_likelihood
+
+    @property
+    def converged(self) -> bool:
+        return self.solution.fit.converged
+
+    def table(self) -> pl.DataFrame:
+        """The bank in the bank format, with standard errors and each item's number of responses."""
+        study = self.solution.study
+        figures = pl.DataFrame(self.estimates.errors | {"responses": study.sample.by_item().astype(int)})
+        places = {item.id: place for place, item in enumerate(study.items)}
+        figures = figures[pl.Series([places.get(item.id) for item in self.items], dtype=pl.UInt32)]
+        figures = figures.with_columns(pl.col("responses").fill_null(0)).fill_nan(None)
+        return bank_table(self.items, figures.to_dict(as_series=False))
+
+    def write_report(self, path: str | Path) -> None:
+        """One self-contained HTML page on the model, the test and each item's fit."""
+        from tempocat.bank.calibration.report import report
+
+        report(self).write(path)
+
+
+def calibrate(
+    responses: ResponseSource,
+    model: str = "auto",
+    *,
+    bank: Source | Sequence[Item] | None = None,
+    anchors: Source | Sequence[Item] | None = None,
+    credits: Sequence[float] = (),
+    non_decision_time: NonDecisionTime = None,
+    priors: bool = True,
+    timeouts: Literal["wrong", "zero"] = "wrong",
+    progress: Progress | None = None,
+    **options: Unpack[ResponseFormat],
+) -> Calibration:
+    """Estimate a bank from a file, a data frame, or a persons × items matrix with `seconds=` a matrix of times.
+
+    `bank` supplies limits, scoring rules and attributes; its parameters are not used. The calibrated items of `anchors`
+    are held fixed and set the scale. `credits` and `non_decision_time` hold for items that `bank` gives none.
+    Raises `DataError` for a disconnected design, and for a model that the data cannot support.
+    """
+    model = str(model).lower()
+    _check(model, timeouts, credits, non_decision_time)
+    credits = (0.0, 1.0) if model == "cisrt" else tuple(credits)
+    given = read_bank(anchors) if anchors is not None else []
+    fixed = {item.id: item for item in given if is_usable(item)}
+    known = {item.id: item for item in (*given, *(read_bank(bank) if bank is not None else ()))}
+    categories = _Categories(known | fixed, len(credits) or 2)
+    batch = read_responses(responses, categories, **options)
+    if anchors is not None and fixed.keys().isdisjoint(batch.items):
+        raise DataError("no calibrated item of the anchors has responses, so nothing ties the new items to their scale")
+    items = describe(batch, known, fixed, credits, non_decision_time)
+    has_times = bool((batch.seconds > 0).any())
+    study = Study.of(batch, items, timeouts == "zero")
+    del batch
+    found = calibrate_study(study, model, priors, has_times, progress)
+    if not found.converged:
+        log.warning("the estimates did not fully converge; the data may be too few for this model")
+    return replace(found, items=_whole_bank(found.items, known, fixed))
+
+
+def calibrate_study(
+    study: Study, model: str, priors: bool = True, has_times: bool = True, progress: Progress | None = None
+) -> Calibration:
+    timed = np.isfinite(study.sample.residual) & (study.sample.residual != 0)
+    timed_items = study.sample.by_item(timed) > 0
+    on_step = _ticker(progress, 120 if model == "auto" and timed_items.any() else 25)
+    if model == "auto" and (timed_items & study.with_model(Model.SRT)).any():
+        solver = Solver(study, on_step)
+        comparison = Comparison.of(solver)
+        choice, table = choose(solver, comparison, priors), comparison.table()
+    else:
+        choice = _stated_choice(study, model, priors, bool(timed_items.any()), has_times, on_step)
+        table = pl.DataFrame([summary(choice.solution) | {"model": choice.name}])
+    found = estimates(choice.solution, choice.times, priors)
+    if progress:
+        progress(100, 100)
+    return Calibration(found.items, choice.name, choice.time_weight, choice.reason, table, choice.solution, found)
+
+
+def _stated_choice(
+    study: Study, model: str, priors: bool, timed: bool, has_times: bool, on_step: Callable[[], None] | None
+) -> Choice:
+    """The model that the caller named, or the only one that `auto` can use."""
+    weighted = study.with_model(Model.WEIGHTED)
+    lack = "no time limits; add a time_limit column or give --time-limit" if has_times else "no times"
+    if has_times and any(item.time_limit for item in study.items):
+        lack = "no times within their limits"
+    if model == "wsrt" and not weighted.any():
+        raise DataError("the wsrt model needs credits: give --credits, or a --bank with a credits column")
+    if model == "auto" and not weighted.any():
+        reason = f"Time cannot be used, since the responses have {lack}."
+        return as_fitted(Solver(_on_accuracy(study), on_step).solve(Family.TWO_PL, priors), reason)
+    family = Family.SRT if model in ("auto", "cisrt", "wsrt") else Family(model)
+    if family.uses_time and not timed:
+        raise DataError(f"the {'wsrt' if model == 'auto' else model} model uses time, and the responses have {lack}")
+    solution = Solver(study if family.uses_time else _on_accuracy(study), on_step).solve(family, priors)
+    reason = "The items' credits set the rule." if model == "auto" else "It was asked for."
+    if model == "auto":
+        scores = (forecast_scores(study.sample, rows_of(solution), *solution.population, on) for on in (False, True))
+        if (loss := Gain.between(*scores)).exceeds(2.0):
+            reason += f" But it forecasts answers better without its times, by {loss}: calibrate without credits."
+    return replace(as_fitted(solution, reason), name="wsrt" if model == "auto" else model)
+
+
+def _on_accuracy(study: Study) -> Study:
+    """Items keep their limits, since an answer past the limit is still wrong."""
+    items = []
+    for item in study.items:
+        if item.credits and item.discrimination is None and item.credits != (min(item.credits), max(item.credits)):
+            raise DataError(f"item {item.id!r} has a credit for each option, which only the wsrt model can use")
+        items.append(replace(item, model=Model.LOGISTIC, credits=()) if item.discrimination is None else item)
+    return Study(items, replace(study.sample, residual=np.broadcast_to(np.nan, len(study.sample)).copy()))
+
+
+def _check(model: str, timeouts: str, credits: Sequence[float], non_decision_time: NonDecisionTime) -> None:
+    if model not in MODELS:
+        raise DataError(f"model is {model!r}; it must be one of {', '.join(MODELS)}")
+    if timeouts not in ("wrong", "zero"):
+        raise DataError(f"timeouts is {timeouts!r}; it must be wrong or zero")
+    if len(credits) and model not in ("auto", "wsrt", "srt-common"):
+        raise DataError(f"credits belong to the wsrt model, not to {model}")
+    if isinstance(non_decision_time, str) and non_decision_time != "estimate":
+        raise DataError(f"non_decision_time is {non_decision_time!r}; it must be a number of seconds, or estimate")
+
+
+class _Categories(dict[str, int]):
+    """Each item's number of categories, with a default for items that no bank describes."""
+
+    def __init__(self, known: Mapping[str, Item], default: int) -> None:
+        super().__init__({name: item.categories for name, item in known.items() if item.categories > 2})
+        self._default = default
+
+    def get(self, name: str, _: object = None, /) -> int:  # type: ignore[override]
+        return super().get(name, self._default)
+
+    def __bool__(self) -> bool:
+        return True
+
+
+def _whole_bank(found: list[Item], known: Mapping[str, Item], anchors: Mapping[str, Item]) -> list[Item]:
+    """The known items in their order, then the new. One without responses is on this scale only if it is an anchor."""
+    bank, answered = dict(known), {item.id: item for item in found}
+    for name, item in (known | answered).items():  # type: ignore[operator]
+        if name in answered:
+            withdrawn = name in known and known[name].status is Status.RETIRED
+            bank[name] = replace(item, status=Status.RETIRED, note=known[name].note) if withdrawn else item
+        elif name in anchors:
+            bank[name] = anchors[name]
+        elif is_usable(item) and item.status is not Status.RETIRED:
+            bank[name] = replace(uncalibrated(item), note="it has no responses, so it is not on this scale")
+    return list(bank.values())
+
+
+def _ticker(progress: Progress | None, usual_steps: int) -> Callable[[], None] | None:
+    """The number of steps is not known beforehand, so the bar slows down as it fills."""
+    if progress is None:
+        return None
+    steps = count(1)
+    return lambda: progress(int(99 * (1 - exp(-2 * next(steps) / usual_steps))), 100)

@@ -1,0 +1,131 @@
+"""A solution as items on the bank's scale, with standard errors and a verdict on each."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from tempocat.bank.calibration.design import loading
+from tempocat.bank.calibration.families import Family, Solution
+from tempocat.bank.calibration.fitting import Covariance
+from tempocat.bank.calibration.likelihood import GUESSING, INTERCEPT, SLOPE, TIME_INTERCEPT, TIME_SLOPE
+from tempocat.bank.calibration.uncertainty import observed_covariance, standard_errors
+from tempocat.bank.items import MAX_DISCRIMINATION, Item, Model, Status
+from tempocat.bank.models import parameters
+from tempocat.compiled import Floats, Records
+
+_FLAT = 0.1  # logits for one SD of ability
+_SURE = 2.5  # standard errors
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Estimates:
+    items: list[Item]
+    errors: dict[str, Floats]
+    """The standard errors that an `Item` has no field for, by column name; NaN where there is none."""
+    evidence: Floats
+    """How many standard errors each item's slope lies above 0 on its own responses, without the bank's prior."""
+
+
+def rows_of(solution: Solution) -> Records:
+    """The fitted models as `PARAMETERS` rows on the bank's scale, whatever the sign of their slopes."""
+    (mean, sd), coefficients = solution.population, solution.fit.coefficients
+    rows, slope = parameters(solution.study.items), _nonzero(coefficients[:, SLOPE])
+    rows["discrimination"], rows["difficulty"] = slope / sd, mean - sd * coefficients[:, INTERCEPT] / slope
+    rows["time_slope"] = coefficients[:, TIME_SLOPE] / sd
+    rows["time_intercept"] = coefficients[:, TIME_INTERCEPT] - rows["time_slope"] * mean
+    rows["guessing"] = expit(coefficients[:, GUESSING])
+    return rows
+
+
+def estimates(solution: Solution, times: Records | None, priors: bool) -> Estimates:
+    """`times` has the items' time parameters; without it they are plain SRT, or scored on accuracy alone.
+
+    Anchors come back as they are, except that one with no time parameters of its own takes those of `times`.
+    """
+    study, rows = solution.study, rows_of(solution)
+    covariance = observed_covariance(solution.fit)
+    errors = _errors(solution, covariance)
+    own_slope, own_error = _unshrunk_slopes(solution, covariance)
+    slopes, right = solution.fit.coefficients[:, SLOPE], study.sample.by_item(study.sample.category > 0)
+    items, counts = [], study.sample.by_item()
+    for index, item in enumerate(study.items):
+        if times is not None and item.model is Model.SRT and item.time_slope is None:
+            item = with_time(item, times[index])
+        if item.discrimination is None:
+            fault = _fault(slopes[index], own_slope[index], own_error[index], priors)
+            if rows["discrimination"][index] > MAX_DISCRIMINATION:
+                fault = "its discrimination is too high to be used"
+            item = replace(
+                item,
+                discrimination=float(rows["discrimination"][index]),
+                difficulty=float(rows["difficulty"][index]),
+                guessing=float(rows["guessing"][index]),
+                discrimination_se=float(errors["discrimination_se"][index]),
+                difficulty_se=float(errors["difficulty_se"][index]),
+                status=Status.REJECTED if fault else Status.PRODUCTION,
+                note=fault or _caution(right[index], counts[index], item.categories, solution.restrained[index]),
+            )
+        items.append(item)
+    del errors["discrimination_se"], errors["difficulty_se"]
+    return Estimates(items, errors, own_slope / own_error)
+
+
+def with_time(item: Item, row: Records) -> Item:
+    return replace(item, time_slope=float(row["time_slope"]) + 0.0, time_intercept=float(row["time_intercept"]))
+
+
+def _nonzero(slopes: Floats) -> Floats:
+    return np.copysign(np.maximum(abs(slopes), 1e-6), slopes)
+
+
+def _errors(solution: Solution, covariance: Covariance) -> dict[str, Floats]:
+    """By the delta method. With anchors, these include the error of the link to their scale."""
+    fit, (mean, sd), ones = solution.fit, solution.population, np.ones(len(solution.study.items))
+    slope, intercept = _nonzero(fit.coefficients[:, SLOPE]), fit.coefficients[:, INTERCEPT]
+    time_slope, guessing = fit.coefficients[:, TIME_SLOPE], expit(fit.coefficients[:, GUESSING])
+
+    def error(by_coefficient: Floats, by_sd: Floats | float = 0.0, by_mean: Floats | float = 0.0) -> Floats:
+        by_shared = np.zeros((len(ones), len(fit.design.terms)))
+        if solution.study.anchored.any():
+            by_shared[:, 0], by_shared[:, 1] = by_sd, by_mean
+        errors = standard_errors(fit, covariance, by_coefficient, by_shared)
+        return np.where(errors > 1e-9, errors, np.nan)
+
+    by_difficulty = loading(sd * intercept / slope**2, SLOPE) - loading(sd / slope, INTERCEPT)
+    errors = {
+        "discrimination_se": error(loading(ones / sd, SLOPE), -slope / sd**2),
+        "difficulty_se": error(by_difficulty, -intercept / slope, 1.0),
+    }
+    if solution.family is Family.SRT_TIME:
+        by_intercept = loading(ones, TIME_INTERCEPT) - loading(ones * mean / sd, TIME_SLOPE)
+        errors["time_slope_se"] = error(loading(ones / sd, TIME_SLOPE), -time_slope / sd**2)
+        errors["time_intercept_se"] = error(by_intercept, time_slope * mean / sd**2, -time_slope / sd)
+    if solution.family is Family.THREE_PL:
+        errors["guessing_se"] = error(loading(guessing * (1 - guessing), GUESSING))
+    return errors
+
+
+def _unshrunk_slopes(solution: Solution, covariance: Covariance) -> tuple[Floats, Floats]:
+    """Each slope with its prior divided out, and its standard error. The prior would hide a miskey in a small sample."""
+    fit = solution.fit
+    slopes, terms = fit.coefficients[:, SLOPE], np.flatnonzero(fit.design.own[:, SLOPE].any(axis=0))
+    if not len(terms):
+        return slopes, np.full(len(slopes), np.inf)
+    deviation, precision = (fit.design.split(each)[1][:, terms[0]] for each in (fit.vector, fit.prior.precision))
+    own_precision = np.maximum(1 / covariance.own[:, terms[0], terms[0]] - precision, 1e-3)
+    return slopes + deviation * precision / own_precision, own_precision**-0.5
+
+
+def _fault(slope: float, own_slope: float, own_error: float, priors: bool) -> str:
+    if own_slope < -_SURE * own_error:
+        return "likely miskeyed: abler people get it wrong more often"
+    if slope <= (_FLAT if priors else 0.0) or (priors and own_slope + _SURE * own_error < 2 * _FLAT):
+        return "flat: right answers do not rise with ability"
+    return ""
+
+
+def _caution(right: float, count: float, categories: int, restrained: bool) -> str:
+    if categories == 2 and right in (0, count):
+        return f"all {count:,.0f} answers were {'right' if right else 'wrong'}, so its estimates lean on the prior"
+    return "its likelihood has no finite maximum, so it was given a prior" if restrained else ""

@@ -1,0 +1,148 @@
+"""The posterior mode of a design's parameters, under priors whose widths are learnt from the bank itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from tempocat.bank.calibration.ascent import Ascent
+from tempocat.bank.calibration.design import Design
+from tempocat.bank.calibration.likelihood import SLOPE, TIME_SLOPE, Likelihood
+from tempocat.compiled import Flags, Floats
+
+_VAGUE = 300.0  # a prior SD that moves no identified estimate by 1e-4, and keeps the others finite
+_GUESS_WEIGHT = 3.0  # a term's first guess at its spread counts as this many items
+_MOST_ROUNDS = 10
+_LONGEST_STEP = 3.0  # logits
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Prior:
+    """Independent normal priors on the parameter vector, and on z."""
+
+    mean: Floats
+    precision: Floats
+    ability_precision: float = 1.0
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Covariance:
+    """The blocks of the parameters' covariance that concern one item at a time, as in `Design.blocks`."""
+
+    shared: Floats
+    cross: Floats
+    own: Floats
+
+    def is_positive(self) -> bool:
+        return bool((np.linalg.eigvalsh(self.shared) > 0).all() and (np.linalg.eigvalsh(self.own) > 0).all())
+
+
+class Elimination:
+    """The inverse of an information matrix in which items meet only in the shared parameters (a Schur complement)."""
+
+    def __init__(self, design: Design, prior: Prior, shared: Floats, cross: Floats, own: Floats) -> None:
+        shared_precision, own_precision = design.split(prior.precision)
+        self._split = design.split
+        self._own = np.linalg.inv(own + own_precision[:, :, None] * np.eye(own.shape[1]))
+        self._response = self._own @ cross
+        absorbed = np.tensordot(cross, self._response, ((0, 1), (0, 1)))
+        self._shared = np.linalg.inv(shared + np.diag(shared_precision) - absorbed)
+
+    def solve(self, gradient: Floats) -> Floats:
+        shared, own = self._split(gradient)
+        step = self._shared @ (shared - np.tensordot(own, self._response, 2))
+        return np.append(step, np.einsum("ijk,ik->ij", self._own, own) - self._response @ step)
+
+    def covariance(self) -> Covariance:
+        cross = -self._response @ self._shared
+        return Covariance(self._shared, cross, self._own - cross @ self._response.swapaxes(1, 2))
+
+
+class Fit:
+    """The log posterior at one parameter vector."""
+
+    def __init__(self, likelihood: Likelihood, design: Design, prior: Prior, nodes: int, vector: Floats) -> None:
+        self.likelihood, self.design, self.prior, self.nodes, self.vector = likelihood, design, prior, nodes, vector
+        self.coefficients = design.coefficients(vector)
+        self.evaluation = likelihood.evaluate(self.coefficients, nodes, prior.ability_precision)
+        pull = prior.precision * (vector - prior.mean)
+        self.value = float(self.evaluation.log_likelihood - pull @ (vector - prior.mean) / 2)
+        self.gradient = design.gradient(self.evaluation.gradient) - pull
+        self.converged = False
+
+    @cached_property
+    def _elimination(self) -> Elimination:
+        return Elimination(self.design, self.prior, *self.design.blocks(self.evaluation.information))
+
+    def solve(self, gradient: Floats) -> Floats:
+        return self._elimination.solve(gradient)
+
+    def safe_share(self, step: Floats) -> float:
+        return float(_LONGEST_STEP / max(abs(self.design.change(step)).max(), _LONGEST_STEP))
+
+    def covariance_given_abilities(self) -> Covariance:
+        return self._elimination.covariance()
+
+    def determined(self) -> tuple[Floats, Floats]:
+        """For each shared parameter and each deviation, the share of it that the data decide, and not the prior."""
+        covariance, (shared, own) = self.covariance_given_abilities(), self.design.split(self.prior.precision)
+        return 1 - shared * covariance.shared.diagonal(), 1 - own * covariance.own.diagonal(axis1=1, axis2=2)
+
+
+def fit(
+    likelihood: Likelihood,
+    design: Design,
+    deviations: Floats | None = None,
+    vague: Flags | None = None,
+    on_step: Callable[[], None] | None = None,
+) -> Fit:
+    """Climb from the prior means and these deviations, then relearn the priors and the grid, until all three settle.
+
+    `vague` asks for plain maximum likelihood. It flags the items that need no prior; the others keep a fixed one.
+    """
+
+    def objective(prior: Prior, nodes: int, vector: Floats) -> Fit:
+        if on_step:
+            on_step()
+        return Fit(likelihood, design, prior, nodes, vector)
+
+    prior, ascent = _first_prior(design, vague), Ascent()
+    vector = prior.mean if deviations is None else np.append(design.split(prior.mean)[0], deviations)
+    nodes = likelihood.nodes_needed(design.coefficients(vector))
+    final_tolerance = 1e-3 if vague is None else 1e-8
+    for tolerance in [1.0] + [final_tolerance] * _MOST_ROUNDS:
+        best, best.converged = ascent.climb(partial(objective, prior, nodes), vector, tolerance)
+        prior, vector = _learnt_prior(best) if vague is None else prior, best.vector
+        nodes = max(nodes, likelihood.nodes_needed(best.coefficients))
+        settled = nodes == best.nodes and np.allclose(prior.precision, best.prior.precision, rtol=0.05, atol=0)
+        if settled and tolerance == final_tolerance:
+            break
+    return best
+
+
+def _first_prior(design: Design, vague: Flags | None) -> Prior:
+    shared = np.array([term.sd if vague is None or term.spread else _VAGUE * term.sd for term in design.terms])
+    own = np.tile(_guessed_spreads(design), (len(design.own), 1))
+    if vague is not None:
+        own[vague] = _VAGUE
+    return Prior(np.append([term.mean for term in design.terms], np.zeros(own.size)), np.append(shared, own) ** -2)
+
+
+def _guessed_spreads(design: Design) -> Floats:
+    return np.array([term.spread for term in design.terms if term.spread is not None])
+
+
+def _learnt_prior(best: Fit) -> Prior:
+    """Empirical Bayes by MacKay's update: a spread is the deviations' sum of squares over how many the data decide."""
+    design, determined = best.design, best.determined()[1].sum(axis=0)
+    squares = (design.split(best.vector)[1] ** 2).sum(axis=0)
+    precision = (determined + _GUESS_WEIGHT) / (squares + _GUESS_WEIGHT * _guessed_spreads(design) ** 2)
+    # At a joint mode, the priors on the slopes gain if all slopes shrink and abilities spread out to match, by a tenth
+    # in a sparse bank. Integrating the slopes out would undo that by adding this much precision to each ability.
+    on_slopes = design.own[:, [SLOPE, TIME_SLOPE]].any(axis=(0, 1))
+    return replace(
+        best.prior,
+        precision=np.append(design.split(best.prior.precision)[0], np.tile(precision, len(design.own))),
+        ability_precision=float(1 + (squares * precision)[on_slopes].sum() / best.likelihood.sample.persons),
+    )

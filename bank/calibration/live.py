@@ -1,0 +1,133 @@
+"""Calibration as a live test needs it. Each function is pure: the same log and bank give the same answer."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from statistics import median
+
+import numpy as np
+
+from tempocat.bank.calibration.batch import calibrate_study
+from tempocat.bank.calibration.estimates import with_time
+from tempocat.bank.calibration.sample import Sample
+from tempocat.bank.calibration.study import Study, is_usable, uncalibrated
+from tempocat.bank.calibration.weighing import Weighing, weigh, weight_of
+from tempocat.bank.items import Item, Model, Status
+from tempocat.bank.models import SRT, parameters
+from tempocat.bank.responses import Responses
+
+_FEWEST_SESSIONS = 20
+_FEWEST_TIMES = 200
+_SURE = 3.5  # standard errors; a test is reviewed many times, and a false alarm changes scores
+
+
+@dataclass(frozen=True, slots=True)
+class TimeReview:
+    items: list[Item]
+    """Every production or calibrated SRT item, with a new `time_slope` and `time_intercept` and nothing else."""
+    weight: float
+    """The time slopes as a share of the accuracy slopes."""
+    reason: str
+
+
+def weight_learnt(items: Iterable[Item]) -> bool:
+    """False for a bank that trusts time as plain SRT does, only because nothing has said otherwise."""
+    return any(item.time_slope is not None for item in items)
+
+
+def time_weight(items: Iterable[Item]) -> float:
+    """The weight that a new item should start from: the bank's median, or 1 if it has no SRT item."""
+    weights = [
+        1.0 if item.time_slope is None else item.time_slope / item.discrimination
+        for item in items
+        if item.model is Model.SRT and item.discrimination and is_usable(item)
+    ]
+    return max(median(weights), 0.0) if weights else 1.0
+
+
+def review_time_weight(log: Responses, items: Sequence[Item], *, timeouts_zero: bool) -> TimeReview | None:
+    """Revised items if the log clearly contradicts how far the bank trusts time, and otherwise None.
+
+    Each session's responses must be in the order they were given. Those to pretest items are ignored.
+    """
+    items = [item for item in items if is_usable(item)]
+    if not items or len(log.persons) < _FEWEST_SESSIONS:
+        return None
+    sample, rows = Sample.of(log, items, timeouts_zero), parameters(items)
+    if sample.by_item(sample.residual > 0)[rows["model"] == SRT].sum() < _FEWEST_TIMES:
+        return None
+    weighing, present = weigh(sample, items, rows), weight_of(rows)
+    if not (objection := _objection(weighing, present, weight_learnt(items))):
+        return None
+    revised = [
+        with_time(item, row)
+        for item, row in zip(items, weighing.rows, strict=True)
+        if item.model is Model.SRT and item.status is not Status.RETIRED
+    ]
+    change = f"The weight on time goes from {present:.2f} to {weighing.weight:.2f}."
+    return TimeReview(revised, weighing.weight, f"{change} In {sample.persons:,} sessions, {objection}.")
+
+
+def _objection(weighing: Weighing, present: float, learnt: bool) -> str:
+    """A weight that was only assumed falls when its model does. A learnt one yields only to better forecasts."""
+    gain, shift = weighing.gain_on_present, abs(weighing.weight - present)
+    if shift > 0.05 and gain.exceeds(_SURE):
+        return f"that forecasts answers better by {gain}"
+    if shift < 0.2 or (learnt and (weighing.dependence or not gain.exceeds(0.0))):
+        return ""
+    if weighing.dependence:
+        pace = "sooner" if weighing.dependence > 0 else "later"
+        return f"right and wrong answers alike came {pace} than SRT expects, so time was not evidence of its own"
+    if abs(weighing.fitted - present) > max(0.2, 1.5 * _SURE * weighing.standard_error):
+        return f"times followed ability with a weight of {weighing.fitted:.2f} ± {weighing.standard_error:.2f}"
+    return ""
+
+
+def cold_start(
+    log: Responses,
+    items: Sequence[Item],
+    *,
+    needed: int,
+    minimum: int,
+    timeouts_zero: bool,
+    mean: float = 0.0,
+    sd: float = 1.0,
+) -> list[Item] | None:
+    """Calibrate once `minimum` pretest items have `needed` responses each in one connected design; until then None.
+
+    Returns those items as production or rejected, on the scale where the examinees have this `mean` and `sd`. An item
+    whose slope is still in doubt is left out, to stay a pretest item, as long as `minimum` others are sound.
+    """
+    counts = dict(zip(log.items, np.bincount(log.item, minlength=len(log.items)).tolist(), strict=True))
+    pretest = [item for item in items if item.status is Status.PRETEST and counts.get(item.id)]
+    ready = np.array([counts[item.id] >= needed for item in pretest])
+    if ready.sum() < max(minimum, 2):
+        return None
+    # Items with fewer responses take part too: they link the forms, and tell more about the examinees.
+    labels = Sample.of(log, pretest, timeouts_zero).linked_groups()
+    linked = labels == np.bincount(labels[ready]).argmax()
+    if (ready & linked).sum() < max(minimum, 2):
+        return None
+    study = Study.of(log, [_blank(pretest[index]) for index in np.flatnonzero(linked)], timeouts_zero)
+    found = calibrate_study(study, "auto")
+    ready, rejected = ready[linked], np.array([item.status is Status.REJECTED for item in found.items])
+    sound = ready & ~rejected & (found.estimates.evidence > 1.5)
+    decided = sound | (ready & rejected) if sound.sum() >= minimum else ready
+    return [_rescaled(found.items[index], mean, sd) for index in np.flatnonzero(decided)]
+
+
+def _blank(item: Item) -> Item:
+    """An item that the bank scores on accuracy alone stays so."""
+    return replace(uncalibrated(item), model=item.model)
+
+
+def _rescaled(item: Item, mean: float, sd: float) -> Item:
+    if item.time_slope is not None and item.time_intercept is not None:
+        slope = item.time_slope / sd
+        item = replace(item, time_slope=slope, time_intercept=item.time_intercept - slope * mean)
+    return replace(
+        item,
+        discrimination=(item.discrimination or 0.0) / sd,
+        difficulty=mean + sd * (item.difficulty or 0.0),
+        discrimination_se=item.discrimination_se and item.discrimination_se / sd,
+        difficulty_se=item.difficulty_se and item.difficulty_se * sd,
+    )

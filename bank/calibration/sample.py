@@ -1,0 +1,95 @@
+"""Responses as evidence: grouped by person, each reduced to a category and a residual time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from tempocat.bank.items import Item
+from tempocat.bank.models import evidence, parameters
+from tempocat.bank.responses import Responses
+from tempocat.compiled import Flags, Floats, Ints, Records, kernel
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sample:
+    """Person p gave the responses `starts[p]:starts[p + 1]`, in that order, and everyone gave at least one."""
+
+    item_count: int
+    starts: Ints
+    item: NDArray[np.int32]
+    category: NDArray[np.int8]
+    residual: Floats
+    """NaN where the time says nothing."""
+
+    @classmethod
+    def of(cls, responses: Responses, items: Sequence[Item], timeouts_zero: bool) -> Self:
+        """The responses to `items`, which `item` then indexes. A response's own limit overrides its item's."""
+        places = {item.id: place for place, item in enumerate(items)}
+        item = np.array([places.get(name, -1) for name in responses.items], dtype=np.int32)[responses.item]
+        order = np.argsort(responses.person, kind="stable")
+        order = order[item[order] >= 0]
+        category, residual = np.empty(len(order), np.int8), np.empty(len(order))
+        given = (item, responses.answer, responses.seconds, responses.time_limit)
+        _weigh(parameters(items), order, *given, timeouts_zero, category, residual)
+        lengths = np.bincount(responses.person[order])
+        return cls(len(items), np.append(0, np.cumsum(lengths[lengths > 0])), item[order], category, residual)
+
+    def __len__(self) -> int:
+        return len(self.item)
+
+    @property
+    def persons(self) -> int:
+        return len(self.starts) - 1
+
+    def by_item(self, values: Floats | Flags | None = None) -> Floats:
+        """Each item's total of one value a response; without values, its number of responses."""
+        return np.bincount(self.item, values, self.item_count).astype(float)
+
+    def by_response(self, values: Floats) -> Floats:
+        """One value a person, repeated for each of their responses."""
+        return np.repeat(values, np.diff(self.starts))
+
+    def latest(self, responses: int) -> Self:
+        """The last persons, who between them gave about this many responses."""
+        starts = self.starts[np.searchsorted(self.starts[1:], len(self) - responses, side="right") :]
+        kept = slice(starts[0], None)
+        return type(self)(self.item_count, starts - starts[0], self.item[kept], self.category[kept], self.residual[kept])
+
+    def answered(self) -> tuple[Self, Ints]:
+        """The sample renumbered to the items that have responses, and those items' old numbers."""
+        used = self.by_item() > 0
+        numbers = np.cumsum(used, dtype=np.int32) - 1
+        return replace(self, item_count=int(used.sum()), item=numbers[self.item]), np.flatnonzero(used)
+
+    def linked_groups(self) -> Ints:
+        """A label for each item. Two items share one if a chain of shared examinees joins them."""
+        size = self.item_count + self.persons
+        rows = np.append(np.zeros(self.item_count, np.int64), self.starts)
+        graph = csr_array((np.ones(len(self)), self.item, rows.astype(np.int32)), shape=(size, size))
+        return np.asarray(connected_components(graph, connection="weak")[1][: self.item_count], dtype=np.int64)
+
+
+@kernel
+def _weigh(
+    items: Records,
+    order: Ints,
+    item: NDArray[np.int32],
+    answer: NDArray[np.int8],
+    seconds: Floats,
+    time_limit: Floats,
+    timeouts_zero: bool,
+    category: NDArray[np.int8],
+    residual: Floats,
+) -> None:
+    for place, response in enumerate(order):
+        row = items[item[response]]
+        own_limit = row.time_limit
+        if time_limit[response] < np.inf:
+            row.time_limit = time_limit[response]
+        category[place], residual[place] = evidence(row, np.int64(answer[response]), seconds[response], timeouts_zero)
+        row.time_limit = own_limit
