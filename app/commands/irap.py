@@ -72,7 +72,7 @@ def irap(
         write_table(study.exclusions, exclusions)
     else:
         for person, pair, reason in study.exclusions.iter_rows():
-            console.print(f"Excluded {f'block pair {pair} of ' if pair else ''}{person}: {reason}")
+            console.print(f"Excluded {person!r}{f', block pair {pair}' if pair else ''}: {reason}")
     write_table(study.scores, out)
     console.print(f"Scored {study.scores['person'].n_unique():,} of {len(study.trials.persons):,} people.")
 

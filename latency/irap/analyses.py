@@ -89,7 +89,7 @@ def _is_outlier() -> pl.Expr:
     return far.over("person", "trial_type", "inconsistent").fill_null(False)
 
 
-def _for_each_score(trials: Trials, keys: list[str], **figures: pl.Expr) -> pl.DataFrame:
+def _for_each_score(trials: Trials, keys: list[str], /, **figures: pl.Expr) -> pl.DataFrame:
     """Aggregate the trials behind each score, split further by `keys`."""
     overall = trials.frame.group_by("person", *keys).agg(**figures).with_columns(trial_type=pl.lit(OVERALL))
     if not trials.trial_types:

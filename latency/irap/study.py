@@ -56,7 +56,7 @@ def score_irap(
     max_latency: float | None = None,
     criteria_by: Scope = "person",
     columns: Mapping[str, str] | None = None,
-    consistent: str | None = None,
+    consistent: str | int | None = None,
     time_unit: Literal["s", "ms"] | None = None,
     sheet: str | None = None,
 ) -> IrapStudy:
@@ -72,7 +72,8 @@ def score_irap(
     """
     critical_value(method, level)
     scoring, criteria = Scoring(pool_pairs, method, level), Criteria(keep_fast, min_accuracy, max_latency, criteria_by)
-    read = read_trials(trials, Format(columns or {}, consistent, time_unit), sheet)
+    form = Format(columns or {}, None if consistent is None else str(consistent), time_unit)
+    read = read_trials(trials, form, sheet)
     if read.frame["pair"].has_nulls() and not (pool_pairs and criteria_by == "person"):
         raise DataError(
             "the trials have no block_pair column. Name it with --column block_pair=NAME, "

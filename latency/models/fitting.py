@@ -15,7 +15,7 @@ _SETTLED = 1e-14
 """Newton's decrement for each pair, below which nothing is left to gain."""
 _DRIFT = 0.01
 """A step this long that gains nothing is a coefficient on its way to infinity. Terms have a spread of about 1."""
-_REACH = 12
+_REACH = 7
 """How many times the search for a limit doubles its distance before the limit counts as infinite."""
 
 
@@ -48,7 +48,7 @@ def fit(pairs: Pairs, is_level: Flags, small_sample: Flags, z: float) -> list[Es
         if sound[term]:
             estimates.append(wald(value, error, z))
             continue
-        limits = _score_interval(pairs, coefficients, term, bool(is_level[term]), min(error, 1.0) or 1.0, z)
+        limits = _score_interval(pairs, term, bool(is_level[term]), z)
         if unbounded[term]:
             # Where other terms alone order the rows, this one may drift either way and means nothing.
             identified = math.isfinite(limits[0]) or math.isfinite(limits[1])
@@ -67,10 +67,11 @@ def _solve(pairs: Pairs, start: Floats, free: Flags) -> tuple[Floats, Floats]:
     coefficients, sums = start, pairs.sums(start)
     for _ in range(_MOST_STEPS):
         step = np.zeros(pairs.terms)
-        step[free] = _inverse(sums.curvature[np.ix_(free, free)]) @ sums.score[free]
+        # A ridge that fades with the score keeps the step within reach where the function is nearly straight.
+        ridge = np.linalg.norm(sums.score[free]) / (10 + np.abs(coefficients).max()) * np.eye(free.sum())
+        step[free] = _inverse(sums.curvature[np.ix_(free, free)] + ridge) @ sums.score[free]
         if step @ sums.score < _SETTLED * pairs.count:
             return coefficients + step * (np.abs(step).max() < _DRIFT), step
-        step /= max(1.0, np.abs(step).max() / max(2.0, np.abs(coefficients).max()))
         while step @ (after := pairs.sums(coefficients + step)).score < -0.5 * step @ sums.score:
             step /= 2
         coefficients, sums = coefficients + step, after
@@ -78,7 +79,7 @@ def _solve(pairs: Pairs, start: Floats, free: Flags) -> tuple[Floats, Floats]:
 
 
 def _score_interval(
-    pairs: Pairs, solution: Floats, term: int, is_level: bool, stride: float, z: float
+    pairs: Pairs, term: int, is_level: bool, z: float
 ) -> tuple[float, float, float]:
     """The least and greatest values of a term that a score test accepts, and the p-value of zero."""
     from scipy.optimize import brentq
@@ -97,11 +98,11 @@ def _score_interval(
         excess = side * -statistic(0.0) - z
         direction, near = -side if excess > 0 else side, 0.0
         for doubling in range(_REACH):
-            far = direction * (min(abs(solution[term]), 1.0) + stride) * 2**doubling
+            far = direction * 2.0**doubling
             if (side * -statistic(far) - z > 0) != (excess > 0):
-                return float(brentq(lambda value: side * -statistic(value) - z, near, far, xtol=1e-7))
+                return float(brentq(lambda value: side * -statistic(value) - z, near, far, xtol=1e-12, rtol=1e-6))
             near = far
-        return direction * math.inf
+        return side * math.inf if direction == side else near
 
     return limit(-1), limit(1), _two_sided(statistic(0.0))
 
@@ -117,7 +118,8 @@ def _standardised(sums: Sums, others: Flags, correction: float, noise: float) ->
 def _inverse(matrix: Floats) -> Floats:
     """With a unit diagonal, so that a term whose curvature is fading is not taken for rounding."""
     scale = np.sqrt(np.maximum(np.diag(matrix), 1e-100))
-    inverse: Floats = np.linalg.pinv(matrix / np.outer(scale, scale), hermitian=True) / np.outer(scale, scale)
+    scales = np.outer(scale, scale)
+    inverse: Floats = np.linalg.inv(matrix / scales + 1e-14 * np.eye(len(matrix))) / scales
     return inverse
 
 
