@@ -110,6 +110,9 @@ class MemoryStore:
         with self._lock:
             return list(self._blobs)
 
+    def tests(self) -> set[str]:
+        return set()  # it has no address, and its one test no name
+
     def dump(self) -> Contents:
         with self._lock:
             series = {name: Series(first, self._series[name][first:]) for name, first in self._first.items()}

@@ -124,6 +124,9 @@ class MaintainableStore(Store, Protocol):
     def blobs(self) -> list[str]:
         """The names of the blobs, in no set order."""
 
+    def tests(self) -> set[str]:
+        """The name of every test that has been published at this store's address."""
+
     def dump(self) -> Contents:
         """A copy that is safe to take while the test runs.
 

@@ -1,7 +1,7 @@
 """Where a test lies in Redis: a fixed set of keys, none of which expires.
 
-A key is `tempocat:{TAG}:KIND:NAME`. Redis takes a key's slot from its first pair of braces, and we never search by
-pattern, so the test's name can be any text.
+A key is `tempocat:{TAG}:KIND:NAME`. Redis takes a key's slot from its first pair of braces, and no search pattern
+holds a name, so the test's name can be any text.
 """
 
 from itertools import count

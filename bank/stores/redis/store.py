@@ -119,6 +119,14 @@ class RedisStore:
     def blobs(self) -> list[str]:
         return [name.decode() for name in self._link.call(self._head.slot, "HKEYS", self._head.blobs)]
 
+    def tests(self) -> set[str]:
+        prefix, names, cursor = keys_of("")[0].state, set[str](), 0
+        while True:
+            cursor, keys = self._link.call(self._head.slot, "SCAN", cursor, "MATCH", prefix + b"*", "COUNT", _BATCH)
+            names.update(key.removeprefix(prefix).decode() for key in keys)
+            if not int(cursor):
+                return names
+
     def dump(self) -> Contents:
         head = self._head
         contents = Contents({}, {}, {}, _mapping(self._link.call(head.slot, "HGETALL", head.blobs)))

@@ -123,6 +123,10 @@ class SqliteStore:
         with self._reading() as db:
             return [name for (name,) in db.execute("SELECT name FROM blobs WHERE test = ?", (self._test,))]
 
+    def tests(self) -> set[str]:
+        with self._reading() as db:
+            return {name for (name,) in db.execute("SELECT DISTINCT test FROM entries")}
+
     def dump(self) -> Contents:
         test = (self._test,)
         with self._reading() as db:
