@@ -19,6 +19,7 @@ from tempocat.errors import (
 )
 
 if TYPE_CHECKING:
+    from tempocat.bank.calibration import calibrate as calibrate
     from tempocat.bank.items import Item as Item
     from tempocat.bank.scoring import score as score
     from tempocat.engine.manager import SessionManager as SessionManager
@@ -34,6 +35,7 @@ _HOMES = {
     "SessionManager": "engine.manager",
     "Situation": "engine.plugin",
     "Step": "engine.views",
+    "calibrate": "bank.calibration",
     "score": "bank.scoring",
 }
 __all__ = [

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from tempocat.commands.calibrate import calibrate
 from tempocat.commands.check import check
 from tempocat.commands.figures import figures
 from tempocat.commands.irap import irap
@@ -13,6 +14,7 @@ from tempocat.errors import TempocatError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(check)
+app.command()(calibrate)
 app.command()(score)
 app.command()(irap)
 app.command()(pi)

@@ -1,0 +1,76 @@
+"""`tempocat calibrate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from tempocat.commands.console import console, progress_bar
+from tempocat.commands.options import Out, bank_options, response_options
+
+if TYPE_CHECKING:
+    from tempocat.bank.files import BankFormat, ResponseFormat
+
+
+@response_options
+@bank_options
+def calibrate(
+    responses: Annotated[Path, typer.Argument(help="Many people's responses, long or wide.")],
+    model: Annotated[
+        Literal["auto", "srt", "srt-common", "srt-time", "cisrt", "wsrt", "1pl", "2pl", "3pl"],
+        typer.Option(case_sensitive=False, help="With auto, the data decide how much time is worth."),
+    ] = "auto",
+    anchors: Annotated[Path | None, typer.Option(help="A bank whose items are held fixed, and set the scale.")] = None,
+    bank: Annotated[
+        Path | None, typer.Option(help="A bank with the items' limits, credits and attributes. All are estimated anew.")
+    ] = None,
+    credits: Annotated[
+        str | None, typer.Option(help="For wsrt: the credit of each score from 0 up, such as '-0.5,1'.")
+    ] = None,
+    non_decision_time: Annotated[
+        str | None, typer.Option(help="Seconds that pass before anyone can answer, or 'estimate'.")
+    ] = None,
+    timeouts: Annotated[
+        Literal["wrong", "zero"],
+        typer.Option(help="A timeout or skip is a wrong answer without a time, or a score of zero as in the paper."),
+    ] = "wrong",
+    priors: Annotated[bool, typer.Option(help="Draw each item a little towards the rest of the bank.")] = True,
+    report: Annotated[Path | None, typer.Option(help="Write an HTML page on the model and each item's fit.")] = None,
+    out: Out = None,
+    *,
+    response_format: "ResponseFormat",
+    bank_format: "BankFormat",
+) -> None:
+    """Estimate a bank, with standard errors, from a file of responses."""
+    from tempocat.bank import calibration
+    from tempocat.bank.files import read_bank
+    from tempocat.tables import write_table
+
+    with progress_bar("Calibrating") as progress:
+        found = calibration.calibrate(
+            responses,
+            model,
+            bank=bank and read_bank(bank, **bank_format),
+            anchors=anchors and read_bank(anchors, **bank_format),
+            credits=[_number(each, "--credits") for each in credits.replace(",", " ").split()] if credits else (),
+            non_decision_time=_delay(non_decision_time),
+            priors=priors,
+            timeouts=timeouts,
+            progress=progress,
+            **response_format,
+        )
+    console.print(f"Model: {found.model}, with a weight on time of {found.time_weight:.2f}. {found.reason}")
+    write_table(found.table(), out)
+    if report:
+        found.write_report(report)
+
+
+def _delay(text: str | None) -> float | Literal["estimate"]:
+    return "estimate" if text == "estimate" else _number(text or "0", "--non-decision-time")
+
+
+def _number(text: str, option: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is not a number", param_hint=option) from None
