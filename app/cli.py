@@ -6,6 +6,7 @@ import typer
 
 from tempocat.commands.calibrate import calibrate
 from tempocat.commands.check import check
+from tempocat.commands.demo import demo
 from tempocat.commands.figures import figures
 from tempocat.commands.irap import irap
 from tempocat.commands.pi import pi
@@ -13,6 +14,7 @@ from tempocat.commands.score import score
 from tempocat.errors import TempocatError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(demo)
 app.command()(check)
 app.command()(calibrate)
 app.command()(score)
