@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from tempocat.engine.views import ItemState as ItemState
     from tempocat.engine.views import Result as Result
     from tempocat.engine.views import Step as Step
+    from tempocat.simulations.replay import replay as replay
 
 _HOMES = {
     "Item": "bank.items",
@@ -36,6 +37,7 @@ _HOMES = {
     "Situation": "engine.plugin",
     "Step": "engine.views",
     "calibrate": "bank.calibration",
+    "replay": "simulations.replay",
     "score": "bank.scoring",
 }
 __all__ = [

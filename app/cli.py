@@ -4,12 +4,14 @@ import sys
 
 import typer
 
+from tempocat.commands.bank import bank
 from tempocat.commands.calibrate import calibrate
 from tempocat.commands.check import check
 from tempocat.commands.demo import demo
 from tempocat.commands.figures import figures
 from tempocat.commands.irap import irap
 from tempocat.commands.pi import pi
+from tempocat.commands.replay import replay
 from tempocat.commands.score import score
 from tempocat.errors import TempocatError
 
@@ -17,10 +19,12 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command()(demo)
 app.command()(check)
 app.command()(calibrate)
+app.command()(replay)
 app.command()(score)
 app.command()(irap)
 app.command()(pi)
 app.command()(figures)
+app.add_typer(bank, name="bank")
 
 
 @app.callback()

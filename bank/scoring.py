@@ -9,6 +9,7 @@ from typing import Literal, Unpack
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tempocat.bank import posterior
 from tempocat.bank.estimators import DEFAULT_REACH, EAP, Estimator, estimate
@@ -48,9 +49,7 @@ def score(
     ± 8 SD. Raises `DataError` for an item that the bank does not have.
     """
     _check(estimator, timeouts, prior_mean, prior_sd, lower, upper)
-    items = read_bank(bank)
-    batch = _read(responses, items, options)
-    answered = _answered_items(batch, items)
+    batch, answered = read_answers(responses, read_bank(bank), options)
     table = parameters(answered)
     rows, starts = _rows_by_person(batch, answered, table)
     _weigh(table, rows, timeouts == "zero", accuracy_only)
@@ -74,6 +73,19 @@ def score(
                 progress(done, len(results))
     scores = pl.DataFrame({"person": batch.persons, "ability": results[:, 0], "standard_error": results[:, 1]})
     return scores.fill_nan(None)
+
+
+def read_answers(source: ResponseSource, items: list[Item], options: ResponseFormat) -> tuple[Responses, list[Item]]:
+    """Responses to a bank, and the bank's item for each that they name. Raises `DataError` if it lacks one."""
+    batch = _read(source, items, options)
+    return batch, _answered_items(batch, items)
+
+
+def on_standard_clock(batch: Responses, limits: Floats) -> tuple[NDArray[np.int8], Floats]:
+    """The answers and seconds under the items' own `limits`, each response keeping its share of the limit it had."""
+    given, standard = batch.time_limit, limits[batch.item]
+    scale = np.divide(standard, given, out=np.ones(len(batch)), where=np.isfinite(given + standard))
+    return np.where(batch.seconds >= given, np.int8(SKIP), batch.answer), batch.seconds * scale
 
 
 def _check(estimator: str, timeouts: str, mean: float, sd: float, lower: float | None, upper: float | None) -> None:
@@ -126,10 +138,8 @@ def _rows_by_person(batch: Responses, items: list[Item], table: Records) -> tupl
         log.warning("%s people have no scored response, %r among them", f"{empty:,}", batch.persons[counts.argmin()])
 
     rows = np.empty(len(scored), posterior.RESPONSE)
-    seconds, given, standard = batch.seconds[scored], batch.time_limit[scored], table["time_limit"][batch.item[scored]]
-    rows["item"] = batch.item[scored]
-    rows["answer"] = np.where(seconds >= given, SKIP, batch.answer[scored])
-    rows["seconds"] = seconds * np.divide(standard, given, out=np.ones(len(rows)), where=np.isfinite(given + standard))
+    answers, seconds = on_standard_clock(batch, table["time_limit"])
+    rows["item"], rows["answer"], rows["seconds"] = batch.item[scored], answers[scored], seconds[scored]
     return rows, np.concatenate([[0], np.cumsum(counts)])
 
 
