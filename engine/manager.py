@@ -63,8 +63,8 @@ class SessionManager:
         """
         exam = read_exam(config) if publish or isinstance(config, Exam) else None
         settings = exam.config if exam else read_config(config)[0]  # type: ignore[arg-type]
-        address = _default_store(config) if store is None else store
-        manager = cls(open_store(address, settings.name, disposable=settings.store.disposable), clock)
+        address = default_store(config) if store is None else store
+        manager = cls(open_store(address, settings.name, disposable=settings.store.disposable, create=publish), clock)
         try:
             manager._join(exam if publish else None, settings.name)
         except BaseException:
@@ -306,7 +306,7 @@ def _check_same_conditions(began: Opening, asked: Opening, own_prior: bool) -> N
             raise ConflictError(f"attempt {began.attempt} has already begun, with {name} = {getattr(began, name)}")
 
 
-def _default_store(config: ConfigSource | Exam) -> Path:
+def default_store(config: ConfigSource | Exam) -> Path:
     if not isinstance(config, str | Path):
         raise ConfigError('a config that is not a file needs a store: a Redis URL, a file\'s path or "memory"')
     return Path(config).with_suffix(".sqlite")

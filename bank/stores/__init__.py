@@ -13,10 +13,11 @@ _REDIS_URL = re.compile(r"(rediss?(\+sentinel|\+cluster)?|unix)://", re.IGNORECA
 _MISTYPED_URL = re.compile(r".*://|\s*rediss?;?//|(?![a-z]:[\\/])[^\\/]*:|\s*$", re.IGNORECASE)
 
 
-def open_store(address: str | Path, name: str, *, disposable: bool = False) -> MaintainableStore:
+def open_store(address: str | Path, name: str, *, disposable: bool = False, create: bool = True) -> MaintainableStore:
     """The store of the test called `name` at a Redis URL, in a SQLite file, or in `"memory"`.
 
     Raises `StoreError` for a file that is not a store and, unless `disposable`, for a Redis that may lose the test.
+    Without `create`, a file must exist.
     """
     if address == "memory":
         return MemoryStore()
@@ -29,4 +30,6 @@ def open_store(address: str | Path, name: str, *, disposable: bool = False) -> M
             "The store must be `memory`, a file's path, or a URL that begins with redis://, rediss://, unix:// or"
             " redis+sentinel://. Put ./ before a file name that has a colon"
         )
+    if not create and not (Path(address).is_file() and Path(address).stat().st_size):
+        raise StoreError(f"There is no store at {address}")
     return SqliteStore(Path(address), name)
