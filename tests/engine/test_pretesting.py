@@ -56,7 +56,7 @@ def test_items_are_promoted_or_rejected_while_sessions_run():
     assert items["good"].criterion < 0.065
     assert items["good"].discrimination == pytest.approx(1.5, abs=3 * items["good"].discrimination_se)
     assert items["good"].difficulty == pytest.approx(0.2, abs=3 * items["good"].difficulty_se)
-    result = take(manager, "later", 0.2, {"good": good}, generator, only=["good"])
+    result = take(manager, "later", 0.0, {"good": good}, generator, only=["good"])
     assert [response.scored for response in result.responses] == [True]
 
 

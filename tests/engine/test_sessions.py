@@ -179,5 +179,6 @@ def test_an_unreachable_store_is_a_named_error(redis_server):
 
 
 def test_joining_a_test_that_was_never_published(sqlite_path):
+    opened(ITEMS, sqlite_path, name="another").close()
     with pytest.raises(StoreError, match="no test called 'exam'"):
         SessionManager.open(exam(ITEMS), sqlite_path, publish=False)

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -88,9 +89,10 @@ def test_racing_processes_of_which_one_is_killed(shared_address):
     with worker(shared_address) as doomed, worker(shared_address) as survivor:
         for process in (doomed, survivor):
             process.stdout.readline()
+        lines = []
         for process in (doomed, survivor):
             print(file=process.stdin, flush=True)
-        lines = [doomed.stdout.readline() for _ in range(37)]
+            lines += islice(doomed.stdout, 17)
         doomed.kill()
         lines += [*doomed.stdout, *survivor.stdout]
     assert survivor.returncode == 0
