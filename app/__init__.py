@@ -27,9 +27,12 @@ if TYPE_CHECKING:
     from tempocat.engine.views import ItemState as ItemState
     from tempocat.engine.views import Result as Result
     from tempocat.engine.views import Step as Step
+    from tempocat.service.asynchronous import AsyncSessionManager as AsyncSessionManager
+    from tempocat.service.routes import make_router as make_router
     from tempocat.simulations.replay import replay as replay
 
 _HOMES = {
+    "AsyncSessionManager": "service.asynchronous",
     "Item": "bank.items",
     "ItemState": "engine.views",
     "Result": "engine.views",
@@ -37,6 +40,7 @@ _HOMES = {
     "Situation": "engine.plugin",
     "Step": "engine.views",
     "calibrate": "bank.calibration",
+    "make_router": "service.routes",
     "replay": "simulations.replay",
     "score": "bank.scoring",
 }

@@ -13,11 +13,13 @@ from tempocat.commands.irap import irap
 from tempocat.commands.pi import pi
 from tempocat.commands.replay import replay
 from tempocat.commands.score import score
+from tempocat.commands.serve import serve
 from tempocat.errors import TempocatError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo)
 app.command()(check)
+app.command()(serve)
 app.command()(calibrate)
 app.command()(replay)
 app.command()(score)

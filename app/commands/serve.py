@@ -1,0 +1,57 @@
+"""`tempocat serve`."""
+
+import os
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tempocat.commands.console import console
+from tempocat.errors import ConfigError
+
+
+def serve(
+    config: Annotated[Path, typer.Argument(help="The test's config.")],
+    store: Annotated[
+        str | None,
+        typer.Option(
+            envvar="TEMPOCAT_STORE", help="A Redis URL, a SQLite file or memory.", show_default="beside the config"
+        ),
+    ] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    host: Annotated[str, typer.Option(help="The address to listen on. 0.0.0.0 is every interface.")] = "127.0.0.1",
+    workers: Annotated[int, typer.Option(min=1, max=256, help="How many processes answer requests.")] = 1,
+    new_tokens: Annotated[
+        bool, typer.Option("--new-tokens", help="Replace the tokens, and show the new ones.")
+    ] = False,
+    show_scores: Annotated[bool, typer.Option("--show-scores", help="End the test page on the score.")] = False,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Log only the requests that fail.")] = False,
+) -> None:
+    """Run a test over HTTP, with its test page and dashboard.
+
+    The first start makes a delivery token and an admin token, and shows them once. To use your own, set
+    TEMPOCAT_DELIVERY_TOKEN and TEMPOCAT_ADMIN_TOKEN.
+    """
+    from tempocat.engine.config import Exam, read_exam
+    from tempocat.engine.manager import SessionManager, default_store
+    from tempocat.service import server
+    from tempocat.service.tokens import Role, stored_keyring
+    from tempocat.service.worker import Brief
+
+    if store == "memory" and workers > 1:
+        raise ConfigError("workers cannot share a store in memory: name a file or a Redis URL")
+    exam, address = read_exam(config), default_store(config) if store is None else store
+    given = {role: os.environ.get(f"TEMPOCAT_{role.name}_TOKEN") for role in (Role.DELIVERY, Role.ADMIN)}
+    with server.listen(host, port) as listener, SessionManager.open(exam, address, background=workers == 1) as manager:
+        keyring, made = stored_keyring(manager.store, exam.config.name, given, new_tokens)
+        for role, token in made.items():
+            print(f"TEMPOCAT_{role.name}_TOKEN={token}", flush=True)  # standard error is the log
+        if made:
+            console.print("Keep these tokens: they are shown only once. --new-tokens replaces them.")
+        elif None in given.values():
+            console.print("The tokens are those shown before. --new-tokens replaces them.")
+        url = server.url_of(listener)
+        console.print(f"Serving {exam.config.name} at {url}. The dashboard is {url}/dashboard")
+        join = partial(SessionManager.open, Exam(exam.config, []), address, publish=False)
+        server.run(listener, Brief(join if workers > 1 else lambda: manager, keyring, show_scores, quiet), workers)

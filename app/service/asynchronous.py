@@ -1,0 +1,77 @@
+"""The session manager for asyncio. Each call is the ordinary one, made on another thread."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial, wraps
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from tempocat.engine.config import ConfigSource, Exam
+from tempocat.engine.manager import SessionManager
+
+_Arguments = ParamSpec("_Arguments")
+_Returned = TypeVar("_Returned")
+_THREADS = 16
+
+
+def _awaitable(
+    method: Callable[Concatenate[SessionManager, _Arguments], _Returned],
+) -> Callable[Concatenate["AsyncSessionManager", _Arguments], Coroutine[Any, Any, _Returned]]:
+    @wraps(method)
+    async def call(self: "AsyncSessionManager", /, *given: _Arguments.args, **named: _Arguments.kwargs) -> _Returned:
+        return await self.run(method, *given, **named)
+
+    return call
+
+
+class AsyncSessionManager:
+    """A `SessionManager` whose calls are awaited. Its threads are its own, so a slow store holds up nothing else.
+
+    A call that is cancelled may still be stored. Send it again, and it counts once.
+    """
+
+    def __init__(self, manager: SessionManager) -> None:
+        self.manager = manager
+        self._threads = ThreadPoolExecutor(_THREADS, "tempocat-call")
+
+    @classmethod
+    async def open(cls, config: ConfigSource | Exam, store: str | Path | None = None, **options: Any) -> Self:
+        """As `SessionManager.open`."""
+        return cls(await asyncio.to_thread(SessionManager.open, config, store, **options))
+
+    async def run(
+        self,
+        function: Callable[Concatenate[SessionManager, _Arguments], _Returned],
+        /,
+        *given: _Arguments.args,
+        **named: _Arguments.kwargs,
+    ) -> _Returned:
+        """Call `function(manager, ...)` off the loop."""
+        call = partial(function, self.manager, *given, **named)
+        return await asyncio.get_running_loop().run_in_executor(self._threads, call)
+
+    start = _awaitable(SessionManager.start)
+    respond = _awaitable(SessionManager.respond)
+    resume = _awaitable(SessionManager.resume)
+    end = _awaitable(SessionManager.end)
+    result = _awaitable(SessionManager.result)
+    item = _awaitable(SessionManager.item)
+    items = _awaitable(SessionManager.items)
+    add = _awaitable(SessionManager.add)
+    approve = _awaitable(SessionManager.approve)
+    reject = _awaitable(SessionManager.reject)
+    retire = _awaitable(SessionManager.retire)
+    withdraw = _awaitable(SessionManager.withdraw)
+    tend = _awaitable(SessionManager.tend)
+
+    async def close(self) -> None:
+        """Let the calls under way finish, and close the manager."""
+        await asyncio.to_thread(self._threads.shutdown)
+        await asyncio.to_thread(self.manager.close)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()

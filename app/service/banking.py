@@ -1,0 +1,103 @@
+"""The endpoints that show and change the bank."""
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from tempocat.bank.items import Item
+from tempocat.engine.manager import SessionManager
+from tempocat.engine.views import ItemState
+from tempocat.errors import DataError
+from tempocat.service.asynchronous import AsyncSessionManager
+from tempocat.service.gate import LARGE_BODY, gated
+from tempocat.service.messages import ItemId, Message, Text
+from tempocat.service.tokens import Keyring, Role
+
+_MOST_COLUMNS = 500
+_MOST_CELLS = 2_000_000
+
+
+class Rows(Message):
+    items: list[dict[Text, str | int | float | None]] = Field(
+        min_length=1,
+        description="Rows of a bank file, each by column name.",
+        examples=[[{"item": "q101", "time_limit": 30, "topic": "fractions"}]],
+    )
+
+
+class Chosen(Message):
+    items: list[ItemId] = Field(min_length=1)
+
+
+class Reasoned(Chosen):
+    reason: Text | None = Field(None, description="Kept as the items' note.")
+
+
+def bank_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
+    router = gated(keyring, Role.ADMIN, limit=LARGE_BODY, tag="bank")
+
+    @router.get("/bank/items")
+    async def items() -> list[ItemState]:
+        """Every item as it stands, with all the responses acknowledged so far taken into account."""
+        return await exam.items()
+
+    @router.get("/bank/items/{item:path}")
+    async def item(item: str) -> ItemState:
+        return (await exam.run(_states, [item]))[0]
+
+    @router.post("/bank/items")
+    async def add(rows: Rows) -> list[ItemState]:
+        """Add items. One without parameters is pretested."""
+        return await exam.run(_add, rows)
+
+    @router.post("/bank/approve")
+    async def approve(chosen: Chosen) -> list[ItemState]:
+        """Put calibrated items into production, for the sessions that start from now on."""
+        await exam.approve(*chosen.items)
+        return await exam.run(_states, chosen.items)
+
+    @router.post("/bank/reject")
+    async def reject(chosen: Reasoned) -> list[ItemState]:
+        """End these items' pretests, and never score with them."""
+        await exam.reject(*chosen.items, reason=chosen.reason or "rejected")
+        return await exam.run(_states, chosen.items)
+
+    @router.post("/bank/retire")
+    async def retire(chosen: Reasoned) -> list[ItemState]:
+        """Keep items from the sessions that start from now on."""
+        await exam.retire(*chosen.items, reason=chosen.reason or "retired")
+        return await exam.run(_states, chosen.items)
+
+    @router.post("/bank/withdraw")
+    async def withdraw(chosen: Reasoned) -> list[ItemState]:
+        """Retire items at once, in running sessions too."""
+        await exam.withdraw(*chosen.items, reason=chosen.reason or "withdrawn")
+        return await exam.run(_states, chosen.items)
+
+    return router
+
+
+def _states(manager: SessionManager, ids: list[str]) -> list[ItemState]:
+    wanted = {manager.item(name).id for name in ids}
+    return [state for state in manager.items() if state.id in wanted]
+
+
+def _add(manager: SessionManager, rows: Rows) -> list[ItemState]:
+    items = _read(rows)
+    manager.add(items)
+    return _states(manager, [item.id for item in items])
+
+
+def _read(rows: Rows) -> list[Item]:
+    """The rows as text, through the reader of bank files, so that both take the same columns by the same rules."""
+    from tempocat.bank.files import read_bank
+
+    names = dict.fromkeys(name for row in rows.items for name in row)
+    if len(names) > _MOST_COLUMNS or len(names) * len(rows.items) > _MOST_CELLS:
+        raise DataError(f"one call adds at most {_MOST_COLUMNS} columns and {_MOST_CELLS:,} cells")
+    if "item" not in names:
+        raise DataError('each row needs its id, as "item"')
+    return read_bank({name: [_cell(row.get(name)) for row in rows.items] for name in names})
+
+
+def _cell(value: str | float | None) -> str:
+    return "" if value is None else str(value).encode(errors="replace").decode()

@@ -1,0 +1,44 @@
+"""The endpoints of a delivery server, which shows items and marks answers itself."""
+
+from fastapi import APIRouter
+
+from tempocat.engine.views import Result, Step
+from tempocat.service import messages
+from tempocat.service.asynchronous import AsyncSessionManager
+from tempocat.service.gate import gated
+from tempocat.service.tokens import Keyring, Role
+
+_START_BODY = 2**20  # `only` may name a whole bank
+
+
+def delivery_routers(exam: AsyncSessionManager, keyring: Keyring) -> list[APIRouter]:
+    starts = gated(keyring, Role.DELIVERY, limit=_START_BODY, tag="sessions")
+    steps = gated(keyring, Role.DELIVERY, tag="sessions")
+    results = gated(keyring, Role.DELIVERY, Role.ADMIN, tag="sessions")
+
+    @starts.post("/sessions", response_model=messages.Step)
+    async def start(asked: messages.Start) -> Step:
+        """Begin a session, or resume it if this person has begun this attempt."""
+        return await exam.start(**asked.model_dump())
+
+    @steps.post("/sessions/{session}/responses", response_model=messages.Step)
+    async def respond(session: str, answer: messages.Answer) -> Step:
+        """Record the answer to the pending item. Sent again, it counts once and gets the same reply."""
+        return await exam.respond(session, answer.item, answer.correct, answer.seconds, choice=answer.choice)
+
+    @steps.get("/sessions/{session}", response_model=messages.Step)
+    async def resume(session: str) -> Step:
+        """The present step: the same item with the same deadline, unless that item has been withdrawn."""
+        return await exam.resume(session)
+
+    @results.post("/sessions/{session}/end", response_model=messages.Result)
+    async def end(session: str) -> Result:
+        """Close a session before its test is over. It gets no score."""
+        return await exam.end(session)
+
+    @results.get("/sessions/{session}/result", response_model=messages.Result)
+    async def result(session: str) -> Result:
+        """A session's result. While it is open it has an ability so far, and no score."""
+        return await exam.result(session)
+
+    return [steps, starts, results]

@@ -1,0 +1,61 @@
+"""All the endpoints of one test, as a router that any FastAPI app can include."""
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from tempocat.bank.stores.protocol import VERSIONS
+from tempocat.engine.manager import SessionManager
+from tempocat.errors import StoreError, StoreUnavailableError
+from tempocat.service.asynchronous import AsyncSessionManager
+from tempocat.service.banking import bank_router
+from tempocat.service.delivery import delivery_routers
+from tempocat.service.gate import gated
+from tempocat.service.metrics import Requests, metrics_router
+from tempocat.service.refusals import documented
+from tempocat.service.tokens import Keyring, Role, digest_of
+
+
+class Health(BaseModel):
+    status: str = "ok"
+
+
+def make_router(
+    exam: SessionManager | AsyncSessionManager, *, delivery_token: str, admin_token: str, show_scores: bool = False
+) -> APIRouter:
+    """The API and the pages of a test, for `app.include_router(router, prefix=...)`. The caller closes `exam`.
+
+    With `show_scores` the test page ends on the examinee's score. Raises `ConfigError` for an unfit token.
+    """
+    exam = exam if isinstance(exam, AsyncSessionManager) else AsyncSessionManager(exam)
+    tokens = {Role.DELIVERY: delivery_token, Role.ADMIN: admin_token}
+    keyring = Keyring(exam.manager.config.name, {role: digest_of(role, token) for role, token in tokens.items()})
+    return router_of(exam, keyring, show_scores)
+
+
+def router_of(
+    exam: AsyncSessionManager, keyring: Keyring, show_scores: bool, requests: Requests | None = None
+) -> APIRouter:
+    router = APIRouter()
+    for part in (
+        *delivery_routers(exam, keyring),
+        bank_router(exam, keyring),
+        metrics_router(exam, keyring, requests),
+        _health_router(exam, keyring),
+    ):
+        router.include_router(part)
+    return router
+
+
+def _health_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
+    router = gated(keyring, tag="health")
+
+    @router.get("/healthz", responses=documented(503))
+    async def health() -> Health:
+        """Whether this worker reaches the store. It needs no token."""
+        try:
+            await exam.run(lambda manager: manager.store.count(VERSIONS))
+        except StoreError:
+            raise StoreUnavailableError("the store does not answer") from None  # its address is not for everyone
+        return Health()
+
+    return router
