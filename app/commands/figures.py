@@ -16,6 +16,7 @@ def figures(
 ) -> None:
     """Draw Figures 1 to 8 of Maris and van der Maas (2012), the paper behind the SRT model."""
     from tempocat import configs
-    from tempocat.simulations.papers.maris import reproduce
+    from tempocat.simulations.papers import reproduce
 
-    console.print(f"Wrote {reproduce(config or Path(configs.__file__).with_name('maris.toml'), out)}")
+    reproduce(config or Path(configs.__file__).with_name("maris.toml")).write(out)
+    console.print(f"Wrote {out}")

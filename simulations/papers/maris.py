@@ -1,7 +1,6 @@
 """The results of Maris and van der Maas (2012) as one report: Figures 1 to 8, and Table 1 on simulated responses."""
 
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 import polars as pl
@@ -12,7 +11,7 @@ from tempocat.bank.items import Item
 from tempocat.engine import config
 from tempocat.reports import Plot, Report, Section
 from tempocat.simulations.papers import maris_figures as figures
-from tempocat.tables import write_table
+from tempocat.simulations.papers.experiment import Reproduction, Workers
 
 Limit = Annotated[float, Field(ge=0.01, le=100)]
 Ability = Annotated[float, Field(ge=-100, le=100)]
@@ -30,6 +29,7 @@ class Comparison(config.Section):
 class Settings(config.Section):
     """The keys of configs/maris.toml."""
 
+    experiment: Literal["maris"]
     time_limit: Limit
     information_time_limit: Limit
     time_limits: list[Limit] = Field(min_length=1, max_length=12)
@@ -38,15 +38,10 @@ class Settings(config.Section):
     comparison: Comparison
 
 
-def reproduce(path: Path, out: Path) -> Path:
-    """Write `report.html`, `table-1.csv` and `figure-1.svg` to `figure-8.svg` in `out`. Returns the first."""
-    settings = config.validated(Settings, config.read_toml(path), str(path))
+def run(settings: Settings, _: Workers) -> Reproduction:
     plots, comparison = draw_figures(settings), srt.compare_time_limits(_simulate(settings.comparison), time_unit="s")
-    _report(settings, plots, comparison).write(out / "report.html")
-    write_table(comparison, out / "table-1.csv")
-    for number, plot in enumerate(plots, 1):
-        plot.save(out / f"figure-{number}.svg")
-    return out / "report.html"
+    report = _report(settings, plots, comparison)
+    return Reproduction(settings, report, {"table-1": comparison.to_dicts()}, {"table-1": comparison}, plots)
 
 
 def draw_figures(settings: Settings) -> list[Plot]:
