@@ -1,0 +1,109 @@
+"""Simulation and the live step beside mirt, and a worker's memory and start-up."""
+
+import resource
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from benchmarks import peer
+from benchmarks.measure import FULL, command, print_table, python, seconds
+from tempocat import Item, SessionManager
+from tempocat.bank.files import bank_table
+from tempocat.bank.models import draw, parameters
+from tempocat.engine.config import Config, Exam
+from tempocat.simulations.examinees import examinees
+from tempocat.simulations.simulator import Simulator
+from tempocat.tables import write_table
+from tests.servers import RedisServer
+
+SIZES = (50, 500, 10_000)
+MODELS = {"2PL": None, "SRT": 30.0}
+
+
+def main() -> None:
+    with TemporaryDirectory() as name, RedisServer(Path(name, "redis"), "--appendfsync", "everysec") as redis:
+        folder = Path(name)
+        print_table(
+            "Simulation: examinees per CPU-second, and times mirt's batch",
+            ["Items", "mirt", *MODELS, *(f"RMSE, {model}" for model in MODELS)],
+            map(_simulation, SIZES),
+        )
+        print_table(
+            "Live step: median µs, and times faster than mirt's, which stores nothing",
+            ["Items", "Model", "mirt", "Memory", "Redis, `everysec`", "SQLite"],
+            (row for size in SIZES for row in _live(size, ["memory", redis.url, folder / "steps.sqlite"])),
+        )
+        print_table(
+            "A worker on Redis with an SRT bank",
+            ["Items", "Import and `open`, s", "Peak MB after 1,000 sessions", "After 5 times as many"],
+            (_worker(size, folder, redis.url) for size in SIZES),
+        )
+    starts = {" ".join(line): min(command(*line).seconds for _ in range(3)) for line in (["--help"], ["demo"])}
+    print_table("Commands", ["Command", "Seconds"], ([f"`tempocat {line}`", f"{s:.2f}"] for line, s in starts.items()))
+
+
+def _simulation(size: int) -> list[str]:
+    generator, rates, errors = np.random.default_rng(size), [], []
+    people = examinees(generator.normal(size=200_000 if FULL else 40_000), generator)
+    for limit in MODELS.values():
+        items, estimates = peer.bank(size, size, limit), []
+
+        def simulate(items: list[Item] = items, estimates: list[np.ndarray] = estimates) -> None:
+            simulator = Simulator(Exam(Config(name="benchmark"), items), items)
+            estimates[:] = [finished.sessions["ability"] for finished in simulator.run(people)]
+
+        rates.append(len(people) / seconds(simulate))
+        errors.append(np.sqrt(np.mean((np.concatenate(estimates) - people["ability"]) ** 2)))
+    mirt = peer.mirt_batch_rate(peer.bank(size, size))
+    ours = (f"{rate:,.0f} ({rate / mirt:.0f} ×)" for rate in rates)
+    return [f"{size:,}", f"{mirt:,.0f}", *ours, *(f"{error:.3f}" for error in errors)]
+
+
+def _live(size: int, stores: Sequence[str | Path]) -> Iterator[list[str]]:
+    mirt = peer.mirt_step_seconds(peer.bank(size, size))
+    for model, limit in MODELS.items():
+        items, cells = peer.bank(size, size, limit), []
+        for store in stores:
+            with SessionManager.open(Exam(Config(name=f"{model}-{size}"), items), store) as exam:
+                step = np.median(step_seconds(exam, items, range(150)))
+            cells.append(f"{step * 1e6:.0f} ({mirt / step:.0f} ×)")
+        yield [f"{size:,}", model, f"{mirt * 1e6:,.0f}", *cells]
+
+
+def step_seconds(exam: SessionManager, truth: Sequence[Item], people: range) -> list[float]:
+    """How long each `respond` took, in whole tests of generated examinees."""
+    generator, times = np.random.default_rng(people.start), []
+    rows = dict(zip((item.id for item in truth), parameters(truth), strict=True))
+    for person in people:
+        step, ability = exam.start(str(person)), generator.normal()
+        while step.item:
+            correct, taken = draw(rows[step.item.id], ability, generator.random(), generator.random())
+            start = time.perf_counter()
+            step = exam.respond(step.session, step.item.id, correct, taken if step.item.time_limit else None)
+            times.append(time.perf_counter() - start)
+    return times
+
+
+def _worker(size: int, folder: Path, store: str) -> list[str]:
+    write_table(bank_table(peer.bank(size, size)), folder / f"{size}.csv")
+    (config := folder / f"{size}.toml").write_text(f'bank = "{size}.csv"')
+    opening = f"import tempocat; tempocat.SessionManager.open({str(config)!r}, {store!r})"
+    start = min(python("-c", opening).seconds for _ in range(3))
+    peaks = python("-c", f"from benchmarks.engine import serve; serve({str(config)!r}, {store!r})").output.split()
+    return [f"{size:,}", f"{start:.2f}", *peaks]
+
+
+def serve(config: str, store: str) -> None:
+    with SessionManager.open(config, store) as exam:
+        items = exam.catalogue.items()
+        for first in range(0, 5000, 1000):
+            step_seconds(exam, items, range(first, first + 1000))
+            if first in (0, 4000):
+                print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1000)
+
+
+if __name__ == "__main__":
+    main()
