@@ -34,6 +34,7 @@ class Sessions:
         self._recent: OrderedDict[str, History] = OrderedDict()
         self._lock, self._announced = threading.Lock(), 0
         self.on_commit: Callable[[], None] = lambda: None
+        self.solver_seconds = SOLVER_SECONDS
 
     def view(self) -> View:
         """As of the latest snapshot that a commit has told of."""
@@ -82,7 +83,7 @@ class Sessions:
             events.append(answer)
             answered = -1 if answer.answer == UNANSWERED else history.servings[-1].revision
             history = history.extended(events, 0)
-        outcome = decide(history, view, self._publisher.catalogue, stop, self._clock(), SOLVER_SECONDS)
+        outcome = decide(history, view, self._publisher.catalogue, stop, self._clock(), self.solver_seconds)
         packed = pack([*events, outcome])
         if isinstance(outcome, Serving):
             note, due = (not history.size, answered, outcome.revision, outcome.side, None), self._due(history)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from math import isnan
+from math import inf, isnan
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +38,7 @@ def rehearsal(exam: Exam, store: str | Path | None = None, **options: Any) -> It
         marked.put(_MARK, _UNDER_WAY)
         try:
             with SessionManager.open(exam, address, **options) as manager:
+                manager.sessions.solver_seconds = inf  # nobody is waiting, and a busy machine must not change a choice
                 yield manager
         finally:
             marked.put(_MARK, _commits(marked))
