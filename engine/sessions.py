@@ -13,14 +13,15 @@ from contextlib import suppress
 import msgpack
 import numpy as np
 
+from tempocat.bank.pool import Tables
 from tempocat.bank.stores.protocol import Commit, Store
-from tempocat.compiled import Ints
+from tempocat.compiled import Ints, Records
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.draws import SESSION_SEED, derive
 from tempocat.engine.events import Answer, Closing, Event, History, Serving, pack, session_key
-from tempocat.engine.guide import Plan
+from tempocat.engine.guide import Guide, Plan
 from tempocat.engine.publishing import Publisher, View
-from tempocat.engine.state import BARRED, EXPIRED, FREE, RUNNING, SEEN, SESSION, UNANSWERED
+from tempocat.engine.state import BARRED, EXPIRED, FREE, RUNNING, SEEN, SESSION, UNANSWERED, Desk
 from tempocat.errors import UnknownSessionError
 
 SOLVER_SECONDS = 0.08
@@ -112,17 +113,9 @@ def decide(
     """What follows a session's events under a snapshot. Pure, unless the solver runs out of its `seconds`."""
     opening, steering = history.opening, view.snapshot.steering
     guide = catalogue.guide(opening.version, steering.versions)
-    desk, steps, sessions = guide.desk(view.tables), history.steps(spare=1), np.zeros(1, SESSION)
-    if opening.seen:
-        desk.marks[list(opening.seen)] = SEEN
-    if opening.only is not None:
-        marks = desk.marks[list(opening.only)]
-        desk.marks[:] = BARRED
-        desk.marks[list(opening.only)] = np.maximum(marks, FREE)
+    desk, steps, sessions = seat(history, guide, view.tables)
     session = sessions[0]
-    session["seed"] = derive(guide.config.seed, SESSION_SEED, session_key(history.id))
-    session["prior_mean"], session["prior_sd"] = opening.prior_mean, opening.prior_sd
-    session["timed"], session["stop"] = not opening.untimed, stop
+    session["stop"] = stop
     before = Plan() if guide.compiled else Plan(_last_plan(history, guide.course.revisions))
     plan = guide.advance(sessions, steps, desk, view.tables, steering, before, seconds)
     if session["stop"] != RUNNING:
@@ -133,6 +126,23 @@ def decide(
     return Serving(
         revision, side, view.number, ability, error, plan.columns.tolist() if changed else None, plan.fallback
     )
+
+
+def seat(history: History, guide: Guide, tables: Tables) -> tuple[Desk, Records, Records]:
+    """A session as the core takes it: its desk, its steps with a blank one after them, and its one `SESSION` row."""
+    opening = history.opening
+    desk, steps, sessions = guide.desk(tables), history.steps(spare=1), np.zeros(1, SESSION)
+    if opening.seen:
+        desk.marks[list(opening.seen)] = SEEN
+    if opening.only is not None:
+        marks = desk.marks[list(opening.only)]
+        desk.marks[:] = BARRED
+        desk.marks[list(opening.only)] = np.maximum(marks, FREE)
+    session = sessions[0]
+    session["seed"] = derive(guide.config.seed, SESSION_SEED, session_key(history.id))
+    session["prior_mean"], session["prior_sd"] = opening.prior_mean, opening.prior_sd
+    session["timed"] = not opening.untimed
+    return desk, steps, sessions
 
 
 def _last_plan(history: History, revisions: Ints) -> Ints:

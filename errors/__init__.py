@@ -29,6 +29,15 @@ class ConflictError(TempocatError):
     """The request contradicts what is on record: another answer to the same item, or an item that was not served."""
 
 
+class MismatchError(TempocatError):
+    """The engine's own log does not replay to the items and scores that it records."""
+
+    def __init__(self, message: str, mismatches: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.mismatches = mismatches
+        """All of them. The message has the first few."""
+
+
 class StoreError(TempocatError):
     """The store cannot be used as it is set up."""
 
