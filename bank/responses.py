@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 class Responses:
     """One entry a response in each array, in the order the responses were given.
 
-    `persons` and `items` hold the ids in order of first appearance; `person` and `item` index into them.
+    `persons` and `items` hold the ids in order of first appearance, or of a wide table's columns. `person` and `item`
+    index into them.
     """
 
     persons: list[str]

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from math import isfinite, nan
 from typing import Literal, Unpack
 
@@ -77,7 +76,8 @@ def score(
 
 def read_answers(source: ResponseSource, items: list[Item], options: ResponseFormat) -> tuple[Responses, list[Item]]:
     """Responses to a bank, and the bank's item for each that they name. Raises `DataError` if it lacks one."""
-    batch = _read(source, items, options)
+    categories = {item.id: item.categories for item in items}
+    batch = read_responses(source, categories, matrix_items=list(categories), **options)
     return batch, _answered_items(batch, items)
 
 
@@ -99,16 +99,6 @@ def _check(estimator: str, timeouts: str, mean: float, sd: float, lower: float |
     upper = mean + DEFAULT_REACH * sd if upper is None else upper
     if not (isfinite(upper - lower) and lower < upper):
         raise DataError(f"the bounds are {lower} and {upper}; they must be finite, with the lower below the upper")
-
-
-def _read(source: ResponseSource, items: list[Item], options: ResponseFormat) -> Responses:
-    if not isinstance(source, np.ndarray | list):
-        return read_responses(source, {item.id: item.categories for item in items}, **options)
-    by_column = {str(column): item for column, item in enumerate(items, 1)}
-    batch = read_responses(source, {column: item.categories for column, item in by_column.items()}, **options)
-    if len(source[0]) != len(items):
-        raise DataError(f"the matrix has {len(source[0])} columns, and the bank has {len(items)} items")
-    return replace(batch, items=[by_column[column].id for column in batch.items])
 
 
 def _answered_items(batch: Responses, items: list[Item]) -> list[Item]:

@@ -37,8 +37,8 @@ def is_unnamed(column: str) -> bool:
 
 
 def factorise(ids: pl.Series) -> tuple[list[str], NDArray[np.int32]]:
-    """The distinct ids in order of first appearance, and each entry's position among them."""
-    distinct = ids.unique(maintain_order=True).cast(pl.String)
+    """The distinct ids in order of first appearance, or in an enum's own, and each entry's position among them."""
+    distinct = (ids.unique().sort() if ids.dtype == pl.Enum else ids.unique(maintain_order=True)).cast(pl.String)
     return distinct.to_list(), ids.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int32)
 
 

@@ -73,6 +73,10 @@ def sort_keys(table: Table, column: str) -> NDArray[np.float64]:
     return cells.to_physical().to_numpy().astype(np.float64)
 
 
+def numeric_codes(codes: Sequence[str | float] | None) -> NDArray[np.float64]:
+    return _spelt(codes).cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+
+
 def _spelt(codes: Sequence[str | float] | None) -> pl.Series:
     """The codes as lower-case text. A single one need not be in a list."""
     return pl.Series(np.atleast_1d(np.asarray(() if codes is None else codes, dtype=str))).str.to_lowercase()
@@ -86,8 +90,9 @@ def _decoded(
         return table.numbers(column, words=words, hint=hint), np.zeros(len(table), bool)
     spelt = _spelt(codes)
     values = table.numbers(column, words=words | dict.fromkeys(spelt, np.nan), hint=hint)
-    coded = np.isin(values, spelt.cast(pl.Float64, strict=False).to_numpy())
-    coded |= table.text(column).str.to_lowercase().is_in(spelt.to_list()).fill_null(False).to_numpy()
+    coded = np.isin(values, numeric_codes(codes))
+    if not table.frame[column].dtype.is_numeric():
+        coded |= table.text(column).str.to_lowercase().is_in(spelt.to_list()).fill_null(False).to_numpy()
     if spelt.is_in(["", "na", "nan"]).any():
         coded |= np.isnan(values)
     values[coded] = np.nan

@@ -1,7 +1,7 @@
 """Reading responses, with the checks that only the whole file can answer."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any, TypeAlias, Unpack
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tempocat.bank.files import cells
 from tempocat.bank.files.formats import Repeats, ResponseFormat, check_options
 from tempocat.bank.files.layouts import layout_of
+from tempocat.bank.files.matrices import tidy_matrix
 from tempocat.bank.responses import Responses
 from tempocat.errors import DataError
 from tempocat.tables import Source, Table, read_blocks
@@ -24,51 +25,42 @@ ResponseSource: TypeAlias = Source | Responses | NDArray[Any]
 
 LONGEST_USUAL_SECONDS = 200
 """A median time above this is taken for milliseconds, unless the caller states the unit."""
-_BLOCK_CELLS = 1_000_000
 _TIME_CODES = (999, 9999, 99999, 999999, 10000)
 
 
 def read_responses(
-    source: ResponseSource, categories: Mapping[str, int] | None = None, **options: Unpack[ResponseFormat]
+    source: ResponseSource,
+    categories: Mapping[str, int] | None = None,
+    *,
+    usual_categories: int = 2,
+    matrix_items: Sequence[str] | None = None,
+    **options: Unpack[ResponseFormat],
 ) -> Responses:
     """Read a long or wide table, or a persons × items matrix with NaN for an item that was not given.
 
-    A matrix's persons and items are numbered from "1". An item is right or wrong unless `categories` gives it more.
+    An item has `usual_categories` scores unless `categories` says otherwise. A matrix's persons are numbered from "1",
+    and so are its items unless `matrix_items` names them.
     Raises `DataError` for whatever could be read in two ways; the message names the place and the option to give.
     """
     check_options(options, ResponseFormat)
     if isinstance(source, Responses):
         return replace(source, time_limit=_with_default(source.time_limit.copy(), options))
     if isinstance(source, np.ndarray | list):
-        blocks = _matrix_blocks(source, options.get("seconds"))
-        table = _tidy_table(blocks, options | {"layout": "wide", "seconds": None})
+        table = tidy_matrix(source, matrix_items, options)
     else:
         table = _tidy_table(read_blocks(source, options.get("sheet")), options)
+    if not len(table):
+        raise DataError(f"{table.name} has no responses")
     if "order" in table.columns:
         order = np.argsort(table.frame.drop_in_place("order").to_numpy(), kind="stable")
         table = replace(table, frame=table.frame[order], lines=table.lines[order])
     table = _without_repeats(table, options.get("repeats") or "refuse")
     persons, person = factorise(table.frame.drop_in_place("person"))
     items, item = factorise(table.frame.drop_in_place("item"))
-    answer = _answers(table, items, item, categories or {})
+    answer = _answers(table, items, item, [(categories or {}).get(name, usual_categories) for name in items])
     seconds, limit = (_take(table, column) for column in ("seconds", "time_limit"))
     _check_times(table, seconds, limit, options)
     return Responses(persons, items, person, item, answer, seconds, _with_default(limit, options))
-
-
-def _matrix_blocks(scores: Any, seconds: Any) -> Iterator[Table]:
-    """Wide tables of some rows each, so that a large matrix is never copied whole."""
-    try:
-        matrices = [np.ma.asarray(matrix) for matrix in (scores, seconds) if matrix is not None]
-        ((persons, items),) = {matrix.shape for matrix in matrices}
-        names = [f"{item + 1}{ending}" for ending in ("", " time")[: len(matrices)] for item in range(items)]
-        size = max(_BLOCK_CELLS // max(len(names), 1), 1)
-        for start in range(0, persons or 1, size):
-            block = np.hstack([matrix[start : start + size].astype(float).filled(np.nan) for matrix in matrices])
-            rows = np.arange(start + 1, start + 1 + len(block), dtype=np.int32)
-            yield Table("the matrix", pl.DataFrame(block, names, orient="row"), rows)
-    except (TypeError, ValueError):
-        raise DataError("scores and times must be persons × items matrices of numbers, of one shape") from None
 
 
 def _tidy_table(blocks: Iterator[Table], options: ResponseFormat) -> Table:
@@ -78,8 +70,6 @@ def _tidy_table(blocks: Iterator[Table], options: ResponseFormat) -> Table:
         parts.append(layout.tidy(block, rows))
         rows += len(block)
     frame = pl.concat([part.frame for part in parts], rechunk=False)
-    if frame.is_empty():
-        raise DataError(f"{first.name} has no responses")
     return replace(first, frame=frame, lines=np.concatenate([part.lines for part in parts]))
 
 
@@ -104,13 +94,11 @@ def _without_repeats(table: Table, repeats: Repeats) -> Table:
     )
 
 
-def _answers(
-    table: Table, items: list[str], item: NDArray[np.int32], categories: Mapping[str, int]
-) -> NDArray[np.int8]:
+def _answers(table: Table, items: list[str], item: NDArray[np.int32], categories: list[int]) -> NDArray[np.int8]:
     from tempocat.bank.models import SKIP  # it loads numba, which reading a bank need not wait for
 
     answer = table.frame["score"].fill_null(SKIP).to_numpy(writable=True)
-    allowed = np.array([categories.get(name, 2) for name in items], dtype=np.int8)[item]
+    allowed = np.array(categories, dtype=np.int8)[item]
     if (beyond := answer >= allowed).any():
         row = int(beyond.argmax())
         raise DataError(

@@ -64,14 +64,22 @@ def test_every_kind_of_source(tmp_path, suffix):
         assert listed(read_responses(source)) == EXPECTED
 
 
-def test_matrices_are_numbered_from_one(monkeypatch):
-    monkeypatch.setattr("tempocat.bank.files.responses._BLOCK_CELLS", 2)
+def test_matrices_are_numbered_from_one():
     scores, seconds = np.array([[1, 0], [np.nan, 1]]), np.array([[2.5, 4], [np.nan, 12]])
     expected = [("1", "1", 1, 2.5), ("1", "2", 0, 4.0), ("2", "2", 1, 12.0)]
     assert listed(read_responses(scores, seconds=seconds)) == expected
     assert listed(read_responses([[1, 0], [-1, 1]], missing=[-1])) == [(*row[:3], None) for row in expected]
     with pytest.raises(DataError, match="of one shape"):
         read_responses(scores, seconds=seconds[:1])
+    with pytest.raises(DataError, match="row 2, column 1: -1 is not a score"):
+        read_responses([[1, 0], [-1, 1]])
+
+
+def test_items_keep_the_order_of_their_columns(saved):
+    assert read_responses([[None, 1], [0, None]]).items == ["1", "2"]
+    assert read_responses(np.ma.masked_equal([[9, 1], [0, 9]], 9), matrix_items=["z", "y"]).items == ["z", "y"]
+    assert read_responses(np.eye(2, dtype=bool)).answer.tolist() == [1, 0, 0, 1]
+    assert read_responses(saved("id,z,y", "p,,1", "q,0,")).items == ["z", "y"]
 
 
 def test_blanks_are_skips_unless_they_are_declared_not_given(saved, caplog):
