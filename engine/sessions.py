@@ -17,12 +17,13 @@ from tempocat.bank.pool import Tables
 from tempocat.bank.stores.protocol import Commit, Store
 from tempocat.compiled import Ints, Records
 from tempocat.engine.catalogue import Catalogue
+from tempocat.engine.corrections import rescoring
 from tempocat.engine.draws import SESSION_SEED, derive
-from tempocat.engine.events import Answer, Closing, Event, History, Serving, pack, session_key
+from tempocat.engine.events import Answer, Closing, Event, History, Serving, pack, revisions_served, session_key
 from tempocat.engine.guide import Guide, Plan
 from tempocat.engine.publishing import Publisher, View
 from tempocat.engine.state import BARRED, EXPIRED, FREE, RUNNING, SEEN, SESSION, UNANSWERED, Desk
-from tempocat.errors import UnknownSessionError
+from tempocat.errors import ArchivedError, UnknownSessionError
 
 SOLVER_SECONDS = 0.08
 _SESSION_ID = re.compile(r"[0-9a-f]{24}-[1-9][0-9]{0,6}")
@@ -52,7 +53,16 @@ class Sessions:
         histories = [History.parse(session, events) if events else None for session, events in stored]
         last = [history.closing or history.servings[-1] for history in histories if history]
         self._publisher.refresh(max((event.snapshot + 1 for event in last), default=0))
+        if any(history and history.rescorings for history in histories):
+            self._publisher.refresh()
         return histories
+
+    def served(self, sessions: Sequence[str]) -> list[int]:
+        """The revisions that these sessions were given, if they exist or are archived."""
+        stored = zip(sessions, self._store.load(sessions), strict=True)
+        revisions = [revision for session, events in stored if events for revision in revisions_served(session, events)]
+        self._publisher.refresh()
+        return revisions
 
     def load(self, session: str) -> History:
         """The session as it stands, closed first if it has been abandoned. Raises `UnknownSessionError`."""
@@ -71,7 +81,7 @@ class Sessions:
     def expire(self) -> None:
         """Close abandoned sessions, up to a few thousand at a time."""
         for session in self._store.overdue(self._clock(), 2048):
-            with suppress(UnknownSessionError):
+            with suppress(UnknownSessionError, ArchivedError):
                 self.load(session)
 
     def advance(
@@ -85,7 +95,8 @@ class Sessions:
             answered = -1 if answer.answer == UNANSWERED else history.servings[-1].revision
             history = history.extended(events, 0)
         outcome = decide(history, view, self._publisher.catalogue, stop, self._clock(), self.solver_seconds)
-        packed = pack([*events, outcome])
+        ending = self._ending(history, outcome, view)
+        packed = pack([*events, *ending])
         if isinstance(outcome, Serving):
             note, due = (not history.size, answered, outcome.revision, outcome.side, None), self._due(history)
         else:
@@ -93,7 +104,7 @@ class Sessions:
         commit = Commit(history.id, history.size, packed, msgpack.packb(note), due, view.snapshot.steering.versions)
         applied, snapshots = self._store.commit(commit)
         self._announced = max(self._announced, snapshots)
-        after = history.extended((outcome,), len(packed)) if applied else None
+        after = history.extended(ending, len(packed)) if applied else None
         with self._lock:
             self._recent.pop(history.id, None)
             if after and due is not None:
@@ -102,6 +113,15 @@ class Sessions:
                     self._recent.popitem(last=False)
         self.on_commit()
         return after
+
+    def _ending(self, history: History, outcome: Serving | Closing, view: View) -> tuple[Event, ...]:
+        """A session that was open when one of its items was corrected is rescored as it closes."""
+        catalogue = self._publisher.catalogue
+        if isinstance(outcome, Closing) and catalogue.corrections:
+            closed, versions = history.extended((outcome,), 0), view.snapshot.steering.versions
+            if again := rescoring(closed, catalogue, history.version, versions, outcome.at):
+                return outcome, again
+        return (outcome,)
 
     def _due(self, history: History) -> float:
         return history.last_active + self._publisher.catalogue.configs[history.opening.version].sessions.expire_after
@@ -116,7 +136,7 @@ def decide(
     desk, steps, sessions = seat(history, guide, view.tables)
     session = sessions[0]
     session["stop"] = stop
-    before = Plan() if guide.compiled else Plan(_last_plan(history, guide.course.revisions))
+    before = Plan() if guide.compiled else Plan(last_plan(history, guide.course.revisions))
     plan = guide.advance(sessions, steps, desk, view.tables, steering, before, seconds)
     if session["stop"] != RUNNING:
         return Closing(now, view.number, *(session[name].tolist() for name in Closing._fields[2:]))
@@ -145,7 +165,7 @@ def seat(history: History, guide: Guide, tables: Tables) -> tuple[Desk, Records,
     return desk, steps, sessions
 
 
-def _last_plan(history: History, revisions: Ints) -> Ints:
+def last_plan(history: History, revisions: Ints) -> Ints:
     """The latest plan that was logged, less the items served since."""
     plan = next((serving.plan for serving in reversed(history.servings) if serving.plan is not None), ())
     columns = np.array(plan, np.int64)
