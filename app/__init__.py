@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tempocat.errors import (
+    ArchivedError,
     ConfigError,
     ConflictError,
     DataError,
@@ -46,6 +47,7 @@ _HOMES = {
     "score": "bank.scoring",
 }
 __all__ = [
+    "ArchivedError",
     "ConfigError",
     "ConflictError",
     "DataError",

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Literal, NamedTuple
 
 from tempocat.bank.items import Item
 from tempocat.bank.pool import Pool
@@ -21,6 +22,18 @@ class Filing:
     removed: Sequence[str] = ()
 
 
+class Correction(NamedTuple):
+    """How the answers that an item has had so far are to count. It replaces any earlier one."""
+
+    item: str
+    rule: Literal["key", "reverse", "drop", "undo"]
+    keys: tuple[str, ...]
+    """Under "key", the choices that are right."""
+    reason: str
+    version: int
+    """The one that publishes it."""
+
+
 @dataclass(frozen=True, slots=True)
 class Version:
     reason: str
@@ -32,6 +45,7 @@ class Version:
     filing: Filing | None = None
     at: float = 0.0
     """Unix seconds."""
+    corrections: Sequence[Correction] = ()
 
 
 class Catalogue:
@@ -43,6 +57,8 @@ class Catalogue:
         self.versions: list[Version] = []
         self.configs: list[Config] = []
         """By version."""
+        self.corrections: dict[str, list[Correction]] = {}
+        """By item, oldest first."""
         self._last_withdrawals: list[int] = []
         self._guide = lru_cache(_GUIDES_KEPT)(self._make_guide)
         self.apply(first)
@@ -52,6 +68,8 @@ class Catalogue:
         self.pool.apply(version.items, version.withdrawn)
         self.configs.append(version.config or self.configs[-1])
         self._last_withdrawals.append(number if version.withdrawn or not number else self._last_withdrawals[-1])
+        for correction in version.corrections:
+            self.corrections.setdefault(correction.item, []).append(correction)
         self.versions.append(version)
 
     def items(self) -> list[Item]:

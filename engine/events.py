@@ -1,8 +1,9 @@
 """A session as it is stored: events, each a msgpack array that begins with its kind, one after another.
 
-    Opening  (Serving  Answer)*  [Serving]  [Closing]
+    Opening  (Serving  Answer)*  [Serving]  [Closing  Rescoring*]
 
-Events are only ever appended. A field is only ever added at the end of its event, with a default.
+Events are only ever appended, until archiving leaves a `Stub` in place of them all.
+A field is only ever added at the end of its event, with a default.
 """
 
 import struct
@@ -16,7 +17,7 @@ import numpy as np
 
 from tempocat.compiled import Records
 from tempocat.engine.state import PRETEST, SCORED, STEP, UNANSWERED, VOID
-from tempocat.errors import StoreError
+from tempocat.errors import ArchivedError, StoreError
 
 FORMAT = 1
 _STEP = struct.Struct("=ibbbbddd")  # the bytes of a `STEP` row
@@ -80,6 +81,41 @@ class Closing(NamedTuple):
     weights: Sequence[float]
 
 
+class Amendment(NamedTuple):
+    """An answer that counts otherwise than it was sent."""
+
+    position: int
+    answer: int
+    void: bool
+
+
+class Rescoring(NamedTuple):
+    """It supersedes the `Closing`'s figures, and those of earlier rescorings."""
+
+    at: float
+    versions: int
+    """The corrections in so many bank versions apply."""
+    version: int
+    """The one whose parameters and config are used."""
+    reason: str
+    amendments: Sequence[Amendment]
+    validity: int
+    ability: float
+    standard_error: float
+    accuracy_ability: float
+    accuracy_error: float
+    estimate: float
+
+
+FIGURES = Rescoring._fields[5:]
+
+
+class Stub(NamedTuple):
+    """What an archived session leaves: it keeps the attempt from starting again, and a retake from its items."""
+
+    revisions: Sequence[int]
+
+
 class Note(NamedTuple):
     """What a commit tells upkeep, through the feed. −1 is no revision."""
 
@@ -91,13 +127,24 @@ class Note(NamedTuple):
     """The session, if this closed it."""
 
 
-Event = Opening | Serving | Answer | Closing
-_KINDS: tuple[type[Any], ...] = (Opening, Serving, Answer, Closing)
+Event = Opening | Serving | Answer | Closing | Rescoring | Stub
+_KINDS: tuple[type[Any], ...] = (Opening, Serving, Answer, Closing, Rescoring, Stub)
 _CODES = {kind: code for code, kind in enumerate(_KINDS)}
 
 
 def pack(events: Iterable[Event]) -> bytes:
     return b"".join([msgpack.packb((_CODES[type(event)], *event)) for event in events])
+
+
+def is_archived(stored: bytes) -> bool:
+    return stored[1] == _CODES[Stub]
+
+
+def revisions_served(session: str, stored: bytes) -> Sequence[int]:
+    """Of an archived session too."""
+    if is_archived(stored):
+        return Stub(*msgpack.unpackb(stored)[1:]).revisions
+    return [serving.revision for serving in History.parse(session, stored).servings]
 
 
 def session_id(person: str, attempt: int) -> str:
@@ -122,9 +169,12 @@ class History(NamedTuple):
     closing: Closing | None = None
     rows: bytes = b""
     """The `STEP` rows of the answered servings."""
+    rescorings: tuple[Rescoring, ...] = ()
 
     @classmethod
     def parse(cls, session: str, stored: bytes) -> Self:
+        if is_archived(stored):
+            raise ArchivedError(f"session {session} is over and has been archived: a retake needs the next attempt")
         unpacker = msgpack.Unpacker(use_list=False)
         unpacker.feed(stored)
         first = next(unpacker)
@@ -136,6 +186,7 @@ class History(NamedTuple):
     def extended(self, events: Iterable[Event], size: int) -> Self:
         """With these events after the opening, which take `size` more bytes."""
         servings, answers, closing, rows = self.servings, self.answers, self.closing, self.rows
+        rescorings = self.rescorings
         for event in events:
             if isinstance(event, Serving):
                 servings += (event,)
@@ -144,12 +195,27 @@ class History(NamedTuple):
                 answers += (event,)
             elif isinstance(event, Closing):
                 closing = event
-        return type(self)(self.id, self.size + size, self.opening, servings, answers, closing, rows)
+            elif isinstance(event, Rescoring):
+                rescorings += (event._replace(amendments=tuple(Amendment(*row) for row in event.amendments)),)
+        return type(self)(self.id, self.size + size, self.opening, servings, answers, closing, rows, rescorings)
 
     @property
     def pending(self) -> Serving | None:
         """The item that awaits its answer."""
         return self.servings[-1] if self.closing is None and len(self.servings) > len(self.answers) else None
+
+    @property
+    def outcome(self) -> Closing | Rescoring | None:
+        """The figures in force, as `version` and `amendments` are."""
+        return self.rescorings[-1] if self.rescorings else self.closing
+
+    @property
+    def version(self) -> int:
+        return (self.rescorings[-1] if self.rescorings else self.opening).version
+
+    @property
+    def amendments(self) -> Sequence[Amendment]:
+        return self.rescorings[-1].amendments if self.rescorings else ()
 
     @property
     def last_active(self) -> float:

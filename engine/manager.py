@@ -17,7 +17,7 @@ from tempocat.engine.catalogue import Catalogue, Version
 from tempocat.engine.config import Config, ConfigSource, Exam, read_config, read_exam
 from tempocat.engine.events import FORMAT, Answer, History, Opening, session_id
 from tempocat.engine.filing import digest, version_from_files
-from tempocat.engine.publishing import Publisher, View
+from tempocat.engine.publishing import ROLE, Publisher, View
 from tempocat.engine.sessions import Sessions, decide
 from tempocat.engine.state import ENDED, EXPIRED, RUNNING, UNANSWERED
 from tempocat.engine.upkeep import Upkeep
@@ -235,6 +235,8 @@ class SessionManager:
         self.close()
 
     def _join(self, exam: Exam | None, name: str) -> None:
+        if role := self.store.get(ROLE):
+            raise StoreError(f"no test can run on its {role.decode()}: name the live store, or restore a backup to one")
         if exam:
             files = digest(exam)
             self.publisher.amend(lambda known: changes.checked(known, version_from_files(exam, files, known)))
@@ -258,8 +260,7 @@ class SessionManager:
 
     def _seen_before(self, person: str, attempt: int) -> list[int]:
         earlier = [session_id(person, number) for number in range(max(attempt - _ATTEMPTS_REMEMBERED, 1), attempt)]
-        histories = self.sessions.find(earlier) if earlier else []
-        revisions = [serving.revision for history in histories if history for serving in history.servings]
+        revisions = self.sessions.served(earlier) if earlier else []
         return sorted(set(self.catalogue.pool.tables.entries["item"][revisions].tolist())) if revisions else []
 
     def _awaits(self, history: History, item: str) -> bool:

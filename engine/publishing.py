@@ -16,13 +16,18 @@ import numpy as np
 from tempocat.bank.items import Item
 from tempocat.bank.pool import Tables
 from tempocat.bank.stores.protocol import SHARDS, SNAPSHOTS, VERSIONS, Span, Store
-from tempocat.engine.catalogue import Catalogue, Filing, Version
+from tempocat.engine.catalogue import Catalogue, Correction, Filing, Version
 from tempocat.engine.config import Config, validated
 from tempocat.engine.events import FORMAT, check_format
 from tempocat.engine.state import CANDIDATE, Steering
+from tempocat.errors import StoreError
 
 _DEFAULTS = {field.name: {} if field.default is MISSING else field.default for field in fields(Item)}
 _ALL = 2**31
+MOVED = b"moved"
+"""Published as a last snapshot and version, it stops every commit, and every worker that then asks why."""
+ROLE = "role"
+"""The blob that marks a SQLite file as a "backup" or an "archive", on which no test may run."""
 
 
 class Snapshot(NamedTuple):
@@ -39,6 +44,8 @@ class Snapshot(NamedTuple):
 
     @classmethod
     def parse(cls, stored: bytes) -> "Snapshot":
+        if stored == MOVED:
+            raise StoreError("this test has been moved to another store: open that one")
         found, *rest = msgpack.unpackb(stored, use_list=False)
         check_format(found)
         versions, basis, cursors, eligibility, candidates = rest
@@ -141,6 +148,7 @@ def _packed_version(version: Version) -> bytes:
             "withdrawn": version.withdrawn,
             "config": version.config and version.config.published(),
             "filing": filing and (filing.digest, rows, filing.removed),
+            "corrections": version.corrections,
         },
         default=_builtin,
     )
@@ -154,7 +162,8 @@ def _parse_version(stored: bytes) -> Version:
         digest, rows, removed = record["filing"]
         filing = Filing(digest, items if rows is None else [Item(**row) for row in rows], removed)
     config = record["config"] and validated(Config, record["config"], "the store's config")
-    return Version(record["reason"], items, record["withdrawn"], config, filing, record["at"])
+    corrections = [Correction(*row) for row in record.get("corrections", ())]
+    return Version(record["reason"], items, record["withdrawn"], config, filing, record["at"], corrections)
 
 
 def _builtin(value: Any) -> Any:

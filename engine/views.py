@@ -48,13 +48,13 @@ class Step:
 class Response:
     item: str
     answer: int | None
-    """The category as it was sent: 1 for right and 0 for wrong, unless the item has more. None is a skip."""
+    """The category, as sent or rekeyed: 1 for right and 0 for wrong, unless the item has more. None is a skip."""
     seconds: float | None
     """On the standard clock, so that extra time does not show."""
     timeout: bool
     pretest: bool
     scored: bool
-    """False for a pretest item, and for one that had been withdrawn."""
+    """False for a pretest item, and for one that had been withdrawn or has been dropped."""
     choice: str | None
     at: float
 
@@ -85,6 +85,11 @@ class Result:
     version: int
     started_at: float
     finished_at: float | None
+    rescored_at: float | None = None
+    reason: str | None = None
+    """Why it was rescored."""
+    earlier: tuple["Result", ...] = ()
+    """The results that this one supersedes, oldest first."""
 
     @property
     def passed(self) -> bool | None:
@@ -109,7 +114,9 @@ class ItemState(Item):
 def step_of(history: History, catalogue: Catalogue, answered: int) -> Step:
     """The step that followed so many answers."""
     if history.closing and answered >= len(history.answers):
-        return Step(history.id, None, history.closing.ability, history.closing.standard_error, answered, None)
+        at_once = history.rescorings and history.rescorings[0].at == history.closing.at
+        final = history.rescorings[0] if at_once else history.closing
+        return Step(history.id, None, final.ability, final.standard_error, answered, None)
     serving, opening = history.servings[answered], history.opening
     item = catalogue.pool.revisions[serving.revision]
     limit = None if opening.untimed or item.time_limit is None else item.time_limit * opening.extra_time
@@ -118,9 +125,13 @@ def step_of(history: History, catalogue: Catalogue, answered: int) -> Step:
 
 
 def result_of(history: History, catalogue: Catalogue) -> Result:
-    opening, closing = history.opening, history.closing
-    config, last = catalogue.configs[opening.version], closing or history.servings[-1]
-    estimate = None if closing is None or isnan(closing.estimate) else closing.estimate
+    opening, closing, outcome, rescorings = history.opening, history.closing, history.outcome, history.rescorings
+    config, last = catalogue.configs[history.version], outcome or history.servings[-1]
+    estimate = None if outcome is None or isnan(outcome.estimate) else outcome.estimate
+    answers = list(history.answers)
+    for position, category, void in history.amendments:
+        answers[position] = answers[position]._replace(answer=category, void=void or answers[position].void)
+    before = result_of(history._replace(rescorings=rescorings[:-1]), catalogue) if rescorings else None
     cuts = config.stop.cut_scores
     return Result(
         session=history.id,
@@ -129,19 +140,22 @@ def result_of(history: History, catalogue: Catalogue) -> Result:
         ability=last.ability,
         standard_error=last.standard_error,
         score=None if estimate is None else float(reported(config.score, np.array([estimate]))[0]),
-        validity=VALIDITIES[closing.validity] if closing else Validity.INCOMPLETE,
+        validity=VALIDITIES[outcome.validity] if outcome else Validity.INCOMPLETE,
         stop_reason=STOP_REASONS[closing.stop] if closing else None,
-        accuracy_ability=closing.accuracy_ability if closing else None,
-        accuracy_standard_error=closing.accuracy_error if closing else None,
+        accuracy_ability=outcome.accuracy_ability if outcome else None,
+        accuracy_standard_error=outcome.accuracy_error if outcome else None,
         level=sum(estimate >= cut for cut in cuts) if cuts and estimate is not None else None,
         responses=tuple(
             _response(catalogue.pool.revisions[serving.revision], serving, answer)
-            for serving, answer in zip(history.servings, history.answers, strict=False)
+            for serving, answer in zip(history.servings, answers, strict=False)
             if answer.answer != UNANSWERED
         ),
-        version=opening.version,
+        version=history.version,
         started_at=opening.at,
         finished_at=closing.at if closing else None,
+        rescored_at=rescorings[-1].at if rescorings else None,
+        reason=rescorings[-1].reason if rescorings else None,
+        earlier=(*before.earlier, before) if before else (),
     )
 
 

@@ -38,6 +38,10 @@ class MismatchError(TempocatError):
         """All of them. The message has the first few."""
 
 
+class ArchivedError(ConflictError):
+    """The session is over, and has left the store for its archive."""
+
+
 class StoreError(TempocatError):
     """The store cannot be used as it is set up."""
 

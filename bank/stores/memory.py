@@ -4,7 +4,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import compress, islice
 
 from tempocat.bank.stores.protocol import (
     FEEDS,
@@ -14,6 +14,7 @@ from tempocat.bank.stores.protocol import (
     Commit,
     Contents,
     Receipt,
+    Replacement,
     Series,
     Span,
     shard_of,
@@ -94,6 +95,12 @@ class MemoryStore:
             for session in sessions:
                 self._sessions.pop(session, None)
                 self._due.pop(session, None)
+
+    def replace(self, replacements: Sequence[Replacement]) -> list[bool]:
+        with self._lock:
+            applied = [self._sessions.get(session) == before for session, before, _ in replacements]
+            self._sessions.update((session, after) for session, _, after in compress(replacements, applied))
+            return applied
 
     def blank(self, series: str, position: int) -> None:
         with self._lock:

@@ -109,11 +109,20 @@ class Contents(NamedTuple):
     blobs: dict[str, bytes]
 
 
+class Replacement(NamedTuple):
+    session: str
+    before: bytes
+    after: bytes
+
+
 class MaintainableStore(Store, Protocol):
     """What erasing, archiving and backing up need besides. Positions never shift: a lost entry reads as `b""`."""
 
     def remove(self, sessions: Sequence[str]) -> None:
         """Forget these sessions, each atomically, passing over unknown ones. Their notes stay in the feeds."""
+
+    def replace(self, replacements: Sequence[Replacement]) -> list[bool]:
+        """Rewrite closed sessions, each atomically and only if it still holds `before`. The feeds get no note."""
 
     def blank(self, series: str, position: int) -> None:
         """Empty one entry, if it exists."""

@@ -9,7 +9,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Commit, Contents, Receipt, Series, Span, shard_of
+from tempocat.bank.stores.protocol import (
+    FEEDS,
+    SNAPSHOTS,
+    VERSIONS,
+    Commit,
+    Contents,
+    Receipt,
+    Replacement,
+    Series,
+    Span,
+    shard_of,
+)
 from tempocat.bank.stores.redis.address import parse_address
 from tempocat.bank.stores.redis.durability import check_durability
 from tempocat.bank.stores.redis.keys import keys_of
@@ -109,6 +120,14 @@ class RedisStore:
                 for shard, session in zip(shards, sessions, strict=True)
             ]
         )
+
+    def replace(self, replacements: Sequence[Replacement]) -> list[bool]:
+        shards = (self._shards[shard_of(each.session)] for each in replacements)
+        requests = [
+            (shard.slot, script("replace", (shard.sessions,), *each))
+            for shard, each in zip(shards, replacements, strict=True)
+        ]
+        return [bool(applied) for applied in self._link.run(requests)]
 
     def blank(self, series: str, position: int) -> None:
         self._link.run([self._on_series("blank", series, position)])

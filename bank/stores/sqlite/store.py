@@ -1,7 +1,7 @@
 """The store contract in SQL. Each method is one transaction, and each row carries the name of its test."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from sqlite3 import Connection
@@ -14,6 +14,7 @@ from tempocat.bank.stores.protocol import (
     Commit,
     Contents,
     Receipt,
+    Replacement,
     Series,
     Span,
     shard_of,
@@ -102,6 +103,27 @@ class SqliteStore:
             )
             db.commit()
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the write-ahead log still has copies of their pages
+
+    def replace(self, replacements: Sequence[Replacement]) -> list[bool]:
+        statement = "UPDATE sessions SET events = ? WHERE test = ? AND id = ? AND events = ?"
+        with self._writing() as db:
+            return [
+                db.execute(statement, (after, self._test, session, before)).rowcount == 1
+                for session, before, after in replacements
+            ]
+
+    def keep(self, sessions: Mapping[str, bytes]) -> None:
+        """For an archive: take in closed sessions, except where it has these events and more already."""
+        with self._writing() as db:
+            for session, events in sessions.items():
+                if not (self._events(db, session) or b"").startswith(events):
+                    db.execute("REPLACE INTO sessions VALUES (?, ?, NULL, ?)", (self._test, session, events))
+
+    def extend(self, series: str, first: int, entries: Sequence[bytes]) -> None:
+        """For an archive: take in a stretch of a series, except the entries that it has already."""
+        with self._writing() as db:
+            rows = ((self._test, series, position, entry) for position, entry in enumerate(entries, first))
+            db.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?)", rows)
 
     def blank(self, series: str, position: int) -> None:
         with self._writing() as db:
