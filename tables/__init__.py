@@ -2,6 +2,6 @@
 
 from tempocat.tables.reading import Source, read_blocks, read_table
 from tempocat.tables.table import Table
-from tempocat.tables.writing import write_table
+from tempocat.tables.writing import write_blocks, write_table
 
-__all__ = ["Source", "Table", "read_blocks", "read_table", "write_table"]
+__all__ = ["Source", "Table", "read_blocks", "read_table", "write_blocks", "write_table"]

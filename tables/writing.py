@@ -2,8 +2,11 @@
 
 import os
 import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from math import isfinite
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
 import polars as pl
@@ -35,13 +38,37 @@ def write_table(frame: pl.DataFrame, out: str | Path | None = None) -> None:
     if out is None:
         sys.stdout.write(_as_text(frame).write_csv())
         return
+    with _drafted(Path(out)) as file:
+        _write(frame, Path(out), file)
+
+
+def write_blocks(blocks: Iterable[pl.DataFrame], out: str | Path | None = None) -> None:
+    """As `write_table`, for a table in one or more blocks of rows. Only a workbook is held in memory whole."""
+    blocks = (block.fill_nan(None) for block in blocks)
+    if out is None:
+        for number, block in enumerate(blocks):
+            sys.stdout.write(_as_text(block).write_csv(include_header=not number))
+        return
     out = Path(out)
+    with _drafted(out) as file:
+        match out.suffix.lower():
+            case ".parquet" | ".pq":
+                _join_parquet(blocks, file)
+            case ".xlsx" | ".xls" | ".xlsm" | ".ods":
+                _write(pl.concat(blocks), out, file)
+            case suffix:
+                for number, block in enumerate(blocks):
+                    _as_text(block).write_csv(file, separator=_separator(suffix), include_header=not number)
+
+
+@contextmanager
+def _drafted(out: Path) -> Iterator[BinaryIO]:
     target = out.resolve()
     # A device or a pipe cannot be replaced, only written to.
     draft = target if out.exists() and not out.is_file() else target.with_name(f".{target.name}.{os.getpid()}.part")
     try:
         with (out if draft == target else draft).open("wb") as file:
-            _write(frame, out, file)
+            yield file
         if draft != target:
             draft.replace(target)
     except OSError as error:
@@ -60,7 +87,19 @@ def _write(frame: pl.DataFrame, out: Path, file: BinaryIO) -> None:
         case ".xls" | ".xlsm" | ".ods":
             raise DataError(f"cannot write {out}: a workbook is written as .xlsx")
         case suffix:
-            _as_text(frame).write_csv(file, separator="\t" if suffix == ".tsv" else ",")
+            _as_text(frame).write_csv(file, separator=_separator(suffix))
+
+
+def _separator(suffix: str) -> str:
+    return "\t" if suffix == ".tsv" else ","
+
+
+def _join_parquet(blocks: Iterable[pl.DataFrame], file: BinaryIO) -> None:
+    """polars cannot append to a Parquet file, but it streams several into one."""
+    with TemporaryDirectory() as folder:
+        for number, block in enumerate(blocks):
+            block.write_parquet(Path(folder, f"{number:09}.parquet"))
+        pl.scan_parquet(sorted(Path(folder).iterdir()), glob=False).sink_parquet(file)
 
 
 def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
