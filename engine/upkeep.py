@@ -19,12 +19,14 @@ from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, Span, Store
 from tempocat.compiled import Records, kernel
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.core import interpret
-from tempocat.engine.events import FORMAT, Closing, History, Note, check_format
+from tempocat.engine.events import FORMAT, Closing, History, Note, check_format, is_archived
 from tempocat.engine.ledger import Ledger
 from tempocat.engine.publishing import BLANK, Publisher, Snapshot
 from tempocat.engine.state import SESSION, STEP, UNANSWERED, Finished, Traffic
 
 CHECKPOINT = "ledger"
+FLOOR = "floor"
+"""The checkpoint before which the log may be archived or erased. A slow `save` cannot put an older one over it."""
 _CHECKPOINT_EVERY = 64  # snapshots
 _MOST_NOTES = 2048  # of one feed in one round
 
@@ -71,10 +73,29 @@ class Upkeep:
         """Checkpoint the ledger, if this manager holds the latest. Returns how many snapshots its last one covers."""
         with self._lock:
             if self._ledger and self._saved < self._position == self._store.count(SNAPSHOTS):
-                state = zlib.compress(msgpack.packb(self._ledger.state(), default=_packed_array), 1)
-                self._store.put(CHECKPOINT, msgpack.packb((FORMAT, self._position, self._last.packed(), state)))
+                self._store.put(CHECKPOINT, self._checkpoint(self._ledger))
                 self._saved = self._position
             return self._saved
+
+    def settle(self) -> tuple[int, tuple[int, ...]]:
+        """Raise the floor over every commit so far. Returns how many snapshots, and notes of each feed, it covers."""
+        with self._lock:
+            counts = [self._store.count(feed) for feed in FEEDS]
+            while (ledger := self.run()) is not self._ledger or np.less(self._last.cursors, counts).any():
+                pass  # another manager published first
+            self._store.put(FLOOR, self._checkpoint(ledger))
+            self.save()
+            return self._position, self._last.cursors
+
+    def _checkpoint(self, ledger: Ledger) -> bytes:
+        state = zlib.compress(msgpack.packb(ledger.state(), default=_packed_array), 1)
+        return msgpack.packb((FORMAT, self._position, self._last.packed(), state))
+
+    def _stored(self, name: str) -> tuple[int, bytes, bytes]:
+        stored = self._store.get(name)
+        found, position, last, state = msgpack.unpackb(stored) if stored else (FORMAT, 0, b"", b"")
+        check_format(found)
+        return position, last, state
 
     def _follow(self) -> Ledger:
         """The ledger as of the latest snapshot."""
@@ -83,25 +104,25 @@ class Upkeep:
         if ledger is None or self._position < snapshots:
             ledger = self._restored(ledger)
             snapshots, self._ledger = self._publisher.snapshots, None
-            for stored in self._store.read([Span(SNAPSHOTS, self._position, snapshots)])[0]:
+            for stored in filter(None, self._store.read([Span(SNAPSHOTS, self._position, snapshots)])[0]):
                 snapshot = Snapshot.parse(stored)
                 if (snapshot.basis, snapshot.cursors) != (self._last.basis, self._last.cursors):
                     self._fold(ledger, snapshot.basis, self._read(self._last.cursors, snapshot.cursors)[0])
                 self._last = snapshot
+            if self._stored(FLOOR)[0] > self._position:  # it rose meanwhile, so part of the log may have been missing
+                return self._follow()
             self._ledger, self._position = ledger, snapshots
         return ledger
 
     def _restored(self, ledger: Ledger | None) -> Ledger:
         """This ledger or the saved one, whichever is further on. What lies before the saved one may be archived."""
-        stored = self._store.get(CHECKPOINT)
-        found, position, last, state = msgpack.unpackb(stored) if stored else (FORMAT, 0, b"", b"")
-        check_format(found)
+        position, last, state = max(self._stored(CHECKPOINT), self._stored(FLOOR))
         self._saved = position
         if ledger is not None and self._position >= position:
             return ledger
         self._publisher.refresh(position)
         ledger, self._position, self._last = Ledger(self._publisher.catalogue), position, BLANK
-        if stored:
+        if state:
             self._last = Snapshot.parse(last)
             ledger.restore(msgpack.unpackb(zlib.decompress(state), ext_hook=_parsed_array))
         return ledger
@@ -117,7 +138,7 @@ class Upkeep:
         self._publisher.refresh()  # a note may name a revision that is newer than `versions`
         closed = [note.closed for note in notes if note.closed]
         stored = zip(closed, self._store.load(closed), strict=True)
-        histories = [History.parse(session, events) for session, events in stored if events]
+        histories = [History.parse(session, events) for session, events in stored if events and not is_archived(events)]
         opened, answered, served, sides = np.array([note[:4] for note in notes], np.int64).reshape(-1, 4).T
         traffic = Traffic(int(opened.sum()), served[served >= 0], sides[served >= 0], answered[answered >= 0])
         ledger.fold(versions, traffic, finished(histories, self._publisher.catalogue))
