@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from tempocat.engine.views import Step as Step
     from tempocat.service.asynchronous import AsyncSessionManager as AsyncSessionManager
     from tempocat.service.routes import make_router as make_router
+    from tempocat.simulations.pilot.run import simulate as simulate
     from tempocat.simulations.replay import replay as replay
 
 _HOMES = {
@@ -45,6 +46,7 @@ _HOMES = {
     "make_router": "service.routes",
     "replay": "simulations.replay",
     "score": "bank.scoring",
+    "simulate": "simulations.pilot.run",
 }
 __all__ = [
     "ArchivedError",

@@ -14,6 +14,7 @@ from tempocat.commands.pi import pi
 from tempocat.commands.replay import replay
 from tempocat.commands.score import score
 from tempocat.commands.serve import serve
+from tempocat.commands.simulate import simulate
 from tempocat.errors import TempocatError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -21,6 +22,7 @@ app.command()(demo)
 app.command()(check)
 app.command()(serve)
 app.command()(calibrate)
+app.command()(simulate)
 app.command()(replay)
 app.command()(score)
 app.command()(irap)

@@ -9,8 +9,8 @@ import inspect
 import logging
 import os
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -47,6 +47,14 @@ def kernel(function: _Function) -> _Function:
 def vector_kernel(function: _Function) -> _Function:
     """Compile a `kernel` whose sums may be reordered into vector instructions."""
     return _compile(function, _nrt=False, fastmath={"reassoc", "nsz"})
+
+
+@contextmanager
+def loading_timer() -> Iterator[list[float]]:
+    """Yield a list that, after the block, adds up to the seconds that it spent compiling kernels or loading them."""
+    seconds: list[float] = []
+    with event.install_timer("numba:compiler_lock", seconds.append):
+        yield seconds
 
 
 @cache

@@ -46,8 +46,11 @@ class Stop(Section):
 
     @property
     def shortest(self) -> int:
-        """The fewest scored items after which precision or a classification may end a test."""
-        if self.standard_error is None and not self.cut_scores:
+        """The fewest scored items after which precision or a classification may end a test.
+
+        Content is kept in balance from this length on, which also serves a test that time may cut short.
+        """
+        if self.standard_error is None and not self.cut_scores and self.max_seconds is None:
             return self.max_items
         return self.min_items or min(5, self.max_items)
 
@@ -165,9 +168,14 @@ def read_config(source: ConfigSource) -> tuple[Config, Path]:
         return validated(Config, source, "config"), Path()
     path = Path(source)
     config = validated(Config, {"name": path.stem} | read_toml(path), str(path))
-    if ":" in config.selection.rule and (folder := str(path.parent.resolve())) not in sys.path:
-        sys.path.append(folder)  # last, so that the rule's module is found there and nothing else is shadowed
+    find_rule(config, path.parent)
     return config, path.parent
+
+
+def find_rule(config: Config, folder: Path) -> None:
+    """Let a plugged-in selection rule be imported from the config's folder."""
+    if ":" in config.selection.rule and (place := str(folder.resolve())) not in sys.path:
+        sys.path.append(place)  # last, so that the rule's module is found there and nothing else is shadowed
 
 
 def read_exam(source: ConfigSource | Exam) -> Exam:

@@ -1,20 +1,33 @@
 """Generated examinees, and how they answer."""
 
-from math import isnan
+from math import cos, exp, isnan, log, pi, sqrt
 
 import numpy as np
 
-from tempocat.bank.models import draw
+from tempocat.bank.models import WEIGHTED, draw
 from tempocat.compiled import Floats, Record, Records, kernel
-from tempocat.engine.draws import ANSWER, TIME, uniform
+from tempocat.engine.draws import ANSWER, TIME, derive, uniform
+
+BEHAVIOURS = ("model", "cautious", "guessing", "stalling", "lognormal", "leaked")
+MODEL, CAUTIOUS, GUESSING, STALLING, LOGNORMAL, LEAKED = range(len(BEHAVIOURS))
 
 EXAMINEE = np.dtype(
     [
         ("key", np.int64),  # stands for the person's id: the engine's draws for the session derive from it
         ("seed", np.int64),  # the examinee's own draws
         ("ability", np.float64),
+        # With zeros in the rest, an examinee follows the model, stays to the end, and has the test to themselves.
+        ("behaviour", np.int32),
+        ("leaves_at", np.int32),  # walks out when this scored item, counted from 1, is next
+        ("usual_seconds", np.float64),  # on an item whose model says nothing about time
+        ("arrival", np.float64),  # seconds after the test opened
+        ("leak", np.int64),  # with `leak_share`, says which items have leaked: the same ones for all who share it
+        ("leak_share", np.float64),
     ]
 )
+
+_LUCK = 0.25  # a blind guess among four options, unless the item has its own lower asymptote
+_LOG_SD = 0.5  # of log-normal times, whose median is a third of the limit
 
 
 def examinees(abilities: Floats, generator: np.random.Generator, first: int = 0) -> Records:
@@ -33,4 +46,42 @@ def answer(examinee: Record, item: Record, number: int) -> tuple[int, float, flo
     """
     first, second = uniform(examinee.seed, ANSWER, number), uniform(examinee.seed, TIME, number)
     category, seconds = draw(item, examinee.ability, first, second)
-    return category, seconds, 0.0 if isnan(seconds) else seconds
+    if isnan(seconds) and examinee.usual_seconds:
+        # Log-logistic with shape 4. It stays under any limit, since the item's model knows no timeouts.
+        usual = min(examinee.usual_seconds, item.time_limit / 2)
+        seconds = min(usual * sqrt(sqrt(second / (1.0 - second))), 0.99 * item.time_limit)
+    if examinee.behaviour != MODEL:
+        category, seconds = _misbehave(examinee, item, number, category, seconds)
+    return category, seconds, 0.0 if isnan(seconds) else min(seconds, item.time_limit)
+
+
+@kernel
+def _misbehave(examinee: Record, item: Record, number: int, category: int, seconds: float) -> tuple[int, float]:
+    """What is handed in, in place of the answer that the model gave."""
+    seed = derive(examinee.seed, ANSWER, -1)
+    first, second = uniform(seed, ANSWER, number), uniform(seed, TIME, number)
+    limit, limited, (worst, best) = item.time_limit, item.time_limit < np.inf, _extremes(item)
+    guess = best if first < (item.guessing or _LUCK) else worst
+    moment = (0.02 + 0.06 * second) * min(limit, 30.0)
+    if examinee.behaviour == CAUTIOUS:
+        return category, (seconds + limit) / 2 if limited else 1.5 * seconds
+    if examinee.behaviour == GUESSING:
+        return guess, moment
+    if examinee.behaviour == STALLING and limited and category != best:
+        return guess, limit - moment
+    if examinee.behaviour == LOGNORMAL and limited:
+        return category, limit / 3 * exp(_LOG_SD * sqrt(-2 * log(first)) * cos(2 * pi * second))
+    if examinee.behaviour == LEAKED and uniform(examinee.leak, ANSWER, number) < examinee.leak_share:
+        return best, 3 * moment
+    return category, seconds
+
+
+@kernel
+def _extremes(item: Record) -> tuple[int, int]:
+    """The categories that earn least and most."""
+    worst, best = 0, item.categories - 1
+    if item.model == WEIGHTED:
+        for category in range(item.categories):
+            worst = category if item.levels[category] < item.levels[worst] else worst
+            best = category if item.levels[category] > item.levels[best] else best
+    return worst, best

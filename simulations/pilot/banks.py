@@ -1,0 +1,163 @@
+"""Generated items, and the true parameters of any bank."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from math import exp
+from statistics import median
+
+import numpy as np
+
+from tempocat.bank.items import MAX_DISCRIMINATION, Item, Model, Status
+from tempocat.engine.config import Config, Prior
+from tempocat.errors import DataError
+from tempocat.simulations.pilot.settings import Bank, Distribution, Scenario
+from tempocat.simulations.pilot.streams import Streams
+
+_STEP_SPREAD = 1.0  # a generated item's outer steps lie this many prior SDs from its difficulty
+
+
+def generated(bank: Bank, config: Config, read: Sequence[Item], streams: Streams) -> list[Item]:
+    """The production items that `bank` asks for, and then its blank ones."""
+    count, prior = bank.items or 0, config.prior
+    offsets = prior.sd * _STEP_SPREAD * np.linspace(-1, 1, bank.categories - 1) * (bank.categories > 2)
+    items = [
+        replace(item, discrimination=a, difficulty=b, status=Status.PRODUCTION)
+        if bank.model is None
+        else replace(
+            item,
+            discrimination=a,
+            steps=tuple((b + offsets).tolist()),
+            model=Model(bank.model),
+            status=Status.PRODUCTION,
+        )
+        for item, (a, b) in zip(
+            _blank("item", count, bank, read, streams), _parameters("item", count, bank, prior, streams), strict=True
+        )
+    ]
+    items += _blank("new", bank.pretest, bank, read, streams)
+    for name in sorted({item.id for item in items} & {item.id for item in read}):
+        raise DataError(f"bank.pretest adds an item {name!r}, and the bank has one of that name")
+    return items
+
+
+def on_accuracy(items: Sequence[Item]) -> list[Item]:
+    """The same items, with their limits, scored without regard to time."""
+    if any(item.model is Model.WEIGHTED for item in items):
+        raise DataError("bank.use_time = false does not go with wsrt items, which have no model without time")
+    plain = {"model": Model.LOGISTIC, "time_slope": None, "time_intercept": None}
+    return [replace(item, **plain) if item.model is Model.SRT else item for item in items]  # type: ignore[arg-type]
+
+
+def true_items(
+    items: Sequence[Item], known: Sequence[Item], scenario: Scenario, prior: Prior, streams: Streams
+) -> list[Item]:
+    """How each item really behaves: as `known` says, or as the bank says but for an error, or else as generated."""
+    truth, given = scenario.truth, _matched(items, known)
+    blank = sum(item.discrimination is None for item in items)
+    new = iter(_parameters("new", blank, scenario.bank, prior, streams))
+    miskeyed = iter(streams.shares("miskeyed", len(items)) < truth.miskeyed)
+    errors = streams.generator("errors").standard_normal((len(items), 2))
+    errors *= truth.discrimination_error, truth.difficulty_error
+    weights = [
+        item.time_slope / item.discrimination for item in items if item.time_slope is not None and item.discrimination
+    ]
+    usual_weight, true = median(weights) if weights else None, []
+    for item, (log_ratio, shift) in zip(items, errors.tolist(), strict=True):
+        pretest, drawn = item.status is Status.PRETEST, next(new) if item.discrimination is None else None
+        if item.id in given:
+            item = given[item.id]
+        elif drawn:
+            item = _weighted(replace(item, discrimination=drawn[0], difficulty=drawn[1]), usual_weight)
+        elif log_ratio or shift:
+            item = _moved(item, exp(log_ratio), shift)
+        item = _weighted(item, truth.time_weight)
+        true.append(_moved(item, -1.0, 0.0) if pretest and next(miskeyed) else item)
+    return true
+
+
+def _parameters(kind: str, count: int, bank: Bank, prior: Prior, streams: Streams) -> list[tuple[float, float]]:
+    slopes = bank.discrimination or Distribution(uniform=(0.5 / prior.sd, 2.5 / prior.sd))
+    locations = bank.difficulty or Distribution(normal=(prior.mean, prior.sd))
+    a = slopes.quantiles(streams.shares(f"{kind} discrimination", count))
+    b = locations.quantiles(streams.shares(f"{kind} difficulty", count))
+    # A normal distribution of slopes is common, and its tails would otherwise stop some replications and not others.
+    if not 0 < slopes.quantiles(np.array([0.5]))[0] <= MAX_DISCRIMINATION:
+        raise DataError(f"bank.discrimination should lie above 0, and at most at {MAX_DISCRIMINATION:g}")
+    return list(zip(a.clip(0.01 / prior.sd, MAX_DISCRIMINATION).tolist(), b.tolist(), strict=True))
+
+
+def _blank(kind: str, count: int, bank: Bank, read: Sequence[Item], streams: Streams) -> list[Item]:
+    """Where `bank` does not describe them, they take after items of the file, chosen at random."""
+    limits: list[float | None] = [None] * count
+    guessing, attributes = [0.0] * count, [dict[str, str]() for _ in range(count)]
+    if read:
+        models = [read[place] for place in (streams.shares(f"{kind} model", count) * len(read)).astype(int)]
+        limits, guessing = [item.time_limit for item in models], [item.guessing for item in models]
+        common = {name for name, values in _distinct(read).items() if 2 * values <= len(read)}
+        attributes = [{name: text for name, text in item.attributes.items() if name in common} for item in models]
+    if bank.time_limit:
+        limits = bank.time_limit.quantiles(streams.shares(f"{kind} time_limit", count)).tolist()
+    if bank.guessing:
+        guessing = bank.guessing.quantiles(streams.shares(f"{kind} guessing", count)).clip(0).tolist()
+    for name, weights in bank.attributes.items():
+        ends, values = np.cumsum(list(weights.values())), list(weights)
+        places = np.searchsorted(ends / ends[-1], streams.shares(f"{kind} attribute {name}", count))
+        for own, place in zip(attributes, places, strict=True):
+            own[name] = values[place]
+    return [
+        Item(f"{kind}{n + 1}", time_limit=limits[n], guessing=guessing[n], attributes=attributes[n])
+        for n in range(count)
+    ]
+
+
+def _distinct(items: Sequence[Item]) -> Counter[str]:
+    """How many values each attribute takes. One that is nearly unique, such as a stem, is not worth copying."""
+    return Counter(name for name, _ in {pair for item in items for pair in item.attributes.items()})
+
+
+def _matched(items: Sequence[Item], known: Sequence[Item]) -> dict[str, Item]:
+    """The `known` parameters by id. The bank's own time limits stand, since it is the engine that sets them."""
+    bank, matched = {item.id: item for item in items}, {}
+    for true in known:
+        if true.id not in bank or true.discrimination is None:
+            continue
+        if true.categories != (item := bank[true.id]).categories:
+            raise DataError(f"item {true.id!r} has {true.categories} categories in the truth, and not in the bank")
+        timed = item.model is Model.SRT and (true.model, true.time_limit, true.guessing, true.upper) == (
+            Model.LOGISTIC,
+            None,
+            0,
+            1,
+        )
+        limit = item.time_limit or true.time_limit
+        matched[true.id] = replace(true, time_limit=limit, model=Model.SRT if timed else true.model)
+    if known and not matched:
+        raise DataError("the file of true parameters has none for any item of the bank: do the ids match?")
+    return matched
+
+
+def _weighted(item: Item, weight: float | None) -> Item:
+    if weight is None or item.model is not Model.SRT:
+        return item
+    assert item.discrimination is not None and item.difficulty is not None
+    slope = weight * item.discrimination
+    return replace(item, time_slope=slope, time_intercept=-slope * item.difficulty)
+
+
+def _moved(item: Item, ratio: float, shift: float) -> Item:
+    """With its slopes multiplied and its location shifted. Only a retired item may have a negative slope."""
+    assert item.discrimination is not None and item.difficulty is not None
+    time: tuple[float | None, float | None] = None, None
+    if item.time_slope is not None and item.time_intercept is not None:
+        slope, at_difficulty = ratio * item.time_slope, item.time_slope * item.difficulty + item.time_intercept
+        time = slope, at_difficulty - slope * (item.difficulty + shift)
+    return replace(
+        item,
+        discrimination=ratio * item.discrimination,
+        difficulty=item.difficulty + shift,
+        steps=tuple(step + shift for step in item.steps),
+        time_slope=time[0],
+        time_intercept=time[1],
+        status=Status.RETIRED,
+    )

@@ -1,0 +1,173 @@
+"""What a run is judged by. Sums are numpy's, whose order is fixed, so a seed gives the same digits on any worker."""
+
+from collections.abc import Sequence
+from math import isfinite
+from typing import Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from tempocat.compiled import Floats
+from tempocat.engine.config import Config
+
+Values = dict[str, float | None]
+Z = 1.959963984540054
+"""Half the width of a 95% interval, in standard errors."""
+
+
+class Measure(NamedTuple):
+    label: str
+    unit: Literal["", "share", "count", "items", "seconds"] = ""
+
+
+MEASURES = {
+    "examinees": Measure("Examinees", "count"),
+    "completed": Measure("Tests completed", "share"),
+    "rmse": Measure("RMSE"),
+    "bias": Measure("Bias"),
+    "coverage": Measure("Coverage of 95% intervals", "share"),
+    "correlation": Measure("Correlation with true ability"),
+    "reported_rmse": Measure("RMSE of the reported ability"),
+    "mean_standard_error": Measure("Mean standard error"),
+    "reliability": Measure("Marginal reliability"),
+    "mean_items": Measure("Mean scored items", "items"),
+    "mean_seconds": Measure("Mean duration", "seconds"),
+    "long_seconds": Measure("Duration, 95th percentile", "seconds"),
+    "flagged": Measure("Sessions flagged", "share"),
+    "pass_rate": Measure("Pass rate", "share"),
+    "classification_accuracy": Measure("Classified correctly", "share"),
+    "false_pass": Measure("Placed too high", "share"),
+    "false_fail": Measure("Placed too low", "share"),
+    "max_exposure": Measure("Highest exposure rate", "share"),
+    "unused": Measure("Production items never used", "share"),
+    "overlap": Measure("Overlap of two tests", "share"),
+    "violations": Measure("Tests that break a content rule", "share"),
+    "pretest_items": Measure("Pretest items", "count"),
+    "pretest_finished": Measure("Pretest items finished", "share"),
+    "pretest_rejected": Measure("Pretest items rejected", "share"),
+    "responses_per_item": Measure("Responses for a finished item", "count"),
+    "responses_needed": Measure("Responses until all finish", "count"),
+    "examinees_needed": Measure("Examinees until all finish", "count"),
+    "days_needed": Measure("Days until all finish", "items"),
+    "slope_error": Measure("Mean error of calibrated slopes", "share"),
+    "difficulty_rmse": Measure("RMSE of calibrated difficulties"),
+}
+COMPLETED = ~pl.col("stop_reason").is_in(["expired", "ended"])
+_BAND_WIDTH, _BANDS = 0.5, 6  # in prior SDs, and how many on each side of the middle one
+
+
+def of_examinees(examinees: pl.DataFrame, config: Config) -> Values:
+    """Drop-outs count in `examinees` and `completed` alone. A measure that does not apply is left out."""
+    done = examinees.get_column("stop_reason").to_frame().select(COMPLETED).to_series()
+    values: Values = {"examinees": len(examinees), "completed": _mean(done.to_numpy())}
+    if not done.any():
+        return values
+    table = examinees if done.all() else examinees.filter(done)
+    ability, error, reported = (table[name].to_numpy() for name in ("ability", "standard_error", "reported_ability"))
+    true = table["true_ability"].to_numpy() if "true_ability" in table.columns else None
+    if true is not None:
+        values["rmse"], values["bias"] = _root_mean_square(ability - true), _mean(ability - true)
+        values["coverage"] = _mean(np.abs(ability - true) <= Z * error)
+        if np.ptp(true) and np.ptp(ability):
+            values["correlation"] = float(np.mean((true - true.mean()) * ability) / (true.std() * ability.std()))
+        values["reported_rmse"] = _root_mean_square((reported - true)[~np.isnan(reported)])
+    values["mean_standard_error"] = _mean(error)
+    values["reliability"] = float(ability.var() / (ability.var() + np.mean(error**2)))
+    values["mean_items"] = _mean(table["items"].to_numpy())
+    if len(seconds := table["seconds"].drop_nulls().to_numpy()):
+        values["mean_seconds"], values["long_seconds"] = _mean(seconds), float(np.quantile(seconds, 0.95))
+    values["flagged"] = _mean((~table["validity"].is_in(["valid", "provisional"])).to_numpy())
+    return values | _classification(reported, true, config.stop.cut_scores)
+
+
+def of_items(items: pl.DataFrame, examinees: int) -> Values:
+    rates = items["exposure_rate"].to_numpy()
+    values: Values = {"max_exposure": float(rates.max())}
+    values["unused"] = _mean(rates[(items["status"] == "production").to_numpy()] == 0)
+    if examinees > 1 and rates.any():  # the items that two examinees share, over the length, averaged over all pairs
+        values["overlap"] = float((rates * (rates * examinees - 1)).sum() / ((examinees - 1) * rates.sum()))
+    return values | _pretesting(items.filter("pretested"))
+
+
+def by_ability(examinees: pl.DataFrame, config: Config) -> pl.DataFrame:
+    """By true ability where it is known, in bands half a prior SD wide. The outer bands take in all beyond them."""
+    prior, column = config.prior, "true_ability" if "true_ability" in examinees.columns else "ability"
+    steps = ((pl.col(column) - prior.mean) / (_BAND_WIDTH * prior.sd)).round().clip(-_BANDS, _BANDS) + 0.0
+    return _by(examinees, config, (prior.mean + _BAND_WIDTH * prior.sd * steps).alias("ability"))
+
+
+def by_behaviour(examinees: pl.DataFrame, config: Config) -> pl.DataFrame:
+    """Bias and RMSE here are those of the ability that is reported, after any flag has been acted on."""
+    scored = examinees.with_columns(ability=pl.coalesce("reported_ability", "ability"))
+    return _by(scored, config, pl.col("behaviour")).drop("coverage", strict=False)
+
+
+def _by(examinees: pl.DataFrame, config: Config, key: pl.Expr) -> pl.DataFrame:
+    keys = examinees.select(pl.when(COMPLETED).then(key).alias(key.meta.output_name())).to_series()
+    wanted = ("examinees", "bias", "rmse", "coverage", "mean_standard_error", "mean_items", "mean_seconds", "flagged")
+    rows = []
+    for value in keys.drop_nulls().unique().sort():
+        values = of_examinees(examinees.filter(keys == value), config)
+        names = [name for name in (*wanted, "pass_rate", "classification_accuracy") if name in values]
+        rows.append({keys.name: value} | {name: values[name] for name in names})
+    return pl.DataFrame(rows or {keys.name: [], "examinees": []})
+
+
+def _classification(reported: Floats, true: Floats | None, cuts: Sequence[float]) -> Values:
+    if not cuts:
+        return {}
+    scored = ~np.isnan(reported)
+    level = np.searchsorted(sorted(cuts), reported[scored], side="right")
+    if true is None:
+        return {"pass_rate": _mean(level > 0)}
+    over = level - np.searchsorted(sorted(cuts), true[scored], side="right")
+    shares = {
+        "pass_rate": level > 0,
+        "classification_accuracy": over == 0,
+        "false_pass": over > 0,
+        "false_fail": over < 0,
+    }
+    return {name: _mean(flags) for name, flags in shares.items()}
+
+
+def _pretesting(items: pl.DataFrame) -> Values:
+    """What all items needed is None while any is unfinished."""
+    if not len(items):
+        return {}
+    finished = items.drop_nulls("finished_after")
+    needed = {
+        "responses_needed": items["pretest_responses"].sum(),
+        "examinees_needed": finished["finished_after"].max(),
+    } | ({"days_needed": finished["finished_day"].max()} if "finished_day" in items.columns else {})
+    values: Values = {
+        "pretest_items": len(items),
+        "pretest_finished": len(finished) / len(items),
+        "pretest_rejected": _mean((items["status"] == "rejected").to_numpy()),
+        "responses_per_item": _mean(finished["pretest_responses"].to_numpy()),
+        **{name: value if len(finished) == len(items) else None for name, value in needed.items()},  # type: ignore[dict-item]
+    }
+    if "true_difficulty" in items.columns:
+        passed = finished.filter(pl.col("status").is_in(["production", "calibrated"]))
+        values["slope_error"] = _mean((passed["discrimination"] / passed["true_discrimination"] - 1).to_numpy())
+        values["difficulty_rmse"] = _root_mean_square((passed["difficulty"] - passed["true_difficulty"]).to_numpy())
+    return values
+
+
+def _mean(values: np.ndarray) -> float | None:
+    return float(values.mean()) if len(values) and isfinite(values.mean()) else None
+
+
+def _root_mean_square(values: Floats) -> float | None:
+    return float(np.sqrt(np.mean(values**2))) if len(values) else None
+
+
+def written(name: str, value: float | None, signed: bool = False) -> str:
+    """A measure's value for a reader."""
+    if value is None or not isfinite(value):
+        return "–"
+    unit, sign = MEASURES[name].unit, "+" if signed else ""
+    if unit == "seconds":
+        text = f"{value / 60:{sign},.1f} min" if abs(value) >= 90 else f"{value:{sign}.0f} s"
+    else:
+        text = format(value, sign + {"": "z.3f", "share": "z.1%", "count": "z,.0f", "items": "z,.1f"}[unit])
+    return text.replace("-", "−")

@@ -1,0 +1,42 @@
+"""The stream of examinees: who they are, when they come, and how they behave."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tempocat.compiled import Floats, Records
+from tempocat.engine.config import Config
+from tempocat.simulations.examinees import BEHAVIOURS, examinees
+from tempocat.simulations.pilot.settings import Distribution, Population
+from tempocat.simulations.pilot.streams import Streams, shares
+
+DAY = 86_400.0
+_CHUNK = 4096
+
+
+def stream(population: Population, count: int, config: Config, streams: Streams) -> Iterator[Records]:
+    """`count` `EXAMINEE` rows in order of arrival, a few thousand at a time."""
+    distribution = population.ability or Distribution(normal=(config.prior.mean, config.prior.sd))
+    ability, own, behaviour, dropout, gaps = map(streams.generator, ("ability", "own", "behaviour", "dropout", "gaps"))
+    first_key, leak = streams.generator("keys").integers(2**62, size=2).tolist()
+    last_day = 0.0
+    for first in range(0, count, _CHUNK):
+        size = min(_CHUNK, count - first)
+        shift = population.shift * _shifted((first + np.arange(size) + 0.5) / count, *population.shift_between)
+        rows = examinees(distribution.quantiles(shares(ability, size)) + shift, own, first_key + first)
+        rows["usual_seconds"], rows["leak"], rows["leak_share"] = population.seconds, leak, population.leaked_items
+        if any(population.misbehaving):
+            kinds = np.searchsorted(np.cumsum(population.misbehaving), behaviour.random(size), side="right")
+            rows["behaviour"] = (kinds + 1) % len(BEHAVIOURS)
+        if population.dropout:
+            whether, when = dropout.random((size, 2)).T
+            rows["leaves_at"] = (whether < population.dropout) * (1 + when * config.stop.shortest).astype(int)
+        if population.per_day:
+            days = last_day - np.cumsum(np.log(shares(gaps, size))) / population.per_day  # a Poisson process
+            rows["arrival"], last_day = DAY * (days // 1 + days % 1 * population.hours_a_day / 24), days[-1]
+        yield rows
+
+
+def _shifted(progress: Floats, start: float, end: float) -> Floats:
+    """How much of the shift has happened, so far into the stream."""
+    return ((progress - start) / max(end - start, 1e-12)).clip(0, 1)

@@ -1,0 +1,129 @@
+"""One replication of one arm, in the simulator or through a live manager."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from tempocat.bank.items import Item
+from tempocat.bank.models import parameters
+from tempocat.compiled import Records, loading_timer
+from tempocat.engine.catalogue import Catalogue
+from tempocat.engine.config import ConfigSource, find_rule
+from tempocat.engine.ledger import Ledger
+from tempocat.engine.upkeep import finished
+from tempocat.errors import ConfigError, StoreError
+from tempocat.simulations.examinees import BEHAVIOURS
+from tempocat.simulations.pilot.arm import Arm
+from tempocat.simulations.pilot.outcome import Outcome
+from tempocat.simulations.pilot.population import DAY
+from tempocat.simulations.pilot.study import read_study
+from tempocat.simulations.pilot.tally import Tally, named
+from tempocat.simulations.rehearsal import rehearsal, sit
+from tempocat.simulations.simulator import STEERED_BATCH, Simulator
+
+Progress = Callable[[int, int], None]
+
+
+def simulate(
+    config: ConfigSource,
+    examinees: int | None = None,
+    *,
+    seed: int | None = None,
+    truth: str | Path | None = None,
+    store: str | Path | None = None,
+    progress: Progress | None = None,
+) -> Outcome:
+    """Give a test to generated examinees: by default 1,000, drawn from its prior with its seed.
+
+    `config` is a test's config, or a study, whose first arm is then run once. `truth` is a bank file that says how
+    items really behave; a blank item that it leaves out gets generated parameters. With a `store`, which must hold
+    no live test, every response goes through a `SessionManager`.
+    """
+    changes = {"examinees": examinees, "seed": seed, "truth.file": truth and str(Path(truth).absolute())}
+    arm = read_study(config, changes).arms[0]
+    if examinees is not None:
+        arm = replace(arm, scenario=arm.scenario.model_copy(update={"examinees": examinees}))
+    return run(arm, 0, progress) if store is None else _run_live(arm, store, progress)
+
+
+def run(arm: Arm, replication: int, progress: Progress | None = None) -> Outcome:
+    find_rule(arm.exam.config, arm.folder)
+    exam, truth = arm.exam_and_truth(replication)
+    simulator = Simulator(exam, truth)
+    tally, crowd = Tally(simulator.catalogue), _Crowd(arm, replication, progress)
+    with loading_timer() as loading:
+        start = perf_counter()
+        for rows in crowd:
+            for batch in simulator.run(rows):
+                tally.add(batch, simulator.version)
+                if crowd.is_enough(len(tally), simulator.catalogue):
+                    break
+        simulator.drain()
+        seconds = perf_counter() - start
+    return crowd.outcome(tally, simulator.ledger, truth, seconds - sum(loading))
+
+
+def _run_live(arm: Arm, store: str | Path, progress: Progress | None) -> Outcome:
+    population = arm.scenario.population
+    if population.dropout or population.per_day:
+        raise ConfigError("a run through a store takes one examinee at a time: leave out dropout and per_day")
+    exam, truth = arm.exam_and_truth(0)
+    with rehearsal(exam, store, background=False) as manager:
+        if manager.upkeep.run().started or manager.catalogue.items() != exam.items:
+            raise StoreError(f"the store holds an earlier run of {exam.config.name!r}: name an empty store")
+        tally, crowd, true = Tally(manager.catalogue), _Crowd(arm, 0, progress), parameters(truth)
+        start = perf_counter()
+        for rows in crowd:
+            for first in range(0, len(rows), STEERED_BATCH):
+                batch = enumerate(rows[first : first + STEERED_BATCH], len(tally) + 1)
+                results = [sit(manager, str(number), row, true) for number, row in batch]
+                histories = [manager.sessions.load(result.session) for result in results]
+                tally.add(finished(histories, manager.catalogue), [result.version for result in results])
+                manager.tend()
+                if crowd.is_enough(len(tally), manager.catalogue):
+                    break
+        return crowd.outcome(tally, manager.upkeep.run(), truth, perf_counter() - start)
+
+
+class _Crowd:
+    """Hands out an arm's examinees until there have been enough, and keeps what their table needs of them."""
+
+    def __init__(self, arm: Arm, replication: int, progress: Progress | None) -> None:
+        self._arm, self._replication, self._progress, self._over = arm, replication, progress, False
+        self._kept: dict[str, list[Records]] = {"ability": [], "behaviour": [], "arrival": []}
+
+    def __iter__(self) -> Iterator[Records]:
+        for rows in self._arm.examinees(self._replication):
+            for name, parts in self._kept.items():
+                parts.append(rows[name].copy())
+            yield rows
+            if self._over:
+                return
+
+    def is_enough(self, tested: int, catalogue: Catalogue) -> bool:
+        scenario = self._arm.scenario
+        self._over = scenario.until_calibrated and _has_calibrated_all(catalogue)
+        if self._progress:
+            self._progress(tested, tested if self._over else scenario.examinees)
+        return self._over
+
+    def outcome(self, tally: Tally, ledger: Ledger, truth: list[Item], seconds: float) -> Outcome:
+        population = self._arm.scenario.population
+        kept = {name: np.concatenate(self._kept.pop(name))[: len(tally)] for name in list(self._kept)}
+        columns: dict[str, Any] = {"person": np.arange(1, len(tally) + 1, dtype=np.int32)}
+        if population.per_day:
+            columns["day"] = kept["arrival"] / DAY
+        if any(population.misbehaving):
+            columns["behaviour"] = named(kept["behaviour"], BEHAVIOURS)
+        outcome = tally.outcome(ledger, columns | {"true_ability": kept["ability"]}, truth)
+        outcome.summary["simulation_seconds"] = seconds
+        return replace(outcome, scenario=self._arm.resolved())
+
+
+def _has_calibrated_all(catalogue: Catalogue) -> bool:
+    pool = catalogue.pool
+    return bool(pool.tables.entries["pretest"].any()) and not len(pool.having("pretest", pool.versions - 1))

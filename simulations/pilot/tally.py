@@ -1,0 +1,166 @@
+"""Finished sessions, generated or real, boiled down to a row for each examinee and each item."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from math import isnan, nan
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tempocat.bank.items import Item
+from tempocat.compiled import Ints, Records, kernel
+from tempocat.engine.catalogue import Catalogue
+from tempocat.engine.content.audit import Audit
+from tempocat.engine.content.rules import Content
+from tempocat.engine.guide import reported
+from tempocat.engine.ledger import Ledger
+from tempocat.engine.state import EXPIRED, PRETEST, SCORED, STOP_REASONS, UNANSWERED, Finished
+from tempocat.engine.validity import PROVISIONAL, VALIDITIES
+from tempocat.simulations.pilot.outcome import Outcome
+
+_ROW = np.dtype(
+    [
+        ("ability", np.float64),
+        ("standard_error", np.float64),
+        ("reported_ability", np.float64),
+        ("seconds", np.float64),
+        ("items", np.int16),
+        ("pretest_items", np.int16),
+        ("version", np.int32),
+        ("validity", np.int8),
+        ("stop", np.int8),
+    ]
+)
+_COUNTS = np.dtype([("exposures", np.int64), ("responses", np.int64), ("pretest_responses", np.int64)])
+# The audit is plain Python, and slower than the tests that it checks. Past so many, it takes one in so many.
+_AUDIT_ALL, _AUDIT_ONE_IN = 10_000, 100
+
+
+class Tally:
+    """It keeps 42 bytes for each examinee, and none of their responses."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue, self._rows, self._counts = catalogue, bytearray(), np.zeros(0, _COUNTS)
+        self._tests: list[tuple[int, Ints]] = []
+        """The version and scored revisions of each test that is to be audited."""
+        self._no_content = Content()
+
+    def __len__(self) -> int:
+        return len(self._rows) // _ROW.itemsize
+
+    def add(self, finished: Finished, versions: int | Sequence[int] | Ints) -> None:
+        """Take in sessions in order of arrival, with the bank version that each started on."""
+        tables, rows = self._catalogue.pool.tables, np.empty(len(finished.sessions), _ROW)
+        if tables.item_count > len(self._counts):
+            self._counts = np.append(self._counts, np.zeros(tables.item_count - len(self._counts), _COUNTS))
+        rows["version"] = versions
+        _count(finished.sessions, finished.steps, tables.items, tables.entries, rows, self._counts)
+        if self._catalogue.configs[-1].content != self._no_content:
+            numbers = len(self) + np.arange(len(rows))
+            whole = (rows["stop"] < EXPIRED) & (rows["validity"] != PROVISIONAL)
+            for place in np.flatnonzero(whole & ((numbers < _AUDIT_ALL) | (numbers % _AUDIT_ONE_IN == 0))):
+                steps = finished.steps[finished.sessions["first"][place] :][: finished.sessions["length"][place]]
+                self._tests.append((int(rows["version"][place]), steps["revision"][steps["role"] == SCORED]))
+        self._rows += rows.data
+
+    def outcome(self, ledger: Ledger, columns: Mapping[str, Any], truth: Sequence[Item] | None = None) -> Outcome:
+        """`columns` lead the table of examinees. Of them, `true_ability`, `day` and `behaviour` feed the report."""
+        config, rows = self._catalogue.configs[-1], np.frombuffer(self._rows, _ROW)
+        examinees = pl.DataFrame(
+            {
+                **columns,
+                **{name: rows[name] for name in ("ability", "standard_error", "items", "pretest_items", "seconds")},
+                "reported_ability": rows["reported_ability"],
+                "score": reported(config.score, rows["reported_ability"]),
+                "validity": named(rows["validity"], VALIDITIES),
+                "stop_reason": named(rows["stop"] - 1, STOP_REASONS[1:]),  # type: ignore[arg-type]
+                "version": rows["version"],
+            }
+        ).fill_nan(None)
+        items = self._items(ledger, examinees, truth).fill_nan(None)
+        return Outcome.measured(config, examinees, items, self._audit())
+
+    def _items(self, ledger: Ledger, examinees: pl.DataFrame, truth: Sequence[Item] | None) -> pl.DataFrame:
+        pool = self._catalogue.pool
+        items = [ledger.estimated(number, item) for number, item in enumerate(self._catalogue.items())]
+        counts, entries = (
+            np.append(self._counts, np.zeros(len(items) - len(self._counts), _COUNTS)),
+            pool.tables.entries,
+        )
+        # An item's pretest ends with the version in which its last pretest revision is replaced.
+        ended = np.zeros(len(items), np.int64)
+        np.maximum.at(ended, entries["item"][entries["pretest"]], entries["died"][entries["pretest"]])
+        before = np.searchsorted(examinees["version"].cum_max().to_numpy(), ended)
+        finished = pl.Series((ended > 0) & (ended < pool.versions))
+        criteria = np.append(ledger.tallies["criterion"], np.full(len(items) - len(ledger.tallies), nan))
+        columns: dict[str, Any] = {
+            "item": [item.id for item in items],
+            "exposure_rate": counts["exposures"] / max(len(examinees), 1),
+            "status": [item.status.value for item in items],
+            "responses": counts["responses"],
+            **_parameters(items, "discrimination", "difficulty", "discrimination_se", "difficulty_se"),
+            **{
+                f"true_{name}": values
+                for name, values in _parameters(truth or [], "discrimination", "difficulty").items()
+                if truth
+            },
+            "pretested": ended > 0,
+            "pretest_responses": counts["pretest_responses"],
+            "criterion": criteria,
+            "finished_after": pl.Series(before).set(~finished, None),
+        }
+        if "day" in examinees.columns and len(examinees):
+            columns["finished_day"] = examinees["day"].gather(np.maximum(before - 1, 0)).set(~finished, None)
+        return pl.DataFrame(columns | {"note": pl.Series([item.note or None for item in items], dtype=pl.String)})
+
+    def _audit(self) -> tuple[int, int, Counter[str]] | None:
+        """How many tests were audited, how many broke any rule, and how many broke each."""
+        pool, broken, faulty = self._catalogue.pool, Counter[str](), 0
+
+        @lru_cache(4)
+        def audit(version: int) -> Audit:
+            entries = pool.tables.entries
+            current = np.flatnonzero((entries["born"] <= version) & (version < entries["died"]))
+            return Audit(self._catalogue.configs[version].content, [pool.revisions[number] for number in current])
+
+        for version, revisions in self._tests:
+            rules = set(audit(version).violations([pool.revisions[number].id for number in revisions.tolist()]))
+            broken.update(sorted(rules))
+            faulty += bool(rules)
+        return (len(self._tests), faulty, broken) if self._tests else None
+
+
+def named(codes: Records, names: Sequence[str]) -> pl.Series:
+    plain = [str(name) for name in names]
+    return pl.Series(plain, dtype=pl.Enum(plain)).gather(codes.astype(np.uint32))
+
+
+def _parameters(items: Sequence[Item], *names: str) -> dict[str, pl.Series]:
+    return {name: pl.Series([getattr(item, name) for item in items], dtype=pl.Float64) for name in names}
+
+
+@kernel
+def _count(sessions: Records, steps: Records, items: Records, entries: Records, rows: Records, counts: Records) -> None:
+    for number in range(len(sessions)):
+        session, row = sessions[number], rows[number]
+        row.ability, row.standard_error, row.reported_ability = (
+            session.ability,
+            session.standard_error,
+            session.estimate,
+        )
+        row.validity, row.stop, row.items, row.pretest_items = session.validity, session.stop, 0, 0
+        seconds, timed = 0.0, False
+        for position in range(session.first, session.first + session.length):
+            step, entry = steps[position], entries[steps[position].revision]
+            counts[entry.item].exposures += step.role == SCORED
+            if step.answer == UNANSWERED:
+                continue
+            row.items += step.role == SCORED
+            row.pretest_items += step.role == PRETEST
+            counts[entry.item].responses += 1
+            counts[entry.item].pretest_responses += entry.pretest
+            if not isnan(step.seconds):
+                seconds, timed = seconds + min(step.seconds, items[step.revision].time_limit), True
+        row.seconds = seconds if timed else nan
