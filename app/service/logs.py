@@ -33,7 +33,7 @@ CONFIG = {
 def log_request(method: str, route: str, status: int, seconds: float, session: str | None, refusal: bytes) -> None:
     """Written directly, since `logging` would take as long as the engine's step.
 
-    `route` is a template and `session` an id that was recognised, so neither needs escaping. `refusal` is JSON or empty.
+    `route` is a template and `session` an id that was recognised, so neither needs escaping. `refusal` is JSON.
     """
     level = "info" if status < 400 else "warning" if status < 500 else "error"
     rest = f', "session": "{session}"' if session else ""

@@ -9,9 +9,12 @@ from tempocat.errors import StoreError, StoreUnavailableError
 from tempocat.service.asynchronous import AsyncSessionManager
 from tempocat.service.banking import bank_router
 from tempocat.service.delivery import delivery_routers
+from tempocat.service.examinee import examinee_routers
 from tempocat.service.gate import gated
 from tempocat.service.metrics import Requests, metrics_router
+from tempocat.service.pages import pages_router
 from tempocat.service.refusals import documented
+from tempocat.service.sitting import Sittings
 from tempocat.service.tokens import Keyring, Role, digest_of
 
 
@@ -35,12 +38,14 @@ def make_router(
 def router_of(
     exam: AsyncSessionManager, keyring: Keyring, show_scores: bool, requests: Requests | None = None
 ) -> APIRouter:
-    router = APIRouter()
+    router, sittings = APIRouter(), Sittings(exam.manager, show_scores)
     for part in (
         *delivery_routers(exam, keyring),
+        *examinee_routers(exam, keyring, sittings),
         bank_router(exam, keyring),
         metrics_router(exam, keyring, requests),
         _health_router(exam, keyring),
+        pages_router(),
     ):
         router.include_router(part)
     return router
