@@ -7,12 +7,13 @@ did. So sessions overlap as they did in the log, and only the items that a perso
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from math import inf, isnan
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from tempocat.bank.files import ResponseFormat, ResponseSource
 from tempocat.bank.models import SKIP, parameters
@@ -20,111 +21,139 @@ from tempocat.bank.scoring import on_standard_clock, read_answers
 from tempocat.bank.stores import open_store
 from tempocat.engine import arguments
 from tempocat.engine.config import Exam
-from tempocat.engine.events import History, Serving, session_id
+from tempocat.engine.events import Serving, session_id
 from tempocat.engine.manager import SessionManager
+from tempocat.engine.publishing import BLANK
 from tempocat.engine.sessions import decide
 from tempocat.engine.state import RUNNING
-from tempocat.errors import StoreError
+from tempocat.engine.views import Step
+from tempocat.errors import DataError, StoreError
 from tempocat.simulations.rehearsal import rehearsal
-from tempocat.simulations.replay.result import Replay, Tally
 
 log = logging.getLogger(__name__)
 
 _TEND_EVERY = 256
 """Responses. Upkeep also runs whenever a session closes."""
-_Reply = tuple[int | None, float | None]
+_REMEDIES = ("replaced", "ended", "rerouted")
+Replies = dict[str, tuple[int | None, float | None]]
+"""What to send for each item that a person answered."""
 
 
-class _Log:
+class Stream:
+    """A log's responses, on the bank's clock."""
+
     def __init__(self, exam: Exam, source: ResponseSource, options: ResponseFormat) -> None:
-        self.batch, items = read_answers(source, exam.items, options)
-        batch, limits = self.batch, parameters(items)["time_limit"]
+        if options.get("repeats") == "all":
+            raise DataError("a session gives an item once, so a replay cannot keep all repeats: keep the first or last")
+        batch, items = read_answers(source, exam.items, options)
+        limits = parameters(items)["time_limit"]
         for person in batch.persons:
             arguments.check_person(person, 1)
         if (unlimited := np.isfinite(batch.time_limit) & np.isinf(limits[batch.item])).any():
             name = batch.items[batch.item[unlimited.argmax()]]
             log.warning("item %r has a time limit in the log and none in the bank, so it is scored on accuracy", name)
+        self.persons, self.turns, self._names, self._items = batch.persons, batch.person, batch.items, batch.item
+        self.sessions = [session_id(person, 1) for person in batch.persons]
         self._answers, self._seconds = on_standard_clock(batch, limits)
+        self._answers[self._seconds >= limits[batch.item]] = SKIP  # so that it stays a timeout when its time is hidden
+        self.has_times = bool(
+            ((self._seconds > 0) & np.array([item.scored_on_time for item in items])[batch.item]).any()
+        )
         self._rows = np.split(np.argsort(batch.person, kind="stable"), np.cumsum(np.bincount(batch.person))[:-1])
 
-    def replies(self, person: int) -> dict[str, _Reply]:
-        """What to send for each item that this person answered."""
-        rows, names = self._rows[person], self.batch.items
-        columns = self.batch.item[rows].tolist(), self._answers[rows].tolist(), self._seconds[rows].tolist()
+    def replies(self, person: int) -> Replies:
+        rows = self._rows[person]
+        columns = self._items[rows].tolist(), self._answers[rows].tolist(), self._seconds[rows].tolist()
         return {
-            names[item]: (None if answer == SKIP else answer, None if isnan(seconds) else seconds)
+            self._names[item]: (None if answer == SKIP else answer, None if isnan(seconds) else seconds)
             for item, answer, seconds in zip(*columns, strict=True)
         }
 
 
-def replay_outside(
+class Gaps:
+    """Counts the steps that would have gone to an item that the person never answered."""
+
+    def __init__(self) -> None:
+        self.steps, self._counts, self.sessions = 0, Counter[tuple[str, str]](), set[str]()
+
+    def note(self, manager: SessionManager, step: Step, replies: Replies) -> None:
+        """Decide the step just taken again, with the whole bank to choose from."""
+        catalogue, view = manager.catalogue, manager.sessions.view()
+        self.steps += step.item is not None
+        if len(replies) == view.tables.item_count:
+            return
+        history = manager.sessions.recent(step.session) or manager.sessions.load(step.session)
+        pretest = bool(history.pending and history.pending.side)
+        if not pretest:  # or a pretest item that the person lacks would stay due, and hide every later choice
+            steering = view.snapshot.steering._replace(candidates=BLANK.steering.candidates)
+            view = view._replace(snapshot=view.snapshot._replace(steering=steering))
+        free = history._replace(
+            opening=history.opening._replace(only=None), servings=history.servings[: step.answered], closing=None
+        )
+        wanted = decide(free, view, catalogue, RUNNING, 0.0, inf)
+        if not isinstance(wanted, Serving) or bool(wanted.side) != pretest:
+            return
+        if (item := catalogue.pool.revisions[wanted.revision].id) not in replies:
+            self._counts[item, "rerouted" if pretest else "replaced" if step.item else "ended"] += 1
+            self.steps += step.item is None
+            self.sessions.add(step.session)
+
+    def table(self) -> pl.DataFrame:
+        """The items that were missed most come first."""
+        items = dict.fromkeys(item for item, _ in self._counts)
+        counts = {remedy: [self._counts[item, remedy] for item in items] for remedy in _REMEDIES}
+        table = pl.DataFrame({"item": list(items), **counts}, {"item": pl.String} | dict.fromkeys(_REMEDIES, pl.Int64))
+        table = table.select("item", pl.sum_horizontal(_REMEDIES).alias("unlogged"), *_REMEDIES)
+        return table.sort("unlogged", descending=True, maintain_order=True)
+
+
+@contextmanager
+def replayed(
     exam: Exam,
-    source: ResponseSource,
-    options: ResponseFormat,
+    stream: Stream,
     store: str | Path | None,
-    progress: Callable[[int, int], None],
-) -> Replay:
-    stream, now = _Log(exam, source, options), time.time()
+    progress: Callable[[int], None],
+    gaps: Gaps | None = None,
+    untimed: bool = False,
+) -> Iterator[SessionManager]:
+    """The manager, once everyone has finished. `progress` is told how many have."""
     if store is not None:
-        _check_unseen(exam, stream.batch.persons, store)
-    # The clock stands still, so that no session expires and no result depends on how fast the replay runs.
+        _check_unseen(exam, stream, store)
+    now = time.time()  # the clock stands still, so that nothing expires or depends on how fast the replay runs
     with rehearsal(exam, store, background=False, clock=lambda: now) as manager:
-        tally, gaps = Tally(), Counter[tuple[str, str]]()
-        _run(manager, stream, tally, gaps, progress)
-        return tally.replay(manager.catalogue, manager.upkeep.run(), gaps)
+        running: dict[int, tuple[Step, Replies]] = {}
+        done, untended = set[int](), 0
+        for person in map(int, stream.turns):
+            if person in done:
+                continue
+            if person in running:
+                step, replies = running.pop(person)
+            else:
+                replies = stream.replies(person)
+                step = manager.start(stream.persons[person], only=replies, untimed=untimed)
+                if gaps:
+                    gaps.note(manager, step, replies)
+            if step.item:
+                step = manager.respond(step.session, step.item.id, *replies[step.item.id])
+                if gaps:
+                    gaps.note(manager, step, replies)
+            if step.item:
+                running[person] = step, replies
+            else:
+                done.add(person)
+                progress(len(done))
+            if (untended := untended + 1) == _TEND_EVERY or not step.item:
+                manager.tend()
+                untended = 0
+        yield manager
 
 
-def _check_unseen(exam: Exam, persons: list[str], store: str | Path) -> None:
+def _check_unseen(exam: Exam, stream: Stream, store: str | Path) -> None:
     with closing(open_store(store, exam.config.name, disposable=exam.config.store.disposable)) as opened:
         seen = set(opened.sessions())
-    if person := next((person for person in persons if session_id(person, 1) in seen), None):
-        raise StoreError(
-            f"the store already has a session of person {person!r} in the test {exam.config.name!r}, live or replayed:"
-            " name an empty store, or none"
-        )
-
-
-def _run(
-    manager: SessionManager,
-    stream: _Log,
-    tally: Tally,
-    gaps: Counter[tuple[str, str]],
-    progress: Callable[[int, int], None],
-) -> None:
-    persons, running, started, untended = stream.batch.persons, {}, 0, 0
-    for person in map(int, stream.batch.person):
-        if person == started:  # people are numbered by their first row
-            started, replies = started + 1, stream.replies(person)
-            step = manager.start(persons[person], only=replies)
-            _note_gap(manager, step.session, replies, gaps)
-        elif person in running:
-            step, replies = running.pop(person)
-        else:
-            continue
-        if step.item:
-            step = manager.respond(step.session, step.item.id, *replies[step.item.id])
-            _note_gap(manager, step.session, replies, gaps)
-        untended += 1
-        if step.item:
-            running[person] = step, replies
-        else:
-            tally.add(person, manager.sessions.load(step.session), manager.catalogue)
-            progress(started - len(running), len(persons))
-        if not step.item or untended == _TEND_EVERY:
-            manager.tend()
-            untended = 0
-
-
-def _note_gap(
-    manager: SessionManager, session: str, replies: dict[str, _Reply], gaps: Counter[tuple[str, str]]
-) -> None:
-    """Count it if the step just taken would have gone to an item that this person never answered."""
-    catalogue = manager.catalogue
-    if len(replies) == catalogue.pool.tables.item_count:
-        return
-    history = manager.sessions.recent(session) or manager.sessions.load(session)
-    servings, opening = history.servings[: len(history.answers)], history.opening._replace(only=None)
-    free = History(history.id, 0, opening, servings, history.answers, None, history.rows)
-    wanted = decide(free, manager.sessions.view(), catalogue, RUNNING, 0.0, inf)
-    if isinstance(wanted, Serving) and (item := catalogue.pool.revisions[wanted.revision].id) not in replies:
-        gaps[item, "pretest" if wanted.side else "replaced" if history.pending else "ended"] += 1
+    for person, session in zip(stream.persons, stream.sessions, strict=True):
+        if session in seen:
+            raise StoreError(
+                f"the store already has person {person!r} in a live test or an earlier replay called"
+                f" {exam.config.name!r}: name an empty store, or none"
+            )

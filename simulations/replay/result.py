@@ -1,16 +1,24 @@
 """What a replay gives back."""
 
-from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from tempocat.bank.stores.protocol import Store
 from tempocat.engine.catalogue import Catalogue
-from tempocat.engine.events import History
+from tempocat.engine.events import FIGURES, History
 from tempocat.engine.ledger import Ledger
+from tempocat.engine.upkeep import finished
 from tempocat.engine.views import result_of
+from tempocat.simulations.pilot.outcome import Outcome
+from tempocat.simulations.pilot.tally import Tally
+from tempocat.tables import write_table
 
+_AT_ONCE = 512
 _SCORES = {
     "person": pl.String,
     "ability": pl.Float64,
@@ -23,20 +31,64 @@ _SCORES = {
 
 @dataclass(frozen=True)
 class Replay:
+    """docs/replay.md describes each column and each entry of `summary`."""
+
     scores: pl.DataFrame
-    """A row a session: `person, ability, standard_error, score, validity, items`. `items` counts the scored ones."""
+    """A row a session, in order of arrival: `person, ability, standard_error, score, validity, items`."""
+    outcome: Outcome
+    """The closed sessions and the items, as a simulation gives them."""
+    findings: Sequence[str]
+    """What the replay did and could not do, in sentences."""
+    gaps: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """Of an outside log: each item that was wanted for someone who never answered it, and what was done."""
+    agreement: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """With a criterion: its correlation with the ability at each length."""
+
+    @property
+    def items(self) -> pl.DataFrame:
+        return self.outcome.items
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return self.outcome.summary
+
+    def write(self, out: str | Path) -> None:
+        """Write the tables, `summary.json`, `config.json` and `report.html` into a folder."""
+        from tempocat.simulations.replay.sections import sections  # it loads matplotlib
+
+        self.outcome.write(out, sections(self))
+        for name in ("scores", "gaps", "agreement"):
+            table, path = getattr(self, name), Path(out, f"{name}.csv")
+            if table.width:
+                write_table(table, path)
+            else:
+                path.unlink(missing_ok=True)  # it would pass for this replay's
 
 
-class Tally:
-    """Collects sessions as they end, to be given back in the order of their `place`."""
+def histories_of(store: Store, sessions: Sequence[str]) -> Iterator[History]:
+    for first in range(0, len(sessions), _AT_ONCE):
+        batch = sessions[first : first + _AT_ONCE]
+        yield from (History.parse(*pair) for pair in zip(batch, store.load(batch), strict=True))  # type: ignore[arg-type]
 
-    def __init__(self) -> None:
-        self._rows: dict[int, tuple[Any, ...]] = {}
 
-    def add(self, place: int, history: History, catalogue: Catalogue) -> None:
-        result = result_of(history, catalogue)
-        figures = result.ability, result.standard_error, result.score, result.validity.value
-        self._rows[place] = result.person, *figures, sum(response.scored for response in result.responses)
+def tabulated(histories: Iterable[History], catalogue: Catalogue, ledger: Ledger) -> tuple[pl.DataFrame, Outcome]:
+    """The scores in force of these sessions, and the outcome of those that have closed."""
+    histories, tally, parts, persons = iter(histories), Tally(catalogue), [pl.DataFrame(schema=_SCORES)], []
+    while batch := list(islice(histories, _AT_ONCE)):
+        parts.append(pl.DataFrame([_row(history, catalogue) for history in batch], _SCORES, orient="row"))
+        closed = [_as_rescored(history) for history in batch if history.closing]
+        tally.add(finished(closed, catalogue), [history.opening.version for history in closed])
+        persons += [history.opening.person for history in closed]
+    return pl.concat(parts), tally.outcome(ledger, {"person": pl.Series(persons, dtype=pl.String)})
 
-    def replay(self, catalogue: Catalogue, ledger: Ledger, gaps: Counter[tuple[str, str]]) -> Replay:
-        return Replay(pl.DataFrame([self._rows[place] for place in sorted(self._rows)], _SCORES, orient="row"))
+
+def _row(history: History, catalogue: Catalogue) -> tuple[Any, ...]:
+    result = result_of(history, catalogue)
+    scored = sum(response.scored for response in result.responses)
+    return result.person, result.ability, result.standard_error, result.score, result.validity.value, scored
+
+
+def _as_rescored(history: History) -> History:
+    assert history.closing is not None
+    figures = {name: getattr(history.outcome, name) for name in FIGURES}
+    return history._replace(closing=history.closing._replace(**figures))

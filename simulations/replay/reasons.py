@@ -1,0 +1,124 @@
+"""Why an item was chosen, why a session stopped, and what its validity means, in words."""
+
+import numpy as np
+
+from tempocat.bank.special import logistic
+from tempocat.compiled import Floats, Ints
+from tempocat.engine.catalogue import Catalogue
+from tempocat.engine.config import Config
+from tempocat.engine.core import recall
+from tempocat.engine.course import NO_CONTENT, RANDOM_FORM
+from tempocat.engine.events import Closing, History, Serving
+from tempocat.engine.guide import Guide, Plan
+from tempocat.engine.publishing import View
+from tempocat.engine.selection import appraise, reluctance
+from tempocat.engine.sessions import last_plan, seat
+from tempocat.engine.state import BARRED, FREE, SEEN, STOP_REASONS, StopReason
+from tempocat.engine.validity import Validity
+
+_MERITS = {
+    "information": "information",
+    "posterior_information": "information over the posterior",
+    "information_per_second": "information per second",
+    "success_rate": "nearness to the success rate",
+    "stratified": "nearness in difficulty within its stratum",
+}
+_VERDICTS = {
+    Validity.VALID: "The times show no rapid guessing or stalling, so the ability stands.",
+    Validity.NO_ANSWERS: "No scored item was answered in time, so there is no score.",
+    Validity.FEW_ANSWERS: "Under a quarter of the scored items were answered in time, so the score is on accuracy alone.",
+    Validity.RAPID_GUESSING: "The answers came too fast to have been worked out, so the score is on accuracy alone.",
+    Validity.STALLING: "Misses came at or just before the limit beyond chance, so the score is on accuracy alone.",
+    Validity.PROVISIONAL: "The bank was not calibrated yet, so the score is provisional and on accuracy alone.",
+    Validity.INCOMPLETE: "The test was not finished, so there is no score.",
+}
+
+
+def why_served(before: History, serving: Serving, view: View, catalogue: Catalogue) -> str:
+    guide = catalogue.guide(before.opening.version, view.snapshot.steering.versions)
+    if serving.side:
+        return _why_routed(serving, view, guide.config)
+    if guide.course.rules["rule"][0] == RANDOM_FORM:
+        return "Drawn at random, as the bank was not calibrated yet."
+    values, obstacles = _field(before, serving, view, guide)
+    revisions, selection = guide.course.revisions, guide.config.selection
+    left = ~np.isin(revisions, [earlier.revision for earlier in before.servings])
+    own = values[revisions == serving.revision].max(initial=-np.inf)
+    better = left & (values > own)
+    merit = _MERITS.get(selection.rule, f"the rule {selection.rule}")
+    words = f"Number {better.sum() + 1} of the {left.sum():,} items left, by {merit} ({own:.3f})."
+    if better.any():
+        drawn = f"not drawn from the best {selection.randomesque}" if selection.randomesque > 1 else "passed over"
+        causes, counts = np.unique(obstacles[better], return_counts=True)
+        told = [f"{count} {cause or drawn}" for cause, count in zip(causes, counts, strict=True)]
+        words += f" Of the better ones: {', '.join(told)}."
+    elif (rivals := np.flatnonzero(left & (revisions != serving.revision))).size:
+        second = rivals[values[rivals].argmax()]
+        words += f" Next was {catalogue.pool.revisions[revisions[second]].id} ({values[second]:.3f})."
+    return words + " The solver's time ran out, so the plan is the best that it had." * serving.fallback
+
+
+def _field(before: History, serving: Serving, view: View, guide: Guide) -> tuple[Floats, Ints]:
+    """For each column of the course: its value under the selection rule, and what stood in its way, if anything."""
+    steering, tables, course = view.snapshot.steering, view.tables, guide.course
+    desk, steps, sessions = seat(before, guide, tables)
+    marks = desk.marks.copy()
+    plan = Plan(last_plan(before, course.revisions))
+    guide.advance(sessions, steps, desk, tables, steering, plan, 0.0 if serving.fallback else np.inf)
+    if guide.compiled:  # the kernels' search values only the items that it needs to
+        recall(sessions[0], steps[:-1], desk, course, tables)
+        appraise(sessions[0], desk, course, tables, steering, np.empty(len(desk.values), np.int64))
+    entries = tables.entries[course.revisions]
+    held = np.array([reluctance(sessions[0], desk, entry, steering) for entry in entries])
+    obstacles = {
+        "withdrawn": entries["withdrawn"] < steering.versions,
+        "not among the items allowed to this session": marks[entries["item"]] == BARRED,
+        "ruled out by the content rules": (held == BARRED) | (~desk.allowed & (course.rules["content"] != NO_CONTENT)),
+        "seen in an earlier attempt": marks[entries["item"]] == SEEN,
+        "held back by exposure control": held != FREE,
+    }
+    return desk.values, np.select(list(obstacles.values()), list(obstacles), "")
+
+
+def _why_routed(serving: Serving, view: View, config: Config) -> str:
+    candidates, pretest = view.snapshot.steering.candidates, config.pretest
+    chosen = candidates[candidates["revision"] == serving.revision]
+    if not len(chosen):
+        return "It was not among the pretest items that wanted responses."
+    a, b, progress = (float(chosen[name][0]) for name in ("discrimination", "difficulty", "maturity"))
+    point = pretest.design_point if serving.side > 0 else 1 - pretest.design_point
+    how = {
+        "nearest": f"for its nearness to the design point {point:.2f}, allowing for balance and waiting",
+        "gain": "for the most expected progress in its calibration, allowing for waiting",
+        "random": "at random",
+    }
+    return (
+        f"Routed from {len(candidates)} pretest items {how[pretest.routing]}. Its estimates (a = {a:.2f}, b = {b:.2f},"
+        f" {progress:.0%} calibrated) gave this examinee a chance of {logistic(a * (serving.ability - b)):.2f}."
+    )
+
+
+def why_stopped(closing: Closing | None, config: Config) -> str:
+    stop = config.stop
+    if closing is None:
+        return "The session is still open."
+    match STOP_REASONS[closing.stop]:
+        case StopReason.MAX_ITEMS:
+            return f"It stopped at the full length of {stop.max_items} scored items."
+        case StopReason.STANDARD_ERROR:
+            return f"It stopped as the standard error, {closing.standard_error:.3f}, reached {stop.standard_error:g}."
+        case StopReason.CLASSIFIED:
+            cuts = ", ".join(f"{cut:g}" for cut in stop.cut_scores)
+            return f"It stopped on being {100 * stop.confidence:g}% sure of the side of each cut score ({cuts})."
+        case StopReason.MAX_SECONDS:
+            return f"It stopped as the test's {stop.max_seconds:g} seconds were used up."
+        case StopReason.BANK_EXHAUSTED:
+            return "It stopped as no item was left that it could be given."
+        case StopReason.EXPIRED:
+            return f"It expired after {config.sessions.expire_after:g} seconds without an answer."
+        case _:
+            return "The host ended it."
+
+
+def verdict(validity: Validity) -> str:
+    return f"Validity: {validity}. {_VERDICTS[validity]}"

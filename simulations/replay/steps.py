@@ -1,0 +1,108 @@
+"""Deciding a logged session's steps again, each under the snapshot that it names."""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from math import inf, isclose, isnan
+from typing import NamedTuple
+
+from tempocat.bank.models import SKIP
+from tempocat.bank.stores.protocol import SNAPSHOTS, Span, Store
+from tempocat.engine.catalogue import Catalogue
+from tempocat.engine.events import Closing, History, Serving
+from tempocat.engine.publishing import Snapshot, View
+from tempocat.engine.sessions import decide
+from tempocat.engine.state import EXPIRED, RUNNING, STOP_REASONS, UNANSWERED
+from tempocat.engine.validity import VALIDITIES
+
+TOLERANCE = 1e-9
+"""One machine gives the same bits again. Another processor may round the last of them differently."""
+_FIGURES = {
+    "ability": "an ability",
+    "standard_error": "a standard error",
+    "accuracy_ability": "an ability from accuracy",
+    "accuracy_error": "a standard error from accuracy",
+    "estimate": "an estimate to report",
+}
+Views = Callable[[int], View | None]
+"""By the number of a snapshot. None if the log does not have it."""
+
+
+class Decision(NamedTuple):
+    before: History
+    logged: Serving | Closing
+    view: View | None
+    decided: Serving | Closing | None
+    """None without the view."""
+
+
+def views_of(store: Store, catalogue: Catalogue) -> Views:
+    """`catalogue` must have every version: the latest tables serve the earlier ones too."""
+
+    @lru_cache(1024)
+    def view(number: int) -> View | None:
+        stored = b"".join(store.read([Span(SNAPSHOTS, number, number + 1)])[0])
+        return View(number, Snapshot.parse(stored), catalogue.pool.tables) if stored else None
+
+    return view
+
+
+def decisions(history: History, views: Views, catalogue: Catalogue) -> Iterator[Decision]:
+    """Every step follows the logged ones before it, so that one mismatch does not hide the rest."""
+    before = History(history.id, 0, history.opening)
+    for position, logged in enumerate((*history.servings, *filter(None, [history.closing]))):
+        view = views(logged.snapshot)
+        yield Decision(before, logged, view, view and _decided(before, logged, view, catalogue))
+        before = before.extended((logged, *history.answers[position : position + 1]), 0)
+
+
+def _decided(before: History, logged: Serving | Closing, view: View, catalogue: Catalogue) -> Serving | Closing:
+    """A solver that ran out of time gives the same plan with no time at all. A closing does not say if it did."""
+    if isinstance(logged, Serving):
+        return decide(before, view, catalogue, RUNNING, 0.0, 0.0 if logged.fallback else inf)
+    stop = logged.stop if logged.stop >= EXPIRED else RUNNING
+    decided = decide(before, view, catalogue, stop, logged.at, inf)
+    return decided if isinstance(decided, Closing) else decide(before, view, catalogue, stop, logged.at, 0.0)
+
+
+def difference(decision: Decision, catalogue: Catalogue) -> str | None:
+    """How the log and the engine disagree about this step, if they do."""
+    before, logged, _, decided = decision
+    if decided is None:
+        return None
+    place = f"after {len(before.answers)} answers"
+    if isinstance(logged, Serving) == isinstance(decided, Serving):
+        for name, words in _FIGURES.items():
+            if not _same(was := getattr(logged, name, 0.0), now := getattr(decided, name, 0.0)):
+                return f"{place} the log has {words} of {was:.10g}, and the answers give {now:.10g}"
+    if logged[:2] != decided[:2] if isinstance(logged, Serving) else logged[1:4] != decided[1:4]:
+        return f"{place} the log has {_told(logged, catalogue)}, and the engine gives {_told(decided, catalogue)}"
+    return None
+
+
+def is_possible(history: History, catalogue: Catalogue) -> bool:
+    """Whether its numbers point at things that exist. The kernels take that on trust."""
+    opening, closing, revisions = history.opening, history.closing, catalogue.pool.revisions
+    if not (0 <= opening.version < len(catalogue.versions) and opening.prior_sd > 0):
+        return False
+    if not all(0 <= item < len(catalogue.pool.latest) for item in (*opening.seen, *(opening.only or ()))):
+        return False
+    if closing and not (0 < closing.stop < len(STOP_REASONS) and 0 <= closing.validity < len(VALIDITIES)):
+        return False
+    if not all(0 <= serving.revision < len(revisions) for serving in history.servings):
+        return False
+    answered = list(zip(history.servings, history.answers, strict=False))
+    scored = sum(not (serving.side or answer.void) for serving, answer in answered)
+    return scored <= catalogue.configs[opening.version].stop.max_items and all(
+        answer.answer in (UNANSWERED, SKIP, *range(revisions[serving.revision].categories))
+        for serving, answer in answered
+    )
+
+
+def _same(was: float, now: float) -> bool:
+    return isclose(was, now, rel_tol=TOLERANCE, abs_tol=TOLERANCE) or (isnan(was) and isnan(now))
+
+
+def _told(event: Serving | Closing, catalogue: Catalogue) -> str:
+    if isinstance(event, Closing):
+        return f"a stop ({STOP_REASONS[event.stop]}, {VALIDITIES[event.validity]})"
+    return f"{'pretest item' if event.side else 'item'} {catalogue.pool.revisions[event.revision].id!r}"
