@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tempocat.bank.stores import open_store
-from tempocat.bank.stores.protocol import FEEDS, Store
+from tempocat.bank.stores.protocol import FEEDS, MaintainableStore, Store
 from tempocat.compiled import Record, Records
 from tempocat.engine.config import Exam
 from tempocat.engine.manager import SessionManager
@@ -28,13 +28,7 @@ def rehearsal(exam: Exam, store: str | Path | None = None, **options: Any) -> It
     """
     address, config = store or "memory", exam.config
     with closing(open_store(address, config.name, disposable=config.store.disposable)) as marked:
-        for name in sorted(marked.tests()):
-            with closing(open_store(address, name, disposable=True)) as other:
-                if other.get(_MARK) not in (_UNDER_WAY, _commits(other)):
-                    raise StoreError(
-                        f"the store holds the live test {name!r}, which generated or replayed examinees must stay"
-                        " out of: name an empty store, or none"
-                    )
+        refuse_live_tests(address, marked)
         marked.put(_MARK, _UNDER_WAY)
         try:
             with SessionManager.open(exam, address, **options) as manager:
@@ -42,6 +36,16 @@ def rehearsal(exam: Exam, store: str | Path | None = None, **options: Any) -> It
                 yield manager
         finally:
             marked.put(_MARK, _commits(marked))
+
+
+def refuse_live_tests(address: str | Path, store: MaintainableStore) -> None:
+    for name in sorted(store.tests()):
+        with closing(open_store(address, name, disposable=True)) as other:
+            if other.get(_MARK) not in (_UNDER_WAY, _commits(other)):
+                raise StoreError(
+                    f"the store holds the live test {name!r}, which generated or replayed examinees must stay"
+                    " out of: name an empty store, or none"
+                )
 
 
 def sit(manager: SessionManager, person: str, examinee: Record, truth: Records) -> Result:
