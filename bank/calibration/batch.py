@@ -17,6 +17,7 @@ from tempocat.bank.calibration.families import Family, Solution, Solver
 from tempocat.bank.calibration.forecast import Gain, forecast_scores
 from tempocat.bank.calibration.study import NonDecisionTime, Study, describe, is_usable, uncalibrated
 from tempocat.bank.files import ResponseFormat, ResponseSource, bank_table, read_bank, read_responses
+from tempocat.bank.files.matrices import numbered
 from tempocat.bank.items import Item, Model, Status
 from tempocat.errors import DataError
 from tempocat.tables import Source
@@ -88,8 +89,9 @@ def calibrate(
 ) -> Calibration:
     """Estimate a bank from a file, a data frame, or a persons × items matrix with `seconds=` a matrix of times.
 
-    `bank` supplies limits, scoring rules and attributes; its parameters are not used. The calibrated items of `anchors`
-    are held fixed and set the scale. `credits` and `non_decision_time` hold for items that `bank` gives none.
+    `bank` supplies limits, scoring rules and attributes; its parameters are not used. A matrix's columns are its
+    items, in order, or else "1", "2" and so on. The calibrated items of `anchors` are held fixed and set the scale.
+    `credits` and `non_decision_time` hold for items that `bank` gives none.
     Raises `DataError` for a disconnected design, and for a model that the data cannot support.
     """
     model = str(model).lower()
@@ -97,9 +99,11 @@ def calibrate(
     credits = (0.0, 1.0) if model == "cisrt" else tuple(credits)
     given = read_bank(anchors) if anchors is not None else []
     fixed = {item.id: item for item in given if is_usable(item)}
-    known = {item.id: item for item in (*given, *(read_bank(bank) if bank is not None else ()))}
-    categories = _Categories(known | fixed, len(credits) or 2)
-    batch = read_responses(responses, categories, **options)
+    listed = read_bank(bank) if bank is not None else _columns(responses)
+    known = {item.id: item for item in (*listed, *given)} | {item.id: item for item in listed if bank is not None}
+    categories = {name: item.categories for name, item in (known | fixed).items() if name in fixed or item.credits}
+    columns = [item.id for item in listed] or None
+    batch = read_responses(responses, categories, usual_categories=len(credits) or 2, matrix_items=columns, **options)
     if anchors is not None and fixed.keys().isdisjoint(batch.items):
         raise DataError("no calibrated item of the anchors has responses, so nothing ties the new items to their scale")
     items = describe(batch, known, fixed, credits, non_decision_time)
@@ -109,6 +113,9 @@ def calibrate(
     found = calibrate_study(study, model, priors, has_times, progress)
     if not found.converged:
         log.warning("the estimates did not fully converge; the data may be too few for this model")
+    if rejected := [item.id for item in found.items if item.status is Status.REJECTED]:
+        shown = ", ".join(rejected[:10]) + ", …" * (len(rejected) > 10)
+        log.warning("rejected %d of %d items: %s. The bank's notes say why", len(rejected), len(found.items), shown)
     return replace(found, items=_whole_bank(found.items, known, fixed))
 
 
@@ -177,18 +184,10 @@ def _check(model: str, timeouts: str, credits: Sequence[float], non_decision_tim
         raise DataError(f"non_decision_time is {non_decision_time!r}; it must be a number of seconds, or estimate")
 
 
-class _Categories(dict[str, int]):
-    """Each item's number of categories, with a default for items that no bank describes."""
-
-    def __init__(self, known: Mapping[str, Item], default: int) -> None:
-        super().__init__({name: item.categories for name, item in known.items() if item.categories > 2})
-        self._default = default
-
-    def get(self, name: str, _: object = None, /) -> int:  # type: ignore[override]
-        return super().get(name, self._default)
-
-    def __bool__(self) -> bool:
-        return True
+def _columns(responses: ResponseSource) -> list[Item]:
+    """An item for each column of a matrix, so that the bank lines up with it even if a column is blank."""
+    first_row = responses[0] if isinstance(responses, np.ndarray | list) and len(responses) else ()
+    return [Item(name) for name in numbered(np.size(first_row))]
 
 
 def _whole_bank(found: list[Item], known: Mapping[str, Item], anchors: Mapping[str, Item]) -> list[Item]:

@@ -93,7 +93,8 @@ def choose(solver: Solver, comparison: Comparison, priors: bool) -> Choice:
     weighing = weigh(solver.study.sample, solver.study.items, rows_of(accuracy), solver.on_step)
     undiscounted = not correlation and weighing.weight == weighing.fitted and free.time_weight >= LEAST_WEIGHT
     if undiscounted and (gain := comparison.gain(Family.SRT_TIME)).exceeds(0.0):
-        return as_fitted(final(Family.SRT_TIME), f"{against} Those slopes improve the forecast of answers by {gain}.")
+        reason = f"{against} With those slopes, time costs the forecast of answers nothing: the gain is {gain}."
+        return as_fitted(final(Family.SRT_TIME), reason)
     name = Family.SRT_TIME if weighing.weight else Family.TWO_PL
     return Choice(accuracy, name.value, weighing.weight, weighing.rows, f"{against} {weighing.reason()}")
 

@@ -60,12 +60,20 @@ class Design:
         return self.offset + self.change(vector)
 
     def gradient(self, by_coefficient: Floats) -> Floats:
-        return np.append(np.tensordot(by_coefficient, self.shared, 2), np.einsum("ic,ick->ik", by_coefficient, self.own))
+        return np.append(
+            np.tensordot(by_coefficient, self.shared, 2), np.einsum("ic,ick->ik", by_coefficient, self.own)
+        )
 
     def blocks(self, information: Floats) -> tuple[Floats, Floats, Floats]:
         """Information on the coefficients as information on the parameters: shared, own by shared, and own."""
         on_shared, own = information @ self.shared, self.own.swapaxes(1, 2)
         return np.tensordot(self.shared, on_shared, ((0, 1), (0, 1))), own @ on_shared, own @ information @ self.own
+
+
+def coefficients_of(rows: Records, mean: float, sd: float) -> Floats:
+    """Of `PARAMETERS` rows, in a population with this mean and SD."""
+    (on_sd, on_mean), offset = anchoring(rows, np.ones(len(rows), bool), np.ones(len(rows)))
+    return offset + sd * on_sd.loading + mean * on_mean.loading
 
 
 def anchoring(rows: Records, accuracy: Flags, time: Floats) -> tuple[list[Term], Floats]:

@@ -14,6 +14,7 @@ from tempocat.bank.items import MAX_DISCRIMINATION, Item, Model, Status
 from tempocat.bank.models import parameters
 from tempocat.compiled import Floats, Records
 
+MISKEYED = "likely miskeyed: abler people get it wrong more often"
 _FLAT = 0.1  # logits for one SD of ability
 _SURE = 2.5  # standard errors
 
@@ -107,7 +108,7 @@ def _errors(solution: Solution, covariance: Covariance) -> dict[str, Floats]:
 
 
 def _unshrunk_slopes(solution: Solution, covariance: Covariance) -> tuple[Floats, Floats]:
-    """Each slope with its prior divided out, and its standard error. The prior would hide a miskey in a small sample."""
+    """Each slope with its prior divided out, and its standard error. In a small sample, the prior hides a miskey."""
     fit = solution.fit
     slopes, terms = fit.coefficients[:, SLOPE], np.flatnonzero(fit.design.own[:, SLOPE].any(axis=0))
     if not len(terms):
@@ -119,7 +120,7 @@ def _unshrunk_slopes(solution: Solution, covariance: Covariance) -> tuple[Floats
 
 def _fault(slope: float, own_slope: float, own_error: float, priors: bool) -> str:
     if own_slope < -_SURE * own_error:
-        return "likely miskeyed: abler people get it wrong more often"
+        return MISKEYED
     if slope <= (_FLAT if priors else 0.0) or (priors and own_slope + _SURE * own_error < 2 * _FLAT):
         return "flat: right answers do not rise with ability"
     return ""

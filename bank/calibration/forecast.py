@@ -5,7 +5,6 @@ what times say about the ability that accuracy measures. Each forecast uses the 
 it is a proper score however the items were chosen.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isnan, sqrt
 from typing import Self

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from statistics import median
 
 import numpy as np
 
@@ -32,16 +31,6 @@ class TimeReview:
 def weight_learnt(items: Iterable[Item]) -> bool:
     """False for a bank that trusts time as plain SRT does, only because nothing has said otherwise."""
     return any(item.time_slope is not None for item in items)
-
-
-def time_weight(items: Iterable[Item]) -> float:
-    """The weight that a new item should start from: the bank's median, or 1 if it has no SRT item."""
-    weights = [
-        1.0 if item.time_slope is None else item.time_slope / item.discrimination
-        for item in items
-        if item.model is Model.SRT and item.discrimination and is_usable(item)
-    ]
-    return max(median(weights), 0.0) if weights else 1.0
 
 
 def review_time_weight(log: Responses, items: Sequence[Item], *, timeouts_zero: bool) -> TimeReview | None:

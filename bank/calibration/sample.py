@@ -58,7 +58,9 @@ class Sample:
         """The last persons, who between them gave about this many responses."""
         starts = self.starts[np.searchsorted(self.starts[1:], len(self) - responses, side="right") :]
         kept = slice(starts[0], None)
-        return type(self)(self.item_count, starts - starts[0], self.item[kept], self.category[kept], self.residual[kept])
+        return type(self)(
+            self.item_count, starts - starts[0], self.item[kept], self.category[kept], self.residual[kept]
+        )
 
     def answered(self) -> tuple[Self, Ints]:
         """The sample renumbered to the items that have responses, and those items' old numbers."""

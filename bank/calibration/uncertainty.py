@@ -82,7 +82,12 @@ def _negated_missing_information(fit: Fit, between_items: bool) -> Floats:
     longest = len(design.terms) + int(np.diff(likelihood.sample.starts).max()) * own.shape[1]
     information = np.zeros((len(fit.vector), len(fit.vector) if between_items else len(design.terms) + own.shape[1]))
     loadings = np.ascontiguousarray(np.concatenate([design.shared, design.own], axis=2).swapaxes(1, 2))
-    scratch = np.empty((5, fit.nodes)), np.empty((COEFFICIENTS, 2)), np.empty((2, longest)), np.empty(longest, np.uint32)
+    scratch = (
+        np.empty((5, fit.nodes)),
+        np.empty((COEFFICIENTS, 2)),
+        np.empty((2, longest)),
+        np.empty(longest, np.uint32),
+    )
     model = likelihood.cells, fit.evaluation.curves, likelihood.sample.item, own, loadings
     _subtract_score_variances(*model, design.own.any(axis=(1, 2)), *scratch, information)
     return information

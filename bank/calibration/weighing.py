@@ -48,9 +48,7 @@ class Weighing:
         return f"At no weight does time clearly improve the forecast of answers (at best by {self.gain})."
 
 
-def weigh(
-    sample: Sample, items: Sequence[Item], rows: Records, on_step: Callable[[], None] | None = None
-) -> Weighing:
+def weigh(sample: Sample, items: Sequence[Item], rows: Records, on_step: Callable[[], None] | None = None) -> Weighing:
     """Weigh time for `items`, whose parameters are in `rows`. Items without responses get the shared weight."""
     seen_sample, seen = sample.answered()
     design = _design(rows, seen)
