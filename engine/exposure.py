@@ -4,6 +4,9 @@ An item is eligible for a session with some chance. The chance is the cap itself
 allowance, rises towards 1 as it falls behind, and drops towards 0 as it runs ahead. A session that may not use an item
 cannot see it, so the rate exceeds the cap only when nothing else would do.
 
+Open sessions go on choosing before the counts are next folded, and a cohort that began together chooses alike. So
+a chance rises above the cap only as far as the allowance would bear if all of them who are eligible took the item.
+
 With bands, each has its own allowance among the examinees who *finish* in it, and the strictest sets the chance.
 """
 
@@ -16,6 +19,7 @@ from tempocat.engine.config import Exposure
 # The count may be this far from its allowance before the chance has moved by 1: so many sessions, or such a share of
 # the allowance. The share keeps the feedback steady when counts arrive late.
 _LEAST_SLACK, _SLACK_SHARE = 10.0, 0.2
+_LEAST_LAG = 512  # choices that may be made on one snapshot: two of the caretaker's rounds
 
 
 class Exposures:
@@ -28,6 +32,8 @@ class Exposures:
         self.before = np.zeros((1, 0), np.int64)
         """How many sessions had been counted when the item could first be scored; −1 until then."""
         self.bands = np.zeros(0)
+        self.open = self.crowd = 0
+        """How many sessions are open, and the most that have been while they chose on one snapshot."""
 
     def align(self, config: Exposure, item_count: int, scored: Ints) -> None:
         """Follow a new bank version, which scores these items. Changed bands start their counts afresh."""
@@ -42,8 +48,10 @@ class Exposures:
         new = scored[self.before[-1, scored] < 0]
         self.before[:, new] = np.where(self.before[:, new] < 0, self.sessions[:, None], self.before[:, new])
 
-    def count(self, started: int, items: Ints) -> None:
+    def count(self, started: int, closed: int, items: Ints) -> None:
         self.sessions[0] += started
+        self.open += started - closed
+        self.crowd = max(self.crowd, min(self.open, max(len(items), _LEAST_LAG)))
         np.add.at(self.served[0], items, 1)
 
     def count_in_bands(self, abilities: NDArray[np.float64], owners: Ints, items: Ints) -> None:
@@ -58,8 +66,14 @@ class Exposures:
 
     def eligibility(self, config: Exposure) -> NDArray[np.uint8]:
         """As `Steering` takes it."""
-        if config.max_rate == 1:
+        cap, sessions = config.max_rate, self.sessions[:, None]
+        if cap == 1:
             return np.zeros(0, np.uint8)
-        allowance = config.max_rate * np.where(self.before < 0, 0, self.sessions[:, None] - self.before)
-        chances = config.max_rate + (allowance - self.served) / np.maximum(_LEAST_SLACK, _SLACK_SHARE * allowance)
+        uncounted = max(self.open, self.crowd) * (sessions + 1) / ((sessions[1:] + 1).sum() or 1)
+        uncounted[0] = self.crowd
+        allowance = cap * np.where(self.before < 0, 0, sessions - self.before)
+        spare, slack = allowance - self.served, np.maximum(_LEAST_SLACK, _SLACK_SHARE * allowance)
+        unclaimed = spare.copy()
+        unclaimed[0] -= cap * self.crowd  # a band's allowance has nothing in it yet for open sessions
+        chances = cap + np.where(spare < 0, spare / slack, unclaimed.clip(0) / (slack + uncounted))
         return np.asarray(255 * chances.min(axis=0).clip(0, 1), np.uint8)

@@ -10,15 +10,17 @@ import numpy as np
 
 from tempocat.bank.expectation import Expectation
 from tempocat.bank.items import Item, Status
+from tempocat.bank.monitoring.alarms import Alarm
 from tempocat.bank.online import OBSERVATION, spread
 from tempocat.bank.trials import Standard, Trials
-from tempocat.compiled import Ints, Records
+from tempocat.compiled import Floats, Ints, Records
 from tempocat.engine.catalogue import Catalogue, Version
 from tempocat.engine.course import scored_revisions
 from tempocat.engine.exposure import Exposures
 from tempocat.engine.review import Review, first_calibration, reweighing
 from tempocat.engine.state import CANDIDATE, PRETEST, SCORED, UNANSWERED, Finished, Steering, Traffic
 from tempocat.engine.validity import VALID
+from tempocat.engine.watching import Watcher
 
 TALLY = np.dtype(
     [
@@ -35,8 +37,11 @@ _NO_CANDIDATES = np.zeros(0, CANDIDATE)
 
 
 class Ledger:
-    def __init__(self, catalogue: Catalogue) -> None:
+    """Unless it is `watching`, it watches the bank only where the config lets alarms withdraw items."""
+
+    def __init__(self, catalogue: Catalogue, watching: bool = False) -> None:
         self._catalogue, self._pool = catalogue, catalogue.pool
+        self.watcher, self._watching = Watcher(catalogue), watching
         self.trials, self.exposures, self.review = Trials(), Exposures(), Review()
         self.tallies = np.zeros(0, TALLY)
         """By item."""
@@ -47,13 +52,13 @@ class Ledger:
     def started(self) -> int:
         return int(self.exposures.sessions[0])
 
-    def fold(self, versions: int, traffic: Traffic, finished: Finished) -> None:
-        """Take in the first `versions` of the bank, and then the next stretch of the log."""
+    def fold(self, versions: int, traffic: Traffic, finished: Finished, closed_at: Floats | None = None) -> None:
+        """Take in the first `versions` of the bank, and then the next stretch of the log. Times are Unix seconds."""
         if versions != self.versions:
             self._align(versions)
         numbers = self._pool.tables.entries["item"]
         served, pretest = numbers[traffic.served], traffic.sides != 0
-        self.exposures.count(traffic.started, served[~pretest])
+        self.exposures.count(traffic.started, len(finished.sessions), served[~pretest])
         np.add.at(self.tallies["responses"], numbers[traffic.answered], 1)
         self.finished += len(finished.sessions)
         if len(self.exposures.bands):
@@ -66,6 +71,8 @@ class Ledger:
             np.add.at(self.tallies["pretest_responses"], numbers[tried], 1)
             self._calibrate(finished)
             self._admit()
+        if self._config.monitor.withdraw or (self._watching and self._config.monitor.enabled):
+            self.watcher.fold(finished, closed_at, self._config)
         self.review.due = None
         if self._cold or self._learns_weight:
             self.review.add(finished, self._cold)
@@ -77,6 +84,8 @@ class Ledger:
                 return first_calibration(log, self._pool, self._scored, self._config)
             if version := reweighing(log, self._pool, self._config):
                 return version
+        if self._config.monitor.withdraw and (version := self.watcher.withdrawal(self._config)):
+            return version
         passed = Status.PRODUCTION if self._config.pretest.promote == "auto" else Status.CALIBRATED
         items = self.trials.finished(self._pool, self._expected, passed)
         return Version("Pretest items finished.", items) if items else None
@@ -91,6 +100,10 @@ class Ledger:
         tried = place >= 0 and item.status is Status.PRETEST
         return self.trials.estimated(int(place), item, self._expected) if tried else item
 
+    def alarms(self) -> list[Alarm]:
+        """Oldest first."""
+        return self.watcher.alarms(self.watcher.watch.alarmed)
+
     def state(self) -> dict[str, Any]:
         """Numbers, arrays and dicts of them, from which `restore` makes an equal ledger."""
         log = Finished.joined(self.review.parts)
@@ -101,6 +114,7 @@ class Ledger:
             "trials": vars(self.trials),
             "exposures": vars(self.exposures),
             "review": list(log),
+            "watcher": self.watcher.state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -108,6 +122,7 @@ class Ledger:
         self.tallies, self.review.parts = state["tallies"], [Finished(*state["review"])]
         vars(self.trials).update(state["trials"])
         vars(self.exposures).update(state["exposures"])
+        self.watcher.restore(state["watcher"])
         self._survey()
 
     def _survey(self) -> None:
@@ -124,6 +139,7 @@ class Ledger:
 
     def _align(self, versions: int) -> None:
         news = self._catalogue.versions[self.versions : versions]
+        self.watcher.align(self.versions, versions)
         was_cold, self.versions = self.versions and self._cold, versions
         self._survey()
         if was_cold != self._cold or (not self._cold and any(version.filing for version in news)):

@@ -4,7 +4,7 @@ Every rule gives each item a value. The best few go on a shortlist, and one of t
 one, that is the best. Ties go to the earlier revision.
 """
 
-from math import inf, isnan
+from math import inf, isnan, log2
 
 from tempocat.bank.models import WEIGHTED, expected_seconds, information, probability
 from tempocat.bank.pool import Tables
@@ -24,7 +24,7 @@ from tempocat.engine.course import (
 from tempocat.engine.draws import ELIGIBILITY, FORM, RANDOMESQUE, uniform
 from tempocat.engine.state import BARRED, FREE, Desk, Steering
 
-_MOST_OVERUSE, _OVERUSE_KNEE = 32, 16  # 32 at no chance of eligibility, 7 at a chance of 0.2, and 1 near certainty
+_MOST_OVERUSE, _GRADES = 32, 3  # grades for each doubling that an item's chance would need to make it eligible
 NEVER = 4 * _MOST_OVERUSE
 _OTHER_STRATUM = 1e3  # prior SDs of distance: any item of the right stratum comes first
 
@@ -65,13 +65,17 @@ def reluctance(session: Record, desk: Desk, entry: Record, steering: Steering) -
 
 @kernel
 def _graded_reluctance(session: Record, desk: Desk, entry: Record, steering: Steering) -> int:
-    """Where an item that is held back has to be served, it is the one with most of its allowance left."""
+    """Where an item that is held back has to be served, it is one that only just missed being eligible.
+
+    That is as if every chance were raised by one factor, so examinees who are short of items do not all take the same.
+    """
     held = reluctance(session, desk, entry, steering)
     if held == BARRED:
         return NEVER
-    overuse = (
-        _MOST_OVERUSE * _OVERUSE_KNEE // (_OVERUSE_KNEE + int(steering.eligibility[entry.item])) if held % 2 else 0
-    )
+    overuse = 0
+    if held % 2:
+        missed = 255 * uniform(session.seed, ELIGIBILITY, entry.item) / (steering.eligibility[entry.item] + 0.25)
+        overuse = min(1 + int(_GRADES * log2(max(missed, 1.0))), _MOST_OVERUSE)
     return held // 2 * 2 * _MOST_OVERUSE + overuse
 
 
