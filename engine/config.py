@@ -114,6 +114,19 @@ class Score(Section):
         return ends
 
 
+class Monitor(Section):
+    enabled: bool = True
+    withdraw: bool = False
+    max_withdrawn: float = Field(0.1, gt=0, le=1)
+    false_alarm_rate: float = Field(0.01, ge=1e-9, lt=1)
+
+    @model_validator(mode="after")
+    def _watching(self) -> Self:
+        if self.withdraw and not self.enabled:
+            raise ValueError("withdraw is true, but with enabled = false no alarm is ever raised")
+        return self
+
+
 class Sessions(Section):
     expire_after: Positive = 86_400.0
 
@@ -142,6 +155,7 @@ class Config(Section):
     prior: Prior = Prior()
     time: Time = Time()
     score: Score = Score()
+    monitor: Monitor = Monitor()
     sessions: Sessions = Sessions()
     store: StoreOptions = StoreOptions()
 
