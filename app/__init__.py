@@ -23,8 +23,11 @@ from tempocat.errors import (
 if TYPE_CHECKING:
     from tempocat.bank.calibration import calibrate as calibrate
     from tempocat.bank.items import Item as Item
+    from tempocat.bank.monitoring.alarms import Alarm as Alarm
+    from tempocat.bank.monitoring.batch import monitor as monitor
     from tempocat.bank.scoring import score as score
     from tempocat.engine.manager import SessionManager as SessionManager
+    from tempocat.engine.operations import Operations as Operations
     from tempocat.engine.plugin import Situation as Situation
     from tempocat.engine.views import ItemState as ItemState
     from tempocat.engine.views import Result as Result
@@ -35,9 +38,11 @@ if TYPE_CHECKING:
     from tempocat.simulations.replay import replay as replay
 
 _HOMES = {
+    "Alarm": "bank.monitoring.alarms",
     "AsyncSessionManager": "service.asynchronous",
     "Item": "bank.items",
     "ItemState": "engine.views",
+    "Operations": "engine.operations",
     "Result": "engine.views",
     "SessionManager": "engine.manager",
     "Situation": "engine.plugin",
@@ -45,6 +50,7 @@ _HOMES = {
     "calibrate": "bank.calibration",
     "make_router": "service.routes",
     "replay": "simulations.replay",
+    "monitor": "bank.monitoring.batch",
     "score": "bank.scoring",
     "simulate": "simulations.pilot.run",
 }

@@ -10,6 +10,8 @@ from tempocat.commands.check import check
 from tempocat.commands.demo import demo
 from tempocat.commands.figures import figures
 from tempocat.commands.irap import irap
+from tempocat.commands.monitor import monitor
+from tempocat.commands.operations import export, rescore, store_commands
 from tempocat.commands.pi import pi
 from tempocat.commands.replay import replay
 from tempocat.commands.score import score
@@ -25,10 +27,14 @@ app.command()(calibrate)
 app.command()(simulate)
 app.command()(replay)
 app.command()(score)
+app.command()(monitor)
 app.command()(irap)
 app.command()(pi)
 app.command()(figures)
+app.command()(export)
+app.command()(rescore)
 app.add_typer(bank, name="bank")
+app.add_typer(store_commands, name="store")
 
 
 @app.callback()

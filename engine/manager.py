@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from tempocat.bank.items import Item, Status
+from tempocat.bank.monitoring.alarms import Alarm
 from tempocat.bank.stores import open_store
 from tempocat.bank.stores.protocol import MaintainableStore
 from tempocat.engine import arguments, changes
@@ -22,6 +23,7 @@ from tempocat.engine.sessions import Sessions, decide
 from tempocat.engine.state import ENDED, EXPIRED, RUNNING, UNANSWERED
 from tempocat.engine.upkeep import Upkeep
 from tempocat.engine.views import ItemState, Result, Step, result_of, step_of
+from tempocat.engine.watching import dismissal
 from tempocat.errors import ConfigError, ConflictError, StoreError
 
 if TYPE_CHECKING:
@@ -148,11 +150,11 @@ class SessionManager:
         """Close a session before its test is over, as when an examinee walks out. It gets no score."""
         while (history := self.sessions.load(session)).closing is None:
             self.sessions.advance(history, self.sessions.view(), stop=ENDED)
-        return result_of(history, self.catalogue)
+        return result_of(history, self.catalogue, self.upkeep.norms())
 
     def result(self, session: str) -> Result:
         """A session's result. While it is open it has an ability so far, and no score."""
-        return result_of(self.sessions.load(session), self.catalogue)
+        return result_of(self.sessions.load(session), self.catalogue, self.upkeep.norms())
 
     def item(self, item: str) -> Item:
         """One item as it was last published, with its attributes. Raises `UnknownItemError`."""
@@ -173,6 +175,15 @@ class SessionManager:
                     figures["criterion"] = None if isnan(criterion) else criterion
                 states.append(ItemState(*(getattr(described, field.name) for field in fields(Item)), **figures))
             return states
+
+    def alarms(self) -> list[Alarm]:
+        """The items whose times or scores have changed, oldest alarm first, from all the sessions finished so far."""
+        with self.upkeep.current() as ledger:
+            return ledger.alarms()
+
+    def dismiss(self, *items: str) -> None:
+        """Clear these production items' alarms, and watch them afresh."""
+        self.amend(lambda catalogue: dismissal(catalogue, items))
 
     def add(self, items: "Source | Sequence[Item]") -> None:
         """Add `Item`s, or those of a bank file or data frame. One without parameters is pretested."""

@@ -6,6 +6,7 @@ that is behind starts from the saved one and folds the stretches that the later 
 """
 
 import io
+import logging
 import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +16,7 @@ from typing import Any
 import msgpack
 import numpy as np
 
+from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, Span, Store
 from tempocat.compiled import Records, kernel
 from tempocat.engine.catalogue import Catalogue
@@ -27,6 +29,8 @@ from tempocat.engine.state import SESSION, STEP, UNANSWERED, Finished, Traffic
 CHECKPOINT = "ledger"
 FLOOR = "floor"
 """The checkpoint before which the log may be archived or erased. A slow `save` cannot put an older one over it."""
+_NORMS, _NORMS_STAMP = "norms", "norms-stamp"
+_NORMS_EVERY = 512  # sessions, or a sixteenth of those so far if that is fewer
 _CHECKPOINT_EVERY = 64  # snapshots
 _MOST_NOTES = 2048  # of one feed in one round
 
@@ -38,6 +42,16 @@ class Upkeep:
         """Exactly as of the first `_position` snapshots, the last of which was `_last`; or None."""
         self._position = self._saved = 0
         self._last = BLANK
+        self._norms, self._shared = Norms(), 0
+        """As this manager last read them, and how many sessions were in those that it last wrote."""
+
+    def norms(self) -> Norms:
+        """The items' times as they were last shared. It folds nothing, and waits for no round."""
+        if int(self._store.get(_NORMS_STAMP) or 0) > self._norms.sessions and (stored := self._store.get(_NORMS)):
+            norms = Norms()
+            norms.restore(_parsed(stored))
+            self._norms = norms
+        return self._norms
 
     @contextmanager
     def current(self) -> Iterator[Ledger]:
@@ -63,6 +77,9 @@ class Upkeep:
                     self._publisher.refresh()
                     return ledger
                 self._ledger, self._position, self._last = ledger, position + 1, snapshot
+                for alarm in ledger.watcher.alarms(ledger.watcher.raised):
+                    logging.getLogger("tempocat").warning("%s", alarm.message)
+                self._share(ledger.watcher.norms, min(self._shared // 16, _NORMS_EVERY))
                 if self._position - self._saved >= _CHECKPOINT_EVERY:
                     self.save()
                 if not (version or more):
@@ -75,6 +92,7 @@ class Upkeep:
             if self._ledger and self._saved < self._position == self._store.count(SNAPSHOTS):
                 self._store.put(CHECKPOINT, self._checkpoint(self._ledger))
                 self._saved = self._position
+                self._share(self._ledger.watcher.norms, 0)
             return self._saved
 
     def settle(self) -> tuple[int, tuple[int, ...]]:
@@ -87,9 +105,14 @@ class Upkeep:
             self.save()
             return self._position, self._last.cursors
 
+    def _share(self, norms: Norms, slack: int) -> None:
+        if norms.sessions > self._shared + slack:
+            self._store.put(_NORMS, _packed(norms.state()))
+            self._store.put(_NORMS_STAMP, b"%d" % norms.sessions)
+            self._shared = norms.sessions
+
     def _checkpoint(self, ledger: Ledger) -> bytes:
-        state = zlib.compress(msgpack.packb(ledger.state(), default=_packed_array), 1)
-        return msgpack.packb((FORMAT, self._position, self._last.packed(), state))
+        return msgpack.packb((FORMAT, self._position, self._last.packed(), _packed(ledger.state())))
 
     def _stored(self, name: str) -> tuple[int, bytes, bytes]:
         stored = self._store.get(name)
@@ -121,10 +144,10 @@ class Upkeep:
         if ledger is not None and self._position >= position:
             return ledger
         self._publisher.refresh(position)
-        ledger, self._position, self._last = Ledger(self._publisher.catalogue), position, BLANK
+        ledger, self._position, self._last = Ledger(self._publisher.catalogue, watching=True), position, BLANK
         if state:
             self._last = Snapshot.parse(last)
-            ledger.restore(msgpack.unpackb(zlib.decompress(state), ext_hook=_parsed_array))
+            ledger.restore(_parsed(state))
         return ledger
 
     def _read(self, starts: Sequence[int], stops: Sequence[int]) -> tuple[list[Note], tuple[int, ...]]:
@@ -139,9 +162,15 @@ class Upkeep:
         closed = [note.closed for note in notes if note.closed]
         stored = zip(closed, self._store.load(closed), strict=True)
         histories = [History.parse(session, events) for session, events in stored if events and not is_archived(events)]
-        opened, answered, served, sides = np.array([note[:4] for note in notes], np.int64).reshape(-1, 4).T
-        traffic = Traffic(int(opened.sum()), served[served >= 0], sides[served >= 0], answered[answered >= 0])
-        ledger.fold(versions, traffic, finished(histories, self._publisher.catalogue))
+        fold(ledger, versions, notes, histories, self._publisher.catalogue)
+
+
+def fold(ledger: Ledger, versions: int, notes: list[Note], histories: Sequence[History], catalogue: Catalogue) -> None:
+    """Take a stretch of the feeds into the ledger, with the sessions that its notes closed."""
+    opened, answered, served, sides = np.array([note[:4] for note in notes], np.int64).reshape(-1, 4).T
+    traffic = Traffic(int(opened.sum()), served[served >= 0], sides[served >= 0], answered[answered >= 0])
+    closed_at = np.array([history.closing.at for history in histories if history.closing], np.float64)
+    ledger.fold(versions, traffic, finished(histories, catalogue), closed_at)
 
 
 def finished(histories: Sequence[History], catalogue: Catalogue) -> Finished:
@@ -154,6 +183,8 @@ def finished(histories: Sequence[History], catalogue: Catalogue) -> Finished:
         sessions[name] = [getattr(history.closing, name) for history in histories]
     sessions["length"] = [len(history.servings) for history in histories]
     sessions["first"] = np.cumsum(sessions["length"]) - sessions["length"]
+    sessions["prior_mean"] = [history.opening.prior_mean for history in histories]
+    sessions["prior_sd"] = [history.opening.prior_sd for history in histories]
     sessions["timed"] = [not history.opening.untimed for history in histories]
     steps = np.frombuffer(bytearray().join([history.steps().data for history in histories]), STEP)
     zero = sessions["timed"] & [
@@ -172,6 +203,14 @@ def _interpret(steps: Records, items: Records, timeouts_zero: Records) -> None:
 
 def _never(notes: list[Note]) -> bool:
     return False
+
+
+def _packed(state: dict[str, Any]) -> bytes:
+    return zlib.compress(msgpack.packb(state, default=_packed_array), 1)
+
+
+def _parsed(stored: bytes) -> Any:
+    return msgpack.unpackb(zlib.decompress(stored), ext_hook=_parsed_array)
 
 
 def _packed_array(array: Any) -> msgpack.ExtType:

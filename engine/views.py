@@ -1,17 +1,19 @@
 """What a host gets back: steps, results and the states of items."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import isnan
 
 import numpy as np
 
 from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP
+from tempocat.bank.monitoring.norms import Norms, Speed
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.events import Answer, History, Serving
 from tempocat.engine.guide import reported
 from tempocat.engine.state import STOP_REASONS, UNANSWERED, StopReason
 from tempocat.engine.validity import VALIDITIES, Validity
+from tempocat.engine.watching import speed_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +92,8 @@ class Result:
     """Why it was rescored."""
     earlier: tuple["Result", ...] = ()
     """The results that this one supersedes, oldest first."""
+    speed: Speed | None = field(default=None, compare=False)
+    """Against others on the same items, so it sharpens as they sit the test. Evidence for review: no score uses it."""
 
     @property
     def passed(self) -> bool | None:
@@ -124,7 +128,7 @@ def step_of(history: History, catalogue: Catalogue, answered: int) -> Step:
     return Step(history.id, Question(item.id, limit), serving.ability, serving.standard_error, answered, served_at)
 
 
-def result_of(history: History, catalogue: Catalogue) -> Result:
+def result_of(history: History, catalogue: Catalogue, norms: Norms | None = None) -> Result:
     opening, closing, outcome, rescorings = history.opening, history.closing, history.outcome, history.rescorings
     config, last = catalogue.configs[history.version], outcome or history.servings[-1]
     estimate = None if outcome is None or isnan(outcome.estimate) else outcome.estimate
@@ -156,6 +160,7 @@ def result_of(history: History, catalogue: Catalogue) -> Result:
         rescored_at=rescorings[-1].at if rescorings else None,
         reason=rescorings[-1].reason if rescorings else None,
         earlier=(*before.earlier, before) if before else (),
+        speed=norms and speed_of(history, catalogue, norms),
     )
 
 

@@ -1,0 +1,110 @@
+"""An alarm, in figures and in plain words."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from datetime import UTC, datetime
+from math import isnan, log, sqrt
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tempocat.bank.items import Item, Status
+from tempocat.bank.monitoring.detectors import BINS, EASIER, FASTER, HARDER, KNOWN, RECENT, SLOWER
+from tempocat.compiled import Record
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_CLEAR = 3.0  # standard errors, for naming a change that the alarm's own test did not look at
+
+
+@dataclass(frozen=True, slots=True)
+class Alarm:
+    """An item that has changed. The sizes cover the responses since the change began, and sharpen as more come."""
+
+    item: str
+    status: Status
+    change: str
+    """Such as "harder", "slower" or "easier and faster"."""
+    began_response: int
+    """Counted among the item's watched responses, from 1, as is `raised_response`."""
+    raised_response: int
+    began_session: int
+    """Counted among the watched sessions, from 1, as is `raised_session`."""
+    raised_session: int
+    began_at: float | None
+    """Unix seconds, as is `raised_at`. None in a file or a simulation."""
+    raised_at: float | None
+    responses: int
+    observed: float
+    """The share of right answers, or of full marks. `expected` is the model's, for these examinees."""
+    expected: float
+    difficulty_shift: float
+    """The change that would explain the gap. Below 0, the item has become easier."""
+    speed_index: float | None
+    """The chance that a recent answer is faster than an earlier one in its ability band. None without times."""
+    speed_ci_low: float | None
+    speed_ci_high: float | None
+    message: str
+
+
+def alarm_of(track: Record, item: Item) -> Alarm:
+    """The alarm of a `TRACK` row that has one."""
+    began, raised, now, test = track["began"], track["raised"], track["now"], track["test"]
+    count = int(now["responses"] - began["responses"])
+    observed, expected, slope = (float(now[name] - began[name]) / count for name in ("right", "expected", "slope"))
+    spread = max(expected * (1 - expected), 1e-9)
+    shift = (_logit(expected, count) - _logit(observed, count)) * spread / max(slope, 1e-9)
+    speed, low, high, speed_z = _speed(track)
+    score_z = (observed - expected) / sqrt(spread / count)
+    clear = _CLEAR / 2 if test == KNOWN else _CLEAR
+    signs = {
+        "easier": test == EASIER or (test != HARDER and score_z > clear) or (test == KNOWN and speed_z <= clear),
+        "harder": test == HARDER or (test != EASIER and test != KNOWN and score_z < -clear),
+        "faster": test == FASTER or (test != SLOWER and speed_z > clear),
+        "slower": test == SLOWER or (test != FASTER and speed_z < -clear),
+    }
+    change, first = " and ".join(word for word, shown in signs.items() if shown), int(began["responses"]) + 1
+    began_at, raised_at = (None if isnan(mark["at"]) else float(mark["at"]) for mark in (began, raised))
+    date = "" if began_at is None else f" ({datetime.fromtimestamp(began_at, UTC):%Y-%m-%d %H:%M} UTC)"
+    message = (
+        f"Item {item.id!r} has been {change} since about its response {first:,}{date}. Of the {count:,} answers "
+        f"since, {observed:.0%} {'were right' if item.categories == 2 else 'earned full marks'} where the model "
+        f"expects {expected:.0%}, as if its difficulty had {'fallen' if shift < 0 else 'risen'} by {abs(shift):.2f}."
+    )
+    if speed is not None:
+        message += f" A recent answer is faster than an earlier one at the same ability {speed:.0%} of the time."
+    if change == "easier and faster":
+        message += " It may have leaked."
+    moments = first, int(raised["responses"]), int(began["session"]), int(raised["session"]), began_at, raised_at
+    return Alarm(item.id, item.status, change, *moments, count, observed, expected, shift, speed, low, high, message)
+
+
+def alarm_table(alarms: Sequence[Alarm]) -> "pl.DataFrame":
+    """A row an alarm, with times in ISO 8601."""
+    import polars as pl
+
+    kinds = {int: pl.Int64, str: pl.String, Status: pl.String}
+    schema = {field.name: kinds.get(field.type, pl.Float64) for field in fields(Alarm)}  # type: ignore[arg-type]
+    table = pl.DataFrame([asdict(alarm) | {"status": alarm.status.value} for alarm in alarms], schema)
+    times = pl.col("began_at", "raised_at").cast(pl.Int64) * 1000
+    return table.with_columns(times.cast(pl.Datetime("ms")).dt.to_string("%Y-%m-%dT%H:%M:%SZ"))
+
+
+def _logit(share: float, count: int) -> float:
+    return log((share * count + 0.5) / ((1 - share) * count + 0.5))
+
+
+def _speed(track: Record) -> tuple[float | None, float | None, float | None, float]:
+    """The index of the latest times against the baseline, within strata; its interval; and its z against ½."""
+    from tempocat.latency import compare
+
+    placed = int(track["now"]["placed"])
+    recent = track["recent"][np.arange(max(track["began"]["placed"], placed - RECENT), placed) % RECENT].astype(int)
+    earlier = np.repeat(np.arange(len(track["baseline"])), track["baseline"])
+    paired = np.isin(recent // BINS, earlier // BINS).sum()
+    if not paired:
+        return None, None, None, 0.0
+    index = compare(recent, earlier, within=(recent // BINS, earlier // BINS), method="small-sample")
+    error = index.standard_error if index.standard_error > 0 else sqrt((1 / paired + 1 / len(earlier)) / 12)
+    return index.pi, index.ci_low, index.ci_high, (index.pi - 0.5) / error

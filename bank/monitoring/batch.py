@@ -1,0 +1,82 @@
+"""The same watch and the same speeds, on a file of responses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Unpack
+
+import numpy as np
+import polars as pl
+
+from tempocat.bank.files import ResponseFormat, ResponseSource, read_bank
+from tempocat.bank.items import Item, Status
+from tempocat.bank.models import SKIP, parameters
+from tempocat.bank.monitoring.alarms import Alarm, alarm_of, alarm_table
+from tempocat.bank.monitoring.detectors import ANSWER, SITTING
+from tempocat.bank.monitoring.norms import Norms
+from tempocat.bank.monitoring.watch import FALSE_ALARM_RATE, Watch
+from tempocat.bank.posterior import HERMITE_WEIGHTS
+from tempocat.bank.responses import Responses
+from tempocat.bank.scoring import on_standard_clock, read_answers, score
+from tempocat.compiled import Ints, Records
+from tempocat.errors import DataError
+from tempocat.tables import Source
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    alarms: list[Alarm]
+    speeds: pl.DataFrame = field(repr=False)
+    """Each `person`'s `speed` index with its interval, and the `items` that it rests on."""
+    watched: int
+    """How many items."""
+
+    def table(self) -> pl.DataFrame:
+        """A row an alarm, with the persons at whom it began and was raised in place of times."""
+        persons, table = self.speeds["person"], alarm_table(self.alarms)
+        named = {f"{event}_at": persons.gather(table[f"{event}_session"] - 1) for event in ("began", "raised")}
+        return table.with_columns(**named).rename({"began_at": "began_person", "raised_at": "raised_person"})
+
+
+def monitor(
+    bank: Source | Sequence[Item],
+    responses: ResponseSource,
+    *,
+    prior_mean: float = 0.0,
+    prior_sd: float = 1.0,
+    false_alarm_rate: float = FALSE_ALARM_RATE,
+    **options: Unpack[ResponseFormat],
+) -> Findings:
+    """Watch a bank's production items over the people in a file, in order of first appearance. Raises `DataError`."""
+    if not 0 < false_alarm_rate < 1:
+        raise DataError(f"false_alarm_rate is {false_alarm_rate}; it must lie between 0 and 1, such as 0.01")
+    batch, items = read_answers(responses, read_bank(bank), options)
+    scores, table = score(items, batch, prior_mean=prior_mean, prior_sd=prior_sd), parameters(items)
+    rows = np.empty(len(batch), ANSWER)
+    rows["item"] = rows["revision"] = batch.item
+    rows["answer"], rows["seconds"] = on_standard_clock(batch, table["time_limit"])
+    order = np.flatnonzero(np.array([item.status is Status.PRODUCTION for item in items])[batch.item])
+    order = order[batch.person[order].argsort(kind="stable")]
+    sittings = _sittings(scores, np.bincount(batch.person[order], minlength=len(scores)), prior_mean, prior_sd)
+    watch = Watch()
+    raised = watch.fold(sittings, rows[order], table, items, prior_sd, false_alarm_rate)
+    alarms = [alarm_of(watch.tracks[number], items[number]) for number in raised]
+    return Findings(alarms, _speeds(batch, rows), len(watch.watched()))
+
+
+def _sittings(scores: pl.DataFrame, lengths: Ints, mean: float, sd: float) -> Records:
+    sittings = np.empty(len(scores), SITTING)
+    sittings["first"], sittings["length"], sittings["at"] = lengths.cumsum() - lengths, lengths, np.nan
+    sittings["prior_mean"], sittings["prior_sd"], sittings["weights"] = mean, sd, HERMITE_WEIGHTS
+    sittings["ability"], sittings["standard_error"] = (
+        scores["ability"].fill_null(mean),
+        scores["standard_error"].fill_null(sd),
+    )
+    return sittings
+
+
+def _speeds(batch: Responses, rows: Records) -> pl.DataFrame:
+    timed = (rows["seconds"] > 0) & ((batch.answer != SKIP) | (batch.seconds >= batch.time_limit))
+    norms, items, seconds = Norms(), batch.item[timed].astype(np.int64), rows["seconds"][timed]
+    norms.add(items, seconds)
+    columns = norms.speeds(batch.person[timed].astype(np.int64), items, seconds, len(batch.persons))
+    return pl.DataFrame({"person": batch.persons, **columns}).fill_nan(None)
