@@ -5,10 +5,10 @@ from pathlib import Path
 
 from tempocat.engine.config import read_toml, validated
 from tempocat.errors import ConfigError
-from tempocat.simulations.papers import buyske, maris
+from tempocat.simulations.papers import buyske, maris, renewal
 from tempocat.simulations.papers.experiment import Reproduction, Workers
 
-_EXPERIMENTS = {"buyske": buyske, "maris": maris}
+_EXPERIMENTS = {"buyske": buyske, "maris": maris, "renewal": renewal}
 
 
 def reproduce(

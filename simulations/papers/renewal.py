@@ -1,0 +1,182 @@
+"""A bank that renews itself: each generation of items is pretested beside the last alone, and then replaces it.
+
+No item links two generations that are not neighbours, so whatever error calibration makes in the scale is handed on.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal, Self
+
+import numpy as np
+import polars as pl
+from pydantic import Field, model_validator
+
+from tempocat.bank.items import Item, Status
+from tempocat.compiled import Floats, Records
+from tempocat.engine import config
+from tempocat.errors import ConfigError
+from tempocat.reports import COLOURS, GREY, Plot, Report, Section, draw
+from tempocat.simulations.examinees import examinees
+from tempocat.simulations.papers.buyske_designs import draw_items
+from tempocat.simulations.papers.experiment import Reproduction, Workers
+from tempocat.simulations.simulator import Simulator
+
+_AIM = 0.05  # for the mean, in SDs of the first population, and for the spread as a share
+_WAVE = 200  # examinees between two looks at whether the generation is finished
+_FIXED_WEIGHT = config.Time(weight="fixed")
+
+
+class Settings(config.Section):
+    """The keys of configs/renewal.toml."""
+
+    experiment: Literal["renewal"]
+    seed: int = Field(ge=0)
+    models: list[Literal["SRT", "2PL"]] = Field(min_length=1, max_length=2)
+    replications: int = Field(ge=2, le=1000)
+    generations: int = Field(ge=1, le=100)
+    items: int = Field(ge=2, le=10_000)
+    length: int = Field(ge=1, le=200)
+    population_step: float = Field(ge=-1, le=1)
+    panel: int = Field(ge=10, le=100_000)
+    pretest: config.Pretest = config.Pretest()
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if len(set(self.models)) < len(self.models):
+            raise ValueError("models should name each model once")
+        if self.length > self.items:
+            raise ValueError(f"length is {self.length}, above items of {self.items}")
+        if not self.pretest.per_session:
+            raise ValueError("pretest.per_session should be at least 1, or no item is ever calibrated")
+        if "promote" in self.pretest.model_fields_set:
+            raise ValueError("pretest.promote has no place here: a generation is promoted all at once")
+        return self
+
+
+def run(settings: Settings, workers: Workers) -> Reproduction:
+    calls = [(settings, model, number) for model in settings.models for number in range(1, settings.replications + 1)]
+    generations = pl.concat(workers.map(lineage, calls, "processes"))
+    drift, plot = _last_generation(generations), _plot(generations)
+    tables = {"drift": drift, "generations": generations}
+    return Reproduction(settings, _report(settings, drift, plot), {"drift": drift.to_dicts()}, tables, [plot])
+
+
+def lineage(settings: Settings, model: str, replication: int) -> pl.DataFrame:
+    """A row for each generation that descends from one exactly known bank."""
+    generator = np.random.default_rng([settings.seed, replication])
+    pretest = settings.pretest.model_copy(update={"promote": "manual"})
+    stop, seed = config.Stop(max_items=settings.length), int(generator.integers(2**63))
+    rules = config.Config(name="renewal", seed=seed, stop=stop, pretest=pretest)
+    panel, rows = examinees(generator.normal(size=settings.panel), generator), []
+    bank = truth = draw_items(settings.items, generator, model == "SRT")
+    for generation in range(1, settings.generations + 1):
+        for_items, for_people = generator.spawn(2)
+        drawn = draw_items(settings.items, for_items, model == "SRT")
+        new = [replace(item, id=f"{generation}-{item.id}") for item in drawn]
+        waves = _waves(generation * settings.population_step, for_people)
+        bank, truth, tested = _renew(rules, bank, truth, new, waves)
+        if len(bank) < settings.length:
+            raise ConfigError(
+                f"generation {generation} has {len(bank)} calibrated items, too few for a length of {settings.length}: "
+                "raise items, pretest.max_responses or pretest.cutoff"
+            )
+        row = {"model": model, "replication": replication, "generation": generation, "items": len(bank)}
+        rows.append(row | {"examinees": tested} | measure_drift(rules, bank, truth, panel))
+    return pl.DataFrame(rows)
+
+
+def _waves(mean: float, generator: np.random.Generator) -> Iterator[Records]:
+    first = 0
+    while True:
+        yield examinees(generator.normal(mean, size=_WAVE), generator, first)
+        first += _WAVE
+
+
+def _renew(
+    rules: config.Config, bank: list[Item], truth: list[Item], new: list[Item], waves: Iterator[Records]
+) -> tuple[list[Item], list[Item], int]:
+    """The `new` items that pass their pretest beside `bank`, their true selves, and the examinees that it took."""
+    blank = [Item(item.id, time_limit=item.time_limit) for item in new]
+    simulator, tried = Simulator(config.Exam(rules, bank + blank), truth + new), blank
+    while any(item.status is Status.PRETEST for item in tried):
+        for _ in simulator.run(next(waves)):
+            pass
+        tried = simulator.catalogue.items()[len(bank) :]
+    passed = [number for number, item in enumerate(tried) if item.status is Status.CALIBRATED]
+    promoted = [replace(tried[number], status=Status.PRODUCTION) for number in passed]
+    return promoted, [new[number] for number in passed], simulator.ledger.finished
+
+
+def measure_drift(rules: config.Config, bank: list[Item], truth: list[Item], panel: Records) -> dict[str, float]:
+    """How a panel's abilities on `bank` differ from those on the same items' true parameters, and how the items do."""
+
+    def abilities(items: list[Item]) -> Floats:
+        simulator = Simulator(config.Exam(rules.model_copy(update={"time": _FIXED_WEIGHT}), items), truth)
+        return np.concatenate([finished.sessions["ability"] for finished in simulator.run(panel)])
+
+    found, right = abilities(bank), abilities(truth)
+    (a, b), (true_a, true_b) = (
+        np.mean([(i.discrimination, i.difficulty) for i in items], 0) for items in (bank, truth)
+    )
+    return {
+        "mean_drift": float(found.mean() - right.mean()),
+        "spread_drift": float(found.std() / right.std() - 1),
+        "difficulty_bias": float(b - true_b),
+        "discrimination_bias": float(a / true_a - 1),
+    }
+
+
+def _last_generation(generations: pl.DataFrame) -> pl.DataFrame:
+    """Over the replications: the mean drift, its standard error, and the largest in size."""
+    last = generations.filter(pl.col("generation") == pl.col("generation").max())
+    return last.group_by("model", maintain_order=True).agg(
+        figure
+        for drift in (pl.col("mean_drift"), pl.col("spread_drift"))
+        for figure in (
+            drift.mean(),
+            (drift.std() / pl.len().sqrt()).name.suffix("_se"),
+            drift.abs().max().name.suffix("_largest"),
+        )
+    )
+
+
+def _plot(generations: pl.DataFrame) -> Plot:
+    caption = "Drift by generation, a line for each replication. The dashed lines are the aim."
+    with draw(caption, columns=2) as plot:
+        panels = (("mean_drift", "Drift in the mean of abilities", 1), ("spread_drift", "Drift in their SD, %", 100))
+        for axes, (column, title, scale) in zip(plot.axes, panels, strict=True):
+            for (model, replication), line in generations.group_by("model", "replication", maintain_order=True):
+                label = model if replication == 1 else None
+                axes.plot([0, *(scale * line[column])], color=COLOURS[model == "2PL"], linewidth=1, label=label)
+            for side in (-1, 1):
+                axes.axhline(side * scale * _AIM, color=GREY, linestyle="--", linewidth=0.8)
+            axes.set(title=title, xlabel="Generation")
+            axes.locator_params("x", integer=True)
+        plot.axes[1].legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    return plot
+
+
+def _report(settings: Settings, drift: pl.DataFrame, plot: Plot) -> Report:
+    mean, spread = drift.select(pl.max("mean_drift_largest", "spread_drift_largest")).row(0)
+    table = drift.select(
+        pl.col("model").alias("Model"),
+        pl.col("mean_drift").alias("Drift in the mean"),
+        pl.col("mean_drift_se").alias("Its standard error"),
+        pl.col("mean_drift_largest").alias("Its largest"),
+        (100 * pl.col("spread_drift")).alias("Drift in the SD, %"),
+        (100 * pl.col("spread_drift_se")).alias("Its standard error, %"),
+        (100 * pl.col("spread_drift_largest")).alias("Its largest, %"),
+    )
+    method = (
+        f"A generation is {settings.items:,} new items. They are pretested in tests of {settings.length} items from "
+        "the generation before, and those that pass replace it. The first bank is known exactly. To measure drift, "
+        f"{settings.panel:,} examinees take the test twice: on the estimated parameters and on the true ones."
+    )
+    return Report(
+        "A bank that renews itself",
+        f"After {settings.generations} generations the scale has moved by at most {mean:.3f} in its mean and "
+        f"{spread:.1%} in its spread, over {settings.replications * drift.height} runs. That is "
+        f"{'within' if max(mean, spread) < _AIM else 'outside'} the aim of {_AIM:g} and {_AIM:.0%}.",
+        {"Largest drift in the mean": mean, "Largest drift in the spread": f"{spread:.1%}"},
+        [Section("Drift", [method, plot]), Section("The last generation, over the replications", [table])],
+    )
