@@ -58,6 +58,8 @@ class AsyncSessionManager:
     result = _awaitable(SessionManager.result)
     item = _awaitable(SessionManager.item)
     items = _awaitable(SessionManager.items)
+    alarms = _awaitable(SessionManager.alarms)
+    dismiss = _awaitable(SessionManager.dismiss)
     add = _awaitable(SessionManager.add)
     approve = _awaitable(SessionManager.approve)
     reject = _awaitable(SessionManager.reject)

@@ -1,15 +1,17 @@
-"""The endpoints that show and change the bank."""
+"""The endpoints that show, watch and change the bank."""
 
 from fastapi import APIRouter
 from pydantic import Field
 
 from tempocat.bank.items import Item
+from tempocat.bank.monitoring.alarms import Alarm
 from tempocat.engine.manager import SessionManager
 from tempocat.engine.views import ItemState
 from tempocat.errors import DataError
 from tempocat.service.asynchronous import AsyncSessionManager
 from tempocat.service.gate import LARGE_BODY, gated
 from tempocat.service.messages import ItemId, Message, Text
+from tempocat.service.overview import Overseer, Overview
 from tempocat.service.tokens import Keyring, Role
 
 _MOST_COLUMNS = 500
@@ -72,6 +74,28 @@ def bank_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
         """Retire items at once, in running sessions too."""
         await exam.withdraw(*chosen.items, reason=chosen.reason or "withdrawn")
         return await exam.run(_states, chosen.items)
+
+    return router
+
+
+def watch_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
+    router, overseer = gated(keyring, Role.ADMIN, limit=LARGE_BODY, tag="monitoring"), Overseer(exam.manager)
+
+    @router.get("/overview")
+    async def overview() -> Overview:
+        """What the dashboard shows."""
+        return await exam.run(lambda _: overseer.overview())
+
+    @router.get("/alarms")
+    async def alarms() -> list[Alarm]:
+        """The items whose times or scores have changed, oldest alarm first."""
+        return await exam.alarms()
+
+    @router.post("/alarms/dismiss")
+    async def dismiss(chosen: Chosen) -> list[Alarm]:
+        """Clear these items' alarms, and watch them afresh. The reply is the alarms that are left."""
+        await exam.dismiss(*chosen.items)
+        return await exam.alarms()
 
     return router
 

@@ -8,7 +8,7 @@ import numpy as np
 from fastapi import APIRouter
 from fastapi.responses import RedirectResponse
 
-from tempocat.bank.items import Item
+from tempocat.bank.items import Item, Status
 from tempocat.bank.models import parameters
 from tempocat.engine.config import Config, Exam
 from tempocat.engine.manager import SessionManager
@@ -39,7 +39,7 @@ _KINDS = (  # a difficulty, which is a guess; the sign; and the ranges of the tw
     (1.9, "×", (13, 30), (12, 20)),
     (2.6, "×", (31, 100), (23, 100)),
 )
-_PER_KIND, _NEW_ITEMS, _CROWD, _LIMIT = 16, 8, 400, 20.0
+_PER_KIND, _NEW_ITEMS, _MOST_EXAMINEES, _LIMIT = 16, 8, 1000, 20.0
 
 
 def serve_demo(port: int = 8000, seed: int = 1, say: Callable[[str], object] = print) -> None:
@@ -53,15 +53,12 @@ def serve_demo(port: int = 8000, seed: int = 1, say: Callable[[str], object] = p
     ]
     exam = Exam(Config.model_validate(_CONFIG | {"seed": seed}), bank)
     with server.listen(server.LOOPBACK, port) as listener, SessionManager.open(exam, "memory") as manager:
-        true = parameters(truth)
-        for number, examinee in enumerate(examinees(generator.normal(size=_CROWD), generator), 1):
-            sit(manager, f"generated-{number}", examinee, true)
-            manager.tend()
+        crowd = _fill(manager, truth, generator)
         keyring, tokens = stored_keyring(manager.store, exam.config.name, {})
         url = server.url_of(listener)
         say(f"Take the test at {url}/")
         say(f"Watch it at {url}/dashboard#{tokens[Role.ADMIN]}")
-        say(f"{_CROWD} generated examinees have gone before you. Ctrl+C stops the demo, and nothing is kept.")
+        say(f"{crowd} generated examinees have gone before you. Ctrl+C stops the demo, and nothing is kept.")
         server.run(listener, Brief(lambda: manager, keyring, show_scores=True, quiet=True, routers=[_door(keyring)]))
 
 
@@ -79,6 +76,16 @@ def arithmetic(generator: np.random.Generator) -> list[Item]:
             slope, location = generator.uniform(1.2, 2.0), generator.normal(difficulty, 0.2)
             items.append(Item(f"sum-{len(items) + 1:03}", slope, location, _LIMIT, attributes=shown))
     return items
+
+
+def _fill(manager: SessionManager, truth: list[Item], generator: np.random.Generator) -> int:
+    """Test generated examinees until a new item awaits approval, and say how many that took."""
+    true, count = parameters(truth), 0
+    for count, examinee in enumerate(examinees(generator.normal(size=_MOST_EXAMINEES), generator), 1):
+        sit(manager, f"generated-{count}", examinee, true)
+        if count % 10 == 0 and any(item.status is Status.CALIBRATED for item in manager.items()):
+            break
+    return count
 
 
 def _door(keyring: Keyring) -> APIRouter:

@@ -46,10 +46,12 @@ class _Figures(Collector):
     def _of_test(self) -> Iterator[Metric]:
         with self._manager.upkeep.current() as ledger:
             started, finished, responses = ledger.started, ledger.finished, int(ledger.tallies["responses"].sum())
+            alarms = len(ledger.alarms())
         yield CounterMetricFamily("tempocat_sessions_started", "Sessions begun.", started)
         yield CounterMetricFamily("tempocat_sessions_finished", "Sessions closed, for any reason.", finished)
         yield GaugeMetricFamily("tempocat_sessions_open", "Sessions under way.", started - finished)
         yield CounterMetricFamily("tempocat_responses", "Answers acknowledged.", responses)
+        yield GaugeMetricFamily("tempocat_alarms", "Items whose times or scores have changed.", alarms)
         catalogue = self._manager.catalogue
         yield GaugeMetricFamily("tempocat_bank_version", "The version of new sessions.", len(catalogue.versions) - 1)
         items = GaugeMetricFamily("tempocat_items", "Items in the bank.", labels=["status"])

@@ -7,7 +7,7 @@ from tempocat.bank.stores.protocol import VERSIONS
 from tempocat.engine.manager import SessionManager
 from tempocat.errors import StoreError, StoreUnavailableError
 from tempocat.service.asynchronous import AsyncSessionManager
-from tempocat.service.banking import bank_router
+from tempocat.service.banking import bank_router, watch_router
 from tempocat.service.delivery import delivery_routers
 from tempocat.service.examinee import examinee_routers
 from tempocat.service.gate import gated
@@ -43,6 +43,7 @@ def router_of(
         *delivery_routers(exam, keyring),
         *examinee_routers(exam, keyring, sittings),
         bank_router(exam, keyring),
+        watch_router(exam, keyring),
         metrics_router(exam, keyring, requests),
         _health_router(exam, keyring),
         pages_router(),

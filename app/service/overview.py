@@ -1,0 +1,140 @@
+"""All that the dashboard shows, in one reply whose size grows with neither the bank nor the log."""
+
+from collections import Counter
+from dataclasses import dataclass, fields
+from heapq import nlargest
+
+import msgpack
+import numpy as np
+from pydantic import BaseModel, Field
+
+from tempocat.bank.items import Status
+from tempocat.bank.monitoring.alarms import Alarm
+from tempocat.bank.stores.protocol import FEEDS, Span
+from tempocat.engine.events import History, Note, is_archived
+from tempocat.engine.manager import SessionManager
+from tempocat.engine.state import StopReason
+from tempocat.engine.validity import Validity
+from tempocat.engine.views import ItemState, result_of
+
+_TAIL = 2048  # notes of each feed: about a thousand sessions of thirty items
+_BINS = np.linspace(-4, 4, 25)  # in the prior's SDs
+_CURVE, _PRETESTS, _FEW = 100, 200, 8
+_CLOSED = Note._fields.index("closed")
+
+
+@dataclass(frozen=True, slots=True)
+class Closed:
+    session: str
+    person: str
+    ability: float
+    standard_error: float
+    score: float | None
+    validity: Validity
+    stop_reason: StopReason | None
+    finished_at: float
+
+
+class Abilities(BaseModel):
+    """Of the latest sessions that got a score. The outer bins take in whatever lies beyond them."""
+
+    edges: list[float]
+    counts: list[int]
+    mean: float | None
+    sd: float | None
+    validity: dict[Validity, int] = Field(description="Of the latest sessions, scored or not.")
+
+
+class Exposure(BaseModel):
+    cap: float | None
+    curve: list[float] = Field(description="Production items' rates, falling, at up to 100 evenly spaced ranks.")
+    unused: int
+    highest: list[ItemState]
+
+
+class Overview(BaseModel):
+    test: str
+    version: int
+    started: int
+    finished: int
+    responses: int
+    items: dict[Status, int]
+    abilities: Abilities
+    exposure: Exposure
+    cutoff: float
+    pretests: list[ItemState] = Field(description="Up to 200: those that await approval, then the furthest along.")
+    watching: bool = Field(description="Whether the config lets alarms be raised.")
+    alarms: list[Alarm]
+    latest: list[Closed]
+
+
+class Overseer:
+    def __init__(self, manager: SessionManager) -> None:
+        self._manager = manager
+        self._closed: dict[str, Closed] = {}
+        self._version = -1
+
+    def overview(self) -> Overview:
+        manager, items = self._manager, self._manager.items()
+        with manager.upkeep.current() as ledger:
+            started, finished, alarms = ledger.started, ledger.finished, ledger.alarms()
+        closed, statuses = self._latest(), Counter(item.status for item in items)
+        tried = [item for item in items if item.status in (Status.PRETEST, Status.CALIBRATED)]
+        tried.sort(key=lambda item: (item.status is Status.PRETEST, item.criterion or np.inf))
+        return Overview(
+            test=manager.config.name,
+            version=len(manager.catalogue.versions) - 1,
+            started=started,
+            finished=finished,
+            responses=sum(item.responses for item in items),
+            items={status: statuses[status] for status in Status},
+            abilities=_abilities(closed, manager.config.prior.mean, manager.config.prior.sd),
+            exposure=_exposure(items, manager.config.exposure.max_rate),
+            cutoff=manager.config.pretest.cutoff,
+            pretests=tried[:_PRETESTS],
+            watching=manager.config.monitor.enabled,
+            alarms=alarms,
+            latest=self._read([each.session for each in nlargest(_FEW, closed, lambda each: each.finished_at)]),
+        )
+
+    def _latest(self) -> list[Closed]:
+        """The sessions that closed near the end of the log. Each is read once for a bank version."""
+        store, version = self._manager.store, len(self._manager.catalogue.versions)
+        ends = map(store.count, FEEDS)
+        feeds = store.read([Span(feed, max(end - _TAIL, 0), end) for feed, end in zip(FEEDS, ends, strict=True)])
+        notes = msgpack.Unpacker(use_list=False)
+        notes.feed(b"".join([note for feed in feeds for note in feed]))
+        sessions = dict.fromkeys(note[_CLOSED] for note in notes if note[_CLOSED])
+        known = self._closed if version == self._version else {}
+        known = known | {each.session: each for each in self._read([name for name in sessions if name not in known])}
+        self._closed, self._version = {name: known[name] for name in sessions if name in known}, version
+        return list(self._closed.values())
+
+    def _read(self, sessions: list[str]) -> list[Closed]:
+        stored = zip(sessions, self._manager.store.load(sessions), strict=True)
+        histories = [History.parse(name, events) for name, events in stored if events and not is_archived(events)]
+        self._manager.publisher.refresh()
+        results = [result_of(history, self._manager.catalogue) for history in histories if history.closing]
+        return [Closed(*(getattr(result, field.name) for field in fields(Closed))) for result in results]
+
+
+def _abilities(closed: list[Closed], mean: float, sd: float) -> Abilities:
+    abilities, edges = np.array([each.ability for each in closed if each.score is not None]), mean + sd * _BINS
+    return Abilities(
+        edges=edges.tolist(),
+        counts=np.histogram(abilities.clip(edges[0], edges[-1]), edges)[0].tolist(),
+        mean=abilities.mean() if len(abilities) else None,
+        sd=abilities.std(ddof=1) if len(abilities) > 1 else None,
+        validity=Counter(each.validity for each in closed),
+    )
+
+
+def _exposure(items: list[ItemState], cap: float) -> Exposure:
+    ranked = sorted((item for item in items if item.status is Status.PRODUCTION), key=lambda item: -item.exposure_rate)
+    ranks = np.linspace(0, len(ranked) - 1, min(len(ranked), _CURVE)).round().astype(int)
+    return Exposure(
+        cap=cap if cap < 1 else None,
+        curve=[ranked[rank].exposure_rate for rank in ranks],
+        unused=sum(not item.exposure_rate for item in ranked),
+        highest=ranked[:_FEW],
+    )
