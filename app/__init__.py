@@ -34,7 +34,8 @@ if TYPE_CHECKING:
     from tempocat.engine.views import Step as Step
     from tempocat.service.asynchronous import AsyncSessionManager as AsyncSessionManager
     from tempocat.service.routes import make_router as make_router
-    from tempocat.simulations.pilot.run import simulate as simulate
+    from tempocat.simulations.pilot.findings import pilot as pilot
+    from tempocat.simulations.pilot.simulation import simulate as simulate
     from tempocat.simulations.replay import replay as replay
 
 _HOMES = {
@@ -49,10 +50,11 @@ _HOMES = {
     "Step": "engine.views",
     "calibrate": "bank.calibration",
     "make_router": "service.routes",
+    "pilot": "simulations.pilot.findings",
     "replay": "simulations.replay",
     "monitor": "bank.monitoring.batch",
     "score": "bank.scoring",
-    "simulate": "simulations.pilot.run",
+    "simulate": "simulations.pilot.simulation",
 }
 __all__ = [
     "ArchivedError",

@@ -13,6 +13,7 @@ from tempocat.commands.irap import irap
 from tempocat.commands.monitor import monitor
 from tempocat.commands.operations import export, rescore, store_commands
 from tempocat.commands.pi import pi
+from tempocat.commands.pilot import pilot
 from tempocat.commands.replay import replay
 from tempocat.commands.score import score
 from tempocat.commands.serve import serve
@@ -25,6 +26,7 @@ app.command()(check)
 app.command()(serve)
 app.command()(calibrate)
 app.command()(simulate)
+app.command()(pilot)
 app.command()(replay)
 app.command()(score)
 app.command()(monitor)

@@ -11,6 +11,7 @@ from tempocat.engine.config import Config
 from tempocat.engine.guide import Guide
 
 _GUIDES_KEPT = 64
+Rule = Literal["key", "reverse", "drop", "undo"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +27,7 @@ class Correction(NamedTuple):
     """How the answers that an item has had so far are to count. It replaces any earlier one."""
 
     item: str
-    rule: Literal["key", "reverse", "drop", "undo"]
+    rule: Rule
     keys: tuple[str, ...]
     """Under "key", the choices that are right."""
     reason: str

@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from tempocat.bank.items import Item, Status
-from tempocat.engine.catalogue import Catalogue, Version
+from tempocat.engine.catalogue import Catalogue, Correction, Rule, Version
 from tempocat.engine.config import Config
 from tempocat.engine.content.rules import Content
 from tempocat.engine.plugin import PluggedRule, Situation
-from tempocat.errors import ConfigError, ConflictError
+from tempocat.errors import ConfigError, ConflictError, DataError
+
+_LONGEST_REASON = 256  # it is stored with every session that it rescores
 
 
 def addition(catalogue: Catalogue, items: Sequence[Item]) -> Version | None:
@@ -37,6 +39,41 @@ def withdrawal(catalogue: Catalogue, ids: Sequence[str], note: str) -> Version |
     items = [item for item in items if item.status is not Status.RETIRED or not pool.is_withdrawn(item.id)]
     retired = [replace(item, status=Status.RETIRED, note=note) for item in items]
     return Version("Items were withdrawn.", retired, [item.id for item in items]) if items else None
+
+
+def correction(catalogue: Catalogue, name: str, rule: Rule, keys: tuple[str, ...], reason: str) -> Version | None:
+    """Withdraw an item, and say how its answers so far are to count."""
+    check_reason(reason)
+    item, made = catalogue.pool[name], catalogue.corrections.get(name, [])
+    if rule in ("key", "reverse") and item.categories > 2:
+        raise ConflictError(f"item {name!r} has partial credit, so it has no one key: it can only be dropped")
+    if rule == "undo" and not made:
+        raise ConflictError(f"item {name!r} has not been rekeyed, reversed or dropped")
+    # An item that has come back since was mended, so only dropping it again has anything more to do.
+    if (
+        made
+        and (made[-1].rule, made[-1].keys) == (rule, keys)
+        and (rule != "drop" or catalogue.pool.is_withdrawn(name))
+    ):
+        return None
+    attributes = dict(item.attributes)
+    if "key" in attributes and rule in ("key", "undo"):
+        attributes["key"] = "|".join(keys) or _own_key(catalogue, name)
+    retired = replace(item, status=Status.RETIRED, note=reason, attributes=attributes)
+    corrections = [Correction(name, rule, keys, reason, len(catalogue.versions))]
+    return Version("An item was corrected.", [retired], [name], corrections=corrections)
+
+
+def check_reason(reason: object) -> None:
+    if not (isinstance(reason, str) and reason.isprintable() and 0 < len(reason) <= _LONGEST_REASON):
+        raise DataError(f"reason must be one line of 1 to {_LONGEST_REASON} characters, not {reason!r:.60}")
+
+
+def _own_key(catalogue: Catalogue, name: str) -> str:
+    """The item's latest key that no rekeying gave it."""
+    given = {"|".join(each.keys) for each in catalogue.corrections[name]}
+    keys = [item.attributes["key"] for item in catalogue.pool.revisions if item.id == name and "key" in item.attributes]
+    return next((key for key in reversed(keys) if key not in given), keys[0])
 
 
 def checked(catalogue: Catalogue | None, version: Version | None) -> Version | None:

@@ -6,6 +6,7 @@ Events are only ever appended, until archiving leaves a `Stub` in place of them 
 A field is only ever added at the end of its event, with a default.
 """
 
+import re
 import struct
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
@@ -20,6 +21,7 @@ from tempocat.engine.state import PRETEST, SCORED, STEP, UNANSWERED, VOID
 from tempocat.errors import ArchivedError, StoreError
 
 FORMAT = 1
+_SESSION_ID = re.compile(r"[0-9a-f]{24}-[1-9][0-9]{0,6}")
 _STEP = struct.Struct("=ibbbbddd")  # the bytes of a `STEP` row
 
 
@@ -150,6 +152,10 @@ def revisions_served(session: str, stored: bytes) -> Sequence[int]:
 def session_id(person: str, attempt: int) -> str:
     """It does not give the person's id away, and its first digit, the shard, is the same for all their attempts."""
     return f"{blake2b(person.encode(), digest_size=12).hexdigest()}-{attempt}"
+
+
+def is_session_id(value: object) -> bool:
+    return isinstance(value, str) and _SESSION_ID.fullmatch(value) is not None
 
 
 def session_key(session: str) -> int:

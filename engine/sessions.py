@@ -4,7 +4,6 @@ A commit lands only if the session is as it was loaded and no bank version has b
 loads and decides again, so any number of threads and processes may work on one session.
 """
 
-import re
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
@@ -19,14 +18,23 @@ from tempocat.compiled import Ints, Records
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.corrections import rescoring
 from tempocat.engine.draws import SESSION_SEED, derive
-from tempocat.engine.events import Answer, Closing, Event, History, Serving, pack, revisions_served, session_key
+from tempocat.engine.events import (
+    Answer,
+    Closing,
+    Event,
+    History,
+    Serving,
+    is_session_id,
+    pack,
+    revisions_served,
+    session_key,
+)
 from tempocat.engine.guide import Guide, Plan
 from tempocat.engine.publishing import Publisher, View
 from tempocat.engine.state import BARRED, EXPIRED, FREE, RUNNING, SEEN, SESSION, UNANSWERED, Desk
 from tempocat.errors import ArchivedError, UnknownSessionError
 
 SOLVER_SECONDS = 0.08
-_SESSION_ID = re.compile(r"[0-9a-f]{24}-[1-9][0-9]{0,6}")
 _KEPT = 2048
 
 
@@ -67,7 +75,7 @@ class Sessions:
     def load(self, session: str) -> History:
         """The session as it stands, closed first if it has been abandoned. Raises `UnknownSessionError`."""
         while True:
-            history = self.find([session])[0] if isinstance(session, str) and _SESSION_ID.fullmatch(session) else None
+            history = self.find([session])[0] if is_session_id(session) else None
             if history is None:
                 raise UnknownSessionError(f"there is no session {session!r:.80}")
             if history.closing or not self.is_overdue(history):

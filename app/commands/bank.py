@@ -7,6 +7,7 @@ import typer
 
 from tempocat.commands.console import console
 from tempocat.commands.live import Config, Store, joined
+from tempocat.commands.operations import Archive, Why, operating, write_changes
 from tempocat.commands.options import Out
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 bank = typer.Typer(no_args_is_help=True, help="See and change the bank of a live test.")
 
+OneItem = Annotated[str, typer.Argument(help="The item's id.")]
 Items = Annotated[list[str], typer.Argument(help="The items' ids.")]
 Reason = Annotated[str, typer.Option(help="Kept as the item's note.")]
 
@@ -84,9 +86,86 @@ def retire(config: Config, items: Items, store: Store = None, reason: Reason = "
 @bank.command()
 def withdraw(config: Config, items: Items, store: Store = None, reason: Reason = "withdrawn") -> None:
     """Retire items at once, in running sessions too. Scores stay as they are."""
+    from tempocat.engine.changes import faults
+
     with joined(config, store) as exam:
         exam.withdraw(*items, reason=reason)
         console.print(f"Withdrawn. {_standing(exam)}")
+        for fault in faults(exam.config, exam.catalogue.items()):
+            console.print(f"Caution: {fault}")
+
+
+@bank.command()
+def touched(config: Config, item: OneItem, store: Store = None, archive: Archive = None, out: Out = None) -> None:
+    """List the sessions that were served an item, with their results."""
+    from tempocat.engine.operations import Log
+    from tempocat.engine.operations.export import export_results
+    from tempocat.engine.operations.rescoring import touching
+
+    with Log.open(config, store, archive) as log:
+        export_results(log, out, sessions=[history.id for history, _, _ in touching(log, item)])
+
+
+@bank.command()
+def rekey(
+    config: Config,
+    item: OneItem,
+    keys: Annotated[list[str], typer.Argument(help="The right choice, or each of several.")],
+    force: Annotated[bool, typer.Option("--force", help="Accept a key that nobody chose.")] = False,
+    reason: Why = "rekeyed",
+    store: Store = None,
+    archive: Archive = None,
+    out: Out = None,
+) -> None:
+    """Withdraw an item, mark its answers by another key, and rescore. Earlier scores stay on record."""
+    with operating(config, store, archive) as operations:
+        changes = operations.rekey(item, keys, reason=reason, force=force)
+    write_changes(changes, out)
+
+
+@bank.command()
+def reverse(
+    config: Config,
+    item: OneItem,
+    reason: Why = "reversed",
+    store: Store = None,
+    archive: Archive = None,
+    out: Out = None,
+) -> None:
+    """Withdraw an item of two options, swap its right answers with its wrong ones, and rescore."""
+    with operating(config, store, archive) as operations:
+        changes = operations.reverse(item, reason=reason)
+    write_changes(changes, out)
+
+
+@bank.command()
+def drop(
+    config: Config,
+    item: OneItem,
+    reason: Why = "dropped",
+    store: Store = None,
+    archive: Archive = None,
+    out: Out = None,
+) -> None:
+    """Withdraw an item, and rescore its sessions without it."""
+    with operating(config, store, archive) as operations:
+        changes = operations.drop(item, reason=reason)
+    write_changes(changes, out)
+
+
+@bank.command()
+def undo(
+    config: Config,
+    item: OneItem,
+    reason: Why = "correction undone",
+    store: Store = None,
+    archive: Archive = None,
+    out: Out = None,
+) -> None:
+    """Count a rekeyed, reversed or dropped item's answers as they were sent, and rescore."""
+    with operating(config, store, archive) as operations:
+        changes = operations.undo(item, reason=reason)
+    write_changes(changes, out)
 
 
 def _standing(exam: "SessionManager") -> str:

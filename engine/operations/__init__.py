@@ -1,0 +1,130 @@
+"""What whoever runs a test does to its records: mend scores, export, back up, move, archive and erase."""
+
+from collections.abc import Iterable, Sequence
+from math import isfinite
+from pathlib import Path
+
+from tempocat.engine import changes
+from tempocat.engine.catalogue import Rule
+from tempocat.engine.manager import SessionManager
+from tempocat.engine.operations import backup
+from tempocat.engine.operations.archiving import archive_sessions
+from tempocat.engine.operations.erasure import erase_person
+from tempocat.engine.operations.log import Address, Log, Progress
+from tempocat.engine.operations.rescoring import Change, Sweep, check_keys, touching
+from tempocat.engine.validity import PROVISIONAL
+from tempocat.engine.views import Result
+from tempocat.errors import ConflictError, DataError
+
+__all__ = ["Change", "Log", "Operations"]
+
+
+class Operations:
+    """The records of an open test, which may be running. Each call can be repeated, and should be if it is cut off.
+
+    `archive` is where the test's archive is now, if not where it was made. `progress(done, total)` counts sessions.
+    """
+
+    restore, move = staticmethod(backup.restore), staticmethod(backup.move)
+
+    def __init__(self, exam: SessionManager, archive: Address | None = None, progress: Progress | None = None) -> None:
+        self._exam, self._progress = exam, progress
+        self.log = Log(exam.store, archive, exam.publisher)
+
+    def result(self, session: str) -> Result:
+        """As the manager's, for an archived session too."""
+        return self.log.result(session)
+
+    def touched(self, item: str) -> list[str]:
+        """The sessions that were served an item, whether or not they answered it."""
+        return [history.id for history, _, _ in touching(self.log, item, self._progress)]
+
+    def rekey(
+        self, item: str, key: str | Sequence[str], *, reason: str = "rekeyed", force: bool = False
+    ) -> list[Change]:
+        """Withdraw an item, and mark its answers again by their `choice`. Several keys are each right.
+
+        Raises `ConflictError` if an answer has no choice or, without `force`, if nobody chose a key.
+        """
+        keys = (key,) if isinstance(key, str) else tuple(key) if isinstance(key, list | tuple) else ()
+        if not keys or not all(isinstance(each, str) and each for each in keys):
+            raise DataError(f"key must be the text of the right choice, or a list of them, not {key!r:.60}")
+        check_keys(self.log, item, keys, force)
+        return self._correct(item, "key", reason, tuple(sorted(set(keys))))
+
+    def reverse(self, item: str, *, reason: str = "reversed") -> list[Change]:
+        """Withdraw an item of two options that was keyed the wrong way round, and swap right with wrong."""
+        return self._correct(item, "reverse", reason)
+
+    def drop(self, item: str, *, reason: str = "dropped") -> list[Change]:
+        """Withdraw an item, and score its sessions without it."""
+        return self._correct(item, "drop", reason)
+
+    def undo(self, item: str, *, reason: str = "correction undone") -> list[Change]:
+        """Count a corrected item's answers as they were sent. It stays withdrawn."""
+        return self._correct(item, "undo", reason)
+
+    def rescore(
+        self, sessions: Iterable[str] | None = None, *, everyone: bool = False, reason: str = "a later bank version"
+    ) -> list[Change]:
+        """Score finished sessions under the bank as it stands: the provisional ones, these, or everyone's."""
+        changes.check_reason(reason)
+        self._exam.tend()
+        catalogue = self.log.catalogue
+        version = len(catalogue.versions) - 1
+        if not len(catalogue.pool.having("production", version)):
+            raise ConflictError("the bank has no production item to score with: its first calibration is still to come")
+        if sessions is None:
+            found = [
+                (history.version, history.id)
+                for history in self.log.histories(self._progress)
+                if history.outcome and (everyone or history.outcome.validity == PROVISIONAL)
+            ]
+        else:
+            results = [
+                self.result(session) for session in dict.fromkeys([sessions] if isinstance(sessions, str) else sessions)
+            ]
+            if running := [result.session for result in results if result.stop_reason is None]:
+                raise ConflictError(f"session {running[0]} is still open")
+            found = [(result.version, result.session) for result in results]
+        self.log.check_archive()
+        return Sweep(self.log, self._exam.clock, version, reason).run(found, self._progress)
+
+    def export_responses(self, out: Address | None = None) -> None:
+        """One row a response, as CSV on standard output, or in the format of `out`'s suffix."""
+        from tempocat.engine.operations.export import export_responses  # polars is slow to import
+
+        export_responses(self.log, out, self._progress)
+
+    def export_results(self, out: Address | None = None) -> None:
+        """One row a session, with the score in force."""
+        from tempocat.engine.operations.export import export_results
+
+        export_results(self.log, out, self._progress)
+
+    def backup(self, path: Address) -> int:
+        """Copy the test to a new file, and any archive to that name with ".archive" added. Counts the sessions."""
+        return backup.back_up(self.log, self._exam.config.name, Path(path))
+
+    def archive(self, path: Address | None = None, *, older_than: float = 0.0) -> int:
+        """Move the sessions that finished at least `older_than` seconds ago to a file, and count them.
+
+        Left out, `path` is the test's archive so far. Another path takes over all that the earlier one held.
+        """
+        if not (isinstance(older_than, int | float) and isfinite(older_than) and older_than >= 0):
+            raise DataError(f"older_than must be a number of seconds from 0, not {older_than!r:.60}")
+        if (target := Path(path).resolve() if path else self.log.archive_path) is None:
+            raise DataError("this test has no archive yet: name a file for it")
+        count = archive_sessions(self.log, self._exam.upkeep, target, self._exam.clock() - older_than, self._progress)
+        self.log = Log(self._exam.store, None, self._exam.publisher)
+        return count
+
+    def erase(self, person: str) -> int:
+        """Remove every attempt of an examinee from the store and its archive, and count them."""
+        return erase_person(self._exam, self.log, person)
+
+    def _correct(self, item: str, rule: Rule, reason: str, keys: tuple[str, ...] = ()) -> list[Change]:
+        self.log.check_archive()
+        self._exam.amend(lambda catalogue: changes.correction(catalogue, item, rule, keys, reason))
+        found = [(history.version, history.id) for history, _, _ in touching(self.log, item, self._progress)]
+        return Sweep(self.log, self._exam.clock).run(found, self._progress)

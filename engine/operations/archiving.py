@@ -1,0 +1,94 @@
+"""Moving finished sessions, and the notes and snapshots that upkeep is done with, to a SQLite file.
+
+Nothing leaves the live store until the archive has committed it, so a run can be cut off anywhere and repeated.
+Where both hold a session, the live store's is the true one.
+"""
+
+from contextlib import closing
+from pathlib import Path
+
+from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Replacement, Span
+from tempocat.bank.stores.sqlite.store import SqliteStore
+from tempocat.engine.events import History, Stub, is_archived, pack
+from tempocat.engine.operations.log import ARCHIVE, Log, Progress, in_batches, loaded, spans
+from tempocat.engine.publishing import ROLE
+from tempocat.engine.upkeep import Upkeep
+from tempocat.errors import StoreError
+
+
+def archive_sessions(log: Log, upkeep: Upkeep, path: Path, before: float, progress: Progress | None) -> int:
+    """Archive the sessions that closed by `before`, in Unix seconds, and count them."""
+    store, closed, stubs = log.store, [], []
+    _prepare(log, path)
+    for batch in in_batches(sorted(store.sessions())):
+        for session, events in loaded(store, batch).items():
+            if is_archived(events):
+                stubs.append(session)
+            elif (end := History.parse(session, events).closing) and end.at <= before:
+                closed.append(session)
+    snapshots, cursors = upkeep.settle()  # after the search, so that every session found has been folded
+    with log.archive(path) as archive:
+        catch_up(log, archive)
+        if store.get(ARCHIVE) != str(path).encode():  # it takes over from the earlier archive, if there was one
+            for batch in in_batches(stubs):
+                archive.keep(log.load(batch))
+            store.put(ARCHIVE, str(path).encode())
+        count = sum(_move(log, archive, list(batch)) for batch in in_batches(closed, progress))
+    for feed, cursor in zip(FEEDS, cursors, strict=True):
+        store.trim(feed, cursor)
+    store.trim(SNAPSHOTS, snapshots - 1)
+    return count
+
+
+def catch_up(log: Log, archive: SqliteStore) -> None:
+    """Copy the snapshots, versions and notes that the archive lacks. Raises `StoreError` if it is ahead."""
+    counts = {series: (archive.count(series), log.store.count(series)) for series in (SNAPSHOTS, VERSIONS, *FEEDS)}
+    last = Span(SNAPSHOTS, max(counts[SNAPSHOTS][0] - 1, 0), counts[SNAPSHOTS][0])
+    if any(kept > live for kept, live in counts.values()) or archive.read([last]) != [log.read(last)]:
+        raise StoreError(
+            "the archive has gone further than this store, which must have lost writes."
+            " Archive to a new file, which takes over what this store needs of it"
+        )
+    for series in (VERSIONS, SNAPSHOTS, *FEEDS):  # no snapshot before the versions that it counts
+        for span in spans(series, *counts[series]):
+            entries = log.read(span)
+            if series == SNAPSHOTS and not all(entries):
+                raise StoreError(
+                    f"the archive {log.archive_path} lacks snapshots that were archived: it is an old copy"
+                )
+            archive.extend(series, span.start, entries)
+
+
+def _prepare(log: Log, path: Path) -> None:
+    """Make a new or empty file an archive of this test."""
+    if path == log.archive_path:
+        return
+    log.check_archive()
+    try:
+        path.touch(0o600)
+    except OSError as error:
+        raise StoreError(f"cannot make the archive {path}: {error.strerror}") from None
+    with closing(SqliteStore(path, log.catalogue.configs[-1].name)) as archive:
+        if not archive.tests():
+            archive.put(ROLE, ARCHIVE.encode())
+            archive.extend(VERSIONS, 0, log.read(Span(VERSIONS, 0, 1)))
+
+
+def _move(log: Log, archive: SqliteStore, sessions: list[str]) -> int:
+    histories = {
+        session: (events, History.parse(session, events))
+        for session, events in loaded(log.store, sessions).items()
+        if not is_archived(events)
+    }
+    replacements = [
+        Replacement(session, events, pack([Stub([serving.revision for serving in history.servings])]))
+        for session, (events, history) in histories.items()
+        if history.closing
+    ]
+    archive.keep({session: events for session, events, _ in replacements})
+    applied = log.store.replace(replacements)
+    # One that was rescored meanwhile waits for the next run. One that was erased must not live on here.
+    changed = [each.session for each, done in zip(replacements, applied, strict=True) if not done]
+    if erased := set(changed) - loaded(log.store, changed).keys():
+        archive.remove(sorted(erased))
+    return sum(applied)

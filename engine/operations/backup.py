@@ -1,0 +1,157 @@
+"""Copying a whole test: to a backup, from one, or to another store.
+
+A backup is a SQLite store with two more blobs: its role, and digests of all the rest. If the test has an archive, a
+copy of that lies beside it.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from hashlib import blake2b
+from pathlib import Path
+
+import msgpack
+
+from tempocat.bank.stores import open_store
+from tempocat.bank.stores.protocol import SERIES, SNAPSHOTS, Contents, MaintainableStore, Span
+from tempocat.bank.stores.sqlite.store import SqliteStore
+from tempocat.engine.config import Config, ConfigSource, Exam
+from tempocat.engine.manager import default_store
+from tempocat.engine.operations.log import (
+    ARCHIVE,
+    BACKUP,
+    Address,
+    Log,
+    archive_beside,
+    copy_of,
+    existing,
+    in_batches,
+    loaded,
+    settings_of,
+    spans,
+)
+from tempocat.engine.publishing import MOVED, ROLE
+from tempocat.errors import StoreError
+
+_DIGESTS = "digests"
+
+
+def back_up(log: Log, name: str, path: Path) -> int:
+    """Write new files that only their owner can read, and count the sessions. The test may be running."""
+    _check_live(log.store)
+    with ExitStack() as stack:
+        backup = stack.enter_context(_new_file(path, name))
+        contents, archived = copy_of(log.store), b""
+        if ARCHIVE in contents.blobs:  # second, so that it has the session of every stub
+            archive = stack.enter_context(log.archive())
+            archived = _copy_archive(archive, stack.enter_context(_new_file(archive_beside(path), name)))
+        contents.blobs.update({_DIGESTS: _digest(contents) + archived, ROLE: BACKUP.encode()})
+        backup.restore(contents)
+    return len(contents.sessions)
+
+
+def restore(
+    config: ConfigSource | Exam, backup: Address, store: Address | None = None, archive: Address | None = None
+) -> int:
+    """Load a backup into a store that holds nothing of the test, and count its sessions.
+
+    Any archived sessions go to the new file `archive`, by default where the archive was. A restored test never shares
+    an archive with the one that it was copied from.
+    """
+    settings, backup = settings_of(config), Path(backup).absolute()
+    with existing(config, backup) as source:
+        contents = source.dump()
+    role, digests = contents.blobs.pop(ROLE, None), contents.blobs.pop(_DIGESTS, None)
+    if role != BACKUP.encode():
+        raise StoreError(f"{backup} is {'an archive' if role else 'a live store'}, not a backup")
+    with ExitStack() as stack:
+        found = _digest(contents)
+        if ARCHIVE in contents.blobs:
+            path = Path(archive or contents.blobs[ARCHIVE].decode()).resolve()
+            if path.exists():
+                raise StoreError(f"there is a file at {path}: name a new one for the restored archive, with `archive`")
+            kept = stack.enter_context(existing(config, archive_beside(backup)))
+            found += _copy_archive(kept, stack.enter_context(_new_file(path, settings.name)))
+            contents.blobs[ARCHIVE] = str(path).encode()
+        if found != digests:
+            raise StoreError(f"the backup {backup} is damaged: it does not match its digest")
+        target = stack.enter_context(closing(_target(settings, default_store(config) if store is None else store)))
+        return _load(target, contents)
+
+
+def move(config: ConfigSource | Exam, source: Address | None, target: Address) -> int:
+    """Close the test in `source` for good, copy it to `target`, and count its sessions. If cut off, run it again.
+
+    From the closing on, workers on `source` get a `StoreError`, so no answer is acknowledged that `target` lacks.
+    """
+    with existing(config, source) as old:
+        _check_live(old)
+        with closing(_target(settings_of(config), target)) as new:
+            if not _is_closed(old, old.count(SNAPSHOTS)) and (new.blobs() or any(map(new.count, SERIES))):
+                raise _occupied()
+            while not _is_closed(old, count := old.count(SNAPSHOTS)):
+                old.publish(count, MOVED, MOVED)
+            old.publish(0, MOVED, MOVED)  # refused, but on a cluster it tells any shard that a cut-off run had not
+            return _load(new, copy_of(old))
+
+
+@contextmanager
+def _new_file(path: Path, name: str) -> Iterator[SqliteStore]:
+    """It is removed again if the work on it fails."""
+    try:
+        path.touch(0o600, exist_ok=False)
+    except OSError as error:
+        raise StoreError(f"cannot make {path}: {error.strerror}") from None
+    try:
+        with closing(SqliteStore(path, name)) as store:
+            yield store
+    except BaseException:
+        path.unlink()
+        raise
+
+
+def _copy_archive(source: MaintainableStore, copy: SqliteStore) -> bytes:
+    """Returns a digest of what it copied."""
+    digest = blake2b(digest_size=32)
+    copy.put(ROLE, ARCHIVE.encode())
+    for batch in in_batches(sorted(source.sessions())):
+        copy.keep(sessions := loaded(source, batch))
+        digest.update(b"".join(map(msgpack.packb, sessions.items())))
+    for series in SERIES:
+        for span in spans(series, 0, source.count(series)):
+            copy.extend(series, span.start, entries := source.read([span])[0])
+            digest.update(msgpack.packb(entries))
+    return digest.digest()
+
+
+def _target(settings: Config, address: Address) -> MaintainableStore:
+    if address == "memory":
+        raise StoreError("a test cannot be put in `memory`, which would keep nothing: name a file or a Redis URL")
+    return open_store(address, settings.name, disposable=settings.store.disposable)
+
+
+def _load(target: MaintainableStore, contents: Contents) -> int:
+    was_empty = target.restore(contents)
+    if _digest(target.dump()) != _digest(contents):
+        raise StoreError("the copy reads back otherwise: was it opened too soon?") if was_empty else _occupied()
+    return len(contents.sessions)
+
+
+def _occupied() -> StoreError:
+    return StoreError("the store to copy to already holds this test: name an empty one")
+
+
+def _check_live(store: MaintainableStore) -> None:
+    if role := store.get(ROLE):
+        raise StoreError(f"this is the test's {role.decode()}, not its live store")
+
+
+def _is_closed(store: MaintainableStore, snapshots: int) -> bool:
+    return store.read([Span(SNAPSHOTS, snapshots - 1, snapshots)]) == [[MOVED]]
+
+
+def _digest(contents: Contents) -> bytes:
+    digest = blake2b(digest_size=32)
+    for part in contents:
+        for pair in sorted(part.items()):  # type: ignore[attr-defined]
+            digest.update(msgpack.packb(pair))
+    return digest.digest()

@@ -1,0 +1,105 @@
+"""Responses and results as tables, a batch of sessions at a time."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import polars as pl
+
+from tempocat.bank.models import SKIP
+from tempocat.engine.catalogue import Catalogue
+from tempocat.engine.events import History
+from tempocat.engine.operations.log import Address, Log, Progress
+from tempocat.engine.state import UNANSWERED
+from tempocat.engine.views import result_of
+from tempocat.tables import write_blocks
+
+_WHO = {"session": pl.String, "person": pl.String, "attempt": pl.Int64}
+RESPONSES = _WHO | {
+    "position": pl.Int64,
+    "item": pl.String,
+    "correct": pl.Int64,
+    "seconds": pl.Float64,
+    "time_limit": pl.Float64,
+    "timeout": pl.Int64,
+    "pretest": pl.Int64,
+    "scored": pl.Int64,
+    "choice": pl.String,
+    "sent": pl.Int64,
+    "answered_at": pl.Float64,
+}
+RESULTS = _WHO | {
+    "ability": pl.Float64,
+    "standard_error": pl.Float64,
+    "score": pl.Float64,
+    "validity": pl.String,
+    "level": pl.Int64,
+    "items": pl.Int64,
+    "stop_reason": pl.String,
+    "accuracy_ability": pl.Float64,
+    "accuracy_standard_error": pl.Float64,
+    "version": pl.Int64,
+    "started_at": pl.Float64,
+    "finished_at": pl.Float64,
+    "rescored_at": pl.Float64,
+    "reason": pl.String,
+    "first_score": pl.Float64,
+}
+Rows = Callable[[History, Catalogue], Iterable[tuple[Any, ...]]]
+
+
+def export_responses(log: Log, out: Address | None, progress: Progress | None = None) -> None:
+    write_blocks(_blocks(log, RESPONSES, _responses, progress), out)
+
+
+def export_results(
+    log: Log, out: Address | None, progress: Progress | None = None, sessions: Sequence[str] | None = None
+) -> None:
+    write_blocks(_blocks(log, RESULTS, _result, progress, sessions), out)
+
+
+def _blocks(
+    log: Log, schema: dict[str, Any], rows: Rows, progress: Progress | None, sessions: Sequence[str] | None = None
+) -> Iterator[pl.DataFrame]:
+    log.check_archive()
+    yield _frame([], schema)
+    for batch in log.batches(sessions, progress):
+        catalogue = log.catalogue
+        yield _frame([row for history in batch for row in rows(history, catalogue)], schema)
+
+
+def _frame(rows: list[tuple[Any, ...]], schema: dict[str, Any]) -> pl.DataFrame:
+    moments = pl.col("^.*_at$")
+    frame = pl.DataFrame(rows, schema, orient="row")
+    return frame.with_columns((moments * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC")))
+
+
+def _responses(history: History, catalogue: Catalogue) -> Iterator[tuple[Any, ...]]:
+    who = history.id, history.opening.person, history.opening.attempt
+    pairs = (pair for pair in zip(history.servings, history.answers, strict=False) if pair[1].answer != UNANSWERED)
+    responses = result_of(history, catalogue).responses
+    for position, (response, (serving, answer)) in enumerate(zip(responses, pairs, strict=True), 1):
+        yield (
+            *who,
+            position,
+            response.item,
+            response.answer,
+            response.seconds,
+            catalogue.pool.revisions[serving.revision].time_limit,
+            int(response.timeout),
+            int(response.pretest),
+            int(response.scored),
+            response.choice,
+            None if answer.answer == SKIP else answer.answer,
+            response.at,
+        )
+
+
+def _result(history: History, catalogue: Catalogue) -> Iterator[tuple[Any, ...]]:
+    result = result_of(history, catalogue)
+    derived = {
+        "validity": result.validity.value,
+        "stop_reason": result.stop_reason and result.stop_reason.value,
+        "items": sum(response.scored for response in result.responses),
+        "first_score": (*result.earlier, result)[0].score,
+    }
+    yield tuple(derived[name] if name in derived else getattr(result, name) for name in RESULTS)

@@ -1,0 +1,182 @@
+"""Reading all of a test's sessions, from its store and its archive as one. Reading writes nothing to either."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Self
+
+from tempocat.bank.stores import open_store
+from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Contents, MaintainableStore, Series, Span
+from tempocat.bank.stores.sqlite.store import SqliteStore
+from tempocat.engine.catalogue import Catalogue
+from tempocat.engine.config import Config, ConfigSource, Exam, read_config
+from tempocat.engine.events import History, is_archived, is_session_id
+from tempocat.engine.manager import default_store
+from tempocat.engine.publishing import MOVED, ROLE, Publisher, Snapshot
+from tempocat.engine.upkeep import FLOOR
+from tempocat.engine.views import Result, result_of
+from tempocat.errors import StoreError, UnknownSessionError
+
+ARCHIVE = "archive"
+"""The role of an archive, and the live store's blob that holds its path."""
+BACKUP = "backup"
+BATCH = 500
+Progress = Callable[[int, int], None]
+Address = str | Path
+
+
+class Log:
+    """`archive` is where the test's archive is now, if not where it was made."""
+
+    def __init__(
+        self, store: MaintainableStore, archive: Address | None = None, publisher: Publisher | None = None
+    ) -> None:
+        self.store, self._archive, self._publisher = store, archive, publisher or Publisher(store, time.time)
+
+    @classmethod
+    @contextmanager
+    def open(
+        cls, config: ConfigSource | Exam, store: Address | None = None, archive: Address | None = None
+    ) -> Iterator[Self]:
+        """The log in a live store, a backup or an archive."""
+        with existing(config, store) as opened:
+            if opened.get(ROLE) == BACKUP.encode() and store is not None:
+                archive = archive or archive_beside(Path(store))
+            yield cls(opened, archive)
+
+    @property
+    def catalogue(self) -> Catalogue:
+        """With every version that has been published by now."""
+        self._publisher.refresh()
+        return self._publisher.catalogue
+
+    def batches(
+        self, sessions: Sequence[str] | None = None, progress: Progress | None = None
+    ) -> Iterator[list[History]]:
+        """Every session by rising id, or those of `sessions` that exist, each as it stands when its batch is read."""
+        for batch in in_batches(sorted(self.store.sessions()) if sessions is None else sessions, progress):
+            yield [History.parse(session, events) for session, events in self.load(batch).items()]
+
+    def histories(self, progress: Progress | None = None) -> Iterator[History]:
+        return (history for batch in self.batches(progress=progress) for history in batch)
+
+    def results(self) -> Iterator[Result]:
+        for batch in self.batches():
+            catalogue = self.catalogue
+            yield from (result_of(history, catalogue) for history in batch)
+
+    def result(self, session: str) -> Result:
+        """Raises `UnknownSessionError`."""
+        if not (is_session_id(session) and (found := self.load([session]))):
+            raise UnknownSessionError(f"there is no session {session!r:.80}")
+        return result_of(History.parse(session, found[session]), self.catalogue)
+
+    def load(self, sessions: Sequence[str]) -> dict[str, bytes]:
+        """The events of those that exist."""
+        return self._unarchived(loaded(self.store, sessions))
+
+    def read(self, span: Span) -> list[bytes]:
+        """An entry that has been erased is empty."""
+        [entries] = self.store.read([span])
+        if all(entries) or not self.archive_path:
+            return entries
+        with self.archive() as archive:
+            [kept] = archive.read([span])
+        return [entry or old for entry, old in zip(entries, kept, strict=False)] + entries[len(kept) :]
+
+    def contents(self) -> Contents:
+        """All of the test in memory, as if nothing had been archived."""
+        sessions, due, series, blobs = copy_of(self.store)
+        whole = {
+            name: Series(0, self.read(Span(name, 0, first)) + entries) for name, (first, entries) in series.items()
+        }
+        blobs.pop(ARCHIVE, None)
+        return Contents(self._unarchived(sessions), due, whole, blobs)
+
+    @property
+    def archive_path(self) -> Path | None:
+        """None if nothing has been archived."""
+        recorded = self.store.get(ARCHIVE)
+        return None if recorded is None else Path(self._archive or recorded.decode()).resolve()
+
+    @contextmanager
+    def archive(self, path: Path | None = None) -> Iterator[SqliteStore]:
+        """The test's archive, or the one at `path`. Raises `StoreError` if it is not there, or is another test's."""
+        path, name = path or self.archive_path, self.catalogue.configs[-1].name
+        if path is None or not path.is_file():
+            raise StoreError(f"part of this test is in an archive, which is not at {path}: say where with `archive`")
+        with closing(SqliteStore(path, name)) as archive:
+            first = [Span(VERSIONS, 0, 1)]
+            if archive.get(ROLE) != ARCHIVE.encode() or archive.read(first) != self.store.read(first):
+                raise StoreError(f"{path} is not an archive of this test")
+            yield archive
+
+    def check_archive(self) -> None:
+        """Raise `StoreError` now, before anything is written, if the test has an archive that is not at hand."""
+        if self.archive_path:
+            with self.archive():
+                pass
+
+    def _unarchived(self, sessions: dict[str, bytes]) -> dict[str, bytes]:
+        if stubs := [session for session, events in sessions.items() if is_archived(events)]:
+            with self.archive() as archive:
+                sessions |= (found := loaded(archive, stubs))
+            absent = [session for session in stubs if session not in found]
+            if lost := loaded(self.store, absent):  # the others have just been erased
+                raise StoreError(f"the archive {self.archive_path} lacks session {min(lost)}: it is an old copy")
+            for session in absent:
+                del sessions[session]
+        return sessions
+
+
+def archive_beside(backup: Path) -> Path:
+    return backup.with_name(f"{backup.name}.{ARCHIVE}")
+
+
+def settings_of(config: ConfigSource | Exam) -> Config:
+    return config.config if isinstance(config, Exam) else read_config(config)[0]
+
+
+@contextmanager
+def existing(config: ConfigSource | Exam, address: Address | None) -> Iterator[MaintainableStore]:
+    """A store that holds the test. A Redis that may lose it is accepted, so that the test can be got out."""
+    name = settings_of(config).name
+    address = default_store(config) if address is None else address
+    with closing(open_store(address, name, disposable=True, create=False)) as store:
+        if not store.count(SNAPSHOTS):
+            others = "".join(f", but one called {other!r}" for other in sorted(store.tests())[:1])
+            raise StoreError(f"the store holds no test called {name!r}{others}")
+        yield store
+
+
+def copy_of(store: MaintainableStore) -> Contents:
+    """A dump on which the test can go on, even if it was running or has been moved."""
+    contents = store.dump()
+    while contents.blobs.get(FLOOR) != store.get(FLOOR):  # what its checkpoint has yet to fold may have been removed
+        contents = store.dump()
+    series = contents.series
+    if series[SNAPSHOTS].entries[-1] == MOVED:
+        del series[SNAPSHOTS].entries[-1], series[VERSIONS].entries[-1]
+    # The last snapshots may have folded notes that came after their feed was read. New ones must not take those places.
+    for feed, cursor in zip(FEEDS, Snapshot.parse(series[SNAPSHOTS].entries[-1]).cursors, strict=True):
+        first, notes = series[feed]
+        notes += [b""] * (cursor - first - len(notes))
+    return contents
+
+
+def loaded(store: MaintainableStore, sessions: Sequence[str]) -> dict[str, bytes]:
+    return {session: events for session, events in zip(sessions, store.load(sessions), strict=True) if events}
+
+
+def in_batches(sessions: Sequence[str], progress: Progress | None = None) -> Iterable[Sequence[str]]:
+    for start in range(0, len(sessions), BATCH):
+        yield sessions[start : start + BATCH]
+        if progress:
+            progress(min(start + BATCH, len(sessions)), len(sessions))
+
+
+def spans(series: str, start: int, stop: int) -> Iterable[Span]:
+    """A long stretch in short ones, none of which holds up the store."""
+    step = 20 * BATCH if series in FEEDS else BATCH
+    return (Span(series, first, min(first + step, stop)) for first in range(start, stop, step))

@@ -1,0 +1,108 @@
+"""Finding the sessions that a change bears on, and putting their new scores on record."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tempocat.bank.stores.protocol import MaintainableStore, Replacement
+from tempocat.engine.catalogue import Catalogue
+from tempocat.engine.corrections import needs_choice, rescoring
+from tempocat.engine.events import Answer, History, is_archived, pack
+from tempocat.engine.operations.archiving import catch_up
+from tempocat.engine.operations.log import Log, Progress, in_batches, loaded
+from tempocat.engine.views import result_of
+from tempocat.errors import ConflictError
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """A session's result before and after a rescoring."""
+
+    session: str
+    person: str
+    attempt: int
+    earlier_score: float | None
+    score: float | None
+    earlier_ability: float
+    ability: float
+    earlier_level: int | None
+    level: int | None
+
+
+def touching(
+    log: Log, item: str, progress: Progress | None = None
+) -> Iterator[tuple[History, Answer | None, float | None]]:
+    """Each session that was served the item, with its answer, if any, and the time limit that it had."""
+    log.catalogue.pool[item]
+    for batch in log.batches(progress=progress):
+        pool = log.catalogue.pool
+        revisions = set(np.flatnonzero(pool.tables.entries["item"] == pool.numbers[item]).tolist())
+        for history in batch:
+            for position, serving in enumerate(history.servings):
+                if serving.revision in revisions:
+                    answer = history.answers[position] if position < len(history.answers) else None
+                    yield history, answer, pool.revisions[serving.revision].time_limit
+
+
+def check_keys(log: Log, item: str, keys: Sequence[str], force: bool) -> None:
+    """Refuse a key that the answers on record cannot be marked by, or that looks like a slip."""
+    choices = [answer.choice for _, answer, limit in touching(log, item) if answer and needs_choice(answer, limit)]
+    if unknown := choices.count(None):
+        raise ConflictError(
+            f"item {item!r} cannot be rekeyed: {unknown:,} of its {len(choices):,} answers came without `choice`."
+            " Drop it, or reverse it if it has two options"
+        )
+    if choices and not force and (unused := [key for key in keys if key not in choices]):
+        picked = ", ".join(repr(choice) for choice in sorted(set(map(str, choices)))[:12])
+        raise ConflictError(f"nobody chose {unused[0]!r} on item {item!r}, only {picked}. If it is right, use `force`")
+
+
+class Sweep:
+    """Rescores under all the corrections so far, and under bank `version`, or else each session's own."""
+
+    def __init__(self, log: Log, clock: Callable[[], float], version: int | None = None, reason: str | None = None):
+        self._log, self._clock, self._version, self._reason = log, clock, version, reason
+        self._changes: list[Change] = []
+
+    def run(self, found: list[tuple[int, str]], progress: Progress | None) -> list[Change]:
+        """`found` has each session's version and id: in that order, each version's rules are compiled once."""
+        for batch in in_batches([session for _, session in sorted(found)], progress):
+            if archived := self._rescore(self._log.store, batch):
+                with self._log.archive() as archive:
+                    catch_up(self._log, archive)
+                    self._rescore(archive, archived)
+        return sorted(self._changes, key=lambda change: (change.person, change.attempt))
+
+    def _rescore(self, store: MaintainableStore, sessions: Sequence[str]) -> list[str]:
+        """Returns those that have been archived."""
+        archived = []
+        while sessions:
+            stored, catalogue, replacements = loaded(store, sessions), self._log.catalogue, []
+            for session, events in stored.items():
+                if is_archived(events):
+                    archived.append(session)
+                elif added := self._added(History.parse(session, events), catalogue):
+                    replacements.append(Replacement(session, events, events + added))
+            sessions = []
+            for (session, _, events), applied in zip(replacements, store.replace(replacements), strict=True):
+                if applied:
+                    self._changes.append(_change(History.parse(session, events), catalogue))
+                else:
+                    sessions.append(session)
+        return archived
+
+    def _added(self, history: History, catalogue: Catalogue) -> bytes:
+        if history.closing is None:
+            return b""
+        version = max(self._version or 0, history.version)
+        found = rescoring(history, catalogue, version, len(catalogue.versions), self._clock(), self._reason)
+        return pack([found]) if found else b""
+
+
+def _change(history: History, catalogue: Catalogue) -> Change:
+    new = result_of(history, catalogue)
+    old = new.earlier[-1]
+    return Change(
+        new.session, new.person, new.attempt, old.score, new.score, old.ability, new.ability, old.level, new.level
+    )

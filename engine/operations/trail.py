@@ -1,0 +1,176 @@
+"""The `trail` column of exported responses: all else that a replay needs to rebuild the test from its first files.
+
+A session's trail has its events, less the person's id, and the snapshot that first counted each of its commits. It is
+compressed and cut evenly over the session's rows. What has no row of its own rides on another session's trail:
+sessions without a response, and bank versions that were published by hand. Snapshots, and the versions that upkeep
+published, are left out, for a replay to work out.
+"""
+
+import zlib
+from base64 import b64decode, b64encode
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from hashlib import blake2b
+from itertools import islice
+from typing import NamedTuple, Self
+
+import msgpack
+
+from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Span, shard_of
+from tempocat.engine.catalogue import Version
+from tempocat.engine.events import FORMAT, History, Note, check_format, pack, session_id
+from tempocat.engine.operations.log import Log, spans
+from tempocat.engine.publishing import BLANK, MOVED, Snapshot
+from tempocat.engine.state import UNANSWERED
+from tempocat.engine.upkeep import FLOOR
+
+_MARK = "t"  # keeps a spreadsheet from taking a short cell for a number
+_LONGEST = 2**28  # bytes, uncompressed
+_SECRET = ("prompt", "options", "key")
+
+
+class Origin(NamedTuple):
+    """The same in every trail of one export."""
+
+    files: str
+    """The `fingerprint` of the config and bank as they were first published."""
+    snapshots: int
+    """How many there were when the export began."""
+    commits: int
+    """How many the last of them had counted."""
+    whole: bool
+    """False if sessions have been erased."""
+
+
+class Record(NamedTuple):
+    session: str
+    events: bytes
+    counted: Sequence[int]
+    """For each commit, the first snapshot that had it, or −1."""
+    place: int
+    """Of its closing in its feed, which is the order of calibration; or −1."""
+
+
+class Trail(NamedTuple):
+    origin: Origin
+    owner: str
+    """The session's id as it would be for the person's id without the spaces around it, which readers drop."""
+    records: Sequence[Record]
+    """The session's own, and then those that ride on it."""
+    amendments: Sequence[tuple[int, bytes]]
+    """Versions as stored, each with its snapshot."""
+
+    def cells(self, rows: int) -> list[str]:
+        text = b64encode(zlib.compress(msgpack.packb((FORMAT, *self)))).decode().rstrip("=")
+        return [_MARK + text[row * len(text) // rows : (row + 1) * len(text) // rows] for row in range(rows)]
+
+    @classmethod
+    def parse(cls, cells: Iterable[str]) -> Self | None:
+        """None if a cell has been changed, moved or lost."""
+        text, inflater = "".join(cell.removeprefix(_MARK) for cell in cells), zlib.decompressobj()
+        try:
+            packed = inflater.decompress(b64decode(text + "=" * (-len(text) % 4), validate=True), _LONGEST)
+            found, origin, owner, records, amendments = msgpack.unpackb(packed, use_list=False)
+        except (ValueError, TypeError, zlib.error):
+            return None
+        check_format(found)
+        trail = cls(Origin(*origin), owner, [Record(*record) for record in records], amendments)
+        return trail if inflater.eof and not inflater.unused_data else None
+
+
+def fingerprint(first: Version) -> str:
+    """Of a test's first files. Unlike their digest, it depends on the order of the items, as the draws do."""
+    assert first.filing is not None
+    return blake2b(repr((first.filing.digest, [item.id for item in first.items])).encode(), digest_size=8).hexdigest()
+
+
+def is_amendment(snapshot: Snapshot, last: Snapshot) -> bool:
+    """Whether it only publishes a version that someone asked for. Any other ends a round of upkeep."""
+    return (snapshot.basis, snapshot.cursors) == (last.basis, last.cursors)
+
+
+def notes_of(history: History) -> list[Note]:
+    """What each of a session's commits told upkeep."""
+    answered = [-1] + [
+        -1 if answer.answer == UNANSWERED else serving.revision
+        for serving, answer in zip(history.servings, history.answers, strict=False)
+    ]
+    outcomes = [(serving.revision, serving.side, None) for serving in history.servings]
+    closing = [(-1, 0, history.id)] if history.closing else []
+    return [
+        Note(not commit, answered[commit] if commit < len(answered) else -1, *outcome)
+        for commit, outcome in enumerate((*outcomes, *closing))
+    ]
+
+
+class Trails:
+    """Make it before reading any session, so that they have all that its snapshots counted."""
+
+    def __init__(self, log: Log) -> None:
+        self._log, self._shard, self._amendments = log, -1, list[tuple[int, bytes]]()
+        self._cursors: list[tuple[int, ...]] = []
+        self._counted: defaultdict[bytes, deque[tuple[int, int]]] = defaultdict(deque)
+        last = BLANK
+        for number, snapshot in enumerate(map(Snapshot.parse, self._entries(SNAPSHOTS))):
+            if number and is_amendment(snapshot, last):
+                [stored] = log.read(Span(VERSIONS, last.steering.versions, snapshot.steering.versions))
+                self._amendments.append((number, _without_questions(stored)))
+            self._cursors.append((last := snapshot).cursors)
+        whole = log.store.get(FLOOR) is None or all(note for feed in FEEDS for note in self._entries(feed))
+        self._origin = Origin(fingerprint(log.catalogue.versions[0]), len(self._cursors), sum(last.cursors), whole)
+
+    def of(self, histories: Iterable[History]) -> Iterator[tuple[History, list[str]]]:
+        """Each session that has responses, with a cell for each. They must come sorted by id."""
+        held: History | None = None
+        records: list[Record] = []
+        for history in histories:
+            if not _rows(history):
+                records.append(self._record(history))
+                continue
+            if held:
+                yield held, self._cells(held, records)
+                records = []
+            held, records = history, [self._record(history), *records]
+        if held:
+            yield held, self._cells(held, records)
+
+    def _cells(self, history: History, records: list[Record]) -> list[str]:
+        amendments, self._amendments = self._amendments, []
+        owner = session_id(history.opening.person.strip(), history.opening.attempt)
+        return Trail(self._origin, owner, records, amendments).cells(_rows(history))
+
+    def _record(self, history: History) -> Record:
+        """A note names no session until it closes, but equal notes can stand in for each other."""
+        if shard_of(history.id) != self._shard:
+            self._read_feed(shard_of(history.id))
+        queues = [self._counted.get(msgpack.packb(note)) for note in notes_of(history)]
+        counted, places = zip(*(queue.popleft() if queue else (-1, -1) for queue in queues), strict=True)
+        pairs = zip(history.servings, (*history.answers, None), strict=False)
+        events = [event for pair in pairs for event in pair] + [history.closing, *history.rescorings]
+        packed = pack([history.opening._replace(person=""), *filter(None, events)])
+        return Record(history.id, packed, counted, places[-1] if history.closing else -1)
+
+    def _read_feed(self, shard: int) -> None:
+        self._shard, start = shard, 0
+        self._counted.clear()
+        feed = enumerate(self._entries(FEEDS[shard]))
+        for number, cursors in enumerate(self._cursors):
+            for place, note in islice(feed, cursors[shard] - start):
+                self._counted[note].append((number, place))
+            start = cursors[shard]
+
+    def _entries(self, series: str) -> Iterator[bytes]:
+        stretches = spans(series, 0, self._log.store.count(series))
+        return (entry for span in stretches for entry in self._log.read(span) if entry != MOVED)
+
+
+def _without_questions(stored: bytes) -> bytes:
+    """A version as stored, less what no choice depends on and an export must not give away."""
+    version = msgpack.unpackb(stored)
+    for item in version["items"]:
+        item["attributes"] = {name: text for name, text in item.get("attributes", {}).items() if name not in _SECRET}
+    return msgpack.packb(version | {"filing": version["filing"] and (version["filing"][0], (), ())})
+
+
+def _rows(history: History) -> int:
+    return sum(answer.answer != UNANSWERED for answer in history.answers)
