@@ -22,15 +22,15 @@ def simulate(
     ] = None,
 ) -> None:
     """Give a test to generated examinees, pretest items included."""
-    from tempocat.simulations.pilot import run
+    from tempocat.simulations.pilot import folder, simulation
     from tempocat.tables import write_table
 
     if out:
-        out.mkdir(parents=True, exist_ok=True)
+        folder.claim(out)
     with progress_bar("Testing") as progress:
-        outcome = run.simulate(config, examinees, seed=seed, truth=truth, store=store, progress=progress)
+        outcome = simulation.simulate(config, examinees, seed=seed, truth=truth, store=store, progress=progress)
     if out:
         outcome.write(out)
     else:
         write_table(outcome.examinees)
-    console.print(outcome.summary)
+    console.print(outcome.answer + (f"\nThe report is {out / 'report.html'}" if out else ""))

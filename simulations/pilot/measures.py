@@ -1,7 +1,7 @@
 """What a run is judged by. Sums are numpy's, whose order is fixed, so a seed gives the same digits on any worker."""
 
 from collections.abc import Sequence
-from math import isfinite
+from math import inf, isfinite
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -18,15 +18,20 @@ Z = 1.959963984540054
 class Measure(NamedTuple):
     label: str
     unit: Literal["", "share", "count", "items", "seconds"] = ""
+    signed: bool = False
+
+    @property
+    def range(self) -> tuple[float, float]:
+        return (-inf, inf) if self.signed else (0.0, 1.0 if self.unit == "share" else inf)
 
 
 MEASURES = {
     "examinees": Measure("Examinees", "count"),
     "completed": Measure("Tests completed", "share"),
     "rmse": Measure("RMSE"),
-    "bias": Measure("Bias"),
+    "bias": Measure("Bias", signed=True),
     "coverage": Measure("Coverage of 95% intervals", "share"),
-    "correlation": Measure("Correlation with true ability"),
+    "correlation": Measure("Correlation with true ability", signed=True),
     "reported_rmse": Measure("RMSE of the reported ability"),
     "mean_standard_error": Measure("Mean standard error"),
     "reliability": Measure("Marginal reliability"),
@@ -49,7 +54,7 @@ MEASURES = {
     "responses_needed": Measure("Responses until all finish", "count"),
     "examinees_needed": Measure("Examinees until all finish", "count"),
     "days_needed": Measure("Days until all finish", "items"),
-    "slope_error": Measure("Mean error of calibrated slopes", "share"),
+    "slope_error": Measure("Mean error of calibrated slopes", "share", signed=True),
     "difficulty_rmse": Measure("RMSE of calibrated difficulties"),
 }
 COMPLETED = ~pl.col("stop_reason").is_in(["expired", "ended"])
@@ -98,6 +103,8 @@ def by_ability(examinees: pl.DataFrame, config: Config) -> pl.DataFrame:
 
 def by_behaviour(examinees: pl.DataFrame, config: Config) -> pl.DataFrame:
     """Bias and RMSE here are those of the ability that is reported, after any flag has been acted on."""
+    if "behaviour" not in examinees.columns:
+        return pl.DataFrame(schema={"behaviour": pl.String, "examinees": pl.Int64})
     scored = examinees.with_columns(ability=pl.coalesce("reported_ability", "ability"))
     return _by(scored, config, pl.col("behaviour")).drop("coverage", strict=False)
 
@@ -110,7 +117,7 @@ def _by(examinees: pl.DataFrame, config: Config, key: pl.Expr) -> pl.DataFrame:
         values = of_examinees(examinees.filter(keys == value), config)
         names = [name for name in (*wanted, "pass_rate", "classification_accuracy") if name in values]
         rows.append({keys.name: value} | {name: values[name] for name in names})
-    return pl.DataFrame(rows or {keys.name: [], "examinees": []})
+    return pl.DataFrame(rows) if rows else pl.DataFrame(schema={keys.name: keys.dtype, "examinees": pl.Int64})
 
 
 def _classification(reported: Floats, true: Floats | None, cuts: Sequence[float]) -> Values:

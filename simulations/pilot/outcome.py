@@ -1,21 +1,23 @@
 """What one run of one arm came to."""
 
-import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib.metadata import version
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import polars as pl
 
 from tempocat.engine.config import Config
-from tempocat.simulations.pilot import measures
+from tempocat.simulations.pilot import folder, measures, wording
+from tempocat.simulations.pilot.evidence import SAMPLE, Estimate, Evidence
 from tempocat.tables import write_table
 
 if TYPE_CHECKING:
-    from tempocat.reports import Section
+    from tempocat.reports import Report, Section
+
+_TABLES = ("examinees", "items", "by_ability", "by_behaviour")
 
 
 @dataclass(frozen=True)
@@ -39,22 +41,38 @@ class Outcome:
             summary |= {"violations": faulty / audited, "tests_audited": audited, "rules_broken": dict(broken)}
         return cls(config, examinees, items, summary)
 
-    @property
+    @cached_property
     def by_ability(self) -> pl.DataFrame:
         return measures.by_ability(self.examinees, self.config)
 
+    @cached_property
+    def by_behaviour(self) -> pl.DataFrame:
+        return measures.by_behaviour(self.examinees, self.config)
+
+    @property
+    def answer(self) -> str:
+        """The run in a few sentences."""
+        return wording.of_arm(self._evidence())
+
+    def report(self, sections: Sequence["Section"] = ()) -> "Report":
+        from tempocat.simulations.pilot.report import arm_report
+
+        return arm_report(self._evidence(), self.scenario, sections)
+
     def write(self, out: str | Path, sections: Sequence["Section"] = ()) -> None:
         """Write the tables, `summary.json`, `config.json` and `report.html` into a folder."""
-        (out := Path(out)).mkdir(parents=True, exist_ok=True)
-        for name in ("examinees", "items", "by_ability"):
+        test, out = self.config.model_dump(mode="json", exclude_none=True), folder.claim(out, _TABLES)
+        folder.write_config({"test": test, **self.scenario}, out)
+        for name in _TABLES:
             write_table(getattr(self, name), out / f"{name}.csv")
-        write_json(self.summary, out / "summary.json")
-        test = self.config.model_dump(mode="json", exclude_none=True)
-        write_json({"tempocat": version("tempocat"), "test": test, **self.scenario}, out / "config.json")
+        folder.write_json(self.summary, out / "summary.json")
+        self.report(sections).write(out / "report.html")
 
-
-def write_json(values: Mapping[str, Any], path: Path) -> None:
-    """The file appears complete or not at all."""
-    draft = path.with_suffix(".part")
-    draft.write_text(json.dumps(values, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-    draft.replace(path)
+    def _evidence(self) -> Evidence:
+        estimates = {name: Estimate(self.summary[name]) for name in measures.MEASURES if name in self.summary}
+        sample, broken = (
+            self.examinees.gather_every(1 + len(self.examinees) // SAMPLE),
+            self.summary.get("rules_broken", {}),
+        )
+        tables = sample, [self.items], self.by_ability, self.by_behaviour
+        return Evidence(self.config.name, self.config, estimates, *tables, broken)

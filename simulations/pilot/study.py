@@ -32,6 +32,12 @@ class Study:
     workers: int | None
     dask: str
 
+    def resolved(self) -> dict[str, Any]:
+        """Every setting that bears on the numbers, as plain data."""
+        goals = {name: goal.model_dump(exclude_none=True) for name, goal in self.goals.items()}
+        arms = {arm.name: arm.resolved() for arm in self.arms}
+        return {"name": self.name, "replications": self.replications, "goals": goals, "arms": arms}
+
 
 def read_study(source: ConfigSource, changes: Mapping[str, Any] | None = None) -> Study:
     """Raises `ConfigError` or `DataError`. `changes` are dotted keys that replace the file's, unless they are None."""

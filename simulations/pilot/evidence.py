@@ -1,0 +1,37 @@
+"""What a report shows of one arm."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import polars as pl
+
+from tempocat.engine.config import Config
+
+SAMPLE = 20_000
+"""The most examinees that a plot of their distribution draws on."""
+
+
+class Estimate(NamedTuple):
+    """A measure, with its 95% Monte Carlo interval where there is one."""
+
+    value: float | None
+    ci_low: float | None = None
+    ci_high: float | None = None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    name: str
+    config: Config
+    estimates: Mapping[str, Estimate]
+    sample: pl.DataFrame
+    """Examinees from all along the stream."""
+    items: Sequence[pl.DataFrame]
+    """By replication."""
+    by_ability: pl.DataFrame
+    by_behaviour: pl.DataFrame
+    rules_broken: Mapping[str, int]
+
+    def value(self, measure: str) -> float | None:
+        return self.estimates[measure].value if measure in self.estimates else None

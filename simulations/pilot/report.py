@@ -1,0 +1,212 @@
+"""The report on one arm or a whole study: the answer, then the evidence for it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from tempocat.reports import COLOURS, Block, Report, Section
+from tempocat.simulations.examinees import BEHAVIOURS
+from tempocat.simulations.pilot import plots, wording
+from tempocat.simulations.pilot.comparison import by_arm
+from tempocat.simulations.pilot.evidence import Estimate, Evidence
+from tempocat.simulations.pilot.measures import MEASURES, written
+
+if TYPE_CHECKING:
+    from tempocat.simulations.pilot.findings import Findings
+
+_KEY = (
+    "rmse",
+    "classification_accuracy",
+    "mean_items",
+    "mean_seconds",
+    "examinees_needed",
+    "days_needed",
+    "max_exposure",
+)
+_PRECISION = ("rmse", "bias", "coverage", "mean_standard_error", "reliability")
+_LENGTH = ("mean_items", "mean_seconds", "long_seconds", "completed")
+_DECISIONS = ("pass_rate", "classification_accuracy", "false_pass", "false_fail")
+_USE = ("max_exposure", "overlap", "unused", "violations")
+_PRETEST = ("pretest_finished", "responses_per_item", "responses_needed", "examinees_needed", "days_needed")
+_CALIBRATION = ("pretest_rejected", "slope_error", "difficulty_rmse")
+_MOST_PANELS, _MOST_IN_FOREST, _MOST_KEY_FIGURES = 6, 60, 5
+
+
+def arm_report(arm: Evidence, scenario: Mapping[str, Any], sections: Sequence[Section]) -> Report:
+    """The caller's `sections` come straight after the answer."""
+    method = [Section("How this was simulated", [_assumptions(scenario), _provenance(scenario)])] if scenario else []
+    evidence = [*_cautions([arm]), *sections, *_evidence([arm], [arm]), *method]
+    return Report(arm.name, wording.of_arm(arm), _key_figures(arm), evidence)
+
+
+def study_report(findings: "Findings") -> Report:
+    study, arms = findings.study, findings.evidence
+    featured = wording.featured(arms, findings.goals)
+    drawn = arms[: len(COLOURS)]
+    if all(arm is not featured for arm in drawn):
+        drawn[-1] = featured
+    sections = [
+        *_goals(findings),
+        *_comparison(findings, drawn),
+        *_cautions(arms),
+        *_evidence(arms, drawn, findings.times),
+        _method(findings),
+    ]
+    return Report(study.name, findings.answer, _key_figures(featured), sections)
+
+
+def _key_figures(arm: Evidence) -> dict[str, str]:
+    names = _KEY if arm.value("rmse") is not None else ("examinees", "mean_standard_error", *_KEY)
+    names = tuple(name for name in names if arm.value(name) is not None)[:_MOST_KEY_FIGURES]
+    return {MEASURES[name].label: written(name, arm.value(name)) for name in names}
+
+
+def _goals(findings: "Findings") -> Iterator[Section]:
+    if not findings.study.goals:
+        return
+    marks = {"met": "✓ ", "missed": "✗ ", "unsure": "? ", "not measured": ""}
+    columns: dict[str, list[str]] = {"Arm": [arm.name for arm in findings.study.arms]}
+    for _, name, verdict, value, lowest, highest in findings.goals.iter_rows():
+        heading = f"{MEASURES[name].label}: {wording.goal(name, lowest, highest)}"
+        columns.setdefault(heading, []).append(marks[verdict] + written(name, value))
+    key = "✓ is met and ✗ is missed, by the whole of the 95% interval. ? needs more replications to call."
+    yield Section("Goals", [pl.DataFrame(columns), key])
+
+
+def _comparison(findings: "Findings", drawn: Sequence[Evidence]) -> Iterator[Section]:
+    arms, goals = findings.evidence, findings.study.goals
+    if len(arms) == 1:
+        return
+    varying = [name for name in (*goals, *_KEY) if len({written(name, arm.value(name)) for arm in arms}) > 1]
+    names = list(dict.fromkeys(varying))[:_MOST_PANELS] or ["rmse"]
+    blocks: list[Block] = [
+        plots.forest(arms[:_MOST_IN_FOREST], names, goals),
+        f"Differences from “{arms[0].name}”, with 95% intervals. Arms share their examinees and random numbers, so a"
+        " difference can be certain even where two arms' own intervals overlap.",
+        _table(by_arm(findings.differences), names, signed=True),
+    ]
+    if len(drawn) < len(arms):
+        blocks.append(f"The plots below draw {len(drawn)} of the {len(arms)} arms. The tables have them all.")
+    yield Section("The arms compared", blocks)
+
+
+def _cautions(arms: Sequence[Evidence]) -> Iterator[Section]:
+    found: dict[str, list[str]] = {}
+    for arm in arms[: len(COLOURS)]:
+        for caution in wording.cautions(arm):
+            found.setdefault(caution, []).append(arm.name)
+    points = [text if len(names) == len(arms) else f"{'; '.join(names)}: {text}" for text, names in found.items()]
+    if points:
+        yield Section("Worth a second look", [points])
+
+
+def _evidence(
+    arms: Sequence[Evidence], drawn: Sequence[Evidence], times: pl.DataFrame | None = None
+) -> Iterator[Section]:
+    def has(name: str) -> bool:
+        return any(arm.value(name) is not None for arm in arms)
+
+    def table(names: Sequence[str]) -> pl.DataFrame:
+        return _table({arm.name: arm.estimates for arm in arms}, names, labelled=len(arms) > 1)
+
+    if has("mean_items"):
+        names = ("rmse", "bias", "coverage") if has("rmse") else ("mean_standard_error",)
+        caption = "By ability, in bands that hold ten examinees or more. The outer bands take in all beyond them."
+        caption += " Posterior means lean towards the prior's mean, so some bias at the ends is expected." * has("rmse")
+        yield Section("Precision", [plots.by_ability(drawn, names, caption), table(_PRECISION)])
+        yield Section("Length and duration", [plots.durations(drawn), table(_LENGTH), *_times(times)])
+    if has("classification_accuracy"):
+        plot = plots.by_ability(drawn, ("pass_rate", "classification_accuracy"), "Dotted lines are the cut scores.")
+        yield Section("Decisions", [plot, table(_DECISIONS)])
+    yield Section("Exposure and content", [plots.exposure(drawn), table(_USE)])
+    if has("pretest_items"):
+        blocks: list[Block] = [plots.pretesting(drawn)] if has("responses_per_item") else []
+        blocks += [table(_PRETEST), *([plots.recovery(drawn)] if has("slope_error") else []), table(_CALIBRATION)]
+        yield Section("Pretest items", blocks)
+    if any(len(arm.by_behaviour) for arm in arms):
+        note = "Bias and RMSE are those of the reported ability: a flagged session is scored on accuracy alone."
+        yield Section("Examinees who break the model", [note, _behaviours(drawn)])
+
+
+def _table(
+    arms: Mapping[str, Mapping[str, Estimate]], names: Sequence[str], signed: bool = False, labelled: bool = True
+) -> pl.DataFrame:
+    columns = {"Arm": list(arms)} if labelled else {}
+    for name in (name for name in names if any(name in own for own in arms.values())):
+        cells = [wording.interval(name, own.get(name, Estimate(None)), signed=signed) for own in arms.values()]
+        columns[MEASURES[name].label] = [_unbroken(cell) for cell in cells]
+    return pl.DataFrame(columns)
+
+
+def _unbroken(cell: str) -> str:
+    """A cell may wrap between a value and its interval, and nowhere else."""
+    return cell.replace(" ", "\N{NO-BREAK SPACE}").replace("\N{NO-BREAK SPACE}(", " (")
+
+
+def _times(times: pl.DataFrame | None) -> Iterator[Block]:
+    if times is None or not len(times):
+        return
+    yield (
+        "The probabilistic index is the chance that an examinee of the arm takes longer than an examinee of"
+        f" “{times['baseline'][0]}”. At 0.5 there is no difference."
+    )
+    arms, headings = by_arm(times), {"response": "Index for a response", "test": "Index for the whole test"}
+    cells = {text: [wording.interval("rmse", own[name]) for own in arms.values()] for name, text in headings.items()}
+    yield pl.DataFrame({"Arm": list(arms)} | cells)
+
+
+def _behaviours(arms: Sequence[Evidence]) -> pl.DataFrame:
+    names = ("examinees", "bias", "rmse", "flagged", "pass_rate")
+    rows = [
+        ({"Arm": arm.name} if len(arms) > 1 else {})
+        | {"Behaviour": group["behaviour"]}
+        | {MEASURES[name].label: written(name, group[name]) for name in names if name in group}
+        for arm in arms
+        for group in arm.by_behaviour.iter_rows(named=True)
+    ]
+    return pl.DataFrame(rows)
+
+
+def _method(findings: "Findings") -> Section:
+    study, base = findings.study, findings.study.arms[0].resolved()
+    spread = (
+        f"Each arm was run {study.replications} times. Intervals in brackets are 95% Monte Carlo intervals across them."
+        if study.replications > 1
+        else "Each arm was run once. Intervals in brackets are 95% Monte Carlo intervals across groups of examinees:"
+        " they leave out the luck of the bank, and measures of items have none. More replications mend both."
+    )
+    blocks: list[Block] = [spread, _assumptions(base)]
+    if len(study.arms) > 1:
+        changes = ["; ".join(f"{key} = {value}" for key, value in arm.overrides.items()) or "–" for arm in study.arms]
+        blocks.append(pl.DataFrame({"Arm": [arm.name for arm in study.arms], "Its settings": changes}))
+    return Section("How this was simulated", [*blocks, _provenance(base)])
+
+
+def _assumptions(scenario: Mapping[str, Any]) -> list[str]:
+    """What the numbers rest on. For a study it is the first arm's."""
+    people, bank, truth, prior = *(scenario[key] for key in ("population", "bank", "truth")), scenario["test"]["prior"]
+    ((family, numbers),) = people.get("ability", {"normal": prior.values()}).items()
+    crowd = f"{'Up to ' * scenario['until_calibrated']}{scenario['examinees']:,} examinees"
+    points = [f"{crowd}, with abilities drawn from {family}({', '.join(f'{number:g}' for number in numbers)})."]
+    if people["shift"]:
+        points.append(f"Their mean shifts by {people['shift']:g} along the stream.")
+    if "per_day" in people:
+        points.append(f"{people['per_day']:,g} arrive a day, within {people['hours_a_day']:g} hours, and overlap.")
+    if kinds := [f"{kind} {people[kind]:.1%}" for kind in ("dropout", *BEHAVIOURS[1:]) if people[kind]]:
+        points.append(f"Not all follow the model: {', '.join(kinds)}.")
+    points.append(f"An item that is not scored on time takes about {people['seconds']:g} s, or half its limit if less.")
+    if "items" in bank:
+        points.append(f"The bank is generated, anew in each replication: {bank['items']:,} production items.")
+    departures = [f"{key} = {value}" for key, value in truth.items() if value or key == "time_weight"]
+    points.append(
+        f"Items depart from the bank's parameters: {', '.join(departures)}."
+        if departures
+        else "Calibrated items behave exactly as the bank says. Real ones do not, so real errors will be larger."
+    )
+    return points
+
+
+def _provenance(scenario: Mapping[str, Any]) -> str:
+    return f"tempocat {version('tempocat')}, seed {scenario['seed']}. config.json has every setting."

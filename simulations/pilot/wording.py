@@ -1,0 +1,146 @@
+"""Results in plain words: the answer that a report leads with, and what deserves a second look."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import polars as pl
+
+from tempocat.simulations.pilot.evidence import Estimate, Evidence
+from tempocat.simulations.pilot.measures import MEASURES, written
+
+_Differences = Mapping[str, Mapping[str, Estimate]]
+_BETTER = {
+    "rmse": "is the most precise, with an RMSE of",
+    "mean_items": "is the shortest, with a mean length of",
+    "examinees_needed": "needs the fewest examinees to finish its pretest items:",
+}
+_MOST_NAMED = 3
+
+
+def of_arm(arm: Evidence, subject: str = "The test") -> str:
+    """How well it measures, how long it is, and what its pretest items need."""
+    if arm.value("mean_items") is None:
+        return "Nobody completed the test."
+
+    def say(name: str) -> str:
+        return written(name, arm.value(name))
+
+    length = f"{say('mean_items').removesuffix('.0')} scored items"
+    length += f" and {say('mean_seconds')}" if arm.value("mean_seconds") else ""
+    if arm.value("rmse") is None:
+        sentences = [f"{subject} has a mean standard error of {say('mean_standard_error')}, from {length} on average."]
+    else:
+        sentences = [
+            f"{subject} measures ability with an RMSE of {say('rmse')}, from {length} on average.",
+            f"Its 95% intervals hold the true ability for {say('coverage')} of examinees.",
+        ]
+    if arm.value("classification_accuracy") is not None:
+        sentences.append(f"It classifies {say('classification_accuracy')} correctly.")
+    if arm.value("violations"):
+        sentences.append(f"{say('violations')} of its tests break a content rule.")
+    if arm.value("examinees_needed") is not None:
+        days = f", on day {-(-days_needed // 1):,.0f}" if (days_needed := arm.value("days_needed")) else ""
+        count = interval("examinees_needed", arm.estimates["examinees_needed"], " examinees")
+        sentences.append(f"All {say('pretest_items')} pretest items have finished after {count}{days}.")
+    elif arm.value("pretest_items"):
+        sentences.append(
+            f"{say('examinees')} examinees are too few for its {say('pretest_items')} pretest items:"
+            f" {say('pretest_finished')} of them finish."
+        )
+    return " ".join(sentences)
+
+
+def of_study(arms: Sequence[Evidence], differences: _Differences, goals: pl.DataFrame) -> str:
+    if len(goals):
+        return " ".join(_against_goals(arms, goals))
+    if len(arms) == 1:
+        return of_arm(arms[0])
+    found = [sentence for name in _BETTER if (sentence := _best(arms, differences, name))]
+    same = "No arm differs from the first in precision or length by more than Monte Carlo error."
+    return " ".join([*(found or [same]), of_arm(arms[0], f"The baseline, {_quoted(arms[0].name)},")])
+
+
+def featured(arms: Sequence[Evidence], goals: pl.DataFrame) -> Evidence:
+    """The first of the arms that come closest to the goals."""
+    faults = {"missed": 1.0, "not measured": 1.0, "unsure": 1e-3, "met": 0.0}
+    return min(arms, key=lambda arm: sum(faults[verdict] for verdict in goals.filter(arm=arm.name)["verdict"]))
+
+
+def cautions(arm: Evidence) -> Iterator[str]:
+    coverage, top = arm.estimates.get("coverage"), arm.value("max_exposure") or 0.0
+    if coverage and (coverage.ci_high or coverage.value or 0) < 0.92 and (arm.value("examinees") or 0) >= 200:
+        yield f"Standard errors are too small: 95% intervals hold only {written('coverage', coverage.value)}."
+    if top > 0.5 and arm.config.exposure.max_rate == 1:
+        yield f"One item is scored in {written('max_exposure', top)} of tests. Set exposure.max_rate if it could leak."
+    if short := (arm.sample["stop_reason"] == "bank_exhausted").mean():
+        yield f"The bank ran out in {short:.1%} of tests."  # type: ignore[str-bytes-safe]
+    if early := (arm.sample["validity"] == "provisional").mean():
+        yield f"{early:.1%} of examinees came before the first calibration, and have provisional scores."  # type: ignore[str-bytes-safe]
+    for rule, count in list(arm.rules_broken.items())[:_MOST_NAMED]:
+        yield f"{count:,} of the audited tests break {rule}."
+    groups = arm.by_behaviour.iter_rows(named=True)
+    for group in (group for group in groups if group["behaviour"] != "model" and group["examinees"] >= 20):
+        if group["bias"] > 0.25 * arm.config.prior.sd:
+            yield f"Examinees of the kind {_quoted(group['behaviour'])} gain {group['bias']:.2f} in reported ability."
+
+
+def interval(name: str, estimate: Estimate, unit: str = "", signed: bool = False) -> str:
+    """A value and, unless it would say nothing more, its interval."""
+    value, low, high = (written(name, number, signed) for number in estimate)
+    return f"{value}{unit}" + f" ({low} to {high})" * (low != high)
+
+
+def goal(name: str, lowest: float | None, highest: float | None) -> str:
+    limits = [
+        f"{word} {written(name, limit)}"
+        for word, limit in (("at least", lowest), ("at most", highest))
+        if limit is not None
+    ]
+    return " and ".join(limits)
+
+
+def _against_goals(arms: Sequence[Evidence], goals: pl.DataFrame) -> Iterator[str]:
+    best, several = featured(arms, goals), len(arms) > 1
+    passing = [arm.name for arm in arms if (goals.filter(arm=arm.name)["verdict"] == "met").all()]
+    if passing and several:
+        who = "Every arm meets" if len(passing) == len(arms) else f"{_listed(passing)} meet{'s' * (len(passing) == 1)}"
+        yield f"{who} every goal."
+    elif passing:
+        yield "The test meets every goal."
+    else:
+        short = goals.filter(pl.col("verdict") != "met", arm=best.name)
+        sure = "" if (short["verdict"] == "missed").any() else "is shown to "
+        if several:
+            yield f"No arm {sure}meet{'s' * (not sure)} every goal. {_quoted(best.name)} comes closest."
+        else:
+            yield f"The test {'is not shown to' if sure else 'does not'} meet every goal."
+        for _, name, verdict, value, lowest, highest in short.iter_rows():
+            found = written(name, value) if value is not None else "not reached" if verdict == "missed" else verdict
+            close = ", which is too close to call" * (verdict == "unsure")
+            yield f"{MEASURES[name].label}: {found}, against a goal of {goal(name, lowest, highest)}{close}."
+    yield of_arm(best, _quoted(best.name) if several else "The test")
+
+
+def _best(arms: Sequence[Evidence], differences: _Differences, name: str) -> str | None:
+    """Which arm has the least of a measure, if it is the baseline's better, or the baseline is another's."""
+    known = {arm.name: value for arm in arms if (value := arm.value(name)) is not None}
+    if len(known) < 2:
+        return None
+    best, baseline = min(known, key=known.__getitem__), arms[0].name
+    rival = baseline if best != baseline and baseline in known else max(known, key=known.__getitem__)
+    gap = differences.get(rival if best == baseline else best, {}).get(name, Estimate(None))
+    same = written(name, known[best]) == written(name, known[rival])
+    if same or (gap.ci_low is not None and gap.ci_high is not None and gap.ci_low <= 0 <= gap.ci_high):
+        return None
+    figures = f"{written(name, known[best])}, against {written(name, known[rival])}"
+    return f"{_quoted(best)} {_BETTER[name]} {figures} for {_quoted(rival)}."
+
+
+def _listed(names: Sequence[str]) -> str:
+    quoted = [_quoted(name) for name in names]
+    if len(quoted) > _MOST_NAMED + 1:
+        quoted[_MOST_NAMED:] = [f"{len(quoted) - _MOST_NAMED} more arms"]
+    return " and ".join(filter(None, [", ".join(quoted[:-1]), quoted[-1]]))
+
+
+def _quoted(name: str) -> str:
+    return f"“{name}”"
