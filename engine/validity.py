@@ -117,8 +117,11 @@ def _stalls(items: Records, responses: Records, ability: float, gained: bool) ->
 
 @kernel
 def _lets_misses_expire(items: Records, responses: Records, ability: float, gained: bool) -> bool:
-    """The model has no timeouts, so this rival meets an honest examinee who has an ordinary share of them."""
-    odds = _HEAD_START if gained else 1.0
+    """The model has no timeouts, so this rival meets an honest examinee who has an ordinary share of them.
+
+    Time never raises the score of someone who ran out the clock and handed in no miss, however short the test.
+    """
+    odds, timed_out, missed = _HEAD_START if gained else 1.0, False, False
     for response in responses:
         item = items[response.item]
         if not scored_on_time(item):
@@ -126,9 +129,10 @@ def _lets_misses_expire(items: Records, responses: Records, ability: float, gain
         if _expired(item, response):
             wrong = (1.0 - _ORDINARY_TIMEOUTS) * (1.0 - probability(item, _best_answer(item), ability))
             odds *= _NEARLY_ALL * (_ORDINARY_TIMEOUTS + wrong) / _ORDINARY_TIMEOUTS
+            timed_out |= response.seconds >= item.time_limit
         elif response.answer != _best_answer(item):
-            odds *= 1.0 - _NEARLY_ALL
-    return odds > _DECISIVE
+            odds, missed = odds * (1.0 - _NEARLY_ALL), True
+    return odds > _DECISIVE or (gained and timed_out and not missed)
 
 
 @kernel

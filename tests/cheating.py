@@ -82,6 +82,10 @@ class Sessions(NamedTuple):
         each = zip(self.rows, self.with_time, self.accuracy_alone, strict=True)
         return np.array([judge(self.items, *session) for session in each])
 
+    def with_a_miss(self):
+        """Someone who stalls only on misses, and has none, has taken the test honestly."""
+        return (self.rows["answer"] != 1).any(axis=1)
+
     def gains(self):
         """Each reported score less the one from accuracy alone. No score is no gain."""
         each = zip(self.verdicts(), self.with_time, self.accuracy_alone, strict=True)

@@ -41,6 +41,16 @@ def test_no_cheat_beats_accuracy_alone(cheat, length):
     assert np.mean(sessions.verdicts() != VALID) > 0.97
 
 
+@pytest.mark.parametrize("length", [5, 10])
+def test_on_a_short_test_no_timeout_pays_and_late_misses_gain_nothing_on_average(length):
+    abilities = np.random.default_rng(1).normal(size=1000)
+    expiring, late = (
+        cheating.take(cheat, abilities, length) for cheat in (cheating.lets_misses_expire, cheating.stalls_on_misses)
+    )
+    assert expiring.gains()[expiring.with_a_miss()].max() <= 0
+    assert late.gains().mean() < 0.03
+
+
 def test_stalling_would_pay_without_the_verdict():
     sessions = cheating.take(cheating.stalls_on_misses, np.full(50, -1.5), 30)
     assert np.mean(sessions.with_time - sessions.accuracy_alone) > 0.1
