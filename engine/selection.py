@@ -4,7 +4,7 @@ Every rule gives each item a value. The best few go on a shortlist, and one of t
 one, that is the best. Ties go to the earlier revision.
 """
 
-from math import inf, isnan, log2
+from math import inf, isnan, log2, pi, sqrt
 
 from tempocat.bank.models import WEIGHTED, expected_seconds, information, probability
 from tempocat.bank.pool import Tables
@@ -142,7 +142,7 @@ def _value(session: Record, desk: Desk, rules: Record, tables: Tables, revision:
             seconds = item.time_limit / 2 if item.time_limit < inf else rules.usual_seconds
         return information(item, ability, session.timed) / seconds
     if rules.rule == SUCCESS_RATE:
-        return -abs(_expected_success(item, ability) - float(rules.success_rate))
+        return -abs(_expected_success(item, ability, session.standard_error) - float(rules.success_rate))
     if rules.rule == STRATIFIED:  # Chang and Ying (1999): flat items first, each matched on difficulty
         stratum = 0
         while stratum + 1 < rules.strata and item.discrimination >= rules.stratum_floors[stratum + 1]:
@@ -168,8 +168,9 @@ def _posterior_information(session: Record, grid: Record, tables: Tables, revisi
 
 
 @kernel
-def _expected_success(item: Record, ability: float) -> float:
-    """The expected share of the item's full credit."""
+def _expected_success(item: Record, mean: float, sd: float) -> float:
+    """The expected share of the item's full credit, by the probit approximation to its mean over the posterior."""
+    ability = item.difficulty + (mean - item.difficulty) / sqrt(1.0 + pi / 8 * (item.discrimination * sd) ** 2)
     low, high, expected = inf, -inf, 0.0
     for category in range(item.categories):
         credit = item.levels[category] if item.model == WEIGHTED else float(category)
