@@ -11,6 +11,7 @@ from tempocat.bank.items import MAX_DISCRIMINATION, Item, Model, Status
 from tempocat.bank.models import PARAMETERS, SRT
 from tempocat.bank.online import ESTIMATE, OBSERVATION, criterion, update
 from tempocat.bank.pool import Pool
+from tempocat.bank.population import as_the_prior
 from tempocat.compiled import Ints, Records, compiled
 
 RUNNING, CALIBRATED, MISKEYED, FLAT, UNCONVERGED = range(5)
@@ -49,6 +50,7 @@ class Trials:
         self.items, self.observations = np.zeros(0, PARAMETERS), np.zeros((0, 0), OBSERVATION)
         self.places = np.zeros(0, np.int64)
         """Each item's place, or −1."""
+        self.population = as_the_prior()
 
     def align(self, pool: Pool, item_count: int, pretest: Ints, expected: Expectation, standard: Standard) -> None:
         """Follow a new bank version, whose `pretest` revisions these are. An edited item keeps what it has learnt."""
