@@ -2,13 +2,20 @@
 
 from fastapi import APIRouter
 
+from tempocat.engine.operations import Operations
 from tempocat.engine.views import Result, Step
+from tempocat.errors import ArchivedError
 from tempocat.service import messages
 from tempocat.service.asynchronous import AsyncSessionManager
 from tempocat.service.gate import gated
 from tempocat.service.tokens import Keyring, Role
 
+RESPONSES = "/sessions/{session}/responses"
 _START_BODY = 2**20  # `only` may name a whole bank
+
+
+async def respond(exam: AsyncSessionManager, session: str, answer: messages.Answer) -> Step:
+    return await exam.respond(session, answer.item, answer.correct, answer.seconds, choice=answer.choice)
 
 
 def delivery_routers(exam: AsyncSessionManager, keyring: Keyring) -> list[APIRouter]:
@@ -21,10 +28,10 @@ def delivery_routers(exam: AsyncSessionManager, keyring: Keyring) -> list[APIRou
         """Begin a session, or resume it if this person has begun this attempt."""
         return await exam.start(**asked.model_dump())
 
-    @steps.post("/sessions/{session}/responses", response_model=messages.Step)
-    async def respond(session: str, answer: messages.Answer) -> Step:
+    @steps.post(RESPONSES, response_model=messages.Step, name="respond")
+    async def record(session: str, answer: messages.Answer) -> Step:
         """Record the answer to the pending item. Sent again, it counts once and gets the same reply."""
-        return await exam.respond(session, answer.item, answer.correct, answer.seconds, choice=answer.choice)
+        return await respond(exam, session, answer)
 
     @steps.get("/sessions/{session}", response_model=messages.Step)
     async def resume(session: str) -> Step:
@@ -39,6 +46,9 @@ def delivery_routers(exam: AsyncSessionManager, keyring: Keyring) -> list[APIRou
     @results.get("/sessions/{session}/result", response_model=messages.Result)
     async def result(session: str) -> Result:
         """A session's result. While it is open it has an ability so far, and no score."""
-        return await exam.result(session)
+        try:
+            return await exam.result(session)
+        except ArchivedError:
+            return await exam.run(lambda manager: Operations(manager).result(session))
 
     return [steps, starts, results]

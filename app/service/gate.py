@@ -12,13 +12,12 @@ from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
-from tempocat.errors import TempocatError
-from tempocat.service.refusals import RefusedError, documented, malformed, refusal, refusal_of
+from tempocat.errors import StoreError, TempocatError
+from tempocat.service.refusals import PRIVATE, RefusedError, documented, malformed, outage, refusal, refusal_of
 from tempocat.service.tokens import Keyring, Role
 
 SMALL_BODY = 16 * 2**10
 LARGE_BODY = 16 * 2**20
-PRIVATE = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
@@ -45,6 +44,8 @@ def bearer(authorization: str) -> str:
 
 
 def _guarded(handler: Handler, keyring: Keyring, roles: tuple[Role, ...], limit: int) -> Handler:
+    public = not {Role.DELIVERY, Role.ADMIN} & set(roles)
+
     async def guarded(request: Request) -> Response:
         try:
             if roles:
@@ -53,7 +54,7 @@ def _guarded(handler: Handler, keyring: Keyring, roles: tuple[Role, ...], limit:
         except RequestValidationError as error:
             response = malformed(error.errors())
         except TempocatError as error:
-            response = refusal_of(error)
+            response = outage() if public and isinstance(error, StoreError) else refusal_of(error)
         except HTTPException as error:  # FastAPI makes a 400 of whatever goes wrong while it reads a body
             if isinstance(error.__cause__, RefusedError):
                 response = refusal_of(error.__cause__)

@@ -26,6 +26,7 @@ class RefusedError(errors.TempocatError):
 _KINDS: dict[type, tuple[int, str]] = {
     errors.UnknownSessionError: (404, "unknown_session"),
     errors.UnknownItemError: (404, "unknown_item"),
+    errors.ArchivedError: (409, "archived"),
     errors.ConflictError: (409, "conflict"),
     errors.ConfigError: (409, "impossible_test"),
     errors.InvalidResponseError: (422, "invalid_response"),
@@ -42,6 +43,7 @@ _MEANINGS = {
     422: "The request is malformed, or a value is impossible.",
     503: "The store did not answer. Sending the same request again is safe.",
 }
+PRIVATE = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _FAULTS_NAMED = 5
 
@@ -53,13 +55,18 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 def refusal(status: int, error: str, detail: str, headers: Mapping[str, str] | None = None) -> Response:
     body = json.dumps({"error": error, "detail": detail})
-    return Response(body, status, headers or _HEADERS.get(status), "application/json")
+    return Response(body, status, {**PRIVATE, **(headers or _HEADERS.get(status, {}))}, "application/json")
 
 
 def refusal_of(error: errors.TempocatError) -> Response:
     if isinstance(error, RefusedError):
         return refusal(error.status, error.error, str(error))
     return refusal(*next(_KINDS[kind] for kind in type(error).__mro__ if kind in _KINDS), str(error))
+
+
+def outage() -> Response:
+    """For callers who are not to learn the store's address."""
+    return refusal(503, "store_unavailable", "the store does not answer")
 
 
 def malformed(faults: Sequence[Mapping[str, Any]]) -> Response:

@@ -5,7 +5,6 @@ from pydantic import BaseModel
 
 from tempocat.bank.stores.protocol import VERSIONS
 from tempocat.engine.manager import SessionManager
-from tempocat.errors import StoreError, StoreUnavailableError
 from tempocat.service.asynchronous import AsyncSessionManager
 from tempocat.service.banking import bank_router, watch_router
 from tempocat.service.delivery import delivery_routers
@@ -13,6 +12,7 @@ from tempocat.service.examinee import examinee_routers
 from tempocat.service.gate import gated
 from tempocat.service.metrics import Requests, metrics_router
 from tempocat.service.pages import pages_router
+from tempocat.service.records import correction_router, records_router
 from tempocat.service.refusals import documented
 from tempocat.service.sitting import Sittings
 from tempocat.service.tokens import Keyring, Role, digest_of
@@ -44,6 +44,8 @@ def router_of(
         *examinee_routers(exam, keyring, sittings),
         bank_router(exam, keyring),
         watch_router(exam, keyring),
+        correction_router(exam, keyring),
+        records_router(exam, keyring),
         metrics_router(exam, keyring, requests),
         _health_router(exam, keyring),
         pages_router(),
@@ -58,10 +60,7 @@ def _health_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
     @router.get("/healthz", responses=documented(503))
     async def health() -> Health:
         """Whether this worker reaches the store. It needs no token."""
-        try:
-            await exam.run(lambda manager: manager.store.count(VERSIONS))
-        except StoreError:
-            raise StoreUnavailableError("the store does not answer") from None  # its address is not for everyone
+        await exam.run(lambda manager: manager.store.count(VERSIONS))
         return Health()
 
     return router

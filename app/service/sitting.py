@@ -14,7 +14,7 @@ from tempocat.engine.events import History
 from tempocat.engine.manager import SessionManager
 from tempocat.engine.state import UNANSWERED, StopReason
 from tempocat.engine.views import result_of, step_of
-from tempocat.errors import ConflictError, InvalidResponseError, UnknownSessionError
+from tempocat.errors import ArchivedError, ConflictError, InvalidResponseError, UnknownSessionError
 from tempocat.service import questions
 from tempocat.service.refusals import RefusedError
 from tempocat.service.tokens import Ticket
@@ -63,8 +63,9 @@ class Sittings:
             self._manager.resume(ticket.session)
         except UnknownSessionError:
             self._check_may_begin(ticket)
-            rules = self._rules(self._latest(), ticket.extra_time, ticket.untimed)
-            return Screen(test=self._manager.config.name, state="ready", rules=rules)
+            return self._outside(ticket, "ready")
+        except ArchivedError:
+            return self._outside(ticket, "finished")
         return self._screen(self._history(ticket))
 
     def begin(self, ticket: Ticket) -> Screen:
@@ -93,6 +94,11 @@ class Sittings:
         except ConflictError:  # another tab, or an earlier copy of this request, came first
             return self.look(ticket)
         return self._screen(self._history(ticket))
+
+    def _outside(self, ticket: Ticket, state: Literal["ready", "finished"]) -> Screen:
+        """For a session that the store does not hold."""
+        rules = self._rules(self._latest(), ticket.extra_time, ticket.untimed)
+        return Screen(test=self._manager.config.name, state=state, rules=rules)
 
     def _history(self, ticket: Ticket) -> History:
         return self._manager.sessions.load(ticket.session)

@@ -20,9 +20,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from tempocat.engine.manager import SessionManager
 from tempocat.errors import StoreUnavailableError
 from tempocat.service.asynchronous import AsyncSessionManager
+from tempocat.service.express import Express
 from tempocat.service.logs import log_request
 from tempocat.service.metrics import Requests
-from tempocat.service.refusals import refusal
+from tempocat.service.refusals import outage, refusal
 from tempocat.service.routes import router_of
 from tempocat.service.tokens import Keyring
 
@@ -48,7 +49,7 @@ class Worker:
     def __init__(self, brief: Brief) -> None:
         self._brief, self._requests = brief, Requests(brief.counts)
         self._exam: AsyncSessionManager | None = None
-        self._app: ASGIApp = refusal(503, "store_unavailable", "the store does not answer")
+        self._app: ASGIApp = outage()
         self._lifespan = Router(lifespan=self._lifetime).lifespan
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -107,7 +108,7 @@ class Worker:
             _log.info("Serving the test %r.", exam.manager.config.name)
 
 
-def _application(exam: AsyncSessionManager, brief: Brief, requests: Requests) -> FastAPI:
+def _application(exam: AsyncSessionManager, brief: Brief, requests: Requests) -> ASGIApp:
     app = FastAPI(
         title="tempocat",
         summary="Live adaptive testing on accuracy and time.",
@@ -119,7 +120,7 @@ def _application(exam: AsyncSessionManager, brief: Brief, requests: Requests) ->
     )
     for router in (*brief.routers, router_of(exam, brief.keyring, brief.show_scores, requests)):
         app.include_router(router)
-    return app
+    return Express(app, exam, brief.keyring)
 
 
 async def _unrouted(request: Request, error: HTTPException) -> Response:

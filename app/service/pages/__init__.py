@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from fastapi import APIRouter, Response
 
-from tempocat.service.gate import PRIVATE
+from tempocat.service.refusals import PRIVATE
 
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _HEADERS = PRIVATE | {

@@ -1,0 +1,159 @@
+"""A response over HTTP against a trivial validated FastAPI POST, and what that means for sizing. All on loopback.
+
+The servers take turns in short rounds, so that whatever else the machine does falls on all alike.
+"""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from math import ceil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.request import urlopen
+
+import numpy as np
+import psutil
+from fastapi import FastAPI
+from pydantic import BaseModel
+
+from benchmarks.measure import FULL, print_table
+from benchmarks.service_load import TOKEN, Client, drive, examinees, trivial
+from tempocat import Item
+from tempocat.bank.files import bank_table
+from tempocat.tables import write_table
+from tests.exams import bank, blanked, by_id
+from tests.servers import RedisServer, eventually, free_port
+
+ROUNDS = 12 if FULL else 4
+CLIENTS = 16
+PACE = 20  # seconds from one of an examinee's answers to the next
+LOAD = 0.5  # of a core, which leaves room for bursts
+SESSION_BYTES = 3000
+CONFIG = 'name = "service"\nbank = "items.csv"\n[stop]\nmax_items = 30\n[pretest]\nper_session = 5\n'
+
+baseline = FastAPI()
+
+
+class Echo(BaseModel):
+    item: str
+    correct: bool | None
+    seconds: float
+
+
+@baseline.post("/echo")
+async def echo(message: Echo) -> Echo:
+    return message
+
+
+@dataclass
+class Subject:
+    name: str
+    port: int
+    client: Client
+    server: psutil.Process
+    redis: psutil.Process | None = None
+    alone: list[float] = field(default_factory=list)
+    loaded: list[float] = field(default_factory=list)
+    spent: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    """Under load: wall, server CPU and Redis CPU, in seconds."""
+
+    def take_turn(self) -> None:
+        self.alone += drive(self.port, self.client, 1, 350)[0]
+        before = self._cpu()
+        times, seconds = drive(self.port, self.client, CLIENTS, 3000)
+        self.loaded += times
+        self.spent += [seconds, *(self._cpu() - before)]
+
+    def each(self) -> np.ndarray:
+        """`spent` for one response, with its share of starting sessions and of upkeep."""
+        return self.spent / len(self.loaded)
+
+    def _cpu(self) -> np.ndarray:
+        return np.array([sum(process.cpu_times()[:2]) if process else 0 for process in (self.server, self.redis)])
+
+
+@contextmanager
+def running(folder: Path, *arguments: object) -> Iterator[tuple[int, psutil.Process]]:
+    port, tokens = free_port(), {"TEMPOCAT_DELIVERY_TOKEN": TOKEN, "TEMPOCAT_ADMIN_TOKEN": TOKEN[::-1]}
+    line = [sys.executable, "-m", *map(str, arguments), "--port", str(port)]
+    with (folder / "log").open("w") as log, subprocess.Popen(line, env=os.environ | tokens, stderr=log) as process:
+        try:
+            eventually(lambda: urlopen(f"http://127.0.0.1:{port}/openapi.json").read(), 300, (OSError,))
+            yield port, psutil.Process(process.pid)
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def served(folder: Path, items: int, fsync: str | None) -> Iterator[Subject]:
+    """`tempocat serve` with its defaults and a request log, on Redis or else SQLite. Calibration runs throughout."""
+    folder.mkdir()
+    known: list[Item] = bank(items)
+    new: list[Item] = bank(100, 1, prefix="new")
+    write_table(bank_table(known + blanked(new)), folder / "items.csv")
+    (folder / "exam.toml").write_text(CONFIG)
+    with ExitStack() as stack:
+        redis = stack.enter_context(RedisServer(folder / "redis", "--appendfsync", fsync)) if fsync else None
+        store = redis.url if redis else folder / "exam.sqlite"
+        port, server = stack.enter_context(running(folder, "tempocat", "serve", folder / "exam.toml", "--store", store))
+        name = f"{f'Redis, fsync {fsync}' if redis else 'SQLite'}, {items:,} items"
+        yield Subject(name, port, examinees(by_id(known + new)), server, redis and psutil.Process(redis.process.pid))
+
+
+def print_costs(subjects: list[Subject]) -> None:
+    def row(subject: Subject) -> list[str]:
+        (wall, server, redis), base = subject.each(), subjects[0]
+        alone, (median, tail) = np.median(subject.alone), np.quantile(subject.loaded, [0.5, 0.99])
+        return [
+            subject.name,
+            f"{server * 1e6:.0f} + {redis * 1e6:.0f} ({(server + redis) / base.each()[1]:.2f}×)",
+            f"{alone * 1e3:.2f} ({alone / np.median(base.alone):.2f}×)",
+            f"{1 / wall:,.0f} ({wall / base.each()[0]:.2f}×)",
+            f"{median * 1e3:.1f}",
+            f"{tail * 1e3:.1f}",
+            f"{subject.server.memory_info().rss / 1e6:.0f}",
+        ]
+
+    header = ["", "CPU µs, worker + Redis", "One client: median ms", f"{CLIENTS} clients: per second", "median ms"]
+    title = "A response over HTTP, on one worker (in brackets, its cost against the first row)"
+    print_table(title, [*header, "99th percentile ms", "Worker's MB"], map(row, subjects))
+
+
+def print_sizing(subject: Subject) -> None:
+    _, server, redis = subject.each()
+    rows = [
+        [
+            f"{people:,}",
+            f"{people / PACE:,.0f}",
+            ceil(people / PACE * server / LOAD),
+            ceil(people / PACE * redis / LOAD),
+            f"{people * SESSION_BYTES / 1e6:,.0f}",
+        ]
+        for people in (1000, 10_000, 100_000, 1_000_000)
+    ]
+    title = f"Sizing: a projection, not a measurement (an answer every {PACE} s, cores {LOAD:.0%} busy)"
+    print_table(title, ["Examinees at once", "Responses a second", "Workers", "Redis primaries", "Redis MB"], rows)
+
+
+def main() -> None:
+    with TemporaryDirectory() as name, ExitStack() as stack:
+        folder = Path(name)
+        port, server = stack.enter_context(running(folder, "uvicorn", "benchmarks.service:baseline", "--no-access-log"))
+        subjects = [Subject("FastAPI: a validated async POST, no log", port, trivial, server)]
+        cases = [(1000, "everysec"), (100, "everysec"), (10_000, "everysec"), (1000, "always"), (1000, None)]
+        for number, case in enumerate(cases[:1] if "--one" in sys.argv else cases):
+            subjects.append(stack.enter_context(served(folder / str(number), *case)))
+        for subject in subjects:
+            drive(subject.port, subject.client, CLIENTS, 1000)
+        for _ in range(ROUNDS):
+            for subject in subjects:
+                subject.take_turn()
+        print_costs(subjects)
+        print_sizing(subjects[1])
+
+
+if __name__ == "__main__":
+    main()
