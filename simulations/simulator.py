@@ -30,12 +30,12 @@ class Simulator:
     """`truth` gives each of the exam's items its true parameters, in the same order.
 
     Examinees with an `arrival` overlap: what a session is served counts from its start, and what it answers from its
-    end, or from its expiry if the examinee walked out.
+    end, or from its expiry if the examinee walked out. With `watching` the ledger raises alarms.
     """
 
-    def __init__(self, exam: Exam, truth: Sequence[Item], batch: int = STEERED_BATCH) -> None:
+    def __init__(self, exam: Exam, truth: Sequence[Item], batch: int = STEERED_BATCH, watching: bool = False) -> None:
         self.catalogue = Catalogue(Version("The bank as given.", exam.items, config=exam.config))
-        self.ledger, self._config = Ledger(self.catalogue), exam.config
+        self.ledger, self._config = Ledger(self.catalogue, watching), exam.config
         self.version = 0
         """The bank version that the latest batch was tested on."""
         self._truth, self._batch = parameters(truth), batch
@@ -68,7 +68,7 @@ class Simulator:
     def _is_steered(self) -> bool:
         """Whether one examinee's responses bear on the next one's items."""
         steering = self._steering
-        if len(steering.candidates) or len(steering.eligibility):
+        if len(steering.candidates) or len(steering.eligibility) or self._config.monitor.withdraw:
             return True
         return bool(self._config.pretest.per_session and len(self.ledger.trials.taken()))
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from tempocat.engine.config import Config
+from tempocat.simulations.pilot.measures import written
 
 SAMPLE = 20_000
 """The most examinees that a plot of their distribution draws on."""
@@ -35,3 +36,6 @@ class Evidence:
 
     def value(self, measure: str) -> float | None:
         return self.estimates[measure].value if measure in self.estimates else None
+
+    def text(self, measure: str) -> str:
+        return written(measure, self.value(measure))

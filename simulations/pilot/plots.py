@@ -1,11 +1,10 @@
 """The plots of a pilot report. Each takes one arm or several, and an arm has one colour throughout."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from textwrap import fill
 
 import numpy as np
 import polars as pl
-from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
@@ -39,7 +38,7 @@ def forest(arms: Sequence[Evidence], names: Sequence[str], goals: Mapping[str, G
             axes.set(ylim=(len(arms) - 0.5, -0.5), title=fill(MEASURES[name].label + ", minutes" * (scale != 1), 28))
             axes.tick_params(axis="y", length=0)
             axes.locator_params(axis="x", nbins=4)
-            axes.xaxis.set_major_formatter(ticker.PercentFormatter(1) if unit == "share" else "{x:,g}")
+            axes.xaxis.set_major_formatter(_percent if unit == "share" else "{x:,g}")
         for axes in plot.axes[len(names) :]:
             axes.remove()
     return plot
@@ -47,21 +46,15 @@ def forest(arms: Sequence[Evidence], names: Sequence[str], goals: Mapping[str, G
 
 def by_ability(arms: Sequence[Evidence], names: Sequence[str], caption: str) -> Plot:
     """Dotted lines mark the cut scores."""
-    truth = "true_ability" in arms[0].sample.columns
     with draw(caption, columns=len(names), height=2.9) as plot:
         for axes, name in zip(plot.axes, names, strict=True):
             for arm, colour in zip(arms, COLOURS, strict=False):
-                bands = arm.by_ability
-                if name in bands.columns:
-                    bands = bands.filter(
-                        pl.col("examinees") >= min(_FEWEST_IN_BAND, bands["examinees"].to_numpy().max())
-                    )
-                    axes.plot(bands["ability"], bands[name], "o-", color=colour, markersize=3)
-            axes.set(title=MEASURES[name].label, xlabel="True ability" if truth else "Estimated ability")
+                _line(axes, arm, name, colour)
+            axes.set(title=MEASURES[name].label, xlabel=_ability(arms))
             if name in ("bias", "coverage"):
                 axes.axhline(0.95 * (name == "coverage"), color=GREY, linestyle="--", linewidth=1)
             if MEASURES[name].unit == "share":
-                axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+                axes.yaxis.set_major_formatter(_percent)
                 axes.set_ylim(min(axes.get_ylim()[0], 0.8), 1.01)
             elif name != "bias":
                 axes.set_ylim(0, 1.08 * axes.get_ylim()[1])
@@ -71,24 +64,24 @@ def by_ability(arms: Sequence[Evidence], names: Sequence[str], caption: str) -> 
     return plot
 
 
-def durations(arms: Sequence[Evidence]) -> Plot:
-    """The length by ability, beside how lengths and durations are spread."""
-    timed = any(arm.value("mean_seconds") for arm in arms)
-    with draw("Completed tests. Durations include pretest items.", columns=2 + timed, height=2.9) as plot:
-        for arm, colour in zip(arms, COLOURS, strict=False):
-            done = arm.sample.filter(COMPLETED)
-            if "mean_items" in arm.by_ability.columns:
-                bands = arm.by_ability
-                plot.axes[0].plot(bands["ability"], bands["mean_items"], "o-", color=colour, markersize=3)
-            _cumulative(plot.axes[1], done["items"].to_numpy(), len(done), colour)
-            if timed:
-                minutes = done["seconds"].drop_nulls().to_numpy() / 60
-                _cumulative(plot.axes[2], minutes, len(minutes), colour)
-        plot.axes[0].set(title="Mean scored items", xlabel="Ability", ylim=(0, 1.08 * plot.axes[0].get_ylim()[1]))
-        for axes, label in zip(plot.axes[1:], ("Scored items", "Minutes"), strict=False):
-            axes.set(title="Tests over by then", xlabel=label)
-        _legend(plot, arms)
-    return plot
+def lengths(arms: Sequence[Evidence]) -> Iterator[Plot]:
+    """In items where tests differ in that, and in minutes where there are times."""
+    done = [arm.sample.filter(COMPLETED) for arm in arms]
+    for column, unit, scale, caption in (
+        ("items", "Scored items", 1, "The length of completed tests."),
+        ("seconds", "Minutes", 60, "The duration of completed tests, with their pretest items."),
+    ):
+        if all(tests[column].n_unique() < 2 for tests in done):
+            continue
+        with draw(caption, columns=2, height=2.7) as plot:
+            means, spread = plot.axes
+            for arm, tests, colour in zip(arms, done, COLOURS, strict=False):
+                _line(means, arm, f"mean_{column}", colour, scale)
+                _cumulative(spread, tests[column].drop_nulls().to_numpy() / scale, tests[column].count(), colour)
+            means.set(title=f"{unit}, on average", xlabel=_ability(arms), ylim=(0, 1.08 * means.get_ylim()[1]))
+            spread.set(title="Tests that are over", xlabel=unit)
+            _legend(plot, arms)
+        yield plot
 
 
 def exposure(arms: Sequence[Evidence]) -> Plot:
@@ -109,7 +102,7 @@ def exposure(arms: Sequence[Evidence]) -> Plot:
         placed.set(title="Exposure of the items that were used", xlabel="Difficulty")
         for axes in plot.axes:
             axes.set_ylim(bottom=0)
-            axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+            axes.yaxis.set_major_formatter(_percent)
         _legend(plot, arms)
     return plot
 
@@ -143,6 +136,21 @@ def recovery(arms: Sequence[Evidence]) -> Plot:
     return plot
 
 
+def _line(axes: Axes, arm: Evidence, name: str, colour: str, scale: float = 1) -> None:
+    bands = arm.by_ability
+    if name in bands.columns:
+        bands = bands.filter(pl.col("examinees") >= pl.col("examinees").max().clip(upper_bound=_FEWEST_IN_BAND))
+        axes.plot(bands["ability"], bands[name] / scale, "o-", color=colour, markersize=3)
+
+
+def _ability(arms: Sequence[Evidence]) -> str:
+    return "True ability" if "true_ability" in arms[0].sample.columns else "Estimated ability"
+
+
+def _percent(share: float, _: object) -> str:
+    return f"{100 * share:.4g}%"
+
+
 def _cumulative(axes: Axes, values: np.ndarray, total: int, colour: str) -> None:
     """The share of `total` that is at or below each value."""
     if len(values):
@@ -152,7 +160,7 @@ def _cumulative(axes: Axes, values: np.ndarray, total: int, colour: str) -> None
     axes.set_ylim(0, 1.02)
     axes.locator_params(axis="x", nbins=5)
     axes.xaxis.set_major_formatter("{x:,g}")
-    axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+    axes.yaxis.set_major_formatter(_percent)
 
 
 def _legend(plot: Plot, arms: Sequence[Evidence]) -> None:

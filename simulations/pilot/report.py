@@ -60,14 +60,14 @@ def study_report(findings: "Findings") -> Report:
 def _key_figures(arm: Evidence) -> dict[str, str]:
     names = _KEY if arm.value("rmse") is not None else ("examinees", "mean_standard_error", *_KEY)
     names = tuple(name for name in names if arm.value(name) is not None)[:_MOST_KEY_FIGURES]
-    return {MEASURES[name].label: written(name, arm.value(name)) for name in names}
+    return {MEASURES[name].label: arm.text(name) for name in names}
 
 
 def _goals(findings: "Findings") -> Iterator[Section]:
     if not findings.study.goals:
         return
     marks = {"met": "✓ ", "missed": "✗ ", "unsure": "? ", "not measured": ""}
-    columns: dict[str, list[str]] = {"Arm": [arm.name for arm in findings.study.arms]}
+    columns: dict[str, list[str]] = {"Arm": [_label(arm.name) for arm in findings.study.arms]}
     for _, name, verdict, value, lowest, highest in findings.goals.iter_rows():
         heading = f"{MEASURES[name].label}: {wording.goal(name, lowest, highest)}"
         columns.setdefault(heading, []).append(marks[verdict] + written(name, value))
@@ -79,13 +79,14 @@ def _comparison(findings: "Findings", drawn: Sequence[Evidence]) -> Iterator[Sec
     arms, goals = findings.evidence, findings.study.goals
     if len(arms) == 1:
         return
-    varying = [name for name in (*goals, *_KEY) if len({written(name, arm.value(name)) for arm in arms}) > 1]
+    varying = [name for name in (*goals, *_KEY) if len({arm.text(name) for arm in arms}) > 1]
     names = list(dict.fromkeys(varying))[:_MOST_PANELS] or ["rmse"]
+    differences, parts = by_arm(findings.differences), [names] if len(names) <= 4 else [names[:3], names[3:]]
     blocks: list[Block] = [
         plots.forest(arms[:_MOST_IN_FOREST], names, goals),
         f"Differences from “{arms[0].name}”, with 95% intervals. Arms share their examinees and random numbers, so a"
         " difference can be certain even where two arms' own intervals overlap.",
-        _table(by_arm(findings.differences), names, signed=True),
+        *(_table(differences, part, signed=True) for part in parts if part),
     ]
     if len(drawn) < len(arms):
         blocks.append(f"The plots below draw {len(drawn)} of the {len(arms)} arms. The tables have them all.")
@@ -116,7 +117,7 @@ def _evidence(
         caption = "By ability, in bands that hold ten examinees or more. The outer bands take in all beyond them."
         caption += " Posterior means lean towards the prior's mean, so some bias at the ends is expected." * has("rmse")
         yield Section("Precision", [plots.by_ability(drawn, names, caption), table(_PRECISION)])
-        yield Section("Length and duration", [plots.durations(drawn), table(_LENGTH), *_times(times)])
+        yield Section("Length and duration", [*plots.lengths(drawn), table(_LENGTH), *_times(times)])
     if has("classification_accuracy"):
         plot = plots.by_ability(drawn, ("pass_rate", "classification_accuracy"), "Dotted lines are the cut scores.")
         yield Section("Decisions", [plot, table(_DECISIONS)])
@@ -133,11 +134,15 @@ def _evidence(
 def _table(
     arms: Mapping[str, Mapping[str, Estimate]], names: Sequence[str], signed: bool = False, labelled: bool = True
 ) -> pl.DataFrame:
-    columns = {"Arm": list(arms)} if labelled else {}
+    columns = {"Arm": [_label(arm) for arm in arms]} if labelled else {}
     for name in (name for name in names if any(name in own for own in arms.values())):
         cells = [wording.interval(name, own.get(name, Estimate(None)), signed=signed) for own in arms.values()]
         columns[MEASURES[name].label] = [_unbroken(cell) for cell in cells]
     return pl.DataFrame(columns)
+
+
+def _label(arm: str) -> str:
+    return _unbroken(arm) if len(arm) <= 16 else arm
 
 
 def _unbroken(cell: str) -> str:

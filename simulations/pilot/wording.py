@@ -20,33 +20,32 @@ def of_arm(arm: Evidence, subject: str = "The test") -> str:
     """How well it measures, how long it is, and what its pretest items need."""
     if arm.value("mean_items") is None:
         return "Nobody completed the test."
-
-    def say(name: str) -> str:
-        return written(name, arm.value(name))
-
-    length = f"{say('mean_items').removesuffix('.0')} scored items"
-    length += f" and {say('mean_seconds')}" if arm.value("mean_seconds") else ""
+    length = f"{arm.text('mean_items').removesuffix('.0')} scored items"
+    length += f" and {arm.text('mean_seconds')}" if arm.value("mean_seconds") else ""
     if arm.value("rmse") is None:
-        sentences = [f"{subject} has a mean standard error of {say('mean_standard_error')}, from {length} on average."]
+        precision = f"has a mean standard error of {arm.text('mean_standard_error')}"
     else:
-        sentences = [
-            f"{subject} measures ability with an RMSE of {say('rmse')}, from {length} on average.",
-            f"Its 95% intervals hold the true ability for {say('coverage')} of examinees.",
-        ]
+        precision = f"measures ability with an RMSE of {arm.text('rmse')}"
+    if len(honest := arm.by_behaviour.filter(behaviour="model")) and len(arm.by_behaviour) > 1:
+        precision += f" ({written('rmse', honest['rmse'][0])} for those who follow the model)"
+    sentences = [f"{subject} {precision}, from {length} on average."]
     if arm.value("classification_accuracy") is not None:
-        sentences.append(f"It classifies {say('classification_accuracy')} correctly.")
+        sentences.append(f"It classifies {arm.text('classification_accuracy')} of examinees correctly.")
     if arm.value("violations"):
-        sentences.append(f"{say('violations')} of its tests break a content rule.")
+        sentences.append(f"{arm.text('violations')} of its tests break a content rule.")
+    return " ".join([*sentences, *_pretesting(arm)])
+
+
+def _pretesting(arm: Evidence) -> Iterator[str]:
+    items = f"{arm.text('pretest_items')} pretest item" + "s" * (arm.value("pretest_items") != 1)
     if arm.value("examinees_needed") is not None:
-        days = f", on day {-(-days_needed // 1):,.0f}" if (days_needed := arm.value("days_needed")) else ""
-        count = interval("examinees_needed", arm.estimates["examinees_needed"], " examinees")
-        sentences.append(f"All {say('pretest_items')} pretest items have finished after {count}{days}.")
+        days = f" and {arm.text('days_needed')} days" if arm.value("days_needed") else ""
+        yield f"It takes {arm.text('examinees_needed')} examinees{days} to finish its {items}."
+        if len(arm.items) > 1:
+            most = max(int(table["finished_after"].drop_nulls().to_numpy().max()) for table in arm.items)
+            yield f"The slowest of {len(arm.items)} replications took {most:,} examinees."
     elif arm.value("pretest_items"):
-        sentences.append(
-            f"{say('examinees')} examinees are too few for its {say('pretest_items')} pretest items:"
-            f" {say('pretest_finished')} of them finish."
-        )
-    return " ".join(sentences)
+        yield f"After {arm.text('examinees')} examinees, {arm.text('pretest_finished')} of its {items} have finished."
 
 
 def of_study(arms: Sequence[Evidence], differences: _Differences, goals: pl.DataFrame) -> str:
@@ -71,6 +70,8 @@ def cautions(arm: Evidence) -> Iterator[str]:
         yield f"Standard errors are too small: 95% intervals hold only {written('coverage', coverage.value)}."
     if top > 0.5 and arm.config.exposure.max_rate == 1:
         yield f"One item is scored in {written('max_exposure', top)} of tests. Set exposure.max_rate if it could leak."
+    if arm.value("pretest_items") and arm.value("examinees_needed") is None and "true_ability" in arm.sample.columns:
+        yield "Some pretest items did not finish. Simulate more examinees to see how many they need."
     if short := (arm.sample["stop_reason"] == "bank_exhausted").mean():
         yield f"The bank ran out in {short:.1%} of tests."  # type: ignore[str-bytes-safe]
     if early := (arm.sample["validity"] == "provisional").mean():
@@ -83,10 +84,15 @@ def cautions(arm: Evidence) -> Iterator[str]:
             yield f"Examinees of the kind {_quoted(group['behaviour'])} gain {group['bias']:.2f} in reported ability."
 
 
-def interval(name: str, estimate: Estimate, unit: str = "", signed: bool = False) -> str:
+def interval(name: str, estimate: Estimate, signed: bool = False) -> str:
     """A value and, unless it would say nothing more, its interval."""
+    if MEASURES[name].unit == "seconds" and estimate.value is not None:  # one unit for all three numbers
+        scale, unit = (60, " min") if abs(estimate.value) >= 90 else (1, " s")
+        scaled = Estimate(*(None if number is None else number / scale for number in estimate))
+        value, bracket, rest = interval("mean_items", scaled, signed).partition(" (")
+        return value + unit + bracket + rest
     value, low, high = (written(name, number, signed) for number in estimate)
-    return f"{value}{unit}" + f" ({low} to {high})" * (low != high)
+    return value + f" ({low} to {high})" * (low != high)
 
 
 def goal(name: str, lowest: float | None, highest: float | None) -> str:
@@ -113,7 +119,7 @@ def _against_goals(arms: Sequence[Evidence], goals: pl.DataFrame) -> Iterator[st
             yield f"No arm {sure}meet{'s' * (not sure)} every goal. {_quoted(best.name)} comes closest."
         else:
             yield f"The test {'is not shown to' if sure else 'does not'} meet every goal."
-        for _, name, verdict, value, lowest, highest in short.iter_rows():
+        for _, name, verdict, value, lowest, highest in short.sort("verdict", maintain_order=True).head(2).iter_rows():
             found = written(name, value) if value is not None else "not reached" if verdict == "missed" else verdict
             close = ", which is too close to call" * (verdict == "unsure")
             yield f"{MEASURES[name].label}: {found}, against a goal of {goal(name, lowest, highest)}{close}."
