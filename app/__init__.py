@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from tempocat.simulations.pilot.findings import pilot as pilot
     from tempocat.simulations.pilot.simulation import simulate as simulate
     from tempocat.simulations.replay import replay as replay
+    from tempocat.simulations.replay.auditing import audit as audit
 
 _HOMES = {
     "Alarm": "bank.monitoring.alarms",
@@ -51,6 +52,7 @@ _HOMES = {
     "calibrate": "bank.calibration",
     "make_router": "service.routes",
     "pilot": "simulations.pilot.findings",
+    "audit": "simulations.replay.auditing",
     "replay": "simulations.replay",
     "monitor": "bank.monitoring.batch",
     "score": "bank.scoring",

@@ -14,7 +14,7 @@ from tempocat.commands.monitor import monitor
 from tempocat.commands.operations import export, rescore, store_commands
 from tempocat.commands.pi import pi
 from tempocat.commands.pilot import pilot
-from tempocat.commands.replay import replay
+from tempocat.commands.replay import audit, replay
 from tempocat.commands.score import score
 from tempocat.commands.serve import serve
 from tempocat.commands.simulate import simulate
@@ -28,6 +28,7 @@ app.command()(calibrate)
 app.command()(simulate)
 app.command()(pilot)
 app.command()(replay)
+app.command()(audit)
 app.command()(score)
 app.command()(monitor)
 app.command()(irap)

@@ -1,4 +1,4 @@
-"""`tempocat replay`."""
+"""`tempocat replay` and `tempocat audit`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -6,17 +6,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tempocat.commands.console import console, progress_bar
+from tempocat.commands.live import Config
+from tempocat.commands.operations import Archive
 from tempocat.commands.options import response_options
 
 if TYPE_CHECKING:
     from tempocat.bank.files import ResponseFormat
 
-_TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
+_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 
 
 @response_options
 def replay(
-    config: Annotated[Path, typer.Argument(help="A test's config.")],
+    config: Config,
     responses: Annotated[Path, typer.Argument(help="Any log of responses, or the engine's own export or backup.")],
     store: Annotated[
         str | None, typer.Option(help="Keep the sessions in this Redis or SQLite file, which must hold no live test.")
@@ -29,13 +31,17 @@ def replay(
         Path | None, typer.Option(help="A table with a row a person, and a number to compare abilities with.")
     ] = None,
     criterion_column: Annotated[str | None, typer.Option(help="That number's column, if there are several.")] = None,
+    archive: Archive = None,
     *,
     response_format: "ResponseFormat",
 ) -> None:
     """Run logged responses through the engine. Its own log must give the same items and scores again."""
     from tempocat.simulations import replay as replaying
+    from tempocat.simulations.pilot.folder import claim
+    from tempocat.simulations.replay.result import TABLES
     from tempocat.tables import write_table
 
+    folder = claim(out, TABLES) if out and out.suffix.lower() not in _SUFFIXES else None
     with progress_bar("Replaying") as progress:
         result = replaying.replay(
             config,
@@ -43,12 +49,35 @@ def replay(
             store,
             criterion=criterion,
             criterion_column=criterion_column,
+            archive=archive,
             progress=progress,
             **response_format,
         )
     console.print("\n".join(result.findings))
-    if out is None or out.suffix.lower() in _TABLES:
+    if folder is None:
         write_table(result.scores, out)
     else:
-        result.write(out)
-        console.print(f"The report is {out / 'report.html'}")
+        result.write(folder)
+        console.print(f"The report is {folder / 'report.html'}")
+
+
+def audit(
+    config: Config,
+    who: Annotated[str, typer.Argument(help="A person's id, or a session's.")],
+    attempt: Annotated[int, typer.Option(help="Which of the person's attempts.")] = 1,
+    store: Annotated[
+        str | None, typer.Option(help="A live store or a backup.", show_default="beside the config")
+    ] = None,
+    archive: Archive = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Write a page (.html), the text (.txt) or the table of steps (.csv, .xlsx).")
+    ] = None,
+) -> None:
+    """Explain one session step by step, and check that it comes out as logged."""
+    from tempocat.simulations.replay import auditing
+
+    explained = auditing.audit(config, who, store, attempt=attempt, archive=archive)
+    if out is None:
+        print(explained)
+    else:
+        explained.write(out)

@@ -78,6 +78,15 @@ def restore(
         return _load(target, contents)
 
 
+def is_damaged(store: MaintainableStore) -> bool:
+    """Whether it is a backup that has changed since it was made."""
+    if store.get(ROLE) != BACKUP.encode():
+        return False
+    contents = store.dump()
+    del contents.blobs[ROLE]
+    return not contents.blobs.pop(_DIGESTS, b"").startswith(_digest(contents))
+
+
 def move(config: ConfigSource | Exam, source: Address | None, target: Address) -> int:
     """Close the test in `source` for good, copy it to `target`, and count its sessions. If cut off, run it again.
 

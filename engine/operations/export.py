@@ -1,6 +1,7 @@
 """Responses and results as tables, a batch of sessions at a time."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -8,7 +9,9 @@ import polars as pl
 from tempocat.bank.models import SKIP
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.events import History
-from tempocat.engine.operations.log import Address, Log, Progress
+from tempocat.engine.operations.log import ARCHIVE, BATCH, Address, Log, Progress
+from tempocat.engine.operations.trail import Trails
+from tempocat.engine.publishing import ROLE
 from tempocat.engine.state import UNANSWERED
 from tempocat.engine.views import result_of
 from tempocat.tables import write_blocks
@@ -48,7 +51,13 @@ Rows = Callable[[History, Catalogue], Iterable[tuple[Any, ...]]]
 
 
 def export_responses(log: Log, out: Address | None, progress: Progress | None = None) -> None:
-    write_blocks(_blocks(log, RESPONSES, _responses, progress), out)
+    """With the `trail` that lets a replay rebuild the test, except from an archive, which is only a part of it."""
+    whole = log.store.get(ROLE) != ARCHIVE.encode()
+    write_blocks(_with_trails(log, progress) if whole else _blocks(log, RESPONSES, _responses, progress), out)
+
+
+def responses_frame(histories: Iterable[History], catalogue: Catalogue) -> pl.DataFrame:
+    return _frame([row for history in histories for row in _responses(history, catalogue)], RESPONSES)
 
 
 def export_results(
@@ -65,6 +74,15 @@ def _blocks(
     for batch in log.batches(sessions, progress):
         catalogue = log.catalogue
         yield _frame([row for history in batch for row in rows(history, catalogue)], schema)
+
+
+def _with_trails(log: Log, progress: Progress | None) -> Iterator[pl.DataFrame]:
+    log.check_archive()
+    trailed = Trails(log).of(log.histories(progress))
+    yield _frame([], RESPONSES | {"trail": pl.String})
+    while batch := list(islice(trailed, BATCH)):
+        frame = responses_frame([history for history, _ in batch], log.catalogue)
+        yield frame.with_columns(trail=pl.Series([cell for _, cells in batch for cell in cells]))
 
 
 def _frame(rows: list[tuple[Any, ...]], schema: dict[str, Any]) -> pl.DataFrame:

@@ -1,9 +1,13 @@
 """Why an item was chosen, why a session stopped, and what its validity means, in words."""
 
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
 import numpy as np
+from numpy.typing import NDArray
 
 from tempocat.bank.special import logistic
-from tempocat.compiled import Floats, Ints
+from tempocat.compiled import Floats
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.config import Config
 from tempocat.engine.core import recall
@@ -15,6 +19,7 @@ from tempocat.engine.selection import appraise, reluctance
 from tempocat.engine.sessions import last_plan, seat
 from tempocat.engine.state import BARRED, FREE, SEEN, STOP_REASONS, StopReason
 from tempocat.engine.validity import Validity
+from tempocat.engine.views import Result
 
 _MERITS = {
     "information": "information",
@@ -26,7 +31,7 @@ _MERITS = {
 _VERDICTS = {
     Validity.VALID: "The times show no rapid guessing or stalling, so the ability stands.",
     Validity.NO_ANSWERS: "No scored item was answered in time, so there is no score.",
-    Validity.FEW_ANSWERS: "Under a quarter of the scored items were answered in time, so the score is on accuracy alone.",
+    Validity.FEW_ANSWERS: "Under a quarter of the items were answered in time, so the score is on accuracy alone.",
     Validity.RAPID_GUESSING: "The answers came too fast to have been worked out, so the score is on accuracy alone.",
     Validity.STALLING: "Misses came at or just before the limit beyond chance, so the score is on accuracy alone.",
     Validity.PROVISIONAL: "The bank was not calibrated yet, so the score is provisional and on accuracy alone.",
@@ -58,7 +63,7 @@ def why_served(before: History, serving: Serving, view: View, catalogue: Catalog
     return words + " The solver's time ran out, so the plan is the best that it had." * serving.fallback
 
 
-def _field(before: History, serving: Serving, view: View, guide: Guide) -> tuple[Floats, Ints]:
+def _field(before: History, serving: Serving, view: View, guide: Guide) -> tuple[Floats, NDArray[np.str_]]:
     """For each column of the course: its value under the selection rule, and what stood in its way, if anything."""
     steering, tables, course = view.snapshot.steering, view.tables, guide.course
     desk, steps, sessions = seat(before, guide, tables)
@@ -120,5 +125,30 @@ def why_stopped(closing: Closing | None, config: Config) -> str:
             return "The host ended it."
 
 
-def verdict(validity: Validity) -> str:
-    return f"Validity: {validity}. {_VERDICTS[validity]}"
+def conditions(history: History, catalogue: Catalogue) -> Iterator[str]:
+    opening = history.opening
+    yield f"Person {opening.person}, attempt {opening.attempt} (session {history.id}), began on {moment(opening.at)}."
+    yield f"The test was {catalogue.configs[opening.version].name}, in bank version {opening.version}."
+    yield f"The ability started from the prior, {opening.prior_mean:g} ± {opening.prior_sd:g}."
+    if opening.untimed:
+        yield "The session was untimed, and scored on accuracy."
+    elif opening.extra_time != 1:
+        yield f"It had {opening.extra_time:g} times the usual limits, and its seconds are shown divided by that."
+
+
+def verdict(result: Result, config: Config) -> Iterator[str]:
+    """From the ability to the score."""
+    accuracy, scale, cuts = result.accuracy_ability, config.score, config.stop.cut_scores
+    alone = "" if accuracy in (None, result.ability) else f" On accuracy alone it is {accuracy:.3f}."
+    yield f"The ability is {result.ability:.3f} ± {result.standard_error:.3f}.{alone}"
+    yield f"Validity: {result.validity}. {_VERDICTS[result.validity]}"
+    if result.score is not None:
+        how = f"the {scale.estimator.upper()} estimate"
+        how += f" × {scale.slope:g} {scale.intercept:+g}" * ((scale.slope, scale.intercept) != (1, 0))
+        how += " kept within {:g} to {:g}".format(*scale.range) if scale.range else ""
+        level = f" It reaches {result.level} of the {len(cuts)} cut scores." * bool(cuts)
+        yield f"The score is {result.score:.6g}: {how}.{level}"
+
+
+def moment(at: float) -> str:
+    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d at %H:%M:%S} UTC"

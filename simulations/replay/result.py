@@ -14,10 +14,12 @@ from tempocat.engine.events import FIGURES, History
 from tempocat.engine.ledger import Ledger
 from tempocat.engine.upkeep import finished
 from tempocat.engine.views import result_of
+from tempocat.simulations.pilot.folder import claim
 from tempocat.simulations.pilot.outcome import Outcome
 from tempocat.simulations.pilot.tally import Tally
 from tempocat.tables import write_table
 
+TABLES = ("scores", "gaps", "agreement")
 _AT_ONCE = 512
 _SCORES = {
     "person": pl.String,
@@ -54,10 +56,10 @@ class Replay:
 
     def write(self, out: str | Path) -> None:
         """Write the tables, `summary.json`, `config.json` and `report.html` into a folder."""
-        from tempocat.simulations.replay.sections import sections  # it loads matplotlib
+        from tempocat.simulations.replay.pages import sections  # it loads matplotlib
 
-        self.outcome.write(out, sections(self))
-        for name in ("scores", "gaps", "agreement"):
+        self.outcome.write(claim(out, TABLES), sections(self))
+        for name in TABLES:
             table, path = getattr(self, name), Path(out, f"{name}.csv")
             if table.width:
                 write_table(table, path)

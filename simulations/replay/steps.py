@@ -1,14 +1,16 @@
 """Deciding a logged session's steps again, each under the snapshot that it names."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from math import inf, isclose, isnan
 from typing import NamedTuple
 
 from tempocat.bank.models import SKIP
-from tempocat.bank.stores.protocol import SNAPSHOTS, Span, Store
+from tempocat.bank.stores.protocol import SNAPSHOTS, Span
 from tempocat.engine.catalogue import Catalogue
-from tempocat.engine.events import Closing, History, Serving
+from tempocat.engine.corrections import rescoring
+from tempocat.engine.events import Closing, Event, History, Serving
+from tempocat.engine.operations.log import Log
 from tempocat.engine.publishing import Snapshot, View
 from tempocat.engine.sessions import decide
 from tempocat.engine.state import EXPIRED, RUNNING, STOP_REASONS, UNANSWERED
@@ -16,6 +18,7 @@ from tempocat.engine.validity import VALIDITIES
 
 TOLERANCE = 1e-9
 """One machine gives the same bits again. Another processor may round the last of them differently."""
+IMPOSSIBLE = "it names an item, answer or version that does not exist"
 _FIGURES = {
     "ability": "an ability",
     "standard_error": "a standard error",
@@ -35,12 +38,12 @@ class Decision(NamedTuple):
     """None without the view."""
 
 
-def views_of(store: Store, catalogue: Catalogue) -> Views:
+def views_of(log: Log, catalogue: Catalogue) -> Views:
     """`catalogue` must have every version: the latest tables serve the earlier ones too."""
 
     @lru_cache(1024)
     def view(number: int) -> View | None:
-        stored = b"".join(store.read([Span(SNAPSHOTS, number, number + 1)])[0])
+        stored = b"".join(log.read(Span(SNAPSHOTS, number, number + 1)))
         return View(number, Snapshot.parse(stored), catalogue.pool.tables) if stored else None
 
     return view
@@ -50,7 +53,7 @@ def decisions(history: History, views: Views, catalogue: Catalogue) -> Iterator[
     """Every step follows the logged ones before it, so that one mismatch does not hide the rest."""
     before = History(history.id, 0, history.opening)
     for position, logged in enumerate((*history.servings, *filter(None, [history.closing]))):
-        view = views(logged.snapshot)
+        view = views(logged.snapshot) if logged.snapshot >= 0 else None
         yield Decision(before, logged, view, view and _decided(before, logged, view, catalogue))
         before = before.extended((logged, *history.answers[position : position + 1]), 0)
 
@@ -64,25 +67,33 @@ def _decided(before: History, logged: Serving | Closing, view: View, catalogue: 
     return decided if isinstance(decided, Closing) else decide(before, view, catalogue, stop, logged.at, 0.0)
 
 
-def difference(decision: Decision, catalogue: Catalogue) -> str | None:
-    """How the log and the engine disagree about this step, if they do."""
-    before, logged, _, decided = decision
-    if decided is None:
-        return None
-    place = f"after {len(before.answers)} answers"
-    if isinstance(logged, Serving) == isinstance(decided, Serving):
-        for name, words in _FIGURES.items():
-            if not _same(was := getattr(logged, name, 0.0), now := getattr(decided, name, 0.0)):
-                return f"{place} the log has {words} of {was:.10g}, and the answers give {now:.10g}"
-    if logged[:2] != decided[:2] if isinstance(logged, Serving) else logged[1:4] != decided[1:4]:
-        return f"{place} the log has {_told(logged, catalogue)}, and the engine gives {_told(decided, catalogue)}"
-    return None
+def differences(history: History, made: Iterable[Decision], catalogue: Catalogue) -> Iterator[str]:
+    """How the log and the engine disagree about these decisions, and about the session's rescorings."""
+    for before, logged, _, decided in made:
+        place = f"after {len(before.answers)} answers"
+        if decided is None:
+            yield f"{place} the log names snapshot {logged.snapshot}, which it does not have"
+        elif type(logged) is type(decided) and (figure := _figure(logged, decided)):
+            yield f"{place} {figure}"
+        elif logged[:2] != decided[:2] if isinstance(logged, Serving) else logged[1:4] != decided[1:4]:
+            yield f"{place} the log has {_told(logged, catalogue)}, and the engine gives {_told(decided, catalogue)}"
+    for count, was in enumerate(history.rescorings):
+        earlier = history._replace(rescorings=history.rescorings[:count])
+        now = rescoring(earlier, catalogue, was.version, was.versions, was.at, was.reason)
+        if now is None or (now.amendments, now.validity) != (was.amendments, was.validity):
+            yield f"rescoring {count + 1} does not follow from the corrections to its items"
+        elif figure := _figure(was, now):
+            yield f"in rescoring {count + 1} {figure}"
 
 
 def is_possible(history: History, catalogue: Catalogue) -> bool:
     """Whether its numbers point at things that exist. The kernels take that on trust."""
     opening, closing, revisions = history.opening, history.closing, catalogue.pool.revisions
-    if not (0 <= opening.version < len(catalogue.versions) and opening.prior_sd > 0):
+    if not (opening.prior_sd > 0 and len(history.servings) - len(history.answers) in (0, 1)):
+        return False
+    if not (closing or history.pending):
+        return False
+    if not all(0 <= event.version < len(catalogue.versions) for event in (opening, *history.rescorings)):
         return False
     if not all(0 <= item < len(catalogue.pool.latest) for item in (*opening.seen, *(opening.only or ()))):
         return False
@@ -98,8 +109,12 @@ def is_possible(history: History, catalogue: Catalogue) -> bool:
     )
 
 
-def _same(was: float, now: float) -> bool:
-    return isclose(was, now, rel_tol=TOLERANCE, abs_tol=TOLERANCE) or (isnan(was) and isnan(now))
+def _figure(logged: Event, decided: Event) -> str | None:
+    for name, words in _FIGURES.items():
+        was, now = getattr(logged, name, 0.0), getattr(decided, name, 0.0)
+        if not (isclose(was, now, rel_tol=TOLERANCE, abs_tol=TOLERANCE) or (isnan(was) and isnan(now))):
+            return f"the log has {words} of {was:.10g}, and the answers give {now:.10g}"
+    return None
 
 
 def _told(event: Serving | Closing, catalogue: Catalogue) -> str:

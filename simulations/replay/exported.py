@@ -1,0 +1,160 @@
+"""The engine's own export of responses: the test is rebuilt from its first files and the `trail` column.
+
+Upkeep runs again, round by round, so the steering and the promotions come from the responses alone. The sessions are
+then decided again under them, and must give back the rows of the file.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+import msgpack
+import numpy as np
+import polars as pl
+
+from tempocat.bank.stores.memory import MemoryStore
+from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Contents, Series, Store, shard_of
+from tempocat.engine.catalogue import Catalogue, Version
+from tempocat.engine.config import Exam
+from tempocat.engine.events import History, Note, pack, session_id
+from tempocat.engine.filing import digest, version_from_files
+from tempocat.engine.ledger import Ledger
+from tempocat.engine.operations.export import responses_frame
+from tempocat.engine.operations.log import in_batches
+from tempocat.engine.operations.trail import Origin, Trail, fingerprint, notes_of
+from tempocat.engine.publishing import Publisher, Snapshot
+from tempocat.errors import ConfigError
+from tempocat.simulations.replay.exact import Checked, Progress, refuse, told_rebuilt
+from tempocat.simulations.replay.result import Replay, histories_of
+from tempocat.simulations.replay.rounds import next_round
+from tempocat.simulations.replay.steps import TOLERANCE
+from tempocat.tables import Table
+
+_NEEDED = ("session", "position", "person", "attempt", "item", "correct", "seconds", "trail")
+_OTHERWISE = "To replay the responses as an outside log, give --ignore trail --order answered_at"
+_ERASED = "Sessions were erased from this test, and what they steered cannot be rebuilt: replay a backup instead."
+
+
+class _Unpacked:
+    """What the trails of a table hold."""
+
+    def __init__(self, table: Table) -> None:
+        names = {name: table.require(name, hint=_OTHERWISE) for name in _NEEDED}
+        text = {name: table.text(names[name], name != "trail") for name in ("session", "person", "trail")}
+        frame = pl.DataFrame(text | {"position": table.numbers(names["position"], required=True)}).with_row_index()
+        groups = frame.sort("position").group_by("session").agg(pl.first("person"), "index", "trail").sort("session")
+        self.sessions: dict[str, bytes] = {}
+        self.rows: dict[str, list[int]] = {}
+        self.amendments: dict[int, bytes] = {}
+        self.commits: defaultdict[int, list[tuple[int, int, Note]]] = defaultdict(list)
+        """By the snapshot that counted them: their shard, place and note."""
+        self.latest: dict[str, tuple[int, int]] = {}
+        """For each session, how many snapshots and versions it has seen."""
+        origins, faults = set[Origin](), []
+        for session, person, rows, cells in groups.iter_rows():
+            trail = None if None in cells else Trail.parse(cells)
+            if trail and trail.records[0].session == session and self._take(trail, person):
+                self.rows[session] = rows
+                origins.add(trail.origin)
+            else:
+                faults.append(f"{table.place(rows[0])}: rows of person {person!r} were added, removed or renamed")
+        refuse(faults or ["the rows come from more than one export"] * (len(origins) > 1), _OTHERWISE + ".")
+        self.origin = origins.pop()
+        lacking = self.origin.commits - sum(len(commits) for number, commits in self.commits.items() if number >= 0)
+        if lacking and self.origin.whole:
+            refuse([f"whole sessions have been removed: {lacking:,} of the test's steps are missing"], _OTHERWISE + ".")
+
+    def _take(self, trail: Trail, person: str) -> bool:
+        self.amendments |= dict(trail.amendments)
+        for session, events, counted, place in trail.records:
+            history = History.parse(session, events)
+            if session == trail.records[0].session:
+                if session_id(person, history.opening.attempt) != trail.owner:
+                    return False
+                events = pack([history.opening._replace(person=person)]) + events[len(pack([history.opening])) :]
+            self.sessions[session] = events
+            versions = max((rescoring.versions for rescoring in history.rescorings), default=0)
+            self.latest[session] = (history.closing or history.servings[-1]).snapshot + 1, versions
+            for number, note in zip(counted, notes_of(history), strict=True):
+                self.commits[number].append((shard_of(session), place if note.closed else -1, note))
+        return True
+
+    def store(self) -> MemoryStore:
+        """With the sessions and their feeds, and nothing published."""
+        store, series = MemoryStore(), {name: Series(0, []) for name in (*FEEDS, SNAPSHOTS, VERSIONS)}
+        for number in sorted(self.commits, key=lambda number: (number < 0, number)):
+            self.commits[number].sort(key=lambda commit: commit[:2])
+            for shard, _, note in self.commits[number]:
+                series[FEEDS[shard]].entries.append(msgpack.packb(note))
+        store.restore(Contents(self.sessions, {}, series, {}))
+        return store
+
+
+def replay_export(exam: Exam, table: Table, progress: Progress) -> tuple[Replay, MemoryStore]:
+    log, first = _Unpacked(table), version_from_files(exam, digest(exam), None)
+    if first is None or fingerprint(first) != log.origin.files:
+        raise ConfigError(
+            f"{table.name} is the log of a test that began with another config or bank. Give those that were first"
+            f" published, or replay a backup, which has them. {_OTHERWISE}"
+        )
+    store, advice, rounds = log.store(), _ERASED * (not log.origin.whole), log.origin.snapshots
+    total = rounds + len(log.sessions)
+    catalogue, ledger = _rebuild(store, log, first, lambda done, _: progress(done, total), advice)
+    known = rounds, len(catalogue.versions)
+    sessions = [session for session, seen in log.latest.items() if seen[0] <= known[0] and seen[1] <= known[1]]
+    checked = Checked(store, catalogue, sessions, lambda done: progress(rounds + done, total))
+    refuse(checked.mismatches, advice)
+    refuse(list(_edits(table, store, catalogue, {name: log.rows[name] for name in sessions if name in log.rows})))
+    progress(total, total)
+    findings = [told_rebuilt(rounds, catalogue)]
+    if late := len(log.sessions) - len(sessions):
+        findings.append(f"{late:,} sessions were left out, as they went on while the export was being written.")
+    if not log.origin.whole:
+        findings.append("Sessions were erased from this test, so a missing one could not have been noticed.")
+    return checked.replay(ledger, findings), store
+
+
+def _rebuild(store: Store, log: _Unpacked, first: Version, progress: Progress, advice: str) -> tuple[Catalogue, Ledger]:
+    publisher, cursors = Publisher(store, time.time), [0] * len(FEEDS)
+    publisher.amend(lambda _: first)
+    catalogue, ledger = publisher.catalogue, Ledger(publisher.catalogue)
+    for number in range(1, log.origin.snapshots):
+        last, versions = publisher.view.snapshot, len(catalogue.versions)
+        if number in log.amendments:
+            snapshot = last._replace(steering=last.steering._replace(versions=versions + 1))
+            store.publish(number, snapshot.packed(), log.amendments[number])
+            publisher.refresh()
+            continue
+        commits = log.commits.get(number, [])
+        for shard, _, _ in commits:
+            cursors[shard] += 1
+        if made := next_round(ledger, catalogue, store, [note for _, _, note in commits]):
+            publisher.publish(number, Snapshot(made[0], versions, tuple(cursors)), made[1])
+        else:
+            refuse([f"by snapshot {number} the log uses a bank version that its responses do not give"], advice)
+        progress(number, log.origin.snapshots)
+    return catalogue, ledger
+
+
+def _edits(table: Table, store: Store, catalogue: Catalogue, rows: Mapping[str, list[int]]) -> Iterator[str]:
+    """The cells that are not as the sessions give them."""
+    given: dict[str, pl.Series] = {}
+    for batch in in_batches(list(rows)):
+        frame = responses_frame(list(histories_of(store, batch)), catalogue).drop("answered_at")
+        places = np.concatenate([rows[session] for session in batch])
+        if len(places) != len(frame):
+            yield f"{table.name} has more or fewer rows than its sessions have responses"
+            return
+        for expected in frame:
+            if not (column := table.find(expected.name)):
+                continue
+            if expected.dtype == pl.String:
+                found = given[column] if column in given else given.setdefault(column, table.text(column))
+                wrong = found.gather(places).fill_null("") != expected.str.strip_chars().fill_null("")
+            else:
+                found = given[column] if column in given else given.setdefault(column, pl.Series(table.numbers(column)))
+                pair = found.gather(places).to_numpy(), expected.cast(pl.Float64).to_numpy()
+                wrong = pl.Series(~np.isclose(*pair, rtol=TOLERANCE, atol=0, equal_nan=True))
+            for row in wrong.arg_true():
+                was = "a blank" if expected[row] is None else repr(expected[row])
+                yield str(table.error(places[row], column, f"is not {was}, as person {frame['person'][row]!r} had it"))

@@ -1,0 +1,76 @@
+"""Telling the engine's own log from an outside one, and replaying it."""
+
+import os
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from tempocat.bank.files import ResponseFormat, ResponseSource
+from tempocat.bank.responses import Responses
+from tempocat.bank.stores import open_store
+from tempocat.bank.stores.memory import MemoryStore
+from tempocat.engine.config import Config, ConfigSource, Exam, read_exam
+from tempocat.engine.operations.backup import is_damaged
+from tempocat.engine.operations.log import Log, settings_of
+from tempocat.engine.upkeep import CHECKPOINT, FLOOR
+from tempocat.errors import DataError, StoreError
+from tempocat.simulations.rehearsal import refuse_live_tests
+from tempocat.simulations.replay.exact import Progress, refuse, replay_backup
+from tempocat.simulations.replay.exported import replay_export
+from tempocat.simulations.replay.result import Replay
+from tempocat.tables import Table, read_blocks, read_table
+
+_SQLITE = b"SQLite format 3\0"
+
+
+def own_log(source: ResponseSource, options: ResponseFormat) -> Path | Table | None:
+    """A backup's path, or an export's table. None for any other log."""
+    if isinstance(source, Responses | np.ndarray | list):
+        return None
+    if isinstance(source, str | os.PathLike) and os.access(source, os.R_OK) and Path(source).is_file():
+        with Path(source).open("rb") as file:
+            if file.read(len(_SQLITE)) == _SQLITE:
+                return Path(source)
+    ignored, head = options.get("ignore") or (), next(read_blocks(source, options.get("sheet")))
+    if "trail" in ignored or not {"trail", "session", "position"} <= set(head.columns):
+        return None
+    if not len(table := read_table(source, options.get("sheet"))):
+        raise DataError(f"{table.name} has no responses")
+    return table
+
+
+def replay_own(
+    config: ConfigSource | Exam,
+    log: Path | Table,
+    store: str | Path | None,
+    archive: str | Path | None,
+    progress: Progress,
+) -> Replay:
+    """`log` is a backup, or an export. `store` gets the test as it was replayed."""
+    if isinstance(log, Table):
+        result, copy = replay_export(read_exam(config), log, progress)
+    else:
+        with Log.open(config, log.absolute(), archive) as opened:
+            contents, damaged = opened.contents(), is_damaged(opened.store)
+            ruled = [each.published() for each in opened.catalogue.configs]
+        copy = MemoryStore()
+        copy.restore(
+            contents._replace(blobs={name: contents.blobs[name] for name in {CHECKPOINT, FLOOR} & {*contents.blobs}})
+        )
+        result = replay_backup(copy, progress)
+        refuse(["the backup does not match its digest: it has been changed since it was made"] * damaged)
+        if settings_of(config).published() not in ruled:
+            note = "The log was replayed under its own rules, which are not those of the config."
+            result = replace(result, findings=[*result.findings, note])
+    if store is not None:
+        _keep(copy, settings_of(config), store)
+    return result
+
+
+def _keep(copy: MemoryStore, config: Config, address: str | Path) -> None:
+    with closing(open_store(address, config.name, disposable=config.store.disposable)) as target:
+        refuse_live_tests(address, target)
+        if not target.restore(copy.dump()):
+            raise StoreError(f"the store already holds a test called {config.name!r}: name an empty store, or none")

@@ -1,0 +1,173 @@
+import io
+import shutil
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+import msgpack
+import polars as pl
+import pytest
+from exams import bank
+
+import tempocat
+from tempocat import ConfigError, DataError, Item, MismatchError, SessionManager, StoreError
+from tempocat.engine.events import session_id
+
+KINDS = ["backup", "export"]
+
+
+def assert_same_scores(replayed, live, kind):
+    """An export has no row, and so no name, for someone who never answered."""
+    expected = [
+        (result.person, result.ability, result.standard_error, result.score, result.validity.value)
+        for result in live.results.values()
+        if result.responses or kind == "backup"
+    ]
+    assert replayed.scores.drop("items").rows() == expected
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_log_of_several_workers_gives_the_same_scores_routing_and_promotions(live, kind):
+    replayed = tempocat.replay(live.config, getattr(live, kind))
+    assert_same_scores(replayed, live, kind)
+    assert {result.stop_reason for result in live.results.values()} == {"max_items", "expired", "ended", None}
+    assert sum(item.id.startswith("new") and item.status == "production" for item in live.items) >= 3
+    bank_now = [(item.id, item.status, item.discrimination, item.difficulty) for item in live.items]
+    assert replayed.items.select("item", "status", "discrimination", "difficulty").rows() == bank_now
+    assert replayed.summary["pretest_choices"] > 100
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_command_prints_the_scores_and_can_keep_the_test(cli, live, kind, tmp_path):
+    run = cli("replay", live.config, getattr(live, kind), "--store", tmp_path / "copy.sqlite")
+    assert run.returncode == 0 and "replays exactly" in run.stderr
+    assert pl.read_csv(io.StringIO(run.stdout))["ability"][0] == live.results["p0", 1].ability
+    with SessionManager.open(live.config, tmp_path / "copy.sqlite", publish=False, background=False) as copy:
+        assert copy.items() == live.items
+    with pytest.raises(StoreError, match="live test"):
+        tempocat.replay(live.config, getattr(live, kind), live.config.with_suffix(".sqlite"))
+
+
+def test_changes_by_hand_corrections_and_archiving_replay_too(another, tmp_path):
+    def change(worker):
+        worker.add([Item("added", time_limit=30.0, attributes={"prompt": "a secret"})])
+        worker.withdraw(*[item.id for item in worker.items() if item.exposure_rate > 0.35][:3])
+        worker.retire("i0")
+
+    def mend(operations):
+        assert operations.reverse(operations.result(session_id("p0", 1)).responses[0].item)
+        assert operations.archive(tmp_path / "archive.sqlite", older_than=100)
+
+    live = another(50, midway=change, afterwards=mend)
+    for kind in KINDS:
+        assert_same_scores(tempocat.replay(live.config, getattr(live, kind)), live, kind)
+    assert "Rescored" in str(tempocat.audit(live.config, "p0"))
+
+
+def test_after_an_erasure_a_backup_still_gives_every_score_and_says_what_it_took_on_trust(another):
+    live = another(30, afterwards=lambda operations: operations.erase("p4"))
+    replayed = tempocat.replay(live.config, live.backup)
+    assert_same_scores(replayed, live, "backup")
+    assert "taken as logged" in replayed.findings[-1]
+    with pytest.raises(MismatchError, match=r"erased.*replay a backup"):
+        tempocat.replay(live.config, live.export)
+
+
+def test_a_solver_that_ran_out_of_time_is_replayed_as_it_ran(another):
+    items = [replace(item, attributes={"a": str(n % 3), "b": str(n % 4)}) for n, item in enumerate(bank(40))]
+    rules = 'bank = "items.csv"\nstop.max_items = 6\npretest.per_session = 0\n' + "".join(
+        f'[[content.count]]\nwhere = {{{name} = "{value}"}}\nmin = {least}\n'
+        for name, least in (("a", 2), ("b", 1))
+        for value in range(3)
+    )
+    live = another(6, rules, items, solver_seconds=0.0)
+    for kind in KINDS:
+        replayed = tempocat.replay(live.config, getattr(live, kind))
+        assert_same_scores(replayed, live, kind)
+        assert replayed.summary["solver_fallbacks"] > 0
+
+
+def edited_backup(live, folder, edit):
+    """`edit` changes the list of one session's events, each a list that begins with its kind."""
+    path, session = shutil.copy(live.backup, folder / "edited.sqlite"), session_id("p0", 1)
+    with closing(sqlite3.connect(path)) as database, database:
+        [(stored,)] = database.execute("SELECT events FROM sessions WHERE id = ?", [session])
+        edit(events := list(msgpack.Unpacker(io.BytesIO(stored))))
+        database.execute("UPDATE sessions SET events = ? WHERE id = ?", [b"".join(map(msgpack.packb, events)), session])
+        database.execute("DELETE FROM sessions WHERE events = x''")
+    return path
+
+
+def setting(place, field, value):
+    return lambda events: events[place].__setitem__(field, value(events[place][field]))
+
+
+def flip_a_pretest_answer(events):
+    place = next(place for place, event in enumerate(events) if event[0] == 1 and event[2])
+    events[place + 1][2] = 1 - events[place + 1][2]
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (setting(2, 2, lambda answer: 1 - answer), "'p0': after 1 answers the log has an ability"),
+        (setting(2, 3, lambda seconds: seconds / 2), "'p0': after 1 answers the log has an ability"),
+        (setting(1, 1, lambda revision: (revision + 1) % 40), "'p0': after 0 answers the log has item"),
+        (setting(-1, 9, lambda estimate: estimate + 1), "'p0': .* an estimate to report"),
+        (setting(1, 1, lambda _: 10**6), "'p0': it names an item"),
+        (setting(1, 3, lambda _: 10**6), "'p0': .* snapshot 1000000"),
+        (setting(2, 2, lambda _: "yes"), "cannot be read"),
+        (setting(0, 2, lambda _: "someone else"), "someone else"),
+        (setting(0, 5, lambda at: at + 1), "digest"),
+        (flip_a_pretest_answer, "estimates of pretest item"),
+        (list.clear, "missing from the log"),
+    ],
+)
+def test_an_edited_backup_fails(another, tmp_path, edit, message):
+    live = another(8)
+    with pytest.raises(MismatchError, match=message):
+        tempocat.replay(live.config, edited_backup(live, tmp_path, edit))
+
+
+def changed(column, value, where):
+    return lambda rows: rows.with_columns(pl.when(where).then(value).otherwise(column).alias(column))
+
+
+P0, FIRST = (pl.col("person") == "p0") & (pl.col("attempt") == 1), pl.col("position") == 1
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (changed("correct", 1 - pl.col("correct"), P0 & FIRST), "column 'correct'.*person 'p0'"),
+        (changed("correct", 1 - pl.col("correct"), P0 & (pl.col("pretest") == 1)), "column 'correct'"),
+        (changed("seconds", pl.col("seconds") + 0.001, P0 & FIRST), "column 'seconds'"),
+        (changed("item", pl.lit("new7"), P0 & FIRST), "column 'item'"),
+        (changed("person", pl.lit("p1"), P0), "renamed"),
+        (lambda rows: rows.filter(~(P0 & FIRST)), "person 'p0' were added, removed"),
+        (lambda rows: pl.concat([rows, rows.filter(P0 & FIRST)]), "person 'p0' were added, removed"),
+        (lambda rows: rows.filter(~P0), "whole sessions have been removed"),
+    ],
+)
+def test_an_edited_export_fails(cli, another, tmp_path, edit, message):
+    live = another(8)
+    edit(pl.read_csv(live.export)).write_csv(tmp_path / "edited.csv")
+    with pytest.raises(MismatchError, match=message):
+        tempocat.replay(live.config, tmp_path / "edited.csv")
+    run = cli("replay", live.config, tmp_path / "edited.csv")
+    assert (run.returncode, run.stdout) == (1, "")
+
+
+def test_an_export_survives_sorting_and_a_spreadsheets_digits(live):
+    rows = pl.read_csv(live.export).sort("item").with_columns(pl.col("seconds").round_sig_figs(15))
+    assert_same_scores(tempocat.replay(live.config, rows.drop("choice")), live, "export")
+
+
+def test_an_export_under_another_config_must_be_asked_for(live):
+    other = {"name": "other", "bank": str(live.config.with_name("items.csv")), "stop": {"max_items": 3}}
+    with pytest.raises(ConfigError, match="--ignore trail"):
+        tempocat.replay(other, live.export)
+    with pytest.raises(DataError, match="--order is for an outside log"):
+        tempocat.replay(live.config, live.export, order="answered_at")
+    replayed = tempocat.replay(other, live.export, ignore=["trail"], order="answered_at", repeats="first")
+    assert replayed.scores["items"].max() == 3
