@@ -26,18 +26,19 @@ def as_the_prior() -> Records:
     return np.array([(0, 0.0, 1.0)], _POPULATION)
 
 
-def reweigh(population: Records, sessions: Records, usable: Flags) -> Floats:
+def reweigh(population: Records, sessions: Records, usable: Flags, memory: int = _MEMORY) -> Floats:
     """Each session's quadrature weights under the `population`, which learns from the `usable` ones in their order.
 
-    A session has the fields `prior_mean`, `prior_sd`, `ability`, `standard_error` and `weights`.
+    A session has the fields `prior_mean`, `prior_sd`, `ability`, `standard_error` and `weights`. About the last
+    `memory` sessions count.
     """
     weights = sessions["weights"].copy()
-    _reweigh(population, sessions, usable, weights)
+    _reweigh(population, sessions, usable, memory, weights)
     return weights
 
 
 @kernel
-def _reweigh(populations: Records, sessions: Records, usable: Flags, weights: Floats) -> None:
+def _reweigh(populations: Records, sessions: Records, usable: Flags, memory: int, weights: Floats) -> None:
     population = populations[0]
     for number in range(len(sessions)):
         if not usable[number]:
@@ -56,7 +57,7 @@ def _reweigh(populations: Records, sessions: Records, usable: Flags, weights: Fl
         for point in range(len(HERMITE_POINTS)):
             weights[number, point] /= total
         population.sessions += 1
-        rate = 1 / min(population.sessions + _PRIOR_WORTH, _MEMORY)
+        rate = 1 / min(population.sessions + _PRIOR_WORTH, memory)
         shift = rate * first / total
         population.mean += shift
         population.variance += rate * (second / total - population.variance) - shift * shift

@@ -12,6 +12,7 @@ from tempocat.bank.expectation import Expectation
 from tempocat.bank.items import Item, Status
 from tempocat.bank.monitoring.alarms import Alarm
 from tempocat.bank.online import OBSERVATION, spread
+from tempocat.bank.population import reweigh
 from tempocat.bank.trials import Standard, Trials
 from tempocat.compiled import Floats, Ints, Records
 from tempocat.engine.catalogue import Catalogue, Version
@@ -160,7 +161,8 @@ class Ledger:
         self.trials.recall(items, steps["side"])
         observations = np.empty(len(steps), OBSERVATION)
         observations["mean"], observations["sd"] = sessions["ability"], sessions["standard_error"]
-        observations["weights"] = sessions["weights"]
+        weights = reweigh(self.trials.population, finished.sessions, finished.sessions["validity"] == VALID)
+        observations["weights"] = weights[finished.owners[pretest]]
         observations["category"], observations["residual"] = steps["category"], steps["residual"]
         usable = (sessions["validity"] == VALID) & (steps["answer"] != UNANSWERED)
         self.trials.observe(items[usable], observations[usable], self._standard)
