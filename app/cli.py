@@ -8,7 +8,6 @@ from tempocat.commands.bank import bank
 from tempocat.commands.calibrate import calibrate
 from tempocat.commands.check import check
 from tempocat.commands.demo import demo
-from tempocat.commands.figures import figures
 from tempocat.commands.irap import irap
 from tempocat.commands.monitor import monitor
 from tempocat.commands.operations import export, rescore, store_commands
@@ -33,7 +32,6 @@ app.command()(score)
 app.command()(monitor)
 app.command()(irap)
 app.command()(pi)
-app.command()(figures)
 app.command()(export)
 app.command()(rescore)
 app.add_typer(bank, name="bank")

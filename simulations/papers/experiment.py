@@ -1,9 +1,7 @@
 """What the experiments share: how their work is spread over cores, and what they hand back."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -12,6 +10,7 @@ from joblib import Parallel, delayed
 
 from tempocat.engine import config
 from tempocat.reports import Plot, Report
+from tempocat.simulations.pilot.folder import claim, write_config, write_json
 from tempocat.tables import write_table
 
 _Result = TypeVar("_Result")
@@ -47,10 +46,9 @@ class Reproduction:
 
     def write(self, out: Path) -> None:
         """Write `report.html`, `summary.json`, `config.json`, a CSV for each table and an SVG for each figure."""
+        write_config(self.settings.model_dump(mode="json"), claim(out, self.tables))
+        write_json(self.summary, out / "summary.json")
         self.report.write(out / "report.html")
-        resolved = {"version": version("tempocat")} | self.settings.model_dump(mode="json")
-        for name, values in (("summary", self.summary), ("config", resolved)):
-            (out / f"{name}.json").write_text(json.dumps(values, indent=2) + "\n", encoding="utf-8")
         for name, table in self.tables.items():
             write_table(table, out / f"{name}.csv")
         for number, plot in enumerate(self.figures, 1):

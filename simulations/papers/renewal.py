@@ -1,6 +1,6 @@
 """A bank that renews itself: each generation of items is pretested beside the last alone, and then replaces it.
 
-No item links two generations that are not neighbours, so whatever error calibration makes in the scale is handed on.
+Without anchors nothing links generations that are not neighbours, so every error in the scale is handed on.
 """
 
 from collections.abc import Iterator
@@ -26,26 +26,29 @@ _WAVE = 200  # examinees between two looks at whether the generation is finished
 _FIXED_WEIGHT = config.Time(weight="fixed")
 
 
+class Case(config.Section):
+    model: Literal["srt", "2pl"]
+    population_step: float = Field(0.0, ge=-1, le=1)
+    anchors: int = Field(0, ge=0)
+
+
 class Settings(config.Section):
     """The keys of configs/renewal.toml."""
 
     experiment: Literal["renewal"]
     seed: int = Field(ge=0)
-    models: list[Literal["SRT", "2PL"]] = Field(min_length=1, max_length=2)
     replications: int = Field(ge=2, le=1000)
     generations: int = Field(ge=1, le=100)
     items: int = Field(ge=2, le=10_000)
     length: int = Field(ge=1, le=200)
-    population_step: float = Field(ge=-1, le=1)
     panel: int = Field(ge=10, le=100_000)
     pretest: config.Pretest = config.Pretest()
+    cases: dict[str, Case] = Field(min_length=1, max_length=len(COLOURS))
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
-        if len(set(self.models)) < len(self.models):
-            raise ValueError("models should name each model once")
-        if self.length > self.items:
-            raise ValueError(f"length is {self.length}, above items of {self.items}")
+        if max(self.length, *(case.anchors for case in self.cases.values())) > self.items:
+            raise ValueError(f"length and anchors should be at most items, which is {self.items}")
         if not self.pretest.per_session:
             raise ValueError("pretest.per_session should be at least 1, or no item is ever calibrated")
         if "promote" in self.pretest.model_fields_set:
@@ -54,33 +57,36 @@ class Settings(config.Section):
 
 
 def run(settings: Settings, workers: Workers) -> Reproduction:
-    calls = [(settings, model, number) for model in settings.models for number in range(1, settings.replications + 1)]
+    calls = [(settings, name, number) for name in settings.cases for number in range(1, settings.replications + 1)]
     generations = pl.concat(workers.map(lineage, calls, "processes"))
-    drift, plot = _last_generation(generations), _plot(generations)
+    last = generations.filter(generation=settings.generations)
+    drift, plot = _over_replications(last), _plot(generations)
     tables = {"drift": drift, "generations": generations}
-    return Reproduction(settings, _report(settings, drift, plot), {"drift": drift.to_dicts()}, tables, [plot])
+    return Reproduction(settings, _report(settings, last, drift, plot), {"drift": drift.to_dicts()}, tables, [plot])
 
 
-def lineage(settings: Settings, model: str, replication: int) -> pl.DataFrame:
+def lineage(settings: Settings, name: str, replication: int) -> pl.DataFrame:
     """A row for each generation that descends from one exactly known bank."""
-    generator = np.random.default_rng([settings.seed, replication])
+    case, generator = settings.cases[name], np.random.default_rng([settings.seed, replication])
     pretest = settings.pretest.model_copy(update={"promote": "manual"})
     stop, seed = config.Stop(max_items=settings.length), int(generator.integers(2**63))
     rules = config.Config(name="renewal", seed=seed, stop=stop, pretest=pretest)
     panel, rows = examinees(generator.normal(size=settings.panel), generator), []
-    bank = truth = draw_items(settings.items, generator, model == "SRT")
+    bank = truth = draw_items(settings.items, generator, case.model == "srt")
+    anchors = bank[: case.anchors]
     for generation in range(1, settings.generations + 1):
         for_items, for_people = generator.spawn(2)
-        drawn = draw_items(settings.items, for_items, model == "SRT")
+        drawn = draw_items(settings.items, for_items, case.model == "srt")
         new = [replace(item, id=f"{generation}-{item.id}") for item in drawn]
-        waves = _waves(generation * settings.population_step, for_people)
-        bank, truth, tested = _renew(rules, bank, truth, new, waves)
+        waves = _waves(generation * case.population_step, for_people)
+        held = anchors if generation > 1 else []
+        bank, truth, tested = _renew(rules, held + bank, held + truth, new, waves)
         if len(bank) < settings.length:
             raise ConfigError(
                 f"generation {generation} has {len(bank)} calibrated items, too few for a length of {settings.length}: "
                 "raise items, pretest.max_responses or pretest.cutoff"
             )
-        row = {"model": model, "replication": replication, "generation": generation, "items": len(bank)}
+        row = {"case": name, "replication": replication, "generation": generation, "items": len(bank)}
         rows.append(row | {"examinees": tested} | measure_drift(rules, bank, truth, panel))
     return pl.DataFrame(rows)
 
@@ -126,10 +132,9 @@ def measure_drift(rules: config.Config, bank: list[Item], truth: list[Item], pan
     }
 
 
-def _last_generation(generations: pl.DataFrame) -> pl.DataFrame:
-    """Over the replications: the mean drift, its standard error, and the largest in size."""
-    last = generations.filter(pl.col("generation") == pl.col("generation").max())
-    return last.group_by("model", maintain_order=True).agg(
+def _over_replications(last: pl.DataFrame) -> pl.DataFrame:
+    """The mean drift, its standard error, and the largest in size."""
+    return last.group_by("case", maintain_order=True).agg(
         figure
         for drift in (pl.col("mean_drift"), pl.col("spread_drift"))
         for figure in (
@@ -142,12 +147,13 @@ def _last_generation(generations: pl.DataFrame) -> pl.DataFrame:
 
 def _plot(generations: pl.DataFrame) -> Plot:
     caption = "Drift by generation, a line for each replication. The dashed lines are the aim."
+    colours = dict(zip(generations["case"].unique(maintain_order=True), COLOURS, strict=False))
     with draw(caption, columns=2) as plot:
         panels = (("mean_drift", "Drift in the mean of abilities", 1), ("spread_drift", "Drift in their SD, %", 100))
         for axes, (column, title, scale) in zip(plot.axes, panels, strict=True):
-            for (model, replication), line in generations.group_by("model", "replication", maintain_order=True):
-                label = model if replication == 1 else None
-                axes.plot([0, *(scale * line[column])], color=COLOURS[model == "2PL"], linewidth=1, label=label)
+            for (name, replication), line in generations.group_by("case", "replication", maintain_order=True):
+                label = name if replication == 1 else None
+                axes.plot([0, *(scale * line[column])], color=colours[name], linewidth=1, label=label)
             for side in (-1, 1):
                 axes.axhline(side * scale * _AIM, color=GREY, linestyle="--", linewidth=0.8)
             axes.set(title=title, xlabel="Generation")
@@ -156,10 +162,10 @@ def _plot(generations: pl.DataFrame) -> Plot:
     return plot
 
 
-def _report(settings: Settings, drift: pl.DataFrame, plot: Plot) -> Report:
+def _report(settings: Settings, last: pl.DataFrame, drift: pl.DataFrame, plot: Plot) -> Report:
     mean, spread = drift.select(pl.max("mean_drift_largest", "spread_drift_largest")).row(0)
     table = drift.select(
-        pl.col("model").alias("Model"),
+        pl.col("case").alias("Case"),
         pl.col("mean_drift").alias("Drift in the mean"),
         pl.col("mean_drift_se").alias("Its standard error"),
         pl.col("mean_drift_largest").alias("Its largest"),
@@ -170,13 +176,13 @@ def _report(settings: Settings, drift: pl.DataFrame, plot: Plot) -> Report:
     method = (
         f"A generation is {settings.items:,} new items. They are pretested in tests of {settings.length} items from "
         "the generation before, and those that pass replace it. The first bank is known exactly. To measure drift, "
-        f"{settings.panel:,} examinees take the test twice: on the estimated parameters and on the true ones."
+        f"{settings.panel:,} examinees take a test on each generation twice: with its estimates and with the truth."
     )
+    within = last.filter(pl.all_horizontal(pl.col("mean_drift", "spread_drift").abs() < _AIM)).height
     return Report(
         "A bank that renews itself",
-        f"After {settings.generations} generations the scale has moved by at most {mean:.3f} in its mean and "
-        f"{spread:.1%} in its spread, over {settings.replications * drift.height} runs. That is "
-        f"{'within' if max(mean, spread) < _AIM else 'outside'} the aim of {_AIM:g} and {_AIM:.0%}.",
+        f"After {settings.generations} generations, {within} of {last.height} runs are within the aim: a drift under "
+        f"{_AIM:g} in the scale's mean and {_AIM:.0%} in its spread. The largest are {mean:.3f} and {spread:.1%}.",
         {"Largest drift in the mean": mean, "Largest drift in the spread": f"{spread:.1%}"},
         [Section("Drift", [method, plot]), Section("The last generation, over the replications", [table])],
     )

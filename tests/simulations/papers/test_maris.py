@@ -46,7 +46,7 @@ def test_the_curves_are_the_papers_equations_as_printed():
 
 
 def test_one_command_writes_everything(cli, tmp_path):
-    assert cli("figures", "--out", tmp_path / "new").returncode == 0
+    assert cli("pilot", SHIPPED, "--out", tmp_path / "new").returncode == 0
     assert (tmp_path / "new/report.html").read_text("utf-8").count("<svg") == 8
     assert len(list(tmp_path.glob("new/figure-?.svg"))) == 8
     table = pl.read_csv(tmp_path / "new/table-1.csv")
@@ -55,7 +55,7 @@ def test_one_command_writes_everything(cli, tmp_path):
 
 def test_a_bad_config_names_the_key_and_writes_nothing(cli, tmp_path):
     (tmp_path / "bad.toml").write_text(SHIPPED.read_text("utf-8").replace("time_limit = 5.0", "time_limit = -5"))
-    result = cli("figures", tmp_path / "bad.toml", "--out", tmp_path / "new")
+    result = cli("pilot", tmp_path / "bad.toml", "--out", tmp_path / "new")
     assert result.returncode == 1
     assert "time_limit" in result.stderr
     assert not (tmp_path / "new").exists()
