@@ -9,7 +9,17 @@ import pytest
 from servers import eventually
 
 from tempocat.bank.stores import open_store
-from tempocat.bank.stores.protocol import FEEDS, SERIES, SNAPSHOTS, VERSIONS, Commit, Contents, Series, Span
+from tempocat.bank.stores.protocol import (
+    FEEDS,
+    SERIES,
+    SNAPSHOTS,
+    VERSIONS,
+    Commit,
+    Contents,
+    Replacement,
+    Series,
+    Span,
+)
 
 EVERY_BYTE = bytes(range(256))
 
@@ -128,6 +138,14 @@ def test_of_many_racing_threads_one_wins(store):
     assert sum(race(lambda _: store.publish(0, b"same", b"same"), 8)) == 1
     assert sum(race(lambda number: store.lease(str(number), 60), 8)) == 1
     assert sum(race(lambda _: store.put("secret", b"same", replace=False), 8)) == 1
+
+
+def test_a_session_is_replaced_only_as_it_was_read(store):
+    add(store, "a1"), add(store, "31")
+    replacements = [Replacement("a1", b"e", EVERY_BYTE), Replacement("31", b"x", b"y"), Replacement("32", b"", b"y")]
+    assert store.replace(replacements) == [True, False, False]
+    assert (store.load(["a1", "31", "32"]), whole(store, FEEDS[10])) == ([EVERY_BYTE, b"e", None], [b"n"])
+    assert store.replace([]) == []
 
 
 def test_a_removed_session_is_gone_and_its_notes_stay(store):

@@ -1,0 +1,57 @@
+"""A store with many sessions in it, made quickly by copying a few real ones under other names."""
+
+from contextlib import closing
+from functools import cache
+from itertools import cycle
+from pathlib import Path
+
+import msgpack
+import numpy as np
+
+from benchmarks import peer
+from tempocat import SessionManager
+from tempocat.bank.stores import open_store
+from tempocat.bank.stores.protocol import FEEDS, Contents, Series, Span, shard_of
+from tempocat.engine.config import Config, Exam
+from tempocat.engine.events import History, Note, pack, session_id
+from tests import exams
+
+_NEW = peer.bank(50, 1, prefix="new")
+TRUTH = peer.bank(500, 0) + _NEW
+EXAM = Exam(Config(name="crowd"), TRUTH[:500] + exams.blanked(_NEW))
+_REAL = 200
+_LENGTH = 35
+
+
+def fill(address: str | Path, count: int, *, finished: bool) -> None:
+    """`count` sessions that have finished, or await their last answer. Upkeep has yet to fold them."""
+    empty, models = _models(finished)
+    contents = Contents({}, {}, empty.series | {feed: Series(0, []) for feed in FEEDS}, {})
+    for number, (history, tail, notes) in zip(range(count), cycle(models)):
+        session = session_id(person := f"examinee-{number:07}", 1)
+        contents.sessions[session] = pack([history.opening._replace(person=person)]) + tail
+        feed = contents.series[FEEDS[shard_of(session)]].entries
+        feed.extend(notes)
+        if finished:
+            feed[-1] = msgpack.packb(Note(*msgpack.unpackb(notes[-1]))._replace(closed=session))
+        else:
+            contents.due[session] = history.last_active + EXAM.config.sessions.expire_after
+    with closing(open_store(address, EXAM.config.name)) as store:
+        store.restore(contents)
+
+
+@cache
+def _models(finished: bool) -> tuple[Contents, list[tuple[History, bytes, list[bytes]]]]:
+    """The test before anyone took it; and real sessions, each with its events after the opening, and its notes."""
+    exam, generator = SessionManager.open(EXAM, "memory", background=False), np.random.default_rng(0)
+    empty, truth, models = exam.store.dump(), exams.by_id(TRUTH), []
+    for number in range(_REAL):
+        step, ability = exam.start(str(number)), generator.normal()
+        while step.item and (finished or step.answered < _LENGTH - 1):
+            correct, seconds = exams.reply(truth[step.item.id], ability, generator)
+            step = exam.respond(step.session, step.item.id, correct, seconds, choice="AB"[correct])
+        feed, history = FEEDS[shard_of(step.session)], exam.sessions.load(step.session)
+        end, events = exam.store.count(feed), exam.store.load([step.session])[0]
+        [notes] = exam.store.read([Span(feed, end - step.answered - 1, end)])
+        models.append((history, events[len(pack([history.opening])) :], notes))
+    return empty, models

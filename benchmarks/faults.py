@@ -1,0 +1,59 @@
+"""A test on a three-node Redis Cluster whose workers and nodes are killed and restarted, and 100,000 open sessions.
+
+Everything runs on loopback, in processes that this script starts and stops.
+"""
+
+import time
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from benchmarks import crowd
+from benchmarks.engine import step_seconds
+from benchmarks.measure import print_table
+from benchmarks.storm import storm
+from tempocat import SessionManager
+from tempocat.bank.stores.protocol import FEEDS
+from tests.servers import RedisServer
+
+RESPONSES = 100_000
+OPEN_SESSIONS = (1000, 10_000, 100_000)
+
+
+def main() -> None:
+    with TemporaryDirectory() as name:
+        start = time.perf_counter()
+        figures = storm(Path(name, "storm"), RESPONSES, clients=16, worker_kills=6, node_kills=3)
+        figures["Seconds, with outages and checks"] = round(time.perf_counter() - start)
+        print_table("Kills and restarts, under `appendfsync always`", ["Figure", "Count"], figures.items())
+        print_table(
+            "Open sessions, each at the last of 35 items: copies of 200 real ones",
+            ["Sessions", "Notes in the log", "Bytes each in Redis", "Median step, µs", "Against the first"],
+            _scale(Path(name)),
+        )
+    if faults := +Counter({name: count for name, count in figures.items() if name.startswith("Fault")}):
+        raise SystemExit(f"failed: {dict(faults)}")
+
+
+def _scale(folder: Path) -> list[list[str]]:
+    with ExitStack() as stack:
+        exams, rows = [], []
+        for count in OPEN_SESSIONS:
+            redis = stack.enter_context(RedisServer(folder / str(count), "--appendfsync", "everysec"))
+            empty = redis.client.info("memory")["used_memory"]
+            crowd.fill(redis.url, count, finished=False)
+            exams.append(exam := stack.enter_context(SessionManager.open(crowd.EXAM, redis.url, background=False)))
+            exam.tend()
+            each = (redis.client.info("memory")["used_memory"] - empty) / count
+            rows.append([f"{count:,}", f"{sum(map(exam.store.count, FEEDS)):,}", f"{each:,.0f}"])
+        # In turns, so that whatever else the machine does falls on all sizes alike.
+        turns = [[step_seconds(exam, crowd.TRUTH, range(n, n + 1)) for exam in exams] for n in range(100)]
+    steps = [np.median(np.concatenate(times)) for times in zip(*turns, strict=True)]
+    return [[*row, f"{step * 1e6:.0f}", f"{step / steps[0]:.2f}"] for row, step in zip(rows, steps, strict=True)]
+
+
+if __name__ == "__main__":
+    main()
