@@ -23,6 +23,11 @@ from tempocat.simulations.examinees import answer
 STEERED_BATCH = 8
 """Examinees between two rounds of the ledger, about as in a live test, where others' responses steer a choice."""
 _PLAIN_BATCH, _SLOW_BATCH = 1024, 32
+_LAG = 200
+"""While more items queue for pretesting, finished ones may wait one part in this of the stream so far to be published.
+
+They give up their turns at once, so routing is the same, and a million examinees make a thousand versions, not 20,000.
+"""
 _NOBODY = Finished.joined([])
 
 
@@ -41,7 +46,7 @@ class Simulator:
         self._truth, self._batch = parameters(truth), batch
         self._open: list[tuple[float, int, bytes, bytes]] = []
         """A heap of the sessions that have not closed: when each will, its seed, its row and its steps."""
-        self._tables = self.catalogue.pool.rank()
+        self._tables, self._queue, self._next_proposal = self.catalogue.pool.rank(), False, 0
         self._learn(_NOBODY, _NOBODY)
 
     def run(self, examinees: Records) -> Iterator[Finished]:
@@ -51,19 +56,21 @@ class Simulator:
             self.version = self._steering.versions - 1
             guide = self.catalogue.guide(self.version, self.version + 1)
             steered = self._is_steered()
-            batch = examinees[done : done + (self._batch if steered else self._plain_batch(guide))]
+            batch = examinees[done : done + (self._steered_batch() if steered else self._plain_batch(guide))]
             finished = closed = self._test(batch, guide)
             done += len(batch)
             if batch["arrival"][-1] and (steered or self._open):
                 self._hold(finished, batch["arrival"])
                 closed = self._closed_by(examinees["arrival"][min(done, len(examinees) - 1)] if steered else inf)
+            if done == len(examinees):
+                self._next_proposal = 0
             self._learn(finished, closed)
             yield finished
 
     def drain(self) -> None:
-        """Let the sessions that are still open close."""
-        if self._open:
-            self._learn(_NOBODY, self._closed_by(inf))
+        """Let the sessions that are still open close, and publish all that follows."""
+        self._next_proposal = 0
+        self._learn(_NOBODY, self._closed_by(inf))
 
     def _is_steered(self) -> bool:
         """Whether one examinee's responses bear on the next one's items."""
@@ -71,6 +78,11 @@ class Simulator:
         if len(steering.candidates) or len(steering.eligibility) or self._config.monitor.withdraw:
             return True
         return bool(self._config.pretest.per_session and len(self.ledger.trials.taken()))
+
+    def _steered_batch(self) -> int:
+        """A large batch would heap responses on the last few pretest items."""
+        last_few = not self._queue and len(self.ledger.trials.taken())
+        return min(self._batch, STEERED_BATCH) if last_few else self._batch
 
     def _plain_batch(self, guide: Guide) -> int:
         """As many as can go before the ledger may have something to say."""
@@ -133,11 +145,20 @@ class Simulator:
             answered = closed.steps["revision"][closed.steps["answer"] != UNANSWERED]
             traffic = Traffic(len(started.sessions), started.steps["revision"], started.steps["side"], answered)
             self.ledger.fold(len(self.catalogue.versions), traffic, closed)
-            if (version := self.ledger.proposal()) is None:
+            if (version := self._proposal()) is None:
                 break
             self.catalogue.apply(version)
             self._tables, started, closed = self.catalogue.pool.rank(), _NOBODY, _NOBODY
         self._steering = self.ledger.steering(len(self.catalogue.versions))
+        self._queue = len(self._steering.candidates) >= self._config.pretest.at_a_time
+
+    def _proposal(self) -> Version | None:
+        ledger = self.ledger
+        urgent = ledger.review.due is not None or self._config.monitor.withdraw or self._batch < STEERED_BATCH
+        if self._queue and ledger.started < self._next_proposal and not urgent:
+            return None
+        self._next_proposal = ledger.started + ledger.started // _LAG
+        return ledger.proposal()
 
 
 @kernel

@@ -21,20 +21,10 @@ def generated(bank: Bank, config: Config, read: Sequence[Item], streams: Streams
     """The production items that `bank` asks for, and then its blank ones."""
     count, prior = bank.items or 0, config.prior
     offsets = prior.sd * _STEP_SPREAD * np.linspace(-1, 1, bank.categories - 1) * (bank.categories > 2)
-    items = [
-        replace(item, discrimination=a, difficulty=b, status=Status.PRODUCTION)
-        if bank.model is None
-        else replace(
-            item,
-            discrimination=a,
-            steps=tuple((b + offsets).tolist()),
-            model=Model(bank.model),
-            status=Status.PRODUCTION,
-        )
-        for item, (a, b) in zip(
-            _blank("item", count, bank, read, streams), _parameters("item", count, bank, prior, streams), strict=True
-        )
-    ]
+    parameters, items = _parameters("item", count, bank, prior, streams), []
+    for item, (a, b) in zip(_blank("item", count, bank, read, streams), parameters, strict=True):
+        steps, model = (tuple((b + offsets).tolist()), Model(bank.model)) if bank.model else ((), item.model)
+        items.append(replace(item, discrimination=a, difficulty=b, steps=steps, model=model, status=Status.PRODUCTION))
     items += _blank("new", bank.pretest, bank, read, streams)
     for name in sorted({item.id for item in items} & {item.id for item in read}):
         raise DataError(f"bank.pretest adds an item {name!r}, and the bank has one of that name")

@@ -39,3 +39,8 @@ class Evidence:
 
     def text(self, measure: str) -> str:
         return written(measure, self.value(measure))
+
+    @property
+    def assumes_pace(self) -> bool:
+        """Whether its times were generated, and for items whose models say nothing about time."""
+        return "true_ability" in self.sample.columns and not self.items[0]["model"].is_in(["srt", "wsrt"]).any()

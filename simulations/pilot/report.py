@@ -59,6 +59,7 @@ def study_report(findings: "Findings") -> Report:
 
 def _key_figures(arm: Evidence) -> dict[str, str]:
     names = _KEY if arm.value("rmse") is not None else ("examinees", "mean_standard_error", *_KEY)
+    names = tuple(name for name in names if name != "mean_seconds" or not arm.assumes_pace)
     names = tuple(name for name in names if arm.value(name) is not None)[:_MOST_KEY_FIGURES]
     return {MEASURES[name].label: arm.text(name) for name in names}
 
@@ -117,7 +118,9 @@ def _evidence(
         caption = "By ability, in bands that hold ten examinees or more. The outer bands take in all beyond them."
         caption += " Posterior means lean towards the prior's mean, so some bias at the ends is expected." * has("rmse")
         yield Section("Precision", [plots.by_ability(drawn, names, caption), table(_PRECISION)])
-        yield Section("Length and duration", [*plots.lengths(drawn), table(_LENGTH), *_times(times)])
+        pace = ["No item is scored on time, so durations follow from the pace that the simulation assumes."]
+        pace *= all(arm.assumes_pace for arm in arms)
+        yield Section("Length and duration", [*pace, *plots.lengths(drawn), table(_LENGTH), *_times(times)])
     if has("classification_accuracy"):
         plot = plots.by_ability(drawn, ("pass_rate", "classification_accuracy"), "Dotted lines are the cut scores.")
         yield Section("Decisions", [plot, table(_DECISIONS)])

@@ -27,6 +27,9 @@ from tempocat.simulations.simulator import STEERED_BATCH, Simulator
 
 Progress = Callable[[int, int], None]
 
+_ROUNDS, _LARGEST_BATCH = 20_000, 64
+"""A very long run has more examinees between two rounds of the ledger, as a very busy test has."""
+
 
 def simulate(
     config: ConfigSource,
@@ -45,15 +48,15 @@ def simulate(
     """
     changes = {"examinees": examinees, "seed": seed, "truth.file": truth and str(Path(truth).absolute())}
     arm = read_study(config, changes).arms[0]
-    if examinees is not None:
-        arm = replace(arm, scenario=arm.scenario.model_copy(update={"examinees": examinees}))
+    if examinees is not None:  # exactly so many, whatever the arm says
+        arm = replace(arm, scenario=arm.scenario.model_copy(update={"examinees": examinees, "until_calibrated": False}))
     return run(arm, 0, progress) if store is None else _run_live(arm, store, progress)
 
 
 def run(arm: Arm, replication: int, progress: Progress | None = None) -> Outcome:
     find_rule(arm.exam.config, arm.folder)
     exam, truth = arm.exam_and_truth(replication)
-    simulator = Simulator(exam, truth)
+    simulator = Simulator(exam, truth, min(max(arm.scenario.examinees // _ROUNDS, STEERED_BATCH), _LARGEST_BATCH))
     tally, crowd = Tally(simulator.catalogue), _Crowd(arm, replication, progress)
     with loading_timer() as loading:
         start = perf_counter()

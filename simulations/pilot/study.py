@@ -63,22 +63,19 @@ def read_study(source: ConfigSource, changes: Mapping[str, Any] | None = None) -
 
 class _ArmReader:
     def __init__(self, file: StudyFile, scenario: dict[str, Any], folder: Path, origin: str) -> None:
-        self._file, self._folder, self._origin, self._read_bank = file, folder, origin, cache(read_bank)
-        if isinstance(file.test, str):
-            path = folder / file.test
-            test, self._test_folder, test_origin = {"name": path.stem} | read_toml(path), path.parent, str(path)
-        else:
-            test, self._test_folder, test_origin = {"name": file.name} | file.test, folder, origin
-        base = validated(Config, test, test_origin)
-        self._seed = base.seed if file.seed is None else file.seed
-        self._values = scenario | {"test": test}
+        self._file, self._scenario, self._folder, self._origin = file, scenario, folder, origin
+        self._read_bank = cache(read_bank)
+        self._seed = self._test(file.test)[0]["seed"] if file.seed is None else file.seed
 
     def arm(self, name: str, overrides: _Overrides) -> Arm:
         origin = f"{self._origin}, arm {name!r}" if overrides else self._origin
-        values = _overridden(self._values, [(_qualified(key), value) for key, value in overrides])
+        other_test = [value for key, value in overrides if key == "test" and isinstance(value, str)]
+        test, test_folder = self._test(other_test[0] if other_test else self._file.test)
+        changes = [(_qualified(key), value) for key, value in overrides if not (key == "test" and other_test)]
+        values = _overridden(self._scenario | {"test": test}, changes)
         config, scenario = validated(Config, values.pop("test"), origin), validated(Scenario, values, origin)
-        config = config.model_copy(update={"content": config.content.resolved(self._test_folder)})
-        find_rule(config, self._test_folder)
+        config = config.model_copy(update={"content": config.content.resolved(test_folder)})
+        find_rule(config, test_folder)
         layout = config.bank_format.model_dump(exclude_none=True)
         bank: list[Item] = []
         if scenario.bank.file:
@@ -86,16 +83,25 @@ class _ArmReader:
         elif scenario.bank.items is None:
             if not config.bank:
                 raise ConfigError(f"{origin}: bank: name the file of items")
-            bank = self._read_bank(self._test_folder / config.bank, **layout)
+            bank = self._read_bank(test_folder / config.bank, **layout)
         truth = self._read_bank(self._folder / scenario.truth.file, **layout) if scenario.truth.file else []
-        arm = Arm(name, dict(overrides), scenario, Exam(config, bank), truth, self._seed, self._test_folder.resolve())
+        arm = Arm(name, dict(overrides), scenario, Exam(config, bank), truth, self._seed, test_folder.resolve())
         try:
             found = faults(config, arm.exam_and_truth(0)[0].items)
         except DataError as error:
-            raise ConfigError(f"{origin}: {error}") from None
+            found = [str(error)]
         if found:
             raise ConfigError(f"{origin}: {'; '.join(found)}")
         return arm
+
+    def _test(self, test: str | dict[str, Any]) -> tuple[dict[str, Any], Path]:
+        """A test's keys, checked on their own so that a fault is laid at the right file, and the folder of its files."""
+        if isinstance(test, str):
+            path = self._folder / test
+            values, folder, origin = {"name": path.stem} | read_toml(path), path.parent, str(path)
+        else:
+            values, folder, origin = {"name": self._file.name} | test, self._folder, self._origin
+        return values | {"seed": validated(Config, values, origin).seed}, folder
 
 
 def _arms(file: StudyFile, origin: str) -> dict[str, _Overrides]:
@@ -146,17 +152,19 @@ def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
 
 
 def _overridden(values: Mapping[str, Any], overrides: _Overrides) -> dict[str, Any]:
+    """A copy with each dotted key set. One source of items replaces another, as does one distribution."""
     result = dict(values)
+    if isinstance(result.get("bank"), str):
+        result["bank"] = {"file": result["bank"]}
     for key, value in overrides:
-        key = "bank.file" if key == "bank" and isinstance(value, str) else key
-        *sections, last = key.split(".")
+        *sections, last = ("bank.file" if key == "bank" and isinstance(value, str) else key).split(".")
         table = result
         for section in sections:
-            held = table.get(section)
-            whole = isinstance(held, Mapping) and not (section == sections[-1] and last in Distribution.model_fields)
-            table[section] = dict(held) if whole else {"file": held} if section == "bank" and held else {}  # type: ignore[arg-type]
+            table[section] = dict(held) if isinstance(held := table.get(section), Mapping) else {}
             table = table[section]
-        if key in ("bank.file", "bank.items"):  # one source of items replaces the other
+        if sections == ["bank"] and last in ("file", "items"):
             table.pop("items" if last == "file" else "file", None)
+        elif sections[:1] != ["test"] and last in Distribution.model_fields:
+            table.clear()
         table[last] = value
     return result

@@ -99,6 +99,7 @@ class Tally:
             "item": [item.id for item in items],
             "exposure_rate": counts["exposures"] / max(len(examinees), 1),
             "status": [item.status.value for item in items],
+            "model": [item.model.value for item in items],
             "responses": counts["responses"],
             **_parameters(items, "discrimination", "difficulty", "discrimination_se", "difficulty_se"),
             **{

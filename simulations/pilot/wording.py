@@ -21,7 +21,7 @@ def of_arm(arm: Evidence, subject: str = "The test") -> str:
     if arm.value("mean_items") is None:
         return "Nobody completed the test."
     length = f"{arm.text('mean_items').removesuffix('.0')} scored items"
-    length += f" and {arm.text('mean_seconds')}" if arm.value("mean_seconds") else ""
+    length += f" and {arm.text('mean_seconds')}" if arm.value("mean_seconds") and not arm.assumes_pace else ""
     if arm.value("rmse") is None:
         precision = f"has a mean standard error of {arm.text('mean_standard_error')}"
     else:
