@@ -22,8 +22,9 @@ from tempocat.bank.special import (
     tilted_mean,
     tilted_quantile,
     tilted_variance,
+    tilted_variance_given,
 )
-from tempocat.compiled import Record, Records, kernel
+from tempocat.compiled import Record, Records, inline_kernel, kernel
 
 LOGISTIC, SRT, WEIGHTED, GPCM, GRM = range(5)
 SKIP = -1
@@ -65,6 +66,12 @@ def parameters(items: Sequence[Item]) -> Records:
 @kernel
 def scored_on_time(item: Record) -> bool:
     return bool(item.model == SRT or item.model == WEIGHTED)
+
+
+@kernel
+def _is_plain(item: Record) -> bool:
+    """Whether y = x."""
+    return bool((item.time_slope == item.discrimination) & (item.time_intercept == -item.time_slope * item.difficulty))
 
 
 @kernel
@@ -131,7 +138,7 @@ def log_probability(item: Record, category: int, ability: float) -> tuple[float,
     return log_weight - log_total, derivative - mean
 
 
-@kernel
+@inline_kernel
 def probability(item: Record, category: int, ability: float) -> float:
     if item.model <= SRT:
         x, span = item.discrimination * (ability - item.difficulty), item.upper - item.guessing
@@ -158,7 +165,7 @@ def log_likelihood(item: Record, category: int, residual: float, ability: float)
     return total
 
 
-@kernel
+@inline_kernel
 def information_parts(item: Record, ability: float) -> tuple[float, float]:
     """Fisher information on x from the category, and on y from the time."""
     x = item.discrimination * (ability - item.difficulty)
@@ -167,7 +174,7 @@ def information_parts(item: Record, ability: float) -> tuple[float, float]:
         tail = exp(-abs(x))
         accuracy = tail / ((1.0 + tail) * (1.0 + tail))
         if item.model == SRT:
-            return accuracy, tilted_variance(y)
+            return accuracy, tilted_variance_given(x, tail) if _is_plain(item) else tilted_variance(y)
         if item.guessing > 0.0 or item.upper < 1.0:
             slope = (item.upper - item.guessing) * accuracy
             accuracy = slope * slope / max(probability(item, 1, ability) * probability(item, 0, ability), 1e-300)
@@ -183,7 +190,7 @@ def information_parts(item: Record, ability: float) -> tuple[float, float]:
     return accuracy, time
 
 
-@kernel
+@inline_kernel
 def information(item: Record, ability: float, timed: bool) -> float:
     """Fisher information on ability, from the category and, if `timed`, from the time too."""
     accuracy, time = information_parts(item, ability)
@@ -203,7 +210,7 @@ def expected_seconds(item: Record, ability: float) -> float:
     return float(item.time_limit - residual * (item.time_limit - item.non_decision_time))
 
 
-@kernel
+@inline_kernel
 def draw(item: Record, ability: float, first: float, second: float) -> tuple[int, float]:
     """An answer and its seconds from two uniform numbers in (0, 1). The time is NaN unless the item is scored on it."""
     category = item.categories - 1

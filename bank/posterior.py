@@ -13,7 +13,7 @@ import numpy as np
 
 from tempocat.bank.models import WEIGHTED, log_likelihood, probability, scored_on_time, time_factor
 from tempocat.bank.special import tilted_log_normaliser
-from tempocat.compiled import Floats, Record, Records, compiled, kernel, vector_kernel
+from tempocat.compiled import Floats, Record, Records, compiled, inline_kernel, kernel, vector_kernel
 
 NODES = 160
 LATTICE_SPACING = 0.08
@@ -97,6 +97,19 @@ def begin(grid: Record, prior_mean: float, prior_sd: float, start: float, spacin
         ratio *= decay
 
 
+@inline_kernel
+def _fill_geometric(terms: Floats, first: float, ratio: float) -> None:
+    """Each term waits for few others: the first ones are products over the bits of their place."""
+    square = ratio * ratio
+    fourth = square * square
+    eighth = fourth * fourth
+    for node in range(_LANES):
+        low = (ratio if node & 1 else 1.0) * (square if node & 2 else 1.0)
+        terms[node] = first * low * ((fourth if node & 4 else 1.0) * (eighth if node & 8 else 1.0))
+    for node in range(NODES - _LANES):
+        terms[node + _LANES] = terms[node] * (eighth * eighth)
+
+
 @vector_kernel
 def absorb(grid: Record, item: Record, curves: Floats, first: int, category: int, residual: float) -> None:
     """Multiply in one response, whose item is tabulated from row `first` of `curves`. `settle` must follow."""
@@ -113,12 +126,7 @@ def absorb(grid: Record, item: Record, curves: Floats, first: int, category: int
         u, credit = time_factor(item, category, residual)
         normalisers = curves[first + item.categories + (category if item.model == WEIGHTED else 0)]
         value = exp(u * credit * (item.time_slope * grid.start + item.time_intercept))
-        ratio, stride = exp(u * credit * item.time_slope * grid.spacing), 1.0
-        for node in range(_LANES):
-            ramp[node] = value * stride
-            stride *= ratio
-        for node in range(NODES - _LANES):
-            ramp[node + _LANES] = ramp[node] * stride
+        _fill_geometric(ramp, value, exp(u * credit * item.time_slope * grid.spacing))
         for node in range(NODES):
             weights[node] = weights[node] * (chances[node] * normalisers[node] * ramp[node]) + _FLOOR
 

@@ -46,17 +46,22 @@ def tilted_mean(z: float) -> float:
 
 @kernel
 def tilted_variance(z: float) -> float:
+    return tilted_variance_given(z, exp(-abs(z)))
+
+
+@kernel
+def tilted_variance_given(z: float, tail: float) -> float:
+    """For a caller who has `tail`, exp(−|z|), already."""
     square = z * z
     if abs(z) < _SERIES_BELOW:
         return 1 / 12 - square * (1 / 240 - square * (1 / 6048 - square / 172800))
-    tail = exp(-abs(z))
     return 1.0 / square - tail / ((1.0 - tail) * (1.0 - tail))
 
 
 @kernel
 def tilted_quantile(z: float, level: float) -> float:
-    if z == 0.0:
-        return level
-    if z > 0.0:
-        return 1.0 + log1p((1.0 - level) * expm1(-z)) / z
-    return log1p(level * expm1(z)) / z
+    if abs(z) < 1e-3:
+        return log1p(level * expm1(z)) / z if z else level
+    tail, rising = exp(-abs(z)), z > 0.0
+    share = level if rising else 1.0 - level
+    return rising + log(share + (1.0 - share) * tail) / z

@@ -44,6 +44,11 @@ def kernel(function: _Function) -> _Function:
     return _compile(function, _nrt=False)
 
 
+def inline_kernel(function: _Function) -> _Function:
+    """Compile a `kernel` into each of its callers. A call copies every array's header, so a tuple of many is dear."""
+    return _compile(function, _nrt=False, forceinline=True)
+
+
 def vector_kernel(function: _Function) -> _Function:
     """Compile a `kernel` whose sums may be reordered into vector instructions."""
     return _compile(function, _nrt=False, fastmath={"reassoc", "nsz"})
@@ -77,6 +82,7 @@ def _compile(function: _Function, **options: Any) -> _Function:
             "error_model": "numpy",
             "no_cfunc_wrapper": True,
             "_nrt": True,
+            "forceinline": False,  # or else it is inherited from the first caller
         } | options
         return cast(_Function, numba.njit(function, **options))
     finally:

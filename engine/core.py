@@ -11,7 +11,7 @@ import numpy as np
 from tempocat.bank.models import evidence
 from tempocat.bank.pool import Tables
 from tempocat.bank.posterior import absorb, begin, quadrature, settle
-from tempocat.compiled import Record, Records, kernel
+from tempocat.compiled import Record, Records, inline_kernel, kernel
 from tempocat.engine.content.quotas import mark_allowed, may_stop
 from tempocat.engine.course import BY_QUOTAS, NO_CONTENT, RANDOM_FORM, Course
 from tempocat.engine.routing import pretest_is_due, route
@@ -40,7 +40,7 @@ def sit(session: Record, desk: Desk, course: Course, tables: Tables) -> None:
     session.ability, session.standard_error = session.prior_mean, session.prior_sd
 
 
-@kernel
+@inline_kernel
 def record(session: Record, step: Record, desk: Desk, course: Course, tables: Tables) -> None:
     """Take in the next step, and fill in what its answer counts as. Only a scored step moves the posterior."""
     rules, item, entry = course.rules[0], tables.items[step.revision], tables.entries[step.revision]
@@ -69,7 +69,7 @@ def interpret(step: Record, item: Record, timeouts_zero: bool) -> None:
     step.category, step.residual = evidence(item, step.answer, step.seconds, timeouts_zero)
 
 
-@kernel
+@inline_kernel
 def choose(
     session: Record,
     step: Record,

@@ -6,10 +6,12 @@ one, that is the best. Ties go to the earlier revision.
 
 from math import inf, isnan, log2, pi, sqrt
 
+import numpy as np
+
 from tempocat.bank.models import WEIGHTED, expected_seconds, information, probability
 from tempocat.bank.pool import Tables
 from tempocat.bank.posterior import HERMITE_POINTS, HERMITE_WEIGHTS, NODES
-from tempocat.compiled import Record, Records, kernel, vector_kernel
+from tempocat.compiled import Record, Records, inline_kernel, kernel, vector_kernel
 from tempocat.engine.course import (
     BY_PLAN,
     INFORMATION,
@@ -29,7 +31,7 @@ NEVER = 4 * _MOST_OVERUSE
 _OTHER_STRATUM = 1e3  # prior SDs of distance: any item of the right stratum comes first
 
 
-@kernel
+@inline_kernel
 def select(session: Record, desk: Desk, course: Course, tables: Tables, steering: Steering) -> int:
     """The revision to serve, or −1 if none is left. Under content rules, `desk.allowed` must be filled."""
     rules, listed = course.rules[0], 0
@@ -52,7 +54,7 @@ def appraise(session: Record, desk: Desk, course: Course, tables: Tables, steeri
         held[column] = _graded_reluctance(session, desk, tables.entries[course.revisions[column]], steering)
 
 
-@kernel
+@inline_kernel
 def reluctance(session: Record, desk: Desk, entry: Record, steering: Steering) -> int:
     """From `FREE` to `BARRED`. An item is served only when none is left that is less reluctantly served."""
     if entry.withdrawn < steering.versions or desk.marks[entry.item] == BARRED:
@@ -63,7 +65,7 @@ def reluctance(session: Record, desk: Desk, entry: Record, steering: Steering) -
     )
 
 
-@kernel
+@inline_kernel
 def _graded_reluctance(session: Record, desk: Desk, entry: Record, steering: Steering) -> int:
     """Where an item that is held back has to be served, it is one that only just missed being eligible.
 
@@ -79,17 +81,19 @@ def _graded_reluctance(session: Record, desk: Desk, entry: Record, steering: Ste
     return held // 2 * 2 * _MOST_OVERUSE + overuse
 
 
-@kernel
+@inline_kernel
 def _search(
     session: Record, desk: Desk, course: Course, tables: Tables, steering: Steering, ranks: Records, listed: int
 ) -> int:
     """Shortlist the most informative free items, stopping at the first whose ceiling is too low."""
-    version = course.rules[0].version
+    version, to_beat = course.rules[0].version, _to_beat(desk, listed)
     for rank in range(len(ranks)):
-        if listed == len(desk.shortlist) and ranks[rank].ceiling < desk.shortlist_values[listed - 1]:
+        if ranks[rank].ceiling < to_beat:
             break
         revision = ranks[rank].revision
-        entry = tables.entries[revision]
+        entry = tables.entries[np.uint32(revision)]  # an unsigned index needs no check for counting from the end
+        if desk.marks[np.uint32(entry.item)] != FREE:
+            continue
         if not entry.born <= version < entry.died or (
             len(course.columns) and not desk.allowed[course.columns[revision]]
         ):
@@ -97,7 +101,13 @@ def _search(
         if reluctance(session, desk, entry, steering) == FREE:
             value = information(tables.items[revision], session.ability, session.timed)
             listed = _shortlist(desk, listed, revision, value)
+            to_beat = _to_beat(desk, listed)
     return listed
+
+
+@inline_kernel
+def _to_beat(desk: Desk, listed: int) -> float:
+    return float(desk.shortlist_values[listed - 1]) if listed == len(desk.shortlist) else -inf
 
 
 @kernel
@@ -116,7 +126,7 @@ def _scan(session: Record, desk: Desk, course: Course, tables: Tables, steering:
     return listed
 
 
-@kernel
+@inline_kernel
 def _shortlist(desk: Desk, listed: int, revision: int, value: float) -> int:
     """Insert an item in its place on the shortlist, if it earns one, and return the list's new length."""
     revisions, values, place = desk.shortlist, desk.shortlist_values, listed
@@ -129,7 +139,7 @@ def _shortlist(desk: Desk, listed: int, revision: int, value: float) -> int:
     return min(listed + 1, len(revisions))
 
 
-@kernel
+@inline_kernel
 def _value(session: Record, desk: Desk, rules: Record, tables: Tables, revision: int) -> float:
     item, ability = tables.items[revision], session.ability
     if rules.rule in (INFORMATION, PLUGGED_IN):

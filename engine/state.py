@@ -141,13 +141,19 @@ class Finished(NamedTuple):
         return np.repeat(np.arange(len(self.sessions)), self.sessions["length"])
 
     def only(self, chosen: Flags) -> "Finished":
-        return Finished.joined([Finished(self.sessions[chosen], self.steps[chosen[self.owners]])])
+        steps = self.steps.compress(np.repeat(chosen, self.sessions["length"]))
+        return Finished(self.sessions.compress(chosen), steps)._renumbered()
 
     @classmethod
     def joined(cls, parts: "list[Finished]") -> "Finished":
-        sessions = np.concatenate([np.zeros(0, SESSION), *(part.sessions for part in parts)], dtype=SESSION)
-        sessions["first"] = np.cumsum(sessions["length"]) - sessions["length"]
-        return cls(sessions, np.concatenate([np.zeros(0, STEP), *(part.steps for part in parts)], dtype=STEP))
+        sessions = np.frombuffer(bytearray().join(part.sessions.tobytes() for part in parts), SESSION)
+        return cls(
+            sessions, np.frombuffer(bytearray().join(part.steps.tobytes() for part in parts), STEP)
+        )._renumbered()
+
+    def _renumbered(self) -> "Finished":
+        self.sessions["first"] = np.cumsum(self.sessions["length"]) - self.sessions["length"]
+        return self
 
 
 class Traffic(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from tempocat.bank.items import Item
 from tempocat.bank.models import parameters
 from tempocat.bank.pool import Tables
-from tempocat.compiled import Floats, Record, Records, kernel
+from tempocat.compiled import Floats, Record, Records, inline_kernel, kernel
 from tempocat.engine.catalogue import Catalogue, Version
 from tempocat.engine.config import Exam
 from tempocat.engine.core import choose, conclude, record, sit
@@ -161,7 +161,7 @@ class Simulator:
         return ledger.proposal()
 
 
-@kernel
+@inline_kernel
 def _answer(examinee: Record, session: Record, truth: Records, step: Record, tables: Tables) -> bool:
     """False if the examinee walks out instead."""
     if session.scored + 1 == examinee.leaves_at:
