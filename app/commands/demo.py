@@ -20,8 +20,21 @@ def demo(
         str | None, typer.Option(help="A Redis URL or a SQLite file.", show_default="a temporary SQLite file")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, help="Of the generated items and examinees.")] = 1,
+    serve: Annotated[bool, typer.Option("--serve", help="Take an arithmetic test yourself, in a browser.")] = False,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="With --serve: the port on this machine.")] = 8000,
 ) -> None:
     """Run a live test on generated examinees, and watch new items calibrate."""
+    if serve:
+        from tempocat.service.demo import serve_demo
+
+        if store:
+            raise typer.BadParameter("the served demo keeps its own store", param_hint="--store")
+        serve_demo(port, seed, console.print)
+    else:
+        _show(store, seed)
+
+
+def _show(store: str | None, seed: int) -> None:
     from rich.console import Console
 
     from tempocat.simulations.demo import KNOWN_ITEMS, LENGTH, NEW_ITEMS, run_demo
