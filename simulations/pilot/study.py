@@ -95,7 +95,7 @@ class _ArmReader:
         return arm
 
     def _test(self, test: str | dict[str, Any]) -> tuple[dict[str, Any], Path]:
-        """A test's keys, checked on their own so that a fault is laid at the right file, and the folder of its files."""
+        """A test's keys, checked alone so that a fault is laid at the right file, and the folder of its files."""
         if isinstance(test, str):
             path = self._folder / test
             values, folder, origin = {"name": path.stem} | read_toml(path), path.parent, str(path)

@@ -1,0 +1,105 @@
+"""The realistic stream: drop-outs, overlapping sessions and people who break the model."""
+
+import numpy as np
+import pytest
+from exams import bank, blanked, exam, opened
+from scipy import stats
+
+from tempocat.bank.models import parameters
+from tempocat.engine.events import session_id, session_key
+from tempocat.engine.state import EXPIRED, UNANSWERED, Finished
+from tempocat.simulations.examinees import BEHAVIOURS, answer, examinees
+from tempocat.simulations.simulator import Simulator
+
+KNOWN, NEW = bank(80), bank(6, seed=1, prefix="new")
+
+
+def crowd(count, **fields):
+    generator = np.random.default_rng(3)
+    rows = examinees(generator.normal(size=count), generator)
+    for name, value in fields.items():
+        rows[name] = value
+    return rows
+
+
+def replies(behaviour, items=KNOWN[:1], count=3000, **fields):
+    """Each examinee's answer and seconds on each item."""
+    rows, truth = crowd(count, behaviour=BEHAVIOURS.index(behaviour), **fields), parameters(items)
+    drawn = np.array([[answer(row, item, number)[:2] for number, item in enumerate(truth)] for row in rows])
+    return drawn[..., 0].squeeze(), drawn[..., 1].squeeze()
+
+
+def test_the_cautious_give_the_same_answers_with_half_the_time_left():
+    (right, seconds), (careful, slow) = replies("model"), replies("cautious")
+    assert (right == careful).all()
+    assert 30 - slow == pytest.approx((30 - seconds) / 2)
+
+
+def test_guessers_are_quick_and_right_by_luck():
+    right, seconds = replies("guessing", ability=3.0)
+    assert right.mean() == pytest.approx(0.25, abs=0.03) and seconds.max() < 2.5
+
+
+def test_stallers_wait_only_on_what_they_would_miss():
+    (knew, seconds), (right, stalled) = replies("model"), replies("stalling")
+    assert (stalled == seconds)[knew == 1].all() and right[knew == 1].all()
+    assert (stalled[knew == 0] > 27.5).all() and right[knew == 0].mean() == pytest.approx(0.25, abs=0.04)
+
+
+def test_lognormal_times_are_lognormal_whatever_the_ability():
+    _, seconds = replies("lognormal")
+    assert stats.kstest(np.log(seconds), stats.norm(np.log(10), 0.5).cdf).pvalue > 0.01
+    assert abs(np.corrcoef(seconds, crowd(3000)["ability"])[0, 1]) < 0.06
+
+
+def test_everyone_in_on_a_leak_knows_the_same_items():
+    right, _ = replies("leaked", bank(300), 12, ability=-30.0, leak=5, leak_share=0.2)
+    assert (right == right[0]).all() and right[0].mean() == pytest.approx(0.2, abs=0.06)
+
+
+@pytest.mark.parametrize("settings", [{}, {"score": {"estimator": "wle"}}])
+def test_a_dropout_is_a_session_that_expires_live(settings):
+    settings = settings | {"stop": {"max_items": 6}}
+    rows, now = crowd(7, leaves_at=range(7), key=[session_key(session_id(str(n), 1)) for n in range(7)]), [0.0]
+    log = Finished.joined(list(Simulator(exam(KNOWN, **settings), KNOWN).run(rows)))
+    with opened(KNOWN, clock=lambda: now[0], **settings) as manager:
+        for person, (row, session) in enumerate(zip(rows, log.sessions, strict=True)):
+            step = manager.start(str(person))
+            while step.item and step.answered + 1 != row["leaves_at"]:
+                number = int(step.item.id[1:])
+                step = manager.respond(step.session, step.item.id, *answer(row, parameters(KNOWN)[number], number)[:2])
+            now[0] += 1e6
+            result = manager.result(step.session)
+            assert result.ability == session["ability"]
+            assert (result.stop_reason == "expired") == (session["stop"] == EXPIRED) == (person > 0)
+            assert result.score == (None if person else session["estimate"])
+    assert (log.steps["answer"] == UNANSWERED).sum() == 6
+
+
+def test_a_session_counts_in_calibration_only_once_it_has_closed():
+    def responses_used(gap, **fields):
+        simulator = Simulator(exam(KNOWN + blanked(NEW), pretest={"per_session": 2}), KNOWN + NEW)
+        list(simulator.run(crowd(40, arrival=gap * np.arange(1, 41), **fields)))
+        before = simulator.ledger.tallies["used"].sum(), simulator.ledger.finished
+        simulator.drain()
+        assert simulator.ledger.finished == 40 and not simulator.ledger.trials.trials["in_flight"].any()
+        return before
+
+    assert responses_used(0.1) == (0, 0)  # all forty are still at it
+    assert responses_used(3600.0) == (78, 39)
+    assert responses_used(3600.0, leaves_at=20) == (0, 15)  # a day passes before a silent session expires
+
+
+def test_publishing_in_arrears_changes_no_routing(monkeypatch):
+    new, rows = bank(40, seed=2, prefix="new"), crowd(1200)
+    pretest = {"promote": "manual", "at_a_time": 5, "cutoff": 0.2}
+
+    def run():
+        simulator = Simulator(exam(KNOWN + blanked(new), stop={"max_items": 8}, pretest=pretest), KNOWN + new)
+        list(simulator.run(rows))
+        return len(simulator.catalogue.versions), simulator.ledger.tallies["used"][len(KNOWN) :]
+
+    versions, used = run()
+    monkeypatch.setattr("tempocat.simulations.simulator._LAG", 3)
+    fewer, same = run()
+    assert fewer < versions and same.all() and same.mean() == pytest.approx(used.mean(), rel=0.1)
