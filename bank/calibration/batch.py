@@ -18,7 +18,7 @@ from tempocat.bank.calibration.forecast import Gain, forecast_scores
 from tempocat.bank.calibration.study import NonDecisionTime, Study, describe, is_usable, uncalibrated
 from tempocat.bank.files import ResponseFormat, ResponseSource, bank_table, read_bank, read_responses
 from tempocat.bank.files.matrices import numbered
-from tempocat.bank.items import Item, Model, Status
+from tempocat.bank.items import MAX_CATEGORIES, Item, Model, Status
 from tempocat.errors import DataError
 from tempocat.tables import Source
 
@@ -180,6 +180,8 @@ def _check(model: str, timeouts: str, credits: Sequence[float], non_decision_tim
         raise DataError(f"timeouts is {timeouts!r}; it must be wrong or zero")
     if len(credits) and model not in ("auto", "wsrt", "srt-common"):
         raise DataError(f"credits belong to the wsrt model, not to {model}")
+    if len(credits) and not 2 <= len(credits) <= MAX_CATEGORIES:
+        raise DataError(f"credits are {list(credits)}; give one for each score from 0 up, from 2 to {MAX_CATEGORIES}")
     if isinstance(non_decision_time, str) and non_decision_time != "estimate":
         raise DataError(f"non_decision_time is {non_decision_time!r}; it must be a number of seconds, or estimate")
 

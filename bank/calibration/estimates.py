@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from tempocat.bank.calibration.design import loading
-from tempocat.bank.calibration.families import Family, Solution
+from tempocat.bank.calibration.families import SLOPE_SPREAD, Family, Solution
 from tempocat.bank.calibration.fitting import Covariance
 from tempocat.bank.calibration.likelihood import GUESSING, INTERCEPT, SLOPE, TIME_INTERCEPT, TIME_SLOPE
 from tempocat.bank.calibration.uncertainty import observed_covariance, standard_errors
@@ -48,8 +48,7 @@ def estimates(solution: Solution, times: Records | None, priors: bool) -> Estima
     covariance = observed_covariance(solution.fit)
     errors = _errors(solution, covariance)
     own_slope, own_error = _unshrunk_slopes(solution, covariance)
-    slopes, right = solution.fit.coefficients[:, SLOPE], study.sample.by_item(study.sample.category > 0)
-    items, counts = [], study.sample.by_item()
+    slopes, items = solution.fit.coefficients[:, SLOPE], []
     for index, item in enumerate(study.items):
         if times is not None and item.model is Model.SRT and item.time_slope is None:
             item = with_time(item, times[index])
@@ -65,7 +64,7 @@ def estimates(solution: Solution, times: Records | None, priors: bool) -> Estima
                 discrimination_se=float(errors["discrimination_se"][index]),
                 difficulty_se=float(errors["difficulty_se"][index]),
                 status=Status.REJECTED if fault else Status.PRODUCTION,
-                note=fault or _caution(right[index], counts[index], item.categories, solution.restrained[index]),
+                note=fault or _caution(study.unanimous[index], solution.restrained[index]),
             )
         items.append(item)
     del errors["discrimination_se"], errors["difficulty_se"]
@@ -90,13 +89,13 @@ def _errors(solution: Solution, covariance: Covariance) -> dict[str, Floats]:
         by_shared = np.zeros((len(ones), len(fit.design.terms)))
         if solution.study.anchored.any():
             by_shared[:, 0], by_shared[:, 1] = by_sd, by_mean
-        errors = standard_errors(fit, covariance, by_coefficient, by_shared)
-        return np.where(errors > 1e-9, errors, np.nan)
+        return standard_errors(fit, covariance, by_coefficient, by_shared)
 
     by_difficulty = loading(sd * intercept / slope**2, SLOPE) - loading(sd / slope, INTERCEPT)
+    borrowed = solution.study.unanimous * SLOPE_SPREAD  # the error of giving an item a usual slope
     errors = {
-        "discrimination_se": error(loading(ones / sd, SLOPE), -slope / sd**2),
-        "difficulty_se": error(by_difficulty, -intercept / slope, 1.0),
+        "discrimination_se": np.hypot(error(loading(ones / sd, SLOPE), -slope / sd**2), borrowed / sd),
+        "difficulty_se": np.hypot(error(by_difficulty, -intercept / slope, 1.0), borrowed * by_difficulty[:, SLOPE]),
     }
     if solution.family is Family.SRT_TIME:
         by_intercept = loading(ones, TIME_INTERCEPT) - loading(ones * mean / sd, TIME_SLOPE)
@@ -104,7 +103,7 @@ def _errors(solution: Solution, covariance: Covariance) -> dict[str, Floats]:
         errors["time_intercept_se"] = error(by_intercept, time_slope * mean / sd**2, -time_slope / sd)
     if solution.family is Family.THREE_PL:
         errors["guessing_se"] = error(loading(guessing * (1 - guessing), GUESSING))
-    return errors
+    return {name: np.where(values > 1e-9, values, np.nan) for name, values in errors.items()}
 
 
 def _unshrunk_slopes(solution: Solution, covariance: Covariance) -> tuple[Floats, Floats]:
@@ -126,7 +125,7 @@ def _fault(slope: float, own_slope: float, own_error: float, priors: bool) -> st
     return ""
 
 
-def _caution(right: float, count: float, categories: int, restrained: bool) -> str:
-    if categories == 2 and right in (0, count):
-        return f"all {count:,.0f} answers were {'right' if right else 'wrong'}, so its estimates lean on the prior"
+def _caution(unanimous: bool, restrained: bool) -> str:
+    if unanimous:
+        return "everyone gave the same answer, so it has a usual slope, and its difficulty is a rough guess"
     return "its likelihood has no finite maximum, so it was given a prior" if restrained else ""

@@ -15,6 +15,7 @@ from tempocat.bank.items import Model
 from tempocat.bank.models import parameters
 from tempocat.compiled import Flags, Floats
 
+USUAL_SLOPE, SLOPE_SPREAD = 1.2, 0.6  # before the bank says otherwise
 _STEEPEST = 12.0  # logits for one SD of ability; maximum likelihood goes beyond it only on its way to infinity
 
 
@@ -78,7 +79,7 @@ class Solver:
     def _solve(self, family: Family, tie: float, priors: bool) -> Solution:
         design, free = _design(self.study, family, tie), ~self.study.anchored
         start = _first_deviations(self.study, design)
-        restrained = free & _unanimous(self.study) & (not priors)
+        restrained = self.study.unanimous & (not priors)
         while True:
             best = fit(self._likelihood, design, start, None if priors else ~restrained, self.on_step)
             runaway = free & ~restrained & (abs(best.coefficients[:, [SLOPE, TIME_SLOPE]]).max(axis=1) > _STEEPEST)
@@ -99,7 +100,10 @@ def _design(study: Study, family: Family, tie: float) -> Design:
     on_time = free * (weighted + tie * srt)
     common = family in (Family.SRT_COMMON, Family.ONE_PL)
     terms.append(Term(loading(free, INTERCEPT) + loading(on_time, TIME_INTERCEPT), 0.0, 3.0, spread=2.0))
-    terms.append(Term(loading(free, SLOPE) + loading(on_time, TIME_SLOPE), 1.2, 1.0, None if common else 0.6))
+    # Left free, the slope of an item that everyone gets right would sink to 0, and its difficulty run off.
+    slopes, held = loading(free, SLOPE) + loading(on_time, TIME_SLOPE), study.unanimous[:, None] * (not common)
+    offset += USUAL_SLOPE * slopes * held
+    terms.append(Term(slopes * ~held, USUAL_SLOPE, 1.0, None if common else SLOPE_SPREAD))
     if family is Family.THREE_PL:
         offset[free, GUESSING] = 0.0
         terms.append(Term(loading(free, GUESSING), float(logit(0.2)), 0.5, spread=0.6))
@@ -116,9 +120,3 @@ def _first_deviations(study: Study, design: Design) -> Floats:
     right = (sample.by_item(sample.category > 0) + 0.5) / (sample.by_item() + 1)
     deviations[:, 0] = 1.25 * logit(right) * ~(study.anchored | study.with_model(Model.WEIGHTED))
     return deviations
-
-
-def _unanimous(study: Study) -> Flags:
-    """Items that everyone got right, or everyone wrong."""
-    right = study.sample.by_item(study.sample.category > 0)
-    return np.asarray((right == 0) | (right == study.sample.by_item()))

@@ -1,7 +1,8 @@
 """Calibration as a live test needs it. Each function is pure: the same log and bank give the same answer."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import sqrt
 
 import numpy as np
 
@@ -28,11 +29,6 @@ class TimeReview:
     reason: str
 
 
-def weight_learnt(items: Iterable[Item]) -> bool:
-    """False for a bank that trusts time as plain SRT does, only because nothing has said otherwise."""
-    return any(item.time_slope is not None for item in items)
-
-
 def review_time_weight(log: Responses, items: Sequence[Item], *, timeouts_zero: bool) -> TimeReview | None:
     """Revised items if the log clearly contradicts how far the bank trusts time, and otherwise None.
 
@@ -42,10 +38,10 @@ def review_time_weight(log: Responses, items: Sequence[Item], *, timeouts_zero: 
     if not items or len(log.persons) < _FEWEST_SESSIONS:
         return None
     sample, rows = Sample.of(log, items, timeouts_zero), parameters(items)
-    if sample.by_item(sample.residual > 0)[rows["model"] == SRT].sum() < _FEWEST_TIMES:
+    if (times := sample.by_item(sample.residual > 0)[rows["model"] == SRT].sum()) < _FEWEST_TIMES:
         return None
     weighing, present = weigh(sample, items, rows), weight_of(rows)
-    if not (objection := _objection(weighing, present, weight_learnt(items))):
+    if not (objection := _objection(weighing, present, any(item.time_slope is not None for item in items), times)):
         return None
     revised = [
         with_time(item, row)
@@ -56,18 +52,22 @@ def review_time_weight(log: Responses, items: Sequence[Item], *, timeouts_zero: 
     return TimeReview(revised, weighing.weight, f"{change} In {sample.persons:,} sessions, {objection}.")
 
 
-def _objection(weighing: Weighing, present: float, learnt: bool) -> str:
-    """A weight that was only assumed falls when its model does. A learnt one yields only to better forecasts."""
+def _objection(weighing: Weighing, present: float, learnt: bool, times: float) -> str:
+    """A weight that was only assumed falls when its model does. A learnt one yields only if forecasts gain by it."""
     gain, shift = weighing.gain_on_present, abs(weighing.weight - present)
-    if shift > 0.05 and gain.exceeds(_SURE):
+    slack = 0.08 if learnt else 0.2  # errors in a true SRT bank's estimates alone lower its weight by up to 0.15
+    if shift > slack and gain.exceeds(_SURE):
         return f"that forecasts answers better by {gain}"
-    if shift < 0.2 or (learnt and (weighing.dependence or not gain.exceeds(0.0))):
+    if learnt and (weighing.dependence or not gain.exceeds(0.0)):
         return ""
-    if weighing.dependence:
+    if weighing.dependence and shift > 0.2:
         pace = "sooner" if weighing.dependence > 0 else "later"
         return f"right and wrong answers alike came {pace} than SRT expects, so time was not evidence of its own"
-    if abs(weighing.fitted - present) > max(0.2, 1.5 * _SURE * weighing.standard_error):
+    # Both errors treat abilities as known, so they are widened. A pseudo-time's variance is about 1/12.
+    if shift > slack and abs(weighing.fitted - present) > max(slack, 1.5 * _SURE * weighing.standard_error):
         return f"times followed ability with a weight of {weighing.fitted:.2f} ± {weighing.standard_error:.2f}"
+    if present > slack and abs(weighing.level) > max(0.3, 1.5 * _SURE * sqrt(12 / times)):
+        return f"times spoke for {'more' if weighing.level > 0 else 'less'} ability than the answers did"
     return ""
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from tempocat.errors import DataError
 NonDecisionTime = float | Literal["estimate"] | None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Study:
     """Every item has responses. An anchor has its parameters, and any other item has none."""
 
@@ -40,6 +41,13 @@ class Study:
     @property
     def anchored(self) -> Flags:
         return np.array([item.discrimination is not None for item in self.items])
+
+    @cached_property
+    def unanimous(self) -> Flags:
+        """The items to be estimated to which everyone gave the same answer."""
+        one, item, category = np.zeros(len(self.items), np.int8), self.sample.item, self.sample.category
+        one[item] = category
+        return np.asarray((np.bincount(item[category != one[item]], minlength=len(one)) == 0) & ~self.anchored)
 
     def with_model(self, model: Model) -> Flags:
         return np.array([item.model is model for item in self.items])

@@ -1,7 +1,8 @@
 """Standard errors from the observed information (Louis, 1982).
 
 That is the information there would be if abilities were known, less the posterior variance of each person's score
-vector. The variance is taken from the score's linear and quadratic parts in z, which carry all but a trace of it.
+vector. That variance is a sum over the score's parts along polynomials in z that are orthonormal under the posterior.
+The first two carry all but a trace of it unless the posterior is wide beside the steepest item's curve.
 """
 
 from math import sqrt
@@ -11,11 +12,21 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from tempocat.bank.calibration.fitting import Covariance, Elimination, Fit
-from tempocat.bank.calibration.likelihood import BY_GUESSING, BY_Y, COEFFICIENTS, TIME_SLOPE, Cells, Curves, posterior
+from tempocat.bank.calibration.likelihood import (
+    BY_GUESSING,
+    BY_Y,
+    COEFFICIENTS,
+    SLOPE,
+    TIME_SLOPE,
+    Cells,
+    Curves,
+    posterior,
+)
 from tempocat.compiled import Flags, Floats, Ints, vector_kernel
 
 _MOST_FOR_FULL_MATRIX = 3000  # parameters; their information takes 72 MB
 _NUDGE = 1e-6
+_MOST_PAIRS = 5
 
 
 def observed_covariance(fit: Fit) -> Covariance:
@@ -82,32 +93,38 @@ def _negated_missing_information(fit: Fit, between_items: bool) -> Floats:
     longest = len(design.terms) + int(np.diff(likelihood.sample.starts).max()) * own.shape[1]
     information = np.zeros((len(fit.vector), len(fit.vector) if between_items else len(design.terms) + own.shape[1]))
     loadings = np.ascontiguousarray(np.concatenate([design.shared, design.own], axis=2).swapaxes(1, 2))
-    scratch = (
-        np.empty((5, fit.nodes)),
-        np.empty((COEFFICIENTS, 2)),
-        np.empty((2, longest)),
-        np.empty(longest, np.uint32),
-    )
-    model = likelihood.cells, fit.evaluation.curves, likelihood.sample.item, own, loadings
-    _subtract_score_variances(*model, design.own.any(axis=(1, 2)), *scratch, information)
+    weights, parts = np.empty((7, fit.nodes)), np.empty((COEFFICIENTS, 2))
+    scratch = weights, parts, np.empty((2, longest)), np.empty(longest, np.uint32)
+    model = likelihood.cells, fit.evaluation.curves, likelihood.sample.item, own, loadings, design.own.any(axis=(1, 2))
+    width = np.sqrt(fit.evaluation.tally.variance.mean()) * abs(fit.coefficients[:, SLOPE]).max()  # in logits
+    for pair in range(min(int(1 + width**3), _MOST_PAIRS)):  # found to keep the errors within about 1%
+        _subtract_score_variances(*model, 2 * pair + 2, *scratch, information)
     return information
 
 
 @vector_kernel
-def _polynomial_weights(nodes: Floats, mean: float, sd: float, weights: Floats) -> None:
+def _polynomial_weights(nodes: Floats, degree: int, weights: Floats) -> None:
     """From a posterior in row 0, fill rows 1 to 4 with its products with p·z, p, q·z and q.
 
-    p and q are the linear and the quadratic polynomial that are orthonormal under that posterior.
+    p and q are the orthonormal polynomials of the degree below this one, and of this one. They are built in rows 5
+    and 6, by the three-term recurrence.
     """
-    skewness = kurtosis = 0.0
+    mass, p, q = weights[0], weights[5], weights[6]
     for node in range(len(nodes)):
-        p = (nodes[node] - mean) / sd
-        skewness += weights[0, node] * p * p * p
-        kurtosis += weights[0, node] * p * p * p * p
-    norm = sqrt(max(kurtosis - skewness * skewness - 1.0, 1e-9))
+        p[node], q[node] = 0.0, 1.0
+    norm = 0.0
+    for _ in range(degree):
+        centre = square = 0.0
+        for node in range(len(nodes)):
+            centre += mass[node] * nodes[node] * q[node] * q[node]
+        for node in range(len(nodes)):
+            p[node], q[node] = q[node], (nodes[node] - centre) * q[node] - norm * p[node]
+            square += mass[node] * q[node] * q[node]
+        norm = sqrt(square + 1e-12)
+        for node in range(len(nodes)):
+            q[node] /= norm
     for node in range(len(nodes)):
-        p = (nodes[node] - mean) / sd
-        weights[2, node], weights[4, node] = weights[0, node] * p, weights[0, node] * (p * p - skewness * p - 1) / norm
+        weights[2, node], weights[4, node] = mass[node] * p[node], mass[node] * q[node]
         weights[1, node], weights[3, node] = weights[2, node] * nodes[node], weights[4, node] * nodes[node]
 
 
@@ -136,6 +153,7 @@ def _subtract_score_variances(
     own: Ints,
     loadings: Floats,
     deviates: Flags,
+    degree: int,
     weights: Floats,
     parts: Floats,
     score: Floats,
@@ -144,15 +162,14 @@ def _subtract_score_variances(
 ) -> None:
     terms = loadings.shape[1] - own.shape[1]
     for person in range(len(cells.starts) - 1):
-        mean, variance, _ = posterior(cells, curves, person, weights[0])
-        sd, length = sqrt(variance + 1e-12), terms
-        _polynomial_weights(curves.nodes, mean, sd, weights)
+        sd, length = sqrt(posterior(cells, curves, person, weights[0])[1]), terms
+        _polynomial_weights(curves.nodes, degree, weights)
         for term in range(terms):
             place[term], score[0, term], score[1, term] = term, 0.0, 0.0
         for response in range(cells.starts[person], cells.starts[person + 1]):
             item = items[response]
             _project(curves, item, cells.cell[response], weights, parts)
-            parts[TIME_SLOPE, 0] += cells.pull[response] * sd
+            parts[TIME_SLOPE, 0] += cells.pull[response] * sd * (degree == 2)
             for term in range(loadings.shape[1] if deviates[item] else terms):
                 entry = term
                 if term >= terms:

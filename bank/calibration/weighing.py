@@ -31,6 +31,8 @@ class Weighing:
     fitted: float
     standard_error: float
     """The weight that fits the times best, and its error if abilities were known, which is somewhat too small."""
+    level: float
+    """By how many logits the average response's pseudo-time lies above what the items as given expect."""
     dependence: float
     """From `dependence`."""
     weight: float
@@ -45,6 +47,8 @@ class Weighing:
     def reason(self) -> str:
         if self.weight:
             return f"With a weight of {self.weight:.2f}, time improves the forecast of answers by {self.gain}."
+        if self.fitted < LEAST_WEIGHT:
+            return f"Abler people's times are no better than others' (their fitted weight is {self.fitted:.2f})."
         return f"At no weight does time clearly improve the forecast of answers (at best by {self.gain})."
 
 
@@ -53,33 +57,35 @@ def weigh(sample: Sample, items: Sequence[Item], rows: Records, on_step: Callabl
     seen_sample, seen = sample.answered()
     design = _design(rows, seen)
     best = fit(Likelihood(seen_sample, [items[index] for index in seen]), design.take(seen), on_step=on_step)
-    (sd, mean, *_), deviations = best.design.split(best.vector)
-    vector = np.zeros(len(design.terms) + len(rows))
-    vector[: len(design.terms)], vector[len(design.terms) + seen] = best.design.split(best.vector)[0], deviations[:, 0]
-    coefficients, fitted_rows = design.coefficients(vector), rows.copy()
-    fitted_rows["time_slope"] = coefficients[:, TIME_SLOPE] / sd
-    fitted_rows["time_intercept"] = coefficients[:, TIME_INTERCEPT] - fitted_rows["time_slope"] * mean
-    fitted = weight_of(fitted_rows)
-    error = float(np.sqrt(best.covariance_given_abilities().shared[2, 2]) / abs(sd))
-
+    (sd, mean), refitted = best.vector[:2], _refitted(rows, design, best, seen)
+    fitted, error = weight_of(refitted), float(np.sqrt(best.covariance_given_abilities().shared[2, 2]) / abs(sd))
+    correlation = dependence(best, rows["model"][seen] == SRT)
     pivots = _typical_abilities(sample, mean + sd * best.evaluation.tally.mean, rows["difficulty"])
-    candidates = {share: _discounted(fitted_rows, share, pivots) for share in (0.0, *_SHARES)}
+    moved = (refitted["time_slope"] - rows["time_slope"]) * pivots + refitted["time_intercept"] - rows["time_intercept"]
+    level = float(moved @ sample.by_item() / len(sample))
+
     # A negative weight would pay people for being slow.
     shares = [share for share in _SHARES if share * fitted >= LEAST_WEIGHT]
-    if not shares:
-        shares, candidates[1.0] = [1.0], rows
-    scores = {share: forecast_scores(sample, candidates[share], mean, sd) for share in (0.0, *shares)}
-    share = max(shares, key=lambda share: scores[share].sum())
-    gain, correlation = Gain.between(scores[share], scores[0.0]), dependence(best, rows["model"][seen] == SRT)
-    if fitted < LEAST_WEIGHT:
-        share = 0.0
-    elif not correlation and fitted > 4 * error and not Gain.between(scores[share], scores[1.0]).exceeds(2.0):
-        gain = Gain.between(scores[1.0], scores[0.0])
-        share = float(gain.exceeds(0.0))
-    elif not gain.exceeds(2.0):
-        share = 0.0
-    on_present = Gain.between(scores[share], forecast_scores(sample, rows, mean, sd))
-    return Weighing(fitted, error, correlation, share * fitted + 0.0, candidates[share], gain, on_present)
+    scores = {share: forecast_scores(sample, _discounted(refitted, share, pivots), mean, sd) for share in (0, *shares)}
+    present = forecast_scores(sample, rows, mean, sd)
+    share = max(shares, key=lambda share: scores[share].sum(), default=0)
+    sureness = 2.0
+    if share and not correlation and fitted > 4 * error and not Gain.between(scores[share], scores[1]).exceeds(2.0):
+        share, sureness = 1, 0.0  # times follow the model, so they need only do no harm
+    gain = Gain.between(scores[share], scores[0])
+    share *= gain.exceeds(sureness)
+    chosen, on_present = _discounted(refitted, share, pivots), Gain.between(scores[share], present)
+    return Weighing(fitted, error, level, correlation, share * fitted + 0.0, chosen, gain, on_present)
+
+
+def _refitted(rows: Records, design: Design, best: Fit, seen: Ints) -> Records:
+    """The rows with the time parameters of a fit to those that were `seen`."""
+    (shared, own), deviations, rows = best.design.split(best.vector), np.zeros(len(rows)), rows.copy()
+    deviations[seen] = own[:, 0]
+    coefficients, (sd, mean) = design.coefficients(np.append(shared, deviations)), shared[:2]
+    rows["time_slope"] = coefficients[:, TIME_SLOPE] / sd
+    rows["time_intercept"] = coefficients[:, TIME_INTERCEPT] - rows["time_slope"] * mean
+    return rows
 
 
 def weight_of(rows: Records) -> float:

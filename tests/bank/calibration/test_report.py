@@ -1,0 +1,50 @@
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+from cohorts import cohort
+
+from tempocat import calibrate, score
+from tempocat.bank.calibration.diagnosis import diagnose
+
+
+def diagnosed(made, model):
+    found = calibrate(made.frame(), model)
+    return found, diagnose(found.solution.study.sample, found.estimates.items, *found.population)
+
+
+@pytest.mark.parametrize(("persons", "items", "length"), [(5000, 6, None), (1500, 150, 10)])
+def test_a_bank_that_fits_has_no_misfit_however_short_the_test(persons, items, length):
+    made = cohort(persons, items, length)
+    found, diagnosis = diagnosed(made, "srt")
+    assert not diagnosis.checks["misfits"].any()
+    gaps = diagnosis.groups.select((pl.col("observed") - pl.col("expected")) / pl.col("error")).to_numpy()
+    assert 0.6 < gaps.std() < 1.1
+    np.testing.assert_allclose(diagnosis.abilities, score(found.items, made.frame())["ability"], atol=1e-3)
+    assert diagnosis.reliability == pytest.approx(np.corrcoef(diagnosis.abilities, made.ability)[0, 1] ** 2, abs=0.03)
+
+
+def test_each_kind_of_misfit_is_found():
+    made = cohort(2000, 20)
+    made.correct[:, 0] = abs(made.ability) > 0.7
+    made.seconds[:, 1] /= 3
+    made.seconds[:, 2] = np.where(made.correct[:, 2], 20, 10)
+    found = set(diagnosed(made, "srt")[1].checks.filter("misfits").select("item", "check").iter_rows())
+    assert found >= {(0, "accuracy"), (1, "time"), (2, "conditional accuracy")}
+    assert {item for item, _ in found} == {0, 1, 2}
+
+
+@pytest.mark.parametrize("model", ["auto", "1pl"])
+def test_the_page_stands_alone_and_lists_a_miskey_first(cli, tmp_path, model):
+    made, name = cohort(600, 12), "<img src=x> $5"
+    made.correct[:, 9] ^= True
+    made.frame().with_columns(pl.col("item").cast(str).replace("9", name)).write_csv(tmp_path / "responses.csv")
+    done = cli("calibrate", tmp_path / "responses.csv", "--model", model, "--report", tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert done.stdout.startswith("item,discrimination,difficulty")
+    assert re.search(r"<tbody>\s*<tr><td>&lt;img src=x&gt; \$5</td>.*likely miskeyed", page)
+    assert "<img" not in page
+    assert not re.search(r'(src|href)="(?!#|data:)', page)
+    assert all(words in page for words in ("Model comparison", "Reliability", "Test information"))
+    assert ("conditional accuracy" in page) == (model == "auto")
