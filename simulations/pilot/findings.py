@@ -125,14 +125,12 @@ class Findings:
                 run.table("examinees").gather_every(1 + run.summary["examinees"] * len(runs) // SAMPLE).collect()
                 for run in runs
             ]
-            groups = [
+            bands, kinds = (
                 comparison.pooled(_stacked([run.table(f"by_{key}").collect() for run in runs]), key)
                 for key in ("ability", "behaviour")
-            ]
-            items = [run.table("items").collect() for run in runs]
-            found.append(
-                Evidence(arm.name, arm.exam.config, estimates[arm.name], _stacked(samples), items, *groups, broken)
             )
+            tables = _stacked(samples), [run.table("items").collect() for run in runs], bands, kinds
+            found.append(Evidence(arm.name, arm.exam.config, estimates[arm.name], *tables, broken))
         return found
 
     def report(self) -> "Report":

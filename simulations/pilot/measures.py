@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import inf, isfinite
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -142,7 +142,7 @@ def _pretesting(items: pl.DataFrame) -> Values:
     if not len(items):
         return {}
     finished = items.drop_nulls("finished_after")
-    needed = {
+    needed: dict[str, Any] = {
         "responses_needed": items["pretest_responses"].sum(),
         "examinees_needed": finished["finished_after"].max(),
     } | ({"days_needed": finished["finished_day"].max()} if "finished_day" in items.columns else {})
@@ -151,7 +151,7 @@ def _pretesting(items: pl.DataFrame) -> Values:
         "pretest_finished": len(finished) / len(items),
         "pretest_rejected": _mean((items["status"] == "rejected").to_numpy()),
         "responses_per_item": _mean(finished["pretest_responses"].to_numpy()),
-        **{name: value if len(finished) == len(items) else None for name, value in needed.items()},  # type: ignore[dict-item]
+        **{name: value if len(finished) == len(items) else None for name, value in needed.items()},
     }
     if "true_difficulty" in items.columns:
         passed = finished.filter(pl.col("status").is_in(["production", "calibrated"]))

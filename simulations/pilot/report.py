@@ -58,9 +58,9 @@ def study_report(findings: "Findings") -> Report:
 
 
 def _key_figures(arm: Evidence) -> dict[str, str]:
-    names = _KEY if arm.value("rmse") is not None else ("examinees", "mean_standard_error", *_KEY)
-    names = tuple(name for name in names if name != "mean_seconds" or not arm.assumes_pace)
-    names = tuple(name for name in names if arm.value(name) is not None)[:_MOST_KEY_FIGURES]
+    first = [] if arm.value("rmse") is not None else ["examinees", "mean_standard_error"]
+    known = [name for name in (*first, *_KEY) if arm.value(name) is not None]
+    names = [name for name in known if name != "mean_seconds" or not arm.assumes_pace][:_MOST_KEY_FIGURES]
     return {MEASURES[name].label: arm.text(name) for name in names}
 
 

@@ -27,7 +27,7 @@ class Distribution(Section):
     lognormal: tuple[Moderate, Moderate] | None = None
     """The mean and SD of the logarithm."""
     uniform: tuple[Moderate, Moderate] | None = None
-    values: tuple[Moderate, ...] | None = Field(None, min_length=1)
+    values: tuple[Moderate, ...] | None = Field(default=None, min_length=1)
     """Equally likely."""
 
     @model_validator(mode="before")
@@ -52,10 +52,10 @@ class Distribution(Section):
     def quantiles(self, shares: Floats) -> Floats:
         """Drawing by quantiles keeps each examinee's or item's rank when an arm changes the distribution."""
         if self.values:
-            return np.sort(self.values)[(shares * len(self.values)).astype(int)]
+            return np.sort(self.values)[(shares * len(self.values)).astype(np.int64)]
         if self.uniform:
             return self.uniform[0] + (self.uniform[1] - self.uniform[0]) * shares
-        mean, sd = self.normal or self.lognormal or ()
+        mean, sd = self.normal or self.lognormal or (0, 0)
         normal = mean + sd * ndtri(shares)
         return np.asarray(normal if self.normal else np.exp(normal))
 
@@ -66,8 +66,8 @@ class Bank(Section):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     file: str = ""
-    items: int | None = Field(None, ge=0, le=MAX_ITEMS)
-    pretest: int = Field(0, ge=0, le=MAX_ITEMS)
+    items: int | None = Field(default=None, ge=0, le=MAX_ITEMS)
+    pretest: int = Field(default=0, ge=0, le=MAX_ITEMS)
     """Blank items that are added to the bank, whether it is read or generated."""
     use_time: bool = True
     discrimination: Distribution | None = None
@@ -76,7 +76,7 @@ class Bank(Section):
     time_limit: Distribution | None = None
     guessing: Distribution | None = None
     model: Literal["gpcm", "grm"] | None = None
-    categories: int = Field(4, ge=2, le=MAX_CATEGORIES)
+    categories: int = Field(default=4, ge=2, le=MAX_CATEGORIES)
     attributes: dict[str, Annotated[dict[str, Positive], Field(min_length=1)]] = Field(default_factory=dict)
     """For each attribute, how common each value is."""
 
@@ -100,10 +100,10 @@ class Truth(Section):
     """How items really behave, where that is not what the bank says."""
 
     file: str = ""
-    discrimination_error: float = Field(0.0, ge=0, le=2)
+    discrimination_error: float = Field(default=0.0, ge=0, le=2)
     """The SD of the error in log discrimination."""
-    difficulty_error: float = Field(0.0, ge=0, le=1e6)
-    time_weight: float | None = Field(None, ge=0, le=10)
+    difficulty_error: float = Field(default=0.0, ge=0, le=1e6)
+    time_weight: float | None = Field(default=None, ge=0, le=10)
     miskeyed: Share = 0.0
     """Of the pretest items."""
 
@@ -113,10 +113,10 @@ class Population(Section):
     """Left out, the test's prior."""
     shift: Moderate = 0.0
     shift_between: tuple[Share, Share] = (0.0, 1.0)
-    per_day: float | None = Field(None, ge=1e-3, le=1e9)
-    hours_a_day: float = Field(12.0, ge=0.01, le=24)
-    seconds: float = Field(30.0, gt=0, le=1e6)
-    dropout: float = Field(0.0, ge=0, lt=1)
+    per_day: float | None = Field(default=None, ge=1e-3, le=1e9)
+    hours_a_day: float = Field(default=12.0, ge=0.01, le=24)
+    seconds: float = Field(default=30.0, gt=0, le=1e6)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
     cautious: Share = 0.0
     guessing: Share = 0.0
     stalling: Share = 0.0
@@ -153,7 +153,7 @@ class Goal(Section):
 class Scenario(Section):
     """What an arm may override, beside the keys of the test."""
 
-    examinees: int = Field(1000, ge=1, le=MAX_EXAMINEES)
+    examinees: int = Field(default=1000, ge=1, le=MAX_EXAMINEES)
     until_calibrated: bool = False
     bank: Bank = Bank()
     truth: Truth = Truth()
@@ -161,14 +161,14 @@ class Scenario(Section):
 
 
 class StudyFile(Scenario):
-    name: str = Field("study", min_length=1, max_length=200)
+    name: str = Field(default="study", min_length=1, max_length=200)
     test: str | dict[str, Any]
-    seed: int | None = Field(None, ge=0, lt=2**63)
+    seed: int | None = Field(default=None, ge=0, lt=2**63)
     """Left out, the test's."""
-    replications: int = Field(1, ge=1, le=MAX_RUNS)
+    replications: int = Field(default=1, ge=1, le=MAX_RUNS)
     arms: dict[str, dict[str, Any]] = Field(default_factory=dict)
     grid: dict[str, Any] = Field(default_factory=dict)
     goals: dict[str, Goal] = Field(default_factory=dict)
-    workers: int | None = Field(None, ge=1)
+    workers: int | None = Field(default=None, ge=1)
     dask: str = ""
     """A Dask scheduler's address, or "local"."""

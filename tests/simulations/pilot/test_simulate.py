@@ -32,7 +32,8 @@ def study(test=None, bank=None, **more):
 
 
 def test_the_summary_is_what_the_tables_say(cli, config):
-    assert cli("simulate", config, "--examinees", 1500, "--out", out := config.parent / "out").returncode == 0
+    out = config.parent / "out"
+    assert cli("simulate", config, "--examinees", 1500, "--out", out).returncode == 0
     people, items = pl.read_csv(out / "examinees.csv"), pl.read_csv(out / "items.csv")
     summary, error = json.loads((out / "summary.json").read_text()), people["ability"] - people["true_ability"]
     assert len(people) == 1500 and (people["items"] == 12).all() and summary["simulation_seconds"] > 0

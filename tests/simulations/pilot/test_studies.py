@@ -113,7 +113,8 @@ def test_an_interrupted_study_resumes_to_the_same_files(cli, stream, monkeypatch
             raise KeyboardInterrupt
         return run(arm, replication, progress)
 
-    assert cli("pilot", stream, "--out", whole := stream.parent / "whole", "--workers", 1).returncode == 0
+    whole = stream.parent / "whole"
+    assert cli("pilot", stream, "--out", whole, "--workers", 1).returncode == 0
     monkeypatch.setattr(runs, "run", third_is_interrupted)
     with pytest.raises(KeyboardInterrupt):
         pilot(stream, out := stream.parent / "out", workers=1)
