@@ -1,11 +1,15 @@
 """The server's log: one JSON object a line, on standard error. No header, query or body is ever written to it."""
 
+import asyncio
 import json
 import logging
 import os
 import sys
 import time
 from functools import lru_cache
+
+_LINES_A_WRITE = 10  # under the 4,096 bytes that a pipe keeps whole between workers
+_lines: list[str] = []
 
 
 class JsonLines(logging.Formatter):
@@ -31,7 +35,7 @@ CONFIG = {
 
 
 def log_request(method: str, route: str, status: int, seconds: float, session: str | None, refusal: bytes) -> None:
-    """Written directly, since `logging` would take as long as the engine's step.
+    """Written after this turn of the loop, and not through `logging`, which takes as long as the engine's step.
 
     `route` is a template and `session` an id that was recognised, so neither needs escaping. `refusal` is JSON.
     """
@@ -39,10 +43,18 @@ def log_request(method: str, route: str, status: int, seconds: float, session: s
     rest = f', "session": "{session}"' if session else ""
     if refusal:
         rest += f', "refusal": {refusal.decode()}'
-    sys.stderr.write(
+    if not _lines:
+        asyncio.get_running_loop().call_soon(_write_lines)
+    _lines.append(
         f'{{"time": "{_stamp(time.time())}", "level": "{level}", "pid": {os.getpid()}, "event": "request", '
         f'"method": "{method}", "route": "{route}", "status": {status}, "ms": {seconds * 1000:.2f}{rest}}}\n'
     )
+
+
+def _write_lines() -> None:
+    lines, _lines[:] = _lines[:], []
+    for start in range(0, len(lines), _LINES_A_WRITE):
+        sys.stderr.write("".join(lines[start : start + _LINES_A_WRITE]))
 
 
 def _stamp(at: float) -> str:

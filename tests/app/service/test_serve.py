@@ -1,0 +1,89 @@
+import os
+import signal
+import socket
+from contextlib import closing
+
+import pytest
+from exams import bank, opened
+from hosting import client, figures, serving, sit, threaded
+from servers import eventually
+
+from tempocat import StoreUnavailableError
+from tempocat.bank.files import bank_table
+from tempocat.bank.stores import open_store
+from tempocat.service.tokens import Role, stored_keyring
+from tempocat.service.worker import Brief, Worker
+from tempocat.tables import write_table
+
+STARTS = 'tempocat_request_seconds_count{method="POST",route="/sessions",status="200"}'
+
+
+@pytest.fixture
+def config(tmp_path):
+    write_table(bank_table(bank(20)), tmp_path / "items.csv")
+    (tmp_path / "exam.toml").write_text('bank = "items.csv"\n[stop]\nmax_items = 3\n')
+    return tmp_path / "exam.toml"
+
+
+def test_tokens_and_metrics_hold_across_workers_their_deaths_and_a_restart(config):
+    with serving(config, workers=2) as first, client(first.url, first.tokens["DELIVERY"]) as delivery:
+        assert first.url.startswith("http://127.0.0.1:")
+        delivery.headers["Connection"] = "close"
+        workers = [line["pid"] for line in first.log()]
+        for turn, held in enumerate(workers):  # with one stopped, the other must answer
+            os.kill(held, signal.SIGSTOP)
+            try:
+                sit(delivery, f"p{turn}")
+            finally:
+                os.kill(held, signal.SIGCONT)
+        eventually(lambda: {line["pid"] for line in first.log() if line["event"] == "request"} == set(workers))
+        os.kill(workers[0], signal.SIGKILL)
+        last = sit(delivery, "p2")
+        assert figures(delivery)[STARTS] == 3
+        first.process.kill()
+        eventually(lambda: _is_refused(first.url), 120)
+    kept = b"".join(file.read_bytes() for file in config.parent.iterdir() if file.name != "out")
+    assert not any(token.encode() in kept for token in first.tokens.values())
+    assert any(line.get("session") == last["session"] for line in first.log())
+    with serving(config) as second, client(second.url, first.tokens["ADMIN"]) as admin:
+        assert second.tokens == {}
+        assert admin.get(f"/sessions/{last['session']}/result").json()["ability"] == last["ability"]
+        assert figures(admin)["tempocat_responses_total"] == 9
+
+
+def _is_refused(url):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", int(url.rpartition(":")[2]))) != 0
+
+
+def test_new_tokens_replace_the_old_and_given_ones_come_before_both():
+    with closing(open_store("memory", "exam")) as store:
+        _, old = stored_keyring(store, "exam", {})
+        keyring, new = stored_keyring(store, "exam", {}, renew=True)
+        assert [keyring.role(token) for token in (*old.values(), *new.values())] == [None, None, "delivery", "admin"]
+        keyring, made = stored_keyring(store, "exam", {Role.ADMIN: "a" * 16})
+        assert (made, keyring.role("a" * 16), keyring.role(new[Role.ADMIN])) == ({}, "admin", None)
+
+
+def test_a_worker_that_starts_during_an_outage_answers_503_and_then_joins():
+    manager, down = opened(bank(5)), True
+
+    def join():
+        if down:
+            raise StoreUnavailableError("down")
+        return manager
+
+    with threaded(Worker(Brief(join, stored_keyring(manager.store, "exam", {})[0]))) as url, client(url) as nobody:
+        assert [nobody.get("/healthz").status_code for _ in range(2)] == [503, 503]
+        down = False
+        eventually(lambda: nobody.get("/healthz").status_code == 200)
+
+
+def test_mistakes_end_in_one_message(cli, config, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "cannot listen on 127.0.0.1" in cli("serve", config, "--port", taken.getsockname()[1]).stderr
+    assert "cannot share" in cli("serve", config, "--store", "memory", "--workers", 2).stderr
+    assert not config.with_suffix(".sqlite").exists()
+    monkeypatch.setenv("TEMPOCAT_ADMIN_TOKEN", "")
+    refused = cli("serve", config, "--port", 0)
+    assert (refused.returncode, refused.stdout) == (1, "") and "admin token must be" in refused.stderr
