@@ -53,7 +53,7 @@ def why_served(before: History, serving: Serving, view: View, catalogue: Catalog
     merit = _MERITS.get(selection.rule, f"the rule {selection.rule}")
     words = f"Number {better.sum() + 1} of the {left.sum():,} items left, by {merit} ({own:.3f})."
     if better.any():
-        drawn = f"not drawn from the best {selection.randomesque}" if selection.randomesque > 1 else "passed over"
+        drawn = f"lost the draw among the best {selection.randomesque}" if selection.randomesque > 1 else "passed over"
         causes, counts = np.unique(obstacles[better], return_counts=True)
         told = [f"{count} {cause or drawn}" for cause, count in zip(causes, counts, strict=True)]
         words += f" Of the better ones: {', '.join(told)}."
@@ -78,9 +78,10 @@ def _field(before: History, serving: Serving, view: View, guide: Guide) -> tuple
     obstacles = {
         "withdrawn": entries["withdrawn"] < steering.versions,
         "not among the items allowed to this session": marks[entries["item"]] == BARRED,
-        "ruled out by the content rules": (held == BARRED) | (~desk.allowed & (course.rules["content"] != NO_CONTENT)),
+        "at odds with a pretest item that was shown": held == BARRED,
         "seen in an earlier attempt": marks[entries["item"]] == SEEN,
         "held back by exposure control": held != FREE,
+        "not open under the content rules": ~desk.allowed & (course.rules["content"] != NO_CONTENT),
     }
     return desk.values, np.select(list(obstacles.values()), list(obstacles), "")
 

@@ -52,7 +52,8 @@ def views_of(log: Log, catalogue: Catalogue) -> Views:
 def decisions(history: History, views: Views, catalogue: Catalogue) -> Iterator[Decision]:
     """Every step follows the logged ones before it, so that one mismatch does not hide the rest."""
     before = History(history.id, 0, history.opening)
-    for position, logged in enumerate((*history.servings, *filter(None, [history.closing]))):
+    outcomes: list[Serving | Closing] = [*history.servings, *filter(None, [history.closing])]
+    for position, logged in enumerate(outcomes):
         view = views(logged.snapshot) if logged.snapshot >= 0 else None
         yield Decision(before, logged, view, view and _decided(before, logged, view, catalogue))
         before = before.extended((logged, *history.answers[position : position + 1]), 0)
@@ -91,9 +92,9 @@ def is_possible(history: History, catalogue: Catalogue) -> bool:
     opening, closing, revisions = history.opening, history.closing, catalogue.pool.revisions
     if not (opening.prior_sd > 0 and len(history.servings) - len(history.answers) in (0, 1)):
         return False
-    if not (closing or history.pending):
+    if not (0 <= opening.version < len(catalogue.versions) and (closing or history.pending)):
         return False
-    if not all(0 <= event.version < len(catalogue.versions) for event in (opening, *history.rescorings)):
+    if not all(0 <= later.version < len(catalogue.versions) for later in history.rescorings):
         return False
     if not all(0 <= item < len(catalogue.pool.latest) for item in (*opening.seen, *(opening.only or ()))):
         return False

@@ -1,5 +1,6 @@
 """What a config would have made of an outside log."""
 
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -24,24 +25,35 @@ def try_out(
         scores, outcome = tabulated(
             histories_of(manager.store, stream.sessions), manager.catalogue, manager.upkeep.run()
         )
+        changes = Counter(version.reason for version in manager.catalogue.versions[1:] if not version.filing)
         if criterion:
             name = "with time" if again else "without time"
             arms[name] = paths(histories_of(manager.store, stream.sessions), criterion)
     if criterion and again:
-        with replayed(exam, stream, None, lambda done: progress(count + done, total), untimed=True) as manager:
+        with replayed(
+            _unwatched(exam), stream, None, lambda done: progress(count + done, total), untimed=True
+        ) as manager:
             arms["without time"] = paths(histories_of(manager.store, stream.sessions), criterion)
     table, summary = gaps.table(), outcome.summary
     counts = {name: table[name].sum() for name in table.columns[1:]}
     summary |= {"logged_responses": len(stream.turns), "used_responses": outcome.items["responses"].sum()}
     summary |= {"choices": gaps.steps, **counts, "unlogged_rate": int(counts["unlogged"]) / max(gaps.steps, 1)}
     summary["sessions_with_gaps"] = len(gaps.sessions)
+    findings = _findings(summary, count)
+    findings += [f"The bank changed on the way{f', {n} times' * (n > 1)}: {reason}" for reason, n in changes.items()]
     if not criterion:
-        return Replay(scores, outcome, _findings(summary, count), table)
+        return Replay(scores, outcome, findings, table)
     agreed = agreement(arms, criterion)
     last = agreed.group_by("scoring", maintain_order=True).last().drop_nulls("correlation")
     summary["agreement"] = dict(zip(last["scoring"], last["correlation"], strict=True))
     told = [f"Correlation with {criterion.name} {name}: {r:.3f}." for name, r in summary["agreement"].items()]
-    return Replay(scores, outcome, _findings(summary, count) + told, table, agreed)
+    return Replay(scores, outcome, findings + told, table, agreed)
+
+
+def _unwatched(exam: Exam) -> Exam:
+    """So that a second pass does not raise the alarms of the first again."""
+    quiet = exam.config.monitor.model_copy(update={"enabled": exam.config.monitor.withdraw})
+    return Exam(exam.config.model_copy(update={"monitor": quiet}), exam.items)
 
 
 def _findings(summary: dict[str, Any], persons: int) -> list[str]:

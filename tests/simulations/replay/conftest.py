@@ -62,9 +62,10 @@ def run_live(folder, people, rules=RULES, scored=None, midway=None, afterwards=N
                 midway(worker)
             continue
         session, ability = running.pop(generator.integers(len(running)))
+        # Resuming brings a worker up to date, so one does it for all, unless items may have been withdrawn.
         if luck < 0.01:
             worker.end(session)
-        elif luck > 0.02 and (step := worker.resume(session) if midway else _pending(workers[0], session)).item:
+        elif luck > 0.02 and (step := (worker if midway else workers[0]).resume(session)).item:
             correct, seconds = reply(truth[step.item.id], ability, generator)
             sent = (None, None) if luck > 0.98 else (correct, 50.0) if luck > 0.95 else (correct, seconds)
             if worker.respond(session, step.item.id, *sent).item:
@@ -83,14 +84,14 @@ def run_live(folder, people, rules=RULES, scored=None, midway=None, afterwards=N
     return live
 
 
-def _pending(worker, session):
-    """Asked of one worker, so that the others learn of a snapshot only from a commit."""
-    return worker.resume(session)
-
-
 @pytest.fixture(scope="session")
 def live(tmp_path_factory):
     return run_live(tmp_path_factory.mktemp("live"), 120)
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    return run_live(tmp_path_factory.mktemp("small"), 8)
 
 
 @pytest.fixture

@@ -1,16 +1,24 @@
 import io
+import os
 import shutil
 import sqlite3
+import subprocess
+import sys
+import time
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
+import exams
 import msgpack
+import numpy as np
 import polars as pl
 import pytest
 from exams import bank
 
 import tempocat
-from tempocat import ConfigError, DataError, Item, MismatchError, SessionManager, StoreError
+from tempocat import ConfigError, DataError, Item, MismatchError, Operations, SessionManager, StoreError
+from tempocat.bank.stores.protocol import FEEDS
 from tempocat.engine.events import session_id
 
 KINDS = ["backup", "export"]
@@ -74,11 +82,10 @@ def test_after_an_erasure_a_backup_still_gives_every_score_and_says_what_it_took
 
 
 def test_a_solver_that_ran_out_of_time_is_replayed_as_it_ran(another):
-    items = [replace(item, attributes={"a": str(n % 3), "b": str(n % 4)}) for n, item in enumerate(bank(40))]
+    generator = np.random.default_rng(0)
+    items = [replace(item, attributes={name: str(generator.integers(1, 30)) for name in "abc"}) for item in bank(40)]
     rules = 'bank = "items.csv"\nstop.max_items = 6\npretest.per_session = 0\n' + "".join(
-        f'[[content.count]]\nwhere = {{{name} = "{value}"}}\nmin = {least}\n'
-        for name, least in (("a", 2), ("b", 1))
-        for value in range(3)
+        f'[[content.count]]\nsum = "{name}"\nmin = 86\nmax = 92\n' for name in "abc"
     )
     live = another(6, rules, items, solver_seconds=0.0)
     for kind in KINDS:
@@ -123,10 +130,9 @@ def flip_a_pretest_answer(events):
         (list.clear, "missing from the log"),
     ],
 )
-def test_an_edited_backup_fails(another, tmp_path, edit, message):
-    live = another(8)
+def test_an_edited_backup_fails(small, tmp_path, edit, message):
     with pytest.raises(MismatchError, match=message):
-        tempocat.replay(live.config, edited_backup(live, tmp_path, edit))
+        tempocat.replay(small.config, edited_backup(small, tmp_path, edit))
 
 
 def changed(column, value, where):
@@ -149,12 +155,11 @@ P0, FIRST = (pl.col("person") == "p0") & (pl.col("attempt") == 1), pl.col("posit
         (lambda rows: rows.filter(~P0), "whole sessions have been removed"),
     ],
 )
-def test_an_edited_export_fails(cli, another, tmp_path, edit, message):
-    live = another(8)
-    edit(pl.read_csv(live.export)).write_csv(tmp_path / "edited.csv")
+def test_an_edited_export_fails(cli, small, tmp_path, edit, message):
+    edit(pl.read_csv(small.export)).write_csv(tmp_path / "edited.csv")
     with pytest.raises(MismatchError, match=message):
-        tempocat.replay(live.config, tmp_path / "edited.csv")
-    run = cli("replay", live.config, tmp_path / "edited.csv")
+        tempocat.replay(small.config, tmp_path / "edited.csv")
+    run = cli("replay", small.config, tmp_path / "edited.csv")
     assert (run.returncode, run.stdout) == (1, "")
 
 
@@ -171,3 +176,38 @@ def test_an_export_under_another_config_must_be_asked_for(live):
         tempocat.replay(live.config, live.export, order="answered_at")
     replayed = tempocat.replay(other, live.export, ignore=["trail"], order="answered_at", repeats="first")
     assert replayed.scores["items"].max() == 3
+
+
+WORKER = """
+import sys
+import numpy as np
+from exams import bank, by_id, take
+from tempocat import SessionManager
+
+config, store, name = sys.argv[1:]
+truth, generator = by_id([*bank(40), *bank(8, seed=1, prefix="new")]), np.random.default_rng(int(name))
+with SessionManager.open(config, store) as exam:
+    for number in range(60):
+        take(exam, f"{name}-{number}", generator.normal(), truth, generator)
+        if number % 3 == 0:
+            exam.tend()
+"""
+
+
+def test_racing_processes_on_redis_replay_exactly_even_from_logs_taken_while_they_ran(small, redis_url, tmp_path):
+    environment = os.environ | {"PYTHONPATH": str(Path(exams.__file__).parent)}
+    with SessionManager.open(small.config, redis_url, background=False) as exam:
+        command = [sys.executable, "-c", WORKER, str(small.config), redis_url]
+        workers, operations = [subprocess.Popen([*command, name], env=environment) for name in "12"], Operations(exam)
+        while sum(map(exam.store.count, FEEDS)) < 300 and all(worker.poll() is None for worker in workers):
+            time.sleep(0.01)
+        operations.export_responses(tmp_path / "early.csv")
+        operations.backup(tmp_path / "early.sqlite")
+        assert [worker.wait() for worker in workers] == [0, 0]
+        operations.export_responses(tmp_path / "late.parquet")
+        expected = {result.person: result.ability for result in operations.log.results()}
+    for early in ("early.csv", "early.sqlite"):
+        assert len(tempocat.replay(small.config, tmp_path / early).scores) >= 10
+    replayed = tempocat.replay(small.config, tmp_path / "late.parquet")
+    assert dict(replayed.scores.select("person", "ability").rows()) == expected
+    assert (replayed.items["status"] == "production").sum() > 40
