@@ -1,8 +1,8 @@
 """The ledger's watch on the bank: which responses it reads, when it starts afresh, and what it withdraws."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from tempocat.engine.events import History
 from tempocat.engine.state import SCORED, UNANSWERED, Finished
 from tempocat.engine.validity import VALID
 from tempocat.errors import ConfigError
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _DISMISSED = "Alarms were dismissed."
 _WITHDRAWN = "Withdrawn on an alarm."
@@ -70,7 +73,7 @@ class Watcher:
         if closed_at is not None:  # a stretch of the log comes shard by shard
             sittings["at"], self.norms.until = closed_at, float(closed_at.max(initial=self.norms.until))
             sittings = sittings[closed_at.argsort(kind="stable")]
-        settings = config.prior.sd, config.monitor.false_alarm_rate
+        settings = (config.prior.mean, config.prior.sd), config.monitor.false_alarm_rate
         self.raised = self.watch.fold(
             sittings[sittings["length"] > 0], answers, tables.items, self._pool.revisions, *settings
         )
@@ -110,6 +113,21 @@ def speed_of(history: History, catalogue: Catalogue, norms: Norms) -> Speed | No
     steps = steps[_has_time(steps, tables.items)]
     included = history.closing is not None and history.closing.at <= norms.until
     return norms.speed(tables.entries["item"][steps["revision"]], steps["seconds"], included)
+
+
+def speed_table(histories: Iterable[History], catalogue: Catalogue, norms: Norms) -> "pl.DataFrame":
+    """A row for each session that has closed."""
+    import polars as pl
+
+    rows = []
+    for history in histories:
+        if history.closing:
+            speed = speed_of(history, catalogue, norms)
+            figures = astuple(speed) if speed else (None, None, None, 0)
+            rows.append((history.id, history.opening.person, history.opening.attempt, *figures))
+    who = {"session": pl.String, "person": pl.String, "attempt": pl.Int64}
+    schema = who | dict.fromkeys(("speed", "ci_low", "ci_high"), pl.Float64) | {"items": pl.Int64}
+    return pl.DataFrame(rows, schema, orient="row").sort("person", "attempt")
 
 
 def _has_time(steps: Records, items: Records) -> Flags:

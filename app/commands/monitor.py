@@ -48,6 +48,8 @@ def monitor(
 
 def _live(config: Path, store: str | None, speed: bool, dismiss: list[str]) -> "pl.DataFrame":
     from tempocat.bank.monitoring.alarms import alarm_table
+    from tempocat.engine.operations import Log
+    from tempocat.engine.watching import speed_table
 
     with joined(config, store) as exam:
         if not exam.config.monitor.enabled:
@@ -55,8 +57,9 @@ def _live(config: Path, store: str | None, speed: bool, dismiss: list[str]) -> "
         exam.dismiss(*dismiss)
         alarms = exam.alarms()
         with exam.upkeep.current() as ledger:
-            _tell(alarms, len(ledger.watcher.watch.watched()), int(ledger.watcher.watch.crowd["sessions"][0]))
-        return alarm_table(alarms)
+            _tell(alarms, len(ledger.watcher.watch.watched()), ledger.watcher.watch.sessions)
+            norms = ledger.watcher.norms
+        return speed_table(Log(exam.store).histories(), exam.catalogue, norms) if speed else alarm_table(alarms)
 
 
 def _recorded(

@@ -74,7 +74,7 @@ def alarm_of(track: Record, item: Item) -> Alarm:
     )
     if speed is not None:
         message += f" A recent answer is faster than an earlier one at the same ability {speed:.0%} of the time."
-    if change == "easier and faster":
+    if test == KNOWN or change == "easier and faster":
         message += " It may have leaked."
     moments = first, int(raised["responses"]), int(began["session"]), int(raised["session"]), began_at, raised_at
     return Alarm(item.id, item.status, change, *moments, count, observed, expected, shift, speed, low, high, message)

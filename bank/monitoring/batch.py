@@ -58,7 +58,7 @@ def monitor(
     order = order[batch.person[order].argsort(kind="stable")]
     sittings = _sittings(scores, np.bincount(batch.person[order], minlength=len(scores)), prior_mean, prior_sd)
     watch = Watch()
-    raised = watch.fold(sittings, rows[order], table, items, prior_sd, false_alarm_rate)
+    raised = watch.fold(sittings, rows[order], table, items, (float(prior_mean), float(prior_sd)), false_alarm_rate)
     alarms = [alarm_of(watch.tracks[number], items[number]) for number in raised]
     return Findings(alarms, _speeds(batch, rows), len(watch.watched()))
 

@@ -3,13 +3,13 @@
 Every ratio has a mean of 1 for a sound item, which bounds the false alarms whoever sits the test:
 
 - A *score* is weighed over the examinee's final posterior. That is the likelihood ratio of the whole session, in which
-  the choice of items cancels. The posterior is moved to the population as it is now, which may not be the prior.
+  the choice of items cancels. The posterior's weights are those of the population as it is now.
 - A *time* is taken relative to the examinee's pace on their other items, and placed among the item's earlier times in
   its stratum: the same ability band, and right or not. These places are independent and uniform whatever the law of
   the times, and their mean is the probabilistic index.
 """
 
-from math import exp, isnan, log, nan
+from math import isnan, log, nan
 
 import numpy as np
 
@@ -17,11 +17,13 @@ from tempocat.bank.models import SKIP, WEIGHTED, evidence, information, probabil
 from tempocat.bank.posterior import HERMITE_POINTS
 from tempocat.compiled import Record, Records, kernel
 
-EASIER, HARDER, FASTER, SLOWER, KNOWN = range(5)
+TESTS = 5
+EASIER, HARDER, FASTER, SLOWER, KNOWN = range(TESTS)
 BANDS, BINS, RECENT = 14, 32, 256
 
 SITTING = np.dtype(
     [
+        ("number", np.int64),  # from 1; the watch fills it in
         ("first", np.int64),  # its answers are `length` rows from this one
         ("length", np.int64),
         ("at", np.float64),  # Unix seconds, or NaN
@@ -60,23 +62,13 @@ TRACK = np.dtype(
         ("origin", np.float64),  # the log time in the middle of the bins
         ("alarmed", np.bool_),
         ("now", MARK),
-        ("odds", np.float64, (5,)),
-        ("starts", MARK, (5,)),  # where each test's odds last stood at 1
+        ("odds", np.float64, (2 * TESTS,)),  # each test's, and then each one's fading copy
+        ("starts", MARK, (2 * TESTS,)),  # where those odds last stood at 1
         ("began", MARK),
         ("raised", MARK),
         ("test", np.int64),  # the one that raised the alarm
         ("recent", np.uint16, (RECENT,)),  # a ring of the latest cells
         ("baseline", np.uint16, (2 * BANDS * BINS,)),  # how many times fell in each cell: a stratum's bin
-    ],
-    align=True,
-)
-CROWD = np.dtype(
-    [
-        ("sessions", np.int64),
-        ("mean", np.float64),  # of ability, in each examinee's prior SDs from their prior mean
-        ("variance", np.float64),
-        ("abilities", np.float64, (len(HERMITE_POINTS),)),  # scratch space, as is `weights`
-        ("weights", np.float64, (len(HERMITE_POINTS),)),
     ],
     align=True,
 )
@@ -87,23 +79,24 @@ _WARM_UP = 20  # times that fix an item's origin
 _TILT = 0.75  # of the places' density under a change of speed: an index of 0.625
 _KNOWERS = 0.3
 _LUCK = 0.2  # the least chance of a right answer, since people guess even where the model says that they do not
-_MEMORY = 50  # sessions over which the population is tracked
+_DOUBT = 0.995  # or else the odds of a leak would creep up for ever on an item that everyone gets right
+_FADING = 0.95  # a response: only an abrupt change keeps such odds up, and they date it better
 _FULL = 2**16 - 1
 
 
 @kernel
-def observe(tracks: Records, crowds: Records, sittings: Records, answers: Records, items: Records, limit: float) -> int:
+def observe(
+    tracks: Records, sittings: Records, answers: Records, items: Records, prior: tuple[float, float], limit: float
+) -> int:
     """Take in these sessions in order, and count the items whose odds of a change pass the `limit`."""
-    crowd, alarms = crowds[0], 0
-    for number in range(len(sittings)):
-        sitting = sittings[number]
-        own, band = answers[sitting.first : sitting.first + sitting.length], _locate(crowd, sitting)
-        total, count = 0.0, 0
+    alarms = 0
+    for sitting in sittings:
+        own, total, count = answers[sitting.first : sitting.first + sitting.length], 0.0, 0
+        band = int(min(max((sitting.ability - prior[0]) / prior[1] / _BAND_WIDTH + BANDS / 2, 0.0), BANDS - 1.0))
         for answer in own:
             lag = _lag(tracks[answer.item], _log_time(items[answer.revision], answer))
             if not isnan(lag):
                 total, count = total + lag, count + 1
-        crowd.sessions += 1
         for answer in own:
             track, item = tracks[answer.item], items[answer.revision]
             time = _log_time(item, answer)
@@ -112,29 +105,10 @@ def observe(tracks: Records, crowds: Records, sittings: Records, answers: Record
                 time -= (total - lag) / max(count - 1, 1)
             elif count:
                 time -= total / count
-            track.now.session, track.now.at = crowd.sessions, sitting.at
+            track.now.session, track.now.at = sitting.number, sitting.at
             category = evidence(item, answer.answer, answer.seconds, False)[0]
-            alarms += _weigh(track, item, crowd, category, band, time, limit)
+            alarms += _weigh(track, item, sitting, category, band, time, limit)
     return alarms
-
-
-@kernel
-def _locate(crowd: Record, sitting: Record) -> int:
-    """Lay out the posterior under the present population, follow that by online EM, and return the ability band."""
-    total = first = second = 0.0
-    for point in range(len(HERMITE_POINTS)):
-        crowd.abilities[point] = sitting.ability + sitting.standard_error * HERMITE_POINTS[point]
-        z = (crowd.abilities[point] - sitting.prior_mean) / sitting.prior_sd
-        gap = z - crowd.mean
-        weight = sitting.weights[point] * exp(min(max((z * z - gap * gap / crowd.variance) / 2, -200.0), 200.0))
-        crowd.weights[point] = weight
-        total, first, second = total + weight, first + weight * gap, second + weight * gap * gap
-    for point in range(len(HERMITE_POINTS)):
-        crowd.weights[point] /= total
-    band = (crowd.mean + first / total) / _BAND_WIDTH + BANDS / 2
-    crowd.mean += first / total / _MEMORY
-    crowd.variance = max(crowd.variance + (second / total - crowd.variance) / (2 * _MEMORY), 0.1)
-    return int(min(max(band, 0.0), BANDS - 1.0))
 
 
 @kernel
@@ -149,7 +123,7 @@ def _lag(track: Record, log_time: float) -> float:
 
 
 @kernel
-def _weigh(track: Record, item: Record, crowd: Record, category: int, band: int, time: float, limit: float) -> bool:
+def _weigh(track: Record, item: Record, sitting: Record, category: int, band: int, time: float, limit: float) -> bool:
     """Take in one response, and say whether it raises the alarm."""
     best = np.argmax(item.levels[: item.categories]) if item.model == WEIGHTED else item.categories - 1
     right = category == best
@@ -157,29 +131,27 @@ def _weigh(track: Record, item: Record, crowd: Record, category: int, band: int,
         if track.odds[test] <= 1.0:
             track.odds[test] = 1.0
             _copy(track.now, track.starts[test])
-    _count(track.now, item, crowd, best, right, track.step)
+    _count(track.now, item, sitting, best, right, track.step)
     low, high = _place(track, 2 * band + right, time)
     if track.alarmed:
         return False
-    easier, harder, chance = _score_ratios(track, item, crowd, category)
+    easier, harder, chance = _score_ratios(track, item, sitting, category)
     haste = ((1.0 - low) ** 4 - (1.0 - high) ** 4) / (high - low)  # the density of a knower's place
-    track.odds[EASIER] *= easier
-    track.odds[HARDER] *= harder
-    track.odds[FASTER] *= 1.0 + _TILT * (1.0 - low - high)
-    track.odds[SLOWER] *= 1.0 - _TILT * (1.0 - low - high)
-    track.odds[KNOWN] *= 1.0 - _KNOWERS + _KNOWERS * right * haste / max(chance, _LUCK)
-    for test in range(len(track.odds)):
+    tilt, known = _TILT * (1.0 - low - high), 1.0 - _KNOWERS + _KNOWERS * right * haste / max(chance, _LUCK)
+    for test, ratio in enumerate((easier, harder, 1.0 + tilt, 1.0 - tilt, _DOUBT * known)):
+        track.odds[test] *= ratio
+        track.odds[TESTS + test] *= _FADING * ratio
         if track.odds[test] > limit:
-            _raise(track, test)
+            _raise(track, test, track.odds[TESTS + test] ** 3 > limit)
             return True
     return False
 
 
 @kernel
-def _count(now: Record, item: Record, crowd: Record, best: int, right: bool, step: float) -> None:
+def _count(now: Record, item: Record, sitting: Record, best: int, right: bool, step: float) -> None:
     mean = square = 0.0
     for point in range(len(HERMITE_POINTS)):
-        weight, ability = crowd.weights[point], crowd.abilities[point]
+        weight, ability = sitting.weights[point], sitting.ability + sitting.standard_error * HERMITE_POINTS[point]
         now.expected += weight * probability(item, best, ability)
         mean, square = mean + weight * ability, square + weight * ability * ability
     slope = (probability(item, best, mean + step / 2) - probability(item, best, mean - step / 2)) / step
@@ -190,12 +162,12 @@ def _count(now: Record, item: Record, crowd: Record, best: int, right: bool, ste
 
 
 @kernel
-def _score_ratios(track: Record, item: Record, crowd: Record, category: int) -> tuple[float, float, float]:
+def _score_ratios(track: Record, item: Record, sitting: Record, category: int) -> tuple[float, float, float]:
     """The likelihood ratios of an easier and a harder item, and this category's chance given the other responses."""
     easier = same = harder = inverse = 0.0
     for point in range(len(HERMITE_POINTS)):
-        ability = crowd.abilities[point]
-        weight = crowd.weights[point] / max(probability(item, category, ability), 1e-200)
+        ability = sitting.ability + sitting.standard_error * HERMITE_POINTS[point]
+        weight = sitting.weights[point] / max(probability(item, category, ability), 1e-200)
         inverse += weight
         easier += weight * probability(item, category, ability + track.offset + track.step)
         same += weight * probability(item, category, ability + track.offset)
@@ -237,10 +209,10 @@ def _place(track: Record, stratum: int, time: float) -> tuple[float, float]:
 
 
 @kernel
-def _raise(track: Record, test: int) -> None:
+def _raise(track: Record, test: int, abrupt: bool) -> None:
     """From here on the baseline is what came before the change."""
     track.alarmed, track.test = True, test
-    _copy(track.starts[test], track.began)
+    _copy(track.starts[TESTS * abrupt + test], track.began)
     _copy(track.now, track.raised)
     for position in range(max(track.began.placed, track.now.placed - RECENT), track.now.placed):
         cell = track.recent[position % RECENT]

@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 
 from tempocat.bank.items import Item
-from tempocat.bank.monitoring.detectors import CROWD, TRACK, observe
+from tempocat.bank.monitoring.detectors import TRACK, observe
+from tempocat.bank.population import as_the_prior, reweigh
 from tempocat.compiled import Ints, Records
 
 FALSE_ALARM_RATE = 0.01
-_ODDS = 6000.0  # over the false-alarm rate: the limit at which five tests keep to it for 10,000 responses
+_MEMORY = 50  # sessions: the population must be followed sooner than a test could blame it on an item
+_ODDS = 20_000.0  # over the false-alarm rate; 2,500 would just keep to it where the model is exactly right
 
 
 class Watch:
     """Items are known by their numbers."""
 
     def __init__(self) -> None:
-        self.tracks, self.crowd = np.zeros(0, TRACK), np.zeros(1, CROWD)
-        self.crowd["variance"] = 1.0
+        self.tracks, self.population, self.sessions = np.zeros(0, TRACK), as_the_prior(), 0
         self.alarmed: list[int] = []
         """In the order of their alarms."""
 
@@ -29,7 +30,7 @@ class Watch:
         answers: Records,
         parameters: Records,
         revisions: Sequence[Item],
-        prior_sd: float,
+        prior: tuple[float, float],
         false_alarm_rate: float = FALSE_ALARM_RATE,
     ) -> list[int]:
         """Take in `SITTING` rows in order, with their `ANSWER` rows, and return the items that they alarm."""
@@ -37,8 +38,12 @@ class Watch:
         self._grow(int(numbers.max(initial=-1)) + 1)
         if (new := self.tracks["step"][numbers] == 0).any():
             for number, revision in dict(answers[["item", "revision"]][new].tolist()).items():
-                self.tracks["step"][number], self.tracks["tolerance"][number] = _aim(revisions[revision], prior_sd)
-        if not observe(self.tracks, self.crowd, sittings, answers, parameters, _ODDS / false_alarm_rate):
+                self.tracks["step"][number], self.tracks["tolerance"][number] = _aim(revisions[revision], prior[1])
+        sittings = sittings.copy()
+        sittings["weights"] = reweigh(self.population, sittings, np.ones(len(sittings), np.bool_), _MEMORY)
+        sittings["number"] = np.arange(len(sittings)) + self.sessions + 1
+        self.sessions += len(sittings)
+        if not observe(self.tracks, sittings, answers, parameters, prior, _ODDS / false_alarm_rate):
             return []
         fresh = np.setdiff1d(numbers[self.tracks["alarmed"][numbers]], self.alarmed)
         raised: list[int] = fresh[self.tracks["raised"]["session"][fresh].argsort(kind="stable")].tolist()
@@ -57,12 +62,12 @@ class Watch:
 
     def state(self) -> dict[str, Any]:
         numbers = self.watched()
-        return {"numbers": numbers, "tracks": self.tracks[numbers], "crowd": self.crowd, "alarmed": self.alarmed}
+        return vars(self) | {"numbers": numbers, "tracks": self.tracks[numbers]}
 
     def restore(self, state: dict[str, Any]) -> None:
         self._grow(int(state["numbers"].max(initial=-1)) + 1)
-        self.tracks[state["numbers"]], self.crowd[:] = state["tracks"], state["crowd"]
-        self.alarmed = list(state["alarmed"])
+        self.tracks[state["numbers"]], self.population[:] = state["tracks"], state["population"]
+        self.sessions, self.alarmed = state["sessions"], list(state["alarmed"])
 
     def _grow(self, count: int) -> None:
         """Rows that were never written take no memory, so only the others are copied."""
