@@ -69,7 +69,7 @@ def tidy(table: Table, form: Format) -> tuple[pl.DataFrame, pl.DataFrame]:
     """
     is_psychopy = table.find("required_response_A.rt") or table.find("required_response_B.rt")
     runs, test, trials = _open_source(table, form) if is_psychopy else _one_row_a_trial(table, form)
-    columns = runs.filter(test).with_columns(**trials, line=pl.Series(table.lines).filter(test))
+    columns = runs.filter(test).with_columns(**trials)
     numbers = pl.col("trial", "seconds", "correct").cast(pl.Float64).fill_nan(None)
     return runs.unique(maintain_order=True), columns.with_columns(numbers)
 
@@ -91,6 +91,7 @@ def _one_row_a_trial(table: Table, form: Format) -> _Parts:
         "trial": pl.Series(table.numbers(trial) if trial else nothing),
         "seconds": pl.Series(_seconds(table, form.require(table, "rt"), person.filter(test), form.time_unit)),
         "correct": pl.Series(table.flags(correct) if correct else nothing),
+        "line": pl.Series(table.lines),
     }
     return runs, test, trials
 
@@ -122,6 +123,7 @@ def _open_source(table: Table, form: Format) -> _Parts:
         "seconds": under_a.fill_null(numbers("required_response_B.rt")),
         # The "feedback response" is the wrong key, so its success is an error.
         "correct": 1 - numbers("feedback_response_A.corr").fill_null(numbers("feedback_response_B.corr")),
+        "line": pl.Series(table.lines),
     }
     return runs, test, trials
 

@@ -30,7 +30,7 @@ def irap_report(study: "IrapStudy") -> Report:
     lead = (
         f"An inconsistent trial took longer than a consistent one in {overall['pi_mean']:.0%} of comparisons, on "
         f"average; 50% would be no effect. At the {100 * (1 - study.scoring.level):.3g}% level, "
-        f"{overall['above']:,} of {scored:,} scored were faster on consistent trials, "
+        f"{overall['above']:,} of {scored:,} scored were significantly faster on consistent trials, "
         f"and {overall['below']:,} on inconsistent ones."
     )
     sections = [_effects(analyses)]
@@ -114,7 +114,7 @@ def _outliers(analyses: Analyses) -> Section:
             _points(axes, people[score], people[f"{score}_trimmed"], equal=True, band=True)
             axes.set(xlabel=f"{name}, all trials", ylabel=f"{name}, without outliers")
     shapes = _headed(
-        analyses.shapes.with_columns(pl.exclude("trial_type") * 100).with_columns(pl.col(pl.Float64).round(1)),
+        analyses.shapes,
         skewed_consistent="Skewed, consistent",
         skewed_inconsistent="Skewed, inconsistent",
         unequal_variances="Unequal variances",
@@ -129,9 +129,9 @@ def _outliers(analyses: Analyses) -> Section:
         *(_changes(analyses, score, name) for score, name in _NAMES.items()),
         "A positive difference between the two correlations means that PI is the steadier score.",
         _headed(analyses.outliers, gap="PI's correlation less D's", gap_low="95% interval from", gap_high="to"),
-        "Percentages of people whose latencies have a skewness over 1, whose two kinds of block differ in variance "
-        "(F test at 5%), and who have an outlier; and the percentage of trials that are outliers:",
-        shapes.with_columns(pl.col(pl.Float64).round(1)),
+        "The shares of people whose latencies have a skewness over 1, whose two kinds of block differ in variance "
+        "(F test at 5%), and who have an outlier; and the share of trials that are outliers:",
+        shapes,
     ]
     return Section("Sensitivity to outliers", blocks)
 
@@ -156,8 +156,9 @@ def _speed(analyses: Analyses) -> Section:
         ):
             _points(axes, people["speed"], people[column], trend=True)
             axes.set(xlabel="Mean latency (s)", ylabel=label)
+    correlations = analyses.speed.with_columns(pl.col(pl.Float64).round(3) + 0.0)
     table = _headed(
-        analyses.speed, difference="Size of difference", d="D", pi="PI", d_size="Size of D", pi_size="Size of PI − 0.5"
+        correlations, difference="Size of difference", d="D", pi="PI", d_size="Size of D", pi_size="Size of PI − 0.5"
     )
     text = (
         "Slow people tend to show larger differences in seconds between the two kinds of block, which a standardised "

@@ -78,9 +78,7 @@ def _solve(pairs: Pairs, start: Floats, free: Flags) -> tuple[Floats, Floats]:
     raise DataError("the model does not converge. Look for covariates that nearly repeat each other, or wild values")
 
 
-def _score_interval(
-    pairs: Pairs, term: int, is_level: bool, z: float
-) -> tuple[float, float, float]:
+def _score_interval(pairs: Pairs, term: int, is_level: bool, z: float) -> tuple[float, float, float]:
     """The least and greatest values of a term that a score test accepts, and the p-value of zero."""
     from scipy.optimize import brentq
 

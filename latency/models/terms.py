@@ -16,7 +16,8 @@ from tempocat.tables.table import factorise
 log = logging.getLogger(__name__)
 
 MOST_TERMS = 100
-_NUMBER = r"^[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?$"
+_NUMBER = r"^[-+−($€£]*[\d.,]*\d[\d.,]*([eE][-+]?\d+)?\s?[-)%€]?$"
+"""With the ways of accountants, so that such a column is refused as numbers and not taken for labels."""
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,12 @@ def test_a_folder_of_open_source_files_lists_who_never_passed_practice(tmp_path)
     assert score_irap(tmp_path, consistent="B").scores["d"][0] == pytest.approx(-score_irap(TRIALS).scores["d"][0])
 
 
+def test_open_source_rows_that_are_not_trials_are_passed_over():
+    table = open_source(TRIALS.filter(person="p0"))
+    with_instructions = pl.concat([pl.DataFrame({"welcome.rt": [4.2]}), table], how="diagonal")
+    assert_scores_as(with_instructions, TRIALS.filter(person="p0"))
+
+
 def test_two_runs_under_one_id_are_scored_apart():
     own = TRIALS.filter(person="p0")
     scores = score_irap([open_source(own, "May"), open_source(own, "June")]).scores

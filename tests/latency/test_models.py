@@ -161,3 +161,9 @@ def test_incomplete_rows_are_left_out_and_counted(caplog):
 def test_refusals(change, options, message):
     with pytest.raises(DataError, match=message):
         first_row(sample() | change, **options)
+
+
+def test_a_covariate_with_negatives_in_brackets_is_not_taken_for_labels():
+    table = {"rt": range(12), "group": [0, 1] * 6, "x": ["(1.5)", "(0.5)", "2"] * 4}
+    with pytest.raises(DataError, match=r"'\(1.5\)' is not a number"):
+        fit_model(table, "rt", "group", covariates="x")
