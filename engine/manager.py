@@ -162,12 +162,13 @@ class SessionManager:
             self.publisher.refresh()
         return self.catalogue.pool[item]
 
-    def items(self) -> list[ItemState]:
-        """Every item, with all the responses acknowledged so far taken into account."""
+    def items(self, *ids: str) -> list[ItemState]:
+        """These items or else every one, with all the responses acknowledged so far taken into account."""
         with self.upkeep.current() as ledger:
             states, tallies, rates = [], ledger.tallies.tolist(), ledger.exposures.rates().tolist()
-            for number, item in enumerate(self.catalogue.items()):
-                described = ledger.estimated(number, item)
+            items, numbers = self.catalogue.items(), self.catalogue.pool.numbers
+            for number in [numbers[self.item(name).id] for name in ids] or range(len(items)):
+                described = ledger.estimated(number, items[number])
                 figures = {}
                 if number < len(tallies):
                     responses, used, _, _, criterion, _ = tallies[number]

@@ -53,5 +53,7 @@ def serve(
             console.print("The tokens are those shown before. --new-tokens replaces them.")
         url = server.url_of(listener)
         console.print(f"Serving {exam.config.name} at {url}. The dashboard is {url}/dashboard")
+        if workers > 1:
+            manager.close()
         join = partial(SessionManager.open, Exam(exam.config, []), address, publish=False)
         server.run(listener, Brief(join if workers > 1 else lambda: manager, keyring, show_scores, quiet), workers)

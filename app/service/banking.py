@@ -14,6 +14,7 @@ from tempocat.service.messages import ItemId, Message, Text
 from tempocat.service.overview import Overseer, Overview
 from tempocat.service.tokens import Keyring, Role
 
+_MOST_ITEMS = 100_000
 _MOST_COLUMNS = 500
 _MOST_CELLS = 2_000_000
 
@@ -21,13 +22,14 @@ _MOST_CELLS = 2_000_000
 class Rows(Message):
     items: list[dict[Text, str | int | float | None]] = Field(
         min_length=1,
+        max_length=_MOST_ITEMS,
         description="Rows of a bank file, each by column name.",
         examples=[[{"item": "q101", "time_limit": 30, "topic": "fractions"}]],
     )
 
 
 class Chosen(Message):
-    items: list[ItemId] = Field(min_length=1)
+    items: list[ItemId] = Field(min_length=1, max_length=_MOST_ITEMS)
 
 
 class Reasoned(Chosen):
@@ -44,7 +46,7 @@ def bank_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
 
     @router.get("/bank/items/{item:path}")
     async def item(item: str) -> ItemState:
-        return (await exam.run(_states, [item]))[0]
+        return (await exam.items(item))[0]
 
     @router.post("/bank/items")
     async def add(rows: Rows) -> list[ItemState]:
@@ -55,25 +57,25 @@ def bank_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
     async def approve(chosen: Chosen) -> list[ItemState]:
         """Put calibrated items into production, for the sessions that start from now on."""
         await exam.approve(*chosen.items)
-        return await exam.run(_states, chosen.items)
+        return await exam.items(*chosen.items)
 
     @router.post("/bank/reject")
     async def reject(chosen: Reasoned) -> list[ItemState]:
         """End these items' pretests, and never score with them."""
         await exam.reject(*chosen.items, reason=chosen.reason or "rejected")
-        return await exam.run(_states, chosen.items)
+        return await exam.items(*chosen.items)
 
     @router.post("/bank/retire")
     async def retire(chosen: Reasoned) -> list[ItemState]:
         """Keep items from the sessions that start from now on."""
         await exam.retire(*chosen.items, reason=chosen.reason or "retired")
-        return await exam.run(_states, chosen.items)
+        return await exam.items(*chosen.items)
 
     @router.post("/bank/withdraw")
     async def withdraw(chosen: Reasoned) -> list[ItemState]:
         """Retire items at once, in running sessions too."""
         await exam.withdraw(*chosen.items, reason=chosen.reason or "withdrawn")
-        return await exam.run(_states, chosen.items)
+        return await exam.items(*chosen.items)
 
     return router
 
@@ -100,15 +102,10 @@ def watch_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
     return router
 
 
-def _states(manager: SessionManager, ids: list[str]) -> list[ItemState]:
-    wanted = {manager.item(name).id for name in ids}
-    return [state for state in manager.items() if state.id in wanted]
-
-
 def _add(manager: SessionManager, rows: Rows) -> list[ItemState]:
     items = _read(rows)
     manager.add(items)
-    return _states(manager, [item.id for item in items])
+    return manager.items(*(item.id for item in items))
 
 
 def _read(rows: Rows) -> list[Item]:

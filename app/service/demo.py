@@ -93,6 +93,7 @@ def _door(keyring: Keyring) -> APIRouter:
 
     @router.get("/")
     async def enter() -> RedirectResponse:
-        return RedirectResponse(invitation(keyring, Invite(person=f"guest-{secrets.token_hex(3)}"), time.time()).link)
+        guest = Invite.model_validate({"person": f"guest-{secrets.token_hex(4)}"})
+        return RedirectResponse(invitation(keyring, guest, time.time()).link)
 
     return router

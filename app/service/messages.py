@@ -46,4 +46,4 @@ def _mirror(view: Any, **others: Any) -> type[BaseModel]:
 
 Step = _mirror(views.Step, deadline=float | None)
 Response = _mirror(views.Response, correct=bool | None)
-Result = _mirror(views.Result, passed=bool | None, responses=list[Response], earlier=list["Result"])  # type: ignore[valid-type]
+Result = _mirror(views.Result, passed=bool | None, responses=list[Response], earlier=list["Result"])  # type: ignore[valid-type, misc]

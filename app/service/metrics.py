@@ -26,7 +26,7 @@ class Requests:
     def __init__(self, folder: str | None) -> None:
         labels = ("method", "route", "status")
         seconds = Histogram("tempocat_request_seconds", "Time to answer.", labels, buckets=_BUCKETS, registry=None)
-        self.collector: Collector = MultiProcessCollector(None, folder) if folder else seconds  # type: ignore[no-untyped-call, assignment]
+        self.collector: Collector = MultiProcessCollector(None, folder) if folder else seconds  # type: ignore[no-untyped-call]
         self.observer: Callable[[str, str, int], Callable[[float], None]] = cache(
             lambda *labels: seconds.labels(*labels).observe
         )

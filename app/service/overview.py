@@ -75,26 +75,45 @@ class Overseer:
         self._version = -1
 
     def overview(self) -> Overview:
-        manager, items = self._manager, self._manager.items()
+        manager = self._manager
         with manager.upkeep.current() as ledger:
             started, finished, alarms = ledger.started, ledger.finished, ledger.alarms()
-        closed, statuses = self._latest(), Counter(item.status for item in items)
-        tried = [item for item in items if item.status in (Status.PRETEST, Status.CALIBRATED)]
-        tried.sort(key=lambda item: (item.status is Status.PRETEST, item.criterion or np.inf))
+            tallies, rates = ledger.tallies.copy(), ledger.exposures.rates().tolist()
+        items, closed = manager.catalogue.items()[: len(tallies)], self._latest()
+        statuses, criteria = Counter(item.status for item in items), np.nan_to_num(tallies["criterion"], nan=np.inf)
+        tried = sorted(
+            (item.status is Status.PRETEST, criteria[number], item.id)
+            for number, item in enumerate(items)
+            if item.status in (Status.PRETEST, Status.CALIBRATED)
+        )
+        exposed = {item.id: rate for item, rate in zip(items, rates, strict=False) if item.status is Status.PRODUCTION}
         return Overview(
             test=manager.config.name,
             version=len(manager.catalogue.versions) - 1,
             started=started,
             finished=finished,
-            responses=sum(item.responses for item in items),
+            responses=int(tallies["responses"].sum()),
             items={status: statuses[status] for status in Status},
             abilities=_abilities(closed, manager.config.prior.mean, manager.config.prior.sd),
-            exposure=_exposure(items, manager.config.exposure.max_rate),
+            exposure=self._exposure(exposed),
             cutoff=manager.config.pretest.cutoff,
-            pretests=tried[:_PRETESTS],
+            pretests=self._states([name for *_, name in tried[:_PRETESTS]]),
             watching=manager.config.monitor.enabled,
             alarms=alarms,
             latest=self._read([each.session for each in nlargest(_FEW, closed, lambda each: each.finished_at)]),
+        )
+
+    def _states(self, ids: list[str]) -> list[ItemState]:
+        return self._manager.items(*ids) if ids else []
+
+    def _exposure(self, rates: dict[str, float]) -> Exposure:
+        ranked, cap = sorted(rates, key=rates.__getitem__, reverse=True), self._manager.config.exposure.max_rate
+        ranks = np.linspace(0, len(ranked) - 1, min(len(ranked), _CURVE)).round().astype(int)
+        return Exposure(
+            cap=cap if cap < 1 else None,
+            curve=[rates[ranked[rank]] for rank in ranks],
+            unused=sum(not rate for rate in rates.values()),
+            highest=self._states(ranked[:_FEW]),
         )
 
     def _latest(self) -> list[Closed]:
@@ -126,15 +145,4 @@ def _abilities(closed: list[Closed], mean: float, sd: float) -> Abilities:
         mean=abilities.mean() if len(abilities) else None,
         sd=abilities.std(ddof=1) if len(abilities) > 1 else None,
         validity=Counter(each.validity for each in closed),
-    )
-
-
-def _exposure(items: list[ItemState], cap: float) -> Exposure:
-    ranked = sorted((item for item in items if item.status is Status.PRODUCTION), key=lambda item: -item.exposure_rate)
-    ranks = np.linspace(0, len(ranked) - 1, min(len(ranked), _CURVE)).round().astype(int)
-    return Exposure(
-        cap=cap if cap < 1 else None,
-        curve=[ranked[rank].exposure_rate for rank in ranks],
-        unused=sum(not item.exposure_rate for item in ranked),
-        highest=ranked[:_FEW],
     )

@@ -19,6 +19,8 @@ from tempocat.service import questions
 from tempocat.service.refusals import RefusedError
 from tempocat.service.tokens import Ticket
 
+State = Literal["ready", "question", "finished", "expired", "ended"]
+
 
 class Rules(BaseModel):
     scoring: questions.Scoring
@@ -40,7 +42,7 @@ class Shown(BaseModel):
 
 class Screen(BaseModel):
     test: str
-    state: Literal["ready", "question", "finished", "expired", "ended"]
+    state: State
     rules: Rules
     question: Shown | None = None
     score: float | None = None
@@ -95,7 +97,7 @@ class Sittings:
             return self.look(ticket)
         return self._screen(self._history(ticket))
 
-    def _outside(self, ticket: Ticket, state: Literal["ready", "finished"]) -> Screen:
+    def _outside(self, ticket: Ticket, state: State) -> Screen:
         """For a session that the store does not hold."""
         rules = self._rules(self._latest(), ticket.extra_time, ticket.untimed)
         return Screen(test=self._manager.config.name, state=state, rules=rules)
@@ -143,12 +145,12 @@ class Sittings:
             text=item.attributes.get("text"),
             prompt=str(item.attributes["prompt"]),
             options=questions.options(item),
-            time_limit=step.item and step.item.time_limit,
+            time_limit=step.item.time_limit if step.item else None,
             seconds_left=step.deadline and max(step.deadline - self._manager.clock(), 0.0),
         )
 
 
-_ENDINGS: dict[StopReason | None, Literal["expired", "ended"]] = {
+_ENDINGS: dict[StopReason | None, State] = {
     StopReason.EXPIRED: "expired",
     StopReason.ENDED: "ended",
 }
