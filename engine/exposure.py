@@ -13,7 +13,7 @@ With bands, each has its own allowance among the examinees who *finish* in it, a
 import numpy as np
 from numpy.typing import NDArray
 
-from tempocat.compiled import Ints
+from tempocat.compiled import Ints, kernel
 from tempocat.engine.config import Exposure
 
 # The count may be this far from its allowance before the chance has moved by 1: so many sessions, or such a share of
@@ -66,14 +66,25 @@ class Exposures:
 
     def eligibility(self, config: Exposure) -> NDArray[np.uint8]:
         """As `Steering` takes it."""
-        cap, sessions = config.max_rate, self.sessions[:, None]
-        if cap == 1:
+        if config.max_rate == 1:
             return np.zeros(0, np.uint8)
-        uncounted = max(self.open, self.crowd) * (sessions + 1) / ((sessions[1:] + 1).sum() or 1)
-        uncounted[0] = self.crowd
-        allowance = cap * np.where(self.before < 0, 0, sessions - self.before)
-        spare, slack = allowance - self.served, np.maximum(_LEAST_SLACK, _SLACK_SHARE * allowance)
-        unclaimed = spare.copy()
-        unclaimed[0] -= cap * self.crowd  # a band's allowance has nothing in it yet for open sessions
-        chances = cap + np.where(spare < 0, spare / slack, unclaimed.clip(0) / (slack + uncounted))
-        return np.asarray(255 * chances.min(axis=0).clip(0, 1), np.uint8)
+        chances = np.full(self.served.shape[1], 255, np.uint8)
+        _lower(chances, config.max_rate, self.sessions, self.served, self.before, self.open, self.crowd)
+        return chances
+
+
+@kernel
+def _lower(
+    chances: NDArray[np.uint8], cap: float, sessions: Ints, served: Ints, before: Ints, still_open: int, crowd: int
+) -> None:
+    """Bring each item's chance down to what its strictest row allows."""
+    banded = sessions[1:].sum() + len(sessions) - 1
+    for row in range(len(sessions)):
+        # Row 0's allowance has a part for open sessions. A band's has none, and expects its usual share of them.
+        uncounted = max(still_open, crowd) * (sessions[row] + 1) / banded if row else crowd
+        claimed = 0.0 if row else cap * crowd
+        for item in range(len(chances)):
+            allowance = cap * (sessions[row] - before[row, item]) if before[row, item] >= 0 else 0.0
+            spare, slack = allowance - served[row, item], max(_LEAST_SLACK, _SLACK_SHARE * allowance)
+            change = spare / slack if spare < 0 else max(spare - claimed, 0.0) / (slack + uncounted)
+            chances[item] = min(chances[item], max(int(255 * (cap + change)), 0))
