@@ -71,6 +71,8 @@ def from_table(table: Mapping[str, object]) -> str:
         for key, value in wanted.items() if isinstance(wanted, Mapping) else [("is", wanted)]:
             if key in _LIMITS:
                 terms.append(f"{name} {_LIMITS[key]} {_literal(value)}")
+            elif key == "is" and not isinstance(value, list | tuple):
+                terms.append(f"{name} == {_literal(value)}")
             elif key in ("is", "not"):
                 listed = ", ".join(map(_literal, value if isinstance(value, list | tuple) else [value]))
                 terms.append(f"{'!' * (key == 'not')}{name} %in% c({listed})")

@@ -19,6 +19,7 @@ from tempocat.engine.content.solver import OutOfTimeError, Programme, Relaxation
 
 SECONDS = 60.0
 MOST_NAMED = 12
+_ASKS = {"enemies": "at most one of ", "include": "all of ", "exclude": "none of ", "all_or_none": "all or none of "}
 
 Demand = list[int]
 """The rows of one rule, or of one value of its `per`."""
@@ -173,7 +174,7 @@ def _listed(blueprint: Blueprint, demands: list[Demand]) -> str:
         assert rule is not None
         columns = np.unique(np.concatenate([row.columns for row in rows]))
         matching = np.count_nonzero((columns < blueprint.size) == (rule.of == "items"))
-        kind = "" if isinstance(rule, Count) else f"{rows[0].kind} "
         part = f", for {rows[0].part}" if rows[0].part else ""
-        lines.append(f"\n  {rule.name}: {kind}{rule}{part} (the bank has {matching})")
+        asked = f"{_ASKS.get(rows[0].kind, '')}{rule}{part}"
+        lines.append(f"\n  {rule.name}: {asked}" + f" (the bank has {matching})" * isinstance(rule, Count))
     return "".join(lines) + f"\n  and {len(demands) - MOST_NAMED} more" * (len(demands) > MOST_NAMED)

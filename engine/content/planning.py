@@ -22,6 +22,8 @@ KEEP_WITHIN = 0.02
 """A plan this close to the relaxation's value is not worth rounding for."""
 SEARCH_BEYOND = 0.1
 """Only a plan further than this from it is worth a search."""
+REFUSALS = 3
+"""When so many passages in a row do not fit, the test probably has room for none, and the dive tries that."""
 NEIGHBOURS = 4
 """A search first tries this many columns for each place in the plan: those of least reduced cost."""
 
@@ -83,9 +85,14 @@ def _within(gap: float, programme: Programme, x: Floats, plan: Floats | None) ->
 
 def _dive_and_round(programme: Programme, relaxation: Relaxation, items: int) -> Floats | None:
     """Settle the passages one at a time, the likeliest first, and then the items."""
+    refused = 0
     while not _whole(passages := relaxation.x[items:]):
-        column = items + int(np.where(passages < 1 - TOLERANCE, passages, 0).argmax())
-        if not (relaxation.solve_with(column, 1) or relaxation.solve_with(column, 0)):
+        unsettled = items + np.flatnonzero(passages < 1 - TOLERANCE)
+        column = int(unsettled[relaxation.x[unsettled].argmax()])
+        refused = 0 if relaxation.solve_with(column, 1) else refused + 1
+        if refused == REFUSALS and relaxation.solve_without(unsettled):
+            break
+        if refused and not relaxation.solve_with(column, 0):
             return None
     if _whole(relaxation.x):
         return relaxation.x.round()

@@ -12,7 +12,7 @@ from typing import Any
 import highspy
 import numpy as np
 
-from tempocat.compiled import Flags, Floats
+from tempocat.compiled import Flags, Floats, Ints
 
 _OPTIONS: dict[str, bool | int | float] = {
     "output_flag": False,
@@ -100,6 +100,15 @@ class Relaxation:
         """Solve again, with a column held at `value` from now on."""
         self._solver.changeColBounds(column, value, value)
         return self.solve()
+
+    def solve_without(self, columns: Ints) -> bool:
+        """Solve again, with these columns held at 0 from now on. If that leaves no solution, they are let go again."""
+        count, numbers, zeros = len(columns), columns.astype(np.int32), np.zeros(len(columns))
+        _, _, _, lower, upper, _ = self._solver.getCols(count, numbers)
+        self._solver.changeColsBounds(count, numbers, zeros, zeros)
+        if not (solved := self.solve()):
+            self._solver.changeColsBounds(count, numbers, lower, upper)
+        return solved
 
 
 def _load(programme: Programme, whole: Flags, **options: bool | float | str) -> Any:
