@@ -79,7 +79,8 @@ _CALIBRATION = (
 )
 _TESTS = (
     "The same examinees take an adaptive test on each design's estimates, and are scored by maximum likelihood. The "
-    "paper gives neither its bank's size nor its selection rule, so compare the designs with each other first."
+    "paper gives neither its bank's size nor its selection rule, so compare the designs with each other first. "
+    "Standard errors are for this one bank; another seed moves a bias by more."
 )
 
 
@@ -105,13 +106,14 @@ def figures(items: pl.DataFrame, scores: pl.DataFrame) -> list[Plot]:
 
 def _panels(caption: str, rows: pl.DataFrame, x: pl.Expr, y: pl.Expr) -> Plot:
     points = rows.filter(pl.col("design").is_in(TESTED)).select("design", x=x, y=y)
-    low, high = points["y"].quantile(0.001) or 0.0, points["y"].quantile(0.999) or 0.0
-    with draw(f"{caption} The axis leaves out the furthest 0.1% of points each way.", columns=4, height=2.6) as plot:
+    with draw(caption, columns=4, height=2.6) as plot:
+        for axes in plot.axes[1:]:
+            axes.sharey(plot.axes[0])
+            axes.tick_params(labelleft=False)
         for axes, design, colour in zip(plot.axes, TESTED, COLOURS, strict=False):
             shown = points.filter(design=design)
-            axes.scatter(shown["x"], shown["y"], s=3, color=colour, alpha=0.4, linewidths=0, rasterized=True)
-            axes.set(title=design, xlabel=x.meta.output_name(), ylim=(low, high))
-            axes.tick_params(labelleft=axes is plot.axes[0])
+            axes.scatter(shown["x"], shown["y"], s=4, color=colour, alpha=0.5, linewidths=0, rasterized=True)
+            axes.set(title=design, xlabel=x.meta.output_name())
         plot.axes[0].set_ylabel(y.meta.output_name())
     return plot
 
@@ -120,7 +122,7 @@ def report(tables: Mapping[str, pl.DataFrame], plots: list[Plot], max_responses:
     sizes = tables["table-2"]
     needed, paper = (dict(sizes.select("design", name).iter_rows()) for name in ("responses", "paper_responses"))
     missed = [design for design, size in paper.items() if size and abs(needed[design] / size - 1) > _TOLERANCE]
-    verdict = "".join(f" {design} does not: {needed[design]:,.0f} against {paper[design]}." for design in missed)
+    verdict = "".join(f" “{design}” does not: {needed[design]:,.0f} against {paper[design]}." for design in missed)
     capped = [
         f"{design}: {share:.1%} of items were cut off at {max_responses:,} responses."
         for design, share in sizes.filter(pl.col("unfinished") > 0).select("design", "unfinished").iter_rows()
@@ -128,8 +130,8 @@ def report(tables: Mapping[str, pl.DataFrame], plots: list[Plot], max_responses:
     return Report(
         "Optimal design for item calibration",
         f"Buyske's design calibrates an item in {needed['Proposed']:,.0f} responses, where the standard one takes "
-        f"{needed['Standard']:,.0f}. With response times it takes {needed[SRT]:,.0f}. {6 - len(missed)} of the paper's "
-        f"6 designs come within {_TOLERANCE:.0%} of their published number of responses.{verdict}",
+        f"{needed['Standard']:,.0f}. With response times it takes {needed[SRT]:,.0f}. Of the paper's 6 designs, "
+        f"{6 - len(missed)} come within {_TOLERANCE:.0%} of their published number of responses.{verdict}",
         {
             f"Responses, proposed design (paper: {paper['Proposed']})": needed["Proposed"],
             f"Responses, D-optimal design (paper: {paper['D-optimal']})": needed["D-optimal"],

@@ -40,7 +40,7 @@ def test_the_optimal_designs_need_the_published_numbers_of_responses(small):
     assert {design: needed[design] for design in published} == pytest.approx(published, rel=0.04)
     assert needed["Proposed, under SRT"] <= 190
     assert small.tables["table-2"]["log_criterion"].to_list() == pytest.approx([-3.4] * 7, abs=0.35)
-    assert "Standard with stopping does not" in small.report.lead
+    assert "“Standard with stopping” does not" in small.report.lead
 
 
 def test_abilities_from_calibrated_items_are_as_good_as_published(small):
