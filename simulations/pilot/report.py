@@ -31,7 +31,7 @@ _DECISIONS = ("pass_rate", "classification_accuracy", "false_pass", "false_fail"
 _USE = ("max_exposure", "overlap", "unused", "violations")
 _PRETEST = ("pretest_finished", "responses_per_item", "responses_needed", "examinees_needed", "days_needed")
 _CALIBRATION = ("pretest_rejected", "slope_error", "difficulty_rmse")
-_MOST_PANELS, _MOST_IN_FOREST, _MOST_KEY_FIGURES = 6, 60, 5
+_MOST_PANELS, _MOST_IN_FOREST, _MOST_KEY_FIGURES, _MOST_CAUTIONS = 6, 60, 5, 12
 
 
 def arm_report(arm: Evidence, scenario: Mapping[str, Any], sections: Sequence[Section]) -> Report:
@@ -96,12 +96,12 @@ def _comparison(findings: "Findings", drawn: Sequence[Evidence]) -> Iterator[Sec
 
 def _cautions(arms: Sequence[Evidence]) -> Iterator[Section]:
     found: dict[str, list[str]] = {}
-    for arm in arms[: len(COLOURS)]:
+    for arm in arms:
         for caution in wording.cautions(arm):
             found.setdefault(caution, []).append(arm.name)
-    points = [text if len(names) == len(arms) else f"{'; '.join(names)}: {text}" for text, names in found.items()]
+    points = [text if len(names) == len(arms) else f"{wording.listed(names)}: {text}" for text, names in found.items()]
     if points:
-        yield Section("Worth a second look", [points])
+        yield Section("Worth a second look", [points[:_MOST_CAUTIONS]])
 
 
 def _evidence(

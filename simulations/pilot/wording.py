@@ -1,6 +1,7 @@
 """Results in plain words: the answer that a report leads with, and what deserves a second look."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from operator import itemgetter
 
 import polars as pl
 
@@ -8,10 +9,10 @@ from tempocat.simulations.pilot.evidence import Estimate, Evidence
 from tempocat.simulations.pilot.measures import MEASURES, written
 
 _Differences = Mapping[str, Mapping[str, Estimate]]
-_BETTER = {
-    "rmse": "is the most precise, with an RMSE of",
-    "mean_items": "is the shortest, with a mean length of",
-    "examinees_needed": "needs the fewest examinees to finish its pretest items:",
+_COMPARED = {
+    "rmse": "the RMSE",
+    "mean_items": "the mean length",
+    "examinees_needed": "the examinees needed for pretesting",
 }
 _MOST_NAMED = 3
 
@@ -53,7 +54,7 @@ def of_study(arms: Sequence[Evidence], differences: _Differences, goals: pl.Data
         return " ".join(_against_goals(arms, goals))
     if len(arms) == 1:
         return of_arm(arms[0])
-    found = [sentence for name in _BETTER if (sentence := _best(arms, differences, name))]
+    found = [sentence for name in _COMPARED for sentence in _change(arms, differences, name)]
     same = "No arm differs from the first in precision or length by more than Monte Carlo error."
     return " ".join([*(found or [same]), of_arm(arms[0], f"The baseline, {_quoted(arms[0].name)},")])
 
@@ -108,7 +109,7 @@ def _against_goals(arms: Sequence[Evidence], goals: pl.DataFrame) -> Iterator[st
     best, several = featured(arms, goals), len(arms) > 1
     passing = [arm.name for arm in arms if (goals.filter(arm=arm.name)["verdict"] == "met").all()]
     if passing and several:
-        who = "Every arm meets" if len(passing) == len(arms) else f"{_listed(passing)} meet{'s' * (len(passing) == 1)}"
+        who = "Every arm meets" if len(passing) == len(arms) else f"{listed(passing)} meet{'s' * (len(passing) == 1)}"
         yield f"{who} every goal."
     elif passing:
         yield "The test meets every goal."
@@ -126,22 +127,25 @@ def _against_goals(arms: Sequence[Evidence], goals: pl.DataFrame) -> Iterator[st
     yield of_arm(best, _quoted(best.name) if several else "The test")
 
 
-def _best(arms: Sequence[Evidence], differences: _Differences, name: str) -> str | None:
-    """Which arm has the least of a measure, if it is the baseline's better, or the baseline is another's."""
-    known = {arm.name: value for arm in arms if (value := arm.value(name)) is not None}
-    if len(known) < 2:
-        return None
-    best, baseline = min(known, key=known.__getitem__), arms[0].name
-    rival = baseline if best != baseline and baseline in known else max(known, key=known.__getitem__)
-    gap = differences.get(rival if best == baseline else best, {}).get(name, Estimate(None))
-    same = written(name, known[best]) == written(name, known[rival])
-    if same or (gap.ci_low is not None and gap.ci_high is not None and gap.ci_low <= 0 <= gap.ci_high):
-        return None
-    figures = f"{written(name, known[best])}, against {written(name, known[rival])}"
-    return f"{_quoted(best)} {_BETTER[name]} {figures} for {_quoted(rival)}."
+def _change(arms: Sequence[Evidence], differences: _Differences, name: str) -> Iterator[str]:
+    """The largest gain on the baseline that is beyond Monte Carlo error, or else the largest such loss."""
+    base, sure = arms[0], []
+    for arm in arms[1:]:
+        _, low, high = differences.get(arm.name, {}).get(name, Estimate(None))
+        value = arm.value(name)
+        if value is not None and arm.text(name) != base.text(name) and (low is None or high is None or low * high > 0):
+            sure.append((value, arm))
+    if not sure:
+        return
+    (lowest, best), (_, worst) = min(sure, key=itemgetter(0)), max(sure, key=itemgetter(0))
+    if (before := base.value(name)) is None:
+        yield f"{_quoted(best.name)} brings {_COMPARED[name]} to {best.text(name)}."
+    else:
+        arm, verb = (best, "lowers") if lowest < before else (worst, "raises")
+        yield f"{_quoted(arm.name)} {verb} {_COMPARED[name]} from {base.text(name)} to {arm.text(name)}."
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     quoted = [_quoted(name) for name in names]
     if len(quoted) > _MOST_NAMED + 1:
         quoted[_MOST_NAMED:] = [f"{len(quoted) - _MOST_NAMED} more arms"]

@@ -81,7 +81,7 @@ def test_the_answer_names_the_arms_that_meet_the_goals(found):
     assert found.goals["verdict"].to_list() == ["met", "missed", "met"]
     assert found.answer.startswith("“long” and “same” meet every goal.")
     assert pilot(STUDY | {"goals": {"rmse": {"max": 0.1}}}).answer.startswith("No arm meets every goal. “long” comes")
-    assert pilot(STUDY | {"goals": {}}).answer.startswith("“long” is the most precise")
+    assert pilot(STUDY | {"goals": {}}).answer.startswith("“short” raises the RMSE from 0.2")
 
 
 def test_a_run_can_end_when_its_pretest_items_have():
