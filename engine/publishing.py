@@ -4,9 +4,10 @@ A snapshot holds the steering that sessions use, and says which stretch of the l
 is published together with a snapshot, and only if no other has come first, so all workers see one sequence.
 """
 
+import logging
 import threading
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import MISSING, fields, replace
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ import numpy as np
 
 from tempocat.bank.items import Item
 from tempocat.bank.pool import Tables
-from tempocat.bank.stores.protocol import SHARDS, SNAPSHOTS, VERSIONS, Span, Store
+from tempocat.bank.stores.protocol import SHARDS, SNAPSHOTS, VERSIONS, Span, Store, mark_of
 from tempocat.engine.catalogue import Catalogue, Correction, Filing, Version
 from tempocat.engine.config import Config, validated
 from tempocat.engine.events import FORMAT, check_format
@@ -62,6 +63,8 @@ class View(NamedTuple):
     number: int
     snapshot: Snapshot
     tables: Tables
+    mark: bytes = b""
+    """Of its last version."""
 
 
 class Publisher:
@@ -73,33 +76,48 @@ class Publisher:
 
     def __init__(self, store: Store, clock: Callable[[], float]) -> None:
         self._store, self._clock, self.lock = store, clock, threading.RLock()
-        self.snapshots = 0
+        self.snapshots, self._last = 0, b""
+        self.restarts = 0
+        """How often it has started over, with a new catalogue, because the store had lost what it knew."""
 
     def refresh(self, snapshots: int | None = None) -> None:
         """Catch up with so many snapshots, or with all that the store has."""
-        snapshots = self._store.count(SNAPSHOTS) if snapshots is None else snapshots
+        if snapshots is not None and snapshots <= self.snapshots:
+            return None
+        count = self._store.count(SNAPSHOTS) if snapshots is None else snapshots
         with self.lock:
-            if snapshots <= self.snapshots:
+            if count == self.snapshots:
                 return None
             known = len(self.catalogue.versions) if self.snapshots else 0
-            [last], versions = self._store.read(
-                [Span(SNAPSHOTS, snapshots - 1, snapshots), Span(VERSIONS, known, _ALL)]
-            )
-            if not last:  # archived since it was announced
-                return self.refresh()
-            snapshot = Snapshot.parse(last)
-            self._adopt(
-                snapshots, snapshot, [_parse_version(row) for row in versions[: snapshot.steering.versions - known]]
-            )
+            newest = Span(SNAPSHOTS, max(count - 1, 0), count)
+            own, last, versions = self._store.read([self._own_span(), newest, Span(VERSIONS, known, _ALL)])
+            if self._is_lost(own):
+                return self.start_over()
+            if count > self.snapshots:  # or else another thread has gone further
+                return self._adopt(count, last[0], versions) if any(last) else self.refresh()  # archived, or lost
         return None
 
-    def publish(self, position: int, snapshot: Snapshot, version: Version | None) -> bool:
-        """False if another snapshot has taken this position."""
+    def start_over(self) -> None:
+        """Forget everything, and take up what the store has."""
         with self.lock:
+            fresh = Publisher(self._store, self._clock)
+            fresh.refresh()
+            if not fresh.snapshots:
+                raise StoreError("the store no longer holds this test: restore it from a backup")
+            logging.getLogger("tempocat").warning("The store has lost its last writes. Going on from what it has.")
+            self.catalogue, self.view, self.snapshots = fresh.catalogue, fresh.view, fresh.snapshots
+            self._last, self.restarts = fresh._last, self.restarts + 1
+
+    def publish(self, position: int, snapshot: Snapshot, version: Version | None) -> bool:
+        """False if another snapshot has taken this position, or the one before has been lost."""
+        with self.lock:
+            if self._is_lost(self._store.read([self._own_span()])[0]):
+                self.start_over()
+                return False
             version = version and replace(version, at=self._clock())
-            published = self._store.publish(position, snapshot.packed(), version and _packed_version(version))
-            if published:
-                self._adopt(position + 1, snapshot, [version] if version else [])
+            packed, added = snapshot.packed(), version and _packed_version(version)
+            if published := self._store.publish(position, packed, added):
+                self._adopt(position + 1, packed, [added] if added else [], version)
             return published
 
     def amend(self, change: Callable[[Catalogue | None], Version | None]) -> bool:
@@ -107,7 +125,7 @@ class Publisher:
         while True:
             with self.lock:
                 self.refresh()
-                known = len(self.catalogue.versions) if self.snapshots else 0
+                known, restarts = len(self.catalogue.versions) if self.snapshots else 0, self.restarts
             version = change(self.catalogue if known else None)  # it may be slow, so snapshots are not held up for it
             if version is None:
                 return False
@@ -115,20 +133,31 @@ class Publisher:
                 with self.lock:
                     self.refresh()
                     last = self.view.snapshot if self.snapshots else BLANK
-                    if last.steering.versions != known:
+                    if (last.steering.versions, self.restarts) != (known, restarts):
                         break
                     snapshot = last._replace(steering=last.steering._replace(versions=known + 1))
                     if self.publish(self.snapshots, snapshot, version):
                         return True
 
-    def _adopt(self, snapshots: int, snapshot: Snapshot, versions: Sequence[Version]) -> None:
-        for number, version in enumerate(versions):
+    def _own_span(self) -> Span:
+        return Span(SNAPSHOTS, max(self.snapshots - 1, 0), self.snapshots)
+
+    def _is_lost(self, own: list[bytes]) -> bool:
+        """Whether the store has neither kept nor archived the last snapshot that this worker took in."""
+        return bool(self.snapshots) and own not in ([self._last], [b""])
+
+    def _adopt(self, snapshots: int, last: bytes, versions: list[bytes], own: Version | None = None) -> None:
+        """`versions` are those that this worker lacks, as stored. One that it published itself need not be parsed."""
+        snapshot, known = Snapshot.parse(last), len(self.catalogue.versions) if self.snapshots else 0
+        versions = versions[: snapshot.steering.versions - known]
+        for number, version in enumerate([own] if own else [_parse_version(row) for row in versions]):
             if self.snapshots or number:
                 self.catalogue.apply(version)
             else:
                 self.catalogue = Catalogue(version)
-        self.view = View(snapshots - 1, snapshot, self.catalogue.pool.rank() if versions else self.view.tables)
-        self.snapshots = snapshots
+        news = (self.catalogue.pool.rank(), mark_of(versions[-1])) if versions else self.view[2:]
+        self.view = View(snapshots - 1, snapshot, *news)
+        self.snapshots, self._last = snapshots, last
 
 
 def plain(item: Item) -> dict[str, Any]:

@@ -32,7 +32,7 @@ from tempocat.engine.events import (
 from tempocat.engine.guide import Guide, Plan
 from tempocat.engine.publishing import Publisher, View
 from tempocat.engine.state import BARRED, EXPIRED, FREE, RUNNING, SEEN, SESSION, UNANSWERED, Desk
-from tempocat.errors import ArchivedError, UnknownSessionError
+from tempocat.errors import ArchivedError, LostWritesError, UnknownSessionError
 
 SOLVER_SECONDS = 0.08
 _KEPT = 2048
@@ -43,6 +43,7 @@ class Sessions:
         self._store, self._publisher, self._clock = store, publisher, clock
         self._recent: OrderedDict[str, History] = OrderedDict()
         self._lock, self._announced = threading.Lock(), 0
+        self._restarts = 0
         self.on_commit: Callable[[], None] = lambda: None
         self.solver_seconds = SOLVER_SECONDS
 
@@ -50,10 +51,14 @@ class Sessions:
         """As of the latest snapshot that a commit has told of."""
         if self._announced > self._publisher.snapshots:
             self._publisher.refresh(self._announced)
+            self._announced = min(self._announced, self._publisher.snapshots)  # the store may have lost some
         return self._publisher.view
 
     def recent(self, session: str) -> History | None:
         """An open session as this worker last wrote it. Another may have gone on since, and then a commit fails."""
+        if self._restarts != self._publisher.restarts:
+            with self._lock:
+                self._recent, self._restarts = OrderedDict(), self._publisher.restarts
         return self._recent.get(session) if isinstance(session, str) else None
 
     def find(self, sessions: Sequence[str]) -> list[History | None]:
@@ -109,9 +114,7 @@ class Sessions:
             note, due = (not history.size, answered, outcome.revision, outcome.side, None), self._due(history)
         else:
             note, due = (not history.size, answered, -1, 0, history.id), None  # type: ignore[assignment]
-        commit = Commit(history.id, history.size, packed, msgpack.packb(note), due, view.snapshot.steering.versions)
-        applied, snapshots = self._store.commit(commit)
-        self._announced = max(self._announced, snapshots)
+        applied = self._commit(view, history.id, history.size, packed, msgpack.packb(note), due)
         after = history.extended(ending, len(packed)) if applied else None
         with self._lock:
             self._recent.pop(history.id, None)
@@ -121,6 +124,19 @@ class Sessions:
                     self._recent.popitem(last=False)
         self.on_commit()
         return after
+
+    def _commit(self, view: View, session: str, size: int, events: bytes, note: bytes, due: float | None) -> bool:
+        try:
+            receipt = self._store.commit(
+                Commit(session, size, events, note, due, view.snapshot.steering.versions, view.mark)
+            )
+        except LostWritesError:
+            with self._publisher.lock:
+                if view.mark == self._publisher.view.mark:  # or else another thread has seen to it
+                    self._publisher.start_over()
+            raise
+        self._announced = max(self._announced, receipt.snapshots)
+        return receipt.applied
 
     def _ending(self, history: History, outcome: Serving | Closing, view: View) -> tuple[Event, ...]:
         """A session that was open when one of its items was corrected is rescored as it closes."""

@@ -40,7 +40,7 @@ class Upkeep:
         self._store, self._publisher, self._lock = store, publisher, threading.RLock()
         self._ledger: Ledger | None = None
         """Exactly as of the first `_position` snapshots, the last of which was `_last`; or None."""
-        self._position = self._saved = 0
+        self._position = self._saved = self._restarts = 0
         self._last = BLANK
         self._norms, self._shared = Norms(), 0
         """As this manager last read them, and how many sessions were in those that it last wrote."""
@@ -73,7 +73,10 @@ class Upkeep:
                 self._fold(ledger, versions, notes)
                 version = ledger.proposal()
                 snapshot = Snapshot(ledger.steering(versions + bool(version)), versions, cursors)
-                if not self._publisher.publish(position, snapshot, version):
+                published = not self._is_astray() and self._publisher.publish(position, snapshot, version)
+                if self._is_astray():
+                    continue
+                if not published:
                     self._publisher.refresh()
                     return ledger
                 self._ledger, self._position, self._last = ledger, position + 1, snapshot
@@ -89,7 +92,7 @@ class Upkeep:
     def save(self) -> int:
         """Checkpoint the ledger, if this manager holds the latest. Returns how many snapshots its last one covers."""
         with self._lock:
-            if self._ledger and self._saved < self._position == self._store.count(SNAPSHOTS):
+            if self._ledger and not self._is_astray() and self._saved < self._position == self._store.count(SNAPSHOTS):
                 self._store.put(CHECKPOINT, self._checkpoint(self._ledger))
                 self._saved = self._position
                 self._share(self._ledger.watcher.norms, 0)
@@ -120,9 +123,15 @@ class Upkeep:
         check_format(found)
         return position, last, state
 
+    def _is_astray(self) -> bool:
+        """Whether the ledger rests on writes that the store has lost."""
+        return self._restarts != self._publisher.restarts
+
     def _follow(self) -> Ledger:
         """The ledger as of the latest snapshot."""
         self._publisher.refresh()
+        if self._is_astray():
+            self._ledger, self._restarts = None, self._publisher.restarts
         snapshots, ledger = self._publisher.snapshots, self._ledger
         if ledger is None or self._position < snapshots:
             ledger = self._restored(ledger)

@@ -48,3 +48,7 @@ class StoreError(TempocatError):
 
 class StoreUnavailableError(StoreError):
     """The store did not answer. A write may or may not have landed, and making the same call again is safe."""
+
+
+class LostWritesError(StoreUnavailableError):
+    """The store has gone back, as in a failover. The manager has gone back with it, so make the same call again."""

@@ -12,6 +12,7 @@ when the store does not answer, and lets no backend exception out.
 """
 
 from collections.abc import Iterator, Sequence
+from hashlib import blake2b
 from typing import NamedTuple, Protocol
 
 SHARDS = 16
@@ -26,6 +27,10 @@ def shard_of(session: str) -> int:
     return int(session[0], 16)
 
 
+def mark_of(version: bytes) -> bytes:
+    return blake2b(version, digest_size=8).digest()
+
+
 class Commit(NamedTuple):
     session: str
     length: int
@@ -38,6 +43,8 @@ class Commit(NamedTuple):
     """When the session counts as abandoned, in Unix seconds; None once it is closed."""
     versions: int
     """How many bank versions the writer knew of."""
+    mark: bytes = b""
+    """The `mark_of` the last of them. A store that can lose writes raises `LostWritesError` if it has lost that one."""
 
 
 class Receipt(NamedTuple):

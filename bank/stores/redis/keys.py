@@ -17,7 +17,7 @@ class Head(NamedTuple):
 
     slot: int
     state: bytes
-    """Hash: the `format`, how many `snapshots` and `versions` were published, and `trimmed:SERIES`."""
+    """Hash: the `format`, the counts of `snapshots` and `versions`, the last one's `mark`, and `trimmed:SERIES`."""
     snapshots: bytes
     """List."""
     versions: bytes

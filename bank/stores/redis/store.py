@@ -19,6 +19,7 @@ from tempocat.bank.stores.protocol import (
     Replacement,
     Series,
     Span,
+    mark_of,
     shard_of,
 )
 from tempocat.bank.stores.redis.address import parse_address
@@ -27,7 +28,7 @@ from tempocat.bank.stores.redis.keys import keys_of
 from tempocat.bank.stores.redis.link import Link, Request
 from tempocat.bank.stores.redis.node import Command
 from tempocat.bank.stores.redis.scripts import SOURCES, script
-from tempocat.errors import StoreError
+from tempocat.errors import LostWritesError, StoreError
 
 FORMAT = 1
 _BATCH = 1000
@@ -58,11 +59,16 @@ class RedisStore:
         )
 
     def commit(self, commit: Commit) -> Receipt:
-        session, length, events, note, due, versions = commit
+        session, length, events, note, due, versions, mark = commit
         shard = self._shards[shard_of(session)]
         keys = (shard.state if self._link.clustered else self._head.state, shard.sessions, shard.due, shard.feed)
-        command = script("commit", keys, session, length, events, note, "" if due is None else float(due), versions)
-        snapshots, applied = divmod(self._link.call(shard.slot, *command), 2)
+        due_at, mark = "" if due is None else float(due), b"" if self._link.clustered else mark  # a shard may lag
+        reply = self._link.call(
+            shard.slot, *script("commit", keys, session, length, events, note, due_at, versions, mark)
+        )
+        if reply < 0:
+            raise LostWritesError(f"The store {self._link.address} has lost its last writes: send the call again")
+        snapshots, applied = divmod(reply, 2)
         return Receipt(bool(applied), snapshots)
 
     def read(self, spans: Sequence[Span]) -> list[list[bytes]]:
@@ -78,7 +84,7 @@ class RedisStore:
 
     def publish(self, position: int, snapshot: bytes, version: bytes | None) -> bool:
         head = self._head
-        entries = (snapshot,) if version is None else (snapshot, version)
+        entries = (snapshot,) if version is None else (snapshot, version, mark_of(version))
         command = script("publish", (head.state, head.snapshots, head.versions), FORMAT, position, *entries)
         landed = bool(self._link.call(head.slot, *command))
         self._tell_shards()
@@ -183,6 +189,7 @@ class RedisStore:
         for name in (SNAPSHOTS, VERSIONS):
             if count := contents.series[name].first + len(contents.series[name].entries):
                 commands.append(("HSET", head.state, "format", FORMAT, name, count))
+        commands += [("HSET", head.state, "mark", mark_of(last)) for last in contents.series[VERSIONS].entries[-1:]]
         self._transact(head.slot, commands)
         self._tell_shards()
         return True
@@ -191,11 +198,17 @@ class RedisStore:
         self._link.close()
 
     def _tell_shards(self) -> None:
-        if self._link.clustered:
-            snapshots, versions = self._link.call(self._head.slot, "HMGET", self._head.state, SNAPSHOTS, VERSIONS)
-            self._link.run(
-                [(shard.slot, script("tell", (shard.state,), snapshots or 0, versions or 0)) for shard in self._shards]
-            )
+        if not self._link.clustered:
+            return
+        counts = self._published()
+        heard = self._link.run([(shard.slot, script("tell", (shard.state,), *counts)) for shard in self._shards])
+        if max(heard) > counts[0] and max(heard) > (counts := self._published())[0]:  # the head has lost writes
+            fields = SNAPSHOTS, counts[0], VERSIONS, counts[1]
+            self._link.run([(shard.slot, ("HSET", shard.state, *fields)) for shard in self._shards])
+
+    def _published(self) -> list[int]:
+        counts = self._link.call(self._head.slot, "HMGET", self._head.state, SNAPSHOTS, VERSIONS)
+        return [int(count or 0) for count in counts]
 
     def _on_series(self, name: str, series: str, *positions: int) -> Request:
         slot, state, entries = self._lists[series]

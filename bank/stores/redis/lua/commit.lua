@@ -1,9 +1,14 @@
 -- Extend a session, unless it has changed or its writer has missed a bank version.
 -- Returns twice the number of snapshots, plus 1 if applied: one integer is the cheapest reply.
+-- Returns -1 if the writer's last version, known by its mark, is one that this server has lost.
 local published, sessions, due, feed = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local session, length, events, note, due_at, versions = ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6]
+local mark = ARGV[7]
 
-local counts = redis.call('HMGET', published, 'snapshots', 'versions')
+local counts = redis.call('HMGET', published, 'snapshots', 'versions', 'mark')
+if mark ~= '' and mark ~= counts[3] and tonumber(versions) >= tonumber(counts[2] or 0) then
+  return -1
+end
 local receipt = 2 * tonumber(counts[1] or 0)
 local earlier = redis.call('HGET', sessions, session) or ''
 if #earlier ~= tonumber(length) or tonumber(versions) < tonumber(counts[2] or 0) then

@@ -1,6 +1,6 @@
 -- Append a snapshot, and any version, if the snapshot lands at `position`. Returns 1 if so.
 local state, snapshots, versions = KEYS[1], KEYS[2], KEYS[3]
-local format, position, snapshot, version = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
+local format, position, snapshot, version, mark = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4], ARGV[5]
 
 if redis.call('HEXISTS', state, 'restoring') == 1 then
   return redis.error_reply('ERR a restore of this test has not finished; if it was interrupted, run it again')
@@ -14,5 +14,6 @@ redis.call('HSET', state, 'format', format, 'snapshots', position + 1)
 if version then
   redis.call('RPUSH', versions, version)
   redis.call('HINCRBY', state, 'versions', 1)
+  redis.call('HSET', state, 'mark', mark)
 end
 return 1

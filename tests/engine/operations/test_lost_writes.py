@@ -1,0 +1,75 @@
+"""Workers that outlive the store's last writes, as after a failover or a power cut."""
+
+import pytest
+import records
+import servers
+from records import fill, go_on
+
+from tempocat import Item, Operations, StoreError, StoreUnavailableError
+from tempocat.bank.stores.redis.keys import keys_of
+
+LOST, KEPT = Item("lost", 9.0, 0.0, 30.0), Item("kept", 8.0, 0.0, 30.0)
+
+
+@pytest.fixture
+def forgetful(real_redis, tmp_path):
+    """Killed, it goes back to its last `save`."""
+    with servers.RedisServer(tmp_path / "redis", "--appendonly", "no") as server:
+        yield server
+
+
+def again(call):
+    try:
+        return call()
+    except StoreUnavailableError:
+        return call()
+
+
+@pytest.mark.parametrize("overtaken", [False, True])
+def test_calibration_goes_on_from_what_the_store_still_has(forgetful, overtaken):
+    with records.opened(forgetful.url) as worker:
+        fill(worker, range(3)), worker.tend(), forgetful.client.save()
+        fill(worker, range(3, 9)), worker.tend()
+        forgetful.kill(), forgetful.start()
+        if overtaken:
+            with records.opened(forgetful.url) as other:
+                fill(other, [20])
+        fill(worker, range(9, 11))
+        with records.opened(forgetful.url) as fresh:
+            assert sum(item.responses for item in worker.items()) == (5 + overtaken) * 7
+            assert worker.items() == fresh.items()
+
+
+@pytest.mark.parametrize("overtaken", [False, True])
+def test_no_item_is_served_from_a_version_that_the_store_has_lost(forgetful, overtaken):
+    with records.opened(forgetful.url) as worker:
+        kept = go_on(worker, "kept", 2)
+        forgetful.client.save()
+        worker.add([LOST])
+        assert worker.start("lost").item.id == "lost"
+        go_on(worker, "kept", 2)
+        forgetful.kill(), forgetful.start()
+        with records.opened(forgetful.url) as other:
+            if overtaken:
+                other.add([KEPT])
+            step = again(lambda: worker.start("next"))
+            assert step.item.id == ("kept" if overtaken else records.first_item())
+            assert other.resume(step.session) == step
+        assert worker.resume(kept.session) == kept
+        assert Operations(worker).erase("kept") == 1
+
+
+def test_a_store_that_has_lost_everything_takes_no_session(forgetful):
+    with records.opened(forgetful.url) as worker:
+        forgetful.kill(), forgetful.start()
+        with pytest.raises(StoreError, match="no longer holds"):
+            worker.start("anyone")
+        assert list(worker.store.sessions()) == []
+
+
+def test_shards_that_heard_of_a_lost_publication_are_set_right(redis_cluster):
+    with records.opened(redis_cluster[0].url) as worker:
+        for shard in keys_of("exam")[1]:
+            worker.store._link.call(shard.slot, "HSET", shard.state, "snapshots", 99, "versions", 9)
+        worker.store.lease("holder", 0.0)
+        assert go_on(worker, "anyone").item is None
