@@ -6,6 +6,7 @@ the catalogue, and is appended to the session.
 
 from collections.abc import Iterator
 from math import isnan
+from typing import Any
 
 import numpy as np
 
@@ -33,13 +34,9 @@ def rescoring(
         _correct(steps[position], history.answers[position], correction, pool)
     if version != history.opening.version:
         _advance_revisions(steps[: len(history.answers)], pool, version)
-    amendments = tuple(
-        Amendment(position, answer, role == VOID)
-        for position, (was, (_, role, _, answer, *_)) in enumerate(
-            zip(history.steps().tolist(), steps.tolist(), strict=False)
-        )
-        if (role, answer) != (was[1], was[3])
-    )
+    sent = history.steps(spare=1)
+    amended = np.flatnonzero((steps["answer"] != sent["answer"]) | (steps["role"] != sent["role"])).tolist()
+    amendments = tuple(Amendment(row, int(steps["answer"][row]), bool(steps["role"][row] == VOID)) for row in amended)
     if (version, amendments) == (history.version, history.amendments):
         return None
     if reason is None:
@@ -96,7 +93,7 @@ def _advance_revisions(steps: Records, pool: Pool, version: int) -> None:
             steps["role"][position] = VOID
 
 
-def _figures(history: History, steps: Records, catalogue: Catalogue, version: int) -> list[float]:
+def _figures(history: History, steps: Records, catalogue: Catalogue, version: int) -> list[Any]:
     assert history.closing is not None
     opening, guide, tables = history.opening, catalogue.guide(version, version + 1), catalogue.pool.tables
     usual, prior = catalogue.configs[opening.version].prior, (opening.prior_mean, opening.prior_sd)

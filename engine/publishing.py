@@ -115,7 +115,7 @@ class Publisher:
                 self.start_over()
                 return False
             version = version and replace(version, at=self._clock())
-            packed, added = snapshot.packed(), version and _packed_version(version)
+            packed, added = snapshot.packed(), _packed_version(version) if version else None
             if published := self._store.publish(position, packed, added):
                 self._adopt(position + 1, packed, [added] if added else [], version)
             return published

@@ -161,6 +161,6 @@ def _is_closed(store: MaintainableStore, snapshots: int) -> bool:
 def _digest(contents: Contents) -> bytes:
     digest = blake2b(digest_size=32)
     for part in contents:
-        for pair in sorted(part.items()):  # type: ignore[attr-defined]
+        for pair in sorted(part.items()):
             digest.update(msgpack.packb(pair))
     return digest.digest()
