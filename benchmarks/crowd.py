@@ -43,7 +43,7 @@ def fill(address: str | Path, count: int, *, finished: bool) -> None:
 @cache
 def _models(finished: bool) -> tuple[Contents, list[tuple[History, bytes, list[bytes]]]]:
     """The test before anyone took it; and real sessions, each with its events after the opening, and its notes."""
-    exam, generator = SessionManager.open(EXAM, "memory", background=False), np.random.default_rng(0)
+    exam, generator = SessionManager.open(EXAM, "memory", background=False), np.random.default_rng(2)
     empty, truth, models = exam.store.dump(), exams.by_id(TRUTH), []
     for number in range(_REAL):
         step, ability = exam.start(str(number)), generator.normal()

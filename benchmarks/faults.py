@@ -13,13 +13,13 @@ import numpy as np
 
 from benchmarks import crowd
 from benchmarks.engine import step_seconds
-from benchmarks.measure import print_table
+from benchmarks.measure import FULL, print_table
 from benchmarks.storm import storm
 from tempocat import SessionManager
 from tempocat.bank.stores.protocol import FEEDS
 from tests.servers import RedisServer
 
-RESPONSES = 100_000
+RESPONSES = 100_000 if FULL else 20_000
 OPEN_SESSIONS = (1000, 10_000, 100_000)
 
 

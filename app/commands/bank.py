@@ -23,13 +23,10 @@ Reason = Annotated[str, typer.Option(help="Kept as the item's note.")]
 @bank.command()
 def export(config: Config, store: Store = None, out: Out = None) -> None:
     """Write the bank as it stands, with the present estimates of its pretest items."""
-    from tempocat.bank.files import bank_table
-    from tempocat.tables import write_table
+    from tempocat.engine.operations import Operations
 
     with joined(config, store) as exam:
-        items = exam.items()
-    figures = ("responses", "exposure_rate", "criterion")
-    write_table(bank_table(items, {name: [getattr(item, name) for item in items] for name in figures}), out)
+        Operations(exam).export_bank(out)
 
 
 @bank.command()

@@ -90,6 +90,12 @@ class Operations:
         self.log.check_archive()
         return Sweep(self.log, self._exam.clock, version, reason).run(found, self._progress)
 
+    def export_bank(self, out: Address | None = None) -> None:
+        """The bank as it stands, in the bank format, with the present estimates of its pretest items."""
+        from tempocat.engine.operations.export import export_bank
+
+        export_bank(self._exam.items(), out)
+
     def export_responses(self, out: Address | None = None) -> None:
         """One row a response, as CSV on standard output, or in the format of `out`'s suffix."""
         from tempocat.engine.operations.export import export_responses  # polars is slow to import

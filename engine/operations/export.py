@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from tempocat.bank.files import bank_table
 from tempocat.bank.models import SKIP
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.events import History
@@ -13,8 +14,8 @@ from tempocat.engine.operations.log import ARCHIVE, BATCH, Address, Log, Progres
 from tempocat.engine.operations.trail import Trails
 from tempocat.engine.publishing import ROLE
 from tempocat.engine.state import UNANSWERED
-from tempocat.engine.views import result_of
-from tempocat.tables import write_blocks
+from tempocat.engine.views import ItemState, result_of
+from tempocat.tables import write_blocks, write_table
 
 _WHO = {"session": pl.String, "person": pl.String, "attempt": pl.Int64}
 RESPONSES = _WHO | {
@@ -48,6 +49,11 @@ RESULTS = _WHO | {
     "first_score": pl.Float64,
 }
 Rows = Callable[[History, Catalogue], Iterable[tuple[Any, ...]]]
+
+
+def export_bank(items: Sequence[ItemState], out: Address | None) -> None:
+    figures = ("responses", "exposure_rate", "criterion")
+    write_table(bank_table(items, {name: [getattr(item, name) for item in items] for name in figures}), out)
 
 
 def export_responses(log: Log, out: Address | None, progress: Progress | None = None) -> None:
