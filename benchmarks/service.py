@@ -28,6 +28,14 @@ from tests.exams import bank, blanked, by_id
 from tests.servers import RedisServer, eventually, free_port
 
 ROUNDS = 12 if FULL else 4
+CASES = [
+    (100, "everysec"),
+    (1000, "everysec"),
+    (10_000, "everysec"),
+    (1000, "always"),
+    (1000, None),
+    (1000, "everysec", 2),
+]
 CLIENTS = 16
 PACE = 20  # seconds from one of an examinee's answers to the next
 LOAD = 0.5  # of a core, which leaves room for bursts
@@ -51,9 +59,9 @@ async def echo(message: Echo) -> Echo:
 @dataclass
 class Subject:
     name: str
-    port: int
     client: Client
-    server: psutil.Process
+    servers: dict[int, psutil.Process]
+    """By port."""
     redis: psutil.Process | None = None
     alone: list[float] = field(default_factory=list)
     loaded: list[float] = field(default_factory=list)
@@ -61,9 +69,9 @@ class Subject:
     """Under load: wall, server CPU and Redis CPU, in seconds."""
 
     def take_turn(self) -> None:
-        self.alone += drive(self.port, self.client, 1, 350)[0]
+        self.alone += drive([*self.servers], self.client, 1, 350)[0]
         before = self._cpu()
-        times, seconds = drive(self.port, self.client, CLIENTS, 3000)
+        times, seconds = drive([*self.servers], self.client, CLIENTS, 3000)
         self.loaded += times
         self.spent += [seconds, *(self._cpu() - before)]
 
@@ -72,14 +80,15 @@ class Subject:
         return self.spent / len(self.loaded)
 
     def _cpu(self) -> np.ndarray:
-        return np.array([sum(process.cpu_times()[:2]) if process else 0 for process in (self.server, self.redis)])
+        groups = self.servers.values(), [self.redis] if self.redis else []
+        return np.array([sum(sum(process.cpu_times()[:2]) for process in group) for group in groups])
 
 
 @contextmanager
 def running(folder: Path, *arguments: object) -> Iterator[tuple[int, psutil.Process]]:
     port, tokens = free_port(), {"TEMPOCAT_DELIVERY_TOKEN": TOKEN, "TEMPOCAT_ADMIN_TOKEN": TOKEN[::-1]}
     line = [sys.executable, "-m", *map(str, arguments), "--port", str(port)]
-    with (folder / "log").open("w") as log, subprocess.Popen(line, env=os.environ | tokens, stderr=log) as process:
+    with (folder / "log").open("a") as log, subprocess.Popen(line, env=os.environ | tokens, stderr=log) as process:
         try:
             eventually(lambda: urlopen(f"http://127.0.0.1:{port}/openapi.json").read(), 300, (OSError,))
             yield port, psutil.Process(process.pid)
@@ -88,8 +97,11 @@ def running(folder: Path, *arguments: object) -> Iterator[tuple[int, psutil.Proc
 
 
 @contextmanager
-def served(folder: Path, items: int, fsync: str | None) -> Iterator[Subject]:
-    """`tempocat serve` with its defaults and a request log, on Redis or else SQLite. Calibration runs throughout."""
+def served(folder: Path, items: int, fsync: str | None, workers: int = 1) -> Iterator[Subject]:
+    """`tempocat serve` with its defaults and a request log, on Redis or else SQLite. Calibration runs throughout.
+
+    Several workers get a session's answers in turn, so each has to load the session, as it would at scale.
+    """
     folder.mkdir()
     known: list[Item] = bank(items)
     new: list[Item] = bank(100, 1, prefix="new")
@@ -98,9 +110,12 @@ def served(folder: Path, items: int, fsync: str | None) -> Iterator[Subject]:
     with ExitStack() as stack:
         redis = stack.enter_context(RedisServer(folder / "redis", "--appendfsync", fsync)) if fsync else None
         store = redis.url if redis else folder / "exam.sqlite"
-        port, server = stack.enter_context(running(folder, "tempocat", "serve", folder / "exam.toml", "--store", store))
-        name = f"{f'Redis, fsync {fsync}' if redis else 'SQLite'}, {items:,} items"
-        yield Subject(name, port, examinees(by_id(known + new)), server, redis and psutil.Process(redis.process.pid))
+        line = "tempocat", "serve", folder / "exam.toml", "--store", store
+        servers = dict(stack.enter_context(running(folder, *line)) for _ in range(workers))
+        name = f"{f'Redis, fsync {fsync}' if redis else 'SQLite'}, {items:,} items" + f", {workers} workers" * (
+            workers > 1
+        )
+        yield Subject(name, examinees(by_id(known + new)), servers, redis and psutil.Process(redis.process.pid))
 
 
 def print_costs(subjects: list[Subject]) -> None:
@@ -114,11 +129,11 @@ def print_costs(subjects: list[Subject]) -> None:
             f"{1 / wall:,.0f} ({wall / base.each()[0]:.2f}×)",
             f"{median * 1e3:.1f}",
             f"{tail * 1e3:.1f}",
-            f"{subject.server.memory_info().rss / 1e6:.0f}",
+            f"{max(server.memory_info().rss for server in subject.servers.values()) / 1e6:.0f}",
         ]
 
     header = ["", "CPU µs, worker + Redis", "One client: median ms", f"{CLIENTS} clients: per second", "median ms"]
-    title = "A response over HTTP, on one worker (in brackets, its cost against the first row)"
+    title = "A response over HTTP (in brackets, its cost against the first row)"
     print_table(title, [*header, "99th percentile ms", "Worker's MB"], map(row, subjects))
 
 
@@ -134,7 +149,9 @@ def print_sizing(subject: Subject) -> None:
         ]
         for people in (1000, 10_000, 100_000, 1_000_000)
     ]
-    title = f"Sizing: a projection, not a measurement (an answer every {PACE} s, cores {LOAD:.0%} busy)"
+    title = (
+        f"Sizing: a projection, not a measurement (from the last row: an answer every {PACE} s, cores {LOAD:.0%} busy)"
+    )
     print_table(title, ["Examinees at once", "Responses a second", "Workers", "Redis primaries", "Redis MB"], rows)
 
 
@@ -142,17 +159,16 @@ def main() -> None:
     with TemporaryDirectory() as name, ExitStack() as stack:
         folder = Path(name)
         port, server = stack.enter_context(running(folder, "uvicorn", "benchmarks.service:baseline", "--no-access-log"))
-        subjects = [Subject("FastAPI: a validated async POST, no log", port, trivial, server)]
-        cases = [(1000, "everysec"), (100, "everysec"), (10_000, "everysec"), (1000, "always"), (1000, None)]
-        for number, case in enumerate(cases[:1] if "--one" in sys.argv else cases):
+        subjects = [Subject("FastAPI: a validated async POST, no log", trivial, {port: server})]
+        for number, case in enumerate(CASES):
             subjects.append(stack.enter_context(served(folder / str(number), *case)))
         for subject in subjects:
-            drive(subject.port, subject.client, CLIENTS, 1000)
+            drive([*subject.servers], subject.client, CLIENTS, 1000)
         for _ in range(ROUNDS):
             for subject in subjects:
                 subject.take_turn()
         print_costs(subjects)
-        print_sizing(subjects[1])
+        print_sizing(subjects[-1])
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import json
 import math
 import random
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from itertools import count
+from itertools import count, cycle
 from time import perf_counter
 from typing import Any
 
@@ -16,8 +16,10 @@ _people = count()
 
 
 class Connection:
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.reader, self.writer = reader, writer
+    """To one or more servers, which get the requests in turn."""
+
+    def __init__(self, streams: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]]) -> None:
+        self.streams, self._turns = streams, cycle(streams)
 
     async def post(self, path: str, message: object) -> tuple[Any, float]:
         """The reply, and the seconds that it took."""
@@ -26,10 +28,10 @@ class Connection:
             f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {TOKEN}\r\n"
             f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n{body}"
         )
-        start = perf_counter()
-        self.writer.write(request.encode())
-        head = await self.reader.readuntil(b"\r\n\r\n")
-        reply = await self.reader.readexactly(int(head.partition(b"content-length: ")[2].partition(b"\r")[0]))
+        (reader, writer), start = next(self._turns), perf_counter()
+        writer.write(request.encode())
+        head = await reader.readuntil(b"\r\n\r\n")
+        reply = await reader.readexactly(int(head.partition(b"content-length: ")[2].partition(b"\r")[0]))
         seconds = perf_counter() - start
         if not head.startswith(b"HTTP/1.1 200"):
             raise RuntimeError(f"{path}: {head.splitlines()[0]!r} {reply!r}")
@@ -63,17 +65,20 @@ def examinees(truth: Mapping[str, Item]) -> Client:
     return client
 
 
-def drive(port: int, client: Client, clients: int, requests: int) -> tuple[list[float], float]:
+def drive(ports: list[int], client: Client, clients: int, requests: int) -> tuple[list[float], float]:
     """Each request's seconds, and the whole run's. Every client sends its next as soon as it has a reply."""
 
+    async def connect() -> Connection:
+        return Connection([await asyncio.open_connection("127.0.0.1", port) for port in ports])
+
     async def run() -> tuple[list[float], float]:
-        connections = [Connection(*await asyncio.open_connection("127.0.0.1", port)) for _ in range(clients)]
+        connections = [await connect() for _ in range(clients)]
         times: list[float] = []
         turns, start = iter(range(requests)), perf_counter()
         await asyncio.gather(*(client(connection, turns, times) for connection in connections))
         seconds = perf_counter() - start
-        for connection in connections:
-            connection.writer.close()
+        for _, writer in (stream for connection in connections for stream in connection.streams):
+            writer.close()
         return times, seconds
 
     return asyncio.run(run())

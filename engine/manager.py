@@ -13,12 +13,13 @@ from tempocat.bank.monitoring.alarms import Alarm
 from tempocat.bank.stores import open_store
 from tempocat.bank.stores.protocol import MaintainableStore
 from tempocat.engine import arguments, changes
+from tempocat.engine.answering import answer_to, awaits, is_withdrawn
 from tempocat.engine.caretaker import Caretaker
 from tempocat.engine.catalogue import Catalogue, Version
 from tempocat.engine.config import Config, ConfigSource, Exam, read_config, read_exam
 from tempocat.engine.events import FORMAT, Answer, History, Opening, session_id
 from tempocat.engine.filing import digest, version_from_files
-from tempocat.engine.publishing import ROLE, Publisher, View
+from tempocat.engine.publishing import ROLE, Publisher
 from tempocat.engine.sessions import Sessions, decide
 from tempocat.engine.state import ENDED, EXPIRED, RUNNING, UNANSWERED
 from tempocat.engine.upkeep import Upkeep
@@ -127,11 +128,12 @@ class SessionManager:
         """
         arguments.check_choice(choice)
         history = self.sessions.recent(session)
-        if history is None or not self._awaits(history, item) or self.sessions.is_overdue(history):
+        if history is None or not awaits(history, item, self.catalogue) or self.sessions.is_overdue(history):
             history = self.sessions.load(session)
-        while self._awaits(history, item):
+        while awaits(history, item, self.catalogue):
             view = self.sessions.view()
-            if after := self.sessions.advance(history, view, self._answer(history, view, correct, seconds, choice)):
+            answer = answer_to(history, (session, item, correct, seconds, choice), view, self.catalogue, self.clock())
+            if after := self.sessions.advance(history, view, answer):
                 return step_of(after, self.catalogue, len(after.answers))
             history = self.sessions.load(session)
         return self._repeat(history, item, correct, seconds)
@@ -142,7 +144,7 @@ class SessionManager:
             history = self.sessions.load(session)
             self.publisher.refresh()
             view = self.sessions.view()
-            if not (history.pending and _is_withdrawn(history.pending.revision, view)):
+            if not (history.pending and is_withdrawn(history.pending.revision, view)):
                 return step_of(history, self.catalogue, len(history.answers))
             self.sessions.advance(history, view, Answer(self.clock(), UNANSWERED, None, void=True))
 
@@ -275,18 +277,6 @@ class SessionManager:
         revisions = self.sessions.served(earlier) if earlier else []
         return sorted(set(self.catalogue.pool.tables.entries["item"][revisions].tolist())) if revisions else []
 
-    def _awaits(self, history: History, item: str) -> bool:
-        pending = history.pending
-        return pending is not None and self.catalogue.pool.revisions[pending.revision].id == item
-
-    def _answer(self, history: History, view: View, correct: object, seconds: object, choice: str | None) -> Answer:
-        revision, opening, now, spent = history.servings[-1].revision, history.opening, self.clock(), 0
-        item = self.catalogue.pool.revisions[revision]
-        category, standard = arguments.category(item, correct), arguments.standard_seconds(item, opening, seconds)
-        if self.catalogue.configs[opening.version].stop.max_seconds and not opening.untimed:
-            spent = min(standard or max(now - history.last_active, 0) / opening.extra_time, item.time_limit or inf)
-        return Answer(now, category, standard, spent, _is_withdrawn(revision, view), choice)
-
     def _repeat(self, history: History, name: str, correct: object, seconds: object) -> Step:
         """The reply to an answer for an item that is not pending."""
         revisions = self.catalogue.pool.revisions
@@ -303,10 +293,6 @@ class SessionManager:
         if history.pending:
             raise ConflictError(f"the session awaits item {revisions[history.pending.revision].id!r}, not {name!r}")
         raise ConflictError(f"the session is over ({result_of(history, self.catalogue).stop_reason})")
-
-
-def _is_withdrawn(revision: int, view: View) -> bool:
-    return bool(view.tables.entries[revision]["withdrawn"] < view.snapshot.steering.versions)
 
 
 def _check_same_conditions(began: Opening, asked: Opening, own_prior: bool) -> None:

@@ -8,12 +8,13 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import NamedTuple, TypeVar
 
 import msgpack
 import numpy as np
 
 from tempocat.bank.pool import Tables
-from tempocat.bank.stores.protocol import Commit, Store
+from tempocat.bank.stores.protocol import Commit, Receipt, Store
 from tempocat.compiled import Ints, Records
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.corrections import rescoring
@@ -36,6 +37,15 @@ from tempocat.errors import ArchivedError, LostWritesError, UnknownSessionError
 
 SOLVER_SECONDS = 0.08
 _KEPT = 2048
+_Sent = TypeVar("_Sent")
+_Received = TypeVar("_Received")
+
+
+class Draft(NamedTuple):
+    """A decided step, and the session as it will be if the commit lands."""
+
+    commit: Commit
+    after: History
 
 
 class Sessions:
@@ -101,6 +111,15 @@ class Sessions:
         self, history: History, view: View, answer: Answer | None = None, stop: int = RUNNING
     ) -> History | None:
         """Commit the answer, if any, with the next item or the result. None if the commit lost a race."""
+        draft = self.draft(history, view, answer, stop)
+        return self._settle(draft, self._write(self._store.commit, draft.commit, view))
+
+    def advance_all(self, drafts: Sequence[Draft], view: View) -> list[History | None]:
+        """As `advance`, with one write for all."""
+        receipts = self._write(self._store.commit_all, [draft.commit for draft in drafts], view)
+        return list(map(self._settle, drafts, receipts))
+
+    def draft(self, history: History, view: View, answer: Answer | None, stop: int = RUNNING) -> Draft:
         opening, answered = history.opening, -1
         events: list[Event] = [] if history.size else [opening]
         if answer:
@@ -114,29 +133,31 @@ class Sessions:
             note, due = (not history.size, answered, outcome.revision, outcome.side, None), self._due(history)
         else:
             note, due = (not history.size, answered, -1, 0, history.id), None  # type: ignore[assignment]
-        applied = self._commit(view, history.id, history.size, packed, msgpack.packb(note), due)
-        after = history.extended(ending, len(packed)) if applied else None
+        commit = Commit(
+            history.id, history.size, packed, msgpack.packb(note), due, view.snapshot.steering.versions, view.mark
+        )
+        return Draft(commit, history.extended(ending, len(packed)))
+
+    def _settle(self, draft: Draft, receipt: Receipt) -> History | None:
+        self._announced = max(self._announced, receipt.snapshots)
+        after = draft.after if receipt.applied else None
         with self._lock:
-            self._recent.pop(history.id, None)
-            if after and due is not None:
-                self._recent[history.id] = after
+            self._recent.pop(draft.after.id, None)
+            if after and draft.commit.due is not None:
+                self._recent[after.id] = after
                 if len(self._recent) > _KEPT:
                     self._recent.popitem(last=False)
         self.on_commit()
         return after
 
-    def _commit(self, view: View, session: str, size: int, events: bytes, note: bytes, due: float | None) -> bool:
+    def _write(self, write: Callable[[_Sent], _Received], commits: _Sent, view: View) -> _Received:
         try:
-            receipt = self._store.commit(
-                Commit(session, size, events, note, due, view.snapshot.steering.versions, view.mark)
-            )
+            return write(commits)
         except LostWritesError:
             with self._publisher.lock:
                 if view.mark == self._publisher.view.mark:  # or else another thread has seen to it
                     self._publisher.start_over()
             raise
-        self._announced = max(self._announced, receipt.snapshots)
-        return receipt.applied
 
     def _ending(self, history: History, outcome: Serving | Closing, view: View) -> tuple[Event, ...]:
         """A session that was open when one of its items was corrected is rescored as it closes."""

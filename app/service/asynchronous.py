@@ -9,6 +9,8 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from tempocat.engine.config import ConfigSource, Exam
 from tempocat.engine.manager import SessionManager
+from tempocat.engine.views import Step
+from tempocat.service.teller import Teller
 
 _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
@@ -34,6 +36,7 @@ class AsyncSessionManager:
     def __init__(self, manager: SessionManager) -> None:
         self.manager = manager
         self._threads = ThreadPoolExecutor(_THREADS, "tempocat-call")
+        self._teller = Teller(manager)
 
     @classmethod
     async def open(cls, config: ConfigSource | Exam, store: str | Path | None = None, **options: Any) -> Self:
@@ -51,8 +54,20 @@ class AsyncSessionManager:
         call = partial(function, self.manager, *given, **named)
         return await asyncio.get_running_loop().run_in_executor(self._threads, call)
 
+    async def respond(
+        self,
+        session: str,
+        item: str,
+        correct: bool | int | None,
+        seconds: float | None = None,
+        *,
+        choice: str | None = None,
+    ) -> Step:
+        """As `SessionManager.respond`. Answers that arrive together are stored together."""
+        step = await self._teller.take((session, item, correct, seconds, choice))
+        return step or await self.run(SessionManager.respond, session, item, correct, seconds, choice=choice)
+
     start = _awaitable(SessionManager.start)
-    respond = _awaitable(SessionManager.respond)
     resume = _awaitable(SessionManager.resume)
     end = _awaitable(SessionManager.end)
     result = _awaitable(SessionManager.result)
@@ -69,6 +84,7 @@ class AsyncSessionManager:
 
     async def close(self) -> None:
         """Let the calls under way finish, and close the manager."""
+        await asyncio.to_thread(self._teller.close)
         await asyncio.to_thread(self._threads.shutdown)
         await asyncio.to_thread(self.manager.close)
 

@@ -47,6 +47,9 @@ class MemoryStore:
                     self._due[commit.session] = commit.due
             return Receipt(applied, len(self._series[SNAPSHOTS]))
 
+    def commit_all(self, commits: Sequence[Commit]) -> list[Receipt]:
+        return [self.commit(commit) for commit in commits]
+
     def read(self, spans: Sequence[Span]) -> list[list[bytes]]:
         with self._lock:
             return [self._series[series][start:stop] for series, start, stop in spans]

@@ -72,6 +72,9 @@ class Store(Protocol):
     def commit(self, commit: Commit) -> Receipt:
         """Extend a session, add its note to the feed and set when it is due: all or nothing."""
 
+    def commit_all(self, commits: Sequence[Commit]) -> list[Receipt]:
+        """Each `commit` in turn, for the price of one round trip and one sync. Together they are not atomic."""
+
     def read(self, spans: Sequence[Span]) -> list[list[bytes]]:
         """The entries of each span, as far as they exist."""
 

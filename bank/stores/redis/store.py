@@ -59,17 +59,19 @@ class RedisStore:
         )
 
     def commit(self, commit: Commit) -> Receipt:
-        session, length, events, note, due, versions, mark = commit
-        shard = self._shards[shard_of(session)]
-        keys = (shard.state if self._link.clustered else self._head.state, shard.sessions, shard.due, shard.feed)
-        due_at, mark = "" if due is None else float(due), b"" if self._link.clustered else mark  # a shard may lag
-        reply = self._link.call(
-            shard.slot, *script("commit", keys, session, length, events, note, due_at, versions, mark)
-        )
-        if reply < 0:
+        return self.commit_all([commit])[0]
+
+    def commit_all(self, commits: Sequence[Commit]) -> list[Receipt]:
+        requests = []
+        for session, length, events, note, due, versions, mark in commits:
+            shard = self._shards[shard_of(session)]
+            keys = (shard.state if self._link.clustered else self._head.state, shard.sessions, shard.due, shard.feed)
+            due_at, mark = "" if due is None else float(due), b"" if self._link.clustered else mark  # a shard may lag
+            requests.append((shard.slot, script("commit", keys, session, length, events, note, due_at, versions, mark)))
+        replies = self._link.run(requests)
+        if min(replies, default=0) < 0:
             raise LostWritesError(f"The store {self._link.address} has lost its last writes: send the call again")
-        snapshots, applied = divmod(reply, 2)
-        return Receipt(bool(applied), snapshots)
+        return [Receipt(bool(reply % 2), reply // 2) for reply in replies]
 
     def read(self, spans: Sequence[Span]) -> list[list[bytes]]:
         replies = self._link.run([self._on_series("read", *span) for span in spans])

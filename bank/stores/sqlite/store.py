@@ -34,17 +34,22 @@ class SqliteStore:
             return [self._events(db, session) for session in sessions]
 
     def commit(self, commit: Commit) -> Receipt:
+        return self.commit_all([commit])[0]
+
+    def commit_all(self, commits: Sequence[Commit]) -> list[Receipt]:
         with self._writing() as db:
-            events = self._events(db, commit.session) or b""
-            applied = len(events) == commit.length and commit.versions >= self._count(db, VERSIONS)
-            if applied:
-                db.execute(
-                    "INSERT INTO sessions VALUES (?, ?, ?, ?)"
-                    " ON CONFLICT (test, id) DO UPDATE SET due = excluded.due, events = excluded.events",
-                    (self._test, commit.session, commit.due, events + commit.events),
-                )
-                self._append(db, FEEDS[shard_of(commit.session)], commit.note)
-            return Receipt(applied, self._count(db, SNAPSHOTS))
+            versions, snapshots, receipts = self._count(db, VERSIONS), self._count(db, SNAPSHOTS), []
+            for commit in commits:
+                events = self._events(db, commit.session) or b""
+                if applied := len(events) == commit.length and commit.versions >= versions:
+                    db.execute(
+                        "INSERT INTO sessions VALUES (?, ?, ?, ?)"
+                        " ON CONFLICT (test, id) DO UPDATE SET due = excluded.due, events = excluded.events",
+                        (self._test, commit.session, commit.due, events + commit.events),
+                    )
+                    self._append(db, FEEDS[shard_of(commit.session)], commit.note)
+                receipts.append(Receipt(applied, snapshots))
+            return receipts
 
     def read(self, spans: Sequence[Span]) -> list[list[bytes]]:
         with self._reading() as db:

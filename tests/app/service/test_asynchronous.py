@@ -5,12 +5,19 @@ import threading
 import pytest
 from exams import bank, exam, opened
 
-from tempocat import AsyncSessionManager, ConflictError, InvalidResponseError, SessionManager, UnknownSessionError
+from tempocat import (
+    AsyncSessionManager,
+    ConflictError,
+    InvalidResponseError,
+    SessionManager,
+    StoreUnavailableError,
+    UnknownSessionError,
+)
 
 
 def test_it_has_every_call_of_the_manager_with_the_same_arguments():
     for name, method in inspect.getmembers(SessionManager, inspect.isfunction):
-        if not name.startswith("_") and name not in ("amend", "respond_at_once"):
+        if not name.startswith("_") and name != "amend":
             twin = getattr(AsyncSessionManager, name)
             assert inspect.iscoroutinefunction(twin) and inspect.signature(twin) == inspect.signature(method), name
 
@@ -66,3 +73,47 @@ def test_the_loop_runs_while_the_store_waits_and_a_cancelled_answer_counts_once(
 
     monkeypatch.setattr(manager.store, "commit", slow)
     asyncio.run(run())
+
+
+def test_an_outage_in_the_middle_of_a_batch_loses_and_doubles_nothing(redis_server, monkeypatch):
+    manager = opened(bank(10), redis_server.url)
+    steps, commit_all = [manager.start(f"p{number}") for number in range(8)], manager.store.commit_all
+
+    def cut_off(commits):
+        assert len(commits) == 8
+        commit_all(commits[:3])
+        redis_server.kill()
+        return commit_all(commits[3:])
+
+    def answer_all(wrapped):
+        return asyncio.gather(
+            *(wrapped.respond(s.session, s.item.id, True, 5.0) for s in steps), return_exceptions=True
+        )
+
+    async def run():
+        async with AsyncSessionManager(manager) as wrapped:
+            with monkeypatch.context() as patch:
+                patch.setattr(manager.store, "commit_all", cut_off)
+                assert {type(outcome) for outcome in await answer_all(wrapped)} == {StoreUnavailableError}
+            redis_server.start()
+            assert [step.answered for step in await answer_all(wrapped)] == [1] * 8
+            assert sum(item.responses for item in await wrapped.items()) == 8
+
+    asyncio.run(run())
+
+
+def test_answers_together_on_a_cluster_see_what_another_worker_did(redis_cluster):
+    with opened(bank(30), redis_cluster[0].url) as one, opened(bank(30), redis_cluster[0].url) as other:
+        first = [one.start(f"p{number}") for number in range(24)]
+        steps = [other.respond(step.session, step.item.id, True, 5.0) for step in first[:12]] + first[12:]
+        other.withdraw(withdrawn := first[0].item.id)
+
+        async def run():
+            async with AsyncSessionManager(one) as wrapped:
+                return await asyncio.gather(*(wrapped.respond(s.session, s.item.id, False, 5.0) for s in steps))
+
+        after = asyncio.run(run())
+        assert after == [other.resume(step.session) for step in steps]
+        for step in steps[12:]:
+            [response] = other.result(step.session).responses
+            assert response.scored == (response.item != withdrawn)

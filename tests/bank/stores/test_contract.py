@@ -57,6 +57,16 @@ def test_a_new_store_is_empty(store):
     assert store.count(SNAPSHOTS) == 0
 
 
+def test_commits_made_together_are_each_judged_in_turn(store):
+    sessions = [f"{shard:x}1" for shard in range(16)]
+    again = [Commit("a1", 0, b"lost", b"x", None, 0), Commit("a1", 2, b"+", b"m", None, 0)]
+    receipts = store.commit_all([*(Commit(name, 0, name.encode(), b"n", 1.0, 0) for name in sessions), *again])
+    assert [receipt.applied for receipt in receipts] == [True] * 16 + [False, True]
+    assert store.load(sessions) == [name.encode() + b"+" * (name == "a1") for name in sessions]
+    assert whole(store, FEEDS[10]) == [b"n", b"m"]
+    assert store.commit_all([]) == []
+
+
 def test_commits_extend_the_session_and_the_feed_of_its_shard(store):
     assert add(store, "a1", 0, EVERY_BYTE, b"\0first") == (True, 0)
     assert add(store, "31", 0, b"other", b"elsewhere").applied
