@@ -20,7 +20,7 @@ from tempocat.simulations.examinees import examinees
 from tempocat.simulations.rehearsal import rehearsal, sit
 from tempocat.tables import write_table
 
-SIZES = (200, 2_000, 20_000) if FULL else (20, 200, 2_000)
+SIZES = (100, 1_000, 10_000) if FULL else (10, 100, 1_000)
 BANK, PRETEST = peer.bank(500, 0), peer.bank(50, 1, prefix="new")
 LOGS = {"outside log": "outside.csv", "own export": "export.csv", "own backup": "backup.sqlite"}
 

@@ -91,7 +91,7 @@ def named(history: History) -> str:
 
 
 def told_rebuilt(snapshots: int, catalogue: Catalogue) -> str:
-    return f"So do the {snapshots:,} snapshots that steered them, through {len(catalogue.versions):,} bank versions."
+    return f"So do the {snapshots:,} snapshots that steered them, up to bank version {len(catalogue.versions) - 1:,}."
 
 
 def refuse(mismatches: Sequence[str], advice: str = "") -> None:

@@ -29,7 +29,7 @@ _MERITS = {
     "stratified": "nearness in difficulty within its stratum",
 }
 _VERDICTS = {
-    Validity.VALID: "The times show no rapid guessing or stalling, so the ability stands.",
+    Validity.VALID: "Nothing points to rapid guessing or stalling, so the ability stands.",
     Validity.NO_ANSWERS: "No scored item was answered in time, so there is no score.",
     Validity.FEW_ANSWERS: "Under a quarter of the items were answered in time, so the score is on accuracy alone.",
     Validity.RAPID_GUESSING: "The answers came too fast to have been worked out, so the score is on accuracy alone.",

@@ -29,7 +29,8 @@ def next_round(
     """What upkeep publishes after these notes. None if they name a session or an item that does not exist."""
     closed, versions = [note.closed for note in notes if note.closed], len(catalogue.versions)
     stored = zip(closed, store.load(closed), strict=True)
-    histories = [History.parse(session, events) for session, events in stored if events]
+    # A rescoring may lie in this round's future, and upkeep does not read it.
+    histories = [History.parse(session, events)._replace(rescorings=()) for session, events in stored if events]
     known = range(-1, len(catalogue.pool.revisions))
     if len(histories) < len(closed) or not all(is_possible(history, catalogue) for history in histories):
         return None

@@ -72,6 +72,21 @@ def test_changes_by_hand_corrections_and_archiving_replay_too(another, tmp_path)
     assert "Rescored" in str(tempocat.audit(live.config, "p0"))
 
 
+def test_a_cold_start_and_the_rescoring_that_follows_it_replay(tmp_path):
+    truth, generator = bank(10), np.random.default_rng(1)
+    test = exams.exam(exams.blanked(truth), pretest={"cold_start_responses": 20})
+    with SessionManager.open(test, "memory", background=False) as manager:
+        for person in range(60):
+            exams.take(manager, str(person), generator.normal(), exams.by_id(truth), generator)
+            manager.tend()
+        assert (operations := Operations(manager)).rescore()
+        expected = {result.person: result.score for result in operations.log.results()}
+        operations.backup(tmp_path / "log.sqlite")
+        operations.export_responses(tmp_path / "log.csv")
+    for log in ("log.sqlite", "log.csv"):
+        assert dict(tempocat.replay(test, tmp_path / log).scores.select("person", "score").rows()) == expected
+
+
 def test_after_an_erasure_a_backup_still_gives_every_score_and_says_what_it_took_on_trust(another):
     live = another(30, afterwards=lambda operations: operations.erase("p4"))
     replayed = tempocat.replay(live.config, live.backup)
