@@ -67,7 +67,7 @@ def _sound() -> Iterator[list[object]]:
         ("30 of 500 items", 1, {"size": 500}, {}),
         ("bank calibrated with error", 3, {}, {}),
         ("ability rises by 1", 2, {}, {"mean": 1.0}),
-        ("ability falls by 1, 8 items", 4, {"size": 16, "length": 8}, {"mean": -1.0}),
+        ("ability falls by 1, 8 items", 16, {"size": 16, "length": 8}, {"mean": -1.0}),
         ("ability's SD becomes 1.5", 2, {}, {"sd": 1.5}),
         ("everybody takes half the time", 2, {}, {"slower": 0.5}),
     ]

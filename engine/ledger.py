@@ -120,9 +120,11 @@ class Ledger:
 
     def restore(self, state: dict[str, Any]) -> None:
         self.versions, self.finished, self.review.closed, self.review.next_at = state["counts"]
-        self.tallies, self.review.parts = state["tallies"], [Finished(*state["review"])]
-        vars(self.trials).update(state["trials"])
-        vars(self.exposures).update(state["exposures"])
+        # A stored record array has lost its dtype's alignment, for which numba would compile its kernels again.
+        self.tallies, self.review.parts = state["tallies"], [Finished.joined([Finished(*state["review"])])]
+        for part, saved in ((vars(self.trials), state["trials"]), (vars(self.exposures), state["exposures"])):
+            for name, value in saved.items():
+                part[name] = value.astype(part[name].dtype) if isinstance(value, np.ndarray) else value
         self.watcher.restore(state["watcher"])
         self._survey()
 

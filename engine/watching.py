@@ -109,6 +109,8 @@ class Watcher:
 
 
 def speed_of(history: History, catalogue: Catalogue, norms: Norms) -> Speed | None:
+    if not norms.sessions:
+        return None
     tables, steps = catalogue.pool.tables, history.steps()
     steps = steps[_has_time(steps, tables.items)]
     included = history.closing is not None and history.closing.at <= norms.until

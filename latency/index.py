@@ -93,7 +93,7 @@ def critical_value(method: Method, level: float) -> float:
 def _sample(name: str, given: ArrayLike) -> Floats:
     try:
         if isinstance(given, np.ma.MaskedArray):
-            given = given.astype(float).filled(np.nan)
+            given = np.ma.filled(given.astype(float), np.nan)
         values = np.asarray(given, dtype=float)
     except (TypeError, ValueError) as error:
         raise DataError(f"the {name} group must be a sequence of numbers: {error}") from None

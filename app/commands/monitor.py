@@ -70,7 +70,9 @@ def _recorded(
     from tempocat.engine.config import Config, Exam, read_exam
 
     exam = (
-        read_exam(test) if test.suffix.lower() == ".toml" else Exam(Config(name="bank"), read_bank(test, **bank_format))
+        read_exam(test)
+        if test.suffix.lower() == ".toml"
+        else Exam(Config(name="bank", seed=0), read_bank(test, **bank_format))
     )
     prior, rate = exam.config.prior, exam.config.monitor.false_alarm_rate
     findings = batch.monitor(

@@ -74,7 +74,10 @@ def alarm_of(track: Record, item: Item) -> Alarm:
     )
     if speed is not None:
         message += f" A recent answer is faster than an earlier one at the same ability {speed:.0%} of the time."
-    if test == KNOWN or change == "easier and faster":
+    support = {EASIER: score_z, HARDER: -score_z, FASTER: speed_z, SLOWER: -speed_z, KNOWN: max(score_z, speed_z)}
+    if now["responses"] - raised["responses"] >= RECENT and support[test] < _CLEAR:
+        message += " Later answers do not bear the change out."
+    elif test == KNOWN or change == "easier and faster":
         message += " It may have leaked."
     moments = first, int(raised["responses"]), int(began["session"]), int(raised["session"]), began_at, raised_at
     return Alarm(item.id, item.status, change, *moments, count, observed, expected, shift, speed, low, high, message)

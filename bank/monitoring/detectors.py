@@ -125,7 +125,7 @@ def _lag(track: Record, log_time: float) -> float:
 @kernel
 def _weigh(track: Record, item: Record, sitting: Record, category: int, band: int, time: float, limit: float) -> bool:
     """Take in one response, and say whether it raises the alarm."""
-    best = np.argmax(item.levels[: item.categories]) if item.model == WEIGHTED else item.categories - 1
+    best = int(np.argmax(item.levels[: item.categories])) if item.model == WEIGHTED else item.categories - 1
     right = category == best
     for test in range(len(track.odds)):
         if track.odds[test] <= 1.0:

@@ -41,8 +41,8 @@ class Norms:
         """One examinee's, or None if none of the items has other times enough. `included` says they were added."""
         known = items < len(self.counts)
         places = _places(self.counts[items[known]], np.arange(known.sum()), seconds[known], included)
-        *figures, count = (column.item() for column in _summary(places, np.zeros(len(places), np.int64), 1))
-        return Speed(figures[0], figures[1], figures[2], count) if count else None
+        index, low, high, count = _summary(places, np.zeros(len(places), np.int64), 1)
+        return Speed(index.item(), low.item(), high.item(), count.item()) if count[0] else None
 
     def speeds(self, persons: Ints, items: Ints, seconds: Floats, count: int) -> dict[str, NDArray[Any]]:
         """The same for `count` people whose times were all added, as columns with NaN for None."""
@@ -63,7 +63,8 @@ class Norms:
 
 
 def _bins(seconds: Floats) -> Ints:
-    return (np.log2(seconds / _SHORTEST) * _PER_DOUBLING + 0.5).clip(0, _BINS - 1).astype(np.int64)
+    places: Floats = (np.log2(seconds) - np.log2(_SHORTEST)) * _PER_DOUBLING + 0.5
+    return places.clip(0, _BINS - 1).astype(np.int64)
 
 
 def _places(counts: NDArray[np.uint32], rows: Ints, seconds: Floats, included: bool) -> Floats:

@@ -145,7 +145,9 @@ def _changes(analyses: Analyses, score: str, name: str) -> pl.DataFrame:
         "sd": f"SD of {name}",
         "beyond_sd": "People moved over one SD",
     }
-    return _headed(analyses.outliers, **{f"{score}_{figure}": heading for figure, heading in headings.items()})
+    return _headed(
+        analyses.outliers, keys=("trial_type",), **{f"{score}_{key}": text for key, text in headings.items()}
+    )
 
 
 def _speed(analyses: Analyses) -> Section:

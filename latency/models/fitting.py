@@ -109,7 +109,7 @@ def _standardised(sums: Sums, others: Flags, correction: float, noise: float) ->
     """One term's score, less what the other terms explain of it, in standard deviations."""
     contrast = np.ones(len(others))
     contrast[others] = -_inverse(sums.curvature[np.ix_(others, others)]) @ sums.curvature[others, ~others]
-    score, variance = contrast @ sums.score, contrast @ sums.meat @ contrast
+    score, variance = float(contrast @ sums.score), float(contrast @ sums.meat @ contrast)
     return math.copysign(max(abs(score) - correction, 0.0), score) / math.sqrt(max(variance, 1e4 * noise))
 
 

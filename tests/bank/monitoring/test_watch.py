@@ -66,6 +66,14 @@ def test_a_change_in_time_alone_has_the_index_that_the_two_laws_imply():
     assert alarm.speed_ci_low < 0.283 < alarm.speed_ci_high  # Φ(−log 1.5 / (0.5·√2))
 
 
+def test_an_alarm_says_when_its_change_has_passed():
+    stage = Stage(4, limit=None)
+    number, outage = busy(stage), stage.sessions(80)
+    outage.steps["seconds"][outage.steps["revision"] == number] *= 4
+    [alarm], _ = stage.watch(stage.sessions(1000), outage, stage.sessions(600))
+    assert alarm.change == "slower" and alarm.message.endswith("do not bear the change out.")
+
+
 def test_without_times_the_scores_are_still_watched():
     stage = Stage(5, limit=None)
     number = busy(stage)
