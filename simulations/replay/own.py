@@ -1,5 +1,6 @@
 """Telling the engine's own log from an outside one, and replaying it."""
 
+import logging
 import os
 from contextlib import closing
 from dataclasses import replace
@@ -21,7 +22,11 @@ from tempocat.simulations.replay.exact import Progress, refuse, replay_backup
 from tempocat.simulations.replay.exported import replay_export
 from tempocat.simulations.replay.result import Replay
 from tempocat.tables import Table, read_blocks, read_table
+from tempocat.tables.table import name_key
 
+log = logging.getLogger(__name__)
+
+_EXPORTED = {"session", "attempt", "position"}
 _SQLITE = b"SQLite format 3\0"
 
 
@@ -34,7 +39,11 @@ def own_log(source: ResponseSource, options: ResponseFormat) -> Path | Table | N
             if file.read(len(_SQLITE)) == _SQLITE:
                 return Path(source)
     ignored, head = options.get("ignore") or (), next(read_blocks(source, options.get("sheet")))
-    if "trail" in ignored or not {"trail", "session", "position"} <= set(head.columns):
+    columns = set(map(name_key, head.columns))
+    if "trail" in map(name_key, [ignored] if isinstance(ignored, str) else ignored) or not columns >= _EXPORTED:
+        return None
+    if "trail" not in columns:
+        log.warning("%s has no trail column, so it is replayed as an outside log, and not checked", head.name)
         return None
     if not len(table := read_table(source, options.get("sheet"))):
         raise DataError(f"{table.name} has no responses")
@@ -43,16 +52,16 @@ def own_log(source: ResponseSource, options: ResponseFormat) -> Path | Table | N
 
 def replay_own(
     config: ConfigSource | Exam,
-    log: Path | Table,
+    source: Path | Table,
     store: str | Path | None,
     archive: str | Path | None,
     progress: Progress,
 ) -> Replay:
-    """`log` is a backup, or an export. `store` gets the test as it was replayed."""
-    if isinstance(log, Table):
-        result, copy = replay_export(read_exam(config), log, progress)
+    """`source` is a backup, or an export. `store` gets the test as it was replayed."""
+    if isinstance(source, Table):
+        result, copy = replay_export(read_exam(config), source, progress)
     else:
-        with Log.open(config, log.absolute(), archive) as opened:
+        with Log.open(config, source.absolute(), archive) as opened:
             contents, damaged = opened.contents(), is_damaged(opened.store)
             ruled = [each.published() for each in opened.catalogue.configs]
         copy = MemoryStore()

@@ -79,7 +79,8 @@ def test_a_cold_start_and_the_rescoring_that_follows_it_replay(tmp_path):
         for person in range(60):
             exams.take(manager, str(person), generator.normal(), exams.by_id(truth), generator)
             manager.tend()
-        assert (operations := Operations(manager)).rescore()
+        operations = Operations(manager)
+        assert operations.rescore()
         expected = {result.person: result.score for result in operations.log.results()}
         operations.backup(tmp_path / "log.sqlite")
         operations.export_responses(tmp_path / "log.csv")
@@ -180,7 +181,12 @@ def test_an_edited_export_fails(cli, small, tmp_path, edit, message):
 
 def test_an_export_survives_sorting_and_a_spreadsheets_digits(live):
     rows = pl.read_csv(live.export).sort("item").with_columns(pl.col("seconds").round_sig_figs(15))
-    assert_same_scores(tempocat.replay(live.config, rows.drop("choice")), live, "export")
+    assert_same_scores(tempocat.replay(live.config, rows.drop("choice").rename(str.upper)), live, "export")
+
+
+def test_an_export_without_its_trail_says_that_it_is_not_checked(small, caplog):
+    tempocat.replay(small.config, pl.read_csv(small.export).drop("trail"))
+    assert "not checked" in caplog.text
 
 
 def test_an_export_under_another_config_must_be_asked_for(live):
