@@ -12,6 +12,7 @@ import polars as pl
 from pydantic import Field, model_validator
 
 from tempocat.bank.items import Item, Status
+from tempocat.bank.models import parameters
 from tempocat.compiled import Floats, Records
 from tempocat.engine import config
 from tempocat.errors import ConfigError
@@ -121,14 +122,12 @@ def measure_drift(rules: config.Config, bank: list[Item], truth: list[Item], pan
         return np.concatenate([finished.sessions["ability"] for finished in simulator.run(panel)])
 
     found, right = abilities(bank), abilities(truth)
-    (a, b), (true_a, true_b) = (
-        np.mean([(i.discrimination, i.difficulty) for i in items], 0) for items in (bank, truth)
-    )
+    estimated, true = parameters(bank), parameters(truth)
     return {
         "mean_drift": float(found.mean() - right.mean()),
         "spread_drift": float(found.std() / right.std() - 1),
-        "difficulty_bias": float(b - true_b),
-        "discrimination_bias": float(a / true_a - 1),
+        "difficulty_bias": float(np.mean(estimated["difficulty"] - true["difficulty"])),
+        "discrimination_bias": float(estimated["discrimination"].mean() / true["discrimination"].mean() - 1),
     }
 
 
