@@ -16,9 +16,10 @@ from tempocat.engine.config import Config, Exam
 from tempocat.engine.events import History, Note, pack, session_id
 from tests import exams
 
-_NEW = peer.bank(50, 1, prefix="new")
+_NEW = peer.bank(200, 1, prefix="new")  # some are still being pretested after any crowd
 TRUTH = peer.bank(500, 0) + _NEW
-EXAM = Exam(Config(name="crowd"), TRUTH[:500] + exams.blanked(_NEW))
+# Copies answer alike, which the monitor would rightly find suspicious.
+EXAM = Exam(Config.model_validate({"name": "crowd", "monitor": {"enabled": False}}), TRUTH[:500] + exams.blanked(_NEW))
 _REAL = 200
 _LENGTH = 35
 

@@ -31,7 +31,7 @@ def main() -> None:
         print_table("Kills and restarts, under `appendfsync always`", ["Figure", "Count"], figures.items())
         print_table(
             "Open sessions, each at the last of 35 items: copies of 200 real ones",
-            ["Sessions", "Notes in the log", "Bytes each in Redis", "Median step, µs", "Against the first"],
+            ["Sessions", "Notes in the log", "Bytes each in Redis", "Step, µs", "Worker's CPU, µs", "In Redis, µs"],
             _scale(Path(name)),
         )
     if faults := +Counter({name: count for name, count in figures.items() if name.startswith("Fault")}):
@@ -40,9 +40,10 @@ def main() -> None:
 
 def _scale(folder: Path) -> list[list[str]]:
     with ExitStack() as stack:
-        exams, rows = [], []
+        exams, servers, rows = [], [], []
         for count in OPEN_SESSIONS:
             redis = stack.enter_context(RedisServer(folder / str(count), "--appendfsync", "everysec"))
+            servers.append(redis)
             empty = redis.client.info("memory")["used_memory"]
             crowd.fill(redis.url, count, finished=False)
             exams.append(exam := stack.enter_context(SessionManager.open(crowd.EXAM, redis.url, background=False)))
@@ -50,9 +51,18 @@ def _scale(folder: Path) -> list[list[str]]:
             each = (redis.client.info("memory")["used_memory"] - empty) / count
             rows.append([f"{count:,}", f"{sum(map(exam.store.count, FEEDS)):,}", f"{each:,.0f}"])
         # In turns, so that whatever else the machine does falls on all sizes alike.
-        turns = [[step_seconds(exam, crowd.TRUTH, range(n, n + 1)) for exam in exams] for n in range(100)]
-    steps = [np.median(np.concatenate(times)) for times in zip(*turns, strict=True)]
-    return [[*row, f"{step * 1e6:.0f}", f"{step / steps[0]:.2f}"] for row, step in zip(rows, steps, strict=True)]
+        turns = [[_step(*pair, number) for pair in zip(exams, servers, strict=True)] for number in range(200)]
+    medians = np.median(turns, axis=0) * 1e6
+    return [[*row, *(f"{each:.0f}" for each in costs)] for row, costs in zip(rows, medians, strict=True)]
+
+
+def _step(exam: SessionManager, redis: RedisServer, number: int) -> tuple[float, float, float]:
+    """In one test: a step's median seconds, the worker's CPU for each with making up the answer, and its script's."""
+    redis.client.config_resetstat()
+    start = time.process_time()
+    times = step_seconds(exam, crowd.TRUTH, range(number, number + 1))
+    worker = (time.process_time() - start) / len(times)
+    return np.median(times), worker, redis.client.info("commandstats")["cmdstat_evalsha"]["usec_per_call"] / 1e6
 
 
 if __name__ == "__main__":
