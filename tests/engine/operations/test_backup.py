@@ -114,3 +114,11 @@ def test_nothing_is_overwritten_and_nothing_damaged_is_restored(sqlite_path, tmp
     with pytest.raises(StoreError, match="damaged"):
         Operations.restore(EXAM, backup, tmp_path / "new")
     assert not (tmp_path / "new").exists()
+
+
+def test_a_test_moves_from_tls_to_sentinel(redis_tls_url, redis_sentinel):
+    with records.opened(redis_tls_url) as exam:
+        results = fill(exam, range(2))
+    Operations.move(EXAM, redis_tls_url, redis_sentinel[0])
+    with records.opened(redis_sentinel[0]) as exam:
+        assert fill(exam, range(2)) == results
