@@ -1,7 +1,7 @@
 """Limited-memory BFGS that starts each direction from the EM step.
 
-EM crawls along the few directions in which items and abilities can move together, such as the origin and the unit of
-the scale. The secant pairs learn those directions within a few steps. SciPy's L-BFGS-B takes no preconditioner.
+EM crawls along the few directions in which items and abilities can move together. The secant pairs learn those within a
+few steps. SciPy's L-BFGS-B takes no preconditioner.
 """
 
 from collections import deque

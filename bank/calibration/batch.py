@@ -61,7 +61,7 @@ class Calibration:
     def table(self) -> pl.DataFrame:
         """The bank in the bank format, with standard errors and each item's number of responses."""
         study = self.solution.study
-        figures = pl.DataFrame(self.estimates.errors | {"responses": study.sample.by_item().astype(int)})
+        figures = pl.DataFrame(self.estimates.errors | {"responses": study.sample.counts})
         places = {item.id: place for place, item in enumerate(study.items)}
         figures = figures[pl.Series([places.get(item.id) for item in self.items], dtype=pl.UInt32)]
         figures = figures.with_columns(pl.col("responses").fill_null(0)).fill_nan(None)
@@ -122,8 +122,7 @@ def calibrate(
 def calibrate_study(
     study: Study, model: str, priors: bool = True, has_times: bool = True, progress: Progress | None = None
 ) -> Calibration:
-    timed = np.isfinite(study.sample.residual) & (study.sample.residual != 0)
-    timed_items = study.sample.by_item(timed) > 0
+    timed_items = np.bincount(study.sample.item[study.sample.residual > 0], minlength=len(study.items)) > 0
     on_step = _ticker(progress, 120 if model == "auto" and timed_items.any() else 25)
     if model == "auto" and (timed_items & study.with_model(Model.SRT)).any():
         solver = Solver(study, on_step)
@@ -170,7 +169,7 @@ def _on_accuracy(study: Study) -> Study:
         if item.credits and item.discrimination is None and item.credits != (min(item.credits), max(item.credits)):
             raise DataError(f"item {item.id!r} has a credit for each option, which only the wsrt model can use")
         items.append(replace(item, model=Model.LOGISTIC, credits=()) if item.discrimination is None else item)
-    return Study(items, replace(study.sample, residual=np.broadcast_to(np.nan, len(study.sample)).copy()))
+    return Study(items, replace(study.sample, residual=np.full(len(study.sample), np.nan)))
 
 
 def _check(model: str, timeouts: str, credits: Sequence[float], non_decision_time: NonDecisionTime) -> None:

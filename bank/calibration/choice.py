@@ -76,7 +76,9 @@ def choose(solver: Solver, comparison: Comparison, priors: bool) -> Choice:
 
     correlation = dependence(free.fit, solver.study.with_model(Model.SRT))
     misfit, extra = srt.aic - free.aic, max(free.parameters - srt.parameters, 0.0)
-    if correlation:
+    if any(item.time_slope is not None for item in solver.study.items):
+        against = "The anchors are not plain SRT: they have their own time slopes."
+    elif correlation:
         against = (
             f"Times do not follow SRT: right and wrong answers alike come {'sooner' if correlation > 0 else 'later'} "
             f"than it expects (accuracy and pseudo-time correlate {correlation:+.2f} at one ability, not 0)."

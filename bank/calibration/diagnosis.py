@@ -63,7 +63,7 @@ def diagnose(sample: Sample, items: Sequence[Item], mean: float, sd: float) -> D
     means, variances, draws = generator.random((3, sample.persons))
     _draw(likelihood.cells, curves, np.empty(len(curves.nodes)), means, variances, draws)
 
-    kept = generator.random(len(sample)) * sample.by_item()[sample.item] < _ENOUGH_RESPONSES
+    kept = generator.random(len(sample)) * sample.counts[sample.item] < _ENOUGH_RESPONSES
     item, ability = sample.item[kept], sample.by_response(mean + sd * draws)[kept]
     values = np.full(len(item), nan, _RESPONSE)
     _expect(rows, item, sample.category[kept], sample.residual[kept], ability, values)
@@ -82,7 +82,7 @@ def diagnose(sample: Sample, items: Sequence[Item], mean: float, sd: float) -> D
 def form_information(sample: Sample, items: Sequence[Item], abilities: Floats, timed: bool) -> Floats:
     """At each ability, the information of the items that the average person answered."""
     total = np.zeros(len(abilities))
-    _add_information(parameters(items), sample.by_item() / sample.persons, abilities, timed, total)
+    _add_information(parameters(items), sample.counts / sample.persons, abilities, timed, total)
     return total
 
 
@@ -131,7 +131,7 @@ def _expect(
     """*Right* is the best of an item's categories, and a time is a share of the limit."""
     for response, found in enumerate(out):
         row, theta = items[item[response]], ability[response]
-        best = np.argmax(row.levels[: row.categories]) if row.model == WEIGHTED else row.categories - 1
+        best = int(np.argmax(row.levels[: row.categories])) if row.model == WEIGHTED else row.categories - 1
         found.right, found.chance = category[response] == best, probability(row, best, theta)
         if scored_on_time(row) and not isnan(residual[response]):
             found.time = 1 - residual[response] * (1 - row.non_decision_time / row.time_limit)

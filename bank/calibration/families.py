@@ -117,6 +117,6 @@ def _design(study: Study, family: Family, tie: float) -> Design:
 def _first_deviations(study: Study, design: Design) -> Floats:
     """Intercepts from the share of right answers, which saves the first few steps."""
     sample, deviations = study.sample, np.zeros((len(study.items), design.own.shape[2]))
-    right = (sample.by_item(sample.category > 0) + 0.5) / (sample.by_item() + 1)
+    right = (sample.by_item(sample.category > 0) + 0.5) / (sample.counts + 1)
     deviations[:, 0] = 1.25 * logit(right) * ~(study.anchored | study.with_model(Model.WEIGHTED))
     return deviations

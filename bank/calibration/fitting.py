@@ -8,7 +8,7 @@ import numpy as np
 
 from tempocat.bank.calibration.ascent import Ascent
 from tempocat.bank.calibration.design import Design
-from tempocat.bank.calibration.likelihood import SLOPE, TIME_SLOPE, Likelihood
+from tempocat.bank.calibration.likelihood import INTERCEPT, SLOPE, TIME_INTERCEPT, TIME_SLOPE, Likelihood
 from tempocat.compiled import Flags, Floats
 
 _VAGUE = 300.0  # a prior SD that moves no identified estimate by 1e-4, and keeps the others finite
@@ -56,7 +56,7 @@ class Elimination:
 
     def covariance(self) -> Covariance:
         cross = -self._response @ self._shared
-        return Covariance(self._shared, cross, self._own - cross @ self._response.swapaxes(1, 2))
+        return Covariance(np.asarray(self._shared), cross, self._own - cross @ self._response.swapaxes(1, 2))
 
 
 class Fit:
@@ -75,8 +75,25 @@ class Fit:
     def _elimination(self) -> Elimination:
         return Elimination(self.design, self.prior, *self.design.blocks(self.evaluation.information))
 
+    @cached_property
+    def _drifts(self) -> Floats:
+        """How the parameters move if the origin of z does, and its unit; each one standard error long.
+
+        Known abilities would pin both down, so EM barely moves them. In truth only the persons' prior does.
+        """
+        tally, slopes = self.evaluation.tally, [SLOPE, TIME_SLOPE]
+        reliability = max(1 - tally.variance.mean(), 0.2)
+        drifts = []
+        for moved, information in (([INTERCEPT, TIME_INTERCEPT], reliability), (slopes, 2 * reliability**2)):
+            change = np.zeros_like(self.coefficients)
+            change[:, moved] = self.coefficients[:, slopes]
+            pull = self.design.gradient(np.einsum("icd,id->ic", self.evaluation.information, change))
+            drift = self._elimination.solve(pull)
+            drifts.append(drift / np.sqrt(information * len(tally.mean) + drift**2 @ self.prior.precision))
+        return np.array(drifts)
+
     def solve(self, gradient: Floats) -> Floats:
-        return self._elimination.solve(gradient)
+        return self._elimination.solve(gradient) + self._drifts @ gradient @ self._drifts
 
     def safe_share(self, step: Floats) -> float:
         return float(_LONGEST_STEP / max(abs(self.design.change(step)).max(), _LONGEST_STEP))
@@ -112,12 +129,13 @@ def fit(
     nodes = likelihood.nodes_needed(design.coefficients(vector))
     final_tolerance = 1e-3 if vague is None else 1e-8
     for tolerance in [1.0] + [final_tolerance] * _MOST_ROUNDS:
-        best, best.converged = ascent.climb(partial(objective, prior, nodes), vector, tolerance)
+        best, converged = ascent.climb(partial(objective, prior, nodes), vector, tolerance)
         prior, vector = _learnt_prior(best) if vague is None else prior, best.vector
         nodes = max(nodes, likelihood.nodes_needed(best.coefficients))
         settled = nodes == best.nodes and np.allclose(prior.precision, best.prior.precision, rtol=0.05, atol=0)
         if settled and tolerance == final_tolerance:
             break
+    best.converged = converged
     return best
 
 

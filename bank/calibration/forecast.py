@@ -65,7 +65,8 @@ def _forecast(
     for person in range(len(scores)):
         mean, sd = prior_mean, prior_sd
         for response in range(starts[person], starts[person + 1]):
-            row, answer = items[item[response]], np.int64(category[response])
+            row = items[item[response]]
+            answer: int = np.int64(category[response])  # type: ignore[assignment]
             timed = not isnan(residual[response]) and row.time_slope != 0.0
             u, credit = time_factor(row, answer, residual[response])
             chance, total, first, second = 1e-300, 1e-300, 0.0, 0.0

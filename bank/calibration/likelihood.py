@@ -37,8 +37,9 @@ class Cells(NamedTuple):
     """A sample as the kernels read it. A cell is a flat index into (items, categories, timed)."""
 
     starts: Ints
-    cell: NDArray[np.int32]
+    cell: NDArray[np.uint32]
     pull: Floats
+    """Empty if no response has a time."""
 
 
 class Curves(NamedTuple):
@@ -89,7 +90,8 @@ class Likelihood:
         rows["levels"] *= np.where(rows["model"] >= GPCM, rows["discrimination"], 1.0)[:, None]
         rows["discrimination"], rows["difficulty"] = 1.0, 0.0
         self._categories = int(rows["categories"].max())
-        self.cells = Cells(sample.starts, np.empty(len(sample), np.int32), np.zeros(len(sample)))
+        pull = np.zeros(0 if np.isnan(sample.residual).all() else len(sample))
+        self.cells = Cells(sample.starts, np.empty(len(sample), np.uint32), pull)
         _locate(rows, self._categories, sample.item, sample.category, sample.residual, self.cells)
 
     def nodes_needed(self, coefficients: Floats) -> int:
@@ -106,7 +108,7 @@ class Likelihood:
         counts = np.zeros_like(curves.log_density)
         tally = Tally(counts, np.zeros((len(counts), 2)), np.empty(persons), np.empty(persons))
         total = _tally(self.cells, curves, np.empty(nodes), tally)
-        total += self._per_item(tally.pull)[:, 1] @ coefficients[:, TIME_INTERCEPT]
+        total += float(self._per_item(tally.pull)[:, 1] @ coefficients[:, TIME_INTERCEPT])
         return Evaluation(total, self.gradient(curves, tally), self._information(curves, tally), curves, tally)
 
     def curves(self, coefficients: Floats, nodes: int, precision: float = 1.0) -> Curves:
@@ -164,7 +166,8 @@ def _locate(
         timed = scored_on_time(items[item[response]]) and not isnan(residual[response])
         out.cell[response] = 2 * (item[response] * categories + category[response]) + timed
         if timed:
-            u, credit = time_factor(items[item[response]], np.int64(category[response]), residual[response])
+            answer: int = np.int64(category[response])  # type: ignore[assignment]
+            u, credit = time_factor(items[item[response]], answer, residual[response])
             out.pull[response] = u * credit
 
 
@@ -192,39 +195,48 @@ def _tabulate(items: Records, coefficients: Floats, out: Curves) -> None:
 @vector_kernel
 def posterior(cells: Cells, curves: Curves, person: int, out: Floats) -> tuple[float, float, float]:
     """Fill `out` with a person's posterior. Returns its mean and variance, and the log of its normaliser."""
-    tilt, peak, total, mean, variance = 0.0, -np.inf, 0.0, 0.0, 0.0
+    first, last = cells.starts[person], cells.starts[person + 1]
+    cell, pull, table, nodes = cells.cell[first:last], cells.pull[first:last], curves.log_density, curves.nodes
+    tilt = 0.0
+    for response in range(len(pull)):
+        tilt += pull[response] * curves.time_slope[cell[response]]
     for node in range(len(out)):
-        out[node] = curves.log_prior[node]
-    for response in range(cells.starts[person], cells.starts[person + 1]):
-        cell = cells.cell[response]
-        tilt += cells.pull[response] * curves.time_slope[cell]
+        out[node] = curves.log_prior[node] + tilt * nodes[node]
+    for response in range(len(cell) % 4):
         for node in range(len(out)):
-            out[node] += curves.log_density[cell, node]
+            out[node] += table[cell[response], node]
+    for response in range(len(cell) % 4, len(cell), 4):  # four curves for each load and store of `out`
+        a, b, c, d = cell[response], cell[response + 1], cell[response + 2], cell[response + 3]
+        for node in range(len(out)):
+            out[node] += (table[a, node] + table[b, node]) + (table[c, node] + table[d, node])
+    peak, total, mean, square = -np.inf, 0.0, 0.0, 0.0
     for node in range(len(out)):
-        out[node] += tilt * curves.nodes[node]
         peak = max(peak, out[node])
     for node in range(len(out)):
         out[node] = exp(out[node] - peak) if out[node] - peak > _NEGLIGIBLE else 0.0
+    for node in range(len(out)):
         total += out[node]
+        mean += out[node] * nodes[node]
+        square += out[node] * nodes[node] * nodes[node]
+    scale = 1 / total
     for node in range(len(out)):
-        out[node] /= total
-        mean += out[node] * curves.nodes[node]
-    for node in range(len(out)):
-        variance += out[node] * (curves.nodes[node] - mean) ** 2
-    return mean, variance, peak + log(total)
+        out[node] *= scale
+    return mean * scale, max(square * scale - (mean * scale) ** 2, 0.0), peak + log(total)
 
 
 @vector_kernel
 def _tally(cells: Cells, curves: Curves, weights: Floats, out: Tally) -> float:
-    total = 0.0
+    total, counts = 0.0, out.counts
     for person in range(len(out.mean)):
         mean, out.variance[person], log_normaliser = posterior(cells, curves, person, weights)
         out.mean[person] = mean
         total += log_normaliser
-        for response in range(cells.starts[person], cells.starts[person + 1]):
-            cell = cells.cell[response]
-            out.pull[cell, 0] += cells.pull[response] * mean
-            out.pull[cell, 1] += cells.pull[response]
+        first, last = cells.starts[person], cells.starts[person + 1]
+        own, pull = cells.cell[first:last], cells.pull[first:last]
+        for response in range(len(pull)):
+            out.pull[own[response], 0] += pull[response] * mean
+            out.pull[own[response], 1] += pull[response]
+        for cell in own:
             for node in range(len(weights)):
-                out.counts[cell, node] += weights[node]
+                counts[cell, node] += weights[node]
     return total

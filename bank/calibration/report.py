@@ -29,7 +29,7 @@ _HEADINGS = {
 def report(found: Calibration) -> Report:
     sample, items = found.solution.study.sample, found.estimates.items
     diagnosis = diagnose(sample, items, *found.population)
-    table = _item_table(items, sample.by_item().astype(int), diagnosis)
+    table = _item_table(items, sample.counts, diagnosis)
     flagged = table.filter(pl.col("Finding") != "")
     rejected = sum(item.status is Status.REJECTED for item in items)
     return Report(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from tempocat.bank.responses import Responses
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Sample:
     """Person p gave the responses `starts[p]:starts[p + 1]`, in that order, and everyone gave at least one."""
 
@@ -46,8 +47,13 @@ class Sample:
     def persons(self) -> int:
         return len(self.starts) - 1
 
-    def by_item(self, values: Floats | Flags | None = None) -> Floats:
-        """Each item's total of one value a response; without values, its number of responses."""
+    @cached_property
+    def counts(self) -> Ints:
+        """Each item's number of responses."""
+        return np.bincount(self.item, minlength=self.item_count)
+
+    def by_item(self, values: Floats | Flags) -> Floats:
+        """Each item's total of one value a response."""
         return np.bincount(self.item, values, self.item_count).astype(float)
 
     def by_response(self, values: Floats) -> Floats:
@@ -64,7 +70,7 @@ class Sample:
 
     def answered(self) -> tuple[Self, Ints]:
         """The sample renumbered to the items that have responses, and those items' old numbers."""
-        used = self.by_item() > 0
+        used = self.counts > 0
         numbers = np.cumsum(used, dtype=np.int32) - 1
         return replace(self, item_count=int(used.sum()), item=numbers[self.item]), np.flatnonzero(used)
 
@@ -93,5 +99,6 @@ def _weigh(
         own_limit = row.time_limit
         if time_limit[response] < np.inf:
             row.time_limit = time_limit[response]
-        category[place], residual[place] = evidence(row, np.int64(answer[response]), seconds[response], timeouts_zero)
+        given: int = np.int64(answer[response])  # type: ignore[assignment]
+        category[place], residual[place] = evidence(row, given, seconds[response], timeouts_zero)
         row.time_limit = own_limit

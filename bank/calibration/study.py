@@ -45,9 +45,9 @@ class Study:
     @cached_property
     def unanimous(self) -> Flags:
         """The items to be estimated to which everyone gave the same answer."""
-        one, item, category = np.zeros(len(self.items), np.int8), self.sample.item, self.sample.category
-        one[item] = category
-        return np.asarray((np.bincount(item[category != one[item]], minlength=len(one)) == 0) & ~self.anchored)
+        found = np.zeros((len(self.items), self.sample.category.max() + 1), bool)
+        found[self.sample.item, self.sample.category] = True
+        return np.asarray((found.sum(axis=1) == 1) & ~self.anchored)
 
     def with_model(self, model: Model) -> Flags:
         return np.array([item.model is model for item in self.items])
@@ -126,4 +126,4 @@ def _earliest_times(responses: Responses) -> Floats:
     first, second = np.full((2, len(responses.items)), np.inf)
     np.minimum.at(first, item, seconds)
     np.minimum.at(second, item, np.where(seconds > first[item], seconds, np.inf))
-    return np.maximum(2 * np.nan_to_num(first, posinf=0.0) - second, 0.0)
+    return np.asarray(np.maximum(2 * np.nan_to_num(first, posinf=0.0) - second, 0.0))

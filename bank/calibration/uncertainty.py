@@ -93,9 +93,10 @@ def _negated_missing_information(fit: Fit, between_items: bool) -> Floats:
     longest = len(design.terms) + int(np.diff(likelihood.sample.starts).max()) * own.shape[1]
     information = np.zeros((len(fit.vector), len(fit.vector) if between_items else len(design.terms) + own.shape[1]))
     loadings = np.ascontiguousarray(np.concatenate([design.shared, design.own], axis=2).swapaxes(1, 2))
+    deviates = np.asarray(design.own.any(axis=(1, 2)))
     weights, parts = np.empty((7, fit.nodes)), np.empty((COEFFICIENTS, 2))
     scratch = weights, parts, np.empty((2, longest)), np.empty(longest, np.uint32)
-    model = likelihood.cells, fit.evaluation.curves, likelihood.sample.item, own, loadings, design.own.any(axis=(1, 2))
+    model = likelihood.cells, fit.evaluation.curves, likelihood.sample.item, own, loadings, deviates
     width = np.sqrt(fit.evaluation.tally.variance.mean()) * abs(fit.coefficients[:, SLOPE]).max()  # in logits
     for pair in range(min(int(1 + width**3), _MOST_PAIRS)):  # found to keep the errors within about 1%
         _subtract_score_variances(*model, 2 * pair + 2, *scratch, information)
@@ -129,14 +130,14 @@ def _polynomial_weights(nodes: Floats, degree: int, weights: Floats) -> None:
 
 
 @vector_kernel
-def _project(curves: Curves, item: int, cell: int, weights: Floats, out: Floats) -> None:
+def _project(derivatives: Floats, item: int, cell: int, weights: Floats, out: Floats) -> None:
     """The parts along p and q of a response's score for each coefficient, without its pull."""
-    category = cell // 2 - item * curves.derivative.shape[2]
+    category = cell // 2 - item * derivatives.shape[2]
     for by in range(3):
         slope_p = p = slope_q = q = 0.0
-        if (by != BY_Y or cell % 2) and (by != BY_GUESSING or curves.derivative[by, item, 0, 0] != 0.0):
+        if (by != BY_Y or cell % 2) and (by != BY_GUESSING or derivatives[by, item, 0, 0] != 0.0):
             for node in range(weights.shape[1]):
-                derivative = curves.derivative[by, item, category, node]
+                derivative = derivatives[by, item, category, node]
                 slope_p += derivative * weights[1, node]
                 p += derivative * weights[2, node]
                 slope_q += derivative * weights[3, node]
@@ -168,16 +169,19 @@ def _subtract_score_variances(
             place[term], score[0, term], score[1, term] = term, 0.0, 0.0
         for response in range(cells.starts[person], cells.starts[person + 1]):
             item = items[response]
-            _project(curves, item, cells.cell[response], weights, parts)
-            parts[TIME_SLOPE, 0] += cells.pull[response] * sd * (degree == 2)
+            _project(curves.derivative, item, cells.cell[response], weights, parts)
+            if degree == 2 and len(cells.pull):
+                parts[TIME_SLOPE, 0] += cells.pull[response] * sd
             for term in range(loadings.shape[1] if deviates[item] else terms):
-                entry = term
-                if term >= terms:
-                    entry, length = length, length + 1
-                    place[entry], score[0, entry], score[1, entry] = own[item, term - terms], 0.0, 0.0
+                p = q = 0.0
                 for coefficient in range(COEFFICIENTS):
-                    score[0, entry] += loadings[item, term, coefficient] * parts[coefficient, 0]
-                    score[1, entry] += loadings[item, term, coefficient] * parts[coefficient, 1]
+                    p += loadings[item, term, coefficient] * parts[coefficient, 0]
+                    q += loadings[item, term, coefficient] * parts[coefficient, 1]
+                if term < terms:
+                    score[0, term], score[1, term] = score[0, term] + p, score[1, term] + q
+                else:
+                    place[length], score[0, length], score[1, length] = own[item, term - terms], p, q
+                    length += 1
         _subtract_products(score, place, length, terms, out)
 
 
@@ -192,6 +196,9 @@ def _subtract_products(score: Floats, place: NDArray[np.uint32], length: int, te
             for column in range(terms + (first - terms) % own_terms + 1 if first >= terms else first + 1):
                 second = column if column < terms else first - (first - terms) % own_terms + column - terms
                 out[row, column] -= p * score[0, second] + q * score[1, second]
+        elif ascending and row == first:  # every item so far was answered, so the places are contiguous
+            for second in range(first + 1):
+                out[row, second] -= p * score[0, second] + q * score[1, second]
         elif ascending:
             for second in range(first + 1):
                 out[row, place[second]] -= p * score[0, second] + q * score[1, second]

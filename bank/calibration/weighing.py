@@ -62,7 +62,7 @@ def weigh(sample: Sample, items: Sequence[Item], rows: Records, on_step: Callabl
     correlation = dependence(best, rows["model"][seen] == SRT)
     pivots = _typical_abilities(sample, mean + sd * best.evaluation.tally.mean, rows["difficulty"])
     moved = (refitted["time_slope"] - rows["time_slope"]) * pivots + refitted["time_intercept"] - rows["time_intercept"]
-    level = float(moved @ sample.by_item() / len(sample))
+    level = float(moved @ sample.counts / len(sample))
 
     # A negative weight would pay people for being slow.
     shares = [share for share in _SHARES if share * fitted >= LEAST_WEIGHT]
@@ -142,4 +142,4 @@ def _discounted(rows: Records, share: float, pivots: Floats) -> Records:
 def _typical_abilities(sample: Sample, abilities: Floats, difficulties: Floats) -> Floats:
     """The mean ability of those who answered each item, drawn a little to its difficulty, where the next will be."""
     centre = np.clip(difficulties, abilities.min(), abilities.max())
-    return np.asarray((sample.by_item(sample.by_response(abilities)) + centre) / (sample.by_item() + 1))
+    return np.asarray((sample.by_item(sample.by_response(abilities)) + centre) / (sample.counts + 1))

@@ -127,6 +127,7 @@ def _ids(bank: BankColumns) -> list[str]:
         return [str(row + 1) for row in range(len(table))]
     ids = table.text(column, required=True)
     table.refuse(~ids.is_first_distinct(), column, "is the id of an earlier item too")
+    table.refuse(ids.str.contains(r"^[-–—.]+$"), column, "is no id. Remove the row, or name its item")
     refuse_footer(table, column)
     return ids.to_list()
 

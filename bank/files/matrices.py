@@ -34,7 +34,7 @@ def tidy_matrix(source: Any, ids: Sequence[str] | None, options: ResponseFormat)
     score, not_given = cells.scores(table, "score", options)
     persons, items = numbered(len(scores)), list(ids or numbered(scores.shape[1]))
     frame = {
-        "person": pl.Series(persons, dtype=pl.Enum(persons)).gather(row),
+        "person": pl.Series(persons, dtype=pl.Categorical).gather(row),
         "item": pl.Series(items, dtype=pl.Enum(items)).gather(column),
         "score": pl.Series(score, nan_to_null=True).cast(pl.Int8),
     }
@@ -48,8 +48,8 @@ def _as_numbers(scores: Any, seconds: Any) -> list[NDArray[Any]]:
         matrices = [np.ma.asarray(matrix) for matrix in (scores, seconds) if matrix is not None]
         ((_, _),) = {matrix.shape for matrix in matrices}
         return [
-            matrix.astype(float).filled(np.nan) if np.ma.is_masked(matrix) or matrix.dtype.kind in "OU" else matrix.data
-            for matrix in matrices
+            np.ma.filled(each.astype(float), np.nan) if np.ma.is_masked(each) or each.dtype.kind in "OU" else each.data
+            for each in matrices
         ]
     except (TypeError, ValueError):
         raise DataError("scores and times must be persons × items matrices of numbers, of one shape") from None

@@ -60,7 +60,10 @@ def read_responses(
     answer = _answers(table, items, item, [(categories or {}).get(name, usual_categories) for name in items])
     seconds, limit = (_take(table, column) for column in ("seconds", "time_limit"))
     _check_times(table, seconds, limit, options)
-    return Responses(persons, items, person, item, answer, seconds, _with_default(limit, options))
+    limit = _with_default(limit, options)
+    if (late := np.mean(seconds > 1.1 * limit)) > 0.1:
+        log.warning("%s: %.0f%% of the times are well past their limit, and count as timeouts", table.name, 100 * late)
+    return Responses(persons, items, person, item, answer, seconds, limit)
 
 
 def _tidy_table(blocks: Iterator[Table], options: ResponseFormat) -> Table:

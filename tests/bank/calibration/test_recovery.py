@@ -123,6 +123,13 @@ def test_anchors_put_another_population_on_the_old_scale(model):
     assert rmse(standardised(made, found.items[9:]), 0).max() < 1.6
 
 
+def test_new_items_take_the_weight_that_their_anchors_have():
+    made = cohort(200, 20, weight=0.3)
+    found = calibrate(made.frame(), anchors=true_bank(made, 0.3)[:19])
+    assert found.items[:19] == true_bank(made, 0.3)[:19]
+    assert found.items[19].time_slope < 0.7 * found.items[19].discrimination
+
+
 def test_anchors_join_groups_that_share_nobody():
     made = cohort(1500, 20)
     frame = made.frame().filter(pl.col("person") % 2 == pl.col("item") % 2)

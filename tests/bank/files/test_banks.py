@@ -161,3 +161,8 @@ def test_testdesign_pools(shared, name):
         rest = item.steps if row["MODEL"] == "GPC" else (item.difficulty, item.guessing)
         assert [item.discrimination, *rest] == [float(cell) for key, cell in row.items() if cell and key[:3] == "PAR"]
         assert item.model is (Model.GPCM if row["MODEL"] == "GPC" else Model.LOGISTIC)
+
+
+def test_a_row_of_dashes_is_no_item(saved):
+    with pytest.raises(DataError, match="line 2, column 'item': '-' is no id"):
+        read_bank(saved("item,a,b", "-,-,-", "q1,1,0"))

@@ -75,6 +75,11 @@ def test_matrices_are_numbered_from_one():
         read_responses([[1, 0], [-1, 1]])
 
 
+def test_a_limit_that_many_times_exceed_is_not_taken_in_silence(caplog):
+    read_responses([[1, 0], [1, 1]], seconds=[[5, 40], [20, 8]], time_limit=30)
+    assert "25% of the times are well past their limit" in caplog.text
+
+
 def test_items_keep_the_order_of_their_columns(saved):
     assert read_responses([[None, 1], [0, None]]).items == ["1", "2"]
     assert read_responses(np.ma.masked_equal([[9, 1], [0, 9]], 9), matrix_items=["z", "y"]).items == ["z", "y"]

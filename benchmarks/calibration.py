@@ -1,0 +1,100 @@
+"""Batch calibration beside mirt: CPU time, peak memory and error. `--full` adds ten million responses."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from benchmarks.measure import FULL, command, print_table, python, seconds
+from tests.cohorts import cohort, estimated, rmse
+
+SIZES = [(300, 20, 20), (10_000, 50, 50), (50_000, 500, 30)]
+"""People, items, and responses a person."""
+USUAL, LARGEST = SIZES[1], (250_000, 1000, 40)
+HEADER = ["Data", "Run", "CPU seconds", "Times mirt's speed", "Peak MB", "RMSE of a", "RMSE of b"]
+
+
+def main() -> None:
+    os.environ.update(RAYON_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", POLARS_MAX_THREADS="1")
+    with tempfile.TemporaryDirectory() as folder:
+        rows = (row for size in SIZES + [LARGEST] * FULL for row in _rows(size, Path(folder)))
+        print_table("Calibration, on one thread. Only tempocat's runs include standard errors", HEADER, rows)
+    print(python("-c", "from benchmarks.calibration import print_seeds; print_seeds()").output)
+
+
+def print_seeds() -> None:
+    header = ["Seed", "mirt, seconds", "tempocat, seconds", "Times mirt's speed"]
+    header += [f"RMSE of {name}, {tool}" for tool in ("mirt", "tempocat") for name in "ab"]
+    print_table("The 2PL on 10,000 × 50, where mirt's number of steps varies with the data", header, _seeds())
+
+
+def _seeds() -> Iterator[list[object]]:
+    figures = []
+    for seed in range(10):
+        made = cohort(*USUAL[:2], seed=seed)
+        scores, truth = made.correct.astype(np.int8), np.array([made.discrimination, made.difficulty])
+        errors = [rmse(_estimates(model, scores), truth) for model in ("mirt", "2pl")]
+        figures.append(
+            [*(seconds(partial(_estimates, model, scores), 2) for model in ("mirt", "2pl")), *np.ravel(errors)]
+        )
+    for label, (peer, own, *rest) in [*enumerate(figures), ("mean", np.mean(figures, axis=0))]:
+        yield [label, f"{peer:.2f}", f"{own:.2f}", f"{peer / own:.1f}", *(f"{error:.4f}" for error in rest)]
+
+
+def _rows(size: tuple[int, int, int], folder: Path) -> Iterator[list[object]]:
+    persons, items, length = size
+    made, peer = cohort(persons, items, length if length < items else None), np.nan
+    made.frame().write_csv(folder / "responses.csv", float_precision=3)
+
+    def row(run: str, cpu: float, megabytes: float, estimates: object) -> list[object]:
+        errors = rmse(estimates, np.array([made.discrimination, made.difficulty]))
+        ratio = "" if np.isnan(peer) else f"{peer / cpu:.1f}"
+        data = f"{persons:,} × {items:,}, {length} each"
+        return [data, run, f"{cpu:.2f}", ratio, f"{megabytes:.0f}", *(f"{error:.4f}" for error in errors)]
+
+    if size != LARGEST:
+        np.save(folder / "scores.npy", made.matrix(made.correct, np.int8(-1)))
+        np.save(folder / "seconds.npy", made.matrix(made.seconds, np.float32("nan")))
+        for model in ("mirt", "2pl", "srt", "auto"):
+            cost = python("-c", f"from benchmarks.calibration import fit; fit({model!r}, {str(folder)!r})")
+            cpu, estimates = json.loads(cost.output)
+            peer = cpu if model == "mirt" else peer
+            yield row("mirt, 2pl" if model == "mirt" else f"Python, {model}", cpu, cost.megabytes, estimates)
+    peer = np.nan  # a command's time includes starting Python and reading the file, and mirt's does not
+    for model in ("2pl", "srt", "auto"):
+        cost = command("calibrate", folder / "responses.csv", "--model", model, "--out", folder / "bank.csv")
+        estimates = pl.read_csv(folder / "bank.csv").sort("item").select("discrimination", "difficulty").to_numpy().T
+        yield row(f"command, {model}", cost.cpu_seconds, cost.megabytes, estimates)
+
+
+def fit(model: str, folder: str) -> None:
+    """Print the time that a matrix takes once the code is loaded, and the estimates."""
+    scores = np.load(Path(folder) / "scores.npy")
+    times = np.load(Path(folder) / "seconds.npy") if model in ("srt", "auto") else None
+    _estimates(model, scores[:100, :100], None if times is None else times[:100, :100])
+    found = []
+    cpu = seconds(lambda: found.append(_estimates(model, scores, times)), repeats=3 if scores.size < 1e6 else 1)
+    print(json.dumps([cpu, found[0].tolist()]))
+
+
+def _estimates(model: str, scores: np.ndarray, times: np.ndarray | None = None) -> np.ndarray:
+    """Each tool is imported here, so that neither counts in the other's memory."""
+    if model == "mirt":
+        import mirt
+
+        options = {"n_quadpts": 61, "accelerate": "squarem", "compute_standard_errors": False}
+        found = mirt.fit_mirt(scores, model="2PL", **options).model.parameters
+        return np.array([found["discrimination"], found["difficulty"]])
+    from tempocat import calibrate
+
+    timing = {} if times is None else {"seconds": times, "time_limit": 30}
+    return estimated(calibrate(scores, model, missing=[-1], **timing).items)
+
+
+if __name__ == "__main__":
+    main()
