@@ -20,7 +20,11 @@ from tempocat.service.tokens import Keyring, Role
 
 _Outcome = TypeVar("_Outcome")
 _MEDIA = {".csv": "text/csv", ".parquet": "application/vnd.apache.parquet", ".zip": "application/zip"}
-_EXPORTS = {"responses": Operations.export_responses, "results": Operations.export_results}
+_EXPORTS = {
+    "responses": Operations.export_responses,
+    "results": Operations.export_results,
+    "bank": Operations.export_bank,
+}
 _FILE = {"content": {media: {} for media in _MEDIA.values()}, "description": "The file."}
 
 
@@ -92,8 +96,10 @@ def records_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
     router = gated(keyring, Role.ADMIN, tag="records")
 
     @router.get("/export/{table}", response_class=FileResponse, responses={200: _FILE})
-    async def export(table: Literal["responses", "results"], format: Literal["csv", "parquet"] = "csv") -> FileResponse:
-        """One row for each response, or for each session."""
+    async def export(
+        table: Literal["responses", "results", "bank"], format: Literal["csv", "parquet"] = "csv"
+    ) -> FileResponse:
+        """One row for each response, session or item."""
         return await exam.run(_download, f"{table}.{format}", _EXPORTS[table])
 
     @router.get("/backup", response_class=FileResponse, responses={200: _FILE})

@@ -53,6 +53,7 @@ def test_records_are_exported_backed_up_archived_and_erased(service, tmp_path):
     sessions = [sit(service.delivery, person)["session"] for person in ("ada", "bo")]
     before = result(service, sessions[0])
     assert pl.read_csv(service.admin.get("/export/responses").content).height == 16
+    assert pl.read_csv(service.admin.get("/export/bank").content)["responses"].sum() == 16
     Operations(service.manager).archive(tmp_path / "old.sqlite", older_than=60)
     service.clock.now += 100
     assert service.admin.post("/archive", json={"older_than": 60}).json() == {"sessions": 2}

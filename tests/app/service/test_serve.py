@@ -11,6 +11,8 @@ from servers import eventually
 from tempocat import StoreUnavailableError
 from tempocat.bank.files import bank_table
 from tempocat.bank.stores import open_store
+from tempocat.service import server
+from tempocat.service.demo import serve_demo
 from tempocat.service.tokens import Role, stored_keyring
 from tempocat.service.worker import Brief, Worker
 from tempocat.tables import write_table
@@ -87,3 +89,19 @@ def test_mistakes_end_in_one_message(cli, config, monkeypatch):
     monkeypatch.setenv("TEMPOCAT_ADMIN_TOKEN", "")
     refused = cli("serve", config, "--port", 0)
     assert (refused.returncode, refused.stdout) == (1, "") and "admin token must be" in refused.stderr
+
+
+def test_the_demo_lets_a_newcomer_in_and_links_its_dashboard(monkeypatch):
+    said = []
+
+    def visit(listener, brief):
+        with threaded(Worker(brief)) as url, client(url) as nobody:
+            first, second = (nobody.get("/").headers["location"].removeprefix("test#") for _ in range(2))
+            assert first != second
+            assert len(client(url, first).post("/examinee/begin").json()["question"]["options"]) == 4
+            overview = client(url, said[1].partition("#")[2]).get("/overview").json()
+            assert overview["started"] == overview["finished"] + 1 and overview["items"]["calibrated"] >= 1
+
+    monkeypatch.setattr(server, "run", visit)
+    serve_demo(0, say=said.append)
+    assert said[0].startswith("Take the test at http://127.0.0.1:")
