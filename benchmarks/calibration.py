@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,22 @@ def main() -> None:
         rows = (row for size in SIZES + [LARGEST] * FULL for row in _rows(size, Path(folder)))
         print_table("Calibration, on one thread. Only tempocat's runs include standard errors", HEADER, rows)
     print(python("-c", "from benchmarks.calibration import print_seeds; print_seeds()").output)
+    header = ["Responses an item", "Model", "Bias of a", "Interval of a covers", "Interval of b covers"]
+    print_table("Small samples", header, _coverage())
+
+
+def _coverage() -> Iterator[list[object]]:
+    from tempocat import calibrate
+
+    for (persons, items, length), model in product([(1500, 200, 15), (1500, 100, 20)], ["2pl", "srt"]):
+        errors, widths = [], []
+        for seed in range(100, 108):
+            made = cohort(persons, items, length, seed=seed)
+            found = calibrate(made.frame(), model).items
+            errors.append(estimated(found) - made.truth(found))
+            widths.append(1.96 * estimated(found, "discrimination_se", "difficulty_se"))
+        covered = (f"{share:.0%}" for share in np.mean(abs(np.hstack(errors)) < np.hstack(widths), axis=1))
+        yield [persons * length // items, model, f"{np.hstack(errors)[0].mean():.2f}", *covered]
 
 
 def print_seeds() -> None:
