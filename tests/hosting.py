@@ -69,7 +69,7 @@ def hosted(items, store="memory", show_scores=False, **settings):
     manager = opened(items, store, clock=(clock := Clock()), **settings)
     keyring, _ = stored_keyring(manager.store, manager.config.name, {Role.DELIVERY: DELIVERY, Role.ADMIN: ADMIN})
     with (
-        threaded(Worker(Brief(lambda: manager, keyring, show_scores))) as url,
+        threaded(Worker(Brief(lambda: manager, keyring, show_scores, quiet=True))) as url,
         client(url, DELIVERY) as delivery,
         client(url, ADMIN) as admin,
         client(url) as nobody,
