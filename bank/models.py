@@ -118,16 +118,24 @@ def _weight_moments(item: Record, x: float) -> tuple[float, float, float]:
     return top + log(total), mean, spread / total
 
 
+@inline_kernel
+def _right_or_wrong(item: Record, category: int, x: float) -> tuple[float, float]:
+    """P(category) between the asymptotes, and the derivative of its log in x."""
+    sign, floor = (1.0, item.guessing) if category else (-1.0, 1.0 - item.upper)
+    span, tail = item.upper - item.guessing, exp(-abs(x))
+    rise, fall = (1.0, tail) if sign * x >= 0.0 else (tail, 1.0)
+    rise, fall = rise / (1.0 + tail), fall / (1.0 + tail)
+    chance = floor + span * rise
+    return chance, sign * fall * (span * rise / chance if floor else 1.0)
+
+
 @kernel
 def log_probability(item: Record, category: int, ability: float) -> tuple[float, float]:
     """log P(category), whatever the time, and its derivative in x."""
     x = item.discrimination * (ability - item.difficulty)
     if item.model <= SRT:
-        sign, floor = (1.0, item.guessing) if category else (-1.0, 1.0 - item.upper)
-        span, rise, fall = item.upper - item.guessing, logistic(sign * x), logistic(-sign * x)
-        if floor == 0.0:
-            return log(span) + log_logistic(sign * x), sign * fall
-        return log(floor + span * rise), sign * span * rise * fall / (floor + span * rise)
+        chance, derivative = _right_or_wrong(item, category, x)
+        return log(chance) if chance > 1e-300 else log(item.upper - item.guessing) - abs(x), derivative
     if item.model == GRM:
         # σ(p) − σ(q) = σ(p)·σ(−q)·(1 − exp(q − p)), which does not cancel in the tails.
         p = x - item.discrimination * item.levels[category] if category else inf
@@ -139,11 +147,17 @@ def log_probability(item: Record, category: int, ability: float) -> tuple[float,
 
 
 @inline_kernel
-def probability(item: Record, category: int, ability: float) -> float:
+def probability_and_slope(item: Record, category: int, ability: float) -> tuple[float, float]:
+    """P(category), and the derivative of its log in x."""
     if item.model <= SRT:
-        x, span = item.discrimination * (ability - item.difficulty), item.upper - item.guessing
-        return float(item.guessing + span * logistic(x) if category else 1.0 - item.upper + span * logistic(-x))
-    return exp(log_probability(item, category, ability)[0])
+        return _right_or_wrong(item, category, item.discrimination * (ability - item.difficulty))
+    log_chance, derivative = log_probability(item, category, ability)
+    return exp(log_chance), derivative
+
+
+@inline_kernel
+def probability(item: Record, category: int, ability: float) -> float:
+    return probability_and_slope(item, category, ability)[0]
 
 
 @kernel

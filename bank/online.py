@@ -2,7 +2,7 @@
 
 The estimate is the posterior mode of (log a, b, κ), with x = a(θ − b) and y = weight·x + κ. Each response's
 likelihood is integrated over its examinee's posterior. New responses move the estimate by one Newton step; all of
-them are read again whenever their number has grown by a fifth, and before any verdict.
+them are read again whenever their number has grown by half, and before any verdict.
 """
 
 from functools import cache
@@ -10,9 +10,9 @@ from math import exp, isnan, log, sqrt
 
 import numpy as np
 
-from tempocat.bank.models import information_parts, log_probability, time_factor
+from tempocat.bank.models import information_parts, probability_and_slope, time_factor
 from tempocat.bank.posterior import HERMITE_POINTS
-from tempocat.bank.special import tilted_log_normaliser, tilted_mean
+from tempocat.bank.special import tilted_density, tilted_mean
 from tempocat.compiled import Floats, Record, Records, compiled, kernel
 
 OBSERVATION = np.dtype(
@@ -67,7 +67,7 @@ def place(item: Record, estimate: Record) -> None:
 @compiled
 def update(estimate: Record, item: Record, observations: Records, refit: bool) -> None:
     """Bring `estimate`, and the `item` row with it, up to its `count` of observations."""
-    refit = refit or estimate.count >= 1.2 * estimate.refitted
+    refit = refit or estimate.count >= 1.5 * estimate.refitted
     gradient, scratch = np.zeros(3), np.zeros((3, 3))
     for _ in range(30 if refit else 1):
         place(item, estimate)
@@ -90,17 +90,17 @@ def _observe(estimate: Record, item: Record, seen: Record, gradient: Floats) -> 
     total = slope = level = shift = aa = ac = cc = ak = ck = kk = 0.0
     for point in range(len(HERMITE_POINTS)):
         ability = seen.mean + seen.sd * HERMITE_POINTS[point]
-        log_density, by_x = log_probability(item, seen.category, ability)
+        density, by_x = probability_and_slope(item, seen.category, ability)
         on_x, on_y = information_parts(item, ability)
         by_y = 0.0
         if timed:
             u, credit = time_factor(item, seen.category, seen.residual)
             z = credit * (item.time_slope * ability + item.time_intercept)
-            log_density += u * z - tilted_log_normaliser(z)
+            density *= tilted_density(z, u)
             by_y = credit * (u - tilted_mean(z))
         on_y *= timed
         by_x += weight * by_y
-        share = seen.weights[point] * exp(max(log_density, -500.0))
+        share = seen.weights[point] * max(density, 1e-200)
         centred = ability - estimate.prior_mean[1]
         both, cross = on_x + weight * weight * on_y - by_x * by_x, weight * on_y - by_x * by_y
         total += share

@@ -31,9 +31,9 @@ def tilted_log_normaliser(z: float) -> float:
 
 @kernel
 def tilted_density(z: float, u: float) -> float:
-    if z == 0.0:
-        return 1.0
-    return exp(u * z - max(z, 0.0)) * abs(z) / -expm1(-abs(z))
+    if abs(z) < _SERIES_BELOW:
+        return exp(u * z) * z / expm1(z) if z else 1.0
+    return exp(u * z - max(z, 0.0)) * abs(z) / (1.0 - exp(-abs(z)))
 
 
 @kernel
@@ -41,7 +41,8 @@ def tilted_mean(z: float) -> float:
     if abs(z) < _SERIES_BELOW:
         square = z * z
         return 0.5 + z * (1 / 12 - square * (1 / 720 - square * (1 / 30240 - square / 1209600)))
-    return 1.0 / (1.0 - exp(-z)) - 1.0 / z
+    tail = exp(-abs(z))
+    return (1.0 if z > 0.0 else -tail) / (1.0 - tail) - 1.0 / z
 
 
 @kernel

@@ -71,10 +71,13 @@ class Trials:
             self.trials["criterion"][place] = criterion(self.estimates[place], standard.spread)
 
     def admit(self, pool: Pool, pretest: Ints, count: int, expected: Expectation, spread: float, now: int) -> Ints:
-        """Give places to the first `count` of the `pretest` revisions that have none, and return their items."""
+        """Give places to the first `count` of the `pretest` revisions that have none, and return their items.
+
+        The revisions come in the order of their items.
+        """
+        pretest = pretest[: np.count_nonzero(self.trials["item"] >= 0) + count]
         items = pool.tables.entries["item"][pretest]
-        waiting = np.flatnonzero(self.places[items] < 0)
-        waiting = waiting[np.argsort(items[waiting])[:count]]
+        waiting = np.flatnonzero(self.places[items] < 0)[:count]
         self._make_room(len(self.taken()) + len(waiting), self.observations.shape[1])
         for place, revision in zip(np.flatnonzero(self.trials["item"] < 0), pretest[waiting], strict=False):
             item, number = pool.revisions[revision], pool.tables.entries["item"][revision]

@@ -133,7 +133,8 @@ class Ledger:
         version, items = self.versions - 1, self._pool.tables.items
         self._config = config = self._catalogue.configs[version]
         self._scored, self._cold = scored_revisions(config, self._pool, version)
-        self._pretest = self._pool.having("pretest", version)
+        waiting = self._pool.having("pretest", version)
+        self._pretest = waiting[np.argsort(self._pool.tables.entries["item"][waiting], kind="stable")]
         self._learns_weight = config.time.weight == "learn"
         pretest = config.pretest
         self._standard = Standard(pretest.cutoff, spread(pretest.nu), pretest.max_responses, pretest.min_discrimination)
@@ -158,16 +159,17 @@ class Ledger:
 
     def _calibrate(self, finished: Finished) -> None:
         pretest = finished.steps["role"] == PRETEST
-        steps, sessions = finished.steps[pretest], finished.sessions[finished.owners[pretest]]
+        steps, owners = finished.steps.compress(pretest), finished.owners[pretest]
+        sessions = finished.sessions.take(owners)
         items: Ints = self._pool.tables.entries["item"][steps["revision"]].astype(np.int64)
         self.trials.recall(items, steps["side"])
         observations = np.empty(len(steps), OBSERVATION)
         observations["mean"], observations["sd"] = sessions["ability"], sessions["standard_error"]
         weights = reweigh(self.trials.population, finished.sessions, finished.sessions["validity"] == VALID)
-        observations["weights"] = weights[finished.owners[pretest]]
+        observations["weights"] = weights[owners]
         observations["category"], observations["residual"] = steps["category"], steps["residual"]
         usable = (sessions["validity"] == VALID) & (steps["answer"] != UNANSWERED)
-        self.trials.observe(items[usable], observations[usable], self._standard)
+        self.trials.observe(items[usable], observations.compress(usable), self._standard)
         taken = self.trials.taken()
         tried = self.trials.trials["item"][taken]
         self.tallies["used"][tried] = self.trials.estimates["count"][taken]
@@ -184,7 +186,7 @@ class Ledger:
 
     def _candidates(self) -> Records:
         places = self.trials.wanting(self._standard)
-        trials, estimates = self.trials.trials[places], self.trials.estimates[places]
+        trials, estimates = self.trials.trials.take(places), self.trials.estimates.take(places)
         candidates = np.empty(len(places), CANDIDATE)
         candidates["revision"], candidates["time_weight"] = trials["revision"], estimates["time_weight"]
         candidates["discrimination"], candidates["difficulty"] = (

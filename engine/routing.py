@@ -17,7 +17,7 @@ from tempocat.engine.state import FREE, Desk, Steering
 
 _LEAD = 0.25  # the share of the test that comes before any pretest item, so that there is an ability to route on
 _BALANCE = 0.5  # an item fed on one side only never identifies its slope
-_PATIENCE = 0.002  # for each missed turn, so that an item far from everyone does not starve
+_PATIENCE = 0.015  # for each missed turn: items far from everyone must neither starve nor fill all the places
 _TIMING = 0.03  # new items go early, and nearly finished ones late, when the ability is best known
 _TIE = 1e-3
 _GAIN = 3.0  # probability for a unit of progress in 1/criterion, of which a well placed response makes about 0.08
