@@ -1,4 +1,7 @@
-"""Batch calibration beside mirt: CPU time, peak memory and error. `--full` adds ten million responses."""
+"""Batch calibration beside mirt: CPU time, peak memory and error.
+
+`--full` adds ten million responses, and more commands.
+"""
 
 import json
 import os
@@ -83,7 +86,7 @@ def _rows(size: tuple[int, int, int], folder: Path) -> Iterator[list[object]]:
             peer = cpu if model == "mirt" else peer
             yield row("mirt, 2pl" if model == "mirt" else f"Python, {model}", cpu, cost.megabytes, estimates)
     peer = np.nan  # a command's time includes starting Python and reading the file, and mirt's does not
-    for model in ("2pl", "srt", "auto"):
+    for model in ("2pl", "srt", "auto") if FULL else ("2pl",):
         cost = command("calibrate", folder / "responses.csv", "--model", model, "--out", folder / "bank.csv")
         estimates = pl.read_csv(folder / "bank.csv").sort("item").select("discrimination", "difficulty").to_numpy().T
         yield row(f"command, {model}", cost.cpu_seconds, cost.megabytes, estimates)
