@@ -66,7 +66,7 @@ def check_choice(choice: Any) -> None:
 def _is_number(value: Any) -> bool:
     if type(value) is float:
         return isfinite(value)
-    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e300
+    return isinstance(value, Real) and not isinstance(value, bool) and -1e300 < value < 1e300
 
 
 def _is_text(value: Any) -> bool:

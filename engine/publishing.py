@@ -23,7 +23,7 @@ from tempocat.engine.events import FORMAT, check_format
 from tempocat.engine.state import CANDIDATE, Steering
 from tempocat.errors import StoreError
 
-_DEFAULTS = {field.name: {} if field.default is MISSING else field.default for field in fields(Item)}
+_DEFAULTS: dict[str, Any] = {field.name: {} if field.default is MISSING else field.default for field in fields(Item)}
 _ALL = 2**31
 MOVED = b"moved"
 """Published as a last snapshot and version, it stops every commit, and every worker that then asks why."""

@@ -83,7 +83,7 @@ def reweighing(log: Finished, pool: Pool, config: Config) -> Version | None:
 
     items = [pool.revisions[revision] for revision in pool.latest]
     review = review_time_weight(responses_of(log, pool), items, timeouts_zero=config.time.timeouts == "zero")
-    return review and Version(review.reason, review.items)
+    return Version(review.reason, review.items) if review else None
 
 
 def responses_of(log: Finished, pool: Pool) -> Responses:

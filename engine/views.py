@@ -160,7 +160,7 @@ def result_of(history: History, catalogue: Catalogue, norms: Norms | None = None
         rescored_at=rescorings[-1].at if rescorings else None,
         reason=rescorings[-1].reason if rescorings else None,
         earlier=(*before.earlier, before) if before else (),
-        speed=norms and speed_of(history, catalogue, norms),
+        speed=speed_of(history, catalogue, norms) if norms else None,
     )
 
 
