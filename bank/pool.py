@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models import PARAMETERS, information_parts, parameters
 from tempocat.bank.posterior import LATTICE_SPACING, NODES, curve_count, steepness, tabulate
-from tempocat.compiled import Floats, Ints, Records, kernel
+from tempocat.compiled import Floats, Ints, Records, aligned_zeros, kernel
 from tempocat.errors import UnknownItemError
 
 NEVER = np.iinfo(np.int32).max
@@ -144,7 +144,7 @@ class Pool:
 def _room(array: NDArray[Any], rows: int) -> NDArray[Any]:
     if rows <= len(array):
         return array
-    grown = np.zeros((rows + rows // 2, *array.shape[1:]), array.dtype)
+    grown = aligned_zeros((rows + rows // 2, *array.shape[1:]), array.dtype)
     grown[: len(array)] = array
     return grown
 

@@ -82,21 +82,6 @@ def tabulate(item: Record, start: float, spacing: float, curves: Floats, first: 
             curves[first + item.categories + category, node] = exp(-tilted_log_normaliser(credit * y))
 
 
-@kernel
-def begin(grid: Record, prior_mean: float, prior_sd: float, start: float, spacing: float) -> None:
-    """Put a normal prior on the lattice that begins at `start`."""
-    grid.prior_mean = grid.mean = prior_mean
-    grid.prior_sd = grid.sd = prior_sd
-    grid.start, grid.spacing, grid.steepest, grid.on_lattice = start, spacing, 0.0, True
-    # A normal density on an even grid is a product of geometric steps, which saves an exp at every node.
-    z, step = (start - prior_mean) / prior_sd, spacing / prior_sd
-    weight, ratio, decay = exp(-z * z / 2), exp(-z * step - step * step / 2), exp(-step * step)
-    for node in range(NODES):
-        grid.weights[node] = weight
-        weight *= ratio
-        ratio *= decay
-
-
 @inline_kernel
 def _fill_geometric(terms: Floats, first: float, ratio: float) -> None:
     """Each term waits for few others: the first ones are products over the bits of their place."""
@@ -108,6 +93,25 @@ def _fill_geometric(terms: Floats, first: float, ratio: float) -> None:
         terms[node] = first * low * ((fourth if node & 4 else 1.0) * (eighth if node & 8 else 1.0))
     for node in range(NODES - _LANES):
         terms[node + _LANES] = terms[node] * (eighth * eighth)
+
+
+@kernel
+def begin(grid: Record, prior_mean: float, prior_sd: float, start: float, spacing: float) -> None:
+    """Put a normal prior on the lattice that begins at `start`."""
+    grid.prior_mean = grid.mean = prior_mean
+    grid.prior_sd = grid.sd = prior_sd
+    grid.start, grid.spacing, grid.steepest, grid.on_lattice = start, spacing, 0.0, True
+    # A normal density on an even grid is a product of geometric steps, which saves an exp at every node.
+    z, step = (start - prior_mean) / prior_sd, spacing / prior_sd
+    weight, ratio, decay = exp(-z * z / 2), exp(-z * step - step * step / 2), exp(-step * step)
+    for node in range(_LANES):
+        grid.weights[node] = weight
+        weight *= ratio
+        ratio *= decay
+    leap = _LANES * step
+    _fill_geometric(grid.ramp, exp(-z * leap - leap * leap / 2), exp(-step * leap))
+    for node in range(NODES - _LANES):
+        grid.weights[node + _LANES] = grid.weights[node] * grid.ramp[node]
 
 
 @vector_kernel
@@ -174,10 +178,7 @@ def _lay(grid: Record, items: Records, responses: Records, count: int, timed: bo
 
 
 @kernel
-def settle(grid: Record, items: Records, responses: Records, count: int, timed: bool) -> None:
-    """Set the mean and SD given the first `count` responses, all absorbed already, with their times if `timed`."""
-    if _measure(grid):
-        return
+def _regrid(grid: Record, items: Records, responses: Records, count: int, timed: bool) -> None:
     low, high = grid.prior_mean - 10 * grid.prior_sd, grid.prior_mean + 10 * grid.prior_sd
     for _ in range(60):
         grid.start, grid.spacing, grid.on_lattice = low, (high - low) / (NODES - 1), False
@@ -190,6 +191,13 @@ def settle(grid: Record, items: Records, responses: Records, count: int, timed: 
         else:
             break
     _measure(grid)
+
+
+@inline_kernel
+def settle(grid: Record, items: Records, responses: Records, count: int, timed: bool) -> None:
+    """Set the mean and SD given the first `count` responses, all absorbed already, with their times if `timed`."""
+    if not _measure(grid):
+        _regrid(grid, items, responses, count, timed)
 
 
 @kernel

@@ -87,7 +87,7 @@ class Trials:
             estimate["prior_mean"][:2] = estimate["point"][:2] = expected.log_slope, guess
             estimate["prior_precision"][:2] = expected.log_slope_sd**-2, expected.difficulty_sd**-2
             self.trials[place] = (number, revision, RUNNING, 0.0, 0, 0, now)
-            self._describe(place, pool, expected)
+            self._describe(int(place), pool, expected)
             update(estimate, self.items[place], self.observations[place], True)
             self.trials["criterion"][place] = criterion(estimate, spread)
         return items[waiting].astype(np.int64)

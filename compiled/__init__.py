@@ -7,6 +7,7 @@ cached in the user's cache folder, under a digest of its source and of the kerne
 import hashlib
 import inspect
 import logging
+import math
 import os
 import tempfile
 from collections.abc import Callable, Iterator
@@ -20,7 +21,7 @@ import numba
 import numpy as np
 import platformdirs
 from numba.core import event
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -51,7 +52,7 @@ def inline_kernel(function: _Function) -> _Function:
 
 def vector_kernel(function: _Function) -> _Function:
     """Compile a `kernel` whose sums may be reordered into vector instructions."""
-    return _compile(function, _nrt=False, fastmath={"reassoc", "nsz"})
+    return _compile(function, _nrt=False, fastmath={"reassoc", "nsz", "contract"})
 
 
 @contextmanager
@@ -60,6 +61,12 @@ def loading_timer() -> Iterator[list[float]]:
     seconds: list[float] = []
     with event.install_timer("numba:compiler_lock", seconds.append):
         yield seconds
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros that begin on a cache line, so that no vector instruction straddles two."""
+    room = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.__array_interface__["data"][0] % 64)
 
 
 @cache

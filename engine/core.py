@@ -31,7 +31,7 @@ from tempocat.engine.stopping import stop_reason
 from tempocat.engine.validity import INCOMPLETE, NO_ANSWERS, PROVISIONAL, judge, reported_ability
 
 
-@kernel
+@inline_kernel
 def sit(session: Record, desk: Desk, course: Course, tables: Tables) -> None:
     """Start a session from its prior."""
     session.length = session.scored = session.pretested = 0
@@ -64,7 +64,7 @@ def record(session: Record, step: Record, desk: Desk, course: Course, tables: Ta
     session.ability, session.standard_error = desk.grid[0].mean, desk.grid[0].sd
 
 
-@kernel
+@inline_kernel
 def interpret(step: Record, item: Record, timeouts_zero: bool) -> None:
     step.category, step.residual = evidence(item, step.answer, step.seconds, timeouts_zero)
 
@@ -77,17 +77,17 @@ def choose(
     course: Course,
     tables: Tables,
     steering: Steering,
-    content_is_met: bool,
-    pretest_at_once: bool,
+    content_is_met: bool | np.bool_,
+    pretest_at_once: bool | np.bool_,
 ) -> None:
     """Put the next item in `step`, or set `session.stop`. The last two arguments are a planner's, if any."""
     rules, given = course.rules[0], desk.given[: session.scored]
     if rules.content == BY_QUOTAS and session.scored >= rules.shortest:
         content_is_met = may_stop(course.quotas, given, desk.scratch)
-    stop = stop_reason(session, rules, content_is_met)
+    stop = stop_reason(session, rules, bool(content_is_met))
     step.answer, step.category, step.seconds, step.residual, step.spent = UNANSWERED, 0, nan, nan, 0.0
     while True:
-        due = pretest_is_due(session, rules, stop != RUNNING or pretest_at_once)
+        due = pretest_is_due(session, rules, stop != RUNNING or bool(pretest_at_once))
         if due and session.elapsed < rules.max_seconds:
             step.role = PRETEST
             if route(session, step, desk, rules, tables, steering):
@@ -135,7 +135,7 @@ def recall(session: Record, steps: Records, desk: Desk, course: Course, tables: 
         record(session, steps[position], desk, course, tables)
 
 
-@kernel
+@inline_kernel
 def _from_prior(session: Record, desk: Desk, course: Course, tables: Tables) -> None:
     grid = desk.grid[0]
     begin(grid, session.prior_mean, session.prior_sd, tables.start, tables.spacing)
@@ -145,8 +145,8 @@ def _from_prior(session: Record, desk: Desk, course: Course, tables: Tables) -> 
 
 @kernel
 def _column(course: Course, revision: int) -> int:
-    low, high = np.int64(0), len(course.revisions) - 1
+    low, high = 0, len(course.revisions) - 1
     while low < high:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if course.revisions[middle] < revision else (low, middle)
-    return int(low)
+    return low

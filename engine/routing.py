@@ -10,7 +10,7 @@ from math import inf
 from tempocat.bank.models import scored_on_time
 from tempocat.bank.pool import Tables
 from tempocat.bank.special import logistic, tilted_variance
-from tempocat.compiled import Record, kernel
+from tempocat.compiled import Record, inline_kernel, kernel
 from tempocat.engine.course import NEAREST, RANDOM
 from tempocat.engine.draws import PLACEMENT, ROUTING, uniform
 from tempocat.engine.state import FREE, Desk, Steering
@@ -23,7 +23,7 @@ _TIE = 1e-3
 _GAIN = 3.0  # probability for a unit of progress in 1/criterion, of which a well placed response makes about 0.08
 
 
-@kernel
+@inline_kernel
 def pretest_is_due(session: Record, rules: Record, stopping: bool) -> bool:
     """Seeded items fall one in each equal stretch of the test, and any that are left come at its end."""
     if session.pretested >= rules.per_session:

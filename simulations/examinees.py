@@ -5,7 +5,7 @@ from math import cos, exp, isnan, log, pi, sqrt
 import numpy as np
 
 from tempocat.bank.models import WEIGHTED, draw
-from tempocat.compiled import Floats, Record, Records, kernel
+from tempocat.compiled import Floats, Record, Records, inline_kernel, kernel
 from tempocat.engine.draws import ANSWER, TIME, derive, uniform
 
 BEHAVIOURS = ("model", "cautious", "guessing", "stalling", "lognormal", "leaked")
@@ -38,7 +38,7 @@ def examinees(abilities: Floats, generator: np.random.Generator, first: int = 0)
     return rows
 
 
-@kernel
+@inline_kernel
 def answer(examinee: Record, item: Record, number: int) -> tuple[int, float, float]:
     """The answer, its seconds (NaN for none) and the seconds spent, on the item with these true parameters.
 
