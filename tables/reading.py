@@ -14,6 +14,8 @@ from tempocat.tables.delimited import read_delimited
 from tempocat.tables.header import column_names, tidied
 from tempocat.tables.table import Table
 
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".pq")
+"""Of the files that are both read and written."""
 _BLOCK_CELLS = 2_000_000
 
 

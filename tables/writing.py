@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain, islice
 from math import isfinite
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -34,12 +35,7 @@ def write_table(frame: pl.DataFrame, out: str | Path | None = None) -> None:
 
     A file appears complete or not at all, and an earlier one survives a failure.
     """
-    frame = frame.fill_nan(None)
-    if out is None:
-        sys.stdout.write(_as_text(frame).write_csv())
-        return
-    with _drafted(Path(out)) as file:
-        _write(frame, Path(out), file)
+    write_blocks([frame], out)
 
 
 def write_blocks(blocks: Iterable[pl.DataFrame], out: str | Path | None = None) -> None:
@@ -53,12 +49,15 @@ def write_blocks(blocks: Iterable[pl.DataFrame], out: str | Path | None = None) 
     with _drafted(out) as file:
         match out.suffix.lower():
             case ".parquet" | ".pq":
-                _join_parquet(blocks, file)
-            case ".xlsx" | ".xls" | ".xlsm" | ".ods":
-                _write(pl.concat(blocks), out, file)
+                _write_parquet(blocks, file)
+            case ".xlsx":
+                _write_sheet(pl.concat(blocks), out, file)
+            case ".xls" | ".xlsm" | ".ods":
+                raise DataError(f"cannot write {out}: a workbook is written as .xlsx")
             case suffix:
+                separator = "\t" if suffix == ".tsv" else ","
                 for number, block in enumerate(blocks):
-                    _as_text(block).write_csv(file, separator=_separator(suffix), include_header=not number)
+                    _as_text(block).write_csv(file, separator=separator, include_header=not number)
 
 
 @contextmanager
@@ -78,26 +77,14 @@ def _drafted(out: Path) -> Iterator[BinaryIO]:
             draft.unlink()
 
 
-def _write(frame: pl.DataFrame, out: Path, file: BinaryIO) -> None:
-    match out.suffix.lower():
-        case ".parquet" | ".pq":
-            frame.write_parquet(file)
-        case ".xlsx":
-            _write_sheet(frame, out, file)
-        case ".xls" | ".xlsm" | ".ods":
-            raise DataError(f"cannot write {out}: a workbook is written as .xlsx")
-        case suffix:
-            _as_text(frame).write_csv(file, separator=_separator(suffix))
-
-
-def _separator(suffix: str) -> str:
-    return "\t" if suffix == ".tsv" else ","
-
-
-def _join_parquet(blocks: Iterable[pl.DataFrame], file: BinaryIO) -> None:
+def _write_parquet(blocks: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     """polars cannot append to a Parquet file, but it streams several into one."""
+    head = list(islice(blocks, 2))
+    if len(head) == 1:
+        head[0].write_parquet(file)
+        return
     with TemporaryDirectory() as folder:
-        for number, block in enumerate(blocks):
+        for number, block in enumerate(chain(head, blocks)):
             block.write_parquet(Path(folder, f"{number:09}.parquet"))
         pl.scan_parquet(sorted(Path(folder).iterdir()), glob=False).sink_parquet(file)
 

@@ -56,6 +56,5 @@ def _reproduce(study: Path, out: Path, workers: int | None) -> None:
     from tempocat.simulations.papers import reproduce
 
     with progress_bar("Reproducing") as progress:
-        result = reproduce(study, workers, progress)
-    result.write(out)
+        result = reproduce(study, workers, progress, out)
     console.print(f"{result.report.lead}\nThe report is {out / 'report.html'}")

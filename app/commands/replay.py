@@ -13,8 +13,6 @@ from tempocat.commands.options import response_options
 if TYPE_CHECKING:
     from tempocat.bank.files import ResponseFormat
 
-_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
-
 
 @response_options
 def replay(
@@ -37,11 +35,11 @@ def replay(
 ) -> None:
     """Run logged responses through the engine. Its own log must give the same items and scores again."""
     from tempocat.simulations import replay as replaying
-    from tempocat.simulations.pilot.folder import claim
     from tempocat.simulations.replay.result import TABLES
-    from tempocat.tables import write_table
+    from tempocat.simulations.results import claim
+    from tempocat.tables import SUFFIXES, write_table
 
-    folder = claim(out, TABLES) if out and out.suffix.lower() not in _SUFFIXES else None
+    folder = claim(out, TABLES) if out and out.suffix.lower() not in SUFFIXES else None
     with progress_bar("Replaying") as progress:
         result = replaying.replay(
             config,

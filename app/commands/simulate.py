@@ -22,11 +22,13 @@ def simulate(
     ] = None,
 ) -> None:
     """Give a test to generated examinees, pretest items included."""
-    from tempocat.simulations.pilot import folder, simulation
+    from tempocat.simulations.pilot import simulation
+    from tempocat.simulations.pilot.outcome import TABLES
+    from tempocat.simulations.results import claim
     from tempocat.tables import write_table
 
     if out:
-        folder.claim(out)
+        claim(out, TABLES)
     with progress_bar("Testing") as progress:
         outcome = simulation.simulate(config, examinees, seed=seed, truth=truth, store=store, progress=progress)
     if out:

@@ -14,14 +14,13 @@ from tempocat.compiled import Flags
 from tempocat.errors import DataError
 from tempocat.latency.irap.layouts import Format, tidy
 from tempocat.latency.labels import sorted_levels
-from tempocat.tables import Source, read_table
+from tempocat.tables import SUFFIXES, Source, read_table
 from tempocat.tables.table import factorise
 
 log = logging.getLogger(__name__)
 
 OVERALL = "overall"
 MOST_TRIAL_TYPES = 64
-_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 
 
 @dataclass(frozen=True)
@@ -77,10 +76,10 @@ def _each(sources: Source | Sequence[Source]) -> Iterator[Source]:
     for source in listed:
         if not (isinstance(source, str | os.PathLike) and Path(source).is_dir()):
             yield source
-        elif files := sorted(path for path in Path(source).glob("[!.~]*") if path.suffix.lower() in _SUFFIXES):
+        elif files := sorted(path for path in Path(source).glob("[!.~]*") if path.suffix.lower() in SUFFIXES):
             yield from files
         else:
-            raise DataError(f"the folder {source} has no {', '.join(_SUFFIXES)} files")
+            raise DataError(f"the folder {source} has no {', '.join(SUFFIXES)} files")
 
 
 def _number_persons(runs: pl.DataFrame, frame: pl.DataFrame) -> tuple[list[str], pl.DataFrame]:

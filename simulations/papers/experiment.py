@@ -10,8 +10,7 @@ from joblib import Parallel, delayed
 
 from tempocat.engine import config
 from tempocat.reports import Plot, Report
-from tempocat.simulations.pilot.folder import claim, write_config, write_json
-from tempocat.tables import write_table
+from tempocat.simulations.results import write_results
 
 _Result = TypeVar("_Result")
 
@@ -44,12 +43,8 @@ class Reproduction:
     figures: Sequence[Plot]
     """In the paper's order."""
 
-    def write(self, out: Path) -> None:
+    def write(self, out: str | Path) -> None:
         """Write `report.html`, `summary.json`, `config.json`, a CSV for each table and an SVG for each figure."""
-        write_config(self.settings.model_dump(mode="json"), claim(out, self.tables))
-        write_json(self.summary, out / "summary.json")
-        self.report.write(out / "report.html")
-        for name, table in self.tables.items():
-            write_table(table, out / f"{name}.csv")
+        out = write_results(out, self.settings.model_dump(mode="json"), self.tables, self.summary, self.report)
         for number, plot in enumerate(self.figures, 1):
             plot.save(out / f"figure-{number}.svg")

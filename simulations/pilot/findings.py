@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from tempocat.engine.config import ConfigSource
-from tempocat.simulations.pilot import comparison, folder, wording
+from tempocat.simulations.pilot import comparison, wording
 from tempocat.simulations.pilot.evidence import SAMPLE, Evidence
 from tempocat.simulations.pilot.runs import run_all
 from tempocat.simulations.pilot.simulation import Progress
 from tempocat.simulations.pilot.study import Study, read_study
-from tempocat.tables import write_blocks, write_table
+from tempocat.simulations.results import claim, write_config, write_results
+from tempocat.tables import write_blocks
 
 if TYPE_CHECKING:
     from tempocat.reports import Report
@@ -41,7 +42,7 @@ def pilot(
     changes = {"examinees": examinees, "replications": replications, "seed": seed, "workers": workers, "dask": dask}
     read = read_study(study, changes)
     if out is not None:
-        folder.write_config(read.resolved(), out := folder.claim(out, _TABLES))
+        write_config(read.resolved(), out := claim(out, _TABLES))
     runs = run_all(read, None if out is None else out / "runs", progress)
     findings = Findings(read, {arm.name: own for arm, own in zip(read.arms, runs, strict=True)})
     if out is not None:
@@ -140,15 +141,12 @@ class Findings:
 
     def write(self, out: str | Path) -> None:
         """Write the tables, `summary.json`, `config.json` and `report.html` into a folder."""
-        folder.write_config(self.study.resolved(), out := folder.claim(out, _TABLES))
-        for name in _TABLES:
-            write_table(getattr(self, name), out / f"{name}.csv")
+        tables = {name: getattr(self, name) for name in _TABLES}
+        out = write_results(out, self.study.resolved(), tables, self.summary, self.report())
         for name in ("items", "examinees"):  # a run at a time, since all of them may not fit in memory
             parts = self._parts(name)
             columns = _stacked([pl.DataFrame(schema=part.collect_schema()) for part in parts])
             write_blocks((_stacked([columns, part.collect()]) for part in parts), out / f"{name}.csv")
-        folder.write_json(self.summary, out / "summary.json")
-        self.report().write(out / "report.html")
 
     def _parts(self, table: str) -> list[pl.LazyFrame]:
         return [

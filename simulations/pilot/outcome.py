@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, Self
 import polars as pl
 
 from tempocat.engine.config import Config
-from tempocat.simulations.pilot import folder, measures, wording
+from tempocat.simulations.pilot import measures, wording
 from tempocat.simulations.pilot.evidence import SAMPLE, Estimate, Evidence
-from tempocat.tables import write_table
+from tempocat.simulations.results import write_results
 
 if TYPE_CHECKING:
     from tempocat.reports import Report, Section
 
-_TABLES = ("examinees", "items", "by_ability", "by_behaviour")
+TABLES = ("examinees", "items", "by_ability", "by_behaviour")
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,9 @@ class Outcome:
     def by_behaviour(self) -> pl.DataFrame:
         return measures.by_behaviour(self.examinees, self.config)
 
+    def tables(self) -> dict[str, pl.DataFrame]:
+        return {name: getattr(self, name) for name in TABLES}
+
     @property
     def answer(self) -> str:
         """The run in a few sentences."""
@@ -61,18 +64,11 @@ class Outcome:
 
     def write(self, out: str | Path, sections: Sequence["Section"] = ()) -> None:
         """Write the tables, `summary.json`, `config.json` and `report.html` into a folder."""
-        test, out = self.config.model_dump(mode="json", exclude_none=True), folder.claim(out, _TABLES)
-        folder.write_config({"test": test, **self.scenario}, out)
-        for name in _TABLES:
-            write_table(getattr(self, name), out / f"{name}.csv")
-        folder.write_json(self.summary, out / "summary.json")
-        self.report(sections).write(out / "report.html")
+        settings = {"test": self.config.model_dump(mode="json", exclude_none=True), **self.scenario}
+        write_results(out, settings, self.tables(), self.summary, self.report(sections))
 
     def _evidence(self) -> Evidence:
         estimates = {name: Estimate(self.summary[name]) for name in measures.MEASURES if name in self.summary}
-        sample, broken = (
-            self.examinees.gather_every(1 + len(self.examinees) // SAMPLE),
-            self.summary.get("rules_broken", {}),
-        )
+        sample = self.examinees.gather_every(1 + len(self.examinees) // SAMPLE)
         tables = sample, [self.items], self.by_ability, self.by_behaviour
-        return Evidence(self.config.name, self.config, estimates, *tables, broken)
+        return Evidence(self.config.name, self.config, estimates, *tables, self.summary.get("rules_broken", {}))

@@ -13,13 +13,13 @@ import polars as pl
 from tempocat.errors import ConfigError
 from tempocat.simulations.pilot import measures
 from tempocat.simulations.pilot.arm import Arm
-from tempocat.simulations.pilot.folder import write_json
+from tempocat.simulations.pilot.outcome import TABLES
 from tempocat.simulations.pilot.simulation import Progress, run
 from tempocat.simulations.pilot.study import Study
+from tempocat.simulations.results import write_json
 from tempocat.tables import write_table
 
 _FOLDS = 20
-_TABLES = ("examinees", "items", "by_ability", "by_behaviour")
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def _make(name: str, arm: Arm, replication: int, progress: Progress | None) -> t
     examinees = outcome.examinees
     groups = range(_FOLDS) if replication == 0 and len(examinees) >= _FOLDS else ()
     folds = [measures.of_examinees(examinees.gather_every(_FOLDS, group), outcome.config) for group in groups]
-    return name, Run(outcome.summary, folds, {table: getattr(outcome, table) for table in _TABLES})
+    return name, Run(outcome.summary, folds, dict(outcome.tables()))
 
 
 def _save(made: Run, folder: Path, name: str) -> Run:
@@ -117,4 +117,4 @@ def _load(folder: Path, name: str) -> Run | None:
 
 
 def _paths(folder: Path, name: str) -> dict[str, Path]:
-    return {table: folder.absolute() / f"{name}.{table}.parquet" for table in _TABLES}
+    return {table: folder.absolute() / f"{name}.{table}.parquet" for table in TABLES}

@@ -14,9 +14,9 @@ from tempocat.engine.events import FIGURES, History
 from tempocat.engine.ledger import Ledger
 from tempocat.engine.upkeep import finished
 from tempocat.engine.views import result_of
-from tempocat.simulations.pilot.folder import claim
 from tempocat.simulations.pilot.outcome import Outcome
 from tempocat.simulations.pilot.tally import Tally
+from tempocat.simulations.results import claim
 from tempocat.tables import write_table
 
 TABLES = ("scores", "gaps", "agreement")

@@ -59,3 +59,9 @@ def test_a_bad_config_names_the_key_and_writes_nothing(cli, tmp_path):
     assert result.returncode == 1
     assert "time_limit" in result.stderr
     assert not (tmp_path / "new").exists()
+
+
+def test_a_users_folder_is_refused_before_the_work(cli, tmp_path, monkeypatch):
+    monkeypatch.delattr("tempocat.simulations.papers.maris.run")
+    (tmp_path / "items.csv").write_text("item\nmine\n")
+    assert "items.csv is not from an earlier run" in cli("pilot", SHIPPED, "--out", tmp_path).stderr

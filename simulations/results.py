@@ -1,12 +1,18 @@
-"""The folder that results go to."""
+"""The folder that a simulation, study, replay or experiment writes its results to."""
 
 import json
 from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
 
 from tempocat.errors import DataError
+from tempocat.tables import write_table
+
+if TYPE_CHECKING:
+    from tempocat.reports import Report
 
 _FILES = ("examinees.csv", "items.csv", "summary.json", "config.json", "report.html")
 _OPENING = b'{\n  "tempocat": '
@@ -21,6 +27,22 @@ def claim(out: str | Path, tables: Iterable[str] = ()) -> Path:
             if (out / name).exists():
                 raise DataError(f"{out / name} is not from an earlier run, and would be replaced: name another folder")
     out.mkdir(parents=True, exist_ok=True)
+    return out
+
+
+def write_results(
+    out: str | Path,
+    settings: Mapping[str, Any],
+    tables: Mapping[str, pl.DataFrame],
+    summary: Mapping[str, Any],
+    report: "Report",
+) -> Path:
+    """Claim the folder, and write `config.json`, a CSV for each table, `summary.json` and `report.html`."""
+    write_config(settings, out := claim(out, tables))
+    for name, table in tables.items():
+        write_table(table, out / f"{name}.csv")
+    write_json(summary, out / "summary.json")
+    report.write(out / "report.html")
     return out
 
 
