@@ -81,6 +81,10 @@ class Item:
     def scored_on_time(self) -> bool:
         return self.model in (Model.SRT, Model.WEIGHTED)
 
+    def is_timeout(self, seconds: float | None) -> bool:
+        """Whether an answer after so many seconds, on the standard clock, came too late."""
+        return seconds is not None and self.time_limit is not None and seconds >= self.time_limit
+
     def _inferred_model(self) -> Model:
         if self.steps:
             return Model.GPCM

@@ -1,9 +1,15 @@
 """A batch of responses, as the parallel arrays that calibration, scoring and replay work on."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+from tempocat.errors import DataError
+
+Timeouts = Literal["wrong", "zero"]
+"""A timeout or skip is a wrong answer without a time, or a score of zero as in Maris and van der Maas."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -27,3 +33,8 @@ class Responses:
 
     def __len__(self) -> int:
         return len(self.answer)
+
+
+def check_timeouts(timeouts: str) -> None:
+    if timeouts not in ("wrong", "zero"):
+        raise DataError(f"timeouts is {timeouts!r}; it must be wrong or zero")

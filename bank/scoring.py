@@ -1,21 +1,22 @@
 """Scoring a file of responses against a calibrated bank."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from math import isfinite, nan
-from typing import Literal, Unpack
+from typing import Unpack
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from tempocat.bank import posterior
+from tempocat.bank.answers import on_standard_clock, read_answers
 from tempocat.bank.estimators import DEFAULT_REACH, EAP, Estimator, estimate
-from tempocat.bank.files import ResponseFormat, ResponseSource, read_bank, read_responses
+from tempocat.bank.files import ResponseFormat, ResponseSource, read_bank
 from tempocat.bank.items import Item, Status
-from tempocat.bank.models import SKIP, evidence, parameters
-from tempocat.bank.responses import Responses
+from tempocat.bank.models import evidence, parameters
+from tempocat.bank.progress import Progress
+from tempocat.bank.responses import Responses, Timeouts, check_timeouts
 from tempocat.compiled import Floats, Ints, Records, compiled, kernel
 from tempocat.errors import DataError
 from tempocat.tables import Source
@@ -36,9 +37,9 @@ def score(
     prior_sd: float = 1.0,
     lower: float | None = None,
     upper: float | None = None,
-    timeouts: Literal["wrong", "zero"] = "wrong",
+    timeouts: Timeouts = "wrong",
     accuracy_only: bool = False,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
     **options: Unpack[ResponseFormat],
 ) -> pl.DataFrame:
     """Each person's `ability` and `standard_error`, in order of first appearance.
@@ -74,41 +75,16 @@ def score(
     return scores.fill_nan(None)
 
 
-def read_answers(source: ResponseSource, items: list[Item], options: ResponseFormat) -> tuple[Responses, list[Item]]:
-    """Responses to a bank, and the bank's item for each that they name. Raises `DataError` if it lacks one."""
-    categories = {item.id: item.categories for item in items}
-    batch = read_responses(source, categories, matrix_items=list(categories), **options)
-    return batch, _answered_items(batch, items)
-
-
-def on_standard_clock(batch: Responses, limits: Floats) -> tuple[NDArray[np.int8], Floats]:
-    """The answers and seconds under the items' own `limits`, each response keeping its share of the limit it had."""
-    given, standard = batch.time_limit, limits[batch.item]
-    scale = np.divide(standard, given, out=np.ones(len(batch)), where=np.isfinite(given + standard))
-    return np.where(batch.seconds >= given, np.int8(SKIP), batch.answer), batch.seconds * scale
-
-
 def _check(estimator: str, timeouts: str, mean: float, sd: float, lower: float | None, upper: float | None) -> None:
     if estimator not in list(Estimator):
         raise DataError(f"estimator is {estimator!r}; it must be one of {', '.join(Estimator)}")
-    if timeouts not in ("wrong", "zero"):
-        raise DataError(f"timeouts is {timeouts!r}; it must be wrong or zero")
+    check_timeouts(timeouts)
     if not (isfinite(mean) and 1e-6 <= sd <= 1e6):
         raise DataError(f"the prior has mean {mean} and SD {sd}; the mean must be finite, and the SD from 1e-6 to 1e6")
     lower = mean - DEFAULT_REACH * sd if lower is None else lower
     upper = mean + DEFAULT_REACH * sd if upper is None else upper
     if not (isfinite(upper - lower) and lower < upper):
         raise DataError(f"the bounds are {lower} and {upper}; they must be finite, with the lower below the upper")
-
-
-def _answered_items(batch: Responses, items: list[Item]) -> list[Item]:
-    by_id = {item.id: item for item in items}
-    if unknown := [name for name in batch.items if name not in by_id]:
-        raise DataError(
-            f"the responses name item {unknown[0]!r}, which the bank does not have "
-            f"(unknown items: {len(unknown):,}; the bank begins with {items[0].id!r})"
-        )
-    return [by_id[name] for name in batch.items]
 
 
 def _is_scored(item: Item) -> bool:

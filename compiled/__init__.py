@@ -1,7 +1,7 @@
 """numba as every kernel uses it: no GIL, IEEE division, and a disk cache that cannot go stale.
 
 numba's own cache lies beside the source and misses an edit to a callee in another file. Here a module's kernels are
-cached in the user's cache folder, under a digest of its source and of the kernel modules that it imports.
+cached in the user's cache folder, under a digest of its source, and of the kernels and constants that it imports.
 """
 
 import hashlib
@@ -103,8 +103,14 @@ def _digest(function: Callable[..., Any]) -> str:
             for value in function.__globals__.values()
         }
         callees = "".join(_digests[name] for name in sorted(imported & _digests.keys()))
-        source = Path(inspect.getfile(function)).read_bytes()
-        _digests[function.__module__] = hashlib.blake2b(source + callees.encode(), digest_size=8).hexdigest()
+        constants = [
+            (name, np.asarray(value).tolist())
+            for name, value in sorted(function.__globals__.items())
+            if name.isupper() and isinstance(value, int | float | np.ndarray)
+        ]
+        sources = Path(inspect.getfile(function)).read_bytes() + Path(__file__).read_bytes()
+        described = sources + f"{callees}{constants}".encode()
+        _digests[function.__module__] = hashlib.blake2b(described, digest_size=8).hexdigest()
     return _digests[function.__module__]
 
 

@@ -142,16 +142,16 @@ class Finished(NamedTuple):
 
     def only(self, chosen: Flags) -> "Finished":
         steps = self.steps.compress(np.repeat(chosen, self.sessions["length"]))
-        return Finished(self.sessions.compress(chosen), steps)._renumbered()
+        return Finished(self.sessions.compress(chosen), steps).renumbered()
 
     @classmethod
     def joined(cls, parts: "list[Finished]") -> "Finished":
         sessions = np.frombuffer(bytearray().join(part.sessions.tobytes() for part in parts), SESSION)
-        return cls(
-            sessions, np.frombuffer(bytearray().join(part.steps.tobytes() for part in parts), STEP)
-        )._renumbered()
+        steps = np.frombuffer(bytearray().join(part.steps.tobytes() for part in parts), STEP)
+        return cls(sessions, steps).renumbered()
 
-    def _renumbered(self) -> "Finished":
+    def renumbered(self) -> "Finished":
+        """Itself, with each session's `first` set from the lengths."""
         self.sessions["first"] = np.cumsum(self.sessions["length"]) - self.sessions["length"]
         return self
 

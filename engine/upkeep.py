@@ -191,7 +191,6 @@ def finished(histories: Sequence[History], catalogue: Catalogue) -> Finished:
     for name in Closing._fields[2:]:
         sessions[name] = [getattr(history.closing, name) for history in histories]
     sessions["length"] = [len(history.servings) for history in histories]
-    sessions["first"] = np.cumsum(sessions["length"]) - sessions["length"]
     sessions["prior_mean"] = [history.opening.prior_mean for history in histories]
     sessions["prior_sd"] = [history.opening.prior_sd for history in histories]
     sessions["timed"] = [not history.opening.untimed for history in histories]
@@ -200,7 +199,7 @@ def finished(histories: Sequence[History], catalogue: Catalogue) -> Finished:
         catalogue.configs[history.opening.version].time.timeouts == "zero" for history in histories
     ]
     _interpret(steps, catalogue.pool.tables.items, np.repeat(zero, sessions["length"]))
-    return Finished(sessions, steps)
+    return Finished(sessions, steps).renumbered()
 
 
 @kernel

@@ -11,7 +11,8 @@ reads scored responses only, so leaving flagged sessions out does not select on 
 from enum import StrEnum
 from math import nan
 
-from tempocat.bank.models import SKIP, WEIGHTED, probability, scored_on_time, time_factor
+from tempocat.bank.credits import best_category
+from tempocat.bank.models import SKIP, probability, scored_on_time, time_factor
 from tempocat.bank.special import tilted_density
 from tempocat.compiled import Record, Records, kernel
 
@@ -56,7 +57,7 @@ def judge(items: Records, responses: Records, ability: float, accuracy_alone: fl
     for response in responses:
         item = items[response.item]
         answered += not _expired(item, response)
-        right += response.answer == _best_answer(item)
+        right += response.answer == best_category(item)
         timed += _timed(item, response)
     if not answered:
         return NO_ANSWERS
@@ -101,7 +102,7 @@ def _stalls(items: Records, responses: Records, ability: float, gained: bool) ->
         misses = inside = 0
         for response in responses:
             item = items[response.item]
-            missed = _timed(item, response) & (response.answer != _best_answer(item))
+            missed = _timed(item, response) & (response.answer != best_category(item))
             misses += missed
             inside += missed & (_residual(item, response) <= window)
         if 5 * inside < 2 * misses:  # fewer than any rival expects, which is where most sessions end
@@ -127,10 +128,10 @@ def _lets_misses_expire(items: Records, responses: Records, ability: float, gain
         if not scored_on_time(item):
             continue
         if _expired(item, response):
-            wrong = (1.0 - _ORDINARY_TIMEOUTS) * (1.0 - probability(item, _best_answer(item), ability))
+            wrong = (1.0 - _ORDINARY_TIMEOUTS) * (1.0 - probability(item, best_category(item), ability))
             odds *= _NEARLY_ALL * (_ORDINARY_TIMEOUTS + wrong) / _ORDINARY_TIMEOUTS
             timed_out |= response.seconds >= item.time_limit
-        elif response.answer != _best_answer(item):
+        elif response.answer != best_category(item):
             odds, missed = odds * (1.0 - _NEARLY_ALL), True
     return odds > _DECISIVE or (gained and timed_out and not missed)
 
@@ -145,7 +146,7 @@ def _odds(
         item = items[response.item]
         if not _timed(item, response):
             continue
-        share = of_right if response.answer == _best_answer(item) else of_misses
+        share = of_right if response.answer == best_category(item) else of_misses
         residual, width = _residual(item, response), _early(item, window) if early else window
         ratio = 1.0 - share
         if (1.0 - residual if early else residual) <= width:
@@ -175,13 +176,3 @@ def _residual(item: Record, response: Record) -> float:
 @kernel
 def _early(item: Record, window: float) -> float:
     return float(window * min(max(_GLANCE / item.time_limit, 0.1) / _WINDOWS[0], 1.0))
-
-
-@kernel
-def _best_answer(item: Record) -> int:
-    best = item.categories - 1
-    if item.model == WEIGHTED:
-        for category in range(item.categories):
-            if item.levels[category] > item.levels[best]:
-                best = category
-    return int(best)

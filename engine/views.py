@@ -165,7 +165,7 @@ def result_of(history: History, catalogue: Catalogue, norms: Norms | None = None
 
 
 def _response(item: Item, serving: Serving, answer: Answer) -> Response:
-    timeout = item.time_limit is not None and answer.seconds is not None and answer.seconds >= item.time_limit
+    timeout = item.is_timeout(answer.seconds)
     category, pretest = None if answer.answer == SKIP else answer.answer, bool(serving.side)
     return Response(
         item.id, category, answer.seconds, timeout, pretest, not (pretest or answer.void), answer.choice, answer.at

@@ -1,6 +1,5 @@
 """A small live test on generated examinees, run until its new items have their verdicts."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models import parameters
+from tempocat.bank.progress import Progress
 from tempocat.engine.config import Config, Exam, Pretest, Stop, StoreOptions
 from tempocat.engine.manager import SessionManager
 from tempocat.engine.views import ItemState, Result, Step, step_of
@@ -31,7 +31,7 @@ class Demo:
     """Each new item as it left its pretest, and how many examinees had been tested by then."""
 
 
-def run_demo(store: str | Path, seed: int, progress: Callable[[int, int], None]) -> Demo:
+def run_demo(store: str | Path, seed: int, progress: Progress) -> Demo:
     """`progress` counts the new items that are finished, in hundredths."""
     generator = np.random.default_rng(seed)
     truth = _true_bank(generator)

@@ -4,7 +4,8 @@ from math import cos, exp, isnan, log, pi, sqrt
 
 import numpy as np
 
-from tempocat.bank.models import WEIGHTED, draw
+from tempocat.bank.credits import best_category
+from tempocat.bank.models import SKIP, draw, evidence
 from tempocat.compiled import Floats, Record, Records, inline_kernel, kernel
 from tempocat.engine.draws import ANSWER, TIME, derive, uniform
 
@@ -60,7 +61,8 @@ def _misbehave(examinee: Record, item: Record, number: int, category: int, secon
     """What is handed in, in place of the answer that the model gave."""
     seed = derive(examinee.seed, ANSWER, -1)
     first, second = uniform(seed, ANSWER, number), uniform(seed, TIME, number)
-    limit, limited, (worst, best) = item.time_limit, item.time_limit < np.inf, _extremes(item)
+    limit, limited = item.time_limit, item.time_limit < np.inf
+    worst, best = evidence(item, SKIP, 0.0, False)[0], best_category(item)  # a skip earns least
     guess = best if first < (item.guessing or _LUCK) else worst
     moment = (0.02 + 0.06 * second) * min(limit, 30.0)
     if examinee.behaviour == CAUTIOUS:
@@ -74,14 +76,3 @@ def _misbehave(examinee: Record, item: Record, number: int, category: int, secon
     if examinee.behaviour == LEAKED and uniform(examinee.leak, ANSWER, number) < examinee.leak_share:
         return best, 3 * moment
     return category, seconds
-
-
-@kernel
-def _extremes(item: Record) -> tuple[int, int]:
-    """The categories that earn least and most."""
-    worst, best = 0, item.categories - 1
-    if item.model == WEIGHTED:
-        for category in range(item.categories):
-            worst = category if item.levels[category] < item.levels[worst] else worst
-            best = category if item.levels[category] > item.levels[best] else best
-    return worst, best

@@ -135,9 +135,7 @@ class Simulator:
             _, _, session, own = heappop(self._open)
             sessions += session
             steps += own
-        closed = Finished(np.frombuffer(sessions, SESSION), np.frombuffer(steps, STEP))
-        closed.sessions["first"] = np.cumsum(closed.sessions["length"]) - closed.sessions["length"]
-        return closed
+        return Finished(np.frombuffer(sessions, SESSION), np.frombuffer(steps, STEP)).renumbered()
 
     def _learn(self, started: Finished, closed: Finished) -> None:
         """A round of the ledger, and another on any version that it publishes, as the live upkeep does."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from tempocat.commands.console import console, progress_bar
-from tempocat.commands.options import Out, bank_options, response_options
+from tempocat.commands.options import Out, Timeouts, bank_options, response_options
 
 if TYPE_CHECKING:
     from tempocat.bank.files import BankFormat, ResponseFormat
@@ -30,10 +30,7 @@ def calibrate(
     non_decision_time: Annotated[
         str | None, typer.Option(help="Seconds that pass before anyone can answer, or 'estimate'.")
     ] = None,
-    timeouts: Annotated[
-        Literal["wrong", "zero"],
-        typer.Option(help="A timeout or skip is a wrong answer without a time, or a score of zero as in the paper."),
-    ] = "wrong",
+    timeouts: Timeouts = "wrong",
     priors: Annotated[bool, typer.Option(help="Draw each item a little towards the rest of the bank.")] = True,
     report: Annotated[Path | None, typer.Option(help="Write an HTML page on the model and each item's fit.")] = None,
     out: Out = None,

@@ -18,6 +18,10 @@ Out = Annotated[
     Path | None,
     typer.Option(help="Write the table to this .csv, .tsv, .xlsx or .parquet file, not to standard output."),
 ]
+Timeouts = Annotated[
+    Literal["wrong", "zero"],
+    typer.Option(help="A timeout or skip is a wrong answer without a time, or a score of zero as in the paper."),
+]
 
 
 def _option_group(parameter: str, title: str, **options: tuple[Any, str]) -> Callable[[Command], Command]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from tempocat.commands.console import progress_bar
-from tempocat.commands.options import Out, bank_options, response_options
+from tempocat.commands.options import Out, Timeouts, bank_options, response_options
 
 if TYPE_CHECKING:
     from tempocat.bank.files import BankFormat, ResponseFormat
@@ -25,10 +25,7 @@ def score(
     prior_sd: Annotated[float, typer.Option(help="The prior's standard deviation.")] = 1.0,
     lower: Annotated[float | None, typer.Option(help="The lowest ability.", show_default="mean − 8 SD")] = None,
     upper: Annotated[float | None, typer.Option(help="The highest ability.", show_default="mean + 8 SD")] = None,
-    timeouts: Annotated[
-        Literal["wrong", "zero"],
-        typer.Option(help="A timeout or skip is a wrong answer without a time, or a score of zero as in the paper."),
-    ] = "wrong",
+    timeouts: Timeouts = "wrong",
     accuracy_only: Annotated[bool, typer.Option("--accuracy-only", help="Ignore how long answers took.")] = False,
     out: Out = None,
     *,

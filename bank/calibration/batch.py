@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from math import exp
 from pathlib import Path
-from typing import Literal, Unpack
+from typing import Unpack
 
 import numpy as np
 import polars as pl
@@ -19,13 +19,14 @@ from tempocat.bank.calibration.study import NonDecisionTime, Study, describe, is
 from tempocat.bank.files import ResponseFormat, ResponseSource, bank_table, read_bank, read_responses
 from tempocat.bank.files.matrices import numbered
 from tempocat.bank.items import MAX_CATEGORIES, Item, Model, Status
+from tempocat.bank.progress import Progress
+from tempocat.bank.responses import Timeouts, check_timeouts
 from tempocat.errors import DataError
 from tempocat.tables import Source
 
 log = logging.getLogger(__name__)
 
 MODELS = ("auto", *(family.value for family in Family), "cisrt", "wsrt")
-Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +84,7 @@ def calibrate(
     credits: Sequence[float] = (),
     non_decision_time: NonDecisionTime = None,
     priors: bool = True,
-    timeouts: Literal["wrong", "zero"] = "wrong",
+    timeouts: Timeouts = "wrong",
     progress: Progress | None = None,
     **options: Unpack[ResponseFormat],
 ) -> Calibration:
@@ -175,8 +176,7 @@ def _on_accuracy(study: Study) -> Study:
 def _check(model: str, timeouts: str, credits: Sequence[float], non_decision_time: NonDecisionTime) -> None:
     if model not in MODELS:
         raise DataError(f"model is {model!r}; it must be one of {', '.join(MODELS)}")
-    if timeouts not in ("wrong", "zero"):
-        raise DataError(f"timeouts is {timeouts!r}; it must be wrong or zero")
+    check_timeouts(timeouts)
     if len(credits) and model not in ("auto", "wsrt", "srt-common"):
         raise DataError(f"credits belong to the wsrt model, not to {model}")
     if len(credits) and not 2 <= len(credits) <= MAX_CATEGORIES:

@@ -17,9 +17,9 @@ from scipy.special import chdtrc
 from tempocat.bank.calibration.design import coefficients_of
 from tempocat.bank.calibration.likelihood import Cells, Curves, Likelihood, posterior
 from tempocat.bank.calibration.sample import Sample
+from tempocat.bank.credits import best_category
 from tempocat.bank.items import Item
 from tempocat.bank.models import (
-    WEIGHTED,
     expected_seconds,
     information,
     log_likelihood,
@@ -131,7 +131,7 @@ def _expect(
     """*Right* is the best of an item's categories, and a time is a share of the limit."""
     for response, found in enumerate(out):
         row, theta = items[item[response]], ability[response]
-        best = int(np.argmax(row.levels[: row.categories])) if row.model == WEIGHTED else row.categories - 1
+        best = best_category(row)
         found.right, found.chance = category[response] == best, probability(row, best, theta)
         if scored_on_time(row) and not isnan(residual[response]):
             found.time = 1 - residual[response] * (1 - row.non_decision_time / row.time_limit)

@@ -7,6 +7,7 @@ from typing import Unpack
 import numpy as np
 import polars as pl
 
+from tempocat.bank.answers import on_standard_clock, read_answers
 from tempocat.bank.files import ResponseFormat, ResponseSource, read_bank
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models import SKIP, parameters
@@ -16,7 +17,7 @@ from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.monitoring.watch import FALSE_ALARM_RATE, Watch
 from tempocat.bank.posterior import HERMITE_WEIGHTS
 from tempocat.bank.responses import Responses
-from tempocat.bank.scoring import on_standard_clock, read_answers, score
+from tempocat.bank.scoring import score
 from tempocat.compiled import Ints, Records
 from tempocat.errors import DataError
 from tempocat.tables import Source

@@ -13,7 +13,8 @@ from math import isnan, log, nan
 
 import numpy as np
 
-from tempocat.bank.models import SKIP, WEIGHTED, evidence, information, probability
+from tempocat.bank.credits import best_category
+from tempocat.bank.models import SKIP, evidence, information, probability
 from tempocat.bank.posterior import HERMITE_POINTS
 from tempocat.compiled import Record, Records, kernel
 
@@ -125,7 +126,7 @@ def _lag(track: Record, log_time: float) -> float:
 @kernel
 def _weigh(track: Record, item: Record, sitting: Record, category: int, band: int, time: float, limit: float) -> bool:
     """Take in one response, and say whether it raises the alarm."""
-    best = int(np.argmax(item.levels[: item.categories])) if item.model == WEIGHTED else item.categories - 1
+    best = best_category(item)
     right = category == best
     for test in range(len(track.odds)):
         if track.odds[test] <= 1.0:

@@ -8,19 +8,17 @@ s = ±½ and f(x) = −log(2 cosh(x/2)).
 
 from dataclasses import dataclass
 from math import log, tanh
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from tempocat.bank.models import SKIP
-from tempocat.bank.responses import Responses
+from tempocat.bank.responses import Responses, Timeouts, check_timeouts
 from tempocat.bank.special import log_logistic, tilted_log_normaliser, tilted_mean
 from tempocat.compiled import Flags, Floats, Ints, compiled
 from tempocat.errors import DataError
-
-Timeouts = Literal["wrong", "zero"]
 
 _REACH = 8.0  # population SDs that the quadrature covers each way
 _WIDEST = 100.0  # population SD, in logits
@@ -105,8 +103,7 @@ def _extrapolate(first: _Step, second: _Step, reach: float) -> Floats:
 def _sufficient_statistics(
     responses: Responses, difficulty: NDArray[np.integer], weight: Floats, timeouts: Timeouts
 ) -> _Scores:
-    if timeouts not in ("wrong", "zero"):
-        raise DataError(f"timeouts is {timeouts!r}; it must be wrong or zero")
+    check_timeouts(timeouts)
     expired = (responses.answer == SKIP) | (responses.seconds >= responses.time_limit)
     timed = np.where(expired, timeouts == "zero", responses.seconds > 0)
     residual = np.where(expired, 0.0, 1.0 - responses.seconds / responses.time_limit)

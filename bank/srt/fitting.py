@@ -8,8 +8,8 @@ import polars as pl
 
 from tempocat.bank.files import ResponseFormat, ResponseSource, read_responses
 from tempocat.bank.items import Item
-from tempocat.bank.responses import Responses
-from tempocat.bank.srt.em import Timeouts, maximise
+from tempocat.bank.responses import Responses, Timeouts
+from tempocat.bank.srt.em import maximise
 from tempocat.compiled import Floats
 from tempocat.errors import DataError
 

@@ -1,8 +1,8 @@
 """The results of the papers that tempocat implements, each from a shipped config. docs/papers.md has the figures."""
 
-from collections.abc import Callable
 from pathlib import Path
 
+from tempocat.bank.progress import Progress
 from tempocat.engine.config import read_toml, validated
 from tempocat.errors import ConfigError
 from tempocat.simulations.papers import buyske, maris, renewal
@@ -15,7 +15,7 @@ _EXPERIMENTS = {"buyske": buyske, "maris": maris, "renewal": renewal}
 def reproduce(
     path: str | Path,
     workers: int | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
     out: str | Path | None = None,
 ) -> Reproduction:
     """Run the experiment that a config's `experiment` key names. The number of workers changes no result.

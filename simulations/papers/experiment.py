@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar
 import polars as pl
 from joblib import Parallel, delayed
 
+from tempocat.bank.progress import Progress
 from tempocat.engine import config
 from tempocat.reports import Plot, Report
 from tempocat.simulations.results import write_results
@@ -20,7 +21,7 @@ class Workers:
     """`count` of None is one for each core. `progress(done, total)` is called after each task."""
 
     count: int | None = None
-    progress: Callable[[int, int], None] | None = None
+    progress: Progress | None = None
 
     def map(
         self, task: Callable[..., _Result], calls: Sequence[tuple[Any, ...]], kind: Literal["threads", "processes"]

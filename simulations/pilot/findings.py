@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from tempocat.bank.progress import Progress
 from tempocat.engine.config import ConfigSource
 from tempocat.simulations.pilot import comparison, wording
 from tempocat.simulations.pilot.evidence import SAMPLE, Evidence
 from tempocat.simulations.pilot.runs import run_all
-from tempocat.simulations.pilot.simulation import Progress
 from tempocat.simulations.pilot.study import Study, read_study
 from tempocat.simulations.results import claim, write_config, write_results
 from tempocat.tables import write_blocks

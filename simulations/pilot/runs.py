@@ -10,11 +10,12 @@ from typing import Any
 import joblib
 import polars as pl
 
+from tempocat.bank.progress import Progress
 from tempocat.errors import ConfigError
 from tempocat.simulations.pilot import measures
 from tempocat.simulations.pilot.arm import Arm
 from tempocat.simulations.pilot.outcome import TABLES
-from tempocat.simulations.pilot.simulation import Progress, run
+from tempocat.simulations.pilot.simulation import run
 from tempocat.simulations.pilot.study import Study
 from tempocat.simulations.results import write_json
 from tempocat.tables import write_table

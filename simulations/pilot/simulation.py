@@ -1,6 +1,6 @@
 """One replication of one arm, in the simulator or through a live manager."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
@@ -10,6 +10,7 @@ import numpy as np
 
 from tempocat.bank.items import Item
 from tempocat.bank.models import parameters
+from tempocat.bank.progress import Progress
 from tempocat.compiled import Records, loading_timer
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.config import ConfigSource, find_rule
@@ -24,8 +25,6 @@ from tempocat.simulations.pilot.study import read_study
 from tempocat.simulations.pilot.tally import Tally, named
 from tempocat.simulations.rehearsal import rehearsal, sit
 from tempocat.simulations.simulator import STEERED_BATCH, Simulator
-
-Progress = Callable[[int, int], None]
 
 _ROUNDS, _LARGEST_BATCH = 20_000, 64
 """A very long run has more examinees between two rounds of the ledger, as a very busy test has."""

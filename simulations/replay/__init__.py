@@ -1,12 +1,12 @@
 """Logged responses through the engine again."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Unpack
 
 from tempocat.bank.files import ResponseFormat, ResponseSource
 from tempocat.bank.files.formats import check_options
+from tempocat.bank.progress import Progress
 from tempocat.engine.config import ConfigSource, Exam, read_exam
 from tempocat.errors import DataError
 from tempocat.simulations.replay.agreement import read_criterion
@@ -27,7 +27,7 @@ def replay(
     criterion: Source | None = None,
     criterion_column: str | None = None,
     archive: str | Path | None = None,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    progress: Progress | None = None,
     **options: Unpack[ResponseFormat],
 ) -> Replay:
     """Give each person in a log the test of `config`, from the items that they answered.
@@ -41,6 +41,7 @@ def replay(
     if criterion_column and criterion is None:
         raise DataError("--criterion-column names a column of the table that --criterion gives: give that too")
     check_options(options, ResponseFormat)
+    progress = progress or (lambda done, total: None)
     if isinstance(responses, str | os.PathLike) and (path := Path(responses)).exists() and not path.is_file():
         responses = read_table(path, options.get("sheet"))  # a pipe can be read only once
     if (log := own_log(responses, options)) is not None:

@@ -111,7 +111,7 @@ def _row(decision: Decision, history: History, catalogue: Catalogue) -> dict[str
         row["chance"] = probability(view.tables.items[serving.revision], 1, serving.ability)
     if answer is None or answer.answer == UNANSWERED:
         return row | {"ability": serving.ability, "standard_error": serving.standard_error}
-    late = item.time_limit is not None and (answer.seconds or 0.0) >= item.time_limit
+    late = item.is_timeout(answer.seconds)
     marks = ("wrong", "right") if item.categories == 2 else [f"category {n}" for n in range(item.categories)]
     row["answer"], row["seconds"] = "timeout" if late else (*marks, "skipped")[answer.answer], answer.seconds
     row["ability"], row["standard_error"] = _posterior(before, serving, answer, view, catalogue)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import msgpack
 
+from tempocat.bank.progress import Progress
 from tempocat.bank.stores.protocol import FEEDS, MaintainableStore, Span, Store, shard_of
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.events import History, session_id
@@ -21,7 +22,6 @@ from tempocat.simulations.replay.rounds import rebuilt
 from tempocat.simulations.replay.steps import IMPOSSIBLE, decisions, differences, is_possible, views_of
 
 _SHOWN = 10
-Progress = Callable[[int, int], None]
 
 
 def replay_backup(store: MaintainableStore, progress: Progress) -> Replay:

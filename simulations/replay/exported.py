@@ -12,6 +12,7 @@ import msgpack
 import numpy as np
 import polars as pl
 
+from tempocat.bank.progress import Progress
 from tempocat.bank.stores.memory import MemoryStore
 from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Contents, Series, Store, shard_of
 from tempocat.engine.catalogue import Catalogue, Version
@@ -24,7 +25,7 @@ from tempocat.engine.operations.log import in_batches
 from tempocat.engine.operations.trail import Origin, Trail, fingerprint, notes_of
 from tempocat.engine.publishing import Publisher, Snapshot
 from tempocat.errors import ConfigError
-from tempocat.simulations.replay.exact import Checked, Progress, refuse, told_rebuilt
+from tempocat.simulations.replay.exact import Checked, refuse, told_rebuilt
 from tempocat.simulations.replay.result import Replay, histories_of
 from tempocat.simulations.replay.rounds import next_round
 from tempocat.simulations.replay.steps import TOLERANCE

@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from tempocat.bank.answers import on_standard_clock, read_answers
 from tempocat.bank.files import ResponseFormat, ResponseSource
 from tempocat.bank.models import SKIP, parameters
-from tempocat.bank.scoring import on_standard_clock, read_answers
 from tempocat.bank.stores import open_store
 from tempocat.engine import arguments
 from tempocat.engine.config import Exam

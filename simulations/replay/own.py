@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tempocat.bank.files import ResponseFormat, ResponseSource
+from tempocat.bank.progress import Progress
 from tempocat.bank.responses import Responses
 from tempocat.bank.stores import open_store
 from tempocat.bank.stores.memory import MemoryStore
@@ -18,7 +19,7 @@ from tempocat.engine.operations.log import Log, settings_of
 from tempocat.engine.upkeep import CHECKPOINT, FLOOR
 from tempocat.errors import DataError, StoreError
 from tempocat.simulations.rehearsal import refuse_live_tests
-from tempocat.simulations.replay.exact import Progress, refuse, replay_backup
+from tempocat.simulations.replay.exact import refuse, replay_backup
 from tempocat.simulations.replay.exported import replay_export
 from tempocat.simulations.replay.result import Replay
 from tempocat.tables import Table, read_blocks, read_table

@@ -1,10 +1,10 @@
 """What a config would have made of an outside log."""
 
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from tempocat.bank.progress import Progress
 from tempocat.engine.config import Exam
 from tempocat.simulations.replay.agreement import Criterion, agreement, paths
 from tempocat.simulations.replay.outside import Gaps, Stream, replayed
@@ -16,7 +16,7 @@ def try_out(
     stream: Stream,
     store: str | Path | None,
     criterion: Criterion | None,
-    progress: Callable[[int, int], None],
+    progress: Progress,
 ) -> Replay:
     count, gaps, arms = len(stream.persons), Gaps(), {}
     again = criterion is not None and stream.has_times
