@@ -61,15 +61,17 @@ class Item:
     attributes: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.steps and isfinite(sum(self.steps)):
-            object.__setattr__(self, "difficulty", sum(self.steps) / len(self.steps))
         inferred = Status.PRETEST if self.discrimination is None else Status.PRODUCTION
         try:
+            self._normalise()
             object.__setattr__(self, "status", Status(self.status or inferred))
             object.__setattr__(self, "model", Model(self.model or self._inferred_model()))
+            fault = self._parameter_fault() or self._model_fault()
         except ValueError as error:
-            raise DataError(f"item {self.id!r}: {error}") from None
-        if fault := self._parameter_fault() or self._model_fault():
+            fault = str(error)
+        except (TypeError, AttributeError):
+            fault = "its parameters must be numbers, its steps and credits lists of them, and its attributes a dict"
+        if fault:
             raise DataError(f"item {self.id!r}: {fault}")
 
     @property
@@ -85,6 +87,17 @@ class Item:
         """Whether an answer after so many seconds, on the standard clock, came too late."""
         return seconds is not None and self.time_limit is not None and seconds >= self.time_limit
 
+    def _normalise(self) -> None:
+        """Any sequence of steps or credits will do, and an attribute is text, as it is when it comes from a file."""
+        for name in ("steps", "credits"):
+            if type(values := getattr(self, name)) is not tuple:
+                object.__setattr__(self, name, tuple(value + 0.0 for value in values))
+        if self.steps and isfinite(sum(self.steps)):
+            object.__setattr__(self, "difficulty", sum(self.steps) / len(self.steps))
+        if not all(isinstance(value, str) for value in self.attributes.values()):
+            texts = {name: str(value) for name, value in self.attributes.items() if value is not None}
+            object.__setattr__(self, "attributes", texts)
+
     def _inferred_model(self) -> Model:
         if self.steps:
             return Model.GPCM
@@ -95,6 +108,8 @@ class Item:
     def _parameter_fault(self) -> str | None:
         if not isinstance(self.id, str) or not self.id:
             return "the id must be text, and not empty"
+        if not isinstance(self.note, str):
+            return f"its note, or the reason for a change, must be text, not {self.note!r:.60}"
         numbers = ("discrimination", "difficulty", "time_limit", "time_slope", "time_intercept", "non_decision_time")
         for name in numbers:
             if (value := getattr(self, name)) is not None and not isfinite(value):
