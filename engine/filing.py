@@ -3,6 +3,7 @@
 So an edit changes just what was edited. Whatever has happened to other items and fields in the live test stays.
 """
 
+import logging
 from dataclasses import fields, replace
 from hashlib import blake2b
 
@@ -12,6 +13,10 @@ from tempocat.engine.config import Exam
 from tempocat.engine.publishing import plain
 from tempocat.errors import DataError
 
+log = logging.getLogger(__name__)
+
+_SUPERSEDED = "later files have replaced these, and stay in force. To go back to these, change `edition` in the config"
+_REMOVED = "removed from the bank file"
 # Fields that only make sense together, and so are taken from the file together.
 _TOGETHER = (
     ("discrimination", "difficulty", "steps", "credits", "guessing", "upper", "discrimination_se", "difficulty_se"),
@@ -35,14 +40,14 @@ def version_from_files(exam: Exam, files_digest: str, catalogue: Catalogue | Non
     """None for files that were published before."""
     if catalogue is None:
         return Version("First publication.", exam.items, (), exam.config, Filing(files_digest, exam.items))
+    if is_superseded(files_digest, catalogue):
+        log.warning("%s: %s", exam.config.name, _SUPERSEDED)
     filed: dict[str, Item] = {}
-    for version in catalogue.versions:
-        if version.filing is None:
-            continue
-        if version.filing.digest == files_digest:
+    for filing in _filings(catalogue):
+        if filing.digest == files_digest:
             return None
-        filed |= {item.id: item for item in version.filing.rows}
-        for name in version.filing.removed:
+        filed |= {item.id: item for item in filing.rows}
+        for name in filing.removed:
             del filed[name]
     pool, rows = catalogue.pool, [item for item in exam.items if item != filed.get(item.id)]
     removed = sorted(filed.keys() - {item.id for item in exam.items})
@@ -52,7 +57,13 @@ def version_from_files(exam: Exam, files_digest: str, catalogue: Catalogue | Non
     return Version("The files were edited.", items, (), exam.config, Filing(files_digest, rows, removed))
 
 
-_REMOVED = "removed from the bank file"
+def is_superseded(files_digest: str, catalogue: Catalogue) -> bool:
+    """Whether these files were published, and others after them."""
+    return any(filing.digest == files_digest for filing in _filings(catalogue)[:-1])
+
+
+def _filings(catalogue: Catalogue) -> list[Filing]:
+    return [version.filing for version in catalogue.versions if version.filing]
 
 
 def _in_use(item: Item) -> bool:

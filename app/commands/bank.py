@@ -9,6 +9,7 @@ from tempocat.commands.console import console
 from tempocat.commands.live import Config, Store, joined
 from tempocat.commands.operations import Archive, Why, operating, write_changes
 from tempocat.commands.options import Out
+from tempocat.errors import ConflictError
 
 if TYPE_CHECKING:
     from tempocat.engine.manager import SessionManager
@@ -32,9 +33,13 @@ def export(config: Config, store: Store = None, out: Out = None) -> None:
 @bank.command()
 def publish(config: Config, store: Store = None) -> None:
     """Publish the config and its bank file, or the edits to them. The store is created if need be."""
+    from tempocat.engine.config import read_exam
+    from tempocat.engine.filing import digest, is_superseded
     from tempocat.engine.manager import SessionManager
 
     with SessionManager.open(config, store, background=False) as exam:
+        if is_superseded(digest(read_exam(config)), exam.catalogue):  # the log has said why
+            raise ConflictError(f"nothing was published. {_standing(exam)}")
         console.print(f"The files are published. {_standing(exam)}")
 
 

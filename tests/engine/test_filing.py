@@ -99,3 +99,16 @@ def test_live_changes_that_make_no_sense_are_refused():
     with pytest.raises(ConfigError, match="no production or pretest item"):
         manager.retire("i0", "new")
     assert len(manager.catalogue.versions) == 1
+
+
+def test_going_back_to_earlier_files_is_not_taken_for_a_publication(tmp_path, cli, caplog):
+    (tmp_path / "items.csv").write_text("item,discrimination,difficulty\na,1,0\n")
+
+    def publish(keys):
+        (tmp_path / "exam.toml").write_text(f'bank = "items.csv"\n{keys}')
+        return cli("bank", "publish", tmp_path / "exam.toml").returncode
+
+    assert [publish("seed = 1"), publish("seed = 2"), publish("seed = 2"), caplog.text] == [0, 0, 0, ""]
+    assert publish("seed = 1") == 1
+    assert "change `edition`" in caplog.text
+    assert publish('seed = 1\nedition = "again"') == 0
