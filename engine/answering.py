@@ -9,8 +9,9 @@ from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.events import Answer, History, is_session_id
 from tempocat.engine.publishing import Publisher, View
 from tempocat.engine.sessions import Sessions
-from tempocat.engine.views import Step, step_of
-from tempocat.errors import ArchivedError, InvalidResponseError
+from tempocat.engine.state import UNANSWERED
+from tempocat.engine.views import Step, result_of, step_of
+from tempocat.errors import ArchivedError, ConflictError, InvalidResponseError
 
 Sent = tuple[str, str, bool | int | None, float | None, str | None]
 """The arguments of `respond`: session, item, correct, seconds and choice."""
@@ -34,6 +35,23 @@ def answer_to(history: History, sent: Sent, view: View, catalogue: Catalogue, no
     if catalogue.configs[opening.version].stop.max_seconds and not opening.untimed:
         spent = min(standard or max(now - history.last_active, 0) / opening.extra_time, item.time_limit or inf)
     return Answer(now, category, standard, spent or 0, is_withdrawn(revision, view), choice)  # 0 packs into one byte
+
+
+def reply_again(history: History, sent: Sent, catalogue: Catalogue) -> Step:
+    """To an answer for an item that is not pending: the reply that it got before, or else a `ConflictError`."""
+    (_, name, correct, seconds, _), revisions = sent, catalogue.pool.revisions
+    for position, (serving, answer) in enumerate(zip(history.servings, history.answers, strict=False)):
+        if (item := revisions[serving.revision]).id != name:
+            continue
+        if answer.answer == UNANSWERED:
+            raise ConflictError(f"item {name!r} was withdrawn and replaced: resume the session")
+        again = arguments.category(item, correct), arguments.standard_seconds(item, history.opening, seconds)
+        if again != (answer.answer, answer.seconds):
+            raise ConflictError(f"item {name!r} has already been answered, with another answer or time")
+        return step_of(history, catalogue, position + 1)
+    if history.pending:
+        raise ConflictError(f"the session awaits item {revisions[history.pending.revision].id!r}, not {name!r}")
+    raise ConflictError(f"the session is over ({result_of(history, catalogue).stop_reason})")
 
 
 def respond_together(

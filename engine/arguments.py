@@ -1,5 +1,6 @@
 """Checking what a host sends about an examinee, before anything is stored."""
 
+from collections.abc import Iterable
 from math import isfinite
 from numbers import Integral, Real
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP
 from tempocat.engine.events import Opening
-from tempocat.errors import DataError, InvalidResponseError
+from tempocat.errors import ConflictError, DataError, InvalidResponseError
 
 MAX_TEXT = 256
 MAX_ATTEMPT = 1_000_000
@@ -30,6 +31,24 @@ def check_conditions(prior: Any, extra_time: Any) -> None:
             raise DataError(f"prior must be a mean and an SD of at least 0.001, both within 1e6, not {prior!r:.60}")
     if not (_is_number(extra_time) and 1 <= extra_time <= MAX_EXTRA_TIME):
         raise DataError(f"extra_time is a factor from 1 to {MAX_EXTRA_TIME:g}, such as 1.5, not {extra_time!r:.60}")
+
+
+def check_same_conditions(began: Opening, asked: Opening, own_prior: bool) -> None:
+    """A `start` that asks for nothing special resumes any session. One that does must not be ignored in silence."""
+    names = (
+        ["prior_mean", "prior_sd"] * own_prior + ["extra_time"] * (asked.extra_time != 1) + ["untimed"] * asked.untimed
+    )
+    for name in names:
+        if getattr(began, name) != getattr(asked, name):
+            raise ConflictError(f"attempt {began.attempt} has already begun, with {name} = {getattr(began, name)}")
+    if asked.only is not None and (began.only is None or set(began.only) != set(asked.only)):
+        raise ConflictError(f"attempt {began.attempt} has already begun, with other items in `only`")
+
+
+def listed(only: Any) -> list[str] | None:
+    if only is not None and (isinstance(only, str) or not isinstance(only, Iterable)):
+        raise DataError(f"only must be a list of item ids, not {only!r:.60}")
+    return None if only is None else list(only)
 
 
 def category(item: Item, correct: Any) -> int:
@@ -64,7 +83,7 @@ def check_choice(choice: Any) -> None:
 
 
 def _is_number(value: Any) -> bool:
-    if type(value) is float:
+    if isinstance(value, float | np.floating):
         return isfinite(value)
     return isinstance(value, Real) and not isinstance(value, bool) and -1e300 < value < 1e300
 

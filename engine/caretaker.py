@@ -23,23 +23,39 @@ _ROUND = 256  # commits, or about eight examinees
 class Caretaker:
     def __init__(self, store: Store, upkeep: Upkeep, expire: Callable[[], object]) -> None:
         self._store, self._upkeep, self._expire = store, upkeep, expire
-        self._holder, self._commits, self._stopping = secrets.token_hex(8), 0, False
+        self.lock = threading.Lock()
+        """Held while the thread works."""
+        self._commits, self._stopping = 0, False
+        self.forget_thread()
+        self._start()
+
+    def forget_thread(self) -> None:
+        """A forked process has neither the thread nor its lease. Its own thread starts at its first commit."""
+        self._holder, self._wake = secrets.token_hex(8), threading.Event()
         self._leased, self._renewed, self._folded, self._waiting, self._busy = False, -_RENEW, monotonic(), 0, False
-        self._wake = threading.Event()
-        self._thread = threading.Thread(target=self._work, name="tempocat-upkeep", daemon=True)
-        self._thread.start()
+        self._thread: threading.Thread | None = None
 
     def count_commit(self) -> None:
+        if self._thread is None:
+            self._start()
         self._commits += 1
         if self._commits % _ROUND == 0:
             self._wake.set()
 
     def stop(self) -> None:
-        self._stopping = True
+        with self.lock:
+            self._stopping = True
         self._wake.set()
-        self._thread.join()
+        if self._thread:
+            self._thread.join()
         with suppress(StoreError):
             self._store.lease(self._holder, 0.0)
+
+    def _start(self) -> None:
+        with self.lock:
+            if self._thread is None and not self._stopping:
+                self._thread = threading.Thread(target=self._work, name="tempocat-upkeep", daemon=True)
+                self._thread.start()
 
     def _work(self) -> None:
         while True:
@@ -48,7 +64,8 @@ class Caretaker:
             if self._stopping:
                 return
             try:
-                self._tend()
+                with self.lock:
+                    self._tend()
             except Exception as error:  # sessions go on without upkeep, and the log keeps what it will need
                 logging.getLogger("tempocat").warning(
                     "Upkeep failed and will be tried again: %s",

@@ -4,28 +4,28 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import fields
-from math import inf, isnan
+from math import isnan
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from tempocat.bank.items import Item, Status
 from tempocat.bank.monitoring.alarms import Alarm
-from tempocat.bank.stores import open_store
 from tempocat.bank.stores.protocol import MaintainableStore
 from tempocat.engine import arguments, changes
-from tempocat.engine.answering import answer_to, awaits, is_withdrawn
+from tempocat.engine.answering import answer_to, awaits, is_withdrawn, reply_again
 from tempocat.engine.caretaker import Caretaker
 from tempocat.engine.catalogue import Catalogue, Version
-from tempocat.engine.config import Config, ConfigSource, Exam, read_config, read_exam
+from tempocat.engine.config import Config, ConfigSource, Exam
 from tempocat.engine.events import FORMAT, Answer, History, Opening, session_id
-from tempocat.engine.filing import digest, version_from_files
-from tempocat.engine.publishing import ROLE, Publisher
-from tempocat.engine.sessions import Sessions, decide
-from tempocat.engine.state import ENDED, EXPIRED, RUNNING, UNANSWERED
+from tempocat.engine.forking import guard_forks
+from tempocat.engine.joining import Files
+from tempocat.engine.publishing import Publisher
+from tempocat.engine.sessions import Sessions
+from tempocat.engine.state import ENDED, UNANSWERED
 from tempocat.engine.upkeep import Upkeep
 from tempocat.engine.views import ItemState, Result, Step, result_of, step_of
 from tempocat.engine.watching import dismissal
-from tempocat.errors import ConfigError, ConflictError, StoreError
+from tempocat.errors import StoreError
 
 if TYPE_CHECKING:
     from tempocat.tables import Source
@@ -34,7 +34,7 @@ _ATTEMPTS_REMEMBERED = 100
 
 
 class SessionManager:
-    """One test, as any number of threads and processes share it through a store. Open it after forking, not before.
+    """One test, as any number of threads and processes share it through a store.
 
     A call that returns has been stored. One that raises has changed nothing, except that after a
     `StoreUnavailableError` it may have been stored: send it again, and it counts once.
@@ -64,18 +64,17 @@ class SessionManager:
         the test must exist, and the bank file is not read. Without `background` no thread calibrates or expires
         sessions: that then happens only in `tend`, `items` and `close`.
         """
-        exam = read_exam(config) if publish or isinstance(config, Exam) else None
-        settings = exam.config if exam else read_config(config)[0]  # type: ignore[arg-type]
-        address = default_store(config) if store is None else store
-        manager = cls(open_store(address, settings.name, disposable=settings.store.disposable, create=publish), clock)
+        files = Files(config, publish)
+        manager = cls(files.open_store(store), clock)
         try:
-            manager._join(exam if publish else None, settings.name)
+            files.join(manager.store, manager.publisher, manager.upkeep)
         except BaseException:
             manager.store.close()
             raise
         if background:
-            manager._caretaker = Caretaker(manager.store, manager.upkeep, manager.sessions.expire)
-            manager.sessions.on_commit = manager._caretaker.count_commit
+            manager._caretaker = caretaker = Caretaker(manager.store, manager.upkeep, manager.sessions.expire)
+            manager.sessions.on_commit = caretaker.count_commit
+        guard_forks(manager, [manager.upkeep.lock, manager.publisher.lock, manager.sessions.lock], manager._caretaker)
         return manager
 
     def start(
@@ -95,7 +94,7 @@ class SessionManager:
         """
         arguments.check_person(person, attempt)
         arguments.check_conditions(prior, extra_time)
-        session, only = session_id(person, int(attempt)), None if only is None else list(only)
+        session, only = session_id(person, int(attempt)), arguments.listed(only)
         seen = self._seen_before(person, int(attempt))
         while True:
             view = self.sessions.view()
@@ -108,7 +107,7 @@ class SessionManager:
             if history := self.sessions.advance(History(session, 0, opening), view):
                 return step_of(history, self.catalogue, 0)
             if history := self.sessions.find([session])[0]:
-                _check_same_conditions(history.opening, opening, prior is not None)
+                arguments.check_same_conditions(history.opening, opening, prior is not None)
                 return self.resume(session)
 
     def respond(
@@ -127,16 +126,17 @@ class SessionManager:
         An answer that is sent again gets the reply it got before, and a different one raises `ConflictError`.
         """
         arguments.check_choice(choice)
-        history = self.sessions.recent(session)
+        sent, history = (session, item, correct, seconds, choice), self.sessions.recent(session)
         if history is None or not awaits(history, item, self.catalogue) or self.sessions.is_overdue(history):
             history = self.sessions.load(session)
         while awaits(history, item, self.catalogue):
             view = self.sessions.view()
-            answer = answer_to(history, (session, item, correct, seconds, choice), view, self.catalogue, self.clock())
+            answer = answer_to(history, sent, view, self.catalogue, self.clock())
             if after := self.sessions.advance(history, view, answer):
                 return step_of(after, self.catalogue, len(after.answers))
             history = self.sessions.load(session)
-        return self._repeat(history, item, correct, seconds)
+        self.item(item)
+        return reply_again(history, sent, self.catalogue)
 
     def resume(self, session: str) -> Step:
         """The present step: the same item with the same deadline, unless that item has been withdrawn."""
@@ -248,27 +248,6 @@ class SessionManager:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _join(self, exam: Exam | None, name: str) -> None:
-        if role := self.store.get(ROLE):
-            raise StoreError(f"no test can run on its {role.decode()}: name the live store, or restore a backup to one")
-        if exam:
-            files = digest(exam)
-            self.publisher.amend(lambda known: changes.checked(known, version_from_files(exam, files, known)))
-        self.publisher.refresh()
-        if not self.publisher.snapshots:
-            raise StoreError(f"the store holds no test called {name!r}")
-        view = self.publisher.view
-        if view.snapshot.basis < view.snapshot.steering.versions:
-            self.upkeep.run()
-        # Two dry runs load or compile the kernels, so that no examinee waits for them.
-        view, prior = self.publisher.view, self.config.prior
-        opening = Opening(
-            FORMAT, "", 1, view.snapshot.steering.versions - 1, 0.0, prior.mean, prior.sd, 1.0, False, (), None
-        )
-        for stop in (RUNNING, EXPIRED):
-            decide(History(session_id("", 1), 0, opening), view, self.catalogue, stop, 0.0, inf)
-        self.catalogue.guide(opening.version, opening.version + 1).warm(view.tables)
-
     def _restate(self, items: Sequence[str], status: Status, note: str) -> None:
         self.amend(lambda catalogue: changes.checked(catalogue, changes.restatement(catalogue, items, status, note)))
 
@@ -276,36 +255,3 @@ class SessionManager:
         earlier = [session_id(person, number) for number in range(max(attempt - _ATTEMPTS_REMEMBERED, 1), attempt)]
         revisions = self.sessions.served(earlier) if earlier else []
         return sorted(set(self.catalogue.pool.tables.entries["item"][revisions].tolist())) if revisions else []
-
-    def _repeat(self, history: History, name: str, correct: object, seconds: object) -> Step:
-        """The reply to an answer for an item that is not pending."""
-        revisions = self.catalogue.pool.revisions
-        for position, (serving, answer) in enumerate(zip(history.servings, history.answers, strict=False)):
-            if (item := revisions[serving.revision]).id != name:
-                continue
-            if answer.answer == UNANSWERED:
-                raise ConflictError(f"item {name!r} was withdrawn and replaced: resume the session")
-            sent = arguments.category(item, correct), arguments.standard_seconds(item, history.opening, seconds)
-            if sent != (answer.answer, answer.seconds):
-                raise ConflictError(f"item {name!r} has already been answered, with another answer or time")
-            return step_of(history, self.catalogue, position + 1)
-        self.item(name)
-        if history.pending:
-            raise ConflictError(f"the session awaits item {revisions[history.pending.revision].id!r}, not {name!r}")
-        raise ConflictError(f"the session is over ({result_of(history, self.catalogue).stop_reason})")
-
-
-def _check_same_conditions(began: Opening, asked: Opening, own_prior: bool) -> None:
-    """A `start` that asks for nothing special resumes any session. One that does must not be ignored in silence."""
-    names = (
-        ["prior_mean", "prior_sd"] * own_prior + ["extra_time"] * (asked.extra_time != 1) + ["untimed"] * asked.untimed
-    )
-    for name in names:
-        if getattr(began, name) != getattr(asked, name):
-            raise ConflictError(f"attempt {began.attempt} has already begun, with {name} = {getattr(began, name)}")
-
-
-def default_store(config: ConfigSource | Exam) -> Path:
-    if not isinstance(config, str | Path):
-        raise ConfigError('a config that is not a file needs a store: a Redis URL, a file\'s path or "memory"')
-    return Path(config).with_suffix(".sqlite")

@@ -52,7 +52,7 @@ class Sessions:
     def __init__(self, store: Store, publisher: Publisher, clock: Callable[[], float]) -> None:
         self._store, self._publisher, self._clock = store, publisher, clock
         self._recent: OrderedDict[str, History] = OrderedDict()
-        self._lock, self._announced = threading.Lock(), 0
+        self.lock, self._announced = threading.Lock(), 0
         self._restarts = 0
         self.on_commit: Callable[[], None] = lambda: None
         self.solver_seconds = SOLVER_SECONDS
@@ -67,7 +67,7 @@ class Sessions:
     def recent(self, session: str) -> History | None:
         """An open session as this worker last wrote it. Another may have gone on since, and then a commit fails."""
         if self._restarts != self._publisher.restarts:
-            with self._lock:
+            with self.lock:
                 self._recent, self._restarts = OrderedDict(), self._publisher.restarts
         return self._recent.get(session) if isinstance(session, str) else None
 
@@ -141,7 +141,7 @@ class Sessions:
     def _settle(self, draft: Draft, receipt: Receipt) -> History | None:
         self._announced = max(self._announced, receipt.snapshots)
         after = draft.after if receipt.applied else None
-        with self._lock:
+        with self.lock:
             self._recent.pop(draft.after.id, None)
             if after and draft.commit.due is not None:
                 self._recent[after.id] = after

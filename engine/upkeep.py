@@ -37,7 +37,7 @@ _MOST_NOTES = 2048  # of one feed in one round
 
 class Upkeep:
     def __init__(self, store: Store, publisher: Publisher) -> None:
-        self._store, self._publisher, self._lock = store, publisher, threading.RLock()
+        self._store, self._publisher, self.lock = store, publisher, threading.RLock()
         self._ledger: Ledger | None = None
         """Exactly as of the first `_position` snapshots, the last of which was `_last`; or None."""
         self._position = self._saved = self._restarts = 0
@@ -56,12 +56,12 @@ class Upkeep:
     @contextmanager
     def current(self) -> Iterator[Ledger]:
         """Hold a ledger that has every response acknowledged so far."""
-        with self._lock:
+        with self.lock:
             yield self.run()
 
     def run(self, worthwhile: Callable[[list[Note]], bool] = bool) -> Ledger:
         """Fold and publish whatever is new, if the notes are `worthwhile` or there is a new bank version."""
-        with self._lock:
+        with self.lock:
             while True:
                 ledger = self._follow()
                 position, versions = self._position, self._last.steering.versions
@@ -91,7 +91,7 @@ class Upkeep:
 
     def save(self) -> int:
         """Checkpoint the ledger, if this manager holds the latest. Returns how many snapshots its last one covers."""
-        with self._lock:
+        with self.lock:
             if self._ledger and not self._is_astray() and self._saved < self._position == self._store.count(SNAPSHOTS):
                 self._store.put(CHECKPOINT, self._checkpoint(self._ledger))
                 self._saved = self._position
@@ -100,7 +100,7 @@ class Upkeep:
 
     def settle(self) -> tuple[int, tuple[int, ...]]:
         """Raise the floor over every commit so far. Returns how many snapshots, and notes of each feed, it covers."""
-        with self._lock:
+        with self.lock:
             counts = [self._store.count(feed) for feed in FEEDS]
             while (ledger := self.run()) is not self._ledger or np.less(self._last.cursors, counts).any():
                 pass  # another manager published first

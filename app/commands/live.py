@@ -9,7 +9,10 @@ if TYPE_CHECKING:
     from tempocat.engine.manager import SessionManager
 
 Config = Annotated[Path, typer.Argument(help="The test's config.")]
-Store = Annotated[str | None, typer.Option(help="A Redis URL or a SQLite file.", show_default="beside the config")]
+Store = Annotated[
+    str | None,
+    typer.Option(envvar="TEMPOCAT_STORE", help="A Redis URL or a SQLite file.", show_default="beside the config"),
+]
 
 
 def joined(config: Path, store: str | None) -> "SessionManager":

@@ -63,7 +63,10 @@ def export(
     table: Annotated[Literal["responses", "results"], typer.Argument(help="A row for each response, or each session.")],
     config: Config,
     store: Annotated[
-        str | None, typer.Option(help="A live store, a backup or an archive.", show_default="beside the config")
+        str | None,
+        typer.Option(
+            envvar="TEMPOCAT_STORE", help="A live store, a backup or an archive.", show_default="beside the config"
+        ),
     ] = None,
     archive: Archive = None,
     out: Out = None,

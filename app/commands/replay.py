@@ -64,7 +64,8 @@ def audit(
     who: Annotated[str, typer.Argument(help="A person's id, or a session's.")],
     attempt: Annotated[int, typer.Option(help="Which of the person's attempts.")] = 1,
     store: Annotated[
-        str | None, typer.Option(help="A live store or a backup.", show_default="beside the config")
+        str | None,
+        typer.Option(envvar="TEMPOCAT_STORE", help="A live store or a backup.", show_default="beside the config"),
     ] = None,
     archive: Archive = None,
     out: Annotated[

@@ -34,15 +34,17 @@ def serve(
     TEMPOCAT_DELIVERY_TOKEN and TEMPOCAT_ADMIN_TOKEN.
     """
     from tempocat.engine.config import Exam, read_exam
-    from tempocat.engine.manager import SessionManager, default_store
+    from tempocat.engine.joining import default_store
+    from tempocat.engine.manager import SessionManager
     from tempocat.service import server
-    from tempocat.service.tokens import Role, stored_keyring
+    from tempocat.service.tokens import Role, digests_of, stored_keyring
     from tempocat.service.worker import Brief
 
     if store == "memory" and workers > 1:
         raise ConfigError("workers cannot share a store in memory: name a file or a Redis URL")
     exam, address = read_exam(config), default_store(config) if store is None else store
     given = {role: os.environ.get(f"TEMPOCAT_{role.name}_TOKEN") for role in (Role.DELIVERY, Role.ADMIN)}
+    digests_of(given)  # an unfit token is refused before anything is published
     with server.listen(host, port) as listener, SessionManager.open(exam, address, background=workers == 1) as manager:
         keyring, made = stored_keyring(manager.store, exam.config.name, given, new_tokens)
         for role, token in made.items():

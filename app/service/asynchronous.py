@@ -1,11 +1,12 @@
 """The session manager for asyncio. Each call is the ordinary one, made on another thread."""
 
 import asyncio
+import os
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial, wraps
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
 
 from tempocat.engine.config import ConfigSource, Exam
 from tempocat.engine.manager import SessionManager
@@ -15,6 +16,11 @@ from tempocat.service.teller import Teller
 _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
 _THREADS = 16
+
+
+class _Staff(NamedTuple):
+    threads: ThreadPoolExecutor
+    teller: Teller
 
 
 def _awaitable(
@@ -35,8 +41,8 @@ class AsyncSessionManager:
 
     def __init__(self, manager: SessionManager) -> None:
         self.manager = manager
-        self._threads = ThreadPoolExecutor(_THREADS, "tempocat-call")
-        self._teller = Teller(manager)
+        self._staff: dict[int, _Staff] = {}
+        """By process id, since threads do not outlive a fork."""
 
     @classmethod
     async def open(cls, config: ConfigSource | Exam, store: str | Path | None = None, **options: Any) -> Self:
@@ -52,7 +58,7 @@ class AsyncSessionManager:
     ) -> _Returned:
         """Call `function(manager, ...)` off the loop."""
         call = partial(function, self.manager, *given, **named)
-        return await asyncio.get_running_loop().run_in_executor(self._threads, call)
+        return await asyncio.get_running_loop().run_in_executor(self._here().threads, call)
 
     async def respond(
         self,
@@ -64,7 +70,7 @@ class AsyncSessionManager:
         choice: str | None = None,
     ) -> Step:
         """As `SessionManager.respond`. Answers that arrive together are stored together."""
-        step = await self._teller.take((session, item, correct, seconds, choice))
+        step = await self._here().teller.take((session, item, correct, seconds, choice))
         return step or await self.run(SessionManager.respond, session, item, correct, seconds, choice=choice)
 
     start = _awaitable(SessionManager.start)
@@ -84,8 +90,8 @@ class AsyncSessionManager:
 
     async def close(self) -> None:
         """Let the calls under way finish, and close the manager."""
-        await asyncio.to_thread(self._teller.close)
-        await asyncio.to_thread(self._threads.shutdown)
+        await asyncio.to_thread(self._here().teller.close)
+        await asyncio.to_thread(self._here().threads.shutdown)
         await asyncio.to_thread(self.manager.close)
 
     async def __aenter__(self) -> Self:
@@ -93,3 +99,8 @@ class AsyncSessionManager:
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
+
+    def _here(self) -> _Staff:
+        if (process := os.getpid()) not in self._staff:
+            self._staff[process] = _Staff(ThreadPoolExecutor(_THREADS, "tempocat-call"), Teller(self.manager))
+        return self._staff[process]

@@ -42,8 +42,7 @@ class Keyring:
     """Recognises the tokens of one test. Keyrings made from the same digests agree, in any process."""
 
     def __init__(self, test: str, digests: Mapping[Role, bytes]) -> None:
-        if digests[Role.DELIVERY] == digests[Role.ADMIN]:
-            raise ConfigError("the delivery token and the admin token must differ")
+        _check_different(digests)
         self._roles = {digest: role for role, digest in digests.items()}
         self._signing = hmac.digest(digests[Role.DELIVERY], test.encode(), "sha256")
 
@@ -72,12 +71,18 @@ def digest_of(role: Role, token: str) -> bytes:
     return _digest(token)
 
 
+def digests_of(tokens: Mapping[Role, str | None]) -> dict[Role, bytes]:
+    """Of those that are given. Raises `ConfigError`."""
+    digests = {role: digest_of(role, token) for role, token in tokens.items() if token is not None}
+    _check_different(digests)
+    return digests
+
+
 def stored_keyring(
     store: Store, test: str, given: Mapping[Role, str | None], renew: bool = False
 ) -> tuple[Keyring, dict[Role, str]]:
     """A keyring of the `given` tokens and, for the rest, the store's. Also those just made, which are not kept."""
-    digests = {role: digest_of(role, token) for role, token in given.items() if token is not None}
-    made = {}
+    digests, made = digests_of(given), {}
     for role in (Role.DELIVERY, Role.ADMIN):
         if role not in digests:
             token, blob = f"{role}_{secrets.token_urlsafe(24)}", f"token-{role}"
@@ -85,6 +90,11 @@ def stored_keyring(
                 made[role] = token
             digests[role] = store.get(blob) or _digest(token)
     return Keyring(test, digests), made
+
+
+def _check_different(digests: Mapping[Role, bytes]) -> None:
+    if len(set(digests.values())) < len(digests):
+        raise ConfigError("the delivery token and the admin token must differ")
 
 
 def _digest(token: str) -> bytes:

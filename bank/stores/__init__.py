@@ -1,6 +1,7 @@
 """Where a test's state lives: Redis, SQLite or memory, behind the one contract in `protocol`."""
 
 import re
+from os import PathLike
 from pathlib import Path
 
 from tempocat.bank.stores.memory import MemoryStore
@@ -19,6 +20,8 @@ def open_store(address: str | Path, name: str, *, disposable: bool = False, crea
     Raises `StoreError` for a file that is not a store and, unless `disposable`, for a Redis that may lose the test.
     Without `create`, a file must exist.
     """
+    if not isinstance(address, str | PathLike):
+        raise StoreError(f"The store must be given as a Redis URL, a path or `memory`, not as {type(address).__name__}")
     if address == "memory":
         return MemoryStore()
     if _REDIS_URL.match(str(address)):
@@ -30,6 +33,13 @@ def open_store(address: str | Path, name: str, *, disposable: bool = False, crea
             "The store must be `memory`, a file's path, or a URL that begins with redis://, rediss://, unix:// or"
             " redis+sentinel://. Put ./ before a file name that has a colon"
         )
-    if not create and not (Path(address).is_file() and Path(address).stat().st_size):
+    if not create and is_new_file(address):
         raise StoreError(f"There is no store at {address}")
     return SqliteStore(Path(address), name)
+
+
+def is_new_file(address: str | Path) -> bool:
+    """Whether opening this address would create a store on disk."""
+    if not isinstance(address, str | PathLike) or address == "memory" or _MISTYPED_URL.match(str(address)):
+        return False
+    return not (Path(address).is_file() and Path(address).stat().st_size)

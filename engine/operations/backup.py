@@ -15,7 +15,7 @@ from tempocat.bank.stores import open_store
 from tempocat.bank.stores.protocol import SERIES, SNAPSHOTS, Contents, MaintainableStore, Span
 from tempocat.bank.stores.sqlite.store import SqliteStore
 from tempocat.engine.config import Config, ConfigSource, Exam
-from tempocat.engine.manager import default_store
+from tempocat.engine.joining import default_store
 from tempocat.engine.operations.log import (
     ARCHIVE,
     BACKUP,

@@ -12,7 +12,7 @@ from tempocat.bank.stores.sqlite.store import SqliteStore
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.config import Config, ConfigSource, Exam, read_config
 from tempocat.engine.events import History, is_archived, is_session_id
-from tempocat.engine.manager import default_store
+from tempocat.engine.joining import default_store
 from tempocat.engine.publishing import MOVED, ROLE, Publisher, Snapshot
 from tempocat.engine.upkeep import FLOOR
 from tempocat.engine.views import Result, result_of
