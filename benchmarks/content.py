@@ -107,7 +107,7 @@ def _exposure(store: str) -> Iterator[list[object]]:
 
 def _shadow_steps(paths: dict[str, Path], store: str) -> Iterator[list[str]]:
     def row(name: str, exam: Exam, **changes: Any) -> tuple[list[str], float]:
-        exam = _exam(name, exam.items, **exam.config.published() | {"name": name} | changes)
+        exam = _exam(name, exam.items, **{"content": exam.config.content} | changes)
         median, tail = np.percentile(_steps(exam, store, 40), [50, 99])
         return [name, f"{median * 1e3:.2f}", f"{tail * 1e3:.1f}"], median
 
@@ -119,24 +119,26 @@ def _shadow_steps(paths: dict[str, Path], store: str) -> Iterator[list[str]]:
     yield [*row("Reading", reading)[0], ""]
     yield [*row("Reading, cap 0.2", reading, exposure=CAP)[0], ""]
     items = [Item(item.id, item.discrimination, item.difficulty, attributes=item.attributes) for item in science.items]
-    cells, ours = row("Science as 2PL, unordered", Exam(science.config, items), content=content | {"order": None})
+    common = {key: content[key] for key in ("enemies", "all_or_none")}
+    common["count"] = [rule for rule in content["count"] if rule["where"].startswith("OBJECTIVE")]
+    cells, ours = row("Science, as far as mirt can express it", Exam(science.config, items), content=common)
     theirs = peer.mirt_step_seconds(items, 3, item_selection=_mirt_shadow(items), min_items=peer.LENGTH)
     yield [*cells, f"{theirs * 1e3:.1f} ({theirs / ours:.0f} ×)"]
 
 
 def _mirt_shadow(items: list[Item]) -> Any:
-    """Every science constraint but the order, which mirt cannot express."""
+    """mirt's content areas cannot overlap, which leaves the 13 counts by objective, the enemies and the all-or-none."""
     from mirt.cat import ContentArea, ContentBlueprint, ShadowTestSelection
 
     rules, numbers = blueprints.Rules(SHARED, "science"), {item.id: number for number, item in enumerate(items)}
     areas, groups = [], {"Enemy": [], "AllOrNone": []}
-    for row in (row for row in rules.rows if row["TYPE"] != "Order"):
-        members = [numbers[id] for id in rules.members(row["CONDITION"])]
-        if row["TYPE"] in groups:
-            groups[row["TYPE"]].append(tuple(members))
-        else:
-            limits = {"Include": [len(members)] * 2, "Exclude": [0, 0]}.get(row["TYPE"], [row["LB"], row["UB"]])
-            areas.append(ContentArea(row["CONSTRAINT_ID"], set(members), *map(int, limits)))
+    for row in rules.rows:
+        if row["TYPE"] in groups or row["CONDITION"].startswith("OBJECTIVE"):
+            members = [numbers[id] for id in rules.members(row["CONDITION"])]
+            if row["TYPE"] in groups:
+                groups[row["TYPE"]].append(tuple(members))
+            else:
+                areas.append(ContentArea(row["CONSTRAINT_ID"], set(members), int(row["LB"]), int(row["UB"])))
     return ShadowTestSelection(
         blueprint=ContentBlueprint(areas), enemy_pairs=groups["Enemy"], item_bundles=groups["AllOrNone"]
     )

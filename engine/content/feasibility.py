@@ -132,7 +132,7 @@ def _exposure_fault(blueprint: Blueprint, max_rate: float, shortest: int) -> str
     culprits = _listed(blueprint, _irreducible([], demands, lambda some: relaxation(some, max_rate).solve()))
     verdict = f"the bank is too thin for exposure.max_rate = {max_rate:g}. No cap under {lowest:g} can be held, given:"
     if lowest == 1 and (uncapped := relaxation(demands, 1.0)).solve():
-        suspects = np.flatnonzero((uncapped.x > 1 - TOLERANCE) & ~exempt)
+        suspects = np.flatnonzero((uncapped.x > 1 - TOLERANCE) & ~exempt).tolist()
         forced = [blueprint.items.ids[item] for item in suspects if not relaxation(demands, 1.0).solve_with(item, 0)]
         if 0 < len(forced) <= MOST_NAMED:
             culprits += (

@@ -103,7 +103,7 @@ def _search(
     programme: Programme, items: int, x: Floats, reduced_costs: Floats, start: Floats | None, deadline: float
 ) -> Floats | None:
     """Branch and bound near the relaxation; then over every column, if that left a plan with unwanted items or none."""
-    gap = SEARCH_BEYOND / 2 * (programme.gains % 1) @ x
+    gap = SEARCH_BEYOND / 2 * float((programme.gains % 1) @ x)
     near = (x > TOLERANCE) | (False if start is None else start > 0)
     near[items:] = near[np.argsort(-reduced_costs[:items], kind="stable")[: NEIGHBOURS * round(x.sum())]] = True
     found = programme.restricted(near).search(NODES, gap, None if start is None else start[near], deadline)
