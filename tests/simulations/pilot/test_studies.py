@@ -1,4 +1,5 @@
 import json
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from scipy import stats
 
 from tempocat import ConfigError, pilot
+from tempocat.engine.toml import read_toml
 from tempocat.simulations.pilot import runs
 from tempocat.simulations.pilot.study import read_study
 
@@ -209,3 +211,12 @@ def test_a_faulty_study_is_refused_before_anything_is_written(change, message, t
     with pytest.raises(ConfigError, match=message):
         pilot(STUDY | change, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("path", sorted((Path(__file__).parents[3] / "configs").glob("*.toml")), ids=lambda p: p.name)
+def test_every_shipped_config_loads(path):
+    values = read_toml(path)
+    if name := values.get("experiment"):
+        assert import_module(f"tempocat.simulations.papers.{name}").Settings(**values).experiment == path.stem
+    else:
+        assert read_study(path).arms
