@@ -1,18 +1,17 @@
 """A test's config, checked. docs/config.md says what each key means."""
 
-import difflib
 import re
 import sys
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from tempocat.bank.items import Item
 from tempocat.engine.content.rules import Content
+from tempocat.engine.toml import read_toml, validated
 from tempocat.errors import ConfigError
 
 MAX_LENGTH = 2000
@@ -173,7 +172,6 @@ class Exam:
 
 
 ConfigSource = str | Path | Mapping[str, Any]
-_Model = TypeVar("_Model", bound=BaseModel)
 
 
 def read_config(source: ConfigSource) -> tuple[Config, Path]:
@@ -181,7 +179,10 @@ def read_config(source: ConfigSource) -> tuple[Config, Path]:
     if isinstance(source, Mapping):
         return validated(Config, source, "config"), Path()
     path = Path(source)
-    config = validated(Config, {"name": path.stem} | read_toml(path), str(path))
+    values = {"name": path.stem} | read_toml(path)
+    if values.keys() & {"test", "experiment"}:
+        raise ConfigError(f"{path} is a study, which `tempocat pilot` runs. A test's config belongs in this place")
+    config = validated(Config, values, str(path))
     find_rule(config, path.parent)
     return config, path.parent
 
@@ -203,36 +204,3 @@ def read_exam(source: ConfigSource | Exam) -> Exam:
         raise ConfigError(f"{'config' if isinstance(source, Mapping) else source}: bank: name the file of items")
     items = read_bank(folder / config.bank, **config.bank_format.model_dump(exclude_none=True))
     return Exam(config.model_copy(update={"content": config.content.resolved(folder)}), items)
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise ConfigError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path}: not UTF-8 text; save it with the encoding UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ConfigError(f"{path}: not valid TOML: {error}") from None
-
-
-def validated(model: type[_Model], values: Mapping[str, Any], origin: str) -> _Model:
-    """Check `values` against `model`, or raise a `ConfigError` that names `origin` and each key at fault."""
-    try:
-        return model.model_validate(values)
-    except ValidationError as error:
-        faults = []
-        for fault in error.errors():
-            cause = fault["msg"].removeprefix("Value error, ")
-            if fault["type"] == "extra_forbidden":
-                near = difflib.get_close_matches(str(fault["loc"][-1]).lower(), _keys(model), n=1)
-                cause = "unknown key" + "".join(f" (did you mean {key}?)" for key in near if key != fault["loc"][-1])
-            elif not isinstance(fault["input"], Mapping):
-                cause += f", not {fault['input']!r:.60}"
-            faults.append(f"{'.'.join(map(str, fault['loc']))}: {cause}")
-        raise ConfigError(f"{origin}: {'; '.join(faults)}") from None
-
-
-def _keys(model: type[BaseModel]) -> set[str]:
-    schema = model.model_json_schema()
-    return {key for part in (schema, *schema.get("$defs", {}).values()) for key in part.get("properties", ())}

@@ -18,9 +18,10 @@ from tempocat.bank.items import Item
 from tempocat.bank.pool import Tables
 from tempocat.bank.stores.protocol import SHARDS, SNAPSHOTS, VERSIONS, Span, Store, mark_of
 from tempocat.engine.catalogue import Catalogue, Correction, Filing, Version
-from tempocat.engine.config import Config, validated
+from tempocat.engine.config import Config
 from tempocat.engine.events import FORMAT, check_format
 from tempocat.engine.state import CANDIDATE, Steering
+from tempocat.engine.toml import validated
 from tempocat.errors import StoreError
 
 _DEFAULTS: dict[str, Any] = {field.name: {} if field.default is MISSING else field.default for field in fields(Item)}

@@ -21,6 +21,8 @@ _OPENING = b'{\n  "tempocat": '
 def claim(out: str | Path, tables: Iterable[str] = ()) -> Path:
     """Make the folder. Earlier results may be replaced, but not a user's own files: a bank is often `items.csv`."""
     out = Path(out)
+    if out.is_file():
+        raise DataError(f"{out} is a file, and these results need a folder")
     mark = out / "config.json"
     if not (mark.is_file() and mark.read_bytes().replace(b"\r", b"").startswith(_OPENING)):
         for name in (*_FILES, *(f"{table}.csv" for table in tables)):

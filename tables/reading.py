@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from tempocat.errors import DataError
+from tempocat.errors.paths import cause_of
 from tempocat.tables.delimited import read_delimited
 from tempocat.tables.header import column_names, tidied
 from tempocat.tables.table import Table
@@ -59,13 +60,15 @@ def _file_blocks(path: Path, sheet: str | None) -> Iterator[Table]:
                 from tempocat.tables.workbook import read_sheet  # only workbooks pay for importing their reader
 
                 yield read_sheet(path, sheet)
+            case ".toml" | ".sqlite" | ".html" | ".json" as suffix:
+                raise DataError(f"{path}: a table belongs in this place, not a {suffix} file")
             case ".parquet" | ".pq":
                 with path.open("rb") as file:
                     yield from _frame_blocks(str(path), pl.scan_parquet(file))
             case _:
                 yield from read_delimited(path)
     except OSError as error:
-        raise DataError(f"cannot read {path}: {error.strerror or error}") from None
+        raise DataError(f"cannot read {path}: {cause_of(error, path)}") from None
     except pl.exceptions.PolarsError as error:
         raise DataError(f"cannot read {path}: {str(error).splitlines()[0]}") from None
 

@@ -7,6 +7,7 @@ import typer
 
 from tempocat.commands.console import console, progress_bar
 from tempocat.commands.options import Out, Timeouts, bank_options, response_options
+from tempocat.commands.outputs import page_file
 
 if TYPE_CHECKING:
     from tempocat.bank.files import BankFormat, ResponseFormat
@@ -32,7 +33,9 @@ def calibrate(
     ] = None,
     timeouts: Timeouts = "wrong",
     priors: Annotated[bool, typer.Option(help="Draw each item a little towards the rest of the bank.")] = True,
-    report: Annotated[Path | None, typer.Option(help="Write an HTML page on the model and each item's fit.")] = None,
+    report: Annotated[
+        Path | None, typer.Option(help="Write an HTML page on the model and each item's fit.", callback=page_file)
+    ] = None,
     out: Out = None,
     *,
     response_format: "ResponseFormat",

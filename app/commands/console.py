@@ -15,4 +15,8 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
 
     with Progress(console=console) as bar:
         task = bar.add_task(description, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        try:
+            yield lambda done, total: bar.update(task, completed=done, total=total)
+        except Exception:
+            bar.remove_task(task)  # leave the error's message alone on the screen
+            raise

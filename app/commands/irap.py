@@ -7,11 +7,12 @@ import typer
 
 from tempocat.commands.console import console
 from tempocat.commands.options import Out
+from tempocat.commands.outputs import page_file, table_file
 from tempocat.errors import DataError
 
 
-def _criterion(*names: str, help: str) -> Any:
-    return typer.Option(*names, help=help, rich_help_panel="Exclusions")
+def _criterion(*names: str, **options: Any) -> Any:
+    return typer.Option(*names, **options, rich_help_panel="Exclusions")
 
 
 def _reading(help: str, metavar: str | None = None) -> Any:
@@ -29,7 +30,9 @@ def irap(
         Literal["small-sample", "sandwich"], typer.Option(help="The interval and test. The paper's is the sandwich.")
     ] = "small-sample",
     level: Annotated[float, typer.Option(help="The confidence level of the intervals.")] = 0.95,
-    report: Annotated[Path | None, typer.Option(help="Also write an HTML report to this file.")] = None,
+    report: Annotated[
+        Path | None, typer.Option(help="Also write an HTML report to this file.", callback=page_file)
+    ] = None,
     out: Out = None,
     keep_fast: Annotated[
         bool, _criterion("--keep-fast", help="Also score people with 10% or more of their latencies under 300 ms.")
@@ -40,7 +43,9 @@ def irap(
         Literal["person", "block", "pair"],
         _criterion(help="Judge all of a person's trials; each block; or each block, and drop only its pair."),
     ] = "person",
-    exclusions: Annotated[Path | None, _criterion(help="List exclusions in this file, not on standard error.")] = None,
+    exclusions: Annotated[
+        Path | None, _criterion(help="List exclusions in this file, not on standard error.", callback=table_file)
+    ] = None,
     column: Annotated[
         list[str] | None, _reading("A column with an unusual name, as in rt=Time. May be repeated.", "PART=NAME")
     ] = None,

@@ -12,11 +12,15 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from tempocat.commands.outputs import table_file
+
 Command = Callable[..., None]
 
 Out = Annotated[
     Path | None,
-    typer.Option(help="Write the table to this .csv, .tsv, .xlsx or .parquet file, not to standard output."),
+    typer.Option(
+        help="Write the table to this .csv, .tsv, .xlsx or .parquet file, not to standard output.", callback=table_file
+    ),
 ]
 Timeouts = Annotated[
     Literal["wrong", "zero"],

@@ -1,0 +1,22 @@
+"""Why a file could not be opened."""
+
+import difflib
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+
+def cause_of(error: OSError, path: Path) -> str:
+    """The system's words and, for a missing file, the slip that was likely made."""
+    cause = error.strerror or str(error)
+    if not isinstance(error, FileNotFoundError):
+        return cause
+    if re.search(r"[\b\t\n\f\r]" if os.sep == "\\" else r"[\b\t\n\f\r\\]", str(path)):  # "data\new.csv" has a line feed
+        return f"{cause}. Write the path with / between its folders, not a backslash"
+    missing = next((each for each in reversed((path, *path.parents)) if not each.exists()), path)
+    with suppress(OSError):
+        names = {each.name.lower(): each for each in missing.parent.iterdir() if each.name != missing.name}
+        for near in difflib.get_close_matches(missing.name.lower(), names, n=1, cutoff=0.8):
+            return f"{cause} (did you mean {names[near] / path.relative_to(missing)}?)"
+    return cause
