@@ -57,7 +57,7 @@ def correction(catalogue: Catalogue, name: str, rule: Rule, keys: tuple[str, ...
         return None
     attributes = dict(item.attributes)
     if "key" in attributes and rule in ("key", "undo"):
-        attributes["key"] = "|".join(keys) or _own_key(catalogue, name)
+        attributes["key"] = _as_attribute(keys) or _own_key(catalogue, name)
     retired = replace(item, status=Status.RETIRED, note=reason, attributes=attributes)
     corrections = [Correction(name, rule, keys, reason, len(catalogue.versions))]
     return Version("An item was corrected.", [retired], [name], corrections=corrections)
@@ -73,9 +73,14 @@ def _named(catalogue: Catalogue, ids: Sequence[str]) -> list[Item]:
     return list({item.id: item for item in map(catalogue.pool.__getitem__, ids)}.values())
 
 
+def _as_attribute(keys: Sequence[str]) -> str:
+    """As the test page reads a key: a bar parts the options, and one within an option has a backslash before it."""
+    return "|".join(key.replace("|", r"\|") for key in keys)
+
+
 def _own_key(catalogue: Catalogue, name: str) -> str:
     """The item's latest key that no rekeying gave it."""
-    given = {"|".join(each.keys) for each in catalogue.corrections[name]}
+    given = {_as_attribute(each.keys) for each in catalogue.corrections[name]}
     keys = [item.attributes["key"] for item in catalogue.pool.revisions if item.id == name and "key" in item.attributes]
     return next((key for key in reversed(keys) if key not in given), keys[0])
 
