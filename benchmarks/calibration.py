@@ -4,7 +4,6 @@
 """
 
 import json
-import os
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -24,7 +23,6 @@ HEADER = ["Data", "Run", "CPU seconds", "Times mirt's speed", "Peak MB", "RMSE o
 
 
 def main() -> None:
-    os.environ.update(RAYON_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", POLARS_MAX_THREADS="1")
     with tempfile.TemporaryDirectory() as folder:
         rows = (row for size in SIZES + [LARGEST] * FULL for row in _rows(size, Path(folder)))
         print_table("Calibration, on one thread. Only tempocat's runs include standard errors", HEADER, rows)

@@ -190,7 +190,7 @@ def _live() -> Iterator[list[object]]:
     Two managers test the same examinees in turn, one with the watch off. It can only differ in their upkeep.
     """
     for size in (50, 500, 10_000):
-        items = [replace(item, time_limit=30.0, model=None) for item in peer.bank(size, size)]
+        items = peer.bank(size, size)
         steps, upkeep = np.zeros(2), np.zeros(2)
         with opened(items, monitor={"enabled": False}) as plain, opened(items) as watched:
             for first in range(0, 1048, 8):

@@ -8,14 +8,9 @@ import numpy as np
 
 from benchmarks.measure import seconds
 from tempocat import Item
+from tests.exams import bank as bank
 
 LENGTH = 30
-
-
-def bank(size: int, seed: int, time_limit: float | None = 30.0, prefix: str = "item") -> list[Item]:
-    """a ~ U(0.5, 2.5) and b ~ N(0, 1): SRT items, or 2PL items without a limit."""
-    generator = np.random.default_rng(seed)
-    return [Item(f"{prefix}-{n}", generator.uniform(0.5, 2.5), generator.normal(), time_limit) for n in range(size)]
 
 
 def mirt_engine(items: Sequence[Item], **options: Any) -> Any:

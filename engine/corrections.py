@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP
 from tempocat.bank.pool import Pool
 from tempocat.bank.posterior import RESPONSE
@@ -58,14 +59,13 @@ def corrections_of(history: History, catalogue: Catalogue, versions: int) -> Ite
             yield position, latest
 
 
-def needs_choice(answer: Answer, time_limit: float | None) -> bool:
+def needs_choice(answer: Answer, item: Item) -> bool:
     """Whether its mark depends on the option that was picked."""
-    late = answer.seconds is not None and time_limit is not None and answer.seconds >= time_limit
-    return not (late or answer.void or answer.answer in (SKIP, UNANSWERED))
+    return not (item.is_timeout(answer.seconds) or answer.void or answer.answer in (SKIP, UNANSWERED))
 
 
 def _correct(step: np.void, answer: Answer, correction: Correction, pool: Pool) -> None:
-    markable = needs_choice(answer, pool.revisions[step["revision"]].time_limit)
+    markable = needs_choice(answer, pool.revisions[step["revision"]])
     if correction.rule == "reverse" and markable:
         step["answer"] = 1 - answer.answer
     elif correction.rule == "key" and markable and answer.choice is not None:

@@ -7,6 +7,7 @@ from tempocat.engine.config import Config, Exam
 
 
 def bank(count, seed=0, limit=30.0, prefix="i"):
+    """a ~ U(0.5, 2.5) and b ~ N(0, 1): SRT items, or 2PL items without a limit."""
     generator = np.random.default_rng(seed)
     return [Item(f"{prefix}{n}", generator.uniform(0.5, 2.5), generator.normal(), limit) for n in range(count)]
 

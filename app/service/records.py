@@ -104,12 +104,12 @@ def records_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
 
     @router.get("/backup", response_class=FileResponse, responses={200: _FILE})
     async def backup() -> FileResponse:
-        """A zip file of the backup and any archive. Unpacked, it is what `tempocat restore` takes."""
+        """A zip file of the backup and any archive. Unpacked, it is what `tempocat store restore` takes."""
         return await exam.run(_download, "backup.zip", _zip_backup)
 
     @router.post("/archive")
     async def archive(asked: Archiving) -> Count:
-        """Move finished sessions to the test's archive, which `tempocat archive` must have named once."""
+        """Move finished sessions to the test's archive, which `tempocat store archive` must have named once."""
         return Count(sessions=await _operate(exam, Operations.archive, older_than=asked.older_than))
 
     @router.post("/erase")

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Sequence
 from math import isfinite
 from pathlib import Path
 
+from tempocat.bank.progress import Progress
 from tempocat.engine import changes
 from tempocat.engine.catalogue import Rule
 from tempocat.engine.manager import SessionManager
 from tempocat.engine.operations import backup
 from tempocat.engine.operations.archiving import archive_sessions
 from tempocat.engine.operations.erasure import erase_person
-from tempocat.engine.operations.log import Address, Log, Progress
+from tempocat.engine.operations.log import Address, Log
 from tempocat.engine.operations.rescoring import Change, Sweep, check_keys, touching
 from tempocat.engine.validity import PROVISIONAL
 from tempocat.engine.views import Result

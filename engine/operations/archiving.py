@@ -7,10 +7,11 @@ Where both hold a session, the live store's is the true one.
 from contextlib import closing
 from pathlib import Path
 
+from tempocat.bank.progress import Progress
 from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Replacement, Span
 from tempocat.bank.stores.sqlite.store import SqliteStore
 from tempocat.engine.events import History, Stub, is_archived, pack
-from tempocat.engine.operations.log import ARCHIVE, Log, Progress, in_batches, loaded, spans
+from tempocat.engine.operations.log import ARCHIVE, Log, in_batches, loaded, spans
 from tempocat.engine.publishing import ROLE
 from tempocat.engine.upkeep import Upkeep
 from tempocat.errors import StoreError

@@ -1,13 +1,14 @@
 """Reading all of a test's sessions, from its store and its archive as one. Reading writes nothing to either."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Self
 
+from tempocat.bank.progress import Progress
 from tempocat.bank.stores import open_store
-from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Contents, MaintainableStore, Series, Span
+from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Contents, MaintainableStore, Series, Span, Store
 from tempocat.bank.stores.sqlite.store import SqliteStore
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.config import Config, ConfigSource, Exam, read_config
@@ -22,7 +23,6 @@ ARCHIVE = "archive"
 """The role of an archive, and the live store's blob that holds its path."""
 BACKUP = "backup"
 BATCH = 500
-Progress = Callable[[int, int], None]
 Address = str | Path
 
 
@@ -165,7 +165,7 @@ def copy_of(store: MaintainableStore) -> Contents:
     return contents
 
 
-def loaded(store: MaintainableStore, sessions: Sequence[str]) -> dict[str, bytes]:
+def loaded(store: Store, sessions: Sequence[str]) -> dict[str, bytes]:
     return {session: events for session, events in zip(sessions, store.load(sessions), strict=True) if events}
 
 

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tempocat.bank.items import Item
+from tempocat.bank.progress import Progress
 from tempocat.bank.stores.protocol import MaintainableStore, Replacement
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.corrections import needs_choice, rescoring
 from tempocat.engine.events import Answer, History, is_archived, pack
 from tempocat.engine.operations.archiving import catch_up
-from tempocat.engine.operations.log import Log, Progress, in_batches, loaded
+from tempocat.engine.operations.log import Log, in_batches, loaded
 from tempocat.engine.views import result_of
 from tempocat.errors import ConflictError
 
@@ -30,10 +32,8 @@ class Change:
     level: int | None
 
 
-def touching(
-    log: Log, item: str, progress: Progress | None = None
-) -> Iterator[tuple[History, Answer | None, float | None]]:
-    """Each session that was served the item, with its answer, if any, and the time limit that it had."""
+def touching(log: Log, item: str, progress: Progress | None = None) -> Iterator[tuple[History, Answer | None, Item]]:
+    """Each session that was served the item, with its answer, if any, and the item as it was served."""
     log.catalogue.pool[item]
     for batch in log.batches(progress=progress):
         pool = log.catalogue.pool
@@ -42,12 +42,12 @@ def touching(
             for position, serving in enumerate(history.servings):
                 if serving.revision in revisions:
                     answer = history.answers[position] if position < len(history.answers) else None
-                    yield history, answer, pool.revisions[serving.revision].time_limit
+                    yield history, answer, pool.revisions[serving.revision]
 
 
 def check_keys(log: Log, item: str, keys: Sequence[str], force: bool) -> None:
     """Refuse a key that the answers on record cannot be marked by, or that looks like a slip."""
-    choices = [answer.choice for _, answer, limit in touching(log, item) if answer and needs_choice(answer, limit)]
+    choices = [answer.choice for _, answer, shown in touching(log, item) if answer and needs_choice(answer, shown)]
     if unknown := choices.count(None):
         raise ConflictError(
             f"item {item!r} cannot be rekeyed: {unknown:,} of its {len(choices):,} answers came without `choice`."

@@ -12,6 +12,7 @@ from tempocat.bank.stores.protocol import Store
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.events import FIGURES, History
 from tempocat.engine.ledger import Ledger
+from tempocat.engine.operations.log import BATCH, in_batches, loaded
 from tempocat.engine.upkeep import finished
 from tempocat.engine.views import result_of
 from tempocat.simulations.pilot.outcome import Outcome
@@ -20,7 +21,6 @@ from tempocat.simulations.results import claim
 from tempocat.tables import write_table
 
 TABLES = ("scores", "gaps", "agreement")
-_AT_ONCE = 512
 _SCORES = {
     "person": pl.String,
     "ability": pl.Float64,
@@ -68,15 +68,13 @@ class Replay:
 
 
 def histories_of(store: Store, sessions: Sequence[str]) -> Iterator[History]:
-    for first in range(0, len(sessions), _AT_ONCE):
-        batch = sessions[first : first + _AT_ONCE]
-        yield from (History.parse(*pair) for pair in zip(batch, store.load(batch), strict=True))  # type: ignore[arg-type]
+    return (History.parse(*pair) for batch in in_batches(sessions) for pair in loaded(store, batch).items())
 
 
 def tabulated(histories: Iterable[History], catalogue: Catalogue, ledger: Ledger) -> tuple[pl.DataFrame, Outcome]:
     """The scores in force of these sessions, and the outcome of those that have closed."""
     histories, tally, parts, persons = iter(histories), Tally(catalogue), [pl.DataFrame(schema=_SCORES)], []
-    while batch := list(islice(histories, _AT_ONCE)):
+    while batch := list(islice(histories, BATCH)):
         parts.append(pl.DataFrame([_row(history, catalogue) for history in batch], _SCORES, orient="row"))
         closed = [_as_rescored(history) for history in batch if history.closing]
         tally.add(finished(closed, catalogue), [history.opening.version for history in closed])

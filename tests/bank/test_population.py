@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+from exams import bank, blanked, exam
 
 from tempocat.bank.population import as_the_prior, reweigh
 from tempocat.bank.posterior import HERMITE_POINTS, HERMITE_WEIGHTS
 from tempocat.engine.state import SESSION
+from tempocat.simulations.examinees import examinees
+from tempocat.simulations.simulator import Simulator
 
 NOISE = 0.5
 
@@ -45,3 +48,14 @@ def test_one_wild_session_moves_the_population_little():
     population = as_the_prior()
     assert np.isfinite(reweigh(population, sessions, np.ones(1000, bool))).all()
     assert (population["mean"][0], population["variance"][0]) == pytest.approx((0, 1), abs=0.2)
+
+
+def test_examinees_who_are_abler_than_the_prior_do_not_move_new_items():
+    """After four items a posterior still leans on the prior, which would make every new item look easier."""
+    known, new, generator = bank(200, limit=None), bank(60, 1, None, "new"), np.random.default_rng(0)
+    simulator = Simulator(exam(known + blanked(new), stop={"max_items": 4}, pretest={"promote": "manual"}), known + new)
+    list(simulator.run(examinees(generator.normal(1.0, size=6000), generator)))
+    pairs = zip(simulator.catalogue.items()[len(known) :], new, strict=True)
+    errors = [found.difficulty - true.difficulty for found, true in pairs if found.status == "calibrated"]
+    assert len(errors) > 30
+    assert abs(np.mean(errors)) < 3 * np.std(errors) / np.sqrt(len(errors))

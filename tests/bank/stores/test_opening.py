@@ -156,3 +156,9 @@ def test_a_unix_socket_and_a_database_number(real_redis, tmp_path_factory):
     with RedisServer(folder, "--unixsocket", "redis.sock") as server:
         open_store(f"unix://{folder}/redis.sock?db=2", "exam").put("a", b"two")
         assert [open_store(f"{server.url}/{db}", "exam").get("a") for db in (0, 2)] == [None, b"two"]
+
+
+def test_sqlite_syncs_every_commit(tmp_path):
+    with closing(database.Database(tmp_path / "store.sqlite")) as file, file.transaction("DEFERRED") as connection:
+        settings = [connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("journal_mode", "synchronous")]
+    assert settings == ["wal", 2]  # 2 is FULL

@@ -10,6 +10,7 @@ import records
 from records import TRUTH, fill, go_on
 
 from tempocat import ConflictError, DataError, Item, Operations, UnknownItemError, UnknownSessionError
+from tempocat.service.questions import is_right
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +103,7 @@ def test_an_item_that_comes_back_mended_is_not_reversed_again(bad):
     later = fill(exam, range(3, 6))
     assert operations.reverse(bad) == []
     for session, result in later.items():
-        assert result.responses[0].item == bad
+        assert (result.responses[0].item, exam.result(session).earlier) == (bad, ())
         assert figures(exam.result(session)) == posterior(scored(result))
 
 
@@ -192,3 +193,12 @@ def test_rescoring_leaves_calibration_as_it_was(bad):
         (item.responses, item.calibration_responses) for item in before
     ]
     assert np.sum([item.calibration_responses for item in after]) > 0
+
+
+def test_a_new_key_that_holds_a_bar_is_still_one_option():
+    shown = {"prompt": "Which is never negative?", "options": r"x | \|x\|", "key": "x"}
+    with exams.opened([Item("q", 1.0, 0.0, attributes=shown), Item("r", 1.0, 0.0)]) as exam:
+        Operations(exam).rekey("q", "|x|")
+        assert [is_right(exam.item("q"), option) for option in ("x", "|x|")] == [False, True]
+        Operations(exam).undo("q")
+        assert exam.item("q").attributes == shown
