@@ -35,6 +35,13 @@ _CHECKPOINT_EVERY = 64  # snapshots
 _MOST_NOTES = 2048  # of one feed in one round
 
 
+def shared_norms(store: Store) -> Norms:
+    norms = Norms()
+    if stored := store.get(_NORMS):
+        norms.restore(_parsed(stored))
+    return norms
+
+
 class Upkeep:
     def __init__(self, store: Store, publisher: Publisher) -> None:
         self._store, self._publisher, self.lock = store, publisher, threading.RLock()
@@ -47,10 +54,8 @@ class Upkeep:
 
     def norms(self) -> Norms:
         """The items' times as they were last shared. It folds nothing, and waits for no round."""
-        if int(self._store.get(_NORMS_STAMP) or 0) > self._norms.sessions and (stored := self._store.get(_NORMS)):
-            norms = Norms()
-            norms.restore(_parsed(stored))
-            self._norms = norms
+        if int(self._store.get(_NORMS_STAMP) or 0) > self._norms.sessions:
+            self._norms = shared_norms(self._store)
         return self._norms
 
     @contextmanager

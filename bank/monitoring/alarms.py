@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _CLEAR = 3.0  # standard errors, for naming a change that the alarm's own test did not look at
+_FEWEST_BEFORE = 20  # responses: fewer cannot show that an item ever behaved as the bank says
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,10 +68,16 @@ def alarm_of(track: Record, item: Item) -> Alarm:
     change, first = " and ".join(word for word, shown in signs.items() if shown), int(began["responses"]) + 1
     began_at, raised_at = (None if isnan(mark["at"]) else float(mark["at"]) for mark in (began, raised))
     date = "" if began_at is None else f" ({datetime.fromtimestamp(began_at, UTC):%Y-%m-%d %H:%M} UTC)"
+    misfit = first <= _FEWEST_BEFORE and test in (EASIER, HARDER)
+    if misfit:
+        opening = f"misfits: it has been {'easier' if test == EASIER else 'harder'} than the bank says from the start. "
+        opening += f"Of {count:,} answers"
+    else:
+        opening = f"has been {change} since about its response {first:,}{date}. Of the {count:,} answers since"
     message = (
-        f"Item {item.id!r} has been {change} since about its response {first:,}{date}. Of the {count:,} answers "
-        f"since, {observed:.0%} {'were right' if item.categories == 2 else 'earned full marks'} where the model "
-        f"expects {expected:.0%}, as if its difficulty had {'fallen' if shift < 0 else 'risen'} by {abs(shift):.2f}."
+        f"Item {item.id!r} {opening}"
+        f", {observed:.0%} {'were right' if item.categories == 2 else 'earned full marks'} where the model "
+        f"expects {expected:.0%}, as if its difficulty were {abs(shift):.2f} {'lower' if shift < 0 else 'higher'}."
     )
     if speed is not None:
         message += f" A recent answer is faster than an earlier one at the same ability {speed:.0%} of the time."
@@ -79,6 +86,8 @@ def alarm_of(track: Record, item: Item) -> Alarm:
         message += " Later answers do not bear the change out."
     elif test == KNOWN or change == "easier and faster":
         message += " It may have leaked."
+    elif misfit:
+        message += " Check its key, and recalibrate it."
     moments = first, int(raised["responses"]), int(began["session"]), int(raised["session"]), began_at, raised_at
     return Alarm(item.id, item.status, change, *moments, count, observed, expected, shift, speed, low, high, message)
 

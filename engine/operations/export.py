@@ -1,6 +1,7 @@
 """Responses and results as tables, a batch of sessions at a time."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -8,12 +9,14 @@ import polars as pl
 
 from tempocat.bank.files import bank_table
 from tempocat.bank.models import SKIP
+from tempocat.bank.monitoring.norms import Norms
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.events import History
 from tempocat.engine.operations.log import ARCHIVE, BATCH, Address, Log, Progress
 from tempocat.engine.operations.trail import Trails
 from tempocat.engine.publishing import ROLE
 from tempocat.engine.state import UNANSWERED
+from tempocat.engine.upkeep import shared_norms
 from tempocat.engine.views import ItemState, result_of
 from tempocat.tables import write_blocks, write_table
 
@@ -47,6 +50,7 @@ RESULTS = _WHO | {
     "rescored_at": pl.Float64,
     "reason": pl.String,
     "first_score": pl.Float64,
+    "speed": pl.Float64,
 }
 Rows = Callable[[History, Catalogue], Iterable[tuple[Any, ...]]]
 
@@ -69,7 +73,7 @@ def responses_frame(histories: Iterable[History], catalogue: Catalogue) -> pl.Da
 def export_results(
     log: Log, out: Address | None, progress: Progress | None = None, sessions: Sequence[str] | None = None
 ) -> None:
-    write_blocks(_blocks(log, RESULTS, _result, progress, sessions), out)
+    write_blocks(_blocks(log, RESULTS, partial(_result, shared_norms(log.store)), progress, sessions), out)
 
 
 def _blocks(
@@ -118,12 +122,13 @@ def _responses(history: History, catalogue: Catalogue) -> Iterator[tuple[Any, ..
         )
 
 
-def _result(history: History, catalogue: Catalogue) -> Iterator[tuple[Any, ...]]:
-    result = result_of(history, catalogue)
+def _result(norms: Norms, history: History, catalogue: Catalogue) -> Iterator[tuple[Any, ...]]:
+    result = result_of(history, catalogue, norms)
     derived = {
         "validity": result.validity.value,
         "stop_reason": result.stop_reason and result.stop_reason.value,
         "items": sum(response.scored for response in result.responses),
         "first_score": (*result.earlier, result)[0].score,
+        "speed": result.speed and result.speed.index,
     }
     yield tuple(derived[name] if name in derived else getattr(result, name) for name in RESULTS)

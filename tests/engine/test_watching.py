@@ -10,7 +10,7 @@ import pytest
 from exams import bank, by_id, exam, opened, reply, take
 from streams import Stage
 
-from tempocat import ConfigError, SessionManager, UnknownItemError
+from tempocat import ConfigError, Operations, SessionManager, UnknownItemError
 from tempocat.bank.files import bank_table
 from tempocat.engine.catalogue import Version
 from tempocat.simulations.examinees import examinees
@@ -114,6 +114,8 @@ def test_speed_reaches_every_worker_and_never_changes_a_score(tmp_path):
     with opened(ITEMS, tmp_path / "s", **SETTINGS) as manager, opened(ITEMS, tmp_path / "s", **SETTINGS) as other:
         result = hurried(manager)
         assert other.result(result.session).speed == result.speed
+        Operations(other).export_results(tmp_path / "results.csv")
+    assert pl.read_csv(tmp_path / "results.csv").filter(person="quick")["speed"].item() == result.speed.index
     assert without.speed is None and (result.score, result.ability) == (without.score, without.ability)
     assert result.speed.ci_low > 0.6 and result.speed.items == 6
 

@@ -47,6 +47,7 @@ def test_a_shift_in_difficulty_is_caught_and_measured(limit, shift, word, baseli
     [alarm], _ = stage.watch(*[stage.sessions(baseline)] * bool(baseline), stage.shifted(2000, number, shift))
     assert alarm.item == f"i{number}" and word in alarm.change and word in alarm.message
     assert alarm.difficulty_shift == pytest.approx(shift, abs=0.12)
+    assert ("misfits" in alarm.message) == (alarm.began_response <= 20) != ("since about" in alarm.message)
 
 
 @both_kinds_of_time
@@ -54,6 +55,12 @@ def test_a_shift_in_difficulty_is_caught_and_measured(limit, shift, word, baseli
 def test_a_change_in_the_population_is_not_blamed_on_items(limit, crowd):
     stage = Stage(3, size=16, length=6, limit=limit)
     assert stage.watch(stage.sessions(1500), stage.sessions(4000, **crowd))[0] == []
+
+
+def test_an_item_that_never_matched_the_bank_is_called_a_misfit():
+    stage = Stage(2, limit=None)
+    [alarm], _ = stage.watch(stage.shifted(600, busy(stage), 1.5))
+    assert "misfits: it has been harder than the bank says from the start" in alarm.message
 
 
 def test_a_change_in_time_alone_has_the_index_that_the_two_laws_imply():
