@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from pathlib import Path
 
 import jinja2
@@ -13,7 +14,7 @@ from tempocat.reports.plots import Plot
 Block = str | list[str] | pl.DataFrame | Plot
 """A paragraph, a bulleted list, a table or a plot. Text is always shown as written, never read as HTML."""
 
-_MOST_ROWS = 2000
+_MOST_ROWS, _MOST_UNSCROLLED = 2000, 40
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,9 @@ class Report:
         environment.filters["is_numeric"] = lambda dtype: dtype.is_numeric()
         environment.tests["plot"] = lambda block: isinstance(block, Plot)
         environment.tests["table"] = lambda block: isinstance(block, pl.DataFrame)
-        return environment.get_template("page.html").render(report=self, most_rows=_MOST_ROWS)
+        return environment.get_template("page.html").render(
+            report=self, most_rows=_MOST_ROWS, most_unscrolled=_MOST_UNSCROLLED, version=version("tempocat")
+        )
 
     def write(self, path: str | Path) -> None:
         """Write the page, and any folders that lead to it."""

@@ -80,6 +80,8 @@ def irap(
             console.print(f"Excluded {person!r}{f', block pair {pair}' if pair else ''}: {reason}")
     write_table(study.scores, out)
     console.print(f"Scored {study.scores['person'].n_unique():,} of {len(study.trials.persons):,} people.")
+    if report:
+        console.print(f"The report is {report}")
 
 
 def _part_and_name(given: str) -> tuple[str, str]:

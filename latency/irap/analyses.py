@@ -21,6 +21,8 @@ class Analyses:
     people: pl.DataFrame
     """`pi` and `d`; each again with `_odd`, `_even` and `_trimmed`; `point_biserial`, `speed` and `difference`."""
     effects: pl.DataFrame
+    means: pl.DataFrame
+    """For `pi` and `d`: the sample's mean, with Student's interval and a two-sided test of no effect."""
     reliability: pl.DataFrame
     shapes: pl.DataFrame
     outliers: pl.DataFrame
@@ -54,6 +56,7 @@ def analyse(trials: Trials, scoring: Scoring) -> Analyses:
             r=_correlation(pi, d),
             opposite=((pi - 0.5) * d < 0).sum(),
         ),
+        _means(by_type(people, **_moments("pi"), **_moments("d")), scoring.level),
         by_type(people, **_halves("pi"), **_halves("d")),
         by_type(sides, **_shapes()),
         outliers.hstack(pl.DataFrame(gaps, dict.fromkeys(["gap", "gap_low", "gap_high"], pl.Float64), orient="row")),
@@ -80,6 +83,24 @@ def _people(trials: Trials, scoring: Scoring) -> pl.DataFrame:
     return people.join(_for_each_score(trials, [], difference=difference), on=_SCORE, maintain_order="left").join(
         speed, on="person", maintain_order="left"
     )
+
+
+def _moments(name: str) -> dict[str, pl.Expr]:
+    score = pl.col(name)
+    return {f"{name}_count": score.count(), f"{name}_mean": score.mean(), f"{name}_sd": score.std()}
+
+
+def _means(summary: pl.DataFrame, level: float) -> pl.DataFrame:
+    from scipy.special import stdtr, stdtrit
+
+    columns = {}
+    for name, no_effect in (("pi", 0.5), ("d", 0.0)):
+        count, mean, sd = summary.select(f"{name}_count", f"{name}_mean", f"{name}_sd").cast(pl.Float64).to_numpy().T
+        error = np.where(sd > 1e-12, sd, np.nan) / np.sqrt(count)
+        half = error * stdtrit(count - 1, (1 + level) / 2)
+        p_value = 2 * stdtr(count - 1, -abs(mean - no_effect) / error)
+        columns |= {name: mean, f"{name}_low": mean - half, f"{name}_high": mean + half, f"{name}_p_value": p_value}
+    return summary.select("trial_type").with_columns(**columns).fill_nan(None)
 
 
 def _is_outlier() -> pl.Expr:

@@ -36,7 +36,13 @@ def irap_report(study: "IrapStudy") -> Report:
     sections = [_effects(analyses)]
     if scored >= _FEWEST_PEOPLE:
         figures["Odd/even α of PI"] = analyses.reliability["pi_alpha"][-1]
-        sections += [_agreement(analyses), _reliability(analyses), _outliers(analyses), _speed(analyses)]
+        sections += [
+            _means(analyses, study.scoring.level),
+            _agreement(analyses),
+            _reliability(analyses),
+            _outliers(analyses),
+            _speed(analyses),
+        ]
     else:
         lead += f" Reliability and the other analyses of a sample need at least {_FEWEST_PEOPLE} people."
     scores = _headed(
@@ -69,6 +75,18 @@ def _effects(analyses: Analyses) -> Section:
         axes.set(xlabel="Trial type", ylabel="PI", ylim=(-0.02, 1.02))
         axes.grid(axis="x", visible=False)
     return Section("Effects", [table, plot])
+
+
+def _means(analyses: Analyses, level: float) -> Section:
+    text = (
+        f"The sample's means, with Student's {100 * level:g}% intervals and two-sided t tests of no effect: 0.5 for "
+        "PI, and 0 for D. They are not adjusted for the number of trial types."
+    )
+    headings = {"": "Mean {}", "_low": "{} from", "_high": "{} to", "_p_value": "p of {}"}
+    named = {
+        score + part: form.format(name) for score, name in reversed(_NAMES.items()) for part, form in headings.items()
+    }
+    return Section("Is there an effect in the sample?", [text, _headed(analyses.means, **named)])
 
 
 def _agreement(analyses: Analyses) -> Section:

@@ -120,6 +120,14 @@ def test_reliability_is_alpha_of_the_odd_and_even_trials(sample):
         assert analyses.reliability[f"{score}_alpha"][0] == pytest.approx(4 * covariance[0, 1] / covariance.sum())
 
 
+@pytest.mark.parametrize(("score", "no_effect"), [("pi", 0.5), ("d", 0.0)])
+def test_the_samples_mean_has_students_interval_and_test(sample, score, no_effect):
+    trials, analyses = sample
+    expected = stats.ttest_1samp(type_one(trials)[score], no_effect)
+    found = analyses.means.select(f"{score}_low", f"{score}_high", f"{score}_p_value").row(0)
+    assert found == pytest.approx((*expected.confidence_interval(), expected.pvalue))
+
+
 def test_the_point_biserial_is_the_correlation_with_the_kind_of_block(sample):
     trials, analyses = sample
     own = trials.filter(person="p3", trial_type=1)
