@@ -198,9 +198,10 @@ def read_exam(source: ConfigSource | Exam) -> Exam:
     if isinstance(source, Exam):
         return source
     from tempocat.bank.files import read_bank
+    from tempocat.tables.forks import unforked
 
     config, folder = read_config(source)
     if not config.bank:
         raise ConfigError(f"{'config' if isinstance(source, Mapping) else source}: bank: name the file of items")
-    items = read_bank(folder / config.bank, **config.bank_format.model_dump(exclude_none=True))
+    items = unforked(read_bank, folder / config.bank, **config.bank_format.model_dump(exclude_none=True))
     return Exam(config.model_copy(update={"content": config.content.resolved(folder)}), items)

@@ -191,8 +191,9 @@ class SessionManager:
     def add(self, items: "Source | Sequence[Item]") -> None:
         """Add `Item`s, or those of a bank file or data frame. One without parameters is pretested."""
         from tempocat.bank.files import read_bank
+        from tempocat.tables.forks import unforked
 
-        new = read_bank(items)
+        new = unforked(read_bank, items)
         self.amend(lambda catalogue: changes.checked(catalogue, changes.addition(catalogue, new)))
 
     def approve(self, *items: str) -> None:

@@ -12,6 +12,7 @@ import polars as pl
 from tempocat.errors import DataError
 from tempocat.errors.paths import cause_of
 from tempocat.tables.delimited import read_delimited
+from tempocat.tables.forks import claim_polars
 from tempocat.tables.header import column_names, tidied
 from tempocat.tables.table import Table
 
@@ -45,6 +46,7 @@ def read_table(source: Source, sheet: str | None = None) -> Table:
 
 def read_blocks(source: Source, sheet: str | None = None) -> Iterator[Table]:
     """As `read_table`, in one or more blocks of rows, for sources too large to hold as text."""
+    claim_polars()
     if isinstance(source, Table):
         yield source
     elif isinstance(source, str | os.PathLike):

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from tempocat.errors import DataError
+from tempocat.tables.forks import claim_polars
 
 # A spreadsheet takes a cell for a formula by its first character, and an apostrophe before it makes it text (OWASP,
 # "CSV injection"). Text that already looks escaped gets one more, so that reading undoes exactly what writing did.
@@ -40,6 +41,7 @@ def write_table(frame: pl.DataFrame, out: str | Path | None = None) -> None:
 
 def write_blocks(blocks: Iterable[pl.DataFrame], out: str | Path | None = None) -> None:
     """As `write_table`, for a table in one or more blocks of rows. Only a workbook is held in memory whole."""
+    claim_polars()
     blocks = (block.fill_nan(None) for block in blocks)
     if out is None:
         for number, block in enumerate(blocks):

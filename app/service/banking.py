@@ -103,7 +103,9 @@ def watch_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
 
 
 def _add(manager: SessionManager, rows: Rows) -> list[ItemState]:
-    items = _read(rows)
+    from tempocat.tables.forks import unforked
+
+    items = unforked(_read, rows)
     manager.add(items)
     return manager.items(*(item.id for item in items))
 

@@ -168,5 +168,6 @@ class Content(_Section):
         if not (self.constraints_file or self.passages_file):
             return self
         from tempocat.engine.content.testdesign import with_files
+        from tempocat.tables.forks import unforked
 
-        return with_files(self, folder)
+        return unforked(with_files, self, folder)

@@ -1,0 +1,99 @@
+"""A manager that was opened before a fork, as under `gunicorn --preload`, works in each child."""
+
+import asyncio
+import multiprocessing
+import threading
+
+import numpy as np
+import pytest
+from exams import bank, blanked, by_id, opened, take
+from servers import eventually
+
+from tempocat import AsyncSessionManager, DataError, Operations, SessionManager, TempocatError
+
+pytestmark = [
+    pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="this system does not fork"),
+    pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning"),
+]
+
+NEW = bank(2, 1, prefix="new")
+ITEMS, TRUTH = bank(30) + blanked(NEW), by_id(bank(30) + NEW)
+
+
+def forked(work):
+    child = multiprocessing.get_context("fork").Process(target=work)
+    child.start()
+    return child
+
+
+def succeeds(child):
+    child.join(30)
+    child.kill()
+    return child.exitcode == 0
+
+
+def test_a_child_takes_over_calibration_from_its_parent(shared_address):
+    def work():
+        for person in range(10):
+            take(manager, str(person), 0.0, TRUTH, np.random.default_rng(person))
+        eventually(lambda: manager.publisher.view.snapshot.steering.candidates["maturity"].max() > 0, 20)
+
+    with opened(ITEMS, shared_address, background=True, stop={"max_items": 5}) as manager:
+        child = forked(work)
+    assert succeeds(child)
+
+
+@pytest.mark.parametrize("part", ["upkeep", "publisher", "sessions"])
+def test_a_fork_while_another_thread_is_at_work(sqlite_path, part):
+    held = threading.Event()
+
+    def hold():
+        with getattr(manager, part).lock:
+            held.set()
+            threading.Event().wait(0.2)
+
+    def work():
+        manager.resume(manager.start("ada").session)
+        manager.withdraw("i3")
+
+    with opened(ITEMS, sqlite_path, background=True) as manager:
+        threading.Thread(target=hold).start()
+        held.wait()
+        assert succeeds(forked(work))
+        assert manager.items("i3")[0].status == "retired"
+
+
+def test_a_child_that_closes_leaves_its_parent_the_lease(sqlite_path):
+    with opened(ITEMS, sqlite_path, background=True) as manager:
+        eventually(lambda: not manager.store.lease("another", 0.0))
+        assert succeeds(forked(manager.close))
+        assert not manager.store.lease("another", 0.0)
+
+
+def test_asyncio_in_a_child(sqlite_path):
+    async def answer(person):
+        step = await wrapped.start(person)
+        return await wrapped.respond(step.session, step.item.id, True, 5.0)
+
+    wrapped = AsyncSessionManager(opened(ITEMS, sqlite_path))
+    asyncio.run(answer("parent"))
+    assert succeeds(forked(lambda: asyncio.run(answer("child"))))
+    assert wrapped.manager.start("child").answered == 1
+    asyncio.run(wrapped.close())
+
+
+def test_a_child_reads_files_after_its_parent_has_and_is_told_that_it_cannot_export(tmp_path):
+    def work():
+        with SessionManager.open(config) as own:
+            own.start("ada")
+        with pytest.raises(DataError, match="absent"):
+            manager.add(tmp_path / "absent.csv")
+        for export in (Operations(manager).export_results, Operations(manager).export_bank):
+            with pytest.raises(TempocatError, match="forked"):
+                export(tmp_path / "out.csv")
+
+    (tmp_path / "items.csv").write_text("item,discrimination,difficulty,topic\nq1,1,0,sums\n")
+    (config := tmp_path / "exam.toml").write_text('bank = "items.csv"')
+    with SessionManager.open(config) as manager:
+        assert succeeds(forked(work))
+        assert (len(manager.catalogue.versions), manager.items()[0].exposure_rate) == (1, 1)
