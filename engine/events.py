@@ -176,34 +176,35 @@ class History(NamedTuple):
     rows: bytes = b""
     """The `STEP` rows of the answered servings."""
     rescorings: tuple[Rescoring, ...] = ()
+    tail: bytes = b""
+    """The last commit's bytes, if this worker made it. They hold its moment, and so tell this log from any other."""
 
     @classmethod
-    def parse(cls, session: str, stored: bytes) -> Self:
+    def parse(cls, session: str, stored: bytes, known: Self | None = None) -> Self:
+        """If the log has only grown since it was `known`, only what is new is read."""
+        if known and stored.endswith(known.tail, 0, known.size) and len(stored) >= known.size:
+            return known.extended(map(_event, _unpacked(stored[known.size :])), len(stored) - known.size)
         if is_archived(stored):
             raise ArchivedError(f"session {session} is over and has been archived: a retake needs the next attempt")
-        unpacker = msgpack.Unpacker(use_list=False)
-        unpacker.feed(stored)
-        first = next(unpacker)
+        rows = _unpacked(stored)
+        first = next(rows)
         check_format(first[1])
-        return cls(session, 0, Opening(*first[1:])).extended(
-            [_KINDS[row[0]](*row[1:]) for row in unpacker], len(stored)
-        )
+        return cls(session, 0, Opening(*first[1:])).extended(map(_event, rows), len(stored))
 
-    def extended(self, events: Iterable[Event], size: int) -> Self:
+    def extended(self, events: Iterable[Event], size: int, tail: bytes = b"") -> Self:
         """With these events after the opening, which take `size` more bytes."""
-        servings, answers, closing, rows = self.servings, self.answers, self.closing, self.rows
-        rescorings = self.rescorings
+        session, earlier, opening, servings, answers, closing, rows, rescorings, _ = self
         for event in events:
-            if isinstance(event, Serving):
+            if type(event) is Serving:
                 servings += (event,)
-            elif isinstance(event, Answer):
+            elif type(event) is Answer:
                 rows += _row(servings[len(answers)], event)
                 answers += (event,)
-            elif isinstance(event, Closing):
+            elif type(event) is Closing:
                 closing = event
-            elif isinstance(event, Rescoring):
+            elif type(event) is Rescoring:
                 rescorings += (event._replace(amendments=tuple(Amendment(*row) for row in event.amendments)),)
-        return type(self)(self.id, self.size + size, self.opening, servings, answers, closing, rows, rescorings)
+        return _made(type(self), (session, earlier + size, opening, servings, answers, closing, rows, rescorings, tail))
 
     @property
     def pending(self) -> Serving | None:
@@ -241,9 +242,22 @@ def check_format(found: int) -> None:
 
 
 _NO_ANSWER = Answer(0.0, UNANSWERED, None)
+_LENGTHS = [1 + len(kind._fields) for kind in _KINDS]
+_made = tuple.__new__  # a named tuple of all its fields, in half the time that its constructor takes
+
+
+def _unpacked(stored: bytes) -> Any:
+    unpacker = msgpack.Unpacker(use_list=False, read_size=len(stored) + 1)
+    unpacker.feed(stored)
+    return unpacker
+
+
+def _event(row: tuple[Any, ...]) -> Any:
+    kind = _KINDS[row[0]]
+    return _made(kind, row[1:]) if len(row) == _LENGTHS[row[0]] else kind(*row[1:])
 
 
 def _row(serving: Serving, answer: Answer) -> bytes:
-    role = PRETEST if serving.side else VOID if answer.void else SCORED
-    seconds = nan if answer.seconds is None else answer.seconds
-    return _STEP.pack(serving.revision, role, serving.side, answer.answer, 0, seconds, nan, answer.spent)
+    side, (_, category, seconds, spent, void, _) = serving.side, answer
+    role = PRETEST if side else VOID if void else SCORED
+    return _STEP.pack(serving.revision, role, side, category, 0, nan if seconds is None else seconds, nan, spent)

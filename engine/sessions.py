@@ -73,7 +73,9 @@ class Sessions:
 
     def find(self, sessions: Sequence[str]) -> list[History | None]:
         stored = zip(sessions, self._store.load(sessions), strict=True)
-        histories = [History.parse(session, events) if events else None for session, events in stored]
+        histories = [
+            History.parse(session, events, self.recent(session)) if events else None for session, events in stored
+        ]
         last = [history.closing or history.servings[-1] for history in histories if history]
         self._publisher.refresh(max((event.snapshot + 1 for event in last), default=0))
         if any(history and history.rescorings for history in histories):
@@ -120,7 +122,7 @@ class Sessions:
         return list(map(self._settle, drafts, receipts))
 
     def draft(self, history: History, view: View, answer: Answer | None, stop: int = RUNNING) -> Draft:
-        opening, answered = history.opening, -1
+        opening, tail, answered = history.opening, history.tail, -1
         events: list[Event] = [] if history.size else [opening]
         if answer:
             events.append(answer)
@@ -133,10 +135,9 @@ class Sessions:
             note, due = (not history.size, answered, outcome.revision, outcome.side, None), self._due(history)
         else:
             note, due = (not history.size, answered, -1, 0, history.id), None  # type: ignore[assignment]
-        commit = Commit(
-            history.id, history.size, packed, msgpack.packb(note), due, view.snapshot.steering.versions, view.mark
-        )
-        return Draft(commit, history.extended(ending, len(packed)))
+        versions = view.snapshot.steering.versions
+        commit = Commit(history.id, history.size, packed, msgpack.packb(note), due, versions, view.mark, tail)
+        return Draft(commit, history.extended(ending, len(packed), packed))
 
     def _settle(self, draft: Draft, receipt: Receipt) -> History | None:
         self._announced = max(self._announced, receipt.snapshots)

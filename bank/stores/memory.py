@@ -37,7 +37,7 @@ class MemoryStore:
     def commit(self, commit: Commit) -> Receipt:
         with self._lock:
             events = self._sessions.get(commit.session, b"")
-            applied = len(events) == commit.length and commit.versions >= len(self._series[VERSIONS])
+            applied = commit.fits(events) and commit.versions >= len(self._series[VERSIONS])
             if applied:
                 self._sessions[commit.session] = events + commit.events
                 self._series[FEEDS[shard_of(commit.session)]].append(commit.note)

@@ -45,11 +45,16 @@ class Commit(NamedTuple):
     """How many bank versions the writer knew of."""
     mark: bytes = b""
     """The `mark_of` the last of them. A store that can lose writes raises `LostWritesError` if it has lost that one."""
+    tail: bytes = b""
+    """What the session must end with. One that was erased or lost, and written anew, may have its old length again."""
+
+    def fits(self, events: bytes) -> bool:
+        return len(events) == self.length and events.endswith(self.tail)
 
 
 class Receipt(NamedTuple):
     applied: bool
-    """False, with nothing written, if the session's length differed or the writer had missed a bank version.
+    """False, with nothing written, if the commit did not fit the session or the writer had missed a bank version.
 
     A commit that is sent twice therefore lands once.
     """

@@ -147,3 +147,17 @@ def test_a_lost_checkpoint_is_rebuilt_from_the_log(sqlite_path):
         manager.store.put("ledger", b"")
     with join(sqlite_path) as manager:
         assert manager.items() == before
+
+
+def test_a_worker_does_not_go_on_from_answers_that_the_store_no_longer_has(shared_address):
+    """The session is as long as the one that the worker remembers, and awaits the same item."""
+
+    def first_answer(manager, correct):
+        step = manager.start("ada", only=["i1", "i2"])
+        return manager.respond(step.session, step.item.id, correct, 5.0)
+
+    with opened(bank(9), shared_address) as one, opened(bank(9), shared_address) as other, opened(bank(9)) as alone:
+        other.store.remove([first_answer(one, False).session])
+        step = first_answer(other, True)
+        first_answer(alone, True)
+        assert len({manager.respond(step.session, step.item.id, True, 5.0) for manager in (one, alone)}) == 1

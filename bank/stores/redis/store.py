@@ -63,11 +63,12 @@ class RedisStore:
 
     def commit_all(self, commits: Sequence[Commit]) -> list[Receipt]:
         requests = []
-        for session, length, events, note, due, versions, mark in commits:
+        for session, length, events, note, due, versions, mark, tail in commits:
             shard = self._shards[shard_of(session)]
             keys = (shard.state if self._link.clustered else self._head.state, shard.sessions, shard.due, shard.feed)
             due_at, mark = "" if due is None else float(due), b"" if self._link.clustered else mark  # a shard may lag
-            requests.append((shard.slot, script("commit", keys, session, length, events, note, due_at, versions, mark)))
+            command = script("commit", keys, session, length, events, note, due_at, versions, mark, tail)
+            requests.append((shard.slot, command))
         replies = self._link.run(requests)
         if min(replies, default=0) < 0:
             raise LostWritesError(f"The store {self._link.address} has lost its last writes: send the call again")

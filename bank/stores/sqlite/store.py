@@ -41,7 +41,7 @@ class SqliteStore:
             versions, snapshots, receipts = self._count(db, VERSIONS), self._count(db, SNAPSHOTS), []
             for commit in commits:
                 events = self._events(db, commit.session) or b""
-                if applied := len(events) == commit.length and commit.versions >= versions:
+                if applied := commit.fits(events) and commit.versions >= versions:
                     db.execute(
                         "INSERT INTO sessions VALUES (?, ?, ?, ?)"
                         " ON CONFLICT (test, id) DO UPDATE SET due = excluded.due, events = excluded.events",

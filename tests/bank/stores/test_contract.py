@@ -57,6 +57,13 @@ def test_a_new_store_is_empty(store):
     assert store.count(SNAPSHOTS) == 0
 
 
+def test_a_commit_lands_only_after_the_tail_that_it_names(store):
+    add(store, "a1", events=b"ab\0c")
+    tails = [b"b", b"xab\0c", b"\0d", b"\0c"]
+    receipts = store.commit_all([Commit("a1", 4, b"+", b"n", None, 0, tail=tail) for tail in tails])
+    assert [receipt.applied for receipt in receipts] == [False, False, False, True]
+
+
 def test_commits_made_together_are_each_judged_in_turn(store):
     sessions = [f"{shard:x}1" for shard in range(16)]
     again = [Commit("a1", 0, b"lost", b"x", None, 0), Commit("a1", 2, b"+", b"m", None, 0)]

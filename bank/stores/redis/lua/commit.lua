@@ -3,7 +3,7 @@
 -- Returns -1 if the writer's last version, known by its mark, is one that this server has lost.
 local published, sessions, due, feed = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local session, length, events, note, due_at, versions = ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6]
-local mark = ARGV[7]
+local mark, tail = ARGV[7], ARGV[8]
 
 local counts = redis.call('HMGET', published, 'snapshots', 'versions', 'mark')
 if mark ~= '' and mark ~= counts[3] and tonumber(versions) >= tonumber(counts[2] or 0) then
@@ -11,7 +11,8 @@ if mark ~= '' and mark ~= counts[3] and tonumber(versions) >= tonumber(counts[2]
 end
 local receipt = 2 * tonumber(counts[1] or 0)
 local earlier = redis.call('HGET', sessions, session) or ''
-if #earlier ~= tonumber(length) or tonumber(versions) < tonumber(counts[2] or 0) then
+local fits = #earlier == tonumber(length) and earlier:sub(#earlier - #tail + 1) == tail
+if not fits or tonumber(versions) < tonumber(counts[2] or 0) then
   return receipt
 end
 
