@@ -112,3 +112,10 @@ def test_going_back_to_earlier_files_is_not_taken_for_a_publication(tmp_path, cl
     assert publish("seed = 1") == 1
     assert "change `edition`" in caplog.text
     assert publish('seed = 1\nedition = "again"') == 0
+
+
+def test_parameters_from_the_file_do_not_bring_back_a_rejected_item(sqlite_path):
+    with opened([*ITEMS, Item("new")], sqlite_path) as manager:
+        manager.reject("new", reason="offensive")
+    with opened([*ITEMS, Item("new", 1.2, 0.3)], sqlite_path) as manager:
+        assert manager.item("new") == Item("new", 1.2, 0.3, status="rejected", note="offensive")

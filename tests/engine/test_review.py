@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from cohorts import answers, estimated, rmse
+from cohorts import answers, cohort, estimated, rmse
 from exams import bank, blanked, by_id, exam, opened
 
-from tempocat import score
-from tempocat.bank.files import read_bank
+from tempocat import Item, score
+from tempocat.bank.calibration.live import cold_start
+from tempocat.bank.files import read_bank, read_responses
 from tempocat.simulations.examinees import examinees
 from tempocat.simulations.simulator import Simulator
 
@@ -134,3 +135,17 @@ def test_a_cold_start_serves_forms_then_calibrates_and_adapts(limit, weight):
     hardness = [np.mean([by_id(truth)[r.item].difficulty for r in result.responses if r.scored]) for result in later]
     assert np.corrcoef(hardness, abilities)[0, 1] > 0.8
     assert rmse([result.ability for result in later], abilities) < 0.45
+
+
+def test_a_cold_start_gives_the_same_items_on_any_scale():
+    log = read_responses(cohort(400, 10, weight=0.4).frame())
+    blank = [Item(name, time_limit=30.0) for name in log.items]
+
+    def lines(mean, sd):
+        items = cold_start(log, blank, needed=100, minimum=5, timeouts_zero=False, mean=mean, sd=sd)
+        names = "discrimination", "difficulty", "time_slope", "time_intercept", "discrimination_se", "difficulty_se"
+        a, b, slope, intercept, a_error, b_error = estimated(items, *names)
+        abilities = mean + sd * np.array([[-1.0], [2.0]])
+        return np.vstack([a * (abilities - b), slope * abilities + intercept, a_error / a, a * b_error])
+
+    assert lines(500.0, 100.0) == pytest.approx(lines(0.0, 1.0))

@@ -7,6 +7,8 @@ import pytest
 import sittings
 from exams import bank, by_id, exam, opened, reply, take
 
+from tempocat import Item
+
 ITEMS = bank(200)
 
 
@@ -92,3 +94,12 @@ def test_estimator_bounds_are_respected(estimator, correct):
     with opened(bank(200, limit=None), score={"estimator": estimator, "bounds": [-1.5, 2]}) as manager:
         score = answered(manager, (correct,)).score
     assert 1.7 < score <= 2 if correct else -1.5 <= score < -1.2
+
+
+def test_a_pass_rests_on_the_estimate_that_is_reported():
+    """Two right answers put the posterior mean under the cut, and maximum likelihood at its bound, above it."""
+    items = [Item("a", 1.0, 0.0), Item("b", 1.0, 0.0)]
+    with opened(items, stop={"cut_scores": [2.0]}, score={"estimator": "ml", "bounds": [-3, 3]}) as manager:
+        result = answered(manager, (True, None))
+    assert result.ability < 2.0
+    assert (result.score, result.level, result.passed) == (3.0, 1, True)

@@ -169,3 +169,13 @@ def test_an_erased_examinee_leaves_no_trace_and_changes_nobody_else(shared_addre
         assert exam.items() == after
         assert {session: Operations(exam).result(session) for session in others} == others
         assert exam.start(person).answered == 0
+
+
+def test_a_session_leaves_the_store_only_once_the_archive_has_it(archive, monkeypatch):
+    exam = records.opened()
+    results = fill(exam, range(3))
+    Operations(exam).archive(archive, older_than=1e6)  # so that the next run's first write is of these sessions
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("tempocat.bank.stores.sqlite.store.SqliteStore.keep", lambda *_: 1 / 0)
+        Operations(exam).archive(archive)
+    assert {session: exam.result(session) for session in results} == results

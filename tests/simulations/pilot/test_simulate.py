@@ -40,6 +40,7 @@ def test_the_summary_is_what_the_tables_say(cli, config):
     assert summary["rmse"] == pytest.approx((error**2).mean() ** 0.5)
     assert summary["rmse"] == pytest.approx((people["standard_error"] ** 2).mean() ** 0.5, rel=0.06)
     assert summary["coverage"] == pytest.approx(0.95, abs=0.02)
+    assert summary["reliability"] == pytest.approx(summary["correlation"] ** 2, abs=0.02)  # equal for posterior means
     agree = (people["score"] >= 0.3) == (people["true_ability"] >= 0.3)
     assert summary["classification_accuracy"] == pytest.approx(agree.mean())
     assert items["exposure_rate"].sum() == pytest.approx(12)
