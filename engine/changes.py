@@ -96,6 +96,17 @@ def checked(catalogue: Catalogue | None, version: Version | None) -> Version | N
     return version
 
 
+def giveaways(items: Sequence[Item]) -> list[str]:
+    """A caution if a time limit, or the lack of one, tells pretest items from all the scored ones."""
+    scored = {item.time_limit is None for item in items if item.status is Status.PRODUCTION}
+    odd = [item for item in items if item.status is Status.PRETEST and (item.time_limit is None) not in scored]
+    if not (scored and odd):
+        return []
+    has = "a time_limit, and no scored item has" if odd[0].time_limit else "no time_limit, and every scored item has"
+    more = f" It is one of {len(odd):,} such items." * (len(odd) > 1)
+    return [f"pretest item {odd[0].id!r} has {has} one, so examinees can tell that it does not count.{more}"]
+
+
 def faults(config: Config, items: Sequence[Item]) -> list[str]:
     """Why these items cannot make this test. Without content rules or a cap, a small bank only shortens it."""
     statuses = {item.status for item in items}

@@ -51,6 +51,7 @@ def add(
 ) -> None:
     """Add items. Those without parameters are pretested."""
     from tempocat.bank.files import read_bank
+    from tempocat.engine.changes import giveaways
     from tempocat.engine.config import read_config
 
     options = read_config(config)[0].bank_format.model_dump(exclude_none=True, exclude={"sheet"})
@@ -59,6 +60,8 @@ def add(
         before = len(exam.catalogue.items())
         exam.add(new)
         console.print(f"Added {len(exam.catalogue.items()) - before:,} of {len(new):,} items. {_standing(exam)}")
+        for caution in giveaways(exam.catalogue.items()):
+            console.print(f"Caution: {caution}")
 
 
 @bank.command()

@@ -13,7 +13,7 @@ def check(config: Annotated[Path, typer.Argument(help="A test's config.")]) -> N
     import numpy as np
 
     from tempocat.bank.items import Status
-    from tempocat.engine.changes import faults
+    from tempocat.engine.changes import faults, giveaways
     from tempocat.engine.config import read_exam
     from tempocat.engine.content.blueprint import Blueprint
     from tempocat.engine.content.feasibility import cautions
@@ -33,5 +33,5 @@ def check(config: Annotated[Path, typer.Argument(help="A test's config.")]) -> N
     if len(blueprint.rows) > 1 or content.order:
         route = "shadow tests" if compile_quotas(blueprint, np.zeros(blueprint.size, np.bool_)) is None else "quotas"
         console.print(f"Its content rules are held by {route}.")
-    for caution in cautions(blueprint, exam.config.exposure.max_rate):
+    for caution in (*cautions(blueprint, exam.config.exposure.max_rate), *giveaways(exam.items)):
         console.print(f"Caution: {caution}")

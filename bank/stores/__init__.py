@@ -34,7 +34,7 @@ def open_store(address: str | Path, name: str, *, disposable: bool = False, crea
             " redis+sentinel://. Put ./ before a file name that has a colon"
         )
     if not create and is_new_file(address):
-        raise StoreError(f"There is no store at {address}")
+        raise StoreError(f"There is no store at {address}. A new test gets one from `tempocat bank publish`")
     return SqliteStore(Path(address), name)
 
 

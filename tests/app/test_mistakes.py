@@ -58,5 +58,11 @@ def test_an_earlier_output_is_replaced(cli, folder):
     assert (folder / "scores.csv").read_text().startswith("person,ability")
 
 
+@pytest.mark.parametrize(("scored", "new", "cautions"), [("30", "", 1), ("", "30", 1), ("30", "20", 0), ("", "", 0)])
+def test_a_pretest_item_that_stands_out_by_its_limit_is_named(cli, folder, scored, new, cautions):
+    (folder / "items.csv").write_text(f"item,discrimination,difficulty,time_limit\na,1,0,{scored}\nnew,,,{new}\n")
+    assert cli("check", "exam.toml").stderr.count("Caution: pretest item 'new'") == cautions
+
+
 def test_the_version_is_shown(cli):
     assert cli("--version").stdout == f"tempocat {version('tempocat')}\n"
