@@ -18,13 +18,10 @@ import numpy as np
 
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, Span, Store
-from tempocat.compiled import Records, kernel
-from tempocat.engine.catalogue import Catalogue
-from tempocat.engine.core import interpret
-from tempocat.engine.events import FORMAT, Closing, History, Note, check_format, is_archived
+from tempocat.engine.events import FORMAT, History, Note, check_format, is_archived
+from tempocat.engine.folding import fold
 from tempocat.engine.ledger import Ledger
 from tempocat.engine.publishing import BLANK, Publisher, Snapshot
-from tempocat.engine.state import SESSION, STEP, UNANSWERED, Finished, Traffic
 
 CHECKPOINT = "ledger"
 FLOOR = "floor"
@@ -177,41 +174,6 @@ class Upkeep:
         stored = zip(closed, self._store.load(closed), strict=True)
         histories = [History.parse(session, events) for session, events in stored if events and not is_archived(events)]
         fold(ledger, versions, notes, histories, self._publisher.catalogue)
-
-
-def fold(ledger: Ledger, versions: int, notes: list[Note], histories: Sequence[History], catalogue: Catalogue) -> None:
-    """Take a stretch of the feeds into the ledger, with the sessions that its notes closed."""
-    opened, answered, served, sides = np.array([note[:4] for note in notes], np.int64).reshape(-1, 4).T
-    traffic = Traffic(int(opened.sum()), served[served >= 0], sides[served >= 0], answered[answered >= 0])
-    closed_at = np.array([history.closing.at for history in histories if history.closing], np.float64)
-    ledger.fold(versions, traffic, finished(histories, catalogue), closed_at)
-
-
-def finished(histories: Sequence[History], catalogue: Catalogue) -> Finished:
-    """Those of these sessions that have closed, as the core's arrays."""
-    histories = [history for history in histories if history.closing]
-    sessions = np.zeros(len(histories), SESSION)
-    if not histories:
-        return Finished(sessions, np.zeros(0, STEP))
-    for name in Closing._fields[2:]:
-        sessions[name] = [getattr(history.closing, name) for history in histories]
-    sessions["length"] = [len(history.servings) for history in histories]
-    sessions["prior_mean"] = [history.opening.prior_mean for history in histories]
-    sessions["prior_sd"] = [history.opening.prior_sd for history in histories]
-    sessions["timed"] = [not history.opening.untimed for history in histories]
-    steps = np.frombuffer(bytearray().join([history.steps().data for history in histories]), STEP)
-    zero = sessions["timed"] & [
-        catalogue.configs[history.opening.version].time.timeouts == "zero" for history in histories
-    ]
-    _interpret(steps, catalogue.pool.tables.items, np.repeat(zero, sessions["length"]))
-    return Finished(sessions, steps).renumbered()
-
-
-@kernel
-def _interpret(steps: Records, items: Records, timeouts_zero: Records) -> None:
-    for position in range(len(steps)):
-        if steps[position].answer != UNANSWERED:
-            interpret(steps[position], items[steps[position].revision], timeouts_zero[position])
 
 
 def _never(notes: list[Note]) -> bool:

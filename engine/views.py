@@ -11,9 +11,9 @@ from tempocat.bank.monitoring.norms import Norms, Speed
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.events import Answer, History, Serving
 from tempocat.engine.guide import reported
+from tempocat.engine.speeds import speed_of
 from tempocat.engine.state import STOP_REASONS, UNANSWERED, StopReason
 from tempocat.engine.validity import VALIDITIES, Validity
-from tempocat.engine.watching import speed_of
 
 
 @dataclass(frozen=True, slots=True)

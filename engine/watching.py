@@ -1,27 +1,24 @@
 """The ledger's watch on the bank: which responses it reads, when it starts afresh, and what it withdraws."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import astuple, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from tempocat.bank.items import Item, Status
 from tempocat.bank.monitoring.alarms import Alarm, alarm_of
 from tempocat.bank.monitoring.detectors import ANSWER, SITTING
-from tempocat.bank.monitoring.norms import Norms, Speed
+from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.monitoring.watch import Watch
-from tempocat.compiled import Flags, Floats, Records
+from tempocat.compiled import Floats
 from tempocat.engine import changes
 from tempocat.engine.catalogue import Catalogue, Version
 from tempocat.engine.config import Config
-from tempocat.engine.events import History
+from tempocat.engine.speeds import has_time
 from tempocat.engine.state import SCORED, UNANSWERED, Finished
 from tempocat.engine.validity import VALID
 from tempocat.errors import ConfigError
-
-if TYPE_CHECKING:
-    import polars as pl
 
 _DISMISSED = "Alarms were dismissed."
 _WITHDRAWN = "Withdrawn on an alarm."
@@ -56,7 +53,7 @@ class Watcher:
 
     def fold(self, finished: Finished, closed_at: Floats | None, config: Config) -> None:
         sessions, steps, tables = finished.sessions, finished.steps, self._pool.tables
-        numbers, timed = tables.entries["item"][steps["revision"]], _has_time(steps, tables.items)
+        numbers, timed = tables.entries["item"][steps["revision"]], has_time(steps, tables.items)
         self.norms.add(numbers[timed].astype(np.int64), steps["seconds"][timed])
         self.norms.sessions += len(sessions)
         read = (steps["role"] == SCORED) & (steps["answer"] != UNANSWERED)
@@ -106,37 +103,6 @@ class Watcher:
 
     def _item(self, number: int) -> Item:
         return self._pool.revisions[self._pool.latest[number]]
-
-
-def speed_of(history: History, catalogue: Catalogue, norms: Norms) -> Speed | None:
-    if not norms.sessions:
-        return None
-    tables, steps = catalogue.pool.tables, history.steps()
-    steps = steps[_has_time(steps, tables.items)]
-    included = history.closing is not None and history.closing.at <= norms.until
-    return norms.speed(tables.entries["item"][steps["revision"]], steps["seconds"], included)
-
-
-def speed_table(histories: Iterable[History], catalogue: Catalogue, norms: Norms) -> "pl.DataFrame":
-    """A row for each session that has closed."""
-    import polars as pl
-
-    rows = []
-    for history in histories:
-        if history.closing:
-            speed = speed_of(history, catalogue, norms)
-            figures = astuple(speed) if speed else (None, None, None, 0)
-            rows.append((history.id, history.opening.person, history.opening.attempt, *figures))
-    who = {"session": pl.String, "person": pl.String, "attempt": pl.Int64}
-    schema = who | dict.fromkeys(("speed", "ci_low", "ci_high"), pl.Float64) | {"items": pl.Int64}
-    return pl.DataFrame(rows, schema, orient="row").sort("person", "attempt")
-
-
-def _has_time(steps: Records, items: Records) -> Flags:
-    """The steps that count towards speed: answers with a time, and timeouts."""
-    seconds = steps["seconds"]
-    timed: Flags = (seconds > 0) & ((steps["answer"] >= 0) | (seconds >= items["time_limit"][steps["revision"]]))
-    return timed
 
 
 def dismissal(catalogue: Catalogue, ids: Sequence[str]) -> Version | None:

@@ -49,7 +49,7 @@ def monitor(
 def _live(config: Path, store: str | None, speed: bool, dismiss: list[str]) -> "pl.DataFrame":
     from tempocat.bank.monitoring.alarms import alarm_table
     from tempocat.engine.operations import Log
-    from tempocat.engine.watching import speed_table
+    from tempocat.engine.speeds import speed_table
 
     with joined(config, store) as exam:
         if not exam.config.monitor.enabled:

@@ -10,9 +10,10 @@ import polars as pl
 from tempocat.bank.files import bank_table
 from tempocat.bank.models import SKIP
 from tempocat.bank.monitoring.norms import Norms
+from tempocat.bank.progress import Progress
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.events import History
-from tempocat.engine.operations.log import ARCHIVE, BATCH, Address, Log, Progress
+from tempocat.engine.operations.log import ARCHIVE, BATCH, Address, Log
 from tempocat.engine.operations.trail import Trails
 from tempocat.engine.publishing import ROLE
 from tempocat.engine.state import UNANSWERED

@@ -14,8 +14,8 @@ from tempocat.bank.progress import Progress
 from tempocat.compiled import Records, loading_timer
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.config import ConfigSource, find_rule
+from tempocat.engine.folding import finished
 from tempocat.engine.ledger import Ledger
-from tempocat.engine.upkeep import finished
 from tempocat.errors import ConfigError, StoreError
 from tempocat.simulations.examinees import BEHAVIOURS
 from tempocat.simulations.pilot.arm import Arm

@@ -11,9 +11,9 @@ import polars as pl
 from tempocat.bank.stores.protocol import Store
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.events import FIGURES, History
+from tempocat.engine.folding import finished
 from tempocat.engine.ledger import Ledger
 from tempocat.engine.operations.log import BATCH, in_batches, loaded
-from tempocat.engine.upkeep import finished
 from tempocat.engine.views import result_of
 from tempocat.simulations.pilot.outcome import Outcome
 from tempocat.simulations.pilot.tally import Tally

@@ -13,11 +13,11 @@ from tempocat.bank.items import Item
 from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, Span, Store
 from tempocat.engine.catalogue import Catalogue, Version
 from tempocat.engine.events import History, Note
+from tempocat.engine.folding import fold
 from tempocat.engine.ledger import Ledger
 from tempocat.engine.operations.trail import is_amendment
 from tempocat.engine.publishing import BLANK, Publisher, Snapshot
 from tempocat.engine.state import Steering
-from tempocat.engine.upkeep import fold
 from tempocat.simulations.replay.steps import is_possible
 
 _CLOSE = 1e-6  # an estimate is the end of an iteration, and steering holds it in single precision
