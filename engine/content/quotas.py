@@ -43,7 +43,8 @@ def compile_quotas(blueprint: Blueprint, withdrawn: Flags) -> Quotas | None:
         return None
     lower, upper = (limit.clip(0, length + 1) for limit in blueprint.limits(np.arange(length + 1)))
     lengths = np.arange(length + 1)[:, None]
-    binding = ((lower > 0) | (upper < lengths)).any(axis=0) & [row.kind != "enemies" for row in blueprint.rows]
+    binding = np.array([row.kind != "enemies" for row in blueprint.rows])
+    binding &= ((lower > 0) | (upper < lengths)).any(axis=0)
     binding[0] = True
     node = np.zeros(blueprint.size, np.int64)
     for number in np.flatnonzero(upper[length] == 0):

@@ -39,4 +39,4 @@ class Sequencer:
         first = np.full(self._slots, np.inf)
         np.fmin.at(first, self._passage[plan], self._rank[plan])
         early = self._passage_rank[items] > np.fmin.reduce(self._passage_rank[plan], initial=np.inf)
-        return items[~(early | (self._rank[items] > first[self._passage[items]]))]
+        return np.asarray(items[~(early | (self._rank[items] > first[self._passage[items]]))])
