@@ -101,7 +101,7 @@ class SessionManager:
             version, pool = view.snapshot.steering.versions - 1, self.catalogue.pool
             default = self.catalogue.configs[version].prior
             mean, sd = map(float, prior or (default.mean, default.sd))
-            allowed = None if only is None else [pool.numbers[self.item(name).id] for name in only]
+            allowed = None if only is None else [pool.numbers[self._known(name).id] for name in only]
             conditions = (mean, sd, float(extra_time), bool(untimed), seen, allowed)
             opening = Opening(FORMAT, person, int(attempt), version, self.clock(), *conditions)
             if history := self.sessions.advance(History(session, 0, opening), view):
@@ -135,7 +135,7 @@ class SessionManager:
             if after := self.sessions.advance(history, view, answer):
                 return step_of(after, self.catalogue, len(after.answers))
             history = self.sessions.load(session)
-        self.item(item)
+        self._known(item)
         return reply_again(history, sent, self.catalogue)
 
     def resume(self, session: str) -> Step:
@@ -160,8 +160,7 @@ class SessionManager:
 
     def item(self, item: str) -> Item:
         """One item as it was last published, with its attributes. Raises `UnknownItemError`."""
-        if not isinstance(item, str) or item not in self.catalogue.pool.numbers:
-            self.publisher.refresh()
+        self.publisher.refresh()  # a host may mark an answer by a key that another worker has just mended
         return self.catalogue.pool[item]
 
     def items(self, *ids: str) -> list[ItemState]:
@@ -169,7 +168,7 @@ class SessionManager:
         with self.upkeep.current() as ledger:
             states, tallies, rates = [], ledger.tallies.tolist(), ledger.exposures.rates().tolist()
             items, numbers = self.catalogue.items(), self.catalogue.pool.numbers
-            for number in [numbers[self.item(name).id] for name in ids] or range(len(items)):
+            for number in [numbers[self._known(name).id] for name in ids] or range(len(items)):
                 described = ledger.estimated(number, items[number])
                 figures = {}
                 if number < len(tallies):
@@ -248,6 +247,11 @@ class SessionManager:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _known(self, item: str) -> Item:
+        """As `item`, but it asks the store only about an id that is new to this worker."""
+        pool = self.catalogue.pool
+        return pool[item] if isinstance(item, str) and item in pool.numbers else self.item(item)
 
     def _restate(self, items: Sequence[str], status: Status, note: str) -> None:
         self.amend(lambda catalogue: changes.checked(catalogue, changes.restatement(catalogue, items, status, note)))

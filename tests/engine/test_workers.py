@@ -12,7 +12,7 @@ import pytest
 from exams import bank, blanked, by_id, opened, reply
 from servers import eventually
 
-from tempocat import ConflictError, StoreUnavailableError
+from tempocat import ConflictError, Item, StoreUnavailableError
 
 NEW = bank(4, 1, prefix="new")
 TRUTH = by_id(bank(60) + NEW)
@@ -161,3 +161,9 @@ def test_a_worker_does_not_go_on_from_answers_that_the_store_no_longer_has(share
         step = first_answer(other, True)
         first_answer(alone, True)
         assert len({manager.respond(step.session, step.item.id, True, 5.0) for manager in (one, alone)}) == 1
+
+
+def test_an_idle_worker_sees_the_key_that_another_has_mended(sqlite_path):
+    with opened([Item("q", 1, 0, attributes={"key": "B"})], sqlite_path) as idle:
+        opened([Item("q", 1, 0, attributes={"key": "A"})], sqlite_path).close()
+        assert idle.item("q").attributes["key"] == "A"
