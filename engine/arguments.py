@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from math import isfinite
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -85,7 +85,7 @@ def check_choice(choice: Any) -> None:
 def _is_number(value: Any) -> bool:
     if isinstance(value, float | np.floating):
         return isfinite(value)
-    return isinstance(value, Real) and not isinstance(value, bool) and -1e300 < value < 1e300
+    return isinstance(value, Real) and not isinstance(value, bool) and abs(cast(float, value)) < 1e300
 
 
 def _is_text(value: Any) -> bool:

@@ -3,7 +3,6 @@
 So an edit changes just what was edited. Whatever has happened to other items and fields in the live test stays.
 """
 
-import logging
 from dataclasses import fields, replace
 from hashlib import blake2b
 
@@ -13,9 +12,6 @@ from tempocat.engine.config import Exam
 from tempocat.engine.publishing import plain
 from tempocat.errors import DataError
 
-log = logging.getLogger(__name__)
-
-_SUPERSEDED = "later files have replaced these, and stay in force. To go back to these, change `edition` in the config"
 _REMOVED = "removed from the bank file"
 # Fields that only make sense together, and so are taken from the file together.
 _TOGETHER = (
@@ -40,8 +36,6 @@ def version_from_files(exam: Exam, files_digest: str, catalogue: Catalogue | Non
     """None for files that were published before."""
     if catalogue is None:
         return Version("First publication.", exam.items, (), exam.config, Filing(files_digest, exam.items))
-    if is_superseded(files_digest, catalogue):
-        log.warning("%s: %s", exam.config.name, _SUPERSEDED)
     filed: dict[str, Item] = {}
     for filing in _filings(catalogue):
         if filing.digest == files_digest:

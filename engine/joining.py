@@ -11,7 +11,7 @@ from tempocat.engine import changes
 from tempocat.engine.catalogue import Catalogue, Version
 from tempocat.engine.config import ConfigSource, Exam, read_config, read_exam
 from tempocat.engine.events import FORMAT, History, Opening, session_id
-from tempocat.engine.filing import digest, version_from_files
+from tempocat.engine.filing import digest, is_superseded, version_from_files
 from tempocat.engine.publishing import ROLE, Publisher
 from tempocat.engine.sessions import decide
 from tempocat.engine.state import EXPIRED, RUNNING
@@ -43,8 +43,7 @@ class Files:
         publisher.amend(lambda known: self._version(known) if known else self._first())
         if not publisher.snapshots:
             raise StoreError(f"the store holds no test called {self._config.name!r}")
-        filings = [version.filing.digest for version in publisher.catalogue.versions if version.filing]
-        if self._exam and filings[-1] != self._digest:
+        if is_superseded(self._digest, publisher.catalogue):
             logging.getLogger("tempocat").warning(
                 "Later files of %r have been published than these, and stay in force. To go back to these, change"
                 " `edition` in the config.",
@@ -56,7 +55,7 @@ class Files:
         _warm(publisher)
 
     def _version(self, known: Catalogue | None) -> Version | None:
-        return self._exam and changes.checked(known, version_from_files(self._exam, self._digest, known))
+        return changes.checked(known, version_from_files(self._exam, self._digest, known)) if self._exam else None
 
 
 def default_store(config: ConfigSource | Exam) -> Path:
