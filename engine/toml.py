@@ -76,7 +76,7 @@ def _meant(model: type[BaseModel], place: tuple[int | str, ...]) -> str:
     for key in difflib.get_close_matches(str(place[-1]).lower(), homes, n=1, cutoff=0.7):
         if any(set(home) <= set(place[:-1]) and bool(home) == bool(place[:-1]) for home in homes[key]):
             return f" (did you mean {key}?)" * (key != place[-1])
-        name = ".".join(min(homes[key], key=len))
+        name = min((".".join(home) for home in homes[key]), key=lambda dotted: dotted.count(".") + bool(dotted))
         return f" (did you mean {key}, {f'under [{name}]' if name else 'above the first [section]'}?)"
     return ""
 

@@ -72,7 +72,11 @@ class Table:
         if len(found) > 1:
             if len(names) == 1 and names[0] in found:
                 return names[0]
-            raise DataError(f"{self.name}: {found[0]!r} and {found[1]!r} could each be the {names[0]} column. {hint}")
+            counts = " and ".join(f"{self.frame[column].n_unique():,}" for column in found[:2])
+            raise DataError(
+                f"{self.name}: {found[0]!r} and {found[1]!r} could each be the {names[0]} column, with {counts} "
+                f"different values in the first {len(self):,} rows. {hint}"
+            )
         return found[0] if found else None
 
     def require(self, *names: str, hint: str = "") -> str:

@@ -1,6 +1,7 @@
 """Every example in the manual runs, every link in it leads somewhere, and it leaves nothing out."""
 
 import re
+import shlex
 import sys
 import tomllib
 from pathlib import Path
@@ -24,8 +25,8 @@ BLOCK = re.compile(r"^```(\w+)([^\n]*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```python\n" in page.read_text("utf-8")], ids=lambda p: p.name
 )
-def test_examples_run(page, tmp_path, monkeypatch):
-    """A block with a `title` is a file, and the page's plain Python blocks are one program."""
+def test_examples_run(page, cli, tmp_path, monkeypatch):
+    """A block with a `title` is a file, and the page's plain Python blocks are one program. So is `sh run`."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "example", program := ModuleType("example"))
     blocks = BLOCK.findall(page.read_text("utf-8"))
@@ -35,6 +36,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
     for language, options, text in blocks:
         if language == "python" and not options:
             exec(compile(text, page.name, "exec"), vars(program))
+        for line in text.splitlines() if (language, options) == ("sh", " run") else ():
+            done = cli(*shlex.split(line, comments=True)[1:])
+            assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -25,6 +25,10 @@ def calibrate(
     bank: Annotated[
         Path | None, typer.Option(help="A bank with the items' limits, credits and attributes. All are estimated anew.")
     ] = None,
+    attribute: Annotated[
+        list[str] | None,
+        typer.Option(help="Copy this column of a long file into the bank. NAME=COLUMN renames it. May be repeated."),
+    ] = None,
     credits: Annotated[
         str | None, typer.Option(help="For wsrt: the credit of each score from 0 up, such as '-0.5,1'.")
     ] = None,
@@ -52,6 +56,7 @@ def calibrate(
             model,
             bank=bank and read_bank(bank, **bank_format),
             anchors=anchors and read_bank(anchors, **bank_format),
+            attributes=attribute or (),
             credits=[_number(each, "--credits") for each in credits.replace(",", " ").split()] if credits else (),
             non_decision_time=_delay(non_decision_time),
             priors=priors,
@@ -63,6 +68,7 @@ def calibrate(
     write_table(found.table(), out)
     if report:
         found.write_report(report)
+        console.print(f"The report is {report}")
 
 
 def _delay(text: str | None) -> float | Literal["estimate"]:

@@ -17,10 +17,11 @@ from tempocat.bank.calibration.families import Family, Solution, Solver
 from tempocat.bank.calibration.forecast import Gain, forecast_scores
 from tempocat.bank.calibration.study import NonDecisionTime, Study, describe, is_usable, uncalibrated
 from tempocat.bank.files import ResponseFormat, ResponseSource, bank_table, read_bank, read_responses
+from tempocat.bank.files.attributes import read_attributes
 from tempocat.bank.files.matrices import numbered
 from tempocat.bank.items import MAX_CATEGORIES, Item, Model, Status
 from tempocat.bank.progress import Progress
-from tempocat.bank.responses import Timeouts, check_timeouts
+from tempocat.bank.responses import Responses, Timeouts, check_timeouts
 from tempocat.errors import DataError
 from tempocat.tables import Source
 
@@ -81,6 +82,7 @@ def calibrate(
     *,
     bank: Source | Sequence[Item] | None = None,
     anchors: Source | Sequence[Item] | None = None,
+    attributes: Sequence[str] = (),
     credits: Sequence[float] = (),
     non_decision_time: NonDecisionTime = None,
     priors: bool = True,
@@ -92,6 +94,7 @@ def calibrate(
 
     `bank` supplies limits, scoring rules and attributes; its parameters are not used. A matrix's columns are its
     items, in order, or else "1", "2" and so on. The calibrated items of `anchors` are held fixed and set the scale.
+    `attributes` are columns of a long table to copy into the bank, each as `COLUMN` or `NAME=COLUMN`.
     `credits` and `non_decision_time` hold for items that `bank` gives none.
     Raises `DataError` for a disconnected design, and for a model that the data cannot support.
     """
@@ -108,6 +111,7 @@ def calibrate(
     if anchors is not None and fixed.keys().isdisjoint(batch.items):
         raise DataError("no calibrated item of the anchors has responses, so nothing ties the new items to their scale")
     items = describe(batch, known, fixed, credits, non_decision_time)
+    copied = _attributes(responses, attributes, options)
     has_times = bool((batch.seconds > 0).any())
     study = Study.of(batch, items, timeouts == "zero")
     del batch
@@ -117,7 +121,14 @@ def calibrate(
     if rejected := [item.id for item in found.items if item.status is Status.REJECTED]:
         shown = ", ".join(rejected[:10]) + ", …" * (len(rejected) > 10)
         log.warning("rejected %d of %d items: %s. The bank's notes say why", len(rejected), len(found.items), shown)
-    return replace(found, items=_whole_bank(found.items, known, fixed))
+    items = _whole_bank(found.items, known, fixed)
+    return replace(
+        found,
+        items=[
+            replace(item, attributes={**item.attributes, **copied[item.id]}) if item.id in copied else item
+            for item in items
+        ],
+    )
 
 
 def calibrate_study(
@@ -183,6 +194,14 @@ def _check(model: str, timeouts: str, credits: Sequence[float], non_decision_tim
         raise DataError(f"credits are {list(credits)}; give one for each score from 0 up, from 2 to {MAX_CATEGORIES}")
     if isinstance(non_decision_time, str) and non_decision_time != "estimate":
         raise DataError(f"non_decision_time is {non_decision_time!r}; it must be a number of seconds, or estimate")
+
+
+def _attributes(responses: ResponseSource, wanted: Sequence[str], options: ResponseFormat) -> dict[str, dict[str, str]]:
+    if not wanted:
+        return {}
+    if isinstance(responses, np.ndarray | list | Responses):
+        raise DataError("only a long table of responses has item attributes: give them in a bank")
+    return read_attributes(responses, [wanted] if isinstance(wanted, str) else wanted, options)
 
 
 def _columns(responses: ResponseSource) -> list[Item]:

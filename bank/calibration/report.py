@@ -8,6 +8,7 @@ import polars as pl
 from tempocat.bank.calibration.batch import Calibration
 from tempocat.bank.calibration.diagnosis import CHECKS, GROUPS, Diagnosis, diagnose, form_information
 from tempocat.bank.calibration.estimates import MISKEYED
+from tempocat.bank.calibration.families import Family
 from tempocat.bank.items import Item, Status
 from tempocat.compiled import Floats, Ints
 from tempocat.reports import COLOURS, GREY, Block, Plot, Report, Section, draw
@@ -60,8 +61,12 @@ def _item_table(items: Sequence[Item], responses: Ints, diagnosis: Diagnosis) ->
     findings, severity = [[item.note] * bool(item.note) for item in items], np.zeros(len(items))
     for place in diagnosis.checks.filter("fall", "misfits", check="accuracy")["item"]:
         findings[place] = [MISKEYED]  # an anchor, or an item that shares its slope, has no estimate to show it
-    for place, check, gap in diagnosis.checks.filter("misfits").select("item", "check", "gap").iter_rows():
-        findings[place].append(f"{check} is off by {gap:.0%}" + " of the limit" * (check == "time"))
+    misfits = diagnosis.checks.filter("misfits").select("item", "check", "gap", pl.col("observed") - pl.col("expected"))
+    for place, check, gap, excess in misfits.iter_rows():
+        finding = f"{check} is off by {gap:.0%}" + " of the limit" * (check == "time")
+        if check == "time" and abs(excess) > gap / 2:
+            finding += f": {'slower' if excess > 0 else 'faster'} than expected"
+        findings[place].append(finding)
         severity[place] += gap
     severity += [10 * (MISKEYED in each) for each in findings]
     severity += [5 * (item.status is Status.REJECTED) for item in items]
@@ -72,7 +77,9 @@ def _item_table(items: Sequence[Item], responses: Ints, diagnosis: Diagnosis) ->
             "Finding": ["; ".join(each) for each in findings],
             "Responses": responses,
             "Discrimination": pl.Series([item.discrimination for item in items], dtype=pl.Float64),
+            "SE of a": pl.Series([item.discrimination_se for item in items], dtype=pl.Float64),
             "Difficulty": pl.Series([item.difficulty for item in items], dtype=pl.Float64),
+            "SE of b": pl.Series([item.difficulty_se for item in items], dtype=pl.Float64),
         }
     ).with_row_index("item")
     limits = pl.Series([item.time_limit for item in items], dtype=pl.Float64)
@@ -102,6 +109,11 @@ def _comparison(found: Calibration) -> list[Block]:
             "A lower AIC describes answers and times better; the 2PL's row gives times a distribution that ignores "
             "ability. The forecast gain is how much better than the 2PL a model foretells whether each person's next "
             "answer is right, in log score a person."
+        )
+    if found.time_weight and found.solution.family is Family.TWO_PL:
+        blocks.append(
+            "The bank is none of these three fits, since times that break the model bend a joint fit. It has the 2PL's "
+            f"discriminations and difficulties, and time parameters that give time a weight of {found.time_weight:.2f}."
         )
     return blocks
 

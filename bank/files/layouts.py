@@ -67,12 +67,16 @@ def find_column(table: Table, role: str, options: ResponseFormat) -> str | None:
     return next(filter(None, (table.find(*names, hint=hint) for names in USUAL_NAMES.get(role, ()))), None)
 
 
-def layout_of(table: Table, options: ResponseFormat) -> "Long | Wide":
-    """How to read every block of a source, judged from the first."""
+def without_ignored(table: Table, options: ResponseFormat) -> Table:
     ignored = options.get("ignore") or ()
-    table = replace(
+    return replace(
         table, frame=table.frame.drop(map(table.require, [ignored] if isinstance(ignored, str) else ignored))
     )
+
+
+def layout_of(table: Table, options: ResponseFormat) -> "Long | Wide":
+    """How to read every block of a source, judged from the first."""
+    table = without_ignored(table, options)
     if not (layout := options.get("layout")):
         starred = "*" in f"{options.get('correct')}{options.get('seconds')}"
         long = not starred and (find_column(table, "item", options) or find_column(table, "correct", options))

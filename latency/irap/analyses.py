@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from tempocat.compiled import Floats
 from tempocat.latency.irap.effects import Scoring, effects
 from tempocat.latency.irap.trials import OVERALL, Trials
 
@@ -93,7 +94,7 @@ def _moments(name: str) -> dict[str, pl.Expr]:
 def _means(summary: pl.DataFrame, level: float) -> pl.DataFrame:
     from scipy.special import stdtr, stdtrit
 
-    columns = {}
+    columns: dict[str, Floats] = {}
     for name, no_effect in (("pi", 0.5), ("d", 0.0)):
         count, mean, sd = summary.select(f"{name}_count", f"{name}_mean", f"{name}_sd").cast(pl.Float64).to_numpy().T
         error = np.where(sd > 1e-12, sd, np.nan) / np.sqrt(count)

@@ -86,7 +86,7 @@ def _means(analyses: Analyses, level: float) -> Section:
     named = {
         score + part: form.format(name) for score, name in reversed(_NAMES.items()) for part, form in headings.items()
     }
-    return Section("Is there an effect in the sample?", [text, _headed(analyses.means, **named)])
+    return Section("Is there an effect in the sample?", [text, _headed(analyses.means, keys=("trial_type",), **named)])
 
 
 def _agreement(analyses: Analyses) -> Section:

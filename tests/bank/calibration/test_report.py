@@ -48,3 +48,12 @@ def test_the_page_stands_alone_and_lists_a_miskey_first(cli, tmp_path, model):
     assert not re.search(r'(src|href)="(?!#|data:)', page)
     assert all(words in page for words in ("Model comparison", "Reliability", "Test information"))
     assert ("conditional accuracy" in page) == (model == "auto")
+    assert "SE of b" in page and "none of these three fits" not in page
+
+
+def test_the_page_explains_a_discounted_weight_and_which_way_times_are_off(shared, tmp_path):
+    found = calibrate(shared / "data/mars_calibration/long_original.csv", item="item_id", time_limit=30)
+    found.write_report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "none of these three fits" in page
+    assert re.search(r"<td>158</td>.*slower than expected", page)  # its mean time is 22 s, and the bank's 15 s
