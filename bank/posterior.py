@@ -114,7 +114,7 @@ def begin(grid: Record, prior_mean: float, prior_sd: float, start: float, spacin
         grid.weights[node + _LANES] = grid.weights[node] * grid.ramp[node]
 
 
-@vector_kernel
+@kernel
 def absorb(grid: Record, item: Record, curves: Floats, first: int, category: int, residual: float) -> None:
     """Multiply in one response, whose item is tabulated from row `first` of `curves`. `settle` must follow."""
     weights, ramp, chances = grid.weights, grid.ramp, curves[first + category]

@@ -89,7 +89,9 @@ def _compile(function: _Function, **options: Any) -> _Function:
             "error_model": "numpy",
             "no_cfunc_wrapper": True,
             "_nrt": True,
-            "forceinline": False,  # or else it is inherited from the first caller
+            # Left unset, these two are inherited from whichever caller is compiled first, and last bits would vary.
+            "forceinline": False,
+            "fastmath": False,
         } | options
         return cast(_Function, numba.njit(function, **options))
     finally:
