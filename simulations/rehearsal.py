@@ -17,19 +17,18 @@ from tempocat.simulations.examinees import answer
 
 _MARK = "rehearsal"
 """The blob that says how many commits the store had when its last rehearsal ended."""
-_UNDER_WAY = b""
 
 
 @contextmanager
 def rehearsal(exam: Exam, store: str | Path | None = None, **options: Any) -> Iterator[SessionManager]:
     """A manager in memory, or on a `store` in which only rehearsals have run. `options` are those of `open`.
 
-    Raises `StoreError`, having written nothing, if the store holds a live test of any name.
+    Raises `StoreError`, having written nothing, if the store holds a live test of any name. A rehearsal that is
+    still running, or was killed, cannot be told from one.
     """
     address, config = store or "memory", exam.config
     with closing(open_store(address, config.name, disposable=config.store.disposable)) as marked:
         refuse_live_tests(address, marked)
-        marked.put(_MARK, _UNDER_WAY)
         try:
             with SessionManager.open(exam, address, **options) as manager:
                 manager.sessions.solver_seconds = inf  # nobody is waiting, and a busy machine must not change a choice
@@ -41,7 +40,7 @@ def rehearsal(exam: Exam, store: str | Path | None = None, **options: Any) -> It
 def refuse_live_tests(address: str | Path, store: MaintainableStore) -> None:
     for name in sorted(store.tests()):
         with closing(open_store(address, name, disposable=True)) as other:
-            if other.get(_MARK) not in (_UNDER_WAY, _commits(other)):
+            if other.get(_MARK) != _commits(other):
                 raise StoreError(
                     f"the store holds the live test {name!r}, which generated or replayed examinees must stay"
                     " out of: name an empty store, or none"
