@@ -68,8 +68,13 @@ class Subject:
     spent: np.ndarray = field(default_factory=lambda: np.zeros(3))
     """Under load: wall, server CPU and Redis CPU, in seconds."""
 
+    spent_alone: float = 0.0
+    """With one client: server and Redis CPU, in seconds."""
+
     def take_turn(self) -> None:
+        before = self._cpu()
         self.alone += drive([*self.servers], self.client, 1, 350)[0]
+        self.spent_alone += (self._cpu() - before).sum()
         before = self._cpu()
         times, seconds = drive([*self.servers], self.client, CLIENTS, 3000)
         self.loaded += times
@@ -125,6 +130,7 @@ def print_costs(subjects: list[Subject]) -> None:
         return [
             subject.name,
             f"{server * 1e6:.0f} + {redis * 1e6:.0f} ({(server + redis) / base.each()[1]:.2f}×)",
+            f"{subject.spent_alone / len(subject.alone) * 1e6:.0f} ({subject.spent_alone / base.spent_alone:.2f}×)",
             f"{alone * 1e3:.2f} ({alone / np.median(base.alone):.2f}×)",
             f"{1 / wall:,.0f} ({wall / base.each()[0]:.2f}×)",
             f"{median * 1e3:.1f}",
@@ -132,9 +138,9 @@ def print_costs(subjects: list[Subject]) -> None:
             f"{max(server.memory_info().rss for server in subject.servers.values()) / 1e6:.0f}",
         ]
 
-    header = ["", "CPU µs, worker + Redis", "One client: median ms", f"{CLIENTS} clients: per second", "median ms"]
+    header = ["", "CPU µs, worker + Redis", "One client: CPU µs", "median ms", f"{CLIENTS} clients: per second"]
     title = "A response over HTTP (in brackets, its cost against the first row)"
-    print_table(title, [*header, "99th percentile ms", "Worker's MB"], map(row, subjects))
+    print_table(title, [*header, "median ms", "99th percentile ms", "Worker's MB"], map(row, subjects))
 
 
 def print_sizing(subject: Subject) -> None:
@@ -158,8 +164,10 @@ def print_sizing(subject: Subject) -> None:
 def main() -> None:
     with TemporaryDirectory() as name, ExitStack() as stack:
         folder = Path(name)
-        port, server = stack.enter_context(running(folder, "uvicorn", "benchmarks.service:baseline", "--no-access-log"))
-        subjects = [Subject("FastAPI: a validated async POST, no log", trivial, {port: server})]
+        line, servers, subjects = ("uvicorn", "benchmarks.service:baseline", "--no-access-log"), [], []
+        for title in ("FastAPI: a validated async POST, no log", "The same, 2 workers"):
+            servers.append(stack.enter_context(running(folder, *line)))
+            subjects.append(Subject(title, trivial, dict(servers)))
         for number, case in enumerate(CASES):
             subjects.append(stack.enter_context(served(folder / str(number), *case)))
         for subject in subjects:

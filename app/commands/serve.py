@@ -33,7 +33,10 @@ def serve(
     The first start makes a delivery token and an admin token, and shows them once. To use your own, set
     TEMPOCAT_DELIVERY_TOKEN and TEMPOCAT_ADMIN_TOKEN.
     """
-    from tempocat.engine.config import Exam, read_exam
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    from tempocat.engine.config import Exam, find_rule, read_exam
     from tempocat.engine.joining import default_store
     from tempocat.engine.manager import SessionManager
     from tempocat.service import server
@@ -42,7 +45,10 @@ def serve(
 
     if store == "memory" and workers > 1:
         raise ConfigError("workers cannot share a store in memory: name a file or a Redis URL")
-    exam, address = read_exam(config), default_store(config) if store is None else store
+    with ProcessPoolExecutor(1, get_context("spawn")) as reader:  # polars would stay in the worker, and takes 70 MB
+        exam = reader.submit(read_exam, config).result()
+    find_rule(exam.config, config.parent)
+    address = default_store(config) if store is None else store
     given = {role: os.environ.get(f"TEMPOCAT_{role.name}_TOKEN") for role in (Role.DELIVERY, Role.ADMIN)}
     digests_of(given)  # an unfit token is refused before anything is published
     with server.listen(host, port) as listener, SessionManager.open(exam, address, background=workers == 1) as manager:

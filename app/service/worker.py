@@ -1,6 +1,7 @@
 """One process of the server, as an ASGI application: it joins the test, answers requests, and logs and counts them."""
 
 import asyncio
+import gc
 import logging
 import multiprocessing
 import signal
@@ -105,6 +106,7 @@ class Worker:
             _log.warning("%s", error)
         else:
             self._app, self._exam = _application(exam, self._brief, self._requests), exam
+            gc.freeze()  # or else each full collection walks the libraries and the bank while requests wait
             _log.info("Serving the test %r.", exam.manager.config.name)
 
 
