@@ -226,6 +226,6 @@ def _advance(sessions: Records, steps: Records, desk: Desk, course: Course, tabl
     recall(session, steps[:-1], desk, course, tables)
     session.stop = stop
     if stop == RUNNING:
-        choose(session, steps[len(steps) - 1], desk, course, tables, steering, np.bool_(True), np.bool_(False))  # type: ignore[arg-type]
+        choose(session, steps[len(steps) - 1], desk, course, tables, steering, np.bool_(True), np.bool_(False))
     if session.stop != RUNNING:
         conclude(session, desk, course, tables)
