@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from tempocat.bank.files.cells import time_limits
 from tempocat.bank.files.dialects import BankColumns, Numbers, Parameters, read_parameters
 from tempocat.bank.files.formats import BankFormat, check_options
+from tempocat.bank.files.layouts import USUAL_NAMES
 from tempocat.bank.files.slips import refuse_footer, refuse_unread_parameters
 from tempocat.bank.items import Item, Model, Status
 from tempocat.errors import DataError
@@ -119,6 +120,12 @@ def _complete(table: Table, found: Parameters, has_steps: NDArray[np.bool_]) -> 
         table.refuse((two | three) & (found.upper < 1), column, "has no upper asymptote, and this item has one")
 
 
+def _has_people(table: Table) -> bool:
+    return not {name_key(name) for names in USUAL_NAMES["person"][:-1] for name in names}.isdisjoint(
+        map(name_key, table.columns)
+    )
+
+
 def _ids(bank: BankColumns) -> list[str]:
     table = bank.table
     column = bank.take(*_ID_NAMES)
@@ -126,7 +133,8 @@ def _ids(bank: BankColumns) -> list[str]:
         log.warning("%s has no 'item' column, so its items are numbered from 1", table.name)
         return [str(row + 1) for row in range(len(table))]
     ids = table.text(column, required=True)
-    table.refuse(~ids.is_first_distinct(), column, "is the id of an earlier item too")
+    swapped = ". These look like responses, and a bank belongs in this place" * _has_people(table)
+    table.refuse(~ids.is_first_distinct(), column, f"is the id of an earlier item too{swapped}")
     table.refuse(ids.str.contains(r"^[-–—.]+$"), column, "is no id. Remove the row, or name its item")
     refuse_footer(table, column)
     return ids.to_list()

@@ -16,6 +16,9 @@ from tempocat.simulations.pilot.streams import Streams
 
 _STEP_SPREAD = 1.0  # a generated item's outer steps lie this many prior SDs from its difficulty
 
+USUAL_SLOPES = 0.5, 2.5
+"""The range of generated discriminations, for one prior SD of ability."""
+
 
 def generated(bank: Bank, config: Config, read: Sequence[Item], streams: Streams) -> list[Item]:
     """The production items that `bank` asks for, and then its blank ones."""
@@ -67,7 +70,7 @@ def true_items(
 
 
 def _parameters(kind: str, count: int, bank: Bank, prior: Prior, streams: Streams) -> list[tuple[float, float]]:
-    slopes = bank.discrimination or Distribution(uniform=(0.5 / prior.sd, 2.5 / prior.sd))
+    slopes = bank.discrimination or Distribution(uniform=(USUAL_SLOPES[0] / prior.sd, USUAL_SLOPES[1] / prior.sd))
     locations = bank.difficulty or Distribution(normal=(prior.mean, prior.sd))
     a = slopes.quantiles(streams.shares(f"{kind} discrimination", count))
     b = locations.quantiles(streams.shares(f"{kind} difficulty", count))

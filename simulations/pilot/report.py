@@ -1,7 +1,6 @@
 """The report on one arm or a whole study: the answer, then the evidence for it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -9,6 +8,7 @@ import polars as pl
 from tempocat.reports import COLOURS, Block, Report, Section
 from tempocat.simulations.examinees import BEHAVIOURS
 from tempocat.simulations.pilot import plots, wording
+from tempocat.simulations.pilot.banks import USUAL_SLOPES
 from tempocat.simulations.pilot.comparison import by_arm
 from tempocat.simulations.pilot.evidence import Estimate, Evidence
 from tempocat.simulations.pilot.measures import MEASURES, written
@@ -195,9 +195,9 @@ def _method(findings: "Findings") -> Section:
 def _assumptions(scenario: Mapping[str, Any]) -> list[str]:
     """What the numbers rest on. For a study it is the first arm's."""
     people, bank, truth, prior = *(scenario[key] for key in ("population", "bank", "truth")), scenario["test"]["prior"]
-    ((family, numbers),) = people.get("ability", {"normal": prior.values()}).items()
+    normal = {"normal": prior.values()}
     crowd = f"{'Up to ' * scenario['until_calibrated']}{scenario['examinees']:,} examinees"
-    points = [f"{crowd}, with abilities drawn from {family}({', '.join(f'{number:g}' for number in numbers)})."]
+    points = [f"{crowd}, with abilities drawn from {_law(people.get('ability', normal))}."]
     if people["shift"]:
         points.append(f"Their mean shifts by {people['shift']:g} along the stream.")
     if "per_day" in people:
@@ -207,6 +207,12 @@ def _assumptions(scenario: Mapping[str, Any]) -> list[str]:
     points.append(f"An item that is not scored on time takes about {people['seconds']:g} s, or half its limit if less.")
     if "items" in bank:
         points.append(f"The bank is generated, anew in each replication: {bank['items']:,} production items.")
+    if "items" in bank or bank["pretest"]:
+        slopes = bank.get("discrimination", {"uniform": [end / prior["sd"] for end in USUAL_SLOPES]})
+        points.append(
+            f"Generated items have true discriminations from {_law(slopes)}, and difficulties from "
+            f"{_law(bank.get('difficulty', normal))}. Once in production, they count towards the test's precision."
+        )
     departures = [f"{key} = {value}" for key, value in truth.items() if value or key == "time_weight"]
     points.append(
         f"Items depart from the bank's parameters: {', '.join(departures)}."
@@ -216,5 +222,10 @@ def _assumptions(scenario: Mapping[str, Any]) -> list[str]:
     return points
 
 
+def _law(distribution: Mapping[str, Any]) -> str:
+    ((family, numbers),) = distribution.items()
+    return f"{family}({', '.join(f'{number:g}' for number in numbers)})"
+
+
 def _provenance(scenario: Mapping[str, Any]) -> str:
-    return f"tempocat {version('tempocat')}, seed {scenario['seed']}. config.json has every setting."
+    return f"The seed is {scenario['seed']}. config.json has every setting."

@@ -74,7 +74,8 @@ def cautions(arm: Evidence) -> Iterator[str]:
     if arm.value("pretest_items") and arm.value("examinees_needed") is None and "true_ability" in arm.sample.columns:
         yield "Some pretest items did not finish. Simulate more examinees to see how many they need."
     if short := (arm.sample["stop_reason"] == "bank_exhausted").mean():
-        yield f"The bank ran out in {short:.1%} of tests."  # type: ignore[str-bytes-safe]
+        what = "The bank" if "true_ability" in arm.sample.columns else "The items with a logged response"
+        yield f"{what} ran out in {short:.1%} of tests."  # type: ignore[str-bytes-safe]
     if early := (arm.sample["validity"] == "provisional").mean():
         yield f"{early:.1%} of examinees came before the first calibration, and have provisional scores."  # type: ignore[str-bytes-safe]
     for rule, count in list(arm.rules_broken.items())[:_MOST_NAMED]:

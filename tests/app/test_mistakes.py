@@ -6,7 +6,7 @@ import pytest
 
 FILES = {
     "items.csv": "item,discrimination,difficulty\na,1,0\nb,1,1\n",
-    "answers.csv": "person,item,correct\nann,a,1\nann,b,0\n",
+    "answers.csv": "person,item,correct\nann,a,1\nann,b,0\nbo,a,0\n",
     "exam.toml": 'bank = "items.csv"\n',
     "study.toml": 'test = "exam.toml"\n',
     "exam.sqlite": "stands for a store",
@@ -41,6 +41,7 @@ def folder(tmp_path, monkeypatch):
         ("score Items.CSV answers.csv", "did you mean items.csv?"),
         ("check data/exam.toml", "did you mean Data/exam.toml?"),
         ("check items.csv", "A config belongs in this place"),
+        ("score answers.csv items.csv", "a bank belongs in this place"),
         ("check study.toml", "is a study"),
         ("score exam.toml answers.csv", "a table belongs in this place"),
     ],

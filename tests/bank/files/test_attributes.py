@@ -30,7 +30,7 @@ def test_columns_are_copied_as_text_and_may_be_renamed():
         ("steps=topic", {"item": "item_id"}, "attribute called 'steps'"),
         ("level", {"item": "item_id"}, "no 'level' column"),
         ("topic", {}, "with 2 and 1 different values"),
-        ("topic", {"layout": "wide"}, "a row for each person"),
+        ("topic", {"layout": "wide", "ignore": ["item", "item_id"]}, "a row for each person"),
     ],
 )
 def test_what_is_no_attribute_is_refused(wanted, options, message):

@@ -220,3 +220,9 @@ def test_every_shipped_config_loads(path):
         assert import_module(f"tempocat.simulations.papers.{name}").Settings(**values).experiment == path.stem
     else:
         assert read_study(path).arms
+
+
+def test_the_report_says_what_generated_items_are_like():
+    study = {"test": {"prior": {"sd": 2}, "stop": {"max_items": 3}}, "bank": {"items": 10}, "examinees": 20}
+    page = pilot(study, workers=1).report().html()
+    assert "discriminations from uniform(0.25, 1.25), and difficulties from normal(0, 2)" in page
