@@ -33,6 +33,8 @@ def serve(
     The first start makes a delivery token and an admin token, and shows them once. To use your own, set
     TEMPOCAT_DELIVERY_TOKEN and TEMPOCAT_ADMIN_TOKEN.
     """
+    # numpy reads it on import. In huge pages a large bank's unwritten rows would take memory too: tens of MB.
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
@@ -45,7 +47,7 @@ def serve(
 
     if store == "memory" and workers > 1:
         raise ConfigError("workers cannot share a store in memory: name a file or a Redis URL")
-    with ProcessPoolExecutor(1, get_context("spawn")) as reader:  # polars would stay in the worker, and takes 70 MB
+    with ProcessPoolExecutor(1, get_context("spawn")) as reader:  # polars would stay in the worker, at 50 MB
         exam = reader.submit(read_exam, config).result()
     find_rule(exam.config, config.parent)
     address = default_store(config) if store is None else store

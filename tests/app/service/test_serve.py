@@ -1,7 +1,9 @@
 import os
 import signal
 import socket
+import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from exams import bank, opened
@@ -51,6 +53,8 @@ def test_tokens_and_metrics_hold_across_workers_their_deaths_and_a_restart(confi
         assert second.tokens == {}
         assert admin.get(f"/sessions/{last['session']}/result").json()["ability"] == last["ability"]
         assert figures(admin)["tempocat_responses_total"] == 9
+        if sys.platform == "linux":
+            assert "polars" not in Path(f"/proc/{second.process.pid}/maps").read_text()
 
 
 def _is_refused(url):
