@@ -39,7 +39,7 @@ def test_the_effects_of_an_answer_and_of_its_time_are_those_of_integration(sqlit
 @pytest.mark.parametrize(
     ("conditions", "rules", "cause"),
     [
-        ({"only": "bcd"}, {}, "1 not among the items allowed"),
+        ({"only": list("bcd")}, {}, "1 not among the items allowed"),
         ({}, {"content": {"exclude": [["a"]]}, "stop": {"max_items": 2}}, "1 not open under the content rules"),
     ],
 )
