@@ -13,7 +13,7 @@ import numpy as np
 
 from tempocat.bank.models import WEIGHTED, log_likelihood, probability, scored_on_time, time_factor
 from tempocat.bank.special import tilted_log_normaliser
-from tempocat.compiled import Floats, Record, Records, compiled, inline_kernel, kernel, vector_kernel
+from tempocat.compiled import Floats, Record, Records, compiled, inline_kernel, kernel
 
 NODES = 160
 LATTICE_SPACING = 0.08
@@ -135,15 +135,25 @@ def absorb(grid: Record, item: Record, curves: Floats, first: int, category: int
             weights[node] = weights[node] * (chances[node] * normalisers[node] * ramp[node]) + _FLOOR
 
 
-@vector_kernel
+@inline_kernel
+def _sum_of_eight(terms: Floats, first: int) -> float:
+    low = (terms[first] + terms[first + 1]) + (terms[first + 2] + terms[first + 3])
+    return float(low + ((terms[first + 4] + terms[first + 5]) + (terms[first + 6] + terms[first + 7])))
+
+
+@kernel
 def _measure(grid: Record) -> bool:
     """Set the mean and SD, and say whether the grid is adequate."""
-    weights, total, first, second = grid.weights, 0.0, 0.0, 0.0
-    for node in range(NODES):
-        offset = np.float64(np.int32(node - NODES // 2))
-        total += weights[node]
-        first += weights[node] * offset
-        second += weights[node] * offset * offset
+    weights, sums = grid.weights, grid.ramp
+    for lane in range(8):  # a vector's worth of sums in a fixed order, so that every process gets the same bits
+        total = first = second = 0.0
+        for block in range(NODES // 8):
+            weight, offset = weights[8 * block + lane], np.float64(np.int32(8 * block + lane - NODES // 2))
+            total += weight
+            first += weight * offset
+            second += weight * (offset * offset)
+        sums[lane], sums[8 + lane], sums[16 + lane] = total, first, second
+    total, first, second = _sum_of_eight(sums, 0), _sum_of_eight(sums, 8), _sum_of_eight(sums, 16)
     centre = first / total
     variance = second / total - centre * centre
     grid.mean = grid.start + grid.spacing * (centre + NODES // 2)
