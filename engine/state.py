@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tempocat.bank.posterior import GRID, HERMITE_POINTS, RESPONSE
-from tempocat.compiled import Flags, Floats, Ints, Records, aligned_zeros
+from tempocat.compiled import Flags, Floats, Ints, Records
 
 
 class StopReason(StrEnum):
@@ -117,7 +117,7 @@ class Desk(NamedTuple):
     @classmethod
     def sized(cls, length: int, items: int, columns: int, scratch: tuple[int, int], shortlist: int) -> "Desk":
         return cls(
-            aligned_zeros((1,), GRID),
+            np.empty(1, GRID),
             np.empty(length, RESPONSE),
             np.zeros(items, np.int8),
             np.empty(columns, np.bool_),

@@ -9,7 +9,7 @@ import numpy as np
 from tempocat.bank.items import Item
 from tempocat.bank.models import parameters
 from tempocat.bank.pool import Tables
-from tempocat.compiled import Floats, Record, Records, inline_kernel, kernel
+from tempocat.compiled import Floats, Record, Records, aligned_zeros, inline_kernel, kernel
 from tempocat.engine.catalogue import Catalogue, Version
 from tempocat.engine.config import Exam
 from tempocat.engine.core import choose, conclude, record, sit
@@ -99,6 +99,7 @@ class Simulator:
             self._test_step_by_step(examinees, guide, sessions, steps)
             return Finished(sessions, steps[: sessions["length"].sum()])
         desk, end, stride = guide.desk(tables), 0, 1 if guide.reestimates else len(examinees)
+        desk = desk._replace(grid=aligned_zeros((1,), desk.grid.dtype))
         for first in range(0, len(examinees), stride):
             some = examinees[first : first + stride], sessions[first : first + stride]
             end = _test(*some, self._truth, config.seed, steps, end, desk, guide.course, tables, self._steering)

@@ -1,5 +1,6 @@
 """The state of the watch on a bank: a track for each item, and the population as it is now."""
 
+import mmap
 from collections.abc import Iterable, Sequence
 from math import hypot
 from typing import Any
@@ -72,7 +73,9 @@ class Watch:
     def _grow(self, count: int) -> None:
         """Rows that were never written take no memory, so only the others are copied."""
         if count > len(self.tracks):
-            numbers, tracks = self.watched(), np.zeros(count + count // 2, TRACK)
+            # numpy's own zeros ask for huge pages, of which a few scattered rows would fill all.
+            pages = mmap.mmap(-1, (count + count // 2) * TRACK.itemsize, access=mmap.ACCESS_COPY)
+            numbers, tracks = self.watched(), np.frombuffer(pages, TRACK)
             tracks[numbers] = self.tracks[numbers]
             self.tracks = tracks
 
