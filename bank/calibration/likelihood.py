@@ -20,7 +20,7 @@ from tempocat.bank.calibration.sample import Sample
 from tempocat.bank.items import Item
 from tempocat.bank.models import GPCM, log_probability, parameters, probability, scored_on_time, time_factor
 from tempocat.bank.special import logistic, tilted_log_normaliser, tilted_mean, tilted_variance
-from tempocat.compiled import Floats, Ints, Records, kernel, vector_kernel
+from tempocat.compiled import Floats, Ints, Records, aligned_zeros, kernel, vector_kernel
 
 SLOPE, INTERCEPT, TIME_SLOPE, TIME_INTERCEPT, GUESSING = range(5)
 COEFFICIENTS = 5
@@ -105,9 +105,9 @@ class Likelihood:
     def evaluate(self, coefficients: Floats, nodes: int, precision: float = 1.0) -> Evaluation:
         """Integrate over z, whose prior has mean 0 and this precision."""
         curves, persons = self.curves(coefficients, nodes, precision), self.sample.persons
-        counts = np.zeros_like(curves.log_density)
+        counts = aligned_zeros(curves.log_density.shape, float)
         tally = Tally(counts, np.zeros((len(counts), 2)), np.empty(persons), np.empty(persons))
-        total = _tally(self.cells, curves, np.empty(nodes), tally)
+        total = _tally(self.cells, curves, aligned_zeros((nodes,), float), tally)
         total += float(self._per_item(tally.pull)[:, 1] @ coefficients[:, TIME_INTERCEPT])
         return Evaluation(total, self.gradient(curves, tally), self._information(curves, tally), curves, tally)
 
@@ -117,8 +117,8 @@ class Likelihood:
         log_prior -= np.log(np.exp(log_prior).sum())
         shape = (len(self._rows), self._categories, nodes)
         time_slope = np.repeat(coefficients[:, TIME_SLOPE], 2 * self._categories)
-        tables = np.zeros((len(time_slope), nodes)), time_slope, np.zeros((3, *shape)), np.zeros(shape)
-        curves = Curves(z, log_prior, *tables)
+        densities, derivatives = aligned_zeros((len(time_slope), nodes), float), aligned_zeros((3, *shape), float)
+        curves = Curves(z, log_prior, densities, time_slope, derivatives, np.zeros(shape))
         _tabulate(self._rows, coefficients, curves)
         return curves
 
@@ -236,7 +236,13 @@ def _tally(cells: Cells, curves: Curves, weights: Floats, out: Tally) -> float:
         for response in range(len(pull)):
             out.pull[own[response], 0] += pull[response] * mean
             out.pull[own[response], 1] += pull[response]
+        low, high = len(weights), 0
+        for node in range(len(weights)):
+            low, high = (min(low, node), max(high, node)) if weights[node] else (low, high)
+        low, high = low // 8 * 8, high // 8 * 8 + 8  # whole vectors, without the negligible tails
+        mass = weights[low:high]
         for cell in own:
-            for node in range(len(weights)):
-                counts[cell, node] += weights[node]
+            row = counts[cell, low:high]
+            for node in range(len(mass)):
+                row[node] += mass[node]
     return total

@@ -22,7 +22,7 @@ from tempocat.bank.calibration.likelihood import (
     Curves,
     posterior,
 )
-from tempocat.compiled import Flags, Floats, Ints, vector_kernel
+from tempocat.compiled import Flags, Floats, Ints, aligned_zeros, vector_kernel
 
 _MOST_FOR_FULL_MATRIX = 3000  # parameters; their information takes 72 MB
 _NUDGE = 1e-6
@@ -94,7 +94,7 @@ def _negated_missing_information(fit: Fit, between_items: bool) -> Floats:
     information = np.zeros((len(fit.vector), len(fit.vector) if between_items else len(design.terms) + own.shape[1]))
     loadings = np.ascontiguousarray(np.concatenate([design.shared, design.own], axis=2).swapaxes(1, 2))
     deviates = np.asarray(design.own.any(axis=(1, 2)))
-    weights, parts = np.empty((7, fit.nodes)), np.empty((COEFFICIENTS, 2))
+    weights, parts = aligned_zeros((7, fit.nodes), float), np.empty((COEFFICIENTS, 2))
     scratch = weights, parts, np.empty((2, longest)), np.empty(longest, np.uint32)
     model = likelihood.cells, fit.evaluation.curves, likelihood.sample.item, own, loadings, deviates
     width = np.sqrt(fit.evaluation.tally.variance.mean()) * abs(fit.coefficients[:, SLOPE]).max()  # in logits
