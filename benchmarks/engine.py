@@ -3,6 +3,7 @@
 import resource
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -63,14 +64,17 @@ def _simulation(size: int) -> list[str]:
 
 
 def _live(size: int, stores: Sequence[str | Path]) -> Iterator[list[str]]:
-    mirt = peer.mirt_step_seconds(peer.bank(size, size))
+    """The contenders take turns, so that a change in the machine's pace falls on all of them."""
     for model, limit in MODELS.items():
-        items, cells = peer.bank(size, size, limit), []
-        for store in stores:
-            with SessionManager.open(Exam(Config(name=f"{model}-{size}"), items), store) as exam:
-                step = np.median(step_seconds(exam, items, range(150)))
-            cells.append(f"{step * 1e6:.0f} ({mirt / step:.0f} ×)")
-        yield [f"{size:,}", model, f"{mirt * 1e6:,.0f}", *cells]
+        items, rounds = peer.bank(size, size, limit), []
+        with ExitStack() as stack:
+            exam = Exam(Config(name=f"{model}-{size}"), items)
+            managers = [stack.enter_context(SessionManager.open(exam, store)) for store in stores]
+            for first in range(0, 180, 20):
+                ours = [np.median(step_seconds(manager, items, range(first, first + 20))) for manager in managers]
+                rounds.append([peer.mirt_step_seconds(items, 3), *ours])
+        mirt, *steps = np.median(rounds, axis=0)
+        yield [f"{size:,}", model, f"{mirt * 1e6:,.0f}", *(f"{s * 1e6:.0f} ({mirt / s:.1f} ×)" for s in steps)]
 
 
 def step_seconds(exam: SessionManager, truth: Sequence[Item], people: range) -> list[float]:
