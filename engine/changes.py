@@ -25,7 +25,7 @@ def addition(catalogue: Catalogue, items: Sequence[Item]) -> Version | None:
 
 def restatement(catalogue: Catalogue, ids: Sequence[str], status: Status, note: str) -> Version | None:
     """Give items another status."""
-    items = _named(catalogue, ids)
+    items = named(catalogue, ids)
     for item in items:
         if status is Status.PRODUCTION and (item.status is Status.PRETEST or item.discrimination is None):
             raise ConflictError(f"item {item.id!r} cannot be approved: it has not been calibrated")
@@ -34,7 +34,7 @@ def restatement(catalogue: Catalogue, ids: Sequence[str], status: Status, note: 
 
 
 def withdrawal(catalogue: Catalogue, ids: Sequence[str], note: str) -> Version | None:
-    pool, items = catalogue.pool, _named(catalogue, ids)
+    pool, items = catalogue.pool, named(catalogue, ids)
     items = [item for item in items if item.status is not Status.RETIRED or not pool.is_withdrawn(item.id)]
     retired = [replace(item, status=Status.RETIRED, note=note) for item in items]
     return Version("Items were withdrawn.", retired, [item.id for item in items]) if items else None
@@ -68,7 +68,7 @@ def check_reason(reason: object) -> None:
         raise DataError(f"reason must be one line of 1 to {_LONGEST_REASON} characters, not {reason!r:.60}")
 
 
-def _named(catalogue: Catalogue, ids: Sequence[str]) -> list[Item]:
+def named(catalogue: Catalogue, ids: Sequence[str]) -> list[Item]:
     """Each once. Raises `UnknownItemError`."""
     return list({item.id: item for item in map(catalogue.pool.__getitem__, ids)}.values())
 

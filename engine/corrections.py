@@ -29,13 +29,12 @@ def rescoring(
 
     Without a `reason` it gives that of the latest correction that bears on it.
     """
-    steps, pool = history.steps(spare=1), catalogue.pool
-    applied = list(corrections_of(history, catalogue, versions))
+    sent, pool = history.steps(spare=1), catalogue.pool
+    steps, applied = sent.copy(), list(corrections_of(history, catalogue, versions))
     for position, correction in applied:
         _correct(steps[position], history.answers[position], correction, pool)
     if version != history.opening.version:
         _advance_revisions(steps[: len(history.answers)], pool, version)
-    sent = history.steps(spare=1)
     amended = np.flatnonzero((steps["answer"] != sent["answer"]) | (steps["role"] != sent["role"])).tolist()
     amendments = tuple(Amendment(row, int(steps["answer"][row]), bool(steps["role"][row] == VOID)) for row in amended)
     if (version, amendments) == (history.version, history.amendments):

@@ -4,12 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tempocat.bank.stores.protocol import Store
 from tempocat.compiled import Records, kernel
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.core import interpret
-from tempocat.engine.events import Closing, History, Note
+from tempocat.engine.events import Closing, History, Note, is_archived
 from tempocat.engine.ledger import Ledger
 from tempocat.engine.state import SESSION, STEP, UNANSWERED, Finished, Traffic
+
+
+def unarchived(store: Store, sessions: Sequence[str]) -> list[History]:
+    """Those of these sessions that have been neither erased nor archived."""
+    stored = zip(sessions, store.load(sessions), strict=True)
+    return [History.parse(session, events) for session, events in stored if events and not is_archived(events)]
 
 
 def fold(ledger: Ledger, versions: int, notes: list[Note], histories: Sequence[History], catalogue: Catalogue) -> None:

@@ -192,7 +192,7 @@ def _parse_version(stored: bytes) -> Version:
         digest, rows, removed = record["filing"]
         filing = Filing(digest, items if rows is None else [Item(**row) for row in rows], removed)
     config = record["config"] and validated(Config, record["config"], "the store's config")
-    corrections = [Correction(*row) for row in record.get("corrections", ())]
+    corrections = [Correction(*row) for row in record["corrections"]]
     return Version(record["reason"], items, record["withdrawn"], config, filing, record["at"], corrections)
 
 

@@ -32,7 +32,7 @@ from tempocat.engine.events import (
 )
 from tempocat.engine.guide import Guide, Plan
 from tempocat.engine.publishing import Publisher, View
-from tempocat.engine.state import BARRED, EXPIRED, FREE, RUNNING, SEEN, SESSION, UNANSWERED, Desk
+from tempocat.engine.state import BARRED, EXPIRED, RUNNING, SEEN, SESSION, UNANSWERED, Desk
 from tempocat.errors import ArchivedError, LostWritesError, UnknownSessionError
 
 SOLVER_SECONDS = 0.08
@@ -203,7 +203,7 @@ def seat(history: History, guide: Guide, tables: Tables) -> tuple[Desk, Records,
     if opening.only is not None:
         marks = desk.marks[list(opening.only)]
         desk.marks[:] = BARRED
-        desk.marks[list(opening.only)] = np.maximum(marks, FREE)
+        desk.marks[list(opening.only)] = marks
     session = sessions[0]
     session["seed"] = derive(guide.config.seed, SESSION_SEED, session_key(history.id))
     session["prior_mean"], session["prior_sd"] = opening.prior_mean, opening.prior_sd

@@ -18,8 +18,8 @@ import numpy as np
 
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, Span, Store
-from tempocat.engine.events import FORMAT, History, Note, check_format, is_archived
-from tempocat.engine.folding import fold
+from tempocat.engine.events import FORMAT, Note, check_format
+from tempocat.engine.folding import fold, unarchived
 from tempocat.engine.ledger import Ledger
 from tempocat.engine.publishing import BLANK, Publisher, Snapshot
 
@@ -170,9 +170,7 @@ class Upkeep:
 
     def _fold(self, ledger: Ledger, versions: int, notes: list[Note]) -> None:
         self._publisher.refresh()  # a note may name a revision that is newer than `versions`
-        closed = [note.closed for note in notes if note.closed]
-        stored = zip(closed, self._store.load(closed), strict=True)
-        histories = [History.parse(session, events) for session, events in stored if events and not is_archived(events)]
+        histories = unarchived(self._store, [note.closed for note in notes if note.closed])
         fold(ledger, versions, notes, histories, self._publisher.catalogue)
 
 

@@ -107,7 +107,7 @@ class Watcher:
 
 def dismissal(catalogue: Catalogue, ids: Sequence[str]) -> Version | None:
     """The version that clears these items' alarms. One that is out of production keeps its alarm, as the record why."""
-    items = [item for name in dict.fromkeys(ids) if (item := catalogue.pool[name]).status is Status.PRODUCTION]
+    items = [item for item in changes.named(catalogue, ids) if item.status is Status.PRODUCTION]
     return Version(_DISMISSED, items) if items else None
 
 

@@ -35,10 +35,12 @@ def publish(config: Config, store: Store = None) -> None:
     """Publish the config and its bank file, or the edits to them. The store is created if need be."""
     from tempocat.engine.config import read_exam
     from tempocat.engine.filing import digest, is_superseded
+    from tempocat.engine.joining import default_store
     from tempocat.engine.manager import SessionManager
 
-    with SessionManager.open(config, store, background=False) as exam:
-        if is_superseded(digest(read_exam(config)), exam.catalogue):  # the log has said why
+    files = read_exam(config)
+    with SessionManager.open(files, default_store(config) if store is None else store, background=False) as exam:
+        if is_superseded(digest(files), exam.catalogue):  # the log has said why
             raise ConflictError(f"nothing was published. {_standing(exam)}")
         console.print(f"The files are published. {_standing(exam)}")
 

@@ -1,18 +1,21 @@
 """How a command names a live test, and joins it."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 if TYPE_CHECKING:
     from tempocat.engine.manager import SessionManager
 
+
+def store_option(help: str) -> Any:
+    """The environment can give it instead, which keeps a password off the command line."""
+    return typer.Option(envvar="TEMPOCAT_STORE", help=help, show_default="beside the config")
+
+
 Config = Annotated[Path, typer.Argument(help="The test's config.")]
-Store = Annotated[
-    str | None,
-    typer.Option(envvar="TEMPOCAT_STORE", help="A Redis URL or a SQLite file.", show_default="beside the config"),
-]
+Store = Annotated[str | None, store_option("A Redis URL or a SQLite file.")]
 
 
 def joined(config: Path, store: str | None) -> "SessionManager":

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from tempocat.commands.console import console, progress_bar
-from tempocat.commands.live import Config, Store, joined
+from tempocat.commands.live import Config, Store, joined, store_option
 from tempocat.commands.options import Out
 
 if TYPE_CHECKING:
@@ -62,12 +62,7 @@ def rescore(
 def export(
     table: Annotated[Literal["responses", "results"], typer.Argument(help="A row for each response, or each session.")],
     config: Config,
-    store: Annotated[
-        str | None,
-        typer.Option(
-            envvar="TEMPOCAT_STORE", help="A live store, a backup or an archive.", show_default="beside the config"
-        ),
-    ] = None,
+    store: Annotated[str | None, store_option("A live store, a backup or an archive.")] = None,
     archive: Archive = None,
     out: Out = None,
 ) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tempocat.commands.console import console, progress_bar
-from tempocat.commands.live import Config
+from tempocat.commands.live import Config, store_option
 from tempocat.commands.operations import Archive
 from tempocat.commands.options import response_options
 
@@ -63,10 +63,7 @@ def audit(
     config: Config,
     who: Annotated[str, typer.Argument(help="A person's id, or a session's.")],
     attempt: Annotated[int, typer.Option(help="Which of the person's attempts.")] = 1,
-    store: Annotated[
-        str | None,
-        typer.Option(envvar="TEMPOCAT_STORE", help="A live store or a backup.", show_default="beside the config"),
-    ] = None,
+    store: Annotated[str | None, store_option("A live store or a backup.")] = None,
     archive: Archive = None,
     out: Annotated[
         Path | None, typer.Option(help="Write a page (.html), the text (.txt) or the table of steps (.csv, .xlsx).")

@@ -2,23 +2,18 @@
 
 import os
 from functools import partial
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from tempocat.commands.console import console
+from tempocat.commands.live import Config, store_option
 from tempocat.errors import ConfigError
 
 
 def serve(
-    config: Annotated[Path, typer.Argument(help="The test's config.")],
-    store: Annotated[
-        str | None,
-        typer.Option(
-            envvar="TEMPOCAT_STORE", help="A Redis URL, a SQLite file or memory.", show_default="beside the config"
-        ),
-    ] = None,
+    config: Config,
+    store: Annotated[str | None, store_option("A Redis URL, a SQLite file or memory.")] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
     host: Annotated[str, typer.Option(help="The address to listen on. 0.0.0.0 is every interface.")] = "127.0.0.1",
     workers: Annotated[int, typer.Option(min=1, max=256, help="How many processes answer requests.")] = 1,

@@ -11,7 +11,8 @@ from pydantic import BaseModel, Field
 from tempocat.bank.items import Status
 from tempocat.bank.monitoring.alarms import Alarm
 from tempocat.bank.stores.protocol import FEEDS, Span
-from tempocat.engine.events import History, Note, is_archived
+from tempocat.engine.events import Note
+from tempocat.engine.folding import unarchived
 from tempocat.engine.manager import SessionManager
 from tempocat.engine.state import StopReason
 from tempocat.engine.validity import Validity
@@ -130,8 +131,7 @@ class Overseer:
         return list(self._closed.values())
 
     def _read(self, sessions: list[str]) -> list[Closed]:
-        stored = zip(sessions, self._manager.store.load(sessions), strict=True)
-        histories = [History.parse(name, events) for name, events in stored if events and not is_archived(events)]
+        histories = unarchived(self._manager.store, sessions)
         self._manager.publisher.refresh()
         results = [result_of(history, self._manager.catalogue) for history in histories if history.closing]
         return [Closed(*(getattr(result, field.name) for field in fields(Closed))) for result in results]
