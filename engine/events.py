@@ -20,7 +20,7 @@ from tempocat.compiled import Records
 from tempocat.engine.state import PRETEST, SCORED, STEP, UNANSWERED, VOID
 from tempocat.errors import ArchivedError, StoreError
 
-FORMAT = 1
+FORMAT = 2
 _SESSION_ID = re.compile(r"[0-9a-f]{24}-[1-9][0-9]{0,6}")
 _STEP = struct.Struct("=ibbbbddd")  # the bytes of a `STEP` row
 
