@@ -48,7 +48,10 @@ def check_same_conditions(began: Opening, asked: Opening, own_prior: bool) -> No
 def listed(only: Any) -> list[str] | None:
     if only is not None and (isinstance(only, str) or not isinstance(only, Iterable)):
         raise DataError(f"only must be a list of item ids, not {only!r:.60}")
-    return None if only is None else list(only)
+    names = None if only is None else list(only)
+    if names == []:
+        raise DataError("only names no item, so there would be no test: leave it out to allow every item")
+    return names
 
 
 def category(item: Item, correct: Any) -> int:

@@ -10,6 +10,7 @@ from tempocat.engine.catalogue import Catalogue, Correction, Rule, Version
 from tempocat.engine.config import Config
 from tempocat.engine.content.rules import Content
 from tempocat.engine.plugin import PluggedRule, Situation
+from tempocat.engine.scale_checks import scale_errors
 from tempocat.errors import ConfigError, ConflictError, DataError
 
 _LONGEST_REASON = 256  # it is stored with every session that it rescores
@@ -109,6 +110,8 @@ def giveaways(items: Sequence[Item]) -> list[str]:
 
 def faults(config: Config, items: Sequence[Item]) -> list[str]:
     """Why these items cannot make this test. Without content rules or a cap, a small bank only shortens it."""
+    if errors := list(scale_errors(config, items)):
+        return errors
     statuses = {item.status for item in items}
     if Status.PRODUCTION not in statuses:
         if Status.PRETEST not in statuses:
