@@ -11,6 +11,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tempocat.errors import DataError
+from tempocat.tables.names import id_key
+from tempocat.tables.names import name_key as name_key
 
 NO_VALUE = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", ".", "-")
 """How R, pandas, SPSS, databases and people write that a number is missing."""
@@ -20,11 +22,6 @@ FLAG_WORDS = {
     **dict.fromkeys(("false", "f", "no", "n", "incorrect", "wrong"), 0.0),
 }
 _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
-
-
-def name_key(name: str) -> str:
-    """What is left of a name without case, spacing and punctuation: `Time Limit` and `time_limit` are one name."""
-    return re.sub(r"[\W_]", "", name.casefold())
 
 
 def unnamed(position: int) -> str:
@@ -40,6 +37,16 @@ def factorise(ids: pl.Series) -> tuple[list[str], NDArray[np.int32]]:
     """The distinct ids in order of first appearance, or in an enum's own, and each entry's position among them."""
     distinct = (ids.unique().sort() if ids.dtype == pl.Enum else ids.unique(maintain_order=True)).cast(pl.String)
     return distinct.to_list(), ids.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int32)
+
+
+def spelt_alike(ids: pl.Series) -> pl.Series:
+    """Ids that differ only by a no-break space or by Unicode form, each as the first of them is spelt."""
+    distinct = ids.drop_nulls().unique(maintain_order=True).cast(pl.String)
+    if not distinct.str.contains(r"[^\x00-\x7f]").any():
+        return ids
+    first: dict[str, str] = {}
+    respelt = {id: kept for id in distinct if (kept := first.setdefault(id_key(id), id)) != id}
+    return ids.cast(pl.String).replace(respelt).cast(ids.dtype) if respelt else ids
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +96,13 @@ class Table:
     def filter(self, keep: NDArray[np.bool_] | pl.Series) -> Self:
         return replace(self, frame=self.frame.filter(pl.Series(keep)), lines=self.lines[np.asarray(keep)])
 
+    def without_empty_rows(self) -> Self:
+        return self.filter(self.frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
+
+    def has_fractions(self, column: str) -> bool:
+        """Whether some cell is a number with decimals, as estimates are and as codes and counts are not."""
+        return self.text(column).str.contains(r"^[-−+]?\d*[.,]\d*[1-9]\d*([eE][-+]?\d+)?$").any()
+
     def stacked(self, columns: Sequence[str]) -> "Table":
         """These columns, of one type, end to end under the first one's name. A complaint still names the true cell."""
         cells = pl.concat([self.frame[column] for column in columns], rechunk=True).to_frame()
@@ -122,7 +136,7 @@ class Table:
 
     def ids(self, column: str) -> tuple[list[str], NDArray[np.int32]]:
         """The distinct ids in order of first appearance, and each row's position among them."""
-        return factorise(self.text(column, required=True))
+        return factorise(spelt_alike(self.text(column, required=True)))
 
     def numbers(
         self, column: str, required: bool = False, words: Mapping[str, float] | None = None, hint: str = ""
