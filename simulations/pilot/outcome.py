@@ -57,15 +57,15 @@ class Outcome:
         """The run in a few sentences."""
         return wording.of_arm(self._evidence())
 
-    def report(self, sections: Sequence["Section"] = ()) -> "Report":
+    def report(self, sections: Sequence["Section"] = (), lead: str = "") -> "Report":
         from tempocat.simulations.pilot.report import arm_report
 
-        return arm_report(self._evidence(), self.scenario, sections)
+        return arm_report(self._evidence(), self.scenario, sections, lead)
 
-    def write(self, out: str | Path, sections: Sequence["Section"] = ()) -> None:
+    def write(self, out: str | Path, sections: Sequence["Section"] = (), lead: str = "") -> None:
         """Write the tables, `summary.json`, `config.json` and `report.html` into a folder."""
         settings = {"test": self.config.model_dump(mode="json", exclude_none=True), **self.scenario}
-        write_results(out, settings, self.tables(), self.summary, self.report(sections))
+        write_results(out, settings, self.tables(), self.summary, self.report(sections, lead))
 
     def _evidence(self) -> Evidence:
         estimates = {name: Estimate(self.summary[name]) for name in measures.MEASURES if name in self.summary}

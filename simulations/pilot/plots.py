@@ -14,6 +14,7 @@ from tempocat.simulations.pilot.measures import COMPLETED, MEASURES
 from tempocat.simulations.pilot.settings import Goal
 
 _FEWEST_IN_BAND = 10
+_LARGE_ENOUGH = pl.col("examinees") >= pl.col("examinees").max().clip(upper_bound=_FEWEST_IN_BAND)
 _MOST_POINTS = 400  # of a curve
 
 
@@ -45,7 +46,8 @@ def forest(arms: Sequence[Evidence], names: Sequence[str], goals: Mapping[str, G
 
 
 def by_ability(arms: Sequence[Evidence], names: Sequence[str], caption: str) -> Plot:
-    """Dotted lines mark the cut scores."""
+    """Dotted lines mark the cut scores. The caption gains the number of examinees in bands too small to draw."""
+    caption += _left_out(arms)
     with draw(caption, columns=len(names), height=2.9) as plot:
         for axes, name in zip(plot.axes, names, strict=True):
             for arm, colour in zip(arms, COLOURS, strict=False):
@@ -73,7 +75,7 @@ def lengths(arms: Sequence[Evidence]) -> Iterator[Plot]:
     ):
         if all(tests[column].n_unique() < 2 for tests in done):
             continue
-        with draw(caption, columns=2, height=2.7) as plot:
+        with draw(caption + _left_out(arms, "The left panel"), columns=2, height=2.7) as plot:
             means, spread = plot.axes
             for arm, tests, colour in zip(arms, done, COLOURS, strict=False):
                 _line(means, arm, f"mean_{column}", colour, scale)
@@ -139,8 +141,15 @@ def recovery(arms: Sequence[Evidence]) -> Plot:
 def _line(axes: Axes, arm: Evidence, name: str, colour: str, scale: float = 1) -> None:
     bands = arm.by_ability
     if name in bands.columns:
-        bands = bands.filter(pl.col("examinees") >= pl.col("examinees").max().clip(upper_bound=_FEWEST_IN_BAND))
+        bands = bands.filter(_LARGE_ENOUGH)
         axes.plot(bands["ability"], bands[name] / scale, "o-", color=colour, markersize=3)
+
+
+def _left_out(arms: Sequence[Evidence], subject: str = "The plot") -> str:
+    """A sentence on the examinees whom `_line` does not draw, if there are any."""
+    count = sum(int(arm.by_ability.filter(~_LARGE_ENOUGH)["examinees"].sum()) for arm in arms)
+    who = f"{count:,} examinee{'s' * (count > 1)}" + " of all the arms together" * (len(arms) > 1)
+    return f" {subject} leaves out {who}, in bands of fewer than {_FEWEST_IN_BAND}." * bool(count)
 
 
 def _ability(arms: Sequence[Evidence]) -> str:

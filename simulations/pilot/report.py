@@ -34,11 +34,11 @@ _CALIBRATION = ("pretest_rejected", "slope_error", "difficulty_rmse")
 _MOST_PANELS, _MOST_IN_FOREST, _MOST_KEY_FIGURES, _MOST_CAUTIONS = 6, 60, 5, 12
 
 
-def arm_report(arm: Evidence, scenario: Mapping[str, Any], sections: Sequence[Section]) -> Report:
-    """The caller's `sections` come straight after the answer."""
+def arm_report(arm: Evidence, scenario: Mapping[str, Any], sections: Sequence[Section], lead: str) -> Report:
+    """The caller's `lead` comes before the answer, and its `sections` straight after it."""
     method = [Section("How this was simulated", [_assumptions(scenario), _provenance(scenario)])] if scenario else []
-    evidence = [*_cautions([arm]), *sections, *_evidence([arm], [arm]), *method]
-    return Report(arm.name, wording.of_arm(arm), _key_figures(arm), evidence)
+    evidence = [*sections, *_cautions([arm]), *_evidence([arm], [arm]), *method]
+    return Report(arm.name, f"{lead} {wording.of_arm(arm)}".lstrip(), _key_figures(arm), evidence)
 
 
 def study_report(findings: "Findings") -> Report:
@@ -115,7 +115,7 @@ def _evidence(
 
     if has("mean_items"):
         names = ("rmse", "bias", "coverage") if has("rmse") else ("mean_standard_error",)
-        caption = "By ability, in bands that hold ten examinees or more. The outer bands take in all beyond them."
+        caption = "By ability, in bands half a prior SD wide."
         caption += " Posterior means lean towards the prior's mean, so some bias at the ends is expected." * has("rmse")
         yield Section("Precision", [plots.by_ability(drawn, names, caption), table(_PRECISION)])
         pace = ["No item is scored on time, so durations follow from the pace that the simulation assumes."]

@@ -70,7 +70,7 @@ def cautions(arm: Evidence) -> Iterator[str]:
     if coverage and (coverage.ci_high or coverage.value or 0) < 0.92 and (arm.value("examinees") or 0) >= 200:
         yield f"Standard errors are too small: 95% intervals hold only {written('coverage', coverage.value)}."
     if top > 0.5 and arm.config.exposure.max_rate == 1:
-        yield f"One item is scored in {written('max_exposure', top)} of tests. Set exposure.max_rate if it could leak."
+        yield f"{_most_exposed(arm)} Set exposure.max_rate if items could leak."
     if arm.value("pretest_items") and arm.value("examinees_needed") is None and "true_ability" in arm.sample.columns:
         yield "Some pretest items did not finish. Simulate more examinees to see how many they need."
     if short := (arm.sample["stop_reason"] == "bank_exhausted").mean():
@@ -84,6 +84,19 @@ def cautions(arm: Evidence) -> Iterator[str]:
     for group in (group for group in groups if group["behaviour"] != "model" and group["examinees"] >= 20):
         if group["bias"] > 0.25 * arm.config.prior.sd:
             yield f"Examinees of the kind {_quoted(group['behaviour'])} gain {group['bias']:.2f} in reported ability."
+
+
+def _most_exposed(arm: Evidence) -> str:
+    top = arm.text("max_exposure")
+    if len(arm.items) > 1:
+        return f"The most used item is scored in {top} of tests, on average over the replications."
+    rates = arm.items[0]["exposure_rate"].to_list()
+    tied = sum(written("max_exposure", rate) == top for rate in rates)
+    return (
+        f"The most used item is scored in {top} of tests."
+        if tied <= 1
+        else f"{tied:,} items are each scored in {top} of tests."
+    )
 
 
 def interval(name: str, estimate: Estimate, signed: bool = False) -> str:

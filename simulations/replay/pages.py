@@ -22,7 +22,7 @@ _GAP_HEADINGS = {
 
 
 def sections(replay: "Replay") -> list[Section]:
-    blocks: list[Block] = [list(replay.findings)]
+    blocks: list[Block] = [list(replay.findings[1:])]
     if len(replay.gaps):
         blocks += ["The items that were missed most:", replay.gaps.head(_MOST_GAPS).rename(_GAP_HEADINGS)]
     return [Section("The replay", blocks), *([_agreement(replay.agreement)] if len(replay.agreement) else [])]

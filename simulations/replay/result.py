@@ -40,7 +40,7 @@ class Replay:
     outcome: Outcome
     """The closed sessions and the items, as a simulation gives them."""
     findings: Sequence[str]
-    """What the replay did and could not do, in sentences."""
+    """What the replay did and could not do, in sentences. The first is its result."""
     gaps: pl.DataFrame = field(default_factory=pl.DataFrame)
     """Of an outside log: each item that was wanted for someone who never answered it, and what was done."""
     agreement: pl.DataFrame = field(default_factory=pl.DataFrame)
@@ -58,7 +58,7 @@ class Replay:
         """Write the tables, `summary.json`, `config.json` and `report.html` into a folder."""
         from tempocat.simulations.replay.pages import sections  # it loads matplotlib
 
-        self.outcome.write(claim(out, TABLES), sections(self))
+        self.outcome.write(claim(out, TABLES), sections(self), self.findings[0])
         for name in TABLES:
             table, path = getattr(self, name), Path(out, f"{name}.csv")
             if table.width:

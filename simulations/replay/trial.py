@@ -57,7 +57,8 @@ def _unwatched(exam: Exam) -> Exam:
 
 
 def _findings(summary: dict[str, Any], persons: int) -> list[str]:
-    used = f"{persons:,} sessions used {summary['used_responses']:,} of the {summary['logged_responses']:,} responses."
+    responses = f"{summary['used_responses']:,} of the {summary['logged_responses']:,} responses"
+    used = f"Replayed as this test, {persons:,} sessions used {responses}."
     if not summary["unlogged"]:
         return [used, "Every item that the engine wanted had a logged response."]
     remedies = {

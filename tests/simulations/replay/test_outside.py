@@ -117,3 +117,13 @@ def test_bad_options_are_refused_before_anything_is_stored(tmp_path, options, me
 def test_an_item_that_the_bank_lacks_is_refused():
     with pytest.raises(DataError, match="'i11', which the bank does not have"):
         tempocat.replay(exam(ITEMS[:-1]), log_of(ITEMS, 2))
+
+
+def test_the_report_leads_with_the_replay_and_counts_what_it_says(tmp_path):
+    replayed = tempocat.replay(exam(ITEMS[:4]), log_of(ITEMS[:4], 60))
+    replayed.write(tmp_path)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert page.index("60 sessions used 240 of the 240 responses") < page.index("The test has a mean standard error")
+    assert "4 items are each scored in 100" in page
+    _, bands = np.unique((2 * replayed.scores["ability"].to_numpy()).round(), return_counts=True)
+    assert f"leaves out {bands[bands < 10].sum()} examinees" in page
