@@ -137,5 +137,11 @@ class MemoryStore:
                 self._first[name], self._series[name] = first, [b""] * first + entries
             return True
 
+    def now(self) -> float:
+        return time.time()
+
+    def probe(self) -> None:
+        pass
+
     def close(self) -> None:
         pass

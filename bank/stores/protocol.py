@@ -104,6 +104,12 @@ class Store(Protocol):
     def put(self, name: str, value: bytes, *, replace: bool = True) -> bool:
         """Set a blob, and say whether it was set: without `replace`, one that exists is left alone."""
 
+    def now(self) -> float:
+        """The store's own clock, in Unix seconds: the one time that all workers can agree on."""
+
+    def probe(self) -> None:
+        """Raise `StoreError` unless a commit could be stored now, in the test that was opened. It changes nothing."""
+
     def close(self) -> None: ...
 
 

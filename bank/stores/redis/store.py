@@ -197,6 +197,13 @@ class RedisStore:
         self._tell_shards()
         return True
 
+    def now(self) -> float:
+        seconds, microseconds = self._link.call(self._head.slot, "TIME")
+        return int(seconds) + int(microseconds) / 1e6
+
+    def probe(self) -> None:
+        self._link.run([(place.slot, script("touch", (place.state,))) for place in (self._head, *self._shards)])
+
     def close(self) -> None:
         self._link.close()
 
