@@ -16,6 +16,7 @@ from exams import bank, blanked, opened
 from servers import eventually
 
 from tempocat.service import server
+from tempocat.service.connections import LimitedConnection
 from tempocat.service.tokens import Role, stored_keyring
 from tempocat.service.worker import Brief, Worker
 
@@ -52,7 +53,7 @@ def client(url, token=None):
 @contextmanager
 def threaded(app):
     with server.listen(server.LOOPBACK, 0) as listener:
-        running = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="on", ws="none"))
+        running = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="on", http=LimitedConnection, ws="none"))
         thread = threading.Thread(target=running.run, args=([listener],))
         thread.start()
         try:

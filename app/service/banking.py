@@ -1,5 +1,7 @@
 """The endpoints that show, watch and change the bank."""
 
+from typing import Annotated
+
 from fastapi import APIRouter
 from pydantic import Field
 
@@ -9,27 +11,27 @@ from tempocat.engine.manager import SessionManager
 from tempocat.engine.views import ItemState
 from tempocat.errors import DataError
 from tempocat.service.asynchronous import AsyncSessionManager
-from tempocat.service.gate import LARGE_BODY, gated
-from tempocat.service.messages import ItemId, Message, Text
+from tempocat.service.bodies import LARGE_BODY, MOST_ITEMS
+from tempocat.service.gate import gated
+from tempocat.service.messages import ItemId, Many, Message, Text
 from tempocat.service.overview import Overseer, Overview
 from tempocat.service.tokens import Keyring, Role
 
-_MOST_ITEMS = 100_000
 _MOST_COLUMNS = 500
 _MOST_CELLS = 2_000_000
 
 
 class Rows(Message):
-    items: list[dict[Text, str | int | float | None]] = Field(
+    items: Many[Annotated[dict[Text, str | int | float | None], Field(fail_fast=True)]] = Field(
         min_length=1,
-        max_length=_MOST_ITEMS,
+        max_length=MOST_ITEMS,
         description="Rows of a bank file, each by column name.",
         examples=[[{"item": "q101", "time_limit": 30, "topic": "fractions"}]],
     )
 
 
 class Chosen(Message):
-    items: list[ItemId] = Field(min_length=1, max_length=_MOST_ITEMS)
+    items: Many[ItemId] = Field(min_length=1, max_length=MOST_ITEMS)
 
 
 class Reasoned(Chosen):

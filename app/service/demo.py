@@ -59,7 +59,8 @@ def serve_demo(port: int = 8000, seed: int = 1, say: Callable[[str], object] = p
         say(f"Take the test at {url}/")
         say(f"Watch it at {url}/dashboard#{tokens[Role.ADMIN]}")
         say(f"{crowd} generated examinees have gone before you. Ctrl+C stops the demo, and nothing is kept.")
-        server.run(listener, Brief(lambda: manager, keyring, show_scores=True, quiet=True, routers=[_door(keyring)]))
+        door = _door(keyring, tokens[Role.DELIVERY])
+        server.run(listener, Brief(lambda: manager, keyring, show_scores=True, quiet=True, routers=[door]))
 
 
 def arithmetic(generator: np.random.Generator) -> list[Item]:
@@ -88,12 +89,12 @@ def _fill(manager: SessionManager, truth: list[Item], generator: np.random.Gener
     return count
 
 
-def _door(keyring: Keyring) -> APIRouter:
+def _door(keyring: Keyring, delivery_token: str) -> APIRouter:
     router = APIRouter(include_in_schema=False)
 
     @router.get("/")
     async def enter() -> RedirectResponse:
         guest = Invite.model_validate({"person": f"guest-{secrets.token_hex(4)}"})
-        return RedirectResponse(invitation(keyring, guest, time.time()).link)
+        return RedirectResponse(invitation(keyring, guest, time.time(), delivery_token).link)
 
     return router

@@ -31,10 +31,11 @@ class Pick(Message):
     option: int | None = Field(ge=0, description="Counted from 0. Null is a skip.")
 
 
-def invitation(keyring: Keyring, asked: Invite, now: float) -> Invitation:
+def invitation(keyring: Keyring, asked: Invite, now: float, delivery_token: str) -> Invitation:
+    """It may wait for the store."""
     check_person(asked.person, asked.attempt)
     ticket = Ticket(asked.person, asked.attempt, asked.extra_time, asked.untimed, int(now) + asked.valid_for)
-    token = keyring.issue(ticket)
+    token = keyring.issue(ticket, delivery_token)
     return Invitation(session=ticket.session, token=token, link=f"test#{token}")  # a fragment reaches no proxy's log
 
 
@@ -42,13 +43,14 @@ def examinee_routers(exam: AsyncSessionManager, keyring: Keyring, sittings: Sitt
     host, own = gated(keyring, Role.DELIVERY, tag="test page"), gated(keyring, Role.EXAMINEE, tag="test page")
 
     async def holder(request: Request) -> Ticket | None:
-        return keyring.ticket(bearer(request.headers["authorization"]))
+        return await keyring.ticket(bearer(request.headers["authorization"]))
 
     @host.post("/invitations")
-    async def invite(asked: Invite) -> Invitation:
+    async def invite(asked: Invite, request: Request) -> Invitation:
         """A link to the test page for one attempt of one person. No clock runs until they press Begin."""
         check_form(await exam.run(lambda _: sittings.form()))
-        return invitation(keyring, asked, exam.manager.clock())
+        token = bearer(request.headers["authorization"])
+        return await exam.run(lambda manager: invitation(keyring, asked, manager.clock(), token))
 
     @own.get("/examinee")
     async def look(ticket: Annotated[Ticket, Depends(holder)]) -> Screen:

@@ -12,8 +12,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from tempocat.errors import TempocatError
 from tempocat.service import messages
 from tempocat.service.asynchronous import AsyncSessionManager
+from tempocat.service.bodies import SMALL_BODY
 from tempocat.service.delivery import RESPONSES, respond
-from tempocat.service.gate import SMALL_BODY, bearer
+from tempocat.service.gate import bearer
 from tempocat.service.refusals import PRIVATE, refusal_of
 from tempocat.service.tokens import Keyring, Role
 

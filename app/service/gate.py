@@ -13,11 +13,9 @@ from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
 from tempocat.errors import StoreError, TempocatError
-from tempocat.service.refusals import PRIVATE, RefusedError, documented, malformed, outage, refusal, refusal_of
+from tempocat.service.bodies import SMALL_BODY, LimitedRequest
+from tempocat.service.refusals import PRIVATE, RefusedError, documented, malformed, outage, refusal_of
 from tempocat.service.tokens import Keyring, Role
-
-SMALL_BODY = 16 * 2**10
-LARGE_BODY = 16 * 2**20
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
@@ -34,7 +32,6 @@ def gated(keyring: Keyring, *roles: Role, limit: int = SMALL_BODY, tag: str) -> 
         tags=[tag],
         dependencies=[Security(HTTPBearer(scheme_name=role.value, auto_error=False)) for role in roles],  # for OpenAPI
         responses=documented() if roles else None,
-        generate_unique_id_function=lambda route: route.name,
     )
 
 
@@ -44,57 +41,34 @@ def bearer(authorization: str) -> str:
 
 
 def _guarded(handler: Handler, keyring: Keyring, roles: tuple[Role, ...], limit: int) -> Handler:
-    public = not {Role.DELIVERY, Role.ADMIN} & set(roles)
-
     async def guarded(request: Request) -> Response:
+        token = bearer(request.headers.get("authorization", ""))
         try:
             if roles:
-                _admit(keyring, roles, bearer(request.headers.get("authorization", "")))
-            response = await handler(_Limited(request, limit))
+                await _admit(keyring, roles, token)
+            response = await handler(LimitedRequest(request, limit))
         except RequestValidationError as error:
             response = malformed(error.errors())
+        except StoreError as error:
+            response = refusal_of(error) if keyring.role(token) else outage()
         except TempocatError as error:
-            response = outage() if public and isinstance(error, StoreError) else refusal_of(error)
+            response = refusal_of(error)
         except HTTPException as error:  # FastAPI makes a 400 of whatever goes wrong while it reads a body
-            if isinstance(error.__cause__, RefusedError):
-                response = refusal_of(error.__cause__)
-            elif isinstance(error.__cause__, ValueError | RecursionError):
-                response = refusal(422, "invalid_request", "the body is not valid JSON in UTF-8")
-            else:
+            if not isinstance(error.__cause__, RefusedError):
                 raise
+            response = refusal_of(error.__cause__)
         response.headers.update(PRIVATE)
         return response
 
     return guarded
 
 
-def _admit(keyring: Keyring, roles: tuple[Role, ...], token: str) -> None:
-    if (role := keyring.role(token)) in roles:
+async def _admit(keyring: Keyring, roles: tuple[Role, ...], token: str) -> None:
+    role = keyring.role(token) or (Role.EXAMINEE if await keyring.ticket(token) else None)
+    if role in roles:
         return
     needed = f"this call needs the {' or '.join(roles)} token"
     if role:
         raise RefusedError(403, "forbidden", f"{needed}, not the {role} token")
     cause = "the one sent is not known" if token else "send it as Authorization: Bearer TOKEN"
     raise RefusedError(401, "unauthorized", f"{needed}: {cause}")
-
-
-class _Limited(Request):
-    """Refuses a large body as JSON that names the limit, which FastAPI's `max_body_size` does not."""
-
-    def __init__(self, request: Request, limit: int) -> None:
-        super().__init__(request.scope, request.receive)
-        self._limit = limit
-
-    async def body(self) -> bytes:
-        if not hasattr(self, "_body"):
-            self._check(int(self.headers.get("content-length", 0)))
-            received = bytearray()
-            async for chunk in self.stream():
-                received += chunk
-                self._check(len(received))
-            self._body = bytes(received)
-        return self._body
-
-    def _check(self, size: int) -> None:
-        if size > self._limit:
-            raise RefusedError(413, "too_large", f"the body of this call may be at most {self._limit:,} bytes")

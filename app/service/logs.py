@@ -1,14 +1,20 @@
-"""The server's log: one JSON object a line, on standard error. No header, query or body is ever written to it."""
+"""The server's log: one JSON object a line, on standard error.
+
+It holds no header, query or body. Nor does it hold a session's id, against which anyone could test a guess at a person.
+"""
 
 import asyncio
 import json
 import logging
 import os
+import re
 import sys
 import time
 from functools import lru_cache
+from hashlib import blake2b
 
 _LINES_A_WRITE = 10  # under the 4,096 bytes that a pipe keeps whole between workers
+_SESSION = re.compile(r"[0-9a-f]{24}-\d+")
 _lines: list[str] = []
 
 
@@ -21,7 +27,9 @@ class JsonLines(logging.Formatter):
             "event": record.name.removesuffix(".error"),
             "message": record.getMessage(),
         }
-        return json.dumps(line | ({"traceback": self.formatException(record.exc_info)} if record.exc_info else {}))
+        if record.exc_info:
+            line["traceback"] = self.formatException(record.exc_info)
+        return _without_sessions(json.dumps(line))
 
 
 CONFIG = {
@@ -34,21 +42,30 @@ CONFIG = {
 }
 
 
+def pseudonym(session: str, key: bytes) -> str:
+    """A name that ties a session's lines together, and that nobody without the key can tie to the session."""
+    return blake2b(session.encode(), key=key, digest_size=8).hexdigest()
+
+
 def log_request(method: str, route: str, status: int, seconds: float, session: str | None, refusal: bytes) -> None:
     """Written after this turn of the loop, and not through `logging`, which takes as long as the engine's step.
 
-    `route` is a template and `session` an id that was recognised, so neither needs escaping. `refusal` is JSON.
+    `route` is a template and `session` a `pseudonym`, so neither needs escaping. `refusal` is JSON.
     """
     level = "info" if status < 400 else "warning" if status < 500 else "error"
     rest = f', "session": "{session}"' if session else ""
     if refusal:
-        rest += f', "refusal": {refusal.decode()}'
+        rest += f', "refusal": {_without_sessions(refusal.decode())}'
     if not _lines:
         asyncio.get_running_loop().call_soon(_write_lines)
     _lines.append(
         f'{{"time": "{_stamp(time.time())}", "level": "{level}", "pid": {os.getpid()}, "event": "request", '
         f'"method": "{method}", "route": "{route}", "status": {status}, "ms": {seconds * 1000:.2f}{rest}}}\n'
     )
+
+
+def _without_sessions(text: str) -> str:
+    return _SESSION.sub("(a session)", text)
 
 
 def _write_lines() -> None:

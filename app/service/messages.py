@@ -1,13 +1,19 @@
 """The JSON that goes in and out. The engine checks what values mean; these say what shape they have."""
 
 from dataclasses import fields
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, TypeVar, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
+from pydantic_core import PydanticCustomError
 
 from tempocat.engine import views
 from tempocat.engine.arguments import MAX_ATTEMPT, MAX_EXTRA_TIME, MAX_TEXT
+from tempocat.service.refusals import UNKNOWN_KEY
 
+_MOST_KEYS = 100
+_Element = TypeVar("_Element")
+Many = Annotated[list[_Element], Field(fail_fast=True)]
+"""A list that is refused at its first fault. A record of each one would take a thousand times the body's size."""
 Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
 ItemId = Annotated[str, Field(min_length=1, max_length=4096)]
 
@@ -16,6 +22,15 @@ class Message(BaseModel):
     """Nothing is guessed: "false" is not a truth value, and a misspelt key is an error."""
 
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _stop_at_an_unknown_key(cls, body: Any) -> Any:
+        """Where there may be very many: pydantic would list them all."""
+        if isinstance(body, dict) and len(body) > _MOST_KEYS:
+            key = next(key for key in body if key not in cls.model_fields)
+            raise PydanticCustomError(UNKNOWN_KEY, "{key}: Extra inputs are not permitted", {"key": f"{key!a:.80}"})
+        return body
 
 
 class Sitting(Message):
@@ -26,8 +41,8 @@ class Sitting(Message):
 
 
 class Start(Sitting):
-    prior: list[float] | None = Field(None, min_length=2, max_length=2, description="This examinee's mean and SD.")
-    only: list[ItemId] | None = Field(None, description="The items that may be served.")
+    prior: Many[float] | None = Field(None, min_length=2, max_length=2, description="This examinee's mean and SD.")
+    only: Many[ItemId] | None = Field(None, description="The items that may be served.")
 
 
 class Answer(Message):

@@ -14,8 +14,9 @@ from starlette.background import BackgroundTask
 from tempocat.engine.manager import SessionManager
 from tempocat.engine.operations import Change, Operations
 from tempocat.service.asynchronous import AsyncSessionManager
-from tempocat.service.gate import LARGE_BODY, gated
-from tempocat.service.messages import ItemId, Message, Text
+from tempocat.service.bodies import LARGE_BODY
+from tempocat.service.gate import gated
+from tempocat.service.messages import ItemId, Many, Message, Text
 from tempocat.service.tokens import Keyring, Role
 
 _Outcome = TypeVar("_Outcome")
@@ -34,12 +35,12 @@ class Correction(Message):
 
 
 class Rekeying(Correction):
-    key: Text | Annotated[list[Text], Field(min_length=1)] = Field(description="The right choice, or several.")
+    key: Text | Annotated[Many[Text], Field(min_length=1)] = Field(description="The right choice, or several.")
     force: bool = Field(False, description="Accept a key that nobody chose.")
 
 
 class Rescoring(Message):
-    sessions: list[Text] | None = Field(None, description="Left out: the provisional ones, or everyone's.")
+    sessions: Many[Text] | None = Field(None, description="Left out: the provisional ones, or everyone's.")
     everyone: bool = False
     reason: Text | None = None
 

@@ -46,6 +46,7 @@ _MEANINGS = {
 PRIVATE = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _FAULTS_NAMED = 5
+UNKNOWN_KEY = "unknown_key"
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -66,7 +67,7 @@ def refusal_of(error: errors.TempocatError) -> Response:
 
 def outage() -> Response:
     """For callers who are not to learn the store's address."""
-    return refusal(503, "store_unavailable", "the store does not answer")
+    return refusal(503, "store_unavailable", "the store cannot take answers")
 
 
 def malformed(faults: Sequence[Mapping[str, Any]]) -> Response:
@@ -75,8 +76,8 @@ def malformed(faults: Sequence[Mapping[str, Any]]) -> Response:
 
 
 def _described(fault: Mapping[str, Any]) -> str:
-    if fault["type"] == "json_invalid":
-        return f"the body is not valid JSON: {fault['ctx']['error']}"
+    if fault["type"] == UNKNOWN_KEY:
+        return str(fault["msg"])
     if tuple(fault["loc"]) == ("body",):
         return "the body must be a JSON object, sent with Content-Type: application/json"
     place = ".".join(map(str, fault["loc"][1:]))

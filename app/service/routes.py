@@ -31,13 +31,14 @@ def make_router(
     """
     exam = exam if isinstance(exam, AsyncSessionManager) else AsyncSessionManager(exam)
     tokens = {Role.DELIVERY: delivery_token, Role.ADMIN: admin_token}
-    keyring = Keyring(exam.manager.config.name, {role: digest_of(role, token) for role, token in tokens.items()})
-    return router_of(exam, keyring, show_scores)
+    digests = {role: digest_of(role, token) for role, token in tokens.items()}
+    return router_of(exam, Keyring(exam.manager.config.name, digests, delivery_token), show_scores)
 
 
 def router_of(
     exam: AsyncSessionManager, keyring: Keyring, show_scores: bool, requests: Requests | None = None
 ) -> APIRouter:
+    keyring.share_through(exam.manager.store)
     router, sittings = APIRouter(), Sittings(exam.manager, show_scores)
     for part in (
         *delivery_routers(exam, keyring),

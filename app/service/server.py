@@ -13,6 +13,7 @@ from uvicorn.supervisors import Multiprocess
 
 from tempocat.errors import ConfigError, TempocatError
 from tempocat.service import logs
+from tempocat.service.connections import LimitedConnection
 from tempocat.service.worker import Brief, Worker
 
 LOOPBACK = "127.0.0.1"
@@ -56,6 +57,7 @@ def _settings(brief: Brief, workers: int) -> uvicorn.Config:
         factory=True,
         workers=workers,
         lifespan="on",
+        http=LimitedConnection,
         ws="none",
         log_config=logs.CONFIG,
         access_log=False,

@@ -1,20 +1,19 @@
-"""Who may call what. Only digests of the two standing tokens are kept, and an examinee's token needs no record."""
+"""Who may call what. Of the two standing tokens only digests are kept. `links` has the examinees' tokens."""
 
-import hmac
-import json
+import asyncio
 import re
 import secrets
-from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Mapping
 from enum import StrEnum
 from hashlib import sha256
-from typing import NamedTuple
 
 from tempocat.bank.stores.protocol import Store
-from tempocat.engine.events import session_id
 from tempocat.errors import ConfigError
+from tempocat.service import links
+from tempocat.service.links import Ticket as Ticket
 
 _FIT = re.compile(r"[!-~]{16,512}")
+_GENERATED = re.compile(r"delivery_[\w-]{32}")  # by `stored_keyring`, so a store or a backup may hold its digest
 
 
 class Role(StrEnum):
@@ -23,45 +22,46 @@ class Role(StrEnum):
     EXAMINEE = "examinee"
 
 
-class Ticket(NamedTuple):
-    """What an examinee's token says. They can read it, and cannot change it."""
-
-    person: str
-    attempt: int
-    extra_time: float
-    untimed: bool
-    begin_by: int
-    """Unix seconds."""
-
-    @property
-    def session(self) -> str:
-        return session_id(self.person, self.attempt)
-
-
 class Keyring:
-    """Recognises the tokens of one test. Keyrings made from the same digests agree, in any process."""
+    """Recognises the tokens of one test. Keyrings made from the same digests agree, in any process.
 
-    def __init__(self, test: str, digests: Mapping[Role, bytes]) -> None:
+    Without the `delivery_token`, the key that checks examinees' tokens comes from the store, where issuing put it.
+    """
+
+    def __init__(self, test: str, digests: Mapping[Role, bytes], delivery_token: str | None = None) -> None:
         _check_different(digests)
+        self._test = test
         self._roles = {digest: role for role, digest in digests.items()}
-        self._signing = hmac.digest(digests[Role.DELIVERY], test.encode(), "sha256")
+        self._digest = digests[Role.DELIVERY]
+        self._digest_is_secret = delivery_token is not None and not _GENERATED.fullmatch(delivery_token)
+        self._public_key = None if delivery_token is None else links.public_key(test, delivery_token)
+        self._key_blob = f"link-key-{sha256(self._digest).hexdigest()[:16]}"
+        self._store: Store | None = None
+
+    def share_through(self, store: Store) -> None:
+        """Call it in the process that serves, before any examinee's token is issued or checked."""
+        self._store = store
 
     def role(self, token: str) -> Role | None:
+        """Of a standing token."""
         # The lookup's time can tell only of the digest, from which no token can be worked out.
-        return self._roles.get(_digest(token)) or (Role.EXAMINEE if self.ticket(token) else None)
+        return self._roles.get(_digest(token))
 
-    def issue(self, ticket: Ticket) -> str:
-        claim = _text(json.dumps(ticket, separators=(",", ":")).encode())
-        return f"{claim}.{self._signature(claim)}"
+    def issue(self, ticket: Ticket, delivery_token: str) -> str:
+        """An examinee's token. It may write to the store, and so block or raise `StoreError`."""
+        if self._store and not self._digest_is_secret and self._store.get(self._key_blob) is None:
+            self._store.put(self._key_blob, links.public_key(self._test, delivery_token))
+        return links.encrypt(links.sign(ticket, self._test, delivery_token), self._test, self._digest)
 
-    def ticket(self, token: str) -> Ticket | None:
-        claim, _, signature = token.partition(".")
-        if not (token.isascii() and hmac.compare_digest(signature, self._signature(claim))):
+    async def ticket(self, token: str) -> Ticket | None:
+        """What an examinee's token says, or None if it is not one. Raises `StoreError`."""
+        if "." in token:
+            return links.read_format_1(token, self._test, self._digest) if self._digest_is_secret else None
+        if (signed := links.decrypt(token, self._test, self._digest)) is None:
             return None
-        return Ticket(*json.loads(urlsafe_b64decode(claim + "==")))
-
-    def _signature(self, claim: str) -> str:
-        return _text(hmac.digest(self._signing, claim.encode(), "sha256")[:18])
+        if self._public_key is None and self._store:
+            self._public_key = await asyncio.to_thread(self._store.get, self._key_blob)
+        return links.verify(signed, self._public_key) if self._public_key else None
 
 
 def digest_of(role: Role, token: str) -> bytes:
@@ -89,7 +89,7 @@ def stored_keyring(
             if store.put(blob, _digest(token), replace=renew):
                 made[role] = token
             digests[role] = store.get(blob) or _digest(token)
-    return Keyring(test, digests), made
+    return Keyring(test, digests, given.get(Role.DELIVERY)), made
 
 
 def _check_different(digests: Mapping[Role, bytes]) -> None:
@@ -99,7 +99,3 @@ def _check_different(digests: Mapping[Role, bytes]) -> None:
 
 def _digest(token: str) -> bytes:
     return sha256(token.encode()).digest()
-
-
-def _text(raw: bytes) -> str:
-    return urlsafe_b64encode(raw).decode().rstrip("=")

@@ -4,11 +4,12 @@ import asyncio
 import gc
 import logging
 import multiprocessing
+import secrets
 import signal
 import threading
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http import HTTPMethod, HTTPStatus
 from importlib.metadata import version
 from time import perf_counter
@@ -22,7 +23,7 @@ from tempocat.engine.manager import SessionManager
 from tempocat.errors import StoreUnavailableError
 from tempocat.service.asynchronous import AsyncSessionManager
 from tempocat.service.express import Express
-from tempocat.service.logs import log_request
+from tempocat.service.logs import log_request, pseudonym
 from tempocat.service.metrics import Requests
 from tempocat.service.refusals import outage, refusal
 from tempocat.service.routes import router_of
@@ -44,6 +45,8 @@ class Brief:
     counts: str | None = None
     """The folder in which several workers keep their metrics."""
     routers: Sequence[APIRouter] = ()
+    log_key: bytes = field(default_factory=secrets.token_bytes, repr=False)
+    """From which the log's names for sessions derive. It is written nowhere."""
 
 
 class Worker:
@@ -77,7 +80,7 @@ class Worker:
         self._requests.observer(method, route, status)(seconds)
         if status >= 400 or not self._brief.quiet:
             session = scope.get("path_params", {}).get("session") if status in (200, 409) else None
-            log_request(method, route, status, seconds, session, cause)
+            log_request(method, route, status, seconds, session and pseudonym(session, self._brief.log_key), cause)
 
     @asynccontextmanager
     async def _lifetime(self, _: object) -> AsyncIterator[None]:
@@ -118,6 +121,7 @@ def _application(exam: AsyncSessionManager, brief: Brief, requests: Requests) ->
         docs_url=None,  # both viewers load their scripts from other hosts
         redoc_url=None,
         redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: _unrouted, Exception: _failed},
     )
     for router in (*brief.routers, router_of(exam, brief.keyring, brief.show_scores, requests)):

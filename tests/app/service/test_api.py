@@ -150,6 +150,32 @@ def test_the_router_works_in_a_hosts_app_and_under_its_dependencies():
             assert delivery.post("/sessions/x/responses", json={"item": "i1", "correct": True}).status_code == 423
 
 
+def test_a_hosts_own_refusal_keeps_its_status_whatever_caused_it():
+    async def logged_in():
+        raise HTTPException(401, "log in first") from ValueError("no cookie")
+
+    app = FastAPI()
+    with opened(bank(5)) as manager:
+        router = make_router(manager, delivery_token=DELIVERY, admin_token=ADMIN)
+        app.include_router(router, dependencies=[Depends(logged_in)])
+        with threaded(app) as url, client(url, DELIVERY) as delivery:
+            reply = delivery.post("/sessions", json={"person": "ada"})
+    assert (reply.status_code, reply.json()) == (401, {"detail": "log in first"})
+
+
+def test_operation_ids_differ_between_routers_and_are_short_in_the_server(service):
+    def operation_ids(url):
+        paths = client(url).get("/openapi.json").json()["paths"]
+        return [call["operationId"] for calls in paths.values() for call in calls.values()]
+
+    app = FastAPI()
+    for prefix in ("/algebra", "/reading"):
+        app.include_router(make_router(service.manager, delivery_token=DELIVERY, admin_token=ADMIN), prefix=prefix)
+    with threaded(app) as url:
+        assert len(set(operation_ids(url))) == 2 * len(operation_ids(service.url))
+    assert {"start", "respond"} <= set(operation_ids(service.url))
+
+
 @pytest.mark.parametrize("token", ["", "short", "has a space in the middle", None, ADMIN])
 def test_an_unfit_token_is_refused(token):
     with opened(bank(5)) as manager, pytest.raises(ConfigError, match="delivery token"):

@@ -1,5 +1,4 @@
 import json
-from base64 import urlsafe_b64encode
 from dataclasses import replace
 
 import numpy as np
@@ -41,16 +40,13 @@ def test_the_server_marks_and_times_and_tells_nothing(service):
     assert (screens[-1]["state"], screens[-1]["score"]) == ("finished", None)
 
 
-def test_an_examinee_cannot_send_a_mark_or_a_time_or_be_someone_else(service):
+def test_an_examinee_cannot_send_a_mark_or_a_time(service):
     own, session = invited(service)
     own.post("/examinee/begin")
     for extra in ({"correct": True}, {"seconds": 0.1}, {"session": session}, {"option": 4}, {"option": -1}):
         assert own.post("/examinee/answers", json={"turn": 0, "option": 0} | extra).status_code == 422
     assert own.post("/examinee/answers", json={"turn": 1, "option": 0}).status_code == 409
     assert service.manager.result(session).responses == ()
-    claim = urlsafe_b64encode(b'["bo",1,1.0,false,9999999999]').decode().rstrip("=")
-    edited = f"{claim}.{own.headers['authorization'].partition('.')[2]}"
-    assert client(service.url, edited).get("/examinee").status_code == 401
 
 
 def test_a_token_does_not_open_another_test_with_the_same_delivery_token(service):

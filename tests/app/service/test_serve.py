@@ -3,6 +3,7 @@ import signal
 import socket
 import sys
 from contextlib import closing
+from hashlib import blake2b
 from pathlib import Path
 
 import pytest
@@ -48,7 +49,9 @@ def test_tokens_and_metrics_hold_across_workers_their_deaths_and_a_restart(confi
         eventually(lambda: _is_refused(first.url), 120)
     kept = b"".join(file.read_bytes() for file in config.parent.iterdir() if file.name != "out")
     assert not any(token.encode() in kept for token in first.tokens.values())
-    assert any(line.get("session") == last["session"] for line in first.log())
+    assert blake2b(b"p2", digest_size=12).hexdigest()[:12] not in str(first.log())
+    logged = [line["session"] for line in first.log() if "session" in line]
+    assert len(set(logged[:6])) == 2
     with serving(config) as second, client(second.url, first.tokens["ADMIN"]) as admin:
         assert second.tokens == {}
         assert admin.get(f"/sessions/{last['session']}/result").json()["ability"] == last["ability"]
