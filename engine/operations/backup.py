@@ -12,9 +12,10 @@ from pathlib import Path
 import msgpack
 
 from tempocat.bank.stores import open_store
-from tempocat.bank.stores.protocol import SERIES, SNAPSHOTS, Contents, MaintainableStore, Span
+from tempocat.bank.stores.protocol import SERIES, SNAPSHOTS, VERSIONS, Contents, MaintainableStore, Series, Span
 from tempocat.bank.stores.sqlite.store import SqliteStore
 from tempocat.engine.config import Config, ConfigSource, Exam
+from tempocat.engine.events import History, is_archived, pack
 from tempocat.engine.joining import default_store
 from tempocat.engine.operations.log import (
     ARCHIVE,
@@ -43,7 +44,10 @@ def back_up(log: Log, name: str, path: Path) -> int:
         contents, archived = copy_of(log.store), b""
         if ARCHIVE in contents.blobs:  # second, so that it has the session of every stub
             archive = stack.enter_context(log.archive())
-            archived = _copy_archive(archive, stack.enter_context(_new_file(archive_beside(path), name)))
+            _drop_erased(contents, archive, log.store)
+            copy = stack.enter_context(_new_file(archive_beside(path), name))
+            _copy_archive(archive, copy, contents)
+            archived = _archive_digest(copy)
         contents.blobs.update({_DIGESTS: _digest(contents) + archived, ROLE: BACKUP.encode()})
         backup.restore(contents)
     return len(contents.sessions)
@@ -70,7 +74,9 @@ def restore(
             if path.exists():
                 raise StoreError(f"there is a file at {path}: name a new one for the restored archive, with `archive`")
             kept = stack.enter_context(existing(config, archive_beside(backup)))
-            found += _copy_archive(kept, stack.enter_context(_new_file(path, settings.name)))
+            found += _archive_digest(kept)
+            if found == digests:
+                _copy_archive(kept, stack.enter_context(_new_file(path, settings.name)), contents)
             contents.blobs[ARCHIVE] = str(path).encode()
         if found != digests:
             raise StoreError(f"the backup {backup} is damaged: it does not match its digest")
@@ -118,17 +124,51 @@ def _new_file(path: Path, name: str) -> Iterator[SqliteStore]:
         raise
 
 
-def _copy_archive(source: MaintainableStore, copy: SqliteStore) -> bytes:
-    """Returns a digest of what it copied."""
-    digest = blake2b(digest_size=32)
+def _stubs(contents: Contents) -> list[str]:
+    return sorted(session for session, events in contents.sessions.items() if is_archived(events))
+
+
+def _drop_erased(contents: Contents, archive: MaintainableStore, live: MaintainableStore) -> None:
+    """Leave out the archived sessions that have been erased since the dump. Raises `StoreError` if one is lost."""
+    absent = sorted(set(_stubs(contents)).difference(archive.sessions()))
+    if lost := loaded(live, absent):
+        raise StoreError(f"the archive lacks session {min(lost)}: it is an old copy")
+    for session in absent:
+        del contents.sessions[session]
+
+
+def _copy_archive(source: MaintainableStore, copy: SqliteStore, contents: Contents) -> None:
+    """Copy the archive as it stood when `contents` were dumped. Archiving or a correction may have gone on since."""
     copy.put(ROLE, ARCHIVE.encode())
-    for batch in in_batches(sorted(source.sessions())):
-        copy.keep(sessions := loaded(source, batch))
-        digest.update(b"".join(map(msgpack.packb, sessions.items())))
+    versions = _written(contents.series[VERSIONS])
+    for batch in in_batches(_stubs(contents)):
+        copy.keep({session: _as_of(versions, session, events) for session, events in loaded(source, batch).items()})
     for series in SERIES:
-        for span in spans(series, 0, source.count(series)):
-            copy.extend(series, span.start, entries := source.read([span])[0])
-            digest.update(msgpack.packb(entries))
+        for span in spans(series, 0, min(source.count(series), _written(contents.series[series]))):
+            copy.extend(series, span.start, source.read([span])[0])
+
+
+def _written(series: Series) -> int:
+    """How long a series is without the blank entries at its end, which only hold places."""
+    length = len(series.entries)
+    while length and not series.entries[length - 1]:
+        length -= 1
+    return series.first + length
+
+
+def _as_of(versions: int, session: str, events: bytes) -> bytes:
+    """A closed session without the rescorings that rest on more than so many bank versions."""
+    rescorings = History.parse(session, events).rescorings
+    return events.removesuffix(pack(rescoring for rescoring in rescorings if rescoring.versions > versions))
+
+
+def _archive_digest(archive: MaintainableStore) -> bytes:
+    digest = blake2b(digest_size=32)
+    for batch in in_batches(sorted(archive.sessions())):
+        digest.update(b"".join(map(msgpack.packb, loaded(archive, batch).items())))
+    for series in SERIES:
+        for span in spans(series, 0, archive.count(series)):
+            digest.update(msgpack.packb(archive.read([span])[0]))
     return digest.digest()
 
 

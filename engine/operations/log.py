@@ -153,7 +153,8 @@ def existing(config: ConfigSource | Exam, address: Address | None) -> Iterator[M
 def copy_of(store: MaintainableStore) -> Contents:
     """A dump on which the test can go on, even if it was running or has been moved."""
     contents = store.dump()
-    while contents.blobs.get(FLOOR) != store.get(FLOOR):  # what its checkpoint has yet to fold may have been removed
+    # The blobs are read first. Since then, what their checkpoint has yet to fold may have gone to a new archive.
+    while any(contents.blobs.get(name) != store.get(name) for name in (FLOOR, ARCHIVE)):
         contents = store.dump()
     series = contents.series
     if series[SNAPSHOTS].entries[-1] == MOVED:
