@@ -10,7 +10,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 
 from tempocat.errors import ConfigError
-from tempocat.errors.paths import cause_of
+from tempocat.errors.paths import cause_of, check_not_a_store
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
@@ -30,6 +30,7 @@ _SLIPS = {
 def read_toml(path: Path) -> dict[str, Any]:
     text = ""
     try:
+        check_not_a_store(path)
         text = path.read_text("utf-8-sig")
         return tomllib.loads(text)
     except OSError as error:

@@ -1,6 +1,7 @@
 """Why a file could not be opened."""
 
 import difflib
+import errno
 import os
 import re
 from contextlib import suppress
@@ -20,3 +21,13 @@ def cause_of(error: OSError, path: Path) -> str:
         for near in difflib.get_close_matches(missing.name.lower(), names, n=1, cutoff=0.8):
             return f"{cause} (did you mean {names[near] / path.relative_to(missing)}?)"
     return cause
+
+
+def check_not_a_store(path: Path) -> None:
+    """Raise `OSError` for a file of a SQLite store that is in use, before it is read or written as anything else.
+
+    Writing would destroy the store, and merely opening and closing the file drops this process's locks on it.
+    """
+    database = re.sub(r"-(wal|shm)$", "", os.path.realpath(path))
+    if Path(f"{database}-wal").exists():
+        raise OSError(errno.EBUSY, "it belongs to a SQLite store that is in use", str(path))

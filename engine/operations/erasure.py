@@ -19,6 +19,8 @@ def erase_person(exam: SessionManager, log: Log, person: str) -> int:
             stores.append(stack.enter_context(log.archive()))
         found = [[session for session in store.sessions() if session.startswith(prefix)] for store in stores]
         if not any(found):
+            for store in stores:
+                store.remove([])  # an earlier run may have left copies in a write-ahead log
             return 0
         for session, events in loaded(exam.store, found[0]).items():
             if not is_archived(events) and History.parse(session, events).closing is None:

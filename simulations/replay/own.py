@@ -13,6 +13,7 @@ from tempocat.bank.progress import Progress
 from tempocat.bank.responses import Responses
 from tempocat.bank.stores import open_store
 from tempocat.bank.stores.memory import MemoryStore
+from tempocat.bank.stores.sqlite.files import is_database
 from tempocat.engine.config import Config, ConfigSource, Exam, read_exam
 from tempocat.engine.operations.backup import is_damaged
 from tempocat.engine.operations.log import Log, settings_of
@@ -28,17 +29,14 @@ from tempocat.tables.table import name_key
 log = logging.getLogger(__name__)
 
 _EXPORTED = {"session", "attempt", "position"}
-_SQLITE = b"SQLite format 3\0"
 
 
 def own_log(source: ResponseSource, options: ResponseFormat) -> Path | Table | None:
     """A backup's path, or an export's table. None for any other log."""
     if isinstance(source, Responses | np.ndarray | list):
         return None
-    if isinstance(source, str | os.PathLike) and os.access(source, os.R_OK) and Path(source).is_file():
-        with Path(source).open("rb") as file:
-            if file.read(len(_SQLITE)) == _SQLITE:
-                return Path(source)
+    if isinstance(source, str | os.PathLike) and os.access(source, os.R_OK) and is_database(Path(source)):
+        return Path(source)
     ignored, head = options.get("ignore") or (), next(read_blocks(source, options.get("sheet")))
     columns = set(map(name_key, head.columns))
     if "trail" in map(name_key, [ignored] if isinstance(ignored, str) else ignored) or not columns >= _EXPORTED:

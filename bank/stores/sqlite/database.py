@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Literal
 from weakref import WeakSet
 
+from tempocat.bank.stores.sqlite.files import StoreFiles
 from tempocat.errors import StoreError, StoreUnavailableError
 
 APPLICATION_ID = int.from_bytes(b"TCAT")
 FORMAT = 1
 PATIENCE = 5.0
 """Seconds to wait for another thread, and then for another process."""
+_CHECKPOINT_WAIT = 0.05  # seconds at a time, since writers wait while a checkpoint does
 
 _SCHEMA = (
     "CREATE TABLE sessions (test TEXT, id TEXT, due REAL, events BLOB NOT NULL, PRIMARY KEY (test, id))",
@@ -35,23 +37,65 @@ class Database:
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
+        self._files = StoreFiles(self.path)
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
         with _forking:
             _databases.add(self)
+            self._files.create()  # under the lock, so that no thread connects before the new file is closed
         with self.transaction("DEFERRED"):
             pass  # an unusable file is refused now, not at the first examinee
 
     @contextmanager
     def transaction(self, kind: Literal["DEFERRED", "IMMEDIATE"]) -> Iterator[sqlite3.Connection]:
-        """`DEFERRED` to read, `IMMEDIATE` to write. It commits on the way out, or rolls back on an exception."""
+        """`DEFERRED` to read, `IMMEDIATE` to write. It commits on the way out, or rolls back on an exception.
+
+        A write counts only if it went to the files that are at the store's path. Reading goes on without them, so
+        that a backup can still save the test.
+        """
+        with self._connected() as connection:
+            if kind == "IMMEDIATE":
+                self._check_files()
+            with connection:
+                connection.execute(f"BEGIN {kind}")
+                yield connection
+            if kind == "IMMEDIATE":
+                self._check_files()
+
+    def empty_log(self) -> None:
+        """Move the write-ahead log into the database and cut it to nothing, so that no old copy of a page is left.
+
+        Raises `StoreUnavailableError` if a reader keeps using it.
+        """
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            with self._connected() as connection:
+                connection.execute(f"PRAGMA busy_timeout = {_CHECKPOINT_WAIT * 1000:.0f}")
+                try:
+                    busy, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+                finally:
+                    connection.execute(f"PRAGMA busy_timeout = {PATIENCE * 1000:.0f}")
+            if not busy:
+                return
+            if time.monotonic() > deadline:
+                raise StoreUnavailableError(
+                    f"What was removed is still in {self.path}-wal, because another connection is in the middle of"
+                    " reading the store. Run this again once that has finished"
+                )
+            time.sleep(_CHECKPOINT_WAIT)
+
+    def close(self) -> None:
+        with self._lock:
+            self._disconnect()
+
+    @contextmanager
+    def _connected(self) -> Iterator[sqlite3.Connection]:
+        """This thread's turn at the connection, with SQLite's errors as the store's own."""
         if not self._lock.acquire(timeout=PATIENCE):
             raise StoreUnavailableError(f"The store {self.path} is busy")
         try:
             self._connection = self._connection or self._connect()
-            with self._connection as connection:
-                connection.execute(f"BEGIN {kind}")
-                yield connection
+            yield self._connection
         except sqlite3.Error as error:
             if _code(error) in _PASSING:
                 raise StoreUnavailableError(f"The store {self.path} is unavailable: {error}") from error
@@ -60,20 +104,26 @@ class Database:
         finally:
             self._lock.release()
 
-    def close(self) -> None:
-        with self._lock:
-            self._disconnect()
+    def _check_files(self) -> None:
+        if lost := self._files.lost():
+            raise StoreError(
+                f"The store's file {lost} has been deleted, moved or replaced, so nothing more can be stored. Put it"
+                " back, or back the test up through this worker before you stop it, and restore that"
+            )
 
     def _disconnect(self) -> None:
         if self._connection is not None:
             self._connection.close()
             self._connection = None
+            self._files.note_closed()
 
     def _connect(self) -> sqlite3.Connection:
+        self._check_files()  # or a reconnection, as after a fork, would make an empty store in place of a lost one
         connection = sqlite3.connect(self.path, timeout=PATIENCE, isolation_level=None, check_same_thread=False)
         with ExitStack() as on_failure:
             on_failure.callback(connection.close)
             new = self._is_new(connection)  # before any write, so that a stranger's file is left as it was
+            self._files.make_private()
             _use_write_ahead_log(connection)
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops at the drive's cache
@@ -84,6 +134,8 @@ class Database:
                     if self._is_new(connection):  # another process may have got there first
                         for statement in _SCHEMA:
                             connection.execute(statement)
+            self._is_new(connection)  # a read, which opens the log
+            self._files.note_opened()
             on_failure.pop_all()
         return connection
 

@@ -19,7 +19,7 @@ from tempocat.bank.stores.protocol import (
     Span,
     shard_of,
 )
-from tempocat.bank.stores.sqlite.database import Database
+from tempocat.bank.stores.sqlite.database import FORMAT, Database
 
 
 class SqliteStore:
@@ -106,8 +106,7 @@ class SqliteStore:
             db.executemany(
                 "DELETE FROM sessions WHERE test = ? AND id = ?", ((self._test, session) for session in sessions)
             )
-            db.commit()
-            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the write-ahead log still has copies of their pages
+        self._database.empty_log()  # it still has copies of their pages
 
     def replace(self, replacements: Sequence[Replacement]) -> list[bool]:
         statement = "UPDATE sessions SET events = ? WHERE test = ? AND id = ? AND events = ?"
@@ -184,6 +183,14 @@ class SqliteStore:
                 if first:
                     db.execute("INSERT INTO trims VALUES (?, ?, ?)", (test, series, first))
             return True
+
+    def now(self) -> float:
+        with self._reading() as db:
+            return float(db.execute("SELECT (julianday('now') - julianday('1970-01-01')) * 86400").fetchone()[0])
+
+    def probe(self) -> None:
+        with self._writing() as db:
+            db.execute(f"PRAGMA user_version = {FORMAT}")  # it changes nothing, yet a page is written and synced
 
     def close(self) -> None:
         self._database.close()
