@@ -8,7 +8,7 @@ from tempocat.engine import arguments
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.events import Answer, History, is_session_id
 from tempocat.engine.publishing import Publisher, View
-from tempocat.engine.sessions import Sessions
+from tempocat.engine.sessions import Sessions, is_withdrawn
 from tempocat.engine.state import UNANSWERED
 from tempocat.engine.views import Step, result_of, step_of
 from tempocat.errors import ArchivedError, ConflictError, InvalidResponseError
@@ -20,10 +20,6 @@ Sent = tuple[str, str, bool | int | None, float | None, str | None]
 def awaits(history: History, item: str, catalogue: Catalogue) -> bool:
     pending = history.pending
     return pending is not None and catalogue.pool.revisions[pending.revision].id == item
-
-
-def is_withdrawn(revision: int, view: View) -> bool:
-    return bool(view.tables.entries[revision]["withdrawn"] < view.snapshot.steering.versions)
 
 
 def answer_to(history: History, sent: Sent, view: View, catalogue: Catalogue, now: float) -> Answer:

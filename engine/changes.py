@@ -13,6 +13,7 @@ from tempocat.engine.plugin import PluggedRule, Situation
 from tempocat.engine.scale_checks import scale_errors
 from tempocat.errors import ConfigError, ConflictError, DataError
 
+OUT_OF_USE = (Status.RETIRED, Status.REJECTED)
 _LONGEST_REASON = 256  # it is stored with every session that it rescores
 
 
@@ -39,6 +40,30 @@ def withdrawal(catalogue: Catalogue, ids: Sequence[str], note: str) -> Version |
     items = [item for item in items if item.status is not Status.RETIRED or not pool.is_withdrawn(item.id)]
     retired = [replace(item, status=Status.RETIRED, note=note) for item in items]
     return Version("Items were withdrawn.", retired, [item.id for item in items]) if items else None
+
+
+def reinstatement(catalogue: Catalogue, ids: Sequence[str]) -> Version | None:
+    """Put retired or rejected items back as they last were in use, with any key or text that was mended since."""
+    out = [item for item in named(catalogue, ids) if item.status in OUT_OF_USE]
+    last_in_use = {item.id: item for item in catalogue.pool.revisions if item.status not in OUT_OF_USE}
+    for item in out:
+        if item.id not in last_in_use:
+            raise ConflictError(f"item {item.id!r} has never been in use: give it a status in the bank file")
+        if any(latest.rule in ("reverse", "drop") for latest in catalogue.corrections.get(item.id, [])[-1:]):
+            raise ConflictError(f"item {item.id!r} was reversed or dropped: mend it in the bank file, or undo that")
+    items = [replace(last_in_use[item.id], note="reinstated", attributes=item.attributes) for item in out]
+    return Version("Items were reinstated.", items) if items else None
+
+
+def as_seen(
+    catalogue: Catalogue, ids: Sequence[str], seen: Status | None, wanted: Status | None = None
+) -> Sequence[str]:
+    """The ids, unless an item has neither the status that the caller saw nor the one that they want for it."""
+    for item in named(catalogue, ids) if seen else ():
+        if item.status not in (seen, wanted):
+            note = f" ({item.note})" if item.note else ""
+            raise ConflictError(f"the status of item {item.id!r} has changed from {seen} to {item.status}{note}")
+    return ids
 
 
 def correction(catalogue: Catalogue, name: str, rule: Rule, keys: tuple[str, ...], reason: str) -> Version | None:

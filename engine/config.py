@@ -128,6 +128,8 @@ class Monitor(Section):
 
 class Sessions(Section):
     expire_after: Positive = 86_400.0
+    max_delays: int = Field(3, ge=0)
+    max_delay_seconds: Positive = 90.0
 
 
 class StoreOptions(Section):

@@ -12,7 +12,7 @@ from tempocat.bank.items import Item, Status
 from tempocat.bank.monitoring.alarms import Alarm
 from tempocat.bank.stores.protocol import MaintainableStore
 from tempocat.engine import arguments, changes
-from tempocat.engine.answering import answer_to, awaits, is_withdrawn, reply_again
+from tempocat.engine.answering import answer_to, awaits, reply_again
 from tempocat.engine.caretaker import Caretaker
 from tempocat.engine.catalogue import Catalogue, Version
 from tempocat.engine.config import Config, ConfigSource, Exam
@@ -20,7 +20,7 @@ from tempocat.engine.events import FORMAT, Answer, History, Opening, session_id
 from tempocat.engine.forking import guard_forks
 from tempocat.engine.joining import Files
 from tempocat.engine.publishing import Publisher
-from tempocat.engine.sessions import Sessions
+from tempocat.engine.sessions import Sessions, is_withdrawn
 from tempocat.engine.state import ENDED, UNANSWERED
 from tempocat.engine.upkeep import Upkeep
 from tempocat.engine.views import ItemState, Result, Step, result_of, step_of
@@ -183,9 +183,9 @@ class SessionManager:
         with self.upkeep.current() as ledger:
             return ledger.alarms()
 
-    def dismiss(self, *items: str) -> None:
+    def dismiss(self, *items: str, seen: Status | None = None) -> None:
         """Clear these production items' alarms, and watch them afresh."""
-        self.amend(lambda catalogue: dismissal(catalogue, items))
+        self.amend(lambda catalogue: dismissal(catalogue, changes.as_seen(catalogue, items, seen)))
 
     def add(self, items: "Source | Sequence[Item]") -> None:
         """Add `Item`s, or those of a bank file or data frame. One without parameters is pretested."""
@@ -195,20 +195,36 @@ class SessionManager:
         new = unforked(read_bank, items)
         self.amend(lambda catalogue: changes.checked(catalogue, changes.addition(catalogue, new)))
 
-    def approve(self, *items: str) -> None:
-        """Put calibrated items into production, for the sessions that start from now on."""
-        self._restate(items, Status.PRODUCTION, "approved")
+    def approve(self, *items: str, seen: Status | None = None) -> None:
+        """Put calibrated items into production, for the sessions that start from now on.
 
-    def reject(self, *items: str, reason: str = "rejected") -> None:
-        self._restate(items, Status.REJECTED, reason)
+        In every call that changes items, `seen` is the status that the caller last saw. If someone else has since
+        given an item a different one, the call raises `ConflictError`.
+        """
+        self._restate(items, Status.PRODUCTION, "approved", seen)
 
-    def retire(self, *items: str, reason: str = "retired") -> None:
+    def reject(self, *items: str, reason: str = "rejected", seen: Status | None = None) -> None:
+        self._restate(items, Status.REJECTED, reason, seen)
+
+    def retire(self, *items: str, reason: str = "retired", seen: Status | None = None) -> None:
         """Keep items from the sessions that start from now on. Raises `ConfigError` if the test cannot do without."""
-        self._restate(items, Status.RETIRED, reason)
+        self._restate(items, Status.RETIRED, reason, seen)
 
-    def withdraw(self, *items: str, reason: str = "withdrawn") -> None:
+    def withdraw(self, *items: str, reason: str = "withdrawn", seen: Status | None = None) -> None:
         """Retire items at once, in running sessions too. An answer that is on its way is kept, and not scored."""
-        self.amend(lambda catalogue: changes.withdrawal(catalogue, items, reason))
+
+        def change(catalogue: Catalogue) -> Version | None:
+            return changes.withdrawal(catalogue, changes.as_seen(catalogue, items, seen, Status.RETIRED), reason)
+
+        self.amend(change)
+
+    def reinstate(self, *items: str, seen: Status | None = None) -> None:
+        """Give retired or rejected items the status that they had before. A pretest starts afresh."""
+
+        def change(catalogue: Catalogue) -> Version | None:
+            return changes.checked(catalogue, changes.reinstatement(catalogue, changes.as_seen(catalogue, items, seen)))
+
+        self.amend(change)
 
     def amend(self, change: Callable[[Catalogue], Version | None]) -> None:
         """Publish the version that `change` makes of the latest catalogue, if it makes one."""
@@ -253,8 +269,12 @@ class SessionManager:
         pool = self.catalogue.pool
         return pool[item] if isinstance(item, str) and item in pool.numbers else self.item(item)
 
-    def _restate(self, items: Sequence[str], status: Status, note: str) -> None:
-        self.amend(lambda catalogue: changes.checked(catalogue, changes.restatement(catalogue, items, status, note)))
+    def _restate(self, items: Sequence[str], status: Status, note: str, seen: Status | None) -> None:
+        def change(catalogue: Catalogue) -> Version | None:
+            ids = changes.as_seen(catalogue, items, seen, status)
+            return changes.checked(catalogue, changes.restatement(catalogue, ids, status, note))
+
+        self.amend(change)
 
     def _seen_before(self, person: str, attempt: int) -> list[int]:
         earlier = [session_id(person, number) for number in range(max(attempt - _ATTEMPTS_REMEMBERED, 1), attempt)]

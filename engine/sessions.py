@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 import msgpack
 import numpy as np
 
+from tempocat.bank.models import SKIP
 from tempocat.bank.pool import Tables
 from tempocat.bank.stores.protocol import Commit, Receipt, Store
 from tempocat.compiled import Ints, Records
@@ -97,8 +98,25 @@ class Sessions:
                 raise UnknownSessionError(f"there is no session {session!r:.80}")
             if history.closing or not self.is_overdue(history):
                 return history
-            if closed := self.advance(history, self.view(), stop=EXPIRED):
+            if closed := self._time_out_last(history) or self.advance(history, self.view(), stop=EXPIRED):
                 return closed
+
+    def finish_with(self, history: History, view: View, answer: Answer) -> History | None:
+        """Commit the answer only if it ends the test. None if it does not, or if the commit lost a race."""
+        draft = self.draft(history, view, answer)
+        if draft.after.closing is None:
+            return None
+        return self._settle(draft, self._write(self._store.commit, draft.commit, view))
+
+    def _time_out_last(self, history: History) -> History | None:
+        """Someone who left while the clock ran out on their last item has finished the test."""
+        item = self._publisher.catalogue.pool.revisions[history.servings[-1].revision]
+        opening, now = history.opening, self._clock()
+        if opening.untimed or not item.is_timeout((now - history.last_active) / opening.extra_time):
+            return None
+        view, limit = self.view(), item.time_limit or 0.0
+        withdrawn = is_withdrawn(history.servings[-1].revision, view)
+        return self.finish_with(history, view, Answer(now, SKIP, limit, spent=limit, void=withdrawn))
 
     def is_overdue(self, history: History) -> bool:
         return self._clock() >= self._due(history)
@@ -171,6 +189,10 @@ class Sessions:
 
     def _due(self, history: History) -> float:
         return history.last_active + self._publisher.catalogue.configs[history.opening.version].sessions.expire_after
+
+
+def is_withdrawn(revision: int, view: View) -> bool:
+    return bool(view.tables.entries[revision]["withdrawn"] < view.snapshot.steering.versions)
 
 
 def decide(

@@ -76,7 +76,8 @@ class Watcher:
         )
 
     def alarms(self, numbers: Sequence[int]) -> list[Alarm]:
-        return [alarm_of(self.watch.tracks[number], self._item(number)) for number in numbers]
+        tracks = self.watch.tracks
+        return [alarm_of(tracks[number], self._item(number), self._was_dismissed(number)) for number in numbers]
 
     def withdrawal(self, config: Config) -> Version | None:
         """The version that withdraws the longest-alarmed item, within the config's cap, if the test can spare it."""
@@ -100,6 +101,17 @@ class Watcher:
     def restore(self, state: dict[str, Any]) -> None:
         self.watch.restore(state["watch"])
         self.norms.restore(state["norms"])
+
+    def _was_dismissed(self, number: int) -> bool:
+        """Whether an alarm on this item has been dismissed since it got its present parameters."""
+        entries, item = self._pool.tables.entries, self._item(number)
+        for revision in np.flatnonzero(entries["item"] == number)[::-1]:
+            earlier = self._pool.revisions[revision]
+            if (earlier.discrimination, earlier.difficulty) != (item.discrimination, item.difficulty):
+                break
+            if self._catalogue.versions[entries["born"][revision]].reason == _DISMISSED:
+                return True
+        return False
 
     def _item(self, number: int) -> Item:
         return self._pool.revisions[self._pool.latest[number]]

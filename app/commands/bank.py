@@ -103,6 +103,14 @@ def withdraw(config: Config, items: Items, store: Store = None, reason: Reason =
 
 
 @bank.command()
+def reinstate(config: Config, items: Items, store: Store = None) -> None:
+    """Give retired or rejected items the status that they had before."""
+    with joined(config, store) as exam:
+        exam.reinstate(*items)
+        console.print(f"Reinstated. {_standing(exam)}")
+
+
+@bank.command()
 def touched(config: Config, item: OneItem, store: Store = None, archive: Archive = None, out: Out = None) -> None:
     """List the sessions that were served an item, with their results."""
     from tempocat.engine.operations import Log

@@ -86,6 +86,7 @@ class AsyncSessionManager:
     reject = _awaitable(SessionManager.reject)
     retire = _awaitable(SessionManager.retire)
     withdraw = _awaitable(SessionManager.withdraw)
+    reinstate = _awaitable(SessionManager.reinstate)
     tend = _awaitable(SessionManager.tend)
 
     async def close(self) -> None:

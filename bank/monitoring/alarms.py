@@ -49,8 +49,8 @@ class Alarm:
     message: str
 
 
-def alarm_of(track: Record, item: Item) -> Alarm:
-    """The alarm of a `TRACK` row that has one."""
+def alarm_of(track: Record, item: Item, dismissed: bool = False) -> Alarm:
+    """The alarm of a `TRACK` row that has one. If one was `dismissed` before, the track begins at the dismissal."""
     began, raised, now, test = track["began"], track["raised"], track["now"], track["test"]
     count = int(now["responses"] - began["responses"])
     observed, expected, slope = (float(now[name] - began[name]) / count for name in ("right", "expected", "slope"))
@@ -69,7 +69,9 @@ def alarm_of(track: Record, item: Item) -> Alarm:
     began_at, raised_at = (None if isnan(mark["at"]) else float(mark["at"]) for mark in (began, raised))
     date = "" if began_at is None else f" ({datetime.fromtimestamp(began_at, UTC):%Y-%m-%d %H:%M} UTC)"
     misfit = first <= _FEWEST_BEFORE and test in (EASIER, HARDER)
-    if misfit:
+    if dismissed and first <= _FEWEST_BEFORE:
+        opening = f"is still {change}, although its alarm was dismissed. Of the {count:,} answers since"
+    elif misfit:
         opening = f"misfits: it has been {'easier' if test == EASIER else 'harder'} than the bank says from the start. "
         opening += f"Of {count:,} answers"
     else:
@@ -84,7 +86,7 @@ def alarm_of(track: Record, item: Item) -> Alarm:
     support = {EASIER: score_z, HARDER: -score_z, FASTER: speed_z, SLOWER: -speed_z, KNOWN: max(score_z, speed_z)}
     if now["responses"] - raised["responses"] >= RECENT and support[test] < _CLEAR:
         message += " Later answers do not bear the change out."
-    elif test == KNOWN or change == "easier and faster":
+    elif test == KNOWN or change == "easier and faster" or (dismissed and signs["easier"]):
         message += " It may have leaked."
     elif misfit:
         message += " Check its key, and recalibrate it."
