@@ -19,6 +19,7 @@ from tempocat.errors import (
     UnknownItemError,
     UnknownSessionError,
 )
+from tempocat.tables import forks as _forks  # noqa: F401  (to see whether the host imported polars first)
 
 if TYPE_CHECKING:
     from tempocat.bank.calibration import calibrate as calibrate
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
     from tempocat.simulations.pilot.simulation import simulate as simulate
     from tempocat.simulations.replay import replay as replay
     from tempocat.simulations.replay.auditing import audit as audit
+
+    __version__: str
 
 _HOMES = {
     "Alarm": "bank.monitoring.alarms",
@@ -75,6 +78,10 @@ __all__ += _HOMES
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        from importlib.metadata import version
+
+        return version("tempocat")
     if name not in _HOMES:
         raise AttributeError(f"module 'tempocat' has no attribute {name!r}")
     return getattr(import_module(f"tempocat.{_HOMES[name]}"), name)

@@ -1,6 +1,7 @@
 """The `tempocat` command."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -9,6 +10,7 @@ from tempocat.commands.bank import bank
 from tempocat.commands.calibrate import calibrate
 from tempocat.commands.check import check
 from tempocat.commands.demo import demo
+from tempocat.commands.help import Command, Group
 from tempocat.commands.irap import irap
 from tempocat.commands.monitor import monitor
 from tempocat.commands.operations import export, rescore, store_commands
@@ -21,32 +23,32 @@ from tempocat.commands.serve import serve
 from tempocat.commands.simulate import simulate
 from tempocat.errors import TempocatError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(demo)
-app.command()(check)
-app.command()(serve)
-app.command()(calibrate)
-app.command()(simulate)
-app.command()(pilot)
-app.command()(replay)
-app.command()(audit)
-app.command()(score)
-app.command()(monitor)
-app.command()(irap)
-app.command()(pi)
-app.command()(export)
-app.command()(rescore)
-app.add_typer(bank, name="bank")
-app.add_typer(store_commands, name="store")
-for command in (*app.registered_commands, *bank.registered_commands):
+_RUN = "Run a test"
+_JOBS: dict[str, list[Callable[..., None]]] = {
+    "Try it": [demo],
+    "Prepare a test": [calibrate, check, simulate, pilot],
+    _RUN: [serve],
+    "Get and check results": [export, rescore, audit, replay],
+    "Analyse a file of responses": [score, monitor, irap, pi],
+}
+
+app = typer.Typer(cls=Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for job, functions in _JOBS.items():
+    for function in functions:
+        app.command(cls=SparesInputs, rich_help_panel=job)(function)
+app.add_typer(bank, name="bank", cls=Group, rich_help_panel=_RUN)
+app.add_typer(store_commands, name="store", cls=Group, rich_help_panel=_RUN)
+for command in bank.registered_commands:
     command.cls = SparesInputs
+for command in store_commands.registered_commands:
+    command.cls = Command
 
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
+        from tempocat import __version__
 
-        print(f"tempocat {version('tempocat')}")
+        print(f"tempocat {__version__}")
         raise typer.Exit
 
 

@@ -4,15 +4,14 @@ import os
 from pathlib import Path
 from typing import Any
 
-from typer.core import TyperCommand
-
+from tempocat.commands.help import Command
 from tempocat.errors import DataError
 
 _OUTPUTS = ("out", "report", "exclusions")
 _NOT_TABLES = (".toml", ".sqlite", ".db", ".archive", ".json", ".html", ".htm", ".pdf", ".xls", ".xlsm", ".ods")
 
 
-class SparesInputs(TyperCommand):
+class SparesInputs(Command):
     """A command that refuses to write over a file that another of its arguments names."""
 
     def invoke(self, ctx: Any) -> Any:

@@ -1,25 +1,18 @@
 """All the endpoints of one test, as a router that any FastAPI app can include."""
 
 from fastapi import APIRouter
-from pydantic import BaseModel
 
-from tempocat.bank.stores.protocol import VERSIONS
 from tempocat.engine.manager import SessionManager
 from tempocat.service.asynchronous import AsyncSessionManager
 from tempocat.service.banking import bank_router, watch_router
 from tempocat.service.delivery import delivery_routers
 from tempocat.service.examinee import examinee_routers
-from tempocat.service.gate import gated
+from tempocat.service.health import health_router
 from tempocat.service.metrics import Requests, metrics_router
 from tempocat.service.pages import pages_router
 from tempocat.service.records import correction_router, records_router
-from tempocat.service.refusals import documented
 from tempocat.service.sitting import Sittings
 from tempocat.service.tokens import Keyring, Role, digest_of
-
-
-class Health(BaseModel):
-    status: str = "ok"
 
 
 def make_router(
@@ -48,20 +41,8 @@ def router_of(
         correction_router(exam, keyring),
         records_router(exam, keyring),
         metrics_router(exam, keyring, requests),
-        _health_router(exam, keyring),
+        health_router(exam, keyring),
         pages_router(),
     ):
         router.include_router(part)
-    return router
-
-
-def _health_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
-    router = gated(keyring, tag="health")
-
-    @router.get("/healthz", responses=documented(503))
-    async def health() -> Health:
-        """Whether this worker reaches the store. It needs no token."""
-        await exam.run(lambda manager: manager.store.count(VERSIONS))
-        return Health()
-
     return router

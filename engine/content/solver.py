@@ -4,6 +4,7 @@ Every solve has a solver of its own on one thread, so its result depends on noth
 of threads may solve at once.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from math import inf
 from time import monotonic
@@ -124,6 +125,17 @@ def _load(programme: Programme, whole: Flags, **options: bool | float | str) -> 
 
 
 def _run(solver: Any) -> None:
-    if solver.run() == highspy.HighsStatus.kError:  # as when the host has started HiGHS on this thread with more
-        solver.setOptionValue("threads", 0)
+    """HiGHS keeps a scheduler for each calling thread, and fails any solve that asks for another number of threads.
+
+    So ours is removed after the solve. Where the host has one, it is left as it is, and the solve goes to a new thread.
+    """
+    hosts_threads = highspy.Highs.getThreadSchedulerNumThreads()
+    if hosts_threads > 1:
+        with ThreadPoolExecutor(1) as aside:
+            aside.submit(_run, solver).result()
+        return
+    try:
         solver.run()
+    finally:
+        if not hosts_threads:
+            highspy.Highs.resetThreadScheduler(True)

@@ -2,6 +2,8 @@
 
 import asyncio
 import multiprocessing
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -97,3 +99,25 @@ def test_a_child_reads_files_after_its_parent_has_and_is_told_that_it_cannot_exp
     with SessionManager.open(config) as manager:
         assert succeeds(forked(work))
         assert (len(manager.catalogue.versions), manager.items()[0].exposure_rate) == (1, 1)
+
+
+HOST = """
+import os, polars
+{early}
+polars.DataFrame({{"a": [1, 2]}}).group_by("a").len()
+if not os.fork():
+    import signal, tempocat
+    signal.alarm(100)
+    with tempocat.SessionManager.open("exam.toml") as exam:
+        print(exam.start("ada").item.id, flush=True)
+    os._exit(0)
+os.wait()
+"""
+
+
+@pytest.mark.parametrize("early", ["import tempocat", ""], ids=["imported before the fork", "imported after it"])
+def test_a_child_opens_a_test_after_its_host_has_used_polars(tmp_path, early):
+    (tmp_path / "items.csv").write_text("item,discrimination,difficulty\nq1,1,0\n")
+    (tmp_path / "exam.toml").write_text('bank = "items.csv"')
+    ran = subprocess.run([sys.executable, "-c", HOST.format(early=early)], cwd=tmp_path, capture_output=True, text=True)
+    assert ran.stdout == "q1\n", ran.stderr

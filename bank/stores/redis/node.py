@@ -4,7 +4,6 @@ These use redis-py's connections without its client, whose pool and instrumentat
 spends in Python, and whose retries can run a script twice.
 """
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -12,6 +11,8 @@ from typing import Any
 import hiredis
 import redis
 from redis.connection import AbstractConnection
+
+from tempocat.errors.forking import Layer, guard_forks
 
 Command = tuple[bytes | str | int | float, ...]
 
@@ -25,6 +26,7 @@ class Node:
     def __init__(self, connect: Callable[[], AbstractConnection]) -> None:
         self._connect = connect
         self._idle: list[AbstractConnection] = []
+        guard_forks(self, Layer.STORE, in_child=Node.close)  # redis-py shuts a socket down only in its own process
 
     def call(self, *command: bytes | str | int) -> Any:
         return self.run([command])[0]
@@ -51,14 +53,14 @@ class Node:
                 self._idle.pop().disconnect()
 
     def _borrow(self) -> AbstractConnection:
-        """An idle connection, passing over those inherited through a fork and those that the server has closed."""
+        """An idle connection, passing over those that the server has closed."""
         while True:
             try:
                 connection = self._idle.pop()
             except IndexError:
                 return self._connect()
             try:
-                if connection.pid == os.getpid() and not connection.can_read():
+                if not connection.can_read():
                     return connection
             except redis.ConnectionError:
                 pass

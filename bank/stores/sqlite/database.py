@@ -1,6 +1,5 @@
 """The SQLite file: its format, and transactions on it that are safe across threads, processes and forks."""
 
-import os
 import sqlite3
 import threading
 import time
@@ -8,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Literal
-from weakref import WeakSet
 
 from tempocat.bank.stores.sqlite.files import StoreFiles
 from tempocat.errors import StoreError, StoreUnavailableError
+from tempocat.errors.forking import Layer, guard_forks
 
 APPLICATION_ID = int.from_bytes(b"TCAT")
 FORMAT = 1
@@ -30,6 +29,7 @@ _SCHEMA = (
     f"PRAGMA user_version = {FORMAT}",
 )
 _PASSING = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_PROTOCOL}
+_creating = threading.Lock()
 
 
 class Database:
@@ -40,8 +40,10 @@ class Database:
         self._files = StoreFiles(self.path)
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
-        with _forking:
-            _databases.add(self)
+        # A child inherits SQLite's record of the file's locks but not the locks, even for connections that it opens
+        # later ("How To Corrupt An SQLite Database File"). So this one closes before a fork, and reopens when needed.
+        guard_forks(self, Layer.STORE, [self._lock], before=Database._disconnect)
+        with _creating:
             self._files.create()  # under the lock, so that no thread connects before the new file is closed
         with self.transaction("DEFERRED"):
             pass  # an unusable file is refused now, not at the first examinee
@@ -171,24 +173,4 @@ def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
             time.sleep(0.005)
 
 
-# A child inherits SQLite's record of the file's locks but not the locks, even for connections that it opens later
-# ("How To Corrupt An SQLite Database File"). So every connection closes before a fork and reopens when next needed.
-_databases: WeakSet[Database] = WeakSet()
-_forking = threading.Lock()
-
-
-def _before_fork() -> None:
-    _forking.acquire()
-    for database in _databases:
-        database._lock.acquire()
-        database._disconnect()
-
-
-def _after_fork() -> None:
-    for database in _databases:
-        database._lock.release()
-    _forking.release()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+guard_forks(Database, Layer.STORE, [_creating])
