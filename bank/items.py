@@ -1,6 +1,6 @@
 """An item as users describe it. One `Item` is one immutable revision; a change makes another."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from math import isfinite
@@ -59,13 +59,19 @@ class Item:
     note: str = ""
     """Why the item has its status."""
     attributes: Mapping[str, str] = field(default_factory=dict)
+    time_assumed: bool = field(default=False, compare=False, repr=False)
+    """The model is SRT only because the item has a time limit: nothing says that its times tell of ability."""
 
     def __post_init__(self) -> None:
         inferred = Status.PRETEST if self.discrimination is None else Status.PRODUCTION
+        # `replace` hands back the `Model` that was inferred, so only a model given as text clears the mark.
+        assumed = not self.model or (self.time_assumed and isinstance(self.model, Model))
         try:
             self._normalise()
             object.__setattr__(self, "status", Status(self.status or inferred))
             object.__setattr__(self, "model", Model(self.model or self._inferred_model()))
+            is_plain = self.model is Model.SRT and self.discrimination is not None and self.time_slope is None
+            object.__setattr__(self, "time_assumed", bool(assumed and is_plain))
             fault = self._parameter_fault() or self._model_fault()
         except ValueError as error:
             fault = str(error)
@@ -153,3 +159,9 @@ class Item:
         if self.categories > MAX_CATEGORIES:
             return f"it has {self.categories} categories, and the limit is {MAX_CATEGORIES}"
         return None
+
+
+def declares_time(items: Iterable[Item]) -> bool:
+    """Whether a bank says that time counts: most of its timed production items name their model or have time slopes."""
+    assumed = [item.time_assumed for item in items if item.scored_on_time and item.status is Status.PRODUCTION]
+    return 2 * sum(assumed) < len(assumed)

@@ -47,6 +47,10 @@ class Version:
     at: float = 0.0
     """Unix seconds."""
     corrections: Sequence[Correction] = ()
+    time_declared: bool | None = None
+    """Whether the bank file says that time counts. None leaves that as it was."""
+    time_borne_out: bool = False
+    """The log has shown how far times can be trusted, and the items' parameters agree with it."""
 
 
 class Catalogue:
@@ -60,6 +64,9 @@ class Catalogue:
         """By version."""
         self.corrections: dict[str, list[Correction]] = {}
         """By item, oldest first."""
+        self.time_counts: list[bool] = []
+        """By version: whether a valid session's score uses its times."""
+        self._time_declared, self._time_borne_out = True, False  # format 1 did not record it, and time counted
         self._last_withdrawals: list[int] = []
         self._guide = lru_cache(_GUIDES_KEPT)(self._make_guide)
         self.apply(first)
@@ -71,17 +78,40 @@ class Catalogue:
         self._last_withdrawals.append(number if version.withdrawn or not number else self._last_withdrawals[-1])
         for correction in version.corrections:
             self.corrections.setdefault(correction.item, []).append(correction)
+        self.time_counts.append(self._follow_time(version))
         self.versions.append(version)
 
     def items(self) -> list[Item]:
         """The bank as it stands."""
         return [self.pool.revisions[revision] for revision in self.pool.latest]
 
+    def redeclaration(self, declared: bool) -> Version | None:
+        """The version for files that differ from the last published ones only in whether they say that time counts.
+
+        None if that was said since those were published, so that a worker with the earlier files undoes nothing.
+        """
+        for version in reversed(self.versions):
+            if declared in (version.time_declared, self._time_declared):
+                return None
+            if version.filing:
+                break
+        return Version(f"The bank file {'says' if declared else 'does not say'} model = srt.", time_declared=declared)
+
     def guide(self, version: int, versions: int) -> Guide:
         """For sessions that started on `version`, given the withdrawals in the first `versions`."""
         return self._guide(version, max(version, self._last_withdrawals[versions - 1]) + 1)
 
+    def _follow_time(self, version: Version) -> bool:
+        """Whether time counts in this new version. What a log bore out lapses when a file replaces most of the bank."""
+        if version.time_declared is not None:
+            self._time_declared = version.time_declared
+        if version.filing and 2 * len(version.items) > len(self.pool.latest):
+            self._time_borne_out = False
+        self._time_borne_out |= version.time_borne_out
+        return self._time_declared or self._time_borne_out or self.configs[-1].time.weight == "fixed"
+
     def _make_guide(self, version: int, versions: int) -> Guide:
         config = self.configs[version]
         first = next(number for number in range(version + 1) if self.configs[number] is config)
-        return Guide(config, self.pool, version, versions, self._guide(first, first + 1) if first < version else None)
+        earlier = self._guide(first, first + 1) if first < version else None
+        return Guide(config, self.pool, version, versions, self.time_counts[version], earlier)

@@ -14,21 +14,23 @@ from tempocat.bank.posterior import absorb, begin, quadrature, settle
 from tempocat.compiled import Record, Records, inline_kernel, kernel
 from tempocat.engine.content.quotas import mark_allowed, may_stop
 from tempocat.engine.course import BY_QUOTAS, NO_CONTENT, RANDOM_FORM, Course
+from tempocat.engine.reporting import report, withhold_unclear_pass
 from tempocat.engine.routing import pretest_is_due, route
 from tempocat.engine.selection import select
 from tempocat.engine.state import (
     BANK_EXHAUSTED,
     BARRED,
-    EXPIRED,
+    FROM_ACCURACY,
     PRETEST,
     RUNNING,
     SCORED,
     UNANSWERED,
+    WITH_TIME,
     Desk,
     Steering,
 )
-from tempocat.engine.stopping import stop_reason
-from tempocat.engine.validity import INCOMPLETE, NO_ANSWERS, PROVISIONAL, judge, reported_ability
+from tempocat.engine.stopping import early_end, may_end_early, shortfall, stop_reason
+from tempocat.engine.validity import watch_for_stalling
 
 
 @inline_kernel
@@ -36,7 +38,9 @@ def sit(session: Record, desk: Desk, course: Course, tables: Tables) -> None:
     """Start a session from its prior."""
     session.length = session.scored = session.pretested = 0
     session.elapsed, session.stop = 0.0, RUNNING
-    _from_prior(session, desk, course, tables)
+    session.has_times = session.stalling = False
+    session.absorbed, session.lateness = 0, 0.0
+    _from_prior(session, desk.grid[WITH_TIME], desk.responses, course.rules[0], tables)
     session.ability, session.standard_error = session.prior_mean, session.prior_sd
 
 
@@ -59,9 +63,12 @@ def record(session: Record, step: Record, desk: Desk, course: Course, tables: Ta
     if rules.content != NO_CONTENT:
         desk.given[session.scored] = _column(course, step.revision)
     session.scored += 1
-    absorb(desk.grid[0], item, tables.curves, entry.first_curve, response.category, response.residual)
-    settle(desk.grid[0], tables.items, desk.responses, session.scored, True)
-    session.ability, session.standard_error = desk.grid[0].mean, desk.grid[0].sd
+    grid = desk.grid[WITH_TIME]
+    absorb(grid, item, tables.curves, entry.first_curve, response.category, response.residual)
+    settle(grid, tables.items, desk.responses, session.scored, True)
+    session.ability, session.standard_error = grid.mean, grid.sd
+    session.has_times |= not isnan(response.residual)
+    watch_for_stalling(session, item, response)
 
 
 @inline_kernel
@@ -84,7 +91,12 @@ def choose(
     rules, given = course.rules[0], desk.given[: session.scored]
     if rules.content == BY_QUOTAS and session.scored >= rules.shortest:
         content_is_met = may_stop(course.quotas, given, desk.scratch)
-    stop = stop_reason(session, rules, bool(content_is_met))
+    early, could_end = RUNNING, may_end_early(session, rules, bool(content_is_met))
+    if could_end or session.stalling:
+        weigh_accuracy(session, desk.grid[FROM_ACCURACY], desk.responses, rules, tables)
+    if could_end:
+        early = early_end(session, rules, tables.items, desk.responses[: session.scored])
+    stop = stop_reason(session, rules, early)
     step.answer, step.category, step.seconds, step.residual, step.spent = UNANSWERED, 0, nan, nan, 0.0
     while True:
         due = pretest_is_due(session, rules, stop != RUNNING or bool(pretest_at_once))
@@ -94,6 +106,7 @@ def choose(
                 return
         if stop != RUNNING:
             session.stop = stop
+            session.shortfall = shortfall(session, rules, bool(content_is_met), early)
             return
         if rules.content == BY_QUOTAS:
             mark_allowed(course.quotas, given, desk.scratch, desk.allowed)
@@ -105,26 +118,33 @@ def choose(
 
 @kernel
 def conclude(session: Record, desk: Desk, course: Course, tables: Tables) -> None:
-    """Fill in the result of a session that has stopped. The desk's posterior is used up."""
-    grid, responses = desk.grid[0], desk.responses[: session.scored]
-    quadrature(grid, session.weights)
-    session.accuracy_ability, session.accuracy_error = session.ability, session.standard_error
-    timed = False
-    for position in range(len(responses)):
-        timed |= not isnan(responses[position].residual)
-    if timed:
-        _from_prior(session, desk, course, tables)
-        for position in range(len(responses)):
+    """Fill in the result of a session that has its `stop` and `shortfall`."""
+    rules = course.rules[0]
+    quadrature(desk.grid[WITH_TIME], session.weights)
+    weigh_accuracy(session, desk.grid[FROM_ACCURACY], desk.responses, rules, tables)
+    report(session, rules, tables.items, desk.responses[: session.scored])
+    if not rules.reestimates:
+        withhold_unclear_pass(session, rules)
+
+
+@kernel
+def weigh_accuracy(session: Record, grid: Record, responses: Records, rules: Record, tables: Tables) -> None:
+    """Bring the posterior from accuracy alone up to date.
+
+    A grid that has left the lattice starts again, so the result does not depend on how often this was called.
+    """
+    if not session.has_times:
+        session.accuracy_ability, session.accuracy_error = session.ability, session.standard_error
+    elif session.absorbed < session.scored:
+        if not (session.absorbed and grid.on_lattice):
+            _from_prior(session, grid, responses, rules, tables)
+            session.absorbed = 0
+        for position in range(session.absorbed, session.scored):
             revision, category = responses[position].item, responses[position].category
             absorb(grid, tables.items[revision], tables.curves, tables.entries[revision].first_curve, category, nan)
-        settle(grid, tables.items, responses, len(responses), False)
+        settle(grid, tables.items, responses, session.scored, False)
+        session.absorbed = session.scored
         session.accuracy_ability, session.accuracy_error = grid.mean, grid.sd
-    session.validity = judge(tables.items, responses, session.ability, session.accuracy_ability)
-    if session.stop >= EXPIRED:
-        session.validity = INCOMPLETE
-    elif course.rules[0].rule == RANDOM_FORM and session.validity != NO_ANSWERS:
-        session.validity = PROVISIONAL
-    session.estimate = reported_ability(session.validity, session.ability, session.accuracy_ability)
 
 
 @kernel
@@ -133,14 +153,15 @@ def recall(session: Record, steps: Records, desk: Desk, course: Course, tables: 
     sit(session, desk, course, tables)
     for position in range(len(steps)):
         record(session, steps[position], desk, course, tables)
+    if session.stalling:
+        weigh_accuracy(session, desk.grid[FROM_ACCURACY], desk.responses, course.rules[0], tables)
 
 
 @inline_kernel
-def _from_prior(session: Record, desk: Desk, course: Course, tables: Tables) -> None:
-    grid = desk.grid[0]
+def _from_prior(session: Record, grid: Record, responses: Records, rules: Record, tables: Tables) -> None:
     begin(grid, session.prior_mean, session.prior_sd, tables.start, tables.spacing)
-    grid.on_lattice = course.rules[0].rule != RANDOM_FORM  # only production items are tabulated
-    settle(grid, tables.items, desk.responses, 0, True)
+    grid.on_lattice = rules.rule != RANDOM_FORM  # only production items are tabulated
+    settle(grid, tables.items, responses, 0, True)
 
 
 @kernel

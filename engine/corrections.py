@@ -21,6 +21,8 @@ from tempocat.engine.guide import Plan
 from tempocat.engine.publishing import BLANK
 from tempocat.engine.state import SCORED, SESSION, UNANSWERED, VOID
 
+_POSTERIORS = ("ability", "standard_error", "accuracy_ability", "accuracy_error")
+
 
 def rescoring(
     history: History, catalogue: Catalogue, version: int, versions: int, at: float, reason: str | None = None
@@ -101,6 +103,7 @@ def _figures(history: History, steps: Records, catalogue: Catalogue, version: in
     sessions = np.zeros(1, SESSION)
     sessions["prior_mean"], sessions["prior_sd"] = prior
     sessions["timed"], sessions["stop"] = not opening.untimed, history.closing.stop
+    sessions["shortfall"] = history.closing.shortfall  # an item that is dropped afterwards does not cut a test short
     # The session may be longer than this version's tests are.
     desk = guide.desk(tables)._replace(responses=np.empty(len(steps), RESPONSE), given=np.empty(len(steps), np.int64))
     guide.advance(sessions, steps, desk, tables, BLANK.steering, Plan())
@@ -109,7 +112,10 @@ def _figures(history: History, steps: Records, catalogue: Catalogue, version: in
 
 def _says_the_same(found: Rescoring, history: History, catalogue: Catalogue) -> bool:
     """As when a later version has changed only items that this session never met."""
-    pairs = ((getattr(found, name), getattr(history.outcome, name)) for name in FIGURES)
+    assert history.outcome is not None
+    # Format 1 judged and reported by other rules, which alone are no reason to replace a result.
+    names = _POSTERIORS if history.outcome.estimate_error is None else FIGURES
+    pairs = ((getattr(found, name), getattr(history.outcome, name)) for name in names)
     new, old = catalogue.configs[found.version], catalogue.configs[history.version]
     return (
         found.amendments == history.amendments

@@ -21,6 +21,8 @@ RULES = np.dtype(
         ("version", np.int64),
         ("max_items", np.int64),
         ("shortest", np.int64),
+        ("fewest_out_of_time", np.int64),  # with fewer scored items, a test that the clock ends has no score
+        ("fewest_out_of_items", np.int64),  # and likewise one that exhausts the bank
         ("standard_error", np.float64),  # 0 for none
         ("cut_count", np.int64),
         ("cut_scores", np.float64, (MAX_LEVELS,)),
@@ -39,6 +41,8 @@ RULES = np.dtype(
         ("spread", np.float64),
         ("cutoff", np.float64),
         ("timeouts_zero", np.bool_),
+        ("time_counts", np.bool_),  # whether a valid session's score uses its times
+        ("reestimates", np.bool_),  # whether the estimate to report is other than the posterior mean
     ],
     align=True,
 )
@@ -69,15 +73,19 @@ def scored_revisions(config: Config, pool: Pool, version: int) -> tuple[Ints, bo
     return pretest[:enough] if config.content == Content() else pretest, True
 
 
-def compile_course(config: Config, pool: Pool, version: int) -> Course:
+def compile_course(config: Config, pool: Pool, version: int, time_counts: bool) -> Course:
     """The course without its content rules, which a `Guide` adds."""
     revisions, cold = scored_revisions(config, pool, version)
     stop, selection, pretest = config.stop, config.selection, config.pretest
+    # A bank that never held as many items as the default minimum is a whole test at its own length.
+    fewest = stop.min_items or min(stop.shortest, int(np.count_nonzero(pool.tables.entries["born"] <= version)))
     rules = np.zeros(1, RULES)
     values = {
         "version": version,
         "max_items": stop.max_items,
         "shortest": stop.max_items if cold else stop.shortest,
+        "fewest_out_of_time": fewest,
+        "fewest_out_of_items": fewest if stop.cut_scores or stop.min_items else 0,
         "standard_error": stop.standard_error or 0.0,
         "cut_count": len(stop.cut_scores),
         "sureness": NormalDist().inv_cdf(stop.confidence),
@@ -92,6 +100,8 @@ def compile_course(config: Config, pool: Pool, version: int) -> Course:
         "spread": spread(pretest.nu),
         "cutoff": pretest.cutoff,
         "timeouts_zero": config.time.timeouts == "zero",
+        "time_counts": time_counts,
+        "reestimates": (config.score.estimator, config.score.bounds) != ("eap", None),
     }
     for name, value in values.items():
         rules[name] = value

@@ -17,7 +17,7 @@ import msgpack
 import numpy as np
 
 from tempocat.compiled import Records
-from tempocat.engine.state import PRETEST, SCORED, STEP, UNANSWERED, VOID
+from tempocat.engine.state import COMPLETE, PRETEST, SCORED, STEP, UNANSWERED, VOID
 from tempocat.errors import ArchivedError, StoreError
 
 FORMAT = 2
@@ -81,6 +81,9 @@ class Closing(NamedTuple):
     accuracy_error: float
     estimate: float
     weights: Sequence[float]
+    estimate_error: float | None = None
+    """None in format 1, whose scores were rounded without regard to the cut scores."""
+    shortfall: int = COMPLETE
 
 
 class Amendment(NamedTuple):
@@ -107,6 +110,7 @@ class Rescoring(NamedTuple):
     accuracy_ability: float
     accuracy_error: float
     estimate: float
+    estimate_error: float | None = None
 
 
 FIGURES = Rescoring._fields[5:]

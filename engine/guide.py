@@ -13,8 +13,8 @@ from tempocat.bank.estimators import Estimator, estimate
 from tempocat.bank.items import Item
 from tempocat.bank.pool import Pool, Tables
 from tempocat.bank.posterior import RESPONSE
-from tempocat.compiled import Floats, Ints, Record, Records, kernel
-from tempocat.engine.config import Config, Score
+from tempocat.compiled import Ints, Record, Records, kernel
+from tempocat.engine.config import Config
 from tempocat.engine.content.blueprint import Blueprint
 from tempocat.engine.content.pretests import Pretests
 from tempocat.engine.content.quotas import SCRATCH_ROWS, compile_quotas
@@ -22,7 +22,8 @@ from tempocat.engine.content.rules import Content
 from tempocat.engine.core import choose, conclude, recall
 from tempocat.engine.course import BY_PLAN, BY_QUOTAS, PLUGGED_IN, Course, compile_course
 from tempocat.engine.plugin import PluggedRule, Situation
-from tempocat.engine.selection import NEVER, appraise
+from tempocat.engine.reporting import rests_on_time, withhold_unclear_pass
+from tempocat.engine.selection import NEVER, appraise, steering_estimate
 from tempocat.engine.state import (
     BANK_EXHAUSTED,
     BARRED,
@@ -31,11 +32,11 @@ from tempocat.engine.state import (
     RUNNING,
     SESSION,
     STEP,
+    TOO_SHORT,
     VOID,
     Desk,
     Steering,
 )
-from tempocat.engine.validity import VALID
 
 if TYPE_CHECKING:
     from tempocat.engine.content.shadow import ShadowTests
@@ -55,10 +56,12 @@ class Plan(NamedTuple):
 class Guide:
     """Valid until more items are withdrawn. It keeps nothing about any session, and threads may share it."""
 
-    def __init__(self, config: Config, pool: Pool, version: int, versions: int, earlier: "Guide | None" = None) -> None:
+    def __init__(
+        self, config: Config, pool: Pool, version: int, versions: int, time_counts: bool, earlier: "Guide | None" = None
+    ) -> None:
         """`earlier` is the guide of the first version that had this config, if this is a later one."""
         self.config, self._pool, self._version = config, pool, version
-        self.course = course = compile_course(config, pool, version)
+        self.course = course = compile_course(config, pool, version, time_counts)
         self._rule = PluggedRule(config.selection.rule) if course.rules["rule"][0] == PLUGGED_IN else None
         self._planner: ShadowTests | None = None
         self._pretests: Pretests | None = None
@@ -74,7 +77,7 @@ class Guide:
             self._add_content(versions, earlier)
         self.compiled = not (self._rule or self._planner or self._pretests)
         """Whether the kernels alone can choose."""
-        self.reestimates = (config.score.estimator, config.score.bounds) != ("eap", None)
+        self.reestimates = bool(course.rules["reestimates"][0])
 
     def desk(self, tables: Tables) -> Desk:
         scratch, shortlist = (SCRATCH_ROWS, len(self.course.quotas.parent)), self.config.selection.randomesque
@@ -92,7 +95,7 @@ class Guide:
     ) -> Plan:
         """Given all `steps` but the last, put the next item in the last, or else conclude the one row of `sessions`.
 
-        A stop that is already set stands. A shadow test is sought for at most `seconds`.
+        A stop that is already set stands, with its shortfall. A shadow test is sought for at most `seconds`.
         """
         if self._screens and steering.versions > self._version + 1:  # this guide knows nothing of later items' enemies
             born = tables.entries["born"][steering.candidates["revision"]]
@@ -108,7 +111,7 @@ class Guide:
     def warm(self, tables: Tables) -> None:
         """Load what a session may meet only later: the estimator, and the solver that a withdrawal can call for."""
         if self.reestimates:
-            estimate(tables.items, np.zeros(0, RESPONSE), 0, 0.0, 1.0, nan, nan)
+            self.reestimate(np.zeros(1, SESSION)[0], np.zeros(0, RESPONSE), tables)
         if self._has_content:
             from tempocat.engine.content import planning
 
@@ -121,12 +124,13 @@ class Guide:
         """Replace a concluded session's estimate, a posterior mean, by that of the config's estimator."""
         if np.isnan(session["estimate"]):
             return
-        if session["validity"] != VALID:
+        if not rests_on_time(session, self.course.rules[0]):
             responses = responses.copy()
             responses["residual"] = nan
         method, bounds = Estimator(self.config.score.estimator).code, self.config.score.bounds or (nan, nan)
         prior = session["prior_mean"], session["prior_sd"]
-        session["estimate"] = estimate(tables.items, responses, method, *prior, *bounds)[0]
+        session["estimate"], session["estimate_error"] = estimate(tables.items, responses, method, *prior, *bounds)
+        withhold_unclear_pass(session, self.course.rules[0])
 
     def _described(self, revisions: Ints) -> tuple[Item, ...]:
         return tuple(self._pool.revisions[revision] for revision in revisions.tolist())
@@ -183,13 +187,15 @@ class Guide:
             choose(session, steps[-1], desk, self.course, tables, steering, met, at_once)
             if session["stop"] == MAX_ITEMS and not met:
                 session["stop"] = BANK_EXHAUSTED
+                if self.config.stop.cut_scores:
+                    session["shortfall"] = TOO_SHORT
         if session["stop"] != RUNNING:
             conclude(session, desk, self.course, tables)
         return plan
 
     def _situation(self, session: Record, desk: Desk) -> Situation:
         responses = desk.responses[: session["scored"]]
-        state = float(session["ability"]), float(session["standard_error"]), self._items, desk.values.copy()
+        state = *steering_estimate(session), self._items, desk.values.copy()
         return Situation(*state, self._described(responses["item"]), tuple(responses["category"].tolist()))
 
 
@@ -209,14 +215,6 @@ def _inverse(numbers: Ints) -> Ints:
     places = np.full(numbers.max(initial=-1) + 1, -1)
     places[numbers] = np.arange(len(numbers))
     return places
-
-
-def reported(scale: Score, estimates: Floats) -> Floats:
-    """Estimates on the reporting scale. NaN stays NaN."""
-    scores = scale.slope * estimates + scale.intercept
-    if scale.range:
-        scores = scores.clip(*scale.range)
-    return scores if scale.decimals is None else scores.round(scale.decimals) + 0.0  # never −0
 
 
 @kernel

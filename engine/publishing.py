@@ -24,7 +24,10 @@ from tempocat.engine.state import CANDIDATE, Steering
 from tempocat.engine.toml import validated
 from tempocat.errors import StoreError
 
-_DEFAULTS: dict[str, Any] = {field.name: {} if field.default is MISSING else field.default for field in fields(Item)}
+_REVIEWS_IN_FORMAT_1 = ("First calibration", "The weight on time")
+_DEFAULTS: dict[str, Any] = {
+    field.name: {} if field.default is MISSING else field.default for field in fields(Item) if field.compare
+}
 _ALL = 2**31
 MOVED = b"moved"
 """Published as a last snapshot and version, it stops every commit, and every worker that then asks why."""
@@ -179,6 +182,7 @@ def _packed_version(version: Version) -> bytes:
             "config": version.config and version.config.published(),
             "filing": filing and (filing.digest, rows, filing.removed),
             "corrections": version.corrections,
+            "time": (version.time_declared, version.time_borne_out),
         },
         default=_builtin,
     )
@@ -193,7 +197,8 @@ def _parse_version(stored: bytes) -> Version:
         filing = Filing(digest, items if rows is None else [Item(**row) for row in rows], removed)
     config = record["config"] and validated(Config, record["config"], "the store's config")
     corrections = [Correction(*row) for row in record["corrections"]]
-    return Version(record["reason"], items, record["withdrawn"], config, filing, record["at"], corrections)
+    time = record.get("time") or (None, record["reason"].startswith(_REVIEWS_IN_FORMAT_1))
+    return Version(record["reason"], items, record["withdrawn"], config, filing, record["at"], corrections, *time)
 
 
 def _builtin(value: Any) -> Any:

@@ -1,27 +1,31 @@
-"""Changes to the whole bank that its own log calls for: a first calibration, or another weight on time.
+"""Changes to the whole bank that its own log calls for: a first calibration, and how far time counts.
 
 Both read recent finished sessions, at counts that grow geometrically, so their cost per session tends to nothing.
 """
 
-from math import isnan
+from math import isnan, sqrt
 
 import numpy as np
 
 from tempocat.bank.models import SRT, time_factor
 from tempocat.bank.pool import Pool
-from tempocat.bank.posterior import HERMITE_POINTS
+from tempocat.bank.posterior import HERMITE_POINTS, HERMITE_WEIGHTS
 from tempocat.bank.responses import Responses
 from tempocat.bank.special import tilted_mean
 from tempocat.compiled import Floats, Ints, Records, kernel
 from tempocat.engine.catalogue import Version
 from tempocat.engine.config import Config
 from tempocat.engine.state import SCORED, UNANSWERED, Finished
-from tempocat.engine.validity import INCOMPLETE, NO_ANSWERS, PROVISIONAL, VALID
+from tempocat.engine.validity import CUT_SHORT, INCOMPLETE, NO_ANSWERS, PROVISIONAL, VALID
 
 _FIRST = 50
 _WINDOW = 1600
 _SUSPECT = 3.0  # standard errors
 _TOO_MANY_FLAGGED = 0.25  # past this share it is the model that is wrong, and not the examinees
+_LEAST_AGREEMENT = 0.5  # of the times with the answers, where SRT gives about 1 and times that say nothing 0
+_SURE = 4.0  # standard errors
+_ENOUGH_TO_OBJECT = 400  # sessions: with fewer, the full review may miss what the surprises hint at
+_NORMAL_WEIGHTS = HERMITE_WEIGHTS / HERMITE_WEIGHTS.sum()
 _READY_SHARE = 0.9  # of a cold start's items
 
 
@@ -66,24 +70,46 @@ def first_calibration(log: Finished, pool: Pool, revisions: Ints, config: Config
         mean=config.prior.mean,
         sd=config.prior.sd,
     )
-    return Version(f"First calibration, on {len(log.sessions):,} sessions.", items) if items else None
+    reason = f"First calibration, on {len(log.sessions):,} sessions."
+    return Version(reason, items, time_borne_out=True) if items else None
 
 
-def reweighing(log: Finished, pool: Pool, config: Config) -> Version | None:
-    """A version with another weight on time, if the log contradicts the bank's."""
+def reweighing(log: Finished, pool: Pool, config: Config, time_counts: bool = True) -> Version | None:
+    """A version with another weight on time, if the log contradicts the bank's.
+
+    Where time does not count yet and the log bears the bank out, a version that says so and changes no item.
+    """
     validity = log.sessions["validity"]
-    usable = ~np.isin(validity, (NO_ANSWERS, INCOMPLETE, PROVISIONAL))
+    usable = ~np.isin(validity, (NO_ANSWERS, INCOMPLETE, PROVISIONAL, CUT_SHORT))
     crowd_is_flagged = (usable & (validity != VALID)).sum() > _TOO_MANY_FLAGGED * usable.sum()
     log = log.only(usable if crowd_is_flagged else validity == VALID)
     surprises = np.zeros((len(log.sessions), 3))
     _time_surprises(log.sessions, log.steps, pool.tables.items, surprises)
-    if not (np.abs(surprises.sum(axis=0)) > _SUSPECT * np.sqrt((surprises**2).sum(axis=0))).any():
-        return None
-    from tempocat.bank.calibration.live import review_time_weight
+    if (np.abs(surprises.sum(axis=0)) > _SUSPECT * np.sqrt((surprises**2).sum(axis=0))).any():
+        from tempocat.bank.calibration.live import review_time_weight
 
-    items = [pool.revisions[revision] for revision in pool.latest]
-    review = review_time_weight(responses_of(log, pool), items, timeouts_zero=config.time.timeouts == "zero")
-    return Version(review.reason, review.items) if review else None
+        items = [pool.revisions[revision] for revision in pool.latest]
+        review = review_time_weight(responses_of(log, pool), items, timeouts_zero=config.time.timeouts == "zero")
+        if review:
+            return Version(review.reason, review.items, time_borne_out=True)
+        if len(log.sessions) < _ENOUGH_TO_OBJECT:
+            return None
+    if time_counts or crowd_is_flagged or not _bears_time_out(log, pool):
+        return None
+    reason = f"Time counts in scores. In {len(log.sessions):,} sessions, times followed ability as the bank expects."
+    return Version(reason, time_borne_out=True)
+
+
+def _bears_time_out(log: Finished, pool: Pool) -> bool:
+    """Whether pseudo-times clearly rise with what the answers alone predict of them. Errors are by session."""
+    sums = np.zeros((len(log.sessions), 2))
+    _time_agreement(log.sessions, log.steps, pool.tables.items, sums)
+    products, squares = sums.T
+    if np.count_nonzero(squares) < _FIRST // 2:
+        return False
+    slope = products.sum() / squares.sum()
+    error = sqrt(((products - slope * squares) ** 2).sum()) / squares.sum()
+    return bool(slope > max(_LEAST_AGREEMENT, _SURE * error))
 
 
 def responses_of(log: Finished, pool: Pool) -> Responses:
@@ -121,3 +147,20 @@ def _time_surprises(sessions: Records, steps: Records, items: Records, surprises
                 surprises[number, 0] += surprise
                 surprises[number, 1] += surprise * item.discrimination * (ability - item.difficulty)
                 surprises[number, 2] += surprise if step.category else -surprise
+
+
+@kernel
+def _time_agreement(sessions: Records, steps: Records, items: Records, sums: Floats) -> None:
+    """For each session, the two sums that regress pseudo-times on their forecasts from accuracy, both less a half."""
+    for number in range(len(sessions)):
+        session = sessions[number]
+        for position in range(session.first, session.first + session.length):
+            step, item = steps[position], items[steps[position].revision]
+            if step.role != SCORED or step.answer == UNANSWERED or item.model != SRT or isnan(step.residual):
+                continue
+            forecast = -0.5
+            for point in range(len(HERMITE_POINTS)):
+                ability = session.accuracy_ability + session.accuracy_error * HERMITE_POINTS[point]
+                forecast += _NORMAL_WEIGHTS[point] * tilted_mean(item.time_slope * ability + item.time_intercept)
+            sums[number, 0] += forecast * (time_factor(item, step.category, step.residual)[0] - 0.5)
+            sums[number, 1] += forecast * forecast

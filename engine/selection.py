@@ -1,7 +1,8 @@
 """Choosing the next scored item.
 
 Every rule gives each item a value. The best few go on a shortlist, and one of them is drawn: with the default list of
-one, that is the best. Ties go to the earlier revision.
+one, that is the best. Ties go to the earlier revision. While an examinee seems to be stalling, items are valued as in
+an untimed test.
 """
 
 from math import inf, isnan, log2, pi, sqrt
@@ -24,7 +25,7 @@ from tempocat.engine.course import (
     Course,
 )
 from tempocat.engine.draws import ELIGIBILITY, FORM, RANDOMESQUE, uniform
-from tempocat.engine.state import BARRED, FREE, Desk, Steering
+from tempocat.engine.state import BARRED, FREE, FROM_ACCURACY, WITH_TIME, Desk, Steering
 
 _MOST_OVERUSE, _GRADES = 32, 3  # grades for each doubling that an item's chance would need to make it eligible
 NEVER = 4 * _MOST_OVERUSE
@@ -35,7 +36,7 @@ _OTHER_STRATUM = 1e3  # prior SDs of distance: any item of the right stratum com
 def select(session: Record, desk: Desk, course: Course, tables: Tables, steering: Steering) -> int:
     """The revision to serve, or −1 if none is left. Under content rules, `desk.allowed` must be filled."""
     rules, listed = course.rules[0], 0
-    cell = (session.ability - tables.start) / tables.spacing
+    cell = (steering_estimate(session)[0] - tables.start) / tables.spacing
     if rules.rule == INFORMATION and rules.content != BY_PLAN and 0 <= cell < NODES - 1:
         listed = _search(session, desk, course, tables, steering, tables.ranks[int(cell)], listed)
         listed = _search(session, desk, course, tables, steering, tables.recent_ranks[int(cell)], listed)
@@ -44,6 +45,19 @@ def select(session: Record, desk: Desk, course: Course, tables: Tables, steering
     if listed <= 1:
         return int(desk.shortlist[0]) if listed else -1
     return int(desk.shortlist[int(uniform(session.seed, RANDOMESQUE, session.length) * listed)])
+
+
+@inline_kernel
+def steering_estimate(session: Record) -> tuple[float, float]:
+    """The posterior mean and SD that items are chosen for."""
+    if session.stalling:
+        return session.accuracy_ability, session.accuracy_error
+    return session.ability, session.standard_error
+
+
+@inline_kernel
+def _uses_time(session: Record) -> bool:
+    return bool(session.timed and not session.stalling)
 
 
 @kernel
@@ -87,6 +101,7 @@ def _search(
 ) -> int:
     """Shortlist the most informative free items, stopping at the first whose ceiling is too low."""
     version, to_beat = course.rules[0].version, _to_beat(desk, listed)
+    ability, timed = steering_estimate(session)[0], _uses_time(session)
     for rank in range(len(ranks)):
         if ranks[rank].ceiling < to_beat:
             break
@@ -99,7 +114,7 @@ def _search(
         ):
             continue
         if reluctance(session, desk, entry, steering) == FREE:
-            value = information(tables.items[revision], session.ability, session.timed)
+            value = information(tables.items[revision], ability, timed)
             listed = _shortlist(desk, listed, revision, value)
             to_beat = _to_beat(desk, listed)
     return listed
@@ -141,18 +156,20 @@ def _shortlist(desk: Desk, listed: int, revision: int, value: float) -> int:
 
 @inline_kernel
 def _value(session: Record, desk: Desk, rules: Record, tables: Tables, revision: int) -> float:
-    item, ability = tables.items[revision], session.ability
+    item, timed = tables.items[revision], _uses_time(session)
+    ability, error = steering_estimate(session)
     if rules.rule in (INFORMATION, PLUGGED_IN):
-        return information(item, ability, session.timed)
+        return information(item, ability, timed)
     if rules.rule == POSTERIOR_INFORMATION:
-        return _posterior_information(session, desk.grid[0], tables, revision)
+        grid = desk.grid[FROM_ACCURACY if session.stalling else WITH_TIME]
+        return _posterior_information(grid, tables, revision, timed)
     if rules.rule == PER_SECOND:
         seconds = expected_seconds(item, ability)
         if isnan(seconds):
             seconds = item.time_limit / 2 if item.time_limit < inf else rules.usual_seconds
-        return information(item, ability, session.timed) / seconds
+        return information(item, ability, timed) / seconds
     if rules.rule == SUCCESS_RATE:
-        return -abs(_expected_success(item, ability, session.standard_error) - float(rules.success_rate))
+        return -abs(_expected_success(item, ability, error) - float(rules.success_rate))
     if rules.rule == STRATIFIED:  # Chang and Ying (1999): flat items first, each matched on difficulty
         stratum = 0
         while stratum + 1 < rules.strata and item.discrimination >= rules.stratum_floors[stratum + 1]:
@@ -163,17 +180,17 @@ def _value(session: Record, desk: Desk, rules: Record, tables: Tables, revision:
 
 
 @vector_kernel
-def _posterior_information(session: Record, grid: Record, tables: Tables, revision: int) -> float:
+def _posterior_information(grid: Record, tables: Tables, revision: int, timed: bool) -> float:
     """Up to a factor that all items share."""
     total = 0.0
     if grid.on_lattice:
-        tabulated = tables.information[revision, int(session.timed)]
+        tabulated = tables.information[revision, int(timed)]
         for node in range(NODES):
             total += grid.weights[node] * tabulated[node]
         return total
     for point in range(len(HERMITE_POINTS)):
         ability = grid.mean + grid.sd * HERMITE_POINTS[point]
-        total += HERMITE_WEIGHTS[point] * information(tables.items[revision], ability, session.timed)
+        total += HERMITE_WEIGHTS[point] * information(tables.items[revision], ability, timed)
     return total
 
 

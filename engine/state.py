@@ -29,6 +29,9 @@ STOP_REASONS = (None, *StopReason)
 """Indexed by the codes that the kernels use."""
 RUNNING, MAX_ITEMS, STANDARD_ERROR, CLASSIFIED, MAX_SECONDS, BANK_EXHAUSTED, EXPIRED, ENDED = range(len(STOP_REASONS))
 
+COMPLETE, OUT_OF_TIME, TOO_SHORT = range(3)
+"""A stopped session's shortfall: none; the clock ended it past its minimum; or it lacks its minimum or blueprint."""
+
 SCORED, PRETEST, VOID = range(3)
 """The roles of a step. A scored item that is withdrawn before its answer arrives becomes void."""
 UNANSWERED = -2
@@ -60,12 +63,19 @@ SESSION = np.dtype(
         ("ability", np.float64),
         ("standard_error", np.float64),
         ("stop", np.int64),
-        # The rest is filled when it stops.
+        # These are filled when it stops, and the two from accuracy sooner if selection or stopping needs them.
         ("validity", np.int64),
         ("accuracy_ability", np.float64),
         ("accuracy_error", np.float64),
         ("estimate", np.float64),  # what validity lets stand, by the config's estimator; NaN is no score
         ("weights", np.float64, (len(HERMITE_POINTS),)),
+        ("estimate_error", np.float64),
+        ("shortfall", np.int8),
+        # Working state, which no event stores.
+        ("has_times", np.bool_),  # whether a time is in the posterior, which otherwise is that from accuracy
+        ("stalling", np.bool_),  # whether the next item is chosen as in an untimed test
+        ("absorbed", np.int32),  # how many scored responses are in the posterior from accuracy
+        ("lateness", np.float64),  # a cumulative sum of how late the misses came
     ],
     align=True,
 )
@@ -82,6 +92,8 @@ CANDIDATE = np.dtype(
     ]
 )
 """A pretest item that wants responses."""
+
+WITH_TIME, FROM_ACCURACY = range(2)
 
 FREE, SEEN, BARRED = 0, 2, 4
 """How reluctantly an item is served. One that exposure control holds back counts 1 more."""
@@ -101,6 +113,7 @@ class Desk(NamedTuple):
     """Room to work on one session at a time."""
 
     grid: Records
+    """Two posteriors: `WITH_TIME` and `FROM_ACCURACY`."""
     responses: Records
     """The scored ones, as `RESPONSE` rows."""
     marks: NDArray[np.int8]
@@ -117,7 +130,7 @@ class Desk(NamedTuple):
     @classmethod
     def sized(cls, length: int, items: int, columns: int, scratch: tuple[int, int], shortlist: int) -> "Desk":
         return cls(
-            np.empty(1, GRID),
+            np.empty(2, GRID),
             np.empty(length, RESPONSE),
             np.zeros(items, np.int8),
             np.empty(columns, np.bool_),
@@ -146,7 +159,7 @@ class Finished(NamedTuple):
 
     @classmethod
     def joined(cls, parts: "list[Finished]") -> "Finished":
-        sessions = np.frombuffer(bytearray().join(part.sessions.tobytes() for part in parts), SESSION)
+        sessions = np.frombuffer(bytearray().join(_upgraded(part.sessions).tobytes() for part in parts), SESSION)
         steps = np.frombuffer(bytearray().join(part.steps.tobytes() for part in parts), STEP)
         return cls(sessions, steps).renumbered()
 
@@ -154,6 +167,16 @@ class Finished(NamedTuple):
         """Itself, with each session's `first` set from the lengths."""
         self.sessions["first"] = np.cumsum(self.sessions["length"]) - self.sessions["length"]
         return self
+
+
+def _upgraded(sessions: Records) -> Records:
+    """As `SESSION` rows. Those in a checkpoint of format 1 lack the later fields, which are left at zero."""
+    if sessions.dtype.names == SESSION.names:
+        return sessions
+    rows = np.zeros(len(sessions), SESSION)
+    for name in sessions.dtype.names or ():
+        rows[name] = sessions[name]
+    return rows
 
 
 class Traffic(NamedTuple):

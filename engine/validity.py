@@ -9,11 +9,11 @@ reads scored responses only, so leaving flagged sessions out does not select on 
 """
 
 from enum import StrEnum
-from math import nan
+from math import log
 
 from tempocat.bank.credits import best_category
 from tempocat.bank.models import SKIP, probability, scored_on_time, time_factor
-from tempocat.bank.special import tilted_density
+from tempocat.bank.special import tilted_density, tilted_log_normaliser
 from tempocat.compiled import Record, Records, kernel
 
 
@@ -27,11 +27,13 @@ class Validity(StrEnum):
     FEW_ANSWERS = "few_answers"
     INCOMPLETE = "incomplete"
     """The session is still open, has expired or was ended early. `judge` never returns it."""
+    CUT_SHORT = "cut_short"
+    """The clock or the bank ended the test too soon for a score, or for a pass. `judge` never returns it."""
 
 
 VALIDITIES = tuple(Validity)
 """Indexed by the codes that the kernels use."""
-VALID, NO_ANSWERS, RAPID_GUESSING, STALLING, PROVISIONAL, FEW_ANSWERS, INCOMPLETE = range(len(Validity))
+VALID, NO_ANSWERS, RAPID_GUESSING, STALLING, PROVISIONAL, FEW_ANSWERS, INCOMPLETE, CUT_SHORT = range(len(Validity))
 
 _DECISIVE = 1000.0
 _WINDOWS = tuple(0.25 / 1.5**step for step in range(9))  # shares of the limit, down to 1%
@@ -48,6 +50,11 @@ _STALLERS = (
     (_NEARLY_ALL, _NEARLY_ALL, 1.0),  # waits on every item
     (0.5, 0.2, 1.0),  # waits on the items that look hard
 )
+_LINGERING = -4.0  # the tilt of the residuals of one who takes most of the limit over a miss, with no set moment
+_LINGERING_HEAD_START = 4.0
+# Selection cannot wait for a verdict. It watches a cumulative sum of how far each miss's residual is under this share,
+_LATE = 0.45
+_SUSPICIOUS = 0.75  # which two misses in the last 7% of the limit take past this.
 
 
 @kernel
@@ -68,17 +75,25 @@ def judge(items: Records, responses: Records, ability: float, accuracy_alone: fl
         return RAPID_GUESSING
     if timed and _stalls(items, responses, ability, gained):
         return STALLING
+    if timed and gained and _lingers(items, responses, ability):
+        return STALLING
     if answered < len(responses) and _lets_misses_expire(items, responses, ability, gained):
         return STALLING
     return VALID
 
 
 @kernel
-def reported_ability(validity: int, with_time: float, accuracy_alone: float) -> float:
-    """The estimate that a verdict lets stand. NaN is no score."""
-    if validity in (NO_ANSWERS, INCOMPLETE):
-        return nan
-    return with_time if validity == VALID else accuracy_alone
+def watch_for_stalling(session: Record, item: Record, response: Record) -> None:
+    """Take in a scored response, and set whether the misses so far are late enough to keep times out of selection.
+
+    Late misses cost little, so they would lead to hard items, on which a lucky guess counts for much on accuracy too.
+    """
+    if _timed(item, response):
+        if response.answer != best_category(item):
+            session.lateness = max(session.lateness + _LATE - _residual(item, response), 0.0)
+    elif scored_on_time(item) and _expired(item, response):
+        session.lateness += _LATE
+    session.stalling = session.has_times and session.lateness > _SUSPICIOUS
 
 
 @kernel
@@ -117,6 +132,25 @@ def _stalls(items: Records, responses: Records, ability: float, gained: bool) ->
 
 
 @kernel
+def _lingers(items: Records, responses: Records, ability: float) -> bool:
+    """This rival has no window, so it meets misses that are late on the whole, however they are spread."""
+    misses, left = 0, 0.0
+    for response in responses:
+        item = items[response.item]
+        if _timed(item, response) and response.answer != best_category(item):
+            misses += 1
+            left += _residual(item, response)
+    if left >= _LATE * misses:  # where most sessions end
+        return False
+    log_odds = _LINGERING * left - misses * tilted_log_normaliser(_LINGERING)
+    for response in responses:
+        item = items[response.item]
+        if _timed(item, response) and response.answer != best_category(item):
+            log_odds -= log(_density(item, response, ability))
+    return log_odds > log(_DECISIVE / _LINGERING_HEAD_START)
+
+
+@kernel
 def _lets_misses_expire(items: Records, responses: Records, ability: float, gained: bool) -> bool:
     """The model has no timeouts, so this rival meets an honest examinee who has an ordinary share of them.
 
@@ -150,11 +184,16 @@ def _odds(
         residual, width = _residual(item, response), _early(item, window) if early else window
         ratio = 1.0 - share
         if (1.0 - residual if early else residual) <= width:
-            u, credit = time_factor(item, response.answer, residual)
-            density = tilted_density(credit * (item.time_slope * ability + item.time_intercept), u)
-            ratio += share / (width * max(density, 1e-12))
+            ratio += share / (width * _density(item, response, ability))
         odds *= ratio
     return odds
+
+
+@kernel
+def _density(item: Record, response: Record, ability: float) -> float:
+    """Of the residual under the model, given the answer."""
+    u, credit = time_factor(item, response.answer, _residual(item, response))
+    return max(tilted_density(credit * (item.time_slope * ability + item.time_intercept), u), 1e-12)
 
 
 @kernel

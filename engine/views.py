@@ -9,11 +9,12 @@ from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP
 from tempocat.bank.monitoring.norms import Norms, Speed
 from tempocat.engine.catalogue import Catalogue
-from tempocat.engine.events import Answer, History, Serving
-from tempocat.engine.guide import reported
+from tempocat.engine.config import Config
+from tempocat.engine.events import Answer, Closing, History, Rescoring, Serving
+from tempocat.engine.reporting import reported
 from tempocat.engine.speeds import speed_of
 from tempocat.engine.state import STOP_REASONS, UNANSWERED, StopReason
-from tempocat.engine.validity import VALIDITIES, Validity
+from tempocat.engine.validity import VALID, VALIDITIES, Validity
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +76,7 @@ class Result:
     """The posterior mean, under the session's bank `version`. `standard_error` is the posterior SD."""
     standard_error: float
     score: float | None
-    """What to report: on the reporting scale, and from accuracy alone or None where `validity` says so."""
+    """What to report: on the reporting scale, from accuracy alone unless time counts and the session is valid."""
     validity: Validity
     stop_reason: StopReason | None
     """None while the session is open."""
@@ -94,6 +95,8 @@ class Result:
     """The results that this one supersedes, oldest first."""
     speed: Speed | None = field(default=None, compare=False)
     """Against others on the same items, so it sharpens as they sit the test. Evidence for review: no score uses it."""
+    score_error: float | None = None
+    """The standard error of `score`, on the reporting scale. None without a score."""
 
     @property
     def passed(self) -> bool | None:
@@ -137,13 +140,15 @@ def result_of(history: History, catalogue: Catalogue, norms: Norms | None = None
         answers[position] = answers[position]._replace(answer=category, void=void or answers[position].void)
     before = result_of(history._replace(rescorings=rescorings[:-1]), catalogue) if rescorings else None
     cuts = config.stop.cut_scores
+    score, score_error = (None, None) if outcome is None or estimate is None else _scaled(outcome, config)
     return Result(
         session=history.id,
         person=opening.person,
         attempt=opening.attempt,
         ability=last.ability,
         standard_error=last.standard_error,
-        score=None if estimate is None else float(reported(config.score, np.array([estimate]))[0]),
+        score=score,
+        score_error=score_error,
         validity=VALIDITIES[outcome.validity] if outcome else Validity.INCOMPLETE,
         stop_reason=STOP_REASONS[closing.stop] if closing else None,
         accuracy_ability=outcome.accuracy_ability if outcome else None,
@@ -162,6 +167,14 @@ def result_of(history: History, catalogue: Catalogue, norms: Norms | None = None
         earlier=(*before.earlier, before) if before else (),
         speed=speed_of(history, catalogue, norms) if norms else None,
     )
+
+
+def _scaled(outcome: Closing | Rescoring, config: Config) -> tuple[float, float]:
+    """The score and its error."""
+    error, cuts = outcome.estimate_error, config.stop.cut_scores
+    if error is None:  # format 1
+        error, cuts = outcome.standard_error if outcome.validity == VALID else outcome.accuracy_error, ()
+    return float(reported(config.score, np.array([outcome.estimate]), cuts)[0]), config.score.slope * error
 
 
 def _response(item: Item, serving: Serving, answer: Answer) -> Response:

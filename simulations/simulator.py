@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from tempocat.bank.items import Item
+from tempocat.bank.items import Item, declares_time
 from tempocat.bank.models import parameters
 from tempocat.bank.pool import Tables
 from tempocat.compiled import Floats, Record, Records, aligned_zeros, inline_kernel, kernel
@@ -39,7 +39,8 @@ class Simulator:
     """
 
     def __init__(self, exam: Exam, truth: Sequence[Item], batch: int = STEERED_BATCH, watching: bool = False) -> None:
-        self.catalogue = Catalogue(Version("The bank as given.", exam.items, config=exam.config))
+        first = Version("The bank as given.", exam.items, config=exam.config, time_declared=declares_time(exam.items))
+        self.catalogue = Catalogue(first)
         self.ledger, self._config = Ledger(self.catalogue, watching), exam.config
         self.version = 0
         """The bank version that the latest batch was tested on."""
@@ -99,7 +100,7 @@ class Simulator:
             self._test_step_by_step(examinees, guide, sessions, steps)
             return Finished(sessions, steps[: sessions["length"].sum()])
         desk, end, stride = guide.desk(tables), 0, 1 if guide.reestimates else len(examinees)
-        desk = desk._replace(grid=aligned_zeros((1,), desk.grid.dtype))
+        desk = desk._replace(grid=aligned_zeros(desk.grid.shape, desk.grid.dtype))
         for first in range(0, len(examinees), stride):
             some = examinees[first : first + stride], sessions[first : first + stride]
             end = _test(*some, self._truth, config.seed, steps, end, desk, guide.course, tables, self._steering)

@@ -9,7 +9,7 @@ from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP, parameters
 from tempocat.bank.posterior import RESPONSE
 from tempocat.bank.scoring import score
-from tempocat.engine.validity import judge, reported_ability
+from tempocat.engine.validity import VALID, judge
 
 LIMIT = 30.0
 GRID = np.linspace(-8, 8, 129)
@@ -88,8 +88,7 @@ class Sessions(NamedTuple):
 
     def gains(self):
         """Each reported score less the one from accuracy alone. No score is no gain."""
-        each = zip(self.verdicts(), self.with_time, self.accuracy_alone, strict=True)
-        return np.nan_to_num([reported_ability(*session) for session in each] - self.accuracy_alone)
+        return (self.with_time - self.accuracy_alone) * (self.verdicts() == VALID)
 
 
 def take(behaviour, abilities, length, seed=0, bank_size=300):

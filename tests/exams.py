@@ -6,10 +6,11 @@ from tempocat import Item, SessionManager
 from tempocat.engine.config import Config, Exam
 
 
-def bank(count, seed=0, limit=30.0, prefix="i"):
-    """a ~ U(0.5, 2.5) and b ~ N(0, 1): SRT items, or 2PL items without a limit."""
-    generator = np.random.default_rng(seed)
-    return [Item(f"{prefix}{n}", generator.uniform(0.5, 2.5), generator.normal(), limit) for n in range(count)]
+def bank(count, seed=0, limit=30.0, prefix="i", declared=True):
+    """a ~ U(0.5, 2.5) and b ~ N(0, 1): SRT items, which name their model if `declared`, or 2PL without a limit."""
+    generator, model = np.random.default_rng(seed), "srt" if limit and declared else None
+    drawn = [(generator.uniform(0.5, 2.5), generator.normal()) for _ in range(count)]
+    return [Item(f"{prefix}{n}", a, b, limit, model=model) for n, (a, b) in enumerate(drawn)]
 
 
 def blanked(items):

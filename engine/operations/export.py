@@ -52,6 +52,8 @@ RESULTS = _WHO | {
     "reason": pl.String,
     "first_score": pl.Float64,
     "speed": pl.Float64,
+    "score_error": pl.Float64,
+    "passed": pl.Int64,
 }
 Rows = Callable[[History, Catalogue], Iterable[tuple[Any, ...]]]
 
@@ -131,5 +133,6 @@ def _result(norms: Norms, history: History, catalogue: Catalogue) -> Iterator[tu
         "items": sum(response.scored for response in result.responses),
         "first_score": (*result.earlier, result)[0].score,
         "speed": result.speed and result.speed.index,
+        "passed": None if result.passed is None else int(result.passed),
     }
     yield tuple(derived[name] if name in derived else getattr(result, name) for name in RESULTS)

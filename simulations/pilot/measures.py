@@ -72,7 +72,8 @@ def of_examinees(examinees: pl.DataFrame, config: Config) -> Values:
     true = table["true_ability"].to_numpy() if "true_ability" in table.columns else None
     if true is not None:
         values["rmse"], values["bias"] = _root_mean_square(ability - true), _mean(ability - true)
-        values["coverage"] = _mean(np.abs(ability - true) <= Z * error)
+        reported_error = table["score_error"].to_numpy() / config.score.slope
+        values["coverage"] = _mean((np.abs(reported - true) <= Z * reported_error)[~np.isnan(reported)])
         if np.ptp(true) and np.ptp(ability):
             values["correlation"] = float(np.mean((true - true.mean()) * ability) / (true.std() * ability.std()))
         values["reported_rmse"] = _root_mean_square((reported - true)[~np.isnan(reported)])
@@ -123,11 +124,10 @@ def _by(examinees: pl.DataFrame, config: Config, key: pl.Expr) -> pl.DataFrame:
 def _classification(reported: Floats, true: Floats | None, cuts: Sequence[float]) -> Values:
     if not cuts:
         return {}
-    scored = ~np.isnan(reported)
-    level = np.searchsorted(sorted(cuts), reported[scored], side="right")
+    level = np.searchsorted(sorted(cuts), np.nan_to_num(reported, nan=-inf), side="right")  # no score is no pass
     if true is None:
         return {"pass_rate": _mean(level > 0)}
-    over = level - np.searchsorted(sorted(cuts), true[scored], side="right")
+    over = level - np.searchsorted(sorted(cuts), true, side="right")
     shares = {
         "pass_rate": level > 0,
         "classification_accuracy": over == 0,

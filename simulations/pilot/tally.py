@@ -14,8 +14,8 @@ from tempocat.compiled import Ints, Records, kernel
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.content.audit import Audit
 from tempocat.engine.content.rules import Content
-from tempocat.engine.guide import reported
 from tempocat.engine.ledger import Ledger
+from tempocat.engine.reporting import reported
 from tempocat.engine.state import EXPIRED, PRETEST, SCORED, STOP_REASONS, UNANSWERED, Finished
 from tempocat.engine.validity import PROVISIONAL, VALIDITIES
 from tempocat.simulations.pilot.outcome import Outcome
@@ -25,6 +25,7 @@ _ROW = np.dtype(
         ("ability", np.float64),
         ("standard_error", np.float64),
         ("reported_ability", np.float64),
+        ("reported_error", np.float64),
         ("seconds", np.float64),
         ("items", np.int16),
         ("pretest_items", np.int16),
@@ -39,7 +40,7 @@ _AUDIT_ALL, _AUDIT_ONE_IN = 10_000, 100
 
 
 class Tally:
-    """It keeps 42 bytes for each examinee, and none of their responses."""
+    """It keeps 50 bytes for each examinee, and none of their responses."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue, self._rows, self._counts = catalogue, bytearray(), np.zeros(0, _COUNTS)
@@ -73,7 +74,8 @@ class Tally:
                 **columns,
                 **{name: rows[name] for name in ("ability", "standard_error", "items", "pretest_items", "seconds")},
                 "reported_ability": rows["reported_ability"],
-                "score": reported(config.score, rows["reported_ability"]),
+                "score": reported(config.score, rows["reported_ability"], config.stop.cut_scores),
+                "score_error": config.score.slope * rows["reported_error"],
                 "validity": named(rows["validity"], VALIDITIES),
                 "stop_reason": named(rows["stop"] - 1, STOP_REASONS[1:]),  # type: ignore[arg-type]
                 "version": rows["version"],
@@ -146,11 +148,8 @@ def _parameters(items: Sequence[Item], *names: str) -> dict[str, pl.Series]:
 def _count(sessions: Records, steps: Records, items: Records, entries: Records, rows: Records, counts: Records) -> None:
     for number in range(len(sessions)):
         session, row = sessions[number], rows[number]
-        row.ability, row.standard_error, row.reported_ability = (
-            session.ability,
-            session.standard_error,
-            session.estimate,
-        )
+        row.ability, row.standard_error = session.ability, session.standard_error
+        row.reported_ability, row.reported_error = session.estimate, session.estimate_error
         row.validity, row.stop, row.items, row.pretest_items = session.validity, session.stop, 0, 0
         seconds, timed = 0.0, False
         for position in range(session.first, session.first + session.length):

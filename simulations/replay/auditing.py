@@ -133,14 +133,14 @@ def _posterior(
 def _ending(history: History, result: Result, catalogue: Catalogue) -> Iterator[str]:
     first = (*result.earlier, result)[0]
     yield reasons.why_stopped(history.closing, catalogue.configs[first.version])
-    yield from reasons.verdict(first, catalogue.configs[first.version])
+    yield from reasons.verdict(first, catalogue.configs[first.version], catalogue.time_counts[first.version])
     for rescoring, later in zip(history.rescorings, (*result.earlier, result)[1:], strict=True):
         served = [history.servings[amendment.position].revision for amendment in rescoring.amendments]
         yield f"Rescored on {reasons.moment(rescoring.at)} under bank version {later.version}: {rescoring.reason}."
         if served:
             names = ", ".join(catalogue.pool.revisions[revision].id for revision in served)
             yield f"The answers to these items got another mark, or none: {names}."
-        yield from reasons.verdict(later, catalogue.configs[later.version])
+        yield from reasons.verdict(later, catalogue.configs[later.version], catalogue.time_counts[later.version])
     yield "Every step was decided again from the log, and came out the same."
 
 

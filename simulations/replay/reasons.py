@@ -29,12 +29,13 @@ _MERITS = {
     "stratified": "nearness in difficulty within its stratum",
 }
 _VERDICTS = {
-    Validity.VALID: "Nothing points to rapid guessing or stalling, so the ability stands.",
+    Validity.VALID: "Nothing points to rapid guessing or stalling, so the times stand.",
     Validity.NO_ANSWERS: "No scored item was answered in time, so there is no score.",
     Validity.FEW_ANSWERS: "Under a quarter of the items were answered in time, so the score is on accuracy alone.",
     Validity.RAPID_GUESSING: "The answers came too fast to have been worked out, so the score is on accuracy alone.",
     Validity.STALLING: "Misses came at or just before the limit beyond chance, so the score is on accuracy alone.",
     Validity.PROVISIONAL: "The bank was not calibrated yet, so the score is provisional and on accuracy alone.",
+    Validity.CUT_SHORT: "The test ended too soon for a score, or ran out of time too near a cut score to reach it.",
     Validity.INCOMPLETE: "The test was not finished, so there is no score.",
 }
 
@@ -112,7 +113,9 @@ def why_stopped(closing: Closing | None, config: Config) -> str:
         case StopReason.MAX_ITEMS:
             return f"It stopped at the full length of {stop.max_items} scored items."
         case StopReason.STANDARD_ERROR:
-            return f"It stopped as the standard error, {closing.standard_error:.3f}, reached {stop.standard_error:g}."
+            error = closing.estimate_error if config.score.estimator == "eap" else None
+            figure = "" if error is None else f", {error:.3f},"
+            return f"It stopped as the standard error{figure} reached {stop.standard_error:g}."
         case StopReason.CLASSIFIED:
             cuts = ", ".join(f"{cut:g}" for cut in stop.cut_scores)
             return f"It stopped on being {100 * stop.confidence:g}% sure of the side of each cut score ({cuts})."
@@ -137,7 +140,7 @@ def conditions(history: History, catalogue: Catalogue) -> Iterator[str]:
         yield f"It had {opening.extra_time:g} times the usual limits, and its seconds are shown divided by that."
 
 
-def verdict(result: Result, config: Config) -> Iterator[str]:
+def verdict(result: Result, config: Config, time_counts: bool) -> Iterator[str]:
     """From the ability to the score."""
     accuracy, scale, cuts = result.accuracy_ability, config.score, config.stop.cut_scores
     alone = "" if accuracy in (None, result.ability) else f" On accuracy alone it is {accuracy:.3f}."
@@ -148,6 +151,8 @@ def verdict(result: Result, config: Config) -> Iterator[str]:
         how += f" × {scale.slope:g} {scale.intercept:+g}" * ((scale.slope, scale.intercept) != (1, 0))
         how += " kept within {:g} to {:g}".format(*scale.range) if scale.range else ""
         level = f" It reaches {result.level} of the {len(cuts)} cut scores." * bool(cuts)
+        if result.validity is Validity.VALID and accuracy != result.ability and not time_counts:
+            how += ", on accuracy alone, as no log had yet borne the bank's times out"
         yield f"The score is {result.score:.6g}: {how}.{level}"
 
 

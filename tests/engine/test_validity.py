@@ -1,4 +1,4 @@
-from math import isnan, nan
+from math import nan
 
 import cheating
 import exact
@@ -9,7 +9,7 @@ from tempocat.bank import models, posterior
 from tempocat.bank.calibration import calibrate
 from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP
-from tempocat.engine.validity import VALID, VALIDITIES, Validity, judge, reported_ability
+from tempocat.engine.validity import VALID, VALIDITIES, Validity, judge
 
 
 def verdict(items, answers, seconds):
@@ -87,15 +87,6 @@ def test_every_timed_model_passes_honest_examinees_and_catches_cheats(item):
 )
 def test_verdicts(items, answers, seconds, expected):
     assert verdict(items, answers, seconds) == expected
-
-
-@pytest.mark.parametrize("validity", Validity)
-def test_what_each_verdict_reports(validity):
-    reported = reported_ability(VALIDITIES.index(validity), 1.0, 2.0)
-    if validity in ("no_answers", "incomplete"):
-        assert isnan(reported)
-    else:
-        assert reported == (1.0 if validity == "valid" else 2.0)
 
 
 def test_few_chess_players_are_flagged_on_their_calibrated_bank(shared):
