@@ -8,14 +8,18 @@ from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Floats
-from tempocat.errors import DataError
 
 
-def read_answers(source: ResponseSource, items: list[Item], options: ResponseFormat) -> tuple[Responses, list[Item]]:
+def read_answers(
+    source: ResponseSource, items: list[Item], options: ResponseFormat, by_attempt: bool = False
+) -> tuple[Responses, list[Item]]:
     """Responses to a bank, and the bank's item for each that they name. Raises `DataError` if it lacks one."""
+    by_id = {item.id: item for item in items}
     categories = {item.id: item.categories for item in items}
-    batch = read_responses(source, categories, matrix_items=list(categories), **options)
-    return batch, _answered_items(batch, items)
+    batch = read_responses(
+        source, categories, matrix_items=list(by_id), known_only=True, by_attempt=by_attempt, **options
+    )
+    return batch, [by_id[name] for name in batch.items]
 
 
 def on_standard_clock(batch: Responses, limits: Floats) -> tuple[NDArray[np.int8], Floats]:
@@ -23,13 +27,3 @@ def on_standard_clock(batch: Responses, limits: Floats) -> tuple[NDArray[np.int8
     given, standard = batch.time_limit, limits[batch.item]
     scale = np.divide(standard, given, out=np.ones(len(batch)), where=np.isfinite(given + standard))
     return np.where(batch.seconds >= given, np.int8(SKIP), batch.answer), batch.seconds * scale
-
-
-def _answered_items(batch: Responses, items: list[Item]) -> list[Item]:
-    by_id = {item.id: item for item in items}
-    if unknown := [name for name in batch.items if name not in by_id]:
-        raise DataError(
-            f"the responses name item {unknown[0]!r}, which the bank does not have "
-            f"(unknown items: {len(unknown):,}; the bank begins with {items[0].id!r})"
-        )
-    return [by_id[name] for name in batch.items]

@@ -17,7 +17,7 @@ class Responses:
     """One entry a response in each array, in the order the responses were given.
 
     `persons` and `items` hold the ids in order of first appearance, or of a wide table's columns. `person` and `item`
-    index into them.
+    index into them. A person may have no response.
     """
 
     persons: list[str]
@@ -30,6 +30,9 @@ class Responses:
     """NaN without a time."""
     time_limit: NDArray[np.float64]
     """Seconds; infinite without a limit."""
+    scored: NDArray[np.bool_] | None = None
+    """Whether the response counted in its live test. Only tempocat's own export has this and `attempt`."""
+    attempt: NDArray[np.int32] | None = None
 
     def __len__(self) -> int:
         return len(self.answer)

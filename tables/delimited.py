@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from tempocat.errors import DataError
-from tempocat.tables.header import SEARCHED_ROWS, column_names, header_position
+from tempocat.tables.header import SEARCHED_ROWS, find_header
 from tempocat.tables.table import Table, unnamed
 from tempocat.tables.writing import unescaped
 
@@ -21,31 +21,41 @@ _SAMPLE_CHARACTERS = 100_000
 _SEPARATORS = "\t;,|"
 
 
-def read_delimited(path: Path) -> Iterator[Table]:
-    """The file's rows in blocks, every cell as text. There is always a first block."""
+def read_delimited(path: Path, header: bool | None) -> Iterator[Table]:
+    """The file's rows in blocks, every cell as text. There is always a first block.
+
+    An empty line is no row, unless the table has one column and more rows follow.
+    """
     try:
         with path.open(encoding="utf-8-sig") as file:
-            yield from _blocks(str(path), file)
+            yield from _blocks(str(path), file, header)
     except UnicodeDecodeError:
         raise DataError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8", or as an .xlsx workbook') from None
     except csv.Error as error:
         raise DataError(f"{path} is not a CSV or TSV file, or a quote in it is never closed: {error}") from None
 
 
-def _blocks(name: str, file: TextIO) -> Iterator[Table]:
+def _blocks(name: str, file: TextIO, header: bool | None) -> Iterator[Table]:
     text = _next_block(file)
     separator = max(_SEPARATORS, key=lambda candidate: _regularity(text, candidate))
     rows = list(islice(csv.reader(io.StringIO(text), delimiter=separator), SEARCHED_ROWS))
-    position = header_position(name, rows)
-    header = pl.Series(rows[position]).to_frame().select(unescaped(pl.first())).to_series()
-    columns = column_names(name, header.to_list())
-    line = 1 + sum(1 + "".join(row).count("\n") for row in rows[: position + 1])
+    names, above = find_header(name, rows, header)
+    columns = pl.Series(names).to_frame().select(unescaped(pl.first())).to_series().to_list()
+    line = 1 + sum(1 + "".join(row).count("\n") for row in rows[:above])
     text = text.split("\n", line - 1)[-1]
     while True:
-        yield _parse(name, text, separator, columns, line)
-        line += text.count("\n")
-        if not (text := _next_block(file)):
+        following = _next_block(file)
+        table = _parse(name, text, separator, columns, line)
+        if table.frame[:, 0].is_null().any() or (table.frame[:, 0].str.strip_chars() == "").any():
+            written = pl.Series([text]).str.split("\n")[0].str.strip_chars(" \r") != ""
+            if len(columns) == 1:
+                written = written.reverse().cum_max().reverse() | bool(following)
+            table = table.filter(written.gather(table.lines - line))
+        yield table
+        if not following:
             return
+        line += text.count("\n")
+        text = following
 
 
 def _next_block(file: TextIO) -> str:

@@ -1,17 +1,48 @@
 """Finding the header among a file's first rows, and making a table of the cells under it."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
 import polars as pl
 
 from tempocat.errors import DataError
-from tempocat.tables.table import Table, unnamed
+from tempocat.tables.table import NO_VALUE, Table, unnamed
 
 SEARCHED_ROWS = 40
+_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 
 
-def header_position(name: str, rows: Sequence[Sequence[str | None]]) -> int:
+def find_header(name: str, rows: Sequence[Sequence[str | None]], header: bool | None) -> tuple[list[str], int]:
+    """The columns' names, and how many of a file's first `rows` come before its data.
+
+    Without a `header` the columns are numbered from 1. With None, a header that looks like data is refused.
+    """
+    if header is False:
+        _header_position(name, rows)  # refuses an empty file
+        return [str(number + 1) for number in range(max(map(len, rows)))], 0
+    position = _header_position(name, rows)
+    if header is None and _looks_like_data(rows[position]):
+        raise DataError(
+            f"{name} seems to have no header: its first row holds numbers where names belong. Add a row of column "
+            "names, or read responses and IRAP trials with --no-header. If that row is their header, give --header"
+        )
+    return column_names(name, rows[position]), position + 1
+
+
+def _looks_like_data(row: Sequence[str | None]) -> bool:
+    """Mostly numbers, which repeat, have decimals or hold a 0 out of order. Other numbers may be items' ids."""
+    cells = [cell.strip() for cell in row if cell and cell.strip().lower() not in NO_VALUE]
+    numbers = [float(cell.replace(",", ".")) for cell in cells if _NUMBER.fullmatch(cell)]
+    written = [cell for cell in cells if _NUMBER.fullmatch(cell)]
+    if len(numbers) < 2 or 2 * len(numbers) < len(cells):
+        return False
+    if len(set(written)) < len(written) or min(numbers) < 0:
+        return True
+    return numbers != sorted(numbers) and (0 in numbers or any(number % 1 for number in numbers))
+
+
+def _header_position(name: str, rows: Sequence[Sequence[str | None]]) -> int:
     """The first row that is more than half as full as the fullest: titles and notes above a header are short."""
     filled = list(map(_filled, rows))
     if not any(filled):
@@ -29,17 +60,16 @@ def column_names(name: str, header: Sequence[str | None]) -> list[str]:
     names = [" ".join((cell or "").split()) or unnamed(position) for position, cell in enumerate(header)]
     for column, count in Counter(names).items():
         if count > 1:
-            raise DataError(f"{name} has {count} columns named {column!r}")
+            raise DataError(f"{name} has {count} columns named {column!r}. Rename or remove all but one")
     return names
 
 
 def tidied(table: Table) -> Table:
-    """The table with its text stripped, blanks and NaN as null, durations in seconds, and without empty rows."""
+    """The table with its text stripped, blanks and NaN as null, and durations in seconds."""
     text = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String).str.strip_chars()
     frame = table.frame.with_columns(
         pl.when(text != "").then(text),
         pl.col(pl.Float32, pl.Float64).fill_nan(None),
         pl.selectors.duration().dt.total_seconds(fractional=True),
     )
-    table = Table(table.name, frame, table.lines, table.line_word, table.decimal_comma)
-    return table.filter(frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
+    return Table(table.name, frame, table.lines, table.line_word, table.decimal_comma)

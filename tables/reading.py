@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from tempocat.errors import DataError
-from tempocat.errors.paths import cause_of
+from tempocat.errors.paths import cause_of, check_not_a_store
 from tempocat.tables.delimited import read_delimited
 from tempocat.tables.forks import claim_polars
 from tempocat.tables.header import column_names, tidied
@@ -19,6 +19,17 @@ from tempocat.tables.table import Table
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".pq")
 """Of the files that are both read and written."""
 _BLOCK_CELLS = 2_000_000
+_NOT_READ = {
+    **dict.fromkeys((".sav", ".zsav", ".por"), "an SPSS file. In SPSS, export it as CSV, with values and not labels"),
+    ".dta": "a Stata file. In Stata, save it with `export delimited, nolabel`",
+    **dict.fromkeys((".sas7bdat", ".xpt"), "a SAS file. In SAS, save it as CSV with PROC EXPORT"),
+    **dict.fromkeys((".rds", ".rda", ".rdata"), "an R file. In R, load it and save the table with write.csv"),
+    ".mat": "a MATLAB file. In MATLAB, save the table as CSV with writetable",
+    **dict.fromkeys((".zip", ".gz", ".bz2", ".xz", ".7z", ".zst"), "a compressed file. Unpack it first"),
+    **dict.fromkeys((".numbers", ".xlsb"), "a workbook of another kind. Export it as .xlsx or CSV"),
+    **dict.fromkeys((".pdf", ".doc", ".docx"), "a document. Copy its table to a spreadsheet, and save that as .xlsx"),
+    **dict.fromkeys((".feather", ".arrow", ".pkl", ".npy", ".npz"), "a binary file. Save it as CSV or Parquet"),
+}
 
 
 class PandasFrame(Protocol):
@@ -33,42 +44,56 @@ class PandasFrame(Protocol):
 Source: TypeAlias = str | os.PathLike[str] | pl.DataFrame | PandasFrame | Mapping[str, Any] | Table
 
 
-def read_table(source: Source, sheet: str | None = None) -> Table:
+def read_table(source: Source, sheet: str | None = None, header: bool | None = None) -> Table:
     """Read a CSV, TSV, Excel or Parquet file, a polars or pandas frame, or a dict of columns.
 
-    `sheet` names a workbook's sheet; the default is the first that holds a table.
+    `sheet` names a workbook's sheet; the default is the first that holds a table. With `header` False a file's
+    columns are named 1, 2, 3, …, and with True its header is accepted even if it looks like data.
     Raises `DataError` if the source is no table.
     """
-    blocks = list(read_blocks(source, sheet))
+    blocks = list(read_blocks(source, sheet, header))
     frame = pl.concat([block.frame for block in blocks])
     return replace(blocks[0], frame=frame, lines=np.concatenate([block.lines for block in blocks]))
 
 
-def read_blocks(source: Source, sheet: str | None = None) -> Iterator[Table]:
-    """As `read_table`, in one or more blocks of rows, for sources too large to hold as text."""
+def read_blocks(
+    source: Source, sheet: str | None = None, header: bool | None = None, keep_empty: bool = False
+) -> Iterator[Table]:
+    """As `read_table`, in one or more blocks of rows, for sources too large to hold as text.
+
+    Rows whose cells are all blank are left out, unless `keep_empty`.
+    """
     claim_polars()
     if isinstance(source, Table):
         yield source
-    elif isinstance(source, str | os.PathLike):
-        yield from map(tidied, _file_blocks(Path(source), sheet))
+        return
+    if isinstance(source, str | os.PathLike):
+        blocks = _file_blocks(Path(source), sheet, header)
     else:
-        yield from map(tidied, _frame_blocks("the table", _as_polars(source).lazy()))
+        blocks = _frame_blocks("the table", _as_polars(source).lazy())
+    for block in map(tidied, blocks):
+        yield block if keep_empty else block.without_empty_rows()
 
 
-def _file_blocks(path: Path, sheet: str | None) -> Iterator[Table]:
+def _file_blocks(path: Path, sheet: str | None, header: bool | None) -> Iterator[Table]:
     try:
+        check_not_a_store(path)
         match path.suffix.lower():
             case ".xlsx" | ".xlsm" | ".xls" | ".ods":
                 from tempocat.tables.workbook import read_sheet  # only workbooks pay for importing their reader
 
-                yield read_sheet(path, sheet)
+                yield read_sheet(path, sheet, header)
             case ".toml" | ".sqlite" | ".html" | ".json" as suffix:
-                raise DataError(f"{path}: a table belongs in this place, not a {suffix} file")
+                raise DataError(
+                    f"{path}: a table belongs in this place, not a {suffix} file. Give CSV, xlsx or Parquet"
+                )
+            case suffix if suffix in _NOT_READ:
+                raise DataError(f"cannot read {path}: it is {_NOT_READ[suffix]}")
             case ".parquet" | ".pq":
                 with path.open("rb") as file:
                     yield from _frame_blocks(str(path), pl.scan_parquet(file))
             case _:
-                yield from read_delimited(path)
+                yield from read_delimited(path, header)
     except OSError as error:
         raise DataError(f"cannot read {path}: {cause_of(error, path)}") from None
     except pl.exceptions.PolarsError as error:

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from tempocat.errors import DataError
+from tempocat.errors.paths import check_not_a_store
 from tempocat.tables.forks import claim_polars
 
 # A spreadsheet takes a cell for a formula by its first character, and an apostrophe before it makes it text (OWASP,
@@ -20,6 +21,8 @@ from tempocat.tables.forks import claim_polars
 _FORMULA = r"'*[=+\-@\t\r]"
 _PLAIN_NUMBER = r"^-\d+(\.\d+)?$"
 _SHEET_ROWS = 1_048_575
+_SHEET_COLUMNS = 16_384
+_CELL_CHARACTERS = 32_767
 
 
 def escaped(text: pl.Expr) -> pl.Expr:
@@ -45,7 +48,7 @@ def write_blocks(blocks: Iterable[pl.DataFrame], out: str | Path | None = None) 
     blocks = (block.fill_nan(None) for block in blocks)
     if out is None:
         for number, block in enumerate(blocks):
-            sys.stdout.write(_as_text(block).write_csv(include_header=not number))
+            _print_utf8(_as_text(block).write_csv(include_header=not number))
         return
     out = Path(out)
     with _drafted(out) as file:
@@ -62,12 +65,23 @@ def write_blocks(blocks: Iterable[pl.DataFrame], out: str | Path | None = None) 
                     _as_text(block).write_csv(file, separator=separator, include_header=not number)
 
 
+def _print_utf8(text: str) -> None:
+    """Whatever the locale. A notebook's output takes text and has no encoding of its own."""
+    if not hasattr(sys.stdout, "buffer"):
+        sys.stdout.write(text)
+        return
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode())
+    sys.stdout.buffer.flush()
+
+
 @contextmanager
 def _drafted(out: Path) -> Iterator[BinaryIO]:
     target = out.resolve()
     # A device or a pipe cannot be replaced, only written to.
     draft = target if out.exists() and not out.is_file() else target.with_name(f".{target.name}.{os.getpid()}.part")
     try:
+        check_not_a_store(out)
         with (out if draft == target else draft).open("wb") as file:
             yield file
         if draft != target:
@@ -102,13 +116,20 @@ def _write_sheet(frame: pl.DataFrame, out: Path, file: BinaryIO) -> None:
 
     if frame.height > _SHEET_ROWS:
         raise DataError(f"cannot write {out}: a sheet holds {_SHEET_ROWS:,} rows, not {frame.height:,}. Use .csv")
+    if frame.width > _SHEET_COLUMNS:
+        raise DataError(f"cannot write {out}: a sheet holds {_SHEET_COLUMNS:,} columns, not {frame.width:,}. Use .csv")
     options = {"remove_timezone": True, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
     with xlsxwriter.Workbook(file, options) as book:
         sheet = book.add_worksheet()
         sheet.add_write_handler(str, type(sheet).write_string)
         sheet.add_write_handler(float, _write_float)
         for number, row in enumerate([frame.columns, *frame.iter_rows()]):
-            sheet.write_row(number, 0, row)
+            if sheet.write_row(number, 0, row):  # it cut a text short, and left out the rest of the row
+                length, column = max((len(str(cell)), name) for cell, name in zip(row, frame.columns, strict=True))
+                raise DataError(
+                    f"cannot write {out}: row {number + 1} has {length:,} characters in column {column[:60]!r}, and a "
+                    f"cell holds {_CELL_CHARACTERS:,}. Use .csv or .parquet"
+                )
 
 
 def _write_float(sheet: Any, row: int, column: int, value: float, *_: object) -> Any:

@@ -21,7 +21,7 @@ def read_attributes(source: Source, wanted: Sequence[str], options: ResponseForm
     Raises `DataError` if an item has two values in one of them.
     """
     columns = {_checked(each.partition("=")[0].strip()): each.split("=", 1)[-1] for each in wanted}
-    blocks = read_blocks(source, options.get("sheet"))
+    blocks = read_blocks(source, options.get("sheet"), options.get("header"))
     ids = find_column(without_ignored(first := next(blocks), options), "item", options)
     if not ids or options.get("layout") == "wide":
         raise DataError(f"{first.name} has a row for each person, so it has no item attributes: give them in a --bank")

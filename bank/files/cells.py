@@ -20,10 +20,19 @@ TIME_HINT = "If it is a code for a time that was not recorded, say so with --mis
 def scores(
     table: Table, column: str, options: ResponseFormat, hint: str = ""
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """The categories, NaN where there is none; and where a missing-value code says that the item was not given."""
-    hint = SCORE_HINT + hint
-    values, coded = _decoded(table, column, options.get("missing"), FLAG_WORDS, hint)
-    table.refuse((values < 0) | (values >= MAX_CATEGORIES) | (values % 1 > 0), column, f"is not a score. {hint}")
+    """The categories from 0, NaN where there is none; and where a code says that the item was not given."""
+    lowest = options.get("lowest") or 0
+    unscored = f"An option that was chosen needs its key, named by --key. {SCORE_HINT}{hint}"
+    words = {word: value + lowest for word, value in FLAG_WORDS.items()}
+    values, coded = _decoded(table, column, options.get("missing"), words, unscored)
+    if options.get("partial_marks") == "wrong":
+        values[(values > lowest) & (values < lowest + 1)] = lowest
+    partial = "is not a score, which is a whole number. To count marks under 1 as 0, give --partial-marks wrong"
+    table.refuse(values % 1 > 0, column, partial + hint)
+    if lowest:
+        table.refuse(values == lowest - 1, column, f"lies below --lowest {lowest}. Check that option. {SCORE_HINT}")
+    values -= lowest
+    table.refuse((values < 0) | (values >= MAX_CATEGORIES), column, f"is not a score. {SCORE_HINT}{hint}")
     return values, coded
 
 
@@ -49,7 +58,7 @@ def is_prose(table: Table, column: str, options: ResponseFormat) -> bool:
     if table.frame[column].dtype != pl.String:
         return False
     words = table.frame[column].drop_nulls().unique().str.to_lowercase()
-    words = words.filter(~words.is_in([*NO_VALUE, *_spelt(options.get("missing"))]))
+    words = words.filter(~words.is_in([*NO_VALUE, *spelt_codes(options.get("missing"))]))
     return len(words) > 0 and not (words.is_in(list(FLAG_WORDS)) | words.str.contains(r"^-?[\d.,]+$")).any()
 
 
@@ -74,10 +83,10 @@ def sort_keys(table: Table, column: str) -> NDArray[np.float64]:
 
 
 def numeric_codes(codes: Sequence[str | float] | None) -> NDArray[np.float64]:
-    return _spelt(codes).cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+    return spelt_codes(codes).cast(pl.Float64, strict=False).drop_nulls().to_numpy()
 
 
-def _spelt(codes: Sequence[str | float] | None) -> pl.Series:
+def spelt_codes(codes: Sequence[str | float] | None) -> pl.Series:
     """The codes as lower-case text. A single one need not be in a list."""
     return pl.Series(np.atleast_1d(np.asarray(() if codes is None else codes, dtype=str))).str.to_lowercase()
 
@@ -88,7 +97,7 @@ def _decoded(
     """The numbers with NaN for the codes, and where the codes were. Code 9 also matches 9.0, and NA a blank."""
     if codes is None:
         return table.numbers(column, words=words, hint=hint), np.zeros(len(table), bool)
-    spelt = _spelt(codes)
+    spelt = spelt_codes(codes)
     values = table.numbers(column, words=words | dict.fromkeys(spelt, np.nan), hint=hint)
     coded = np.isin(values, numeric_codes(codes))
     if not table.frame[column].dtype.is_numeric():

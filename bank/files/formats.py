@@ -2,24 +2,42 @@
 
 from collections.abc import Mapping, Sequence
 from math import inf
-from numbers import Real
-from typing import Any, Literal, TypedDict, get_args
+from numbers import Integral, Real
+from os import PathLike
+from typing import Any, Literal, TypedDict, get_args, get_origin
 
 from tempocat.errors import DataError
 
 Layout = Literal["long", "wide"]
 TimeUnit = Literal["s", "ms"]
 Repeats = Literal["refuse", "first", "last", "all"]
+Match = Literal["id", "position"]
+OtherItems = Literal["refuse", "ignore"]
+PartialMarks = Literal["wrong", "points"]
 Dialect = Literal["catr", "mirt"]
+Steps = Literal["added", "subtracted", "absolute"]
+Latent = Literal["standardise", "keep"]
 
 
 class ResponseFormat(TypedDict, total=False):
     layout: Layout
     """One row a response, or one row a person."""
+    header: bool
+    """False if the first row is data: the columns are then named 1, 2, 3, … True if it only looks like data."""
     person: str
     item: str
     correct: str
     """The column of scores; in a wide table a pattern such as `Y*`, where the star stands for the item."""
+    key: str
+    """A long table's column of answer keys; `correct` then names the options that were chosen."""
+    lowest: int
+    """The number of the lowest category, such as 1 for a scale from 1 to 5."""
+    partial_marks: PartialMarks
+    """Whether less than full marks is wrong, or whole marks are categories."""
+    match: Match
+    """How a wide table's columns are matched with the bank's items."""
+    other_items: OtherItems
+    """What to do with responses to items that the bank does not have."""
     seconds: Any
     """The column or pattern of times; beside a matrix of scores, a matrix of times."""
     order: str
@@ -43,6 +61,20 @@ class BankFormat(TypedDict, total=False):
     """The constant D that the discriminations were meant to be multiplied by: 1.702 on the normal metric."""
     dialect: Dialect
     """Whose column `d` is meant: catR's upper asymptote or mirt's intercept."""
+    steps: Steps
+    """Whether steps beside a location are added to it, subtracted from it, or on the ability scale already."""
+    latent: Latent
+    """For a fit whose abilities are not N(0, 1): bring the items to that scale, or keep their own."""
+    item_model: str
+    """The model of the items that name none."""
+    bank_column: Sequence[str]
+    """Columns to read under another name, each as `NAME=COLUMN`."""
+    as_attribute: Sequence[str]
+    """Columns that are attributes, although they look like parameters."""
+    attributes_file: str | PathLike[str]
+    """A table with more columns for the same item ids."""
+    subset: str
+    """`COLUMN=VALUE`: read only the items that have it."""
     sheet: str
 
 
@@ -52,7 +84,11 @@ def check_options(options: Mapping[str, object], format: type) -> None:
         if name not in format.__annotations__:
             raise DataError(f"there is no option {name!r}; the options are {', '.join(format.__annotations__)}")
         kind = format.__annotations__[name]
-        if kind in (Layout, TimeUnit, Repeats, Dialect) and value not in (None, *get_args(kind)):
+        if get_origin(kind) is Literal and value not in (None, *get_args(kind)):
             raise DataError(f"{name} is {value!r}; it must be one of {', '.join(get_args(kind))}")
+        if kind is bool and not isinstance(value, bool | None):
+            raise DataError(f"{name} is {value!r}; it must be True or False")
+        if kind is int and not isinstance(value, Integral | None):
+            raise DataError(f"{name} is {value!r}; it must be a whole number")
         if kind is float and value is not None and not (isinstance(value, Real) and 0 < float(value) < inf):
             raise DataError(f"{name} is {value!r}; it must be a number above 0")

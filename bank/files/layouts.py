@@ -1,22 +1,27 @@
 """Long and wide response tables, each brought to one tidy form.
 
 A tidy table has a row a response, with the columns `person`, `item`, `score` (null for a blank) and `seconds`, and
-if the source has them `time_limit`, `timeout` and `order`. Its lines are those of the source.
+if the source has them `time_limit`, `timeout`, `order`, `scored` and `attempt`. Its lines are those of the source.
 """
 
 import logging
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
 
 from tempocat.bank.files import cells
 from tempocat.bank.files.formats import ResponseFormat
+from tempocat.bank.files.keys import keyed_scores, refuse_key_as_scores
+from tempocat.bank.files.matching import BankIds
+from tempocat.bank.files.moodle import Grades
+from tempocat.bank.files.wide import item_id, scores_and_times
 from tempocat.errors import DataError
 from tempocat.tables import Table
+from tempocat.tables.names import name_key
 from tempocat.tables.table import is_unnamed, unnamed
 
 log = logging.getLogger(__name__)
@@ -54,9 +59,11 @@ USUAL_NAMES: dict[str, Sequence[tuple[str, ...]]] = {
     "time_limit": (_with_units("time_limit"), _with_units("limit")),
     "timeout": (("timeout",), ("timed_out", "is_timeout")),
 }
-_NAMED_BY_OPTION = ("person", "item", "correct", "seconds", "order")
-_TIME_WORD = r"(?:rt|(?:response.?)?time|seconds|secs?|i?dur(?:ation)?|latency|ms)(?:[\W_]+ms\)?)?"
-_TIME_COLUMN = re.compile(rf"(?i)(?:{_TIME_WORD}[\W_]*|t[\W_]+)(\w.*)|(.*?[^\W_])[\W_]*{_TIME_WORD}")
+_NAMED_BY_OPTION = ("person", "item", "correct", "seconds", "order", "key")
+_EXPORTED = ("session", "attempt", "position")
+"""With these columns a table is tempocat's own export."""
+_SUMMARY = r"(?i)^((overall|group|grand|class|item) (average|mean|total)s?|averages?|totals?|sum):?$"
+_COVARIATES = ("sex", "gender", "female", "male", "age", "group", "condition", "cohort", "total", "sum", "passed")
 
 
 def find_column(table: Table, role: str, options: ResponseFormat) -> str | None:
@@ -74,14 +81,26 @@ def without_ignored(table: Table, options: ResponseFormat) -> Table:
     )
 
 
-def layout_of(table: Table, options: ResponseFormat) -> "Long | Wide":
+class Tidy(NamedTuple):
+    """One block of a source."""
+
+    table: Table
+    persons: pl.Series
+    """Everyone in the block, in order, with or without a response."""
+
+
+def layout_of(table: Table, bank: BankIds, categories: Mapping[str, int], options: ResponseFormat) -> "Long | Wide":
     """How to read every block of a source, judged from the first."""
     table = without_ignored(table, options)
+    if options.get("layout") != "long" and (grades := Grades.of(_without_summary(table), categories, options)):
+        kept = {key: value for key, value in options.items() if key in ("correct", "order")}
+        plain = grades.plain(_without_summary(table))
+        return replace(Wide.of(plain, bank, cast(ResponseFormat, kept)), grades=grades)
     if not (layout := options.get("layout")):
         starred = "*" in f"{options.get('correct')}{options.get('seconds')}"
         long = not starred and (find_column(table, "item", options) or find_column(table, "correct", options))
         layout = "long" if long else "wide"
-    return Long.of(table, options) if layout == "long" else Wide.of(table, options)
+    return Long.of(table, bank, options) if layout == "long" else Wide.of(table, bank, options)
 
 
 @dataclass(frozen=True)
@@ -90,24 +109,46 @@ class Long:
 
     columns: dict[str, str]
     """The source's column for each role that it has."""
+    bank: BankIds
     options: ResponseFormat
 
     @classmethod
-    def of(cls, table: Table, options: ResponseFormat) -> "Long":
-        columns = {role: column for role in (*USUAL_NAMES, "order") if (column := find_column(table, role, options))}
+    def of(cls, table: Table, bank: BankIds, options: ResponseFormat) -> "Long":
+        if options.get("match") == "position":
+            raise DataError(f"{table.name} has a row for each response, and --match position is for a wide table")
+        if options.get("key") and not options.get("correct"):
+            raise DataError("--key needs --correct too, to name the column of the options that were chosen")
+        roles = (*USUAL_NAMES, "order", "key")
+        columns = {role: column for role in roles if (column := find_column(table, role, options))}
         for role in ("person", "item", "correct"):
             if role not in columns:
                 table.require(role, hint=f"Name it with --{role}, or give --layout wide if a row is a person")
+        if all(map(table.find, _EXPORTED)):
+            columns |= {role: column for role in ("attempt", "scored") if (column := table.find(role))}
+        elif not options.get("correct"):
+            refuse_key_as_scores(table, columns["item"], columns["correct"])
         others = [name for name in table.columns if name not in columns.values() and not is_unnamed(name)]
         if "seconds" not in columns and others:
             log.warning("%s has no column of times. If one of %s is, name it with --seconds", table.name, others[:20])
-        return cls(columns, options)
+        return cls(columns, bank, options)
 
-    def tidy(self, table: Table, rows_before: int) -> Table:
-        columns = self.columns
-        score, not_given = cells.scores(table, columns["correct"], self.options)
+    def tidy(self, table: Table, rows_before: int) -> Tidy:
+        columns, table = self.columns, table.without_empty_rows()
         frame = {role: table.text(columns[role], required=True).cast(pl.Categorical) for role in ("person", "item")}
+        persons = frame["person"].unique(maintain_order=True)
+        if self.options.get("other_items") == "ignore":
+            distinct = frame["item"].unique().cast(pl.String).to_list()
+            keep = table.text(columns["item"]).is_in(self.bank.kept(distinct, table.name, self.options))
+            table, frame = table.filter(keep), {role: ids.filter(keep) for role, ids in frame.items()}
+        if "key" in columns:
+            score, not_given = keyed_scores(table, columns["correct"], columns["key"], self.options)
+        else:
+            score, not_given = cells.scores(table, columns["correct"], self.options)
         frame["score"] = pl.Series(score, nan_to_null=True).cast(pl.Int8)
+        if "attempt" in columns:
+            frame["attempt"] = pl.Series(table.numbers(columns["attempt"], required=True)).cast(pl.Int32)
+        if "scored" in columns:
+            frame["scored"] = pl.Series(table.flags(columns["scored"]) != 0)
         if "timeout" in columns:
             timeout = table.flags(columns["timeout"]) == 1
             frame["timeout"], not_given = pl.Series(timeout), not_given & ~timeout
@@ -117,7 +158,7 @@ class Long:
             frame["time_limit"] = pl.Series(cells.time_limits(table, columns["time_limit"]))
         if "order" in columns:
             frame["order"] = pl.Series(cells.sort_keys(table, columns["order"]))
-        return replace(table, frame=pl.DataFrame(frame)).filter(~not_given)
+        return Tidy(replace(table, frame=pl.DataFrame(frame)).filter(~not_given), persons)
 
 
 @dataclass(frozen=True)
@@ -131,13 +172,16 @@ class Wide:
     scores: list[str]
     times: list[str | None]
     options: ResponseFormat
+    grades: Grades | None = None
 
     @classmethod
-    def of(cls, table: Table, options: ResponseFormat) -> "Wide":
+    def of(cls, table: Table, bank: BankIds, options: ResponseFormat) -> "Wide":
+        if options.get("key"):
+            raise DataError(f"{table.name} has a row for each person, and --key names a column of a long table")
         person = find_column(table, "person", options) or (unnamed(0) if unnamed(0) in table.columns else None)
         order, limit = (find_column(table, role, options) for role in ("order", "time_limit"))
         columns = [name for name in table.columns if name not in (person, order, limit) and not is_unnamed(name)]
-        scores, times = _scores_and_times(table, columns, options)
+        scores, times = scores_and_times(table, columns, options)
         if person:  # or else a column of text may be the ids, under a name that we do not know
             remarks = {stem for stem in scores.keys() - times.keys() if cells.is_prose(table, scores[stem], options)}
             scores = {stem: name for stem, name in scores.items() if stem not in remarks}
@@ -148,10 +192,25 @@ class Wide:
             )
         if unread := sorted(set(columns) - {*scores.values(), *map(times.get, scores)}):
             log.warning("%s: left out %s, which belong to no item", table.name, ", ".join(unread[:20]))
-        items = [_item_id(stem, column) for stem, column in scores.items()]
-        return cls(person, order, limit, items, list(scores.values()), list(map(times.get, scores)), options)
+        items = bank.of_columns([item_id(*pair, bank.ids) for pair in scores.items()], table.name, options)
+        kept = set(bank.kept(items, table.name, options))
+        stems = {item: stem for item, stem in zip(items, scores, strict=True) if item in kept}
+        if len(set(items)) < len(items):
+            raise DataError(f"{table.name}: two columns are of one item. Leave one out with --ignore")
+        covariates = [item for item in stems if name_key(item) in _COVARIATES and item not in bank.ids]
+        if covariates and not options.get("correct"):
+            raise DataError(
+                f"{table.name}: column {covariates[0]!r} seems to describe the people. Leave it out with "
+                f"--ignore {covariates[0]}, or give --correct '*' if it is an item"
+            )
+        read = [scores[stem] for stem in stems.values()]
+        return cls(person, order, limit, list(stems), read, list(map(times.get, stems.values())), options)
 
-    def tidy(self, table: Table, rows_before: int) -> Table:
+    def tidy(self, table: Table, rows_before: int) -> Tidy:
+        if self.person or self.grades:  # or else the rows are numbered, and an empty one is a person too
+            table = _without_summary(table, None if self.grades else self.person, warn=True)
+        if self.grades:
+            table = self.grades.plain(table)
         score, seconds = np.full((2, len(self.items), len(table)), np.nan)
         hint = ". If the column is no item, leave it out with --ignore, or name its role with --person or --item"
         not_given = np.zeros(score.shape, bool)
@@ -163,9 +222,9 @@ class Wide:
             seconds[items] = times.reshape(len(items), len(table))
         row, item = np.nonzero((~np.isnan(score) | (seconds > 0)).T)
         numbers = pl.int_range(rows_before + 1, rows_before + 1 + len(table), eager=True).cast(pl.String)
-        persons = table.text(self.person, required=True) if self.person else numbers
+        persons = (table.text(self.person, required=True) if self.person else numbers).cast(pl.Categorical)
         frame = {
-            "person": persons.cast(pl.Categorical).gather(row),
+            "person": persons.gather(row),
             "item": pl.Series(self.items, dtype=pl.Enum(self.items)).gather(item),
             "score": pl.Series(score[item, row], nan_to_null=True).cast(pl.Int8),
             "seconds": pl.Series(seconds[item, row]),
@@ -174,7 +233,19 @@ class Wide:
             frame["time_limit"] = pl.Series(cells.time_limits(table, self.time_limit)[row])
         if self.order:
             frame["order"] = pl.Series(cells.sort_keys(table, self.order)[row])
-        return replace(table, frame=pl.DataFrame(frame), lines=table.lines[row])
+        return Tidy(replace(table, frame=pl.DataFrame(frame), lines=table.lines[row]), persons)
+
+
+def _without_summary(table: Table, person: str | None = None, warn: bool = False) -> Table:
+    """The table without empty rows, or closing ones such as Moodle's "Overall average"."""
+    table = table.without_empty_rows()
+    labels = table.text(person or table.columns[0]).fill_null(table.text(table.columns[0]))
+    summary = labels.str.contains(_SUMMARY).fill_null(False).to_numpy()
+    closing = np.logical_and.accumulate(summary[::-1])[::-1]
+    if warn and closing.any():
+        first = int(closing.argmax())
+        log.warning("%s: %r sums the other rows up, and is passed over", table.place(first), labels[first])
+    return table.filter(~closing) if closing.any() else table
 
 
 def _stacks(table: Table, columns: Sequence[str | None]) -> Iterator[tuple[list[int], Table]]:
@@ -185,59 +256,3 @@ def _stacks(table: Table, columns: Sequence[str | None]) -> Iterator[tuple[list[
             groups[types[column], cells.named_milliseconds(column)].append(position)
     for positions in groups.values():
         yield positions, table.stacked([str(columns[position]) for position in positions])
-
-
-def _scores_and_times(
-    table: Table, columns: Sequence[str], options: ResponseFormat
-) -> tuple[dict[str, str], dict[str, str]]:
-    """The columns of scores and of times, each by the stem that names its item."""
-    time_pattern = options.get("seconds") or _time_pattern(columns)
-    times = _matches(time_pattern, columns) if time_pattern else {}
-    timed = set(times.values())
-    others = [name for name in columns if name not in timed]
-    scores = _matches(options.get("correct") or _score_pattern(table, others, times), others)
-    stems = {stem.casefold(): stem for stem in scores}
-    paired = {stem if stem in scores else stems.get(stem.casefold(), stem): name for stem, name in times.items()}
-    if options.get("seconds") or paired.keys() & scores.keys():
-        return scores, paired
-    return _matches(options.get("correct") or "*", columns), {}  # an item called "heart" only looks like a time
-
-
-def _item_id(stem: str, column: str) -> str:
-    """A bare number makes a poor id: the item of Y1 and RT1 is Y1, and that of Q1_score and Q1_rt is Q1."""
-    return column if stem.isdigit() and column.endswith(stem) else stem
-
-
-def _matches(pattern: str, columns: Sequence[str]) -> dict[str, str]:
-    """The columns that fit a pattern, by what its star stands for."""
-    before, _, after = pattern.partition("*")
-    expression = re.compile(f"{re.escape(before)}(.+){re.escape(after)}", re.IGNORECASE)
-    return {match[1]: column for column in columns if (match := expression.fullmatch(column))}
-
-
-def _time_pattern(columns: Sequence[str]) -> str | None:
-    """The commonest way in which columns are marked as times, such as `RT*` or `*_time`."""
-    patterns = Counter(
-        f"{column[: match.start(match.lastindex)]}*{column[match.end(match.lastindex) :]}"
-        for column in columns
-        if (match := _TIME_COLUMN.fullmatch(column)) and match.lastindex
-    )
-    return patterns.most_common(1)[0][0] if patterns else None
-
-
-def _score_pattern(table: Table, columns: Sequence[str], times: dict[str, str]) -> str:
-    """The pattern whose columns pair up with the most time columns."""
-    if not times:
-        return "*"
-    stem = next(iter(times))
-    candidates = {
-        f"{column[: at.start()]}*{column[at.end() :]}"
-        for column in columns
-        for at in re.finditer(re.escape(stem), column, re.IGNORECASE)
-    }
-    timed = set(map(str.casefold, times))
-    pairs = {pattern: len(timed & set(map(str.casefold, _matches(pattern, columns)))) for pattern in sorted(candidates)}
-    best = [pattern for pattern, count in pairs.items() if count == max(pairs.values())]
-    if len(best) > 1:
-        raise DataError(f"{table.name}: the scores could be in {best[0]} or {best[1]}. Choose one with --correct")
-    return best[0] if best else "*"

@@ -43,7 +43,7 @@ def replay(
     check_options(options, ResponseFormat)
     progress = progress or (lambda done, total: None)
     if isinstance(responses, str | os.PathLike) and (path := Path(responses)).exists() and not path.is_file():
-        responses = read_table(path, options.get("sheet"))  # a pipe can be read only once
+        responses = read_table(path, options.get("sheet"), options.get("header"))  # a pipe can be read only once
     if (log := own_log(responses, options)) is not None:
         if unused := sorted({*options} - {"sheet"}) + ["criterion"] * (criterion is not None):
             raise DataError(

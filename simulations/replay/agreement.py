@@ -12,7 +12,8 @@ from tempocat.engine.events import History
 from tempocat.errors import DataError
 from tempocat.simulations.pilot.measures import Z
 from tempocat.tables import Source, read_table
-from tempocat.tables.table import is_unnamed
+from tempocat.tables.names import id_key
+from tempocat.tables.table import is_unnamed, spelt_alike
 
 _FEWEST = 4  # Fisher's interval needs more than three
 
@@ -31,10 +32,10 @@ def read_criterion(source: Source, column: str | None, persons: Sequence[str], n
     if column is None and len(others) != 1:
         raise DataError(f"{table.name}: name the criterion's column with --criterion-column, from {others[:20]}")
     column = table.require(column) if column else others[0]
-    names = table.text(ids, required=True)
+    names = spelt_alike(table.text(ids, required=True))
     table.refuse(~names.is_first_distinct(), ids, "has a row already")
-    known = dict(zip(names, table.numbers(column), strict=True))
-    values = np.array([known.get(person, np.nan) for person in persons])
+    known = dict(zip(map(id_key, names), table.numbers(column), strict=True))
+    values = np.array([known.get(id_key(person), np.nan) for person in persons])
     if len(found := values[~np.isnan(values)]) < _FEWEST or found.min() == found.max():
         raise DataError(
             f"{table.name}: column {column!r} has a value for {len(found):,} of the log's people, such as"

@@ -9,6 +9,8 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
+from itertools import compress
 from math import inf, isnan
 from pathlib import Path
 
@@ -18,6 +20,7 @@ import polars as pl
 from tempocat.bank.answers import on_standard_clock, read_answers
 from tempocat.bank.files import ResponseFormat, ResponseSource
 from tempocat.bank.models import SKIP, parameters
+from tempocat.bank.responses import Responses
 from tempocat.bank.stores import open_store
 from tempocat.engine import arguments
 from tempocat.engine.config import Exam
@@ -46,6 +49,7 @@ class Stream:
         if options.get("repeats") == "all":
             raise DataError("a session gives an item once, so a replay cannot keep all repeats: keep the first or last")
         batch, items = read_answers(source, exam.items, options)
+        batch = _without_absent(batch)
         limits = parameters(items)["time_limit"]
         for person in batch.persons:
             arguments.check_person(person, 1)
@@ -68,6 +72,17 @@ class Stream:
             self._names[item]: (None if answer == SKIP else answer, None if isnan(seconds) else seconds)
             for item, answer, seconds in zip(*columns, strict=True)
         }
+
+
+def _without_absent(batch: Responses) -> Responses:
+    """A person without a response can be given no item, so has no session."""
+    present = np.bincount(batch.person, minlength=len(batch.persons)) > 0
+    if present.all():
+        return batch
+    absent = list(compress(batch.persons, ~present))
+    log.warning("%s people have no response to replay, %r among them", f"{len(absent):,}", absent[0])
+    numbers = (np.cumsum(present) - 1).astype(np.int32)
+    return replace(batch, persons=list(compress(batch.persons, present)), person=numbers[batch.person])
 
 
 class Gaps:

@@ -2,9 +2,10 @@
 
 import logging
 import os
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from tempocat.bank.responses import Responses
 from tempocat.bank.stores import open_store
 from tempocat.bank.stores.memory import MemoryStore
 from tempocat.bank.stores.sqlite.files import is_database
-from tempocat.engine.config import Config, ConfigSource, Exam, read_exam
+from tempocat.engine.config import Config, ConfigSource, Exam, read_config, read_exam
 from tempocat.engine.operations.backup import is_damaged
 from tempocat.engine.operations.log import Log, settings_of
 from tempocat.engine.upkeep import CHECKPOINT, FLOOR
@@ -37,7 +38,7 @@ def own_log(source: ResponseSource, options: ResponseFormat) -> Path | Table | N
         return None
     if isinstance(source, str | os.PathLike) and os.access(source, os.R_OK) and is_database(Path(source)):
         return Path(source)
-    ignored, head = options.get("ignore") or (), next(read_blocks(source, options.get("sheet")))
+    ignored, head = options.get("ignore") or (), next(read_blocks(source, options.get("sheet"), options.get("header")))
     columns = set(map(name_key, head.columns))
     if "trail" in map(name_key, [ignored] if isinstance(ignored, str) else ignored) or not columns >= _EXPORTED:
         return None
@@ -69,12 +70,22 @@ def replay_own(
         )
         result = replay_backup(copy, progress)
         refuse(["the backup does not match its digest: it has been changed since it was made"] * damaged)
-        if settings_of(config).published() not in ruled:
+        if _rules_of(config) not in ruled:
             note = "The log was replayed under its own rules, which are not those of the config."
             result = replace(result, findings=[*result.findings, note])
     if store is not None:
         _keep(copy, settings_of(config), store)
     return result
+
+
+def _rules_of(config: ConfigSource | Exam) -> dict[str, Any]:
+    """The config as it would be published, with the rules of its constraint and passage files read in."""
+    if isinstance(config, Exam):
+        return config.config.published()
+    settings, folder = read_config(config)
+    with suppress(DataError):  # a backup is replayed without those files too
+        settings = settings.model_copy(update={"content": settings.content.resolved(folder)})
+    return settings.published()
 
 
 def _keep(copy: MemoryStore, config: Config, address: str | Path) -> None:

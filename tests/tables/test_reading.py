@@ -127,7 +127,7 @@ def test_a_file_that_is_absent_or_not_what_its_name_says(tmp_path, name):
 
 
 def test_sheets_are_chosen_by_name_and_a_failed_formula_is_no_blank(tmp_path, caplog):
-    book = workbook(tmp_path / "book.xlsx", A=[["x", "y"], [1, "#N/A"]], B=[["x", "y"], [2, "#DIV/0!"]])
+    book = workbook(tmp_path / "book.xlsx", A=[["x", "y"], [1, "NA"]], B=[["x", "y"], [2, "#DIV/0!"]])
     np.testing.assert_array_equal(read_table(book).numbers("y"), [np.nan])
     assert "sheets A, B; reading 'A'" in caplog.text
     with pytest.raises(DataError, match="cell B2: a formula gives #DIV/0!"):

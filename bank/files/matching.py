@@ -1,0 +1,61 @@
+"""Matching the items that responses name with those of a bank."""
+
+import logging
+from collections.abc import Sequence
+
+from tempocat.bank.files.formats import ResponseFormat
+from tempocat.errors import DataError
+from tempocat.tables.names import id_key
+
+log = logging.getLogger(__name__)
+
+
+class BankIds:
+    """A bank's item ids in order; none if responses are read without a bank."""
+
+    def __init__(self, ids: Sequence[str] | None) -> None:
+        self.ids = dict.fromkeys(ids or ())
+        self._by_key = {id_key(id): id for id in self.ids}
+        self._left_out: set[str] = set()
+
+    def spelling(self, name: str) -> str:
+        """The bank's own, where the two differ only by a no-break space or by Unicode form."""
+        return name if name in self.ids else self._by_key.get(id_key(name), name)
+
+    def of_columns(self, names: list[str], source: str, options: ResponseFormat) -> list[str]:
+        """The items of a wide table's score columns. Without a header, those are the bank's in order."""
+        headerless = options.get("header") is False and bool(self.ids)
+        if (options.get("match") or ("position" if headerless else "id")) == "id":
+            return list(map(self.spelling, names))
+        if not self.ids:
+            raise DataError("--match position needs a bank, whose items it matches the columns with")
+        if len(names) != len(self.ids):
+            raise DataError(
+                f"{source} has {len(names):,} columns of scores, and the bank has {len(self.ids):,} items, so they "
+                "cannot be matched by position. Name other columns with --person or --ignore"
+            )
+        return list(self.ids)
+
+    def kept(self, names: list[str], source: str, options: ResponseFormat) -> list[str]:
+        """The items to read: all, or under `other_items="ignore"` those that the bank has."""
+        if options.get("other_items") != "ignore":
+            return names
+        if not self.ids:
+            raise DataError("--other-items ignore needs a bank, whose items it keeps")
+        others = {name for name in names if self.spelling(name) not in self.ids}
+        if others and not self._left_out:
+            log.warning("%s: left out items that the bank does not have, such as %r", source, min(others))
+        self._left_out |= others
+        return [name for name in names if name not in others]
+
+    def refuse_unknown(self, names: Sequence[str]) -> None:
+        if not (unknown := [name for name in names if name not in self.ids]):
+            return
+        if len(unknown) < len(names):
+            advice = "To use the bank's items alone, give --other-items ignore"
+        else:
+            advice = "If a wide table's columns are the bank's items in the bank's order, give --match position"
+        raise DataError(
+            f"the responses name item {unknown[0]!r}, which the bank does not have "
+            f"(unknown items: {len(unknown):,}; the bank begins with {next(iter(self.ids))!r}). {advice}"
+        )
