@@ -139,6 +139,13 @@ class StoreOptions(Section):
 class BankOptions(Section):
     scaling: Positive | None = None
     dialect: Literal["catr", "mirt"] | None = None
+    steps: Literal["added", "subtracted", "absolute"] | None = None
+    latent: Literal["standardise", "keep"] | None = None
+    item_model: str | None = None
+    bank_column: tuple[str, ...] | None = None
+    as_attribute: tuple[str, ...] | None = None
+    attributes_file: str | None = None
+    subset: str | None = None
     sheet: str | None = None
 
 
@@ -186,6 +193,9 @@ def read_config(source: ConfigSource) -> tuple[Config, Path]:
         raise ConfigError(f"{path} is a study, which `tempocat pilot` runs. A test's config belongs in this place")
     config = validated(Config, values, str(path))
     find_rule(config, path.parent)
+    if attributes := config.bank_format.attributes_file:  # the reader takes its options without the config's folder
+        located = config.bank_format.model_copy(update={"attributes_file": str(path.parent / attributes)})
+        config = config.model_copy(update={"bank_format": located})
     return config, path.parent
 
 

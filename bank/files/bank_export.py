@@ -28,6 +28,7 @@ def bank_table(items: Sequence[Item], extra: Mapping[str, Sequence[Any] | NDArra
     }
     rare = {
         "non_decision_time": pl.Series([item.non_decision_time or None for item in items], dtype=pl.Float64),
+        "time_assumed": pl.Series([1 if item.time_assumed else None for item in items], dtype=pl.Int8),
         "credits": _text(_listed(item.credits) for item in items),
         "steps": _text(_listed(item.steps) for item in items),
         "note": _text(item.note for item in items),

@@ -1,7 +1,6 @@
 """Reading a bank: one row an item, in tempocat's columns or another tool's."""
 
 import logging
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -13,14 +12,17 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tempocat.bank.files.cells import time_limits
-from tempocat.bank.files.dialects import BankColumns, Numbers, Parameters, read_parameters
+from tempocat.bank.files.columns import ID_NAMES, BankColumns, Numbers, listed, read_bank_table
+from tempocat.bank.files.dialects import TESTDESIGN_CODES, Parameters, read_parameters
 from tempocat.bank.files.formats import BankFormat, check_options
 from tempocat.bank.files.layouts import USUAL_NAMES
+from tempocat.bank.files.metric import read_metric
 from tempocat.bank.files.slips import refuse_footer, refuse_unread_parameters
+from tempocat.bank.files.steps import number_lists
 from tempocat.bank.items import Item, Model, Status
 from tempocat.errors import DataError
-from tempocat.tables import Source, Table, read_table
-from tempocat.tables.table import NO_VALUE, is_unnamed, name_key, unnamed
+from tempocat.tables import Source, Table
+from tempocat.tables.table import NO_VALUE, is_unnamed, name_key, spelt_alike
 
 log = logging.getLogger(__name__)
 
@@ -41,14 +43,10 @@ _STATUSES: dict[str, Status] = {
     **dict.fromkeys(("pilot", "fieldtest"), Status.PRETEST),
 }
 _LIMIT_NAMES = ("time_limit", "time_limit_s", "time_limit_sec", "time_limit_seconds", "time_limit_ms", "limit")
-_ID_NAMES = (
-    *("item", "item_id", "id", "item_name", "item_code", "item_no", "item_number", "item_label"),
-    *("question_id", "question", "name", unnamed(0)),
-)
 
 
 def read_bank(source: Source | Sequence[Item], **options: Unpack[BankFormat]) -> list[Item]:
-    """Read a bank as tempocat, catR, mirt or TestDesign writes it. Items without ids are numbered from "1".
+    """Read a bank as tempocat, catR, mirt, TestDesign or NAEP writes it. Items without ids are numbered from "1".
 
     Raises `DataError`, naming the line, for an impossible item, a repeated id or a column that could mean two things.
     """
@@ -57,9 +55,7 @@ def read_bank(source: Source | Sequence[Item], **options: Unpack[BankFormat]) ->
         if repeated := [name for name, count in Counter(item.id for item in source).items() if count > 1]:
             raise DataError(f"the bank has item {repeated[0]!r} more than once")
         return list(source)
-    table = _without_prefix(read_table(cast(Source, source), options.get("sheet")))
-    if not len(table):
-        raise DataError(f"{table.name} has no items")
+    table = _without_prefix(read_bank_table(cast(Source, source), options))
     fields, items = _fields(BankColumns(table), options), []
     for row, values in enumerate(zip(*fields.values(), strict=True)):
         try:
@@ -77,31 +73,36 @@ def _without_prefix(table: Table) -> Table:
 
 def _fields(bank: BankColumns, options: BankFormat) -> dict[str, list[Any]]:
     """For each field of `Item`, a value an item."""
-    table, scaling = bank.table, options.get("scaling") or 1.0
-    found = read_parameters(bank, _words(bank, "model", _MODELS), options.get("dialect"))
-    steps = [given or _present(row) for given, row in zip(_lists(bank, "steps"), found.steps.tolist(), strict=True)]
+    table = bank.table
+    declared = [*map(table.require, listed(options.get("as_attribute")))]
+    declared += bank.without(declared).option_columns()
+    parameters = bank.without(declared)
+    metric = read_metric(parameters, options)
+    found = read_parameters(parameters.without([*bank.used - {""}]), _models(bank, options.get("item_model")), options)
+    steps = list(map(_present, metric.ability(found.steps).tolist()))
     _complete(table, found, np.array(list(map(bool, steps))))
-    credits = zip(_lists(bank, "credits"), found.model.tolist(), strict=True)
+    credits = zip(number_lists(bank, "credits"), found.model.tolist(), strict=True)
     note = bank.take("note")
     return {
         "id": _ids(bank),
-        "discrimination": _optional(found.discrimination * scaling),
-        "difficulty": _optional(found.difficulty),
+        "discrimination": _optional(found.discrimination * metric.slope),
+        "difficulty": _optional(metric.ability(found.difficulty)),
         "time_limit": _optional(_time_limits(bank)),
         "guessing": np.nan_to_num(found.guessing).tolist(),
         "upper": np.nan_to_num(found.upper, nan=1.0).tolist(),
         "time_slope": _optional(bank.numbers("time_slope")),
         "time_intercept": _optional(bank.numbers("time_intercept")),
         "non_decision_time": np.nan_to_num(bank.numbers("non_decision_time")).tolist(),
+        "time_assumed": _flags(bank, "time_assumed"),
         "credits": [given or ((0.0, 1.0) if model == "cisrt" else ()) for given, model in credits],
         "steps": steps,
         "model": list(map(_MODELS.get, found.model.tolist())),
         "status": list(map(_STATUSES.get, _words(bank, "status", _STATUSES).tolist())),
-        "discrimination_se": _optional(bank.numbers("discrimination_se") * scaling),
-        "difficulty_se": _optional(bank.numbers("difficulty_se")),
+        "discrimination_se": _optional(bank.numbers("discrimination_se") * metric.slope),
+        "difficulty_se": _optional(bank.numbers("difficulty_se") / metric.sd),
         "note": table.text(note).fill_null("").to_list() if note else [""] * len(table),
         # Last, since they are the columns that nothing else took.
-        "attributes": _attributes(bank, not np.isnan(found.discrimination).all()),
+        "attributes": _attributes(bank, ~np.isnan(found.discrimination), declared),
     }
 
 
@@ -111,8 +112,8 @@ def _complete(table: Table, found: Parameters, has_steps: NDArray[np.bool_]) -> 
     found.discrimination[np.isin(found.model, _UNIT_SLOPE) & located & np.isnan(found.discrimination)] = 1.0
     if located.any() and np.isnan(found.discrimination).all():
         raise DataError(
-            f"{table.name} has difficulties and no discriminations. Add a 'discrimination' column, "
-            "or a 'model' column that says rasch"
+            f"{table.name} has difficulties and no discriminations. For Rasch items give --item-model rasch, or "
+            "add a 'model' column that says so. Otherwise name them with --bank-column discrimination=COLUMN"
         )
     if column := table.find("model"):
         two, three = np.isin(found.model, ["rasch", "1pl", "2pl"]), found.model == "3pl"
@@ -128,13 +129,13 @@ def _has_people(table: Table) -> bool:
 
 def _ids(bank: BankColumns) -> list[str]:
     table = bank.table
-    column = bank.take(*_ID_NAMES)
+    column = bank.take(*ID_NAMES)
     if column is None:
         log.warning("%s has no 'item' column, so its items are numbered from 1", table.name)
         return [str(row + 1) for row in range(len(table))]
     ids = table.text(column, required=True)
     swapped = ". These look like responses, and a bank belongs in this place" * _has_people(table)
-    table.refuse(~ids.is_first_distinct(), column, f"is the id of an earlier item too{swapped}")
+    table.refuse(~spelt_alike(ids).is_first_distinct(), column, f"is the id of an earlier item too{swapped}")
     table.refuse(ids.str.contains(r"^[-–—.]+$"), column, "is no id. Remove the row, or name its item")
     refuse_footer(table, column)
     return ids.to_list()
@@ -148,49 +149,47 @@ def _time_limits(bank: BankColumns) -> Numbers:
     return limits
 
 
+def _models(bank: BankColumns, default: str | None) -> NDArray[np.str_]:
+    """Each item's model as it was named, in lower case."""
+    if default is not None and name_key(default) not in _MODELS:
+        raise DataError(f"item_model is {default!r}; it must be one of {', '.join(_MODELS)}")
+    codes = TESTDESIGN_CODES if bank.table.find("par1") else {}
+    words = [codes.get(word, word) for word in _words(bank, "model", [*_MODELS, *codes]).tolist()]
+    return np.array([word or name_key(default or "") for word in words])
+
+
 def _words(bank: BankColumns, name: str, known: Collection[str]) -> NDArray[np.str_]:
     """A column of known words in any case and spacing; empty where there is none."""
     if not (column := bank.take(name)):
         return np.full(len(bank.table), "")
-    cells = bank.table.text(column).fill_null("")
+    cells = bank.table.text(column).fill_null("").str.replace(r"^(\d)[.,]0+$", "${1}")
     keys = {cell: "" if cell.lower() in NO_VALUE else name_key(cell) for cell in cells.unique()}
     words = np.array([keys[cell] for cell in cells])
     bank.table.refuse(~np.isin(words, ["", *known]), column, f"is not a {name}; write one of {', '.join(known)}")
     return words
 
 
-def _lists(bank: BankColumns, name: str) -> list[tuple[float, ...]]:
-    """A column whose cells list numbers, such as `[-0.5 1.2]` or `-0.5, 1.2`."""
-    table = bank.table
-    if not (column := bank.take(name)):
-        return [()] * len(table)
-    cells = table.frame[column]
-    if cells.dtype == pl.List:
-        cells = cells.cast(pl.List(pl.String)).list.join(" ")
-    lists = []
-    for row, cell in enumerate(cells.cast(pl.String).fill_null("")):
-        text = "" if cell.lower() in NO_VALUE else re.sub(r",\s|[;|()\[\]]", " ", cell).strip()
-        # A comma that is left marks decimals if something else parts the numbers, or if the whole file's commas do.
-        text = text.replace(",", "." if table.decimal_comma or " " in text else " ")
-        try:
-            lists.append(tuple(map(float, text.split())))
-        except ValueError:
-            raise table.error(row, column, "is not a list of numbers such as [-0.5 1.2]") from None
-    return lists
-
-
-def _attributes(bank: BankColumns, calibrated: bool) -> list[dict[str, str]]:
+def _attributes(bank: BankColumns, calibrated: NDArray[np.bool_], declared: list[str]) -> list[dict[str, str]]:
     table = bank.table
     for name in FIGURES:
         bank.take(name)
-    columns = [column for column in table.columns if column not in bank.used and not is_unnamed(column)]
-    refuse_unread_parameters(table, columns, calibrated)
+    unread = [column for column in table.columns if column not in bank.used]
+    refuse_unread_parameters(table, [column for column in unread if column not in declared], calibrated)
+    columns = [column for column in unread if not is_unnamed(column)]
+    # A blank is kept where it would otherwise be looked up in a column whose name differs only by case.
+    keys = Counter(map(name_key, columns))
     attributes: list[dict[str, str]] = [{} for _ in range(len(table))]
     for column in columns:
-        for known, value in zip(attributes, table.text(column).to_list(), strict=True):
+        cells = table.text(column).fill_null("") if keys[name_key(column)] > 1 else table.text(column)
+        for known, value in zip(attributes, cells.to_list(), strict=True):
             if value is not None:
                 known[column] = value
     return attributes
+
+
+def _flags(bank: BankColumns, name: str) -> list[bool]:
+    column = bank.take(name)
+    return list(map(bool, bank.table.flags(column) == 1)) if column else [False] * len(bank.table)
 
 
 def _optional(values: Numbers) -> list[float | None]:
