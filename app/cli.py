@@ -13,7 +13,7 @@ from tempocat.commands.demo import demo
 from tempocat.commands.help import Command, Group
 from tempocat.commands.irap import irap
 from tempocat.commands.monitor import monitor
-from tempocat.commands.operations import export, rescore, store_commands
+from tempocat.commands.operations import export, reopen, rescore, store_commands
 from tempocat.commands.outputs import SparesInputs
 from tempocat.commands.pi import pi
 from tempocat.commands.pilot import pilot
@@ -28,7 +28,7 @@ _JOBS: dict[str, list[Callable[..., None]]] = {
     "Try it": [demo],
     "Prepare a test": [calibrate, check, simulate, pilot],
     _RUN: [serve],
-    "Get and check results": [export, rescore, audit, replay],
+    "Get and check results": [export, rescore, reopen, audit, replay],
     "Analyse a file of responses": [score, monitor, irap, pi],
 }
 

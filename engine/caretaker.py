@@ -10,6 +10,7 @@ from time import monotonic
 from tempocat.bank.stores.protocol import Store
 from tempocat.engine.events import Note
 from tempocat.engine.upkeep import Upkeep
+from tempocat.engine.uptime import Uptime
 from tempocat.errors import StoreError, StoreUnavailableError
 
 _LEASE = 5.0  # seconds, as are the next four
@@ -21,8 +22,14 @@ _ROUND = 256  # commits, or about eight examinees
 
 
 class Caretaker:
-    def __init__(self, store: Store, upkeep: Upkeep, expire: Callable[[], object]) -> None:
-        self._store, self._upkeep, self._expire = store, upkeep, expire
+    """Every second it calls `expire` if it holds the lease, and `prepare` in any case. It also keeps the heartbeat."""
+
+    def __init__(
+        self, store: Store, upkeep: Upkeep, uptime: Uptime, expire: Callable[[], object], prepare: Callable[[], object]
+    ) -> None:
+        self._store, self._upkeep, self._uptime = store, upkeep, uptime
+        self._expire, self._prepare = expire, prepare
+        uptime.has_thread = True
         self.lock = threading.Lock()
         """Held while the thread works."""
         self._commits, self._stopping = 0, False
@@ -76,10 +83,12 @@ class Caretaker:
                 self._renewed = monotonic()
 
     def _tend(self) -> None:
+        self._uptime.pulse()
         if monotonic() - self._renewed >= _RENEW:
             self._leased, self._renewed = self._store.lease(self._holder, _LEASE), monotonic()
             if self._leased:
                 self._expire()
+            self._prepare()
         self._busy = False
         if self._leased:
             self._upkeep.run(self._worthwhile)

@@ -116,10 +116,14 @@ def checked(catalogue: Catalogue | None, version: Version | None) -> Version | N
     if version is not None:
         config = version.config or (catalogue.configs[-1] if catalogue else None)
         assert config is not None
-        bank = {item.id: item for item in (*(catalogue.items() if catalogue else ()), *version.items)}
-        if found := faults(config, list(bank.values())):
+        if found := faults(config, bank_after(catalogue, version)):
             raise ConfigError(f"{config.name}: {'; '.join(found)}")
     return version
+
+
+def bank_after(catalogue: Catalogue | None, version: Version) -> list[Item]:
+    """Every item as it would stand once the version is published."""
+    return list({item.id: item for item in (*(catalogue.items() if catalogue else ()), *version.items)}.values())
 
 
 def giveaways(items: Sequence[Item]) -> list[str]:

@@ -2,13 +2,14 @@
 
     Opening  (Serving  Answer)*  [Serving]  [Closing  Rescoring*]
 
+After a `Closing` by expiry and its rescorings, a `Reopening` may follow, and then the answer to the pending item.
 Events are only ever appended, until archiving leaves a `Stub` in place of them all.
 A field is only ever added at the end of its event, with a default.
 """
 
 import re
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
 from math import nan
 from typing import Any, NamedTuple, Self
@@ -122,19 +123,36 @@ class Stub(NamedTuple):
     revisions: Sequence[int]
 
 
+class Reopening(NamedTuple):
+    """It sets aside the `Closing` of a session that expired."""
+
+    at: float
+
+
+class Lapse(NamedTuple):
+    """An expiry that a reopening has set aside."""
+
+    answered: int
+    """How many answers the session had by then."""
+    closing: Closing
+    reopening: Reopening
+
+
 class Note(NamedTuple):
     """What a commit tells upkeep, through the feed. −1 is no revision."""
 
     opened: bool
+    """The session began, or was reopened."""
     answered: int
     served: int
     side: int
+    """That of the item served. In a note that closes a session: how often that had been reopened."""
     closed: str | None
     """The session, if this closed it."""
 
 
-Event = Opening | Serving | Answer | Closing | Rescoring | Stub
-_KINDS: tuple[type[Any], ...] = (Opening, Serving, Answer, Closing, Rescoring, Stub)
+Event = Opening | Serving | Answer | Closing | Rescoring | Stub | Reopening
+_KINDS: tuple[type[Any], ...] = (Opening, Serving, Answer, Closing, Rescoring, Stub, Reopening)
 _CODES = {kind: code for code, kind in enumerate(_KINDS)}
 
 
@@ -182,6 +200,7 @@ class History(NamedTuple):
     rescorings: tuple[Rescoring, ...] = ()
     tail: bytes = b""
     """The last commit's bytes, if this worker made it. They hold its moment, and so tell this log from any other."""
+    lapses: tuple[Lapse, ...] = ()
 
     @classmethod
     def parse(cls, session: str, stored: bytes, known: Self | None = None) -> Self:
@@ -197,7 +216,7 @@ class History(NamedTuple):
 
     def extended(self, events: Iterable[Event], size: int, tail: bytes = b"") -> Self:
         """With these events after the opening, which take `size` more bytes."""
-        session, earlier, opening, servings, answers, closing, rows, rescorings, _ = self
+        session, earlier, opening, servings, answers, closing, rows, rescorings, _, lapses = self
         for event in events:
             if type(event) is Serving:
                 servings += (event,)
@@ -208,7 +227,37 @@ class History(NamedTuple):
                 closing = event
             elif type(event) is Rescoring:
                 rescorings += (event._replace(amendments=tuple(Amendment(*row) for row in event.amendments)),)
-        return _made(type(self), (session, earlier + size, opening, servings, answers, closing, rows, rescorings, tail))
+            elif type(event) is Reopening and closing:
+                lapses += (Lapse(len(answers), closing, event),)
+                closing, rescorings = None, ()
+        fields = session, earlier + size, opening, servings, answers, closing, rows, rescorings, tail, lapses
+        return _made(type(self), fields)
+
+    def events(self) -> Iterator[Event]:
+        """In their stored order, without the rescorings of an expiry that was set aside."""
+        yield self.opening
+        for position, serving in enumerate(self.servings):
+            yield serving
+            for lapse in self.lapses:
+                if lapse.answered == position:
+                    yield from (lapse.closing, lapse.reopening)
+            yield from self.answers[position : position + 1]
+        if self.closing:
+            yield from (self.closing, *self.rescorings)
+
+    def as_closed(self, reopenings: int) -> Self:
+        """The session as it stood at the closing that followed so many reopenings."""
+        if reopenings >= len(self.lapses):
+            return self
+        answered, closing, _ = self.lapses[reopenings]
+        return self._replace(
+            servings=self.servings[: answered + 1],
+            answers=self.answers[:answered],
+            closing=closing,
+            rows=self.rows[: answered * _STEP.size],
+            rescorings=(),
+            lapses=self.lapses[:reopenings],
+        )
 
     @property
     def pending(self) -> Serving | None:
@@ -231,6 +280,11 @@ class History(NamedTuple):
     @property
     def last_active(self) -> float:
         return self.answers[-1].at if self.answers else self.opening.at
+
+    @property
+    def idle_since(self) -> float:
+        """From when the session's time to expiry runs."""
+        return max(self.last_active, self.lapses[-1].reopening.at) if self.lapses else self.last_active
 
     def steps(self, spare: int = 0) -> Records:
         """A `STEP` row for each serving, not yet interpreted, and then `spare` blank ones."""

@@ -21,6 +21,9 @@ def unarchived(store: Store, sessions: Sequence[str]) -> list[History]:
 
 def fold(ledger: Ledger, versions: int, notes: list[Note], histories: Sequence[History], catalogue: Catalogue) -> None:
     """Take a stretch of the feeds into the ledger, with the sessions that its notes closed."""
+    if any(history.lapses for history in histories):
+        by_id = {history.id: history for history in histories}
+        histories = [by_id[note.closed].as_closed(note.side) for note in notes if note.closed in by_id]
     opened, answered, served, sides = np.array([note[:4] for note in notes], np.int64).reshape(-1, 4).T
     traffic = Traffic(int(opened.sum()), served[served >= 0], sides[served >= 0], answered[answered >= 0])
     closed_at = np.array([history.closing.at for history in histories if history.closing], np.float64)

@@ -2,27 +2,25 @@
 
 import logging
 from functools import cache
-from math import inf
 from pathlib import Path
 
 from tempocat.bank.stores import is_new_file, open_store
 from tempocat.bank.stores.protocol import MaintainableStore
-from tempocat.engine import changes
+from tempocat.engine import changes, safeguards
 from tempocat.engine.catalogue import Catalogue, Version
 from tempocat.engine.config import ConfigSource, Exam, read_config, read_exam
-from tempocat.engine.events import FORMAT, History, Opening, session_id
 from tempocat.engine.filing import digest, is_superseded, version_from_files
 from tempocat.engine.publishing import ROLE, Publisher
-from tempocat.engine.sessions import decide
-from tempocat.engine.state import EXPIRED, RUNNING
 from tempocat.engine.upkeep import Upkeep
+from tempocat.engine.warming import warm_ahead
 from tempocat.errors import ConfigError, StoreError
 
 
 class Files:
     """A config and, if they are to be published, its bank. Raises `ConfigError` or `DataError`."""
 
-    def __init__(self, source: ConfigSource | Exam, publish: bool) -> None:
+    def __init__(self, source: ConfigSource | Exam, publish: bool, force: bool = False) -> None:
+        self._force = force
         exam = read_exam(source) if publish or isinstance(source, Exam) else None
         self._source, self._exam = source, exam if publish else None
         self._config = exam.config if exam else read_config(source)[0]  # type: ignore[arg-type]
@@ -46,29 +44,26 @@ class Files:
         if is_superseded(self._digest, publisher.catalogue):
             logging.getLogger("tempocat").warning(
                 "Later files of %r have been published than these, and stay in force. To go back to these, change"
-                " `edition` in the config.",
+                " `edition` in the config, or run `tempocat bank publish --force`.",
                 self._config.name,
             )
         snapshot = publisher.view.snapshot
         if snapshot.basis < snapshot.steering.versions:
             upkeep.run()
-        _warm(publisher)
 
     def _version(self, known: Catalogue | None) -> Version | None:
-        return changes.checked(known, version_from_files(self._exam, self._digest, known)) if self._exam else None
+        if self._exam is None:
+            return None
+        version = version_from_files(self._exam, self._digest, known, again=self._force)
+        if known and version and not self._force:
+            safeguards.check_files(known, version)
+        changes.checked(known, version)
+        if known and version:
+            warm_ahead(known, version)
+        return version
 
 
 def default_store(config: ConfigSource | Exam) -> Path:
     if not isinstance(config, str | Path):
         raise ConfigError('a config that is not a file needs a store: a Redis URL, a file\'s path or "memory"')
     return Path(config).with_suffix(".sqlite")
-
-
-def _warm(publisher: Publisher) -> None:
-    """Two dry runs load or compile the kernels, so that no examinee waits for them."""
-    view, catalogue = publisher.view, publisher.catalogue
-    version, prior = view.snapshot.steering.versions - 1, catalogue.configs[-1].prior
-    opening = Opening(FORMAT, "", 1, version, 0.0, prior.mean, prior.sd, 1.0, False, (), None)
-    for stop in (RUNNING, EXPIRED):
-        decide(History(session_id("", 1), 0, opening), view, catalogue, stop, 0.0, inf)
-    catalogue.guide(version, version + 1).warm(view.tables)

@@ -1,6 +1,5 @@
 """The session manager: what a delivery server calls."""
 
-import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import fields
@@ -11,21 +10,24 @@ from typing import TYPE_CHECKING, Self
 from tempocat.bank.items import Item, Status
 from tempocat.bank.monitoring.alarms import Alarm
 from tempocat.bank.stores.protocol import MaintainableStore
-from tempocat.engine import arguments, changes
+from tempocat.engine import arguments, changes, safeguards
 from tempocat.engine.answering import answer_to, awaits, reply_again
 from tempocat.engine.caretaker import Caretaker
 from tempocat.engine.catalogue import Catalogue, Version
+from tempocat.engine.clock import StoreClock
 from tempocat.engine.config import Config, ConfigSource, Exam
 from tempocat.engine.events import FORMAT, Answer, History, Opening, session_id
 from tempocat.engine.forking import guard_forks
 from tempocat.engine.joining import Files
 from tempocat.engine.publishing import Publisher
 from tempocat.engine.sessions import Sessions, is_withdrawn
-from tempocat.engine.state import ENDED, UNANSWERED
+from tempocat.engine.state import ENDED, EXPIRED, STOP_REASONS, UNANSWERED
 from tempocat.engine.upkeep import Upkeep
+from tempocat.engine.uptime import Uptime
 from tempocat.engine.views import ItemState, Result, Step, result_of, step_of
+from tempocat.engine.warming import Warmer
 from tempocat.engine.watching import dismissal
-from tempocat.errors import StoreError
+from tempocat.errors import ConflictError, StoreError
 
 if TYPE_CHECKING:
     from tempocat.tables import Source
@@ -40,10 +42,11 @@ class SessionManager:
     `StoreUnavailableError` it may have been stored: send it again, and it counts once.
     """
 
-    def __init__(self, store: MaintainableStore, clock: Callable[[], float] = time.time) -> None:
-        self.store, self.clock = store, clock
-        self.publisher = Publisher(store, clock)
-        self.sessions = Sessions(store, self.publisher, clock)
+    def __init__(self, store: MaintainableStore, clock: Callable[[], float] | None = None) -> None:
+        self.store, self.clock = store, clock or StoreClock(store)
+        self.publisher = publisher = Publisher(store, self.clock)
+        self.uptime = Uptime(store, self.clock, lambda: publisher.catalogue.configs[-1].sessions.expire_after)
+        self.sessions = Sessions(store, publisher, self.clock, self.uptime)
         self.upkeep = Upkeep(store, self.publisher)
         self._caretaker: Caretaker | None = None
         self._closed = False
@@ -55,26 +58,37 @@ class SessionManager:
         store: str | Path | None = None,
         *,
         publish: bool = True,
+        force: bool = False,
         background: bool = True,
-        clock: Callable[[], float] = time.time,
+        clock: Callable[[], float] | None = None,
     ) -> Self:
         """Publish a config and its bank to a store, unless they were published before, and join that test.
 
         `store` is a Redis URL, a SQLite file or "memory"; left out, it is a file beside the config. Without `publish`
         the test must exist, and the bank file is not read. Without `background` no thread calibrates or expires
-        sessions: that then happens only in `tend`, `items` and `close`.
+        sessions: that then happens only in `tend`, `items` and `close`. `clock` gives Unix seconds, in place of the
+        store's time.
+
+        Files that would retire items in bulk, or leave too few for the test, raise `ConfigError`. `force` publishes
+        them, and files that later ones have replaced: it is for a deliberate step, never for a worker's start.
         """
-        files = Files(config, publish)
-        manager = cls(files.open_store(store), clock)
+        files = Files(config, publish, force)
+        opened = files.open_store(store)
         try:
-            files.join(manager.store, manager.publisher, manager.upkeep)
+            manager = cls(opened, clock)
+            files.join(opened, manager.publisher, manager.upkeep)
+            warmer = Warmer(manager.publisher)
+            warmer.warm()
+            manager.uptime.pulse()
         except BaseException:
-            manager.store.close()
+            opened.close()
             raise
         if background:
-            manager._caretaker = caretaker = Caretaker(manager.store, manager.upkeep, manager.sessions.expire)
+            caretaker = Caretaker(opened, manager.upkeep, manager.uptime, manager.sessions.expire, warmer.warm)
+            manager._caretaker = caretaker
             manager.sessions.on_commit = caretaker.count_commit
-        guard_forks(manager, [manager.upkeep.lock, manager.publisher.lock, manager.sessions.lock], manager._caretaker)
+        locks = manager.uptime.lock, manager.upkeep.lock, manager.publisher.lock, manager.sessions.lock
+        guard_forks(manager, locks, manager._caretaker)
         return manager
 
     def start(
@@ -154,6 +168,18 @@ class SessionManager:
             self.sessions.advance(history, self.sessions.view(), stop=ENDED)
         return result_of(history, self.catalogue, self.upkeep.norms())
 
+    def reopen(self, session: str) -> Step:
+        """Let an expired session go on, with the item that was pending and its deadline as it was.
+
+        A session that is open is only resumed, and one that closed in any other way raises `ConflictError`.
+        """
+        while closing := (history := self.sessions.load(session)).closing:
+            if closing.stop != EXPIRED:
+                raise ConflictError(f"session {session} did not expire: it is over ({STOP_REASONS[closing.stop]})")
+            if self.sessions.reopen(history, self.sessions.view()):
+                break
+        return self.resume(session)
+
     def result(self, session: str) -> Result:
         """A session's result. While it is open it has an ability so far, and no score."""
         return result_of(self.sessions.load(session), self.catalogue, self.upkeep.norms())
@@ -203,18 +229,27 @@ class SessionManager:
         """
         self._restate(items, Status.PRODUCTION, "approved", seen)
 
-    def reject(self, *items: str, reason: str = "rejected", seen: Status | None = None) -> None:
-        self._restate(items, Status.REJECTED, reason, seen)
+    def reject(self, *items: str, reason: str = "rejected", force: bool = False, seen: Status | None = None) -> None:
+        self._restate(items, Status.REJECTED, reason, seen, force)
 
-    def retire(self, *items: str, reason: str = "retired", seen: Status | None = None) -> None:
-        """Keep items from the sessions that start from now on. Raises `ConfigError` if the test cannot do without."""
-        self._restate(items, Status.RETIRED, reason, seen)
+    def retire(self, *items: str, reason: str = "retired", force: bool = False, seen: Status | None = None) -> None:
+        """Keep items from the sessions that start from now on.
 
-    def withdraw(self, *items: str, reason: str = "withdrawn", seen: Status | None = None) -> None:
-        """Retire items at once, in running sessions too. An answer that is on its way is kept, and not scored."""
+        Raises `ConfigError` if the test cannot do without them. `force` accepts a test that only becomes shorter.
+        """
+        self._restate(items, Status.RETIRED, reason, seen, force)
+
+    def withdraw(self, *items: str, reason: str = "withdrawn", force: bool = False, seen: Status | None = None) -> None:
+        """Retire items at once, in running sessions too. An answer that is on its way is kept, and not scored.
+
+        Raises `ConfigError` if the test cannot do without them, unless by `force`.
+        """
 
         def change(catalogue: Catalogue) -> Version | None:
-            return changes.withdrawal(catalogue, changes.as_seen(catalogue, items, seen, Status.RETIRED), reason)
+            version = changes.withdrawal(catalogue, changes.as_seen(catalogue, items, seen, Status.RETIRED), reason)
+            if version and not force:
+                safeguards.check_withdrawal(catalogue, version)
+            return version
 
         self.amend(change)
 
@@ -254,6 +289,7 @@ class SessionManager:
         if self._caretaker:
             self._caretaker.stop()
         with suppress(StoreError):  # the log is stored already, and the next manager will fold it
+            self.uptime.beat()
             self.upkeep.run()
             self.upkeep.save()
         self.store.close()
@@ -269,10 +305,15 @@ class SessionManager:
         pool = self.catalogue.pool
         return pool[item] if isinstance(item, str) and item in pool.numbers else self.item(item)
 
-    def _restate(self, items: Sequence[str], status: Status, note: str, seen: Status | None) -> None:
+    def _restate(
+        self, items: Sequence[str], status: Status, note: str, seen: Status | None, force: bool = False
+    ) -> None:
         def change(catalogue: Catalogue) -> Version | None:
             ids = changes.as_seen(catalogue, items, seen, status)
-            return changes.checked(catalogue, changes.restatement(catalogue, ids, status, note))
+            version = changes.checked(catalogue, changes.restatement(catalogue, ids, status, note))
+            if version and not force:
+                safeguards.check_retirement(catalogue, version)
+            return version
 
         self.amend(change)
 

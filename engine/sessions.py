@@ -25,6 +25,8 @@ from tempocat.engine.events import (
     Closing,
     Event,
     History,
+    Note,
+    Reopening,
     Serving,
     is_session_id,
     pack,
@@ -34,7 +36,8 @@ from tempocat.engine.events import (
 from tempocat.engine.guide import Guide, Plan
 from tempocat.engine.publishing import Publisher, View
 from tempocat.engine.state import BARRED, EXPIRED, RUNNING, SEEN, SESSION, UNANSWERED, Desk
-from tempocat.errors import ArchivedError, LostWritesError, UnknownSessionError
+from tempocat.engine.uptime import Uptime
+from tempocat.errors import ArchivedError, LostWritesError, StoreError, UnknownSessionError
 
 SOLVER_SECONDS = 0.08
 _KEPT = 2048
@@ -50,8 +53,8 @@ class Draft(NamedTuple):
 
 
 class Sessions:
-    def __init__(self, store: Store, publisher: Publisher, clock: Callable[[], float]) -> None:
-        self._store, self._publisher, self._clock = store, publisher, clock
+    def __init__(self, store: Store, publisher: Publisher, clock: Callable[[], float], uptime: Uptime) -> None:
+        self._store, self._publisher, self._clock, self._uptime = store, publisher, clock, uptime
         self._recent: OrderedDict[str, History] = OrderedDict()
         self.lock, self._announced = threading.Lock(), 0
         self._restarts = 0
@@ -73,7 +76,7 @@ class Sessions:
         return self._recent.get(session) if isinstance(session, str) else None
 
     def find(self, sessions: Sequence[str]) -> list[History | None]:
-        stored = zip(sessions, self._store.load(sessions), strict=True)
+        stored = zip(sessions, self._read(sessions), strict=True)
         histories = [
             History.parse(session, events, self.recent(session)) if events else None for session, events in stored
         ]
@@ -85,7 +88,7 @@ class Sessions:
 
     def served(self, sessions: Sequence[str]) -> list[int]:
         """The revisions that these sessions were given, if they exist or are archived."""
-        stored = zip(sessions, self._store.load(sessions), strict=True)
+        stored = zip(sessions, self._read(sessions), strict=True)
         revisions = [revision for session, events in stored if events for revision in revisions_served(session, events)]
         self._publisher.refresh()
         return revisions
@@ -96,7 +99,7 @@ class Sessions:
             history = self.find([session])[0] if is_session_id(session) else None
             if history is None:
                 raise UnknownSessionError(f"there is no session {session!r:.80}")
-            if history.closing or not self.is_overdue(history):
+            if history.closing or not self._is_abandoned(history):
                 return history
             if closed := self._time_out_last(history) or self.advance(history, self.view(), stop=EXPIRED):
                 return closed
@@ -119,11 +122,14 @@ class Sessions:
         return self.finish_with(history, view, Answer(now, SKIP, limit, spent=limit, void=withdrawn))
 
     def is_overdue(self, history: History) -> bool:
+        """Whether it has had no answer for `expire_after`. Only `load` allows for outages, and closes it."""
         return self._clock() >= self._due(history)
 
     def expire(self) -> None:
         """Close abandoned sessions, up to a few thousand at a time."""
-        for session in self._store.overdue(self._clock(), 2048):
+        now = self._uptime.beat()
+        shortest = min(config.sessions.expire_after for config in self._publisher.catalogue.configs)
+        for session in self._store.overdue(self._uptime.moment_before(now, shortest) + shortest, 2048):
             with suppress(UnknownSessionError, ArchivedError):
                 self.load(session)
 
@@ -133,6 +139,14 @@ class Sessions:
         """Commit the answer, if any, with the next item or the result. None if the commit lost a race."""
         draft = self.draft(history, view, answer, stop)
         return self._settle(draft, self._write(self._store.commit, draft.commit, view))
+
+    def reopen(self, history: History, view: View) -> History | None:
+        """Set aside the closing of a session that expired. None if the commit lost a race."""
+        reopening = Reopening(self._clock())
+        packed, note = pack([reopening]), msgpack.packb(Note(True, -1, -1, 0, None))
+        after, versions = history.extended([reopening], len(packed), packed), view.snapshot.steering.versions
+        commit = Commit(history.id, history.size, packed, note, self._due(after), versions, view.mark, history.tail)
+        return self._settle(Draft(commit, after), self._write(self._store.commit, commit, view))
 
     def advance_all(self, drafts: Sequence[Draft], view: View) -> list[History | None]:
         """As `advance`, with one write for all."""
@@ -152,13 +166,15 @@ class Sessions:
         if isinstance(outcome, Serving):
             note, due = (not history.size, answered, outcome.revision, outcome.side, None), self._due(history)
         else:
-            note, due = (not history.size, answered, -1, 0, history.id), None  # type: ignore[assignment]
+            note, due = (not history.size, answered, -1, len(history.lapses), history.id), None  # type: ignore[assignment]
         versions = view.snapshot.steering.versions
         commit = Commit(history.id, history.size, packed, msgpack.packb(note), due, versions, view.mark, tail)
         return Draft(commit, history.extended(ending, len(packed), packed))
 
     def _settle(self, draft: Draft, receipt: Receipt) -> History | None:
         self._announced = max(self._announced, receipt.snapshots)
+        if not receipt.applied and receipt.snapshots < self._publisher.snapshots:
+            self._publisher.refresh()  # the store may have been restored from an older backup
         after = draft.after if receipt.applied else None
         with self.lock:
             self._recent.pop(draft.after.id, None)
@@ -169,6 +185,13 @@ class Sessions:
         self.on_commit()
         return after
 
+    def _read(self, sessions: Sequence[str]) -> list[bytes | None]:
+        try:
+            return self._store.load(sessions)
+        except StoreError:
+            self._uptime.interrupt()
+            raise
+
     def _write(self, write: Callable[[_Sent], _Received], commits: _Sent, view: View) -> _Received:
         try:
             return write(commits)
@@ -176,6 +199,9 @@ class Sessions:
             with self._publisher.lock:
                 if view.mark == self._publisher.view.mark:  # or else another thread has seen to it
                     self._publisher.start_over()
+            raise
+        except StoreError:
+            self._uptime.interrupt()
             raise
 
     def _ending(self, history: History, outcome: Serving | Closing, view: View) -> tuple[Event, ...]:
@@ -187,8 +213,15 @@ class Sessions:
                 return outcome, again
         return (outcome,)
 
+    def _is_abandoned(self, history: History) -> bool:
+        """Whether it is overdue even when the test's outages are left out."""
+        if not self.is_overdue(history):
+            return False
+        now = self._uptime.beat()
+        return now >= self._due(history) + self._uptime.downtime(history.idle_since, now)
+
     def _due(self, history: History) -> float:
-        return history.last_active + self._publisher.catalogue.configs[history.opening.version].sessions.expire_after
+        return history.idle_since + self._publisher.catalogue.configs[history.opening.version].sessions.expire_after
 
 
 def is_withdrawn(revision: int, view: View) -> bool:

@@ -19,6 +19,7 @@ bank = typer.Typer(no_args_is_help=True, help="See and change the bank of a live
 OneItem = Annotated[str, typer.Argument(help="The item's id.")]
 Items = Annotated[list[str], typer.Argument(help="The items' ids.")]
 Reason = Annotated[str, typer.Option(help="Kept as the item's note.")]
+Force = Annotated[bool, typer.Option("--force", help="Even if that leaves the test too few items.")]
 
 
 @bank.command()
@@ -31,7 +32,13 @@ def export(config: Config, store: Store = None, out: Out = None) -> None:
 
 
 @bank.command()
-def publish(config: Config, store: Store = None) -> None:
+def publish(
+    config: Config,
+    store: Store = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if they retire items in bulk, leave too few, or are earlier files.")
+    ] = False,
+) -> None:
     """Publish the config and its bank file, or the edits to them. The store is created if need be."""
     from tempocat.engine.config import read_exam
     from tempocat.engine.filing import digest, is_superseded
@@ -39,7 +46,8 @@ def publish(config: Config, store: Store = None) -> None:
     from tempocat.engine.manager import SessionManager
 
     files = read_exam(config)
-    with SessionManager.open(files, default_store(config) if store is None else store, background=False) as exam:
+    address = default_store(config) if store is None else store
+    with SessionManager.open(files, address, force=force, background=False) as exam:
         if is_superseded(digest(files), exam.catalogue):  # the log has said why
             raise ConflictError(f"nothing was published. {_standing(exam)}")
         console.print(f"The files are published. {_standing(exam)}")
@@ -75,28 +83,32 @@ def approve(config: Config, items: Items, store: Store = None) -> None:
 
 
 @bank.command()
-def reject(config: Config, items: Items, store: Store = None, reason: Reason = "rejected") -> None:
+def reject(
+    config: Config, items: Items, store: Store = None, reason: Reason = "rejected", force: Force = False
+) -> None:
     """Turn items down, so that they are neither pretested nor promoted."""
     with joined(config, store) as exam:
-        exam.reject(*items, reason=reason)
+        exam.reject(*items, reason=reason, force=force)
         console.print(f"Rejected. {_standing(exam)}")
 
 
 @bank.command()
-def retire(config: Config, items: Items, store: Store = None, reason: Reason = "retired") -> None:
+def retire(config: Config, items: Items, store: Store = None, reason: Reason = "retired", force: Force = False) -> None:
     """Keep items from the sessions that start from now on."""
     with joined(config, store) as exam:
-        exam.retire(*items, reason=reason)
+        exam.retire(*items, reason=reason, force=force)
         console.print(f"Retired. {_standing(exam)}")
 
 
 @bank.command()
-def withdraw(config: Config, items: Items, store: Store = None, reason: Reason = "withdrawn") -> None:
+def withdraw(
+    config: Config, items: Items, store: Store = None, reason: Reason = "withdrawn", force: Force = False
+) -> None:
     """Retire items at once, in running sessions too. Scores stay as they are."""
     from tempocat.engine.changes import faults
 
     with joined(config, store) as exam:
-        exam.withdraw(*items, reason=reason)
+        exam.withdraw(*items, reason=reason, force=force)
         console.print(f"Withdrawn. {_standing(exam)}")
         for fault in faults(exam.config, exam.catalogue.items()):
             console.print(f"Caution: {fault}")

@@ -1,4 +1,4 @@
-"""`tempocat rescore`, `tempocat export` and `tempocat store`."""
+"""`tempocat rescore`, `tempocat reopen`, `tempocat export` and `tempocat store`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -57,6 +57,17 @@ def rescore(
     with operating(config, store, archive) as operations:
         changes = operations.rescore(sessions or None, everyone=everyone, reason=reason)
     write_changes(changes, out)
+
+
+def reopen(
+    config: Config,
+    sessions: Annotated[list[str], typer.Argument(help="Session ids, as `export results` lists them.")],
+    store: Store = None,
+) -> None:
+    """Let expired sessions go on from where they stopped."""
+    with joined(config, store) as exam:
+        for session in sessions:
+            console.print(f"Session {session} is open, after {exam.reopen(session).answered:,} answers.")
 
 
 def export(

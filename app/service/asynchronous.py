@@ -75,6 +75,7 @@ class AsyncSessionManager:
 
     start = _awaitable(SessionManager.start)
     resume = _awaitable(SessionManager.resume)
+    reopen = _awaitable(SessionManager.reopen)
     end = _awaitable(SessionManager.end)
     result = _awaitable(SessionManager.result)
     item = _awaitable(SessionManager.item)

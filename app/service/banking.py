@@ -36,6 +36,7 @@ class Chosen(Message):
 
 class Reasoned(Chosen):
     reason: Text | None = Field(None, description="Kept as the items' note.")
+    force: bool = Field(False, description="Even if that leaves the test too few items.")
 
 
 def bank_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
@@ -64,19 +65,19 @@ def bank_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
     @router.post("/bank/reject")
     async def reject(chosen: Reasoned) -> list[ItemState]:
         """End these items' pretests, and never score with them."""
-        await exam.reject(*chosen.items, reason=chosen.reason or "rejected")
+        await exam.reject(*chosen.items, reason=chosen.reason or "rejected", force=chosen.force)
         return await exam.items(*chosen.items)
 
     @router.post("/bank/retire")
     async def retire(chosen: Reasoned) -> list[ItemState]:
         """Keep items from the sessions that start from now on."""
-        await exam.retire(*chosen.items, reason=chosen.reason or "retired")
+        await exam.retire(*chosen.items, reason=chosen.reason or "retired", force=chosen.force)
         return await exam.items(*chosen.items)
 
     @router.post("/bank/withdraw")
     async def withdraw(chosen: Reasoned) -> list[ItemState]:
         """Retire items at once, in running sessions too."""
-        await exam.withdraw(*chosen.items, reason=chosen.reason or "withdrawn")
+        await exam.withdraw(*chosen.items, reason=chosen.reason or "withdrawn", force=chosen.force)
         return await exam.items(*chosen.items)
 
     return router

@@ -43,6 +43,11 @@ def delivery_routers(exam: AsyncSessionManager, keyring: Keyring) -> list[APIRou
         """Close a session before its test is over. It gets no score."""
         return await exam.end(session)
 
+    @results.post("/sessions/{session}/reopen", response_model=messages.Step)
+    async def reopen(session: str) -> Step:
+        """Let an expired session go on, with the item that was pending."""
+        return await exam.reopen(session)
+
     @results.get("/sessions/{session}/result", response_model=messages.Result)
     async def result(session: str) -> Result:
         """A session's result. While it is open it has an ability so far, and no score."""

@@ -5,8 +5,8 @@ from math import isfinite
 from pathlib import Path
 
 from tempocat.bank.progress import Progress
-from tempocat.engine import changes
-from tempocat.engine.catalogue import Rule
+from tempocat.engine import changes, safeguards
+from tempocat.engine.catalogue import Catalogue, Rule, Version
 from tempocat.engine.manager import SessionManager
 from tempocat.engine.operations import backup
 from tempocat.engine.operations.archiving import archive_sessions
@@ -131,7 +131,12 @@ class Operations:
         return erase_person(self._exam, self.log, person)
 
     def _correct(self, item: str, rule: Rule, reason: str, keys: tuple[str, ...] = ()) -> list[Change]:
+        def change(catalogue: Catalogue) -> Version | None:
+            if version := changes.correction(catalogue, item, rule, keys, reason):
+                safeguards.check_correction(catalogue, version)
+            return version
+
         self.log.check_archive()
-        self._exam.amend(lambda catalogue: changes.correction(catalogue, item, rule, keys, reason))
+        self._exam.amend(change)
         found = [(history.version, history.id) for history, _, _ in touching(self.log, item, self._progress)]
         return Sweep(self.log, self._exam.clock).run(found, self._progress)

@@ -31,6 +31,7 @@ from tempocat.engine.operations.log import (
     spans,
 )
 from tempocat.engine.publishing import MOVED, ROLE
+from tempocat.engine.uptime import UPTIME
 from tempocat.errors import StoreError
 
 _DIGESTS = "digests"
@@ -200,7 +201,8 @@ def _is_closed(store: MaintainableStore, snapshots: int) -> bool:
 
 def _digest(contents: Contents) -> bytes:
     digest = blake2b(digest_size=32)
-    for part in contents:
+    blobs = {name: value for name, value in contents.blobs.items() if name != UPTIME}  # an idle worker rewrites it
+    for part in contents._replace(blobs=blobs):
         for pair in sorted(part.items()):
             digest.update(msgpack.packb(pair))
     return digest.digest()

@@ -18,7 +18,18 @@ import msgpack
 
 from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Span, shard_of
 from tempocat.engine.catalogue import Version
-from tempocat.engine.events import FORMAT, History, Note, check_format, pack, session_id
+from tempocat.engine.events import (
+    FORMAT,
+    Answer,
+    Closing,
+    History,
+    Note,
+    Reopening,
+    Serving,
+    check_format,
+    pack,
+    session_id,
+)
 from tempocat.engine.operations.log import Log, spans
 from tempocat.engine.publishing import BLANK, MOVED, Snapshot
 from tempocat.engine.state import UNANSWERED
@@ -91,16 +102,20 @@ def is_amendment(snapshot: Snapshot, last: Snapshot) -> bool:
 
 def notes_of(history: History) -> list[Note]:
     """What each of a session's commits told upkeep."""
-    answered = [-1] + [
-        -1 if answer.answer == UNANSWERED else serving.revision
-        for serving, answer in zip(history.servings, history.answers, strict=False)
-    ]
-    outcomes = [(serving.revision, serving.side, None) for serving in history.servings]
-    closing = [(-1, 0, history.id)] if history.closing else []
-    return [
-        Note(not commit, answered[commit] if commit < len(answered) else -1, *outcome)
-        for commit, outcome in enumerate((*outcomes, *closing))
-    ]
+    notes: list[Note] = []
+    pending, answered, reopenings = -1, -1, 0
+    for event in history.events():
+        if isinstance(event, Answer):
+            answered = -1 if event.answer == UNANSWERED else pending
+        elif isinstance(event, Serving):
+            notes.append(Note(not notes, answered, event.revision, event.side, None))
+            pending, answered = event.revision, -1
+        elif isinstance(event, Closing):
+            notes.append(Note(not notes, answered, -1, reopenings, history.id))
+        elif isinstance(event, Reopening):
+            notes.append(Note(True, -1, -1, 0, None))
+            reopenings += 1
+    return notes
 
 
 class Trails:
@@ -145,9 +160,7 @@ class Trails:
             self._read_feed(shard_of(history.id))
         queues = [self._counted.get(msgpack.packb(note)) for note in notes_of(history)]
         counted, places = zip(*(queue.popleft() if queue else (-1, -1) for queue in queues), strict=True)
-        pairs = zip(history.servings, (*history.answers, None), strict=False)
-        events = [event for pair in pairs for event in pair] + [history.closing, *history.rescorings]
-        packed = pack([history.opening._replace(person=""), *filter(None, events)])
+        packed = pack(history._replace(opening=history.opening._replace(person="")).events())
         return Record(history.id, packed, counted, places[-1] if history.closing else -1)
 
     def _read_feed(self, shard: int) -> None:

@@ -30,7 +30,11 @@ def test_commands_take_the_store_from_the_environment(tmp_path, cli, monkeypatch
     (tmp_path / "items.csv").write_text("item,discrimination,difficulty\nq1,1,0\n")
     (config := tmp_path / "exam.toml").write_text('bank = "items.csv"')
     monkeypatch.setenv("TEMPOCAT_STORE", str(tmp_path / "elsewhere.sqlite"))
-    for command in (("bank", "publish", config), ("bank", "withdraw", config, "q1"), ("export", "results", config)):
+    for command in (
+        ("bank", "publish", config),
+        ("bank", "withdraw", config, "q1", "--force"),
+        ("export", "results", config),
+    ):
         assert cli(*command).returncode == 0
     assert not (tmp_path / "exam.sqlite").exists()
 

@@ -1,0 +1,51 @@
+"""Loading or compiling the kernels that a test's rules need, before any examinee can wait for them."""
+
+from math import inf, nan
+
+import numpy as np
+
+from tempocat.bank.estimators import WLE, estimate
+from tempocat.bank.posterior import RESPONSE
+from tempocat.engine.catalogue import Catalogue, Version
+from tempocat.engine.changes import bank_after
+from tempocat.engine.config import Config
+from tempocat.engine.events import FORMAT, History, Opening, session_id
+from tempocat.engine.publishing import BLANK, Publisher, View
+from tempocat.engine.sessions import decide
+from tempocat.engine.state import EXPIRED, RUNNING
+
+
+class Warmer:
+    """Keeps one worker ready for the latest config."""
+
+    def __init__(self, publisher: Publisher) -> None:
+        self._publisher = publisher
+        self._ready_for: Config | None = None
+
+    def warm(self) -> None:
+        self._publisher.refresh()
+        view, catalogue = self._publisher.view, self._publisher.catalogue
+        config = catalogue.configs[view.snapshot.steering.versions - 1]
+        if config is not self._ready_for:
+            _dry_run(view, catalogue)
+            self._ready_for = config
+
+
+def warm_ahead(catalogue: Catalogue, version: Version) -> None:
+    """Compile for new rules before they are published, so that this machine's workers find the kernels cached."""
+    old, new = catalogue.configs[-1], version.config
+    if new and (new.content, new.selection) != (old.content, old.selection):
+        trial = Catalogue(Version("", bank_after(catalogue, version), config=new))
+        snapshot = BLANK._replace(steering=BLANK.steering._replace(versions=1))
+        _dry_run(View(0, snapshot, trial.pool.rank()), trial)
+
+
+def _dry_run(view: View, catalogue: Catalogue) -> None:
+    """Begin and end a session. The other estimators are loaded in any case, since an edit may call for one at once."""
+    version = view.snapshot.steering.versions - 1
+    prior = catalogue.configs[version].prior
+    opening = Opening(FORMAT, "", 1, version, 0.0, prior.mean, prior.sd, 1.0, False, (), None)
+    for stop in (RUNNING, EXPIRED):
+        decide(History(session_id("", 1), 0, opening), view, catalogue, stop, 0.0, inf)
+    catalogue.guide(version, version + 1).warm(view.tables)
+    estimate(view.tables.items, np.zeros(0, RESPONSE), WLE, 0.0, 1.0, nan, nan)
