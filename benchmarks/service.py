@@ -34,6 +34,7 @@ CASES = [
     (10_000, "everysec"),
     (1000, "always"),
     (1000, None),
+    (1000, "everysec", 1, True),
     (1000, "everysec", 2),
 ]
 CLIENTS = 16
@@ -102,10 +103,11 @@ def running(folder: Path, *arguments: object) -> Iterator[tuple[int, psutil.Proc
 
 
 @contextmanager
-def served(folder: Path, items: int, fsync: str | None, workers: int = 1) -> Iterator[Subject]:
+def served(folder: Path, items: int, fsync: str | None, workers: int = 1, routed: bool = False) -> Iterator[Subject]:
     """`tempocat serve` with its defaults and a request log, on Redis or else SQLite. Calibration runs throughout.
 
     Several workers get a session's answers in turn, so each has to load the session, as it would at scale.
+    With `routed`, every answer goes through FastAPI's own routing.
     """
     folder.mkdir()
     known: list[Item] = bank(items)
@@ -115,11 +117,12 @@ def served(folder: Path, items: int, fsync: str | None, workers: int = 1) -> Ite
     with ExitStack() as stack:
         redis = stack.enter_context(RedisServer(folder / "redis", "--appendfsync", fsync)) if fsync else None
         store = redis.url if redis else folder / "exam.sqlite"
-        line = "tempocat", "serve", folder / "exam.toml", "--store", store
+        line = "benchmarks.routed" if routed else "tempocat", "serve", folder / "exam.toml", "--store", store
         servers = dict(stack.enter_context(running(folder, *line)) for _ in range(workers))
         name = f"{f'Redis, fsync {fsync}' if redis else 'SQLite'}, {items:,} items" + f", {workers} workers" * (
             workers > 1
         )
+        name += ", without the fast path" * routed
         yield Subject(name, examinees(by_id(known + new)), servers, redis and psutil.Process(redis.process.pid))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from tempocat.bank.models import WEIGHTED, expected_seconds, information, probability
 from tempocat.bank.pool import Tables
 from tempocat.bank.posterior import HERMITE_POINTS, HERMITE_WEIGHTS, NODES
-from tempocat.compiled import Record, Records, inline_kernel, kernel, vector_kernel
+from tempocat.compiled import Record, Records, inline_kernel, kernel
 from tempocat.engine.course import (
     BY_PLAN,
     INFORMATION,
@@ -29,6 +29,7 @@ from tempocat.engine.state import BARRED, FREE, FROM_ACCURACY, WITH_TIME, Desk, 
 
 _MOST_OVERUSE, _GRADES = 32, 3  # grades for each doubling that an item's chance would need to make it eligible
 NEVER = 4 * _MOST_OVERUSE
+_LANES = 8  # partial sums, which the compiler may put in one vector
 _OTHER_STRATUM = 1e3  # prior SDs of distance: any item of the right stratum comes first
 
 
@@ -179,14 +180,19 @@ def _value(session: Record, desk: Desk, rules: Record, tables: Tables, revision:
     return uniform(session.seed, FORM, tables.entries[revision].item)
 
 
-@vector_kernel
+@kernel
 def _posterior_information(grid: Record, tables: Tables, revision: int, timed: bool) -> float:
     """Up to a factor that all items share."""
     total = 0.0
     if grid.on_lattice:
-        tabulated = tables.information[revision, int(timed)]
-        for node in range(NODES):
-            total += grid.weights[node] * tabulated[node]
+        weights, tabulated, sums = grid.weights, tables.information[revision, int(timed)], grid.ramp
+        for lane in range(_LANES):  # in a fixed order, or the last bits would break ties differently on each processor
+            partial = 0.0
+            for block in range(NODES // _LANES):
+                partial += weights[_LANES * block + lane] * tabulated[_LANES * block + lane]
+            sums[lane] = partial
+        for lane in range(_LANES):
+            total += sums[lane]
         return total
     for point in range(len(HERMITE_POINTS)):
         ability = grid.mean + grid.sd * HERMITE_POINTS[point]

@@ -1,7 +1,7 @@
 """The server's short way for a well-formed response, which is nearly all of its traffic.
 
-FastAPI's routing and dependency solving take longer than the engine's step. This takes the same token, the same model
-and the same call, and leaves every request that is out of the ordinary to the router.
+FastAPI's routing and dependency solving would double a response's cost, as `benchmarks.service` shows. This takes the
+same token, the same model and the same call, and leaves every request that is out of the ordinary to the router.
 """
 
 import re

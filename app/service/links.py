@@ -3,19 +3,21 @@
 Signing takes the delivery token itself, which no store holds. Checking takes only the public key, and decrypting only
 the delivery token's digest. So a server that knows just those two admits examinees, and nobody who reads its store or a
 backup can invite one.
+
+`cryptography` is imported on first use, which spares 8 MB to a worker that serves no test page.
 """
 
 import hmac
 import json
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from functools import lru_cache
-from typing import NamedTuple
-
-from cryptography.exceptions import InvalidSignature, InvalidTag
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
-from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+from typing import TYPE_CHECKING, NamedTuple
 
 from tempocat.engine.events import session_id
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 _SIGNATURE_BYTES = 64
 _PADDED_TO = 64  # bytes, so that a link's length does not tell a short id from a long one
@@ -48,6 +50,9 @@ def sign(ticket: Ticket, test: str, delivery_token: str) -> bytes:
 
 @lru_cache(4096)  # an examinee sends the same token with every answer
 def verify(signed: bytes, key: bytes) -> Ticket | None:
+    from cryptography.exceptions import InvalidSignature
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
     signature, claims = signed[:_SIGNATURE_BYTES], signed[_SIGNATURE_BYTES:]
     try:
         Ed25519PublicKey.from_public_bytes(key).verify(signature, claims)
@@ -62,6 +67,8 @@ def encrypt(signed: bytes, test: str, digest: bytes) -> str:
 
 
 def decrypt(token: str, test: str, digest: bytes) -> bytes | None:
+    from cryptography.exceptions import InvalidTag
+
     try:
         return _cipher(test, digest).decrypt(urlsafe_b64decode(token + "=="), None)
     except (InvalidTag, ValueError):
@@ -79,11 +86,15 @@ def read_format_1(token: str, test: str, digest: bytes) -> Ticket | None:
     return Ticket(*json.loads(urlsafe_b64decode(claims + "==")))
 
 
-def _private_key(test: str, delivery_token: str) -> Ed25519PrivateKey:
+def _private_key(test: str, delivery_token: str) -> "Ed25519PrivateKey":
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
     return Ed25519PrivateKey.from_private_bytes(_derive(f"signing {test}", delivery_token.encode()))
 
 
-def _cipher(test: str, digest: bytes) -> AESSIV:
+def _cipher(test: str, digest: bytes) -> "AESSIV":
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
     return AESSIV(_derive(f"encryption {test}", digest))
 
 

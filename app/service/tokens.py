@@ -3,7 +3,7 @@
 import asyncio
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from hashlib import sha256
 
@@ -28,15 +28,22 @@ class Keyring:
     Without the `delivery_token`, the key that checks examinees' tokens comes from the store, where issuing put it.
     """
 
-    def __init__(self, test: str, digests: Mapping[Role, bytes], delivery_token: str | None = None) -> None:
-        _check_different(digests)
+    def __init__(
+        self,
+        test: str,
+        digests: Mapping[Role, bytes],
+        delivery_token: str | None = None,
+        stored: Sequence[Role] = (),
+    ) -> None:
+        """`stored` are the roles whose digests came from the store, and may be replaced there."""
         self._test = test
-        self._roles = {digest: role for role, digest in digests.items()}
-        self._digest = digests[Role.DELIVERY]
+        self._delivery_token = delivery_token
         self._digest_is_secret = delivery_token is not None and not _GENERATED.fullmatch(delivery_token)
-        self._public_key = None if delivery_token is None else links.public_key(test, delivery_token)
-        self._key_blob = f"link-key-{sha256(self._digest).hexdigest()[:16]}"
+        self._stored = stored
         self._store: Store | None = None
+        self._public_keys: dict[bytes, bytes | None] = {}
+        """By the delivery token's digest."""
+        self._adopt(digests)
 
     def share_through(self, store: Store) -> None:
         """Call it in the process that serves, before any examinee's token is issued or checked."""
@@ -47,21 +54,38 @@ class Keyring:
         # The lookup's time can tell only of the digest, from which no token can be worked out.
         return self._roles.get(_digest(token))
 
+    def refresh(self) -> None:
+        """Follow the store's tokens, which another server may have replaced. It blocks, and raises `StoreError`."""
+        if store := self._store:
+            self._adopt(self._digests | {role: new for role in self._stored if (new := store.get(_blob(role)))})
+
     def issue(self, ticket: Ticket, delivery_token: str) -> str:
         """An examinee's token. It may write to the store, and so block or raise `StoreError`."""
-        if self._store and not self._digest_is_secret and self._store.get(self._key_blob) is None:
-            self._store.put(self._key_blob, links.public_key(self._test, delivery_token))
-        return links.encrypt(links.sign(ticket, self._test, delivery_token), self._test, self._digest)
+        digest = _digest(delivery_token)
+        if self._store and not self._digest_is_secret and self._store.get(_key_blob(digest)) is None:
+            self._store.put(_key_blob(digest), links.public_key(self._test, delivery_token))
+        return links.encrypt(links.sign(ticket, self._test, delivery_token), self._test, digest)
 
     async def ticket(self, token: str) -> Ticket | None:
         """What an examinee's token says, or None if it is not one. Raises `StoreError`."""
+        digest = self._digests[Role.DELIVERY]
         if "." in token:
-            return links.read_format_1(token, self._test, self._digest) if self._digest_is_secret else None
-        if (signed := links.decrypt(token, self._test, self._digest)) is None:
+            return links.read_format_1(token, self._test, digest) if self._digest_is_secret else None
+        if (signed := links.decrypt(token, self._test, digest)) is None:
             return None
-        if self._public_key is None and self._store:
-            self._public_key = await asyncio.to_thread(self._store.get, self._key_blob)
-        return links.verify(signed, self._public_key) if self._public_key else None
+        if not self._public_keys.get(digest):
+            self._public_keys[digest] = await asyncio.to_thread(self._find_public_key, digest)
+        return links.verify(signed, key) if (key := self._public_keys[digest]) else None
+
+    def _find_public_key(self, digest: bytes) -> bytes | None:
+        if self._delivery_token is not None:
+            return links.public_key(self._test, self._delivery_token)
+        return self._store.get(_key_blob(digest)) if self._store else None
+
+    def _adopt(self, digests: Mapping[Role, bytes]) -> None:
+        _check_different(digests)
+        self._digests = dict(digests)
+        self._roles = {digest: role for role, digest in digests.items()}
 
 
 def digest_of(role: Role, token: str) -> bytes:
@@ -83,18 +107,26 @@ def stored_keyring(
 ) -> tuple[Keyring, dict[Role, str]]:
     """A keyring of the `given` tokens and, for the rest, the store's. Also those just made, which are not kept."""
     digests, made = digests_of(given), {}
-    for role in (Role.DELIVERY, Role.ADMIN):
-        if role not in digests:
-            token, blob = f"{role}_{secrets.token_urlsafe(24)}", f"token-{role}"
-            if store.put(blob, _digest(token), replace=renew):
-                made[role] = token
-            digests[role] = store.get(blob) or _digest(token)
-    return Keyring(test, digests, given.get(Role.DELIVERY)), made
+    stored = [role for role in (Role.DELIVERY, Role.ADMIN) if role not in digests]
+    for role in stored:
+        token = f"{role}_{secrets.token_urlsafe(24)}"
+        if store.put(_blob(role), _digest(token), replace=renew):
+            made[role] = token
+        digests[role] = store.get(_blob(role)) or _digest(token)
+    return Keyring(test, digests, given.get(Role.DELIVERY), stored), made
 
 
 def _check_different(digests: Mapping[Role, bytes]) -> None:
     if len(set(digests.values())) < len(digests):
         raise ConfigError("the delivery token and the admin token must differ")
+
+
+def _blob(role: Role) -> str:
+    return f"token-{role}"
+
+
+def _key_blob(digest: bytes) -> str:
+    return f"link-key-{sha256(digest).hexdigest()[:16]}"
 
 
 def _digest(token: str) -> bytes:

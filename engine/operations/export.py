@@ -1,8 +1,11 @@
-"""Responses and results as tables, a batch of sessions at a time."""
+"""Responses and results as tables, a batch of sessions at a time.
+
+Rows are made apart from frames, since a forked process must leave polars to another.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import polars as pl
@@ -20,6 +23,7 @@ from tempocat.engine.state import UNANSWERED
 from tempocat.engine.upkeep import shared_norms
 from tempocat.engine.views import ItemState, result_of
 from tempocat.tables import write_blocks, write_table
+from tempocat.tables.forks import unforked, unforked_stream
 
 _WHO = {"session": pl.String, "person": pl.String, "attempt": pl.Int64}
 RESPONSES = _WHO | {
@@ -55,18 +59,21 @@ RESULTS = _WHO | {
     "score_error": pl.Float64,
     "passed": pl.Int64,
 }
+Batch = list[tuple[Any, ...]]
 Rows = Callable[[History, Catalogue], Iterable[tuple[Any, ...]]]
 
 
 def export_bank(items: Sequence[ItemState], out: Address | None) -> None:
-    figures = ("responses", "exposure_rate", "criterion")
-    write_table(bank_table(items, {name: [getattr(item, name) for item in items] for name in figures}), out)
+    unforked(_write_bank, items, out)
 
 
 def export_responses(log: Log, out: Address | None, progress: Progress | None = None) -> None:
     """With the `trail` that lets a replay rebuild the test, except from an archive, which is only a part of it."""
-    whole = log.store.get(ROLE) != ARCHIVE.encode()
-    write_blocks(_with_trails(log, progress) if whole else _blocks(log, RESPONSES, _responses, progress), out)
+    log.check_archive()
+    if log.store.get(ROLE) == ARCHIVE.encode():
+        unforked_stream(_write_rows, _batches(log, _responses, progress), RESPONSES, out)
+    else:
+        unforked_stream(_write_rows, _batches_with_trails(log, progress), RESPONSES | {"trail": pl.String}, out)
 
 
 def responses_frame(histories: Iterable[History], catalogue: Catalogue) -> pl.DataFrame:
@@ -76,29 +83,38 @@ def responses_frame(histories: Iterable[History], catalogue: Catalogue) -> pl.Da
 def export_results(
     log: Log, out: Address | None, progress: Progress | None = None, sessions: Sequence[str] | None = None
 ) -> None:
-    write_blocks(_blocks(log, RESULTS, partial(_result, shared_norms(log.store)), progress, sessions), out)
-
-
-def _blocks(
-    log: Log, schema: dict[str, Any], rows: Rows, progress: Progress | None, sessions: Sequence[str] | None = None
-) -> Iterator[pl.DataFrame]:
     log.check_archive()
-    yield _frame([], schema)
-    for batch in log.batches(sessions, progress):
+    batches = _batches(log, partial(_result, shared_norms(log.store)), progress, sessions)
+    unforked_stream(_write_rows, batches, RESULTS, out)
+
+
+def _batches(log: Log, rows: Rows, progress: Progress | None, sessions: Sequence[str] | None = None) -> Iterator[Batch]:
+    for histories in log.batches(sessions, progress):
         catalogue = log.catalogue
-        yield _frame([row for history in batch for row in rows(history, catalogue)], schema)
+        yield [row for history in histories for row in rows(history, catalogue)]
 
 
-def _with_trails(log: Log, progress: Progress | None) -> Iterator[pl.DataFrame]:
-    log.check_archive()
+def _batches_with_trails(log: Log, progress: Progress | None) -> Iterator[Batch]:
     trailed = Trails(log).of(log.histories(progress))
-    yield _frame([], RESPONSES | {"trail": pl.String})
     while batch := list(islice(trailed, BATCH)):
-        frame = responses_frame([history for history, _ in batch], log.catalogue)
-        yield frame.with_columns(trail=pl.Series([cell for _, cells in batch for cell in cells]))
+        catalogue = log.catalogue
+        yield [
+            (*row, cell)
+            for history, cells in batch
+            for row, cell in zip(_responses(history, catalogue), cells, strict=True)
+        ]
 
 
-def _frame(rows: list[tuple[Any, ...]], schema: dict[str, Any]) -> pl.DataFrame:
+def _write_bank(items: Sequence[ItemState], out: Address | None) -> None:
+    figures = ("responses", "exposure_rate", "criterion")
+    write_table(bank_table(items, {name: [getattr(item, name) for item in items] for name in figures}), out)
+
+
+def _write_rows(batches: Iterable[Batch], schema: dict[str, Any], out: Address | None) -> None:
+    write_blocks((_frame(rows, schema) for rows in chain([Batch()], batches)), out)
+
+
+def _frame(rows: Batch, schema: dict[str, Any]) -> pl.DataFrame:
     moments = pl.col("^.*_at$")
     frame = pl.DataFrame(rows, schema, orient="row")
     return frame.with_columns((moments * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC")))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from math import isclose
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ from tempocat.engine.state import BARRED, FREE, SEEN, STOP_REASONS, StopReason
 from tempocat.engine.validity import Validity
 from tempocat.engine.views import Result
 
+_ROUNDING = 1e-12
 _MERITS = {
     "information": "information",
     "posterior_information": "information over the posterior",
@@ -62,6 +64,24 @@ def why_served(before: History, serving: Serving, view: View, catalogue: Catalog
         second = rivals[values[rivals].argmax()]
         words += f" Next was {catalogue.pool.revisions[revisions[second]].id} ({values[second]:.3f})."
     return words + " The solver's time ran out, so the plan is the best that it had." * serving.fallback
+
+
+def is_rounding_tie(before: History, logged: Serving, decided: Serving, view: View, catalogue: Catalogue) -> bool:
+    """Whether only rounding parts two different choices, as it does items equally far to either side of the ability.
+
+    Another machine's maths library may round the other way. Items of one difficulty round alike on any machine.
+    """
+    if logged.revision == decided.revision or logged.side or decided.side:
+        return False
+    guide = catalogue.guide(before.opening.version, view.snapshot.steering.versions)
+    pair = [logged.revision, decided.revision]
+    columns = np.flatnonzero(np.isin(guide.course.revisions, pair))
+    if len(columns) < 2 or len(set(view.tables.items["difficulty"][pair])) < 2:
+        return False
+    if any(earlier.revision == logged.revision for earlier in before.servings):
+        return False
+    values, obstacles = _field(before, logged, view, guide)
+    return len(set(obstacles[columns])) == 1 and isclose(*values[columns], rel_tol=_ROUNDING)
 
 
 def _field(before: History, serving: Serving, view: View, guide: Guide) -> tuple[Floats, NDArray[np.str_]]:

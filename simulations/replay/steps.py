@@ -15,6 +15,7 @@ from tempocat.engine.publishing import Snapshot, View
 from tempocat.engine.sessions import decide
 from tempocat.engine.state import EXPIRED, RUNNING, STOP_REASONS, UNANSWERED
 from tempocat.engine.validity import VALIDITIES
+from tempocat.simulations.replay.reasons import is_rounding_tie
 
 TOLERANCE = 1e-9
 """One machine gives the same bits again. Another processor may round the last of them differently."""
@@ -62,7 +63,10 @@ def decisions(history: History, views: Views, catalogue: Catalogue) -> Iterator[
 def _decided(before: History, logged: Serving | Closing, view: View, catalogue: Catalogue) -> Serving | Closing:
     """A solver that ran out of time gives the same plan with no time at all. A closing does not say if it did."""
     if isinstance(logged, Serving):
-        return decide(before, view, catalogue, RUNNING, 0.0, 0.0 if logged.fallback else inf)
+        decided = decide(before, view, catalogue, RUNNING, 0.0, 0.0 if logged.fallback else inf)
+        if isinstance(decided, Serving) and is_rounding_tie(before, logged, decided, view, catalogue):
+            return decided._replace(revision=logged.revision)
+        return decided
     stop = logged.stop if logged.stop >= EXPIRED else RUNNING
     decided = decide(before, view, catalogue, stop, logged.at, inf)
     return decided if isinstance(decided, Closing) else decide(before, view, catalogue, stop, logged.at, 0.0)

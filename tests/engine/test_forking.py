@@ -12,6 +12,7 @@ from exams import bank, blanked, by_id, opened, take
 from servers import eventually
 
 from tempocat import AsyncSessionManager, DataError, Operations, SessionManager, TempocatError
+from tempocat.tables import read_table
 
 pytestmark = [
     pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="this system does not fork"),
@@ -84,21 +85,32 @@ def test_asyncio_in_a_child(sqlite_path):
     asyncio.run(wrapped.close())
 
 
-def test_a_child_reads_files_after_its_parent_has_and_is_told_that_it_cannot_export(tmp_path):
+def test_a_child_reads_files_and_exports_as_its_parent_does(tmp_path, capfd):
     def work():
         with SessionManager.open(config) as own:
-            own.start("ada")
+            own.respond(own.start("adá").session, "q1", True, 5.0)
         with pytest.raises(DataError, match="absent"):
             manager.add(tmp_path / "absent.csv")
-        for export in (Operations(manager).export_results, Operations(manager).export_bank):
-            with pytest.raises(TempocatError, match="forked"):
-                export(tmp_path / "out.csv")
+        export("child")
+        with pytest.raises(TempocatError, match="forked"):
+            read_table(tmp_path / "items.csv")
+
+    def export(folder):
+        (tmp_path / folder).mkdir()
+        Operations(manager).export_responses(tmp_path / folder / "responses.parquet")
+        Operations(manager).export_bank(tmp_path / folder / "bank.csv")
+        Operations(manager).export_results()
+        sys.stdout.flush()
+        return {file.name: file.read_bytes() for file in (tmp_path / folder).iterdir()}
 
     (tmp_path / "items.csv").write_text("item,discrimination,difficulty,topic\nq1,1,0,sums\n")
     (config := tmp_path / "exam.toml").write_text('bank = "items.csv"')
     with SessionManager.open(config) as manager:
         assert succeeds(forked(work))
         assert (len(manager.catalogue.versions), manager.items()[0].exposure_rate) == (1, 1)
+        printed = capfd.readouterr().out
+        assert export("parent") == {file.name: file.read_bytes() for file in (tmp_path / "child").iterdir()}
+        assert "adá" in printed and printed == capfd.readouterr().out
 
 
 HOST = """
