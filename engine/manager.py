@@ -17,7 +17,6 @@ from tempocat.engine.catalogue import Catalogue, Version
 from tempocat.engine.clock import StoreClock
 from tempocat.engine.config import Config, ConfigSource, Exam
 from tempocat.engine.events import FORMAT, Answer, History, Opening, session_id
-from tempocat.engine.forking import guard_forks
 from tempocat.engine.joining import Files
 from tempocat.engine.publishing import Publisher
 from tempocat.engine.sessions import Sessions, is_withdrawn
@@ -28,6 +27,7 @@ from tempocat.engine.views import ItemState, Result, Step, result_of, step_of
 from tempocat.engine.warming import Warmer
 from tempocat.engine.watching import dismissal
 from tempocat.errors import ConflictError, StoreError
+from tempocat.errors.forking import Layer, guard_forks
 
 if TYPE_CHECKING:
     from tempocat.tables import Source
@@ -87,8 +87,9 @@ class SessionManager:
             caretaker = Caretaker(opened, manager.upkeep, manager.uptime, manager.sessions.expire, warmer.warm)
             manager._caretaker = caretaker
             manager.sessions.on_commit = caretaker.count_commit
+            guard_forks(caretaker, Layer.MANAGER, [caretaker.lock], in_child=Caretaker.forget_thread)
         locks = manager.uptime.lock, manager.upkeep.lock, manager.publisher.lock, manager.sessions.lock
-        guard_forks(manager, locks, manager._caretaker)
+        guard_forks(manager, Layer.MANAGER, locks)
         return manager
 
     def start(

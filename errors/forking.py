@@ -45,7 +45,8 @@ def guard_forks(
 ) -> None:
     """For as long as `owner` lives, hold its `locks` over every fork, and call the hooks with it while they are held.
 
-    `locks` are in the order in which they nest. A hook must not refer to `owner`, or that would live for ever.
+    Locks are taken by layer, then in the order of these calls, then in the order given: that must be how they nest.
+    A hook must not refer to `owner`, or that would live for ever.
     """
     with _registering[layer]:
         _guards[layer][owner] = _Guard(locks, before, in_child)

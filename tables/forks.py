@@ -6,7 +6,6 @@ new process. Import this module before polars, or that import is taken for the h
 
 import os
 import pickle
-import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -16,6 +15,7 @@ from typing import Any, BinaryIO, Concatenate, ParamSpec, TypeVar
 
 from tempocat.errors import TempocatError
 from tempocat.errors.forking import Layer, guard_forks
+from tempocat.tables.printing import print_utf8
 
 _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
@@ -81,9 +81,10 @@ def _in_new_process(
                 pickle.dump(batch, call)
         with Path(folder, "printed").open("w+", encoding="utf-8", newline="") as printed:
             line = [sys.executable, "-c", _HELPER, folder, *map(str, sys.path)]
-            subprocess.run(line, stdout=printed, env=os.environ | {"PYTHONIOENCODING": "utf-8"}, check=True)
+            subprocess.run(line, stdout=printed, check=True)
             printed.seek(0)
-            shutil.copyfileobj(printed, sys.stdout)
+            while text := printed.read(2**20):
+                print_utf8(text)
         outcome = pickle.loads(Path(folder, "outcome").read_bytes())
     if isinstance(outcome, Exception):
         raise outcome

@@ -1,7 +1,6 @@
 """Writing tables, whole or not at all, so that a spreadsheet never runs a user's text as a formula."""
 
 import os
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
@@ -15,11 +14,13 @@ import polars as pl
 from tempocat.errors import DataError
 from tempocat.errors.paths import check_not_a_store
 from tempocat.tables.forks import claim_polars
+from tempocat.tables.printing import print_utf8
 
 # A spreadsheet takes a cell for a formula by its first character, and an apostrophe before it makes it text (OWASP,
 # "CSV injection"). Text that already looks escaped gets one more, so that reading undoes exactly what writing did.
 _FORMULA = r"'*[=+\-@\t\r]"
 _PLAIN_NUMBER = r"^-\d+(\.\d+)?$"
+_PERSONAL = frozenset({"person", "session"})
 _SHEET_ROWS = 1_048_575
 _SHEET_COLUMNS = 16_384
 _CELL_CHARACTERS = 32_767
@@ -34,54 +35,49 @@ def unescaped(text: pl.Expr) -> pl.Expr:
     return text.str.replace(f"^'({_FORMULA})", "${1}")
 
 
-def write_table(frame: pl.DataFrame, out: str | Path | None = None) -> None:
+def write_table(frame: pl.DataFrame, out: str | Path | None = None, *, private: bool = False) -> None:
     """Write CSV to standard output, or CSV, TSV, xlsx or Parquet to `out` by its suffix. NaN is written as a blank.
 
-    A file appears complete or not at all, and an earlier one survives a failure.
+    A file appears complete or not at all, and an earlier one survives a failure. Only its owner can read it if it is
+    `private`, or has a column that names examinees. Otherwise it keeps the permissions of the file that it replaces.
     """
-    write_blocks([frame], out)
+    write_blocks([frame], out, private=private)
 
 
-def write_blocks(blocks: Iterable[pl.DataFrame], out: str | Path | None = None) -> None:
+def write_blocks(blocks: Iterable[pl.DataFrame], out: str | Path | None = None, *, private: bool = False) -> None:
     """As `write_table`, for a table in one or more blocks of rows. Only a workbook is held in memory whole."""
     claim_polars()
-    blocks = (block.fill_nan(None) for block in blocks)
+    frames: Iterator[pl.DataFrame] = (block.fill_nan(None) for block in blocks)
     if out is None:
-        for number, block in enumerate(blocks):
-            _print_utf8(_as_text(block).write_csv(include_header=not number))
+        for number, block in enumerate(frames):
+            print_utf8(_as_text(block).write_csv(include_header=not number))
         return
     out = Path(out)
-    with _drafted(out) as file:
+    first = next(frames)
+    frames = chain([first], frames)
+    with _drafted(out, private or not _PERSONAL.isdisjoint(first.columns)) as file:
         match out.suffix.lower():
             case ".parquet" | ".pq":
-                _write_parquet(blocks, file)
+                _write_parquet(frames, file)
             case ".xlsx":
-                _write_sheet(pl.concat(blocks), out, file)
+                _write_sheet(pl.concat(frames), out, file)
             case ".xls" | ".xlsm" | ".ods":
                 raise DataError(f"cannot write {out}: a workbook is written as .xlsx")
             case suffix:
                 separator = "\t" if suffix == ".tsv" else ","
-                for number, block in enumerate(blocks):
+                for number, block in enumerate(frames):
                     _as_text(block).write_csv(file, separator=separator, include_header=not number)
 
 
-def _print_utf8(text: str) -> None:
-    """Whatever the locale. A notebook's output takes text and has no encoding of its own."""
-    if not hasattr(sys.stdout, "buffer"):
-        sys.stdout.write(text)
-        return
-    sys.stdout.flush()
-    sys.stdout.buffer.write(text.encode())
-    sys.stdout.buffer.flush()
-
-
 @contextmanager
-def _drafted(out: Path) -> Iterator[BinaryIO]:
+def _drafted(out: Path, private: bool) -> Iterator[BinaryIO]:
     target = out.resolve()
     # A device or a pipe cannot be replaced, only written to.
     draft = target if out.exists() and not out.is_file() else target.with_name(f".{target.name}.{os.getpid()}.part")
     try:
         check_not_a_store(out)
+        if draft != target:
+            _create(draft, 0o600 if private else target.stat().st_mode & 0o777 if target.exists() else None)
         with (out if draft == target else draft).open("wb") as file:
             yield file
         if draft != target:
@@ -91,6 +87,14 @@ def _drafted(out: Path) -> Iterator[BinaryIO]:
     finally:
         if draft != target and draft.exists():
             draft.unlink()
+
+
+def _create(draft: Path, mode: int | None) -> None:
+    """With its mode from the start, since whoever has opened a file can go on reading it."""
+    draft.unlink(missing_ok=True)  # left by a killed process that had this id
+    draft.touch(0o666 if mode is None else 0o600, exist_ok=False)
+    if mode is not None and mode != 0o600:
+        draft.chmod(mode | 0o200)
 
 
 def _write_parquet(blocks: Iterator[pl.DataFrame], file: BinaryIO) -> None:

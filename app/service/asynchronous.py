@@ -1,7 +1,6 @@
 """The session manager for asyncio. Each call is the ordinary one, made on another thread."""
 
 import asyncio
-import os
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial, wraps
@@ -11,6 +10,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
 from tempocat.engine.config import ConfigSource, Exam
 from tempocat.engine.manager import SessionManager
 from tempocat.engine.views import Step
+from tempocat.errors.forking import Layer, guard_forks
 from tempocat.service.teller import Teller
 
 _Arguments = ParamSpec("_Arguments")
@@ -41,8 +41,8 @@ class AsyncSessionManager:
 
     def __init__(self, manager: SessionManager) -> None:
         self.manager = manager
-        self._staff: dict[int, _Staff] = {}
-        """By process id, since threads do not outlive a fork."""
+        self._staff: _Staff | None = None
+        guard_forks(self, Layer.MANAGER, in_child=AsyncSessionManager._forget_threads)
 
     @classmethod
     async def open(cls, config: ConfigSource | Exam, store: str | Path | None = None, **options: Any) -> Self:
@@ -103,6 +103,9 @@ class AsyncSessionManager:
         await self.close()
 
     def _here(self) -> _Staff:
-        if (process := os.getpid()) not in self._staff:
-            self._staff[process] = _Staff(ThreadPoolExecutor(_THREADS, "tempocat-call"), Teller(self.manager))
-        return self._staff[process]
+        if self._staff is None:
+            self._staff = _Staff(ThreadPoolExecutor(_THREADS, "tempocat-call"), Teller(self.manager))
+        return self._staff
+
+    def _forget_threads(self) -> None:
+        self._staff = None

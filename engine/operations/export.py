@@ -107,7 +107,8 @@ def _batches_with_trails(log: Log, progress: Progress | None) -> Iterator[Batch]
 
 def _write_bank(items: Sequence[ItemState], out: Address | None) -> None:
     figures = ("responses", "exposure_rate", "criterion")
-    write_table(bank_table(items, {name: [getattr(item, name) for item in items] for name in figures}), out)
+    table = bank_table(items, {name: [getattr(item, name) for item in items] for name in figures})
+    write_table(table, out, private=True)
 
 
 def _write_rows(batches: Iterable[Batch], schema: dict[str, Any], out: Address | None) -> None:

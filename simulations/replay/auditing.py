@@ -60,16 +60,25 @@ class Audit:
         return "\n\n".join([*paragraphs, "\n".join(fill(sentence, _WIDTH) for sentence in self.ending)])
 
     def write(self, out: str | Path) -> None:
-        """Write a page if the suffix is .html, the words if it is .txt, or else the table of steps."""
+        """Write a page if the suffix is .html, the words if it is .txt, or else the table of steps.
+
+        Only its owner can read a new file.
+        """
         match Path(out).suffix.lower():
             case ".html":
                 from tempocat.simulations.replay.pages import audit_page  # it loads matplotlib
 
-                audit_page(self).write(out)
+                _write_privately(Path(out), audit_page(self).html())
             case ".txt":
-                Path(out).write_text(f"{self}\n", encoding="utf-8")
+                _write_privately(Path(out), f"{self}\n")
             case _:
-                write_table(self.steps, out)
+                write_table(self.steps, out, private=True)
+
+
+def _write_privately(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch(0o600)
+    path.write_text(text, encoding="utf-8")
 
 
 def audit(

@@ -1,3 +1,5 @@
+import os
+
 import polars as pl
 import pytest
 import records
@@ -5,7 +7,9 @@ from records import fill, go_on
 
 import tempocat
 from tempocat import Operations
+from tempocat.engine.config import Exam
 from tempocat.engine.operations import log
+from tempocat.tables import write_table
 
 READERS = {"csv": pl.read_csv, "parquet": pl.read_parquet, "xlsx": pl.read_excel}
 
@@ -46,3 +50,37 @@ def test_a_persons_id_is_no_formula(capsys):
     go_on(exam, "=1+1")
     Operations(exam).export_results()
     assert ",'=1+1," in capsys.readouterr().out
+
+
+@pytest.fixture
+def usual_umask():
+    before = os.umask(0o022)
+    yield
+    os.umask(before)
+
+
+def modes(folder):
+    return {file.name: file.stat().st_mode & 0o777 for file in folder.iterdir()}
+
+
+def test_only_their_owner_can_read_exports_and_audits(tmp_path, usual_umask):
+    exam, out = records.opened(), tmp_path / "out"
+    [session], operations = fill(exam, range(1)), Operations(exam)
+    out.mkdir()
+    (out / "results.csv").write_text("an earlier export, which anyone could read")
+    for suffix in READERS:
+        operations.export_responses(out / f"responses.{suffix}")
+        operations.export_results(out / f"results.{suffix}")
+        operations.export_bank(out / f"bank.{suffix}")
+    operations.backup(out / "backup.sqlite")
+    audit = tempocat.audit(Exam(exam.config, []), session, store=out / "backup.sqlite")
+    for suffix in ("txt", "csv"):
+        audit.write(out / f"audit.{suffix}")
+    assert len(modes(out)) == 12 and set(modes(out).values()) == {0o600}
+
+
+def test_a_table_is_private_if_it_names_people_or_replaces_a_private_one(tmp_path, usual_umask):
+    (tmp_path / "secret.csv").touch(0o640)
+    for name, column in {"scores": "person", "items": "item", "secret": "item"}.items():
+        write_table(pl.DataFrame({column: ["x"]}), tmp_path / f"{name}.csv")
+    assert modes(tmp_path) == {"scores.csv": 0o600, "items.csv": 0o644, "secret.csv": 0o640}
