@@ -7,17 +7,18 @@ distribution is learnt by online EM, and calibration uses the posteriors that it
 The distribution is normal in z = (ability − prior mean)/prior SD, so it holds when sessions have priors of their own.
 """
 
-from math import exp
+from math import exp, hypot, sqrt
 
 import numpy as np
 
 from tempocat.bank.posterior import HERMITE_POINTS
-from tempocat.compiled import Flags, Floats, Records, kernel
+from tempocat.compiled import Flags, Floats, Record, Records, kernel
 
 _POPULATION = np.dtype([("sessions", np.int64), ("mean", np.float64), ("variance", np.float64)])
 _PRIOR_WORTH = 20  # sessions
 _MEMORY = 500  # sessions: short enough to follow a cohort, while its noise moves a calibration by under 0.005
 _LEAST_VARIANCE = 0.1
+_OUTLYING = 4.5  # SDs: one in 150,000 of a normal population
 _FURTHEST = 4.0  # SDs: one wild session must not widen the population for all the others
 
 
@@ -56,9 +57,35 @@ def _reweigh(populations: Records, sessions: Records, usable: Flags, memory: int
             total, first, second = total + share, first + share * gap, second + share * gap * gap
         for point in range(len(HERMITE_POINTS)):
             weights[number, point] /= total
-        population.sessions += 1
-        rate = 1 / min(population.sessions + _PRIOR_WORTH, memory)
-        shift = rate * first / total
-        population.mean += shift
-        population.variance += rate * (second / total - population.variance) - shift * shift
-        population.variance = max(population.variance, _LEAST_VARIANCE)
+        _learn(population, first / total, second / total, memory)
+
+
+@kernel
+def screen(distributions: Records, sessions: Records, usable: Flags, mean: float, sd: float) -> None:
+    """Mark as not `usable` the sessions that lie far outside the rest, and learn where the rest lie.
+
+    One response from such an ability, which comes of a mistaken prior, would outweigh hundreds. The choice rests on
+    abilities alone, so it biases no item. `distributions` is one row, in SDs of the test's own prior of this `mean`
+    and `sd`. Outliers move it a little, so that a whole group of them is soon taken in.
+    """
+    distribution = distributions[0]
+    for number in range(len(sessions)):
+        if not usable[number]:
+            continue
+        gap = (sessions[number].ability - mean) / sd - distribution.mean
+        distance = hypot(gap, sessions[number].standard_error / sd)
+        furthest = _OUTLYING * sqrt(max(distribution.variance, 1.0))
+        usable[number] = distance <= furthest
+        shrink = min(furthest / distance, 1.0)
+        _learn(distribution, shrink * gap, (shrink * distance) ** 2, _MEMORY)
+
+
+@kernel
+def _learn(population: Record, gap: float, square: float, memory: int) -> None:
+    """Take in one session's expected distance from the mean, and the expectation of its square."""
+    population.sessions += 1
+    rate = 1 / min(population.sessions + _PRIOR_WORTH, memory)
+    shift = rate * gap
+    population.mean += shift
+    population.variance += rate * (square - population.variance) - shift * shift
+    population.variance = max(population.variance, _LEAST_VARIANCE)

@@ -1,20 +1,19 @@
 """The pretest items now being calibrated: what each has seen, how far it has come, and its verdict."""
 
 from dataclasses import replace
-from math import exp
-from typing import NamedTuple
+from math import exp, sqrt
 
 import numpy as np
 
 from tempocat.bank.expectation import Expectation
 from tempocat.bank.items import MAX_DISCRIMINATION, Item, Model, Status
-from tempocat.bank.models import PARAMETERS, SRT
+from tempocat.bank.models import LOGISTIC, PARAMETERS, SRT
 from tempocat.bank.online import ESTIMATE, OBSERVATION, criterion, update
 from tempocat.bank.pool import Pool
 from tempocat.bank.population import as_the_prior
+from tempocat.bank.verdicts import CALIBRATED, FLAT, MISKEYED, RUNNING, UNDECIDED, Standard, judge
 from tempocat.compiled import Ints, Records, compiled
 
-RUNNING, CALIBRATED, MISKEYED, FLAT, UNCONVERGED = range(5)
 TRIAL = np.dtype(
     [
         ("item", np.int64),  # −1 in a free place
@@ -26,20 +25,17 @@ TRIAL = np.dtype(
         ("last_served", np.int64),  # how many sessions had started by then
     ]
 )
-_FEWEST_TO_REJECT = 30
-_SURE = 3.3  # standard errors; the slope is looked at a dozen times on the way
 _FEWEST_TO_FINISH = 9.0  # over the cutoff: about what the best design would need
 _FIXED = 1e12  # the prior precision of a parameter that is not estimated
+_LOOSENING = {CALIBRATED: 10.0, UNDECIDED: 3.0}  # of the prior's SDs, for the published estimate
+_STOPPING_BIAS = 0.75  # the slope's relative bias, over Var(log a); both are measured by simulation
+_ROUTING_BIAS = 0.65  # what routing adds to it
+_NEEDS_REVIEW = "needs review: "
 
 
-class Standard(NamedTuple):
-    """When an item is finished."""
-
-    cutoff: float
-    spread: float
-    """The constant c of the criterion."""
-    max_responses: int
-    min_discrimination: float
+def needs_review(item: Item) -> bool:
+    """Whether an item waits for a person because its pretest reached the cap without a verdict."""
+    return item.status is Status.CALIBRATED and item.note.startswith(_NEEDS_REVIEW)
 
 
 class Trials:
@@ -51,6 +47,9 @@ class Trials:
         self.places = np.zeros(0, np.int64)
         """Each item's place, or −1."""
         self.population = as_the_prior()
+        """The examinees, each in SDs of their own prior."""
+        self.abilities = as_the_prior()
+        """The same, in SDs of the test's prior."""
 
     def align(self, pool: Pool, item_count: int, pretest: Ints, expected: Expectation, standard: Standard) -> None:
         """Follow a new bank version, whose `pretest` revisions these are. An edited item keeps what it has learnt."""
@@ -65,7 +64,12 @@ class Trials:
         edited = revisions[self.trials["item"][taken]] != self.trials["revision"][taken]
         self.trials["revision"][taken] = revisions[self.trials["item"][taken]]
         weight = 1.0 if expected.time_weight is None else expected.time_weight
-        for place in taken[edited | (np.abs(self.estimates["time_weight"][taken] - weight) > 1e-6)]:
+        reweighed = np.abs(self.estimates["time_weight"][taken] - weight) > 1e-6
+        self.refit(taken[edited | (reweighed & (self.items["model"][taken] == SRT))], pool, expected, standard)
+
+    def refit(self, places: Ints, pool: Pool, expected: Expectation, standard: Standard) -> None:
+        """Read these places' responses again, under the model that the bank now calls for."""
+        for place in places:
             self._describe(place, pool, expected)
             update(self.estimates[place], self.items[place], self.observations[place], True)
             self.trials["criterion"][place] = criterion(self.estimates[place], standard.spread)
@@ -111,50 +115,83 @@ class Trials:
         """Count items as back from sessions that have closed, whether with a usable response or not."""
         self._travel(items, sides, -1)
 
-    def observe(self, items: Ints, observations: Records, standard: Standard) -> None:
-        """Learn from `OBSERVATION` rows, in order. One for an item that has its verdict is passed over."""
+    def observe(self, items: Ints, observations: Records, standard: Standard, mean: float, sd: float) -> None:
+        """Learn from `OBSERVATION` rows, in order. One for an item that has its verdict is passed over.
+
+        `mean` and `sd` are of the test's prior.
+        """
         most = min(self.estimates["count"].max(initial=0) + len(items), standard.max_responses)
         self._make_room(len(self.trials), most)
         places = self.places[items]
-        _observe(self.trials, self.estimates, self.items, self.observations, places, observations, standard)
+        _, shift, variance = self.abilities[0].item()
+        examinees = mean + sd * shift, sd * sqrt(variance)
+        _observe(self.trials, self.estimates, self.items, self.observations, places, observations, standard, *examinees)
 
-    def estimated(self, place: int, item: Item, expected: Expectation) -> Item:
-        """The item with its present estimates."""
-        estimate = self.estimates[place]
+    def estimated(self, place: int, item: Item, routed: bool) -> Item:
+        """The item with its present estimates.
+
+        The bank's prior steadies routing, but pulls steep slopes down and shallow ones up, so a finished item is
+        fitted again almost without it. Routing and stopping both end a pretest sooner when the slope has come out
+        high, and its slope is corrected for that.
+        """
+        estimate, row = self.estimates[place : place + 1].copy()[0], self.items[place : place + 1].copy()[0]
         if not estimate["count"]:
             return item
-        a, b, time_shift, a_error, b_error = expected.belief(estimate)
+        verdict = self.trials["verdict"][place]
+        if verdict in _LOOSENING:
+            estimate["prior_precision"][:2] /= _LOOSENING[verdict] ** 2
+            update(estimate, row, self.observations[place], True)
+        log_a, b, time_shift = estimate["point"].tolist()
+        log_a_variance, b_variance, _ = estimate["covariance"].diagonal().tolist()
+        bias = (_STOPPING_BIAS + _ROUTING_BIAS * routed) * log_a_variance if verdict == CALIBRATED else 0.0
+        a = exp(log_a) / (1 + bias)
+        # Far from its examinees, b is a ratio with the slope below, whose variance has this second-order term.
+        b_variance += 8 * float(estimate["covariance"][0, 1]) ** 2
         slope = float(estimate["time_weight"]) * a
-        own_time = item.model is Model.SRT and estimate["prior_precision"][2] != _FIXED
+        own_time = estimate["prior_precision"][2] != _FIXED
         return replace(
             item,
+            model=Model.LOGISTIC if row["model"] == LOGISTIC else item.model,
+            guessing=float(row["guessing"]),
+            upper=float(row["upper"]),
             discrimination=min(a, MAX_DISCRIMINATION),
             difficulty=b,
             time_slope=slope if own_time else None,
             time_intercept=time_shift - slope * b if own_time else None,
-            discrimination_se=a_error,
-            difficulty_se=b_error,
+            discrimination_se=exp(log_a) * sqrt(log_a_variance),
+            difficulty_se=sqrt(b_variance),
         )
 
-    def finished(self, pool: Pool, expected: Expectation, passed: Status) -> list[Item]:
-        """The next revision of each item that has its verdict. One that met the criterion becomes `passed`."""
+    def finished(self, pool: Pool, passed: Status, routed: bool) -> list[Item]:
+        """The next revision of each item that has its verdict. One that met the criterion becomes `passed`.
+
+        One that reached the cap without a verdict either way becomes calibrated, and so waits for approval.
+        """
         items = []
         for place in np.flatnonzero((self.trials["item"] >= 0) & (self.trials["verdict"] != RUNNING)):
             verdict, count = self.trials["verdict"][place], self.estimates["count"][place]
-            note = {
-                CALIBRATED: f"calibrated on {count} responses",
-                MISKEYED: f"likely miskeyed: abler examinees did worse, in {count} responses",
-                FLAT: f"flat: it hardly told abilities apart, in {count} responses",
-                UNCONVERGED: f"not converging: criterion {self.trials['criterion'][place]:.3f} at {count} responses",
+            reached = self.trials["criterion"][place]
+            status, note = {
+                CALIBRATED: (passed, f"calibrated on {count} responses"),
+                MISKEYED: (Status.REJECTED, f"likely miskeyed: abler examinees did worse, in {count} responses"),
+                FLAT: (Status.REJECTED, f"flat: it hardly told abilities apart, in {count} responses"),
+                UNDECIDED: (
+                    Status.CALIBRATED,
+                    f"{_NEEDS_REVIEW}still uncertain at the cap of {count} responses (criterion {reached:.3f})",
+                ),
             }[verdict]
-            item = self.estimated(int(place), pool.revisions[self.trials["revision"][place]], expected)
-            items.append(replace(item, status=passed if verdict == CALIBRATED else Status.REJECTED, note=note))
+            item = self.estimated(int(place), pool.revisions[self.trials["revision"][place]], routed)
+            items.append(replace(item, status=status, note=note))
         return items
 
     def _describe(self, place: int, pool: Pool, expected: Expectation) -> None:
-        self.items[place] = pool.tables.items[self.trials["revision"][place]]
+        revision = self.trials["revision"][place]
+        self.items[place] = pool.tables.items[revision]
+        expected.adapt(self.items[place], pool.revisions[revision], pool)
         estimate, plain = self.estimates[place], expected.time_weight is None
         estimate["time_weight"] = 1.0 if plain else expected.time_weight
+        if self.items["model"][place] == LOGISTIC:
+            estimate["time_weight"] = estimate["point"][2] = 0.0
         estimate["prior_precision"][2] = 0.25 if self.items["model"][place] == SRT and not plain else _FIXED
 
     def _travel(self, items: Ints, sides: Ints, direction: int) -> Ints:
@@ -182,7 +219,15 @@ class Trials:
 
 @compiled
 def _observe(
-    trials: Records, estimates: Records, items: Records, held: Records, places: Ints, new: Records, standard: Standard
+    trials: Records,
+    estimates: Records,
+    items: Records,
+    held: Records,
+    places: Ints,
+    new: Records,
+    standard: Standard,
+    mean: float,
+    sd: float,
 ) -> None:
     for position in range(len(places)):
         place = places[position]
@@ -192,15 +237,4 @@ def _observe(
         if estimate.count < standard.max_responses:
             held[place, estimate.count] = new[position]
             estimate.count += 1
-        for refit in (False, True):  # a verdict must survive a full fit
-            update(estimate, items[place], held[place], refit)
-            trial.criterion = criterion(estimate, standard.spread)
-            highest_slope = estimate.free_slope + _SURE * estimate.free_slope_se
-            if estimate.count >= _FEWEST_TO_REJECT and highest_slope < standard.min_discrimination:
-                trial.verdict = MISKEYED if estimate.free_slope + 2 * estimate.free_slope_se < 0 else FLAT
-            elif trial.criterion < standard.cutoff:
-                trial.verdict = CALIBRATED if exp(estimate.point[0]) >= standard.min_discrimination else FLAT
-            else:
-                trial.verdict = UNCONVERGED if estimate.count >= standard.max_responses else RUNNING
-            if trial.verdict == RUNNING:
-                break
+        trial.verdict, trial.criterion = judge(estimate, items[place], held[place], standard, mean, sd)

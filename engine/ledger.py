@@ -12,13 +12,15 @@ from tempocat.bank.expectation import Expectation
 from tempocat.bank.items import Item, Status
 from tempocat.bank.monitoring.alarms import Alarm
 from tempocat.bank.online import OBSERVATION, spread
-from tempocat.bank.population import reweigh
-from tempocat.bank.trials import Standard, Trials
+from tempocat.bank.population import reweigh, screen
+from tempocat.bank.trials import Trials
+from tempocat.bank.verdicts import Standard
 from tempocat.compiled import Floats, Ints, Records
 from tempocat.engine.catalogue import Catalogue, Version
+from tempocat.engine.cold_start import first_calibration
 from tempocat.engine.course import scored_revisions
 from tempocat.engine.exposure import Exposures
-from tempocat.engine.review import Review, first_calibration, reweighing
+from tempocat.engine.review import Review, reweighing
 from tempocat.engine.state import CANDIDATE, PRETEST, SCORED, UNANSWERED, Finished, Steering, Traffic
 from tempocat.engine.validity import VALID
 from tempocat.engine.watching import Watcher
@@ -82,13 +84,13 @@ class Ledger:
         """The bank version that the last `fold` calls for, if any."""
         if (log := self.review.due) is not None:
             if self._cold:
-                return first_calibration(log, self._pool, self._scored, self._config)
+                return first_calibration(log, self._catalogue, self._scored, self._config)
             if version := reweighing(log, self._pool, self._config):
                 return version
         if self._config.monitor.withdraw and (version := self.watcher.withdrawal(self._config)):
             return version
         passed = Status.PRODUCTION if self._config.pretest.promote == "auto" else Status.CALIBRATED
-        items = self.trials.finished(self._pool, self._expected, passed)
+        items = self.trials.finished(self._pool, passed, self._routed)
         return Version("Pretest items finished.", items) if items else None
 
     def steering(self, versions: int) -> Steering:
@@ -99,7 +101,7 @@ class Ledger:
         """An item with its present estimates, if it is being pretested."""
         place = self.trials.places[number] if number < len(self.trials.places) else -1
         tried = place >= 0 and item.status is Status.PRETEST
-        return self.trials.estimated(int(place), item, self._expected) if tried else item
+        return self.trials.estimated(int(place), item, self._routed) if tried else item
 
     def alarms(self) -> list[Alarm]:
         """Oldest first."""
@@ -127,6 +129,9 @@ class Ledger:
                 part[name] = value.astype(part[name].dtype) if isinstance(value, np.ndarray) else value
         self.watcher.restore(state["watcher"])
         self._survey()
+        if "abilities" not in state["trials"]:  # format 1, whose items did not take their bank's model either
+            self.trials.abilities = self.trials.population.copy()
+            self.trials.refit(self.trials.taken(), self._pool, self._expected, self._standard)
 
     def _survey(self) -> None:
         """Work out what follows from the bank version alone."""
@@ -137,9 +142,11 @@ class Ledger:
         self._pretest = waiting[np.argsort(self._pool.tables.entries["item"][waiting], kind="stable")]
         self._learns_weight = config.time.weight == "learn"
         pretest = config.pretest
-        self._standard = Standard(pretest.cutoff, spread(pretest.nu), pretest.max_responses, pretest.min_discrimination)
+        self._routed = pretest.routing != "random"
+        least_slope = pretest.min_discrimination / config.prior.sd
+        self._standard = Standard(pretest.cutoff, spread(pretest.nu), pretest.max_responses, least_slope)
         known = self._scored[:0] if self._cold or not len(self._pretest) else self._scored
-        self._expected = Expectation.of(items, known, config.prior.mean, config.prior.sd)
+        self._expected = Expectation.of(items, known, config.prior.mean, config.prior.sd, not self._learns_weight)
 
     def _align(self, versions: int) -> None:
         news = self._catalogue.versions[self.versions : versions]
@@ -165,11 +172,13 @@ class Ledger:
         self.trials.recall(items, steps["side"])
         observations = np.empty(len(steps), OBSERVATION)
         observations["mean"], observations["sd"] = sessions["ability"], sessions["standard_error"]
-        weights = reweigh(self.trials.population, finished.sessions, finished.sessions["validity"] == VALID)
+        prior, trusted = self._config.prior, finished.sessions["validity"] == VALID
+        screen(self.trials.abilities, finished.sessions, trusted, prior.mean, prior.sd)
+        weights = reweigh(self.trials.population, finished.sessions, trusted)
         observations["weights"] = weights[owners]
         observations["category"], observations["residual"] = steps["category"], steps["residual"]
-        usable = (sessions["validity"] == VALID) & (steps["answer"] != UNANSWERED)
-        self.trials.observe(items[usable], observations.compress(usable), self._standard)
+        usable = trusted[owners] & (steps["answer"] != UNANSWERED)
+        self.trials.observe(items[usable], observations.compress(usable), self._standard, prior.mean, prior.sd)
         taken = self.trials.taken()
         tried = self.trials.trials["item"][taken]
         self.tallies["used"][tried] = self.trials.estimates["count"][taken]

@@ -18,6 +18,10 @@ from tempocat.bank.responses import Responses
 _FEWEST_SESSIONS = 20
 _FEWEST_TIMES = 200
 _SURE = 3.5  # standard errors; a test is reviewed many times, and a false alarm changes scores
+_COMMON_ABILITY = 4.0  # standard errors; a cold start looks again and again
+_RISING = 2.7  # standard errors, which one flat item in 300 reaches
+_PATIENCE = 8  # times the responses needed, after which a cold start ends on however few sound items
+_NOISE = "answers to different items show no common ability, so check the keys, the marking and the examinees"
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,14 +81,17 @@ def cold_start(
     *,
     needed: int,
     minimum: int,
+    length: int = 2,
     timeouts_zero: bool,
     mean: float = 0.0,
     sd: float = 1.0,
 ) -> list[Item] | None:
     """Calibrate once `minimum` pretest items have `needed` responses each in one connected design; until then None.
 
-    Returns those items as production or rejected, on the scale where the examinees have this `mean` and `sd`. An item
-    whose slope is still in doubt is left out, to stay a pretest item, as long as `minimum` others are sound.
+    Returns the items that change, on the scale where the examinees have this `mean` and `sd`. Those whose slopes are
+    surely positive are in production, and one whose slope is in doubt stays a pretest item. So it also waits until
+    the sound ones are a majority, and fill a test of this `length`. If the answers are noise, the items come back as
+    pretest items with a note that says so, once.
     """
     counts = dict(zip(log.items, np.bincount(log.item, minlength=len(log.items)).tolist(), strict=True))
     pretest = [item for item in items if item.status is Status.PRETEST and counts.get(item.id)]
@@ -92,16 +99,41 @@ def cold_start(
     if ready.sum() < max(minimum, 2):
         return None
     # Items with fewer responses take part too: they link the forms, and tell more about the examinees.
-    labels = Sample.of(log, pretest, timeouts_zero).linked_groups()
+    sample = Sample.of(log, pretest, timeouts_zero)
+    labels = sample.linked_groups()
     linked = labels == np.bincount(labels[ready]).argmax()
     if (ready & linked).sum() < max(minimum, 2):
         return None
+    if _common_ability(sample, pretest) < _COMMON_ABILITY:
+        return [replace(item, note=_NOISE) for item in pretest if item.note != _NOISE] or None
     study = Study.of(log, [_blank(pretest[index]) for index in np.flatnonzero(linked)], timeouts_zero)
     found = calibrate_study(study, "auto")
-    ready, rejected = ready[linked], np.array([item.status is Status.REJECTED for item in found.items])
-    sound = ready & ~rejected & (found.estimates.evidence > 1.5)
-    decided = sound | (ready & rejected) if sound.sum() >= minimum else ready
-    return [_rescaled(found.items[index], mean, sd) for index in np.flatnonzero(decided)]
+    ready, statuses = ready[linked], np.array([item.status for item in found.items])
+    rejected = ready & (statuses == Status.REJECTED)
+    sound = ready & (statuses == Status.PRODUCTION) & (found.estimates.evidence > _RISING)
+    hopeful = np.count_nonzero(ready & ~rejected)
+    overdue = np.median(sample.counts) >= _PATIENCE * needed
+    if sound.sum() < (2 if overdue else max(min(length, hopeful), hopeful / 2, 2)):
+        return None
+    decided = {found.items[index].id: found.items[index] for index in np.flatnonzero(sound | rejected)}
+    cleared = [replace(item, note="") for item in pretest if item.note == _NOISE and item.id not in decided]
+    return [_rescaled(item, mean, sd) for item in decided.values()] + cleared
+
+
+def _common_ability(sample: Sample, items: Sequence[Item]) -> float:
+    """How many standard errors more alike one person's answers are than they would be by chance.
+
+    A fitted model cannot tell: it finds some dimension in any noise. This is the sum, over each person's pairs of
+    items, of the products of their scores less the items' means.
+    """
+    scores = sample.category.astype(np.float64)
+    for index, item in enumerate(items):
+        if item.credits:
+            own = sample.item == index
+            scores[own] = np.array(item.credits)[sample.category[own]] / np.ptp(item.credits)
+    scores -= (sample.by_item(scores) / np.maximum(sample.counts, 1))[sample.item]
+    first, second, fourth = (np.add.reduceat(scores**power, sample.starts[:-1]) for power in (1, 2, 4))
+    return float((first**2 - second).sum() / sqrt(max(2 * (second**2 - fourth).sum(), 1e-12)))
 
 
 def _blank(item: Item) -> Item:
@@ -110,12 +142,14 @@ def _blank(item: Item) -> Item:
 
 
 def _rescaled(item: Item, mean: float, sd: float) -> Item:
+    if item.discrimination is None:
+        return item
     if item.time_slope is not None and item.time_intercept is not None:
         slope = item.time_slope / sd
         item = replace(item, time_slope=slope, time_intercept=item.time_intercept - slope * mean)
     return replace(
         item,
-        discrimination=(item.discrimination or 0.0) / sd,
+        discrimination=item.discrimination / sd,
         difficulty=mean + sd * (item.difficulty or 0.0),
         discrimination_se=item.discrimination_se and item.discrimination_se / sd,
         difficulty_se=item.difficulty_se and item.difficulty_se * sd,

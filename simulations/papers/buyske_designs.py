@@ -17,7 +17,8 @@ from tempocat.bank.items import Item
 from tempocat.bank.models import draw, evidence, information_parts, parameters
 from tempocat.bank.online import OBSERVATION, criterion, update
 from tempocat.bank.pool import Pool
-from tempocat.bank.trials import Standard, Trials
+from tempocat.bank.trials import Trials
+from tempocat.bank.verdicts import Standard
 from tempocat.compiled import Floats, Ints, Record, Records, compiled, kernel
 from tempocat.engine.draws import ANSWER, ROUTING, TIME, uniform
 

@@ -13,6 +13,7 @@ from pydantic import Field, model_validator
 
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models import parameters
+from tempocat.bank.trials import needs_review
 from tempocat.compiled import Floats, Records
 from tempocat.engine import config
 from tempocat.errors import ConfigError
@@ -109,7 +110,9 @@ def _renew(
         for _ in simulator.run(next(waves)):
             pass
         tried = simulator.catalogue.items()[len(bank) :]
-    passed = [number for number, item in enumerate(tried) if item.status is Status.CALIBRATED]
+    passed = [
+        number for number, item in enumerate(tried) if item.status is Status.CALIBRATED and not needs_review(item)
+    ]
     promoted = [replace(tried[number], status=Status.PRODUCTION) for number in passed]
     return promoted, [new[number] for number in passed], simulator.ledger.finished
 

@@ -1,0 +1,165 @@
+"""A pretest promotes sound items with unbiased estimates, rejects the others, and leaves the doubtful to a person."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from exams import bank, blanked, by_id, opened, reply, take
+from field_tests import field_test, true_item
+
+from tempocat import Item
+
+KNOWN = bank(200, limit=None)
+MULTIPLE_CHOICE = [replace(item, guessing=0.25) for item in KNOWN]
+
+
+def drawn(count, slopes, difficulty=(0.0, 1.0), **shared):
+    generator = np.random.default_rng(count)
+    pairs = zip(generator.uniform(*slopes, count), generator.normal(*difficulty, count), strict=True)
+    return [true_item(f"new{number}", *pair, **shared) for number, pair in enumerate(pairs)]
+
+
+def shares(items):
+    return Counter({status: count / len(items) for status, count in Counter(item.status for item in items).items()})
+
+
+def errors(items, truth):
+    """Relative in the slope and absolute in the difficulty, of the promoted items by rising true slope."""
+    pairs = sorted(zip(items, truth, strict=True), key=lambda pair: pair[1].discrimination)
+    rows = [
+        (item.discrimination / true.discrimination - 1, item.difficulty - true.difficulty)
+        for item, true in pairs
+        if item.status == "production"
+    ]
+    return np.array(rows).T
+
+
+@pytest.mark.parametrize(
+    ("known", "shared"),
+    [
+        (KNOWN, {}),
+        (KNOWN, {"difficulty": (-150, 50)}),
+        (bank(200), {"limit": 30.0}),
+        (MULTIPLE_CHOICE, {"guessing": 0.25}),
+    ],
+    ids=["2PL", "mostly right", "SRT", "3PL"],
+)
+def test_flat_items_are_not_promoted(known, shared):
+    found = shares(field_test(known, drawn(300, (0.01, 0.01), **shared), 1))
+    assert found["production"] <= 0.01
+    assert found["rejected"] > 0.5
+
+
+@pytest.mark.parametrize(("known", "guessing"), [(KNOWN, 0.0), (MULTIPLE_CHOICE, 0.25)])
+def test_miskeyed_items_are_named(known, guessing):
+    items = field_test(known, drawn(40, (-2, -1), (0, 0.5), guessing=guessing), 2)
+    assert all(item.status == "rejected" and "miskeyed" in item.note for item in items)
+
+
+@pytest.mark.parametrize(
+    ("truth", "mean", "promoted"),
+    [(drawn(200, (0.5, 1), (-1.8, 0.2)), 0.0, 0.9), (drawn(200, (0.5, 2.5)), 2.0, 0.6)],
+    ids=["easy items", "able examinees"],
+)
+def test_sound_easy_items_are_promoted_or_wait(truth, mean, promoted):
+    items = field_test(KNOWN, truth, 3, mean)
+    assert shares(items)["rejected"] <= 0.02
+    assert shares(items)["production"] >= promoted
+    abilities = np.random.default_rng(0).normal(mean, 1, 500)
+
+    def chances(item):
+        return 1 / (1 + np.exp(-item.discrimination * (abilities - item.difficulty)))
+
+    gaps = [
+        chances(item) - chances(true) for item, true in zip(items, truth, strict=True) if item.status == "production"
+    ]
+    assert np.sqrt(np.mean(np.square(gaps))) < 0.04
+
+
+def test_flatness_is_judged_on_the_scale_of_the_prior():
+    def widened(items):
+        return [replace(i, discrimination=i.discrimination / 100, difficulty=100 * i.difficulty) for i in items]
+
+    truth = drawn(30, (0.7, 2.5), (0, 0.7)) + [true_item("flat", 0.01, 0.0)]
+    items = field_test(widened(KNOWN), widened(truth), 4, scale=100.0)
+    assert [item.status for item in items] == ["production"] * 30 + ["rejected"]
+
+
+@pytest.mark.parametrize(
+    ("known", "slopes"),
+    [
+        (bank(200), (0.5, 2.5)),
+        ([replace(item, discrimination=item.discrimination / 2) for item in bank(200)], (1, 3.5)),
+    ],
+    ids=["like the bank", "far above it"],
+)
+def test_slopes_are_unbiased_throughout_their_range(known, slopes):
+    truth = drawn(2400, slopes, limit=30.0)
+    found, _ = errors(field_test(known, truth, 5), truth)
+    assert abs(found.mean()) < 0.01
+    assert all(abs(third.mean()) < 0.03 for third in np.array_split(found, 3))
+
+
+def test_difficulties_are_unbiased_in_a_bank_with_guessing():
+    truth = drawn(400, (0.8, 2.5), guessing=0.25)
+    items = field_test(MULTIPLE_CHOICE, truth, 6)
+    assert {item.guessing for item in items} == {0.25}
+    assert shares(items)["production"] > 0.9
+    assert abs(errors(items, truth)[1].mean()) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("known", "new", "guessing"),
+    [
+        (MULTIPLE_CHOICE, Item("new"), 0.25),
+        (MULTIPLE_CHOICE, Item("new", time_limit=30.0), 0.25),
+        (MULTIPLE_CHOICE, Item("new", guessing=0.1), 0.1),
+        (MULTIPLE_CHOICE, Item("new", attributes={"options": "yes | no"}), 0.5),
+        (MULTIPLE_CHOICE, Item("new", attributes={"options": "5"}), 0.2),
+        (MULTIPLE_CHOICE, Item("new", attributes=dict.fromkeys("ABCDE", "text")), 0.2),
+        (
+            [replace(i, guessing=0.2, attributes={"options": "4"}) for i in KNOWN],
+            Item("new", attributes={"options": "4"}),
+            0.2,
+        ),
+        (KNOWN, Item("new", attributes={"options": "4"}), 0.0),
+        ([replace(item, time_limit=30.0) for item in KNOWN], Item("new", time_limit=30.0), 0.0),
+    ],
+)
+def test_a_new_item_takes_the_model_of_its_bank(known, new, guessing):
+    with opened([*known, new], stop={"max_items": 3}) as manager:
+        step = manager.start("p")
+        while step.item:
+            step = manager.respond(step.session, step.item.id, step.answered % 2 == 0, 15.0)
+        [item] = manager.items("new")
+    assert (item.calibration_responses, item.model, item.guessing) == (1, "logistic", guessing)
+
+
+@pytest.mark.parametrize("prior", [(50, 1), (-50, 1), (4, 0.05)])
+def test_one_session_decides_no_verdict(prior):
+    known, new, generator = bank(100), drawn(10, (1, 2), (0, 0.5), limit=30.0), np.random.default_rng(7)
+    truth = by_id(known + new)
+    with opened(known + blanked(new), stop={"max_items": 6}, pretest={"per_session": 10}) as manager:
+        for person in range(500):
+            step, ability = manager.start(str(person), **{"prior": prior} if person == 40 else {}), generator.normal()
+            while step.item:
+                step = manager.respond(step.session, step.item.id, *reply(truth[step.item.id], ability, generator))
+            if person % 10 == 0:
+                manager.tend()
+        items = manager.items()[len(known) :]
+    assert {item.status for item in items} == {"production"}
+    assert abs(errors(items, new)[0].mean()) < 0.15
+
+
+def test_an_item_that_is_undecided_at_the_cap_waits_with_its_estimates():
+    new, generator = true_item("new", 1.5, -1.0), np.random.default_rng(8)
+    with opened(KNOWN + blanked([new]), stop={"max_items": 5}, pretest={"max_responses": 40}) as manager:
+        for person in range(45):
+            take(manager, str(person), generator.normal(), by_id([*KNOWN, new]), generator)
+        [item] = manager.items("new")
+        assert (item.status, item.calibration_responses) == ("calibrated", 40)
+        assert item.note.startswith("needs review")
+        assert item.difficulty == pytest.approx(-1.0, abs=3 * item.difficulty_se)
+        manager.approve("new")
+        assert manager.item("new").status == "production"
