@@ -41,7 +41,7 @@ def first_calibration(log: Finished, catalogue: Catalogue, revisions: Ints, conf
         logging.getLogger("tempocat").warning("%s", reason)
         return Version(reason, items)
     try:
-        return changes.checked(catalogue, Version(f"First calibration, on {sessions}.", items))
+        return changes.checked(catalogue, Version(f"First calibration, on {sessions}.", items, time_borne_out=True))
     except ConfigError as error:
         logging.getLogger("tempocat").warning(
             "The cold start goes on after %s, since its sound items cannot make the test: %s", sessions, error

@@ -85,7 +85,7 @@ class Ledger:
         if (log := self.review.due) is not None:
             if self._cold:
                 return first_calibration(log, self._catalogue, self._scored, self._config)
-            if version := reweighing(log, self._pool, self._config):
+            if version := reweighing(log, self._pool, self._config, self._catalogue.time_counts[self.versions - 1]):
                 return version
         if self._config.monitor.withdraw and (version := self.watcher.withdrawal(self._config)):
             return version
@@ -206,6 +206,7 @@ class Ledger:
         seen = estimates["count"] + trials["in_flight"]
         candidates["lean"] = (estimates["lean"] + trials["lean_in_flight"]) / (seen + 10)
         candidates["maturity"] = np.minimum(self._standard.cutoff / trials["criterion"], 1)
+        candidates["guessing"] = self.trials.items["guessing"][places]
         turn = max(len(places) / max(self._config.pretest.per_session, 1), 1)
         candidates["waiting"] = (self.started - trials["last_served"]) / turn
         return candidates

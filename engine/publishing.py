@@ -17,6 +17,7 @@ import numpy as np
 from tempocat.bank.items import Item
 from tempocat.bank.pool import Tables
 from tempocat.bank.stores.protocol import SHARDS, SNAPSHOTS, VERSIONS, Span, Store, mark_of
+from tempocat.compiled import Records
 from tempocat.engine.catalogue import Catalogue, Correction, Filing, Version
 from tempocat.engine.config import Config
 from tempocat.engine.events import FORMAT, check_format
@@ -24,6 +25,7 @@ from tempocat.engine.state import CANDIDATE, Steering
 from tempocat.engine.toml import validated
 from tempocat.errors import StoreError
 
+_CANDIDATE_IN_FORMAT_1 = np.dtype(CANDIDATE.descr[:8])  # up to `waiting`: routing knew of no guessing
 _REVIEWS_IN_FORMAT_1 = ("First calibration", "The weight on time")
 _DEFAULTS: dict[str, Any] = {
     field.name: {} if field.default is MISSING else field.default for field in fields(Item) if field.compare
@@ -55,7 +57,7 @@ class Snapshot(NamedTuple):
         check_format(found)
         versions, basis, cursors, eligibility, candidates = rest
         chances = np.frombuffer(bytearray(zlib.decompress(eligibility)), np.uint8)
-        return cls(Steering(versions, chances, np.frombuffer(bytearray(candidates), CANDIDATE)), basis, cursors)
+        return cls(Steering(versions, chances, _parse_candidates(candidates, found)), basis, cursors)
 
 
 BLANK = Snapshot(Steering(0, np.zeros(0, np.uint8), np.zeros(0, CANDIDATE)), 0, (0,) * SHARDS)
@@ -162,6 +164,15 @@ class Publisher:
         news = (self.catalogue.pool.rank(), mark_of(versions[-1])) if versions else self.view[2:]
         self.view = View(snapshots - 1, snapshot, *news)
         self.snapshots, self._last = snapshots, last
+
+
+def _parse_candidates(stored: bytes, found: int) -> Records:
+    if found > 1:
+        return np.frombuffer(bytearray(stored), CANDIDATE)
+    earlier = np.frombuffer(stored, _CANDIDATE_IN_FORMAT_1)
+    candidates = np.zeros(len(earlier), CANDIDATE)
+    candidates[list(earlier.dtype.names or ())] = earlier
+    return candidates
 
 
 def plain(item: Item) -> dict[str, Any]:

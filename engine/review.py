@@ -1,6 +1,7 @@
-"""Changes to the whole bank that its own log calls for: a first calibration, and how far time counts.
+"""When the whole bank is reviewed against its own log, and the review of how far time counts.
 
-Both read recent finished sessions, at counts that grow geometrically, so their cost per session tends to nothing.
+It and the end of a cold start read recent finished sessions, at counts that grow geometrically, so their cost per
+session tends to nothing.
 """
 
 from math import isnan, sqrt
@@ -12,7 +13,7 @@ from tempocat.bank.pool import Pool
 from tempocat.bank.posterior import HERMITE_POINTS, HERMITE_WEIGHTS
 from tempocat.bank.responses import Responses
 from tempocat.bank.special import tilted_mean
-from tempocat.compiled import Floats, Ints, Records, kernel
+from tempocat.compiled import Floats, Records, kernel
 from tempocat.engine.catalogue import Version
 from tempocat.engine.config import Config
 from tempocat.engine.state import SCORED, UNANSWERED, Finished
@@ -26,7 +27,6 @@ _LEAST_AGREEMENT = 0.5  # of the times with the answers, where SRT gives about 1
 _SURE = 4.0  # standard errors
 _ENOUGH_TO_OBJECT = 400  # sessions: with fewer, the full review may miss what the surprises hint at
 _NORMAL_WEIGHTS = HERMITE_WEIGHTS / HERMITE_WEIGHTS.sum()
-_READY_SHARE = 0.9  # of a cold start's items
 
 
 class Review:
@@ -51,27 +51,6 @@ class Review:
                 log = log.only(np.arange(len(log.sessions)) >= len(log.sessions) - _WINDOW)
             self.next_at = int(1.1 * self.closed) if cold else 2 * self.closed
             self.due, self.parts = log, [log] if cold or self.closed < _WINDOW else []
-
-
-def first_calibration(log: Finished, pool: Pool, revisions: Ints, config: Config) -> Version | None:
-    """The version that ends a cold start on these `revisions`, once there are responses enough."""
-    log = log.only(log.sessions["validity"] == PROVISIONAL)
-    needed, minimum = config.pretest.cold_start_responses, int(_READY_SHARE * len(revisions))
-    if len(log.steps) < needed * max(minimum, 2):
-        return None
-    from tempocat.bank.calibration.live import cold_start
-
-    items = cold_start(
-        responses_of(log, pool),
-        [pool.revisions[revision] for revision in revisions],
-        needed=needed,
-        minimum=minimum,
-        timeouts_zero=config.time.timeouts == "zero",
-        mean=config.prior.mean,
-        sd=config.prior.sd,
-    )
-    reason = f"First calibration, on {len(log.sessions):,} sessions."
-    return Version(reason, items, time_borne_out=True) if items else None
 
 
 def reweighing(log: Finished, pool: Pool, config: Config, time_counts: bool = True) -> Version | None:

@@ -2,10 +2,11 @@
 
 The chosen candidate has the least cost. Costs are in probability: `nearest` begins with the distance from the
 examinee's chance of success to the nearer design point, and `gain` with how far short of the best possible progress
-the response would fall.
+the response would fall. With guessing, the chance is that of knowing the answer, so the design points lie between the
+guessing and 1.
 """
 
-from math import inf
+from math import inf, log, sqrt
 
 from tempocat.bank.models import scored_on_time
 from tempocat.bank.pool import Tables
@@ -49,7 +50,8 @@ def route(session: Record, step: Record, desk: Desk, rules: Record, tables: Tabl
         if rules.routing != RANDOM:
             cost += _TIMING * abs(candidate.maturity - lateness) - _PATIENCE * candidate.waiting
             if rules.routing == NEAREST:
-                cost += abs(logistic(abs(x)) - rules.design_point) + _BALANCE * side * candidate.lean
+                from_peak = x - _peak(candidate.guessing) if candidate.guessing else x
+                cost += abs(logistic(abs(from_peak)) - rules.design_point) + _BALANCE * side * candidate.lean
             else:
                 timed = session.timed and scored_on_time(tables.items[candidate.revision])
                 cost -= _GAIN * _progress(candidate, x, timed, rules.spread)
@@ -59,12 +61,23 @@ def route(session: Record, step: Record, desk: Desk, rules: Record, tables: Tabl
 
 
 @kernel
+def _peak(guessing: float) -> float:
+    """The x at which an item with guessing is most informative (Birnbaum, 1968)."""
+    return log((1.0 + sqrt(1.0 + 8.0 * guessing)) / 2.0)
+
+
+@kernel
 def _progress(candidate: Record, x: float, timed: bool, spread: float) -> float:
     """The expected rise in 1/criterion from one response at x, by a rank-one update of the covariance."""
     a, weight = candidate.discrimination, candidate.time_weight
     slope, cross, level = candidate.covariance[0], candidate.covariance[1], candidate.covariance[2]
     chance = logistic(x)
-    information = chance * (1.0 - chance) + (weight * weight * tilted_variance(weight * x) if timed else 0.0)
+    information = chance * (1.0 - chance)
+    if candidate.guessing:
+        known = (1.0 - candidate.guessing) * chance
+        information *= known / (candidate.guessing + known)
+    if timed:
+        information += weight * weight * tilted_variance(weight * x)
     on_slope, on_level = slope * x - cross * a, cross * x - level * a  # the covariance times the gradient (x, −a)
     fall = (
         (on_slope**2 + spread * (a * on_level) ** 2) * information / (1 + information * (on_slope * x - on_level * a))

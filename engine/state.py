@@ -89,6 +89,7 @@ CANDIDATE = np.dtype(
         ("lean", "<f4"),  # from −1, if all its examinees so far were below its difficulty, to 1
         ("maturity", "<f4"),  # from 0 when it is new to 1 when it is finished
         ("waiting", "<f4"),  # how many of its fair turns have passed since it was last served
+        ("guessing", "<f4"),
     ]
 )
 """A pretest item that wants responses."""

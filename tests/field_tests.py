@@ -26,7 +26,7 @@ def field_test(known, truth, seed, mean=0.0, scale=1.0, **pretest):
     """
     generator, true = np.random.default_rng(seed), by_id(truth)
     blank = [Item(item.id, time_limit=item.time_limit, attributes=item.attributes) for item in truth]
-    test = exam(known + blank, pretest=pretest, prior={"sd": scale}, time={"weight": "learn"})
+    test = exam(known + blank, pretest=pretest, prior={"sd": scale}, time={"weight": "fixed"})
     catalogue = Catalogue(Version("", test.items, config=test.config))
     ledger, nobody = Ledger(catalogue), Finished.joined([])
     ledger.fold(1, _traffic(nobody), nobody)
@@ -50,7 +50,11 @@ def field_test(known, truth, seed, mean=0.0, scale=1.0, **pretest):
             steps["residual"] = np.nan
         finished = Finished(sessions, steps).renumbered()
         ledger.fold(len(catalogue.versions), _traffic(finished), finished)
-    catalogue.apply(ledger.proposal())
+        if ledger.finished % (16 * _AT_ONCE) == 0 and (version := ledger.proposal()):
+            catalogue.apply(version)
+            ledger.fold(len(catalogue.versions), _traffic(nobody), nobody)
+    if version := ledger.proposal():
+        catalogue.apply(version)
     return catalogue.items()[len(known) :]
 
 

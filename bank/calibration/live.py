@@ -19,7 +19,7 @@ _FEWEST_SESSIONS = 20
 _FEWEST_TIMES = 200
 _SURE = 3.5  # standard errors; a test is reviewed many times, and a false alarm changes scores
 _COMMON_ABILITY = 4.0  # standard errors; a cold start looks again and again
-_RISING = 2.7  # standard errors, which one flat item in 300 reaches
+_RISING = 2.4  # standard errors, which under 1% of flat items reach
 _PATIENCE = 8  # times the responses needed, after which a cold start ends on however few sound items
 _NOISE = "answers to different items show no common ability, so check the keys, the marking and the examinees"
 

@@ -81,7 +81,7 @@ def test_flatness_is_judged_on_the_scale_of_the_prior():
     def widened(items):
         return [replace(i, discrimination=i.discrimination / 100, difficulty=100 * i.difficulty) for i in items]
 
-    truth = drawn(30, (0.7, 2.5), (0, 0.7)) + [true_item("flat", 0.01, 0.0)]
+    truth = [*drawn(30, (0.7, 2.5), (0, 0.7)), true_item("flat", 0.01, 0.0)]
     items = field_test(widened(KNOWN), widened(truth), 4, scale=100.0)
     assert [item.status for item in items] == ["production"] * 30 + ["rejected"]
 
