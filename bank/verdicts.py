@@ -19,7 +19,7 @@ RUNNING, CALIBRATED, MISKEYED, FLAT, UNDECIDED = range(5)
 
 _FEWEST_TO_REJECT = 30
 _LOOK_EVERY = 10  # responses
-_SURE = 3.2  # standard errors; the slope is looked at many times on the way
+_SURE = 3.5  # standard errors; the slope is looked at many times on the way
 _FALLING = 2.0  # standard errors, to tell a miskeyed item from a flat one once it is rejected
 _LIKELY = 0.5  # standard errors, for the one look at the end
 _FIXED_DESIGN = 26.0  # over the cutoff: the 400 responses that a field test without routing usually takes

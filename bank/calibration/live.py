@@ -14,12 +14,13 @@ from tempocat.bank.calibration.weighing import Weighing, weigh, weight_of
 from tempocat.bank.items import Item, Model, Status
 from tempocat.bank.models import SRT, parameters
 from tempocat.bank.responses import Responses
+from tempocat.compiled import Floats
 
 _FEWEST_SESSIONS = 20
 _FEWEST_TIMES = 200
 _SURE = 3.5  # standard errors; a test is reviewed many times, and a false alarm changes scores
 _COMMON_ABILITY = 4.0  # standard errors; a cold start looks again and again
-_RISING = 2.4  # standard errors, which under 1% of flat items reach
+_RISING = 2.5  # standard errors, which under 1% of flat items reach
 _PATIENCE = 8  # times the responses needed, after which a cold start ends on however few sound items
 _NOISE = "answers to different items show no common ability, so check the keys, the marking and the examinees"
 
@@ -104,13 +105,16 @@ def cold_start(
     linked = labels == np.bincount(labels[ready]).argmax()
     if (ready & linked).sum() < max(minimum, 2):
         return None
-    if _common_ability(sample, pretest) < _COMMON_ABILITY:
+    scores = _centred_scores(sample, pretest)
+    if _common_ability(sample, scores) < _COMMON_ABILITY:
         return [replace(item, note=_NOISE) for item in pretest if item.note != _NOISE] or None
     study = Study.of(log, [_blank(pretest[index]) for index in np.flatnonzero(linked)], timeouts_zero)
     found = calibrate_study(study, "auto")
     ready, statuses = ready[linked], np.array([item.status for item in found.items])
+    slopes = np.zeros(len(pretest))
+    slopes[linked] = [item.discrimination if item.status is Status.PRODUCTION else 0.0 for item in found.items]
     rejected = ready & (statuses == Status.REJECTED)
-    sound = ready & (statuses == Status.PRODUCTION) & (found.estimates.evidence > _RISING)
+    sound = ready & (statuses == Status.PRODUCTION) & (_rise(sample, scores, slopes)[linked] > _RISING)
     hopeful = np.count_nonzero(ready & ~rejected)
     overdue = np.median(sample.counts) >= _PATIENCE * needed
     if sound.sum() < (2 if overdue else max(min(length, hopeful), hopeful / 2, 2)):
@@ -120,20 +124,35 @@ def cold_start(
     return [_rescaled(item, mean, sd) for item in decided.values()] + cleared
 
 
-def _common_ability(sample: Sample, items: Sequence[Item]) -> float:
-    """How many standard errors more alike one person's answers are than they would be by chance.
-
-    A fitted model cannot tell: it finds some dimension in any noise. This is the sum, over each person's pairs of
-    items, of the products of their scores less the items' means.
-    """
+def _centred_scores(sample: Sample, items: Sequence[Item]) -> Floats:
+    """Each response's score, on a range of 1, less its item's mean."""
     scores = sample.category.astype(np.float64)
     for index, item in enumerate(items):
         if item.credits:
             own = sample.item == index
             scores[own] = np.array(item.credits)[sample.category[own]] / np.ptp(item.credits)
-    scores -= (sample.by_item(scores) / np.maximum(sample.counts, 1))[sample.item]
+    return scores - (sample.by_item(scores) / np.maximum(sample.counts, 1))[sample.item]
+
+
+def _common_ability(sample: Sample, scores: Floats) -> float:
+    """How many standard errors more alike one person's answers are than they would be by chance.
+
+    A fitted model cannot tell: it finds some dimension in any noise. This is the sum, over each person's pairs of
+    items, of the products of their centred `scores`.
+    """
     first, second, fourth = (np.add.reduceat(scores**power, sample.starts[:-1]) for power in (1, 2, 4))
     return float((first**2 - second).sum() / sqrt(max(2 * (second**2 - fourth).sum(), 1e-12)))
+
+
+def _rise(sample: Sample, scores: Floats, slopes: Floats) -> Floats:
+    """For each item, how many standard errors its centred `scores` rise with those on the person's other items.
+
+    This is the score test of a slope of 0. A fitted slope over its error would miss steep items, whose errors are wide.
+    """
+    weighted = scores * slopes[sample.item]
+    rest = sample.by_response(np.add.reduceat(weighted, sample.starts[:-1])) - weighted
+    variances = sample.by_item(scores**2) * sample.by_item(rest**2) / np.maximum(sample.counts, 1)
+    return np.asarray(sample.by_item(scores * rest) / np.sqrt(np.maximum(variances, 1e-12)))
 
 
 def _blank(item: Item) -> Item:
