@@ -123,11 +123,13 @@ def test_a_cold_start_serves_forms_then_calibrates_and_adapts(limit, weight):
     with opened(blanked(truth), stop={"max_items": 12}) as manager:
         results, abilities = sit(manager, truth, 450, weight)
         items = [item for item in manager.items() if item.status == "production"]
+        doubtful = [item for item in manager.items() if item.status == "pretest"]
     early = [result for result in results if result.validity == "provisional"]
     assert 300 <= len(early) <= 380
     assert early == results[: len(early)]
     assert len({frozenset(response.item for response in result.responses) for result in early}) > 0.99 * len(early)
-    assert len(items) >= 32
+    assert len(items) + len(doubtful) == 36
+    assert len(doubtful) <= 9  # on 100 responses, a slope under 0.9 is often not yet surely positive
     errors = rmse(estimated(items), estimated([by_id(truth)[item.id] for item in items]))
     assert (errors < [0.45, 0.35]).all()
     assert limit is None or (items[0].time_slope is None if weight else weight_in(items) < 0.15)
