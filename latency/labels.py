@@ -4,6 +4,7 @@ import polars as pl
 
 from tempocat.errors import DataError
 from tempocat.tables import Table
+from tempocat.tables.table import spelt_alike
 
 _NO_LABEL = ["na", "n/a", "#n/a", "<na>", "nan", "null", "."]
 """Fewer than the words for a missing number, since "none" and "-" may well name a group."""
@@ -11,7 +12,7 @@ _NO_LABEL = ["na", "n/a", "#n/a", "<na>", "nan", "null", "."]
 
 def labels(table: Table, column: str) -> pl.Series:
     """The cells as text, null where missing. 1.0 is the label 1. Labels that differ only in case are refused."""
-    text = table.text(column)
+    text = spelt_alike(table.text(column))
     written = text.drop_nulls().unique(maintain_order=True)
     missing = written.str.to_lowercase().is_in(_NO_LABEL)
     meant = written.str.replace(r"^(-?\d+)[.,]0+$", "${1}").scatter(missing.arg_true(), None)

@@ -37,6 +37,9 @@ def irap(
     keep_fast: Annotated[
         bool, _criterion("--keep-fast", help="Also score people with 10% or more of their latencies under 300 ms.")
     ] = False,
+    keep_short: Annotated[
+        bool, _criterion("--keep-short", help="Also score block pairs with a block that was cut short.")
+    ] = False,
     min_accuracy: Annotated[float | None, _criterion(help="The least share correct, such as 0.8.")] = None,
     max_latency: Annotated[float | None, _criterion(help="The greatest median latency in seconds, such as 2.")] = None,
     criteria_by: Annotated[
@@ -49,6 +52,8 @@ def irap(
     column: Annotated[
         list[str] | None, _reading("A column with an unusual name, as in rt=Time. May be repeated.", "PART=NAME")
     ] = None,
+    ignore: Annotated[list[str] | None, _reading("A column to leave out. May be repeated.", "NAME")] = None,
+    header: Annotated[bool | None, _reading("With --no-header the columns are named 1, 2, 3, …")] = None,
     consistent: Annotated[str | None, _reading("The label of the consistent blocks.")] = None,
     time_unit: Annotated[Literal["s", "ms"] | None, _reading("Usually clear from the latencies.")] = None,
     sheet: Annotated[str | None, _reading("The workbook's sheet, if not the first.")] = None,
@@ -63,10 +68,13 @@ def irap(
         method=method,
         level=level,
         keep_fast=keep_fast,
+        keep_short=keep_short,
         min_accuracy=min_accuracy,
         max_latency=max_latency,
         criteria_by=criteria_by,
         columns=dict(map(_part_and_name, column or ())),
+        ignore=ignore or (),
+        header=header,
         consistent=consistent,
         time_unit=time_unit,
         sheet=sheet,

@@ -11,6 +11,9 @@ from tempocat.latency.irap.trials import Trials
 Scope = Literal["person", "block", "pair"]
 
 FAST_SECONDS = 0.3
+WHOLE_BLOCK = 0.75
+"""The least share of its usual length that a block has if it was not cut short, but only lost a few trials."""
+_RAGGED_BLOCK = 1 / 3
 _SCHEMA = pl.Schema({"person": pl.Int64, "block_pair": pl.String, "reason": pl.String})
 
 
@@ -22,6 +25,7 @@ class Criteria:
     min_accuracy: float | None = None
     max_latency: float | None = None
     by: Scope = "person"
+    keep_short: bool = False
 
     def __post_init__(self) -> None:
         if self.min_accuracy is not None and not 0 <= self.min_accuracy <= 1:
@@ -40,6 +44,8 @@ def screen(trials: Trials, criteria: Criteria, pool_pairs: bool) -> tuple[Trials
     kept = _without(trials, found)
     if not pool_pairs:
         found = pl.concat([found, _one_sided(kept, "person", "pair")])
+        if not criteria.keep_short:
+            found = pl.concat([found, _cut_short(trials, _without(kept, found))])
     found = pl.concat([found, _one_sided(_without(kept, found), "person")])
     kept = _without(kept, found)
     accounted = {*kept.frame["person"].unique(), *found.filter(pl.col("block_pair").is_null())["person"]}
@@ -93,6 +99,31 @@ def _under_criteria(trials: Trials, criteria: Criteria) -> pl.DataFrame:
         if criteria.by == "block" and unit["pair"]:
             where += f" of pair {unit['pair']}"
         rows += [(unit["person"], unit["pair"] if criteria.by == "pair" else None, fault + where) for fault in faults]
+    return pl.DataFrame(rows, _SCHEMA, orient="row")
+
+
+def _cut_short(trials: Trials, kept: Trials) -> pl.DataFrame:
+    """The pairs of `kept` with a block that ended early. D weighs pairs equally, so a few trials would sway it.
+
+    Where most blocks of a kind have one length, such a block is short beside that and the person's longest. Where
+    lengths vary, as in data that were trimmed beforehand, only a much shorter block stands out.
+    """
+    size = pl.col("block_size")
+    blocks = trials.frame.unique(["pair_number", "inconsistent"]).sort("pair_number", "inconsistent")
+    blocks = blocks.with_columns(longest=size.max().over("person"), usual=size.mode().max().over("inconsistent"))
+    fixed_length = (size == pl.col("usual")).mean().over("inconsistent") >= 0.5
+    short = fixed_length & (size < WHOLE_BLOCK * pl.min_horizontal("longest", "usual"))
+    short |= size < _RAGGED_BLOCK * pl.col("longest")
+    blocks = blocks.filter(short & pl.col("pair_number").is_in(kept.frame["pair_number"].implode()))
+    rows = [
+        (
+            block["person"],
+            block["pair"],
+            f"the {_side(block['inconsistent'])} block was cut short: "
+            f"{block['block_size']} of {block['longest']} trials",
+        )
+        for block in blocks.iter_rows(named=True)
+    ]
     return pl.DataFrame(rows, _SCHEMA, orient="row")
 
 

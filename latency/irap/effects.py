@@ -23,9 +23,10 @@ class Scoring:
 
 
 def effects(trials: Trials, scoring: Scoring) -> pl.DataFrame:
-    """`person, trial_type, pi, ci_low, ci_high, p_value, d, point_biserial`, with `person` as its position.
+    """`person, trial_type, pi, ci_low, ci_high, p_value, d, point_biserial, pairs, trials`.
 
-    There is a row for each trial type that a person met, and then one overall. A score without data is null.
+    `person` is a position. There is a row for each trial type that a person met, and then one overall.
+    A score without data is null.
     """
     parts = [_effects(trials, scoring, by_type=False)]
     if trials.trial_types:
@@ -47,6 +48,9 @@ def _effects(trials: Trials, scoring: Scoring, by_type: bool) -> pl.DataFrame:
     index = compare_sorted(seconds, inconsistent, block, owner, count, scoring.method, scoring.level)
     brief = seconds <= SLOW_SECONDS
     d, point_biserial = _standardised_differences(seconds[brief], inconsistent[brief], block[brief], len(owner))
+    compared = (np.bincount(2 * block + inconsistent, minlength=2 * len(owner)).reshape(-1, 2) > 0).all(axis=1)[block]
+    pair_count = int(pair.max(initial=0)) + 1
+    pairs = np.unique(score[compared] * pair_count + pair[compared]) // pair_count
     met = np.flatnonzero(np.bincount(score, minlength=count))
     return pl.DataFrame(
         {
@@ -55,6 +59,8 @@ def _effects(trials: Trials, scoring: Scoring, by_type: bool) -> pl.DataFrame:
             **{name: index[name][met] for name in ("pi", "ci_low", "ci_high", "p_value")},
             "d": _means(d, owner, count)[met],
             "point_biserial": _means(point_biserial, owner, count)[met],
+            "pairs": np.bincount(pairs, minlength=count)[met],
+            "trials": np.bincount(score[compared], minlength=count)[met],
         }
     )
 

@@ -1,8 +1,8 @@
 """The layouts in which IRAP trials come, each turned into the same few columns."""
 
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Literal
 
@@ -35,6 +35,7 @@ USUAL_NAMES = {
 _CONSISTENT = ("consistent", "con", "cons", "c", "congruent", "compatible", "a", "blocka")
 _INCONSISTENT = ("inconsistent", "incon", "incons", "inc", "i", "incongruent", "incompatible", "b", "blockb")
 _YES_OR_NO_COLUMNS = ("consistent", "isconsistent", "cr", "practice", "ispractice")
+_OTHER_PART = "If the column means something else, leave it out with --ignore"
 _MISSING_CODES = (999, 9999, 99999, 999999)
 
 
@@ -45,6 +46,10 @@ class Format:
     columns: Mapping[str, str] = field(default_factory=dict)
     consistent: str | None = None
     time_unit: Literal["s", "ms"] | None = None
+    ignore: Sequence[str] = ()
+    header: bool | None = None
+    needs_accuracy: bool = False
+    """Otherwise no score depends on the `correct` column, and one that is not all ones and zeros is passed over."""
 
     def __post_init__(self) -> None:
         for role in self.columns.keys() - USUAL_NAMES.keys():
@@ -67,6 +72,7 @@ def tidy(table: Table, form: Format) -> tuple[pl.DataFrame, pl.DataFrame]:
     A trial has those two, `pair`, `inconsistent`, `trial_type`, `trial`, `seconds`, `correct` and its `line`.
     What the table does not hold is null.
     """
+    table = replace(table, frame=table.frame.drop(map(table.require, form.ignore)))
     is_psychopy = table.find("required_response_A.rt") or table.find("required_response_B.rt")
     runs, test, trials = _open_source(table, form) if is_psychopy else _one_row_a_trial(table, form)
     columns = runs.filter(test).with_columns(**trials)
@@ -82,18 +88,28 @@ def _one_row_a_trial(table: Table, form: Format) -> _Parts:
     runs = pl.DataFrame({"person": person, "session": _text(table, form.find(table, "session"), required=False)})
     test = _is_test(table, form)
     table = table.filter(test)
-    trial, correct = form.find(table, "trial"), form.find(table, "correct")
+    trial = form.find(table, "trial")
     nothing = np.full(len(table), np.nan)
     trials = {
         "pair": _text(table, form.find(table, "block_pair")),
         "inconsistent": _is_inconsistent(table, form.require(table, "block_type"), form.consistent),
         "trial_type": _text(table, form.find(table, "trial_type")),
-        "trial": pl.Series(table.numbers(trial) if trial else nothing),
+        "trial": pl.Series(table.numbers(trial, hint=_OTHER_PART) if trial else nothing),
         "seconds": pl.Series(_seconds(table, form.require(table, "rt"), person.filter(test), form.time_unit)),
-        "correct": pl.Series(table.flags(correct) if correct else nothing),
+        "correct": pl.Series(_accuracy(table, form)),
         "line": pl.Series(table.lines),
     }
     return runs, test, trials
+
+
+def _accuracy(table: Table, form: Format) -> Floats:
+    try:
+        if column := form.find(table, "correct"):
+            return table.flags(column)
+    except DataError as error:
+        if form.needs_accuracy:
+            raise DataError(f"{error}. Name another with --column correct=NAME, or drop --min-accuracy") from None
+    return np.full(len(table), np.nan)
 
 
 def _open_source(table: Table, form: Format) -> _Parts:
@@ -133,7 +149,7 @@ def _text(table: Table, column: str | None, required: bool = True) -> pl.Series:
         return pl.repeat(None, len(table), dtype=pl.String, eager=True)
     text = labels(table, column)
     if required:
-        table.refuse(text.is_null(), column, "is not allowed in a test trial")
+        table.refuse(text.is_null(), column, f"is not allowed in a test trial. {_OTHER_PART}")
     return text
 
 
@@ -156,7 +172,7 @@ def _is_test(table: Table, form: Format) -> pl.Series:
         return pl.repeat(True, len(table), eager=True)
     if name_key(column) in _YES_OR_NO_COLUMNS:
         return pl.Series(table.flags(column, required=True) == 0)
-    return _meanings(table, column, "^test", "^(prac|train|warm)", "is neither 'test' nor 'practice'")
+    return _meanings(table, column, "^test", "^(prac|train|warm)", f"is neither 'test' nor 'practice'. {_OTHER_PART}")
 
 
 def _is_inconsistent(table: Table, column: str, consistent: str | None) -> pl.Series:

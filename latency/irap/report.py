@@ -20,7 +20,12 @@ _NAMES = {"d": "D", "pi": "PI"}
 
 def irap_report(study: "IrapStudy") -> Report:
     scored, read = study.scores["person"].n_unique(), len(study.trials.persons)
-    figures: dict[str, str | float] = {"People scored": scored, "Excluded": read - scored}
+    pairs = study.exclusions.drop_nulls("block_pair").n_unique(["person", "block_pair"])
+    figures: dict[str, str | float] = {
+        "People scored": scored,
+        "People excluded": read - scored,
+        "Block pairs left out": pairs,
+    }
     closing = [_exclusions(study), _method(study)]
     if not scored:
         return Report(_TITLE, "Nobody could be scored. The reasons are below.", figures, closing)
@@ -45,9 +50,8 @@ def irap_report(study: "IrapStudy") -> Report:
         ]
     else:
         lead += f" Reliability and the other analyses of a sample need at least {_FEWEST_PEOPLE} people."
-    scores = _headed(
-        study.scores, pi="PI", ci_low="Interval from", ci_high="to", p_value="p", d="D", keys=("person", "trial_type")
-    )
+    headings = {"pi": "PI", "ci_low": "Interval from", "ci_high": "to", "p_value": "p", "d": "D"}
+    scores = _headed(study.scores, keys=("person", "trial_type"), **headings, pairs="Block pairs", trials="Trials")
     return Report(_TITLE, lead, figures, [*sections, *closing, Section("Each person's scores", [scores])])
 
 
@@ -213,6 +217,8 @@ def _method(study: "IrapStudy") -> Section:
         f"Intervals are {100 * scoring.level:g}% {scoring.method} intervals, and tests are two-sided.",
         f"People with 10% or more of their latencies under 300 ms are {'kept' if criteria.keep_fast else 'excluded'}.",
     ]
+    if not (scoring.pool_pairs or criteria.keep_short):
+        points.append("A block pair is left out if one of its blocks is missing or was cut short.")
     if criteria.min_accuracy is not None:
         points.append(f"Accuracy must be at least {100 * criteria.min_accuracy:g}% {scope}.")
     if criteria.max_latency is not None:

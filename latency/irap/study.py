@@ -25,7 +25,10 @@ class IrapStudy:
     """A scored study. People keep the order in which they first appear."""
 
     scores: pl.DataFrame
-    """`person, trial_type, pi, ci_low, ci_high, p_value, d`. Over ½ and over 0, consistent trials were faster."""
+    """`person, trial_type, pi, ci_low, ci_high, p_value, d, pairs, trials`.
+
+    Over ½ and over 0, consistent trials were faster. The last two count the block pairs and trials compared.
+    """
     exclusions: pl.DataFrame
     """`person, block_pair, reason`. Where `block_pair` is null the person has no scores."""
     trials: Trials
@@ -52,10 +55,13 @@ def score_irap(
     method: Method = "small-sample",
     level: float = 0.95,
     keep_fast: bool = False,
+    keep_short: bool = False,
     min_accuracy: float | None = None,
     max_latency: float | None = None,
     criteria_by: Scope = "person",
     columns: Mapping[str, str] | None = None,
+    ignore: str | Sequence[str] = (),
+    header: bool | None = None,
     consistent: str | int | None = None,
     time_unit: Literal["s", "ms"] | None = None,
     sheet: str | None = None,
@@ -66,13 +72,16 @@ def score_irap(
     more of their latencies under 300 ms is excluded unless `keep_fast`. `min_accuracy` is a share and `max_latency`
     a median in seconds. They judge each "person", or each "block" (one failure excludes the person), or each block
     with only its "pair" left out. `columns` maps parts such as "rt" to column names, and `consistent` is the
-    consistent blocks' label.
+    consistent blocks' label. A pair with a block that was cut short is left out unless `keep_short`. `ignore` names
+    columns to leave out, and with `header` False the columns are named 1, 2, 3, …
 
     Raises `DataError` for whatever could be read in two ways; the message names the place and the option to give.
     """
     critical_value(method, level)
-    scoring, criteria = Scoring(pool_pairs, method, level), Criteria(keep_fast, min_accuracy, max_latency, criteria_by)
-    form = Format(columns or {}, None if consistent is None else str(consistent), time_unit)
+    scoring = Scoring(pool_pairs, method, level)
+    criteria = Criteria(keep_fast, min_accuracy, max_latency, criteria_by, keep_short)
+    label, ignored = None if consistent is None else str(consistent), [ignore] if isinstance(ignore, str) else ignore
+    form = Format(columns or {}, label, time_unit, ignored, header, needs_accuracy=min_accuracy is not None)
     read = read_trials(trials, form, sheet)
     if read.frame["pair"].has_nulls() and not (pool_pairs and criteria_by == "person"):
         raise DataError(

@@ -15,7 +15,7 @@ from tempocat.errors import DataError
 from tempocat.latency.irap.layouts import Format, tidy
 from tempocat.latency.labels import sorted_levels
 from tempocat.tables import SUFFIXES, Source, read_table
-from tempocat.tables.table import factorise
+from tempocat.tables.table import factorise, spelt_alike
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,8 @@ class Trials:
     """Test trials with a latency, by person and then by latency. `persons` also has those without any.
 
     `frame` has `person` and `trial_type` (positions in the lists), `pair` (as labelled), `pair_number` (from 0,
-    across the study), `inconsistent`, `seconds`, `correct` (1, 0 or null) and `odd` (by place in the block).
+    across the study), `inconsistent`, `seconds`, `correct` (1, 0 or null), `odd` (by place in the block) and
+    `block_size` (the block's trials, with or without a latency).
     """
 
     persons: list[str]
@@ -44,7 +45,7 @@ def read_trials(sources: Source | Sequence[Source], form: Format, sheet: str | N
     """Read files, folders of files or data frames. Raises `DataError` rather than mix two runs of one person."""
     names, runs, parts = [], [], []
     for number, source in enumerate(_each(sources)):
-        table = read_table(source, sheet)
+        table = read_table(source, sheet, form.header)
         if not len(table):
             raise DataError(f"{table.name} has no trials")
         its_runs, trials = tidy(table, form)
@@ -53,7 +54,7 @@ def read_trials(sources: Source | Sequence[Source], form: Format, sheet: str | N
         names.append(f"{table.name}, {table.line_word}")
         runs.append(its_runs)
         parts.append(trials.with_columns(source=number))
-    persons, frame = _number_persons(pl.concat(runs).unique(maintain_order=True), pl.concat(parts))
+    persons, frame = _number_persons(pl.concat(runs), pl.concat(parts))
     trial_types = _trial_types(frame)
     pairs, pair = factorise(frame["pair"].fill_null(""))
     frame = frame.with_columns(
@@ -63,9 +64,8 @@ def read_trials(sources: Source | Sequence[Source], form: Format, sheet: str | N
     frame = frame.with_columns(block=2 * pl.col("pair_number") + pl.col("inconsistent"))
     _refuse_repeats(frame, persons, names)
     place = pl.int_range(1, pl.len() + 1).over("block") if frame["trial"].has_nulls() else pl.col("trial")
-    frame = frame.select(
-        "person", "trial_type", "pair", "pair_number", "inconsistent", "seconds", "correct", odd=place % 2 == 1
-    )
+    kept = ("person", "trial_type", "pair", "pair_number", "inconsistent", "seconds", "correct")
+    frame = frame.select(*kept, odd=place % 2 == 1, block_size=pl.len().over("block"))
     return Trials(persons, trial_types, frame.drop_nulls("seconds").sort("person", "seconds", maintain_order=True))
 
 
@@ -84,6 +84,9 @@ def _each(sources: Source | Sequence[Source]) -> Iterator[Source]:
 
 def _number_persons(runs: pl.DataFrame, frame: pl.DataFrame) -> tuple[list[str], pl.DataFrame]:
     """Someone with several sessions is scored once for each, as "name (session)"."""
+    alike = spelt_alike(pl.concat([runs["person"], frame["person"]]))
+    frame = frame.with_columns(alike[runs.height :])
+    runs = runs.with_columns(alike[: runs.height]).unique(maintain_order=True)
     with_session = pl.format("{} ({})", "person", pl.col("session").fill_null("no session"))
     names = runs.select(pl.when(pl.col("person").is_duplicated()).then(with_session).otherwise("person"))
     numbered = runs.with_columns(number=pl.int_range(pl.len()))

@@ -18,7 +18,7 @@ def trials(tmp_path):
 @pytest.mark.parametrize("pooled", [False, True])
 def test_scores_go_to_standard_output_and_exclusions_to_standard_error(cli, trials, pooled):
     result = cli("irap", trials, *["--pool-pairs"] * pooled)
-    assert result.stdout.startswith("person,trial_type,pi,ci_low,ci_high,p_value,d\n")
+    assert result.stdout.startswith("person,trial_type,pi,ci_low,ci_high,p_value,d,pairs,trials\n")
     assert_frame_equal(pl.read_csv(io.StringIO(result.stdout)), score_irap(trials, pool_pairs=pooled).scores)
     assert "Excluded 'p4': 120 of 120 test latencies (100.0%) are under 300 ms" in result.stderr
     assert "Scored 4 of 5 people" in result.stderr

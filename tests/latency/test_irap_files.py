@@ -94,13 +94,14 @@ def test_trials_without_a_latency_are_left_out_and_counted(missing, caplog):
 
 def test_without_trial_types_or_pairs_there_is_a_pooled_overall_score():
     study = score_irap(TRIALS.drop("trial_type", "block_pair"), pool_pairs=True)
-    assert_frame_equal(study.scores, score_irap(TRIALS, pool_pairs=True).scores.filter(trial_type="overall"))
+    expected = score_irap(TRIALS, pool_pairs=True).scores.filter(trial_type="overall")
+    assert_frame_equal(study.scores, expected.with_columns(pairs=pl.lit(1, pl.Int64)))
     assert "Each point is a person." in study.report().html()
 
 
 def test_practice_alone_scores_nobody():
     study = score_irap(TRIALS.with_columns(phase=pl.lit("practice")), min_accuracy=0.8)
-    assert (study.scores.shape, study.exclusions.height) == ((0, 7), 3)
+    assert (study.scores.shape, study.exclusions.height) == ((0, 9), 3)
     assert "Nobody could be scored" in study.report().html()
 
 

@@ -88,7 +88,7 @@ def test_whoever_cannot_be_scored_is_listed():
     study = score_irap(trials)
     assert study.exclusions.rows()[:2] == [("p0", None, "no test trials"), ("p1", "3", "no inconsistent test trials")]
     assert set(study.scores["person"]) == {"p1", "p3"}
-    assert study.scores.filter(person="p3", trial_type="2").row(0)[2:] == (None,) * 5
+    assert study.scores.filter(person="p3", trial_type="2").row(0)[2:] == (*[None] * 5, 0, 0)
     assert score_irap(trials, pool_pairs=True).exclusions["person"].to_list() == ["p0", "p2"]
     assert "no test trials" in study.report().html()
 
