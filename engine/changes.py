@@ -12,6 +12,7 @@ from tempocat.engine.content.rules import Content
 from tempocat.engine.plugin import PluggedRule, Situation
 from tempocat.engine.scale_checks import scale_errors
 from tempocat.errors import ConfigError, ConflictError, DataError
+from tempocat.tables.names import column_named
 
 OUT_OF_USE = (Status.RETIRED, Status.REJECTED)
 _LONGEST_REASON = 256  # it is stored with every session that it rescores
@@ -82,8 +83,8 @@ def correction(catalogue: Catalogue, name: str, rule: Rule, keys: tuple[str, ...
     ):
         return None
     attributes = dict(item.attributes)
-    if "key" in attributes and rule in ("key", "undo"):
-        attributes["key"] = _as_attribute(keys) or _own_key(catalogue, name)
+    if (column := column_named(attributes, "key")) and rule in ("key", "undo"):
+        attributes[column] = _as_attribute(keys) or _own_key(catalogue, name)
     retired = replace(item, status=Status.RETIRED, note=reason, attributes=attributes)
     corrections = [Correction(name, rule, keys, reason, len(catalogue.versions))]
     return Version("An item was corrected.", [retired], [name], corrections=corrections)
@@ -107,7 +108,8 @@ def _as_attribute(keys: Sequence[str]) -> str:
 def _own_key(catalogue: Catalogue, name: str) -> str:
     """The item's latest key that no rekeying gave it."""
     given = {_as_attribute(each.keys) for each in catalogue.corrections[name]}
-    keys = [item.attributes["key"] for item in catalogue.pool.revisions if item.id == name and "key" in item.attributes]
+    revisions = [item.attributes for item in catalogue.pool.revisions if item.id == name]
+    keys = [attributes[column] for attributes in revisions if (column := column_named(attributes, "key"))]
     return next((key for key in reversed(keys) if key not in given), keys[0])
 
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 
 _NO_BREAK_SPACES = str.maketrans(dict.fromkeys("\u00a0\u2007\u202f", " ") | dict.fromkeys("\u200b\u2060\ufeff", ""))
@@ -21,9 +21,15 @@ def id_key(id: str) -> str:
     return id.strip()
 
 
-def value_named(values: Mapping[str, str], name: str) -> str:
-    """The value under this name, or else under the same name in another case or spacing; empty without one."""
-    if name in values:
-        return values[name]
+def column_named(names: Collection[str], name: str) -> str | None:
+    """This name if it is among `names`, or else the first that is the same in another case or spacing."""
+    if name in names:
+        return name
     key = name_key(name)
-    return next((value for other, value in values.items() if key and name_key(other) == key), "")
+    return next((other for other in names if key and name_key(other) == key), None)
+
+
+def value_named(values: Mapping[str, str], name: str) -> str:
+    """The value under `column_named`; empty without one."""
+    column = column_named(values, name)
+    return "" if column is None else values[column]

@@ -11,10 +11,12 @@ from tempocat.bank.items import Item
 from tempocat.compiled import Flags, Floats, Ints
 from tempocat.engine.content.conditions import Comparison, Condition, parse
 from tempocat.engine.content.rules import Content, Group, Order
+from tempocat.tables.names import name_key, value_named
 
 ID_NAMES = ("item", "ID")
 PARAMETERS = ("discrimination", "difficulty", "time_limit", "model")
 BLANKS = ("", "NA")
+"""R writes a missing value as NA. A rule that names "NA" as text still matches it."""
 _INEQUALITIES = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
 
 
@@ -44,8 +46,8 @@ class Column:
         truth = np.array([value in wanted for value in self.values], np.float64)
         if numbers := [value for value in wanted if isinstance(value, float)]:
             truth[np.isin(self.numbers, numbers)] = 1.0
-        if comparison.operator == "==" and "" in self.values and "" not in wanted:
-            truth[self.values.index("")] = 0.5
+        if comparison.operator == "==":
+            truth[[value in BLANKS and value not in wanted for value in self.values]] = 0.5
         return truth[self.codes]
 
 
@@ -58,6 +60,7 @@ class Attributes:
         self._columns: dict[str, Column] = {}
 
     def __getitem__(self, attribute: str) -> Column:
+        """The name matches in any case and spacing."""
         if attribute not in self._columns:
             self._columns[attribute] = Column.of(self._cells(attribute))
         return self._columns[attribute]
@@ -81,8 +84,9 @@ class Attributes:
         if order is None:
             return np.full(len(self.ids), nan)
         column = self[order.by]
-        named = {value: number for value, number in zip(column.values, column.numbers, strict=True) if value}
-        if order.values or any(np.isnan(number) and value not in BLANKS for value, number in named.items()):
+        pairs = zip(column.values, column.numbers, strict=True)
+        named = {value: number for value, number in pairs if value not in BLANKS}
+        if order.values or any(np.isnan(number) for number in named.values()):
             named = {value: place for place, value in enumerate(order.values or sorted(named))}
         ranks = np.array([named.get(value, nan) for value in column.values], np.float64)[column.codes]
         return -ranks if order.descending else ranks
@@ -105,14 +109,16 @@ class ItemAttributes(Attributes):
         self._content, self._items = content, items
 
     def _cells(self, attribute: str) -> Sequence[str]:
-        if attribute in PARAMETERS:
-            return ["" if (value := getattr(item, attribute)) is None else str(value) for item in self._items]
-        cells = [item.attributes.get(attribute, "") for item in self._items]
-        if attribute in ID_NAMES and not any(cells):
+        cells = [value_named(item.attributes, attribute) for item in self._items]
+        for name in PARAMETERS:
+            if attribute == name or (name_key(attribute) == name_key(name) and not any(cells)):
+                return ["" if (value := getattr(item, name)) is None else str(value) for item in self._items]
+        if name_key(attribute) in map(name_key, ID_NAMES) and not any(cells):
             return self.ids
         if passages := self._content.passages:
-            names = (item.attributes.get(self._content.passage, "") for item in self._items)
-            return [cell or passages.get(name, {}).get(attribute, "") for cell, name in zip(cells, names, strict=True)]
+            inherited = {id: value_named(values, attribute) for id, values in passages.items()}
+            names = (value_named(item.attributes, self._content.passage) for item in self._items)
+            return [_or(cell, inherited.get(name, "")) for cell, name in zip(cells, names, strict=True)]
         return cells
 
 
@@ -132,7 +138,11 @@ class PassageAttributes(Attributes):
         agreed: dict[int, str] = {}
         for passage, code in set(zip(self.of_item.tolist(), column.codes.tolist(), strict=True)):
             agreed[passage] = "" if passage in agreed else column.values[code]
-        return [self._own.get(id, {}).get(attribute) or agreed[row] for row, id in enumerate(self.ids)]
+        return [_or(value_named(self._own.get(id, {}), attribute), agreed[row]) for row, id in enumerate(self.ids)]
+
+
+def _or(own: str, inherited: str) -> str:
+    return (inherited or own) if own in BLANKS else own
 
 
 def _number(text: str) -> float:

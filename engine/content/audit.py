@@ -13,6 +13,7 @@ from math import isfinite
 from tempocat.bank.items import Item, Status
 from tempocat.engine.content.conditions import Combination, Condition, parse
 from tempocat.engine.content.rules import Content, Count, Group, Kind, Order
+from tempocat.tables.names import name_key, value_named
 
 Cells = Mapping[str, str]
 _SLACK = 1e-6
@@ -25,14 +26,14 @@ class Audit:
         self._content = content
         items = {item.id: _item_cells(content, item) for item in bank}
         self._passage = {
-            id: cells[content.passage] for id, cells in items.items() if not _blank(cells, content.passage)
+            id: value_named(cells, content.passage) for id, cells in items.items() if not _blank(cells, content.passage)
         }
         self._in_use = {"items": {item.id for item in bank if item.status is Status.PRODUCTION}}
         sets = defaultdict(list)
         for id in self._in_use["items"] & self._passage.keys():
             sets[self._passage[id]].append(items[id])
         self._in_use["passages"] = set(sets)
-        passages = {id: _common(members) | content.passages.get(id, {}) for id, members in sets.items()}
+        passages = {id: _overlaid(_common(members), content.passages.get(id, {})) for id, members in sets.items()}
         self._cells = {"items": items, "passages": passages}
         self._rules = [(kind, rule, self._parts(rule)) for kind, rule in content.rules()]
         self._item_places = self._places(content.order, "items")
@@ -57,12 +58,12 @@ class Audit:
             return {"": members}
         parts = defaultdict(set)
         for id in sorted(members):
-            parts[self._passage.get(id) if rule.per == "passage" else table[id].get(rule.per)].add(id)
-        return {value: ids for value, ids in parts.items() if value and ids & self._in_use[rule.of]}
+            parts[self._passage.get(id) if rule.per == "passage" else value_named(table[id], rule.per)].add(id)
+        return {value: ids for value, ids in parts.items() if value and value != "NA" and ids & self._in_use[rule.of]}
 
     def _kept(self, kind: Kind, rule: Group, members: set[str], given: set[str], length: int) -> bool:
         if isinstance(rule, Count):
-            weights = (_number(self._cells[rule.of][id].get(rule.sum, "")) or 0.0 for id in given)
+            weights = (_number(value_named(self._cells[rule.of][id], rule.sum)) or 0.0 for id in given)
             return _within(rule, sum(weights) if rule.sum else len(given), length)
         if kind in ("enemies", "exclude"):
             return len(given) <= (kind == "enemies")
@@ -84,9 +85,9 @@ class Audit:
     def _places(self, order: Order | None, of: str) -> dict[str, float]:
         if order is None:
             return {}
-        values = {id: cells[order.by] for id, cells in self._cells[of].items() if cells.get(order.by)}
-        places = {value: _number(value) for value in values.values()}
-        if order.values or any(place is None and value != "NA" for value, place in places.items()):
+        values = {id: value_named(cells, order.by) for id, cells in self._cells[of].items()}
+        places = {value: _number(value) for value in values.values() if value not in ("", "NA")}
+        if order.values or None in places.values():
             places = {value: float(place) for place, value in enumerate(order.values or sorted(places))}
         sign = -1 if order.descending else 1
         return {id: sign * place for id, value in values.items() if (place := places.get(value)) is not None}
@@ -95,16 +96,23 @@ class Audit:
 def _item_cells(content: Content, item: Item) -> dict[str, str]:
     parameters = {name: getattr(item, name) for name in ("discrimination", "difficulty", "time_limit", "model")}
     own = {**item.attributes, **{name: str(value) for name, value in parameters.items() if value is not None}}
-    inherited = content.passages.get(item.attributes.get(content.passage, ""), {})
-    return {"item": item.id, "ID": item.id} | inherited | {name: value for name, value in own.items() if value}
+    inherited = content.passages.get(value_named(item.attributes, content.passage), {})
+    return _overlaid(_overlaid({"item": item.id, "ID": item.id}, inherited), own)
+
+
+def _overlaid(under: Cells, over: Cells) -> dict[str, str]:
+    """Both, where a value of `over` hides one that `under` has for the same name in any case."""
+    top = {name: value for name, value in over.items() if value not in ("", "NA") or not value_named(under, name)}
+    hidden = set(map(name_key, top))
+    return top | {name: value for name, value in under.items() if name_key(name) not in hidden}
 
 
 def _common(items: list[dict[str, str]]) -> dict[str, str]:
-    return {name: value for name, value in items[0].items() if all(item.get(name) == value for item in items)}
+    return {name: value for name, value in items[0].items() if all(value_named(item, name) == value for item in items)}
 
 
 def _blank(cells: Cells, attribute: str) -> bool:
-    return cells.get(attribute, "") in ("", "NA")
+    return value_named(cells, attribute) in ("", "NA")
 
 
 def _number(text: str) -> float | None:
@@ -122,12 +130,12 @@ def _meets(condition: Condition, cells: Cells) -> bool | None:
             return None if answers[0] is None else not answers[0]
         decisive = condition.operator == "|"
         return decisive if decisive in answers else None if None in answers else not decisive
-    text = cells.get(condition.attribute, "")
+    text = value_named(cells, condition.attribute)
     if condition.operator == "is.na":
         return _blank(cells, condition.attribute)
     if condition.operator in ("==", "%in%"):
         found = text in condition.values or _number(text) in condition.values
-        return None if condition.operator == "==" and not (found or text) else found
+        return None if condition.operator == "==" and not found and text in ("", "NA") else found
     compare = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}[condition.operator]
     return None if (number := _number(text)) is None else bool(compare(number, float(condition.values[0])))
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from tempocat.bank.items import Item
 from tempocat.compiled import Flags, Floats, Ints
-from tempocat.engine.content.attributes import Attributes, ItemAttributes, PassageAttributes
+from tempocat.engine.content.attributes import BLANKS, Attributes, ItemAttributes, PassageAttributes
 from tempocat.engine.content.rules import Content, Count, Group, Kind
 
 TOLERANCE = 1e-6
@@ -122,7 +122,7 @@ class Blueprint:
         elif rule.per:
             column = table[rule.per]
             parts = zip(column.values, _split(members, column.codes, len(column.values)), strict=True)
-            yield from ((value, part) for value, part in parts if value and len(part))
+            yield from ((value, part) for value, part in parts if value not in BLANKS and len(part))
         else:
             yield "", members
 

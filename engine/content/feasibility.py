@@ -16,6 +16,7 @@ from tempocat.engine.content.conditions import comparisons, parse
 from tempocat.engine.content.planning import best_plan
 from tempocat.engine.content.rules import Content, Count, Group
 from tempocat.engine.content.solver import OutOfTimeError, Programme, Relaxation
+from tempocat.tables.names import name_key
 
 SECONDS = 60.0
 MOST_NAMED = 12
@@ -70,12 +71,14 @@ def _unknown_names(content: Content, bank: Sequence[Item]) -> Iterator[str]:
         for name in filter(None, [total, *(test.attribute for test in tests if test.operator[0] in "<>")]):
             yield from _not_numeric(rule, name, items)
         yield from _unknown_ids(kind == "include", rule, content, bank, items)
+    keys = set(map(name_key, known))
     for rule_name, name in used:
-        if name and name not in known:
+        if name and name_key(name) not in keys:
             spellings = {attribute.lower(): attribute for attribute in sorted(known)}
             hint = "".join(
                 f"; did you mean {spellings[near]!r}?" for near in get_close_matches(name.lower(), spellings, 1)
             )
+            hint = hint or ". If another file holds the items' attributes, name it as bank_format.attributes_file"
             yield f"{rule_name} uses the attribute {name!r}, which the bank does not have{hint}"
 
 

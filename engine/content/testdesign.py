@@ -1,6 +1,8 @@
 """Constraint and passage files in the format of the R package TestDesign (Choi, Lim & van der Linden, 2021)."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from math import isnan
 from pathlib import Path
 from typing import Any
@@ -14,11 +16,15 @@ from tempocat.tables import Table, read_table
 
 _PASSAGE_COLUMN = "STID"
 _UNITS = {"item": "items", "stimulus": "passages", "passage": "passages", "set": "passages", "testlet": "passages"}
+_WHOLE_TEST = ("", "NA", "PER TEST", "TEST")
 _GROUPS = {
     "enemy": "enemies",
     "mutuallyexclusive": "enemies",
+    "xor": "enemies",  # at most one, as TestDesign has it, and not exactly one
     "include": "include",
     "exclude": "exclude",
+    "not": "exclude",
+    "notinclude": "exclude",
     "allornone": "all_or_none",
     "iif": "all_or_none",
 }
@@ -34,6 +40,8 @@ def with_files(content: Content, folder: Path) -> Content:
         fields["passages"] = _passages(table, key) | content.passages
     if content.constraints_file:
         _add_constraints(read_table(folder / content.constraints_file), fields)
+    if content.passages_file and content.constraints_file:
+        _add_passage_lengths(table, fields)
     if not fields["passage"] and Content(**fields).uses_passages:
         fields["passage"] = _PASSAGE_COLUMN
     return Content(**fields | {"passages_file": "", "constraints_file": ""})
@@ -46,6 +54,29 @@ def _passages(table: Table, key: str) -> dict[str, dict[str, str]]:
     return {id: {name: cells[row] for name, cells in columns.items() if cells[row]} for row, id in enumerate(ids)}
 
 
+def _add_passage_lengths(table: Table, fields: dict[str, Any]) -> None:
+    """Without a "Per Stimulus" constraint, TestDesign limits each passage's items by its own LB and UB."""
+    low, high = table.find("LB"), table.find("UB")
+    if not (low and high) or any(rule.per == "passage" for rule in fields["count"]):
+        return
+    limits = {"min": table.numbers(low, required=True), "max": table.numbers(high, required=True)}
+    fault = "differs from the first passage's, and tempocat holds all to one length. Add a Per Stimulus constraint"
+    for column, values in zip((low, high), limits.values(), strict=True):
+        table.refuse(values != values[0], column, fault)
+    with _placed(table, 0):
+        fields["count"] += (Count(name="LB and UB", per="passage", min=limits["min"][0], max=limits["max"][0]),)
+
+
+@contextmanager
+def _placed(table: Table, row: int) -> Iterator[None]:
+    """Turn a `ValueError` into a `DataError` that names the row."""
+    try:
+        yield
+    except ValueError as error:
+        cause = error.errors()[0]["msg"].removeprefix("Value error, ") if isinstance(error, ValidationError) else error
+        raise DataError(f"{table.place(row)}: {cause}") from None
+
+
 def _add_constraints(table: Table, fields: dict[str, Any]) -> None:
     def cells(*names: str) -> list[str]:
         column = table.find(*names)
@@ -54,22 +85,37 @@ def _add_constraints(table: Table, fields: dict[str, Any]) -> None:
     for column in "TYPE", "WHAT", "CONDITION":
         table.require(column)
     lows, highs = (table.numbers(table.require(column)) for column in ("LB", "UB"))
-    rows = zip(cells("CONSTRAINT_ID", "CONSTRAINT"), cells("TYPE"), cells("WHAT"), cells("CONDITION"), strict=True)
-    for row, ((name, kind, what, condition), switch) in enumerate(zip(rows, cells("ONOFF"), strict=True)):
-        try:
+    names, kinds = cells("CONSTRAINT_ID", "CONSTRAINT"), [re.sub(r"\W", "", kind).lower() for kind in cells("TYPE")]
+    rows = list(zip(cells("TYPE"), cells("WHAT"), cells("CONDITION"), cells("ONOFF"), strict=True))
+    lengths = {
+        _UNITS.get(what.lower()): (lows[row], highs[row])
+        for row, (_, what, condition, switch) in enumerate(rows)
+        if kinds[row] in ("number", "count") and condition.upper() in _WHOLE_TEST and switch.upper() != "OFF"
+    }
+    for row, (kind, what, condition, switch) in enumerate(rows):
+        with _placed(table, row):
             if switch.upper() not in ("", "NA", "ON", "OFF"):
                 raise ValueError(f"ONOFF is {switch!r}, not ON, OFF or blank")
             if switch.upper() == "OFF":
                 continue
-            if what.lower() not in _UNITS:
+            if not (units := _UNITS.get(what.lower())):
                 raise ValueError(f"WHAT is {what!r}, not Item or Stimulus")
-            limits = {key: limit for key, limit in [("min", lows[row]), ("max", highs[row])] if not isnan(limit)}
-            _add_rule(fields, kind, condition, limits, name=name or f"constraint {row + 1}", of=_UNITS[what.lower()])
-        except ValueError as error:
-            cause = (
-                error.errors()[0]["msg"].removeprefix("Value error, ") if isinstance(error, ValidationError) else error
-            )
-            raise DataError(f"{table.place(row)}: {cause}") from None
+            low, high = lows[row], highs[row]
+            if kinds[row] in ("average", "mean"):
+                kind, (low, high) = "sum", _as_totals(low, high, lengths.get(units), units)
+            limits = {key: limit for key, limit in [("min", low), ("max", high)] if not isnan(limit)}
+            _add_rule(fields, kind, condition, limits, name=names[row] or f"constraint {row + 1}", of=units)
+
+
+def _as_totals(low: float, high: float, length: tuple[float, float] | None, units: str) -> tuple[float, float]:
+    """An Average's limits as limits on the sum, which hold at any allowed length.
+
+    As in TestDesign, the divisor is the whole test's length, even if a condition picks only some of it.
+    """
+    if length is None or isnan(sum(length)):
+        raise ValueError(f"an Average needs a Number row, with LB, UB and no CONDITION, that says how many {units}")
+    fewest, most = length
+    return low * (fewest if low == high else most), high * fewest
 
 
 def _add_rule(fields: dict[str, Any], kind: str, condition: str, limits: dict[str, Any], **group: Any) -> None:
@@ -77,9 +123,10 @@ def _add_rule(fields: dict[str, Any], kind: str, condition: str, limits: dict[st
         case "number" | "count":
             fields["count"] += (Count(**group, **limits, **_members(condition)),)
         case "sum":
-            attribute, _, where = condition.partition(",")
+            selected = re.fullmatch(r"([^\[,]*)\[(.*)\]", condition, re.DOTALL)  # WORDS[LEVEL == 1]
+            attribute, where = selected.groups() if selected else condition.partition(",")[::2]
             if not attribute:
-                raise ValueError("a Sum needs the attribute to add up as its CONDITION")
+                raise ValueError("a Sum or an Average needs the attribute to add up as its CONDITION")
             fields["count"] += (Count(**group, **limits, sum=attribute.strip(), where=where.strip()),)
         case "order":
             key = "order" if group["of"] == "items" else "passage_order"
@@ -88,20 +135,23 @@ def _add_rule(fields: dict[str, Any], kind: str, condition: str, limits: dict[st
             fields[key] = Order(by=condition)
         case known if known in _GROUPS:
             members = _members(condition)
-            if not condition or ("per" in members and known in ("include", "exclude")):
+            if not members or ("per" in members and known in ("include", "exclude")):
                 raise ValueError(f"{kind} needs a CONDITION that picks some {group['of']}")
             fields[_GROUPS[known]] += (Group(**group, **members),)
         case _:
-            raise ValueError(f"TYPE is {kind!r}, not Number, Sum, Order, Enemy, Include, Exclude or AllOrNone")
+            kinds = "Number, Sum, Average, Order, Enemy, Include, Exclude or AllOrNone"
+            raise ValueError(f"TYPE is {kind!r}, not {kinds}")
 
 
 def _members(condition: str) -> dict[str, Any]:
-    """A CONDITION is blank, "Per Stimulus", a bare attribute (each of its values in turn) or an expression."""
+    """A CONDITION is blank, "Per Test", "Per Stimulus", an attribute (each of its values in turn) or an expression."""
+    if condition.upper() in _WHOLE_TEST:
+        return {}
     if re.fullmatch(r"per (stimulus|passage|set|testlet)", condition, re.IGNORECASE):
         return {"per": "passage"}
     if re.fullmatch(r"[\w.]*", condition):
         return {"per": condition}
     match parse(condition):
-        case Comparison("ID", "%in%" | "==", ids) if all(isinstance(id, str) for id in ids):
+        case Comparison("ID" | "id" | "Id", "%in%" | "==", ids) if all(isinstance(id, str) for id in ids):
             return {"ids": ids}
     return {"where": condition}

@@ -34,6 +34,7 @@ from tempocat.engine.operations.log import Log, spans
 from tempocat.engine.publishing import BLANK, MOVED, Snapshot
 from tempocat.engine.state import UNANSWERED
 from tempocat.engine.upkeep import FLOOR
+from tempocat.tables.names import name_key
 
 _MARK = "t"  # keeps a spreadsheet from taking a short cell for a number
 _LONGEST = 2**28  # bytes, uncompressed
@@ -181,7 +182,8 @@ def _without_questions(stored: bytes) -> bytes:
     """A version as stored, less what no choice depends on and an export must not give away."""
     version = msgpack.unpackb(stored)
     for item in version["items"]:
-        item["attributes"] = {name: text for name, text in item.get("attributes", {}).items() if name not in _SECRET}
+        attributes = item.get("attributes", {})
+        item["attributes"] = {name: text for name, text in attributes.items() if name_key(name) not in _SECRET}
     return msgpack.packb(version | {"filing": version["filing"] and (version["filing"][0], (), ())})
 
 

@@ -136,7 +136,7 @@ def test_a_withdrawal_in_mid_test_keeps_the_rules_and_a_retirement_may_not_break
         ("count = [{ where = { text = 't1' }, min = 7 }]", ["too thin", "(the bank has 6)"], "conflict"),
         ("[exposure]\nmax_rate = 0.05", ["too thin", "No cap under 0.084"], "conflict"),
         (SHARES + "[exposure]\nmax_rate = 0.1", ["too thin", "No cap under 0.125", "topic"], "conflict"),
-        ("count = [{ where = { Topic = 'data' }, min = 1 }]", ["'Topic'", "did you mean 'topic'"], "thin"),
+        ("count = [{ where = { topik = 'data' }, min = 1 }]", ["'topik'", "did you mean 'topic'"], "thin"),
         ("shares.topic = { algebra = 50, geometri = 50 }", ["geometri", "the bank has 0"], "conflict"),
         ("shares.topic = { algebra = 50, data = 30 }", ["add up to 80"], "thin"),
         ("include = ['500']", ["'500'"], "thin"),
