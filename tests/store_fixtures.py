@@ -1,6 +1,7 @@
 """Stores and Redis servers as fixtures, which conftest.py offers to every test."""
 
 import os
+import shutil
 
 import pytest
 import servers
@@ -79,9 +80,18 @@ def redis_cluster(_common_cluster):
 
 @pytest.fixture
 def redis_sentinel(real_redis, tmp_path):
-    """A Sentinel URL, its primary and its replica."""
+    """A primary and a replica behind a sentinel, as a `servers.Replicated`."""
     with servers.sentinel_group(tmp_path) as group:
         yield group
+
+
+@pytest.fixture(params=servers.PROGRAMS)
+def redis_program(request, real_redis):
+    """Each server that is supported: the installed Redis, the oldest one, and Valkey."""
+    program = servers.PROGRAMS[request.param]
+    if not shutil.which(program):
+        pytest.skip(f"{request.param} is not installed: .ci/run installs it with micromamba")
+    return program
 
 
 @pytest.fixture

@@ -14,11 +14,13 @@ _REDIS_URL = re.compile(r"(rediss?(\+sentinel|\+cluster)?|unix)://", re.IGNORECA
 _MISTYPED_URL = re.compile(r".*://|\s*rediss?;?//|(?![a-z]:[\\/])[^\\/]*:|\s*$", re.IGNORECASE)
 
 
-def open_store(address: str | Path, name: str, *, disposable: bool = False, create: bool = True) -> MaintainableStore:
+def open_store(
+    address: str | Path, name: str, *, disposable: bool = False, create: bool = True, reading: bool = False
+) -> MaintainableStore:
     """The store of the test called `name` at a Redis URL, in a SQLite file, or in `"memory"`.
 
     Raises `StoreError` for a file that is not a store and, unless `disposable`, for a Redis that may lose the test.
-    Without `create`, a file must exist.
+    Without `create`, a file must exist. For `reading` a test out, any Redis that can be read will do.
     """
     if not isinstance(address, str | PathLike):
         raise StoreError(f"The store must be given as a Redis URL, a path or `memory`, not as {type(address).__name__}")
@@ -27,7 +29,7 @@ def open_store(address: str | Path, name: str, *, disposable: bool = False, crea
     if _REDIS_URL.match(str(address)):
         from tempocat.bank.stores.redis.store import RedisStore  # redis-py is slow to import
 
-        return RedisStore(str(address), name, disposable=disposable)
+        return RedisStore(str(address), name, disposable=disposable, reading=reading)
     if _MISTYPED_URL.match(str(address)):
         raise StoreError(  # the address is not quoted: it may hold a password
             "The store must be `memory`, a file's path, or a URL that begins with redis://, rediss://, unix:// or"

@@ -7,8 +7,9 @@ For one named test it holds:
 - **Snapshots** and **versions**: two immutable, numbered series, published together.
 - **Blobs**: a few named values that may be overwritten, such as upkeep's checkpoint.
 
-Every method is safe from any thread, is atomic, and is durable once it returns. It raises `StoreUnavailableError`
-when the store does not answer, and lets no backend exception out.
+Every method is safe from any thread, is atomic, and is durable once it returns: a failover takes back neither
+what it wrote nor the sessions, entries and blobs that it read. It raises `StoreUnavailableError` when the store does
+not answer, and `StoreError` when the test that was opened is gone. It lets no backend exception out.
 """
 
 from collections.abc import Iterator, Sequence

@@ -11,10 +11,13 @@ from tempocat.errors import StoreError
 
 TIMEOUT = 2.0
 """Seconds to wait for a connection or a reply, unless the URL says otherwise."""
+BRIEF_TIMEOUT = 0.5
+"""The same for a question that others can answer too, as one to a sentinel."""
 
 Host = tuple[str, int]
 
 _DEFAULTS = {"socket_timeout": TIMEOUT, "socket_connect_timeout": TIMEOUT, "protocol": 2, "driver_info": None}
+_BRIEF = {"socket_timeout": BRIEF_TIMEOUT, "socket_connect_timeout": BRIEF_TIMEOUT}
 _OPTIONS = {"db", "username", "password", "socket_timeout", "socket_connect_timeout", "client_name"}
 _TLS_OPTIONS = {"ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_password", "ssl_cert_reqs", "ssl_check_hostname"}
 _SENTINEL_OPTIONS = {"sentinel_username", "sentinel_password"}
@@ -30,12 +33,12 @@ class Address:
     options: dict[str, Any] = field(repr=False)
 
     def __str__(self) -> str:
-        hosts = ",".join(f"{host}:{port}" if port else host for host, port in self.hosts)
+        hosts = ",".join(map(named, self.hosts))
         return f"{self.scheme}://{hosts}" + (f"/{self.service}" if self.service else "")
 
-    def connection(self, host: Host, *, sentinel: bool) -> Connection | UnixDomainSocketConnection:
+    def connection(self, host: Host, *, sentinel: bool, brief: bool = False) -> Connection | UnixDomainSocketConnection:
         """A connection that opens at its first use, and never sends a command twice."""
-        options: dict[str, Any] = _DEFAULTS | self.options
+        options: dict[str, Any] = _DEFAULTS | (_BRIEF if brief else {}) | self.options
         login = {option.removeprefix("sentinel_"): options.pop(option, None) for option in _SENTINEL_OPTIONS}
         if sentinel:
             options |= {**login, "db": 0}
@@ -50,6 +53,11 @@ class Address:
             if option.endswith("password"):
                 text = text.replace(value, "***")
         return text
+
+
+def named(host: Host) -> str:
+    name, port = host
+    return f"{name}:{port}" if port else name
 
 
 def parse_address(url: str) -> Address:

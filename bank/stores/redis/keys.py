@@ -17,7 +17,8 @@ class Head(NamedTuple):
 
     slot: int
     state: bytes
-    """Hash: the `format`, the counts of `snapshots` and `versions`, the last one's `mark`, and `trimmed:SERIES`."""
+    """Hash: the `format`, the counts of `snapshots` and `versions`, the last one's `mark`, `trimmed:SERIES`,
+    the test's `origin`, and whether that has been `copied` to the shards of a cluster."""
     snapshots: bytes
     """List."""
     versions: bytes
@@ -33,7 +34,7 @@ class Shard(NamedTuple):
 
     slot: int
     state: bytes
-    """Hash: `trimmed:SERIES` and, on a cluster, a copy of the head's `snapshots` and `versions`."""
+    """Hash: `trimmed:SERIES` and, on a cluster, a copy of the head's `snapshots`, `versions`, `mark` and `origin`."""
     sessions: bytes
     """Hash of events by session. Its values take just their size, where a string grown by APPEND takes up to twice."""
     due: bytes

@@ -7,138 +7,146 @@ so the caller gets `StoreUnavailableError`, and the next call looks for the serv
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import partial
+from enum import Enum, auto
 from typing import Any
 
 import redis
 from redis import exceptions
 
 from tempocat.bank.stores.redis.address import TIMEOUT, Address, Host
-from tempocat.bank.stores.redis.node import Command, Node
-from tempocat.errors import StoreError, StoreUnavailableError
+from tempocat.bank.stores.redis.electors import ClusterPrimaries, Electors, NoElectors, Sentinels
+from tempocat.bank.stores.redis.failures import REDIRECTED, UnconfirmedError, translated
+from tempocat.bank.stores.redis.keys import Head, Shard
+from tempocat.bank.stores.redis.node import Command, Nodes
+from tempocat.bank.stores.redis.primary import Primary
+from tempocat.bank.stores.redis.routing import Router
+from tempocat.bank.stores.redis.scripts import LOAD, declared_keys, script_in_full, with_one_declared_key
+from tempocat.errors import StoreUnavailableError
 
 Request = tuple[int, Command]
 """The slot of a command's keys, and the command."""
 
-_REDIRECTED = (exceptions.AskError, exceptions.TryAgainError, exceptions.ReadOnlyError)  # MOVED is a kind of ASK
-_LASTING = (exceptions.AuthenticationError, exceptions.InvalidResponse)
-_PASSING = (
-    *_REDIRECTED,
-    redis.ConnectionError,
-    redis.TimeoutError,
-    exceptions.ClusterDownError,
-    redis.OutOfMemoryError,
-    OSError,
-)
-_PASSING_REPLIES = ("BUSY", "MISCONF", "NOREPLICAS")
+_MULTI = ("MULTI",)
+_ASKING = ("ASKING",)
 
 
-class RefusedCommandError(StoreError):
-    """Redis will not take a command, however often it is asked."""
+class Confirm(Enum):
+    """What the replicas must have before a call returns."""
+
+    NOTHING = auto()
+    WRITTEN = auto()
+    """What the call wrote."""
+    SEEN = auto()
+    """What it read too. An answer that is sent again is acknowledged on a read alone."""
 
 
 class Link:
-    def __init__(self, address: Address, slots: Iterable[int], scripts: Iterable[bytes]) -> None:
+    def __init__(self, address: Address, places: Iterable[Head | Shard]) -> None:
         self.address = address
-        self.clustered = False
+        self.nodes = Nodes(address)
+        self._states = {place.slot: place.state for place in places}
+        self._touches = {slot: script_in_full("touch", state) for slot, state in self._states.items()}
+        self._router = Router(self.nodes, self._states)
+        self._primaries: dict[Host, Primary] = {}
+
+    @property
+    def clustered(self) -> bool:
         """Known once any command has run."""
-        self._slots = tuple(slots)
-        self._load_scripts: list[Command] = [("SCRIPT", "LOAD", script) for script in scripts]
-        self._seeds = address.hosts
-        self._nodes: dict[Host, Node] = {}
-        self._routes: dict[int, Node] = {}
+        return self._router.clustered
 
-    def call(self, slot: int, *command: bytes | str | int | float) -> Any:
-        return self.run([(slot, command)])[0]
+    def servers(self) -> dict[Host, bytes]:
+        """Each primary that holds part of the test, with one of the test's keys there. Raises redis-py's errors."""
+        return {host: self._states[slot] for slot, host in self._router.routes().items()}
 
-    def run(self, requests: Sequence[Request]) -> list[Any]:
-        """The replies, in order, after one round trip to each server concerned.
+    def call(self, slot: int, *command: bytes | str | int | float, confirm: Confirm = Confirm.SEEN) -> Any:
+        return self.run([(slot, command)], confirm)[0]
 
-        If one request is turned away all are sent again, so several together must be safe to repeat.
-        """
-        deadline = time.monotonic() + TIMEOUT
-        pause = 0.0
+    def confirm(self, slots: Iterable[int]) -> None:
+        """Wait until the replicas have all that has been read from these slots."""
+        self.run([(slot, ("EXISTS", self._states[slot])) for slot in set(slots)])
+
+    def transact(self, slot: int, commands: Sequence[Command]) -> None:
+        self.run([(slot, command) for command in [_MULTI, *commands, ("EXEC",)]])
+
+    def run(self, requests: Sequence[Request], confirm: Confirm = Confirm.SEEN) -> list[Any]:
+        """The replies, in order, usually after one round trip to each server concerned."""
+        replies: list[Any] = [None] * len(requests)
+        pending: Sequence[int] = range(len(requests))
+        deadline, pause = time.monotonic() + TIMEOUT, 0.0
         while True:
             try:
-                return self._dispatch(requests)
-            except (redis.RedisError, OSError) as error:
-                failure = self._translate(error)
-                if isinstance(failure, StoreUnavailableError):
-                    self._routes = {}
-                if not isinstance(error, _REDIRECTED) or time.monotonic() > deadline:
-                    raise failure from None
+                for number, reply in self._dispatch(requests, pending, confirm):
+                    replies[number] = reply
+                pending = [number for number in pending if isinstance(replies[number], Exception)]
+                if not pending:
+                    return replies
+                error = replies[pending[0]]
+            except (redis.RedisError, OSError) as raised:
+                error = raised
+            failure = translated(error, self.address)
+            if isinstance(failure, StoreUnavailableError):
+                self._router.forget()
+            if isinstance(error, exceptions.ReadOnlyError | UnconfirmedError):
+                self.close()  # the host's name may have gone to the new primary
+            if not isinstance(error, REDIRECTED) or time.monotonic() > deadline:
+                raise failure from None
+            if requests[0][1] == _MULTI:  # a transaction ran not at all
+                pending = range(len(requests))
             time.sleep(pause)
             pause = 0.05
 
     def close(self) -> None:
-        for node in list(self._nodes.values()):
-            node.close()
+        self.nodes.close()
 
-    def _dispatch(self, requests: Sequence[Request]) -> list[Any]:
-        routes = self._routes or self._discover()
-        if len(requests) == 1:  # the way of every commit
-            ((slot, command),) = requests
-            return self._send(routes[slot], [command])
-        batches: defaultdict[Node, list[Command]] = defaultdict(list)
-        for slot, command in requests:
-            batches[routes[slot]].append(command)
-        replies = {node: iter(self._send(node, commands)) for node, commands in batches.items()}
-        return [next(replies[routes[slot]]) for slot, _ in requests]
+    def _dispatch(
+        self, requests: Sequence[Request], numbers: Sequence[int], confirm: Confirm
+    ) -> Iterable[tuple[int, Any]]:
+        """The number of each of these requests with its reply, which may be an error."""
+        routes = self._router.routes()
+        batches: defaultdict[Host, list[int]] = defaultdict(list)
+        for number in numbers:
+            batches[routes[requests[number][0]]].append(number)
+        for host, batch in batches.items():
+            touch = [self._touches[requests[batch[0]][0]]]
+            replies = self._send(host, [requests[number][1] for number in batch], touch, confirm)
+            for number, reply in zip(batch, replies, strict=True):
+                if type(reply) is exceptions.AskError and requests[0][1] != _MULTI:
+                    yield number, self._follow(host, reply, requests[number], confirm)
+                else:
+                    yield number, reply
 
-    def _send(self, node: Node, commands: list[Command]) -> list[Any]:
-        try:
-            return node.run(commands)
-        except exceptions.NoScriptError:
-            return node.run([*self._load_scripts, *commands])[len(self._load_scripts) :]
+    def _send(self, host: Host, commands: list[Command], touch: list[Command], confirm: Confirm) -> list[Any]:
+        replies = self._exchange(host, commands, touch, confirm)
+        unknown = [number for number, reply in enumerate(replies) if type(reply) is exceptions.NoScriptError]
+        if unknown:
+            self.nodes.server(host).run(LOAD)
+            again = self._exchange(host, [commands[number] for number in unknown], touch, confirm)
+            for number, reply in zip(unknown, again, strict=True):
+                replies[number] = reply
+        return replies
 
-    def _discover(self) -> dict[int, Node]:
-        """Ask the known hosts in turn. One that fails goes to the back, and the next call starts where this gave up."""
-        deadline = time.monotonic() + TIMEOUT
-        untried = list(self._seeds)
-        while True:
-            seed = untried.pop(0)
-            try:
-                owners = self._ask_sentinel(seed) if self.address.service else self._ask_server(seed)
-            except (redis.RedisError, OSError):
-                self._seeds = (*(host for host in self._seeds if host != seed), seed)
-                if not untried or time.monotonic() > deadline:
-                    raise
-            else:
-                self._routes = routes = {slot: self._node(host) for slot, host in owners.items()}
-                return routes
+    def _exchange(self, host: Host, commands: list[Command], touch: list[Command], confirm: Confirm) -> list[Any]:
+        primary = self._primaries.get(host) or self._meet(host)
+        if confirm is Confirm.NOTHING:
+            return primary.node.replies(commands)
+        return primary.confirmed(commands, touch, reads=confirm is Confirm.SEEN)
 
-    def _ask_sentinel(self, seed: Host) -> dict[int, Host]:
-        service = str(self.address.service)
-        primary = self._node(seed, sentinel=True).call("SENTINEL", "GET-MASTER-ADDR-BY-NAME", service)
-        if primary is None:
-            raise redis.ResponseError(f"the sentinels know no service called {service!r}")
-        host = primary[0].decode(), int(primary[1])
-        return dict.fromkeys(self._slots, host)
+    def _follow(self, source: Host, ask: exceptions.AskError, request: Request, confirm: Confirm) -> Any:
+        """Send one request to the node that its slot is being moved to. The slot's route stays as it is."""
+        slot, command = request
+        if keys := declared_keys(command):
+            # Redis 6.2 sends ASK as soon as one key is missing, though others have yet to move.
+            left = self.nodes.server(source).replies([("EXISTS", key) for key in keys])
+            if not all(isinstance(reply, exceptions.AskError) for reply in left):
+                return ask
+            command = with_one_declared_key(command)
+        target = ask.host or source[0], ask.port
+        return self._exchange(target, [_ASKING, command], [_ASKING, self._touches[slot]], confirm)[1]
 
-    def _ask_server(self, seed: Host) -> dict[int, Host]:
-        try:
-            ranges = self._node(seed).call("CLUSTER", "SLOTS")
-        except redis.ResponseError:
-            if self.clustered:
-                raise
-            if len(self.address.hosts) > 1:  # taking whichever answers would split the test between them
-                raise redis.ResponseError("the URL names several hosts, but they are not a cluster") from None
-            return dict.fromkeys(self._slots, seed)
-        self.clustered = True
-        owners: dict[int, Host] = {}
-        for low, high, *members in ranges:
-            hosts = [(name.decode() if name else seed[0], port) for name, port, *_ in members]  # the primary is first
-            self._seeds = tuple(dict.fromkeys((*self._seeds, *hosts)))
-            owners |= {slot: hosts[0] for slot in self._slots if low <= slot <= high}
-        if not owners.keys() >= set(self._slots):
-            raise exceptions.ClusterDownError("some of the cluster's slots have no node")
-        return owners
-
-    def _node(self, host: Host, *, sentinel: bool = False) -> Node:
-        return self._nodes.setdefault(host, Node(partial(self.address.connection, host, sentinel=sentinel)))
-
-    def _translate(self, error: Exception) -> StoreError:
-        cause = self.address.redact(str(error))
-        if not isinstance(error, _LASTING) and (isinstance(error, _PASSING) or str(error).startswith(_PASSING_REPLIES)):
-            return StoreUnavailableError(f"The store {self.address} is unavailable: {cause}")
-        return RefusedCommandError(f"Cannot use {self.address} as a store: {cause}")
+    def _meet(self, host: Host) -> Primary:
+        electors: Electors = NoElectors()
+        if self.address.service:
+            electors = Sentinels(self.nodes, host)
+        elif self.clustered:
+            electors = ClusterPrimaries(self.nodes, host)
+        return self._primaries.setdefault(host, Primary(host, self.nodes.server(host), electors))

@@ -6,12 +6,15 @@ spends in Python, and whose retries can run a script twice.
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import hiredis
 import redis
 from redis.connection import AbstractConnection
 
+from tempocat.bank.stores.redis.address import Address, Host
+from tempocat.bank.stores.redis.failures import unwrapped
 from tempocat.errors.forking import Layer, guard_forks
 
 Command = tuple[bytes | str | int | float, ...]
@@ -32,13 +35,25 @@ class Node:
         return self.run([command])[0]
 
     def run(self, commands: Sequence[Command]) -> list[Any]:
-        """Send the commands together, once, and return their replies. Raises redis-py's errors."""
+        """As `replies`, but it raises the first error among them."""
+        replies = self.replies(commands)
+        for reply in replies:
+            if isinstance(reply, Exception):
+                raise reply
+        return replies
+
+    def info(self, section: str) -> dict[str, str]:
+        lines = self.call("INFO", section).decode(errors="replace").splitlines()
+        return dict(line.split(":", 1) for line in lines if ":" in line)
+
+    def replies(self, commands: Sequence[Command]) -> list[Any]:
+        """Send the commands together, once. A refused one has its error for a reply; a failed connection raises."""
         packed = b"".join(map(hiredis.pack_command, commands))  # type: ignore[arg-type]  # its stub takes 1-tuples
         connection = self._borrow()
         try:
             for start in range(0, len(packed), _PIECE):
                 connection.send_packed_command([packed[start : start + _PIECE]], check_health=False)
-            replies = [connection.read_response() for _ in commands]
+            replies = [_reply(connection) for _ in commands]
         except BaseException as error:
             connection.disconnect()  # replies may still be on their way
             if isinstance(error, redis.TimeoutError):
@@ -65,3 +80,43 @@ class Node:
             except redis.ConnectionError:
                 pass
             connection.disconnect()
+
+
+class Nodes:
+    """The servers and sentinels behind one address, each made at its first use."""
+
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self._nodes: dict[tuple[Host, bool, bool], Node] = {}
+
+    def server(self, host: Host) -> Node:
+        return self._node(host, sentinel=False, brief=False)
+
+    def brief(self, host: Host) -> Node:
+        """A server that is only asked for its opinion, and not waited for long."""
+        return self._node(host, sentinel=False, brief=True)
+
+    def sentinel(self, host: Host) -> Node:
+        return self._node(host, sentinel=True, brief=True)
+
+    def close(self) -> None:
+        for node in list(self._nodes.values()):
+            node.close()
+
+    def _node(self, host: Host, *, sentinel: bool, brief: bool) -> Node:
+        key = host, sentinel, brief
+        if key not in self._nodes:
+            self._nodes.setdefault(key, Node(partial(self.address.connection, host, sentinel=sentinel, brief=brief)))
+        return self._nodes[key]
+
+
+def mapping(reply: list[bytes]) -> dict[str, bytes]:
+    """A reply in which names and values take turns."""
+    return {name.decode(): value for name, value in zip(reply[::2], reply[1::2], strict=True)}
+
+
+def _reply(connection: AbstractConnection) -> Any:
+    try:
+        return connection.read_response()
+    except redis.ResponseError as error:
+        return unwrapped(error)

@@ -1,13 +1,13 @@
 """The store contract on Redis.
 
-A commit must see how much has been published. On one server it reads that from the test's head, so a publication
-takes effect at once. On a cluster a script reaches only one slot, so each shard has a copy, which the publisher
-raises next. Should it die in between, the next holder of the lease finishes the job.
+On one server a publication takes effect at once. On a cluster the publisher tells the shards next, and should it die
+in between, the next holder of the lease finishes the job.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from typing import Any
 
 from tempocat.bank.stores.protocol import (
     FEEDS,
@@ -23,11 +23,12 @@ from tempocat.bank.stores.protocol import (
     shard_of,
 )
 from tempocat.bank.stores.redis.address import parse_address
-from tempocat.bank.stores.redis.durability import check_durability
-from tempocat.bank.stores.redis.keys import keys_of
-from tempocat.bank.stores.redis.link import Link, Request
-from tempocat.bank.stores.redis.node import Command
-from tempocat.bank.stores.redis.scripts import SOURCES, script
+from tempocat.bank.stores.redis.fitness import check_servers
+from tempocat.bank.stores.redis.keys import Head, Shard, keys_of
+from tempocat.bank.stores.redis.link import Confirm, Link, Request
+from tempocat.bank.stores.redis.node import Command, mapping
+from tempocat.bank.stores.redis.origin import ORIGIN, Origin
+from tempocat.bank.stores.redis.scripts import script
 from tempocat.errors import LostWritesError, StoreError
 
 FORMAT = 1
@@ -35,68 +36,86 @@ _BATCH = 1000
 
 
 class RedisStore:
-    def __init__(self, url: str, name: str, *, disposable: bool) -> None:
+    def __init__(self, url: str, name: str, *, disposable: bool, reading: bool) -> None:
         head, shards = self._head, self._shards = keys_of(name)
         self._lists = {
             SNAPSHOTS: (head.slot, head.state, head.snapshots),
             VERSIONS: (head.slot, head.state, head.versions),
             **{feed: (shard.slot, shard.state, shard.feed) for feed, shard in zip(FEEDS, shards, strict=True)},
         }
-        slots = [head.slot, *(shard.slot for shard in shards)]
-        self._link = Link(parse_address(url), slots, SOURCES.values())
-        found = int(self._link.call(head.slot, "HGET", head.state, "format") or FORMAT)
-        if found != FORMAT:
-            raise StoreError(
-                f"The store {self._link.address} has format {found}, and this tempocat reads format {FORMAT}"
-            )
-        if not disposable:
-            check_durability(self._link, slots)
+        self._link = link = Link(parse_address(url), [head, *shards])
+        self._origin = Origin(link, head, shards)
+        try:
+            if not reading:
+                check_servers(link, disposable=disposable)
+            found, origin = link.call(head.slot, "HMGET", head.state, "format", ORIGIN, confirm=Confirm.WRITTEN)
+            if int(found or FORMAT) != FORMAT:
+                raise StoreError(
+                    f"The store {link.address} has format {int(found)}, and this tempocat reads format {FORMAT}"
+                )
+            self._origin.mark = origin or b""
+            if not (reading or origin):
+                self._origin.verify()
+        except BaseException:
+            link.close()
+            raise
 
     def load(self, sessions: Sequence[str]) -> list[bytes | None]:
-        shards = (self._shards[shard_of(session)] for session in sessions)
-        return self._link.run(
-            [(shard.slot, ("HGET", shard.sessions, session)) for shard, session in zip(shards, sessions, strict=True)]
-        )
+        shards = [self._shards[shard_of(session)] for session in sessions]
+        requests: list[Request] = [
+            (shard.slot, ("HGET", shard.sessions, session)) for shard, session in zip(shards, sessions, strict=True)
+        ]
+        return self._in_this_test(requests, shards, Confirm.SEEN)
 
     def commit(self, commit: Commit) -> Receipt:
         return self.commit_all([commit])[0]
 
     def commit_all(self, commits: Sequence[Commit]) -> list[Receipt]:
-        requests = []
-        for session, length, events, note, due, versions, mark, tail in commits:
-            shard = self._shards[shard_of(session)]
-            keys = (shard.state if self._link.clustered else self._head.state, shard.sessions, shard.due, shard.feed)
-            due_at, mark = "" if due is None else float(due), b"" if self._link.clustered else mark  # a shard may lag
-            command = script("commit", keys, session, length, events, note, due_at, versions, mark, tail)
-            requests.append((shard.slot, command))
-        replies = self._link.run(requests)
-        if min(replies, default=0) < 0:
-            raise LostWritesError(f"The store {self._link.address} has lost its last writes: send the call again")
+        replies = self._link.run(list(map(self._committing, commits)), Confirm.WRITTEN)
+        if min(replies, default=0) < 0:  # the shard may only be behind the head
+            refused = [number for number, reply in enumerate(replies) if reply < 0]
+            for shard in {shard_of(commits[number].session) for number in refused}:
+                self._origin.verify_at(self._shards[shard])
+            self._origin.tell_shards()
+            again = self._link.run([self._committing(commits[number]) for number in refused], Confirm.WRITTEN)
+            if min(again) < 0:
+                raise LostWritesError(f"The store {self._link.address} has lost its last writes: send the call again")
+            for number, reply in zip(refused, again, strict=True):
+                replies[number] = reply
         return [Receipt(bool(reply % 2), reply // 2) for reply in replies]
 
     def read(self, spans: Sequence[Span]) -> list[list[bytes]]:
-        replies = self._link.run([self._on_series("read", *span) for span in spans])
+        requests = [self._on_series("read", *span) for span in spans]
+        replies = self._in_this_test(requests, [self._head], Confirm.NOTHING)
+        self._link.confirm(slot for (slot, _), (_, _, entries) in zip(requests, replies, strict=True) if entries)
         return [
             [b""] * (min(trimmed, span.stop) - span.start) + entries
             for span, (trimmed, _, entries) in zip(spans, replies, strict=True)
         ]
 
     def count(self, series: str) -> int:
-        ((trimmed, kept, _),) = self._link.run([self._on_series("read", series, 0, 0)])
+        # A count of snapshots only leads to a `read`, and is asked for with every `resume`.
+        confirm = Confirm.WRITTEN if series == SNAPSHOTS else Confirm.SEEN
+        ((trimmed, kept, _),) = self._in_this_test([self._on_series("read", series, 0, 0)], [self._head], confirm)
         return int(trimmed + kept)
 
     def publish(self, position: int, snapshot: bytes, version: bytes | None) -> bool:
         head = self._head
+        if position == 0:
+            self._origin.check_unused()
         entries = (snapshot,) if version is None else (snapshot, version, mark_of(version))
         command = script("publish", (head.state, head.snapshots, head.versions), FORMAT, position, *entries)
         landed = bool(self._link.call(head.slot, *command))
-        self._tell_shards()
+        if not self._origin.mark:
+            self._origin.verify()
+        self._origin.tell_shards()
         return landed
 
     def lease(self, holder: str, seconds: float) -> bool:
-        held = bool(self._link.call(self._head.slot, *script("lease", (self._head.lease,), holder, float(seconds))))
+        command = script("lease", (self._head.lease,), holder, float(seconds))
+        held = bool(self._link.call(self._head.slot, *command, confirm=Confirm.NOTHING))
         if held:
-            self._tell_shards()
+            self._origin.tell_shards()
         return held
 
     def overdue(self, now: float, limit: int) -> list[str]:
@@ -104,7 +123,8 @@ class RedisStore:
             [
                 (shard.slot, ("ZRANGEBYSCORE", shard.due, "-inf", float(now), "LIMIT", 0, limit))
                 for shard in self._shards
-            ]
+            ],
+            Confirm.NOTHING,
         )
         return [session.decode() for session in chain(*replies)][:limit]
 
@@ -157,13 +177,13 @@ class RedisStore:
 
     def dump(self) -> Contents:
         head = self._head
-        contents = Contents({}, {}, {}, _mapping(self._link.call(head.slot, "HGETALL", head.blobs)))
+        contents = Contents({}, {}, {}, mapping(self._link.call(head.slot, "HGETALL", head.blobs)))
         for feed, shard in zip(FEEDS, self._shards, strict=True):
             sessions, due, trimmed, notes = self._link.call(
                 shard.slot, *script("dump_shard", shard[1:], _trimmed(feed))
             )
-            contents.sessions.update(_mapping(sessions))
-            contents.due.update({session: float(at) for session, at in _mapping(due).items()})
+            contents.sessions.update(mapping(sessions))
+            contents.due.update({session: float(at) for session, at in mapping(due).items()})
             contents.series[feed] = Series(trimmed, notes)
         keys = (head.state, head.snapshots, head.versions)
         published = self._link.call(head.slot, *script("dump_head", keys, _trimmed(SNAPSHOTS), _trimmed(VERSIONS)))
@@ -185,7 +205,7 @@ class RedisStore:
             commands += [
                 ("ZADD", shard.due, contents.due[session], session) for session in sessions if session in contents.due
             ]
-            self._transact(shard.slot, commands)
+            self._link.transact(shard.slot, commands)
 
         commands = [("DEL", *head[1:]), *self._refill(SNAPSHOTS, contents), *self._refill(VERSIONS, contents)]
         commands += [("HSET", head.blobs, name, value) for name, value in contents.blobs.items()]
@@ -193,39 +213,46 @@ class RedisStore:
             if count := contents.series[name].first + len(contents.series[name].entries):
                 commands.append(("HSET", head.state, "format", FORMAT, name, count))
         commands += [("HSET", head.state, "mark", mark_of(last)) for last in contents.series[VERSIONS].entries[-1:]]
-        self._transact(head.slot, commands)
-        self._tell_shards()
+        origin = b"".join(map(mark_of, contents.series[VERSIONS].entries[:1]))
+        commands += [("HSET", head.state, ORIGIN, origin)] if origin else []
+        self._link.transact(head.slot, commands)
+        self._origin.mark = origin
+        self._origin.tell_shards()
         return True
 
     def now(self) -> float:
-        seconds, microseconds = self._link.call(self._head.slot, "TIME")
+        seconds, microseconds = self._link.call(self._head.slot, "TIME", confirm=Confirm.NOTHING)
         return int(seconds) + int(microseconds) / 1e6
 
     def probe(self) -> None:
-        self._link.run([(place.slot, script("touch", (place.state,))) for place in (self._head, *self._shards)])
+        places = list(dict.fromkeys(map(self._origin.holder, [self._head, *self._shards])))
+        touches = [(place.slot, script("touch", (place.state,))) for place in places]
+        self._in_this_test(touches, places, Confirm.WRITTEN)
 
     def close(self) -> None:
         self._link.close()
 
-    def _tell_shards(self) -> None:
-        if not self._link.clustered:
-            return
-        counts = self._published()
-        heard = self._link.run([(shard.slot, script("tell", (shard.state,), *counts)) for shard in self._shards])
-        if max(heard) > counts[0] and max(heard) > (counts := self._published())[0]:  # the head has lost writes
-            fields = SNAPSHOTS, counts[0], VERSIONS, counts[1]
-            self._link.run([(shard.slot, ("HSET", shard.state, *fields)) for shard in self._shards])
+    def _committing(self, commit: Commit) -> Request:
+        session, length, events, note, due, versions, mark, tail = commit
+        shard = self._shards[shard_of(session)]
+        keys = (self._origin.holder(shard).state, shard.sessions, shard.due, shard.feed)
+        due_at = "" if due is None else float(due)
+        arguments = session, length, events, note, due_at, versions, mark, tail, self._origin.mark
+        return shard.slot, script("commit", keys, *arguments)
 
-    def _published(self) -> list[int]:
-        counts = self._link.call(self._head.slot, "HMGET", self._head.state, SNAPSHOTS, VERSIONS)
-        return [int(count or 0) for count in counts]
+    def _in_this_test(self, requests: list[Request], places: Sequence[Head | Shard], confirm: Confirm) -> list[Any]:
+        """The replies. Raises `StoreError` unless these places still belong to the test that was opened."""
+        holders = list(dict.fromkeys(map(self._origin.holder, places)))
+        questions: list[Request] = [(holder.slot, ("HGET", holder.state, ORIGIN)) for holder in holders]
+        replies = self._link.run([*requests, *questions], confirm)
+        for holder, found in zip(holders, replies[len(requests) :], strict=True):
+            if not self._origin.matches(found):
+                self._origin.verify_at(holder)
+        return replies[: len(requests)]
 
     def _on_series(self, name: str, series: str, *positions: int) -> Request:
         slot, state, entries = self._lists[series]
         return slot, script(name, (state, entries), _trimmed(series), *positions)
-
-    def _transact(self, slot: int, commands: list[Command]) -> None:
-        self._link.run([(slot, command) for command in [("MULTI",), *commands, ("EXEC",)]])
 
     def _claim(self) -> bool:
         head = self._head
@@ -246,7 +273,3 @@ class RedisStore:
 
 def _trimmed(series: str) -> str:
     return f"trimmed:{series}"
-
-
-def _mapping(reply: list[bytes]) -> dict[str, bytes]:
-    return {name.decode(): value for name, value in zip(reply[::2], reply[1::2], strict=True)}

@@ -109,6 +109,9 @@ def test_a_locked_file_is_an_outage_that_passes(sqlite_path, monkeypatch):
     ("settings", "advice"),
     [
         (["--appendonly", "no"], "appendonly yes"),
+        (["--appendonly", "no", "--save", "3600 1"], "CONFIG SET appendonly yes"),
+        (["--appendonly", "no", "--save", "3600 1", "--rename-command", "CONFIG", ""], "appendonly yes"),
+        (["--appendonly", "no", "--save", "3600 1", "--rename-command", "INFO", ""], "appendonly yes"),
         (["--maxmemory-policy", "allkeys-lru"], "maxmemory-policy noeviction"),
         (["--maxmemory-policy", "allkeys-random", "--rename-command", "CONFIG", ""], "maxmemory-policy noeviction"),
     ],
@@ -121,18 +124,16 @@ def test_a_cache_is_refused_unless_disposable(real_redis, tmp_path, settings, ad
 
 
 @pytest.mark.parametrize(
-    ("settings", "warned"),
+    "settings",
     [
-        (["--maxmemory-policy", "volatile-lru"], False),
-        (["--appendonly", "no", "--save", "3600 1"], True),
-        (["--appendonly", "no", "--rename-command", "CONFIG", "", "--rename-command", "INFO", ""], False),
+        ["--maxmemory-policy", "volatile-lru"],
+        ["--appendonly", "no", "--rename-command", "CONFIG", "", "--rename-command", "INFO", ""],
     ],
 )
-def test_a_redis_that_is_not_known_to_be_a_cache_is_accepted(real_redis, tmp_path, caplog, settings, warned):
+def test_a_redis_that_is_not_known_to_be_a_cache_is_accepted(real_redis, tmp_path, settings):
     with RedisServer(tmp_path, *settings) as server:
         assert open_store(server.url, "exam").lease("holder", 60)
         assert [server.client.ttl(key) for key in server.client.keys("*")] == [-1]
-    assert ("appendonly yes" in caplog.text) == warned
 
 
 def test_passwords_are_used_and_never_shown(real_redis, tmp_path):

@@ -1,12 +1,13 @@
-"""Outages, clusters, sentinels and memory, on real servers."""
+"""Outages, clusters and memory, on real servers."""
 
 import signal
 
 import pytest
-from servers import eventually, free_port
+from servers import RedisServer, eventually
 
 from tempocat.bank.stores import open_store
 from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, Commit
+from tempocat.bank.stores.redis import link
 from tempocat.bank.stores.redis.keys import keys_of
 from tempocat.errors import StoreError, StoreUnavailableError
 
@@ -113,26 +114,12 @@ def test_a_test_spreads_evenly_over_a_cluster(redis_cluster, name):
 
 def test_the_lease_holder_finishes_a_publication_that_was_cut_short(redis_cluster, monkeypatch):
     publisher, survivor = (open_store(node.url, "exam") for node in redis_cluster[:2])
-    monkeypatch.setattr(publisher, "_tell_shards", die)
+    monkeypatch.setattr(publisher._origin, "tell_shards", die)
     with pytest.raises(SystemExit):
         publisher.publish(0, b"snapshot", b"version")
     assert survivor.count(SNAPSHOTS) == 1
     assert survivor.lease("survivor", 60)
     assert {start(survivor, session) for session in SESSIONS} == {(False, 1)}
-
-
-def test_a_shard_is_followed_to_another_node(redis_cluster):
-    store = open_store(f"redis://127.0.0.1:{free_port()},127.0.0.1:{redis_cluster[2].port}", "exam")
-    shard = keys_of("exam")[1][0]
-    for number, (source, target) in enumerate([redis_cluster[:2], redis_cluster[1::-1]]):
-        assert start(store, f"0{number}").applied
-        source_id, target_id = (node.client.cluster("MYID") for node in (source, target))
-        target.client.cluster("SETSLOT", shard.slot, "IMPORTING", source_id)
-        source.client.cluster("SETSLOT", shard.slot, "MIGRATING", target_id)
-        source.client.migrate("127.0.0.1", target.port, list(shard[1:]), 0, 5000)
-        for node in (target, source, redis_cluster[2]):
-            node.client.cluster("SETSLOT", shard.slot, "NODE", target_id)
-    assert store.load(["00", "01"]) == [b"events", b"events"]
 
 
 def test_a_cluster_serves_again_when_a_node_comes_back(redis_cluster):
@@ -158,13 +145,25 @@ def test_every_node_of_a_cluster_must_be_durable(redis_cluster):
         redis_cluster[2].client.config_set("maxmemory-policy", "noeviction")
 
 
-def test_service_resumes_after_a_sentinel_failover(redis_sentinel):
-    url, primary, replica = redis_sentinel
-    with pytest.raises(StoreError, match="no service called 'exams2'"):
-        open_store(f"{url}2", "exam")
-    store = open_store(url.replace("//", f"//127.0.0.1:{free_port()},"), "exam")
-    assert start(store, "11").applied
-    eventually(replica.client.dbsize)
-    primary.kill()
-    assert eventually(lambda: start(store, "12"), passing=[StoreUnavailableError]).applied
-    assert store.load(["11", "12"]) == [b"events", b"events"]
+def test_every_server_says_when_it_cannot_store_and_is_used_again_when_it_can(redis_program, tmp_path, monkeypatch):
+    monkeypatch.setattr(link, "TIMEOUT", 0.1)
+    with RedisServer(tmp_path / "one", program=redis_program) as server, RedisServer(tmp_path / "two") as other:
+        store = open_store(server.url, "exam")
+        assert start(store, "11").applied
+        before = store.dump()
+        faults = [
+            (("CONFIG", "SET", "maxmemory", 1), ("CONFIG", "SET", "maxmemory", 0), "maxmemory"),
+            (("REPLICAOF", "127.0.0.1", other.port), ("REPLICAOF", "NO", "ONE"), "read only"),
+        ]
+        other.kill()  # so that the replica keeps its data
+        for cause, cure, message in faults:
+            server.client.execute_command(*cause)
+            for call in (store.probe, lambda: start(store, "12")):
+                with pytest.raises(StoreUnavailableError, match=message):
+                    call()
+            assert store.load(["11"]) == [b"events"]
+            server.client.execute_command(*cure)
+            store.probe()
+        assert store.dump() == before
+        assert start(store, "12").applied
+        assert store.now() == pytest.approx(server.client.time()[0], abs=30)

@@ -1,11 +1,15 @@
 -- Extend a session, unless it has changed or its writer has missed a bank version.
 -- Returns twice the number of snapshots, plus 1 if applied: one integer is the cheapest reply.
--- Returns -1 if the writer's last version, known by its mark, is one that this server has lost.
+-- Returns -1 if the writer's last version, known by its mark, is one that this server has lost, and
+-- -2 if the writer's test, known by its origin, is not the one here.
 local published, sessions, due, feed = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local session, length, events, note, due_at, versions = ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6]
-local mark, tail = ARGV[7], ARGV[8]
+local mark, tail, origin = ARGV[7], ARGV[8], ARGV[9]
 
-local counts = redis.call('HMGET', published, 'snapshots', 'versions', 'mark')
+local counts = redis.call('HMGET', published, 'snapshots', 'versions', 'mark', 'origin')
+if origin ~= (counts[4] or '') then
+  return -2
+end
 if mark ~= '' and mark ~= counts[3] and tonumber(versions) >= tonumber(counts[2] or 0) then
   return -1
 end

@@ -13,7 +13,9 @@ redis.call('RPUSH', snapshots, snapshot)
 redis.call('HSET', state, 'format', format, 'snapshots', position + 1)
 if version then
   redis.call('RPUSH', versions, version)
-  redis.call('HINCRBY', state, 'versions', 1)
+  if redis.call('HINCRBY', state, 'versions', 1) == 1 then
+    redis.call('HSET', state, 'origin', mark)
+  end
   redis.call('HSET', state, 'mark', mark)
 end
 return 1

@@ -1,4 +1,4 @@
--- A write that leaves nothing behind. Redis refuses it whenever it would refuse a commit, and sends it to its replicas.
+-- A write that leaves nothing behind. Redis refuses it as it would a commit, or else sends it to the replicas.
 local state = KEYS[1]
 
 redis.call('HSET', state, 'touched', 1)

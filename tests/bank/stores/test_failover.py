@@ -1,0 +1,158 @@
+"""What was acknowledged survives a failover, and a lost replica stops nothing for good. All on real servers."""
+
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
+import pytest
+import servers
+from servers import RedisServer, eventually, free_port, is_in_sync
+
+from tempocat.bank.stores import open_store
+from tempocat.bank.stores.protocol import FEEDS, Commit, Span
+from tempocat.bank.stores.redis import electors, primary
+from tempocat.bank.stores.redis.keys import keys_of
+from tempocat.errors import StoreError, StoreUnavailableError
+
+SESSIONS = keys_of("exam")[1][0].sessions  # of shard 0, which a cluster keeps on its first node
+QUICK = ("--appendfsync", "everysec")
+both = pytest.mark.parametrize("deploy", [servers.sentinel_group, servers.replicated_cluster])
+pytestmark = pytest.mark.usefixtures("real_redis")
+
+
+@pytest.fixture(autouse=True)
+def _impatient(monkeypatch):
+    monkeypatch.setattr(primary, "_PATIENCE", 0.2)
+
+
+def start(store, session):
+    return store.commit(Commit(session, 0, b"events", b"note", 1.0, 0)).applied
+
+
+def in_the_end(call):
+    return eventually(call, 60, passing=[StoreUnavailableError])
+
+
+def acknowledge(store, session):
+    """As a manager does: a call that was cut off is sent again, and is acknowledged if it had landed."""
+    in_the_end(lambda: start(store, session) or store.load([session])[0])
+
+
+def lost_in(group, fault):
+    """The sessions that were acknowledged before, during and after a fault, and that the new primary lacks."""
+    store, acknowledged, stop = open_store(group.url, "exam"), [], []
+
+    def work(worker):
+        for number in count():
+            acknowledge(store, session := f"0-{worker}-{number}")
+            acknowledged.append(session)
+            if stop:
+                return
+
+    with ThreadPoolExecutor(2) as pool:
+        working = pool.map(work, range(2))
+        try:
+            eventually(lambda: len(acknowledged) > 20)
+            fault()
+            promoted = group.promoted()
+            before = promoted.client.hlen(SESSIONS)
+            eventually(lambda: promoted.client.hlen(SESSIONS) > before + 20, 60)
+        finally:
+            stop.append(True)
+        list(working)
+    return set(acknowledged) - set(promoted.client.hkeys(SESSIONS))
+
+
+def test_a_planned_failover_by_sentinels_loses_nothing(redis_program, tmp_path):
+    with servers.sentinel_group(tmp_path, *QUICK, program=redis_program, replicas=2) as group:
+        assert not lost_in(group, group.fail_over)
+
+
+def test_a_planned_failover_in_a_cluster_loses_nothing(tmp_path):
+    with servers.replicated_cluster(tmp_path, *QUICK) as group:
+        assert not lost_in(group, group.fail_over)
+
+
+@both
+def test_a_primary_that_is_cut_off_acknowledges_nothing_and_its_death_loses_nothing(deploy, tmp_path):
+    with deploy(tmp_path, *QUICK) as group:
+        reader = open_store(group.url, "exam")
+
+        def cut_and_kill():
+            group.cut_off()
+            with pytest.raises(StoreUnavailableError, match="0 of the 1 replicas"):
+                start(reader, "0-unconfirmed")
+            assert group.primary.client.hexists(SESSIONS, "0-unconfirmed")
+            for read in (lambda: reader.load(["0-unconfirmed"]), lambda: reader.read([Span(FEEDS[0], 0, 9)])):
+                with pytest.raises(StoreUnavailableError):
+                    read()
+            with pytest.raises(StoreUnavailableError):
+                reader.probe()
+            group.primary.kill()
+
+        assert not lost_in(group, cut_and_kill)
+
+
+@both
+def test_a_lost_replica_is_done_without_and_is_awaited_again_once_it_is_back(deploy, tmp_path):
+    with deploy(tmp_path, *QUICK) as group:
+        store, (replica,) = open_store(group.url, "exam"), group.replicas
+        replica.process.send_signal(signal.SIGSTOP)
+        acknowledge(store, "01")
+        replica.kill()
+        acknowledge(store, "02")
+        replica.start()
+        eventually(lambda: is_in_sync(replica))
+        eventually(lambda: group.primary.client.execute_command("ROLE")[2])
+        acknowledge(store, "03")
+        if isinstance(group.electors[0], servers.Sentinel):
+            eventually(lambda: group.electors[0].client.sentinel_slaves("exams")[0]["flags"] == "slave")
+        time.sleep(primary._HOLDS_DEGRADED)
+        acknowledge(store, "04")
+        group.cut_off()
+        with pytest.raises(StoreUnavailableError):
+            start(store, "05")
+
+
+def test_a_minority_of_sentinels_cannot_give_up_a_replica(tmp_path):
+    with servers.sentinel_group(tmp_path, *QUICK, sentinels=3) as group:
+        with pytest.raises(StoreError, match="no service called 'exams2'"):
+            open_store(f"{group.url}2", "exam")
+        store = open_store(f"redis+sentinel://127.0.0.1:{free_port()},127.0.0.1:{group.electors[0].port}/exams", "exam")
+        for sentinel in group.electors[1:]:
+            sentinel.kill()
+        acknowledge(store, "01")
+        group.replicas[0].kill()
+        eventually(lambda: group.electors[0].client.sentinel_slaves("exams")[0]["is_disconnected"])
+        with pytest.raises(StoreUnavailableError, match="0 of the 1 replicas"):
+            start(store, "02")
+        group.electors[1].start()
+        acknowledge(store, "02")
+
+
+def test_without_electors_a_dead_replica_is_given_up_at_once_and_a_silent_one_in_time(tmp_path, monkeypatch):
+    with (
+        RedisServer(tmp_path / "primary", "--repl-diskless-sync", "no") as server,
+        RedisServer(tmp_path / "dead", "--replicaof", "127.0.0.1", server.port) as dead,
+        RedisServer(tmp_path / "silent", "--replicaof", "127.0.0.1", server.port) as silent,
+    ):
+        eventually(lambda: len(server.client.execute_command("ROLE")[2]) == 2)
+        store = open_store(server.url, "exam")
+        acknowledge(store, "01")
+        assert open_store(dead.url, "exam", reading=True).load(["01"]) == [b"events"]
+        dead.kill()
+        assert start(store, "02")
+        silent.process.send_signal(signal.SIGSTOP)
+        with pytest.raises(StoreUnavailableError):
+            start(store, "03")
+        monkeypatch.setattr(electors, "GRACE", 0.1)
+        assert start(store, "04")
+
+
+def test_a_full_primary_with_a_replica_can_be_read(tmp_path):
+    with servers.sentinel_group(tmp_path, *QUICK) as group:
+        store = open_store(group.url, "exam")
+        acknowledge(store, "01")
+        group.primary.client.config_set("maxmemory", 1)
+        assert in_the_end(lambda: store.load(["01"])) == [b"events"]
