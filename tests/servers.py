@@ -100,7 +100,7 @@ class Sentinel(RedisServer):
 
 @contextmanager
 def cluster(folder, *settings, program="redis-server", replicas=0):
-    """Three primaries that share the slots evenly, and then the first one's `replicas`, as a list of servers.
+    """Three primaries that share the slots evenly, and then the last one's `replicas`, as a list of servers.
 
     Any one's `url` opens the cluster.
     """
@@ -115,7 +115,7 @@ def cluster(folder, *settings, program="redis-server", replicas=0):
                 node.client.execute_command("CLUSTER", "MEET", "127.0.0.1", other.port)
             nodes.append(node)
         for replica in nodes[3:]:
-            eventually(lambda replica=replica: replica.client.cluster("REPLICATE", nodes[0].client.cluster("MYID")))
+            eventually(lambda replica=replica: replica.client.cluster("REPLICATE", nodes[2].client.cluster("MYID")))
             eventually(lambda replica=replica: is_in_sync(replica))
         eventually(lambda: all(_is_settled(node, len(nodes), replicas) for node in nodes))
         yield nodes
@@ -143,12 +143,12 @@ class Replicated(NamedTuple):
     replicas: list[RedisServer]
     electors: list[RedisServer]
 
-    def fail_over(self):
-        """Begin a planned failover."""
+    def fail_over(self, *manner):
+        """Begin a planned failover. A cluster takes the `manner` "FORCE" for a replica that is cut off."""
         if isinstance(self.electors[0], Sentinel):
             eventually(lambda: self.electors[0].client.execute_command("SENTINEL", "FAILOVER", "exams"))
         else:
-            self.replicas[0].client.execute_command("CLUSTER", "FAILOVER")
+            self.replicas[0].client.execute_command("CLUSTER", "FAILOVER", *manner)
 
     def cut_off(self):
         """Leave the primary running and reachable, with its first replica unable to follow it."""
@@ -166,7 +166,7 @@ def replicated_cluster(folder, *settings, program="redis-server", replicas=1):
     options = ("--cluster-node-timeout", DOWN_AFTER, *settings)
     with cluster(folder, *options, program=program, replicas=replicas) as nodes:
         url = "redis://" + ",".join(f"127.0.0.1:{node.port}" for node in nodes[:3])
-        yield Replicated(url, nodes[0], nodes[3:], nodes[1:3])
+        yield Replicated(url, nodes[2], nodes[3:], nodes[:2])
 
 
 @contextmanager

@@ -143,7 +143,7 @@ def existing(config: ConfigSource | Exam, address: Address | None) -> Iterator[M
     """A store that holds the test. A Redis that may lose it is accepted, so that the test can be got out."""
     name = settings_of(config).name
     address = default_store(config) if address is None else address
-    with closing(open_store(address, name, disposable=True, create=False)) as store:
+    with closing(open_store(address, name, create=False, reading=True)) as store:
         if not store.count(SNAPSHOTS):
             others = "".join(f", but one called {other!r}" for other in sorted(store.tests())[:1])
             raise StoreError(f"the store holds no test called {name!r}{others}")

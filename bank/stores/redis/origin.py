@@ -1,7 +1,7 @@
 """Keeping a worker to the test that it joined, and a cluster's shards in step with its head.
 
 A test's *origin* is the mark of its first version. A restored backup has the same one, and a test that was published
-afresh on an emptied Redis has another. Commits, and reads of sessions and series, are checked against it.
+afresh on an emptied Redis has another. A worker's reads and writes are checked against it.
 
 On one server a commit reads what has been published from the test's head. On a cluster a script reaches only one
 slot, so each shard has a copy. The origin is copied just once: a shard that lacks it later has lost its sessions.

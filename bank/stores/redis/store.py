@@ -101,6 +101,7 @@ class RedisStore:
 
     def publish(self, position: int, snapshot: bytes, version: bytes | None) -> bool:
         head = self._head
+        self._check_head()
         if position == 0:
             self._origin.check_unused()
         entries = (snapshot,) if version is None else (snapshot, version, mark_of(version))
@@ -112,6 +113,7 @@ class RedisStore:
         return landed
 
     def lease(self, holder: str, seconds: float) -> bool:
+        self._check_head()
         command = script("lease", (self._head.lease,), holder, float(seconds))
         held = bool(self._link.call(self._head.slot, *command, confirm=Confirm.NOTHING))
         if held:
@@ -134,10 +136,12 @@ class RedisStore:
                 yield session.decode()
 
     def get(self, name: str) -> bytes | None:
-        value: bytes | None = self._link.call(self._head.slot, "HGET", self._head.blobs, name)
+        head = self._head
+        value: bytes | None = self._in_this_test([(head.slot, ("HGET", head.blobs, name))], [head], Confirm.SEEN)[0]
         return value
 
     def put(self, name: str, value: bytes, *, replace: bool = True) -> bool:
+        self._check_head()
         added = self._link.call(self._head.slot, "HSET" if replace else "HSETNX", self._head.blobs, name, value)
         return replace or bool(added)
 
@@ -249,6 +253,10 @@ class RedisStore:
             if not self._origin.matches(found):
                 self._origin.verify_at(holder)
         return replies[: len(requests)]
+
+    def _check_head(self) -> None:
+        """Before a write to it, so that a worker leaves an emptied store empty for its restore."""
+        self._in_this_test([], [self._head], Confirm.NOTHING)
 
     def _on_series(self, name: str, series: str, *positions: int) -> Request:
         slot, state, entries = self._lists[series]

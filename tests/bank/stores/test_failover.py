@@ -15,7 +15,7 @@ from tempocat.bank.stores.redis import electors, primary
 from tempocat.bank.stores.redis.keys import keys_of
 from tempocat.errors import StoreError, StoreUnavailableError
 
-SESSIONS = keys_of("exam")[1][0].sessions  # of shard 0, which a cluster keeps on its first node
+SESSIONS = keys_of("exam")[1][15].sessions  # the last shard, which a cluster keeps on the node that has a replica
 QUICK = ("--appendfsync", "everysec")
 both = pytest.mark.parametrize("deploy", [servers.sentinel_group, servers.replicated_cluster])
 pytestmark = pytest.mark.usefixtures("real_redis")
@@ -45,7 +45,7 @@ def lost_in(group, fault):
 
     def work(worker):
         for number in count():
-            acknowledge(store, session := f"0-{worker}-{number}")
+            acknowledge(store, session := f"f-{worker}-{number}")
             acknowledged.append(session)
             if stop:
                 return
@@ -82,9 +82,9 @@ def test_a_primary_that_is_cut_off_acknowledges_nothing_and_its_death_loses_noth
         def cut_and_kill():
             group.cut_off()
             with pytest.raises(StoreUnavailableError, match="0 of the 1 replicas"):
-                start(reader, "0-unconfirmed")
-            assert group.primary.client.hexists(SESSIONS, "0-unconfirmed")
-            for read in (lambda: reader.load(["0-unconfirmed"]), lambda: reader.read([Span(FEEDS[0], 0, 9)])):
+                start(reader, "f-unconfirmed")
+            assert group.primary.client.hexists(SESSIONS, "f-unconfirmed")
+            for read in (lambda: reader.load(["f-unconfirmed"]), lambda: reader.read([Span(FEEDS[15], 0, 9)])):
                 with pytest.raises(StoreUnavailableError):
                     read()
             with pytest.raises(StoreUnavailableError):
@@ -99,20 +99,20 @@ def test_a_lost_replica_is_done_without_and_is_awaited_again_once_it_is_back(dep
     with deploy(tmp_path, *QUICK) as group:
         store, (replica,) = open_store(group.url, "exam"), group.replicas
         replica.process.send_signal(signal.SIGSTOP)
-        acknowledge(store, "01")
+        acknowledge(store, "f1")
         replica.kill()
-        acknowledge(store, "02")
+        acknowledge(store, "f2")
         replica.start()
         eventually(lambda: is_in_sync(replica))
         eventually(lambda: group.primary.client.execute_command("ROLE")[2])
-        acknowledge(store, "03")
+        acknowledge(store, "f3")
         if isinstance(group.electors[0], servers.Sentinel):
             eventually(lambda: group.electors[0].client.sentinel_slaves("exams")[0]["flags"] == "slave")
         time.sleep(primary._HOLDS_DEGRADED)
-        acknowledge(store, "04")
+        acknowledge(store, "f4")
         group.cut_off()
         with pytest.raises(StoreUnavailableError):
-            start(store, "05")
+            start(store, "f5")
 
 
 def test_a_minority_of_sentinels_cannot_give_up_a_replica(tmp_path):
@@ -122,13 +122,13 @@ def test_a_minority_of_sentinels_cannot_give_up_a_replica(tmp_path):
         store = open_store(f"redis+sentinel://127.0.0.1:{free_port()},127.0.0.1:{group.electors[0].port}/exams", "exam")
         for sentinel in group.electors[1:]:
             sentinel.kill()
-        acknowledge(store, "01")
+        acknowledge(store, "f1")
         group.replicas[0].kill()
         eventually(lambda: group.electors[0].client.sentinel_slaves("exams")[0]["is_disconnected"])
         with pytest.raises(StoreUnavailableError, match="0 of the 1 replicas"):
-            start(store, "02")
+            start(store, "f2")
         group.electors[1].start()
-        acknowledge(store, "02")
+        acknowledge(store, "f2")
 
 
 def test_without_electors_a_dead_replica_is_given_up_at_once_and_a_silent_one_in_time(tmp_path, monkeypatch):
@@ -139,20 +139,20 @@ def test_without_electors_a_dead_replica_is_given_up_at_once_and_a_silent_one_in
     ):
         eventually(lambda: len(server.client.execute_command("ROLE")[2]) == 2)
         store = open_store(server.url, "exam")
-        acknowledge(store, "01")
-        assert open_store(dead.url, "exam", reading=True).load(["01"]) == [b"events"]
+        acknowledge(store, "f1")
+        assert open_store(dead.url, "exam", reading=True).load(["f1"]) == [b"events"]
         dead.kill()
-        assert start(store, "02")
+        assert start(store, "f2")
         silent.process.send_signal(signal.SIGSTOP)
         with pytest.raises(StoreUnavailableError):
-            start(store, "03")
+            start(store, "f3")
         monkeypatch.setattr(electors, "GRACE", 0.1)
-        assert start(store, "04")
+        assert start(store, "f4")
 
 
 def test_a_full_primary_with_a_replica_can_be_read(tmp_path):
     with servers.sentinel_group(tmp_path, *QUICK) as group:
         store = open_store(group.url, "exam")
-        acknowledge(store, "01")
+        acknowledge(store, "f1")
         group.primary.client.config_set("maxmemory", 1)
-        assert in_the_end(lambda: store.load(["01"])) == [b"events"]
+        assert in_the_end(lambda: store.load(["f1"])) == [b"events"]

@@ -91,6 +91,8 @@ def refuses(worker, step):
         lambda: worker.result(step.session),
         worker.items,
         worker.store.probe,
+        lambda: worker.store.put("blob", b""),
+        lambda: worker.store.lease("holder", 60),
     ]
     for call in calls:
         with pytest.raises(StoreError, match=r"no longer holds.*restore") as refusal:
