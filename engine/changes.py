@@ -32,6 +32,8 @@ def restatement(catalogue: Catalogue, ids: Sequence[str], status: Status, note: 
     for item in items:
         if status is Status.PRODUCTION and (item.status is Status.PRETEST or item.discrimination is None):
             raise ConflictError(f"item {item.id!r} cannot be approved: it has not been calibrated")
+        if status is Status.PRODUCTION and _has_reversed_key(catalogue, item):
+            raise ConflictError(f"item {item.id!r} was reversed, and its `key` is still wrong: mend the bank file")
     items = [replace(item, status=status, note=note) for item in items if item.status is not status]
     return Version(f"Items became {status}.", items) if items else None
 
@@ -98,6 +100,14 @@ def check_reason(reason: object) -> None:
 def named(catalogue: Catalogue, ids: Sequence[str]) -> list[Item]:
     """Each once. Raises `UnknownItemError`."""
     return list({item.id: item for item in map(catalogue.pool.__getitem__, ids)}.values())
+
+
+def _has_reversed_key(catalogue: Catalogue, item: Item) -> bool:
+    """Whether its latest correction is a reversal, and its `key` attribute has not changed since."""
+    made = catalogue.corrections.get(item.id)
+    if not made or made[-1].rule != "reverse" or "key" not in item.attributes:
+        return False
+    return item.attributes["key"] == catalogue.versions[made[-1].version].items[0].attributes.get("key")
 
 
 def _as_attribute(keys: Sequence[str]) -> str:

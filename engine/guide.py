@@ -109,9 +109,8 @@ class Guide:
         return plan
 
     def warm(self, tables: Tables) -> None:
-        """Load what a session may meet only later: the estimator, and the solver that a withdrawal can call for."""
-        if self.reestimates:
-            self.reestimate(np.zeros(1, SESSION)[0], np.zeros(0, RESPONSE), tables)
+        """Load what a session may meet only later: any estimator, and the solver that a withdrawal can call for."""
+        self.reestimate(np.zeros(1, SESSION)[0], np.zeros(0, RESPONSE), tables)
         if self._has_content:
             from tempocat.engine.content import planning
 

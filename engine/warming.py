@@ -1,11 +1,7 @@
 """Loading or compiling the kernels that a test's rules need, before any examinee can wait for them."""
 
-from math import inf, nan
+from math import inf
 
-import numpy as np
-
-from tempocat.bank.estimators import WLE, estimate
-from tempocat.bank.posterior import RESPONSE
 from tempocat.engine.catalogue import Catalogue, Version
 from tempocat.engine.changes import bank_after
 from tempocat.engine.config import Config
@@ -41,11 +37,10 @@ def warm_ahead(catalogue: Catalogue, version: Version) -> None:
 
 
 def _dry_run(view: View, catalogue: Catalogue) -> None:
-    """Begin and end a session. The other estimators are loaded in any case, since an edit may call for one at once."""
+    """Begin a session and end one, and load what only some sessions meet."""
     version = view.snapshot.steering.versions - 1
     prior = catalogue.configs[version].prior
     opening = Opening(FORMAT, "", 1, version, 0.0, prior.mean, prior.sd, 1.0, False, (), None)
     for stop in (RUNNING, EXPIRED):
         decide(History(session_id("", 1), 0, opening), view, catalogue, stop, 0.0, inf)
     catalogue.guide(version, version + 1).warm(view.tables)
-    estimate(view.tables.items, np.zeros(0, RESPONSE), WLE, 0.0, 1.0, nan, nan)

@@ -4,13 +4,16 @@ Nothing leaves the live store until the archive has committed it, so a run can b
 Where both hold a session, the live store's is the true one.
 """
 
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
+
+import msgpack
 
 from tempocat.bank.progress import Progress
 from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Replacement, Span
 from tempocat.bank.stores.sqlite.store import SqliteStore
-from tempocat.engine.events import History, Stub, is_archived, pack
+from tempocat.engine.events import History, Note, Stub, is_archived, pack
 from tempocat.engine.operations.log import ARCHIVE, Log, in_batches, loaded, spans
 from tempocat.engine.publishing import ROLE
 from tempocat.engine.upkeep import Upkeep
@@ -19,30 +22,33 @@ from tempocat.errors import StoreError
 
 def archive_sessions(log: Log, upkeep: Upkeep, path: Path, before: float, progress: Progress | None) -> int:
     """Archive the sessions that closed by `before`, in Unix seconds, and count them."""
-    store, closed, stubs = log.store, [], []
+    store, closed = log.store, []
     _prepare(log, path)
     for batch in in_batches(sorted(store.sessions())):
         for session, events in loaded(store, batch).items():
-            if is_archived(events):
-                stubs.append(session)
-            elif (end := History.parse(session, events).closing) and end.at <= before:
+            if not is_archived(events) and (end := History.parse(session, events).closing) and end.at <= before:
                 closed.append(session)
     snapshots, cursors = upkeep.settle()  # after the search, so that every session found has been folded
-    with log.archive(path) as archive:
-        catch_up(log, archive)
-        if store.get(ARCHIVE) != str(path).encode():  # it takes over from the earlier archive, if there was one
-            for batch in in_batches(stubs):
-                archive.keep(log.load(batch))
+    with log.writing_archive(path) as (archive, check):
+        copied = catch_up(log, archive)
+        if store.get(ARCHIVE) != str(path).encode():
+            taken = _take_over(log, archive)
+            check()
             store.put(ARCHIVE, str(path).encode())
-        count = sum(_move(log, archive, list(batch)) for batch in in_batches(closed, progress))
+            _remove_erased(log, archive, taken)
+        forget_erased(log, archive, copied)
+        count = sum(_move(log, archive, list(batch), before, check) for batch in in_batches(closed, progress))
     for feed, cursor in zip(FEEDS, cursors, strict=True):
         store.trim(feed, cursor)
     store.trim(SNAPSHOTS, snapshots - 1)
     return count
 
 
-def catch_up(log: Log, archive: SqliteStore) -> None:
-    """Copy the snapshots, versions and notes that the archive lacks. Raises `StoreError` if it is ahead."""
+def catch_up(log: Log, archive: SqliteStore) -> list[Span]:
+    """Copy the snapshots, versions and notes that the archive lacks, and return the spans of those notes.
+
+    Raises `StoreError` if the archive is ahead of the store.
+    """
     counts = {series: (archive.count(series), log.store.count(series)) for series in (SNAPSHOTS, VERSIONS, *FEEDS)}
     last = Span(SNAPSHOTS, max(counts[SNAPSHOTS][0] - 1, 0), counts[SNAPSHOTS][0])
     if any(kept > live for kept, live in counts.values()) or archive.read([last]) != [log.read(last)]:
@@ -58,6 +64,41 @@ def catch_up(log: Log, archive: SqliteStore) -> None:
                     f"the archive {log.archive_path} lacks snapshots that were archived: it is an old copy"
                 )
             archive.extend(series, span.start, entries)
+    return [span for feed in FEEDS for span in spans(feed, *counts[feed])]
+
+
+def forget_erased(log: Log, archive: SqliteStore, copied: Sequence[Span]) -> None:
+    """Blank those of the notes just copied that name a session which has been erased meanwhile."""
+    for span in copied:
+        notes = enumerate(archive.read([span])[0], span.start)
+        named = {position: name for position, note in notes if note and (name := Note(*msgpack.unpackb(note)).closed)}
+        erased = set(named.values()) - loaded(log.store, list(named.values())).keys()
+        for position, session in named.items():
+            if session in erased:
+                archive.blank(span.series, position)
+        if erased:
+            archive.remove(sorted(erased))
+
+
+def _remove_erased(log: Log, archive: SqliteStore, sessions: Sequence[str]) -> None:
+    """A session that the live store no longer knows must not live on in the archive."""
+    for batch in in_batches(sessions):
+        if erased := set(batch) - loaded(log.store, batch).keys():
+            archive.remove(sorted(erased))
+
+
+def _take_over(log: Log, archive: SqliteStore) -> list[str]:
+    """Copy the sessions of the earlier archive, if there is one, that the live store knows, and return them."""
+    if log.archive_path is None:
+        return []
+    taken: list[str] = []
+    with log.archive() as earlier:
+        for batch in in_batches(sorted(log.store.sessions())):
+            stubs = [session for session, events in loaded(log.store, batch).items() if is_archived(events)]
+            found = loaded(earlier, batch) | log.load(stubs)  # a run that is under way has yet to leave some stubs
+            archive.keep(found)
+            taken += found
+    return taken
 
 
 def _prepare(log: Log, path: Path) -> None:
@@ -75,7 +116,7 @@ def _prepare(log: Log, path: Path) -> None:
             archive.extend(VERSIONS, 0, log.read(Span(VERSIONS, 0, 1)))
 
 
-def _move(log: Log, archive: SqliteStore, sessions: list[str]) -> int:
+def _move(log: Log, archive: SqliteStore, sessions: list[str], before: float, check: Callable[[], None]) -> int:
     histories = {
         session: (events, History.parse(session, events))
         for session, events in loaded(log.store, sessions).items()
@@ -84,12 +125,12 @@ def _move(log: Log, archive: SqliteStore, sessions: list[str]) -> int:
     replacements = [
         Replacement(session, events, pack([Stub([serving.revision for serving in history.servings])]))
         for session, (events, history) in histories.items()
-        if history.closing
+        if history.closing and history.closing.at <= before  # it may have been reopened since the search
     ]
     archive.keep({session: events for session, events, _ in replacements})
+    check()
     applied = log.store.replace(replacements)
-    # One that was rescored meanwhile waits for the next run. One that was erased must not live on here.
+    # One that was rescored or reopened meanwhile waits for the next run.
     changed = [each.session for each, done in zip(replacements, applied, strict=True) if not done]
-    if erased := set(changed) - loaded(log.store, changed).keys():
-        archive.remove(sorted(erased))
+    _remove_erased(log, archive, changed)
     return sum(applied)

@@ -1,7 +1,7 @@
 """Reading all of a test's sessions, from its store and its archive as one. Reading writes nothing to either."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Self
@@ -21,6 +21,8 @@ from tempocat.errors import StoreError, UnknownSessionError
 
 ARCHIVE = "archive"
 """The role of an archive, and the live store's blob that holds its path."""
+_WRITING = "archive-in-use"
+"""The live store's blob that names the archive which an operation last began to write to."""
 BACKUP = "backup"
 BATCH = 500
 Address = str | Path
@@ -111,6 +113,24 @@ class Log:
             if archive.get(ROLE) != ARCHIVE.encode() or archive.read(first) != self.store.read(first):
                 raise StoreError(f"{path} is not an archive of this test")
             yield archive
+
+    @contextmanager
+    def writing_archive(self, path: Path | None = None) -> Iterator[tuple[SqliteStore, Callable[[], None]]]:
+        """As `archive`, with a check that raises `StoreError` once another operation has turned to another archive.
+
+        What was written before a check that passes reaches any archive that takes over. The last check is made here.
+        """
+        path = path or self.archive_path
+        claim = str(path).encode()
+
+        def check() -> None:
+            if self.store.get(_WRITING) != claim:
+                raise StoreError(f"another operation is writing to another archive than {path}: run this again")
+
+        with self.archive(path) as archive:
+            self.store.put(_WRITING, claim)
+            yield archive, check
+            check()
 
     def check_archive(self) -> None:
         """Raise `StoreError` now, before anything is written, if the test has an archive that is not at hand."""

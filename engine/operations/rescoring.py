@@ -11,7 +11,7 @@ from tempocat.bank.stores.protocol import MaintainableStore, Replacement
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.corrections import needs_choice, rescoring
 from tempocat.engine.events import Answer, History, is_archived, pack
-from tempocat.engine.operations.archiving import catch_up
+from tempocat.engine.operations.archiving import catch_up, forget_erased
 from tempocat.engine.operations.log import Log, in_batches, loaded
 from tempocat.engine.views import result_of
 from tempocat.errors import ConflictError
@@ -69,8 +69,8 @@ class Sweep:
         """`found` has each session's version and id: in that order, each version's rules are compiled once."""
         for batch in in_batches([session for _, session in sorted(found)], progress):
             if archived := self._rescore(self._log.store, batch):
-                with self._log.archive() as archive:
-                    catch_up(self._log, archive)
+                with self._log.writing_archive() as (archive, _):
+                    forget_erased(self._log, archive, catch_up(self._log, archive))
                     self._rescore(archive, archived)
         return sorted(self._changes, key=lambda change: (change.person, change.attempt))
 

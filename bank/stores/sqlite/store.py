@@ -1,6 +1,5 @@
 """The store contract in SQL. Each method is one transaction, and each row carries the name of its test."""
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -73,7 +72,7 @@ class SqliteStore:
 
     def lease(self, holder: str, seconds: float) -> bool:
         with self._writing() as db:
-            now = time.time()
+            now = _now(db)
             taken = db.execute(
                 "INSERT INTO leases VALUES (?, ?, ?) ON CONFLICT (test)"
                 " DO UPDATE SET holder = excluded.holder, until = excluded.until"
@@ -186,7 +185,7 @@ class SqliteStore:
 
     def now(self) -> float:
         with self._reading() as db:
-            return float(db.execute("SELECT (julianday('now') - julianday('1970-01-01')) * 86400").fetchone()[0])
+            return _now(db)
 
     def probe(self) -> None:
         with self._writing() as db:
@@ -219,3 +218,8 @@ class SqliteStore:
 
     def _append(self, db: Connection, series: str, entry: bytes) -> None:
         db.execute("INSERT INTO entries VALUES (?, ?, ?, ?)", (self._test, series, self._count(db, series), entry))
+
+
+def _now(db: Connection) -> float:
+    """Unix seconds, to the millisecond."""
+    return float(db.execute("SELECT (julianday('now') - julianday('1970-01-01')) * 86400").fetchone()[0])
