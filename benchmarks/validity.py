@@ -1,4 +1,4 @@
-"""How often sessions are flagged: examinees who follow the model, each way of gaming the clock, and chess players."""
+"""What the clock can do to a result: false flags, each cheat's gain, running out of time, and intervals' coverage."""
 
 from collections import Counter
 
@@ -8,10 +8,13 @@ from benchmarks.measure import SHARED, print_table
 from tempocat.bank.calibration import calibrate
 from tempocat.bank.files import read_bank
 from tempocat.engine.validity import VALID, VALIDITIES
-from tests import cheating
+from tests import cheating, gaming
+from tests.exams import bank, opened
 
 LENGTHS = (5, 10, 20, 30, 60)
 ABILITIES = (-3, -2, -1, 0, 1, 2, 3)
+ITEMS = bank(300, limit=gaming.LIMIT)
+QUIET = {"time": {"weight": "fixed"}, "monitor": {"enabled": False}}
 
 
 def main() -> None:
@@ -22,41 +25,69 @@ def main() -> None:
         ["Items", "N(0, 1)", *(f"θ = {ability}" for ability in ABILITIES)],
         ([n, *(f"{_flagged(cheating.take(cheating.honest, group, n)):.2%}" for group in groups)] for n in LENGTHS),
     )
-    print_table(
-        "Cheats from N(0, 1): share flagged / share with a miss and a score above accuracy alone",
-        ["Cheat", *(f"{length} items" for length in LENGTHS)],
-        (
-            [cheat.__name__.replace("_", " "), *(_outcome(cheating.take(cheat, population[:2000], n)) for n in LENGTHS)]
-            for cheat in cheating.CHEATS
-        ),
-    )
-    print_table(
-        "Stalling on misses: share flagged / share with a miss and a score above accuracy alone",
-        ["Items", *(f"θ = {ability}" for ability in ABILITIES)],
-        (
-            [n, *(_outcome(cheating.take(cheating.stalls_on_misses, group[:1000], n)) for group in groups[1:])]
-            for n in LENGTHS
-        ),
-    )
-    print_table(
-        "Stallers from N(0, 1): mean score less accuracy alone",
-        ["Cheat", *(f"{length} items" for length in (3, *LENGTHS))],
-        (
-            [cheat.__name__, *(f"{cheating.take(cheat, population, n).gains().mean():+.3f}" for n in (3, *LENGTHS))]
-            for cheat in (cheating.stalls_on_misses, cheating.stalls_then_guesses, cheating.lets_misses_expire)
-        ),
-    )
+    for length in (10, 30):
+        _cheats(length)
+    _honest_cost()
+    _quitting()
+    _coverage()
     if SHARED.is_dir():
         _chess()
     else:
         print("The chess data in ../shared is absent.")
 
 
+def _cheats(length: int) -> None:
+    rows = []
+    for name, cheat in ({"Honest": gaming.honest} | gaming.CHEATS).items():
+        abilities = ABILITIES[:1] if "Guesses all" in name else ABILITIES  # such an examinee's ability plays no part
+        with opened(ITEMS, stop={"max_items": length}, **QUIET) as manager:
+            gains = [gaming.gain(manager, str(a), cheat, gaming.knowledge(ITEMS, [a] * 150)) for a in abilities]
+        rows.append([name, *(f"{gain:+.2f}" for gain in gains), *[""] * (len(ABILITIES) - len(gains))])
+    header = ["Examinee", *(f"θ = {ability}" for ability in ABILITIES)]
+    print_table(f"{length} items: mean score less the same examinee's on an untimed adaptive test", header, rows)
+
+
+def _honest_cost() -> None:
+    rows = []
+    for length in (10, 30):
+        with opened(ITEMS, stop={"max_items": length}, **QUIET) as manager:
+            rows.append([length, f"{gaming.rmse_ratio(manager, ITEMS, 6000) - 1:+.1%}"])
+    print_table("Honest examinees: RMSE against a plain SRT test", ["Items", "Change"], rows)
+
+
+def _quitting() -> None:
+    items, rows = bank(300, limit=None), []
+    for cut, fewest, most in ((0.0, 20, 20), (0.0, 10, 20), (0.0, None, 10), (-1.5, None, 20)):
+        stop = {"max_items": most, "min_items": fewest, "cut_scores": [cut], "max_seconds": 1000}
+        with opened(items, stop=stop, **QUIET) as manager:
+            passes = gaming.passes_by_quitting(manager, "p", items, gaming.knowledge(items, [cut - 0.5] * 600))
+        shares = passes[:, 0].mean(), passes[:, 1:].mean(axis=0).max(), passes.any(axis=1).mean()
+        rows.append([cut, f"{fewest or 5} to {most}", *(f"{share:.1%}" for share in shares)])
+    header = ["Cut", "Items", "Finishing", "Best fixed moment", "Best moment with hindsight"]
+    print_table("Candidates 0.5 below the cut who run out the clock: share that pass", header, rows)
+
+
+def _coverage() -> None:
+    rows, items = [], bank(300, limit=gaming.LIMIT, declared=False)
+    for median in (4.0, 7.0, 10.0, 14.0, None):
+        covered, firsts = [], []
+        for seed in range(1, 11, 2):
+            with opened(items, stop={"max_items": 20}) as manager:
+                results, abilities = gaming.study(manager, items, 250, median, seed)
+            covered.append(gaming.covers(results, abilities))
+            firsts.append(sum(result.version == 0 for result in results))
+        shares = np.mean(covered, axis=0)
+        times = f"Log-normal, median {median:g} s" if median else "SRT"
+        rows.append([times, f"{shares[:50].mean():.1%}", f"{shares.mean():.1%}", ", ".join(map(str, firsts))])
+    header = ["Times", "First 50 sessions", "First 250", "Sessions before the first new version"]
+    print_table("A bank that does not name its model: coverage of 95% intervals, in five studies", header, rows)
+
+
 def _chess() -> None:
     path, rows = SHARED / "data/chess/responses.csv", []
     banks = {"calibrated": calibrate(path).items, "plain SRT": read_bank(SHARED / "reference/chess_bank.csv")}
-    for name, bank in banks.items():
-        sessions = cheating.recorded(bank, path)
+    for name, items in banks.items():
+        sessions = cheating.recorded(items, path)
         counts = Counter(VALIDITIES[code] for code in sessions.verdicts())
         rows.append([name, f"{_flagged(sessions):.1%}", ", ".join(f"{n} {kind}" for kind, n in counts.most_common())])
     print_table("Chess", ["Bank", "Flagged", "Verdicts"], rows)
@@ -64,10 +95,6 @@ def _chess() -> None:
 
 def _flagged(sessions: cheating.Sessions) -> float:
     return float(np.mean(sessions.verdicts() != VALID))
-
-
-def _outcome(sessions: cheating.Sessions) -> str:
-    return f"{_flagged(sessions):.1%} / {np.mean((sessions.gains() > 0) & sessions.with_a_miss()):.1%}"
 
 
 if __name__ == "__main__":

@@ -202,7 +202,9 @@ class SessionManager:
                     responses, used, _, _, criterion, _ = tallies[number]
                     figures = {"responses": responses, "exposure_rate": rates[number], "calibration_responses": used}
                     figures["criterion"] = None if isnan(criterion) else criterion
-                states.append(ItemState(*(getattr(described, field.name) for field in fields(Item)), **figures))
+                values = {field.name: getattr(described, field.name) for field in fields(Item)}
+                values["time_assumed"] = not self.catalogue.time_counts[-1]
+                states.append(ItemState(**values, **figures))
             return states
 
     def alarms(self) -> list[Alarm]:

@@ -30,9 +30,12 @@ def scale_errors(config: Config, items: Sequence[Item]) -> Iterator[str]:
             yield f"score.bounds are too wide to give a finite score, as {abilities}"
     bottom, top = (scale.slope * ability + scale.intercept for ability in (lowest, highest))
     scores = f"score.slope and score.intercept give scores from {bottom:g} to {top:g}"
+    marks = [scale.slope * cut + scale.intercept for cut in config.stop.cut_scores]
     if not max(abs(bottom), abs(top)) <= _LARGEST_SCORE:
         yield f"{scores}, and no score may pass {_LARGEST_SCORE:g}"
     elif scale.range and (scale.range[0] >= top or scale.range[1] <= bottom):
         yield f"{scores}, all outside score.range, so everyone would get one score"
+    elif scale.range and (outside := [mark for mark in marks if not scale.range[0] < mark <= scale.range[1]]):
+        yield f"stop.cut_scores: a cut falls at the score {outside[0]:g}, and score.range must reach both sides of it"
     elif scale.decimals is not None and round(bottom, scale.decimals) == round(top, scale.decimals):
         yield f"{scores}, which score.decimals rounds to one score for everyone"

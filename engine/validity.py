@@ -51,10 +51,10 @@ _STALLERS = (
     (0.5, 0.2, 1.0),  # waits on the items that look hard
 )
 _LINGERING = -4.0  # the tilt of the residuals of one who takes most of the limit over a miss, with no set moment
-_LINGERING_HEAD_START = 4.0
-# Selection cannot wait for a verdict. It watches a cumulative sum of how far each miss's residual is under this share,
-_LATE = 0.45
-_SUSPICIOUS = 0.75  # which two misses in the last 7% of the limit take past this.
+_LINGERING_HEAD_START, _WIDE_HEAD_START = 4.0, 2.0
+_LATE = 0.45  # a miss with less of the limit left is late
+# Selection cannot wait for a verdict, so it watches a cumulative sum of how far misses' residuals are under `_LATE`.
+_SUSPICIOUS = 0.75  # two misses in the last 7% of the limit are enough
 
 
 @kernel
@@ -133,7 +133,7 @@ def _stalls(items: Records, responses: Records, ability: float, gained: bool) ->
 
 @kernel
 def _lingers(items: Records, responses: Records, ability: float) -> bool:
-    """This rival has no window, so it meets misses that are late on the whole, however they are spread."""
+    """Two rivals for misses that are late on the whole: spread over a wide window, or rising towards the limit."""
     misses, left = 0, 0.0
     for response in responses:
         item = items[response.item]
@@ -142,6 +142,8 @@ def _lingers(items: Records, responses: Records, ability: float) -> bool:
             left += _residual(item, response)
     if left >= _LATE * misses:  # where most sessions end
         return False
+    if _odds(items, responses, ability, False, _LATE, _NEARLY_ALL, 0.0) > _DECISIVE / _WIDE_HEAD_START:
+        return True
     log_odds = _LINGERING * left - misses * tilted_log_normaliser(_LINGERING)
     for response in responses:
         item = items[response.item]

@@ -14,7 +14,7 @@ from tempocat.engine.events import Answer, Closing, History, Rescoring, Serving
 from tempocat.engine.reporting import reported
 from tempocat.engine.speeds import speed_of
 from tempocat.engine.state import STOP_REASONS, UNANSWERED, StopReason
-from tempocat.engine.validity import VALID, VALIDITIES, Validity
+from tempocat.engine.validity import PROVISIONAL, VALID, VALIDITIES, Validity
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +83,7 @@ class Result:
     accuracy_ability: float | None
     accuracy_standard_error: float | None
     level: int | None
-    """How many of the cut scores the reported ability reaches. None without cut scores, or without a score."""
+    """How many of the cut scores the reported ability reaches. None without cuts or a score, and if provisional."""
     responses: tuple[Response, ...]
     version: int
     started_at: float
@@ -153,7 +153,7 @@ def result_of(history: History, catalogue: Catalogue, norms: Norms | None = None
         stop_reason=STOP_REASONS[closing.stop] if closing else None,
         accuracy_ability=outcome.accuracy_ability if outcome else None,
         accuracy_standard_error=outcome.accuracy_error if outcome else None,
-        level=sum(estimate >= cut for cut in cuts) if cuts and estimate is not None else None,
+        level=sum(estimate >= cut for cut in cuts) if estimate is not None and _decides(outcome, config) else None,
         responses=tuple(
             _response(catalogue.pool.revisions[serving.revision], serving, answer)
             for serving, answer in zip(history.servings, answers, strict=False)
@@ -167,6 +167,13 @@ def result_of(history: History, catalogue: Catalogue, norms: Norms | None = None
         earlier=(*before.earlier, before) if before else (),
         speed=speed_of(history, catalogue, norms) if norms else None,
     )
+
+
+def _decides(outcome: Closing | Rescoring | None, config: Config) -> bool:
+    """Nobody passes or fails on items that have no parameters yet, except as format 1 has it on record."""
+    if outcome is None or not config.stop.cut_scores:
+        return False
+    return outcome.validity != PROVISIONAL or outcome.estimate_error is None
 
 
 def _scaled(outcome: Closing | Rescoring, config: Config) -> tuple[float, float]:

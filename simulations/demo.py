@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tempocat.bank.items import Item, Status
+from tempocat.bank.items import Item, Model, Status
 from tempocat.bank.models import parameters
 from tempocat.bank.progress import Progress
 from tempocat.engine.config import Config, Exam, Pretest, Stop, StoreOptions
@@ -62,7 +62,9 @@ def run_demo(store: str | Path, seed: int, progress: Progress) -> Demo:
 def _true_bank(generator: np.random.Generator) -> list[Item]:
     """The last item is miskeyed: the abler the examinee, the likelier they are to be marked wrong."""
     names = [f"item-{n + 1}" for n in range(KNOWN_ITEMS)] + [f"new-{n + 1}" for n in range(NEW_ITEMS)]
-    *items, last = (Item(name, generator.uniform(0.5, 2.5), generator.normal(), SECONDS) for name in names)
+    *items, last = (
+        Item(name, generator.uniform(0.5, 2.5), generator.normal(), SECONDS, model=Model.SRT) for name in names
+    )
     return [*items, replace(last, discrimination=-(last.discrimination or 0), status=Status.REJECTED)]
 
 

@@ -83,7 +83,8 @@ def of_examinees(examinees: pl.DataFrame, config: Config) -> Values:
     if len(seconds := table["seconds"].drop_nulls().to_numpy()):
         values["mean_seconds"], values["long_seconds"] = _mean(seconds), float(np.quantile(seconds, 0.95))
     values["flagged"] = _mean((~table["validity"].is_in(["valid", "provisional"])).to_numpy())
-    return values | _classification(reported, true, config.stop.cut_scores)
+    decided = (table["validity"] != "provisional").to_numpy()
+    return values | _classification(reported[decided], None if true is None else true[decided], config.stop.cut_scores)
 
 
 def of_items(items: pl.DataFrame, examinees: int) -> Values:
