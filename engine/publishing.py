@@ -5,6 +5,7 @@ is published together with a snapshot, and only if no other has come first, so a
 """
 
 import logging
+import secrets
 import threading
 import zlib
 from collections.abc import Callable
@@ -187,6 +188,7 @@ def _packed_version(version: Version) -> bytes:
         {
             "format": FORMAT,
             "at": version.at,
+            "nonce": secrets.token_bytes(8),  # a test begun afresh from the same files must have other marks
             "reason": version.reason,
             "items": [plain(item) for item in version.items],
             "withdrawn": version.withdrawn,

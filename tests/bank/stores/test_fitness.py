@@ -102,13 +102,13 @@ def refuses(worker, step):
 
 def test_a_worker_refuses_an_empty_redis_and_a_fresh_test_and_takes_its_own_back(nodes, tmp_path):
     url = nodes[0].url
-    with records.opened(url) as worker:
+    with records.opened(url, clock=lambda: 1.8e9) as worker:
         step = go_on(worker, "ann", 2)
         Operations(worker).backup(tmp_path / "backup")
         for node in nodes:
             node.client.flushall()
         refuses(worker, step)
-        with records.opened(url) as restarted:
+        with records.opened(url, clock=lambda: 1.8e9) as restarted:
             refuses(worker, step)
             assert list(restarted.store.sessions()) == []
         for node in nodes:
