@@ -25,10 +25,14 @@ Force = Annotated[bool, typer.Option("--force", help="Even if that leaves the te
 @bank.command()
 def export(config: Config, store: Store = None, out: Out = None) -> None:
     """Write the bank as it stands, with the present estimates of its pretest items."""
+    from tempocat.engine.manager import SessionManager
     from tempocat.engine.operations import Operations
+    from tempocat.engine.operations.backup import check_live
+    from tempocat.engine.operations.log import existing
 
-    with joined(config, store) as exam:
-        Operations(exam).export_bank(out)
+    with existing(config, store) as opened:  # unlike joining, this accepts a Redis that is unfit to run the test
+        check_live(opened)
+        Operations(SessionManager(opened)).export_bank(out)
 
 
 @bank.command()

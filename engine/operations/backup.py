@@ -39,7 +39,7 @@ _DIGESTS = "digests"
 
 def back_up(log: Log, name: str, path: Path) -> int:
     """Write new files that only their owner can read, and count the sessions. The test may be running."""
-    _check_live(log.store)
+    check_live(log.store)
     with ExitStack() as stack:
         backup = stack.enter_context(_new_file(path, name))
         contents, archived = copy_of(log.store), b""
@@ -100,7 +100,7 @@ def move(config: ConfigSource | Exam, source: Address | None, target: Address) -
     From the closing on, workers on `source` get a `StoreError`, so no answer is acknowledged that `target` lacks.
     """
     with existing(config, source) as old:
-        _check_live(old)
+        check_live(old)
         with closing(_target(settings_of(config), target)) as new:
             if not _is_closed(old, old.count(SNAPSHOTS)) and (new.blobs() or any(map(new.count, SERIES))):
                 raise _occupied()
@@ -190,7 +190,8 @@ def _occupied() -> StoreError:
     return StoreError("the store to copy to already holds this test: name an empty one")
 
 
-def _check_live(store: MaintainableStore) -> None:
+def check_live(store: MaintainableStore) -> None:
+    """Raise `StoreError` for a backup or an archive."""
     if role := store.get(ROLE):
         raise StoreError(f"this is the test's {role.decode()}, not its live store")
 

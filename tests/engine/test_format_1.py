@@ -113,3 +113,9 @@ def test_a_cold_start_goes_on():
         exam.tend()
         assert sum(item.responses for item in exam.items()) == 61 * 5
     assert_has_the_columns_of("new-results.csv", "cold-results.csv")
+
+
+def test_an_old_store_becomes_private():
+    Path("exam.sqlite").chmod(0o644)
+    with SessionManager.open("exam.toml", background=False):
+        assert [path.stat().st_mode & 0o777 for path in Path().glob("exam.sqlite*")] == [0o600] * 3

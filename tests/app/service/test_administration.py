@@ -89,3 +89,21 @@ def test_the_overview_and_the_metrics_agree_with_the_results(service):
     )
     service.admin.post("/erase", json={"person": "p11"})
     assert "p11" not in service.admin.get("/overview").text
+
+
+def test_withdrawing_the_last_items_takes_force(service):
+    most = {"items": [f"i{number}" for number in range(38)]}
+    for verb in ("reject", "retire", "withdraw"):
+        assert "only 2 items" in service.admin.post(f"/bank/{verb}", json=most).json()["detail"]
+    for verb in ("retire", "withdraw"):
+        forced = service.admin.post(f"/bank/{verb}", json=most | {"force": True}).json()
+        assert [item["status"] for item in forced] == ["retired"] * 38
+
+
+def test_an_expired_session_is_reopened(service):
+    step = service.delivery.post("/sessions", json={"person": "ada"}).json()
+    service.clock.now += 90_000
+    assert result(service, step["session"])["stop_reason"] == "expired"
+    assert service.nobody.post(f"/sessions/{step['session']}/reopen").status_code == 401
+    assert service.admin.post(f"/sessions/{step['session']}/reopen").json() == step
+    assert result(service, step["session"])["stop_reason"] is None

@@ -11,7 +11,7 @@ import pytest
 import records
 
 import tempocat
-from tempocat import ConfigError, Operations, SessionManager, StoreError, StoreUnavailableError
+from tempocat import ConfigError, DataError, Operations, SessionManager, StoreError, StoreUnavailableError
 from tempocat.bank.stores.sqlite import database
 from tempocat.bank.stores.sqlite.files import is_database
 
@@ -37,14 +37,34 @@ def take_for_a_config(path):
         SessionManager.open(path)
 
 
-@pytest.mark.parametrize("slip", [replay, take_for_a_config])
-def test_reading_the_live_store_in_the_serving_process_keeps_its_locks(sqlite_path, slip):
+def take_for_a_table(path):
+    with pytest.raises(DataError, match="SQLite store"):
+        tempocat.read_bank(path)
+
+
+def export_over(path):
+    with records.opened(path) as exam, pytest.raises(DataError, match="SQLite store"):
+        Operations(exam).export_results(path)
+
+
+@pytest.mark.parametrize("slip", [replay, take_for_a_config, take_for_a_table, export_over])
+def test_naming_the_live_store_in_the_serving_process_keeps_its_locks(tmp_path, slip):
+    sqlite_path = tmp_path / "exam.db"
     with records.opened(sqlite_path) as exam:
         records.fill(exam, range(2))
         slip(sqlite_path)
         assert sessions_seen_by_another_process(sqlite_path) == 2
         records.fill(exam, range(2, 5))
         assert sessions_seen_by_another_process(sqlite_path) == 5
+
+
+def test_a_worker_whose_host_dropped_the_locks_acknowledges_nothing_that_others_cannot_see(sqlite_path):
+    with records.opened(sqlite_path) as exam:
+        exam.start("ann")
+        Path(sqlite_path).read_bytes()
+        assert sessions_seen_by_another_process(sqlite_path) == 1
+        with pytest.raises(StoreError, match="-wal"):
+            exam.start("ben")
 
 
 @pytest.mark.parametrize("content", [b"", b"a", b"person,item,correct\n1,a,1\n" * 100])
