@@ -12,6 +12,7 @@ import records
 
 import tempocat
 from tempocat import ConfigError, DataError, Operations, SessionManager, StoreError, StoreUnavailableError
+from tempocat.bank.files import read_bank
 from tempocat.bank.stores.sqlite import database
 from tempocat.bank.stores.sqlite.files import is_database
 
@@ -39,7 +40,7 @@ def take_for_a_config(path):
 
 def take_for_a_table(path):
     with pytest.raises(DataError, match="SQLite store"):
-        tempocat.read_bank(path)
+        read_bank(path)
 
 
 def export_over(path):
