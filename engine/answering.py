@@ -22,15 +22,16 @@ def awaits(history: History, item: str, catalogue: Catalogue) -> bool:
     return pending is not None and catalogue.pool.revisions[pending.revision].id == item
 
 
-def answer_to(history: History, sent: Sent, view: View, catalogue: Catalogue, now: float) -> Answer:
+def answer_to(history: History, sent: Sent, view: View, catalogue: Catalogue, now: float, delay: float = 0) -> Answer:
     """To the pending item. Raises `InvalidResponseError`."""
     _, _, correct, seconds, choice = sent
     revision, opening, spent = history.servings[-1].revision, history.opening, 0.0
     item = catalogue.pool.revisions[revision]
     category, standard = arguments.category(item, correct), arguments.standard_seconds(item, opening, seconds)
     if catalogue.configs[opening.version].stop.max_seconds and not opening.untimed:
-        spent = min(standard or max(now - history.last_active, 0) / opening.extra_time, item.time_limit or inf)
-    return Answer(now, category, standard, spent or 0, is_withdrawn(revision, view), choice)  # 0 packs into one byte
+        spent = min(standard or max(now - history.last_active - delay, 0) / opening.extra_time, item.time_limit or inf)
+    void = is_withdrawn(revision, view)
+    return Answer(now, category, standard, spent or 0, void, choice, delay or 0)  # 0 packs into one byte
 
 
 def reply_again(history: History, sent: Sent, catalogue: Catalogue) -> Step:

@@ -41,6 +41,8 @@ class Opening(NamedTuple):
     """The items of earlier attempts."""
     only: Sequence[int] | None
     """If given, no other item may be served."""
+    server_timed: bool = False
+    """Whether an item's clock starts when it is served, so that it can run out with nobody there."""
 
 
 class Serving(NamedTuple):
@@ -67,6 +69,8 @@ class Answer(NamedTuple):
     """The item had been withdrawn."""
     choice: str | None = None
     """The option that was picked, which lets the item be rekeyed."""
+    delay: float = 0
+    """Seconds by which an outage held the question or its answer up."""
 
 
 class Closing(NamedTuple):
@@ -316,6 +320,6 @@ def _event(row: tuple[Any, ...]) -> Any:
 
 
 def _row(serving: Serving, answer: Answer) -> bytes:
-    side, (_, category, seconds, spent, void, _) = serving.side, answer
-    role = PRETEST if side else VOID if void else SCORED
-    return _STEP.pack(serving.revision, role, side, category, 0, nan if seconds is None else seconds, nan, spent)
+    role = PRETEST if serving.side else VOID if answer.void else SCORED
+    seconds = nan if answer.seconds is None else answer.seconds
+    return _STEP.pack(serving.revision, role, serving.side, answer.answer, 0, seconds, nan, answer.spent)

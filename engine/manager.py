@@ -101,11 +101,13 @@ class SessionManager:
         extra_time: float = 1.0,
         untimed: bool = False,
         only: Iterable[str] | None = None,
+        server_timed: bool = False,
     ) -> Step:
         """Begin a session, or resume it if it has begun. A retake avoids the items of earlier attempts.
 
         `prior` is this examinee's mean and SD. `extra_time` multiplies every limit, and `untimed` lifts them and
-        scores on accuracy. `only` names the items that may be served.
+        scores on accuracy. `only` names the items that may be served. `server_timed` says that each item is shown as it
+        is served: someone who leaves on their last item has then timed out on it, and gets a score.
         """
         arguments.check_person(person, attempt)
         arguments.check_conditions(prior, extra_time)
@@ -117,7 +119,7 @@ class SessionManager:
             default = self.catalogue.configs[version].prior
             mean, sd = map(float, prior or (default.mean, default.sd))
             allowed = None if only is None else [pool.numbers[self._known(name).id] for name in only]
-            conditions = (mean, sd, float(extra_time), bool(untimed), seen, allowed)
+            conditions = (mean, sd, float(extra_time), bool(untimed), seen, allowed, bool(server_timed))
             opening = Opening(FORMAT, person, int(attempt), version, self.clock(), *conditions)
             if history := self.sessions.advance(History(session, 0, opening), view):
                 return step_of(history, self.catalogue, 0)
@@ -133,20 +135,23 @@ class SessionManager:
         seconds: float | None = None,
         *,
         choice: str | None = None,
+        delay: float = 0.0,
     ) -> Step:
         """Record the answer to the pending item, and return the next step.
 
         `correct` is a category for an item that has more than two, and None for a skip. `seconds` at or past the limit
         is a timeout; None or 0 scores the answer on accuracy alone. `choice` is the option picked, kept for rekeying.
+        `delay` puts on record the seconds lost to an outage. Without `seconds`, they cost the examinee nothing.
         An answer that is sent again gets the reply it got before, and a different one raises `ConflictError`.
         """
         arguments.check_choice(choice)
+        delay = arguments.delay_seconds(delay)
         sent, history = (session, item, correct, seconds, choice), self.sessions.recent(session)
         if history is None or not awaits(history, item, self.catalogue) or self.sessions.is_overdue(history):
             history = self.sessions.load(session)
         while awaits(history, item, self.catalogue):
             view = self.sessions.view()
-            answer = answer_to(history, sent, view, self.catalogue, self.clock())
+            answer = answer_to(history, sent, view, self.catalogue, self.clock(), delay)
             if after := self.sessions.advance(history, view, answer):
                 return step_of(after, self.catalogue, len(after.answers))
             history = self.sessions.load(session)

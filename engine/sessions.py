@@ -115,7 +115,8 @@ class Sessions:
         """Someone who left while the clock ran out on their last item has finished the test."""
         item = self._publisher.catalogue.pool.revisions[history.servings[-1].revision]
         opening, now = history.opening, self._clock()
-        if opening.untimed or not item.is_timeout((now - history.last_active) / opening.extra_time):
+        ran_out = not opening.untimed and item.is_timeout((now - history.last_active) / opening.extra_time)
+        if not (opening.server_timed and ran_out):
             return None
         view, limit = self.view(), item.time_limit or 0.0
         withdrawn = is_withdrawn(history.servings[-1].revision, view)

@@ -60,6 +60,12 @@ class Response:
     """False for a pretest item, and for one that had been withdrawn or has been dropped."""
     choice: str | None
     at: float
+    delay: float = 0.0
+    """Seconds by which an outage held the question or the answer up."""
+
+    @property
+    def delayed(self) -> bool:
+        return self.delay > 0
 
     @property
     def correct(self) -> bool | None:
@@ -187,6 +193,7 @@ def _scaled(outcome: Closing | Rescoring, config: Config) -> tuple[float, float]
 def _response(item: Item, serving: Serving, answer: Answer) -> Response:
     timeout = item.is_timeout(answer.seconds)
     category, pretest = None if answer.answer == SKIP else answer.answer, bool(serving.side)
+    scored = not (pretest or answer.void)
     return Response(
-        item.id, category, answer.seconds, timeout, pretest, not (pretest or answer.void), answer.choice, answer.at
+        item.id, category, answer.seconds, timeout, pretest, scored, answer.choice, answer.at, float(answer.delay)
     )

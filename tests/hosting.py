@@ -17,6 +17,7 @@ from servers import eventually
 
 from tempocat.service import server
 from tempocat.service.connections import LimitedConnection
+from tempocat.service.pages import Materials
 from tempocat.service.tokens import Role, stored_keyring
 from tempocat.service.worker import Brief, Worker
 
@@ -65,12 +66,14 @@ def threaded(app):
 
 
 @contextmanager
-def hosted(items, store="memory", show_scores=False, **settings):
+def hosted(items, store="memory", show_scores=False, materials=None, **settings):
     """The `manager`, its stopped `clock`, the `url`, and clients called `delivery`, `admin` and `nobody`."""
     manager = opened(items, store, clock=(clock := Clock()), **settings)
     keyring, _ = stored_keyring(manager.store, manager.config.name, {Role.DELIVERY: DELIVERY, Role.ADMIN: ADMIN})
     with (
-        threaded(Worker(Brief(lambda: manager, keyring, show_scores, quiet=True))) as url,
+        threaded(
+            Worker(Brief(lambda: manager, keyring, show_scores, quiet=True, materials=materials or Materials()))
+        ) as url,
         client(url, DELIVERY) as delivery,
         client(url, ADMIN) as admin,
         client(url) as nobody,

@@ -2,6 +2,7 @@
 
 import os
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -21,6 +22,10 @@ def serve(
         bool, typer.Option("--new-tokens", help="Replace the tokens, and show the new ones.")
     ] = False,
     show_scores: Annotated[bool, typer.Option("--show-scores", help="End the test page on the score.")] = False,
+    words: Annotated[Path | None, typer.Option(help="A TOML file of the test page's words, to translate it.")] = None,
+    pictures: Annotated[
+        Path | None, typer.Option(help="The folder of items' pictures. Left out, `pictures` beside the bank.")
+    ] = None,
     quiet: Annotated[bool, typer.Option("--quiet", help="Log only the requests that fail.")] = False,
 ) -> None:
     """Run a test over HTTP, with its test page and dashboard.
@@ -37,6 +42,7 @@ def serve(
     from tempocat.engine.joining import default_store
     from tempocat.engine.manager import SessionManager
     from tempocat.service import server
+    from tempocat.service.pages import Materials, read_words
     from tempocat.service.tokens import Role, digests_of, stored_keyring
     from tempocat.service.worker import Brief
 
@@ -45,6 +51,7 @@ def serve(
     with ProcessPoolExecutor(1, get_context("spawn")) as reader:  # polars would stay in the worker, at 50 MB
         exam = reader.submit(read_exam, config).result()
     find_rule(exam.config, config.parent)
+    materials = Materials(read_words(words), pictures or (config.parent / exam.config.bank).with_name("pictures"))
     address = default_store(config) if store is None else store
     given = {role: os.environ.get(f"TEMPOCAT_{role.name}_TOKEN") for role in (Role.DELIVERY, Role.ADMIN)}
     digests_of(given)  # an unfit token is refused before anything is published
@@ -61,4 +68,5 @@ def serve(
         if workers > 1:
             manager.close()
         join = partial(SessionManager.open, Exam(exam.config, []), address, publish=False)
-        server.run(listener, Brief(join if workers > 1 else lambda: manager, keyring, show_scores, quiet), workers)
+        brief = Brief(join if workers > 1 else lambda: manager, keyring, show_scores, quiet, materials=materials)
+        server.run(listener, brief, workers)

@@ -68,10 +68,13 @@ class AsyncSessionManager:
         seconds: float | None = None,
         *,
         choice: str | None = None,
+        delay: float = 0.0,
     ) -> Step:
         """As `SessionManager.respond`. Answers that arrive together are stored together."""
-        step = await self._here().teller.take((session, item, correct, seconds, choice))
-        return step or await self.run(SessionManager.respond, session, item, correct, seconds, choice=choice)
+        step = None if delay else await self._here().teller.take((session, item, correct, seconds, choice))
+        return step or await self.run(
+            SessionManager.respond, session, item, correct, seconds, choice=choice, delay=delay
+        )
 
     start = _awaitable(SessionManager.start)
     resume = _awaitable(SessionManager.resume)

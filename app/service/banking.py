@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import Field
 
-from tempocat.bank.items import Item
+from tempocat.bank.items import Item, Status
 from tempocat.bank.monitoring.alarms import Alarm
 from tempocat.engine.manager import SessionManager
 from tempocat.engine.views import ItemState
@@ -32,6 +32,7 @@ class Rows(Message):
 
 class Chosen(Message):
     items: Many[ItemId] = Field(min_length=1, max_length=MOST_ITEMS)
+    seen: Status | None = Field(None, strict=False, description="Their status as last seen. If it has changed: 409.")
 
 
 class Reasoned(Chosen):
@@ -59,25 +60,31 @@ def bank_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
     @router.post("/bank/approve")
     async def approve(chosen: Chosen) -> list[ItemState]:
         """Put calibrated items into production, for the sessions that start from now on."""
-        await exam.approve(*chosen.items)
+        await exam.approve(*chosen.items, seen=chosen.seen)
         return await exam.items(*chosen.items)
 
     @router.post("/bank/reject")
     async def reject(chosen: Reasoned) -> list[ItemState]:
         """End these items' pretests, and never score with them."""
-        await exam.reject(*chosen.items, reason=chosen.reason or "rejected", force=chosen.force)
+        await exam.reject(*chosen.items, reason=chosen.reason or "rejected", force=chosen.force, seen=chosen.seen)
         return await exam.items(*chosen.items)
 
     @router.post("/bank/retire")
     async def retire(chosen: Reasoned) -> list[ItemState]:
         """Keep items from the sessions that start from now on."""
-        await exam.retire(*chosen.items, reason=chosen.reason or "retired", force=chosen.force)
+        await exam.retire(*chosen.items, reason=chosen.reason or "retired", force=chosen.force, seen=chosen.seen)
         return await exam.items(*chosen.items)
 
     @router.post("/bank/withdraw")
     async def withdraw(chosen: Reasoned) -> list[ItemState]:
         """Retire items at once, in running sessions too."""
-        await exam.withdraw(*chosen.items, reason=chosen.reason or "withdrawn", force=chosen.force)
+        await exam.withdraw(*chosen.items, reason=chosen.reason or "withdrawn", force=chosen.force, seen=chosen.seen)
+        return await exam.items(*chosen.items)
+
+    @router.post("/bank/reinstate")
+    async def reinstate(chosen: Chosen) -> list[ItemState]:
+        """Give retired or rejected items the status that they had before."""
+        await exam.reinstate(*chosen.items, seen=chosen.seen)
         return await exam.items(*chosen.items)
 
     return router
@@ -99,7 +106,7 @@ def watch_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
     @router.post("/alarms/dismiss")
     async def dismiss(chosen: Chosen) -> list[Alarm]:
         """Clear these items' alarms, and watch them afresh. The reply is the alarms that are left."""
-        await exam.dismiss(*chosen.items)
+        await exam.dismiss(*chosen.items, seen=chosen.seen)
         return await exam.alarms()
 
     return router

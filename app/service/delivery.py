@@ -15,7 +15,9 @@ _START_BODY = 2**20  # `only` may name a whole bank
 
 
 async def respond(exam: AsyncSessionManager, session: str, answer: messages.Answer) -> Step:
-    return await exam.respond(session, answer.item, answer.correct, answer.seconds, choice=answer.choice)
+    return await exam.respond(
+        session, answer.item, answer.correct, answer.seconds, choice=answer.choice, delay=answer.delay
+    )
 
 
 def delivery_routers(exam: AsyncSessionManager, keyring: Keyring) -> list[APIRouter]:

@@ -95,6 +95,6 @@ def _door(keyring: Keyring, delivery_token: str) -> APIRouter:
     @router.get("/")
     async def enter() -> RedirectResponse:
         guest = Invite.model_validate({"person": f"guest-{secrets.token_hex(4)}"})
-        return RedirectResponse(invitation(keyring, guest, time.time(), delivery_token).link)
+        return RedirectResponse(invitation(keyring, guest.ticket(time.time()), delivery_token).link)
 
     return router

@@ -9,8 +9,8 @@ from tempocat.engine.arguments import check_person
 from tempocat.service.asynchronous import AsyncSessionManager
 from tempocat.service.gate import bearer, gated
 from tempocat.service.messages import Message, Sitting
-from tempocat.service.questions import check_form
-from tempocat.service.sitting import Screen, Sittings
+from tempocat.service.screens import Screen
+from tempocat.service.sitting import Link, Sittings
 from tempocat.service.tokens import Keyring, Role, Ticket
 
 DAY = 86_400
@@ -19,6 +19,10 @@ DAY = 86_400
 class Invite(Sitting):
     valid_for: int = Field(7 * DAY, ge=1, le=366 * DAY, description="Seconds within which the test may be begun.")
 
+    def ticket(self, now: float) -> Ticket:
+        check_person(self.person, self.attempt)
+        return Ticket(self.person, self.attempt, self.extra_time, self.untimed, int(now) + self.valid_for)
+
 
 class Invitation(BaseModel):
     session: str = Field(description="It exists once the examinee has pressed Begin.")
@@ -26,15 +30,17 @@ class Invitation(BaseModel):
     link: str = Field(description="The test page, relative to this API's root.")
 
 
-class Pick(Message):
+class Turn(Message):
     turn: int = Field(ge=0)
+
+
+class Pick(Turn):
     option: int | None = Field(ge=0, description="Counted from 0. Null is a skip.")
+    seconds: float | None = Field(None, ge=0, description="On the page's clock. It shows a delay, and is never scored.")
 
 
-def invitation(keyring: Keyring, asked: Invite, now: float, delivery_token: str) -> Invitation:
+def invitation(keyring: Keyring, ticket: Ticket, delivery_token: str) -> Invitation:
     """It may wait for the store."""
-    check_person(asked.person, asked.attempt)
-    ticket = Ticket(asked.person, asked.attempt, asked.extra_time, asked.untimed, int(now) + asked.valid_for)
     token = keyring.issue(ticket, delivery_token)
     return Invitation(session=ticket.session, token=token, link=f"test#{token}")  # a fragment reaches no proxy's log
 
@@ -42,30 +48,38 @@ def invitation(keyring: Keyring, asked: Invite, now: float, delivery_token: str)
 def examinee_routers(exam: AsyncSessionManager, keyring: Keyring, sittings: Sittings) -> list[APIRouter]:
     host, own = gated(keyring, Role.DELIVERY, tag="test page"), gated(keyring, Role.EXAMINEE, tag="test page")
 
-    async def holder(request: Request) -> Ticket | None:
-        return await keyring.ticket(bearer(request.headers["authorization"]))
+    async def holder(request: Request) -> Link:
+        token = bearer(request.headers["authorization"])
+        ticket = await keyring.ticket(token)
+        assert ticket is not None  # the gate has checked it
+        return Link(ticket, token)
 
     @host.post("/invitations")
     async def invite(asked: Invite, request: Request) -> Invitation:
         """A link to the test page for one attempt of one person. No clock runs until they press Begin."""
-        check_form(await exam.run(lambda _: sittings.form()))
-        token = bearer(request.headers["authorization"])
-        return await exam.run(lambda manager: invitation(keyring, asked, manager.clock(), token))
+        ticket, token = asked.ticket(exam.manager.clock()), bearer(request.headers["authorization"])
+        await exam.run(lambda _: sittings.check_invitation(ticket))
+        return await exam.run(lambda _: invitation(keyring, ticket, token))
 
     @own.get("/examinee")
-    async def look(ticket: Annotated[Ticket, Depends(holder)]) -> Screen:
+    async def look(link: Annotated[Link, Depends(holder)]) -> Screen:
         """What the examinee should see now."""
-        return await exam.run(lambda _: sittings.look(ticket))
+        return await exam.run(lambda _: sittings.look(link))
 
     @own.post("/examinee/begin")
-    async def begin(ticket: Annotated[Ticket, Depends(holder)]) -> Screen:
+    async def begin(link: Annotated[Link, Depends(holder)]) -> Screen:
         """Start the session, and with it the first question's clock."""
-        return await exam.run(lambda _: sittings.begin(ticket))
+        return await exam.run(lambda _: sittings.begin(link))
 
     @own.post("/examinee/answers")
-    async def answer(pick: Pick, ticket: Annotated[Ticket, Depends(holder)]) -> Screen:
+    async def answer(pick: Pick, link: Annotated[Link, Depends(holder)]) -> Screen:
         """Pick an option. The first answer to a turn stands, and a later one only gets the present screen."""
         arrived = exam.manager.clock()
-        return await exam.run(lambda _: sittings.answer(ticket, pick.turn, pick.option, arrived))
+        return await exam.run(lambda _: sittings.answer(link, pick.turn, pick.option, pick.seconds, arrived))
+
+    @own.post("/examinee/timeouts")
+    async def time_out(late: Turn, link: Annotated[Link, Depends(holder)]) -> Screen:
+        """Finish the test if this was its last question, and its time has run out."""
+        return await exam.run(lambda _: sittings.time_out(link, late.turn))
 
     return [host, own]

@@ -50,6 +50,7 @@ class Answer(Message):
     correct: bool | int | None = Field(description="A category if the item has more than two. Null is a skip.")
     seconds: float | None = Field(None, ge=0, description="At or past the limit is a timeout. Null or 0 is no time.")
     choice: str | None = Field(None, max_length=MAX_TEXT, description="The option picked, kept for rekeying.")
+    delay: float = Field(0.0, ge=0, description="Seconds lost to an outage, for the record.")
 
 
 def _mirror(view: Any, **others: Any) -> type[BaseModel]:
@@ -60,5 +61,5 @@ def _mirror(view: Any, **others: Any) -> type[BaseModel]:
 
 
 Step = _mirror(views.Step, deadline=float | None)
-Response = _mirror(views.Response, correct=bool | None)
+Response = _mirror(views.Response, correct=bool | None, delayed=bool)
 Result = _mirror(views.Result, passed=bool | None, responses=list[Response], earlier=list["Result"])  # type: ignore[valid-type, misc]

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, fields
 from heapq import nlargest
+from typing import NamedTuple
 
 import msgpack
 import numpy as np
@@ -11,8 +12,10 @@ from pydantic import BaseModel, Field
 from tempocat.bank.items import Status
 from tempocat.bank.monitoring.alarms import Alarm
 from tempocat.bank.stores.protocol import FEEDS, Span
-from tempocat.engine.events import Note
-from tempocat.engine.folding import unarchived
+from tempocat.compiled import Ints
+from tempocat.engine.changes import OUT_OF_USE
+from tempocat.engine.course import scored_revisions
+from tempocat.engine.events import History, Note, is_archived
 from tempocat.engine.manager import SessionManager
 from tempocat.engine.state import StopReason
 from tempocat.engine.validity import Validity
@@ -20,7 +23,7 @@ from tempocat.engine.views import ItemState, result_of
 
 _TAIL = 2048  # notes of each feed: about a thousand sessions of thirty items
 _BINS = np.linspace(-4, 4, 25)  # in the prior's SDs
-_CURVE, _PRETESTS, _FEW = 100, 200, 8
+_CURVE, _PRETESTS, _REMOVED, _FEW = 100, 200, 50, 8
 _CLOSED = Note._fields.index("closed")
 
 
@@ -53,6 +56,17 @@ class Exposure(BaseModel):
     highest: list[ItemState]
 
 
+class ColdStart(BaseModel):
+    needed: int = Field(description="The responses that each item needs for the first calibration.")
+    progress: float = Field(description="The share of those that have come.")
+
+
+class _Parsed(NamedTuple):
+    digest: int
+    """Of the stored events, which a rescoring adds to without a new bank version."""
+    result: Closed
+
+
 class Overview(BaseModel):
     test: str
     version: int
@@ -64,16 +78,17 @@ class Overview(BaseModel):
     exposure: Exposure
     cutoff: float
     pretests: list[ItemState] = Field(description="Up to 200: those that await approval, then the furthest along.")
+    cold_start: ColdStart | None = Field(description="Null once the bank has production items.")
+    removed: list[ItemState] = Field(description="The 50 that were last rejected or retired. A note says why.")
     watching: bool = Field(description="Whether the config lets alarms be raised.")
-    alarms: list[Alarm]
+    alarms: list[Alarm] = Field(description="Those on production items first.")
     latest: list[Closed]
 
 
 class Overseer:
     def __init__(self, manager: SessionManager) -> None:
         self._manager = manager
-        self._closed: dict[str, Closed] = {}
-        self._version = -1
+        self._parsed: dict[str, _Parsed] = {}
 
     def overview(self) -> Overview:
         manager = self._manager
@@ -88,6 +103,8 @@ class Overseer:
             if item.status in (Status.PRETEST, Status.CALIBRATED)
         )
         exposed = {item.id: rate for item, rate in zip(items, rates, strict=False) if item.status is Status.PRODUCTION}
+        revisions = manager.catalogue.pool.latest
+        removed = [(revisions[number], item.id) for number, item in enumerate(items) if item.status in OUT_OF_USE]
         return Overview(
             test=manager.config.name,
             version=len(manager.catalogue.versions) - 1,
@@ -99,13 +116,25 @@ class Overseer:
             exposure=self._exposure(exposed),
             cutoff=manager.config.pretest.cutoff,
             pretests=self._states([name for *_, name in tried[:_PRETESTS]]),
+            cold_start=self._cold_start(tallies["responses"]),
+            removed=self._states([name for _, name in nlargest(_REMOVED, removed)]),
             watching=manager.config.monitor.enabled,
-            alarms=alarms,
-            latest=self._read([each.session for each in nlargest(_FEW, closed, lambda each: each.finished_at)]),
+            alarms=sorted(alarms, key=lambda alarm: alarm.status is not Status.PRODUCTION),
+            latest=nlargest(_FEW, closed, lambda each: each.finished_at),
         )
 
     def _states(self, ids: list[str]) -> list[ItemState]:
         return self._manager.items(*ids) if ids else []
+
+    def _cold_start(self, responses: Ints) -> ColdStart | None:
+        """`responses` is by item."""
+        config, pool = self._manager.config, self._manager.catalogue.pool
+        revisions, cold = scored_revisions(config, pool, pool.versions - 1)
+        if not (cold and len(revisions)):
+            return None
+        needed, numbers = config.pretest.cold_start_responses, pool.tables.entries["item"][revisions]
+        come = responses[numbers[numbers < len(responses)]].clip(max=needed).sum()
+        return ColdStart(needed=needed, progress=min(come / (needed * len(numbers)), 0.99))
 
     def _exposure(self, rates: dict[str, float]) -> Exposure:
         ranked, cap = sorted(rates, key=rates.__getitem__, reverse=True), self._manager.config.exposure.max_rate
@@ -118,23 +147,25 @@ class Overseer:
         )
 
     def _latest(self) -> list[Closed]:
-        """The sessions that closed near the end of the log. Each is read once for a bank version."""
-        store, version = self._manager.store, len(self._manager.catalogue.versions)
+        """The sessions that closed near the end of the log. One is parsed again only if it has changed."""
+        store = self._manager.store
         ends = map(store.count, FEEDS)
         feeds = store.read([Span(feed, max(end - _TAIL, 0), end) for feed, end in zip(FEEDS, ends, strict=True)])
         notes = msgpack.Unpacker(use_list=False)
         notes.feed(b"".join([note for feed in feeds for note in feed]))
-        sessions = dict.fromkeys(note[_CLOSED] for note in notes if note[_CLOSED])
-        known = self._closed if version == self._version else {}
-        known = known | {each.session: each for each in self._read([name for name in sessions if name not in known])}
-        self._closed, self._version = {name: known[name] for name in sessions if name in known}, version
-        return list(self._closed.values())
-
-    def _read(self, sessions: list[str]) -> list[Closed]:
-        histories = unarchived(self._manager.store, sessions)
+        sessions = list(dict.fromkeys(note[_CLOSED] for note in notes if note[_CLOSED]))
+        stored = zip(sessions, store.load(sessions), strict=True)
         self._manager.publisher.refresh()
-        results = [result_of(history, self._manager.catalogue) for history in histories if history.closing]
-        return [Closed(*(getattr(result, field.name) for field in fields(Closed))) for result in results]
+        parsed = {}
+        for session, events in stored:
+            if events and (known := self._parsed.get(session)) and known.digest == hash(events):
+                parsed[session] = known
+            elif events and not is_archived(events) and (history := History.parse(session, events)).closing:
+                result = result_of(history, self._manager.catalogue)
+                closed = Closed(*(getattr(result, field.name) for field in fields(Closed)))
+                parsed[session] = _Parsed(hash(events), closed)
+        self._parsed = parsed
+        return [each.result for each in parsed.values()]
 
 
 def _abilities(closed: list[Closed], mean: float, sd: float) -> Abilities:

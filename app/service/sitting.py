@@ -1,159 +1,208 @@
-"""A session as its examinee sees it. The server marks each answer and keeps the time.
-
-`Screen` is all that reaches the browser. It has no item id, key, mark, pretest status or ability.
-"""
+"""A session as its examinee sees it. The server marks each answer and keeps the time."""
 
 import logging
 from functools import lru_cache
-from math import inf
-from typing import Literal
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
 
-from pydantic import BaseModel, Field
-
+from tempocat.bank.items import Item
+from tempocat.engine.answering import answer_to
+from tempocat.engine.arguments import check_same_conditions
 from tempocat.engine.events import History
 from tempocat.engine.manager import SessionManager
 from tempocat.engine.state import UNANSWERED, StopReason
-from tempocat.engine.views import result_of, step_of
+from tempocat.engine.views import result_of
 from tempocat.errors import ArchivedError, ConflictError, InvalidResponseError, UnknownSessionError
-from tempocat.service import questions
+from tempocat.service import delays, pictures, questions
+from tempocat.service.links import Ticket
 from tempocat.service.refusals import RefusedError
-from tempocat.service.tokens import Ticket
+from tempocat.service.screens import Excusable, Rules, Screen, Shown, State, report_of
 
-State = Literal["ready", "question", "finished", "expired", "ended"]
-
-
-class Rules(BaseModel):
-    scoring: questions.Scoring
-    timeouts: Literal["wrong", "zero"]
-    timed: bool
-    most_questions: int
-    max_seconds: float | None
+_ENDINGS: dict[StopReason | None, State] = {StopReason.EXPIRED: "expired", StopReason.ENDED: "ended"}
 
 
-class Shown(BaseModel):
-    turn: int = Field(description="Names this question in the answer.")
-    number: int
-    text: str | None
-    prompt: str
-    options: list[str]
-    time_limit: float | None
-    seconds_left: float | None
+class Link(NamedTuple):
+    ticket: Ticket
+    token: str
 
-
-class Screen(BaseModel):
-    test: str
-    state: State
-    rules: Rules
-    question: Shown | None = None
-    score: float | None = None
+    @property
+    def used(self) -> str:
+        """The blob that says that this link has had a session. It names nobody, so it can outlive an erasure."""
+        return f"used-{sha256(self.token.rstrip('=').encode()).hexdigest()[:24]}"
 
 
 class Sittings:
-    """Every call blocks, is safe to repeat, and returns the screen that the examinee should now see."""
+    """Every call blocks and is safe to repeat. Those that take a link return the screen that should now be seen."""
 
-    def __init__(self, manager: SessionManager, show_scores: bool) -> None:
-        self._manager, self._show_scores = manager, show_scores
-        self._form = lru_cache(64)(lambda version: questions.form_of(manager.catalogue, version))
+    def __init__(self, manager: SessionManager, show_scores: bool, folder: Path | None) -> None:
+        """`folder` has the items' pictures."""
+        self._manager, self._show_scores, self._folder = manager, show_scores, folder
+        self._form = lru_cache(64)(lambda version: questions.form_of(manager.catalogue, version, folder))
 
-    def form(self) -> questions.Form:
-        """Of a session that starts now."""
-        self._manager.publisher.refresh()
-        return self._form(self._latest())
+    def check_invitation(self, ticket: Ticket) -> None:
+        """Raises `ConflictError` if the page cannot give the test, or the attempt has begun on other conditions."""
+        if faults := self._faults():
+            others = f" ({len(faults) - 1} more have faults too)" * (len(faults) > 1)
+            raise ConflictError(f"the test page cannot show {faults[0]}{others}")
+        if history := self._manager.sessions.find([ticket.session])[0]:
+            asked = history.opening._replace(extra_time=ticket.extra_time, untimed=ticket.untimed)
+            check_same_conditions(history.opening, asked, own_prior=False)
 
-    def look(self, ticket: Ticket) -> Screen:
+    def look(self, link: Link) -> Screen:
+        ticket, store = link.ticket, self._manager.store
         try:
             self._manager.resume(ticket.session)
+            screen = self._screen(self._history(link))
         except UnknownSessionError:
+            if store.get(link.used):
+                return self._outside(ticket, "erased")
             self._check_may_begin(ticket)
             return self._outside(ticket, "ready")
         except ArchivedError:
-            return self._outside(ticket, "finished")
-        return self._screen(self._history(ticket))
+            screen = self._outside(ticket, "archived")
+        if not store.get(link.used):
+            store.put(link.used, b"1")
+        return screen
 
-    def begin(self, ticket: Ticket) -> Screen:
-        if (screen := self.look(ticket)).state != "ready":
+    def begin(self, link: Link) -> Screen:
+        if (screen := self.look(link)).state != "ready":
             return screen
-        self._manager.start(ticket.person, ticket.attempt, extra_time=ticket.extra_time, untimed=ticket.untimed)
-        return self._screen(self._history(ticket))
+        ticket = link.ticket
+        self._manager.start(
+            ticket.person, ticket.attempt, extra_time=ticket.extra_time, untimed=ticket.untimed, server_timed=True
+        )
+        return self.look(link)
 
-    def answer(self, ticket: Ticket, turn: int, option: int | None, arrived: float) -> Screen:
-        """The first answer to a turn stands. `arrived` is when the request came, so waiting for a thread is free."""
-        manager = self._manager
-        history = manager.sessions.load(ticket.session)
-        if turn > len(history.answers):
-            raise ConflictError(f"turn {turn} has not come yet")
-        if turn < len(history.answers) or not history.pending:
-            return self.look(ticket)
-        shown, item = self._shown(history), manager.catalogue.pool.revisions[history.pending.revision]
-        if option is not None and option >= len(shown.options):
-            raise InvalidResponseError(f"option must be from 0 to {len(shown.options) - 1}, or null for a skip")
-        choice = None if option is None else shown.options[option]
-        correct = None if choice is None else questions.is_right(item, choice)
-        # Between machines whose clocks differ the time may come out negative, and 0 scores on accuracy alone.
-        seconds = min(max(arrived - history.last_active, 0.0), shown.time_limit or inf)
+    def answer(self, link: Link, turn: int, option: int | None, claimed: float | None, arrived: float) -> Screen:
+        """The first answer to a turn stands.
+
+        `claimed` is the seconds on the browser's clock. `arrived` is when the request came, so that waiting for a
+        thread or for the store is free.
+        """
+        history = self._history(link)
+        if not _awaits(history, turn):
+            return self.look(link)
+        item, limit = self._pending(history), self._limit(history)
+        offered = questions.options(item)
+        if option is not None and option >= len(offered):
+            raise InvalidResponseError(f"option must be from 0 to {len(offered) - 1}, or null for a skip")
+        choice, correct = (None, None) if option is None else (offered[option], questions.mark(item, option))
+        seconds, delay = delays.timing(_elapsed(history, arrived), claimed, limit, self._allowance(history))
+        if limit and not item.time_limit and seconds == limit:  # a timeout on a clock that only the page has
+            correct = None
+        elif not limit and item.is_timeout(seconds):  # no timeout on a clock that the page did not show
+            seconds = None
         try:
-            manager.respond(ticket.session, item.id, correct, seconds, choice=choice)
+            self._manager.respond(history.id, item.id, correct, seconds, choice=choice, delay=delay)
         except ConflictError:  # another tab, or an earlier copy of this request, came first
-            return self.look(ticket)
-        return self._screen(self._history(ticket))
+            return self.look(link)
+        return self._screen(self._history(link))
 
-    def _outside(self, ticket: Ticket, state: State) -> Screen:
-        """For a session that the store does not hold."""
-        rules = self._rules(self._latest(), ticket.extra_time, ticket.untimed)
-        return Screen(test=self._manager.config.name, state=state, rules=rules)
+    def time_out(self, link: Link, turn: int) -> Screen:
+        """Record a timeout if that ends the test. Any other waits for the examinee, so that no clock starts unseen."""
+        manager, history = self._manager, self._history(link)
+        now = manager.clock()
+        if _awaits(history, turn) and (limit := self._limit(history)) and _elapsed(history, now) >= limit:
+            sent, view = (history.id, self._pending(history).id, None, limit, None), manager.sessions.view()
+            manager.sessions.finish_with(history, view, answer_to(history, sent, view, manager.catalogue, now))
+        return self._screen(self._history(link))
 
-    def _history(self, ticket: Ticket) -> History:
-        return self._manager.sessions.load(ticket.session)
+    def _history(self, link: Link) -> History:
+        return self._manager.sessions.load(link.ticket.session)
 
     def _latest(self) -> int:
         return self._manager.publisher.view.snapshot.steering.versions - 1
 
+    def _faults(self) -> list[str]:
+        """Of a session that starts now. Each is looked at again, since a missing picture may have come."""
+        self._manager.publisher.refresh()
+        faulty = self._form(self._latest()).faulty
+        return [f"item {item.id!r}: {cause}" for item in faulty if (cause := questions.fault(item, self._folder))]
+
     def _check_may_begin(self, ticket: Ticket) -> None:
         if self._manager.clock() > ticket.begin_by:
             raise RefusedError(403, "invitation_expired", "This link has expired. Ask for a new one.")
-        if faults := self.form().faults:
+        if faults := self._faults():
             raise _unshowable(faults[0])
+
+    def _pending(self, history: History) -> Item:
+        item = self._manager.catalogue.pool.revisions[history.servings[-1].revision]
+        if cause := questions.fault(item, self._folder):
+            raise _unshowable(f"item {item.id!r}: {cause}")
+        return item
+
+    def _limit(self, history: History) -> float | None:
+        """Of the pending question, with the examinee's extra time."""
+        opening = history.opening
+        item = self._manager.catalogue.pool.revisions[history.servings[-1].revision]
+        limit = self._form(opening.version).limit_of(item)
+        return None if opening.untimed or limit is None else limit * opening.extra_time
+
+    def _allowance(self, history: History) -> float:
+        return delays.allowance(history, self._manager.catalogue.configs[history.opening.version].sessions)
 
     def _rules(self, version: int, extra_time: float, untimed: bool) -> Rules:
         form, config = self._form(version), self._manager.catalogue.configs[version]
         whole = None if untimed or config.stop.max_seconds is None else config.stop.max_seconds * extra_time
         return Rules(
-            scoring="accuracy" if untimed else form.scoring,
+            scoring="accuracy" if untimed and form.scoring != "rating" else form.scoring,
             timeouts=config.time.timeouts,
             timed=form.timed and not untimed,
             most_questions=form.most_questions,
             max_seconds=whole,
         )
 
+    def _outside(self, ticket: Ticket, state: State) -> Screen:
+        """For a session that the store does not hold."""
+        rules = self._rules(self._latest(), ticket.extra_time, ticket.untimed)
+        return Screen(test=self._manager.config.name, state=state, rules=rules)
+
     def _screen(self, history: History) -> Screen:
-        opening, test = history.opening, self._manager.config.name
+        opening, test, catalogue = history.opening, self._manager.config.name, self._manager.catalogue
         rules = self._rules(opening.version, opening.extra_time, opening.untimed)
         if history.pending:
-            return Screen(test=test, state="question", rules=rules, question=self._shown(history))
-        result = result_of(history, self._manager.catalogue)
+            return Screen(test=test, state="question", rules=rules, question=self._shown(history, rules))
+        result = result_of(history, catalogue)
         state = _ENDINGS.get(result.stop_reason, "finished")
-        return Screen(test=test, state=state, rules=rules, score=result.score if self._show_scores else None)
+        screen = Screen(test=test, state=state, rules=rules, stop_reason=result.stop_reason)
+        if self._show_scores and state == "finished" and history.outcome:
+            screen.score = result.score
+            screen.report = report_of(result, history.outcome.estimate, catalogue.configs[history.version])
+        return screen
 
-    def _shown(self, history: History) -> Shown:
-        catalogue, turn = self._manager.catalogue, len(history.answers)
-        step, item = step_of(history, catalogue, turn), catalogue.pool.revisions[history.servings[turn].revision]
-        if cause := questions.fault(item):
-            raise _unshowable(f"item {item.id!r}: {cause}")
+    def _shown(self, history: History, rules: Rules) -> Shown:
+        item, limit = self._pending(history), self._limit(history)
+        picture = questions.cell(item, "picture")
+        elapsed = _elapsed(history, self._manager.clock())
+        spent = sum(answer.spent for answer in history.answers) * history.opening.extra_time
         return Shown(
-            turn=turn,
+            turn=len(history.answers),
             number=1 + sum(answer.answer != UNANSWERED for answer in history.answers),
-            text=item.attributes.get("text"),
-            prompt=str(item.attributes["prompt"]),
-            options=questions.options(item),
-            time_limit=step.item.time_limit if step.item else None,
-            seconds_left=step.deadline and max(step.deadline - self._manager.clock(), 0.0),
+            text=questions.cell(item, "text") or None,
+            picture=pictures.data_url(self._folder, picture) if picture else None,
+            picture_text=questions.cell(item, "picture_text") or None,
+            prompt=questions.cell(item, "prompt"),
+            options=questions.typed_options(item),
+            option_pictures=[pictures.data_url(self._folder, name) for name in questions.option_pictures(item)],
+            skippable=not questions.is_rating(item),  # a skip would count as the lowest rating
+            time_limit=limit,
+            seconds_left=limit and max(limit - elapsed, 0.0),
+            elapsed=elapsed,
+            test_seconds_left=rules.max_seconds and max(rules.max_seconds - spent, 0.0),
+            excusable=Excusable(most=self._allowance(history)),
         )
 
 
-_ENDINGS: dict[StopReason | None, State] = {
-    StopReason.EXPIRED: "expired",
-    StopReason.ENDED: "ended",
-}
+def _awaits(history: History, turn: int) -> bool:
+    if turn > len(history.answers):
+        raise ConflictError(f"turn {turn} has not come yet")
+    return turn == len(history.answers) and history.pending is not None
+
+
+def _elapsed(history: History, now: float) -> float:
+    """Between machines whose clocks differ it could be negative, and 0 scores on accuracy alone."""
+    return max(now - history.last_active, 0.0)
 
 
 def _unshowable(fault: str) -> ConflictError:

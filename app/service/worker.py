@@ -25,6 +25,7 @@ from tempocat.service.asynchronous import AsyncSessionManager
 from tempocat.service.express import Express
 from tempocat.service.logs import log_request, pseudonym
 from tempocat.service.metrics import Requests
+from tempocat.service.pages import Materials, front_router
 from tempocat.service.refusals import outage, refusal
 from tempocat.service.routes import router_of
 from tempocat.service.tokens import Keyring
@@ -45,6 +46,7 @@ class Brief:
     counts: str | None = None
     """The folder in which several workers keep their metrics."""
     routers: Sequence[APIRouter] = ()
+    materials: Materials = field(default_factory=Materials)
     log_key: bytes = field(default_factory=secrets.token_bytes, repr=False)
     """From which the log's names for sessions derive. It is written nowhere."""
 
@@ -124,7 +126,8 @@ def _application(exam: AsyncSessionManager, brief: Brief, requests: Requests) ->
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: _unrouted, Exception: _failed},
     )
-    for router in (*brief.routers, router_of(exam, brief.keyring, brief.show_scores, requests)):
+    api = router_of(exam, brief.keyring, brief.show_scores, brief.materials, requests)
+    for router in (*brief.routers, api, front_router(brief.materials.words)):
         app.include_router(router)
     return Express(app, exam, brief.keyring)
 

@@ -38,6 +38,8 @@ RESPONSES = _WHO | {
     "choice": pl.String,
     "sent": pl.Int64,
     "answered_at": pl.Float64,
+    "delayed": pl.Int64,
+    "delay": pl.Float64,
 }
 RESULTS = _WHO | {
     "ability": pl.Float64,
@@ -139,6 +141,8 @@ def _responses(history: History, catalogue: Catalogue) -> Iterator[tuple[Any, ..
             response.choice,
             None if answer.answer == SKIP else answer.answer,
             response.at,
+            int(response.delayed),
+            response.delay,
         )
 
 

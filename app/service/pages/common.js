@@ -8,17 +8,17 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
-/** The server's answer to a request that would fail in the same way again. */
+/** The server's answer to a request that would fail in the same way again. A proxy's has no `word`. */
 export class Refusal extends Error {
-  constructor(status, detail) {
+  constructor(word, detail) {
     super(detail);
-    this.status = status;
+    this.word = word;
   }
 }
 
 /** Call the API, whose root is the page's folder. Throws a `Refusal`, or another error if a retry may succeed. */
-export async function call(token, path, body, seconds = 15) {
-  if (!/^[!-~]+$/.test(token)) throw new Refusal(401, "That is not a token.");
+export async function call(token, path, body, seconds) {
+  if (!/^[!-~]+$/.test(token)) throw new Refusal("unauthorized", "That is not a token.");
   const response = await fetch(path, {
     method: body ? "POST" : "GET",
     headers: { Authorization: `Bearer ${token}`, "Content-Type": "application/json" },
@@ -26,7 +26,7 @@ export async function call(token, path, body, seconds = 15) {
     signal: AbortSignal.timeout(1000 * seconds),
   });
   if (response.ok) return response.json();
-  const { detail = response.statusText } = await response.json().catch(() => ({}));
+  const { error, detail = response.statusText } = await response.json().catch(() => ({}));
   const passing = response.status >= 500 || [408, 429].includes(response.status);
-  throw passing ? new Error(detail) : new Refusal(response.status, detail);
+  throw passing ? Object.assign(new Error(detail), { word: error }) : new Refusal(error, detail);
 }

@@ -1,32 +1,21 @@
 // The dashboard polls /overview, and redraws only the parts whose data have changed.
 
+import { OFFERED, propose } from "./actions.js";
 import { $, Refusal, call, element } from "./common.js";
 import { columns, decimal, percent, remark, styled, table, whole, words } from "./drawing.js";
 
-const POLL = 5000; // ms
+const POLL = 3000; // ms
+const PATIENCE = 2000; // ms without a reply before the figures are marked as old
 const KEPT_AS = `tempocat ${location.pathname}`;
-const ACTIONS = {
-  Approve: { path: "bank/approve", effect: "It will be scored in the sessions that start from now on." },
-  Reject: { path: "bank/reject", effect: "Its pretest ends, and it will not be scored.", reasoned: true },
-  Withdraw: {
-    path: "bank/withdraw",
-    effect: "It leaves the test at once, running sessions included. Finished sessions keep their scores.",
-    reasoned: true,
-  },
-  Dismiss: { path: "alarms/dismiss", effect: "Its alarm is cleared, and it is watched afresh." },
-};
-const OFFERED = {
-  calibrated: ["Approve", "Reject"],
-  pretest: ["Reject", "Withdraw"],
-  production: ["Withdraw"],
-  retired: ["Withdraw"],
-  rejected: [],
-};
 
 const drawn = new Map();
 let timer;
+let asking = false;
+let askAgain = false;
+let updatedAt = null;
+let found = null; // the id in the finder's table
 
-const ask = (path, body) => call(sessionStorage.getItem(KEPT_AS), path, body, 60);
+const ask = (path, body, seconds = 20) => call(sessionStorage.getItem(KEPT_AS), path, body, seconds);
 
 /** Leaving a part alone keeps the focus and the selection in it. */
 function fill(id, data, draw) {
@@ -37,12 +26,18 @@ function fill(id, data, draw) {
   [...$(id).querySelectorAll("button")].find((button) => button.ariaLabel === focused)?.focus();
 }
 
-function buttons(item, verbs) {
+function buttons({ id, status }, verbs = OFFERED[status]) {
   const button = (verb) => {
     const className = verb === "Approve" ? "primary" : "";
-    return element("button", { type: "button", className, ariaLabel: `${verb} ${item}`, onclick: () => propose(verb, item) }, verb);
+    const onclick = () => propose(verb, id, status, ask, refresh);
+    return element("button", { type: "button", className, ariaLabel: `${verb} ${id}`, onclick }, verb);
   };
   return styled("actions", {}, ...verbs.map(button));
+}
+
+function progressBar(share) {
+  const bar = styled("bar", {}, styled("", { width: percent(share) }));
+  return styled(share === 1 ? "progress done" : "progress", {}, bar, percent(share));
 }
 
 const ID = ["Item", (item) => item.id];
@@ -50,7 +45,8 @@ const RESPONSES = ["Responses", (item) => whole(item.responses), "number"];
 const EXPOSURE = ["Exposure", (item) => percent(item.exposure_rate), "number"];
 const SLOPE = ["Discrimination", (item) => decimal(item.discrimination), "number minor"];
 const DIFFICULTY = ["Difficulty", (item) => decimal(item.difficulty), "number minor"];
-const BUTTONS = ["", (item) => buttons(item.id, OFFERED[item.status])];
+const STATUS = ["Status", (item) => item.status + (item.note && item.note !== item.status ? ` (${item.note})` : "")];
+const BUTTONS = ["", (item) => buttons(item)];
 
 function drawFigures({ started, finished, responses, items }) {
   const figures = {
@@ -69,11 +65,17 @@ function drawFigures({ started, finished, responses, items }) {
 function drawAlarms({ alarms, watching }) {
   const card = ({ item, status, change, message }) => {
     const title = element("strong", {}, `${item}: ${change}`);
-    const verbs = status === "production" ? buttons(item, ["Dismiss", "Withdraw"]) : remark(`It is ${status}.`);
+    const verbs = status === "production" ? buttons({ id: item, status }, ["Dismiss", "Withdraw"]) : remark(`It is ${status}.`);
     return styled("alarm", {}, title, element("p", { className: "small" }, message), verbs);
   };
-  const calm = watching ? "No change has been found in any item's times or scores." : "The config turns monitoring off.";
-  fill("alarms", [alarms, calm], () => (alarms.length ? alarms.map(card) : remark(calm)));
+  const live = alarms.filter(({ status }) => status === "production");
+  const past = alarms.filter(({ status }) => status !== "production");
+  const calm = watching ? "No item in production has an alarm." : "The config turns monitoring off.";
+  $("alarm-count").textContent = live.length ? `Alarms: ${whole(live.length)} live` : "Alarms";
+  fill("alarms", [live, calm], () => (live.length ? live.map(card) : remark(calm)));
+  $("past").hidden = !past.length;
+  $("past-count").textContent = `${whole(past.length)} on items that have left the test`;
+  fill("past-alarms", past, () => past.map(card));
 }
 
 function drawAbilities({ edges, counts, mean, sd, validity }) {
@@ -92,19 +94,28 @@ function drawExposure({ cap, curve, unused, highest }, items) {
   fill("highest", highest, () => table(highest, [ID, DIFFICULTY, EXPOSURE, BUTTONS], "No item is in production yet."));
 }
 
-function drawPretests({ pretests, cutoff, items }) {
+function drawPretests({ pretests, cutoff, items, cold_start: cold }) {
   const waiting = items.pretest + items.calibrated - pretests.length;
-  $("pretest-note").textContent =
-    `An item is calibrated once its criterion falls to ${cutoff}.` + (waiting ? ` ${whole(waiting)} more are not shown.` : "");
-  const progress = ({ status, criterion }) => {
-    const done = status === "calibrated";
-    const share = done ? 1 : criterion ? Math.min(cutoff / criterion, 0.99) : 0;
-    const bar = styled("bar", {}, styled("", { width: percent(share) }));
-    return styled(done ? "progress done" : "progress", {}, bar, percent(share));
+  const rule = cold
+    ? `Cold start: the bank is calibrated once nearly every item has ${whole(cold.needed)} responses. Until then scores are provisional.`
+    : `An item is calibrated once its criterion falls to ${cutoff}.`;
+  $("pretest-note").textContent = rule + (waiting ? ` ${whole(waiting)} more are not shown.` : "");
+  fill("cold", cold, () => (cold ? progressBar(cold.progress) : []));
+  const progress = ({ status, criterion, responses }) => {
+    if (status === "calibrated" && criterion > cutoff) return element("span", { className: "flag" }, "Needs review");
+    const share = cold ? responses / cold.needed : criterion ? cutoff / criterion : 0;
+    return progressBar(status === "calibrated" ? 1 : Math.min(share, 0.99));
   };
+  const named = ["Item", ({ id, note }) => element("div", {}, id, note ? remark(note) : null)];
   const criterion = ["Criterion", (item) => decimal(item.criterion, 3), "number minor"];
-  const layout = [ID, RESPONSES, SLOPE, DIFFICULTY, criterion, ["Progress", progress], BUTTONS];
-  fill("pretests", [pretests, cutoff], () => table(pretests, layout, "No item is being pretested."));
+  const layout = [named, RESPONSES, SLOPE, DIFFICULTY, criterion, ["Progress", progress], BUTTONS];
+  fill("pretests", [pretests, rule], () => table(pretests, layout, "No item is being pretested."));
+}
+
+function drawRemoved({ removed, items }) {
+  const all = items.rejected + items.retired;
+  $("removed-note").textContent = all > removed.length ? `The latest ${whole(removed.length)} of ${whole(all)}.` : "";
+  fill("removed", removed, () => table(removed, [ID, STATUS, RESPONSES, BUTTONS], "No item has left the test."));
 }
 
 function drawLatest(latest) {
@@ -121,12 +132,14 @@ function drawLatest(latest) {
 function draw(overview) {
   document.title = `${overview.test} · tempocat`;
   $("name").textContent = overview.test;
-  $("updated").textContent = `Bank version ${overview.version} · ${new Date().toLocaleTimeString()}`;
+  updatedAt = new Date().toLocaleTimeString();
+  $("updated").textContent = `Bank version ${overview.version} · ${updatedAt}`;
   drawFigures(overview);
   drawAlarms(overview);
   drawAbilities(overview.abilities);
   drawExposure(overview.exposure, overview.items.production);
   drawPretests(overview);
+  drawRemoved(overview);
   drawLatest(overview.latest);
   enter(true);
 }
@@ -135,50 +148,56 @@ function enter(inside, trouble = "") {
   if (!inside) sessionStorage.removeItem(KEPT_AS);
   $("door").hidden = inside;
   $("board").hidden = $("standing").hidden = !inside;
+  $("board").classList.remove("stale");
   $("trouble").textContent = trouble;
 }
 
+function markStale(cause) {
+  const text = updatedAt ? `These figures are old: they are from ${updatedAt}. ${cause}` : cause;
+  $("board").classList.add("stale");
+  if ($("trouble").textContent !== text) $("trouble").textContent = text;
+}
+
+/** One request at a time, so that replies come in order and a slow server is not asked twice. */
 async function refresh() {
-  if (!sessionStorage.getItem(KEPT_AS)) return enter(false);
-  try {
-    const overview = document.hidden ? null : await ask("overview");
-    if (overview && sessionStorage.getItem(KEPT_AS)) draw(overview);
-  } catch (error) {
-    if (error instanceof Refusal) return enter(false, "That is not this test's admin token.");
-    $("trouble").textContent = `These figures are out of date: ${error.message}`;
-  }
+  askAgain = asking;
+  if (asking) return;
   clearTimeout(timer);
-  timer = setTimeout(refresh, POLL);
+  if (!sessionStorage.getItem(KEPT_AS)) return enter(false);
+  asking = true;
+  if (!document.hidden) await update();
+  asking = false;
+  timer = setTimeout(refresh, askAgain ? 0 : POLL);
 }
 
-function propose(verb, item) {
-  const { path, effect, reasoned } = ACTIONS[verb];
-  $("question").textContent = `${verb} ${item}?`;
-  $("effect").textContent = effect;
-  $("confirm").textContent = verb;
-  $("reason").hidden = !reasoned;
-  $("reason").value = $("refused").textContent = "";
-  $("decision").onsubmit = async (event) => {
-    event.preventDefault();
-    try {
-      await ask(path, { items: [item], reason: $("reason").value || undefined });
-    } catch (error) {
-      $("refused").textContent = error.message;
-      return;
-    }
-    $("asking").close();
-    await Promise.all([refresh(), $("wanted").value === item && find()]);
-  };
-  $("asking").showModal();
-}
-
-async function find() {
-  const status = ["Status", (item) => item.status + (item.note && ` (${item.note})`)];
+async function update() {
+  const token = sessionStorage.getItem(KEPT_AS);
+  const waiting = setTimeout(() => $("trouble").textContent || markStale("The server is not answering."), PATIENCE);
   try {
-    const item = await ask(`bank/items/${encodeURIComponent($("wanted").value)}`);
-    $("found").replaceChildren(table([item], [ID, status, RESPONSES, EXPOSURE, SLOPE, DIFFICULTY, BUTTONS]));
+    const overview = await ask("overview");
+    if (token === sessionStorage.getItem(KEPT_AS)) draw(overview);
+    if (found !== null) find(found);
   } catch (error) {
-    $("found").replaceChildren(element("p", { className: "notice" }, error.message));
+    if (token !== sessionStorage.getItem(KEPT_AS)) return;
+    if (["unauthorized", "forbidden"].includes(error.word)) enter(false, "That is not this test's admin token.");
+    else if (error.word?.startsWith("store_")) markStale("The server cannot use the test's database. Trying again.");
+    else markStale("The server is not answering. Trying again.");
+  } finally {
+    clearTimeout(waiting);
+  }
+}
+
+async function find(id) {
+  found = id;
+  const layout = [ID, STATUS, RESPONSES, EXPOSURE, SLOPE, DIFFICULTY, BUTTONS];
+  try {
+    const item = await ask(`bank/items/${encodeURIComponent(id)}`);
+    if (found === id) fill("found", item, () => table([item], layout));
+  } catch (error) {
+    if (found !== id) return;
+    const text = error instanceof Refusal ? error.message : "The server did not answer.";
+    if (error instanceof Refusal) found = null;
+    fill("found", text, () => element("p", { className: "notice" }, text));
   }
 }
 
@@ -193,7 +212,6 @@ addEventListener("submit", (event) => event.preventDefault());
 addEventListener("hashchange", () => signIn(location.hash.slice(1)));
 document.addEventListener("visibilitychange", refresh);
 $("door").onsubmit = () => signIn($("token").value.trim());
-$("finder").onsubmit = find;
-$("cancel").onclick = () => $("asking").close();
+$("finder").onsubmit = () => find($("wanted").value);
 $("leave").onclick = () => enter(false);
 signIn(location.hash.slice(1));

@@ -1,147 +1,202 @@
-// The test page draws the screens that the server sends. Its clock is only a display: the server keeps the time.
+// The test page draws the screens that the server sends, and keeps a pick until the server has stored it.
 
+import { Clocks } from "./clocks.js";
 import { $, Refusal, call, element } from "./common.js";
+import { drawEnding } from "./ending.js";
+import { direction, duration, optionKeys, say, type, words } from "./wording.js";
 
-const SETTLING = 250; // ms in which a new question takes no answer, so that a double tap does not answer two
-const TIMEOUTS = {
-  wrong: "A skip or a timeout counts as wrong.",
-  zero: "A skip or a timeout wins nothing and loses nothing.",
-};
-const ENDINGS = {
-  finished: ["You have finished", "Your answers are saved. You can close this page."],
-  expired: ["This test has expired", "It was left unfinished for too long. Your answers so far are saved."],
-  ended: ["This test was closed", "Whoever runs the test ended it. Your answers so far are saved."],
-};
+const SETTLING = 500; // ms in which a new question takes no answer: the usual limit of a double click
+const PATIENCE = 2000; // ms without a reply before the page says so
+const REFUSALS = { unauthorized: "bad_link", forbidden: "bad_link", invitation_expired: "old_link" };
 
 const token = location.hash.slice(1);
-let question = null; // the one on show, until it is answered
-let shownAt = 0;
+let open = null; // the question that can be answered: its turn, the keys of its options, its clocks, when it was drawn
 let latest = 0; // counts requests, so that an overtaken one draws nothing
 
+// What outlives a reload: the `unsent` request with its moment, and the `unseen` seconds of question `turn`.
+const KEPT_AS = `tempocat ${token.slice(-12)}`;
+let kept = {};
+
+function recall() {
+  try {
+    kept = JSON.parse(localStorage.getItem(KEPT_AS)) ?? kept;
+  } catch {} // a browser may refuse storage, and then the page remembers only while it is open
+  return kept;
+}
+
+function keep(values) {
+  kept = values;
+  try {
+    if (Object.keys(values).length) localStorage.setItem(KEPT_AS, JSON.stringify(values));
+    else localStorage.removeItem(KEPT_AS);
+  } catch {}
+}
+
+/** Send a request that starts the next question's clock. */
+function submit(path, body) {
+  const unsent = { path, body, at: Date.now() };
+  keep({ ...recall(), unsent });
+  exchange(unsent);
+}
+
 /** Send until the server answers. Every request is safe to repeat. */
-async function exchange(path, body) {
+async function exchange({ path, body, at }) {
   const own = ++latest;
-  for (let pause = 250; own === latest; pause = Math.min(2 * pause, 2000)) {
+  const complain = () => {
+    if (own === latest) $("trouble").textContent = body?.option >= 0 ? words.unsent : words.unreachable;
+  };
+  const waiting = setTimeout(complain, PATIENCE);
+  for (let attempt = 0, seconds = 5; own === latest; attempt++) {
     try {
-      const screen = await call(token, path, body);
-      return own === latest && draw(screen);
+      const screen = await call(token, path, body, seconds);
+      if (own === latest) draw(screen, at);
+      break;
     } catch (error) {
-      if (error instanceof Refusal) return own === latest && refuse(error);
-      $("trouble").textContent = "The server is out of reach. Keep this page open: it is trying again.";
-      await new Promise((resume) => setTimeout(resume, pause));
+      if (error instanceof Refusal && error.word) {
+        if (own === latest) refuse(error, path);
+        break;
+      }
+      if (error.name === "TimeoutError") seconds = Math.min(2 * seconds, 40); // pictures may need longer
+      complain();
+      await new Promise((resume) => setTimeout(resume, Math.min(250 * 2 ** attempt, 1000)));
     }
   }
+  clearTimeout(waiting);
 }
 
-function show(section) {
+const look = () => exchange({ path: "examinee" });
+
+function refuse(refusal, path) {
+  keep({ ...recall(), unsent: undefined });
+  // A store that failed over may have gone back a question, and an erased attempt has none.
+  if (path !== "examinee" && !REFUSALS[refusal.word]) return look();
+  close(REFUSALS[refusal.word] ?? "broken");
+}
+
+function show(section, start = $(section).querySelector("h1")) {
   for (const id of ["ready", "question", "over"]) $(id).hidden = id !== section;
-  $("trouble").textContent = "";
-  $(section).querySelector("h1").focus({ preventScroll: true });
+  if (section !== "question") {
+    open = null;
+    $("clocks").hidden = true;
+    $("count").textContent = $("warning").textContent = "";
+  }
+  start.blur(); // a screen reader speaks only when the focus moves
+  start.focus({ preventScroll: true });
+  scrollTo(0, 0);
 }
 
-function draw(screen) {
-  document.title = $("name").textContent = screen.test;
-  $("count").textContent = "";
-  question = screen.question;
-  if (screen.state === "ready") drawRules(screen.rules);
-  else if (question) drawQuestion(screen.rules);
-  else drawEnding(...ENDINGS[screen.state], screen.score);
+function close(state, screen) {
+  $("trouble").textContent = "";
+  drawEnding(state, screen);
+  show("over");
+}
+
+/** `askedAt` is when the examinee pressed the button that this screen replies to, if they did. */
+function draw(screen, askedAt) {
+  const { test, state, rules, question } = screen;
+  document.title = $("name").textContent = test;
+  $("trouble").textContent = "";
+  if (!question) keep({});
+  if (state === "ready") drawRules(rules);
+  else if (!question) close(state, screen);
+  else if (question.turn === open?.turn) open.clocks.set(question.elapsed);
+  else drawQuestion(question, rules, unseenSeconds(question, askedAt));
+}
+
+/** How long a question's clock ran while the page waited for it, as far as the server will excuse that. */
+function unseenSeconds({ turn, elapsed, excusable }, askedAt) {
+  const waited = askedAt ? Math.min(elapsed, (Date.now() - askedAt) / 1000) : 0;
+  const excused = excusable.least <= waited && waited <= excusable.most ? waited : 0;
+  const unseen = recall().turn === turn ? kept.unseen : excused;
+  keep({ turn, unseen, unsent: askedAt ? undefined : kept.unsent });
+  return unseen;
 }
 
 function drawRules(rules) {
   for (const part of document.querySelectorAll("[data-for]")) {
     part.hidden = !part.dataset.for.split(" ").includes(rules.scoring);
   }
-  $("length").textContent = `This test has at most ${rules.most_questions} questions.`;
-  $("timeouts").textContent = TIMEOUTS[rules.timeouts];
+  $("length").textContent = say("length", { count: rules.most_questions });
+  $("timeouts").textContent = rules.timeouts === "zero" ? words.timeout_is_free : words.timeout_is_wrong;
   $("clock-rule").hidden = !rules.timed;
   $("whole-rule").hidden = rules.max_seconds === null;
-  $("whole-rule").textContent = `The test ends after ${+(rules.max_seconds / 60).toFixed(1)} minutes of answering.`;
+  $("whole-rule").textContent = say("whole_rule", { duration: duration(rules.max_seconds) });
   $("begin").disabled = false;
   show("ready");
 }
 
-function drawQuestion(rules) {
-  const { number, text, prompt, options, time_limit: limit } = question;
-  $("count").textContent = `Question ${number} of at most ${Math.max(number, rules.most_questions)}`;
-  $("text").textContent = text;
-  $("text").hidden = !text;
-  $("prompt").textContent = prompt;
-  $("prompt").classList.toggle("short", prompt.length <= 30);
-  $("options").replaceChildren(
-    ...options.map((option, at) =>
-      element("button", { onclick: () => pick(at) }, element("kbd", {}, `${at + 1}`), element("span", {}, option)),
-    ),
-  );
-  $("clock").hidden = limit === null;
-  $("stake").hidden = rules.scoring === "accuracy";
+function drawQuestion(question, rules, unseen) {
+  const { turn, number, text, prompt, picture, options, option_pictures: pictures } = question;
+  const keys = optionKeys(options);
+  $("count").textContent = say("count", { number, count: Math.max(number, rules.most_questions) });
+  $("arrived-late").hidden = !unseen || question.time_limit === null;
+  type($("text"), text ?? "").hidden = !text;
+  type($("prompt"), prompt).classList.toggle("short", prompt.length <= 30 && !prompt.includes("\n"));
+  $("picture").hidden = !picture;
+  $("picture").replaceChildren(picture ? element("img", { src: picture, alt: question.picture_text ?? words.picture }) : "");
+  $("options").dir = /\p{L}/u.test(prompt) ? direction(prompt) : words.direction;
+  $("options").classList.toggle("pictured", pictures.length > 0);
+  $("options").replaceChildren(...options.map((option, at) => optionButton(at, keys[at], option, pictures[at])));
   $("late").hidden = true;
-  $("skip").hidden = $("skip").disabled = $("next").disabled = false;
-  shownAt = performance.now();
-  show("question");
-  scrollTo(0, 0);
+  $("skip").hidden = !question.skippable;
+  $("skip").disabled = $("next").disabled = false;
+  open = { turn, keys, clocks: new Clocks(question, rules, unseen), drawnAt: performance.now() };
+  show("question", text ? $("text") : $("prompt"));
   tick();
 }
 
-function drawEnding(verdict, farewell, score = null) {
-  $("verdict").textContent = verdict;
-  $("farewell").textContent = farewell;
-  $("scored").hidden = score === null;
-  $("score").textContent = score?.toLocaleString(undefined, { maximumFractionDigits: 2 });
-  show("over");
-}
-
-function refuse(refusal) {
-  question = null;
-  if (refusal.status !== 401) return drawEnding("The test cannot go on", refusal.message);
-  drawEnding("This link does not open a test", "Use the whole link that you were given, or ask for a new one.");
+function optionButton(at, key, text, picture) {
+  const content = picture ? element("img", { src: picture, alt: text }) : type(element("span", { className: "typed" }), text);
+  return element("button", { onclick: () => pick(at) }, key ? element("kbd", {}, key) : null, content);
 }
 
 function tick() {
-  if (!question?.time_limit) return;
-  const left = Math.max(question.seconds_left - (performance.now() - shownAt) / 1000, 0);
-  const share = Math.min(left / question.time_limit, 1);
-  $("points").textContent = Math.ceil(100 * share);
-  $("seconds").textContent = Math.ceil(left);
-  $("left").style.width = `${100 * share}%`;
-  $("clock").classList.toggle("low", share < 0.2);
-  if (left === 0 && $("late").hidden) {
-    // The next question waits for a press, so that someone who is away loses only this one.
-    for (const button of $("options").children) button.disabled = true;
-    $("skip").hidden = true;
-    $("late").hidden = false;
-    $("next").focus();
-  }
+  open?.clocks.draw();
+  if (!open?.clocks.isUp || !$("late").hidden) return;
+  // The next question waits for a press, so that someone who is away loses only this one. A last one needs none.
+  for (const button of $("options").children) button.disabled = true;
+  $("skip").hidden = true;
+  $("late").hidden = false;
+  $("late").focus({ preventScroll: true });
+  open.drawnAt = performance.now(); // a key that was meant for an option must not press Continue
+  exchange({ path: "examinee/timeouts", body: { turn: open.turn } });
 }
 
 function pick(option) {
-  if (!question || performance.now() - shownAt < SETTLING) return;
-  const { turn } = question;
-  question = null;
-  for (const button of $("question").querySelectorAll("button")) button.disabled = true;
+  if (!open || performance.now() - open.drawnAt < SETTLING) return;
+  const { turn, clocks } = open;
+  open = null;
+  for (const button of [...$("options").children, $("skip"), $("next")]) button.disabled = true;
   $("options").children[option]?.classList.add("picked");
-  exchange("examinee/answers", { turn, option });
+  submit("examinee/answers", { turn, option, seconds: clocks.seconds });
 }
 
+/** The arrows scroll, unless Tab has put the focus on an option. */
 function pressed(event) {
-  if (!question || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (!open || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   const buttons = [...$("options").children];
-  const at = buttons.indexOf(document.activeElement);
-  if (/^[1-9]$/.test(event.key)) buttons[event.key - 1]?.click();
-  else if (event.key === "ArrowDown") buttons[(at + 1) % buttons.length].focus();
-  else if (event.key === "ArrowUp") buttons.at(Math.max(at, 0) - 1).focus();
+  const focused = buttons.indexOf(document.activeElement);
+  const named = open.keys.indexOf(event.key.toUpperCase());
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (named >= 0) buttons[named].click();
+  else if (event.key === "Enter" && open.clocks.isUp) pick(null);
+  else if (step && focused >= 0) buttons.at((focused + step) % buttons.length).focus();
   else return;
   event.preventDefault();
 }
 
 $("begin").onclick = () => {
   $("begin").disabled = true;
-  exchange("examinee/begin", {});
+  submit("examinee/begin", {});
 };
 $("skip").onclick = $("next").onclick = () => pick(null);
+// A click that came too early would leave the focus on its button, for Space to press.
+$("options").onmousedown = $("skip").onmousedown = (event) => event.preventDefault();
 addEventListener("keydown", pressed);
 addEventListener("hashchange", () => location.reload());
 // A sleeping phone stops the page's clock, and another tab may have gone on.
-document.addEventListener("visibilitychange", () => !document.hidden && question && exchange("examinee"));
+document.addEventListener("visibilitychange", () => !document.hidden && open && look());
 setInterval(tick, 50);
-exchange("examinee");
+if (!token) close("no_link");
+else if (recall().unsent) exchange(kept.unsent);
+else look();

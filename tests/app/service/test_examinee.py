@@ -2,12 +2,16 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from hosting import OPTIONS, client, hosted, key_of, shown_bank
 
 from tempocat import Item
+from tempocat.engine.operations import Operations
+from tempocat.errors import ConfigError
 from tempocat.service import questions
 from tempocat.service.demo import arithmetic
+from tempocat.service.pages import read_words
 
 
 def invited(service, person="ada", **conditions):
@@ -15,8 +19,8 @@ def invited(service, person="ada", **conditions):
     return client(service.url, invitation["token"]), invitation["session"]
 
 
-def answer(own, screen, option):
-    pick = {"turn": screen["question"]["turn"], "option": option}
+def answer(own, screen, option, seconds=None):
+    pick = {"turn": screen["question"]["turn"], "option": option, "seconds": seconds}
     return own.post("/examinee/answers", json=pick).raise_for_status().json()
 
 
@@ -40,10 +44,10 @@ def test_the_server_marks_and_times_and_tells_nothing(service):
     assert (screens[-1]["state"], screens[-1]["score"]) == ("finished", None)
 
 
-def test_an_examinee_cannot_send_a_mark_or_a_time(service):
+def test_an_examinee_cannot_send_a_mark_or_a_delay(service):
     own, session = invited(service)
     own.post("/examinee/begin")
-    for extra in ({"correct": True}, {"seconds": 0.1}, {"session": session}, {"option": 4}, {"option": -1}):
+    for extra in ({"correct": True}, {"delay": 5}, {"session": session}, {"option": 4}, {"option": -1}):
         assert own.post("/examinee/answers", json={"turn": 0, "option": 0} | extra).status_code == 422
     assert own.post("/examinee/answers", json={"turn": 1, "option": 0}).status_code == 409
     assert service.manager.result(session).responses == ()
@@ -60,11 +64,11 @@ def test_the_clock_runs_through_reloads_and_the_first_answer_stands(service):
     first = own.post("/examinee/begin").json()
     service.clock.now += 20
     for again in (own.get("/examinee").json(), own.post("/examinee/begin").json()):
-        assert again["question"] == first["question"] | {"seconds_left": 40}
+        assert again["question"] == first["question"] | {"seconds_left": 40, "elapsed": 20}
     second = answer(own, first, 0)
     assert answer(own, first, 1) == second
     service.clock.now += 3600
-    assert own.get("/examinee").json()["question"] == second["question"] | {"seconds_left": 0}
+    assert own.get("/examinee").json()["question"] == second["question"] | {"seconds_left": 0, "elapsed": 3600}
     assert answer(own, second, key_of(second["question"]["prompt"]))["question"]["seconds_left"] == 60
     kept, late = service.manager.result(session).responses
     assert (kept.choice, kept.seconds, late.timeout, late.correct) == (OPTIONS[0], 10, True, False)
@@ -105,7 +109,7 @@ def test_a_bank_that_the_page_cannot_show_is_refused_and_examinees_are_not_told_
         ("a|b|c", "a|c", None),
         ("4|5", "A", "not the text"),
         ("4|5", "1", "not the text"),
-        ("4, 5", "4", "2 to 9"),
+        ("4, 5", "4", "2 to 12"),
         ("4|4", "4", "different"),
         ("4||5", "4", "different"),
         ("4|" + "x" * 257, "4", "longer"),
@@ -136,3 +140,125 @@ def test_the_demos_sums_are_keyed_rightly():
         left, sign, right = item.attributes["prompt"].split()
         value = {"+": np.add, "−": np.subtract, "×": np.multiply}[sign](int(left), int(right))
         assert questions.fault(item) is None and item.attributes["key"] == str(value)
+
+
+def test_a_browsers_clock_is_never_scored_and_its_delays_are_bounded_and_on_record(service, tmp_path):
+    own, session = invited(service)
+    screen = own.post("/examinee/begin").json()
+    cases = [  # the seconds on the server's clock and on the browser's; the time and the delay on record
+        (10, 8.5, 10, 0),  # a round trip
+        (35, 31, 30, 0),  # late on both clocks
+        (31, 21, None, 10),
+        (100, 1, 30, 99),  # more than is left of the 90 s
+        (30.5, 29.5, None, 1),
+        (20, 0.1, None, 19.9),
+        (20, 0.1, 20, 19.9),  # the fourth
+        (5, 20, 5, 0),
+    ]
+    for elapsed, claimed, _, _ in cases:
+        service.clock.now += elapsed
+        screen = answer(own, screen, key_of(screen["question"]["prompt"]), claimed)
+    Operations(service.manager).export_responses(tmp_path / "out.csv")
+    replied = service.delivery.get(f"/sessions/{session}/result").json()["responses"]
+    for rows in (replied, pl.read_csv(tmp_path / "out.csv").to_dicts()):
+        assert [(row["seconds"], row["delay"]) for row in rows] == [case[2:] for case in cases]
+        assert [bool(row["delayed"]) for row in rows] == [case[3] > 0 for case in cases]
+        assert [bool(row["timeout"]) for row in rows] == [case[2] == 30 for case in cases]
+
+
+def test_a_hosts_delay_is_not_charged_to_the_whole_tests_clock():
+    with hosted(shown_bank(new=0), stop={"max_seconds": 20}) as service:
+        step = service.manager.start("ada")
+        service.clock.now += 25
+        sent = {"item": step.item.id, "correct": True, "delay": 21}
+        assert service.delivery.post(f"/sessions/{step.session}/responses", json=sent).json()["item"]
+        assert service.manager.result(step.session).responses[0].delayed
+
+
+@pytest.mark.parametrize(("answered", "state"), [(1, "expired"), (2, "finished")])
+def test_someone_who_closes_the_page_on_the_last_question_gets_a_score(answered, state):
+    with hosted(shown_bank(new=0), stop={"max_items": 3}) as service:
+        own, session = invited(service)
+        screen = own.post("/examinee/begin").json()
+        for _ in range(answered):
+            service.clock.now += 9
+            screen = answer(own, screen, key_of(screen["question"]["prompt"]))
+        assert own.post("/examinee/timeouts", json={"turn": answered}).json() == screen  # there is time left
+        service.clock.now += 90_000
+        service.manager.tend()
+        assert own.get("/examinee").json()["state"] == state
+        assert (service.manager.result(session).score is not None) == (state == "finished")
+
+
+def test_a_begun_attempt_is_invited_again_only_on_its_own_conditions(service):
+    invited(service, extra_time=1.5)[0].post("/examinee/begin")
+    for conditions, status in [
+        ({}, 200),
+        ({"extra_time": 1.5}, 200),
+        ({"extra_time": 2}, 409),
+        ({"untimed": True}, 409),
+    ]:
+        for path in ("/invitations", "/sessions"):
+            assert service.delivery.post(path, json={"person": "ada", **conditions}).status_code == status
+
+
+def test_the_link_of_an_archived_or_erased_attempt_says_so(service, tmp_path):
+    own, _ = invited(service)
+    own.post("/examinee/begin")
+    service.clock.now += 90_000
+    service.manager.tend()
+    operations = Operations(service.manager)
+    operations.archive(tmp_path / "archive.db")
+    assert own.get("/examinee").json()["state"] == "archived"
+    operations.erase("ada")
+    assert own.post("/examinee/begin").json()["state"] == "erased" and not list(service.manager.store.sessions())
+    assert invited(service)[0].post("/examinee/begin").json()["state"] == "question"
+
+
+@pytest.mark.parametrize(("scored", "pretest"), [(30.0, None), (None, 30.0)])
+def test_a_pretest_item_has_a_clock_only_if_the_scored_ones_do(scored, pretest):
+    items = shown_bank(new=0, limit=scored) + shown_bank(0, 1, pretest)
+    with hosted(items, stop={"max_items": 2}, pretest={"per_session": 1}) as service:
+        own, session = invited(service)
+        screen = own.post("/examinee/begin").json()
+        while question := screen["question"]:
+            assert question["time_limit"] == scored
+            service.clock.now += 40
+            screen = answer(own, screen, key_of(question["prompt"]), 40)
+        responses = service.manager.result(session).responses
+        assert [bool(response.correct) for response in responses] == [not scored] * 3
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        ({"picture": "a.png", "option_pictures": "a.png | a.png"}, None),
+        ({"picture": "b.png"}, "is not in"),
+        ({"picture": "../a.png"}, "outside"),
+        ({"picture": "bank.csv"}, "must end in"),
+        ({"picture": "large.png", "option_pictures": "a.png | large.png"}, "the limit is"),
+        ({"option_pictures": "a.png"}, "2 options and 1"),
+    ],
+)
+def test_pictures_come_from_their_folder_alone(tmp_path, columns, cause):
+    (folder := tmp_path / "pictures").mkdir()
+    for path in (folder / "a.png", folder / "bank.csv", tmp_path / "a.png", folder / "large.png"):
+        path.write_bytes(bytes(600_000 if path.stem == "large" else 10))
+    found = questions.fault(Item("q", attributes={"Prompt": "?", "Options": "x|y", "KEY": "x"} | columns), folder)
+    assert found is None if cause is None else cause in found
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('begun = "Los"', "begin"),
+        ('length = "Viele"', "{count}"),
+        ('direction = "up"', "direction"),
+        ('letters = "AB"', "12"),
+    ],
+)
+def test_a_slip_in_a_file_of_words_is_named(tmp_path, line, cause):
+    (path := tmp_path / "words.toml").write_text(line)
+    with pytest.raises(ConfigError, match=r"words\.toml") as raised:
+        read_words(path)
+    assert cause in str(raised.value)

@@ -1,152 +1,256 @@
-import os
-import shutil
-from dataclasses import replace
+"""The test page, in a browser."""
 
-import numpy as np
+import itertools
+from dataclasses import replace
+from statistics import NormalDist
+
 import pytest
-from exams import bank, by_id, take
+from browsers import fits, installed, tls_proxy, watched
 from fastapi import FastAPI
 from hosting import ADMIN, DELIVERY, hosted, key_of, shown_bank, threaded
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tempocat import Item, make_router
+from tempocat.errors import StoreUnavailableError
 
 MARKUP = "<img src=x onerror=alert(1)>"
+PASSAGE = "A line of a long passage.\n" * 80
+_people = itertools.count()
 
 
 @pytest.fixture(scope="module")
-def browser():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("no Chromium is on the PATH")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+def plain():
+    """Three questions, under a long passage."""
+    with hosted(with_columns(text=PASSAGE), stop={"max_items": 3}) as service:
+        yield service
 
 
-@pytest.fixture
-def page(browser):
-    """A small phone, with a clock that the test can move. Any script error or outside request fails the test."""
-    page, faults = browser.new_page(viewport={"width": 320, "height": 640}, has_touch=True), []
-    page.clock.install()
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
-    page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
-    yield page
-    page.close()
-    assert not faults
+def with_columns(**columns):
+    return [replace(item, attributes=item.attributes | columns) for item in shown_bank(new=0)]
 
 
-def opened_at(page, service, root=None):
-    invitation = service.delivery.post("/invitations", json={"person": "ada"}).json()
+def invite(service):
+    return service.delivery.post("/invitations", json={"person": f"p{next(_people)}"}).raise_for_status().json()
+
+
+def begin(page, service, root=None):
+    """Returns a function that gives the responses on record."""
+    invitation = invite(service)
     page.goto(f"{root or service.url}/{invitation['link']}")
-    return invitation["session"]
+    page.click("#begin")
+    reach(page, 1)
+    return lambda: service.manager.result(invitation["session"]).responses
 
 
 def reach(page, number):
-    expect(page.locator("#count")).to_contain_text(f"Question {number} of")
-    page.clock.fast_forward(300)
+    """Wait for a question, and stop the page's clock once it takes answers."""
+    expect(page.locator("#count")).to_contain_text(str(number) + " of")
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 1)
 
 
-def fits(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+def wait(page, service, seconds):
+    service.clock.now += seconds
+    page.clock.fast_forward(int(1000 * seconds))
 
 
-def test_a_whole_test_by_keyboard_and_touch(page):
-    items = [replace(item, attributes={**item.attributes, "text": MARKUP}) for item in shown_bank()]
-    with hosted(items, show_scores=True, stop={"max_items": 3}, pretest={"per_session": 1}) as service:
-        session = opened_at(page, service)
+def right_key(page):
+    return "abcd"[key_of(page.inner_text("#prompt"))]
+
+
+def test_a_whole_test_by_keyboard_and_touch_ends_on_a_result_with_a_meaning(page):
+    stop = {"max_items": 4, "cut_scores": [-3.0], "max_seconds": 90}
+    with hosted(with_columns(text=MARKUP), show_scores=True, stop=stop) as service:
+        invitation = invite(service)
+        page.goto(f"{service.url}/{invitation['link']}")
         expect(page.get_by_text("You lose them")).to_be_visible()
+        expect(page.get_by_text("You have 1 minute, 30 seconds for the whole test")).to_be_visible()
         page.keyboard.press("Tab")
         page.keyboard.press("Enter")
-        for number, way in enumerate(["digit", "arrows", "tap", "skip"], 1):
+        for number, way in enumerate(["letter", "arrows", "tap", "skip"], 1):
             reach(page, number)
             assert fits(page) and page.inner_text("#text") == MARKUP
+            minutes, seconds = map(int, page.inner_text("#whole-left").split(":"))
+            assert 60 * minutes + seconds == pytest.approx(90 - 12 * (number - 1), abs=5)
             key = key_of(page.inner_text("#prompt"))
-            service.clock.now += 12
+            wait(page, service, 12)
             if way in ("tap", "skip"):
                 (page.locator("#options button").nth(key) if way == "tap" else page.locator("#skip")).tap()
                 continue
-            for name in [str(key + 1)] if way == "digit" else ["ArrowDown"] * (key + 1) + ["Enter"]:
+            for name in [right_key(page)] if way == "letter" else ["Tab", *["ArrowDown"] * key, "Enter"]:
                 page.keyboard.press(name)
-        expect(page.get_by_text("You have finished")).to_be_visible()
-        result = service.manager.result(session)
+        expect(page.locator("#over")).to_contain_text("You have had all the questions.")
+        result = service.manager.result(invitation["session"])
         assert [response.correct for response in result.responses] == [True, True, True, None]
+        assert [response.seconds for response in result.responses] == [12] * 4
         assert float(page.inner_text("#score")) == pytest.approx(result.score, abs=0.005)
+        assert int(page.inner_text("#rank")) == round(100 * NormalDist().cdf(result.score))
+        assert page.inner_text("#decision") == "You passed."
 
 
-def test_points_run_down_through_a_reload_to_a_timeout(page, service):
-    session = opened_at(page, service)
-    page.click("#begin")
-    reach(page, 1)
+def test_a_timeout_waits_for_continue_except_on_the_last_question(page, plain):
+    responses = begin(page, plain)
     prompt = page.inner_text("#prompt")
-    service.clock.now += 15
+    plain.clock.now += 15
     page.reload()
     reach(page, 1)
     assert page.inner_text("#prompt") == prompt and 0 < int(page.inner_text("#points")) <= 50
-    service.clock.now += 15
-    page.clock.fast_forward(15_000)
-    expect(page.get_by_text("Time is up")).to_be_visible()
-    assert page.inner_text("#points") == "0" and service.manager.result(session).responses == ()
+    wait(page, plain, 10)
+    expect(page.get_by_role("alert")).to_contain_text("seconds left for this question")
+    with page.expect_response("**/timeouts"):
+        wait(page, plain, 5)
+    expect(page.locator("#late")).to_be_visible()
+    assert page.inner_text("#points") == "0" and responses() == ()
+    wait(page, plain, 1)
     page.keyboard.press("Enter")
     reach(page, 2)
-    assert service.manager.result(session).responses[0].timeout
+    page.keyboard.press(right_key(page))
+    reach(page, 3)
+    wait(page, plain, 30)
+    expect(page.get_by_text("You have finished")).to_be_visible()
+    assert [response.timeout for response in responses()] == [True, False, True]
 
 
-def test_an_answer_whose_reply_is_lost_counts_once_under_a_hosts_prefix(page, service):
-    app = FastAPI()
-    app.include_router(make_router(service.manager, delivery_token=DELIVERY, admin_token=ADMIN), prefix="/exams/1")
-    with threaded(app) as url:
-        session = opened_at(page, service, f"{url}/exams/1")
-        page.click("#begin")
-        reach(page, 1)
-        page.route("**/answers", lambda route: (route.fetch(), route.abort()), times=1)
-        page.keyboard.press("1")
+@pytest.mark.parametrize("lost", ["network", "store", "page"])
+def test_a_pick_that_an_outage_holds_past_the_limit_counts_on_accuracy(page, plain, monkeypatch, lost):
+    def fail(*_):
+        raise StoreUnavailableError("no store")
+
+    responses = begin(page, plain)
+    wait(page, plain, 21)
+    if lost == "store":
+        monkeypatch.setattr(plain.manager.store, "load", fail)
+    else:
+        page.route("**/answers", lambda route: route.abort())
+    page.keyboard.press(right_key(page))
+    page.mouse.wheel(0, 600)
+    expect(page.get_by_text("Your answer is kept")).to_be_in_viewport()
+    plain.clock.now += 10
+    monkeypatch.undo()
+    page.unroute_all()
+    page.reload() if lost == "page" else page.clock.resume()
+    reach(page, 2)
+    [response] = responses()
+    assert (response.correct, response.timeout, response.seconds, response.delayed) == (True, False, None, True)
+    assert 5 < response.delay <= 10
+
+
+def test_a_question_whose_reply_is_lost_gets_its_whole_clock(page, plain):
+    responses = begin(page, plain)
+    wait(page, plain, 5)
+    page.route("**/answers", lambda route: (route.fetch(), route.abort()), times=1)
+    page.keyboard.press("a")
+    expect(page.get_by_text("out of reach")).to_be_visible()
+    wait(page, plain, 20)
+    for _ in range(2):
         reach(page, 2)
-        assert len(service.manager.result(session).responses) == 1
-        page.goto(f"{url}/exams/1/test#torn")
-        expect(page.get_by_text("This link does not open a test")).to_be_visible()
-
-
-def test_the_dashboard_shows_the_test_and_its_buttons_work(page):
-    known, generator = bank(40), np.random.default_rng(1)
-    items = [*known, Item(MARKUP, 1.2, 0.1, 30.0, status="calibrated"), Item("new", time_limit=30.0)]
-    with hosted(items, stop={"max_items": 8}) as service:
-        for person in range(30):
-            take(service.manager, f"{MARKUP}{person}", generator.normal(), by_id(known) | {"new": known[0]}, generator)
-        page.goto(f"{service.url}/dashboard#{DELIVERY}")
-        expect(page.get_by_text("not this test's admin token")).to_be_visible()
-        page.fill("#token", ADMIN)
-        page.keyboard.press("Enter")
-        expect(page.locator("#ability-note")).to_contain_text("The latest 30 scored")
-        assert fits(page) and "#" not in page.url and page.locator("img").count() == 0
-        expect(page.locator("#pretests tbody tr").nth(1)).to_contain_text("new30")
-        exposed = page.inner_text("#highest td")
-        for verb, item, status in [
-            ("Approve", MARKUP, "production"),
-            ("Reject", "new", "rejected"),
-            ("Withdraw", exposed, "retired"),
-        ]:
-            page.get_by_role("button", name=f"{verb} {item}", exact=True).click()
-            page.click("#confirm")
-            expect(page.locator("#asking")).to_be_hidden()
-            assert service.manager.item(item).status == status
+        assert int(page.inner_text("#seconds")) > 25 and page.is_hidden("#stake")
         page.reload()
-        page.fill("#wanted", exposed)
-        page.keyboard.press("Enter")
-        expect(page.locator("#found")).to_contain_text("retired (withdrawn)")
+    reach(page, 2)
+    wait(page, plain, 20)
+    page.keyboard.press(right_key(page))
+    reach(page, 3)
+    first, second = responses()
+    assert (first.seconds, first.delayed, second.correct, second.seconds, second.delayed) == (
+        5,
+        False,
+        True,
+        None,
+        True,
+    )
 
 
-def test_the_dashboard_shows_an_alarm_and_dismisses_it(page):
-    items, generator = bank(6), np.random.default_rng(1)
-    with hosted(items, stop={"max_items": 6}, time={"weight": "fixed"}) as service:
-        for person in range(700):
-            truth = by_id(items) | ({"i0": replace(items[0], difficulty=-4.0)} if person > 500 else {})
-            take(service.manager, f"p{person}", generator.normal(), truth, generator)
-        alarm = next(alarm for alarm in service.admin.get("/alarms").json() if alarm["item"] == "i0")
-        page.goto(f"{service.url}/dashboard#{ADMIN}")
-        expect(page.locator("#alarms")).to_contain_text(alarm["message"])
-        page.get_by_role("button", name="Dismiss i0").click()
-        page.click("#confirm")
-        expect(page.locator("#alarms")).not_to_contain_text(alarm["message"])
-        assert "i0" not in [alarm.item for alarm in service.manager.alarms()]
+def test_no_answer_is_given_that_was_not_meant_and_the_place_is_kept(page, plain):
+    responses = begin(page, plain)
+    assert page.evaluate("document.activeElement.textContent") == PASSAGE  # what a screen reader announces
+    page.locator("#options button").first.click()
+    expect(page.locator("#count")).to_contain_text("2 of")
+    page.clock.fast_forward(400)
+    page.locator("#options button").first.click()
+    page.clock.fast_forward(1000)
+    page.evaluate("scrollTo(0, 0)")
+    for name in ("3", "ArrowDown", "ArrowDown", "Space"):
+        page.keyboard.press(name)
+    expect(page.locator("header")).not_to_be_in_viewport()
+    expect(page.get_by_role("timer", name="Time left for this question")).to_be_in_viewport(ratio=1)
+    with page.expect_response("**/examinee") as looked:
+        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    looked.value.finished()
+    assert page.evaluate("scrollY") > 0 and len(responses()) == 1
+    expect(page.locator("#options button").first).to_be_enabled()
+
+
+def test_text_is_shown_as_typed_and_no_key_is_another_options_text(page):
+    code = ["if a:\n    b()\nc()", "if a:\n    b()\n    c()"]
+    columns = {"prompt": "Python هي لغة برمجة؟", "options": " | ".join([*code, "A"]), "key": "A"}
+    with hosted(with_columns(**columns, text="שלום עולם\nHello, world")) as service:
+        begin(page, service)
+        assert page.locator("#options .typed").all_inner_texts() == [*code, "A"]
+        assert page.locator("kbd").all_inner_texts() == ["1", "2", "3"]
+        directions = page.locator("#prompt, #text span, #options .typed").evaluate_all(
+            "parts => parts.map(part => getComputedStyle(part).direction)"
+        )
+        assert directions == ["rtl", "ltr", "rtl", "ltr", "ltr", "ltr"]
+
+
+def test_likert_items_with_pictures_in_another_language_under_a_hosts_prefix(page, tmp_path):
+    (tmp_path / "face.svg").write_text('<svg xmlns="http://www.w3.org/2000/svg" width="900" height="40"/>')
+    (words := tmp_path / "de.toml").write_text('language = "de"\nbegin = "<Los>"\nfinished = "Fertig"')
+    columns = {
+        "prompt": "Wie oft?",
+        "options": "nie|selten|oft|immer",
+        "picture": "face.svg",
+        "picture_text": "Gesicht",
+    }
+    items = [Item(f"q{n}", 1.5, 0.0, steps=(-1, 0, 1), model="grm", attributes=columns) for n in range(2)]
+    with hosted(items) as service:
+        app, tokens = FastAPI(), {"delivery_token": DELIVERY, "admin_token": ADMIN}
+        app.include_router(make_router(service.manager, **tokens, words=words, pictures=tmp_path), prefix="/exams/1")
+        with threaded(app) as url:
+            invitation = service.delivery.post(f"{url}/exams/1/invitations", json={"person": "ada"}).json()
+            page.goto(f"{url}/exams/1/{invitation['link']}")
+            expect(page.get_by_text("no right or wrong answers")).to_be_visible()
+            page.get_by_role("button", name="<Los>").click()
+            for number, option in enumerate(["immer", "selten"], 1):
+                reach(page, number)
+                expect(page.get_by_alt_text("Gesicht")).to_have_js_property("naturalWidth", 900)
+                assert fits(page) and page.is_hidden("#skip") and "face" not in page.content()
+                page.get_by_role("button", name=option).click()
+            expect(page.get_by_role("heading")).to_have_text("Fertig")
+        assert page.get_attribute("html", "lang") == "de"
+        assert [response.answer for response in service.manager.result(invitation["session"]).responses] == [3, 1]
+
+
+def test_addresses_as_people_type_them_behind_a_tls_proxy_that_fails(page, plain, tmp_path):
+    token = invite(plain)["token"]
+    with tls_proxy(tmp_path, plain.url) as proxy:
+        for path, heading in [
+            ("", "This test needs a personal link"),
+            ("test/#torn", "This link does not open a test"),
+            ("dashboard/", "Dashboard"),
+            (f"test%23{token}", "Before you begin"),
+        ]:
+            page.goto(f"{proxy.url}/{path}")
+            expect(page.get_by_role("heading", level=1)).to_have_text(heading)
+        for number, status in enumerate([502, 404], 1):
+            proxy.status = status
+            page.click("#begin") if number == 1 else page.keyboard.press("a")
+            expect(page.get_by_text("out of reach")).to_be_visible()
+            proxy.status = None
+            page.clock.resume()
+            reach(page, number)
+
+
+def test_both_pages_in_firefox(playwright, plain):
+    firefox = playwright.firefox.launch(channel="moz-firefox", executable_path=installed("firefox-esr", "firefox"))
+    unemulated = dict.fromkeys(["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null")
+    with watched(firefox, **unemulated) as page:  # the ESR has no command to emulate these
+        page.clock.install()
+        responses = begin(page, plain)
+        for number in (1, 2, 3):
+            reach(page, number)
+            page.keyboard.press(right_key(page))
+        expect(page.get_by_text("You have finished")).to_be_visible()
+        assert [response.correct for response in responses()] == [True] * 3
+        page.goto(f"{plain.url}/dashboard#{ADMIN}")
+        expect(page.locator("#ability-note")).to_contain_text("scored")
+    firefox.close()
