@@ -63,6 +63,7 @@ _NAMED_BY_OPTION = ("person", "item", "correct", "seconds", "order", "key")
 _EXPORTED = ("session", "attempt", "position")
 """With these columns a table is tempocat's own export."""
 _SUMMARY = r"(?i)^((overall|group|grand|class|item) (average|mean|total)s?|averages?|totals?|sum):?$"
+_NO_ITEM = ". If the column is no item, leave it out with --ignore, or name its role with --person or --item"
 _COVARIATES = ("sex", "gender", "female", "male", "age", "group", "condition", "cohort", "total", "sum", "passed")
 
 
@@ -136,9 +137,9 @@ class Long:
         columns, table = self.columns, table.without_empty_rows()
         frame = {role: table.text(columns[role], required=True).cast(pl.Categorical) for role in ("person", "item")}
         persons = frame["person"].unique(maintain_order=True)
-        if self.options.get("other_items") == "ignore":
-            distinct = frame["item"].unique().cast(pl.String).to_list()
-            keep = table.text(columns["item"]).is_in(self.bank.kept(distinct, table.name, self.options))
+        named = frame["item"].unique(maintain_order=True).cast(pl.String).to_list()
+        if len(kept := self.bank.kept(named, table.name, self.options)) < len(named):
+            keep = table.text(columns["item"]).is_in(kept)
             table, frame = table.filter(keep), {role: ids.filter(keep) for role, ids in frame.items()}
         if "key" in columns:
             score, not_given = keyed_scores(table, columns["correct"], columns["key"], self.options)
@@ -185,6 +186,8 @@ class Wide:
         if person:  # or else a column of text may be the ids, under a name that we do not know
             remarks = {stem for stem in scores.keys() - times.keys() if cells.is_prose(table, scores[stem], options)}
             scores = {stem: name for stem, name in scores.items() if stem not in remarks}
+        elif (first := next(iter(scores.values()), None)) and cells.is_prose(table, first, options):
+            cells.scores(table, first, options, _NO_ITEM)  # refuses it, before it could be left out as an item
         if not scores or (options.get("seconds") and not times.keys() & scores.keys()):
             raise DataError(
                 f"{table.name} has no columns of scores, or none that pair with its times. With a row for each person, "
@@ -212,10 +215,9 @@ class Wide:
         if self.grades:
             table = self.grades.plain(table)
         score, seconds = np.full((2, len(self.items), len(table)), np.nan)
-        hint = ". If the column is no item, leave it out with --ignore, or name its role with --person or --item"
         not_given = np.zeros(score.shape, bool)
         for items, stack in _stacks(table, self.scores):
-            read = cells.scores(stack, stack.columns[0], self.options, hint)
+            read = cells.scores(stack, stack.columns[0], self.options, _NO_ITEM)
             score[items], not_given[items] = (values.reshape(len(items), len(table)) for values in read)
         for items, stack in _stacks(table, self.times):
             times = cells.times(stack, stack.columns[0], self.options, not_given[items].ravel())

@@ -13,7 +13,8 @@ log = logging.getLogger(__name__)
 class BankIds:
     """A bank's item ids in order; none if responses are read without a bank."""
 
-    def __init__(self, ids: Sequence[str] | None) -> None:
+    def __init__(self, ids: Sequence[str] | None, known_only: bool) -> None:
+        self._known_only = known_only
         self.ids = dict.fromkeys(ids or ())
         self._by_key = {id_key(id): id for id in self.ids}
         self._left_out: set[str] = set()
@@ -37,8 +38,13 @@ class BankIds:
         return list(self.ids)
 
     def kept(self, names: list[str], source: str, options: ResponseFormat) -> list[str]:
-        """The items to read: all, or under `other_items="ignore"` those that the bank has."""
+        """The items to read: all, or under `other_items="ignore"` those that the bank has.
+
+        Otherwise, if only those are allowed, raises `DataError` for any other.
+        """
         if options.get("other_items") != "ignore":
+            if self._known_only:
+                self._refuse_unknown(names)
             return names
         if not self.ids:
             raise DataError("--other-items ignore needs a bank, whose items it keeps")
@@ -48,11 +54,11 @@ class BankIds:
         self._left_out |= others
         return [name for name in names if name not in others]
 
-    def refuse_unknown(self, names: Sequence[str]) -> None:
-        if not (unknown := [name for name in names if name not in self.ids]):
+    def _refuse_unknown(self, names: Sequence[str]) -> None:
+        if not (unknown := [name for name in names if self.spelling(name) not in self.ids]):
             return
         if len(unknown) < len(names):
-            advice = "To use the bank's items alone, give --other-items ignore"
+            advice = "To use the bank's items alone, give --other-items ignore; for a column of ids, --person"
         else:
             advice = "If a wide table's columns are the bank's items in the bank's order, give --match position"
         raise DataError(

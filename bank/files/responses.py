@@ -49,12 +49,11 @@ def read_responses(
     Raises `DataError` for whatever could be read in two ways; the message names the place and the option to give.
     """
     check_options(options, ResponseFormat)
-    bank = BankIds(matrix_items)
+    bank = BankIds(matrix_items, known_only)
     if isinstance(source, Responses):
         source = _of_items(source, bank.kept(source.items, "the responses", options))
-        if known_only:
-            bank.refuse_unknown(source.items)
-        return replace(source, time_limit=_with_default(source.time_limit.copy(), options))
+        items = list(map(bank.spelling, source.items))
+        return replace(source, items=items, time_limit=_with_default(source.time_limit.copy(), options))
     if isinstance(source, np.ndarray | list):
         table, everyone = tidy_matrix(source, matrix_items, options), pl.Series(numbered(len(source)))
     else:
@@ -73,8 +72,6 @@ def read_responses(
     person = table.frame.drop_in_place("person").to_physical().to_numpy().astype(np.int32)
     items, item = factorise(table.frame.drop_in_place("item"))
     items = list(map(bank.spelling, items))
-    if known_only:
-        bank.refuse_unknown(items)
     counts = [(categories or {}).get(name, usual_categories) for name in items]
     answer = read_categories(table, items, item, counts, options)
     seconds, limit = (_take(table, column) for column in ("seconds", "time_limit"))
