@@ -16,7 +16,7 @@ from tempocat.bank.pool import Pool
 from tempocat.bank.posterior import RESPONSE
 from tempocat.compiled import Records
 from tempocat.engine.catalogue import Catalogue, Correction
-from tempocat.engine.events import FIGURES, Amendment, Answer, History, Rescoring
+from tempocat.engine.events import FIGURES, Amendment, Answer, Closing, History, Rescoring
 from tempocat.engine.guide import Plan
 from tempocat.engine.publishing import BLANK
 from tempocat.engine.state import SCORED, SESSION, UNANSWERED, VOID
@@ -45,6 +45,20 @@ def rescoring(
         reason = max((correction for _, correction in applied), key=lambda each: each.version).reason
     found = Rescoring(at, versions, version, reason, amendments, *_figures(history, steps, catalogue, version))
     return None if _says_the_same(found, history, catalogue) else found
+
+
+def figures_as_logged(history: History, logged: Closing | Rescoring, catalogue: Catalogue) -> dict[str, Any]:
+    """The figures that a closed session's answers give under the bank version and amendments that `logged` names."""
+    steps, version = history.steps(spare=1), history.opening.version
+    if isinstance(logged, Rescoring):
+        for position, answer, void in logged.amendments:
+            steps["answer"][position] = answer
+            if void:
+                steps["role"][position] = VOID
+        if logged.version != version:
+            version = logged.version
+            _advance_revisions(steps[: len(history.answers)], catalogue.pool, version)
+    return dict(zip(FIGURES, _figures(history, steps, catalogue, version), strict=True))
 
 
 def corrections_of(history: History, catalogue: Catalogue, versions: int) -> Iterator[tuple[int, Correction]]:

@@ -2,21 +2,22 @@
 
 A session's trail has its events, less the person's id, and the snapshot that first counted each of its commits. It is
 compressed and cut evenly over the session's rows. What has no row of its own rides on another session's trail:
-sessions without a response, and bank versions that were published by hand. Snapshots, and the versions that upkeep
-published, are left out, for a replay to work out.
+sessions without a response, and the later bank versions. Snapshots are left out, for a replay to work out. It works out
+upkeep's versions too, and needs those of the trail only where the test began under an earlier release.
 """
 
 import zlib
 from base64 import b64decode, b64encode
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from hashlib import blake2b
 from itertools import islice
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import msgpack
 
-from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Span, shard_of
+from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Span, Store, shard_of
 from tempocat.engine.catalogue import Version
 from tempocat.engine.events import (
     FORMAT,
@@ -36,8 +37,12 @@ from tempocat.engine.state import UNANSWERED
 from tempocat.engine.upkeep import FLOOR
 from tempocat.tables.names import name_key
 
+if TYPE_CHECKING:
+    from tempocat.tables import Table
+
 _MARK = "t"  # keeps a spreadsheet from taking a short cell for a number
 _LONGEST = 2**28  # bytes, uncompressed
+_SCORING = {"stop", "prior", "time", "score"}
 _SECRET = ("prompt", "options", "key")
 
 
@@ -52,6 +57,16 @@ class Origin(NamedTuple):
     """How many the last of them had counted."""
     whole: bool
     """False if sessions have been erased."""
+    began: int = 1
+    """The format in which the test was first published."""
+
+
+class Scoring(NamedTuple):
+    """How the test reported a session, which `tempocat score` follows."""
+
+    config: str
+    """As JSON: the sections of the config that bear on a score."""
+    time_counts: bool
 
 
 class Record(NamedTuple):
@@ -70,7 +85,10 @@ class Trail(NamedTuple):
     records: Sequence[Record]
     """The session's own, and then those that ride on it."""
     amendments: Sequence[tuple[int, bytes]]
-    """Versions as stored, each with its snapshot."""
+    """The versions that were published by hand, as stored, each with its snapshot."""
+    promotions: Sequence[tuple[int, bytes]] | None = None
+    """Likewise those that upkeep published. Format 1 has neither these nor `scoring`."""
+    scoring: Scoring | None = None
 
     def cells(self, rows: int) -> list[str]:
         text = b64encode(zlib.compress(msgpack.packb((FORMAT, *self)))).decode().rstrip("=")
@@ -82,18 +100,48 @@ class Trail(NamedTuple):
         text, inflater = "".join(cell.removeprefix(_MARK) for cell in cells), zlib.decompressobj()
         try:
             packed = inflater.decompress(b64decode(text + "=" * (-len(text) % 4), validate=True), _LONGEST)
-            found, origin, owner, records, amendments = msgpack.unpackb(packed, use_list=False)
+            found, origin, owner, records, amendments, *later = msgpack.unpackb(packed, use_list=False)
         except (ValueError, TypeError, zlib.error):
             return None
         check_format(found)
         trail = cls(Origin(*origin), owner, [Record(*record) for record in records], amendments)
+        if later:
+            trail = trail._replace(promotions=later[0], scoring=Scoring(*later[1]))
         return trail if inflater.eof and not inflater.unused_data else None
+
+
+class ExportedSession(NamedTuple):
+    session: str
+    person: str
+    rows: list[int]
+    """Of the table, by position."""
+    trail: Trail | None
+    """None if the session's rows have been added to, removed or mixed with another's."""
+
+
+def exported_sessions(table: "Table", hint: str = "") -> Iterator[ExportedSession]:
+    """The sessions in a table of exported responses, by id. `hint` ends the `DataError` for a missing column."""
+    import polars as pl
+
+    names = {name: table.require(name, hint=hint) for name in ("session", "position", "person", "trail")}
+    text = {name: table.text(names[name], name != "trail") for name in ("session", "person", "trail")}
+    frame = pl.DataFrame(text | {"position": table.numbers(names["position"], required=True)}).with_row_index()
+    groups = frame.sort("position").group_by("session").agg(pl.first("person"), "index", "trail").sort("session")
+    for session, person, rows, cells in groups.iter_rows():
+        trail = None if None in cells else Trail.parse(cells)
+        yield ExportedSession(session, person, rows, trail if trail and trail.records[0].session == session else None)
 
 
 def fingerprint(first: Version) -> str:
     """Of a test's first files. Unlike their digest, it depends on the order of the items, as the draws do."""
     assert first.filing is not None
     return blake2b(repr((first.filing.digest, [item.id for item in first.items])).encode(), digest_size=8).hexdigest()
+
+
+def first_format(store: Store) -> int:
+    """The format in which a test was first published."""
+    [[first]] = store.read([Span(VERSIONS, 0, 1)])
+    return int(msgpack.unpackb(first)["format"])
 
 
 def is_amendment(snapshot: Snapshot, last: Snapshot) -> bool:
@@ -124,16 +172,20 @@ class Trails:
 
     def __init__(self, log: Log) -> None:
         self._log, self._shard, self._amendments = log, -1, list[tuple[int, bytes]]()
+        self._promotions: list[tuple[int, bytes]] = []
         self._cursors: list[tuple[int, ...]] = []
         self._counted: defaultdict[bytes, deque[tuple[int, int]]] = defaultdict(deque)
         last = BLANK
         for number, snapshot in enumerate(map(Snapshot.parse, self._entries(SNAPSHOTS))):
-            if number and is_amendment(snapshot, last):
+            if number and snapshot.steering.versions > last.steering.versions:
                 [stored] = log.read(Span(VERSIONS, last.steering.versions, snapshot.steering.versions))
-                self._amendments.append((number, _without_questions(stored)))
+                versions = self._amendments if is_amendment(snapshot, last) else self._promotions
+                versions.append((number, _without_questions(stored)))
             self._cursors.append((last := snapshot).cursors)
         whole = log.store.get(FLOOR) is None or all(note for feed in FEEDS for note in self._entries(feed))
-        self._origin = Origin(fingerprint(log.catalogue.versions[0]), len(self._cursors), sum(last.cursors), whole)
+        files = fingerprint(log.catalogue.versions[0])
+        self._origin = Origin(files, len(self._cursors), sum(last.cursors), whole, first_format(log.store))
+        self._scoring = cache(self._scoring_of)
 
     def of(self, histories: Iterable[History]) -> Iterator[tuple[History, list[str]]]:
         """Each session that has responses, with a cell for each. They must come sorted by id."""
@@ -148,12 +200,20 @@ class Trails:
                 records = []
             held, records = history, [self._record(history), *records]
         if held:
-            yield held, self._cells(held, records)
+            yield held, self._cells(held, records, last=True)
 
-    def _cells(self, history: History, records: list[Record]) -> list[str]:
-        amendments, self._amendments = self._amendments, []
+    def _cells(self, history: History, records: list[Record], last: bool = False) -> list[str]:
+        """Versions ride one or two to a session, which keeps cells short, and those left over on the last."""
+        amendments = [self._amendments.pop() for _ in self._amendments[: None if last else 1]]
+        promotions = [self._promotions.pop() for _ in self._promotions[: None if last else 1]]
         owner = session_id(history.opening.person.strip(), history.opening.attempt)
-        return Trail(self._origin, owner, records, amendments).cells(_rows(history))
+        trail = Trail(self._origin, owner, records, amendments, promotions, self._scoring(history.version))
+        return trail.cells(_rows(history))
+
+    def _scoring_of(self, version: int) -> Scoring:
+        catalogue = self._log.catalogue
+        config = catalogue.configs[version].model_dump_json(include=_SCORING, exclude_defaults=True)
+        return Scoring(config, catalogue.time_counts[version])
 
     def _record(self, history: History) -> Record:
         """A note names no session until it closes, but equal notes can stand in for each other."""

@@ -21,6 +21,7 @@ from tempocat.engine.state import UNANSWERED
 from tempocat.engine.views import Result, result_of
 from tempocat.errors import UnknownSessionError
 from tempocat.simulations.replay import reasons
+from tempocat.simulations.replay.earlier import is_earlier, score_differences
 from tempocat.simulations.replay.exact import named, refuse
 from tempocat.simulations.replay.steps import IMPOSSIBLE, Decision, decisions, differences, is_possible, views_of
 from tempocat.tables import write_table
@@ -101,7 +102,8 @@ def audit(
         history, catalogue = History.parse(*next(iter(found.items()))), log.catalogue
         refuse([f"{named(history)}: {IMPOSSIBLE}"] * (not is_possible(history, catalogue)))
         made = list(decisions(history, views_of(log, catalogue), catalogue))
-    refuse([f"{named(history)}: {difference}" for difference in differences(history, made, catalogue)][:1])
+    wrong = score_differences(history, catalogue) if is_earlier(history) else differences(history, made, catalogue)
+    refuse([f"{named(history)}: {difference}" for difference in wrong][:1])
     rows = [_row(decision, history, catalogue) for decision in made[: len(history.servings)]]
     result, steps = result_of(history, catalogue), pl.DataFrame(rows, _STEPS)
     return Audit(result, steps, list(reasons.conditions(history, catalogue)), list(_ending(history, result, catalogue)))
@@ -115,7 +117,9 @@ def _row(decision: Decision, history: History, catalogue: Catalogue) -> dict[str
     row: dict[str, Any] = {name: getattr(item, name) for name in ("discrimination", "difficulty", "time_limit")}
     row |= {"step": position + 1, "item": item.id, "snapshot": serving.snapshot, "answer": "none"}
     row["role"] = "pretest" if serving.side else "withdrawn" if answer and answer.void else "scored"
-    row["why"] = reasons.why_served(before, serving, view, catalogue)
+    row["why"] = (
+        "Chosen by an earlier release." if is_earlier(history) else reasons.why_served(before, serving, view, catalogue)
+    )
     if item.categories == 2 and not serving.side:
         row["chance"] = probability(view.tables.items[serving.revision], 1, serving.ability)
     if answer is None or answer.answer == UNANSWERED:
@@ -150,7 +154,10 @@ def _ending(history: History, result: Result, catalogue: Catalogue) -> Iterator[
             names = ", ".join(catalogue.pool.revisions[revision].id for revision in served)
             yield f"The answers to these items got another mark, or none: {names}."
         yield from reasons.verdict(later, catalogue.configs[later.version], catalogue.time_counts[later.version])
-    yield "Every step was decided again from the log, and came out the same."
+    if is_earlier(history):
+        yield "An earlier release began this session. Its score follows from its answers; the rest is as logged."
+    else:
+        yield "Every step was decided again from the log, and came out the same."
 
 
 def _told(row: dict[str, Any]) -> str:

@@ -3,25 +3,27 @@
 import struct
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import msgpack
 
 from tempocat.bank.progress import Progress
 from tempocat.bank.stores.protocol import FEEDS, MaintainableStore, Span, Store, shard_of
 from tempocat.engine.catalogue import Catalogue
-from tempocat.engine.events import History, session_id
+from tempocat.engine.events import FORMAT, History, session_id
 from tempocat.engine.ledger import Ledger
 from tempocat.engine.operations.log import Log
-from tempocat.engine.operations.trail import notes_of
+from tempocat.engine.operations.trail import first_format, notes_of
 from tempocat.engine.publishing import Publisher
 from tempocat.engine.upkeep import Upkeep
 from tempocat.errors import MismatchError
+from tempocat.simulations.replay.earlier import is_earlier, score_differences
 from tempocat.simulations.replay.result import Replay, histories_of, tabulated
 from tempocat.simulations.replay.rounds import rebuilt
 from tempocat.simulations.replay.steps import IMPOSSIBLE, decisions, differences, is_possible, views_of
 
 _SHOWN = 10
+PROMOTIONS_AS_LOGGED = "The test began under an earlier release, so its promotions and snapshots were taken as logged."
 
 
 def replay_backup(store: MaintainableStore, progress: Progress) -> Replay:
@@ -31,13 +33,16 @@ def replay_backup(store: MaintainableStore, progress: Progress) -> Replay:
     refuse([fault for session in sessions if (fault := _unfit(session, store, publisher.catalogue))])
     total, rounds = len(sessions) + publisher.snapshots, list[str | None]()
     checked = Checked(store, publisher.catalogue, sessions, lambda done: progress(done, total))
-    for difference in rebuilt(store):
+    began_earlier = first_format(store) < FORMAT
+    for difference in () if began_earlier else rebuilt(store):
         rounds.append(difference)
         progress(len(sessions) + len(rounds), total)
     progress(total, total)
     refuse([*checked.mismatches, *_unaccounted(store, sessions), *filter(None, rounds)])
     findings = [told_rebuilt(len(rounds), publisher.catalogue)]
-    if len(rounds) < publisher.snapshots:
+    if began_earlier:
+        findings = [PROMOTIONS_AS_LOGGED]
+    elif len(rounds) < publisher.snapshots:
         findings = [
             f"Only the first {len(rounds):,} of {publisher.snapshots:,} snapshots could be rebuilt, as sessions were"
             " erased or still arriving. The later ones, and the promotions in them, were taken as logged."
@@ -46,14 +51,23 @@ def replay_backup(store: MaintainableStore, progress: Progress) -> Replay:
 
 
 class Checked:
-    """Sessions whose every step has been decided again."""
+    """Sessions whose every step has been decided again, or only the scores of one that an earlier release began.
+
+    With `scores_only` that holds for all. Sessions that are `unchecked` are only counted.
+    """
 
     def __init__(
-        self, store: MaintainableStore, catalogue: Catalogue, sessions: Sequence[str], done: Callable[[int], None]
+        self,
+        store: MaintainableStore,
+        catalogue: Catalogue,
+        sessions: Sequence[str],
+        done: Callable[[int], None],
+        scores_only: bool = False,
+        unchecked: Collection[str] = (),
     ) -> None:
         self._store, self._catalogue, self.mismatches = store, catalogue, list[str]()
         self._arrivals: list[tuple[float, int, str]] = []
-        self._steps = self._pretests = self._fallbacks = 0
+        self._steps = self._pretests = self._fallbacks = self._as_logged = self._unchecked = 0
         views, starts = views_of(Log(store), catalogue), {}
         for history in histories_of(store, sessions):
             starts[history.id] = history.servings[0].snapshot if history.servings else 0
@@ -62,11 +76,16 @@ class Checked:
             if not is_possible(history, catalogue):
                 self.mismatches.append(f"{named(history)}: {IMPOSSIBLE}")
                 continue
-            if difference := next(differences(history, decisions(history, views, catalogue), catalogue), None):
-                self.mismatches.append(f"{named(history)}: {difference}")
-            self._steps += len(history.servings)
-            self._pretests += sum(bool(serving.side) for serving in history.servings)
-            self._fallbacks += sum(serving.fallback for serving in history.servings)
+            if history.id in unchecked:
+                self._unchecked += 1
+            elif scores_only or is_earlier(history):
+                self._as_logged += 1
+                self._note(history, score_differences(history, catalogue))
+            else:
+                self._note(history, differences(history, decisions(history, views, catalogue), catalogue))
+                self._steps += len(history.servings)
+                self._pretests += sum(bool(serving.side) for serving in history.servings)
+                self._fallbacks += sum(serving.fallback for serving in history.servings)
             if history.opening.person:
                 self._arrivals.append((history.opening.at, starts[history.id], history.id))
             done(number)
@@ -76,13 +95,30 @@ class Checked:
         scores, outcome = tabulated(histories_of(self._store, sessions), self._catalogue, ledger)
         counts = {"choices": self._steps, "pretest_choices": self._pretests, "solver_fallbacks": self._fallbacks}
         outcome.summary.update(counts)
-        findings = [
-            f"The log replays exactly: {len(sessions):,} sessions, their scores, and {self._steps:,} choices of an item"
-            f" ({self._pretests:,} for pretesting)."
-        ]
+        return Replay(scores, outcome, [*self._findings(len(sessions)), *more])
+
+    def _note(self, history: History, found: Iterator[str]) -> None:
+        if difference := next(found, None):
+            self.mismatches.append(f"{named(history)}: {difference}")
+
+    def _findings(self, sessions: int) -> Iterator[str]:
+        choices = f"{self._steps:,} choices of an item ({self._pretests:,} for pretesting)"
+        if not (self._as_logged or self._unchecked):
+            yield f"The log replays exactly: {sessions:,} sessions, their scores, and {choices}."
+        else:
+            yield (
+                f"The log began under an earlier release. The scores of {self._as_logged:,} sessions follow from their"
+                " answers, and their choices of items and validity verdicts were taken as logged."
+            )
+            if self._steps:
+                yield f"The sessions that began later replay exactly: their scores, and {choices}."
+        if self._unchecked:
+            yield (
+                f"The scores of {self._unchecked:,} more were taken as logged too, as they rest on item parameters that"
+                " an export of that release leaves out. Replay a backup to check them."
+            )
         if self._fallbacks:
-            findings.append(f"In {self._fallbacks:,} choices the solver's time had run out, and so it did here.")
-        return Replay(scores, outcome, [*findings, *more])
+            yield f"In {self._fallbacks:,} choices the solver's time had run out, and so it did here."
 
 
 def named(history: History) -> str:

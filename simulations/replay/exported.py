@@ -6,7 +6,9 @@ then decided again under them, and must give back the rows of the file.
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from math import inf
 
 import msgpack
 import numpy as np
@@ -17,15 +19,18 @@ from tempocat.bank.stores.memory import MemoryStore
 from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Contents, Series, Store, shard_of
 from tempocat.engine.catalogue import Catalogue, Version
 from tempocat.engine.config import Exam
-from tempocat.engine.events import History, Note, pack, session_id
+from tempocat.engine.events import FORMAT, History, Note, pack, session_id
 from tempocat.engine.filing import digest, version_from_files
+from tempocat.engine.folding import fold
 from tempocat.engine.ledger import Ledger
 from tempocat.engine.operations.export import responses_frame
 from tempocat.engine.operations.log import in_batches
-from tempocat.engine.operations.trail import Origin, Trail, fingerprint, notes_of
-from tempocat.engine.publishing import Publisher, Snapshot
+from tempocat.engine.operations.trail import Origin, Trail, exported_sessions, fingerprint, notes_of
+from tempocat.engine.publishing import BLANK, Publisher, Snapshot
+from tempocat.engine.state import UNANSWERED
 from tempocat.errors import ConfigError
-from tempocat.simulations.replay.exact import Checked, refuse, told_rebuilt
+from tempocat.simulations.replay.earlier import Renumbering
+from tempocat.simulations.replay.exact import PROMOTIONS_AS_LOGGED, Checked, refuse, told_rebuilt
 from tempocat.simulations.replay.result import Replay, histories_of
 from tempocat.simulations.replay.rounds import next_round
 from tempocat.simulations.replay.steps import TOLERANCE
@@ -40,21 +45,21 @@ class _Unpacked:
     """What the trails of a table hold."""
 
     def __init__(self, table: Table) -> None:
-        names = {name: table.require(name, hint=_OTHERWISE) for name in _NEEDED}
-        text = {name: table.text(names[name], name != "trail") for name in ("session", "person", "trail")}
-        frame = pl.DataFrame(text | {"position": table.numbers(names["position"], required=True)}).with_row_index()
-        groups = frame.sort("position").group_by("session").agg(pl.first("person"), "index", "trail").sort("session")
+        for name in _NEEDED:
+            table.require(name, hint=_OTHERWISE)
         self.sessions: dict[str, bytes] = {}
         self.rows: dict[str, list[int]] = {}
         self.amendments: dict[int, bytes] = {}
+        self.promotions: dict[int, bytes] = {}
+        self.has_promotions = True
+        """An export of format 1 does not."""
         self.commits: defaultdict[int, list[tuple[int, int, Note]]] = defaultdict(list)
         """By the snapshot that counted them: their shard, place and note."""
         self.latest: dict[str, tuple[int, int]] = {}
         """For each session, how many snapshots and versions it has seen."""
         origins, faults = set[Origin](), []
-        for session, person, rows, cells in groups.iter_rows():
-            trail = None if None in cells else Trail.parse(cells)
-            if trail and trail.records[0].session == session and self._take(trail, person):
+        for session, person, rows, trail in exported_sessions(table):
+            if trail and self._take(trail, person):
                 self.rows[session] = rows
                 origins.add(trail.origin)
             else:
@@ -67,6 +72,8 @@ class _Unpacked:
 
     def _take(self, trail: Trail, person: str) -> bool:
         self.amendments |= dict(trail.amendments)
+        self.promotions |= dict(trail.promotions or ())
+        self.has_promotions = trail.promotions is not None
         for session, events, counted, place in trail.records:
             history = History.parse(session, events)
             if session == trail.records[0].session:
@@ -91,13 +98,16 @@ class _Unpacked:
         return store
 
 
-def replay_export(exam: Exam, table: Table, progress: Progress) -> tuple[Replay, MemoryStore]:
+def replay_export(exam: Exam, table: Table, progress: Progress) -> tuple[Replay, MemoryStore | None]:
+    """The result, and the test as it was rebuilt. One that began under an earlier release cannot be."""
     log, first = _Unpacked(table), version_from_files(exam, digest(exam), None)
     if first is None or fingerprint(first) != log.origin.files:
         raise ConfigError(
             f"{table.name} is the log of a test that began with another config or bank. Give those that were first"
             f" published, or replay a backup, which has them. {_OTHERWISE}"
         )
+    if log.origin.began < FORMAT:
+        return _replay_as_logged(log, replace(first, time_declared=None), table, progress), None
     store, advice, rounds = log.store(), _ERASED * (not log.origin.whole), log.origin.snapshots
     total = rounds + len(log.sessions)
     catalogue, ledger = _rebuild(store, log, first, lambda done, _: progress(done, total), advice)
@@ -107,12 +117,49 @@ def replay_export(exam: Exam, table: Table, progress: Progress) -> tuple[Replay,
     refuse(checked.mismatches, advice)
     refuse(list(_edits(table, store, catalogue, {name: log.rows[name] for name in sessions if name in log.rows})))
     progress(total, total)
-    findings = [told_rebuilt(rounds, catalogue)]
-    if late := len(log.sessions) - len(sessions):
-        findings.append(f"{late:,} sessions were left out, as they went on while the export was being written.")
+    return checked.replay(ledger, [told_rebuilt(rounds, catalogue), *_gaps(log, sessions)]), store
+
+
+def _replay_as_logged(log: _Unpacked, first: Version, table: Table, progress: Progress) -> Replay:
+    versions, published = log.amendments | log.promotions, MemoryStore()
+    publisher = Publisher(published, time.time)
+    publisher.amend(lambda _: first)
+    for count, snapshot in enumerate(sorted(versions), 1):
+        steering = BLANK.steering._replace(versions=count + 1)
+        published.publish(count, BLANK._replace(steering=steering).packed(), versions[snapshot])
+    publisher.refresh()
+    catalogue, unchecked = publisher.catalogue, set[str]()
+    if log.has_promotions:
+        known: tuple[int, float] = log.origin.snapshots, len(catalogue.versions)
+    else:
+        known, unchecked = (log.origin.snapshots, inf), _renumber(log, table, catalogue)
+    sessions = [session for session, seen in log.latest.items() if seen[0] <= known[0] and seen[1] <= known[1]]
+    store, ledger = log.store(), Ledger(catalogue)
+    checked = Checked(store, catalogue, sessions, lambda done: progress(done, len(sessions)), True, unchecked)
+    refuse(checked.mismatches)
+    refuse(list(_edits(table, store, catalogue, {name: log.rows[name] for name in sessions if name in log.rows})))
+    fold(ledger, len(catalogue.versions), [], [], catalogue)
+    return checked.replay(ledger, [PROMOTIONS_AS_LOGGED, *_gaps(log, sessions)])
+
+
+def _renumber(log: _Unpacked, table: Table, catalogue: Catalogue) -> set[str]:
+    """Fit the sessions of a format 1 export to the catalogue, and name those whose scores cannot be worked out."""
+    histories = [History.parse(*stored) for stored in log.sessions.items()]
+    items, names = table.text(table.require("item"), True).to_list(), dict[int, str]()
+    for history in histories:
+        pairs = zip(history.servings, history.answers, strict=False)
+        answered = [serving.revision for serving, answer in pairs if answer.answer != UNANSWERED]
+        names |= zip(answered, (items[row] for row in log.rows.get(history.id, ())), strict=False)
+    renumbering = Renumbering(catalogue, sorted(log.amendments), names)
+    log.sessions = {history.id: renumbering.events(history) for history in histories}
+    return {history.id for history in histories if not renumbering.is_whole(history)}
+
+
+def _gaps(log: _Unpacked, replayed: Sequence[str]) -> Iterator[str]:
+    if late := len(log.sessions) - len(replayed):
+        yield f"{late:,} sessions were left out, as they went on while the export was being written."
     if not log.origin.whole:
-        findings.append("Sessions were erased from this test, so a missing one could not have been noticed.")
-    return checked.replay(ledger, findings), store
+        yield "Sessions were erased from this test, so a missing one could not have been noticed."
 
 
 def _rebuild(store: Store, log: _Unpacked, first: Version, progress: Progress, advice: str) -> tuple[Catalogue, Ledger]:

@@ -74,6 +74,8 @@ def replay_own(
             note = "The log was replayed under its own rules, which are not those of the config."
             result = replace(result, findings=[*result.findings, note])
     if store is not None:
+        if copy is None:
+            raise DataError("an export of a test that began under an earlier release cannot fill a store: use a backup")
         _keep(copy, settings_of(config), store)
     return result
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from math import inf, isclose, isnan
+from math import inf, isclose, isnan, nan
 from typing import NamedTuple
 
 from tempocat.bank.models import SKIP
@@ -26,6 +26,8 @@ _FIGURES = {
     "accuracy_ability": "an ability from accuracy",
     "accuracy_error": "a standard error from accuracy",
     "estimate": "an estimate to report",
+    "estimate_error": "an error to report",
+    "shortfall": "a shortfall",
 }
 Views = Callable[[int], View | None]
 """By the number of a snapshot. None if the log does not have it."""
@@ -78,7 +80,7 @@ def differences(history: History, made: Iterable[Decision], catalogue: Catalogue
         place = f"after {len(before.answers)} answers"
         if decided is None:
             yield f"{place} the log names snapshot {logged.snapshot}, which it does not have"
-        elif type(logged) is type(decided) and (figure := _figure(logged, decided)):
+        elif type(logged) is type(decided) and (figure := figure_difference(logged, decided)):
             yield f"{place} {figure}"
         elif logged[:2] != decided[:2] if isinstance(logged, Serving) else logged[1:4] != decided[1:4]:
             yield f"{place} the log has {_told(logged, catalogue)}, and the engine gives {_told(decided, catalogue)}"
@@ -87,7 +89,7 @@ def differences(history: History, made: Iterable[Decision], catalogue: Catalogue
         now = rescoring(earlier, catalogue, was.version, was.versions, was.at, was.reason)
         if now is None or (now.amendments, now.validity) != (was.amendments, was.validity):
             yield f"rescoring {count + 1} does not follow from the corrections to its items"
-        elif figure := _figure(was, now):
+        elif figure := figure_difference(was, now):
             yield f"in rescoring {count + 1} {figure}"
 
 
@@ -114,11 +116,13 @@ def is_possible(history: History, catalogue: Catalogue) -> bool:
     )
 
 
-def _figure(logged: Event, decided: Event) -> str | None:
-    for name, words in _FIGURES.items():
+def figure_difference(logged: Event, decided: Event, names: Iterable[str] = _FIGURES) -> str | None:
+    """The first of the named figures in which two events of one kind differ, in words."""
+    for name in names:
         was, now = getattr(logged, name, 0.0), getattr(decided, name, 0.0)
+        was = nan if was is None else was
         if not (isclose(was, now, rel_tol=TOLERANCE, abs_tol=TOLERANCE) or (isnan(was) and isnan(now))):
-            return f"the log has {words} of {was:.10g}, and the answers give {now:.10g}"
+            return f"the log has {_FIGURES[name]} of {was:.10g}, and the answers give {now:.10g}"
     return None
 
 

@@ -1,6 +1,7 @@
 """What 0.1.0 stored still opens, gives the results that it gave, replays, and takes more answers."""
 
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import msgpack
@@ -13,6 +14,9 @@ from polars.testing import assert_frame_equal
 
 import tempocat
 from tempocat import Item, Operations, SessionManager
+from tempocat.bank.stores import open_store
+from tempocat.bank.stores.protocol import Replacement
+from tempocat.engine.events import History
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
 ARCHIVE = "archive.sqlite"
@@ -119,3 +123,36 @@ def test_an_old_store_becomes_private():
     Path("exam.sqlite").chmod(0o644)
     with SessionManager.open("exam.toml", background=False):
         assert [path.stat().st_mode & 0o777 for path in Path().glob("exam.sqlite*")] == [0o600] * 3
+
+
+@pytest.mark.parametrize("log", ["backup.sqlite", "responses.csv"])
+def test_a_replay_says_what_it_took_as_logged(log):
+    findings = " ".join(tempocat.replay("exam.toml", log).findings)
+    assert "earlier release" in findings and "taken as logged" in findings and "replays exactly" not in findings
+    assert ("Replay a backup to check them" in findings) == (log == "responses.csv")
+
+
+@pytest.mark.parametrize("figure", ["ability", "accuracy_ability", "estimate"])
+def test_a_changed_score_in_an_old_log_is_found(figure):
+    session = pl.read_csv("results.csv").filter(person="p100")["session"].item()
+    with closing(open_store("exam.sqlite", "exam")) as store:
+        [stored] = store.load([session])
+        logged = getattr(History.parse(session, stored).closing, figure)
+        forged = stored.replace(msgpack.packb(logged), msgpack.packb(logged + 0.01))
+        assert store.replace([Replacement(session, stored, forged)]) == [True]
+    with pytest.raises(tempocat.MismatchError, match="'p100'"):
+        tempocat.replay("exam.toml", "exam.sqlite", archive=ARCHIVE)
+
+
+def test_a_changed_answer_in_an_old_export_is_found():
+    rows = pl.read_csv("responses.csv", infer_schema=False)
+    rows[3, "correct"] = str(1 - int(rows[3, "correct"]))
+    rows.write_csv("edited.csv")
+    with pytest.raises(tempocat.MismatchError, match="line 5"):
+        tempocat.replay("exam.toml", "edited.csv")
+
+
+def test_an_old_session_can_be_audited():
+    explained = tempocat.audit("exam.toml", "rekeyed", archive=ARCHIVE)
+    assert explained.result.score == pl.read_csv("results.csv").filter(person="rekeyed")["score"].item()
+    assert "An earlier release began this session" in str(explained)
