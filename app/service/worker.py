@@ -8,7 +8,7 @@ import secrets
 import signal
 import threading
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from http import HTTPMethod, HTTPStatus
 from importlib.metadata import version
@@ -20,7 +20,7 @@ from starlette.routing import Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tempocat.engine.manager import SessionManager
-from tempocat.errors import StoreUnavailableError
+from tempocat.errors import StoreError, StoreUnavailableError
 from tempocat.service.asynchronous import AsyncSessionManager
 from tempocat.service.express import Express
 from tempocat.service.logs import log_request, pseudonym
@@ -90,9 +90,10 @@ class Worker:
         if parent := multiprocessing.parent_process():
             threading.Thread(target=_stop_after, args=(parent.join,), daemon=True).start()
         await self._join()
-        trying = asyncio.create_task(self._keep_joining())
+        tasks = asyncio.create_task(self._keep_joining()), asyncio.create_task(self._follow_tokens())
         yield
-        trying.cancel()
+        for task in tasks:
+            task.cancel()
         if self._exam:
             await self._exam.close()
 
@@ -103,6 +104,13 @@ class Worker:
                 await self._join()
             except Exception as error:
                 _log.error("Cannot join the test: %s", error)
+
+    async def _follow_tokens(self) -> None:
+        """A token that was replaced because it leaked must not go on working here."""
+        while True:
+            await asyncio.sleep(1.0)
+            with suppress(StoreError):
+                await asyncio.to_thread(self._brief.keyring.refresh)
 
     async def _join(self) -> None:
         try:

@@ -9,6 +9,7 @@ from hashlib import sha256
 import pytest
 from exams import opened
 from hosting import ADMIN, DELIVERY, client, shown_bank, threaded
+from servers import eventually
 
 from tempocat import Operations
 from tempocat.bank.stores import open_store
@@ -57,6 +58,15 @@ def test_a_link_works_on_every_server_of_the_store_and_after_a_restart(sqlite_pa
         assert begin(second, token) == 200
     with served(sqlite_path) as restarted:
         assert begin(restarted, token) == 200
+
+
+def test_new_tokens_reach_a_server_that_is_running(sqlite_path, test_name):
+    with served(sqlite_path) as url, closing(open_store(sqlite_path, test_name)) as store:
+        link = invite(url, GENERATED, "ada")
+        _, made = stored_keyring(store, test_name, {}, renew=True)
+        eventually(lambda: client(url, GENERATED).get("/metrics").status_code == 401)
+        assert [begin(url, token) for token in (link, invite(url, made[Role.DELIVERY], "ada"))] == [401, 200]
+        assert client(url, ADMIN).get("/metrics").status_code == 200  # this server's own, and not the store's
 
 
 def test_nothing_in_a_backup_makes_a_link(sqlite_path, test_name, tmp_path):
