@@ -1,6 +1,7 @@
 """What a new item is expected to be like, going by the bank: its response model, and a prior for its parameters."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import log
 from string import ascii_uppercase
@@ -9,7 +10,6 @@ import numpy as np
 
 from tempocat.bank.items import Item
 from tempocat.bank.models import LOGISTIC, SRT
-from tempocat.bank.pool import Pool
 from tempocat.compiled import Floats, Ints, Record, Records
 
 _LEAST_SLOPE_SD = 0.4  # of log a: a bank with one common slope says little about a new item's own
@@ -54,12 +54,15 @@ class Expectation:
             bool(items["guessing"][peers].any() or (items["upper"][peers] < 1).any()),
         )
 
-    def adapt(self, row: Record, item: Item, pool: Pool) -> None:
-        """Give a pretest item's `PARAMETERS` row what the item leaves open: its asymptotes, and whether time counts."""
+    def adapt(self, row: Record, item: Item, rows: Records, revisions: Sequence[Item]) -> None:
+        """Give a pretest item's `PARAMETERS` row what the item leaves open: its asymptotes, and whether time counts.
+
+        `rows` and `revisions` are the bank's, which `peers` index.
+        """
         if row["model"] > SRT:
             return
         if self.has_asymptotes:
-            guessing, upper = self._asymptotes(option_count(item), pool)
+            guessing, upper = self._asymptotes(option_count(item), rows, revisions)
             if not item.guessing and guessing < item.upper:
                 row["guessing"] = guessing
             if item.upper == 1 and upper > row["guessing"]:
@@ -67,12 +70,12 @@ class Expectation:
         if row["guessing"] or row["upper"] < 1 or not self.trusts_time:
             row["model"] = LOGISTIC
 
-    def _asymptotes(self, options: int, pool: Pool) -> tuple[float, float]:
+    def _asymptotes(self, options: int, rows: Records, revisions: Sequence[Item]) -> tuple[float, float]:
         """Those of the bank's items with as many options. Without such items, guessing is one over the options."""
         peers = self.peers[:: 1 + len(self.peers) // _MOST_PEERS]
-        alike = peers[[option_count(pool.revisions[peer]) == options for peer in peers]]
+        alike = peers[[option_count(revisions[peer]) == options for peer in peers]]
         enough = len(alike) >= _FEWEST_PEERS
-        rows = pool.tables.items[alike if enough else peers]
+        rows = rows[alike if enough else peers]
         guessing, upper = _usual(rows["guessing"]), 1 - _usual(1 - rows["upper"])
         return 1 / options if guessing and options and not enough else guessing, upper
 

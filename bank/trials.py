@@ -26,16 +26,18 @@ TRIAL = np.dtype(
     ]
 )
 _FEWEST_TO_FINISH = 9.0  # over the cutoff: about what the best design would need
+_FURTHER = 1.2
 _FIXED = 1e12  # the prior precision of a parameter that is not estimated
-_LOOSENING = {CALIBRATED: 10.0, UNDECIDED: 3.0}  # of the prior's SDs, for the published estimate
+_LOOSENING = 3.0  # of the prior's SDs, for the estimate of an item that has its verdict
+_LOOSENING_IF_PRECISE = 10.0
 _STOPPING_BIAS = 0.75  # the slope's relative bias, over Var(log a); both are measured by simulation
 _ROUTING_BIAS = 0.65  # what routing adds to it
-_NEEDS_REVIEW = "needs review: "
+NEEDS_REVIEW = "needs review: "
 
 
 def needs_review(item: Item) -> bool:
     """Whether an item waits for a person because its pretest reached the cap without a verdict."""
-    return item.status is Status.CALIBRATED and item.note.startswith(_NEEDS_REVIEW)
+    return item.status is Status.CALIBRATED and item.note.startswith(NEEDS_REVIEW)
 
 
 class Trials:
@@ -103,6 +105,8 @@ class Trials:
         """The places whose items need more responses than are on their way."""
         count = self.estimates["count"]
         projected = np.minimum(count * self.trials["criterion"] / standard.cutoff, 2 * count)
+        # One that is precise enough and still running needs more to show that its slope is positive.
+        projected = np.where(projected > count, projected, _FURTHER * count)
         needed = np.minimum(np.maximum(projected, _FEWEST_TO_FINISH / standard.cutoff), standard.max_responses)
         running = (self.trials["item"] >= 0) & (self.trials["verdict"] == RUNNING)
         return np.flatnonzero(running & (self.trials["in_flight"] < np.maximum(needed - count, 1)))
@@ -138,8 +142,8 @@ class Trials:
         if not estimate["count"]:
             return item
         verdict = self.trials["verdict"][place]
-        if verdict in _LOOSENING:
-            estimate["prior_precision"][:2] /= _LOOSENING[verdict] ** 2
+        if verdict != RUNNING:
+            estimate["prior_precision"][:2] /= (_LOOSENING_IF_PRECISE if verdict == CALIBRATED else _LOOSENING) ** 2
             update(estimate, row, self.observations[place], True)
         log_a, b, time_shift = estimate["point"].tolist()
         log_a_variance, b_variance, _ = estimate["covariance"].diagonal().tolist()
@@ -162,7 +166,7 @@ class Trials:
             difficulty_se=sqrt(b_variance),
         )
 
-    def finished(self, pool: Pool, passed: Status, routed: bool) -> list[Item]:
+    def finished(self, pool: Pool, standard: Standard, passed: Status, routed: bool) -> list[Item]:
         """The next revision of each item that has its verdict. One that met the criterion becomes `passed`.
 
         One that reached the cap without a verdict either way becomes calibrated, and so waits for approval.
@@ -171,13 +175,14 @@ class Trials:
         for place in np.flatnonzero((self.trials["item"] >= 0) & (self.trials["verdict"] != RUNNING)):
             verdict, count = self.trials["verdict"][place], self.estimates["count"][place]
             reached = self.trials["criterion"][place]
+            doubt = f"its criterion is still {reached:.3f}" if reached > standard.cutoff else "it may be flat"
             status, note = {
                 CALIBRATED: (passed, f"calibrated on {count} responses"),
                 MISKEYED: (Status.REJECTED, f"likely miskeyed: abler examinees did worse, in {count} responses"),
                 FLAT: (Status.REJECTED, f"flat: it hardly told abilities apart, in {count} responses"),
                 UNDECIDED: (
                     Status.CALIBRATED,
-                    f"{_NEEDS_REVIEW}still uncertain at the cap of {count} responses (criterion {reached:.3f})",
+                    f"{NEEDS_REVIEW}{doubt}, at the cap of {count} responses",
                 ),
             }[verdict]
             item = self.estimated(int(place), pool.revisions[self.trials["revision"][place]], routed)
@@ -187,7 +192,7 @@ class Trials:
     def _describe(self, place: int, pool: Pool, expected: Expectation) -> None:
         revision = self.trials["revision"][place]
         self.items[place] = pool.tables.items[revision]
-        expected.adapt(self.items[place], pool.revisions[revision], pool)
+        expected.adapt(self.items[place], pool.revisions[revision], pool.tables.items, pool.revisions)
         estimate, plain = self.estimates[place], expected.time_weight is None
         estimate["time_weight"] = 1.0 if plain else expected.time_weight
         if self.items["model"][place] == LOGISTIC:

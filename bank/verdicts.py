@@ -21,7 +21,10 @@ _FEWEST_TO_REJECT = 30
 _LOOK_EVERY = 10  # responses
 _SURE = 3.5  # standard errors; the slope is looked at many times on the way
 _FALLING = 2.0  # standard errors, to tell a miskeyed item from a flat one once it is rejected
-_LIKELY = 0.5  # standard errors, for the one look at the end
+_LIKELY = 0.5  # standard errors, for the one look at the end, as is the next
+_NEARLY_SURE = 2.6
+_FLOOR = 0.4  # shares right: about what guessing gives, and what slips leave
+_CEILING = 0.85
 _FIXED_DESIGN = 26.0  # over the cutoff: the 400 responses that a field test without routing usually takes
 _TAIL = 1.28  # SDs: an item for the furthest tenth of examinees is judged where that tail begins
 _NODES = np.linspace(-2.0, 2.0, 9)  # in SDs of the examinees who will meet an item
@@ -37,6 +40,9 @@ class Standard(NamedTuple):
     max_responses: int
     min_discrimination: float
     """On the ability scale."""
+    weak: float = -inf
+    able: float = inf
+    """Examinees whose mean lies outside these two are unlike those whom the test is for."""
 
 
 class Trend(NamedTuple):
@@ -46,7 +52,8 @@ class Trend(NamedTuple):
     error: float
     influence: float
     """The most that any one response adds to the slope, or takes from it."""
-    share_right: float
+    mean_ability: float
+    mean_score: float
 
 
 @compiled
@@ -77,17 +84,28 @@ def _verdict(estimate: Record, item: Record, found: Trend, reached: float, stand
         return CALIBRATED
     if finished and slope + _LIKELY * estimate.free_slope_se < least:
         return FLAT
-    # Guessing flattens the trend of a sound item, the more so the harder it is.
-    least_trend = least * max(1.0 - item.guessing / found.share_right, 0.0) / (1.0 - item.guessing)
-    highest = found.slope + found.influence + _SURE * found.error
-    if at_cap and found.error < least_trend:
-        highest = found.slope + found.influence + _LIKELY * found.error
-    if estimate.count >= _FEWEST_TO_REJECT and highest < least_trend:
+    if estimate.count >= _FEWEST_TO_REJECT and _is_clearly_under(least, item, found, standard, at_cap):
         if found.slope + _FALLING * found.error < 0.0:
             return MISKEYED
         if not rises or slope < least:  # one step understates a steep slope
             return FLAT
     return UNDECIDED if at_cap else RUNNING
+
+
+@kernel
+def _is_clearly_under(least: float, item: Record, found: Trend, standard: Standard, at_cap: bool) -> bool:
+    """Whether the trend shows a slope under the `least`."""
+    # A sound item that is far too hard for a weak group is flat among them, or even falls as distractors draw them.
+    too_hard = found.mean_ability < standard.weak and found.mean_score < _FLOOR
+    too_easy = found.mean_ability > standard.able and found.mean_score > _CEILING
+    if item.model != WEIGHTED and (too_hard or too_easy):
+        return False
+    if item.guessing:  # it flattens the trend, the more so the harder the item is
+        least *= max(1.0 - item.guessing / found.mean_score, 0.0) / (1.0 - item.guessing)
+    slope = found.slope + found.influence
+    if at_cap and slope + _LIKELY * found.error < least and slope + _NEARLY_SURE * found.error < 2 * least:
+        return True  # probably flat, and of little use at best
+    return slope + _SURE * found.error < least
 
 
 @kernel
@@ -147,8 +165,8 @@ def trend(item: Record, observations: Records) -> Trend:
         largest = max(largest, abs(above * better))
     information = abilities * scores / len(observations)
     if information <= 0.0:
-        return Trend(0.0, inf, 0.0, 1.0)
-    return Trend(products / information, 1 / sqrt(information), largest / information, score if item.guessing else 1.0)
+        return Trend(0.0, inf, 0.0, ability, score)
+    return Trend(products / information, 1 / sqrt(information), largest / information, ability, score)
 
 
 @kernel

@@ -1,28 +1,95 @@
-"""What online calibration costs and delivers in a live stream, over the first 3,000 items entered."""
+"""What online calibration costs and delivers in a live stream, and how often its verdicts are right."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks import peer
 from benchmarks.measure import FULL, print_table
 from tempocat import Item
+from tempocat.bank.models import parameters
 from tempocat.bank.online import spread
+from tempocat.bank.trials import needs_review
 from tempocat.engine.config import Config, Exam, Pretest
 from tempocat.simulations.examinees import examinees
 from tempocat.simulations.simulator import Simulator
 
 KNOWN, FOLLOWED = 500, 3000
 _BEHIND = 1500  # items that keep the stream full until the last followed one has ended
+_FLAT = (0.01, 0.01)
+
+
+class Case(NamedTuple):
+    name: str
+    slopes: tuple[float, float] = (0.5, 2.5)
+    """The ends of a uniform distribution, as are `bank_slopes`."""
+    difficulty: tuple[float, float] = (0.0, 1.0)
+    """A mean and an SD."""
+    bank_slopes: tuple[float, float] = (0.5, 2.5)
+    time_limit: float | None = None
+    guessing: float = 0.0
+    mean_ability: float = 0.0
+
+
+CASES = (
+    Case("Like the bank, SRT", time_limit=30.0),
+    Case("Like the bank, 2PL"),
+    Case("Like the bank, 3PL with c = 0.25", guessing=0.25),
+    Case("a of 1 to 3.5 in a bank of 0.5 to 1.2, SRT", (1.0, 3.5), bank_slopes=(0.5, 1.2), time_limit=30.0),
+    Case("Easy: a of 0.5 to 1, b near −1.8, 2PL", (0.5, 1.0), (-1.8, 0.2)),
+    Case("Examinees at +2, 2PL", mean_ability=2.0),
+    Case("Flat: a = 0.01, SRT", _FLAT, time_limit=30.0),
+    Case("Flat: a = 0.01, 2PL", _FLAT),
+)
 
 
 def main() -> None:
     print_table(
         "SRT, 30 scored items, 5 of 50 pretest items each, cap 800",
         [
-            *("Routing", "Seed", "Mean responses", "95th percentile", "Rejected"),
+            *("Routing", "Seed", "Mean responses", "95th percentile", "Rejected", "Left for review"),
             *("Log criterion, by real error", "Slope error", "Coverage of a", "Coverage of b"),
         ],
         (stream(routing, seed) for routing in ("nearest", "gain", "random") for seed in range(1, 4 if FULL else 2)),
     )
+    print_table(
+        "Verdicts under the default settings: 30 scored items from a bank of 500",
+        [
+            *("New items", "Count", "Promoted", "Left for review", "Rejected", "Mean responses"),
+            *("Slope error", "By third of true slope", "Difficulty error"),
+        ],
+        (verdicts(case, 3000 if FULL else 600) for case in CASES),
+    )
+
+
+def verdicts(case: Case, count: int) -> list[object]:
+    """The errors are those of the promoted items."""
+    generator = np.random.default_rng(0)
+
+    def drawn(prefix: str, size: int, slopes: tuple[float, float], difficulty: tuple[float, float]) -> list[Item]:
+        pairs = zip(np.sort(generator.uniform(*slopes, size)), generator.normal(*difficulty, size), strict=True)
+        return [Item(f"{prefix}{n}", a, b, case.time_limit, case.guessing) for n, (a, b) in enumerate(pairs)]
+
+    known, new = drawn("known", KNOWN, case.bank_slopes, (0, 1)), drawn("new", count, case.slopes, case.difficulty)
+    entering = [new[place] for place in generator.permutation(count)]
+    blank = [Item(item.id, time_limit=item.time_limit) for item in entering]
+    # Promoted items are kept out of the bank, so that it stays as the case describes it.
+    config = Config(name="verdicts", pretest=Pretest(promote="manual"))
+    simulator, tested = Simulator(Exam(config, known + blank), known + entering), 0
+    while (simulator.ledger.tallies["left"][KNOWN:] < 0).any():
+        batches = simulator.run(examinees(generator.normal(case.mean_ability, size=2000), generator, tested))
+        tested += sum(len(batch.sessions) for batch in batches)
+    items = [simulator.catalogue.pool[item.id] for item in new]
+    waiting, rejected = np.array([(needs_review(item), item.status == "rejected") for item in items]).T
+    promoted = ~waiting & ~rejected
+    row: list[object] = [case.name, f"{count:,}", *(f"{each.mean():.1%}" for each in (promoted, waiting, rejected))]
+    row.append(f"{simulator.ledger.tallies['pretest_responses'][KNOWN:].mean():.0f}")
+    if case.slopes == _FLAT:
+        return [*row, "", "", ""]
+    found, true = parameters(items)[promoted], parameters(new)[promoted]
+    errors = found["discrimination"] / true["discrimination"] - 1
+    thirds = ", ".join(f"{third.mean():+.1%}" for third in np.array_split(errors, 3))
+    return [*row, f"{errors.mean():+.1%}", thirds, f"{(found['difficulty'] - true['difficulty']).mean():+.3f}"]
 
 
 def stream(routing: str, seed: int, promote: str = "auto") -> list[object]:
@@ -44,6 +111,7 @@ def stream(routing: str, seed: int, promote: str = "auto") -> list[object]:
     return [
         *(f"`{routing}`", seed, f"{responses.mean():.0f}", f"{np.percentile(responses, 95):.0f}"),
         f"{np.mean([item.status == 'rejected' for item in items]):.1%}",
+        f"{np.mean([needs_review(item) for item in items]):.1%}",
         *(f"{np.log(criterion).mean():.2f}", f"{np.mean(a / true_a - 1):+.1%}"),
         *(f"{np.mean(abs(a - true_a) < 1.96 * a_error):.1%}", f"{np.mean(abs(b - true_b) < 1.96 * b_error):.1%}"),
     ]

@@ -90,7 +90,7 @@ class Ledger:
         if self._config.monitor.withdraw and (version := self.watcher.withdrawal(self._config)):
             return version
         passed = Status.PRODUCTION if self._config.pretest.promote == "auto" else Status.CALIBRATED
-        items = self.trials.finished(self._pool, passed, self._routed)
+        items = self.trials.finished(self._pool, self._standard, passed, self._routed)
         return Version("Pretest items finished.", items) if items else None
 
     def steering(self, versions: int) -> Steering:
@@ -143,8 +143,14 @@ class Ledger:
         self._learns_weight = config.time.weight == "learn"
         pretest = config.pretest
         self._routed = pretest.routing != "random"
-        least_slope = pretest.min_discrimination / config.prior.sd
-        self._standard = Standard(pretest.cutoff, spread(pretest.nu), pretest.max_responses, least_slope)
+        self._standard = Standard(
+            pretest.cutoff,
+            spread(pretest.nu),
+            pretest.max_responses,
+            pretest.min_discrimination / config.prior.sd,
+            weak=config.prior.mean - config.prior.sd / 2,
+            able=config.prior.mean + config.prior.sd / 2,
+        )
         known = self._scored[:0] if self._cold or not len(self._pretest) else self._scored
         self._expected = Expectation.of(items, known, config.prior.mean, config.prior.sd, not self._learns_weight)
 

@@ -8,7 +8,9 @@ from statistics import median
 
 import numpy as np
 
+from tempocat.bank.expectation import Expectation
 from tempocat.bank.items import MAX_DISCRIMINATION, Item, Model, Status
+from tempocat.bank.models import LOGISTIC, parameters
 from tempocat.engine.config import Config, Prior
 from tempocat.errors import DataError
 from tempocat.simulations.pilot.settings import Bank, Distribution, Scenario
@@ -24,8 +26,8 @@ def generated(bank: Bank, config: Config, read: Sequence[Item], streams: Streams
     """The production items that `bank` asks for, and then its blank ones."""
     count, prior = bank.items or 0, config.prior
     offsets = prior.sd * _STEP_SPREAD * np.linspace(-1, 1, bank.categories - 1) * (bank.categories > 2)
-    parameters, items = _parameters("item", count, bank, prior, streams), []
-    for item, (a, b) in zip(_blank("item", count, bank, read, streams), parameters, strict=True):
+    drawn, items = _parameters("item", count, bank, prior, streams), []
+    for item, (a, b) in zip(_blank("item", count, bank, read, streams), drawn, strict=True):
         steps, model = (tuple((b + offsets).tolist()), Model(bank.model)) if bank.model else ((), item.model)
         items.append(replace(item, discrimination=a, difficulty=b, steps=steps, model=model, status=Status.PRODUCTION))
     items += _blank("new", bank.pretest, bank, read, streams)
@@ -56,7 +58,7 @@ def true_items(
         item.time_slope / item.discrimination for item in items if item.time_slope is not None and item.discrimination
     ]
     usual_weight, true = median(weights) if weights else None, []
-    for item, (log_ratio, shift) in zip(items, errors.tolist(), strict=True):
+    for item, (log_ratio, shift) in zip(_with_asymptotes(items, prior), errors.tolist(), strict=True):
         pretest, drawn = item.status is Status.PRETEST, next(new) if item.discrimination is None else None
         if item.id in given:
             item = given[item.id]
@@ -67,6 +69,20 @@ def true_items(
         item = _weighted(item, truth.time_weight)
         true.append(_moved(item, -1.0, 0.0) if pretest and next(miskeyed) else item)
     return true
+
+
+def _with_asymptotes(items: Sequence[Item], prior: Prior) -> list[Item]:
+    """In a bank with guessing, pretest items are guessed at too, as the engine takes them to be."""
+    rows, found = parameters(items), list(items)
+    known = np.flatnonzero([item.status is Status.PRODUCTION for item in items])
+    expected = Expectation.of(rows, known, prior.mean, prior.sd, trusts_time=True)
+    for place, item in enumerate(items):
+        if expected.has_asymptotes and item.status is Status.PRETEST:
+            expected.adapt(row := rows[place], item, rows, items)
+            if row["model"] == LOGISTIC:
+                asymptotes = {"guessing": float(row["guessing"]), "upper": float(row["upper"])}
+                found[place] = replace(on_accuracy([item])[0], **asymptotes)  # type: ignore[arg-type]
+    return found
 
 
 def _parameters(kind: str, count: int, bank: Bank, prior: Prior, streams: Streams) -> list[tuple[float, float]]:

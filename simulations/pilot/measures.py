@@ -7,12 +7,15 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import polars as pl
 
+from tempocat.bank.trials import NEEDS_REVIEW
 from tempocat.compiled import Floats
 from tempocat.engine.config import Config
 
 Values = dict[str, float | None]
 Z = 1.959963984540054
 """Half the width of a 95% interval, in standard errors."""
+
+_UNDECIDED = pl.col("note").fill_null("").str.starts_with(NEEDS_REVIEW)
 
 
 class Measure(NamedTuple):
@@ -50,6 +53,7 @@ MEASURES = {
     "pretest_items": Measure("Pretest items", "count"),
     "pretest_finished": Measure("Pretest items finished", "share"),
     "pretest_rejected": Measure("Pretest items rejected", "share"),
+    "pretest_undecided": Measure("Pretest items left for review", "share"),
     "responses_per_item": Measure("Responses for a finished item", "count"),
     "responses_needed": Measure("Responses until all finish", "count"),
     "examinees_needed": Measure("Examinees until all finish", "count"),
@@ -151,11 +155,12 @@ def _pretesting(items: pl.DataFrame) -> Values:
         "pretest_items": len(items),
         "pretest_finished": len(finished) / len(items),
         "pretest_rejected": _mean((items["status"] == "rejected").to_numpy()),
+        "pretest_undecided": _mean(items.select(_UNDECIDED).to_series().to_numpy()),
         "responses_per_item": _mean(finished["pretest_responses"].to_numpy()),
         **{name: value if len(finished) == len(items) else None for name, value in needed.items()},
     }
     if "true_difficulty" in items.columns:
-        passed = finished.filter(pl.col("status").is_in(["production", "calibrated"]))
+        passed = finished.filter(pl.col("status").is_in(["production", "calibrated"]), ~_UNDECIDED)
         values["slope_error"] = _mean((passed["discrimination"] / passed["true_discrimination"] - 1).to_numpy())
         values["difficulty_rmse"] = _root_mean_square((passed["difficulty"] - passed["true_difficulty"]).to_numpy())
     return values

@@ -30,7 +30,7 @@ _LENGTH = ("mean_items", "mean_seconds", "long_seconds", "completed")
 _DECISIONS = ("pass_rate", "classification_accuracy", "false_pass", "false_fail")
 _USE = ("max_exposure", "overlap", "unused", "violations")
 _PRETEST = ("pretest_finished", "responses_per_item", "responses_needed", "examinees_needed", "days_needed")
-_CALIBRATION = ("pretest_rejected", "slope_error", "difficulty_rmse")
+_CALIBRATION = ("pretest_rejected", "pretest_undecided", "slope_error", "difficulty_rmse")
 _MOST_PANELS, _MOST_IN_FOREST, _MOST_KEY_FIGURES, _MOST_CAUTIONS = 6, 60, 5, 12
 
 

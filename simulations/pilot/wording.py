@@ -47,6 +47,8 @@ def _pretesting(arm: Evidence) -> Iterator[str]:
             yield f"The slowest of {len(arm.items)} replications took {most:,} examinees."
     elif arm.value("pretest_items"):
         yield f"After {arm.text('examinees')} examinees, {arm.text('pretest_finished')} of its {items} have finished."
+    if arm.value("pretest_undecided"):
+        yield f"Of its {items}, {arm.text('pretest_undecided')} reach the cap undecided, and wait for your review."
 
 
 def of_study(arms: Sequence[Evidence], differences: _Differences, goals: pl.DataFrame) -> str:

@@ -4,10 +4,12 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from exams import bank, blanked, by_id, opened, reply, take
 from field_tests import field_test, true_item
 
+import tempocat
 from tempocat import Item
 
 KNOWN = bank(200, limit=None)
@@ -163,3 +165,17 @@ def test_an_item_that_is_undecided_at_the_cap_waits_with_its_estimates():
         assert item.difficulty == pytest.approx(-1.0, abs=3 * item.difficulty_se)
         manager.approve("new")
         assert manager.item("new").status == "production"
+
+
+def test_a_pilot_gives_blank_rows_their_banks_guessing_and_counts_those_left_for_review(tmp_path):
+    rows = [(item.id, item.discrimination, item.difficulty, item.guessing) for item in MULTIPLE_CHOICE]
+    rows += [(f"new{number}", None, None, None) for number in range(150)]
+    columns = ["item", "discrimination", "difficulty", "guessing"]
+    pl.DataFrame(rows, columns, orient="row").write_csv(tmp_path / "items.csv")
+    (tmp_path / "exam.toml").write_text('bank = "items.csv"\n[pretest]\nper_session = 10\nmax_responses = 500\n')
+    outcome = tempocat.simulate(tmp_path / "exam.toml", 8000)
+    items = outcome.items.tail(150)
+    promoted = items.filter(status="production")
+    assert abs((promoted["difficulty"] - promoted["true_difficulty"]).mean()) < 0.05
+    assert outcome.summary["pretest_undecided"] == pytest.approx(items.filter(status="calibrated").height / 150)
+    assert outcome.summary["pretest_undecided"] > 0
