@@ -1,5 +1,6 @@
 """The pretest items now being calibrated: what each has seen, how far it has come, and its verdict."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import exp, sqrt
 
@@ -25,6 +26,7 @@ TRIAL = np.dtype(
         ("last_served", np.int64),  # how many sessions had started by then
     ]
 )
+_PAUSED = -2  # the verdict in a place that is kept, without its item, for that item's return
 _FEWEST_TO_FINISH = 9.0  # over the cutoff: about what the best design would need
 _FURTHER = 1.2
 _FIXED = 1e12  # the prior precision of a parameter that is not estimated
@@ -53,13 +55,27 @@ class Trials:
         self.abilities = as_the_prior()
         """The same, in SDs of the test's prior."""
 
-    def align(self, pool: Pool, item_count: int, pretest: Ints, expected: Expectation, standard: Standard) -> None:
-        """Follow a new bank version, whose `pretest` revisions these are. An edited item keeps what it has learnt."""
+    def align(
+        self,
+        pool: Pool,
+        item_count: int,
+        pretest: Ints,
+        expected: Expectation,
+        standard: Standard,
+        away: Sequence[int] = (),
+    ) -> None:
+        """Follow a new bank version, whose `pretest` revisions these are.
+
+        An edited item keeps what it has learnt, and so does one that is only `away` and may come back.
+        """
         revisions = np.full(item_count, -1)
         revisions[pool.tables.entries["item"][pretest]] = pretest
         self.places = np.append(self.places, np.full(len(revisions) - len(self.places), -1))
+        self._resume_paused(pool)
         taken = self.taken()
         gone = taken[revisions[self.trials["item"][taken]] < 0]
+        pausing = np.isin(self.trials["item"][gone], away) & (self.trials["verdict"][gone] == RUNNING)
+        self.trials["verdict"][gone[pausing]] = _PAUSED
         self.places[self.trials["item"][gone]] = -1
         self.trials["item"][gone] = -1
         taken = self.taken()
@@ -84,8 +100,8 @@ class Trials:
         pretest = pretest[: np.count_nonzero(self.trials["item"] >= 0) + count]
         items = pool.tables.entries["item"][pretest]
         waiting = np.flatnonzero(self.places[items] < 0)[:count]
-        self._make_room(len(self.taken()) + len(waiting), self.observations.shape[1])
-        for place, revision in zip(np.flatnonzero(self.trials["item"] < 0), pretest[waiting], strict=False):
+        self._make_room(len(self.trials) - len(self._free()) + len(waiting), self.observations.shape[1])
+        for place, revision in zip(self._free(), pretest[waiting], strict=False):
             item, number = pool.revisions[revision], pool.tables.entries["item"][revision]
             self.places[number], self.estimates[place] = place, np.zeros((), ESTIMATE)
             estimate = self.estimates[place]
@@ -188,6 +204,17 @@ class Trials:
             item = self.estimated(int(place), pool.revisions[self.trials["revision"][place]], routed)
             items.append(replace(item, status=status, note=note))
         return items
+
+    def _free(self) -> Ints:
+        return np.flatnonzero((self.trials["item"] < 0) & (self.trials["verdict"] != _PAUSED))
+
+    def _resume_paused(self, pool: Pool) -> None:
+        """Give each paused place its item again. What was in flight has come back unseen meanwhile."""
+        for place in np.flatnonzero(self.trials["verdict"] == _PAUSED):
+            trial = self.trials[place]
+            trial["item"], trial["verdict"] = pool.tables.entries["item"][trial["revision"]], RUNNING
+            trial["in_flight"] = trial["lean_in_flight"] = 0
+            self.places[trial["item"]] = place
 
     def _describe(self, place: int, pool: Pool, expected: Expectation) -> None:
         revision = self.trials["revision"][place]

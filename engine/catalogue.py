@@ -10,6 +10,8 @@ from tempocat.bank.pool import Pool
 from tempocat.engine.config import Config
 from tempocat.engine.guide import Guide
 
+REMOVED = "removed from the bank file"
+"""The note of an item that is retired only because its row is gone."""
 _GUIDES_KEPT = 64
 Rule = Literal["key", "reverse", "drop", "undo"]
 

@@ -12,13 +12,12 @@ from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from tempocat.bank.items import Item, Status, declares_time
-from tempocat.engine.catalogue import Catalogue, Filing, Version
+from tempocat.engine.catalogue import REMOVED, Catalogue, Filing, Version
 from tempocat.engine.changes import OUT_OF_USE
 from tempocat.engine.config import Exam
 from tempocat.engine.publishing import plain
 from tempocat.errors import DataError
 
-_REMOVED = "removed from the bank file"
 # Fields that only make sense together, and so are taken from the file together.
 _CURVE = ("discrimination", "difficulty", "steps", "credits", "guessing", "upper", "discrimination_se", "difficulty_se")
 _TIME = ("time_slope", "time_intercept")
@@ -73,7 +72,7 @@ def version_from_files(
             added = pool.first_revision(row.id).attributes
             before = Item(row.id, attributes={name: added[name] for name in added.keys() & row.attributes.keys()})
             items.append(_merged(pool[row.id], before, row, ()))
-    items += [replace(pool[name], status=Status.RETIRED, note=_REMOVED) for name in removed if _in_use(pool[name])]
+    items += [replace(pool[name], status=Status.RETIRED, note=REMOVED) for name in removed if _in_use(pool[name])]
     items = [item for item in items if item.id not in pool.numbers or item != pool[item.id]]
     filing = Filing(files_digest, rows, removed)
     return Version("The files were edited.", items, (), exam.config, filing, time_declared=declared)
@@ -115,7 +114,7 @@ def _values(item: Item, group: Sequence[str]) -> dict[str, Any]:
 def _returned(live: Item, row: Item, former: Sequence[_FormerRow]) -> Item:
     """An item whose row is back in the file. If only its absence retired it, it has its earlier status again."""
     last = former[-1]
-    if live.note == _REMOVED:
+    if live.note == REMOVED:
         live = replace(live, status=last.item.status, note=last.item.note)
     return _merged(live, last.row, row, former)
 

@@ -16,7 +16,7 @@ from tempocat.bank.population import reweigh, screen
 from tempocat.bank.trials import Trials
 from tempocat.bank.verdicts import Standard
 from tempocat.compiled import Floats, Ints, Records
-from tempocat.engine.catalogue import Catalogue, Version
+from tempocat.engine.catalogue import REMOVED, Catalogue, Version
 from tempocat.engine.cold_start import first_calibration
 from tempocat.engine.course import scored_revisions
 from tempocat.engine.exposure import Exposures
@@ -167,8 +167,16 @@ class Ledger:
             self.tallies = np.append(self.tallies, np.full(item_count - len(self.tallies), _UNTRIED))
         self.exposures.align(self._config.exposure, item_count, entries["item"][self._scored])
         tried = self.trials.trials["item"][self.trials.taken()]
-        self.trials.align(self._pool, item_count, self._pretest, self._expected, self._standard)
+        self.trials.align(self._pool, item_count, self._pretest, self._expected, self._standard, self._removed())
+        self.tallies["left"][self.trials.trials["item"][self.trials.taken()]] = -1
         self.tallies["left"][tried[self.trials.places[tried] < 0]] = self.started
+
+    def _removed(self) -> list[int]:
+        """The items that are retired only because their rows have left the bank file."""
+        entries, revisions = self._pool.tables.entries, self._pool.revisions
+        present = (entries["born"] < self.versions) & (self.versions <= entries["died"])
+        unused = np.flatnonzero(present & ~entries["production"] & ~entries["pretest"])
+        return [entries["item"][revision] for revision in unused if revisions[revision].note == REMOVED]
 
     def _calibrate(self, finished: Finished) -> None:
         pretest = finished.steps["role"] == PRETEST

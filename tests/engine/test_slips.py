@@ -172,3 +172,31 @@ def test_new_rules_are_run_once_before_they_are_published_and_by_every_idle_work
         opened(KEYED, sqlite_path, selection={"rule": "stratified"}).close()
         eventually(lambda: (True, 2) in runs)
     assert runs[0] == (False, 1)
+
+
+@pytest.mark.parametrize("withdrawn_meanwhile", [False, True])
+def test_a_pretest_goes_on_where_it_was_when_its_row_returns(shared_address, withdrawn_meanwhile):
+    new, other = Item("new", time_limit=30.0), Item("other", time_limit=30.0)
+    truth = by_id([*ITEMS, Item("new", 1.8, 0.2, 30.0), Item("other", 1.0, 0.0, 30.0)])
+    settings, generator = {"stop": {"max_items": 8}, "time": {"weight": "fixed"}}, np.random.default_rng(0)
+
+    def sit(manager, people):
+        for person in people:
+            manager.tend()
+            take(manager, person, generator.normal(), truth, generator)
+        return manager.items("new")[0]
+
+    with opened([*ITEMS[:40], new], shared_address, **settings) as manager:
+        before = sit(manager, "abcdefghij")
+    with opened([*ITEMS[:40], other], shared_address, **settings) as manager:
+        sit(manager, "klm")
+        if withdrawn_meanwhile:
+            manager.withdraw("new")
+    with opened([*ITEMS[:40], new], shared_address, edition="back", **settings) as manager:
+        if withdrawn_meanwhile:
+            manager.reinstate("new")
+        after = sit(manager, "")
+        kept = 0 if withdrawn_meanwhile else before.calibration_responses
+        assert after.difficulty == (None if withdrawn_meanwhile else pytest.approx(before.difficulty, abs=1e-3))
+        assert sit(manager, "nop").calibration_responses == kept + 3
+    assert before.calibration_responses > 5
