@@ -1,5 +1,6 @@
 """The `tempocat` command."""
 
+import io
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -61,6 +62,8 @@ def _root(
 
 def main() -> None:
     """Run a command. A user's mistake, or a file that cannot be opened, ends in one message and status 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app()
     except TempocatError as error:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import fields
+from itertools import compress
 from math import isnan
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -16,8 +17,9 @@ from tempocat.engine.caretaker import Caretaker
 from tempocat.engine.catalogue import Catalogue, Version
 from tempocat.engine.clock import StoreClock
 from tempocat.engine.config import Config, ConfigSource, Exam
-from tempocat.engine.events import FORMAT, Answer, History, Opening, session_id
+from tempocat.engine.events import FORMAT, Answer, History, Opening
 from tempocat.engine.joining import Files
+from tempocat.engine.persons import new_session_id, possible_session_ids
 from tempocat.engine.publishing import Publisher
 from tempocat.engine.sessions import Sessions, is_withdrawn
 from tempocat.engine.state import ENDED, EXPIRED, STOP_REASONS, UNANSWERED
@@ -111,7 +113,7 @@ class SessionManager:
         """
         arguments.check_person(person, attempt)
         arguments.check_conditions(prior, extra_time)
-        session, only = session_id(person, int(attempt)), arguments.listed(only)
+        session, only = self.session_of(person, int(attempt)), arguments.listed(only)
         seen = self._seen_before(person, int(attempt))
         while True:
             view = self.sessions.view()
@@ -126,6 +128,13 @@ class SessionManager:
             if history := self.sessions.find([session])[0]:
                 arguments.check_same_conditions(history.opening, opening, prior is not None)
                 return self.resume(session)
+
+    def session_of(self, person: str, attempt: int = 1) -> str:
+        """The id that this attempt's session has, or will have. Ids that look the same are one person's."""
+        arguments.check_person(person, attempt)
+        if len(possible := possible_session_ids(person, attempt)) == 1:
+            return possible[0]
+        return next(compress(possible, self.store.load(possible)), new_session_id(person, attempt))
 
     def respond(
         self,
@@ -326,6 +335,7 @@ class SessionManager:
         self.amend(change)
 
     def _seen_before(self, person: str, attempt: int) -> list[int]:
-        earlier = [session_id(person, number) for number in range(max(attempt - _ATTEMPTS_REMEMBERED, 1), attempt)]
+        attempts = range(max(attempt - _ATTEMPTS_REMEMBERED, 1), attempt)
+        earlier = [session for number in attempts for session in possible_session_ids(person, number)]
         revisions = self.sessions.served(earlier) if earlier else []
         return sorted(set(self.catalogue.pool.tables.entries["item"][revisions].tolist())) if revisions else []

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Depends, Request
 from pydantic import BaseModel, Field
 
 from tempocat.engine.arguments import check_person
+from tempocat.engine.manager import SessionManager
 from tempocat.service.asynchronous import AsyncSessionManager
 from tempocat.service.gate import bearer, gated
 from tempocat.service.messages import Message, Sitting
@@ -39,10 +40,11 @@ class Pick(Turn):
     seconds: float | None = Field(None, ge=0, description="On the page's clock. It shows a delay, and is never scored.")
 
 
-def invitation(keyring: Keyring, ticket: Ticket, delivery_token: str) -> Invitation:
-    """It may wait for the store."""
+def invitation(keyring: Keyring, ticket: Ticket, delivery_token: str, session: str | None = None) -> Invitation:
+    """`session` is the attempt's, if it may have begun already. It may wait for the store."""
     token = keyring.issue(ticket, delivery_token)
-    return Invitation(session=ticket.session, token=token, link=f"test#{token}")  # a fragment reaches no proxy's log
+    session = session or ticket.session
+    return Invitation(session=session, token=token, link=f"test#{token}")  # a fragment reaches no proxy's log
 
 
 def examinee_routers(exam: AsyncSessionManager, keyring: Keyring, sittings: Sittings) -> list[APIRouter]:
@@ -59,7 +61,8 @@ def examinee_routers(exam: AsyncSessionManager, keyring: Keyring, sittings: Sitt
         """A link to the test page for one attempt of one person. No clock runs until they press Begin."""
         ticket, token = asked.ticket(exam.manager.clock()), bearer(request.headers["authorization"])
         await exam.run(lambda _: sittings.check_invitation(ticket))
-        return await exam.run(lambda _: invitation(keyring, ticket, token))
+        session = await exam.run(SessionManager.session_of, ticket.person, ticket.attempt)
+        return await exam.run(lambda _: invitation(keyring, ticket, token, session))
 
     @own.get("/examinee")
     async def look(link: Annotated[Link, Depends(holder)]) -> Screen:

@@ -45,14 +45,14 @@ class Sittings:
         if faults := self._faults():
             others = f" ({len(faults) - 1} more have faults too)" * (len(faults) > 1)
             raise ConflictError(f"the test page cannot show {faults[0]}{others}")
-        if history := self._manager.sessions.find([ticket.session])[0]:
+        if history := self._manager.sessions.find([self._manager.session_of(ticket.person, ticket.attempt)])[0]:
             asked = history.opening._replace(extra_time=ticket.extra_time, untimed=ticket.untimed)
             check_same_conditions(history.opening, asked, own_prior=False)
 
     def look(self, link: Link) -> Screen:
         ticket, store = link.ticket, self._manager.store
         try:
-            self._manager.resume(ticket.session)
+            self._manager.resume(self._manager.session_of(ticket.person, ticket.attempt))
             screen = self._screen(self._history(link))
         except UnknownSessionError:
             if store.get(link.used):
@@ -109,7 +109,7 @@ class Sittings:
         return self._screen(self._history(link))
 
     def _history(self, link: Link) -> History:
-        return self._manager.sessions.load(link.ticket.session)
+        return self._manager.sessions.load(self._manager.session_of(link.ticket.person, link.ticket.attempt))
 
     def _latest(self) -> int:
         return self._manager.publisher.view.snapshot.steering.versions - 1

@@ -13,8 +13,9 @@ from tempocat.engine import arguments
 from tempocat.engine.catalogue import Catalogue
 from tempocat.engine.config import ConfigSource, Exam
 from tempocat.engine.core import recall
-from tempocat.engine.events import Answer, History, Serving, is_session_id, session_id
+from tempocat.engine.events import Answer, History, Serving, is_session_id
 from tempocat.engine.operations.log import Address, Log
+from tempocat.engine.persons import possible_session_ids
 from tempocat.engine.publishing import View
 from tempocat.engine.sessions import seat
 from tempocat.engine.state import UNANSWERED
@@ -96,7 +97,7 @@ def audit(
     """
     arguments.check_person(who, attempt)
     with Log.open(config, store, archive) as log:
-        found = log.load([session_id(who, attempt), *[who] * is_session_id(who)])
+        found = log.load([*possible_session_ids(who, attempt), *[who] * is_session_id(who)])
         if not found:
             raise UnknownSessionError(f"the test has no session {who!r}, and no attempt {attempt} of such a person")
         history, catalogue = History.parse(*next(iter(found.items()))), log.catalogue

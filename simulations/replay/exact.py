@@ -10,10 +10,11 @@ import msgpack
 from tempocat.bank.progress import Progress
 from tempocat.bank.stores.protocol import FEEDS, MaintainableStore, Span, Store, shard_of
 from tempocat.engine.catalogue import Catalogue
-from tempocat.engine.events import FORMAT, History, session_id
+from tempocat.engine.events import FORMAT, History
 from tempocat.engine.ledger import Ledger
 from tempocat.engine.operations.log import Log
 from tempocat.engine.operations.trail import first_format, notes_of
+from tempocat.engine.persons import possible_session_ids
 from tempocat.engine.publishing import Publisher
 from tempocat.engine.upkeep import Upkeep
 from tempocat.errors import MismatchError
@@ -140,7 +141,7 @@ def refuse(mismatches: Sequence[str], advice: str = "") -> None:
 def _unfit(session: str, store: Store, catalogue: Catalogue) -> str | None:
     try:
         history = History.parse(session, store.load([session])[0] or b"")
-        if session_id(history.opening.person, history.opening.attempt) != session:
+        if session not in possible_session_ids(history.opening.person, history.opening.attempt):
             return f"{named(history)}: session {session} was someone else's"
         return None if is_possible(history, catalogue) else f"{named(history)}: {IMPOSSIBLE}"
     except (ValueError, TypeError, LookupError, AttributeError, StopIteration, struct.error):

@@ -24,8 +24,9 @@ from tempocat.bank.responses import Responses
 from tempocat.bank.stores import open_store
 from tempocat.engine import arguments
 from tempocat.engine.config import Exam
-from tempocat.engine.events import Serving, session_id
+from tempocat.engine.events import Serving
 from tempocat.engine.manager import SessionManager
+from tempocat.engine.persons import new_session_id
 from tempocat.engine.publishing import BLANK
 from tempocat.engine.sessions import decide
 from tempocat.engine.state import RUNNING
@@ -57,7 +58,7 @@ class Stream:
             name = batch.items[batch.item[unlimited.argmax()]]
             log.warning("item %r has a time limit in the log and none in the bank, so it is scored on accuracy", name)
         self.persons, self.turns, self._names, self._items = batch.persons, batch.person, batch.items, batch.item
-        self.sessions = [session_id(person, 1) for person in batch.persons]
+        self.sessions = [new_session_id(person, 1) for person in batch.persons]
         self._answers, self._seconds = on_standard_clock(batch, limits)
         self._answers[self._seconds >= limits[batch.item]] = SKIP  # so that it stays a timeout when its time is hidden
         self.has_times = bool(
