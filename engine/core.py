@@ -39,7 +39,7 @@ def sit(session: Record, desk: Desk, course: Course, tables: Tables) -> None:
     session.length = session.scored = session.pretested = 0
     session.elapsed, session.stop = 0.0, RUNNING
     session.has_times = session.stalling = False
-    session.absorbed, session.lateness = 0, 0.0
+    session.absorbed, session.lateness, session.guessing = 0, 0.0, 0.0
     _from_prior(session, desk.grid[WITH_TIME], desk.responses, course.rules[0], tables)
     session.ability, session.standard_error = session.prior_mean, session.prior_sd
 

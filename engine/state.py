@@ -76,6 +76,7 @@ SESSION = np.dtype(
         ("stalling", np.bool_),  # whether the next item is chosen as in an untimed test
         ("absorbed", np.int32),  # how many scored responses are in the posterior from accuracy
         ("lateness", np.float64),  # a cumulative sum of how late the misses came
+        ("guessing", np.float64),  # and one of how far misses that were not quick outnumber right answers
     ],
     align=True,
 )

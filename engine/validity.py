@@ -4,7 +4,7 @@ Each way of gaming the clock is written down as a *rival* to the model: it says 
 a share of the misses fall in a narrow window at one end of the time limit, and that the rest follow the model. A
 session is flagged when some rival makes its times `_DECISIVE` times as likely as the model does.
 
-The comparison is conditional on the answers, so neither ability nor the order of selection counts against anyone. It
+With one exception the comparison is conditional on the answers, so that ability counts against nobody. It
 reads scored responses only, so leaving flagged sessions out does not select on what they did with pretest items.
 """
 
@@ -12,7 +12,7 @@ from enum import StrEnum
 from math import log
 
 from tempocat.bank.credits import best_category
-from tempocat.bank.models import SKIP, probability, scored_on_time, time_factor
+from tempocat.bank.models import SKIP, log_likelihood, probability, scored_on_time, time_factor
 from tempocat.bank.special import tilted_density, tilted_log_normaliser
 from tempocat.compiled import Record, Records, kernel
 
@@ -52,20 +52,27 @@ _STALLERS = (
 )
 _LINGERING = -4.0  # the tilt of the residuals of one who takes most of the limit over a miss, with no set moment
 _LINGERING_HEAD_START, _WIDE_HEAD_START = 4.0, 2.0
+_LIFT = 0.1  # logits of the steepest item
+_LUCK, _FEWEST_GUESSES = 0.25, 8
+_GUESSING_ODDS = 8.0  # few honest sessions reach even these odds, as an adaptive test has them right half the time
 _LATE = 0.45  # a miss with less of the limit left is late
 # Selection cannot wait for a verdict, so it watches a cumulative sum of how far misses' residuals are under `_LATE`.
 _SUSPICIOUS = 0.75  # two misses in the last 7% of the limit are enough
+# A second sum is of how far they are under `_QUICK`, less so much for each right answer. It rises for one who guesses.
+_QUICK, _RIGHT_ANSWER = 0.8, 0.4
 
 
 @kernel
 def judge(items: Records, responses: Records, ability: float, accuracy_alone: float) -> int:
     """The validity code of a session, from its scored `RESPONSE` rows and its posterior means with and without time."""
     answered = right = timed = 0
+    steepest = 0.0
     for response in responses:
         item = items[response.item]
         answered += not _expired(item, response)
         right += response.answer == best_category(item)
         timed += _timed(item, response)
+        steepest = max(steepest, item.discrimination)
     if not answered:
         return NO_ANSWERS
     if 4 * answered < len(responses):
@@ -75,7 +82,9 @@ def judge(items: Records, responses: Records, ability: float, accuracy_alone: fl
         return RAPID_GUESSING
     if timed and _stalls(items, responses, ability, gained):
         return STALLING
-    if timed and gained and _lingers(items, responses, ability):
+    # The wide rivals also fit slow, honest people, so they count only where time has made a difference.
+    lifted = timed > 0 and (ability - accuracy_alone) * steepest > _LIFT
+    if lifted and (_lingers(items, responses, ability) or _guesses_slowly(items, responses, ability)):
         return STALLING
     if answered < len(responses) and _lets_misses_expire(items, responses, ability, gained):
         return STALLING
@@ -89,11 +98,14 @@ def watch_for_stalling(session: Record, item: Record, response: Record) -> None:
     Late misses cost little, so they would lead to hard items, on which a lucky guess counts for much on accuracy too.
     """
     if _timed(item, response):
-        if response.answer != best_category(item):
+        if response.answer == best_category(item):
+            session.guessing = max(session.guessing - _RIGHT_ANSWER, 0.0)
+        else:
             session.lateness = max(session.lateness + _LATE - _residual(item, response), 0.0)
+            session.guessing = max(session.guessing + _QUICK - _residual(item, response), 0.0)
     elif scored_on_time(item) and _expired(item, response):
         session.lateness += _LATE
-    session.stalling = session.has_times and session.lateness > _SUSPICIOUS
+    session.stalling = session.has_times and max(session.lateness, session.guessing) > _SUSPICIOUS
 
 
 @kernel
@@ -150,6 +162,25 @@ def _lingers(items: Records, responses: Records, ability: float) -> bool:
         if _timed(item, response) and response.answer != best_category(item):
             log_odds -= log(_density(item, response, ability))
     return log_odds > log(_DECISIVE / _LINGERING_HEAD_START)
+
+
+@kernel
+def _guesses_slowly(items: Records, responses: Records, ability: float) -> bool:
+    """This rival guesses among four options at any moment. It alone explains the answers as well as their times."""
+    timed = right = 0
+    for response in responses:
+        item = items[response.item]
+        timed += _timed(item, response)
+        right += _timed(item, response) & (response.answer == best_category(item))
+    if timed < _FEWEST_GUESSES or 2 * right >= timed:
+        return False
+    log_odds = 0.0
+    for response in responses:
+        item = items[response.item]
+        if _timed(item, response):
+            chance = _LUCK if response.answer == best_category(item) else (1.0 - _LUCK) / (item.categories - 1)
+            log_odds += log(chance) - log_likelihood(item, response.answer, _residual(item, response), ability)
+    return log_odds > log(_GUESSING_ODDS)
 
 
 @kernel

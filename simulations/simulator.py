@@ -7,7 +7,7 @@ from math import inf
 import numpy as np
 
 from tempocat.bank.items import Item, declares_time
-from tempocat.bank.models import SKIP, parameters
+from tempocat.bank.models import parameters
 from tempocat.bank.pool import Tables
 from tempocat.compiled import Floats, Record, Records, aligned_zeros, inline_kernel, kernel
 from tempocat.engine.catalogue import Catalogue, Version
@@ -59,7 +59,6 @@ class Simulator:
             steered = self._is_steered()
             batch = examinees[done : done + (self._steered_batch() if steered else self._plain_batch(guide))]
             finished = closed = self._test(batch, guide)
-            self._time_out_last(finished, guide)
             done += len(batch)
             if batch["arrival"][-1] and (steered or self._open):
                 self._hold(finished, batch["arrival"])
@@ -124,23 +123,6 @@ class Simulator:
                     session["stop"] = EXPIRED
                 end += 1
             first = end
-
-    def _time_out_last(self, finished: Finished, guide: Guide) -> None:
-        """As in a live test, someone who left while the clock ran out on their last item has finished."""
-        (sessions, steps), stop = finished, self._config.stop
-        for number in np.flatnonzero(sessions["stop"] == EXPIRED):
-            session = sessions[number : number + 1].copy()
-            end = int(session["first"][0] + session["length"][0])
-            limit = self._tables.items["time_limit"][steps["revision"][end - 1]]
-            may_be_last = session["scored"][0] + 1 >= stop.shortest or stop.max_seconds
-            if not may_be_last or limit > self._config.sessions.expire_after:
-                continue
-            own = np.append(steps[session["first"][0] : end], np.zeros(1, STEP)).astype(STEP)
-            own["answer"][-2], own["seconds"][-2], own["spent"][-2] = SKIP, limit, limit
-            session["stop"] = RUNNING
-            guide.advance(session, own, guide.desk(self._tables), self._tables, self._steering, Plan())
-            if session["stop"][0] != RUNNING:
-                sessions[number], steps[end - 1] = session[0], own[-2]
 
     def _hold(self, finished: Finished, arrivals: Floats) -> None:
         sessions, steps = finished

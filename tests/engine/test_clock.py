@@ -96,6 +96,8 @@ def test_a_simulation_cuts_tests_short_as_well():
     [
         ("Guesses the rest at 19.5 s", (-2.5, -1.5, 0, 1.5, 2.5)),
         ("Guesses the rest at 15 to 19 s", (-1.5, 1)),
+        ("Guesses the rest at 8 to 14 s", (-2.5,)),
+        ("Guesses all at any moment", (0,)),
         ("Lets misses expire", (-1.5, 1)),
         ("Guesses all at 19.5 s", (0,)),
         ("Guesses all at once", (0,)),

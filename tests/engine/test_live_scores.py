@@ -75,14 +75,14 @@ def test_catr(shared):
 
 
 @pytest.mark.parametrize("ability", [-7.5, -2.0, 0.3, 3.0])
-def test_each_item_is_the_most_informative_left_while_no_miss_is_late(ability):
+def test_each_item_is_the_most_informative_left_while_misses_are_quick(ability):
     items, generator = bank(400), np.random.default_rng(2)
     manager, left = opened(items, stop={"max_items": 60}), by_id(items)
     step = manager.start("p")
     while step.item:
         assert step.item.id == max(left.values(), key=lambda item: srt_information(item, step.ability)).id
         correct, seconds = reply(left.pop(step.item.id), ability, generator)
-        step = manager.respond(step.session, step.item.id, correct, seconds if correct else min(seconds, 16.0))
+        step = manager.respond(step.session, step.item.id, correct, seconds if correct else min(seconds, 6.0))
     assert manager.result(step.session).stop_reason == "max_items"
 
 

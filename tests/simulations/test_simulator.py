@@ -71,9 +71,9 @@ def test_a_dropout_is_a_session_that_expires_live(settings):
             now[0] += 1e6
             result = manager.result(step.session)
             assert result.ability == session["ability"]
-            assert (result.stop_reason == "expired") == (session["stop"] == EXPIRED) == (0 < person < 6)
-            assert result.score == (None if 0 < person < 6 else session["estimate"])  # a last item times out
-    assert (log.steps["answer"] == UNANSWERED).sum() == 5
+            assert (result.stop_reason == "expired") == (session["stop"] == EXPIRED) == (person > 0)
+            assert result.score == (None if person else session["estimate"])
+    assert (log.steps["answer"] == UNANSWERED).sum() == 6
 
 
 def test_a_session_counts_in_calibration_only_once_it_has_closed():
