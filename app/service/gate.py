@@ -4,6 +4,7 @@ It is a class of route, so it goes wherever the router is mounted and asks nothi
 """
 
 from collections.abc import Callable, Coroutine
+from traceback import clear_frames
 from typing import Any
 
 from fastapi import APIRouter, Request, Response, Security
@@ -49,6 +50,7 @@ def _guarded(handler: Handler, keyring: Keyring, roles: tuple[Role, ...], limit:
             response = await handler(LimitedRequest(request, limit))
         except RequestValidationError as error:
             response = malformed(error.errors())
+            _release_body(error)
         except StoreError as error:
             response = refusal_of(error) if keyring.role(token) else outage()
         except TempocatError as error:
@@ -57,10 +59,16 @@ def _guarded(handler: Handler, keyring: Keyring, roles: tuple[Role, ...], limit:
             if not isinstance(error.__cause__, RefusedError):
                 raise
             response = refusal_of(error.__cause__)
+            _release_body(error)
         response.headers.update(PRIVATE)
         return response
 
     return guarded
+
+
+def _release_body(error: Exception) -> None:
+    """FastAPI's frame and the error refer to each other, so a refused body would stay until a full collection."""
+    clear_frames(error.__traceback__)
 
 
 async def _admit(keyring: Keyring, roles: tuple[Role, ...], token: str) -> None:

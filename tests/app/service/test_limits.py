@@ -1,5 +1,6 @@
 """What a malformed, slow or endless request can cost a server."""
 
+import gc
 import json
 import logging
 import socket
@@ -44,6 +45,30 @@ def test_a_large_wrong_body_is_refused_at_its_first_fault(service):
         tracemalloc.stop()
         assert reply.status_code == 422 and cause in reply.json()["detail"], path
         assert peak < 10e6 + 4 * len(content), path
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        (f'{{"person":"ada","only":{many("1.5", 50_000)}}}', 422),
+        (f'{{"person":"ada","only":{many("1.5", 50_000)}', 422),
+        ('{"person":"ada","only":' + many('"none"', 30_000) + "}", 404),
+    ],
+    ids=["wrong types", "cut short", "unknown items"],
+)
+def test_refused_bodies_do_not_pile_up_until_the_next_collection(service, body, status):
+    content, held = body.encode(), []
+    gc.disable()
+    tracemalloc.start()
+    try:
+        for _ in range(4):
+            reply = service.delivery.post("/sessions", content=content, headers={"Content-Type": "application/json"})
+            assert reply.status_code == status
+            held.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert held[-1] - held[0] < 2 * len(content)
 
 
 def test_brackets_in_text_are_not_counted_as_lists(service):
