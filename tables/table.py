@@ -1,5 +1,6 @@
 """A table that knows where each cell came from, so that every complaint names the file, line, column and value."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,8 @@ from numpy.typing import NDArray
 from tempocat.errors import DataError
 from tempocat.tables.names import id_key
 from tempocat.tables.names import name_key as name_key
+
+log = logging.getLogger(__name__)
 
 NO_VALUE = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", ".", "-")
 """How R, pandas, SPSS, databases and people write that a number is missing."""
@@ -47,6 +50,14 @@ def spelt_alike(ids: pl.Series) -> pl.Series:
     first: dict[str, str] = {}
     respelt = {id: kept for id in distinct if (kept := first.setdefault(id_key(id), id)) != id}
     return ids.cast(pl.String).replace(respelt).cast(ids.dtype) if respelt else ids
+
+
+def warn_of_case(source: str, persons: pl.Series) -> None:
+    """Distinct ids that differ only by case may be two people's, as generated ids are, so they are kept apart."""
+    folded = persons.str.to_lowercase()
+    if (twins := folded.is_duplicated()).any():
+        one, other, *_ = persons.filter(folded == folded.filter(twins)[0])
+        log.warning("%s: %r and %r are read as two people. Spell them alike if they are one", source, one, other)
 
 
 @dataclass(frozen=True, eq=False)

@@ -144,6 +144,13 @@ def _ids(bank: BankColumns) -> list[str]:
 def _time_limits(bank: BankColumns) -> Numbers:
     column = bank.take(*_LIMIT_NAMES)
     limits = time_limits(bank.table, column) if column else np.full(len(bank.table), np.nan)
+    timed = limits[~np.isnan(limits)]
+    in_milliseconds = len(timed) and ((timed >= 5000) & (timed <= 600_000) & (timed % 500 == 0)).all()
+    if column and in_milliseconds and name_key(column) in ("timelimit", "limit"):
+        raise DataError(
+            f"{bank.table.name}: time limits such as {timed[0]:g} look like milliseconds. Say which they are with "
+            f"--bank-column 'time_limit_ms={column}' or --bank-column 'time_limit_s={column}'"
+        )
     if (limits > 3600).any():
         log.warning("%s: time limits are in seconds, and %g is over an hour", bank.table.name, np.nanmax(limits))
     return limits

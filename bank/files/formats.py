@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from math import inf
 from numbers import Integral, Real
 from os import PathLike
-from typing import Any, Literal, TypedDict, get_args, get_origin
+from typing import Any, Literal, TypedDict, get_args
 
 from tempocat.errors import DataError
 
@@ -17,6 +17,7 @@ PartialMarks = Literal["wrong", "points"]
 Dialect = Literal["catr", "mirt"]
 Steps = Literal["added", "subtracted", "absolute"]
 Latent = Literal["standardise", "keep"]
+_CHOICES = (Layout, TimeUnit, Repeats, Match, OtherItems, PartialMarks, Dialect, Steps, Latent)
 
 
 class ResponseFormat(TypedDict, total=False):
@@ -82,9 +83,11 @@ def check_options(options: Mapping[str, object], format: type) -> None:
     """Refuse a name that the format does not have, and a value that is not among an option's choices."""
     for name, value in options.items():
         if name not in format.__annotations__:
+            if name in BankFormat.__annotations__:
+                raise DataError(f"{name} says how to read a bank: pass read_bank(path, {name}=…) as the bank")
             raise DataError(f"there is no option {name!r}; the options are {', '.join(format.__annotations__)}")
         kind = format.__annotations__[name]
-        if get_origin(kind) is Literal and value not in (None, *get_args(kind)):
+        if kind in _CHOICES and value not in (None, *get_args(kind)):
             raise DataError(f"{name} is {value!r}; it must be one of {', '.join(get_args(kind))}")
         if kind is bool and not isinstance(value, bool | None):
             raise DataError(f"{name} is {value!r}; it must be True or False")

@@ -5,8 +5,9 @@ if the source has them `time_limit`, `timeout`, `order`, `scored` and `attempt`.
 """
 
 import logging
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
@@ -62,7 +63,9 @@ USUAL_NAMES: dict[str, Sequence[tuple[str, ...]]] = {
 _NAMED_BY_OPTION = ("person", "item", "correct", "seconds", "order", "key")
 _EXPORTED = ("session", "attempt", "position")
 """With these columns a table is tempocat's own export."""
-_SUMMARY = r"(?i)^((overall|group|grand|class|item) (average|mean|total)s?|averages?|totals?|sum):?$"
+_CLOSING_ROWS = 10
+_SUMMARY = re.compile(r"(?i)((overall|group|grand|class|item) (average|mean|total)s?|averages?|totals?|sum):?")
+_NOTE = re.compile(r": |^\W+$")
 _NO_ITEM = ". If the column is no item, leave it out with --ignore, or name its role with --person or --item"
 _COVARIATES = ("sex", "gender", "female", "male", "age", "group", "condition", "cohort", "total", "sum", "passed")
 
@@ -239,15 +242,27 @@ class Wide:
 
 
 def _without_summary(table: Table, person: str | None = None, warn: bool = False) -> Table:
-    """The table without empty rows, or closing ones such as Moodle's "Overall average"."""
+    """The table without empty rows, or closing ones that hold a total or a note. Without a `person` it is Moodle's."""
     table = table.without_empty_rows()
-    labels = table.text(person or table.columns[0]).fill_null(table.text(table.columns[0]))
-    summary = labels.str.contains(_SUMMARY).fill_null(False).to_numpy()
-    closing = np.logical_and.accumulate(summary[::-1])[::-1]
-    if warn and closing.any():
-        first = int(closing.argmax())
-        log.warning("%s: %r sums the other rows up, and is passed over", table.place(first), labels[first])
-    return table.filter(~closing) if closing.any() else table
+    rows = table.frame.tail(_CLOSING_ROWS).rows(named=True)
+    usual = len(_words(table.frame.row(0))) if rows else 0
+    kept = len(table)
+    for row in reversed(rows):
+        words, filled = _words(row.values()), sum(cell is not None for cell in row.values())
+        labels = [row[table.columns[0]] if row[person] is None else row[person]] if person else words
+        is_total = any(_SUMMARY.fullmatch(str(label)) for label in labels)
+        is_note = filled == 1 and bool(_NOTE.search(str(row[person or table.columns[0]] or "")))
+        is_moodles_average = not person and len(words) == 1 < usual - 1  # in any language
+        if not (is_total or is_note or is_moodles_average):
+            break
+        kept -= 1
+        if warn:
+            log.warning("%s is a total or a note, and is passed over", table.place(kept))
+    return table.filter(np.arange(len(table)) < kept)
+
+
+def _words(row: Iterable[object]) -> list[str]:
+    return [cell for cell in row if isinstance(cell, str) and any(map(str.isalpha, cell))]
 
 
 def _stacks(table: Table, columns: Sequence[str | None]) -> Iterator[tuple[list[int], Table]]:

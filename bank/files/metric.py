@@ -83,7 +83,7 @@ def _latent(bank: BankColumns) -> tuple[float, float]:
 def _constant(bank: BankColumns, column: str | None) -> float | None:
     """The number that a column holds in every row, if it does."""
     try:
-        values = np.unique(bank.table.numbers(column, required=True)) if column else []
+        values = np.unique(bank.table.numbers(column, required=True)) if column else np.empty(0)
     except DataError:
         return None
     return float(values[0]) if len(values) == 1 else None

@@ -19,7 +19,7 @@ from tempocat.bank.files.matrices import numbered, tidy_matrix
 from tempocat.bank.responses import Responses
 from tempocat.errors import DataError
 from tempocat.tables import Source, Table, read_blocks
-from tempocat.tables.table import factorise, spelt_alike
+from tempocat.tables.table import factorise, spelt_alike, warn_of_case
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +28,8 @@ ResponseSource: TypeAlias = Source | Responses | NDArray[Any]
 LONGEST_USUAL_SECONDS = 200
 """A median time above this is taken for milliseconds, unless the caller states the unit."""
 _TIME_CODES = (999, 9999, 99999, 999999, 10000)
+_TIMESTAMPS = 1e8
+"""Seconds: three years, or in milliseconds a day."""
 _OF_EXPORTS = ("scored", "attempt")
 
 
@@ -114,6 +116,7 @@ def _with_persons_alike(table: Table, everyone: pl.Series) -> tuple[list[str], T
     if not meant.equals(written):
         column = column.cast(pl.String).replace(written, meant)
     persons = meant.unique(maintain_order=True)
+    warn_of_case(table.name, persons)
     return persons.to_list(), replace(table, frame=table.frame.with_columns(column.cast(pl.Enum(persons))))
 
 
@@ -156,6 +159,11 @@ def _check_times(
     if usual_limit >= 1000 and usual_limit > 200 * usual:
         log.warning("%s: time limits near %g are taken as milliseconds", table.name, usual_limit)
         limit /= 1000
+    if usual > _TIMESTAMPS:
+        raise DataError(
+            f"{table.name}: the median time is {usual:g}, which looks like a timestamp and not a duration. Name the "
+            "response times with --seconds, or leave this column out with --ignore"
+        )
     if options.get("time_unit"):
         return
     if usual > LONGEST_USUAL_SECONDS or usual > 5 * np.fmin(usual_limit, options.get("time_limit") or np.inf):

@@ -11,7 +11,7 @@ from tempocat.bank.items import Item
 from tempocat.compiled import Flags, Floats, Ints
 from tempocat.engine.content.conditions import Comparison, Condition, parse
 from tempocat.engine.content.rules import Content, Group, Order
-from tempocat.tables.names import name_key, value_named
+from tempocat.tables.names import id_key, name_key, value_named
 
 ID_NAMES = ("item", "ID")
 PARAMETERS = ("discrimination", "difficulty", "time_limit", "model")
@@ -43,7 +43,8 @@ class Column:
             holds = _INEQUALITIES[comparison.operator](self.numbers, float(comparison.values[0]))
             return np.where(np.isnan(self.numbers), 0.5, holds)[self.codes]
         wanted = set(BLANKS if comparison.operator == "is.na" else comparison.values)
-        truth = np.array([value in wanted for value in self.values], np.float64)
+        texts = {id_key(value) for value in wanted if isinstance(value, str)}
+        truth = np.array([id_key(value) in texts for value in self.values], np.float64)
         if numbers := [value for value in wanted if isinstance(value, float)]:
             truth[np.isin(self.numbers, numbers)] = 1.0
         if comparison.operator == "==":

@@ -13,7 +13,7 @@ from math import isfinite
 from tempocat.bank.items import Item, Status
 from tempocat.engine.content.conditions import Combination, Condition, parse
 from tempocat.engine.content.rules import Content, Count, Group, Kind, Order
-from tempocat.tables.names import name_key, value_named
+from tempocat.tables.names import id_key, name_key, value_named
 
 Cells = Mapping[str, str]
 _SLACK = 1e-6
@@ -134,7 +134,8 @@ def _meets(condition: Condition, cells: Cells) -> bool | None:
     if condition.operator == "is.na":
         return _blank(cells, condition.attribute)
     if condition.operator in ("==", "%in%"):
-        found = text in condition.values or _number(text) in condition.values
+        texts = [id_key(value) for value in condition.values if isinstance(value, str)]
+        found = id_key(text) in texts or _number(text) in condition.values
         return None if condition.operator == "==" and not found and text in ("", "NA") else found
     compare = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}[condition.operator]
     return None if (number := _number(text)) is None else bool(compare(number, float(condition.values[0])))

@@ -166,6 +166,7 @@ def _meanings(table: Table, column: str, yes: str, no: str, fault: str) -> pl.Se
 def _is_test(table: Table, form: Format) -> pl.Series:
     column = form.find(table, "phase")
     if column is None:
+        _refuse_unmarked_practice(table, form)
         pair = form.find(table, "block_pair")
         if pair and (labels(table, pair) == "0").any():
             log.warning("%s has no phase column, so block pair 0 is scored as a test pair", table.name)
@@ -173,6 +174,15 @@ def _is_test(table: Table, form: Format) -> pl.Series:
     if name_key(column) in _YES_OR_NO_COLUMNS:
         return pl.Series(table.flags(column, required=True) == 0)
     return _meanings(table, column, "^test", "^(prac|train|warm)", f"is neither 'test' nor 'practice'. {_OTHER_PART}")
+
+
+def _refuse_unmarked_practice(table: Table, form: Format) -> None:
+    """Without a phase column every row is scored, so no other column may say that some are practice."""
+    for column in table.frame.select(pl.col(pl.String)).columns:
+        practice = table.frame[column].str.contains(r"(?i)^(prac|practice|practise)([\W_\d]|block|$)")
+        if column != form.find(table, "person") and practice.any() and not practice.all(ignore_nulls=False):
+            advice = f"If it tells practice from test trials, give --column 'phase={column}'; if not, --ignore it"
+            table.refuse(practice, column, f"would be scored as a test trial. {advice}")
 
 
 def _is_inconsistent(table: Table, column: str, consistent: str | None) -> pl.Series:

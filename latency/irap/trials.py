@@ -15,7 +15,7 @@ from tempocat.errors import DataError
 from tempocat.latency.irap.layouts import Format, tidy
 from tempocat.latency.labels import sorted_levels
 from tempocat.tables import SUFFIXES, Source, read_table
-from tempocat.tables.table import factorise, spelt_alike
+from tempocat.tables.table import factorise, spelt_alike, warn_of_case
 
 log = logging.getLogger(__name__)
 
@@ -87,6 +87,7 @@ def _number_persons(runs: pl.DataFrame, frame: pl.DataFrame) -> tuple[list[str],
     alike = spelt_alike(pl.concat([runs["person"], frame["person"]]))
     frame = frame.with_columns(alike[runs.height :])
     runs = runs.with_columns(alike[: runs.height]).unique(maintain_order=True)
+    warn_of_case("the trials", runs["person"].unique(maintain_order=True))
     with_session = pl.format("{} ({})", "person", pl.col("session").fill_null("no session"))
     names = runs.select(pl.when(pl.col("person").is_duplicated()).then(with_session).otherwise("person"))
     numbered = runs.with_columns(number=pl.int_range(pl.len()))

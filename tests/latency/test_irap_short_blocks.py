@@ -54,6 +54,13 @@ def test_a_column_that_means_something_else_stops_nothing():
         score_irap(other, ignore="phase", min_accuracy=0.8)
 
 
+def test_practice_under_another_name_is_not_scored():
+    staged = trials(24).with_columns(stage=pl.Series(["practice"] * 48 + ["test"] * 240))
+    with pytest.raises(DataError, match="phase=stage"):
+        score_irap(staged)
+    assert score_irap(staged, columns={"phase": "stage"}).scores["pairs"].to_list() == [2, 3]
+
+
 def test_trials_without_a_header(tmp_path):
     trials(24).write_csv(tmp_path / "trials.csv", include_header=False)
     columns = {part: str(number) for number, part in enumerate(HEADER, 1)}

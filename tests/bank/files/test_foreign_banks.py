@@ -48,6 +48,7 @@ def test_every_way_to_place_steps(saved, header, row, options):
         (["item,a,b,", "q,1,0,0.25"], "has numbers and no name"),
         (["item,discrimination,difficulty,asymmetry", "q,1,0,1.4"], "5PL"),
         (["item,discrimination_1,discrimination_2,difficulty", "q,1,0.5,0"], "several dimensions"),
+        (["item,a,b,time_limit", "q,1,0,30000"], "look like milliseconds"),
         (R_MIRT, "variance 4.*--latent keep.*--prior-sd 2.*--latent standardise"),
         (["item,a,b", "\u00e9,1,0", "e\u0301,1,1"], "the id of an earlier item"),
     ],

@@ -105,6 +105,20 @@ def test_a_moodle_export(saved):
     assert read_responses(partial, {second: 3}).answer.tolist() == [1, 2, 0, 1]
 
 
+@pytest.mark.parametrize("closing", ["Gesamtdurchschnitt,,,,,1.50,0.50,1.00", "Source: spring quiz"])
+def test_a_closing_average_or_note_is_no_person(saved, closing):
+    assert len(read_responses(saved(*MOODLE[:-1], closing)).persons) == 3
+    assert read_responses(saved("id,q1", "a,1", "van Dam,", "Total,1", "Source: spring quiz")).persons == [
+        "a",
+        "van Dam",
+    ]
+
+
+def test_timestamps_are_not_offered_as_milliseconds(saved):
+    with pytest.raises(DataError, match="looks like a timestamp"):
+        read_responses(saved("id,item,correct,time", "a,q,1,1700000000"))
+
+
 def test_a_covariate_is_no_item(saved):
     with pytest.raises(DataError, match="--ignore gender"):
         read_responses(saved("id,gender,q1", "a,1,0"))
