@@ -244,10 +244,12 @@ class History(NamedTuple):
             yield serving
             for lapse in self.lapses:
                 if lapse.answered == position:
-                    yield from (lapse.closing, lapse.reopening)
+                    yield lapse.closing
+                    yield lapse.reopening
             yield from self.answers[position : position + 1]
         if self.closing:
-            yield from (self.closing, *self.rescorings)
+            yield self.closing
+            yield from self.rescorings
 
     def as_closed(self, reopenings: int) -> Self:
         """The session as it stood at the closing that followed so many reopenings."""

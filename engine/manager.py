@@ -265,7 +265,7 @@ class SessionManager:
         def change(catalogue: Catalogue) -> Version | None:
             version = changes.withdrawal(catalogue, changes.as_seen(catalogue, items, seen, Status.RETIRED), reason)
             if version and not force:
-                safeguards.check_withdrawal(catalogue, version)
+                safeguards.check_withdrawal(catalogue, version, self.sessions.open_versions)
             return version
 
         self.amend(change)

@@ -1,11 +1,16 @@
 """Changes to a running test that are more likely slips than meant. Each check raises `ConfigError`, unless forced."""
 
 from collections import Counter
+from collections.abc import Callable, Collection
+
+import numpy as np
 
 from tempocat.bank.items import Item, Status
+from tempocat.bank.pool import NEVER
+from tempocat.compiled import Flags, Ints
 from tempocat.engine.catalogue import Catalogue, Version
 from tempocat.engine.changes import OUT_OF_USE, bank_after, faults
-from tempocat.engine.config import Config
+from tempocat.engine.config import Stop
 from tempocat.errors import ConfigError
 
 _FORCE = "If that is meant, use `force`"
@@ -30,9 +35,15 @@ def check_retirement(catalogue: Catalogue, version: Version) -> None:
     _refuse(catalogue, _shortfall(catalogue, version), _FORCE)
 
 
-def check_withdrawal(catalogue: Catalogue, version: Version) -> None:
-    """As `check_retirement`, and refuse to break content rules or an exposure cap that hold so far."""
+def check_withdrawal(catalogue: Catalogue, version: Version, open_versions: Callable[[], Collection[int]]) -> None:
+    """As `check_retirement`, also for running sessions, and refuse to break content rules or a cap that hold so far.
+
+    `open_versions` gives the versions that open sessions began on. It is slow, and called only if it matters.
+    """
     check_retirement(catalogue, version)
+    if (starved := _starved_versions(catalogue, version.withdrawn)) and not starved.isdisjoint(open_versions()):
+        cause = "sessions that are running on an earlier bank would run out of items. `retire` spares them"
+        _refuse(catalogue, cause, _FORCE)
     config = catalogue.configs[-1]
     if (found := faults(config, bank_after(catalogue, version))) and not faults(config, catalogue.items()):
         _refuse(catalogue, "; ".join(found), _FORCE)
@@ -71,21 +82,42 @@ def _supply(catalogue: Catalogue, version: Version) -> tuple[int, int]:
     return before[scored], after[Status.PRODUCTION] or after[scored]
 
 
+def _starved_versions(catalogue: Catalogue, withdrawn: Collection[str]) -> set[int]:
+    """The earlier versions that this withdrawal takes items from, and leaves with too few."""
+    entries, versions = catalogue.pool.tables.entries, len(catalogue.versions)
+
+    def count(chosen: Flags) -> Ints:
+        """For each version, how many of the chosen production revisions it has."""
+        rows = entries[chosen & entries["production"]]
+        born = np.bincount(rows["born"], minlength=versions + 1)
+        died = np.bincount(np.minimum(rows["died"], versions), minlength=versions + 1)
+        return np.cumsum(born - died)
+
+    usable = entries["withdrawn"] == NEVER
+    hit = np.isin(entries["item"], [catalogue.pool.numbers[name] for name in withdrawn])
+    whole, lost, left = count(np.ones_like(hit)), count(usable & hit), count(usable & ~hit)
+    stops = [config.stop for config in catalogue.configs[:-1]]
+    return {
+        number
+        for number, stop in enumerate(stops)
+        if lost[number] and left[number] < _needed(stop, int(whole[number]), whole[number] <= stop.max_items)
+    }
+
+
+def _needed(stop: Stop, size: int, uses_up_bank: bool) -> int:
+    """A test that has always used up its bank of `size` items needs most of them, and any other its full length."""
+    return min(max(2 * size // 3, stop.min_items or 1), stop.max_items) if uses_up_bank else stop.max_items
+
+
 def _shortfall(catalogue: Catalogue, version: Version) -> str | None:
     """Why the version leaves the test further from its length than it is."""
     before, after = _supply(catalogue, version)
     old, new = catalogue.configs[-1], version.config or catalogue.configs[-1]
     scored = _scored_status(catalogue)
     ever = len({item.id for item in catalogue.pool.revisions if item.status is scored})
-
-    def needed(config: Config) -> int:
-        """A test that has always used up its bank needs most of that, and any other its full length."""
-        stop = config.stop
-        if ever > old.stop.max_items:
-            return stop.max_items
-        return min(max(2 * ever // 3, stop.min_items or 1), stop.max_items)
-
-    if needed(new) - after <= max(needed(old) - before, 0):
+    uses_up_bank = ever <= old.stop.max_items
+    lacking = max(_needed(old.stop, ever, uses_up_bank) - before, 0)
+    if _needed(new.stop, ever, uses_up_bank) - after <= lacking:
         return None
     left = f"only {after:,}" if after else "no"
     return f"that would leave {left} items to score with, and stop.max_items is {new.stop.max_items:,}"

@@ -4,6 +4,7 @@ A commit lands only if the session is as it was loaded and no bank version has b
 loads and decides again, so any number of threads and processes may work on one session.
 """
 
+import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
@@ -41,6 +42,7 @@ from tempocat.errors import ArchivedError, LostWritesError, StoreError, UnknownS
 
 SOLVER_SECONDS = 0.08
 _KEPT = 2048
+_READ_AT_ONCE = 500
 _Sent = TypeVar("_Sent")
 _Received = TypeVar("_Received")
 
@@ -125,6 +127,15 @@ class Sessions:
     def is_overdue(self, history: History) -> bool:
         """Whether it has had no answer for `expire_after`. Only `load` allows for outages, and closes it."""
         return self._clock() >= self._due(history)
+
+    def open_versions(self) -> set[int]:
+        """The bank versions that the open sessions began on. It reads them all."""
+        sessions, versions = self._store.overdue(sys.float_info.max, 2**31), set[int]()
+        for start in range(0, len(sessions), _READ_AT_ONCE):
+            with suppress(ArchivedError):  # one has closed and been archived since
+                histories = self.find(sessions[start : start + _READ_AT_ONCE])
+                versions.update(history.opening.version for history in histories if history)
+        return versions
 
     def expire(self) -> None:
         """Close abandoned sessions, up to a few thousand at a time."""

@@ -4,6 +4,7 @@ import struct
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import chain
 
 import msgpack
 
@@ -21,7 +22,7 @@ from tempocat.errors import MismatchError
 from tempocat.simulations.replay.earlier import is_earlier, score_differences
 from tempocat.simulations.replay.result import Replay, histories_of, tabulated
 from tempocat.simulations.replay.rounds import rebuilt
-from tempocat.simulations.replay.steps import IMPOSSIBLE, decisions, differences, is_possible, views_of
+from tempocat.simulations.replay.steps import IMPOSSIBLE, decisions, differences, is_possible, lapse_decisions, views_of
 
 _SHOWN = 10
 PROMOTIONS_AS_LOGGED = "The test began under an earlier release, so its promotions and snapshots were taken as logged."
@@ -83,7 +84,8 @@ class Checked:
                 self._as_logged += 1
                 self._note(history, score_differences(history, catalogue))
             else:
-                self._note(history, differences(history, decisions(history, views, catalogue), catalogue))
+                made = chain(decisions(history, views, catalogue), lapse_decisions(history, views, catalogue))
+                self._note(history, differences(history, made, catalogue))
                 self._steps += len(history.servings)
                 self._pretests += sum(bool(serving.side) for serving in history.servings)
                 self._fallbacks += sum(serving.fallback for serving in history.servings)

@@ -57,9 +57,19 @@ def decisions(history: History, views: Views, catalogue: Catalogue) -> Iterator[
     before = History(history.id, 0, history.opening)
     outcomes: list[Serving | Closing] = [*history.servings, *filter(None, [history.closing])]
     for position, logged in enumerate(outcomes):
-        view = views(logged.snapshot) if logged.snapshot >= 0 else None
-        yield Decision(before, logged, view, view and _decided(before, logged, view, catalogue))
+        yield _decision(before, logged, views, catalogue)
         before = before.extended((logged, *history.answers[position : position + 1]), 0)
+
+
+def lapse_decisions(history: History, views: Views, catalogue: Catalogue) -> Iterator[Decision]:
+    """The expiries that a reopening has set aside."""
+    for number, lapse in enumerate(history.lapses):
+        yield _decision(history.as_closed(number)._replace(closing=None), lapse.closing, views, catalogue)
+
+
+def _decision(before: History, logged: Serving | Closing, views: Views, catalogue: Catalogue) -> Decision:
+    view = views(logged.snapshot) if logged.snapshot >= 0 else None
+    return Decision(before, logged, view, view and _decided(before, logged, view, catalogue))
 
 
 def _decided(before: History, logged: Serving | Closing, view: View, catalogue: Catalogue) -> Serving | Closing:

@@ -81,6 +81,19 @@ def test_the_last_items_are_not_withdrawn_by_a_slip(shared_address):
         assert statuses(manager).count("production") == 1
 
 
+def test_withdrawing_a_replaced_bank_waits_for_the_sessions_that_are_on_it(store_address):
+    with opened(ITEMS[:8], store_address, stop={"max_items": 5}) as manager:
+        step, old = manager.start("ann"), [item.id for item in ITEMS[:8]]
+        manager.add(ITEMS[8:20])
+        manager.start("ben")
+        manager.withdraw(*old[:3])
+        with pytest.raises(ConfigError, match="earlier bank"):
+            manager.withdraw(*old)
+        manager.end(step.session)
+        manager.withdraw(*old)
+        assert statuses(manager).count("production") == 12
+
+
 def test_a_withdrawal_may_not_break_the_content_rules():
     items = with_attributes(KEYED, topic="graphs")
     manager = opened(items, content={"count": [{"name": "graphs", "where": {"topic": "graphs"}, "min": 1}]})

@@ -22,7 +22,8 @@ def archive(tmp_path):
     return tmp_path / "archive.sqlite"
 
 
-def test_an_archived_test_goes_on_like_one_that_is_not_and_loses_nothing(shared_address, archive):
+def test_an_archived_test_goes_on_like_one_that_is_not_and_loses_nothing(shared_address, archive, monkeypatch):
+    monkeypatch.setattr("tempocat.engine.publishing.secrets.token_bytes", bytes)  # so the two get the same nonces
     twin = records.opened(clock=still)
     for first in 0, 10, 20:
         with records.opened(shared_address, clock=still) as exam:
