@@ -48,7 +48,8 @@ def _effects(trials: Trials, scoring: Scoring, by_type: bool) -> pl.DataFrame:
     index = compare_sorted(seconds, inconsistent, block, owner, count, scoring.method, scoring.level)
     brief = seconds <= SLOW_SECONDS
     d, point_biserial = _standardised_differences(seconds[brief], inconsistent[brief], block[brief], len(owner))
-    compared = (np.bincount(2 * block + inconsistent, minlength=2 * len(owner)).reshape(-1, 2) > 0).all(axis=1)[block]
+    sides = np.bincount(2 * block + inconsistent, minlength=2 * len(owner))
+    compared = (sides[2 * block] > 0) & (sides[2 * block + 1] > 0)
     pair_count = int(pair.max(initial=0)) + 1
     pairs = np.unique(score[compared] * pair_count + pair[compared]) // pair_count
     met = np.flatnonzero(np.bincount(score, minlength=count))
