@@ -1,4 +1,4 @@
-"""A test on a three-node Redis Cluster whose workers and nodes are killed and restarted, and 100,000 open sessions.
+"""Kills and restarts on a Redis Cluster, failovers and what guarding against them costs, and 100,000 open sessions.
 
 Everything runs on loopback, in processes that this script starts and stops.
 """
@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks import crowd
+from benchmarks import crowd, failovers
 from benchmarks.engine import step_seconds
 from benchmarks.measure import FULL, print_table
 from benchmarks.storm import storm
@@ -29,12 +29,13 @@ def main() -> None:
         figures = storm(Path(name, "storm"), RESPONSES, clients=16, worker_kills=6, node_kills=3)
         figures["Seconds, with outages and checks"] = round(time.perf_counter() - start)
         print_table("Kills and restarts, under `appendfsync always`", ["Figure", "Count"], figures.items())
+        faults = failovers.report(Path(name, "failovers"))
         print_table(
             "Open sessions, each at the last of 35 items: copies of 200 real ones",
             ["Sessions", "Notes in the log", "Bytes each in Redis", "Step, µs", "Worker's CPU, µs", "In Redis, µs"],
             _scale(Path(name)),
         )
-    if faults := +Counter({name: count for name, count in figures.items() if name.startswith("Fault")}):
+    if faults := faults + Counter({name: count for name, count in figures.items() if name.startswith("Fault")}):
         raise SystemExit(f"failed: {dict(faults)}")
 
 

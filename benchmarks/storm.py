@@ -1,4 +1,4 @@
-"""Concurrent clients take a test on a real Redis Cluster while its workers and nodes are killed and restarted."""
+"""Concurrent clients take a test on real Redis servers while workers and nodes are killed, or a primary fails over."""
 
 import logging
 import multiprocessing
@@ -7,7 +7,8 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from math import inf
 from multiprocessing.connection import Client, Listener
 
 import numpy as np
@@ -55,6 +56,7 @@ class Clients:
     def __init__(self, workers, responses):
         self._workers, self._lock, self._next, self.wanted = workers, threading.Lock(), 0, responses
         self.acknowledged, self.resent, self.sent, self.last_steps = 0, 0, {}, {}
+        self.longest_wait = 0.0
 
     def run(self):
         with ExitStack() as stack:
@@ -78,8 +80,8 @@ class Clients:
         self.last_steps[person] = step
 
     def _call(self, connections, dice, *request):
-        deadline = time.monotonic() + _PATIENCE
-        while time.monotonic() < deadline:
+        start = time.monotonic()
+        while time.monotonic() < start + _PATIENCE:
             worker, reply = self._workers[dice.integers(len(self._workers))], None
             try:
                 if worker not in connections:
@@ -92,6 +94,8 @@ class Clients:
                 connections.pop(worker).close()
                 reply = StoreUnavailableError(error)
             if not isinstance(reply, Exception):
+                with self._lock:
+                    self.longest_wait = max(self.longest_wait, time.monotonic() - start)
                 return reply
             if not isinstance(reply, StoreUnavailableError):
                 raise reply
@@ -105,12 +109,7 @@ def storm(folder, responses, clients, worker_kills, node_kills):
     """Counts by name. Those that begin with "Fault" must be 0. Raises `MismatchError` if the replay differs."""
     with servers.cluster(folder) as nodes, ExitStack() as stack:
         url = "redis://" + ",".join(f"127.0.0.1:{node.port}" for node in nodes)
-        SessionManager.open(EXAM, url, background=False).close()
-        workers = [Worker(url) for _ in range(_WORKERS)]
-        for worker in workers:
-            stack.callback(worker.kill)
-        for worker in workers:
-            worker.wait()
+        workers = stack.enter_context(_serving(url))
         crowd, kills = Clients(workers, responses), Counter()
         with ThreadPoolExecutor(clients) as pool:
             running = [pool.submit(crowd.run) for _ in range(clients)]
@@ -134,6 +133,36 @@ def storm(folder, responses, clients, worker_kills, node_kills):
         }
         with _opened(url, background=False) as exam:
             return figures | _checks(exam, crowd, folder / "backup")
+
+
+def failover(folder, group, fault, responses, clients):
+    """As `storm`, with `fault(group)` befalling a `servers.Replicated` a third of the way through."""
+    with _serving(group.url) as workers:
+        crowd = Clients(workers, inf)
+        with ThreadPoolExecutor(clients) as pool:
+            running = [pool.submit(crowd.run) for _ in range(clients)]
+            try:
+                servers.eventually(lambda: crowd.acknowledged > responses / 3, _PATIENCE)
+                fault(group)
+            finally:
+                crowd.wanted = crowd.acknowledged + 2 * responses / 3
+            for each in running:
+                each.result()
+        figures = {"Responses acknowledged": crowd.acknowledged, "Longest wait, s": round(crowd.longest_wait, 1)}
+        with _opened(group.url, background=False) as exam:
+            return figures | _checks(exam, crowd, folder / "backup")
+
+
+@contextmanager
+def _serving(url):
+    _opened(url, background=False).close()
+    with ExitStack() as stack:
+        workers = [Worker(url) for _ in range(_WORKERS)]
+        for worker in workers:
+            stack.callback(worker.kill)
+        for worker in workers:
+            worker.wait()
+        yield workers
 
 
 def _turns(victims, kills, offset):
