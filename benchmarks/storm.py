@@ -20,6 +20,7 @@ from tests import exams, servers
 _NEW = exams.bank(100, seed=1, prefix="new")
 TRUTH = exams.by_id(exams.bank(500) + _NEW)
 EXAM = exams.exam(exams.bank(500) + exams.blanked(_NEW), store={"disposable": False}, exposure={"max_rate": 0.3})
+_SESSIONS = "tempocat:*:sessions:*"  # each of these hashes has one placeholder besides
 _WORKERS = 3
 _PATIENCE = 120.0  # seconds that one call may go unanswered
 _LOST = (OSError, EOFError, multiprocessing.AuthenticationError)
@@ -171,7 +172,7 @@ def _turns(victims, kills, offset):
 
 
 def _sessions_on(node):
-    return servers.eventually(lambda: sum(map(node.client.hlen, node.client.keys("tempocat:*:sessions:*"))))
+    return servers.eventually(lambda: sum(node.client.hlen(key) - 1 for key in node.client.keys(_SESSIONS)))
 
 
 def _checks(exam, crowd, backup):

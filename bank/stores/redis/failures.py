@@ -36,14 +36,14 @@ class UnconfirmedError(redis.ConnectionError):
 def unwrapped(error: redis.ResponseError) -> Exception:
     """The error as Redis 7 gives it. Redis 6.2 buries that of a command in a script in a generic one."""
     found = _WRAPPED.match(str(error))
-    inner: Exception = DefaultParser.parse_error(found[1]) if found else error
+    inner: Exception = DefaultParser.parse_error(found[1]) if found else error  # type: ignore[no-untyped-call]
     return inner
 
 
 def translated(error: Exception, address: Address) -> StoreError:
     cause = address.redact(str(error))
     if isinstance(error, exceptions.AskError):
-        cause = f"slot {error.slot_id} is being moved to {error.host}:{error.port}"
+        cause = f"slot {error.slot_id} is moving, or has moved, to {error.host}:{error.port}"
     if not isinstance(error, _LASTING) and (isinstance(error, _PASSING) or cause.startswith(_PASSING_REPLIES)):
         return StoreUnavailableError(f"The store {address} is unavailable: {cause}")
     return RefusedCommandError(f"Cannot use {address} as a store: {cause}")

@@ -23,7 +23,12 @@ def check_servers(link: Link, *, disposable: bool) -> None:
             settings = _settings(node)
             _check_version(host, settings)
             replicated = bool(link.address.service or link.clustered or int(settings.get("connected_slaves", 0)))
-            if missing := missing_rights(node, key, replicated=replicated, clustered=link.clustered):
+            clustered = link.clustered or settings.get("cluster_enabled") == "1"
+            if clustered and not link.clustered:
+                missing = ["+cluster|slots", "+cluster|nodes"]
+            else:
+                missing = missing_rights(node, key, replicated=replicated, clustered=clustered)
+            if missing:
                 user = link.address.options.get("username", "default")
                 raise StoreError(
                     f"The Redis at {named(host)} refuses commands that a test needs. Allow them with"

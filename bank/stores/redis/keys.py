@@ -11,6 +11,9 @@ from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
 from tempocat.bank.stores.protocol import SHARDS
 
+PLACEHOLDER = ""
+"""The name that keeps a shard's `sessions` and `due` from being empty on a cluster. See `lua/pad.lua`."""
+
 
 class Head(NamedTuple):
     """What the whole test shares."""
@@ -49,6 +52,10 @@ def keys_of(name: str) -> tuple[Head, list[Shard]]:
 
     head = Head(key_slot(b"head"), *place("head", Head._fields[1:]))
     return head, [Shard(key_slot(tag.encode()), *place(tag, Shard._fields[1:])) for tag in _TAGS]
+
+
+def trimmed_field(series: str) -> str:
+    return f"trimmed:{series}"
 
 
 def _tag(shard: int) -> str:

@@ -55,7 +55,7 @@ class Link:
         return self._router.clustered
 
     def servers(self) -> dict[Host, bytes]:
-        """Each primary that holds part of the test, with one of the test's keys there. Raises redis-py's errors."""
+        """Each primary that holds part of the test, with a `state` key there. Raises redis-py's errors."""
         return {host: self._states[slot] for slot, host in self._router.routes().items()}
 
     def call(self, slot: int, *command: bytes | str | int | float, confirm: Confirm = Confirm.SEEN) -> Any:

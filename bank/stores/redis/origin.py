@@ -7,11 +7,14 @@ On one server a commit reads what has been published from the test's head. On a 
 slot, so each shard has a copy. The origin is copied just once: a shard that lacks it later has lost its sessions.
 """
 
-from tempocat.bank.stores.protocol import SNAPSHOTS, VERSIONS, mark_of
-from tempocat.bank.stores.redis.keys import Head, Shard
+from collections.abc import Iterable
+from contextlib import suppress
+
+from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, mark_of
+from tempocat.bank.stores.redis.keys import Head, Shard, trimmed_field
 from tempocat.bank.stores.redis.link import Link
 from tempocat.bank.stores.redis.scripts import script
-from tempocat.errors import StoreError
+from tempocat.errors import StoreError, StoreUnavailableError
 
 ORIGIN = "origin"
 _COPIED = "copied"
@@ -46,6 +49,15 @@ class Origin:
         if link.clustered and found and not copied:
             link.run([(shard.slot, ("HSETNX", shard.state, ORIGIN, found)) for shard in self._shards])
             link.call(head.slot, "HSET", head.state, _COPIED, 1)
+            self.pad(range(len(self._shards)))
+
+    def pad(self, numbers: Iterable[int]) -> None:
+        """Make sure that these shards have all their keys, so that they can serve while their slots are moved."""
+        if not self._link.clustered:
+            return
+        shards = {FEEDS[number]: self._shards[number] for number in numbers}
+        with suppress(StoreUnavailableError):  # one that is being moved just now has to wait for the end of that
+            self._link.run([(each.slot, script("pad", each[1:], trimmed_field(feed))) for feed, each in shards.items()])
 
     def verify_at(self, place: Head | Shard) -> None:
         """As `verify`, and a shard must not have been lost by itself."""

@@ -25,6 +25,7 @@ _POLL = 0.05
 _HOLDS_COMPLETE = 5.0
 _HOLDS_ALONE = 1.0
 _HOLDS_DEGRADED = 0.25
+_HOLDS_WITHOUT_ROLE = 10.0  # since that review blocks
 _ALONE = Role(0, {})
 
 
@@ -42,6 +43,7 @@ class Primary:
         self.node = node
         self._host, self._electors = host, electors
         self._last = Review(frozenset(), Quorum(0, 0), -inf, -inf)
+        self._alone_until = -inf
 
     def confirmed(self, commands: Sequence[Command], touch: Sequence[Command], *, reads: bool) -> list[Any]:
         """As `Node.replies`, but raises `UnconfirmedError` if a failover could undo what they wrote, or their `reads`.
@@ -116,5 +118,10 @@ class Primary:
         """A server may forbid `ROLE`, as `-@dangerous` does, if it has no replica to answer a `WAIT`."""
         if not isinstance(error, NoPermissionError) and "unknown command" not in str(error):
             return False
+        if time.monotonic() < self._alone_until:
+            return True
         (confirmations,) = self.node.replies([("WAIT", 1, 10)])
-        return isinstance(confirmations, Exception) or not confirmations
+        if isinstance(confirmations, Exception) or not confirmations:
+            self._alone_until = time.monotonic() + _HOLDS_WITHOUT_ROLE
+            return True
+        return False

@@ -16,10 +16,11 @@ _CLUSTERED: list[Command] = [("ASKING",), ("CLUSTER", "NODES")]
 
 
 def missing_rights(node: Node, key: bytes, *, replicated: bool, clustered: bool) -> list[str]:
-    """What the user lacks, as `ACL SETUSER` would name it. `key` is one of the test's, on this node.
+    """What the user lacks, as `ACL SETUSER` would name it. `key` is a `state` of the test's, on this node.
 
     Nothing runs: Redis checks each command as it is queued, in a transaction that a malformed one has already spoilt.
     """
+    key = key.replace(b":state:", b":rights:", 1)  # in the same slot, and never used
     frame: list[Command] = [("MULTI",), ("EXEC",)]
     commands: list[Command] = [(name, key, *[0] * count) for name, count in _WITH_KEY.items()]
     commands += _OTHERS + (_REPLICATED if replicated else []) + (_CLUSTERED if clustered else [])

@@ -24,7 +24,7 @@ from tempocat.bank.stores.protocol import (
 )
 from tempocat.bank.stores.redis.address import parse_address
 from tempocat.bank.stores.redis.fitness import check_servers
-from tempocat.bank.stores.redis.keys import Head, Shard, keys_of
+from tempocat.bank.stores.redis.keys import PLACEHOLDER, Head, Shard, keys_of, trimmed_field
 from tempocat.bank.stores.redis.link import Confirm, Link, Request
 from tempocat.bank.stores.redis.node import Command, mapping
 from tempocat.bank.stores.redis.origin import ORIGIN, Origin
@@ -133,7 +133,8 @@ class RedisStore:
     def sessions(self) -> Iterator[str]:
         for shard in self._shards:
             for session in self._link.call(shard.slot, "HKEYS", shard.sessions):
-                yield session.decode()
+                if session:  # not the placeholder
+                    yield session.decode()
 
     def get(self, name: str) -> bytes | None:
         head = self._head
@@ -167,6 +168,8 @@ class RedisStore:
 
     def trim(self, series: str, stop: int) -> None:
         self._link.run([self._on_series("trim", series, stop)])
+        if self._origin.mark and series in FEEDS:
+            self._origin.pad([FEEDS.index(series)])
 
     def blobs(self) -> list[str]:
         return [name.decode() for name in self._link.call(self._head.slot, "HKEYS", self._head.blobs)]
@@ -184,13 +187,17 @@ class RedisStore:
         contents = Contents({}, {}, {}, mapping(self._link.call(head.slot, "HGETALL", head.blobs)))
         for feed, shard in zip(FEEDS, self._shards, strict=True):
             sessions, due, trimmed, notes = self._link.call(
-                shard.slot, *script("dump_shard", shard[1:], _trimmed(feed))
+                shard.slot, *script("dump_shard", shard[1:], trimmed_field(feed))
             )
             contents.sessions.update(mapping(sessions))
             contents.due.update({session: float(at) for session, at in mapping(due).items()})
             contents.series[feed] = Series(trimmed, notes)
+        contents.sessions.pop(PLACEHOLDER, None)
+        contents.due.pop(PLACEHOLDER, None)
         keys = (head.state, head.snapshots, head.versions)
-        published = self._link.call(head.slot, *script("dump_head", keys, _trimmed(SNAPSHOTS), _trimmed(VERSIONS)))
+        published = self._link.call(
+            head.slot, *script("dump_head", keys, trimmed_field(SNAPSHOTS), trimmed_field(VERSIONS))
+        )
         contents.series[SNAPSHOTS], contents.series[VERSIONS] = (Series(*series) for series in published)
         return contents
 
@@ -229,7 +236,7 @@ class RedisStore:
         return int(seconds) + int(microseconds) / 1e6
 
     def probe(self) -> None:
-        places = list(dict.fromkeys(map(self._origin.holder, [self._head, *self._shards])))
+        places: list[Head | Shard] = [self._head, *self._shards] if self._link.clustered else [self._head]
         touches = [(place.slot, script("touch", (place.state,))) for place in places]
         self._in_this_test(touches, places, Confirm.WRITTEN)
 
@@ -260,7 +267,7 @@ class RedisStore:
 
     def _on_series(self, name: str, series: str, *positions: int) -> Request:
         slot, state, entries = self._lists[series]
-        return slot, script(name, (state, entries), _trimmed(series), *positions)
+        return slot, script(name, (state, entries), trimmed_field(series), *positions)
 
     def _claim(self) -> bool:
         head = self._head
@@ -274,10 +281,6 @@ class RedisStore:
         _, state, key = self._lists[series]
         first, entries = contents.series[series]
         if first:
-            yield "HSET", state, _trimmed(series), first
+            yield "HSET", state, trimmed_field(series), first
         for start in range(0, len(entries), _BATCH):
             yield "RPUSH", key, *entries[start : start + _BATCH]
-
-
-def _trimmed(series: str) -> str:
-    return f"trimmed:{series}"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import records
+import servers
 from records import fill, go_on
 from servers import RedisServer, eventually
 
@@ -41,6 +42,22 @@ def test_the_documented_rights_are_enough(redis_program, tmp_path):
         assert not refusals
 
 
+@pytest.mark.parametrize("deploy", [servers.sentinel_group, servers.replicated_cluster])
+def test_they_are_enough_to_do_without_a_replica(real_redis, deploy, tmp_path):
+    with deploy(tmp_path, "--appendfsync", "everysec") as group:
+        url, watched = group.url.replace("//", "//ann:secret@"), deploy is servers.sentinel_group
+        for server in (group.primary, *group.replicas, *group.electors):
+            asks_sentinel = watched and server in group.electors
+            login(server, *(re.findall(r"\+sentinel\|[a-z-]+", MANUAL) if asks_sentinel else documented_rights()))
+        store = open_store(url + "?sentinel_username=ann&sentinel_password=secret" * watched, "exam")
+        group.replicas[0].kill()
+        assert eventually(lambda: store.put("a", b""), passing=[StoreUnavailableError])
+        assert not group.primary.client.execute_command("ACL", "LOG")
+        if not watched:
+            with pytest.raises(StoreError, match=r"\+cluster\|slots"):
+                open_store(login(group.primary, "~*", "+@all", "-cluster"), "exam")
+
+
 @pytest.mark.parametrize("right", ["time", "evalsha", "hset", "zadd", "multi", "exec"])
 def test_a_missing_right_is_named_at_once(redis_program, tmp_path, right):
     with RedisServer(tmp_path, program=redis_program) as server:
@@ -67,8 +84,13 @@ def test_an_older_redis_is_refused(redis_server, monkeypatch):
         open_store(redis_server.url, "exam", disposable=True)
 
 
-def test_the_command_in_the_refusal_mends_a_stock_redis(real_redis, tmp_path):
+def test_a_stock_redis_can_be_read_out_and_is_mended_by_the_command_in_its_refusal(real_redis, tmp_path, cli):
     with RedisServer(tmp_path, "--appendonly", "no", "--save", "3600 1") as server:
+        with records.opened(server.url) as disposable:
+            fill(disposable, range(2))
+        (config := tmp_path / "exam.toml").write_text('name = "exam"\nbank = "items.csv"')
+        assert "2 sessions" in cli("store", "backup", config, tmp_path / "backup", "--store", server.url).stderr
+        assert cli("export", config, "--store", server.url).stdout.count("person-1") >= 1
         with pytest.raises(StoreError) as refusal:
             open_store(server.url, "exam")
         server.client.execute_command(*re.search(rf"-p {server.port} (.*?)`", str(refusal.value))[1].split())

@@ -38,20 +38,33 @@ def test_a_shard_serves_at_each_step_of_its_move(redis_program, tmp_path, monkey
         def commit(session, length, due):
             return store.commit(Commit(session, length, b"x", b"note", due, 1)).applied
 
-        assert store.publish(0, b"snapshot", b"version") and commit("01", 0, 1.0)
+        assert store.publish(0, b"snapshot", b"version")
         move = Move(shard, nodes, 0, 1)
-        assert commit("01", 1, 1.0)
+        assert commit("01", 0, 1.0)  # the shard's first
+        assert commit("00", 0, None) and commit("01", 1, 1.0)
         move.migrate(shard.sessions)
         assert store.load(["01"]) == [b"xx"]
         with pytest.raises(StoreUnavailableError):  # its keys are on two nodes
             commit("01", 2, 1.0)
         move.migrate(shard.state, shard.due, shard.feed)
         assert commit("01", 2, None)
-        assert commit("02", 0, 1.0)  # with no session open, the shard has lost a key
+        assert commit("02", 0, 1.0)
         store.probe()
         move.finish()
         assert commit("02", 1, 1.0)
-        assert (store.load(["01", "02"]), store.count(FEEDS[0])) == ([b"xxx", b"xx"], 5)
+        assert (store.load(["01", "02"]), store.count(FEEDS[0])) == ([b"xxx", b"xx"], 6)
+        store.trim(FEEDS[0], 6)
+        Move(shard, nodes, 1, 0)
+        assert commit("02", 2, None) and commit("03", 0, 1.0)
+        contents = store.dump()
+        assert sorted(store.sessions()) == sorted(contents.sessions) == ["00", "01", "02", "03"]
+        assert (contents.due, store.overdue(1e18, 9)) == ({"03": 1.0}, ["03"])
+        assert [contents.series[feed] for feed in FEEDS[:2]] == [(6, [b"note"] * 2), (0, [])]
+
+        store, shard = open_store(nodes[0].url, "unpublished"), keys_of("unpublished")[1][1]  # so it has no padding
+        assert commit("11", 0, None)
+        Move(shard, nodes, 0, 1).migrate(*shard[1:])
+        assert commit("12", 0, 1.0) and store.load(["11", "12"]) == [b"x", b"x"]
 
 
 def test_a_batch_that_is_redirected_reports_all_that_it_did(real_redis, tmp_path, monkeypatch):

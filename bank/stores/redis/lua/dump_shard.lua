@@ -2,9 +2,10 @@
 local state, sessions, due, feed = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local trimmed_field = ARGV[1]
 
+local padding = tonumber(redis.call('HGET', state, 'padded') or 0)
 return {
   redis.call('HGETALL', sessions),
   redis.call('ZRANGE', due, 0, -1, 'WITHSCORES'),
-  tonumber(redis.call('HGET', state, trimmed_field) or 0),
-  redis.call('LRANGE', feed, 0, -1),
+  tonumber(redis.call('HGET', state, trimmed_field) or 0) + padding,
+  redis.call('LRANGE', feed, padding, -1),
 }

@@ -7,4 +7,5 @@ local surplus = math.min(stop - trimmed, redis.call('LLEN', entries))
 if surplus > 0 then
   redis.call('LTRIM', entries, surplus, -1)
   redis.call('HINCRBY', state, trimmed_field, surplus)
+  redis.call('HDEL', state, 'padded')
 end
