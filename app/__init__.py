@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from tempocat.bank.items import Item as Item
     from tempocat.bank.monitoring.alarms import Alarm as Alarm
     from tempocat.bank.monitoring.batch import monitor as monitor
-    from tempocat.bank.scoring import score as score
+    from tempocat.engine.file_scoring import score as score
     from tempocat.engine.manager import SessionManager as SessionManager
     from tempocat.engine.operations import Operations as Operations
     from tempocat.engine.plugin import Situation as Situation
@@ -58,7 +58,7 @@ _HOMES = {
     "audit": "simulations.replay.auditing",
     "replay": "simulations.replay",
     "monitor": "bank.monitoring.batch",
-    "score": "bank.scoring",
+    "score": "engine.file_scoring",
     "simulate": "simulations.pilot.simulation",
 }
 __all__ = [

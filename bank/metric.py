@@ -13,6 +13,8 @@ MAX_LOGITS = 1e5
 """How far from the prior mean an item may lie. Much further, and its likelihood is lost in rounding."""
 MAX_TIME_WEIGHT = 1e3
 """The largest credit, and the most that the time's tilt may change over one prior SD."""
+PRIOR_OPTIONS = "--prior-mean {mean} --prior-sd {sd}"
+"""The `setting` of `metric_error` for a command."""
 
 _REACH_IN_SDS = 4.0  # nobody is expected further than this from the prior mean
 _REACH_IN_LOGITS = 2.0  # an item says little about abilities further than this from its difficulty
@@ -55,6 +57,8 @@ def metric_error(items: Sequence[Item], mean: float, sd: float, setting: str) ->
 
     `setting` is how the caller's user sets a prior, as a format with the fields `mean` and `sd`.
     """
+    if not (abs(mean) <= 1e6 and 1e-6 <= sd <= 1e6):
+        return f"the prior has mean {mean} and SD {sd}; the mean must be within ±1e6, and the SD from 1e-6 to 1e6"
     if (fitting := fitting_prior(items, mean, sd)) is None:
         return unbounded_item(items, mean, sd)
     difficulties = [item.difficulty or 0.0 for item in items]

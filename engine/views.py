@@ -146,7 +146,7 @@ def result_of(history: History, catalogue: Catalogue, norms: Norms | None = None
         answers[position] = answers[position]._replace(answer=category, void=void or answers[position].void)
     before = result_of(history._replace(rescorings=rescorings[:-1]), catalogue) if rescorings else None
     cuts = config.stop.cut_scores
-    score, score_error = (None, None) if outcome is None or estimate is None else _scaled(outcome, config)
+    score, score_error = (None, None) if outcome is None or estimate is None else scaled_score(outcome, config)
     return Result(
         session=history.id,
         person=opening.person,
@@ -182,7 +182,7 @@ def _decides(outcome: Closing | Rescoring | None, config: Config) -> bool:
     return outcome.validity != PROVISIONAL or outcome.estimate_error is None
 
 
-def _scaled(outcome: Closing | Rescoring, config: Config) -> tuple[float, float]:
+def scaled_score(outcome: Closing | Rescoring, config: Config) -> tuple[float, float]:
     """The score and its error."""
     error, cuts = outcome.estimate_error, config.stop.cut_scores
     if error is None:  # format 1

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tempocat import score
 from tempocat.bank.files import read_responses
 from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP, parameters
 from tempocat.bank.posterior import RESPONSE
-from tempocat.bank.scoring import score
 from tempocat.engine.validity import VALID, judge
 
 LIMIT = 30.0

@@ -22,10 +22,8 @@ Out = Annotated[
         help="Write the table to this .csv, .tsv, .xlsx or .parquet file, not to standard output.", callback=table_file
     ),
 ]
-Timeouts = Annotated[
-    Literal["wrong", "zero"],
-    typer.Option(help="A timeout or skip is a wrong answer without a time, or a score of zero as in the paper."),
-]
+TIMEOUTS_HELP = "A timeout or skip is a wrong answer without a time, or a score of zero as in the paper."
+Timeouts = Annotated[Literal["wrong", "zero"], typer.Option(help=TIMEOUTS_HELP)]
 
 
 def _option_group(parameter: str, title: str, **options: tuple[Any, str]) -> Callable[[Command], Command]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from tempocat.commands.console import progress_bar
-from tempocat.commands.options import Out, Timeouts, bank_options, response_options
+from tempocat.commands.options import TIMEOUTS_HELP, Out, bank_options, response_options
 
 if TYPE_CHECKING:
     from tempocat.bank.files import BankFormat, ResponseFormat
@@ -15,31 +15,39 @@ if TYPE_CHECKING:
 @response_options
 @bank_options
 def score(
-    bank: Annotated[Path, typer.Argument(help="A calibrated bank.")],
+    bank: Annotated[
+        Path, typer.Argument(help="A calibrated bank, or a test's config, whose rules and scale then apply.")
+    ],
     responses: Annotated[Path, typer.Argument(help="Responses to its items, long or wide.")],
     estimator: Annotated[
-        Literal["eap", "map", "ml", "wle"],
-        typer.Option(case_sensitive=False, help="Posterior mean or mode, maximum likelihood, or Warm's estimator."),
-    ] = "eap",
-    prior_mean: Annotated[float, typer.Option(help="The mean of the normal prior on ability.")] = 0.0,
-    prior_sd: Annotated[float, typer.Option(help="The prior's standard deviation.")] = 1.0,
+        Literal["eap", "map", "ml", "wle"] | None,
+        typer.Option(
+            case_sensitive=False,
+            help="Posterior mean or mode, maximum likelihood, or Warm's estimator.",
+            show_default="eap",
+        ),
+    ] = None,
+    prior_mean: Annotated[
+        float | None, typer.Option(help="The mean of the normal prior on ability.", show_default="0")
+    ] = None,
+    prior_sd: Annotated[float | None, typer.Option(help="The prior's standard deviation.", show_default="1")] = None,
     lower: Annotated[float | None, typer.Option(help="The lowest ability.", show_default="mean − 8 SD")] = None,
     upper: Annotated[float | None, typer.Option(help="The highest ability.", show_default="mean + 8 SD")] = None,
-    timeouts: Timeouts = "wrong",
+    timeouts: Annotated[Literal["wrong", "zero"] | None, typer.Option(help=TIMEOUTS_HELP, show_default="wrong")] = None,
     accuracy_only: Annotated[bool, typer.Option("--accuracy-only", help="Ignore how long answers took.")] = False,
     out: Out = None,
     *,
     response_format: "ResponseFormat",
     bank_format: "BankFormat",
 ) -> None:
-    """Estimate each person's ability from a file of responses."""
-    from tempocat.bank import scoring
+    """Give each person in a file of responses an ability, a score and a validity verdict, as a live test does."""
     from tempocat.bank.files import read_bank
+    from tempocat.engine import file_scoring
     from tempocat.tables import write_table
 
     with progress_bar("Scoring") as progress:
-        scores = scoring.score(
-            read_bank(bank, **bank_format),
+        scores = file_scoring.score(
+            bank if file_scoring.is_config(bank) and not bank_format else read_bank(bank, **bank_format),
             responses,
             estimator,
             prior_mean=prior_mean,

@@ -10,6 +10,7 @@ import polars as pl
 from tempocat.bank.answers import on_standard_clock, read_answers
 from tempocat.bank.files import ResponseFormat, ResponseSource, read_bank
 from tempocat.bank.items import Item, Status
+from tempocat.bank.metric import PRIOR_OPTIONS, metric_error
 from tempocat.bank.models import SKIP, parameters
 from tempocat.bank.monitoring.alarms import Alarm, alarm_of, alarm_table
 from tempocat.bank.monitoring.detectors import ANSWER, SITTING
@@ -17,8 +18,8 @@ from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.monitoring.watch import FALSE_ALARM_RATE, Watch
 from tempocat.bank.posterior import HERMITE_WEIGHTS
 from tempocat.bank.responses import Responses
-from tempocat.bank.scoring import score
-from tempocat.compiled import Ints, Records
+from tempocat.bank.scoring import ResponsePatterns, is_scored
+from tempocat.compiled import Floats, Ints, Records
 from tempocat.errors import DataError
 from tempocat.tables import Source
 
@@ -51,7 +52,7 @@ def monitor(
     if not 0 < false_alarm_rate < 1:
         raise DataError(f"false_alarm_rate is {false_alarm_rate}; it must lie between 0 and 1, such as 0.01")
     batch, items = read_answers(responses, read_bank(bank), options)
-    scores, table = score(items, batch, prior_mean=prior_mean, prior_sd=prior_sd), parameters(items)
+    scores, table = _posteriors(batch, items, prior_mean, prior_sd), parameters(items)
     rows = np.empty(len(batch), ANSWER)
     rows["item"] = rows["revision"] = batch.item
     rows["answer"], rows["seconds"] = on_standard_clock(batch, table["time_limit"])
@@ -64,14 +65,23 @@ def monitor(
     return Findings(alarms, _speeds(batch, rows), len(watch.watched()))
 
 
-def _sittings(scores: pl.DataFrame, lengths: Ints, mean: float, sd: float) -> Records:
+def _posteriors(batch: Responses, items: Sequence[Item], mean: float, sd: float) -> Floats:
+    """Each person's mean and SD."""
+    scored, count = np.array([is_scored(item) for item in items]), len(batch.persons)
+    if not scored.any():
+        raise DataError("none of the responses is to a production item, so there is nothing to watch")
+    if error := metric_error(list(filter(is_scored, items)), mean, sd, PRIOR_OPTIONS):
+        raise DataError(error)
+    owners = np.where(scored[batch.item], batch.person, -1)
+    patterns = ResponsePatterns.of(batch, items, owners, np.zeros(count, np.bool_))
+    return patterns.estimates(np.full((count, 2), (mean, sd), np.float64))
+
+
+def _sittings(scores: Floats, lengths: Ints, mean: float, sd: float) -> Records:
     sittings = np.empty(len(scores), SITTING)
     sittings["first"], sittings["length"], sittings["at"] = lengths.cumsum() - lengths, lengths, np.nan
     sittings["prior_mean"], sittings["prior_sd"], sittings["weights"] = mean, sd, HERMITE_WEIGHTS
-    sittings["ability"], sittings["standard_error"] = (
-        scores["ability"].fill_null(mean),
-        scores["standard_error"].fill_null(sd),
-    )
+    sittings["ability"], sittings["standard_error"] = scores.T
     return sittings
 
 

@@ -21,7 +21,8 @@ def is_earlier(history: History) -> bool:
 
 def score_differences(history: History, catalogue: Catalogue) -> Iterator[str]:
     """How the logged result and each rescoring differ from what the answers give."""
-    for count, logged in enumerate([history.closing, *history.rescorings] if history.closing else []):
+    results: list[Closing | Rescoring] = [history.closing, *history.rescorings] if history.closing else []
+    for count, logged in enumerate(results):
         worked = logged._replace(**figures_as_logged(history, logged, catalogue))
         place = f"in rescoring {count}" if count else f"after {len(history.answers)} answers"
         if logged.estimate_error is not None:

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from tempocat import score
 from tempocat.bank.items import Item
-from tempocat.bank.scoring import score
 from tempocat.errors import DataError
 
 BANK = [Item("007", 1.2, -0.5, 20.0), Item("b", 0.8, 0.4, 30.0), Item("c", 1.5, 1.0, guessing=0.2)]
@@ -45,7 +45,7 @@ def test_chess_from_the_command_line(shared, cli, timeouts, suffix):
         "score", shared / "reference/chess_bank.csv", shared / "data/chess/responses.csv", "--timeouts", timeouts
     )
     scores, reference = pl.read_csv(io.StringIO(result.stdout)), pl.read_csv(shared / "reference/chess_scores.csv")
-    assert scores.columns == ["person", "ability", "standard_error"]
+    assert scores.columns == ["person", "ability", "standard_error", "score", "score_error", "validity"]
     assert scores["person"].equals(reference["person"])
     expected = reference.select(f"ability{suffix}", f"standard_error{suffix}").to_numpy()
     np.testing.assert_allclose(estimates(scores), expected, rtol=0, atol=1e-4)
@@ -79,7 +79,7 @@ def test_pretest_items_move_no_score(caplog):
     extra = pl.DataFrame({"person": ["al", "kim"], "item": "new", "correct": [1, 1], "seconds": 3.0})
     scores = score(bank, pl.concat([LONG, extra]), "wle")
     assert scores[:2].equals(score(BANK, LONG.filter(pl.col("item") != "c"), "wle"))
-    assert scores.row(2) == ("kim", None, None)
+    assert scores.row(2) == ("kim", None, None, None, None, "no_answers")
     assert "'kim'" in caplog.text
 
 
