@@ -14,7 +14,7 @@ import tempocat
 from tempocat import DataError, Item, Operations
 
 OLD = Path(__file__).parents[1] / "fixtures" / "format-1"
-KNOWN, NEW = bank(40), [Item(f"new{n}", 1.8, 0.3 * n - 0.3, 30.0) for n in range(3)]
+KNOWN, NEW = bank(40), [Item(f"new{n}", 2.5, 0.3 * n - 0.3, 30.0) for n in range(3)]
 RULES = {
     "stop": {"max_items": 10, "min_items": 8, "cut_scores": [0.2]},
     "score": {"slope": 100, "intercept": 500, "decimals": 0},
