@@ -2,39 +2,42 @@
 
 from tempocat.bank.stores.protocol import FEEDS, MaintainableStore, shard_of
 from tempocat.engine.arguments import check_person
-from tempocat.engine.events import History, is_archived, session_id
+from tempocat.engine.events import History, is_archived
 from tempocat.engine.manager import SessionManager
 from tempocat.engine.operations.log import Log, loaded, spans
+from tempocat.engine.persons import possible_session_ids
 
 
 def erase_person(exam: SessionManager, log: Log, person: str) -> int:
     """How many sessions there were. If it is cut off, running it again finishes the job."""
     check_person(person, 1)
-    prefix = session_id(person, 1).removesuffix("1")
+    prefixes = tuple(session.removesuffix("1") for session in possible_session_ids(person, 1))
     log.check_archive()
-    sessions = _sessions_of(exam.store, prefix)
+    sessions = _sessions_of(exam.store, prefixes)
     if sessions:
         for session, events in loaded(exam.store, sessions).items():
             if not is_archived(events) and History.parse(session, events).closing is None:
                 exam.end(session)  # or calibration would wait for its pretest answers for ever
         exam.upkeep.settle()
-        _blank_notes(exam.store, prefix)
+        for prefix in prefixes:
+            _blank_notes(exam.store, prefix)
     exam.store.remove(sessions)  # even of none, since an earlier run may have left copies in a write-ahead log
     # The archive comes second, since an archiving run itself removes only what the live store has lost by then.
-    return len({*sessions, *_erase_archived(log, prefix)})
+    return len({*sessions, *_erase_archived(log, prefixes)})
 
 
-def _erase_archived(log: Log, prefix: str) -> list[str]:
+def _erase_archived(log: Log, prefixes: tuple[str, ...]) -> list[str]:
     if log.archive_path is None:
         return []
     with log.writing_archive() as (archive, _):
-        _blank_notes(archive, prefix)
-        archive.remove(sessions := _sessions_of(archive, prefix))
+        for prefix in prefixes:
+            _blank_notes(archive, prefix)
+        archive.remove(sessions := _sessions_of(archive, prefixes))
     return sessions
 
 
-def _sessions_of(store: MaintainableStore, prefix: str) -> list[str]:
-    return [session for session in store.sessions() if session.startswith(prefix)]
+def _sessions_of(store: MaintainableStore, prefixes: tuple[str, ...]) -> list[str]:
+    return [session for session in store.sessions() if session.startswith(prefixes)]
 
 
 def _blank_notes(store: MaintainableStore, prefix: str) -> None:

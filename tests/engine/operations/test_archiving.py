@@ -180,3 +180,12 @@ def test_a_session_leaves_the_store_only_once_the_archive_has_it(archive, monkey
         patch.setattr("tempocat.bank.stores.sqlite.store.SqliteStore.keep", lambda *_: 1 / 0)
         Operations(exam).archive(archive)
     assert {session: exam.result(session) for session in results} == results
+
+
+def test_erasure_finds_a_person_under_another_spelling(archive):
+    with records.opened() as exam:
+        go_on(exam, "Zo\u00eb Li")
+        Operations(exam).archive(archive)
+        go_on(exam, "Zo\u00eb Li", attempt=2)
+        assert Operations(exam).erase("Zoe\u0308\u00a0Li") == 2
+        assert not list(Operations(exam).log.results())
