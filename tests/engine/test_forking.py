@@ -7,6 +7,7 @@ import sys
 import threading
 
 import numpy as np
+import polars as pl
 import pytest
 from exams import bank, blanked, by_id, opened, take
 from servers import eventually
@@ -111,6 +112,20 @@ def test_a_child_reads_files_and_exports_as_its_parent_does(tmp_path, capfd):
         printed = capfd.readouterr().out
         assert export("parent") == {file.name: file.read_bytes() for file in (tmp_path / "child").iterdir()}
         assert "adá" in printed and printed == capfd.readouterr().out
+
+
+@pytest.mark.parametrize("limit", [30.0, None])
+def test_a_cold_start_ends_in_a_child_whose_parent_has_used_polars(limit):
+    def cold_start():
+        truth, generator = bank(8, limit=limit), np.random.default_rng(0)
+        with opened(blanked(truth), stop={"max_items": 6}, pretest={"cold_start_responses": 60}) as manager:
+            for person in range(200):
+                take(manager, str(person), generator.normal(), by_id(truth), generator)
+            assert any(item.status == "production" for item in manager.items())
+
+    cold_start()  # so that the child need not compile
+    pl.DataFrame({"a": [1, 2]}).group_by("a").len()
+    assert succeeds(forked(cold_start))
 
 
 HOST = """
