@@ -1,5 +1,6 @@
 """Real browsers and a TLS proxy, for the tests of the pages."""
 
+import json
 import os
 import shutil
 import ssl
@@ -11,6 +12,8 @@ from types import SimpleNamespace
 
 import pytest
 from hosting import client
+from servers import eventually, free_port
+from websockets.sync.client import connect
 
 PHONE = {"width": 320, "height": 640}
 
@@ -39,6 +42,50 @@ def watched(browser, **options):
 
 def fits(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+class Firefox:
+    """One tab, through WebDriver BiDi. Playwright needs commands that Debian's extended-support release lacks."""
+
+    def __init__(self, socket):
+        self._socket = socket
+        self._send("session.new", capabilities={})
+        self._tab = self._send("browsingContext.create", type="tab")["context"]
+
+    def goto(self, url):
+        self._send("browsingContext.navigate", context=self._tab, url=url, wait="complete")
+
+    def press(self, key):
+        keys = {"type": "key", "id": "keys", "actions": [{"type": way, "value": key} for way in ("keyDown", "keyUp")]}
+        self._send("input.performActions", context=self._tab, actions=[keys])
+
+    def evaluate(self, script):
+        reply = self._send("script.evaluate", expression=script, target={"context": self._tab}, awaitPromise=True)
+        return reply["result"].get("value")
+
+    def shows(self, text):
+        """Wait for the text, and return all that the page shows."""
+        return eventually(lambda: text in (shown := self.evaluate("document.body.innerText")) and shown)
+
+    def _send(self, method, **parameters):
+        self._socket.send(json.dumps({"id": 1, "method": method, "params": parameters}))
+        reply = json.loads(self._socket.recv(60))
+        assert reply["type"] == "success", reply
+        return reply["result"]
+
+
+@contextmanager
+def firefox(profile):
+    port = free_port()
+    options = ["--headless", "--no-remote", "--profile", profile, "--remote-debugging-port", str(port)]
+    offline = os.environ | {"MOZ_DISABLE_NONLOCAL_CONNECTIONS": "1"}
+    process = subprocess.Popen([installed("firefox-esr", "firefox"), *options], env=offline)
+    try:
+        with eventually(lambda: connect(f"ws://127.0.0.1:{port}/session", proxy=None), 60, (OSError,)) as socket:
+            yield Firefox(socket)
+    finally:
+        process.terminate()
+        process.wait()
 
 
 @contextmanager

@@ -115,7 +115,8 @@ function drawPretests({ pretests, cutoff, items, cold_start: cold }) {
 function drawRemoved({ removed, items }) {
   const all = items.rejected + items.retired;
   $("removed-note").textContent = all > removed.length ? `The latest ${whole(removed.length)} of ${whole(all)}.` : "";
-  fill("removed", removed, () => table(removed, [ID, STATUS, RESPONSES, BUTTONS], "No item has left the test."));
+  const layout = [ID, STATUS, RESPONSES, ["", (item) => buttons(item, ["Put back"])]];
+  fill("removed", removed, () => table(removed, layout, "No item has left the test."));
 }
 
 function drawLatest(latest) {

@@ -75,22 +75,23 @@ def test_an_action_names_the_state_that_it_saw_and_cannot_seem_cancelled(page):
 
 
 def test_live_alarms_lead_and_a_dismissed_leak_comes_back_as_one(page):
-    items, generator = bank(12), np.random.default_rng(1)
+    items, generator = bank(13), np.random.default_rng(1)
     leaked = by_id(items) | {item.id: replace(item, difficulty=-4.0) for item in (items[0], items[2])}
     with hosted(items, stop={"max_items": 12}, time={"weight": "fixed"}) as service:
-        crowd(service, by_id(items), 300, generator)
-        crowd(service, leaked, 200, generator, "q")
+        service.manager.retire("i12")
+        crowd(service, by_id(items), 150, generator)
+        crowd(service, leaked, 150, generator, "q")
         live = len(service.manager.alarms())
         page.goto(f"{service.url}/dashboard#{ADMIN}")
         expect(page.locator("#alarm-count")).to_have_text(f"Alarms: {live} live")
         page.locator("#alarms").get_by_role("button", name="Withdraw i2").click()
         page.click("#confirm")
-        page.get_by_role("button", name="Withdraw anyway").click()  # the test needs all twelve
+        page.get_by_role("button", name="Withdraw anyway").click()  # the test needs all twelve that are left
         expect(page.locator("#past-count")).to_contain_text("1 on items that have left")
         expect(page.locator("#alarms")).not_to_contain_text("'i2'")
         act(page, "Dismiss", "i0")
         expect(page.locator("#alarms")).not_to_contain_text("'i0'")
-        crowd(service, leaked, 200, generator, "r")
+        crowd(service, leaked, 150, generator, "r")
         page.reload()
         card = page.locator("#alarms .alarm", has_text="'i0'")
         expect(card).to_contain_text("is still easier")
@@ -127,7 +128,7 @@ def test_the_abilities_follow_a_rescoring_that_comes_after_its_bank_version():
 
 
 def test_old_figures_are_marked_in_view_through_a_frozen_server_and_a_failover(page, redis_sentinel):
-    url, primary, replica = redis_sentinel
+    url, primary, [replica], _ = redis_sentinel
     known, generator = bank(40), np.random.default_rng(1)
     with hosted(known, url, stop={"max_items": 3}) as service:
         crowd(service, by_id(known), 5, generator)

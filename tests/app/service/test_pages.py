@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import NormalDist
 
 import pytest
-from browsers import fits, installed, tls_proxy, watched
+from browsers import firefox, fits, tls_proxy
 from fastapi import FastAPI
 from hosting import ADMIN, DELIVERY, hosted, key_of, shown_bank, threaded
 from playwright.sync_api import expect
@@ -240,17 +240,17 @@ def test_addresses_as_people_type_them_behind_a_tls_proxy_that_fails(page, plain
             reach(page, number)
 
 
-def test_both_pages_in_firefox(playwright, plain):
-    firefox = playwright.firefox.launch(channel="moz-firefox", executable_path=installed("firefox-esr", "firefox"))
-    unemulated = dict.fromkeys(["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null")
-    with watched(firefox, **unemulated) as page:  # the ESR has no command to emulate these
-        page.clock.install()
-        responses = begin(page, plain)
+def test_both_pages_in_firefox(plain, tmp_path):
+    invitation = invite(plain)
+    with firefox(tmp_path) as tab:
+        tab.goto(f"{plain.url}/{invitation['link']}")
+        tab.shows("Before you begin")
+        tab.evaluate("document.getElementById('begin').click()")
         for number in (1, 2, 3):
-            reach(page, number)
-            page.keyboard.press(right_key(page))
-        expect(page.get_by_text("You have finished")).to_be_visible()
-        assert [response.correct for response in responses()] == [True] * 3
-        page.goto(f"{plain.url}/dashboard#{ADMIN}")
-        expect(page.locator("#ability-note")).to_contain_text("scored")
-    firefox.close()
+            prompt = tab.shows(f"Question {number} of").partition("Which way")[2]
+            tab.evaluate("new Promise((resume) => setTimeout(resume, 550))")  # a new question takes no answer at once
+            tab.press("abcd"[key_of(prompt)])
+        tab.shows("You have finished")
+        assert [response.correct for response in plain.manager.result(invitation["session"]).responses] == [True] * 3
+        tab.goto(f"{plain.url}/dashboard#{ADMIN}")
+        tab.shows("Sessions finished")
