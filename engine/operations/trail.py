@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 _MARK = "t"  # keeps a spreadsheet from taking a short cell for a number
 _LONGEST = 2**28  # bytes, uncompressed
 _SCORING = {"stop", "prior", "time", "score"}
-_SECRET = ("prompt", "options", "key")
+_SECRET = ("prompt", "options", "key", "picture", "picturetext", "optionpictures")  # as `name_key` gives them
 
 
 class Origin(NamedTuple):
