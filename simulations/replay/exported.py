@@ -79,7 +79,7 @@ class _Unpacked:
             if session == trail.records[0].session:
                 if session_id(person, history.opening.attempt) != trail.owner:
                     return False
-                events = pack([history.opening._replace(person=person)]) + events[len(pack([history.opening])) :]
+                events = pack(history._replace(opening=history.opening._replace(person=person)).events())
             self.sessions[session] = events
             versions = max((rescoring.versions for rescoring in history.rescorings), default=0)
             self.latest[session] = (history.closing or history.servings[-1]).snapshot + 1, versions
