@@ -58,9 +58,13 @@ def is_rating(item: Item) -> bool:
     return item.categories > 2 or (bool(item.steps) and not cell(item, "key"))
 
 
+def is_right(item: Item, option: str) -> bool:
+    return option in _listed(item, "key")
+
+
 def mark(item: Item, option: int) -> bool | int:
     """What `respond` takes as `correct`."""
-    return option if is_rating(item) else options(item)[option] in _listed(item, "key")
+    return option if is_rating(item) else is_right(item, options(item)[option])
 
 
 def fault(item: Item, folder: Path | None = None) -> str | None:
