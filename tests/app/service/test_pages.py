@@ -25,6 +25,13 @@ def plain():
         yield service
 
 
+@pytest.fixture
+def page(page):
+    """Its clock moves only when a test moves it."""
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 3600)
+    return page
+
+
 def with_columns(**columns):
     return [replace(item, attributes=item.attributes | columns) for item in shown_bank(new=0)]
 
@@ -43,9 +50,9 @@ def begin(page, service, root=None):
 
 
 def reach(page, number):
-    """Wait for a question, and stop the page's clock once it takes answers."""
-    expect(page.locator("#count")).to_contain_text(str(number) + " of")
-    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 1)
+    """Wait for a question, and until it takes answers."""
+    expect(page.locator("#count")).to_contain_text(f"{number} of")
+    page.clock.fast_forward(500)
 
 
 def wait(page, service, seconds):
@@ -70,7 +77,7 @@ def test_a_whole_test_by_keyboard_and_touch_ends_on_a_result_with_a_meaning(page
             reach(page, number)
             assert fits(page) and page.inner_text("#text") == MARKUP
             minutes, seconds = map(int, page.inner_text("#whole-left").split(":"))
-            assert 60 * minutes + seconds == pytest.approx(90 - 12 * (number - 1), abs=5)
+            assert 60 * minutes + seconds == pytest.approx(90 - 12 * (number - 1), abs=1)
             key = key_of(page.inner_text("#prompt"))
             wait(page, service, 12)
             if way in ("tap", "skip"):
@@ -127,11 +134,11 @@ def test_a_pick_that_an_outage_holds_past_the_limit_counts_on_accuracy(page, pla
     plain.clock.now += 10
     monkeypatch.undo()
     page.unroute_all()
-    page.reload() if lost == "page" else page.clock.resume()
+    page.reload() if lost == "page" else page.clock.fast_forward(1000)
     reach(page, 2)
     [response] = responses()
     assert (response.correct, response.timeout, response.seconds, response.delayed) == (True, False, None, True)
-    assert 5 < response.delay <= 10
+    assert response.delay == pytest.approx(9.5, abs=0.1)
 
 
 def test_a_question_whose_reply_is_lost_gets_its_whole_clock(page, plain):
@@ -236,7 +243,7 @@ def test_addresses_as_people_type_them_behind_a_tls_proxy_that_fails(page, plain
             page.click("#begin") if number == 1 else page.keyboard.press("a")
             expect(page.get_by_text("out of reach")).to_be_visible()
             proxy.status = None
-            page.clock.resume()
+            page.clock.fast_forward(1000)
             reach(page, number)
 
 
