@@ -164,13 +164,6 @@ def pack(events: Iterable[Event]) -> bytes:
     return b"".join([msgpack.packb((_CODES[type(event)], *event)) for event in events])
 
 
-def after_opening(stored: bytes) -> bytes:
-    """The other events, as stored. An older opening has fewer fields, so packing it again would not give its length."""
-    unpacker = _unpacked(stored)
-    unpacker.skip()
-    return stored[unpacker.tell() :]
-
-
 def is_archived(stored: bytes) -> bool:
     return stored[1] == _CODES[Stub]
 

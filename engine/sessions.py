@@ -114,15 +114,18 @@ class Sessions:
         return self._settle(draft, self._write(self._store.commit, draft.commit, view))
 
     def _time_out_last(self, history: History) -> History | None:
-        """Someone who left while the clock ran out on their last item has finished the test."""
+        """Someone who left while the clock ran out on their last item has finished the test.
+
+        So has someone who left on a last item that is a pretest item, with or without a limit.
+        """
         item = self._publisher.catalogue.pool.revisions[history.servings[-1].revision]
         opening, now = history.opening, self._clock()
         ran_out = not opening.untimed and item.is_timeout((now - history.last_active) / opening.extra_time)
-        if not (opening.server_timed and ran_out):
+        if not (opening.server_timed and (ran_out or history.servings[-1].side)):
             return None
-        view, limit = self.view(), item.time_limit or 0.0
+        view, limit = self.view(), item.time_limit if ran_out else None
         withdrawn = is_withdrawn(history.servings[-1].revision, view)
-        return self.finish_with(history, view, Answer(now, SKIP, limit, spent=limit, void=withdrawn))
+        return self.finish_with(history, view, Answer(now, SKIP, limit, spent=limit or 0, void=withdrawn))
 
     def is_overdue(self, history: History) -> bool:
         """Whether it has had no answer for `expire_after`. Only `load` allows for outages, and closes it."""

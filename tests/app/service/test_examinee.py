@@ -175,9 +175,10 @@ def test_a_hosts_delay_is_not_charged_to_the_whole_tests_clock():
         assert service.manager.result(step.session).responses[0].delayed
 
 
-@pytest.mark.parametrize(("answered", "state"), [(1, "expired"), (2, "finished")])
-def test_someone_who_closes_the_page_on_the_last_question_gets_a_score(answered, state):
-    with hosted(shown_bank(new=0), stop={"max_items": 3}) as service:
+@pytest.mark.parametrize(("new", "answered", "state"), [(0, 1, "expired"), (0, 2, "finished"), (1, 3, "finished")])
+def test_someone_who_closes_the_page_on_the_last_question_gets_a_score(new, answered, state):
+    items = shown_bank(new=0) + shown_bank(0, new, limit=None)
+    with hosted(items, stop={"max_items": 3}, pretest={"placement": "end"}) as service:
         own, session = invited(service)
         screen = own.post("/examinee/begin").json()
         for _ in range(answered):
