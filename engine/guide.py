@@ -4,7 +4,7 @@ Most rules run wholly in the kernels. Three need Python between the kernels' cal
 bear on pretest items, and a rule that the user has plugged in.
 """
 
-from math import inf, nan
+from math import hypot, inf, nan
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -128,7 +128,10 @@ class Guide:
             responses["residual"] = nan
         method, bounds = Estimator(self.config.score.estimator).code, self.config.score.bounds or (nan, nan)
         prior = session["prior_mean"], session["prior_sd"]
-        session["estimate"], session["estimate_error"] = estimate(tables.items, responses, method, *prior, *bounds)
+        found, error = estimate(tables.items, responses, method, *prior, *bounds)
+        if self.config.score.estimator == "map":  # the curvature at the mode understates a skewed posterior's spread
+            error = hypot(session["estimate_error"], found - session["estimate"])
+        session["estimate"], session["estimate_error"] = found, error
         withhold_unclear_pass(session, self.course.rules[0])
 
     def _described(self, revisions: Ints) -> tuple[Item, ...]:
