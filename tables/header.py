@@ -22,12 +22,19 @@ def find_header(name: str, rows: Sequence[Sequence[str | None]], header: bool | 
         _header_position(name, rows)  # refuses an empty file
         return [str(number + 1) for number in range(max(map(len, rows)))], 0
     position = _header_position(name, rows)
-    if header is None and _looks_like_data(rows[position]):
+    if header is None and (_looks_like_data(rows[position]) or _recurs(rows[position], rows[position + 1 :])):
         raise DataError(
             f"{name} seems to have no header: its first row holds numbers where names belong. Add a row of column "
             "names, or read responses and IRAP trials with --no-header. If that row is their header, give --header"
         )
     return column_names(name, rows[position]), position + 1
+
+
+def _recurs(row: Sequence[str | None], below: Sequence[Sequence[str | None]]) -> bool:
+    """Whether the row has a number, and text that comes again in its column, as a long table's first person does."""
+    cells = {(place, cell) for place, cell in enumerate(row) if cell and cell.strip().lower() not in NO_VALUE}
+    texts = {(place, cell) for place, cell in cells if not _NUMBER.fullmatch(cell.strip())}
+    return texts != cells and any(other != row and texts & set(enumerate(other)) for other in below)
 
 
 def _looks_like_data(row: Sequence[str | None]) -> bool:

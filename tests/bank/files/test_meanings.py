@@ -119,6 +119,13 @@ def test_timestamps_are_not_offered_as_milliseconds(saved):
         read_responses(saved("id,item,correct,time", "a,q,1,1700000000"))
 
 
+def test_a_long_file_without_a_header(saved):
+    path = saved("ann,q1,1", "ann,q2,0")
+    with pytest.raises(DataError, match="no header"):
+        read_responses(path)
+    assert matrix(read_responses(path, header=False, person="1", item="2", correct="3")) == {"ann": {"q1": 1, "q2": 0}}
+
+
 def test_a_covariate_is_no_item(saved):
     with pytest.raises(DataError, match="--ignore gender"):
         read_responses(saved("id,gender,q1", "a,1,0"))

@@ -7,7 +7,8 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from tempocat import SessionManager
+import tempocat
+from tempocat import Operations, SessionManager
 from tempocat.engine.config import read_exam
 from tempocat.engine.content.audit import Audit
 from tempocat.engine.content.blueprint import Blueprint
@@ -76,6 +77,18 @@ def test_a_constraint_allows_just_the_tests_that_it_should(config, kind, conditi
 def test_an_average_needs_a_length(config):
     with pytest.raises(DataError, match="line 2: an Average needs a Number row"):
         read_exam(config("Average", "Stimulus", "WORDS", 1, 2))
+
+
+def test_a_backup_replays_under_the_config_that_names_its_constraints_file(config, tmp_path):
+    path = config("XOR", "Item", "LEVEL == 2", "", "")
+    with SessionManager.open(path) as exam:
+        step = exam.start("ann")
+        while step.item:
+            step = exam.respond(step.session, step.item.id, True)
+        Operations(exam).backup(tmp_path / "backup.sqlite")
+    findings = " ".join(tempocat.replay(path, tmp_path / "backup.sqlite").findings)
+    assert "replays exactly" in findings
+    assert "not those of the config" not in findings
 
 
 def test_the_fatigue_bank_is_given_as_it_was_saved(shared):
