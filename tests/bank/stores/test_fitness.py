@@ -90,7 +90,8 @@ def test_a_stock_redis_can_be_read_out_and_is_mended_by_the_command_in_its_refus
             fill(disposable, range(2))
         (config := tmp_path / "exam.toml").write_text('name = "exam"\nbank = "items.csv"')
         assert "2 sessions" in cli("store", "backup", config, tmp_path / "backup", "--store", server.url).stderr
-        assert cli("export", config, "--store", server.url).stdout.count("person-1") >= 1
+        cli("export", "results", config, "--store", server.url, "--out", tmp_path / "results.csv")
+        assert "person-1" in (tmp_path / "results.csv").read_text()
         with pytest.raises(StoreError) as refusal:
             open_store(server.url, "exam")
         server.client.execute_command(*re.search(rf"-p {server.port} (.*?)`", str(refusal.value))[1].split())
