@@ -4,6 +4,7 @@ This package loads matplotlib, so import it where a report is wanted and no soon
 """
 
 from tempocat.reports.page import Block, Report, Section
+from tempocat.reports.panels import Card, Gallery, Panel, Point
 from tempocat.reports.plots import COLOURS, GREY, Plot, draw
 
-__all__ = ["COLOURS", "GREY", "Block", "Plot", "Report", "Section", "draw"]
+__all__ = ["COLOURS", "GREY", "Block", "Card", "Gallery", "Panel", "Plot", "Point", "Report", "Section", "draw"]

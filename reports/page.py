@@ -9,10 +9,11 @@ from pathlib import Path
 import jinja2
 import polars as pl
 
+from tempocat.reports.panels import Gallery
 from tempocat.reports.plots import Plot
 
-Block = str | list[str] | pl.DataFrame | Plot
-"""A paragraph, a bulleted list, a table or a plot. Text is always shown as written, never read as HTML."""
+Block = str | list[str] | pl.DataFrame | Plot | Gallery
+"""A paragraph, a list, a table, a plot or many small ones. Text is always shown as written, never read as HTML."""
 
 _MOST_ROWS, _MOST_UNSCROLLED = 2000, 40
 
@@ -45,6 +46,7 @@ class Report:
         environment.filters["cell"] = _cell
         environment.filters["is_numeric"] = lambda dtype: dtype.is_numeric()
         environment.tests["plot"] = lambda block: isinstance(block, Plot)
+        environment.tests["gallery"] = lambda block: isinstance(block, Gallery)
         environment.tests["table"] = lambda block: isinstance(block, pl.DataFrame)
         return environment.get_template("page.html").render(
             report=self, most_rows=_MOST_ROWS, most_unscrolled=_MOST_UNSCROLLED, version=version("tempocat")

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 def calibrate(
     responses: Annotated[Path, typer.Argument(help="Many people's responses, long or wide.")],
     model: Annotated[
-        Literal["auto", "srt", "srt-common", "srt-time", "cisrt", "wsrt", "1pl", "2pl", "3pl"],
-        typer.Option(case_sensitive=False, help="With auto, the data decide how much time is worth."),
+        Literal["auto", "srt", "srt-common", "srt-time", "cisrt", "wsrt", "rasch", "1pl", "2pl", "3pl"],
+        typer.Option(case_sensitive=False, help="With auto, the data decide on guessing, and on what time is worth."),
     ] = "auto",
     anchors: Annotated[Path | None, typer.Option(help="A bank whose items are held fixed, and set the scale.")] = None,
     bank: Annotated[

@@ -15,6 +15,7 @@ from tempocat.bank.calibration.choice import Choice, Comparison, as_fitted, choo
 from tempocat.bank.calibration.estimates import Estimates, estimates, rows_of
 from tempocat.bank.calibration.families import Family, Solution, Solver
 from tempocat.bank.calibration.forecast import Gain, forecast_scores
+from tempocat.bank.calibration.pairs import Pair, dependent_pairs, with_pairs_noted, without_repeats
 from tempocat.bank.calibration.study import NonDecisionTime, Study, describe, is_usable, uncalibrated
 from tempocat.bank.files import ResponseFormat, ResponseSource, bank_table, read_bank, read_responses
 from tempocat.bank.files.attributes import read_attributes
@@ -27,7 +28,7 @@ from tempocat.tables import Source
 
 log = logging.getLogger(__name__)
 
-MODELS = ("auto", *(family.value for family in Family), "cisrt", "wsrt")
+MODELS = ("auto", *(family.value for family in Family), "rasch", "cisrt", "wsrt")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,24 @@ class Calibration:
     solution: Solution = field(repr=False)
     estimates: Estimates = field(repr=False)
     """Of the items that have responses, in the order of the solution's study."""
+    study: Study = field(repr=False)
+    """With every response. The solution's study lacks the answers to a question that was asked a second time."""
+    pairs: list[Pair] = field(repr=False)
+
+    @property
+    def dependent_pairs(self) -> list[tuple[str, str, float]]:
+        """The ids of items whose answers agree more than ability explains, and the correlation of their residuals."""
+        items = self.study.items
+        return [(items[pair.first].id, items[pair.second].id, pair.correlation) for pair in self.pairs]
+
+    @property
+    def description(self) -> str:
+        """What the bank's parameters are, in a sentence."""
+        if not self.time_weight:
+            return f"The model is {self.model}, on accuracy alone."
+        if self.solution.family is Family.TWO_PL:
+            return f"The bank has the 2PL's parameters, with time added at a weight of {self.time_weight:.2f}."
+        return f"The model is {self.model}, with a weight on time of {self.time_weight:.2f}."
 
     @property
     def population(self) -> tuple[float, float]:
@@ -62,7 +81,7 @@ class Calibration:
 
     def table(self) -> pl.DataFrame:
         """The bank in the bank format, with standard errors and each item's number of responses."""
-        study = self.solution.study
+        study = self.study
         figures = pl.DataFrame(self.estimates.errors | {"responses": study.sample.counts})
         places = {item.id: place for place, item in enumerate(study.items)}
         figures = figures[pl.Series([places.get(item.id) for item in self.items], dtype=pl.UInt32)]
@@ -100,6 +119,7 @@ def calibrate(
     """
     model = str(model).lower()
     _check(model, timeouts, credits, non_decision_time)
+    model = "1pl" if model == "rasch" else model
     credits = (0.0, 1.0) if model == "cisrt" else tuple(credits)
     given = read_bank(anchors) if anchors is not None else []
     fixed = {item.id: item for item in given if is_usable(item)}
@@ -116,11 +136,7 @@ def calibrate(
     study = Study.of(batch, items, timeouts == "zero")
     del batch
     found = calibrate_study(study, model, priors, has_times, progress)
-    if not found.converged:
-        log.warning("the estimates did not fully converge; the data may be too few for this model")
-    if rejected := [item.id for item in found.items if item.status is Status.REJECTED]:
-        shown = ", ".join(rejected[:10]) + ", …" * (len(rejected) > 10)
-        log.warning("rejected %d of %d items: %s. The bank's notes say why", len(rejected), len(found.items), shown)
+    _warn(found)
     items = _whole_bank(found.items, known, fixed)
     return replace(
         found,
@@ -134,54 +150,64 @@ def calibrate(
 def calibrate_study(
     study: Study, model: str, priors: bool = True, has_times: bool = True, progress: Progress | None = None
 ) -> Calibration:
-    timed_items = np.bincount(study.sample.item[study.sample.residual > 0], minlength=len(study.items)) > 0
-    on_step = _ticker(progress, 120 if model == "auto" and timed_items.any() else 25)
-    if model == "auto" and (timed_items & study.with_model(Model.SRT)).any():
-        solver = Solver(study, on_step)
-        comparison = Comparison.of(solver)
-        choice, table = choose(solver, comparison, priors), comparison.table()
-    else:
-        choice = _stated_choice(study, model, priors, bool(timed_items.any()), has_times, on_step)
-        table = pl.DataFrame([summary(choice.solution) | {"model": choice.name}])
+    on_step = _ticker(progress, 120 if model == "auto" and study.timed.any() else 25)
+    repeats: list[Pair] = []
+    while True:
+        choice, table = _choice(without_repeats(study, repeats), model, priors, has_times, on_step)
+        pairs, more = dependent_pairs(choice.solution)
+        if not more:
+            break
+        repeats += more
     found = estimates(choice.solution, choice.times, priors)
+    found = replace(found, items=with_pairs_noted(study, found.items, pairs, repeats))
     if progress:
         progress(100, 100)
-    return Calibration(found.items, choice.name, choice.time_weight, choice.reason, table, choice.solution, found)
+    chosen = choice.name, choice.time_weight, choice.reason, table, choice.solution
+    return Calibration(found.items, *chosen, found, study, repeats + pairs)
 
 
-def _stated_choice(
-    study: Study, model: str, priors: bool, timed: bool, has_times: bool, on_step: Callable[[], None] | None
-) -> Choice:
-    """The model that the caller named, or the only one that `auto` can use."""
-    weighted = study.with_model(Model.WEIGHTED)
+def _choice(
+    study: Study, model: str, priors: bool, has_times: bool, on_step: Callable[[], None] | None
+) -> tuple[Choice, pl.DataFrame]:
+    """The model that the caller named or that `auto` prefers, and a row for each model that was fitted."""
+    timed, weighted = study.timed, study.with_model(Model.WEIGHTED)
     lack = "no time limits; add a time_limit column or give --time-limit" if has_times else "no times"
     if has_times and any(item.time_limit for item in study.items):
         lack = "no times within their limits"
+    if model == "auto" and (timed & study.with_model(Model.SRT)).any():
+        comparison = Comparison(Solver(study, on_step))
+        return choose(comparison, priors), comparison.table()
+    if model == "auto" and not weighted.any():
+        comparison = Comparison(Solver(study.on_accuracy(), on_step))
+        return choose(comparison, priors, f"Time cannot be used, since the responses have {lack}."), comparison.table()
+
     if model == "wsrt" and not weighted.any():
         raise DataError("the wsrt model needs credits: give --credits, or a --bank with a credits column")
-    if model == "auto" and not weighted.any():
-        reason = f"Time cannot be used, since the responses have {lack}."
-        return as_fitted(Solver(_on_accuracy(study), on_step).solve(Family.TWO_PL, priors), reason)
-    family = Family.SRT if model in ("auto", "cisrt", "wsrt") else Family(model)
-    if family.uses_time and not timed:
-        raise DataError(f"the {'wsrt' if model == 'auto' else model} model uses time, and the responses have {lack}")
-    solution = Solver(study if family.uses_time else _on_accuracy(study), on_step).solve(family, priors)
+    name = "wsrt" if model == "auto" else model
+    family = Family.SRT if name in ("cisrt", "wsrt") else Family(name)
+    if family.uses_time and not timed.any():
+        raise DataError(f"the {name} model uses time, and the responses have {lack}")
+    solution = Solver(study if family.uses_time else study.on_accuracy(), on_step).solve(family, priors)
     reason = "The items' credits set the rule." if model == "auto" else "It was asked for."
     if model == "auto":
         scores = (forecast_scores(study.sample, rows_of(solution), *solution.population, on) for on in (False, True))
         if (loss := Gain.between(*scores)).exceeds(2.0):
             reason += f" But it forecasts answers better without its times, by {loss}: calibrate without credits."
-    return replace(as_fitted(solution, reason), name="wsrt" if model == "auto" else model)
+    return replace(as_fitted(solution, reason), name=name), pl.DataFrame([summary(solution) | {"model": name}])
 
 
-def _on_accuracy(study: Study) -> Study:
-    """Items keep their limits, since an answer past the limit is still wrong."""
-    items = []
-    for item in study.items:
-        if item.credits and item.discrimination is None and item.credits != (min(item.credits), max(item.credits)):
-            raise DataError(f"item {item.id!r} has a credit for each option, which only the wsrt model can use")
-        items.append(replace(item, model=Model.LOGISTIC, credits=()) if item.discrimination is None else item)
-    return Study(items, replace(study.sample, residual=np.full(len(study.sample), np.nan)))
+def _warn(found: Calibration) -> None:
+    def listed(names: list[str]) -> str:
+        return ", ".join(names[:10]) + ", …" * (len(names) > 10)
+
+    if not found.converged:
+        log.warning("the estimates did not fully converge; the data may be too few for this model")
+    for status, verb in ((Status.REJECTED, "rejected"), (Status.PRETEST, "left for pretesting")):
+        if names := [item.id for item in found.items if item.status is status]:
+            message = "%s %d of %d items: %s. The bank's notes say why"
+            log.warning(message, verb, len(names), len(found.items), listed(names))
+    if pairs := [f"{first} and {second}" for first, second, _ in found.dependent_pairs]:
+        log.warning("locally dependent items, whose answers agree more than ability explains: %s", listed(pairs))
 
 
 def _check(model: str, timeouts: str, credits: Sequence[float], non_decision_time: NonDecisionTime) -> None:
@@ -213,6 +239,7 @@ def _columns(responses: ResponseSource) -> list[Item]:
 def _whole_bank(found: list[Item], known: Mapping[str, Item], anchors: Mapping[str, Item]) -> list[Item]:
     """The known items in their order, then the new. One without responses is on this scale only if it is an anchor."""
     bank, answered = dict(known), {item.id: item for item in found}
+    untimed = not any(item.scored_on_time for item in found)
     for name, item in (known | answered).items():  # type: ignore[operator]
         if name in answered:
             withdrawn = name in known and known[name].status is Status.RETIRED
@@ -221,6 +248,8 @@ def _whole_bank(found: list[Item], known: Mapping[str, Item], anchors: Mapping[s
             bank[name] = anchors[name]
         elif is_usable(item) and item.status is not Status.RETIRED:
             bank[name] = replace(uncalibrated(item), note="it has no responses, so it is not on this scale")
+        if untimed and name not in anchors and bank[name].model is Model.SRT and bank[name].discrimination is None:
+            bank[name] = replace(bank[name], model=Model.LOGISTIC)  # nothing here bore SRT out
     return list(bank.values())
 
 

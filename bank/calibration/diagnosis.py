@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from scipy.special import chdtrc
 
 from tempocat.bank.calibration.design import coefficients_of
-from tempocat.bank.calibration.likelihood import Cells, Curves, Likelihood, posterior
+from tempocat.bank.calibration.likelihood import Likelihood
 from tempocat.bank.calibration.sample import Sample
+from tempocat.bank.calibration.study import is_usable
 from tempocat.bank.credits import best_category
 from tempocat.bank.items import Item
 from tempocat.bank.models import (
@@ -27,13 +28,13 @@ from tempocat.bank.models import (
     probability,
     scored_on_time,
 )
-from tempocat.compiled import Floats, Records, kernel
+from tempocat.compiled import Flags, Floats, Records, kernel
 
 GROUPS = 5
 CHECKS = {"accuracy": 0.05, "time": 0.10, "conditional accuracy": 0.10}
 """Each check, and the root mean square gap between observed and expected that is too small to matter."""
 
-_ENOUGH_RESPONSES = 3000  # of one item
+ENOUGH_RESPONSES = 3000  # of one item
 _FALSE_ALARMS = 0.05  # the chance that a check lists any item of a bank that fits
 _RESPONSE = np.dtype([(name, float) for name in ("right", "chance", "time", "expected_time", "chance_at_time")])
 
@@ -47,11 +48,13 @@ class Diagnosis:
     whether the observed values clearly `fall` from group to group."""
     abilities: Floats
     standard_errors: Floats
-    """Each person's posterior mean and SD."""
+    """The posterior mean and SD of each person who answered a scored item, from the scored items alone."""
 
     @property
     def reliability(self) -> float:
-        """The share of the variance of ability that the posterior means carry."""
+        """The share of the variance of ability that the posterior means carry; NaN if nobody can be scored."""
+        if not len(self.abilities):
+            return nan
         return float(self.abilities.var() / (self.abilities.var() + np.mean(self.standard_errors**2)))
 
 
@@ -60,11 +63,10 @@ def diagnose(sample: Sample, items: Sequence[Item], mean: float, sd: float) -> D
     rows, likelihood, generator = parameters(items), Likelihood(sample, items), np.random.default_rng(0)
     coefficients = coefficients_of(rows, mean, sd)
     curves = likelihood.curves(coefficients, 2 * likelihood.nodes_needed(coefficients))
-    means, variances, draws = generator.random((3, sample.persons))
-    _draw(likelihood.cells, curves, np.empty(len(curves.nodes)), means, variances, draws)
+    people = likelihood.posteriors(curves, generator.random(sample.persons))
 
-    kept = generator.random(len(sample)) * sample.counts[sample.item] < _ENOUGH_RESPONSES
-    item, ability = sample.item[kept], sample.by_response(mean + sd * draws)[kept]
+    kept = generator.random(len(sample)) * sample.counts[sample.item] < ENOUGH_RESPONSES
+    item, ability = sample.item[kept], sample.by_response(mean + sd * people.draw)[kept]
     values = np.full(len(item), nan, _RESPONSE)
     _expect(rows, item, sample.category[kept], sample.residual[kept], ability, values)
     responses = pl.DataFrame(values).with_columns(item=item, ability=ability)
@@ -76,14 +78,20 @@ def diagnose(sample: Sample, items: Sequence[Item], mean: float, sd: float) -> D
             _grouped(timed, "conditional accuracy", "time", "right", "chance_at_time"),
         ]
     )
-    return Diagnosis(groups, _judged(groups, len(items)), mean + sd * means, sd * np.sqrt(variances))
+    if not (scored := _scored(items)).all():
+        people = Likelihood(sample.where(scored[sample.item]), items).posteriors(curves)
+    return Diagnosis(groups, _judged(groups, len(items)), mean + sd * people.mean, sd * np.sqrt(people.variance))
 
 
 def form_information(sample: Sample, items: Sequence[Item], abilities: Floats, timed: bool) -> Floats:
-    """At each ability, the information of the items that the average person answered."""
+    """At each ability, the information of the scored items that the average person answered."""
     total = np.zeros(len(abilities))
-    _add_information(parameters(items), sample.counts / sample.persons, abilities, timed, total)
+    _add_information(parameters(items), _scored(items) * sample.counts / sample.persons, abilities, timed, total)
     return total
+
+
+def _scored(items: Sequence[Item]) -> Flags:
+    return np.array([is_usable(item) for item in items])
 
 
 def _grouped(responses: pl.DataFrame, check: str, by: str, observed: str, expected: str) -> pl.DataFrame:
@@ -111,17 +119,6 @@ def _judged(groups: pl.DataFrame, items: int) -> pl.DataFrame:
     )
     unlikely = chdtrc(GROUPS, checks["chi_square"].to_numpy()) < _FALSE_ALARMS / items
     return checks.with_columns(misfits=(pl.col("gap") > pl.col("check").replace_strict(CHECKS)) & pl.Series(unlikely))
-
-
-@kernel
-def _draw(cells: Cells, curves: Curves, weights: Floats, means: Floats, variances: Floats, draws: Floats) -> None:
-    """`draws` comes in as uniform numbers."""
-    for person in range(len(draws)):
-        means[person], variances[person], _ = posterior(cells, curves, person, weights)
-        node, left = 0, draws[person]
-        while left >= weights[node] and node + 1 < len(weights):
-            node, left = node + 1, left - weights[node]
-        draws[person] = curves.nodes[node]
 
 
 @kernel

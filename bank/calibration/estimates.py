@@ -10,13 +10,12 @@ from tempocat.bank.calibration.families import SLOPE_SPREAD, Family, Solution
 from tempocat.bank.calibration.fitting import Covariance
 from tempocat.bank.calibration.likelihood import GUESSING, INTERCEPT, SLOPE, TIME_INTERCEPT, TIME_SLOPE
 from tempocat.bank.calibration.uncertainty import observed_covariance, standard_errors
+from tempocat.bank.calibration.verdicts import Evidence, verdict
 from tempocat.bank.items import MAX_DISCRIMINATION, Item, Model, Status
 from tempocat.bank.models import parameters
 from tempocat.compiled import Floats, Records
 
-MISKEYED = "likely miskeyed: abler people get it wrong more often"
-_FLAT = 0.1  # logits for one SD of ability
-_SURE = 2.5  # standard errors
+_RESTRAINED = "its likelihood has no finite maximum, so it was given a prior"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -48,27 +47,43 @@ def estimates(solution: Solution, times: Records | None, priors: bool) -> Estima
     covariance = observed_covariance(solution.fit)
     errors = _errors(solution, covariance)
     own_slope, own_error = _unshrunk_slopes(solution, covariance)
-    slopes, items = solution.fit.coefficients[:, SLOPE], []
+    slopes, sd = solution.fit.coefficients[:, SLOPE], solution.population[1]
+    usual_slope, items = float(np.median(slopes)), []
     for index, item in enumerate(study.items):
         if times is not None and item.model is Model.SRT and item.time_slope is None:
             item = with_time(item, times[index])
         if item.discrimination is None:
-            fault = _fault(slopes[index], own_slope[index], own_error[index], priors)
-            if rows["discrimination"][index] > MAX_DISCRIMINATION:
-                fault = "its discrimination is too high to be used"
+            evidence = Evidence(
+                responses=int(study.sample.counts[index]),
+                unanimous=bool(study.unanimous[index]),
+                discrimination=float(rows["discrimination"][index]),
+                slope=slopes[index],
+                slope_error=errors["discrimination_se"][index] * sd,
+                own_slope=own_slope[index],
+                own_error=own_error[index],
+                usual_slope=usual_slope,
+                difficulty_error=errors["difficulty_se"][index] / sd,
+            )
+            status, note = verdict(evidence, priors)
             item = replace(
                 item,
-                discrimination=float(rows["discrimination"][index]),
+                discrimination=evidence.discrimination,
                 difficulty=float(rows["difficulty"][index]),
                 guessing=float(rows["guessing"][index]),
                 discrimination_se=float(errors["discrimination_se"][index]),
                 difficulty_se=float(errors["difficulty_se"][index]),
-                status=Status.REJECTED if fault else Status.PRODUCTION,
-                note=fault or _caution(study.unanimous[index], solution.restrained[index]),
+                status=Status.REJECTED,  # the one status that takes any slope
+                note=note or _RESTRAINED * bool(solution.restrained[index]),
             )
+            possible = status is Status.REJECTED or 0 < evidence.discrimination <= MAX_DISCRIMINATION
+            item = replace(item if possible else without_estimates(item), status=status)
         items.append(item)
     del errors["discrimination_se"], errors["difficulty_se"]
     return Estimates(items, errors, own_slope / own_error)
+
+
+def without_estimates(item: Item) -> Item:
+    return replace(item, discrimination=None, difficulty=None, discrimination_se=None, difficulty_se=None)
 
 
 def with_time(item: Item, row: Records) -> Item:
@@ -115,17 +130,3 @@ def _unshrunk_slopes(solution: Solution, covariance: Covariance) -> tuple[Floats
     deviation, precision = (fit.design.split(each)[1][:, terms[0]] for each in (fit.vector, fit.prior.precision))
     own_precision = np.maximum(1 / covariance.own[:, terms[0], terms[0]] - precision, 1e-3)
     return slopes + deviation * precision / own_precision, own_precision**-0.5
-
-
-def _fault(slope: float, own_slope: float, own_error: float, priors: bool) -> str:
-    if own_slope < -_SURE * own_error:
-        return MISKEYED
-    if slope <= (_FLAT if priors else 0.0) or (priors and own_slope + _SURE * own_error < 2 * _FLAT):
-        return "flat: right answers do not rise with ability"
-    return ""
-
-
-def _caution(unanimous: bool, restrained: bool) -> str:
-    if unanimous:
-        return "everyone gave the same answer, so it has a usual slope, and its difficulty is a rough guess"
-    return "its likelihood has no finite maximum, so it was given a prior" if restrained else ""

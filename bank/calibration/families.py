@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from tempocat.bank.calibration.design import Design, Term, anchoring, loading
 from tempocat.bank.calibration.fitting import Fit, fit
@@ -52,6 +52,11 @@ class Solution:
         """The time slopes as a share of the accuracy slopes, by least squares over the SRT items."""
         slope, time_slope = self.fit.coefficients[self.study.with_model(Model.SRT)][:, [SLOPE, TIME_SLOPE]].T
         return float(slope @ time_slope / (slope @ slope)) if len(slope) else float(self.family.uses_time)
+
+    @property
+    def guessing(self) -> float:
+        """The mean over the estimated items."""
+        return float(expit(self.fit.coefficients[~self.study.anchored, GUESSING]).mean())
 
     @property
     def parameters(self) -> float:
@@ -106,7 +111,8 @@ def _design(study: Study, family: Family, tie: float) -> Design:
     terms.append(Term(slopes * ~held, USUAL_SLOPE, 1.0, None if common else SLOPE_SPREAD))
     if family is Family.THREE_PL:
         offset[free, GUESSING] = 0.0
-        terms.append(Term(loading(free, GUESSING), float(logit(0.2)), 0.5, spread=0.6))
+        usual = np.median([item.guessing for item in study.items if item.guessing] or 0.2)
+        terms.append(Term(loading(free, GUESSING), float(logit(usual)), 0.5, spread=0.6))
     if own_time.any():
         terms.append(Term(loading(own_time, TIME_INTERCEPT), 0.0, 3.0, spread=0.4))
     if own_time.any() and family is Family.SRT_TIME:

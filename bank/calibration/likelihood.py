@@ -69,6 +69,14 @@ class Tally(NamedTuple):
     """Of each person's z."""
 
 
+class Posteriors(NamedTuple):
+    """Of each person's z."""
+
+    mean: Floats
+    variance: Floats
+    draw: Floats
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Evaluation:
     log_likelihood: float
@@ -109,7 +117,14 @@ class Likelihood:
         tally = Tally(counts, np.zeros((len(counts), 2)), np.empty(persons), np.empty(persons))
         total = _tally(self.cells, curves, aligned_zeros((nodes,), float), tally)
         total += float(self._per_item(tally.pull)[:, 1] @ coefficients[:, TIME_INTERCEPT])
-        return Evaluation(total, self.gradient(curves, tally), self._information(curves, tally), curves, tally)
+        return Evaluation(total, self.gradient(curves, tally), self.information(curves, tally), curves, tally)
+
+    def posteriors(self, curves: Curves, quantiles: Floats | float = 0.5) -> Posteriors:
+        """Each person's draw is the node at their quantile."""
+        found = Posteriors(*np.zeros((3, self.sample.persons)))
+        found.draw[:] = quantiles
+        _describe(self.cells, curves, aligned_zeros(curves.nodes.shape, float), found)
+        return found
 
     def curves(self, coefficients: Floats, nodes: int, precision: float = 1.0) -> Curves:
         z = np.linspace(-_REACH, _REACH, nodes)
@@ -132,7 +147,8 @@ class Likelihood:
         gradient[:, GUESSING] = _over_categories(counts, curves.derivative[BY_GUESSING]).sum(axis=1)
         return gradient
 
-    def _information(self, curves: Curves, tally: Tally) -> Floats:
+    def information(self, curves: Curves, tally: Tally) -> Floats:
+        """Expected under these curves, for the abilities in the tally."""
         untimed, timed = self._counts(tally)
         expected = (untimed + timed).sum(axis=1, keepdims=True) * np.exp(curves.log_density[::2]).reshape(timed.shape)
         by_x, by_guessing = curves.derivative[BY_X], curves.derivative[BY_GUESSING]
@@ -222,6 +238,17 @@ def posterior(cells: Cells, curves: Curves, person: int, out: Floats) -> tuple[f
     for node in range(len(out)):
         out[node] *= scale
     return mean * scale, max(square * scale - (mean * scale) ** 2, 0.0), peak + log(total)
+
+
+@kernel
+def _describe(cells: Cells, curves: Curves, weights: Floats, out: Posteriors) -> None:
+    """The draws come in as quantiles."""
+    for person in range(len(out.draw)):
+        out.mean[person], out.variance[person], _ = posterior(cells, curves, person, weights)
+        node, left = 0, out.draw[person]
+        while left >= weights[node] and node + 1 < len(weights):
+            node, left = node + 1, left - weights[node]
+        out.draw[person] = curves.nodes[node]
 
 
 @vector_kernel

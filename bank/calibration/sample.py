@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ from tempocat.bank.items import Item
 from tempocat.bank.models import evidence, parameters
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
+
+_Value = TypeVar("_Value", bound=np.generic)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +58,7 @@ class Sample:
         """Each item's total of one value a response."""
         return np.bincount(self.item, values, self.item_count).astype(float)
 
-    def by_response(self, values: Floats) -> Floats:
+    def by_response(self, values: NDArray[_Value]) -> NDArray[_Value]:
         """One value a person, repeated for each of their responses."""
         return np.repeat(values, np.diff(self.starts))
 
@@ -67,6 +69,11 @@ class Sample:
         return type(self)(
             self.item_count, starts - starts[0], self.item[kept], self.category[kept], self.residual[kept]
         )
+
+    def where(self, kept: Flags) -> Self:
+        """The flagged responses, without the persons who then have none."""
+        starts = np.unique(np.append(0, np.cumsum(kept))[self.starts])
+        return type(self)(self.item_count, starts, self.item[kept], self.category[kept], self.residual[kept])
 
     def answered(self) -> tuple[Self, Ints]:
         """The sample renumbered to the items that have responses, and those items' old numbers."""

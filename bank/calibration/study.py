@@ -20,7 +20,7 @@ NonDecisionTime = float | Literal["estimate"] | None
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """Every item has responses. An anchor has its parameters, and any other item has none."""
+    """Items and their responses. An anchor has its parameters, and any other item has none."""
 
     items: list[Item]
     sample: Sample
@@ -49,8 +49,23 @@ class Study:
         found[self.sample.item, self.sample.category] = True
         return np.asarray((found.sum(axis=1) == 1) & ~self.anchored)
 
+    @cached_property
+    def timed(self) -> Flags:
+        """The items with an answer whose time can be used."""
+        return np.bincount(self.sample.item[self.sample.residual > 0], minlength=len(self.items)) > 0
+
     def with_model(self, model: Model) -> Flags:
         return np.array([item.model is model for item in self.items])
+
+    def on_accuracy(self) -> "Study":
+        """Without the times. Items keep their limits, since an answer past the limit is still wrong."""
+        items = []
+        for item in self.items:
+            estimated = item.discrimination is None
+            if item.credits and estimated and item.credits != (min(item.credits), max(item.credits)):
+                raise DataError(f"item {item.id!r} has a credit for each option, which only the wsrt model can use")
+            items.append(replace(item, model=Model.LOGISTIC, credits=()) if estimated else item)
+        return Study(items, replace(self.sample, residual=np.full(len(self.sample), np.nan)))
 
     def _require_one_scale(self) -> None:
         labels = self.sample.linked_groups()

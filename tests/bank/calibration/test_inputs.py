@@ -55,7 +55,7 @@ def test_a_given_bank_lends_its_limits_and_attributes_and_not_its_parameters(mad
     np.testing.assert_allclose(estimated(items), estimated(calibrate(made.frame(), "srt").items))
 
 
-@pytest.mark.parametrize("model", [model for model in MODELS if model != "wsrt"])
+@pytest.mark.parametrize("model", [model for model in MODELS if model not in ("wsrt", "rasch")])
 @pytest.mark.parametrize("priors", ["--priors", "--no-priors"])
 def test_items_that_everyone_gets_right_or_wrong(cli, made, tmp_path, model, priors):
     made.correct[:, 0], made.correct[:, 1] = True, False
@@ -66,6 +66,7 @@ def test_items_that_everyone_gets_right_or_wrong(cli, made, tmp_path, model, pri
     assert -15 < easy.difficulty < 0 < hard.difficulty
     assert hard.difficulty < 15 or model == "cisrt"  # whose chance of a right answer falls only as 1/|x|
     assert "everyone gave the same answer" in easy.note
+    assert easy.status == hard.status == "pretest"
 
 
 def test_a_miskeyed_item_is_rejected_aloud(made, caplog):

@@ -6,6 +6,7 @@ import pytest
 from cohorts import cohort
 
 from tempocat import calibrate, score
+from tempocat.bank.calibration import choice
 from tempocat.bank.calibration.diagnosis import diagnose
 
 
@@ -47,13 +48,17 @@ def test_the_page_stands_alone_and_lists_a_miskey_first(cli, tmp_path, model):
     assert "<img" not in page
     assert not re.search(r'(src|href)="(?!#|data:)', page)
     assert all(words in page for words in ("Model comparison", "Reliability", "Test information"))
-    assert ("conditional accuracy" in page) == (model == "auto")
-    assert "SE of b" in page and "none of these three fits" not in page
+    assert ("Conditional accuracy" in page) == (model == "auto")
+    assert "SE of b" in page and "from the 2pl row" not in page
 
 
-def test_the_page_explains_a_discounted_weight_and_which_way_times_are_off(shared, tmp_path):
+def test_the_page_explains_a_discounted_weight_and_which_way_times_are_off(shared, tmp_path, monkeypatch):
+    monkeypatch.setattr(choice, "try_guessing", lambda *_: None)  # these answers show guessing, which would go first
     found = calibrate(shared / "data/mars_calibration/long_original.csv", item="item_id", time_limit=30)
     found.write_report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
-    assert "none of these three fits" in page
+    assert "with time added at a weight of 0.19" in page and "The model is" not in page
+    assert "from the 2pl row" in page
+    assert "timeouts and skips are left out" in page
+    assert page.count(">Share of the limit</text>") == page.count(">Time, fastest to slowest fifth</text>") == 384
     assert re.search(r"<td>158</td>.*slower than expected", page)  # its mean time is 22 s, and the bank's 15 s

@@ -1,0 +1,65 @@
+"""The status that an estimated item gets: production, rejected for a fault that the data show, or else pretest."""
+
+from dataclasses import dataclass
+
+from tempocat.bank.items import MAX_DISCRIMINATION, Status
+
+MISKEYED = "likely miskeyed: abler people get it wrong more often"
+FEWEST_RESPONSES = 20
+
+_SURE = 2.5  # standard errors
+_FLAT, _WEAK, _SOUND = 0.1, 0.2, 0.5  # slopes
+_STEEP, _RUNAWAY = 6.0, 10.0
+_WIDEST_ERROR = 2.0  # of a difficulty
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """What the data say of one item. Slopes are in logits for one SD of ability, and `difficulty_error` is in SDs."""
+
+    responses: int
+    unanimous: bool
+    discrimination: float
+    """The slope on the bank's scale."""
+    slope: float
+    slope_error: float
+    own_slope: float
+    own_error: float
+    """The slope and its error without the pull of the other items."""
+    usual_slope: float
+    """The bank's median."""
+    difficulty_error: float
+
+
+def verdict(item: Evidence, priors: bool) -> tuple[Status, str]:
+    """The status, and the note that explains it."""
+    if item.responses < FEWEST_RESPONSES:
+        return Status.PRETEST, f"too little evidence: it has {item.responses} of the {FEWEST_RESPONSES} answers needed"
+    if item.unanimous:
+        return Status.PRETEST, "too little evidence: everyone gave the same answer"
+    if fault := _fault(item, priors):
+        return Status.REJECTED, fault
+    if doubt := _doubt(item):
+        return Status.PRETEST, doubt
+    return Status.PRODUCTION, ""
+
+
+def _fault(item: Evidence, priors: bool) -> str:
+    highest = item.own_slope + _SURE * item.own_error
+    if highest < 0:
+        return MISKEYED
+    if (highest < _WEAK or (item.slope <= _FLAT and highest < _SOUND)) if priors else item.slope <= 0:
+        return "flat: right answers do not rise with ability"
+    if item.discrimination > MAX_DISCRIMINATION:
+        return "its discrimination is too high to be used"
+    return ""
+
+
+def _doubt(item: Evidence) -> str:
+    if item.slope > min(max(_STEEP, 3 * item.usual_slope), _RUNAWAY):
+        return "its slope ran away, and would decide every score. Check whether it follows from other answers"
+    if item.own_slope <= 0 or item.slope <= max(2 * item.slope_error, _FLAT):
+        return "too little evidence that right answers rise with ability"
+    if item.difficulty_error > _WIDEST_ERROR:
+        return "too little evidence of its difficulty"
+    return ""

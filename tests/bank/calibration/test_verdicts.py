@@ -1,0 +1,127 @@
+"""Under default settings, a calibrated bank claims no more than its data show."""
+
+import numpy as np
+import pytest
+from cohorts import cohort, estimated
+
+from tempocat import Item, calibrate, score
+from tempocat.bank.calibration import Calibration
+from tempocat.bank.calibration.families import Family, Solver
+
+
+def ids(found: Calibration, status: str) -> list[str]:
+    return [item.id for item in found.items if item.status == status]
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_guessing_is_found_and_low_scorers_intervals_cover(timed):
+    made = cohort(3000, 30, guessing=0.25, weight=0.0)
+    found = calibrate(made.frame() if timed else made.correct)
+    assert found.model == "3pl"
+    assert estimated(found.items, "guessing").mean() == pytest.approx(0.25, abs=0.03)
+    scores = score(found.items, made.frame() if timed else made.correct)
+    ability, error = scores["ability"].to_numpy(), scores["standard_error"].to_numpy()
+    low = ability < np.quantile(ability, 0.2)
+    assert np.mean(abs(ability - made.ability)[low] < 1.96 * error[low]) > 0.92
+
+
+def test_guessing_is_found_in_a_sparse_bank():
+    found = calibrate(cohort(1500, 200, 15, guessing=0.25).frame().drop("seconds"))
+    assert found.model == "3pl"
+
+
+def test_without_guessing_the_3pl_is_not_even_fitted(monkeypatch):
+    fitted, solve = [], Solver.solve
+    monkeypatch.setattr(Solver, "solve", lambda self, family: fitted.append(family) or solve(self, family))
+    assert {calibrate(cohort(1000, 20, seed=seed).correct).model for seed in range(5)} == {"2pl"}
+    assert Family.THREE_PL not in fitted
+
+
+def test_new_items_take_the_guessing_of_their_anchors():
+    made = cohort(400, 20, guessing=0.25)
+    pairs = zip(made.discrimination[:18].tolist(), made.difficulty.tolist(), strict=False)
+    found = calibrate(made.correct, anchors=[Item(str(n), a, b, guessing=0.25) for n, (a, b) in enumerate(pairs, 1)])
+    assert found.model == "3pl"
+    assert (abs(estimated(found.items[18:], "guessing") - 0.25) < 3 * found.estimates.errors["guessing_se"][18:]).all()
+
+
+@pytest.mark.parametrize(
+    ("items", "copies", "agreement"), [(10, 1, 1.0), (40, 1, 1.0), (10, 2, 1.0), (10, 1, 0.85), (20, 1, 0.9)]
+)
+def test_a_question_entered_again_is_named_and_counts_once(items, copies, agreement, caplog):
+    made, generator = cohort(1000, items), np.random.default_rng(1)
+    again = np.where(generator.random(1000) < agreement, made.correct[:, 3], generator.random(1000) < 0.5)
+    found = calibrate(np.column_stack([made.correct, *[again] * copies]))
+    added = [str(items + 1 + copy) for copy in range(copies)]
+    assert ids(found, "rejected") == added
+    assert {name for pair in found.dependent_pairs for name in pair[:2]} == {"4", *added}
+    assert "locally dependent on 4" in found.items[items].note
+    assert f"4 and {items + 1}" in caplog.text
+    assert found.table()["responses"].to_list() == [1000] * (items + copies)
+    np.testing.assert_allclose(estimated(found.items[:items]), estimated(calibrate(made.correct).items), atol=0.03)
+
+
+def test_a_milder_dependence_is_named_and_both_items_stay():
+    made, generator = cohort(2000, 30, bank=(np.full(30, 1.2), np.zeros(30))), np.random.default_rng(1)
+    made.correct[:, 7] = np.where(generator.random(2000) < 0.35, made.correct[:, 2], made.correct[:, 7])
+    found = calibrate(made.correct)
+    assert [pair[:2] for pair in found.dependent_pairs] == [("3", "8")]
+    assert len(ids(found, "production")) == 30
+    assert "locally dependent on 8" in found.items[2].note
+
+
+@pytest.mark.parametrize("items", [8, 25])
+def test_steep_items_that_are_independent_stay_in_production(items):
+    slopes = np.append([4.0, 4.0], np.ones(items - 2))
+    made = cohort(2000, items, bank=(slopes, np.append([0, 0], np.linspace(-1, 1, items - 2))))
+    found = calibrate(made.correct)
+    assert (len(ids(found, "production")), found.dependent_pairs) == (items, [])
+
+
+def test_a_column_that_follows_from_the_others_is_not_scored():
+    made = cohort(2000, 15)
+    found = calibrate(np.column_stack([made.correct, made.correct.sum(axis=1) > 7]))
+    assert found.items[-1].status != "production"
+
+
+def test_five_answers_an_item_decide_nothing(tmp_path):
+    found = calibrate(cohort(100, 300, 15).frame().drop("seconds"))
+    assert {item.status for item in found.items} == {"pretest"}
+    found.write_report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert all(f"<tr><td>{item.id}</td><td>pretest</td>" in page for item in found.items)
+    assert "no reliability to give" in page
+
+
+def test_noise_puts_next_to_nothing_into_production():
+    generator = np.random.default_rng(0)
+    assert sum(len(ids(calibrate(generator.random((300, 20)) < 0.5), "production")) for _ in range(5)) <= 5
+
+
+def test_a_real_item_without_a_usable_difficulty_is_left_for_pretesting(shared):
+    found = calibrate(shared / "data/chess/responses.csv")
+    assert (ids(found, "pretest"), ids(found, "rejected")) == (["Y15"], [])
+
+
+def test_slopes_from_112_responses_are_unbiased_and_their_intervals_cover():
+    errors, widths = [], []
+    for seed in range(100, 108):
+        made = cohort(1500, 200, 15, seed=seed)
+        items = calibrate(made.frame(), "2pl").items
+        assert sum(item.status == "production" for item in items) >= 190
+        errors.append(estimated(items)[0] - made.truth(items)[0])
+        widths.append(1.96 * estimated(items, "discrimination_se")[0])
+    assert abs(np.mean(errors)) < 0.03
+    assert np.mean(np.abs(errors) < widths) >= 0.93
+
+
+def test_a_few_times_that_say_nothing_do_not_pass_for_srt():
+    for seed in range(5):
+        made = cohort(25, 6, seed=seed, weight=0.0)
+        assert calibrate(made.frame()).model != "srt"
+
+
+def test_rasch_is_the_1pl(cli, tmp_path):
+    cohort(200, 6).frame().write_csv(tmp_path / "responses.csv")
+    rasch, one_pl = (cli("calibrate", tmp_path / "responses.csv", "--model", name) for name in ("Rasch", "1pl"))
+    assert (rasch.returncode, rasch.stdout) == (0, one_pl.stdout)
