@@ -33,7 +33,7 @@ _FIXED = 1e12  # the prior precision of a parameter that is not estimated
 _LOOSENING = 3.0  # of the prior's SDs, for the estimate of an item that has its verdict
 _LOOSENING_IF_PRECISE = 10.0
 _STOPPING_BIAS = 0.75  # the slope's relative bias, over Var(log a); both are measured by simulation
-_ROUTING_BIAS = 0.65  # what routing adds to it
+_ROUTING_BIAS = 0.75  # what routing adds to it
 NEEDS_REVIEW = "needs review: "
 
 

@@ -22,7 +22,7 @@ _LOOK_EVERY = 10  # responses
 _SURE = 3.5  # standard errors; the slope is looked at many times on the way
 _FALLING = 2.0  # standard errors, to tell a miskeyed item from a flat one once it is rejected
 _LIKELY = 0.5  # standard errors, for the one look at the end, as is the next
-_NEARLY_SURE = 2.6
+_NEARLY_SURE = 3.0
 _FLOOR = 0.4  # shares right: about what guessing gives, and what slips leave
 _CEILING = 0.85
 _FIXED_DESIGN = 26.0  # over the cutoff: the 400 responses that a field test without routing usually takes
@@ -67,15 +67,17 @@ def judge(
     if not (at_cap or reached <= standard.cutoff or estimate.count % _LOOK_EVERY == 0):
         return RUNNING, reached
     found = trend(item, observations[: estimate.count])
-    if _verdict(estimate, item, found, reached, standard, -inf) == RUNNING:
+    if _verdict(estimate, item, found, reached, standard, -inf, mean) == RUNNING:
         return RUNNING, reached
     update(estimate, item, observations, True)  # a verdict must survive a full fit
     reached = remaining_error(estimate, standard, mean, sd)
-    return _verdict(estimate, item, found, reached, standard, estimate.free_slope), reached
+    return _verdict(estimate, item, found, reached, standard, estimate.free_slope, mean), reached
 
 
 @kernel
-def _verdict(estimate: Record, item: Record, found: Trend, reached: float, standard: Standard, slope: float) -> int:
+def _verdict(
+    estimate: Record, item: Record, found: Trend, reached: float, standard: Standard, slope: float, mean: float
+) -> int:
     """`slope` is the model's, without a prior. Before a full fit it is −inf, so that no verdict is missed."""
     least, at_cap = standard.min_discrimination, estimate.count >= standard.max_responses
     rises = found.slope - found.influence > _SURE * found.error
@@ -84,7 +86,8 @@ def _verdict(estimate: Record, item: Record, found: Trend, reached: float, stand
         return CALIBRATED
     if finished and slope + _LIKELY * estimate.free_slope_se < least:
         return FLAT
-    if estimate.count >= _FEWEST_TO_REJECT and _is_clearly_under(least, item, found, standard, at_cap):
+    last_look = at_cap and standard.weak <= mean <= standard.able  # among unusual examinees, a person decides
+    if estimate.count >= _FEWEST_TO_REJECT and _is_clearly_under(least, item, found, standard, last_look):
         if found.slope + _FALLING * found.error < 0.0:
             return MISKEYED
         if not rises or slope < least:  # one step understates a steep slope
@@ -93,7 +96,7 @@ def _verdict(estimate: Record, item: Record, found: Trend, reached: float, stand
 
 
 @kernel
-def _is_clearly_under(least: float, item: Record, found: Trend, standard: Standard, at_cap: bool) -> bool:
+def _is_clearly_under(least: float, item: Record, found: Trend, standard: Standard, last_look: bool) -> bool:
     """Whether the trend shows a slope under the `least`."""
     # A sound item that is far too hard for a weak group is flat among them, or even falls as distractors draw them.
     too_hard = found.mean_ability < standard.weak and found.mean_score < _FLOOR
@@ -103,7 +106,7 @@ def _is_clearly_under(least: float, item: Record, found: Trend, standard: Standa
     if item.guessing:  # it flattens the trend, the more so the harder the item is
         least *= max(1.0 - item.guessing / found.mean_score, 0.0) / (1.0 - item.guessing)
     slope = found.slope + found.influence
-    if at_cap and slope + _LIKELY * found.error < least and slope + _NEARLY_SURE * found.error < 2 * least:
+    if last_look and slope + _LIKELY * found.error < least and slope + _NEARLY_SURE * found.error < 2 * least:
         return True  # probably flat, and of little use at best
     return slope + _SURE * found.error < least
 

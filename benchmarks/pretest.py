@@ -58,7 +58,7 @@ def main() -> None:
             *("New items", "Count", "Promoted", "Left for review", "Rejected", "Mean responses"),
             *("Slope error", "By third of true slope", "Difficulty error"),
         ],
-        (verdicts(case, 3000 if FULL else 600) for case in CASES),
+        (verdicts(case, 3000 if FULL else 1000) for case in CASES),
     )
 
 

@@ -21,6 +21,7 @@ from tempocat.engine.cold_start import first_calibration
 from tempocat.engine.course import scored_revisions
 from tempocat.engine.exposure import Exposures
 from tempocat.engine.review import Review, reweighing
+from tempocat.engine.shrinkage import Shrinkage
 from tempocat.engine.state import CANDIDATE, PRETEST, SCORED, UNANSWERED, Finished, Steering, Traffic
 from tempocat.engine.validity import VALID
 from tempocat.engine.watching import Watcher
@@ -46,6 +47,7 @@ class Ledger:
         self._catalogue, self._pool = catalogue, catalogue.pool
         self.watcher, self._watching = Watcher(catalogue), watching
         self.trials, self.exposures, self.review = Trials(), Exposures(), Review()
+        self._shrinkage = Shrinkage(self._pool)
         self.tallies = np.zeros(0, TALLY)
         """By item."""
         self.versions = self.finished = 0
@@ -152,6 +154,7 @@ class Ledger:
             able=config.prior.mean + config.prior.sd / 2,
         )
         known = self._scored[:0] if self._cold or not len(self._pretest) else self._scored
+        self._shrinkage.align(known)
         self._expected = Expectation.of(items, known, config.prior.mean, config.prior.sd, not self._learns_weight)
 
     def _align(self, versions: int) -> None:
@@ -181,14 +184,15 @@ class Ledger:
     def _calibrate(self, finished: Finished) -> None:
         pretest = finished.steps["role"] == PRETEST
         steps, owners = finished.steps.compress(pretest), finished.owners[pretest]
-        sessions = finished.sessions.take(owners)
+        corrected = self._shrinkage.corrected(finished)
+        sessions = corrected.take(owners)
         items: Ints = self._pool.tables.entries["item"][steps["revision"]].astype(np.int64)
         self.trials.recall(items, steps["side"])
         observations = np.empty(len(steps), OBSERVATION)
         observations["mean"], observations["sd"] = sessions["ability"], sessions["standard_error"]
         prior, trusted = self._config.prior, finished.sessions["validity"] == VALID
-        screen(self.trials.abilities, finished.sessions, trusted, prior.mean, prior.sd)
-        weights = reweigh(self.trials.population, finished.sessions, trusted)
+        screen(self.trials.abilities, corrected, trusted, prior.mean, prior.sd)
+        weights = reweigh(self.trials.population, corrected, trusted)
         observations["weights"] = weights[owners]
         observations["category"], observations["residual"] = steps["category"], steps["residual"]
         usable = trusted[owners] & (steps["answer"] != UNANSWERED)

@@ -179,3 +179,22 @@ def test_a_pilot_gives_blank_rows_their_banks_guessing_and_counts_those_left_for
     assert abs((promoted["difficulty"] - promoted["true_difficulty"]).mean()) < 0.05
     assert outcome.summary["pretest_undecided"] == pytest.approx(items.filter(status="calibrated").height / 150)
     assert outcome.summary["pretest_undecided"] > 0
+
+
+@pytest.mark.parametrize("order", ["weakest first", "shuffled"])
+def test_no_sound_item_of_a_real_licensure_exam_is_rejected(shared, order):
+    table = pl.read_csv(shared / "data/credential/wide_original.csv", infer_schema_length=None)
+    answers = table.select(f"iraw.{number}" for number in range(1, 201)).to_numpy().astype(float)
+    if order == "shuffled":
+        answers = np.random.default_rng(9).permutation(answers)
+    scored = tempocat.calibrate(answers[:, :170], "2pl").items
+    known = [Item(item.id, item.discrimination, item.difficulty) for item in scored if item.status == "production"]
+    new = [Item(str(number)) for number in range(171, 201)]
+    with opened(known + new, stop={"max_items": 20}, pretest={"per_session": 10, "max_responses": 300}) as manager:
+        for person, row in enumerate(answers):
+            only = [item.id for item in known + new if not np.isnan(row[int(item.id) - 1])]
+            step = manager.start(str(person), only=only)
+            while step.item:
+                step = manager.respond(step.session, step.item.id, bool(row[int(step.item.id) - 1]))
+        items = manager.items()[len(known) :]
+    assert [item.id for item in items if item.status not in ("production", "calibrated")] == []

@@ -5,8 +5,10 @@ import polars as pl
 import pytest
 from exams import bank, by_id, take
 from field_tests import true_item
+from hosting import hosted
 
 from tempocat import SessionManager
+from tempocat.engine.config import read_exam
 
 
 @pytest.fixture
@@ -31,3 +33,13 @@ def test_by_the_commands(config, cli):
     assert (waiting["status"], waiting["note"][:12]) == ("calibrated", "needs review")
     assert cli("bank", "approve", config, "new").returncode == 0
     assert (exported()["status"], exported()["difficulty"]) == ("production", waiting["difficulty"])
+
+
+def test_over_http(config):
+    test = read_exam(config)
+    settings = test.config.model_dump(include={"name", "stop", "pretest"})
+    with hosted(test.items, config.with_suffix(".sqlite"), **settings) as service:
+        [waiting] = service.admin.get("/overview").raise_for_status().json()["pretests"]
+        assert (waiting["status"], waiting["note"][:12]) == ("calibrated", "needs review")
+        [approved] = service.admin.post("/bank/approve", json={"items": ["new"]}).json()
+    assert (approved["status"], approved["difficulty"]) == ("production", waiting["difficulty"])
