@@ -183,11 +183,16 @@ def test_a_pilot_gives_blank_rows_their_banks_guessing_and_counts_those_left_for
 
 @pytest.mark.parametrize("order", ["weakest first", "shuffled"])
 def test_no_sound_item_of_a_real_licensure_exam_is_rejected(shared, order):
+    """An item is sound if all its responses put its slope surely above 0.2. The pretest sees 300 of them."""
     table = pl.read_csv(shared / "data/credential/wide_original.csv", infer_schema_length=None)
     answers = table.select(f"iraw.{number}" for number in range(1, 201)).to_numpy().astype(float)
     if order == "shuffled":
         answers = np.random.default_rng(9).permutation(answers)
-    scored = tempocat.calibrate(answers[:, :170], "2pl").items
+    whole = tempocat.calibrate(answers, "2pl").items
+    scored, sound = (
+        whole[:170],
+        {item.id for item in whole[170:] if item.discrimination - 2 * item.discrimination_se > 0.2},
+    )
     known = [Item(item.id, item.discrimination, item.difficulty) for item in scored if item.status == "production"]
     new = [Item(str(number)) for number in range(171, 201)]
     with opened(known + new, stop={"max_items": 20}, pretest={"per_session": 10, "max_responses": 300}) as manager:
@@ -197,4 +202,5 @@ def test_no_sound_item_of_a_real_licensure_exam_is_rejected(shared, order):
             while step.item:
                 step = manager.respond(step.session, step.item.id, bool(row[int(step.item.id) - 1]))
         items = manager.items()[len(known) :]
-    assert [item.id for item in items if item.status not in ("production", "calibrated")] == []
+    assert len(sound) > 20
+    assert sound <= {item.id for item in items if item.status in ("production", "calibrated")}
