@@ -38,7 +38,7 @@ class Panel:
             f"M{_x(point.place)} {_y(point.observed - point.margin)}V{_y(point.observed + point.margin)}"
             for point in self.points
         )
-        dots = "".join(f"M{_x(point.place)} {_y(point.observed)}h0" for point in self.points)
+        dots = "".join(f'<circle cx="{_x(point.place)}" cy="{_y(point.observed)}" r="3"/>' for point in self.points)
         ticks = "".join(f'<text x="{_LEFT - 12}" y="{_y(share) + 4}">{share:g}</text>' for share in (0, 0.5, 1))
         return (
             '<svg viewBox="0 0 240 162" font-size="12" text-anchor="middle">'
@@ -47,7 +47,7 @@ class Panel:
             f'<text transform="translate(12 {_y(0.5)}) rotate(-90)">{escape(self.y_label)}</text>'
             f'<g fill="none"><path d="M{_LEFT} {_TOP}v{_HEIGHT}h{_WIDTH}{bars}" stroke="{GREY}"/>'
             f'<polyline points="{line}" stroke="{COLOURS[0]}" stroke-width="2"/>'
-            f'<path d="{dots}" stroke="{COLOURS[-1]}" stroke-width="6" stroke-linecap="round"/></g></svg>'
+            f'</g><g fill="{COLOURS[-1]}">{dots}</g></svg>'
         )
 
 

@@ -10,11 +10,12 @@ from tempocat.bank.calibration.families import SLOPE_SPREAD, Family, Solution
 from tempocat.bank.calibration.fitting import Covariance
 from tempocat.bank.calibration.likelihood import GUESSING, INTERCEPT, SLOPE, TIME_INTERCEPT, TIME_SLOPE
 from tempocat.bank.calibration.uncertainty import observed_covariance, standard_errors
-from tempocat.bank.calibration.verdicts import Evidence, verdict
+from tempocat.bank.calibration.verdicts import FEWEST_RESPONSES, Evidence, verdict
 from tempocat.bank.items import MAX_DISCRIMINATION, Item, Model, Status
 from tempocat.bank.models import parameters
 from tempocat.compiled import Floats, Records
 
+_USUAL_EVIDENCE = 1.0  # standard errors; fitted to noise, the median slope is nearer than this to 0
 _RESTRAINED = "its likelihood has no finite maximum, so it was given a prior"
 
 
@@ -48,6 +49,8 @@ def estimates(solution: Solution, times: Records | None, priors: bool) -> Estima
     errors = _errors(solution, covariance)
     own_slope, own_error = _unshrunk_slopes(solution, covariance)
     slopes, sd = solution.fit.coefficients[:, SLOPE], solution.population[1]
+    judged = (own_slope / own_error)[(study.sample.counts >= FEWEST_RESPONSES) & np.isfinite(own_error)]
+    one_ability = bool(study.anchored.any() or not len(judged) or np.median(judged) > _USUAL_EVIDENCE)
     usual_slope, items = float(np.median(slopes)), []
     for index, item in enumerate(study.items):
         if times is not None and item.model is Model.SRT and item.time_slope is None:
@@ -62,6 +65,7 @@ def estimates(solution: Solution, times: Records | None, priors: bool) -> Estima
                 own_slope=own_slope[index],
                 own_error=own_error[index],
                 usual_slope=usual_slope,
+                one_ability=one_ability,
                 difficulty_error=errors["difficulty_se"][index] / sd,
             )
             status, note = verdict(evidence, priors)

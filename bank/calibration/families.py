@@ -74,21 +74,26 @@ class Solver:
     def __init__(self, study: Study, on_step: Callable[[], None] | None = None) -> None:
         self.study, self.on_step = study, on_step
         self._likelihood = Likelihood(study.sample, study.items)
+        self._latest: Floats | None = None
+        """The coefficients of the last fit that used time."""
 
     def solve(self, family: Family, priors: bool = True) -> Solution:
         """An accuracy family gives any times in the study a distribution that has nothing to do with ability."""
         # The time parameters' priors are centred on a share of the accuracy parameters, which a first fit finds.
-        tie = self._solve(family, 0.5, True).time_weight if family is Family.SRT_TIME else float(family.uses_time)
-        return self._solve(family, tie, priors)
+        if family is not Family.SRT_TIME:
+            return self._solve(family, float(family.uses_time), priors)
+        return self._solve(family, self._solve(family, 0.5, True).time_weight, priors)
 
     def _solve(self, family: Family, tie: float, priors: bool) -> Solution:
         design, free = _design(self.study, family, tie), ~self.study.anchored
-        start = _first_deviations(self.study, design)
+        warm = self._latest if priors and family is Family.SRT_TIME else None
+        start = _first_deviations(self.study, design) if warm is None else _nearest_deviations(design, warm)
         restrained = self.study.unanimous & (not priors)
         while True:
             best = fit(self._likelihood, design, start, None if priors else ~restrained, self.on_step)
             runaway = free & ~restrained & (abs(best.coefficients[:, [SLOPE, TIME_SLOPE]]).max(axis=1) > _STEEPEST)
             if priors or not runaway.any():
+                self._latest = best.coefficients if family.uses_time else self._latest
                 return Solution(self.study, family, best, restrained)
             restrained |= runaway
 
@@ -118,6 +123,13 @@ def _design(study: Study, family: Family, tie: float) -> Design:
     if own_time.any() and family is Family.SRT_TIME:
         terms.append(Term(loading(own_time, TIME_SLOPE), 0.0, 1.0, spread=0.2))
     return Design.of(terms, offset)
+
+
+def _nearest_deviations(design: Design, coefficients: Floats) -> Floats:
+    """Those that come closest to these coefficients, with the shared parameters at their prior means."""
+    centre = design.offset + design.shared @ np.array([term.mean for term in design.terms])
+    gaps = coefficients[:, :GUESSING] - centre[:, :GUESSING]
+    return np.asarray(np.einsum("ikc,ic->ik", np.linalg.pinv(design.own[:, :GUESSING]), gaps))
 
 
 def _first_deviations(study: Study, design: Design) -> Floats:

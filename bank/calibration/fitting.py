@@ -26,6 +26,8 @@ _GUESS_WEIGHT = 3.0  # a term's first guess at its spread counts as this many it
 _MOST_ROUNDS = 10
 _LONGEST_STEP = 3.0  # logits
 _NUDGE = 1e-5
+_FEWEST_FOR_SKEW = 20  # responses
+_WIDEST_SLOPES = 2.0  # their prior SD; any wider, and it would follow a slope that runs away
 _COUNTED_TWICE = 0.5  # of the skew's pull on the slopes; in simulation this share leaves them unbiased
 _SETTLED = 0.05  # posterior SDs
 
@@ -190,6 +192,7 @@ def _learnt_prior(best: Fit) -> Prior:
     design, determined = best.design, best.determined()[1].sum(axis=0)
     squares = (design.split(best.vector)[1] ** 2).sum(axis=0)
     precision = (determined + _GUESS_WEIGHT) / (squares + _GUESS_WEIGHT * _guessed_spreads(design) ** 2)
+    precision = np.maximum(precision, design.own[:, SLOPE].any(axis=0) / _WIDEST_SLOPES**2)
     # At a joint mode, the priors on the slopes gain if all slopes shrink and abilities spread out to match, by a tenth
     # in a sparse bank. Integrating the slopes out would undo that by adding this much precision to each ability.
     on_slopes = design.own[:, [SLOPE, TIME_SLOPE]].any(axis=(0, 1))
@@ -218,4 +221,5 @@ def _skew(best: Fit) -> Floats:
         curves = likelihood.curves(best.coefficients + _NUDGE * np.eye(COEFFICIENTS)[coefficient], best.nodes)
         change = (likelihood.information(curves, evaluation.tally) - evaluation.information) / _NUDGE
         gradient[:, coefficient] = -(covariance * change).sum(axis=(1, 2)) / 2
-    return gradient
+    # The expansion does not hold for an item with a handful of responses.
+    return np.asarray(gradient * np.minimum(likelihood.sample.counts / _FEWEST_FOR_SKEW, 1)[:, None] ** 2)

@@ -29,6 +29,8 @@ class Evidence:
     usual_slope: float
     """The bank's median."""
     difficulty_error: float
+    one_ability: bool
+    """Whether the bank as a whole shows a common ability."""
 
 
 def verdict(item: Evidence, priors: bool) -> tuple[Status, str]:
@@ -60,6 +62,9 @@ def _doubt(item: Evidence) -> str:
         return "its slope ran away, and would decide every score. Check whether it follows from other answers"
     if item.own_slope <= 0 or item.slope <= max(2 * item.slope_error, _FLAT):
         return "too little evidence that right answers rise with ability"
+    # Fitted to noise, some slopes are always a few standard errors above 0, since the fit picks what ability means.
+    if not item.one_ability and item.own_slope < 2 * _SURE * item.own_error:
+        return "too little evidence that the items measure one ability"
     if item.difficulty_error > _WIDEST_ERROR:
         return "too little evidence of its difficulty"
     return ""
