@@ -161,14 +161,14 @@ def _blank(item: Item) -> Item:
 
 
 def _rescaled(item: Item, mean: float, sd: float) -> Item:
-    if item.discrimination is None:
+    if (discrimination := item.discrimination) is None:
         return item
     if item.time_slope is not None and item.time_intercept is not None:
         slope = item.time_slope / sd
         item = replace(item, time_slope=slope, time_intercept=item.time_intercept - slope * mean)
     return replace(
         item,
-        discrimination=item.discrimination / sd,
+        discrimination=discrimination / sd,
         difficulty=mean + sd * (item.difficulty or 0.0),
         discrimination_se=item.discrimination_se and item.discrimination_se / sd,
         difficulty_se=item.difficulty_se and item.difficulty_se * sd,
