@@ -41,9 +41,14 @@ def slope_ratios(slopes: Floats, errors: Floats) -> Floats:
 
 
 @inline_kernel
-def change(item: Record, category: int, residual: float, ability: float, ratio: float) -> tuple[float, float]:
-    """How much a response's score and information at this ability grow if its item is `ratio` times as steep."""
-    moved, timed = item.difficulty + ratio * (ability - item.difficulty), not isnan(residual)
+def change(
+    item: Record, category: int, residual: float, ability: float, ratio: float, pivot: float
+) -> tuple[float, float]:
+    """How much a response's score and information at this ability grow if its item is `ratio` times as steep.
+
+    The item's curve turns about the ability `pivot`.
+    """
+    moved, timed = pivot + ratio * (ability - pivot), not isnan(residual)
     return (
         ratio * _score(item, category, residual, moved) - _score(item, category, residual, ability),
         ratio * ratio * information(item, moved, timed) - information(item, ability, timed),

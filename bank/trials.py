@@ -33,7 +33,7 @@ _FIXED = 1e12  # the prior precision of a parameter that is not estimated
 _LOOSENING = 3.0  # of the prior's SDs, for the estimate of an item that has its verdict
 _LOOSENING_IF_PRECISE = 10.0
 _STOPPING_BIAS = 0.75  # the slope's relative bias, over Var(log a); both are measured by simulation
-_ROUTING_BIAS = 0.75  # what routing adds to it
+_ROUTING_BIAS = 0.75  # what routing adds to it, or half of this where it could not reach the design points
 NEEDS_REVIEW = "needs review: "
 
 
@@ -147,7 +147,7 @@ class Trials:
         examinees = mean + sd * shift, sd * sqrt(variance)
         _observe(self.trials, self.estimates, self.items, self.observations, places, observations, standard, *examinees)
 
-    def estimated(self, place: int, item: Item, routed: bool) -> Item:
+    def estimated(self, place: int, item: Item, standard: Standard, routed: bool) -> Item:
         """The item with its present estimates.
 
         The bank's prior steadies routing, but pulls steep slopes down and shallow ones up, so a finished item is
@@ -163,7 +163,8 @@ class Trials:
             update(estimate, row, self.observations[place], True)
         log_a, b, time_shift = estimate["point"].tolist()
         log_a_variance, b_variance, _ = estimate["covariance"].diagonal().tolist()
-        bias = (_STOPPING_BIAS + _ROUTING_BIAS * routed) * log_a_variance if verdict == CALIBRATED else 0.0
+        reach = 1.0 if criterion(self.estimates[place], standard.spread) <= standard.cutoff else 0.5
+        bias = (_STOPPING_BIAS + _ROUTING_BIAS * reach * routed) * log_a_variance if verdict == CALIBRATED else 0.0
         a = exp(log_a) / (1 + bias)
         # Far from its examinees, b is a ratio with the slope below, whose variance has this second-order term.
         b_variance += 8 * float(estimate["covariance"][0, 1]) ** 2
@@ -201,7 +202,7 @@ class Trials:
                     f"{NEEDS_REVIEW}{doubt}, at the cap of {count} responses",
                 ),
             }[verdict]
-            item = self.estimated(int(place), pool.revisions[self.trials["revision"][place]], routed)
+            item = self.estimated(int(place), pool.revisions[self.trials["revision"][place]], standard, routed)
             items.append(replace(item, status=status, note=note))
         return items
 

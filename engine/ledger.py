@@ -103,7 +103,7 @@ class Ledger:
         """An item with its present estimates, if it is being pretested."""
         place = self.trials.places[number] if number < len(self.trials.places) else -1
         tried = place >= 0 and item.status is Status.PRETEST
-        return self.trials.estimated(int(place), item, self._routed) if tried else item
+        return self.trials.estimated(int(place), item, self._standard, self._routed) if tried else item
 
     def alarms(self) -> list[Alarm]:
         """Oldest first."""
@@ -184,13 +184,15 @@ class Ledger:
     def _calibrate(self, finished: Finished) -> None:
         pretest = finished.steps["role"] == PRETEST
         steps, owners = finished.steps.compress(pretest), finished.owners[pretest]
-        corrected = self._shrinkage.corrected(finished)
+        prior = self._config.prior
+        mean = prior.mean + prior.sd * float(self.trials.abilities["mean"][0])
+        corrected = self._shrinkage.corrected(finished, mean, self._routed)
         sessions = corrected.take(owners)
         items: Ints = self._pool.tables.entries["item"][steps["revision"]].astype(np.int64)
         self.trials.recall(items, steps["side"])
         observations = np.empty(len(steps), OBSERVATION)
         observations["mean"], observations["sd"] = sessions["ability"], sessions["standard_error"]
-        prior, trusted = self._config.prior, finished.sessions["validity"] == VALID
+        trusted = finished.sessions["validity"] == VALID
         screen(self.trials.abilities, corrected, trusted, prior.mean, prior.sd)
         weights = reweigh(self.trials.population, corrected, trusted)
         observations["weights"] = weights[owners]

@@ -7,7 +7,10 @@ from tempocat.bank.shrinkage import change, move, slope_ratios
 from tempocat.compiled import Floats, Ints, Records, kernel
 from tempocat.engine.state import SCORED, UNANSWERED, Finished
 
-_WITH_DIFFICULTY = 1.4  # by simulation: a difficulty's error goes with its slope's, and shrinks the scale further
+# An error in the slope turns an item's curve about the examinees who calibrated it. They lie this share of the way
+# from its difficulty to the population's mean. Both figures come from simulation.
+_INWARD_IF_ROUTED = 0.15
+_INWARD_IF_RANDOM = 0.7
 
 
 class Shrinkage:
@@ -28,19 +31,19 @@ class Shrinkage:
         self._ratios = np.ones(end if errors.any() else 0)
         if len(self._ratios):
             self._ratios[scored] = slope_ratios(self._pool.tables.items["discrimination"][scored], errors)
-            self._ratios **= _WITH_DIFFICULTY
 
-    def corrected(self, finished: Finished) -> Records:
-        """The sessions, with another `ability` and `standard_error`."""
+    def corrected(self, finished: Finished, mean: float, routed: bool) -> Records:
+        """The sessions, with another `ability` and `standard_error`. The population has this `mean`."""
         if not len(self._ratios):
             return finished.sessions
         sessions = finished.sessions.copy()
-        _correct(sessions, finished.steps, self._pool.tables.items, self._ratios)
+        inward = _INWARD_IF_ROUTED if routed else _INWARD_IF_RANDOM
+        _correct(sessions, finished.steps, self._pool.tables.items, self._ratios, mean, inward)
         return sessions
 
 
 @kernel
-def _correct(sessions: Records, steps: Records, items: Records, ratios: Floats) -> None:
+def _correct(sessions: Records, steps: Records, items: Records, ratios: Floats, mean: float, inward: float) -> None:
     first = 0
     for session in sessions:
         score = information = 0.0
@@ -48,7 +51,8 @@ def _correct(sessions: Records, steps: Records, items: Records, ratios: Floats) 
             counts = step.role == SCORED and step.answer != UNANSWERED
             if counts and step.revision < len(ratios) and ratios[step.revision] != 1.0:
                 item, ratio = items[step.revision], ratios[step.revision]
-                on_score, on_information = change(item, step.category, step.residual, session.ability, ratio)
+                pivot = item.difficulty + inward * (mean - item.difficulty)
+                on_score, on_information = change(item, step.category, step.residual, session.ability, ratio, pivot)
                 score += on_score
                 information += on_information
         first += session.length

@@ -25,4 +25,4 @@ def test_the_change_is_that_of_the_2pl_with_another_slope():
     slopes = item.discrimination * np.array([1.0, 0.9])
     chances = 1 / (1 + np.exp(-slopes * (0.7 - item.difficulty)))
     expected = np.diff([slopes * (1 - chances), slopes**2 * chances * (1 - chances)]).ravel()
-    assert change(parameters([item])[0], 1, np.nan, 0.7, 0.9) == pytest.approx(expected)
+    assert change(parameters([item])[0], 1, np.nan, 0.7, 0.9, item.difficulty) == pytest.approx(expected)
