@@ -1,14 +1,16 @@
 """Which replicas a failover could promote, by the word of those who would decide it.
 
-The electors are the sentinels, or a cluster's primaries. A replica counts as lost only if a majority of them answer
-and none of those could promote it. A worker that is cut off together with its primary therefore loses no replica: it
-waits for them, and acknowledges nothing.
+The electors are the sentinels, or a cluster's primaries. A replica counts as lost only if a majority of them answer,
+and either none of those can reach it or it says itself that it is too stale to be chosen. A worker that is cut off
+together with its primary therefore loses no replica: it waits for them, and acknowledges nothing.
 """
 
 import socket
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from enum import IntEnum
+from functools import partial
 from math import inf
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -46,6 +48,16 @@ class Electors(Protocol):
         """Raises `UnconfirmedError` if they have chosen another primary."""
 
 
+class _Sight(IntEnum):
+    """How an elector sees a replica."""
+
+    DOWN = 0
+    """Silent for longer than the timeout."""
+    DISCONNECTED = 1
+    """It has stopped, or has just been promoted: a promotion drops its clients."""
+    UP = 2
+
+
 class NoElectors:
     """One server, whose replicas an operator or a hosted service may promote. Only their silence can be judged."""
 
@@ -75,7 +87,9 @@ class _Opinion(NamedTuple):
     sentinels: int
     epoch: int
     primary: Host
-    promotable: dict[Host, bool]
+    replacing: bool
+    """Whether it is failing this primary over."""
+    replicas: dict[Host, _Sight]
     stale_after: float
     """It passes over a replica whose link to the primary has been down for more seconds than these."""
 
@@ -85,7 +99,7 @@ class Sentinels:
         self._nodes, self._primary = nodes, primary
         self._service = str(nodes.address.service)
         self._hosts = dict.fromkeys(nodes.address.hosts)
-        self._canvass = _Canvass()
+        self._canvass, self._judge = _Canvass(), _Judge(nodes, primary)
         self._known: set[Host] = set()
 
     def quorum(self, role: Role) -> Quorum:
@@ -95,16 +109,17 @@ class Sentinels:
         for opinion in opinions:
             if opinion.primary != self._primary:
                 raise UnconfirmedError(f"the sentinels have replaced {named(self._primary)} as the primary")
-        listed = {host for opinion in opinions for host in opinion.promotable} - {self._primary}
-        if not opinions or 2 * len(opinions) <= max(opinion.sentinels for opinion in opinions):
+        listed = {host for opinion in opinions for host in opinion.replicas} - {self._primary}
+        majority = bool(opinions) and 2 * len(opinions) > max(opinion.sentinels for opinion in opinions)
+        if not majority or any(opinion.replacing for opinion in opinions):
             self._known |= listed
             self._canvass.ask_all_again()
             count = len(self._known | role.attached.keys())
             return Quorum(count, count)
         self._known = listed
         stale_after = max(opinion.stale_after for opinion in opinions)
-        up = {host for host in listed if any(opinion.promotable.get(host) for opinion in opinions)}
-        awaited = [host for host in up if host in role.attached or _seconds_unlinked(self._nodes, host) < stale_after]
+        sights = {host: max(opinion.replicas.get(host, _Sight.DOWN) for opinion in opinions) for host in listed}
+        awaited = [host for host in listed if not self._judge.is_lost(host, sights[host], role, lambda: stale_after)]
         unlisted = len(role.attached.keys() - listed)  # the sentinels will hear of them within ten seconds
         return Quorum(len(listed) + unlisted, len(awaited) + unlisted)
 
@@ -122,11 +137,11 @@ class Sentinels:
         watched = mapping(record)
         self._hosts.update(dict.fromkeys(_host_of(mapping(other)) for other in others))
         replacing = b"failover_in_progress" in watched["flags"] and _host_of(watched) == self._primary
-        promotable = {_host_of(replica): replacing or _is_promotable(replica) for replica in map(mapping, replicas)}
+        sights = {_host_of(replica): _sight_of(replica) for replica in map(mapping, replicas)}
         # sentinelSelectSlave allows ten times down-after. The rest is for the age of what it knows of the replica.
         stale_after = 11 * int(watched["down-after-milliseconds"]) / 1000 + 2
         primary = chosen[0].decode(), int(chosen[1])
-        return _Opinion(name, len(others) + 1, int(watched["config-epoch"]), primary, promotable, stale_after)
+        return _Opinion(name, len(others) + 1, int(watched["config-epoch"]), primary, replacing, sights, stale_after)
 
 
 class _Member(NamedTuple):
@@ -136,21 +151,23 @@ class _Member(NamedTuple):
     host: Host
     flags: set[str]
     primary: str
-    connected: bool
+    sight: _Sight
     has_slots: bool
 
 
 class ClusterPrimaries:
     def __init__(self, nodes: Nodes, primary: Host) -> None:
         self._nodes, self._primary = nodes, primary
-        self._canvass = _Canvass()
+        self._canvass, self._judge = _Canvass(), _Judge(nodes, primary)
 
     def quorum(self, role: Role) -> Quorum:
         own = _members(self._nodes.server(self._primary))
         me = next(member for member in own.values() if "myself" in member.flags)
+        if "master" not in me.flags:  # since `role` was read. It has no replicas left, and must not pass for alone
+            raise UnconfirmedError(f"the cluster has replaced {named(self._primary)} as a primary")
         replicas = [member for member in own.values() if member.primary == me.id]
         known = max(len(replicas), len(role.attached))
-        if len(role.attached) == known and not any(map(_is_down, replicas)):
+        if len(role.attached) == known and all(replica.sight is _Sight.UP for replica in replicas):
             return Quorum(known, known)
         electors = [member for member in own.values() if member.has_slots]
         others = [member.host for member in electors if member is not me]
@@ -163,11 +180,8 @@ class ClusterPrimaries:
         return Quorum(known, known - lost)
 
     def _is_lost(self, replica: _Member, views: list[dict[str, _Member]], role: Role) -> bool:
-        if all(replica.id not in view or _is_down(view[replica.id]) for view in views):
-            return True
-        if replica.host in role.attached:
-            return False
-        return _seconds_unlinked(self._nodes, replica.host) >= self._stale_after(replica.host)
+        sight = max(view[replica.id].sight for view in views if replica.id in view)
+        return self._judge.is_lost(replica.host, sight, role, partial(self._stale_after, replica.host))
 
     def _stale_after(self, replica: Host) -> float:
         """The seconds without its link after which a replica will not stand, as in clusterHandleSlaveFailover."""
@@ -183,8 +197,36 @@ class ClusterPrimaries:
         return ping + (factor + 1) * timeout / 1000 + 1 if factor else inf
 
 
+class _Judge:
+    """Weighs the electors' sight of a replica against its own account, which is fresher."""
+
+    def __init__(self, nodes: Nodes, primary: Host) -> None:
+        self._nodes, self._primary, self._canvass = nodes, primary, _Canvass()
+
+    def is_lost(self, replica: Host, sight: _Sight, role: Role, stale_after: Callable[[], float]) -> bool:
+        """`sight` is the best of any elector in a majority."""
+        if replica in role.attached and sight is not _Sight.DOWN:
+            return False
+        accounts = self._canvass.views([replica], self._account)
+        if not (accounts and accounts[0]):
+            return sight is _Sight.DOWN or (sight is _Sight.DISCONNECTED and _refuses_connections(replica))
+        account = accounts[0]
+        if account["role"] == "master":  # either this primary's successor, or its predecessor that has yet to rejoin
+            own = self._account(self._primary)
+            return bool(own) and account["master_replid2"] != own["master_replid"]
+        unlinked = int(account.get("master_link_down_since_seconds", 0))
+        if unlinked < 0:  # it has yet to sync since it started or was demoted
+            return True
+        return unlinked > 0 and unlinked >= stale_after()
+
+    def _account(self, host: Host) -> dict[str, str]:
+        with suppress(redis.ResponseError):
+            return self._nodes.brief(host).info("replication")
+        return {}
+
+
 class _Canvass:
-    """Asks electors in turn, so that one which has vanished does not cost every round a timeout."""
+    """Asks servers in turn, so that one which has vanished does not cost every round a timeout."""
 
     def __init__(self) -> None:
         self._silent_until: dict[Host, float] = {}
@@ -213,10 +255,9 @@ def _host_of(record: dict[str, bytes]) -> Host:
     return record["ip"].decode(), int(record["port"])
 
 
-def _is_promotable(replica: dict[str, bytes]) -> bool:
-    """As a sentinel sees it. One that still calls itself a primary is the last one, which has yet to rejoin."""
+def _sight_of(replica: dict[str, bytes]) -> _Sight:
     flags = replica["flags"].split(b",")
-    return b"s_down" not in flags and b"disconnected" not in flags and replica["role-reported"] != b"master"
+    return _Sight.DOWN if b"s_down" in flags else _Sight.DISCONNECTED if b"disconnected" in flags else _Sight.UP
 
 
 def _members(node: Node) -> dict[str, _Member]:
@@ -225,20 +266,10 @@ def _members(node: Node) -> dict[str, _Member]:
         name, address, flags, primary, _, _, _, link, *slots = line.split()
         host, _, port = address.partition("@")[0].rpartition(":")
         has_slots = any(not slot.startswith("[") for slot in slots)  # one in brackets is being moved
-        members[name] = _Member(name, (host, int(port)), set(flags.split(",")), primary, link == "connected", has_slots)
+        marks = set(flags.split(","))
+        sight = _Sight.DOWN if marks & {"fail", "fail?"} else _Sight.UP if link == "connected" else _Sight.DISCONNECTED
+        members[name] = _Member(name, (host, int(port)), marks, primary, sight, has_slots)
     return members
-
-
-def _is_down(member: _Member) -> bool:
-    return not member.connected or bool(member.flags & {"fail", "fail?"})
-
-
-def _seconds_unlinked(nodes: Nodes, replica: Host) -> float:
-    """By its own account: infinite if it has yet to sync since it started or was demoted, and 0 if it does not say."""
-    with suppress(redis.RedisError, OSError):
-        seconds = int(nodes.brief(replica).info("replication").get("master_link_down_since_seconds", 0))
-        return inf if seconds < 0 else seconds
-    return 0.0
 
 
 def _refuses_connections(host: Host) -> bool:

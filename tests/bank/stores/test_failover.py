@@ -115,6 +115,36 @@ def test_a_lost_replica_is_done_without_and_is_awaited_again_once_it_is_back(dep
             start(store, "f5")
 
 
+@pytest.mark.parametrize("sight", ["DISCONNECTED", "DOWN"])
+def test_a_promoted_replica_is_not_given_up_on_the_word_of_sentinels_that_have_yet_to_hear(
+    tmp_path, monkeypatch, sight
+):
+    with servers.sentinel_group(tmp_path, *QUICK) as group:
+        store = open_store(group.url, "exam")
+        acknowledge(store, "f1")
+        monkeypatch.setattr(electors, "_sight_of", lambda _: electors._Sight[sight])
+        group.replicas[0].client.replicaof("NO", "ONE")
+        with pytest.raises(StoreUnavailableError, match="0 of the 1 replicas"):
+            start(store, "f2")
+
+
+def test_a_node_that_is_demoted_while_a_call_waits_does_not_confirm_it(tmp_path, monkeypatch):
+    with servers.replicated_cluster(tmp_path, *QUICK) as group:
+        store, members = open_store(group.url, "exam"), electors._members
+        acknowledge(store, "f1")
+        group.cut_off()
+
+        def members_after_a_failover(node):
+            if group.primary.client.hexists(SESSIONS, "f2") and servers.is_primary(group.primary):
+                group.fail_over("FORCE")
+                eventually(lambda: not servers.is_primary(group.primary))
+            return members(node)
+
+        monkeypatch.setattr(electors, "_members", members_after_a_failover)
+        with pytest.raises(StoreUnavailableError, match="has replaced"):
+            start(store, "f2")
+
+
 def test_a_minority_of_sentinels_cannot_give_up_a_replica(tmp_path):
     with servers.sentinel_group(tmp_path, *QUICK, sentinels=3) as group:
         with pytest.raises(StoreError, match="no service called 'exams2'"):
