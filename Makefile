@@ -2,7 +2,7 @@
 
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := app bank compiled configs engine errors latency reports simulations tables
+PACKAGES := app bank configs engine latency simulations stores support
 
 .PHONY: demo test lint bench clean always
 .DELETE_ON_ERROR:

@@ -26,39 +26,39 @@ if TYPE_CHECKING:
     from tempocat.bank.items import Item as Item
     from tempocat.bank.monitoring.alarms import Alarm as Alarm
     from tempocat.bank.monitoring.batch import monitor as monitor
-    from tempocat.engine.file_scoring import score as score
-    from tempocat.engine.manager import SessionManager as SessionManager
+    from tempocat.engine.audit.session import audit as audit
+    from tempocat.engine.cat.plugin import Situation as Situation
+    from tempocat.engine.live.asynchronous import AsyncSessionManager as AsyncSessionManager
+    from tempocat.engine.live.manager import SessionManager as SessionManager
     from tempocat.engine.operations import Operations as Operations
-    from tempocat.engine.plugin import Situation as Situation
-    from tempocat.engine.views import ItemState as ItemState
-    from tempocat.engine.views import Result as Result
-    from tempocat.engine.views import Step as Step
-    from tempocat.service.asynchronous import AsyncSessionManager as AsyncSessionManager
-    from tempocat.service.routes import make_router as make_router
+    from tempocat.engine.scoring.files import score as score
+    from tempocat.engine.session.views import ItemState as ItemState
+    from tempocat.engine.session.views import Result as Result
+    from tempocat.engine.session.views import Step as Step
+    from tempocat.service.router import make_router as make_router
     from tempocat.simulations.pilot.findings import pilot as pilot
     from tempocat.simulations.pilot.simulation import simulate as simulate
     from tempocat.simulations.replay import replay as replay
-    from tempocat.simulations.replay.auditing import audit as audit
 
     __version__: str
 
 _HOMES = {
     "Alarm": "bank.monitoring.alarms",
-    "AsyncSessionManager": "service.asynchronous",
+    "AsyncSessionManager": "engine.live.asynchronous",
     "Item": "bank.items",
-    "ItemState": "engine.views",
+    "ItemState": "engine.session.views",
     "Operations": "engine.operations",
-    "Result": "engine.views",
-    "SessionManager": "engine.manager",
-    "Situation": "engine.plugin",
-    "Step": "engine.views",
+    "Result": "engine.session.views",
+    "SessionManager": "engine.live.manager",
+    "Situation": "engine.cat.plugin",
+    "Step": "engine.session.views",
     "calibrate": "bank.calibration",
-    "make_router": "service.routes",
+    "make_router": "service.router",
     "pilot": "simulations.pilot.findings",
-    "audit": "simulations.replay.auditing",
+    "audit": "engine.audit.session",
     "replay": "simulations.replay",
     "monitor": "bank.monitoring.batch",
-    "score": "engine.file_scoring",
+    "score": "engine.scoring.files",
     "simulate": "simulations.pilot.simulation",
 }
 __all__ = [

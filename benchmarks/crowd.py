@@ -10,10 +10,10 @@ import numpy as np
 
 from benchmarks import peer
 from tempocat import SessionManager
-from tempocat.bank.stores import open_store
-from tempocat.bank.stores.protocol import FEEDS, Contents, Series, Span, shard_of
-from tempocat.engine.config import Config, Exam
-from tempocat.engine.events import History, Note, pack, session_id
+from tempocat.engine.config.schema import Config, Exam
+from tempocat.engine.session.events import History, Note, pack, session_id
+from tempocat.stores import open_store
+from tempocat.stores.protocol import FEEDS, Contents, Series, Span, shard_of
 from tests import exams
 
 _NEW = peer.bank(200, 1, prefix="new")  # some are still being pretested after any crowd

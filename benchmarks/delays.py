@@ -3,8 +3,8 @@
 import numpy as np
 
 from tempocat import Item, SessionManager
-from tempocat.engine.config import Config, Exam
-from tempocat.service.delays import LEAST_DELAY, allowance, timing
+from tempocat.engine.config.schema import Config, Exam
+from tempocat.service.pages.delays import LEAST_DELAY, allowance, timing
 
 PEOPLE, LIMIT = 1000, 30.0
 CLAIMS = {

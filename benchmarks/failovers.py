@@ -17,12 +17,12 @@ import redis
 
 from benchmarks.measure import FULL, print_table
 from benchmarks.storm import failover
-from tempocat.bank.stores import open_store
-from tempocat.bank.stores.protocol import Commit
-from tempocat.bank.stores.redis.address import parse_address
-from tempocat.bank.stores.redis.keys import keys_of
-from tempocat.bank.stores.redis.link import Confirm, Link
-from tempocat.bank.stores.redis.scripts import script
+from tempocat.stores import open_store
+from tempocat.stores.protocol import Commit
+from tempocat.stores.redis.address import parse_address
+from tempocat.stores.redis.keys import keys_of
+from tempocat.stores.redis.router import Confirm, Link
+from tempocat.stores.redis.scripts import script
 from tests import servers
 
 RESPONSES = 20_000 if FULL else 3000

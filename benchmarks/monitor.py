@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from scipy.special import ndtr
+from tests.exams import opened
+from tests.streams import Stage
 
 import tempocat
 from benchmarks import peer
@@ -18,11 +20,9 @@ from benchmarks.measure import FULL, SHARED, command, print_table, seconds
 from tempocat.bank.files import bank_table, read_responses
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.responses import Responses
-from tempocat.engine.state import Finished
+from tempocat.engine.cat.state import Finished
 from tempocat.latency import compare
 from tempocat.tables import write_table
-from tests.exams import opened
-from tests.streams import Stage
 
 SCALE = 8 if FULL else 1
 TIMES = {"SRT": 30.0, "2PL, log-normal": None}

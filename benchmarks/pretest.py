@@ -7,10 +7,10 @@ import numpy as np
 from benchmarks import peer
 from benchmarks.measure import FULL, print_table
 from tempocat import Item
+from tempocat.bank.calibration.online.estimation import spread
+from tempocat.bank.calibration.online.pretests import needs_review
 from tempocat.bank.models import parameters
-from tempocat.bank.online import spread
-from tempocat.bank.trials import needs_review
-from tempocat.engine.config import Config, Exam, Pretest
+from tempocat.engine.config.schema import Config, Exam, Pretest
 from tempocat.simulations.examinees import examinees
 from tempocat.simulations.simulator import Simulator
 

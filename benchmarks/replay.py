@@ -14,10 +14,10 @@ from benchmarks.measure import FULL, command, print_table, seconds
 from tempocat import Item
 from tempocat.bank.files import bank_table
 from tempocat.bank.models import parameters
-from tempocat.engine.config import read_exam
+from tempocat.engine.config.schema import read_exam
 from tempocat.engine.operations import Operations
 from tempocat.simulations.examinees import examinees
-from tempocat.simulations.rehearsal import rehearsal, sit
+from tempocat.simulations.sandbox import rehearsal, sit
 from tempocat.tables import write_table
 
 SIZES = (100, 1_000, 10_000) if FULL else (10, 100, 1_000)

@@ -8,11 +8,11 @@ import numpy as np
 from tempocat.bank.items import Item, Model, Status
 from tempocat.bank.models import parameters
 from tempocat.bank.progress import Progress
-from tempocat.engine.config import Config, Exam, Pretest, Stop, StoreOptions
-from tempocat.engine.manager import SessionManager
-from tempocat.engine.views import ItemState, Result, Step, step_of
+from tempocat.engine.config.schema import Config, Exam, Pretest, Stop, StoreOptions
+from tempocat.engine.live.manager import SessionManager
+from tempocat.engine.session.views import ItemState, Result, Step, step_of
 from tempocat.simulations.examinees import examinees
-from tempocat.simulations.rehearsal import rehearsal, sit
+from tempocat.simulations.sandbox import rehearsal, sit
 
 KNOWN_ITEMS, NEW_ITEMS, LENGTH, SECONDS = 200, 10, 15, 30.0
 _MOST_EXAMINEES = 3000

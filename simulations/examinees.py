@@ -4,10 +4,10 @@ from math import cos, exp, isnan, log, pi, sqrt
 
 import numpy as np
 
-from tempocat.bank.credits import best_category
 from tempocat.bank.models import SKIP, draw, evidence
+from tempocat.bank.models.credits import best_category
 from tempocat.compiled import Floats, Record, Records, inline_kernel, kernel
-from tempocat.engine.draws import ANSWER, TIME, derive, uniform
+from tempocat.engine.cat.draws import ANSWER, TIME, derive, uniform
 
 BEHAVIOURS = ("model", "cautious", "guessing", "stalling", "lognormal", "leaked")
 MODEL, CAUTIOUS, GUESSING, STALLING, LOGNORMAL, LEAKED = range(len(BEHAVIOURS))

@@ -10,14 +10,25 @@ from tempocat.bank.items import Item, declares_time
 from tempocat.bank.models import parameters
 from tempocat.bank.pool import Tables
 from tempocat.compiled import Floats, Record, Records, aligned_zeros, inline_kernel, kernel
-from tempocat.engine.catalogue import Catalogue, Version
-from tempocat.engine.config import Exam
-from tempocat.engine.core import choose, conclude, record, sit
-from tempocat.engine.course import RANDOM_FORM, Course
-from tempocat.engine.draws import SESSION_SEED, derive
-from tempocat.engine.guide import Guide, Plan
-from tempocat.engine.ledger import Ledger
-from tempocat.engine.state import EXPIRED, FREE, RUNNING, SESSION, STEP, UNANSWERED, Desk, Finished, Steering, Traffic
+from tempocat.engine.cat.core import choose, conclude, record, sit
+from tempocat.engine.cat.draws import SESSION_SEED, derive
+from tempocat.engine.cat.policy import Guide, Plan
+from tempocat.engine.cat.rules import RANDOM_FORM, Course
+from tempocat.engine.cat.state import (
+    EXPIRED,
+    FREE,
+    RUNNING,
+    SESSION,
+    STEP,
+    UNANSWERED,
+    Desk,
+    Finished,
+    Steering,
+    Traffic,
+)
+from tempocat.engine.config.schema import Exam
+from tempocat.engine.statistics.totals import Ledger
+from tempocat.engine.versions.history import Catalogue, Version
 from tempocat.simulations.examinees import answer
 
 STEERED_BATCH = 8

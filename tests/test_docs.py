@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 import tempocat
 from tempocat.cli import app
-from tempocat.engine.config import Config
+from tempocat.engine.config.schema import Config
 from tempocat.engine.content.rules import Content
 from tempocat.simulations.pilot.measures import MEASURES
 from tempocat.simulations.pilot.settings import StudyFile

@@ -12,7 +12,7 @@ from tempocat.commands.options import Out
 from tempocat.errors import ConflictError
 
 if TYPE_CHECKING:
-    from tempocat.engine.manager import SessionManager
+    from tempocat.engine.live.manager import SessionManager
 
 bank = typer.Typer(no_args_is_help=True, help="See and change the bank of a live test.")
 
@@ -25,7 +25,7 @@ Force = Annotated[bool, typer.Option("--force", help="Even if that leaves the te
 @bank.command()
 def export(config: Config, store: Store = None, out: Out = None) -> None:
     """Write the bank as it stands, with the present estimates of its pretest items."""
-    from tempocat.engine.manager import SessionManager
+    from tempocat.engine.live.manager import SessionManager
     from tempocat.engine.operations import Operations
     from tempocat.engine.operations.backup import check_live
     from tempocat.engine.operations.log import existing
@@ -44,10 +44,10 @@ def publish(
     ] = False,
 ) -> None:
     """Publish the config and its bank file, or the edits to them. The store is created if need be."""
-    from tempocat.engine.config import read_exam
-    from tempocat.engine.filing import digest, is_superseded
-    from tempocat.engine.joining import default_store
-    from tempocat.engine.manager import SessionManager
+    from tempocat.engine.config.schema import read_exam
+    from tempocat.engine.live.manager import SessionManager
+    from tempocat.engine.live.opening import default_store
+    from tempocat.engine.versions.file_diff import digest, is_superseded
 
     files = read_exam(config)
     address = default_store(config) if store is None else store
@@ -65,8 +65,8 @@ def add(
 ) -> None:
     """Add items. Those without parameters are pretested."""
     from tempocat.bank.files import read_bank
-    from tempocat.engine.changes import giveaways
-    from tempocat.engine.config import read_config
+    from tempocat.engine.config.schema import read_config
+    from tempocat.engine.versions.changes import giveaways
 
     options = read_config(config)[0].bank_format.model_dump(exclude_none=True, exclude={"sheet"})
     new = read_bank(items, **options)
@@ -109,7 +109,7 @@ def withdraw(
     config: Config, items: Items, store: Store = None, reason: Reason = "withdrawn", force: Force = False
 ) -> None:
     """Retire items at once, in running sessions too. Scores stay as they are."""
-    from tempocat.engine.changes import faults
+    from tempocat.engine.versions.changes import faults
 
     with joined(config, store) as exam:
         exam.withdraw(*items, reason=reason, force=force)

@@ -13,11 +13,11 @@ def check(config: Annotated[Path, typer.Argument(help="A test's config.")]) -> N
     import numpy as np
 
     from tempocat.bank.items import Status
-    from tempocat.engine.changes import faults, giveaways
-    from tempocat.engine.config import read_exam
+    from tempocat.engine.config.schema import read_exam
     from tempocat.engine.content.blueprint import Blueprint
     from tempocat.engine.content.feasibility import cautions
     from tempocat.engine.content.quotas import compile_quotas
+    from tempocat.engine.versions.changes import faults, giveaways
     from tempocat.errors import ConfigError
 
     exam = read_exam(config)

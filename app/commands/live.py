@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from tempocat.engine.manager import SessionManager
+    from tempocat.engine.live.manager import SessionManager
 
 
 def store_option(help: str) -> Any:
@@ -20,6 +20,6 @@ Store = Annotated[str | None, store_option("A Redis URL or a SQLite file.")]
 
 def joined(config: Path, store: str | None) -> "SessionManager":
     """The test as the store holds it. No store is created, and edits to the files are not published."""
-    from tempocat.engine.manager import SessionManager
+    from tempocat.engine.live.manager import SessionManager
 
     return SessionManager.open(config, store, publish=False, background=False)

@@ -49,7 +49,7 @@ def monitor(
 def _live(config: Path, store: str | None, speed: bool, dismiss: list[str]) -> "pl.DataFrame":
     from tempocat.bank.monitoring.alarms import alarm_table
     from tempocat.engine.operations import Log
-    from tempocat.engine.speeds import speed_table
+    from tempocat.engine.session.speeds import speed_table
 
     with joined(config, store) as exam:
         if not exam.config.monitor.enabled:
@@ -67,7 +67,7 @@ def _recorded(
 ) -> "pl.DataFrame":
     from tempocat.bank.files import read_bank
     from tempocat.bank.monitoring import batch
-    from tempocat.engine.config import Config, Exam, read_exam
+    from tempocat.engine.config.schema import Config, Exam, read_exam
 
     exam = (
         read_exam(test)

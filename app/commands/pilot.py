@@ -27,7 +27,7 @@ def pilot(
     dask: Annotated[str | None, typer.Option(help="Run on the Dask scheduler at this address, or 'local'.")] = None,
 ) -> None:
     """Will this test work, and how many examinees does it need? Compare the arms of a simulated study."""
-    from tempocat.engine.toml import read_toml
+    from tempocat.engine.config.toml import read_toml
     from tempocat.simulations.pilot import findings
     from tempocat.tables import write_table
 

@@ -70,9 +70,9 @@ def audit(
     ] = None,
 ) -> None:
     """Explain one session step by step, and check that it comes out as logged."""
-    from tempocat.simulations.replay import auditing
+    from tempocat.engine.audit import session
 
-    explained = auditing.audit(config, who, store, attempt=attempt, archive=archive)
+    explained = session.audit(config, who, store, attempt=attempt, archive=archive)
     if out is None:
         print(explained)
     else:

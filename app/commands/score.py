@@ -42,12 +42,12 @@ def score(
 ) -> None:
     """Give each person in a file of responses an ability, a score and a validity verdict, as a live test does."""
     from tempocat.bank.files import read_bank
-    from tempocat.engine import file_scoring
+    from tempocat.engine.scoring import files
     from tempocat.tables import write_table
 
     with progress_bar("Scoring") as progress:
-        scores = file_scoring.score(
-            bank if file_scoring.is_config(bank) and not bank_format else read_bank(bank, **bank_format),
+        scores = files.score(
+            bank if files.is_config(bank) and not bank_format else read_bank(bank, **bank_format),
             responses,
             estimator,
             prior_mean=prior_mean,

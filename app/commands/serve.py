@@ -38,13 +38,13 @@ def serve(
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
-    from tempocat.engine.config import Exam, find_rule, read_exam
-    from tempocat.engine.joining import default_store
-    from tempocat.engine.manager import SessionManager
-    from tempocat.service import server
+    from tempocat.engine.config.schema import Exam, find_rule, read_exam
+    from tempocat.engine.live.manager import SessionManager
+    from tempocat.engine.live.opening import default_store
     from tempocat.service.pages import Materials, read_words
+    from tempocat.service.server import launch
+    from tempocat.service.server.worker import Brief
     from tempocat.service.tokens import Role, digests_of, stored_keyring
-    from tempocat.service.worker import Brief
 
     if store == "memory" and workers > 1:
         raise ConfigError("workers cannot share a store in memory: name a file or a Redis URL")
@@ -55,7 +55,7 @@ def serve(
     address = default_store(config) if store is None else store
     given = {role: os.environ.get(f"TEMPOCAT_{role.name}_TOKEN") for role in (Role.DELIVERY, Role.ADMIN)}
     digests_of(given)  # an unfit token is refused before anything is published
-    with server.listen(host, port) as listener, SessionManager.open(exam, address, background=workers == 1) as manager:
+    with launch.listen(host, port) as listener, SessionManager.open(exam, address, background=workers == 1) as manager:
         keyring, made = stored_keyring(manager.store, exam.config.name, given, new_tokens)
         for role, token in made.items():
             print(f"TEMPOCAT_{role.name}_TOKEN={token}", flush=True)  # standard error is the log
@@ -63,10 +63,10 @@ def serve(
             console.print("Keep these tokens: they are shown only once. --new-tokens replaces them.")
         elif None in given.values():
             console.print("The tokens are those shown before. --new-tokens replaces them.")
-        url = server.url_of(listener)
+        url = launch.url_of(listener)
         console.print(f"Serving {exam.config.name} at {url}. The dashboard is {url}/dashboard")
         if workers > 1:
             manager.close()
         join = partial(SessionManager.open, Exam(exam.config, []), address, publish=False)
         brief = Brief(join if workers > 1 else lambda: manager, keyring, show_scores, quiet, materials=materials)
-        server.run(listener, brief, workers)
+        launch.run(listener, brief, workers)

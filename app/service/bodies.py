@@ -6,7 +6,7 @@ from typing import Any
 
 from fastapi import Request
 
-from tempocat.service.refusals import RefusedError
+from tempocat.service.errors import RefusedError
 
 SMALL_BODY = 16 * 2**10
 LARGE_BODY = 16 * 2**20

@@ -10,14 +10,14 @@ from fastapi.responses import RedirectResponse
 
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models import parameters
-from tempocat.engine.config import Config, Exam
-from tempocat.engine.manager import SessionManager
-from tempocat.service import server
-from tempocat.service.examinee import Invite, invitation
+from tempocat.engine.config.schema import Config, Exam
+from tempocat.engine.live.manager import SessionManager
+from tempocat.service.routes.examinee import Invite, invitation
+from tempocat.service.server import launch
+from tempocat.service.server.worker import Brief
 from tempocat.service.tokens import Keyring, Role, stored_keyring
-from tempocat.service.worker import Brief
 from tempocat.simulations.examinees import examinees
-from tempocat.simulations.rehearsal import sit
+from tempocat.simulations.sandbox import sit
 
 _CONFIG = {
     "name": "Mental arithmetic",
@@ -52,15 +52,15 @@ def serve_demo(port: int = 8000, seed: int = 1, say: Callable[[str], object] = p
         for number, item in enumerate(truth)
     ]
     exam = Exam(Config.model_validate(_CONFIG | {"seed": seed}), bank)
-    with server.listen(server.LOOPBACK, port) as listener, SessionManager.open(exam, "memory") as manager:
+    with launch.listen(launch.LOOPBACK, port) as listener, SessionManager.open(exam, "memory") as manager:
         crowd = _fill(manager, truth, generator)
         keyring, tokens = stored_keyring(manager.store, exam.config.name, {})
-        url = server.url_of(listener)
+        url = launch.url_of(listener)
         say(f"Take the test at {url}/")
         say(f"Watch it at {url}/dashboard#{tokens[Role.ADMIN]}")
         say(f"{crowd} generated examinees have gone before you. Ctrl+C stops the demo, and nothing is kept.")
         door = _door(keyring, tokens[Role.DELIVERY])
-        server.run(listener, Brief(lambda: manager, keyring, show_scores=True, quiet=True, routers=[door]))
+        launch.run(listener, Brief(lambda: manager, keyring, show_scores=True, quiet=True, routers=[door]))
 
 
 def arithmetic(generator: np.random.Generator) -> list[Item]:

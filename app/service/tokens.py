@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from hashlib import sha256
 
-from tempocat.bank.stores.protocol import Store
 from tempocat.errors import ConfigError
 from tempocat.service import links
 from tempocat.service.links import Ticket as Ticket
+from tempocat.stores.protocol import Store
 
 _FIT = re.compile(r"[!-~]{16,512}")
 _GENERATED = re.compile(r"delivery_[\w-]{32}")  # by `stored_keyring`, so a store or a backup may hold its digest

@@ -7,18 +7,18 @@ from typing import Unpack
 import numpy as np
 import polars as pl
 
+from tempocat.bank.ability.metric import PRIOR_OPTIONS, metric_error
+from tempocat.bank.ability.patterns import ResponsePatterns, is_scored
+from tempocat.bank.ability.posterior import HERMITE_WEIGHTS
 from tempocat.bank.answers import on_standard_clock, read_answers
 from tempocat.bank.files import ResponseFormat, ResponseSource, read_bank
 from tempocat.bank.items import Item, Status
-from tempocat.bank.metric import PRIOR_OPTIONS, metric_error
 from tempocat.bank.models import SKIP, parameters
 from tempocat.bank.monitoring.alarms import Alarm, alarm_of, alarm_table
 from tempocat.bank.monitoring.detectors import ANSWER, SITTING
+from tempocat.bank.monitoring.drift import FALSE_ALARM_RATE, Watch
 from tempocat.bank.monitoring.norms import Norms
-from tempocat.bank.monitoring.watch import FALSE_ALARM_RATE, Watch
-from tempocat.bank.posterior import HERMITE_WEIGHTS
 from tempocat.bank.responses import Responses
-from tempocat.bank.scoring import ResponsePatterns, is_scored
 from tempocat.compiled import Floats, Ints, Records
 from tempocat.errors import DataError
 from tempocat.tables import Source

@@ -13,9 +13,9 @@ from math import isnan, log, nan
 
 import numpy as np
 
-from tempocat.bank.credits import best_category
+from tempocat.bank.ability.posterior import HERMITE_POINTS
 from tempocat.bank.models import SKIP, evidence, information, probability
-from tempocat.bank.posterior import HERMITE_POINTS
+from tempocat.bank.models.credits import best_category
 from tempocat.compiled import Record, Records, kernel
 
 TESTS = 5

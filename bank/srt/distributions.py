@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from tempocat.bank import models
 from tempocat.bank.items import Item
-from tempocat.bank.special import tilted_log_normaliser, tilted_mean, tilted_variance
+from tempocat.bank.models.special import tilted_log_normaliser, tilted_mean, tilted_variance
 from tempocat.compiled import Floats, Ints, Records, compiled, kernel
 from tempocat.errors import DataError
 

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from tempocat.bank.models import SKIP
+from tempocat.bank.models.special import log_logistic, tilted_log_normaliser, tilted_mean
 from tempocat.bank.responses import Responses, Timeouts, check_timeouts
-from tempocat.bank.special import log_logistic, tilted_log_normaliser, tilted_mean
 from tempocat.compiled import Flags, Floats, Ints, compiled
 from tempocat.errors import DataError
 

@@ -5,16 +5,16 @@ from math import isfinite
 from pathlib import Path
 
 from tempocat.bank.progress import Progress
-from tempocat.engine import changes, safeguards
-from tempocat.engine.catalogue import Catalogue, Rule, Version
-from tempocat.engine.manager import SessionManager
+from tempocat.engine.cat.validity import PROVISIONAL
+from tempocat.engine.live.manager import SessionManager
 from tempocat.engine.operations import backup
 from tempocat.engine.operations.archiving import archive_sessions
 from tempocat.engine.operations.erasure import erase_person
 from tempocat.engine.operations.log import Address, Log
 from tempocat.engine.operations.rescoring import Change, Sweep, check_keys, touching
-from tempocat.engine.validity import PROVISIONAL
-from tempocat.engine.views import Result
+from tempocat.engine.session.views import Result
+from tempocat.engine.versions import changes, safeguards
+from tempocat.engine.versions.history import Catalogue, Rule, Version
 from tempocat.errors import ConflictError, DataError
 
 __all__ = ["Change", "Log", "Operations"]

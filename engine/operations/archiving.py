@@ -11,13 +11,13 @@ from pathlib import Path
 import msgpack
 
 from tempocat.bank.progress import Progress
-from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Replacement, Span
-from tempocat.bank.stores.sqlite.store import SqliteStore
-from tempocat.engine.events import History, Note, Stub, is_archived, pack
+from tempocat.engine.live.maintenance import Upkeep
+from tempocat.engine.live.publishing import ROLE
 from tempocat.engine.operations.log import ARCHIVE, Log, in_batches, loaded, spans
-from tempocat.engine.publishing import ROLE
-from tempocat.engine.upkeep import Upkeep
+from tempocat.engine.session.events import History, Note, Stub, is_archived, pack
 from tempocat.errors import StoreError
+from tempocat.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Replacement, Span
+from tempocat.stores.sqlite.store import SqliteStore
 
 
 def archive_sessions(log: Log, upkeep: Upkeep, path: Path, before: float, progress: Progress | None) -> int:

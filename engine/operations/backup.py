@@ -11,12 +11,10 @@ from pathlib import Path
 
 import msgpack
 
-from tempocat.bank.stores import open_store
-from tempocat.bank.stores.protocol import SERIES, SNAPSHOTS, VERSIONS, Contents, MaintainableStore, Series, Span
-from tempocat.bank.stores.sqlite.store import SqliteStore
-from tempocat.engine.config import Config, ConfigSource, Exam
-from tempocat.engine.events import History, is_archived, pack
-from tempocat.engine.joining import default_store
+from tempocat.engine.config.schema import Config, ConfigSource, Exam
+from tempocat.engine.live.opening import default_store
+from tempocat.engine.live.publishing import MOVED, ROLE
+from tempocat.engine.live.uptime import UPTIME
 from tempocat.engine.operations.log import (
     ARCHIVE,
     BACKUP,
@@ -30,9 +28,11 @@ from tempocat.engine.operations.log import (
     settings_of,
     spans,
 )
-from tempocat.engine.publishing import MOVED, ROLE
-from tempocat.engine.uptime import UPTIME
+from tempocat.engine.session.events import History, is_archived, pack
 from tempocat.errors import StoreError
+from tempocat.stores import open_store
+from tempocat.stores.protocol import SERIES, SNAPSHOTS, VERSIONS, Contents, MaintainableStore, Series, Span
+from tempocat.stores.sqlite.store import SqliteStore
 
 _DIGESTS = "digests"
 

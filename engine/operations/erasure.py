@@ -1,11 +1,11 @@
 """Erasing an examinee: their sessions, and the notes that name them, in the store and in its archive."""
 
-from tempocat.bank.stores.protocol import FEEDS, MaintainableStore, shard_of
-from tempocat.engine.arguments import check_person
-from tempocat.engine.events import History, is_archived
-from tempocat.engine.manager import SessionManager
+from tempocat.engine.live.manager import SessionManager
+from tempocat.engine.live.persons import possible_session_ids
 from tempocat.engine.operations.log import Log, loaded, spans
-from tempocat.engine.persons import possible_session_ids
+from tempocat.engine.session.arguments import check_person
+from tempocat.engine.session.events import History, is_archived
+from tempocat.stores.protocol import FEEDS, MaintainableStore, shard_of
 
 
 def erase_person(exam: SessionManager, log: Log, person: str) -> int:

@@ -14,14 +14,14 @@ from tempocat.bank.files import bank_table
 from tempocat.bank.models import SKIP
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.progress import Progress
-from tempocat.engine.catalogue import Catalogue
-from tempocat.engine.events import History
+from tempocat.engine.cat.state import UNANSWERED
+from tempocat.engine.live.maintenance import shared_norms
+from tempocat.engine.live.publishing import ROLE
 from tempocat.engine.operations.log import ARCHIVE, BATCH, Address, Log
 from tempocat.engine.operations.trail import Trails
-from tempocat.engine.publishing import ROLE
-from tempocat.engine.state import UNANSWERED
-from tempocat.engine.upkeep import shared_norms
-from tempocat.engine.views import ItemState, result_of
+from tempocat.engine.session.events import History
+from tempocat.engine.session.views import ItemState, result_of
+from tempocat.engine.versions.history import Catalogue
 from tempocat.tables import write_blocks, write_table
 from tempocat.tables.forks import unforked, unforked_stream
 

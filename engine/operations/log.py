@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Self
 
 from tempocat.bank.progress import Progress
-from tempocat.bank.stores import open_store
-from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Contents, MaintainableStore, Series, Span, Store
-from tempocat.bank.stores.sqlite.store import SqliteStore
-from tempocat.engine.catalogue import Catalogue
-from tempocat.engine.config import Config, ConfigSource, Exam, read_config
-from tempocat.engine.events import History, is_archived, is_session_id
-from tempocat.engine.joining import default_store
-from tempocat.engine.publishing import MOVED, ROLE, Publisher, Snapshot
-from tempocat.engine.upkeep import FLOOR
-from tempocat.engine.views import Result, result_of
+from tempocat.engine.config.schema import Config, ConfigSource, Exam, read_config
+from tempocat.engine.live.maintenance import FLOOR
+from tempocat.engine.live.opening import default_store
+from tempocat.engine.live.publishing import MOVED, ROLE, Publisher, Snapshot
+from tempocat.engine.session.events import History, is_archived, is_session_id
+from tempocat.engine.session.views import Result, result_of
+from tempocat.engine.versions.history import Catalogue
 from tempocat.errors import StoreError, UnknownSessionError
+from tempocat.stores import open_store
+from tempocat.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Contents, MaintainableStore, Series, Span, Store
+from tempocat.stores.sqlite.store import SqliteStore
 
 ARCHIVE = "archive"
 """The role of an archive, and the live store's blob that holds its path."""

@@ -7,14 +7,14 @@ import numpy as np
 
 from tempocat.bank.items import Item
 from tempocat.bank.progress import Progress
-from tempocat.bank.stores.protocol import MaintainableStore, Replacement
-from tempocat.engine.catalogue import Catalogue
-from tempocat.engine.corrections import needs_choice, rescoring
-from tempocat.engine.events import Answer, History, is_archived, pack
 from tempocat.engine.operations.archiving import catch_up, forget_erased
 from tempocat.engine.operations.log import Log, in_batches, loaded
-from tempocat.engine.views import result_of
+from tempocat.engine.session.corrections import needs_choice, rescoring
+from tempocat.engine.session.events import Answer, History, is_archived, pack
+from tempocat.engine.session.views import result_of
+from tempocat.engine.versions.history import Catalogue
 from tempocat.errors import ConflictError
+from tempocat.stores.protocol import MaintainableStore, Replacement
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,9 +17,11 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import msgpack
 
-from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Span, Store, shard_of
-from tempocat.engine.catalogue import Version
-from tempocat.engine.events import (
+from tempocat.engine.cat.state import UNANSWERED
+from tempocat.engine.live.maintenance import FLOOR
+from tempocat.engine.live.publishing import BLANK, MOVED, Snapshot
+from tempocat.engine.operations.log import Log, spans
+from tempocat.engine.session.events import (
     FORMAT,
     Answer,
     Closing,
@@ -31,10 +33,8 @@ from tempocat.engine.events import (
     pack,
     session_id,
 )
-from tempocat.engine.operations.log import Log, spans
-from tempocat.engine.publishing import BLANK, MOVED, Snapshot
-from tempocat.engine.state import UNANSWERED
-from tempocat.engine.upkeep import FLOOR
+from tempocat.engine.versions.history import Version
+from tempocat.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Span, Store, shard_of
 from tempocat.tables.names import name_key
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tempocat.bank.progress import Progress
-from tempocat.engine.toml import read_toml, validated
+from tempocat.engine.config.toml import read_toml, validated
 from tempocat.errors import ConfigError
 from tempocat.simulations.papers import buyske, maris, renewal
 from tempocat.simulations.papers.experiment import Reproduction, Workers

@@ -8,28 +8,28 @@ import polars as pl
 from pydantic import Field, model_validator
 from scipy.special import logit
 
-from tempocat.bank.estimators import Estimator, estimate
+from tempocat.bank.ability.estimators import Estimator, estimate
+from tempocat.bank.ability.posterior import RESPONSE
+from tempocat.bank.calibration.online.estimation import spread
 from tempocat.bank.items import Item
-from tempocat.bank.online import spread
-from tempocat.bank.posterior import RESPONSE
 from tempocat.compiled import Floats, Records
-from tempocat.engine import config
-from tempocat.engine.state import Finished
+from tempocat.engine.cat.state import Finished
+from tempocat.engine.config import schema
 from tempocat.simulations.examinees import examinees
 from tempocat.simulations.papers import buyske_designs as designs
 from tempocat.simulations.papers import buyske_report as published
 from tempocat.simulations.papers.experiment import Reproduction, Workers
 from tempocat.simulations.simulator import Simulator
 
-_ENGINE = config.Pretest()
+_ENGINE = schema.Pretest()
 _ITEMS_A_TASK = 250
 
 
-class Calibration(config.Section):
+class Calibration(schema.Section):
     items: int = Field(ge=2, le=100_000)
     nu: float = Field(_ENGINE.nu, ge=0.1, le=100)
     design_point: float = Field(_ENGINE.design_point, ge=0.55, le=0.99)
-    cutoff: config.Positive = _ENGINE.cutoff
+    cutoff: schema.Positive = _ENGINE.cutoff
     fixed_responses: int = Field(ge=2, le=10_000)
     max_responses: int = Field(ge=2, le=10_000)
     step: int = Field(ge=1, le=10_000)
@@ -37,14 +37,14 @@ class Calibration(config.Section):
     jitter_step: int = Field(ge=1, le=10_000)
 
 
-class Proficiency(config.Section):
+class Proficiency(schema.Section):
     bank_items: int = Field(ge=2, le=20_000)
     examinees: int = Field(ge=2, le=20_000)
     length: int = Field(ge=1, le=200)
     selection: Literal["stratified", "information"]
 
 
-class Settings(config.Section):
+class Settings(schema.Section):
     """The keys of configs/buyske.toml."""
 
     experiment: Literal["buyske"]
@@ -159,8 +159,8 @@ def proficiencies(settings: Proficiency, items: pl.DataFrame, generator: np.rand
 
 def _abilities(settings: Proficiency, bank: list[Item], truth: list[Item], people: Records) -> Floats:
     """By maximum likelihood, as in the paper."""
-    stop, selection = config.Stop(max_items=settings.length), config.Selection(rule=settings.selection)
-    simulator = Simulator(config.Exam(config.Config(name="table-3", stop=stop, selection=selection), bank), truth)
+    stop, selection = schema.Stop(max_items=settings.length), schema.Selection(rule=settings.selection)
+    simulator = Simulator(schema.Exam(schema.Config(name="table-3", stop=stop, selection=selection), bank), truth)
     steps = Finished.joined(list(simulator.run(people))).steps.reshape(len(people), settings.length)
     responses = np.zeros(steps.shape, RESPONSE)
     responses["item"], responses["category"], responses["residual"] = steps["revision"], steps["category"], np.nan

@@ -12,15 +12,15 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, logit
 
-from tempocat.bank.expectation import Expectation
+from tempocat.bank.calibration.online.estimation import OBSERVATION, criterion, update
+from tempocat.bank.calibration.online.item_prior import Expectation
+from tempocat.bank.calibration.online.pretests import Trials
+from tempocat.bank.calibration.online.verdicts import Standard
 from tempocat.bank.items import Item
 from tempocat.bank.models import draw, evidence, information_parts, parameters
-from tempocat.bank.online import OBSERVATION, criterion, update
 from tempocat.bank.pool import Pool
-from tempocat.bank.trials import Trials
-from tempocat.bank.verdicts import Standard
 from tempocat.compiled import Floats, Ints, Record, Records, compiled, kernel
-from tempocat.engine.draws import ANSWER, ROUTING, TIME, uniform
+from tempocat.engine.cat.draws import ANSWER, ROUTING, TIME, uniform
 
 _TIME_LIMIT = 30.0  # of an item under SRT; no result depends on it
 _PRIOR_SD = 2.0  # of log a and of b: one response's worth, since maximum likelihood has no answer at the start

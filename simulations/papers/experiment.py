@@ -9,7 +9,7 @@ import polars as pl
 from joblib import Parallel, delayed
 
 from tempocat.bank.progress import Progress
-from tempocat.engine import config
+from tempocat.engine.config import schema
 from tempocat.reports import Plot, Report
 from tempocat.simulations.results import write_results
 
@@ -37,7 +37,7 @@ class Workers:
 
 @dataclass(frozen=True)
 class Reproduction:
-    settings: config.Section
+    settings: schema.Section
     report: Report
     summary: Mapping[str, Any]
     tables: Mapping[str, pl.DataFrame]
@@ -45,7 +45,7 @@ class Reproduction:
     """In the paper's order."""
 
     def write(self, out: str | Path) -> None:
-        """Write `report.html`, `summary.json`, `config.json`, a CSV for each table and an SVG for each figure."""
+        """Write `report.html`, `summary.json`, `schema.json`, a CSV for each table and an SVG for each figure."""
         out = write_results(out, self.settings.model_dump(mode="json"), self.tables, self.summary, self.report)
         for number, plot in enumerate(self.figures, 1):
             plot.save(out / f"figure-{number}.svg")

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from tempocat.bank import srt
 from tempocat.bank.items import Item
-from tempocat.engine import config
+from tempocat.engine.config import schema
 from tempocat.reports import Plot, Report, Section
 from tempocat.simulations.papers import maris_figures as figures
 from tempocat.simulations.papers.experiment import Reproduction, Workers
@@ -19,14 +19,14 @@ Ability = Annotated[float, Field(ge=-100, le=100)]
 _PUBLISHED_AIC = {"H0": 342.70, "H1": 541.42, "H2": 581.84}
 
 
-class Comparison(config.Section):
+class Comparison(schema.Section):
     persons: int = Field(ge=50, le=5000)
     items: int = Field(ge=2, le=200)
     time_limits: list[Annotated[float, Field(ge=1, le=200)]] = Field(min_length=2, max_length=5)
     seed: int = Field(ge=0)
 
 
-class Settings(config.Section):
+class Settings(schema.Section):
     """The keys of configs/maris.toml."""
 
     experiment: Literal["maris"]

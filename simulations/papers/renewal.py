@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 from pydantic import Field, model_validator
 
+from tempocat.bank.calibration.online.pretests import needs_review
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models import parameters
-from tempocat.bank.trials import needs_review
 from tempocat.compiled import Floats, Records
-from tempocat.engine import config
+from tempocat.engine.config import schema
 from tempocat.errors import ConfigError
 from tempocat.reports import COLOURS, GREY, Plot, Report, Section, draw
 from tempocat.simulations.examinees import examinees
@@ -25,16 +25,16 @@ from tempocat.simulations.simulator import Simulator
 
 _AIM = 0.05  # for the mean, in SDs of the first population, and for the spread as a share
 _WAVE = 200  # examinees between two looks at whether the generation is finished
-_FIXED_WEIGHT = config.Time(weight="fixed")
+_FIXED_WEIGHT = schema.Time(weight="fixed")
 
 
-class Case(config.Section):
+class Case(schema.Section):
     model: Literal["srt", "2pl"]
     population_step: float = Field(0.0, ge=-1, le=1)
     anchors: int = Field(0, ge=0)
 
 
-class Settings(config.Section):
+class Settings(schema.Section):
     """The keys of configs/renewal.toml."""
 
     experiment: Literal["renewal"]
@@ -44,7 +44,7 @@ class Settings(config.Section):
     items: int = Field(ge=2, le=10_000)
     length: int = Field(ge=1, le=200)
     panel: int = Field(ge=10, le=100_000)
-    pretest: config.Pretest = config.Pretest()
+    pretest: schema.Pretest = schema.Pretest()
     cases: dict[str, Case] = Field(min_length=1, max_length=len(COLOURS))
 
     @model_validator(mode="after")
@@ -71,8 +71,8 @@ def lineage(settings: Settings, name: str, replication: int) -> pl.DataFrame:
     """A row for each generation that descends from one exactly known bank."""
     case, generator = settings.cases[name], np.random.default_rng([settings.seed, replication])
     pretest = settings.pretest.model_copy(update={"promote": "manual"})
-    stop, seed = config.Stop(max_items=settings.length), int(generator.integers(2**63))
-    rules = config.Config(name="renewal", seed=seed, stop=stop, pretest=pretest)
+    stop, seed = schema.Stop(max_items=settings.length), int(generator.integers(2**63))
+    rules = schema.Config(name="renewal", seed=seed, stop=stop, pretest=pretest)
     panel, rows = examinees(generator.normal(size=settings.panel), generator), []
     bank = truth = draw_items(settings.items, generator, case.model == "srt")
     anchors = bank[: case.anchors]
@@ -101,11 +101,11 @@ def _waves(mean: float, generator: np.random.Generator) -> Iterator[Records]:
 
 
 def _renew(
-    rules: config.Config, bank: list[Item], truth: list[Item], new: list[Item], waves: Iterator[Records]
+    rules: schema.Config, bank: list[Item], truth: list[Item], new: list[Item], waves: Iterator[Records]
 ) -> tuple[list[Item], list[Item], int]:
     """The `new` items that pass their pretest beside `bank`, their true selves, and the examinees that it took."""
     blank = [Item(item.id, time_limit=item.time_limit) for item in new]
-    simulator, tried = Simulator(config.Exam(rules, bank + blank), truth + new), blank
+    simulator, tried = Simulator(schema.Exam(rules, bank + blank), truth + new), blank
     while any(item.status is Status.PRETEST for item in tried):
         for _ in simulator.run(next(waves)):
             pass
@@ -117,11 +117,11 @@ def _renew(
     return promoted, [new[number] for number in passed], simulator.ledger.finished
 
 
-def measure_drift(rules: config.Config, bank: list[Item], truth: list[Item], panel: Records) -> dict[str, float]:
+def measure_drift(rules: schema.Config, bank: list[Item], truth: list[Item], panel: Records) -> dict[str, float]:
     """How a panel's abilities on `bank` differ from those on the same items' true parameters, and how the items do."""
 
     def abilities(items: list[Item]) -> Floats:
-        simulator = Simulator(config.Exam(rules.model_copy(update={"time": _FIXED_WEIGHT}), items), truth)
+        simulator = Simulator(schema.Exam(rules.model_copy(update={"time": _FIXED_WEIGHT}), items), truth)
         return np.concatenate([finished.sessions["ability"] for finished in simulator.run(panel)])
 
     found, right = abilities(bank), abilities(truth)

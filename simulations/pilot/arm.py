@@ -13,7 +13,7 @@ from typing import Any
 
 from tempocat.bank.items import Item
 from tempocat.compiled import Records
-from tempocat.engine.config import Exam
+from tempocat.engine.config.schema import Exam
 from tempocat.simulations.pilot.banks import generated, on_accuracy, true_items
 from tempocat.simulations.pilot.population import stream
 from tempocat.simulations.pilot.settings import Scenario

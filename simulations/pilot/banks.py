@@ -8,10 +8,10 @@ from statistics import median
 
 import numpy as np
 
-from tempocat.bank.expectation import Expectation
+from tempocat.bank.calibration.online.item_prior import Expectation
 from tempocat.bank.items import MAX_DISCRIMINATION, Item, Model, Status
 from tempocat.bank.models import LOGISTIC, parameters
-from tempocat.engine.config import Config, Prior
+from tempocat.engine.config.schema import Config, Prior
 from tempocat.errors import DataError
 from tempocat.simulations.pilot.settings import Bank, Distribution, Scenario
 from tempocat.simulations.pilot.streams import Streams

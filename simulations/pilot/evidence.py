@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tempocat.engine.config import Config
+from tempocat.engine.config.schema import Config
 from tempocat.simulations.pilot.measures import written
 
 SAMPLE = 20_000

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from tempocat.bank.progress import Progress
-from tempocat.engine.config import ConfigSource
+from tempocat.engine.config.schema import ConfigSource
 from tempocat.simulations.pilot import comparison, wording
 from tempocat.simulations.pilot.evidence import SAMPLE, Evidence
 from tempocat.simulations.pilot.runs import run_all

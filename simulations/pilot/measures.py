@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from tempocat.bank.trials import NEEDS_REVIEW
+from tempocat.bank.calibration.online.pretests import NEEDS_REVIEW
 from tempocat.compiled import Floats
-from tempocat.engine.config import Config
+from tempocat.engine.config.schema import Config
 
 Values = dict[str, float | None]
 Z = 1.959963984540054

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import polars as pl
 
-from tempocat.engine.config import Config
+from tempocat.engine.config.schema import Config
 from tempocat.simulations.pilot import measures, wording
 from tempocat.simulations.pilot.evidence import SAMPLE, Estimate, Evidence
 from tempocat.simulations.results import write_results

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tempocat.compiled import Floats, Records
-from tempocat.engine.config import Config
+from tempocat.engine.config.schema import Config
 from tempocat.simulations.examinees import BEHAVIOURS, examinees
 from tempocat.simulations.pilot.settings import Distribution, Population
 from tempocat.simulations.pilot.streams import Streams, shares

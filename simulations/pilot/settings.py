@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from tempocat.bank.items import MAX_CATEGORIES
 from tempocat.compiled import Floats
-from tempocat.engine.config import Positive, Section
+from tempocat.engine.config.schema import Positive, Section
 from tempocat.simulations.examinees import BEHAVIOURS
 
 MAX_EXAMINEES = 10_000_000

@@ -12,10 +12,10 @@ from tempocat.bank.items import Item
 from tempocat.bank.models import parameters
 from tempocat.bank.progress import Progress
 from tempocat.compiled import Records, loading_timer
-from tempocat.engine.catalogue import Catalogue
-from tempocat.engine.config import ConfigSource, find_rule
-from tempocat.engine.folding import finished
-from tempocat.engine.ledger import Ledger
+from tempocat.engine.config.schema import ConfigSource, find_rule
+from tempocat.engine.statistics.totals import Ledger
+from tempocat.engine.statistics.update import finished
+from tempocat.engine.versions.history import Catalogue
 from tempocat.errors import ConfigError, StoreError
 from tempocat.simulations.examinees import BEHAVIOURS
 from tempocat.simulations.pilot.arm import Arm
@@ -23,7 +23,7 @@ from tempocat.simulations.pilot.outcome import Outcome
 from tempocat.simulations.pilot.population import DAY
 from tempocat.simulations.pilot.study import read_study
 from tempocat.simulations.pilot.tally import Tally, named
-from tempocat.simulations.rehearsal import rehearsal, sit
+from tempocat.simulations.sandbox import rehearsal, sit
 from tempocat.simulations.simulator import STEERED_BATCH, Simulator
 
 _ROUNDS, _LARGEST_BATCH = 20_000, 64

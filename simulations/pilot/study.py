@@ -11,9 +11,9 @@ from typing import Any
 
 from tempocat.bank.files import read_bank
 from tempocat.bank.items import Item
-from tempocat.engine.changes import faults
-from tempocat.engine.config import Config, ConfigSource, Exam, find_rule
-from tempocat.engine.toml import read_toml, validated
+from tempocat.engine.config.schema import Config, ConfigSource, Exam, find_rule
+from tempocat.engine.config.toml import read_toml, validated
+from tempocat.engine.versions.changes import faults
 from tempocat.errors import ConfigError, DataError
 from tempocat.simulations.pilot.arm import Arm
 from tempocat.simulations.pilot.measures import MEASURES

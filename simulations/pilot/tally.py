@@ -11,13 +11,13 @@ import polars as pl
 
 from tempocat.bank.items import Item
 from tempocat.compiled import Ints, Records, kernel
-from tempocat.engine.catalogue import Catalogue
+from tempocat.engine.cat.reporting import reported
+from tempocat.engine.cat.state import EXPIRED, PRETEST, SCORED, STOP_REASONS, UNANSWERED, Finished
+from tempocat.engine.cat.validity import PROVISIONAL, VALIDITIES
 from tempocat.engine.content.audit import Audit
 from tempocat.engine.content.rules import Content
-from tempocat.engine.ledger import Ledger
-from tempocat.engine.reporting import reported
-from tempocat.engine.state import EXPIRED, PRETEST, SCORED, STOP_REASONS, UNANSWERED, Finished
-from tempocat.engine.validity import PROVISIONAL, VALIDITIES
+from tempocat.engine.statistics.totals import Ledger
+from tempocat.engine.versions.history import Catalogue
 from tempocat.simulations.pilot.outcome import Outcome
 
 _ROW = np.dtype(

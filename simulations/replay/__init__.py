@@ -7,13 +7,13 @@ from typing import Unpack
 from tempocat.bank.files import ResponseFormat, ResponseSource
 from tempocat.bank.files.formats import check_options
 from tempocat.bank.progress import Progress
-from tempocat.engine.config import ConfigSource, Exam, read_exam
+from tempocat.engine.config.schema import ConfigSource, Exam, read_exam
 from tempocat.errors import DataError
-from tempocat.simulations.replay.agreement import read_criterion
-from tempocat.simulations.replay.outside import Stream
+from tempocat.simulations.posthoc.agreement import read_criterion
+from tempocat.simulations.posthoc.run import try_out
+from tempocat.simulations.posthoc.stream import Stream
 from tempocat.simulations.replay.own import own_log, replay_own
 from tempocat.simulations.replay.result import Replay
-from tempocat.simulations.replay.trial import try_out
 from tempocat.tables import Source, read_table
 
 __all__ = ["Replay", "replay"]

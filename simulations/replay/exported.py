@@ -15,25 +15,25 @@ import numpy as np
 import polars as pl
 
 from tempocat.bank.progress import Progress
-from tempocat.bank.stores.memory import MemoryStore
-from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Contents, Series, Store, shard_of
-from tempocat.engine.catalogue import Catalogue, Version
-from tempocat.engine.config import Exam
-from tempocat.engine.events import FORMAT, History, Note, pack, session_id
-from tempocat.engine.filing import digest, version_from_files
-from tempocat.engine.folding import fold
-from tempocat.engine.ledger import Ledger
+from tempocat.engine.audit.earlier import Renumbering
+from tempocat.engine.audit.log import PROMOTIONS_AS_LOGGED, Checked, refuse, told_rebuilt
+from tempocat.engine.audit.rounds import next_round
+from tempocat.engine.audit.steps import TOLERANCE
+from tempocat.engine.cat.state import UNANSWERED
+from tempocat.engine.config.schema import Exam
+from tempocat.engine.live.publishing import BLANK, Publisher, Snapshot
 from tempocat.engine.operations.export import responses_frame
 from tempocat.engine.operations.log import in_batches
 from tempocat.engine.operations.trail import Origin, Trail, exported_sessions, fingerprint, notes_of
-from tempocat.engine.publishing import BLANK, Publisher, Snapshot
-from tempocat.engine.state import UNANSWERED
+from tempocat.engine.session.events import FORMAT, History, Note, pack, session_id
+from tempocat.engine.statistics.totals import Ledger
+from tempocat.engine.statistics.update import fold
+from tempocat.engine.versions.file_diff import digest, version_from_files
+from tempocat.engine.versions.history import Catalogue, Version
 from tempocat.errors import ConfigError
-from tempocat.simulations.replay.earlier import Renumbering
-from tempocat.simulations.replay.exact import PROMOTIONS_AS_LOGGED, Checked, refuse, told_rebuilt
 from tempocat.simulations.replay.result import Replay, histories_of
-from tempocat.simulations.replay.rounds import next_round
-from tempocat.simulations.replay.steps import TOLERANCE
+from tempocat.stores.memory import MemoryStore
+from tempocat.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Contents, Series, Store, shard_of
 from tempocat.tables import Table
 
 _NEEDED = ("session", "position", "person", "attempt", "item", "correct", "seconds", "trail")

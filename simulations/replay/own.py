@@ -12,18 +12,18 @@ import numpy as np
 from tempocat.bank.files import ResponseFormat, ResponseSource
 from tempocat.bank.progress import Progress
 from tempocat.bank.responses import Responses
-from tempocat.bank.stores import open_store
-from tempocat.bank.stores.memory import MemoryStore
-from tempocat.bank.stores.sqlite.files import is_database
-from tempocat.engine.config import Config, ConfigSource, Exam, read_config, read_exam
+from tempocat.engine.audit.log import refuse, replay_backup
+from tempocat.engine.config.schema import Config, ConfigSource, Exam, read_config, read_exam
+from tempocat.engine.live.maintenance import CHECKPOINT, FLOOR
 from tempocat.engine.operations.backup import is_damaged
 from tempocat.engine.operations.log import Log, settings_of
-from tempocat.engine.upkeep import CHECKPOINT, FLOOR
 from tempocat.errors import DataError, StoreError
-from tempocat.simulations.rehearsal import refuse_live_tests
-from tempocat.simulations.replay.exact import refuse, replay_backup
 from tempocat.simulations.replay.exported import replay_export
 from tempocat.simulations.replay.result import Replay
+from tempocat.simulations.sandbox import refuse_live_tests
+from tempocat.stores import open_store
+from tempocat.stores.memory import MemoryStore
+from tempocat.stores.sqlite.files import is_database
 from tempocat.tables import Table, read_blocks, read_table
 from tempocat.tables.table import name_key
 

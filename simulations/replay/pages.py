@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from tempocat.reports import COLOURS, GREY, Block, Report, Section, draw
 
 if TYPE_CHECKING:
-    from tempocat.simulations.replay.auditing import Audit
+    from tempocat.engine.audit.session import Audit
     from tempocat.simulations.replay.result import Replay
 
 _MOST_GAPS = 20

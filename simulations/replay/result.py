@@ -8,16 +8,16 @@ from typing import Any
 
 import polars as pl
 
-from tempocat.bank.stores.protocol import Store
-from tempocat.engine.catalogue import Catalogue
-from tempocat.engine.events import FIGURES, History
-from tempocat.engine.folding import finished
-from tempocat.engine.ledger import Ledger
 from tempocat.engine.operations.log import BATCH, in_batches, loaded
-from tempocat.engine.views import result_of
+from tempocat.engine.session.events import FIGURES, History
+from tempocat.engine.session.views import result_of
+from tempocat.engine.statistics.totals import Ledger
+from tempocat.engine.statistics.update import finished
+from tempocat.engine.versions.history import Catalogue
 from tempocat.simulations.pilot.outcome import Outcome
 from tempocat.simulations.pilot.tally import Tally
 from tempocat.simulations.results import claim
+from tempocat.stores.protocol import Store
 from tempocat.tables import write_table
 
 TABLES = ("scores", "gaps", "agreement")

@@ -6,8 +6,8 @@ from exams import bank, blanked, exam, opened
 from scipy import stats
 
 from tempocat.bank.models import parameters
-from tempocat.engine.events import session_id, session_key
-from tempocat.engine.state import EXPIRED, UNANSWERED, Finished
+from tempocat.engine.cat.state import EXPIRED, UNANSWERED, Finished
+from tempocat.engine.session.events import session_id, session_key
 from tempocat.simulations.examinees import BEHAVIOURS, answer, examinees
 from tempocat.simulations.simulator import Simulator
 

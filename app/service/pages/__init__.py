@@ -12,8 +12,8 @@ from urllib.parse import quote
 from fastapi import APIRouter, Response
 from fastapi.responses import RedirectResponse
 
+from tempocat.service.errors import PRIVATE
 from tempocat.service.pages.words import read_words as read_words
-from tempocat.service.refusals import PRIVATE
 
 _TYPES = {".css": "text/css", ".js": "text/javascript"}
 _HEADERS = PRIVATE | {

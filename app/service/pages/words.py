@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import ConfigDict, Field, create_model
 
 from tempocat.bank.items import MAX_CATEGORIES
-from tempocat.engine.toml import read_toml, validated
+from tempocat.engine.config.toml import read_toml, validated
 from tempocat.errors import ConfigError
 
 _ENGLISH = Path(__file__).with_name("words.toml")

@@ -9,9 +9,8 @@ from hosting import OPTIONS, client, hosted, key_of, shown_bank
 from tempocat import Item
 from tempocat.engine.operations import Operations
 from tempocat.errors import ConfigError
-from tempocat.service import questions
 from tempocat.service.demo import arithmetic
-from tempocat.service.pages import read_words
+from tempocat.service.pages import questions, read_words
 
 
 def invited(service, person="ada", **conditions):

@@ -8,7 +8,7 @@ from exams import exam
 from hosting import hosted, shown_bank
 
 from tempocat import Operations
-from tempocat.bank.stores.sqlite import database
+from tempocat.stores.sqlite import database
 
 
 def checker(service):

@@ -12,8 +12,8 @@ import pytest
 from hosting import ADMIN, DELIVERY, hosted, shown_bank
 
 from tempocat import SessionManager
-from tempocat.service import connections, logs
-from tempocat.service.messages import Message
+from tempocat.service.schemas import Message
+from tempocat.service.server import connections, logs
 
 PATIENCE = 0.4
 START = "POST /sessions HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\nContent-Length: 100\r\n"

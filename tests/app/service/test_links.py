@@ -12,10 +12,10 @@ from hosting import ADMIN, DELIVERY, client, shown_bank, threaded
 from servers import eventually
 
 from tempocat import Operations
-from tempocat.bank.stores import open_store
 from tempocat.service import links
+from tempocat.service.server.worker import Brief, Worker
 from tempocat.service.tokens import Role, stored_keyring
-from tempocat.service.worker import Brief, Worker
+from tempocat.stores import open_store
 
 TICKET = links.Ticket("ada", 1, 1.0, False, 9_999_999_999)
 GENERATED = "delivery_" + "x" * 32

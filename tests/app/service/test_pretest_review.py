@@ -8,7 +8,7 @@ from field_tests import true_item
 from hosting import hosted
 
 from tempocat import SessionManager
-from tempocat.engine.config import read_exam
+from tempocat.engine.config.schema import read_exam
 
 
 @pytest.fixture

@@ -13,11 +13,11 @@ from servers import eventually
 
 from tempocat import StoreUnavailableError
 from tempocat.bank.files import bank_table
-from tempocat.bank.stores import open_store
-from tempocat.service import server
 from tempocat.service.demo import serve_demo
+from tempocat.service.server import launch
+from tempocat.service.server.worker import Brief, Worker
 from tempocat.service.tokens import Role, stored_keyring
-from tempocat.service.worker import Brief, Worker
+from tempocat.stores import open_store
 from tempocat.tables import write_table
 
 STARTS = 'tempocat_request_seconds_count{method="POST",route="/sessions",status="200"}'
@@ -109,6 +109,6 @@ def test_the_demo_lets_a_newcomer_in_and_links_its_dashboard(monkeypatch):
             overview = client(url, said[1].partition("#")[2]).get("/overview").json()
             assert overview["started"] == overview["finished"] + 1 and overview["items"]["calibrated"] >= 1
 
-    monkeypatch.setattr(server, "run", visit)
+    monkeypatch.setattr(launch, "run", visit)
     serve_demo(0, say=said.append)
     assert said[0].startswith("Take the test at http://127.0.0.1:")

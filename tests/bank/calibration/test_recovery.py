@@ -9,7 +9,7 @@ from cohorts import LIMIT, answers, cohort, estimated, rmse
 from scipy.special import expit
 
 from tempocat import Item, calibrate, score
-from tempocat.bank.calibration import uncertainty
+from tempocat.bank.calibration.batch import standard_errors
 
 ERRORS = "discrimination_se", "difficulty_se"
 
@@ -60,7 +60,7 @@ def test_standard_errors_are_those_of_the_numerical_hessian():
 def test_a_large_banks_errors_are_close_to_those_of_the_full_matrix(monkeypatch):
     frame = cohort(1500, 100, 15).frame()
     full = estimated(calibrate(frame, "srt").items, *ERRORS)
-    monkeypatch.setattr(uncertainty, "_MOST_FOR_FULL_MATRIX", 0)
+    monkeypatch.setattr(standard_errors, "_MOST_FOR_FULL_MATRIX", 0)
     np.testing.assert_allclose(estimated(calibrate(frame, "srt").items, *ERRORS), full, rtol=0.05)
 
 

@@ -6,8 +6,8 @@ import pytest
 from cohorts import cohort
 
 from tempocat import calibrate, score
-from tempocat.bank.calibration import choice
-from tempocat.bank.calibration.diagnosis import diagnose
+from tempocat.bank.calibration.batch import model_choice
+from tempocat.bank.calibration.batch.item_fit import diagnose
 
 
 def diagnosed(made, model):
@@ -53,7 +53,9 @@ def test_the_page_stands_alone_and_lists_a_miskey_first(cli, tmp_path, model):
 
 
 def test_the_page_explains_a_discounted_weight_and_which_way_times_are_off(shared, tmp_path, monkeypatch):
-    monkeypatch.setattr(choice, "try_guessing", lambda *_: None)  # these answers show guessing, which would go first
+    monkeypatch.setattr(
+        model_choice, "try_guessing", lambda *_: None
+    )  # these answers show guessing, which would go first
     found = calibrate(shared / "data/mars_calibration/long_original.csv", item="item_id", time_limit=30)
     found.write_report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()

@@ -6,7 +6,7 @@ from cohorts import cohort, estimated
 
 from tempocat import Item, calibrate, score
 from tempocat.bank.calibration import Calibration
-from tempocat.bank.calibration.families import Family, Solver
+from tempocat.bank.calibration.batch.families import Family, Solver
 
 
 def ids(found: Calibration, status: str) -> list[str]:

@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from tempocat.bank.files.attributes import read_attributes
+from tempocat.bank.files.responses.attributes import read_attributes
 from tempocat.errors import DataError
 
 LONG = pl.DataFrame(

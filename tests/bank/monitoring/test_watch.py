@@ -7,7 +7,7 @@ import pytest
 from streams import Stage
 
 from tempocat import Item
-from tempocat.engine.state import Finished
+from tempocat.engine.cat.state import Finished
 
 both_kinds_of_time = pytest.mark.parametrize("limit", [30.0, None], ids=["srt", "lognormal"])
 

@@ -9,8 +9,8 @@ from tempocat.bank import srt
 from tempocat.bank.calibration import calibrate
 from tempocat.bank.files import bank_table
 from tempocat.bank.items import Item
-from tempocat.engine.config import Config, Exam
-from tempocat.engine.validity import VALID
+from tempocat.engine.cat.validity import VALID
+from tempocat.engine.config.schema import Config, Exam
 from tempocat.simulations.examinees import examinees
 from tempocat.simulations.simulator import Simulator
 from tempocat.tables import write_table

@@ -6,7 +6,7 @@ import pytest
 import sittings
 
 from tempocat import SessionManager
-from tempocat.engine import sessions
+from tempocat.engine.live import sessions
 
 EACH_BANK = pytest.mark.parametrize("name", ["science", "reading"])
 

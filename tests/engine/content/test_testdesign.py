@@ -9,7 +9,7 @@ import pytest
 
 import tempocat
 from tempocat import Operations, SessionManager
-from tempocat.engine.config import read_exam
+from tempocat.engine.config.schema import read_exam
 from tempocat.engine.content.audit import Audit
 from tempocat.engine.content.blueprint import Blueprint
 from tempocat.errors import DataError

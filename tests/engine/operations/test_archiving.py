@@ -8,9 +8,9 @@ import records
 from records import fill, go_on
 
 from tempocat import ArchivedError, Operations, StoreError, UnknownSessionError
-from tempocat.bank.stores.protocol import FEEDS, SNAPSHOTS
-from tempocat.engine.events import session_id
 from tempocat.engine.operations import Log
+from tempocat.engine.session.events import session_id
+from tempocat.stores.protocol import FEEDS, SNAPSHOTS
 
 
 def still():
@@ -23,7 +23,7 @@ def archive(tmp_path):
 
 
 def test_an_archived_test_goes_on_like_one_that_is_not_and_loses_nothing(shared_address, archive, monkeypatch):
-    monkeypatch.setattr("tempocat.engine.publishing.secrets.token_bytes", bytes)  # so the two get the same nonces
+    monkeypatch.setattr("tempocat.engine.live.publishing.secrets.token_bytes", bytes)  # so the two get the same nonces
     twin = records.opened(clock=still)
     for first in 0, 10, 20:
         with records.opened(shared_address, clock=still) as exam:
@@ -177,7 +177,7 @@ def test_a_session_leaves_the_store_only_once_the_archive_has_it(archive, monkey
     results = fill(exam, range(3))
     Operations(exam).archive(archive, older_than=1e6)  # so that the next run's first write is of these sessions
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("tempocat.bank.stores.sqlite.store.SqliteStore.keep", lambda *_: 1 / 0)
+        patch.setattr("tempocat.stores.sqlite.store.SqliteStore.keep", lambda *_: 1 / 0)
         Operations(exam).archive(archive)
     assert {session: exam.result(session) for session in results} == results
 

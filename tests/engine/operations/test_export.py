@@ -7,7 +7,7 @@ from records import fill, go_on
 
 import tempocat
 from tempocat import Operations
-from tempocat.engine.config import Exam
+from tempocat.engine.config.schema import Exam
 from tempocat.engine.operations import log
 from tempocat.tables import write_table
 

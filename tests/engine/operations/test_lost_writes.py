@@ -6,7 +6,7 @@ import servers
 from records import fill, go_on
 
 from tempocat import Item, Operations, StoreError, StoreUnavailableError
-from tempocat.bank.stores.redis.keys import keys_of
+from tempocat.stores.redis.keys import keys_of
 
 LOST, KEPT = Item("lost", 9.0, 0.0, 30.0), Item("kept", 8.0, 0.0, 30.0)
 

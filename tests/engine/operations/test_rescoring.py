@@ -10,7 +10,7 @@ import records
 from records import TRUTH, fill, go_on
 
 from tempocat import ConflictError, DataError, Item, Operations, UnknownItemError, UnknownSessionError
-from tempocat.service.questions import is_right
+from tempocat.service.pages.questions import is_right
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
 from tempocat import ConfigError, Item, configs
-from tempocat.engine.draws import ANSWER, uniform
+from tempocat.engine.cat.draws import ANSWER, uniform
 from tempocat.simulations.papers import buyske_designs as designs
 from tempocat.simulations.papers import reproduce
 

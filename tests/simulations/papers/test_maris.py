@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 from tempocat import configs
-from tempocat.engine.toml import read_toml
+from tempocat.engine.config.toml import read_toml
 from tempocat.simulations.papers.maris import Settings, draw_figures
 
 SHIPPED = Path(configs.__file__).with_name("maris.toml")

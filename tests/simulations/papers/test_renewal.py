@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 from tempocat import ConfigError, Item, configs
-from tempocat.engine.config import Config
-from tempocat.engine.toml import read_toml
+from tempocat.engine.config.schema import Config
+from tempocat.engine.config.toml import read_toml
 from tempocat.simulations.examinees import examinees
 from tempocat.simulations.papers.buyske_designs import draw_items
 from tempocat.simulations.papers.renewal import Settings, lineage, measure_drift

@@ -10,7 +10,7 @@ from exams import bank, blanked, opened
 
 from tempocat import ConfigError, StoreError, simulate
 from tempocat.bank.files import bank_table
-from tempocat.engine.state import SCORED, Finished
+from tempocat.engine.cat.state import SCORED, Finished
 from tempocat.simulations.pilot.study import read_study
 from tempocat.simulations.simulator import Simulator
 

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from tempocat import ConfigError, pilot
-from tempocat.engine.toml import read_toml
+from tempocat.engine.config.toml import read_toml
 from tempocat.simulations.pilot import runs
 from tempocat.simulations.pilot.study import read_study
 

@@ -18,8 +18,8 @@ from exams import bank
 
 import tempocat
 from tempocat import ConfigError, DataError, Item, MismatchError, Operations, SessionManager, StoreError
-from tempocat.bank.stores.protocol import FEEDS
-from tempocat.engine.events import session_id
+from tempocat.engine.session.events import session_id
+from tempocat.stores.protocol import FEEDS
 
 KINDS = ["backup", "export"]
 

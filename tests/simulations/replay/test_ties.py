@@ -6,8 +6,9 @@ from exams import exam, opened
 
 import tempocat
 from tempocat import Item, MismatchError, Operations
-from tempocat.bank.posterior import GRID, NODES
-from tempocat.engine import selection, sessions
+from tempocat.bank.ability.posterior import GRID, NODES
+from tempocat.engine.cat import selection
+from tempocat.engine.live import sessions
 
 DIFFICULTIES = {"a": -0.75, "b": -0.25, "twin of b": -0.25, "c": 0.25, "twin of c": 0.25, "d": 0.75}
 ITEMS = [Item(name, 1.0, difficulty) for name, difficulty in DIFFICULTIES.items()]

@@ -1,0 +1,210 @@
+"""A session as its examinee sees it. The server marks each answer and keeps the time."""
+
+import logging
+from functools import lru_cache
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+from tempocat.bank.items import Item
+from tempocat.engine.cat.state import UNANSWERED, StopReason
+from tempocat.engine.live.manager import SessionManager
+from tempocat.engine.session.answering import answer_to
+from tempocat.engine.session.arguments import check_same_conditions
+from tempocat.engine.session.events import History
+from tempocat.engine.session.views import result_of
+from tempocat.errors import ArchivedError, ConflictError, InvalidResponseError, UnknownSessionError
+from tempocat.service.errors import RefusedError
+from tempocat.service.links import Ticket
+from tempocat.service.pages import delays, pictures, questions
+from tempocat.service.pages.screens import Excusable, Rules, Screen, Shown, State, report_of
+
+_ENDINGS: dict[StopReason | None, State] = {StopReason.EXPIRED: "expired", StopReason.ENDED: "ended"}
+
+
+class Link(NamedTuple):
+    ticket: Ticket
+    token: str
+
+    @property
+    def used(self) -> str:
+        """The blob that says that this link has had a session. It names nobody, so it can outlive an erasure."""
+        return f"used-{sha256(self.token.rstrip('=').encode()).hexdigest()[:24]}"
+
+
+class Sittings:
+    """Every call blocks and is safe to repeat. Those that take a link return the screen that should now be seen."""
+
+    def __init__(self, manager: SessionManager, show_scores: bool, folder: Path | None) -> None:
+        """`folder` has the items' pictures."""
+        self._manager, self._show_scores, self._folder = manager, show_scores, folder
+        self._form = lru_cache(64)(lambda version: questions.form_of(manager.catalogue, version, folder))
+
+    def check_invitation(self, ticket: Ticket) -> None:
+        """Raises `ConflictError` if the page cannot give the test, or the attempt has begun on other conditions."""
+        if faults := self._faults():
+            others = f" ({len(faults) - 1} more have faults too)" * (len(faults) > 1)
+            raise ConflictError(f"the test page cannot show {faults[0]}{others}")
+        if history := self._manager.sessions.find([self._manager.session_of(ticket.person, ticket.attempt)])[0]:
+            asked = history.opening._replace(extra_time=ticket.extra_time, untimed=ticket.untimed)
+            check_same_conditions(history.opening, asked, own_prior=False)
+
+    def look(self, link: Link) -> Screen:
+        ticket, store = link.ticket, self._manager.store
+        try:
+            self._manager.resume(self._manager.session_of(ticket.person, ticket.attempt))
+            screen = self._screen(self._history(link))
+        except UnknownSessionError:
+            if store.get(link.used):
+                return self._outside(ticket, "erased")
+            self._check_may_begin(ticket)
+            return self._outside(ticket, "ready")
+        except ArchivedError:
+            screen = self._outside(ticket, "archived")
+        if not store.get(link.used):
+            store.put(link.used, b"1")
+        return screen
+
+    def begin(self, link: Link) -> Screen:
+        if (screen := self.look(link)).state != "ready":
+            return screen
+        ticket = link.ticket
+        self._manager.start(
+            ticket.person, ticket.attempt, extra_time=ticket.extra_time, untimed=ticket.untimed, server_timed=True
+        )
+        return self.look(link)
+
+    def answer(self, link: Link, turn: int, option: int | None, claimed: float | None, arrived: float) -> Screen:
+        """The first answer to a turn stands.
+
+        `claimed` is the seconds on the browser's clock. `arrived` is when the request came, so that waiting for a
+        thread or for the store is free.
+        """
+        history = self._history(link)
+        if not _awaits(history, turn):
+            return self.look(link)
+        item, limit = self._pending(history), self._limit(history)
+        offered = questions.options(item)
+        if option is not None and option >= len(offered):
+            raise InvalidResponseError(f"option must be from 0 to {len(offered) - 1}, or null for a skip")
+        choice, correct = (None, None) if option is None else (offered[option], questions.mark(item, option))
+        seconds, delay = delays.timing(_elapsed(history, arrived), claimed, limit, self._allowance(history))
+        if limit and not item.time_limit and seconds == limit:  # a timeout on a clock that only the page has
+            correct = None
+        elif not limit and item.is_timeout(seconds):  # no timeout on a clock that the page did not show
+            seconds = None
+        try:
+            self._manager.respond(history.id, item.id, correct, seconds, choice=choice, delay=delay)
+        except ConflictError:  # another tab, or an earlier copy of this request, came first
+            return self.look(link)
+        return self._screen(self._history(link))
+
+    def time_out(self, link: Link, turn: int) -> Screen:
+        """Record a timeout if that ends the test. Any other waits for the examinee, so that no clock starts unseen."""
+        manager, history = self._manager, self._history(link)
+        now = manager.clock()
+        if _awaits(history, turn) and (limit := self._limit(history)) and _elapsed(history, now) >= limit:
+            sent, view = (history.id, self._pending(history).id, None, limit, None), manager.sessions.view()
+            manager.sessions.finish_with(history, view, answer_to(history, sent, view, manager.catalogue, now))
+        return self._screen(self._history(link))
+
+    def _history(self, link: Link) -> History:
+        return self._manager.sessions.load(self._manager.session_of(link.ticket.person, link.ticket.attempt))
+
+    def _latest(self) -> int:
+        return self._manager.publisher.view.snapshot.steering.versions - 1
+
+    def _faults(self) -> list[str]:
+        """Of a session that starts now. Each is looked at again, since a missing picture may have come."""
+        self._manager.publisher.refresh()
+        faulty = self._form(self._latest()).faulty
+        return [f"item {item.id!r}: {cause}" for item in faulty if (cause := questions.fault(item, self._folder))]
+
+    def _check_may_begin(self, ticket: Ticket) -> None:
+        if self._manager.clock() > ticket.begin_by:
+            raise RefusedError(403, "invitation_expired", "This link has expired. Ask for a new one.")
+        if faults := self._faults():
+            raise _unshowable(faults[0])
+
+    def _pending(self, history: History) -> Item:
+        item = self._manager.catalogue.pool.revisions[history.servings[-1].revision]
+        if cause := questions.fault(item, self._folder):
+            raise _unshowable(f"item {item.id!r}: {cause}")
+        return item
+
+    def _limit(self, history: History) -> float | None:
+        """Of the pending question, with the examinee's extra time."""
+        opening = history.opening
+        item = self._manager.catalogue.pool.revisions[history.servings[-1].revision]
+        limit = self._form(opening.version).limit_of(item)
+        return None if opening.untimed or limit is None else limit * opening.extra_time
+
+    def _allowance(self, history: History) -> float:
+        return delays.allowance(history, self._manager.catalogue.configs[history.opening.version].sessions)
+
+    def _rules(self, version: int, extra_time: float, untimed: bool) -> Rules:
+        form, config = self._form(version), self._manager.catalogue.configs[version]
+        whole = None if untimed or config.stop.max_seconds is None else config.stop.max_seconds * extra_time
+        return Rules(
+            scoring="accuracy" if untimed and form.scoring != "rating" else form.scoring,
+            timeouts=config.time.timeouts,
+            timed=form.timed and not untimed,
+            most_questions=form.most_questions,
+            max_seconds=whole,
+        )
+
+    def _outside(self, ticket: Ticket, state: State) -> Screen:
+        """For a session that the store does not hold."""
+        rules = self._rules(self._latest(), ticket.extra_time, ticket.untimed)
+        return Screen(test=self._manager.config.name, state=state, rules=rules)
+
+    def _screen(self, history: History) -> Screen:
+        opening, test, catalogue = history.opening, self._manager.config.name, self._manager.catalogue
+        rules = self._rules(opening.version, opening.extra_time, opening.untimed)
+        if history.pending:
+            return Screen(test=test, state="question", rules=rules, question=self._shown(history, rules))
+        result = result_of(history, catalogue)
+        state = _ENDINGS.get(result.stop_reason, "finished")
+        screen = Screen(test=test, state=state, rules=rules, stop_reason=result.stop_reason)
+        if self._show_scores and state == "finished" and history.outcome:
+            screen.score = result.score
+            screen.report = report_of(result, history.outcome.estimate, catalogue.configs[history.version])
+        return screen
+
+    def _shown(self, history: History, rules: Rules) -> Shown:
+        item, limit = self._pending(history), self._limit(history)
+        picture = questions.cell(item, "picture")
+        elapsed = _elapsed(history, self._manager.clock())
+        spent = sum(answer.spent for answer in history.answers) * history.opening.extra_time
+        return Shown(
+            turn=len(history.answers),
+            number=1 + sum(answer.answer != UNANSWERED for answer in history.answers),
+            text=questions.cell(item, "text") or None,
+            picture=pictures.data_url(self._folder, picture) if picture else None,
+            picture_text=questions.cell(item, "picture_text") or None,
+            prompt=questions.cell(item, "prompt"),
+            options=questions.typed_options(item),
+            option_pictures=[pictures.data_url(self._folder, name) for name in questions.option_pictures(item)],
+            skippable=not questions.is_rating(item),  # a skip would count as the lowest rating
+            time_limit=limit,
+            seconds_left=limit and max(limit - elapsed, 0.0),
+            elapsed=elapsed,
+            test_seconds_left=rules.max_seconds and max(rules.max_seconds - spent, 0.0),
+            excusable=Excusable(most=self._allowance(history)),
+        )
+
+
+def _awaits(history: History, turn: int) -> bool:
+    if turn > len(history.answers):
+        raise ConflictError(f"turn {turn} has not come yet")
+    return turn == len(history.answers) and history.pending is not None
+
+
+def _elapsed(history: History, now: float) -> float:
+    """Between machines whose clocks differ it could be negative, and 0 scores on accuracy alone."""
+    return max(now - history.last_active, 0.0)
+
+
+def _unshowable(fault: str) -> ConflictError:
+    logging.getLogger("tempocat").error("The test page cannot show %s.", fault)
+    return ConflictError("A question of this test cannot be shown. Tell whoever runs the test.")

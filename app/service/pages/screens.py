@@ -1,0 +1,89 @@
+"""All that reaches the browser. It has no item id, file name, key, mark, pretest status or running ability."""
+
+from statistics import NormalDist
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from tempocat.engine.cat.reporting import reported
+from tempocat.engine.cat.state import StopReason
+from tempocat.engine.cat.validity import Validity
+from tempocat.engine.config.schema import Config
+from tempocat.engine.session.views import Result
+from tempocat.service.pages.delays import LEAST_DELAY
+from tempocat.service.pages.questions import Scoring
+
+State = Literal["ready", "question", "finished", "expired", "ended", "archived", "erased"]
+
+
+class Rules(BaseModel):
+    scoring: Scoring
+    timeouts: Literal["wrong", "zero"]
+    timed: bool
+    most_questions: int
+    max_seconds: float | None
+
+
+class Excusable(BaseModel):
+    """The delays, in seconds, that this question's answer would be excused."""
+
+    least: float = LEAST_DELAY
+    most: float
+
+
+class Shown(BaseModel):
+    turn: int = Field(description="Names this question in the answer.")
+    number: int
+    text: str | None
+    picture: str | None = Field(description="A data URL, as each of `option_pictures` is.")
+    picture_text: str | None
+    prompt: str
+    options: list[str]
+    option_pictures: list[str]
+    skippable: bool
+    time_limit: float | None
+    seconds_left: float | None
+    elapsed: float = Field(description="Seconds since it was served.")
+    test_seconds_left: float | None = Field(description="What was left of `max_seconds` when it was served.")
+    excusable: Excusable
+
+
+class Report(BaseModel):
+    """What gives a score its meaning."""
+
+    percentile: int | None = Field(description="From 1 to 99, in the population that the config's prior describes.")
+    rescaled: bool = Field(description="Whether the config has a reporting scale.")
+    mean: float = Field(description="The population's, as a score. `low` and `high` are one SD from it.")
+    low: float
+    high: float
+    level: int | None
+    levels: int
+    provisional: bool
+
+
+class Screen(BaseModel):
+    test: str
+    state: State
+    rules: Rules
+    question: Shown | None = None
+    stop_reason: StopReason | None = None
+    score: float | None = None
+    report: Report | None = None
+
+
+def report_of(result: Result, estimate: float, config: Config) -> Report:
+    """`estimate` is the ability that the score stands for."""
+    prior, scale = config.prior, config.score
+    low, mean, high = reported(scale, prior.mean + prior.sd * np.array([-1.0, 0.0, 1.0])).tolist()
+    share = None if result.score is None else NormalDist(prior.mean, prior.sd).cdf(estimate)
+    return Report(
+        percentile=None if share is None else min(max(round(100 * share), 1), 99),
+        rescaled=(scale.slope, scale.intercept) != (1, 0),
+        mean=mean,
+        low=low,
+        high=high,
+        level=result.level,
+        levels=len(config.stop.cut_scores),
+        provisional=result.validity is Validity.PROVISIONAL,
+    )

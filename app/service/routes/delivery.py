@@ -1,0 +1,61 @@
+"""The endpoints of a delivery server, which shows items and marks answers itself."""
+
+from fastapi import APIRouter
+
+from tempocat.engine.live.asynchronous import AsyncSessionManager
+from tempocat.engine.operations import Operations
+from tempocat.engine.session.views import Result, Step
+from tempocat.errors import ArchivedError
+from tempocat.service import schemas
+from tempocat.service.auth import gated
+from tempocat.service.tokens import Keyring, Role
+
+RESPONSES = "/sessions/{session}/responses"
+_START_BODY = 2**20  # `only` may name a whole bank
+
+
+async def respond(exam: AsyncSessionManager, session: str, answer: schemas.Answer) -> Step:
+    return await exam.respond(
+        session, answer.item, answer.correct, answer.seconds, choice=answer.choice, delay=answer.delay
+    )
+
+
+def delivery_routers(exam: AsyncSessionManager, keyring: Keyring) -> list[APIRouter]:
+    starts = gated(keyring, Role.DELIVERY, limit=_START_BODY, tag="sessions")
+    steps = gated(keyring, Role.DELIVERY, tag="sessions")
+    results = gated(keyring, Role.DELIVERY, Role.ADMIN, tag="sessions")
+
+    @starts.post("/sessions", response_model=schemas.Step)
+    async def start(asked: schemas.Start) -> Step:
+        """Begin a session, or resume it if this person has begun this attempt."""
+        return await exam.start(**asked.model_dump())
+
+    @steps.post(RESPONSES, response_model=schemas.Step, name="respond")
+    async def record(session: str, answer: schemas.Answer) -> Step:
+        """Record the answer to the pending item. Sent again, it counts once and gets the same reply."""
+        return await respond(exam, session, answer)
+
+    @steps.get("/sessions/{session}", response_model=schemas.Step)
+    async def resume(session: str) -> Step:
+        """The present step: the same item with the same deadline, unless that item has been withdrawn."""
+        return await exam.resume(session)
+
+    @results.post("/sessions/{session}/end", response_model=schemas.Result)
+    async def end(session: str) -> Result:
+        """Close a session before its test is over. It gets no score."""
+        return await exam.end(session)
+
+    @results.post("/sessions/{session}/reopen", response_model=schemas.Step)
+    async def reopen(session: str) -> Step:
+        """Let an expired session go on, with the item that was pending."""
+        return await exam.reopen(session)
+
+    @results.get("/sessions/{session}/result", response_model=schemas.Result)
+    async def result(session: str) -> Result:
+        """A session's result. While it is open it has an ability so far, and no score."""
+        try:
+            return await exam.result(session)
+        except ArchivedError:
+            return await exam.run(lambda manager: Operations(manager).result(session))
+
+    return [steps, starts, results]

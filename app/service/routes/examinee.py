@@ -1,0 +1,88 @@
+"""The endpoints behind the test page. An examinee's token names their session, so no call can reach another."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request
+from pydantic import BaseModel, Field
+
+from tempocat.engine.live.asynchronous import AsyncSessionManager
+from tempocat.engine.live.manager import SessionManager
+from tempocat.engine.session.arguments import check_person
+from tempocat.service.auth import bearer, gated
+from tempocat.service.pages.examinee_session import Link, Sittings
+from tempocat.service.pages.screens import Screen
+from tempocat.service.schemas import Message, Sitting
+from tempocat.service.tokens import Keyring, Role, Ticket
+
+DAY = 86_400
+
+
+class Invite(Sitting):
+    valid_for: int = Field(7 * DAY, ge=1, le=366 * DAY, description="Seconds within which the test may be begun.")
+
+    def ticket(self, now: float) -> Ticket:
+        check_person(self.person, self.attempt)
+        return Ticket(self.person, self.attempt, self.extra_time, self.untimed, int(now) + self.valid_for)
+
+
+class Invitation(BaseModel):
+    session: str = Field(description="It exists once the examinee has pressed Begin.")
+    token: str
+    link: str = Field(description="The test page, relative to this API's root.")
+
+
+class Turn(Message):
+    turn: int = Field(ge=0)
+
+
+class Pick(Turn):
+    option: int | None = Field(ge=0, description="Counted from 0. Null is a skip.")
+    seconds: float | None = Field(None, ge=0, description="On the page's clock. It shows a delay, and is never scored.")
+
+
+def invitation(keyring: Keyring, ticket: Ticket, delivery_token: str, session: str | None = None) -> Invitation:
+    """`session` is the attempt's, if it may have begun already. It may wait for the store."""
+    token = keyring.issue(ticket, delivery_token)
+    session = session or ticket.session
+    return Invitation(session=session, token=token, link=f"test#{token}")  # a fragment reaches no proxy's log
+
+
+def examinee_routers(exam: AsyncSessionManager, keyring: Keyring, sittings: Sittings) -> list[APIRouter]:
+    host, own = gated(keyring, Role.DELIVERY, tag="test page"), gated(keyring, Role.EXAMINEE, tag="test page")
+
+    async def holder(request: Request) -> Link:
+        token = bearer(request.headers["authorization"])
+        ticket = await keyring.ticket(token)
+        assert ticket is not None  # the gate has checked it
+        return Link(ticket, token)
+
+    @host.post("/invitations")
+    async def invite(asked: Invite, request: Request) -> Invitation:
+        """A link to the test page for one attempt of one person. No clock runs until they press Begin."""
+        ticket, token = asked.ticket(exam.manager.clock()), bearer(request.headers["authorization"])
+        await exam.run(lambda _: sittings.check_invitation(ticket))
+        session = await exam.run(SessionManager.session_of, ticket.person, ticket.attempt)
+        return await exam.run(lambda _: invitation(keyring, ticket, token, session))
+
+    @own.get("/examinee")
+    async def look(link: Annotated[Link, Depends(holder)]) -> Screen:
+        """What the examinee should see now."""
+        return await exam.run(lambda _: sittings.look(link))
+
+    @own.post("/examinee/begin")
+    async def begin(link: Annotated[Link, Depends(holder)]) -> Screen:
+        """Start the session, and with it the first question's clock."""
+        return await exam.run(lambda _: sittings.begin(link))
+
+    @own.post("/examinee/answers")
+    async def answer(pick: Pick, link: Annotated[Link, Depends(holder)]) -> Screen:
+        """Pick an option. The first answer to a turn stands, and a later one only gets the present screen."""
+        arrived = exam.manager.clock()
+        return await exam.run(lambda _: sittings.answer(link, pick.turn, pick.option, pick.seconds, arrived))
+
+    @own.post("/examinee/timeouts")
+    async def time_out(late: Turn, link: Annotated[Link, Depends(holder)]) -> Screen:
+        """Finish the test if this was its last question, and its time has run out."""
+        return await exam.run(lambda _: sittings.time_out(link, late.turn))
+
+    return [host, own]

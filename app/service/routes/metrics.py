@@ -1,0 +1,75 @@
+"""Prometheus metrics. Requests are counted over a server's workers; the test's own figures come from its store."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Histogram, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
+
+from tempocat.bank.items import Status
+from tempocat.engine.live.asynchronous import AsyncSessionManager
+from tempocat.engine.live.manager import SessionManager
+from tempocat.errors import StoreError
+from tempocat.service.auth import gated
+from tempocat.service.tokens import Keyring, Role
+
+_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
+
+
+class Requests:
+    """`folder` is where several workers keep their counts, which then outlive any one of them."""
+
+    def __init__(self, folder: str | None) -> None:
+        labels = ("method", "route", "status")
+        seconds = Histogram("tempocat_request_seconds", "Time to answer.", labels, buckets=_BUCKETS, registry=None)
+        self.collector: Collector = MultiProcessCollector(None, folder) if folder else seconds  # type: ignore[no-untyped-call]
+        self.observer: Callable[[str, str, int], Callable[[float], None]] = cache(
+            lambda *labels: seconds.labels(*labels).observe
+        )
+
+
+class _Figures(Collector):
+    def __init__(self, manager: SessionManager) -> None:
+        self._manager = manager
+
+    def collect(self) -> Iterable[Metric]:
+        try:
+            figures = list(self._of_test())
+        except StoreError:
+            figures = []
+        return [GaugeMetricFamily("tempocat_store_up", "Whether the store answers.", bool(figures)), *figures]
+
+    def _of_test(self) -> Iterator[Metric]:
+        with self._manager.upkeep.current() as ledger:
+            started, finished, responses = ledger.started, ledger.finished, int(ledger.tallies["responses"].sum())
+            alarms = len(ledger.alarms())
+        yield CounterMetricFamily("tempocat_sessions_started", "Sessions begun.", started)
+        yield CounterMetricFamily("tempocat_sessions_finished", "Sessions closed, for any reason.", finished)
+        yield GaugeMetricFamily("tempocat_sessions_open", "Sessions under way.", started - finished)
+        yield CounterMetricFamily("tempocat_responses", "Answers acknowledged.", responses)
+        yield GaugeMetricFamily("tempocat_alarms", "Items whose times or scores have changed.", alarms)
+        catalogue = self._manager.catalogue
+        yield GaugeMetricFamily("tempocat_bank_version", "The version of new sessions.", len(catalogue.versions) - 1)
+        items = GaugeMetricFamily("tempocat_items", "Items in the bank.", labels=["status"])
+        counts = Counter(item.status for item in catalogue.items())
+        for status in Status:
+            items.add_metric([status.value], counts[status])
+        yield items
+
+
+def metrics_router(exam: AsyncSessionManager, keyring: Keyring, requests: Requests | None) -> APIRouter:
+    router, registry = gated(keyring, Role.DELIVERY, Role.ADMIN, tag="health"), CollectorRegistry()
+    registry.register(_Figures(exam.manager))
+    if requests:
+        registry.register(requests.collector)
+
+    @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+    async def metrics() -> Response:
+        """In Prometheus's text format. It answers while the store is down."""
+        return Response(await exam.run(lambda _: generate_latest(registry)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    return router

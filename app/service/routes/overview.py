@@ -1,0 +1,179 @@
+"""All that the dashboard shows, in one reply whose size grows with neither the bank nor the log."""
+
+from collections import Counter
+from dataclasses import dataclass, fields
+from heapq import nlargest
+from typing import NamedTuple
+
+import msgpack
+import numpy as np
+from pydantic import BaseModel, Field
+
+from tempocat.bank.items import Status
+from tempocat.bank.monitoring.alarms import Alarm
+from tempocat.compiled import Ints
+from tempocat.engine.cat.rules import scored_revisions
+from tempocat.engine.cat.state import StopReason
+from tempocat.engine.cat.validity import Validity
+from tempocat.engine.live.manager import SessionManager
+from tempocat.engine.session.events import History, Note, is_archived
+from tempocat.engine.session.views import ItemState, result_of
+from tempocat.engine.versions.changes import OUT_OF_USE
+from tempocat.stores.protocol import FEEDS, Span
+
+_TAIL = 2048  # notes of each feed: about a thousand sessions of thirty items
+_BINS = np.linspace(-4, 4, 25)  # in the prior's SDs
+_CURVE, _PRETESTS, _REMOVED, _FEW = 100, 200, 50, 8
+_CLOSED = Note._fields.index("closed")
+
+
+@dataclass(frozen=True, slots=True)
+class Closed:
+    session: str
+    person: str
+    ability: float
+    standard_error: float
+    score: float | None
+    validity: Validity
+    stop_reason: StopReason | None
+    finished_at: float
+
+
+class Abilities(BaseModel):
+    """Of the latest sessions that got a score. The outer bins take in whatever lies beyond them."""
+
+    edges: list[float]
+    counts: list[int]
+    mean: float | None
+    sd: float | None
+    validity: dict[Validity, int] = Field(description="Of the latest sessions, scored or not.")
+
+
+class Exposure(BaseModel):
+    cap: float | None
+    curve: list[float] = Field(description="Production items' rates, falling, at up to 100 evenly spaced ranks.")
+    unused: int
+    highest: list[ItemState]
+
+
+class ColdStart(BaseModel):
+    needed: int = Field(description="The responses that each item needs for the first calibration.")
+    progress: float = Field(description="The share of those that have come.")
+
+
+class _Parsed(NamedTuple):
+    digest: int
+    """Of the stored events, which a rescoring adds to without a new bank version."""
+    result: Closed
+
+
+class Overview(BaseModel):
+    test: str
+    version: int
+    started: int
+    finished: int
+    responses: int
+    items: dict[Status, int]
+    abilities: Abilities
+    exposure: Exposure
+    cutoff: float
+    pretests: list[ItemState] = Field(description="Up to 200: those that await approval, then the furthest along.")
+    cold_start: ColdStart | None = Field(description="Null once the bank has production items.")
+    removed: list[ItemState] = Field(description="The 50 that were last rejected or retired. A note says why.")
+    watching: bool = Field(description="Whether the config lets alarms be raised.")
+    alarms: list[Alarm] = Field(description="Those on production items first.")
+    latest: list[Closed]
+
+
+class Overseer:
+    def __init__(self, manager: SessionManager) -> None:
+        self._manager = manager
+        self._parsed: dict[str, _Parsed] = {}
+
+    def overview(self) -> Overview:
+        manager = self._manager
+        with manager.upkeep.current() as ledger:
+            started, finished, alarms = ledger.started, ledger.finished, ledger.alarms()
+            tallies, rates = ledger.tallies.copy(), ledger.exposures.rates().tolist()
+        items, closed = manager.catalogue.items()[: len(tallies)], self._latest()
+        statuses, criteria = Counter(item.status for item in items), np.nan_to_num(tallies["criterion"], nan=np.inf)
+        tried = sorted(
+            (item.status is Status.PRETEST, criteria[number], item.id)
+            for number, item in enumerate(items)
+            if item.status in (Status.PRETEST, Status.CALIBRATED)
+        )
+        exposed = {item.id: rate for item, rate in zip(items, rates, strict=False) if item.status is Status.PRODUCTION}
+        revisions = manager.catalogue.pool.latest
+        removed = [(revisions[number], item.id) for number, item in enumerate(items) if item.status in OUT_OF_USE]
+        return Overview(
+            test=manager.config.name,
+            version=len(manager.catalogue.versions) - 1,
+            started=started,
+            finished=finished,
+            responses=int(tallies["responses"].sum()),
+            items={status: statuses[status] for status in Status},
+            abilities=_abilities(closed, manager.config.prior.mean, manager.config.prior.sd),
+            exposure=self._exposure(exposed),
+            cutoff=manager.config.pretest.cutoff,
+            pretests=self._states([name for *_, name in tried[:_PRETESTS]]),
+            cold_start=self._cold_start(tallies["responses"]),
+            removed=self._states([name for _, name in nlargest(_REMOVED, removed)]),
+            watching=manager.config.monitor.enabled,
+            alarms=sorted(alarms, key=lambda alarm: alarm.status is not Status.PRODUCTION),
+            latest=nlargest(_FEW, closed, lambda each: each.finished_at),
+        )
+
+    def _states(self, ids: list[str]) -> list[ItemState]:
+        return self._manager.items(*ids) if ids else []
+
+    def _cold_start(self, responses: Ints) -> ColdStart | None:
+        """`responses` is by item."""
+        config, pool = self._manager.config, self._manager.catalogue.pool
+        revisions, cold = scored_revisions(config, pool, pool.versions - 1)
+        if not (cold and len(revisions)):
+            return None
+        needed, numbers = config.pretest.cold_start_responses, pool.tables.entries["item"][revisions]
+        come = responses[numbers[numbers < len(responses)]].clip(max=needed).sum()
+        return ColdStart(needed=needed, progress=min(come / (needed * len(numbers)), 0.99))
+
+    def _exposure(self, rates: dict[str, float]) -> Exposure:
+        ranked, cap = sorted(rates, key=rates.__getitem__, reverse=True), self._manager.config.exposure.max_rate
+        ranks = np.linspace(0, len(ranked) - 1, min(len(ranked), _CURVE)).round().astype(int)
+        return Exposure(
+            cap=cap if cap < 1 else None,
+            curve=[rates[ranked[rank]] for rank in ranks],
+            unused=sum(not rate for rate in rates.values()),
+            highest=self._states(ranked[:_FEW]),
+        )
+
+    def _latest(self) -> list[Closed]:
+        """The sessions that closed near the end of the log. One is parsed again only if it has changed."""
+        store = self._manager.store
+        ends = map(store.count, FEEDS)
+        feeds = store.read([Span(feed, max(end - _TAIL, 0), end) for feed, end in zip(FEEDS, ends, strict=True)])
+        notes = msgpack.Unpacker(use_list=False)
+        notes.feed(b"".join([note for feed in feeds for note in feed]))
+        sessions = list(dict.fromkeys(note[_CLOSED] for note in notes if note[_CLOSED]))
+        stored = zip(sessions, store.load(sessions), strict=True)
+        self._manager.publisher.refresh()
+        parsed = {}
+        for session, events in stored:
+            if events and (known := self._parsed.get(session)) and known.digest == hash(events):
+                parsed[session] = known
+            elif events and not is_archived(events) and (history := History.parse(session, events)).closing:
+                result = result_of(history, self._manager.catalogue)
+                closed = Closed(*(getattr(result, field.name) for field in fields(Closed)))
+                parsed[session] = _Parsed(hash(events), closed)
+        self._parsed = parsed
+        return [each.result for each in parsed.values()]
+
+
+def _abilities(closed: list[Closed], mean: float, sd: float) -> Abilities:
+    abilities, edges = np.array([each.ability for each in closed if each.score is not None]), mean + sd * _BINS
+    return Abilities(
+        edges=edges.tolist(),
+        counts=np.histogram(abilities.clip(edges[0], edges[-1]), edges)[0].tolist(),
+        mean=abilities.mean() if len(abilities) else None,
+        sd=abilities.std(ddof=1) if len(abilities) > 1 else None,
+        validity=Counter(each.validity for each in closed),
+    )

@@ -1,0 +1,69 @@
+"""Running workers on uvicorn, behind one socket."""
+
+import os
+import socket
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from tempfile import TemporaryDirectory
+
+import uvicorn
+from uvicorn.config import STARTUP_FAILURE
+from uvicorn.supervisors import Multiprocess
+
+from tempocat.errors import ConfigError, TempocatError
+from tempocat.service.server import logs
+from tempocat.service.server.connections import LimitedConnection
+from tempocat.service.server.worker import Brief, Worker
+
+LOOPBACK = "127.0.0.1"
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Port 0 is any free one. Raises `ConfigError` if the address cannot be had."""
+    if not host.strip():  # an unset variable in a script must not open the server to the world
+        raise ConfigError("the host is empty: name 0.0.0.0 to listen on every interface")
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.create_server(address, family=family)
+    except (OSError, UnicodeError) as error:
+        raise ConfigError(f"cannot listen on {host}, port {port}: {error}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def run(listener: socket.socket, brief: Brief, workers: int = 1) -> None:
+    """Serve until interrupted. One worker is this process; of several, any that dies is replaced."""
+    if workers == 1:
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(_settings(brief, 1)).run([listener])
+        return
+    with TemporaryDirectory(prefix="tempocat-metrics-") as counts:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = counts  # each worker reads it as it imports the library
+        supervisor = Multiprocess(_settings(replace(brief, counts=counts), workers), [listener])
+        supervisor.run()
+    if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
+        raise TempocatError("a worker could not start, and the log says why")
+
+
+def _settings(brief: Brief, workers: int) -> uvicorn.Config:
+    return uvicorn.Config(
+        partial(Worker, brief),
+        factory=True,
+        workers=workers,
+        lifespan="on",
+        http=LimitedConnection,
+        ws="none",
+        log_config=logs.CONFIG,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=75,  # longer than a proxy's usual minute, so that the proxy is the one to close
+        timeout_graceful_shutdown=20,
+        timeout_worker_healthcheck=60,
+    )

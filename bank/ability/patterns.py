@@ -1,0 +1,141 @@
+"""Abilities of many people at once, from their responses to a calibrated bank."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from math import isnan, nan
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from tempocat.bank.ability import posterior
+from tempocat.bank.ability.estimators import EAP, estimate
+from tempocat.bank.answers import on_standard_clock
+from tempocat.bank.items import Item, Status
+from tempocat.bank.models import evidence, parameters
+from tempocat.bank.progress import Progress
+from tempocat.bank.responses import Responses
+from tempocat.compiled import Flags, Floats, Ints, Records, compiled, kernel
+
+_PERSONS_AT_ONCE = 5000
+_Pair = tuple[float, float]
+_Lattice = tuple[float, float, Floats, Ints]
+
+
+class ResponsePatterns(NamedTuple):
+    """The scored responses of several people, one person's after another's."""
+
+    items: Records
+    """`PARAMETERS` rows."""
+    rows: Records
+    """`RESPONSE` rows."""
+    starts: Ints
+    """Where each person's rows start, and then where the last one's end."""
+
+    @classmethod
+    def of(cls, batch: Responses, items: Sequence[Item], owners: Ints, timeouts_zero: Flags) -> Self:
+        """`owners` numbers the person of each response, or is −1 to leave it out. `timeouts_zero` is by person."""
+        table, kept = parameters(items), np.flatnonzero(owners >= 0)
+        kept = kept[np.argsort(owners[kept], kind="stable")]
+        rows = np.empty(len(kept), posterior.RESPONSE)
+        answers, seconds = on_standard_clock(batch, table["time_limit"])
+        rows["item"], rows["answer"], rows["seconds"] = batch.item[kept], answers[kept], seconds[kept]
+        _fill_evidence(table, rows, timeouts_zero[owners[kept]])
+        counts = np.bincount(owners[kept], minlength=len(timeouts_zero))
+        return cls(table, rows, np.concatenate([[0], np.cumsum(counts)]))
+
+    @property
+    def has_times(self) -> bool:
+        return not np.isnan(self.rows["residual"]).all()
+
+    def without_times(self) -> Self:
+        rows = self.rows.copy()
+        rows["residual"] = nan
+        return self._replace(rows=rows)
+
+    def estimates(
+        self, priors: Floats, method: int = EAP, bounds: _Pair = (nan, nan), progress: Progress | None = None
+    ) -> Floats:
+        """A row a person, of the ability and its standard error. `priors` has a row a person, of a mean and an SD.
+
+        `method` and `bounds` are as `estimators.estimate` takes them.
+        """
+        results, lattice = np.empty_like(priors), None
+        if method == EAP and all(map(isnan, bounds)):
+            lattice = _lattice(*self, *np.median(priors, axis=0).tolist())
+
+        def estimate_block(first: int) -> int:
+            last = min(first + _PERSONS_AT_ONCE, len(results))
+            block = self.items, self.rows, self.starts[first : last + 1], priors[first:last]
+            if lattice:
+                _average_each(*block, lattice, results[first:last])
+            else:
+                _estimate_each(*block, method, bounds, results[first:last])
+            return last
+
+        with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
+            for done in threads.map(estimate_block, range(0, len(results), _PERSONS_AT_ONCE)):
+                if progress:
+                    progress(done, len(results))
+        return results
+
+
+def is_scored(item: Item) -> bool:
+    """Whether a response to it counts, where nothing else says so."""
+    return item.status in (Status.PRODUCTION, Status.RETIRED) and (item.discrimination or 0.0) > 0.0
+
+
+@kernel
+def _fill_evidence(items: Records, rows: Records, timeouts_zero: Flags) -> None:
+    for position in range(len(rows)):
+        row = rows[position]
+        row.category, row.residual = evidence(items[row.item], row.answer, row.seconds, timeouts_zero[position])
+
+
+def _lattice(items: Records, rows: Records, starts: Ints, mean: float, sd: float) -> _Lattice:
+    """A grid's start and spacing, every item's curves on it, and the first curve of each item.
+
+    It is made fine enough for most people here, since anyone it does not suit takes a hundred times as long.
+    """
+    most_information = np.concatenate([[0.0], np.cumsum(items["discrimination"][rows["item"]] ** 2 / 3)])
+    narrow = 1.0 / np.sqrt(np.quantile(np.diff(most_information[starts]), 0.9) + sd**-2)
+    spacing = min(posterior.LATTICE_SPACING * sd, 0.7 * float(narrow))
+    start = mean - spacing * (posterior.NODES - 1) / 2
+    return start, spacing, *_tabulate(items, start, spacing)
+
+
+@compiled
+def _tabulate(items: Records, start: float, spacing: float) -> tuple[Floats, Ints]:
+    firsts = np.zeros(len(items) + 1, np.int64)
+    for index, item in enumerate(items):
+        firsts[index + 1] = firsts[index] + posterior.curve_count(item)
+    curves = np.empty((firsts[-1], posterior.NODES))
+    for index, item in enumerate(items):
+        posterior.tabulate(item, start, spacing, curves, firsts[index])
+    return curves, firsts
+
+
+@compiled
+def _average_each(
+    items: Records, rows: Records, starts: Ints, priors: Floats, lattice: _Lattice, results: Floats
+) -> None:
+    start, spacing, curves, firsts = lattice
+    grids = np.zeros(1, posterior.GRID)
+    for person in range(len(results)):
+        own = rows[starts[person] : starts[person + 1]]
+        posterior.begin(grids[0], priors[person, 0], priors[person, 1], start, spacing)
+        for row in own:
+            posterior.absorb(grids[0], items[row.item], curves, firsts[row.item], row.category, row.residual)
+        posterior.settle(grids[0], items, own, len(own), True)
+        results[person, 0], results[person, 1] = grids[0].mean, grids[0].sd
+
+
+@compiled
+def _estimate_each(
+    items: Records, rows: Records, starts: Ints, priors: Floats, method: int, bounds: _Pair, results: Floats
+) -> None:
+    lower, upper = bounds
+    for person in range(len(results)):
+        own = rows[starts[person] : starts[person + 1]]
+        mean, sd = priors[person, 0], priors[person, 1]
+        results[person, 0], results[person, 1] = estimate(items, own, method, mean, sd, lower, upper)

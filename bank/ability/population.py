@@ -1,0 +1,91 @@
+"""Who is really taking the test, for calibrating items on them.
+
+A posterior leans towards its prior. Where the examinees are abler than the prior says, or more varied, items that are
+calibrated on those posteriors inherit the lean, and hand it on to the next items: the scale drifts. So the examinees'
+distribution is learnt by online EM, and calibration uses the posteriors that it would have given. Scores never do.
+
+The distribution is normal in z = (ability − prior mean)/prior SD, so it holds when sessions have priors of their own.
+"""
+
+from math import exp, hypot, sqrt
+
+import numpy as np
+
+from tempocat.bank.ability.posterior import HERMITE_POINTS
+from tempocat.compiled import Flags, Floats, Record, Records, kernel
+
+_POPULATION = np.dtype([("sessions", np.int64), ("mean", np.float64), ("variance", np.float64)])
+_PRIOR_WORTH = 20  # sessions
+_MEMORY = 500  # sessions: short enough to follow a cohort, while its noise moves a calibration by under 0.005
+_LEAST_VARIANCE = 0.1
+_OUTLYING = 4.5  # SDs: one in 150,000 of a normal population
+_FURTHEST = 4.0  # SDs: one wild session must not widen the population for all the others
+
+
+def as_the_prior() -> Records:
+    """One row: a population of which nothing has been learnt."""
+    return np.array([(0, 0.0, 1.0)], _POPULATION)
+
+
+def reweigh(population: Records, sessions: Records, usable: Flags, memory: int = _MEMORY) -> Floats:
+    """Each session's quadrature weights under the `population`, which learns from the `usable` ones in their order.
+
+    A session has the fields `prior_mean`, `prior_sd`, `ability`, `standard_error` and `weights`. About the last
+    `memory` sessions count.
+    """
+    weights = sessions["weights"].copy()
+    _reweigh(population, sessions, usable, memory, weights)
+    return weights
+
+
+@kernel
+def _reweigh(populations: Records, sessions: Records, usable: Flags, memory: int, weights: Floats) -> None:
+    population = populations[0]
+    for number in range(len(sessions)):
+        if not usable[number]:
+            continue
+        session = sessions[number]
+        centre = (session.ability - session.prior_mean) / session.prior_sd
+        scale = session.standard_error / session.prior_sd
+        at_centre = centre**2 - (centre - population.mean) ** 2 / population.variance
+        total = first = second = 0.0
+        for point in range(len(HERMITE_POINTS)):
+            z = centre + scale * HERMITE_POINTS[point]
+            gap = z - population.mean
+            weights[number, point] *= exp(min((z * z - gap * gap / population.variance - at_centre) / 2, 200.0))
+            share, gap = weights[number, point], min(max(gap, -_FURTHEST), _FURTHEST)
+            total, first, second = total + share, first + share * gap, second + share * gap * gap
+        for point in range(len(HERMITE_POINTS)):
+            weights[number, point] /= total
+        _learn(population, first / total, second / total, memory)
+
+
+@kernel
+def screen(distributions: Records, sessions: Records, usable: Flags, mean: float, sd: float) -> None:
+    """Mark as not `usable` the sessions that lie far outside the rest, and learn where the rest lie.
+
+    One response from such an ability, which comes of a mistaken prior, would outweigh hundreds. The choice rests on
+    abilities alone, so it biases no item. `distributions` is one row, in SDs of the test's own prior of this `mean`
+    and `sd`. Outliers move it a little, so that a whole group of them is soon taken in.
+    """
+    distribution = distributions[0]
+    for number in range(len(sessions)):
+        if not usable[number]:
+            continue
+        gap = (sessions[number].ability - mean) / sd - distribution.mean
+        distance = hypot(gap, sessions[number].standard_error / sd)
+        furthest = _OUTLYING * sqrt(max(distribution.variance, 1.0))
+        usable[number] = distance <= furthest
+        shrink = min(furthest / distance, 1.0)
+        _learn(distribution, shrink * gap, (shrink * distance) ** 2, _MEMORY)
+
+
+@kernel
+def _learn(population: Record, gap: float, square: float, memory: int) -> None:
+    """Take in one session's expected distance from the mean, and the expectation of its square."""
+    population.sessions += 1
+    rate = 1 / min(population.sessions + _PRIOR_WORTH, memory)
+    shift = rate * gap
+    population.mean += shift
+    population.variance += rate * (square - population.variance) - shift * shift
+    population.variance = max(population.variance, _LEAST_VARIANCE)

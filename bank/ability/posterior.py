@@ -1,0 +1,241 @@
+"""The posterior of ability, as unnormalised weights on an even grid that moves when it has to.
+
+The trapezoid rule converges geometrically on smooth densities, so the mean and SD are good to about 1e-6 while the
+grid is *adequate*: it holds the tails, its spacing is under the posterior's SD, and no item is too steep for it.
+
+A grid starts on the *lattice*, where each item's likelihood is tabulated and an update is one product. When it
+becomes inadequate it is laid anew around the posterior, and from then on likelihoods are evaluated directly.
+"""
+
+from math import exp, inf, isnan, log, sqrt
+
+import numpy as np
+
+from tempocat.bank.models import WEIGHTED, log_likelihood, probability, scored_on_time, time_factor
+from tempocat.bank.models.special import tilted_log_normaliser
+from tempocat.compiled import Floats, Record, Records, compiled, inline_kernel, kernel
+
+NODES = 160
+LATTICE_SPACING = 0.08
+"""In prior SDs, so that the lattice reaches 6.36 SD each way."""
+
+GRID = np.dtype(
+    [
+        ("prior_mean", np.float64),
+        ("prior_sd", np.float64),
+        ("start", np.float64),
+        ("spacing", np.float64),
+        ("mean", np.float64),
+        ("sd", np.float64),
+        ("steepest", np.float64),
+        ("on_lattice", np.bool_),
+        ("weights", np.float64, (NODES,)),
+        ("ramp", np.float64, (NODES,)),  # scratch space
+    ],
+    align=True,
+)
+RESPONSE = np.dtype(
+    [
+        ("item", np.int64),  # a row of the `PARAMETERS` array
+        ("answer", np.int64),
+        ("seconds", np.float64),  # on the standard clock, without extra time
+        ("category", np.int64),
+        ("residual", np.float64),
+    ]
+)
+
+HERMITE_POINTS, HERMITE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
+_HERMITE_RATIOS = HERMITE_WEIGHTS * np.exp(HERMITE_POINTS**2 / 2)
+
+_EDGE_SHARE = 1e-7  # the most that an end node may hold
+_STEEPNESS = 0.8  # the most that a logit may rise from node to node: the error is exp(−π²/rise)
+_NEGLIGIBLE = 25.0  # log density below the peak at which a new grid ends
+_FLOOR = 1e-270  # keeps tails out of the slow subnormal range
+_LANES = 16
+
+
+@kernel
+def steepness(item: Record) -> float:
+    """The fastest that the log odds of any two responses change with ability."""
+    reach = item.categories - 1.0
+    if item.model == WEIGHTED:
+        for category in range(item.categories):
+            reach = max(reach, abs(item.levels[category]))
+    return float(max(item.discrimination * reach, abs(item.time_slope)))
+
+
+@kernel
+def curve_count(item: Record) -> int:
+    """The rows that `tabulate` fills: one a category, then the time factor's normalisers."""
+    return int(item.categories + (item.categories if item.model == WEIGHTED else int(scored_on_time(item))))
+
+
+@kernel
+def tabulate(item: Record, start: float, spacing: float, curves: Floats, first: int) -> None:
+    for node in range(NODES):
+        ability = start + spacing * node
+        y = item.time_slope * ability + item.time_intercept
+        for category in range(item.categories):
+            curves[first + category, node] = probability(item, category, ability)
+        for category in range(curve_count(item) - item.categories):
+            credit = time_factor(item, category, 0.0)[1]
+            curves[first + item.categories + category, node] = exp(-tilted_log_normaliser(credit * y))
+
+
+@inline_kernel
+def _fill_geometric(terms: Floats, first: float, ratio: float) -> None:
+    """Each term waits for few others: the first ones are products over the bits of their place."""
+    square = ratio * ratio
+    fourth = square * square
+    eighth = fourth * fourth
+    for node in range(_LANES):
+        low = (ratio if node & 1 else 1.0) * (square if node & 2 else 1.0)
+        terms[node] = first * low * ((fourth if node & 4 else 1.0) * (eighth if node & 8 else 1.0))
+    for node in range(NODES - _LANES):
+        terms[node + _LANES] = terms[node] * (eighth * eighth)
+
+
+@kernel
+def begin(grid: Record, prior_mean: float, prior_sd: float, start: float, spacing: float) -> None:
+    """Put a normal prior on the lattice that begins at `start`."""
+    grid.prior_mean = grid.mean = prior_mean
+    grid.prior_sd = grid.sd = prior_sd
+    grid.start, grid.spacing, grid.steepest, grid.on_lattice = start, spacing, 0.0, True
+    # A normal density on an even grid is a product of geometric steps, which saves an exp at every node.
+    z, step = (start - prior_mean) / prior_sd, spacing / prior_sd
+    weight, ratio, decay = exp(-z * z / 2), exp(-z * step - step * step / 2), exp(-step * step)
+    for node in range(_LANES):
+        grid.weights[node] = weight
+        weight *= ratio
+        ratio *= decay
+    leap = _LANES * step
+    _fill_geometric(grid.ramp, exp(-z * leap - leap * leap / 2), exp(-step * leap))
+    for node in range(NODES - _LANES):
+        grid.weights[node + _LANES] = grid.weights[node] * grid.ramp[node]
+
+
+@kernel
+def absorb(grid: Record, item: Record, curves: Floats, first: int, category: int, residual: float) -> None:
+    """Multiply in one response, whose item is tabulated from row `first` of `curves`. `settle` must follow."""
+    weights, ramp, chances = grid.weights, grid.ramp, curves[first + category]
+    grid.steepest = max(grid.steepest, steepness(item))
+    if not grid.on_lattice:
+        for node in range(NODES):
+            weights[node] *= exp(log_likelihood(item, category, residual, grid.start + grid.spacing * node))
+    elif isnan(residual):
+        for node in range(NODES):
+            weights[node] = weights[node] * chances[node] + _FLOOR
+    else:
+        # What the time adds to the tabulated factors is exp(u·z), a geometric sequence along the grid.
+        u, credit = time_factor(item, category, residual)
+        normalisers = curves[first + item.categories + (category if item.model == WEIGHTED else 0)]
+        value = exp(u * credit * (item.time_slope * grid.start + item.time_intercept))
+        _fill_geometric(ramp, value, exp(u * credit * item.time_slope * grid.spacing))
+        for node in range(NODES):
+            weights[node] = weights[node] * (chances[node] * normalisers[node] * ramp[node]) + _FLOOR
+
+
+@inline_kernel
+def _sum_of_eight(terms: Floats, first: int) -> float:
+    low = (terms[first] + terms[first + 1]) + (terms[first + 2] + terms[first + 3])
+    return float(low + ((terms[first + 4] + terms[first + 5]) + (terms[first + 6] + terms[first + 7])))
+
+
+@kernel
+def _measure(grid: Record) -> bool:
+    """Set the mean and SD, and say whether the grid is adequate."""
+    weights, sums = grid.weights, grid.ramp
+    for lane in range(8):  # a vector's worth of sums in a fixed order, so that every process gets the same bits
+        total = first = second = 0.0
+        for block in range(NODES // 8):
+            weight, offset = weights[8 * block + lane], np.float64(np.int32(8 * block + lane - NODES // 2))
+            total += weight
+            first += weight * offset
+            second += weight * (offset * offset)
+        sums[lane], sums[8 + lane], sums[16 + lane] = total, first, second
+    total, first, second = _sum_of_eight(sums, 0), _sum_of_eight(sums, 8), _sum_of_eight(sums, 16)
+    centre = first / total
+    variance = second / total - centre * centre
+    grid.mean = grid.start + grid.spacing * (centre + NODES // 2)
+    grid.sd = grid.spacing * sqrt(variance)
+    return bool(
+        1e-200 < total < 1e200
+        and variance >= 1.0
+        and max(weights[0], weights[NODES - 1]) < _EDGE_SHARE * total
+        and grid.steepest * grid.spacing <= _STEEPNESS
+    )
+
+
+@kernel
+def _lay(grid: Record, items: Records, responses: Records, count: int, timed: bool) -> tuple[int, int]:
+    """Evaluate the posterior afresh on the grid, and find the first and last nodes that are not negligible."""
+    peak = -inf
+    for node in range(NODES):
+        ability = grid.start + grid.spacing * node
+        total = -(((ability - grid.prior_mean) / grid.prior_sd) ** 2) / 2
+        for position in range(count):
+            response = responses[position]
+            residual = response.residual if timed else np.nan
+            total += log_likelihood(items[response.item], response.category, residual, ability)
+        grid.weights[node] = total
+        peak = max(peak, total)
+    first, last = NODES, 0
+    for node in range(NODES):
+        if grid.weights[node] > peak - _NEGLIGIBLE:
+            first, last = min(first, node), node
+        grid.weights[node] = exp(grid.weights[node] - peak)
+    return first, last
+
+
+@kernel
+def _regrid(grid: Record, items: Records, responses: Records, count: int, timed: bool) -> None:
+    low, high = grid.prior_mean - 10 * grid.prior_sd, grid.prior_mean + 10 * grid.prior_sd
+    for _ in range(60):
+        grid.start, grid.spacing, grid.on_lattice = low, (high - low) / (NODES - 1), False
+        first, last = _lay(grid, items, responses, count, timed)
+        if first == 0 or last == NODES - 1:
+            low, high = low - (high - low) * (first == 0), high + (high - low) * (last == NODES - 1)
+        elif last - first < 0.6 * NODES:
+            margin = 1 + (last - first) / 10
+            low, high = low + grid.spacing * (first - margin), low + grid.spacing * (last + margin)
+        else:
+            break
+    _measure(grid)
+
+
+@inline_kernel
+def settle(grid: Record, items: Records, responses: Records, count: int, timed: bool) -> None:
+    """Set the mean and SD given the first `count` responses, all absorbed already, with their times if `timed`."""
+    if not _measure(grid):
+        _regrid(grid, items, responses, count, timed)
+
+
+@kernel
+def quadrature(grid: Record, weights: Floats) -> None:
+    """Fill five weights that integrate over the posterior at mean + SD·`HERMITE_POINTS`, skew included."""
+    total = 0.0
+    for point in range(len(HERMITE_POINTS)):
+        place = (grid.mean + grid.sd * HERMITE_POINTS[point] - grid.start) / grid.spacing
+        node = min(max(round(place), 1), NODES - 2)
+        left = log(grid.weights[node - 1] + _FLOOR)
+        middle = log(grid.weights[node] + _FLOOR)
+        right = log(grid.weights[node + 1] + _FLOOR)
+        shift = place - node
+        density = exp(middle + shift * (right - left) / 2 + shift * shift * (right - 2 * middle + left) / 2)
+        weights[point] = _HERMITE_RATIOS[point] * density
+        total += weights[point]
+    for point in range(len(HERMITE_POINTS)):
+        weights[point] /= total
+
+
+@compiled
+def moments(items: Records, responses: Records, prior_mean: float, prior_sd: float) -> tuple[float, float]:
+    """The posterior mean and SD given some `RESPONSE` rows, where nothing is tabulated."""
+    grids, nothing = np.zeros(1, GRID), np.empty((0, NODES))
+    grid, spacing = grids[0], LATTICE_SPACING * prior_sd
+    begin(grid, prior_mean, prior_sd, prior_mean - spacing * (NODES - 1) / 2, spacing)
+    grid.on_lattice = False
+    for response in responses:
+        absorb(grid, items[response.item], nothing, 0, response.category, response.residual)
+    settle(grid, items, responses, len(responses), True)
+    return grids[0].mean, grids[0].sd

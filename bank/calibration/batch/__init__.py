@@ -1,0 +1,1 @@
+"""Marginal maximum likelihood on a whole set of responses. Begin at `calibrate`."""

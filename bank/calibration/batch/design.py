@@ -1,0 +1,100 @@
+"""A model as a linear map from its parameters to the items' coefficients.
+
+A model is a list of terms. Each has one parameter that all items share and, if it has a `spread`, one deviation from
+it for each item. The parameter vector is the shared ones, then the deviations item by item.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import logit
+
+from tempocat.bank.calibration.batch.likelihood import (
+    COEFFICIENTS,
+    GUESSING,
+    INTERCEPT,
+    SLOPE,
+    TIME_INTERCEPT,
+    TIME_SLOPE,
+)
+from tempocat.compiled import Flags, Floats, Ints, Records
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Term:
+    loading: Floats
+    """(items, 5): what a unit of the term adds to each coefficient."""
+    mean: float
+    sd: float
+    """The shared parameter's prior. The search starts at its mean."""
+    spread: float | None = None
+    """A first guess at the SD of the items' deviations. None: they have none."""
+
+
+def loading(values: Floats | Flags, *coefficients: int) -> Floats:
+    """One value an item, on each of these coefficients."""
+    return np.outer(values, np.isin(range(COEFFICIENTS), coefficients)).astype(float)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Design:
+    terms: Sequence[Term]
+    offset: Floats
+    """(items, 5)"""
+    shared: Floats
+    own: Floats
+    """(items, 5, terms): the loadings of all terms, and of those with a spread."""
+
+    @classmethod
+    def of(cls, terms: Sequence[Term], offset: Floats) -> Self:
+        shared = np.stack([term.loading for term in terms], axis=2)
+        return cls(terms, offset, shared, shared[:, :, [term.spread is not None for term in terms]])
+
+    def take(self, items: Ints) -> Self:
+        return type(self)(self.terms, self.offset[items], self.shared[items], self.own[items])
+
+    def split(self, vector: Floats) -> tuple[Floats, Floats]:
+        """The shared parameters, and the deviations with a row for each item."""
+        return vector[: len(self.terms)], vector[len(self.terms) :].reshape(len(self.own), -1)
+
+    def change(self, vector: Floats) -> Floats:
+        shared, own = self.split(vector)
+        return np.asarray(self.shared @ shared + np.einsum("ick,ik->ic", self.own, own))
+
+    def coefficients(self, vector: Floats) -> Floats:
+        return self.offset + self.change(vector)
+
+    def gradient(self, by_coefficient: Floats) -> Floats:
+        return np.append(
+            np.tensordot(by_coefficient, self.shared, 2), np.einsum("ic,ick->ik", by_coefficient, self.own)
+        )
+
+    def blocks(self, information: Floats) -> tuple[Floats, Floats, Floats]:
+        """Information on the coefficients as information on the parameters: shared, own by shared, and own."""
+        on_shared, own = information @ self.shared, self.own.swapaxes(1, 2)
+        return np.tensordot(self.shared, on_shared, ((0, 1), (0, 1))), own @ on_shared, own @ information @ self.own
+
+
+def coefficients_of(rows: Records, mean: float, sd: float) -> Floats:
+    """Of `PARAMETERS` rows, in a population with this mean and SD."""
+    (on_sd, on_mean), offset = anchoring(rows, np.ones(len(rows), bool), np.ones(len(rows)))
+    return offset + sd * on_sd.loading + mean * on_mean.loading
+
+
+def anchoring(rows: Records, accuracy: Flags, time: Floats) -> tuple[list[Term], Floats]:
+    """Fix the flagged rows' accuracy parameters, and a share of each's time parameters. Returns terms and an offset.
+
+    With ability = sd·z + mean, a fixed line a·ability + d is (a·sd)·z + (a·mean + d). So the population's SD and mean
+    enter as two more terms, in that order, and z stays standard normal.
+    """
+    slope, time_slope = rows["discrimination"] * accuracy, rows["time_slope"] * time
+    offset = loading(-slope * rows["difficulty"], INTERCEPT) + loading(rows["time_intercept"] * time, TIME_INTERCEPT)
+    offset[:, GUESSING] = logit(rows["guessing"] * accuracy)
+    if not accuracy.any():
+        return [], offset
+    unit, origin = 1 / np.median(abs(slope[accuracy])), np.median(rows["difficulty"][accuracy])
+    sd = Term(loading(slope, SLOPE) + loading(time_slope, TIME_SLOPE), unit, 10 * unit)
+    mean = Term(loading(slope, INTERCEPT) + loading(time_slope, TIME_INTERCEPT), origin, 10 * unit)
+    return [sd, mean], offset

@@ -1,0 +1,136 @@
+"""A solution as items on the bank's scale, with standard errors and a verdict on each."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from tempocat.bank.calibration.batch.design import loading
+from tempocat.bank.calibration.batch.families import SLOPE_SPREAD, Family, Solution
+from tempocat.bank.calibration.batch.fitting import Covariance
+from tempocat.bank.calibration.batch.likelihood import GUESSING, INTERCEPT, SLOPE, TIME_INTERCEPT, TIME_SLOPE
+from tempocat.bank.calibration.batch.standard_errors import observed_covariance, standard_errors
+from tempocat.bank.calibration.batch.verdicts import FEWEST_RESPONSES, Evidence, verdict
+from tempocat.bank.items import MAX_DISCRIMINATION, Item, Model, Status
+from tempocat.bank.models import parameters
+from tempocat.compiled import Floats, Records
+
+_USUAL_EVIDENCE = 1.0  # standard errors; fitted to noise, the median slope is nearer than this to 0
+_RESTRAINED = "its likelihood has no finite maximum, so it was given a prior"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Estimates:
+    items: list[Item]
+    errors: dict[str, Floats]
+    """The standard errors that an `Item` has no field for, by column name; NaN where there is none."""
+    evidence: Floats
+    """How many standard errors each item's slope lies above 0 on its own responses, without the bank's prior."""
+
+
+def rows_of(solution: Solution) -> Records:
+    """The fitted models as `PARAMETERS` rows on the bank's scale, whatever the sign of their slopes."""
+    (mean, sd), coefficients = solution.population, solution.fit.coefficients
+    rows, slope = parameters(solution.study.items), _nonzero(coefficients[:, SLOPE])
+    rows["discrimination"], rows["difficulty"] = slope / sd, mean - sd * coefficients[:, INTERCEPT] / slope
+    rows["time_slope"] = coefficients[:, TIME_SLOPE] / sd
+    rows["time_intercept"] = coefficients[:, TIME_INTERCEPT] - rows["time_slope"] * mean
+    rows["guessing"] = expit(coefficients[:, GUESSING])
+    return rows
+
+
+def estimates(solution: Solution, times: Records | None, priors: bool) -> Estimates:
+    """`times` has the items' time parameters; without it they are plain SRT, or scored on accuracy alone.
+
+    Anchors come back as they are, except that one with no time parameters of its own takes those of `times`.
+    """
+    study, rows = solution.study, rows_of(solution)
+    covariance = observed_covariance(solution.fit)
+    errors = _errors(solution, covariance)
+    own_slope, own_error = _unshrunk_slopes(solution, covariance)
+    slopes, sd = solution.fit.coefficients[:, SLOPE], solution.population[1]
+    judged = (own_slope / own_error)[(study.sample.counts >= FEWEST_RESPONSES) & np.isfinite(own_error)]
+    one_ability = bool(study.anchored.any() or not len(judged) or np.median(judged) > _USUAL_EVIDENCE)
+    usual_slope, items = float(np.median(slopes)), []
+    for index, item in enumerate(study.items):
+        if times is not None and item.model is Model.SRT and item.time_slope is None:
+            item = with_time(item, times[index])
+        if item.discrimination is None:
+            evidence = Evidence(
+                responses=int(study.sample.counts[index]),
+                unanimous=bool(study.unanimous[index]),
+                discrimination=float(rows["discrimination"][index]),
+                slope=slopes[index],
+                slope_error=errors["discrimination_se"][index] * sd,
+                own_slope=own_slope[index],
+                own_error=own_error[index],
+                usual_slope=usual_slope,
+                one_ability=one_ability,
+                difficulty_error=errors["difficulty_se"][index] / sd,
+            )
+            status, note = verdict(evidence, priors)
+            item = replace(
+                item,
+                discrimination=evidence.discrimination,
+                difficulty=float(rows["difficulty"][index]),
+                guessing=float(rows["guessing"][index]),
+                discrimination_se=float(errors["discrimination_se"][index]),
+                difficulty_se=float(errors["difficulty_se"][index]),
+                status=Status.REJECTED,  # the one status that takes any slope
+                note=note or _RESTRAINED * bool(solution.restrained[index]),
+            )
+            possible = status is Status.REJECTED or 0 < evidence.discrimination <= MAX_DISCRIMINATION
+            item = replace(item if possible else without_estimates(item), status=status)
+        items.append(item)
+    del errors["discrimination_se"], errors["difficulty_se"]
+    return Estimates(items, errors, own_slope / own_error)
+
+
+def without_estimates(item: Item) -> Item:
+    return replace(item, discrimination=None, difficulty=None, discrimination_se=None, difficulty_se=None)
+
+
+def with_time(item: Item, row: Records) -> Item:
+    return replace(item, time_slope=float(row["time_slope"]) + 0.0, time_intercept=float(row["time_intercept"]))
+
+
+def _nonzero(slopes: Floats) -> Floats:
+    return np.copysign(np.maximum(abs(slopes), 1e-6), slopes)
+
+
+def _errors(solution: Solution, covariance: Covariance) -> dict[str, Floats]:
+    """By the delta method. With anchors, these include the error of the link to their scale."""
+    fit, (mean, sd), ones = solution.fit, solution.population, np.ones(len(solution.study.items))
+    slope, intercept = _nonzero(fit.coefficients[:, SLOPE]), fit.coefficients[:, INTERCEPT]
+    time_slope, guessing = fit.coefficients[:, TIME_SLOPE], expit(fit.coefficients[:, GUESSING])
+
+    def error(by_coefficient: Floats, by_sd: Floats | float = 0.0, by_mean: Floats | float = 0.0) -> Floats:
+        by_shared = np.zeros((len(ones), len(fit.design.terms)))
+        if solution.study.anchored.any():
+            by_shared[:, 0], by_shared[:, 1] = by_sd, by_mean
+        return standard_errors(fit, covariance, by_coefficient, by_shared)
+
+    by_difficulty = loading(sd * intercept / slope**2, SLOPE) - loading(sd / slope, INTERCEPT)
+    borrowed = solution.study.unanimous * SLOPE_SPREAD  # the error of giving an item a usual slope
+    errors = {
+        "discrimination_se": np.hypot(error(loading(ones / sd, SLOPE), -slope / sd**2), borrowed / sd),
+        "difficulty_se": np.hypot(error(by_difficulty, -intercept / slope, 1.0), borrowed * by_difficulty[:, SLOPE]),
+    }
+    if solution.family is Family.SRT_TIME:
+        by_intercept = loading(ones, TIME_INTERCEPT) - loading(ones * mean / sd, TIME_SLOPE)
+        errors["time_slope_se"] = error(loading(ones / sd, TIME_SLOPE), -time_slope / sd**2)
+        errors["time_intercept_se"] = error(by_intercept, time_slope * mean / sd**2, -time_slope / sd)
+    if solution.family is Family.THREE_PL:
+        errors["guessing_se"] = error(loading(guessing * (1 - guessing), GUESSING))
+    return {name: np.where(values > 1e-9, values, np.nan) for name, values in errors.items()}
+
+
+def _unshrunk_slopes(solution: Solution, covariance: Covariance) -> tuple[Floats, Floats]:
+    """Each slope with its prior divided out, and its standard error. In a small sample, the prior hides a miskey."""
+    fit = solution.fit
+    slopes, terms = fit.coefficients[:, SLOPE], np.flatnonzero(fit.design.own[:, SLOPE].any(axis=0))
+    if not len(terms):
+        return slopes, np.full(len(slopes), np.inf)
+    deviation, precision = (fit.design.split(each)[1][:, terms[0]] for each in (fit.vector, fit.prior.precision))
+    own_precision = np.maximum(1 / covariance.own[:, terms[0], terms[0]] - precision, 1e-3)
+    return slopes + deviation * precision / own_precision, own_precision**-0.5

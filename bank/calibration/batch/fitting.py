@@ -1,0 +1,225 @@
+"""The posterior mean of a design's parameters, under priors whose widths are learnt from the bank itself.
+
+The mean is found as the mode of a posterior that is corrected for its skew. Without priors it is the plain maximum.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from tempocat.bank.calibration.batch.design import Design
+from tempocat.bank.calibration.batch.lbfgs import Ascent
+from tempocat.bank.calibration.batch.likelihood import (
+    COEFFICIENTS,
+    INTERCEPT,
+    SLOPE,
+    TIME_INTERCEPT,
+    TIME_SLOPE,
+    Likelihood,
+)
+from tempocat.compiled import Flags, Floats
+
+_VAGUE = 300.0  # a prior SD that moves no identified estimate by 1e-4, and keeps the others finite
+_GUESS_WEIGHT = 3.0  # a term's first guess at its spread counts as this many items
+_MOST_ROUNDS = 10
+_LONGEST_STEP = 3.0  # logits
+_NUDGE = 1e-5
+_FEWEST_FOR_SKEW = 20  # responses
+_WIDEST_SLOPES = 2.0  # their prior SD; any wider, and it would follow a slope that runs away
+_COUNTED_TWICE = 0.5  # of the skew's pull on the slopes; in simulation this share leaves them unbiased
+_SETTLED = 0.05  # posterior SDs
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Prior:
+    """Independent normal priors on the parameter vector, and on z."""
+
+    mean: Floats
+    precision: Floats
+    ability_precision: float = 1.0
+    skew: Floats | float = 0.0
+    """What is added to the log posterior's gradient, so that its maximum lies at the posterior mean."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Covariance:
+    """The blocks of the parameters' covariance that concern one item at a time, as in `Design.blocks`."""
+
+    shared: Floats
+    cross: Floats
+    own: Floats
+
+    def is_positive(self) -> bool:
+        return bool((np.linalg.eigvalsh(self.shared) > 0).all() and (np.linalg.eigvalsh(self.own) > 0).all())
+
+
+class Elimination:
+    """The inverse of an information matrix in which items meet only in the shared parameters (a Schur complement)."""
+
+    def __init__(self, design: Design, prior: Prior, shared: Floats, cross: Floats, own: Floats) -> None:
+        shared_precision, own_precision = design.split(prior.precision)
+        self._split = design.split
+        self.given_shared = np.linalg.inv(own + own_precision[:, :, None] * np.eye(own.shape[1]))
+        """The covariance of each item's deviations, if the shared parameters were known."""
+        self._response = self.given_shared @ cross
+        absorbed = np.tensordot(cross, self._response, ((0, 1), (0, 1)))
+        self._shared = np.linalg.inv(shared + np.diag(shared_precision) - absorbed)
+
+    def solve(self, gradient: Floats) -> Floats:
+        shared, own = self._split(gradient)
+        step = self._shared @ (shared - np.tensordot(own, self._response, 2))
+        return np.append(step, np.einsum("ijk,ik->ij", self.given_shared, own) - self._response @ step)
+
+    def covariance(self) -> Covariance:
+        cross = -self._response @ self._shared
+        return Covariance(np.asarray(self._shared), cross, self.given_shared - cross @ self._response.swapaxes(1, 2))
+
+
+class Fit:
+    """The log posterior at one parameter vector."""
+
+    def __init__(self, likelihood: Likelihood, design: Design, prior: Prior, nodes: int, vector: Floats) -> None:
+        self.likelihood, self.design, self.prior, self.nodes, self.vector = likelihood, design, prior, nodes, vector
+        self.coefficients = design.coefficients(vector)
+        self.evaluation = likelihood.evaluate(self.coefficients, nodes, prior.ability_precision)
+        pull = prior.precision * (vector - prior.mean)
+        self.value = float(self.evaluation.log_likelihood + (prior.skew - pull / 2) @ (vector - prior.mean))
+        self.gradient = design.gradient(self.evaluation.gradient) + prior.skew - pull
+        self.converged = False
+
+    @cached_property
+    def elimination(self) -> Elimination:
+        return Elimination(self.design, self.prior, *self.design.blocks(self.evaluation.information))
+
+    @property
+    def _reliability(self) -> float:
+        return float(max(1 - self.evaluation.tally.variance.mean(), 0.2))
+
+    @cached_property
+    def _drifts(self) -> Floats:
+        """How the parameters move if the origin of z does, and its unit; each one standard error long.
+
+        Known abilities would pin both down, so EM barely moves them. In truth only the persons' prior does.
+        """
+        tally, slopes = self.evaluation.tally, [SLOPE, TIME_SLOPE]
+        reliability = self._reliability
+        drifts = []
+        for moved, information in (([INTERCEPT, TIME_INTERCEPT], reliability), (slopes, 2 * reliability**2)):
+            change = np.zeros_like(self.coefficients)
+            change[:, moved] = self.coefficients[:, slopes]
+            pull = self.design.gradient(np.einsum("icd,id->ic", self.evaluation.information, change))
+            drift = self.elimination.solve(pull)
+            drifts.append(drift / np.sqrt(information * len(tally.mean) + drift**2 @ self.prior.precision))
+        return np.array(drifts)
+
+    def solve(self, gradient: Floats) -> Floats:
+        return self.elimination.solve(gradient) + self._drifts @ gradient @ self._drifts
+
+    def safe_share(self, step: Floats) -> float:
+        return float(_LONGEST_STEP / max(abs(self.design.change(step)).max(), _LONGEST_STEP))
+
+    def covariance_given_abilities(self) -> Covariance:
+        return self.elimination.covariance()
+
+    @cached_property
+    def rough_covariance(self) -> Covariance:
+        """Close to the observed covariance at no cost: information on slopes goes as the squared reliability."""
+        shares = np.ones(COEFFICIENTS)
+        shares[[SLOPE, TIME_SLOPE]] = self._reliability
+        information = self.evaluation.information * np.outer(shares, shares)
+        return Elimination(self.design, self.prior, *self.design.blocks(information)).covariance()
+
+    def determined(self) -> tuple[Floats, Floats]:
+        """For each shared parameter and each deviation, the share of it that the data decide, and not the prior."""
+        covariance, (shared, own) = self.rough_covariance, self.design.split(self.prior.precision)
+        return 1 - shared * covariance.shared.diagonal(), 1 - own * covariance.own.diagonal(axis1=1, axis2=2)
+
+
+def fit(
+    likelihood: Likelihood,
+    design: Design,
+    deviations: Floats | None = None,
+    vague: Flags | None = None,
+    on_step: Callable[[], None] | None = None,
+) -> Fit:
+    """Climb from the prior means and these deviations, then relearn the priors and the grid, until all three settle.
+
+    `vague` asks for plain maximum likelihood. It flags the items that need no prior; the others keep a fixed one.
+    """
+
+    def objective(prior: Prior, nodes: int, vector: Floats) -> Fit:
+        if on_step:
+            on_step()
+        return Fit(likelihood, design, prior, nodes, vector)
+
+    prior, ascent = _first_prior(design, vague), Ascent()
+    vector = prior.mean if deviations is None else np.append(design.split(prior.mean)[0], deviations)
+    nodes = likelihood.nodes_needed(design.coefficients(vector))
+    final_tolerance = 1e-3 if vague is None else 1e-8
+    for tolerance in [1.0] + [final_tolerance] * _MOST_ROUNDS:
+        best, converged = ascent.climb(partial(objective, prior, nodes), vector, tolerance)
+        prior, vector = _learnt_prior(best) if vague is None else prior, best.vector
+        nodes = max(nodes, likelihood.nodes_needed(best.coefficients))
+        if tolerance == final_tolerance and (not converged or (nodes == best.nodes and _is_settled(best, prior))):
+            break
+    best.converged = converged
+    return best
+
+
+def _is_settled(best: Fit, prior: Prior) -> bool:
+    """Whether the next prior is so like that of the fit that it would hardly move the estimates."""
+    change = np.zeros(len(best.vector)) + prior.skew - best.prior.skew
+    same_widths = np.allclose(prior.precision, best.prior.precision, rtol=0.05, atol=0)
+    return bool(same_widths and change @ best.solve(change) < _SETTLED**2 * len(best.design.own))
+
+
+def _first_prior(design: Design, vague: Flags | None) -> Prior:
+    shared = np.array([term.sd if vague is None or term.spread else _VAGUE * term.sd for term in design.terms])
+    own = np.tile(_guessed_spreads(design), (len(design.own), 1))
+    if vague is not None:
+        own[vague] = _VAGUE
+    return Prior(np.append([term.mean for term in design.terms], np.zeros(own.size)), np.append(shared, own) ** -2)
+
+
+def _guessed_spreads(design: Design) -> Floats:
+    return np.array([term.spread for term in design.terms if term.spread is not None])
+
+
+def _learnt_prior(best: Fit) -> Prior:
+    """Empirical Bayes by MacKay's update: a spread is the deviations' sum of squares over how many the data decide."""
+    design, determined = best.design, best.determined()[1].sum(axis=0)
+    squares = (design.split(best.vector)[1] ** 2).sum(axis=0)
+    precision = (determined + _GUESS_WEIGHT) / (squares + _GUESS_WEIGHT * _guessed_spreads(design) ** 2)
+    precision = np.maximum(precision, design.own[:, SLOPE].any(axis=0) / _WIDEST_SLOPES**2)
+    # At a joint mode, the priors on the slopes gain if all slopes shrink and abilities spread out to match, by a tenth
+    # in a sparse bank. Integrating the slopes out would undo that by adding this much precision to each ability.
+    on_slopes = design.own[:, [SLOPE, TIME_SLOPE]].any(axis=(0, 1))
+    # The correction for skew widens the slopes too, and that part must not be counted twice.
+    skew, slopes = _skew(best), [SLOPE, TIME_SLOPE]
+    twice = _COUNTED_TWICE * (skew[:, slopes] * best.coefficients[:, slopes]).sum()
+    widening = (squares * precision)[on_slopes].sum() - twice
+    return replace(
+        best.prior,
+        precision=np.append(design.split(best.prior.precision)[0], np.tile(precision, len(design.own))),
+        ability_precision=float(max(1 + widening / best.likelihood.sample.persons, 0.8)),
+        skew=design.gradient(skew),
+    )
+
+
+def _skew(best: Fit) -> Floats:
+    """The gradient of −½ log |information| in each item's coefficients: Laplace's step from a mode to a mean.
+
+    Where the responses say less, the posterior is wider and holds more mass than its height shows. That is at steeper
+    slopes and higher guessing, so in a small sample the modes of both are too low.
+    """
+    likelihood, evaluation, own = best.likelihood, best.evaluation, best.design.own
+    covariance = own @ best.elimination.given_shared @ own.swapaxes(1, 2)
+    gradient = np.zeros_like(best.coefficients)
+    for coefficient in np.flatnonzero(own.any(axis=(0, 2))):
+        curves = likelihood.curves(best.coefficients + _NUDGE * np.eye(COEFFICIENTS)[coefficient], best.nodes)
+        change = (likelihood.information(curves, evaluation.tally) - evaluation.information) / _NUDGE
+        gradient[:, coefficient] = -(covariance * change).sum(axis=(1, 2)) / 2
+    # The expansion does not hold for an item with a handful of responses.
+    return np.asarray(gradient * np.minimum(likelihood.sample.counts / _FEWEST_FOR_SKEW, 1)[:, None] ** 2)

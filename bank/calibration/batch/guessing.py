@@ -1,0 +1,60 @@
+"""Whether the responses show guessing: a floor under the chance of a right answer, as in the 3PL.
+
+Fitting the 3PL costs more than the 2PL did, so a score test at the 2PL's estimates decides whether to try it.
+"""
+
+import numpy as np
+from scipy.special import expit
+
+from tempocat.bank.calibration.batch.families import Family, Solution, Solver
+from tempocat.bank.calibration.batch.inputs import Study
+from tempocat.bank.calibration.batch.likelihood import ACCURACY
+from tempocat.bank.items import Model
+
+_TESTED_FLOOR = 0.15
+_WORTH_TRYING = 0.8  # the statistic treats abilities as known, so without guessing its SD is well under 1
+_CLEARLY_LOWER = 4.0  # AIC
+
+
+def try_guessing(solver: Solver, two_pl: Solution) -> Solution | None:
+    """The 3PL's fit, unless the study cannot take it or nothing points to it."""
+    study = solver.study
+    timed_anchors = (item.model is Model.SRT and item.discrimination and item.time_slope != 0 for item in study.items)
+    if study.anchored.all() or study.with_model(Model.WEIGHTED).any() or any(timed_anchors):
+        return None  # no model has both guessing and time
+    if anchors_guess(study) or score_statistic(two_pl) > _WORTH_TRYING:
+        return solver.solve(Family.THREE_PL)
+    return None
+
+
+def case_for_guessing(three_pl: Solution, two_pl: Solution) -> str:
+    """Why the 3PL is to be preferred, or nothing if it is not. New items are taken to be like their anchors."""
+    gain = two_pl.aic - three_pl.aic
+    if gain > _CLEARLY_LOWER:
+        return f"The answers show guessing, of {three_pl.guessing:.2f} on average: the 3PL lowers AIC by {gain:,.0f}."
+    if anchors_guess(three_pl.study) and gain > -_CLEARLY_LOWER:
+        return "The anchors have guessing, and the new items' answers agree with that."
+    return ""
+
+
+def anchors_guess(study: Study) -> bool:
+    """Whether most of the anchors have a guessing parameter."""
+    return bool(2 * sum(item.guessing > 0 for item in study.items) > study.anchored.sum())
+
+
+def score_statistic(two_pl: Solution) -> float:
+    """The excess of right answers where they are least expected, in standard errors, over all estimated items.
+
+    Each item's own slope and intercept are projected out, since the 2PL has already bent them towards any floor.
+    """
+    study, evaluation = two_pl.study, two_pl.fit.evaluation
+    tested = ~study.anchored & ~study.unanimous
+    line = np.vander(evaluation.curves.nodes, 2)
+    counts = evaluation.tally.counts.reshape(len(tested), -1, 2, len(line))[tested].sum(axis=2)
+    answers, right = counts.sum(axis=1), counts[:, 1]
+    chance = expit(two_pl.fit.coefficients[tested, ACCURACY] @ line.T)
+    variance = answers * chance * (1 - chance)
+    weight = 1 / (_TESTED_FLOOR + (1 - _TESTED_FLOOR) * chance)
+    information = np.einsum("iq,qj,qk->ijk", variance, line, line) + 1e-9 * np.eye(2)
+    weight -= np.linalg.solve(information, ((variance * weight) @ line)[:, :, None])[:, :, 0] @ line.T
+    return float(((right - answers * chance) * weight).sum() / np.sqrt((variance * weight**2).sum() + 1e-9))

@@ -1,0 +1,146 @@
+"""How well a calibrated bank describes its own responses.
+
+Each person gets one plausible value: a draw from their posterior. Under the model, that and their responses are
+distributed just as the true ability and the responses are. So observed and expected values can be compared as if
+abilities were known, however short or adaptive the test. Point estimates would make every item look too steep.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import exp, isnan, nan
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy.special import chdtrc
+
+from tempocat.bank.calibration.batch.design import coefficients_of
+from tempocat.bank.calibration.batch.inputs import is_usable
+from tempocat.bank.calibration.batch.likelihood import Likelihood
+from tempocat.bank.calibration.batch.sample import Sample
+from tempocat.bank.items import Item
+from tempocat.bank.models import (
+    expected_seconds,
+    information,
+    log_likelihood,
+    parameters,
+    probability,
+    scored_on_time,
+)
+from tempocat.bank.models.credits import best_category
+from tempocat.compiled import Flags, Floats, Records, kernel
+
+GROUPS = 5
+CHECKS = {"accuracy": 0.05, "time": 0.10, "conditional accuracy": 0.10}
+"""Each check, and the root mean square gap between observed and expected that is too small to matter."""
+
+ENOUGH_RESPONSES = 3000  # of one item
+_FALSE_ALARMS = 0.05  # the chance that a check lists any item of a bank that fits
+_RESPONSE = np.dtype([(name, float) for name in ("right", "chance", "time", "expected_time", "chance_at_time")])
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Diagnosis:
+    groups: pl.DataFrame
+    """For each `item` (a position), `check` and `group`: the `observed` and `expected` means, and their `error`."""
+    checks: pl.DataFrame
+    """For each `item` and `check`: `observed`, `expected`, the `gap` over its groups, whether it `misfits`, and
+    whether the observed values clearly `fall` from group to group."""
+    abilities: Floats
+    standard_errors: Floats
+    """The posterior mean and SD of each person who answered a scored item, from the scored items alone."""
+
+    @property
+    def reliability(self) -> float:
+        """The share of the variance of ability that the posterior means carry; NaN if nobody can be scored."""
+        if not len(self.abilities):
+            return nan
+        return float(self.abilities.var() / (self.abilities.var() + np.mean(self.standard_errors**2)))
+
+
+def diagnose(sample: Sample, items: Sequence[Item], mean: float, sd: float) -> Diagnosis:
+    """Accuracy and time are compared in groups by ability, and conditional accuracy in groups by time."""
+    rows, likelihood, generator = parameters(items), Likelihood(sample, items), np.random.default_rng(0)
+    coefficients = coefficients_of(rows, mean, sd)
+    curves = likelihood.curves(coefficients, 2 * likelihood.nodes_needed(coefficients))
+    people = likelihood.posteriors(curves, generator.random(sample.persons))
+
+    kept = generator.random(len(sample)) * sample.counts[sample.item] < ENOUGH_RESPONSES
+    item, ability = sample.item[kept], sample.by_response(mean + sd * people.draw)[kept]
+    values = np.full(len(item), nan, _RESPONSE)
+    _expect(rows, item, sample.category[kept], sample.residual[kept], ability, values)
+    responses = pl.DataFrame(values).with_columns(item=item, ability=ability)
+    timed = responses.filter(pl.col("time").is_not_nan())
+    groups = pl.concat(
+        [
+            _grouped(responses, "accuracy", "ability", "right", "chance"),
+            _grouped(timed, "time", "ability", "time", "expected_time"),
+            _grouped(timed, "conditional accuracy", "time", "right", "chance_at_time"),
+        ]
+    )
+    if not (scored := _scored(items)).all():
+        people = Likelihood(sample.where(scored[sample.item]), items).posteriors(curves)
+    return Diagnosis(groups, _judged(groups, len(items)), mean + sd * people.mean, sd * np.sqrt(people.variance))
+
+
+def form_information(sample: Sample, items: Sequence[Item], abilities: Floats, timed: bool) -> Floats:
+    """At each ability, the information of the scored items that the average person answered."""
+    total = np.zeros(len(abilities))
+    _add_information(parameters(items), _scored(items) * sample.counts / sample.persons, abilities, timed, total)
+    return total
+
+
+def _scored(items: Sequence[Item]) -> Flags:
+    return np.array([is_usable(item) for item in items])
+
+
+def _grouped(responses: pl.DataFrame, check: str, by: str, observed: str, expected: str) -> pl.DataFrame:
+    group = ((pl.col(by).rank("ordinal") - 1) * GROUPS // pl.len()).over("item")
+    # The larger of two variances keeps one surprise in a small group from passing for misfit.
+    modelled = pl.lit(0.02) if check == "time" else (pl.col(expected) * (1 - pl.col(expected))).mean()
+    variance = pl.max_horizontal(modelled, ((pl.col(observed) - pl.col(expected)) ** 2).mean(), 1e-9)
+    return (
+        responses.group_by("item", group=group)
+        .agg(pl.len(), observed=pl.mean(observed), expected=pl.mean(expected), error=(variance / pl.len()).sqrt())
+        .with_columns(check=pl.lit(check))
+        .sort("item", "group")
+    )
+
+
+def _judged(groups: pl.DataFrame, items: int) -> pl.DataFrame:
+    """An item misfits if its gap is both beyond chance and large enough to matter."""
+    gap, share = pl.col("observed") - pl.col("expected"), pl.col("len") / pl.sum("len")
+    contrast = pl.col("group") - pl.mean("group")
+    checks = groups.group_by("item", "check", maintain_order=True).agg(
+        (pl.col("observed", "expected") * share).sum(),
+        gap=(gap**2 * share).sum().sqrt(),
+        chi_square=((gap / pl.col("error")) ** 2).sum(),
+        fall=(contrast * pl.col("observed")).sum() < -3 * ((contrast * pl.col("error")) ** 2).sum().sqrt(),
+    )
+    unlikely = chdtrc(GROUPS, checks["chi_square"].to_numpy()) < _FALSE_ALARMS / items
+    return checks.with_columns(misfits=(pl.col("gap") > pl.col("check").replace_strict(CHECKS)) & pl.Series(unlikely))
+
+
+@kernel
+def _expect(
+    items: Records, item: NDArray[np.int32], category: NDArray[np.int8], residual: Floats, ability: Floats, out: Records
+) -> None:
+    """*Right* is the best of an item's categories, and a time is a share of the limit."""
+    for response, found in enumerate(out):
+        row, theta = items[item[response]], ability[response]
+        best = best_category(row)
+        found.right, found.chance = category[response] == best, probability(row, best, theta)
+        if scored_on_time(row) and not isnan(residual[response]):
+            found.time = 1 - residual[response] * (1 - row.non_decision_time / row.time_limit)
+            found.expected_time = expected_seconds(row, theta) / row.time_limit
+            odds, own = 0.0, log_likelihood(row, best, residual[response], theta)
+            for other in range(row.categories):
+                odds += exp(log_likelihood(row, other, residual[response], theta) - own)
+            found.chance_at_time = 1 / odds
+
+
+@kernel
+def _add_information(items: Records, shares: Floats, abilities: Floats, timed: bool, total: Floats) -> None:
+    for index, item in enumerate(items):
+        for point, ability in enumerate(abilities):
+            total[point] += shares[index] * information(item, ability, timed)

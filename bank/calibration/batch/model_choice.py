@@ -1,0 +1,138 @@
+"""`auto`: choosing among the 3PL, plain SRT, SRT with its own time slopes, and a discounted or zero weight on time.
+
+Guessing comes first, since a model without it is wrong about low scorers. SRT stands if it describes the times and the
+data do not contradict it. Then the model with its own time slopes stands, unless they contradict that too. A joint fit
+of a wrong time model bends the accuracy parameters, so the last resort takes them from the 2PL.
+"""
+
+from dataclasses import dataclass, replace
+from math import sqrt
+
+import numpy as np
+import polars as pl
+
+from tempocat.bank.calibration.batch.estimates import rows_of
+from tempocat.bank.calibration.batch.families import Family, Solution, Solver
+from tempocat.bank.calibration.batch.forecast import Gain, forecast_scores
+from tempocat.bank.calibration.batch.guessing import case_for_guessing, try_guessing
+from tempocat.bank.calibration.batch.time_weight import LEAST_WEIGHT, dependence, weigh
+from tempocat.bank.items import Model
+from tempocat.compiled import Floats, Records
+
+_MUCH_GUESSING = 0.08  # less than this on average is no reason to give up the times
+_CLEARLY_LOWER = 10.0  # AIC
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Choice:
+    solution: Solution
+    name: str
+    time_weight: float
+    times: Records | None
+    """The time parameters, unless the items are plain SRT or scored on accuracy alone."""
+    reason: str
+
+
+class Comparison:
+    """The candidates fitted to one study, and how well each forecasts each person's answers."""
+
+    def __init__(self, solver: Solver) -> None:
+        self.solver = solver
+        self.solutions: dict[Family, Solution] = {}
+        self._scores: dict[Family, Floats] = {}
+
+    def fitted(self, family: Family, priors: bool = True) -> Solution:
+        """Candidates are compared with priors, so a fit without them is not kept."""
+        if not priors:
+            return self.solver.solve(family, priors=False)
+        if family not in self.solutions:
+            self.solutions[family] = self.solver.solve(family)
+        return self.solutions[family]
+
+    def scores(self, family: Family) -> Floats:
+        if family not in self._scores:
+            self._scores[family] = _forecast(self.fitted(family))
+        return self._scores[family]
+
+    def gain(self, family: Family) -> Gain:
+        """Over the 2PL."""
+        return Gain.between(self.scores(family), self.scores(Family.TWO_PL))
+
+    def table(self) -> pl.DataFrame:
+        rows = [summary(each) for each in self.solutions.values()]
+        if len(rows) > 1:
+            for row, gain in zip(rows, map(self.gain, self.solutions), strict=True):
+                row |= {"forecast_gain": gain.mean, "gain_se": gain.standard_error}
+        return pl.DataFrame(rows)
+
+
+def summary(solution: Solution) -> dict[str, str | float]:
+    return {
+        "model": solution.family.value,
+        "time_weight": solution.time_weight,
+        "log_likelihood": solution.fit.evaluation.log_likelihood,
+        "parameters": solution.parameters,
+        "aic": solution.aic,
+    }
+
+
+def as_fitted(solution: Solution, reason: str) -> Choice:
+    times = rows_of(solution) if solution.family is Family.SRT_TIME else None
+    return Choice(solution, solution.family.value, solution.time_weight, times, reason)
+
+
+def choose(comparison: Comparison, priors: bool, why_untimed: str = "") -> Choice:
+    """`why_untimed` is the reason, if the study has no times to use. Without `priors`, the choice is fitted again."""
+    two_pl, guessing = comparison.fitted(Family.TWO_PL), ""
+    if three_pl := try_guessing(comparison.solver, two_pl):
+        comparison.solutions[Family.THREE_PL] = three_pl
+        guessing = case_for_guessing(three_pl, two_pl)
+    if why_untimed:
+        choice = as_fitted(two_pl if guessing else comparison.fitted(Family.TWO_PL, priors), why_untimed)
+    elif three_pl and guessing and three_pl.guessing >= _MUCH_GUESSING:
+        choice = as_fitted(two_pl, "Time is not used, since no model of time allows for guessing.")
+    else:
+        choice = _choose_time_model(comparison, priors)
+    if choice.time_weight or not guessing:
+        return choice
+    three_pl = comparison.fitted(Family.THREE_PL, priors)
+    return as_fitted(replace(three_pl, study=three_pl.study.on_accuracy()), f"{guessing} {choice.reason}")
+
+
+def _choose_time_model(comparison: Comparison, priors: bool) -> Choice:
+    solver = comparison.solver
+    srt, free = comparison.fitted(Family.SRT), comparison.fitted(Family.SRT_TIME)
+    correlation = dependence(free.fit, solver.study.with_model(Model.SRT))
+    misfit, extra = srt.aic - free.aic, max(free.parameters - srt.parameters, 0.0)
+    if any(item.time_slope is not None for item in solver.study.items):
+        against = "The anchors are not plain SRT: they have their own time slopes."
+    elif correlation:
+        against = (
+            f"Times do not follow SRT: right and wrong answers alike come {'sooner' if correlation > 0 else 'later'} "
+            f"than it expects (accuracy and pseudo-time correlate {correlation:+.2f} at one ability, not 0)."
+        )
+    elif misfit > _CLEARLY_LOWER + 3 * sqrt(2 * extra):
+        against = f"Times do not follow plain SRT: giving them their own slopes lowers AIC by {misfit:,.0f}."
+    elif (loss := Gain.between(_forecast(srt, timed=False), comparison.scores(Family.SRT))).exceeds(2.0):
+        against = f"Plain SRT forecasts answers better without its times, by {loss}."
+    elif srt.aic > comparison.fitted(Family.TWO_PL).aic - _CLEARLY_LOWER:
+        against = "Plain SRT does not describe the times clearly better than a model in which they ignore ability."
+    else:
+        reason = f"Times follow SRT: giving them their own slopes does not clearly fit better (AIC {-misfit:+,.0f})."
+        return as_fitted(comparison.fitted(Family.SRT, priors), reason)
+
+    accuracy = comparison.fitted(Family.TWO_PL, priors)
+    weighing = weigh(solver.study.sample, solver.study.items, rows_of(accuracy), solver.on_step)
+    undiscounted = not correlation and weighing.weight == weighing.fitted and free.time_weight >= LEAST_WEIGHT
+    if undiscounted and (gain := comparison.gain(Family.SRT_TIME)).exceeds(0.0):
+        reason = f"{against} With their own slopes, times cost the forecast of answers nothing: the gain is {gain}."
+        return as_fitted(comparison.fitted(Family.SRT_TIME, priors), reason)
+    name = Family.SRT_TIME if weighing.weight else Family.TWO_PL
+    reason = f"{against} {weighing.reason()}"
+    if weighing.weight:
+        reason += " The discriminations and difficulties are the 2PL's."
+    return Choice(accuracy, name.value, weighing.weight, weighing.rows, reason)
+
+
+def _forecast(solution: Solution, timed: bool = True) -> Floats:
+    return np.asarray(forecast_scores(solution.study.sample, rows_of(solution), *solution.population, timed))

@@ -1,0 +1,169 @@
+"""Locally dependent pairs: items whose answers agree more than ability explains, as when a question is entered twice.
+
+The measure is Yen's Q3, the correlation of two items' residuals. A fit can hide a pair from it by making both slopes so
+steep that the pair defines the ability, so pairs are first looked for under a cap on the slopes.
+"""
+
+from dataclasses import dataclass, replace
+from math import sqrt
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from tempocat.bank.calibration.batch.estimates import without_estimates
+from tempocat.bank.calibration.batch.families import Solution, Solver
+from tempocat.bank.calibration.batch.inputs import Study
+from tempocat.bank.calibration.batch.likelihood import SLOPE, Curves
+from tempocat.bank.items import Item, Status
+from tempocat.compiled import Floats, Ints, compiled
+
+_DEPENDENT, _REPEATED = 0.2, 0.6  # Q3
+_INFLATED = 4 / 3  # a slope with the other item in the bank, over the slope without it
+_FALSE_ALARMS = 0.01  # the chance that any pair of independent items is beyond chance
+_ENOUGH_RESPONSES = 1000  # of one item
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    """Two items by their places in the study. If one has to go, it is the second."""
+
+    first: int
+    second: int
+    correlation: float
+
+
+def dependent_pairs(solution: Solution) -> tuple[list[Pair], list[Pair]]:
+    """The pairs that can stay in one bank, and the *repeats*, which cannot.
+
+    A repeat's items are nearly one question, or its second item inflates the slope of the first.
+    """
+    study, coefficients = solution.study, solution.fit.coefficients
+    slopes = abs(coefficients[:, SLOPE])
+    cap = np.clip(1.5 * np.median(slopes), 1.5, 3.0)
+    steep = (slopes > cap) & ~study.anchored
+    capped = coefficients.copy()
+    capped[steep, :-1] *= (cap / slopes[steep])[:, None]
+    if not (suspects := _correlated(solution, capped)):
+        return [], []
+    suspects = [pair for pair in suspects if not study.anchored[pair.second]]
+    repeats = [pair for pair in suspects if pair.correlation > _REPEATED]
+    if not repeats and (doubtful := [pair for pair in suspects if steep[pair.first] or steep[pair.second]]):
+        apart = Solver(without_repeats(study, doubtful)).solve(solution.family).fit.coefficients[:, SLOPE]
+        repeats = [pair for pair in doubtful if slopes[pair.first] > max(cap, _INFLATED * abs(apart[pair.first]))]
+    return _correlated(solution, coefficients), repeats
+
+
+def without_repeats(study: Study, repeats: list[Pair]) -> Study:
+    """The same items, less each answer to a pair's second item by someone who also answered its first."""
+    if not repeats:
+        return study
+    sample = study.sample
+    person, kept = sample.by_response(np.arange(sample.persons)), np.ones(len(sample), bool)
+    for pair in repeats:
+        second = np.flatnonzero(sample.item == pair.second)
+        kept[second] &= ~np.isin(person[second], person[sample.item == pair.first])
+    return Study(study.items, sample.where(kept))
+
+
+def with_pairs_noted(study: Study, items: list[Item], pairs: list[Pair], repeats: list[Pair]) -> list[Item]:
+    """Each repeat's second item is rejected. In the other pairs, each estimated item's note names its partner."""
+    items = list(items)
+    for pair in repeats:
+        note = f"locally dependent on {items[pair.first].id}: nearly the same question, which would count twice"
+        items[pair.second] = without_estimates(replace(items[pair.second], status=Status.REJECTED, note=note))
+    for pair in pairs:
+        for one, other in ((pair.first, pair.second), (pair.second, pair.first)):
+            if not study.anchored[one] and not items[one].note:
+                items[one] = replace(items[one], note=f"locally dependent on {items[other].id}: make them enemies")
+    return items
+
+
+def _correlated(solution: Solution, coefficients: Floats) -> list[Pair]:
+    """Each item's most correlated partner, if Q3 is both large and beyond chance. An anchor comes first in its pair."""
+    study, sample, likelihood = solution.study, solution.study.sample, solution.fit.likelihood
+    curves = likelihood.curves(coefficients, solution.fit.nodes)
+    abilities = likelihood.posteriors(curves).mean
+    places = np.interp(abilities, curves.nodes, np.arange(len(curves.nodes)) * (1 - 1e-9))
+    tests = len(study.items) * min(len(study.items), len(sample) ** 2 / sample.persons / len(study.items)) / 2
+    sure = -ndtri(_FALSE_ALARMS / tests)
+    moments = _score_moments(curves, np.array([item.categories for item in study.items]))
+    partners, correlations = _partners(sample.starts, sample.item, sample.category, places, *moments, sure)
+    rank = np.argsort(np.lexsort((-sample.counts, ~study.anchored)))
+    pairs = {}
+    for item in np.flatnonzero(correlations > _DEPENDENT).tolist():
+        first, second = sorted((item, int(partners[item])), key=rank.__getitem__)
+        pairs[first, second] = Pair(first, second, float(correlations[item]))
+    return list(pairs.values())
+
+
+def _score_moments(curves: Curves, categories: Ints) -> tuple[Floats, Floats]:
+    """The mean and variance of each item's score at each node."""
+    chances = np.exp(curves.log_density[::2]).reshape(len(categories), -1, len(curves.nodes))
+    scores = np.arange(chances.shape[1])
+    scores = scores * (scores < categories[:, None])
+    mean = np.einsum("icq,ic->iq", chances, scores)
+    return mean, np.einsum("icq,ic->iq", chances, scores**2) - mean**2
+
+
+@compiled
+def _partners(
+    starts: Ints,
+    item: NDArray[np.int32],
+    category: NDArray[np.int8],
+    places: Floats,
+    means: Floats,
+    variances: Floats,
+    sure: float,
+) -> tuple[Ints, Floats]:
+    """For each item, the other with the highest Q3 among those `sure` standard errors above 0, and that Q3.
+
+    `places` has each person's ability in units of nodes. One item is taken at a time, so no table of pairs is needed.
+    """
+    items = len(means)
+    residual, variance = np.empty(len(item), np.float32), np.empty(len(item), np.float32)
+    taken, totals = np.zeros(items, np.int64), np.zeros(items)
+    # Each item's first responses, as a list that runs backwards from `latest` through `earlier`.
+    latest, earlier, owner = np.full(items, -1), np.empty(len(item), np.int32), np.empty(len(item), np.int32)
+    for person in range(len(places)):
+        node = int(places[person])
+        share = places[person] - node
+        for response in range(starts[person], starts[person + 1]):
+            one = item[response]
+            residual[response] = category[response] - (1 - share) * means[one, node] - share * means[one, node + 1]
+            variance[response] = variances[one, node]
+            totals[one] += residual[response]
+            if taken[one] < _ENOUGH_RESPONSES:
+                earlier[response], owner[response] = latest[one], person
+                latest[one] = response
+            taken[one] += 1
+    for response, one in enumerate(item):  # under a model that misfits, an item's residuals do not average 0
+        residual[response] -= totals[one] / taken[one]
+
+    partners, correlations = np.zeros(items, np.int64), np.zeros(items)
+    # For each other item: the count, and the sums of xy, x², y², (xy)² and the modelled variance of xy.
+    sums, met = np.zeros((items, 6)), np.empty(items, np.int64)
+    for one in range(items):
+        response, others = latest[one], 0
+        while response >= 0:
+            own, own_variance = residual[response], variance[response]
+            for beside in range(starts[owner[response]], starts[owner[response] + 1]):
+                other, product = item[beside], own * residual[beside]
+                if sums[other, 0] == 0:
+                    met[others] = other
+                    others += 1
+                sums[other, 0] += 1
+                sums[other, 1] += product
+                sums[other, 2] += own * own
+                sums[other, 3] += residual[beside] * residual[beside]
+                sums[other, 4] += product * product
+                sums[other, 5] += own_variance * variance[beside]
+            response = earlier[response]
+        for other in met[:others]:
+            # The larger of the observed and the modelled variance keeps one shared surprise from passing for a pair.
+            if other != one and sums[other, 1] > sure * sqrt(max(sums[other, 4], sums[other, 5])):
+                correlation = sums[other, 1] / sqrt(sums[other, 2] * sums[other, 3])
+                if correlation > correlations[one]:
+                    partners[one], correlations[one] = other, correlation
+            sums[other] = 0.0
+    return partners, correlations

@@ -1,0 +1,145 @@
+"""How far time can be trusted, with the items' accuracy parameters held fixed.
+
+The *time weight* is the time slope as a share of the accuracy slope: 1 is plain SRT, and 0 is accuracy alone. Where
+times follow the time model, the likelihood gives the weight. Where they do not, the likelihood overstates it, and time
+keeps only as much weight as clearly improves the forecasts of accuracy.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from tempocat.bank.calibration.batch.design import Design, Term, anchoring, loading
+from tempocat.bank.calibration.batch.fitting import Fit, fit
+from tempocat.bank.calibration.batch.forecast import Gain, forecast_scores
+from tempocat.bank.calibration.batch.likelihood import ACCURACY, BY_Y, TIME_INTERCEPT, TIME_SLOPE, Likelihood
+from tempocat.bank.calibration.batch.sample import Sample
+from tempocat.bank.items import Item
+from tempocat.bank.models import SRT
+from tempocat.compiled import Flags, Floats, Ints, Records
+
+_SHARES = (1.0, 0.7, 0.45, 0.25, 0.1)
+LEAST_WEIGHT = 0.05
+_TOLERATED_DEPENDENCE = 0.06
+_ENOUGH_RESPONSES = 200_000
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Weighing:
+    fitted: float
+    standard_error: float
+    """The weight that fits the times best, and its error if abilities were known, which is somewhat too small."""
+    level: float
+    """By how many logits the average response's pseudo-time lies above what the items as given expect."""
+    dependence: float
+    """From `dependence`."""
+    weight: float
+    """The weight to use."""
+    rows: Records
+    """The items under that weight."""
+    gain: Gain
+    """Of the best weight above 0, over accuracy alone."""
+    gain_on_present: Gain
+    """Of the weight to use, over the items as they were given."""
+
+    def reason(self) -> str:
+        if self.weight:
+            return f"With a weight of {self.weight:.2f}, time improves the forecast of answers by {self.gain}."
+        if self.fitted < LEAST_WEIGHT:
+            return f"Abler people's times are no better than others' (their fitted weight is {self.fitted:.2f})."
+        return f"At no weight does time clearly improve the forecast of answers (at best by {self.gain})."
+
+
+def weigh(sample: Sample, items: Sequence[Item], rows: Records, on_step: Callable[[], None] | None = None) -> Weighing:
+    """Weigh time for `items`, whose parameters are in `rows`. Items without responses get the shared weight."""
+    seen_sample, seen = sample.answered()
+    design = _design(rows, seen)
+    best = fit(Likelihood(seen_sample, [items[index] for index in seen]), design.take(seen), on_step=on_step)
+    (sd, mean), refitted = best.vector[:2], _refitted(rows, design, best, seen)
+    fitted, error = weight_of(refitted), float(np.sqrt(best.covariance_given_abilities().shared[2, 2]) / abs(sd))
+    correlation = dependence(best, rows["model"][seen] == SRT)
+    pivots = _typical_abilities(sample, mean + sd * best.evaluation.tally.mean, rows["difficulty"])
+    moved = (refitted["time_slope"] - rows["time_slope"]) * pivots + refitted["time_intercept"] - rows["time_intercept"]
+    level = float(moved @ sample.counts / len(sample))
+
+    # A negative weight would pay people for being slow.
+    shares = [share for share in _SHARES if share * fitted >= LEAST_WEIGHT]
+    scores = {share: forecast_scores(sample, _discounted(refitted, share, pivots), mean, sd) for share in (0, *shares)}
+    present = forecast_scores(sample, rows, mean, sd)
+    share = max(shares, key=lambda share: scores[share].sum(), default=0)
+    sureness = 2.0
+    if share and not correlation and fitted > 4 * error and not Gain.between(scores[share], scores[1]).exceeds(2.0):
+        share, sureness = 1, 0.0  # times follow the model, so they need only do no harm
+    gain = Gain.between(scores[share], scores[0])
+    share *= gain.exceeds(sureness)
+    chosen, on_present = _discounted(refitted, share, pivots), Gain.between(scores[share], present)
+    return Weighing(fitted, error, level, correlation, share * fitted + 0.0, chosen, gain, on_present)
+
+
+def _refitted(rows: Records, design: Design, best: Fit, seen: Ints) -> Records:
+    """The rows with the time parameters of a fit to those that were `seen`."""
+    (shared, own), deviations, rows = best.design.split(best.vector), np.zeros(len(rows)), rows.copy()
+    deviations[seen] = own[:, 0]
+    coefficients, (sd, mean) = design.coefficients(np.append(shared, deviations)), shared[:2]
+    rows["time_slope"] = coefficients[:, TIME_SLOPE] / sd
+    rows["time_intercept"] = coefficients[:, TIME_INTERCEPT] - rows["time_slope"] * mean
+    return rows
+
+
+def weight_of(rows: Records) -> float:
+    """The SRT rows' time slopes as a share of their accuracy slopes, by least squares."""
+    slope, time_slope = (rows[name][rows["model"] == SRT] for name in ("discrimination", "time_slope"))
+    return float(slope @ time_slope / (slope @ slope)) if len(slope) else 0.0
+
+
+def dependence(best: Fit, srt: Flags) -> float:
+    """The correlation of accuracy with pseudo-time at a given ability, or 0 if it is slight or could be chance.
+
+    The model has none. People who are quick whether right or wrong make it positive, and then time only counts each
+    answer twice.
+    """
+    whole, tally, curves = best.likelihood.sample, best.evaluation.tally, best.evaluation.curves
+    sample = whole.latest(_ENOUGH_RESPONSES)
+    timed = srt[sample.item] & np.isfinite(sample.residual)
+    item, right, residual = sample.item[timed], sample.category[timed], sample.residual[timed]
+    mean, variance = (sample.by_response(each[-sample.persons :])[timed] for each in (tally.mean, tally.variance))
+    slope, intercept = best.coefficients[item, ACCURACY].T
+    sums = np.zeros(3)
+    for z in (mean - np.sqrt(variance), mean + np.sqrt(variance)):
+        node = np.rint(np.interp(z, curves.nodes, np.arange(best.nodes))).astype(int)
+        accuracy = right - expit(slope * z + intercept)
+        time = np.where(right, residual, 1 - residual) + curves.derivative[BY_Y, item, 0, node]
+        sums += accuracy @ time, accuracy @ accuracy, time @ time
+    correlation = float(sums[0] / np.sqrt(sums[1] * sums[2] + 1e-300))
+    return correlation if abs(correlation) > max(_TOLERATED_DEPENDENCE, 4.5 / np.sqrt(len(item) + 1)) else 0.0
+
+
+def _design(rows: Records, seen: Ints) -> Design:
+    """The population, then changes to the present time parameters: the weight, and what the intercepts need."""
+    srt = rows["model"] == SRT
+    (sd, mean), offset = anchoring(rows, np.ones(len(rows), bool), np.ones(len(rows)))
+    slope, origin = rows["discrimination"] * srt, np.median(rows["difficulty"][seen])
+    changes = [
+        Term(loading(slope, TIME_SLOPE), 0.0, sd.mean),
+        Term(loading(slope, TIME_INTERCEPT), 0.0, sd.mean),
+        Term(loading(slope * (origin - rows["difficulty"]), TIME_INTERCEPT), 0.0, 1.0),
+        Term(loading(srt, TIME_INTERCEPT), 0.0, 3.0, spread=0.4),
+    ]
+    return Design.of([sd, mean, *changes], offset)
+
+
+def _discounted(rows: Records, share: float, pivots: Floats) -> Records:
+    """The items with this share of their time slopes. At its pivot ability, an item's times are as they were."""
+    rows = rows.copy()
+    removed = rows["time_slope"] * (1 - share) * (rows["model"] == SRT)
+    rows["time_slope"] -= removed
+    rows["time_intercept"] += removed * pivots
+    return rows
+
+
+def _typical_abilities(sample: Sample, abilities: Floats, difficulties: Floats) -> Floats:
+    """The mean ability of those who answered each item, drawn a little to its difficulty, where the next will be."""
+    centre = np.clip(difficulties, abilities.min(), abilities.max())
+    return np.asarray((sample.by_item(sample.by_response(abilities)) + centre) / (sample.counts + 1))

@@ -1,0 +1,1 @@
+"""Calibrating pretest items response by response, while a test runs."""

@@ -1,0 +1,178 @@
+"""When a pretest item is finished, and whether it is sound.
+
+An item is promoted on two counts: its estimates are precise enough, and abler examinees surely do better on it. The
+second is judged on the `trend` of its answers, because the estimate of log a cannot reach 0, so that a flat item can
+look precise, and because a model with guessing cannot fall, so that a miskeyed item would look hard.
+"""
+
+from math import exp, inf, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from tempocat.bank.calibration.online.estimation import criterion, update
+from tempocat.bank.models import WEIGHTED
+from tempocat.bank.models.special import logistic
+from tempocat.compiled import Record, Records, compiled, kernel
+
+RUNNING, CALIBRATED, MISKEYED, FLAT, UNDECIDED = range(5)
+
+_FEWEST_TO_REJECT = 30
+_LOOK_EVERY = 10  # responses
+_SURE = 3.5  # standard errors; the slope is looked at many times on the way
+_FALLING = 2.0  # standard errors, to tell a miskeyed item from a flat one once it is rejected
+_LIKELY = 0.5  # standard errors, for the one look at the end, as is the next
+_NEARLY_SURE = 3.0
+_FLOOR = 0.4  # shares right: about what guessing gives, and what slips leave
+_CEILING = 0.85
+_FIXED_DESIGN = 26.0  # over the cutoff: the 400 responses that a field test without routing usually takes
+_TAIL = 1.28  # SDs: an item for the furthest tenth of examinees is judged where that tail begins
+_NODES = np.linspace(-2.0, 2.0, 9)  # in SDs of the examinees who will meet an item
+_WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
+
+
+class Standard(NamedTuple):
+    """When an item is finished."""
+
+    cutoff: float
+    spread: float
+    """The constant c of the criterion."""
+    max_responses: int
+    min_discrimination: float
+    """On the ability scale."""
+    weak: float = -inf
+    able: float = inf
+    """Examinees whose mean lies outside these two are unlike those whom the test is for."""
+
+
+class Trend(NamedTuple):
+    """The slope of the logit of an item's score on ability, by one Newton step from a slope of 0."""
+
+    slope: float
+    error: float
+    influence: float
+    """The most that any one response adds to the slope, or takes from it."""
+    mean_ability: float
+    mean_score: float
+
+
+@compiled
+def judge(
+    estimate: Record, item: Record, observations: Records, standard: Standard, mean: float, sd: float
+) -> tuple[int, float]:
+    """Update an `ESTIMATE`, and return its verdict and criterion. The examinees have this `mean` and `sd`."""
+    update(estimate, item, observations, False)
+    reached = remaining_error(estimate, standard, mean, sd)
+    at_cap = estimate.count >= standard.max_responses
+    if not (at_cap or reached <= standard.cutoff or estimate.count % _LOOK_EVERY == 0):
+        return RUNNING, reached
+    found = trend(item, observations[: estimate.count])
+    if _verdict(estimate, item, found, reached, standard, -inf, mean) == RUNNING:
+        return RUNNING, reached
+    update(estimate, item, observations, True)  # a verdict must survive a full fit
+    reached = remaining_error(estimate, standard, mean, sd)
+    return _verdict(estimate, item, found, reached, standard, estimate.free_slope, mean), reached
+
+
+@kernel
+def _verdict(
+    estimate: Record, item: Record, found: Trend, reached: float, standard: Standard, slope: float, mean: float
+) -> int:
+    """`slope` is the model's, without a prior. Before a full fit it is −inf, so that no verdict is missed."""
+    least, at_cap = standard.min_discrimination, estimate.count >= standard.max_responses
+    rises = found.slope - found.influence > _SURE * found.error
+    finished = rises and reached <= standard.cutoff
+    if finished and slope >= least:
+        return CALIBRATED
+    if finished and slope + _LIKELY * estimate.free_slope_se < least:
+        return FLAT
+    last_look = at_cap and standard.weak <= mean <= standard.able  # among unusual examinees, a person decides
+    if estimate.count >= _FEWEST_TO_REJECT and _is_clearly_under(least, item, found, standard, last_look):
+        if found.slope + _FALLING * found.error < 0.0:
+            return MISKEYED
+        if not rises or slope < least:  # one step understates a steep slope
+            return FLAT
+    return UNDECIDED if at_cap else RUNNING
+
+
+@kernel
+def _is_clearly_under(least: float, item: Record, found: Trend, standard: Standard, last_look: bool) -> bool:
+    """Whether the trend shows a slope under the `least`."""
+    # A sound item that is far too hard for a weak group is flat among them, or even falls as distractors draw them.
+    too_hard = found.mean_ability < standard.weak and found.mean_score < _FLOOR
+    too_easy = found.mean_ability > standard.able and found.mean_score > _CEILING
+    if item.model != WEIGHTED and (too_hard or too_easy):
+        return False
+    if item.guessing:  # it flattens the trend, the more so the harder the item is
+        least *= max(1.0 - item.guessing / found.mean_score, 0.0) / (1.0 - item.guessing)
+    slope = found.slope + found.influence
+    if last_look and slope + _LIKELY * found.error < least and slope + _NEARLY_SURE * found.error < 2 * least:
+        return True  # probably flat, and of little use at best
+    return slope + _SURE * found.error < least
+
+
+@kernel
+def remaining_error(estimate: Record, standard: Standard, mean: float, sd: float) -> float:
+    """Buyske's criterion, or the error for the examinees who will meet the item, if that is less.
+
+    The criterion assumes examinees at the design points. An item that has had a fixed design's responses without
+    meeting it lacks them, and from then on only its error among the examinees that there are holds it back.
+    """
+    ideal = criterion(estimate, standard.spread)
+    responses = min(_FIXED_DESIGN / standard.cutoff, standard.max_responses)
+    floor = standard.cutoff * (responses / estimate.count)
+    if ideal <= floor or 2 * estimate.count < responses:
+        return ideal
+    return min(ideal, max(floor, _served_error(estimate, standard.spread, mean, sd)))
+
+
+@kernel
+def _served_error(estimate: Record, spread: float, mean: float, sd: float) -> float:
+    """c times the variance of x = a(θ − b), averaged over those who will be served the item, by its information.
+
+    Selection picks examinees with x ~ N(0, 1/c) from the population. From an endless one, this is Buyske's criterion.
+    """
+    a, b, covariance = exp(estimate.point[0]), estimate.point[1], estimate.covariance
+    pull = spread * (a * sd) ** 2
+    centre = mean + sd * min(max((b - mean) / sd * pull / (1 + pull), -_TAIL), _TAIL)
+    total = matched = 0.0
+    for node in range(len(_NODES)):
+        x = a * (centre + _NODES[node] * sd / sqrt(1 + pull) - b)
+        variance = x * x * covariance[0, 0] - 2 * x * a * covariance[0, 1] + a * a * covariance[1, 1]
+        total += _WEIGHTS[node] * _information(x) * variance
+        matched += _WEIGHTS[node] * _information(_NODES[node] / sqrt(spread))
+    return spread * total / matched
+
+
+@kernel
+def _information(x: float) -> float:
+    chance = logistic(x)
+    return chance * (1.0 - chance)
+
+
+@kernel
+def trend(item: Record, observations: Records) -> Trend:
+    """Of `OBSERVATION` rows. With nothing to compare, as when all answers are alike, its error is infinite."""
+    ability = score = 0.0
+    for seen in observations:
+        ability += seen.mean
+        score += _score(item, seen.category)
+    ability /= len(observations)
+    score /= len(observations)
+    abilities = scores = products = largest = 0.0
+    for seen in observations:
+        above, better = seen.mean - ability, _score(item, seen.category) - score
+        abilities += above * above
+        scores += better * better
+        products += above * better
+        largest = max(largest, abs(above * better))
+    information = abilities * scores / len(observations)
+    if information <= 0.0:
+        return Trend(0.0, inf, 0.0, ability, score)
+    return Trend(products / information, 1 / sqrt(information), largest / information, ability, score)
+
+
+@kernel
+def _score(item: Record, category: int) -> float:
+    """What multiplies x in the log odds of this category, near x = 0."""
+    return float(item.levels[category] / 2 if item.model == WEIGHTED else category)

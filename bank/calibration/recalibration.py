@@ -1,0 +1,175 @@
+"""Calibration as a live test needs it. Each function is pure: the same log and bank give the same answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import sqrt
+
+import numpy as np
+
+from tempocat.bank.calibration.batch.calibrate import calibrate_study
+from tempocat.bank.calibration.batch.estimates import with_time
+from tempocat.bank.calibration.batch.inputs import Study, is_usable, uncalibrated
+from tempocat.bank.calibration.batch.sample import Sample
+from tempocat.bank.calibration.batch.time_weight import Weighing, weigh, weight_of
+from tempocat.bank.items import Item, Model, Status
+from tempocat.bank.models import SRT, parameters
+from tempocat.bank.responses import Responses
+from tempocat.compiled import Floats
+
+_FEWEST_SESSIONS = 20
+_FEWEST_TIMES = 200
+_SURE = 3.5  # standard errors; a test is reviewed many times, and a false alarm changes scores
+_COMMON_ABILITY = 4.0  # standard errors; a cold start looks again and again
+_RISING = 2.5  # standard errors, which under 1% of flat items reach
+_PATIENCE = 8  # times the responses needed, after which a cold start ends on however few sound items
+_NOISE = "answers to different items show no common ability, so check the keys, the marking and the examinees"
+
+
+@dataclass(frozen=True, slots=True)
+class TimeReview:
+    items: list[Item]
+    """Every production or calibrated SRT item, with a new `time_slope` and `time_intercept` and nothing else."""
+    weight: float
+    """The time slopes as a share of the accuracy slopes."""
+    reason: str
+
+
+def review_time_weight(log: Responses, items: Sequence[Item], *, timeouts_zero: bool) -> TimeReview | None:
+    """Revised items if the log clearly contradicts how far the bank trusts time, and otherwise None.
+
+    Each session's responses must be in the order they were given. Those to pretest items are ignored.
+    """
+    items = [item for item in items if is_usable(item)]
+    if not items or len(log.persons) < _FEWEST_SESSIONS:
+        return None
+    sample, rows = Sample.of(log, items, timeouts_zero), parameters(items)
+    if (times := sample.by_item(sample.residual > 0)[rows["model"] == SRT].sum()) < _FEWEST_TIMES:
+        return None
+    weighing, present = weigh(sample, items, rows), weight_of(rows)
+    if not (objection := _objection(weighing, present, any(item.time_slope is not None for item in items), times)):
+        return None
+    revised = [
+        with_time(item, row)
+        for item, row in zip(items, weighing.rows, strict=True)
+        if item.model is Model.SRT and item.status is not Status.RETIRED
+    ]
+    change = f"The weight on time goes from {present:.2f} to {weighing.weight:.2f}."
+    return TimeReview(revised, weighing.weight, f"{change} In {sample.persons:,} sessions, {objection}.")
+
+
+def _objection(weighing: Weighing, present: float, learnt: bool, times: float) -> str:
+    """A weight that was only assumed falls when its model does. A learnt one yields only if forecasts gain by it."""
+    gain, shift = weighing.gain_on_present, abs(weighing.weight - present)
+    slack = 0.08 if learnt else 0.2  # errors in a true SRT bank's estimates alone lower its weight by up to 0.15
+    if shift > slack and gain.exceeds(_SURE):
+        return f"that forecasts answers better by {gain}"
+    if learnt and (weighing.dependence or not gain.exceeds(0.0)):
+        return ""
+    if weighing.dependence and shift > 0.2:
+        pace = "sooner" if weighing.dependence > 0 else "later"
+        return f"right and wrong answers alike came {pace} than SRT expects, so time was not evidence of its own"
+    # Both errors treat abilities as known, so they are widened. A pseudo-time's variance is about 1/12.
+    if shift > slack and abs(weighing.fitted - present) > max(slack, 1.5 * _SURE * weighing.standard_error):
+        return f"times followed ability with a weight of {weighing.fitted:.2f} ± {weighing.standard_error:.2f}"
+    if present > slack and abs(weighing.level) > max(0.3, 1.5 * _SURE * sqrt(12 / times)):
+        return f"times spoke for {'more' if weighing.level > 0 else 'less'} ability than the answers did"
+    return ""
+
+
+def cold_start(
+    log: Responses,
+    items: Sequence[Item],
+    *,
+    needed: int,
+    minimum: int,
+    length: int = 2,
+    timeouts_zero: bool,
+    mean: float = 0.0,
+    sd: float = 1.0,
+) -> list[Item] | None:
+    """Calibrate once `minimum` pretest items have `needed` responses each in one connected design; until then None.
+
+    Returns the items that change, on the scale where the examinees have this `mean` and `sd`. Those whose slopes are
+    surely positive are in production, and one whose slope is in doubt stays a pretest item. So it also waits until
+    the sound ones are a majority, and fill a test of this `length`. If the answers are noise, the items come back as
+    pretest items with a note that says so, once.
+    """
+    counts = dict(zip(log.items, np.bincount(log.item, minlength=len(log.items)).tolist(), strict=True))
+    pretest = [item for item in items if item.status is Status.PRETEST and counts.get(item.id)]
+    ready = np.array([counts[item.id] >= needed for item in pretest])
+    if ready.sum() < max(minimum, 2):
+        return None
+    # Items with fewer responses take part too: they link the forms, and tell more about the examinees.
+    sample = Sample.of(log, pretest, timeouts_zero)
+    labels = sample.linked_groups()
+    linked = labels == np.bincount(labels[ready]).argmax()
+    if (ready & linked).sum() < max(minimum, 2):
+        return None
+    scores = _centred_scores(sample, pretest)
+    if _common_ability(sample, scores) < _COMMON_ABILITY:
+        return [replace(item, note=_NOISE) for item in pretest if item.note != _NOISE] or None
+    study = Study.of(log, [_blank(pretest[index]) for index in np.flatnonzero(linked)], timeouts_zero)
+    found = calibrate_study(study, "auto")
+    ready, statuses = ready[linked], np.array([item.status for item in found.items])
+    slopes = np.zeros(len(pretest))
+    slopes[linked] = [item.discrimination if item.status is Status.PRODUCTION else 0.0 for item in found.items]
+    rejected = ready & (statuses == Status.REJECTED)
+    sound = ready & (statuses == Status.PRODUCTION) & (_rise(sample, scores, slopes)[linked] > _RISING)
+    hopeful = np.count_nonzero(ready & ~rejected)
+    overdue = np.median(sample.counts) >= _PATIENCE * needed
+    if sound.sum() < (2 if overdue else max(min(length, hopeful), hopeful / 2, 2)):
+        return None
+    decided = {found.items[index].id: found.items[index] for index in np.flatnonzero(sound | rejected)}
+    cleared = [replace(item, note="") for item in pretest if item.note == _NOISE and item.id not in decided]
+    return [_rescaled(item, mean, sd) for item in decided.values()] + cleared
+
+
+def _centred_scores(sample: Sample, items: Sequence[Item]) -> Floats:
+    """Each response's score, on a range of 1, less its item's mean."""
+    scores = sample.category.astype(np.float64)
+    for index, item in enumerate(items):
+        if item.credits:
+            own = sample.item == index
+            scores[own] = np.array(item.credits)[sample.category[own]] / np.ptp(item.credits)
+    return scores - (sample.by_item(scores) / np.maximum(sample.counts, 1))[sample.item]
+
+
+def _common_ability(sample: Sample, scores: Floats) -> float:
+    """How many standard errors more alike one person's answers are than they would be by chance.
+
+    A fitted model cannot tell: it finds some dimension in any noise. This is the sum, over each person's pairs of
+    items, of the products of their centred `scores`.
+    """
+    first, second, fourth = (np.add.reduceat(scores**power, sample.starts[:-1]) for power in (1, 2, 4))
+    return float((first**2 - second).sum() / sqrt(max(2 * (second**2 - fourth).sum(), 1e-12)))
+
+
+def _rise(sample: Sample, scores: Floats, slopes: Floats) -> Floats:
+    """For each item, how many standard errors its centred `scores` rise with those on the person's other items.
+
+    This is the score test of a slope of 0. A fitted slope over its error would miss steep items, whose errors are wide.
+    """
+    weighted = scores * slopes[sample.item]
+    rest = sample.by_response(np.add.reduceat(weighted, sample.starts[:-1])) - weighted
+    variances = sample.by_item(scores**2) * sample.by_item(rest**2) / np.maximum(sample.counts, 1)
+    return np.asarray(sample.by_item(scores * rest) / np.sqrt(np.maximum(variances, 1e-12)))
+
+
+def _blank(item: Item) -> Item:
+    """An item that the bank scores on accuracy alone stays so."""
+    return replace(uncalibrated(item), model=item.model)
+
+
+def _rescaled(item: Item, mean: float, sd: float) -> Item:
+    if (discrimination := item.discrimination) is None:
+        return item
+    if item.time_slope is not None and item.time_intercept is not None:
+        slope = item.time_slope / sd
+        item = replace(item, time_slope=slope, time_intercept=item.time_intercept - slope * mean)
+    return replace(
+        item,
+        discrimination=discrimination / sd,
+        difficulty=mean + sd * (item.difficulty or 0.0),
+        discrimination_se=item.discrimination_se and item.discrimination_se / sd,
+        difficulty_se=item.difficulty_se and item.difficulty_se * sd,
+    )

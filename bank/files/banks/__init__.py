@@ -1,0 +1,1 @@
+"""Bank files, in tempocat's columns or another tool's. Begin at `reader`."""

@@ -1,0 +1,210 @@
+"""Reading a bank: one row an item, in tempocat's columns or another tool's."""
+
+import logging
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from math import isnan
+from typing import Any, Unpack, cast
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tempocat.bank.files.banks.columns import ID_NAMES, BankColumns, Numbers, listed, read_bank_table
+from tempocat.bank.files.banks.dialects import TESTDESIGN_CODES, Parameters, read_parameters
+from tempocat.bank.files.banks.metric import read_metric
+from tempocat.bank.files.banks.mistakes import refuse_footer, refuse_unread_parameters
+from tempocat.bank.files.banks.steps import number_lists
+from tempocat.bank.files.formats import BankFormat, check_options
+from tempocat.bank.files.responses.cells import time_limits
+from tempocat.bank.files.responses.layouts import USUAL_NAMES
+from tempocat.bank.items import Item, Model, Status
+from tempocat.errors import DataError
+from tempocat.tables import Source, Table
+from tempocat.tables.table import NO_VALUE, is_unnamed, name_key, spelt_alike
+
+log = logging.getLogger(__name__)
+
+FIGURES = ("responses", "exposure_rate", "criterion", "time_slope_se", "time_intercept_se", "guessing_se")
+"""Columns that tempocat's exports add. They describe one moment, so they do not come back as attributes."""
+
+_MODELS: dict[str, Model] = {
+    **{model.value: model for model in Model},
+    **dict.fromkeys(("rasch", "1pl", "2pl", "3pl", "4pl"), Model.LOGISTIC),
+    **dict.fromkeys(("gpc", "pcm", "pc"), Model.GPCM),
+    **dict.fromkeys(("gr", "graded"), Model.GRM),
+    "cisrt": Model.WEIGHTED,
+}
+_UNIT_SLOPE = ("rasch", "1pl", "pcm", "pc")
+_STATUSES: dict[str, Status] = {
+    **{status.value: status for status in Status},
+    **dict.fromkeys(("operational", "scored", "active"), Status.PRODUCTION),
+    **dict.fromkeys(("pilot", "fieldtest"), Status.PRETEST),
+}
+_LIMIT_NAMES = ("time_limit", "time_limit_s", "time_limit_sec", "time_limit_seconds", "time_limit_ms", "limit")
+
+
+def read_bank(source: Source | Sequence[Item], **options: Unpack[BankFormat]) -> list[Item]:
+    """Read a bank as tempocat, catR, mirt, TestDesign or NAEP writes it. Items without ids are numbered from "1".
+
+    Raises `DataError`, naming the line, for an impossible item, a repeated id or a column that could mean two things.
+    """
+    check_options(options, BankFormat)
+    if isinstance(source, list | tuple) and source and all(isinstance(item, Item) for item in source):
+        if repeated := [name for name, count in Counter(item.id for item in source).items() if count > 1]:
+            raise DataError(f"the bank has item {repeated[0]!r} more than once")
+        return list(source)
+    table = _without_prefix(read_bank_table(cast(Source, source), options))
+    fields, items = _fields(BankColumns(table), options), []
+    for row, values in enumerate(zip(*fields.values(), strict=True)):
+        try:
+            items.append(Item(**dict(zip(fields, values, strict=True))))
+        except DataError as error:
+            raise DataError(f"{table.place(row)}: {error}") from None
+    return items
+
+
+def _without_prefix(table: Table) -> Table:
+    """Saved whole, mirt's `coef(model, simplify = TRUE)` calls its columns items.a1, items.d and so on."""
+    names = {column: column.removeprefix("items.") for column in table.columns}
+    return replace(table, frame=table.frame.rename(names)) if len(set(names.values())) == len(names) else table
+
+
+def _fields(bank: BankColumns, options: BankFormat) -> dict[str, list[Any]]:
+    """For each field of `Item`, a value an item."""
+    table = bank.table
+    declared = [*map(table.require, listed(options.get("as_attribute")))]
+    declared += bank.without(declared).option_columns()
+    parameters = bank.without(declared)
+    metric = read_metric(parameters, options)
+    found = read_parameters(parameters.without([*bank.used - {""}]), _models(bank, options.get("item_model")), options)
+    steps = list(map(_present, metric.ability(found.steps).tolist()))
+    _complete(table, found, np.array(list(map(bool, steps))))
+    credits = zip(number_lists(bank, "credits"), found.model.tolist(), strict=True)
+    note = bank.take("note")
+    return {
+        "id": _ids(bank),
+        "discrimination": _optional(found.discrimination * metric.slope),
+        "difficulty": _optional(metric.ability(found.difficulty)),
+        "time_limit": _optional(_time_limits(bank)),
+        "guessing": np.nan_to_num(found.guessing).tolist(),
+        "upper": np.nan_to_num(found.upper, nan=1.0).tolist(),
+        "time_slope": _optional(bank.numbers("time_slope")),
+        "time_intercept": _optional(bank.numbers("time_intercept")),
+        "non_decision_time": np.nan_to_num(bank.numbers("non_decision_time")).tolist(),
+        "time_assumed": _flags(bank, "time_assumed"),
+        "credits": [given or ((0.0, 1.0) if model == "cisrt" else ()) for given, model in credits],
+        "steps": steps,
+        "model": list(map(_MODELS.get, found.model.tolist())),
+        "status": list(map(_STATUSES.get, _words(bank, "status", _STATUSES).tolist())),
+        "discrimination_se": _optional(bank.numbers("discrimination_se") * metric.slope),
+        "difficulty_se": _optional(bank.numbers("difficulty_se") / metric.sd),
+        "note": table.text(note).fill_null("").to_list() if note else [""] * len(table),
+        # Last, since they are the columns that nothing else took.
+        "attributes": _attributes(bank, ~np.isnan(found.discrimination), declared),
+    }
+
+
+def _complete(table: Table, found: Parameters, has_steps: NDArray[np.bool_]) -> None:
+    """Give Rasch items their slope, and hold each item to the asymptotes that its model's name allows."""
+    located = has_steps | ~np.isnan(found.difficulty)
+    found.discrimination[np.isin(found.model, _UNIT_SLOPE) & located & np.isnan(found.discrimination)] = 1.0
+    if located.any() and np.isnan(found.discrimination).all():
+        raise DataError(
+            f"{table.name} has difficulties and no discriminations. For Rasch items give --item-model rasch, or "
+            "add a 'model' column that says so. Otherwise name them with --bank-column discrimination=COLUMN"
+        )
+    if column := table.find("model"):
+        two, three = np.isin(found.model, ["rasch", "1pl", "2pl"]), found.model == "3pl"
+        table.refuse(two & (found.guessing > 0), column, "has no guessing parameter, and this item has one")
+        table.refuse((two | three) & (found.upper < 1), column, "has no upper asymptote, and this item has one")
+
+
+def _has_people(table: Table) -> bool:
+    return not {name_key(name) for names in USUAL_NAMES["person"][:-1] for name in names}.isdisjoint(
+        map(name_key, table.columns)
+    )
+
+
+def _ids(bank: BankColumns) -> list[str]:
+    table = bank.table
+    column = bank.take(*ID_NAMES)
+    if column is None:
+        log.warning("%s has no 'item' column, so its items are numbered from 1", table.name)
+        return [str(row + 1) for row in range(len(table))]
+    ids = table.text(column, required=True)
+    swapped = ". These look like responses, and a bank belongs in this place" * _has_people(table)
+    table.refuse(~spelt_alike(ids).is_first_distinct(), column, f"is the id of an earlier item too{swapped}")
+    table.refuse(ids.str.contains(r"^[-–—.]+$"), column, "is no id. Remove the row, or name its item")
+    refuse_footer(table, column)
+    return ids.to_list()
+
+
+def _time_limits(bank: BankColumns) -> Numbers:
+    column = bank.take(*_LIMIT_NAMES)
+    limits = time_limits(bank.table, column) if column else np.full(len(bank.table), np.nan)
+    timed = limits[~np.isnan(limits)]
+    in_milliseconds = len(timed) and ((timed >= 5000) & (timed <= 600_000) & (timed % 500 == 0)).all()
+    if column and in_milliseconds and name_key(column) in ("timelimit", "limit"):
+        raise DataError(
+            f"{bank.table.name}: time limits such as {timed[0]:g} look like milliseconds. Say which they are with "
+            f"--bank-column 'time_limit_ms={column}' or --bank-column 'time_limit_s={column}'"
+        )
+    if (limits > 3600).any():
+        log.warning("%s: time limits are in seconds, and %g is over an hour", bank.table.name, np.nanmax(limits))
+    return limits
+
+
+def _models(bank: BankColumns, default: str | None) -> NDArray[np.str_]:
+    """Each item's model as it was named, in lower case."""
+    if default is not None and name_key(default) not in _MODELS:
+        raise DataError(f"item_model is {default!r}; it must be one of {', '.join(_MODELS)}")
+    codes = TESTDESIGN_CODES if bank.table.find("par1") else {}
+    words = [codes.get(word, word) for word in _words(bank, "model", [*_MODELS, *codes]).tolist()]
+    return np.array([word or name_key(default or "") for word in words])
+
+
+def _words(bank: BankColumns, name: str, known: Collection[str]) -> NDArray[np.str_]:
+    """A column of known words in any case and spacing; empty where there is none."""
+    if not (column := bank.take(name)):
+        return np.full(len(bank.table), "")
+    cells = bank.table.text(column).fill_null("").str.replace(r"^(\d)[.,]0+$", "${1}")
+    keys = {cell: "" if cell.lower() in NO_VALUE else name_key(cell) for cell in cells.unique()}
+    words = np.array([keys[cell] for cell in cells])
+    bank.table.refuse(~np.isin(words, ["", *known]), column, f"is not a {name}; write one of {', '.join(known)}")
+    return words
+
+
+def _attributes(bank: BankColumns, calibrated: NDArray[np.bool_], declared: list[str]) -> list[dict[str, str]]:
+    table = bank.table
+    for name in FIGURES:
+        bank.take(name)
+    unread = [column for column in table.columns if column not in bank.used]
+    refuse_unread_parameters(table, [column for column in unread if column not in declared], calibrated)
+    columns = [column for column in unread if not is_unnamed(column)]
+    # A blank is kept where it would otherwise be looked up in a column whose name differs only by case.
+    keys = Counter(map(name_key, columns))
+    attributes: list[dict[str, str]] = [{} for _ in range(len(table))]
+    for column in columns:
+        cells = table.text(column).fill_null("") if keys[name_key(column)] > 1 else table.text(column)
+        for known, value in zip(attributes, cells.to_list(), strict=True):
+            if value is not None:
+                known[column] = value
+    return attributes
+
+
+def _flags(bank: BankColumns, name: str) -> list[bool]:
+    column = bank.take(name)
+    return list(map(bool, bank.table.flags(column) == 1)) if column else [False] * len(bank.table)
+
+
+def _optional(values: Numbers) -> list[float | None]:
+    return pl.Series(values, nan_to_null=True).to_list()
+
+
+def _present(values: list[float]) -> tuple[float, ...]:
+    """The values up to the last that is there. A gap before it stays NaN, for `Item` to refuse."""
+    while values and isnan(values[-1]):
+        values.pop()
+    return tuple(values)

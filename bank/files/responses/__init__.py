@@ -1,0 +1,1 @@
+"""Response files and matrices, long or wide. Begin at `reader`."""

@@ -1,0 +1,83 @@
+"""From the scores in a file to categories from 0, refusing scores that may not mean what they seem to."""
+
+import logging
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tempocat.bank.files.formats import ResponseFormat
+from tempocat.bank.files.responses import cells
+from tempocat.errors import DataError
+from tempocat.tables import Table
+
+log = logging.getLogger(__name__)
+
+_FEW = 4
+"""So many partial-credit scores with a 1 among them and no 0 suggest categories from 1."""
+_MANY = 20
+"""So many without a 0 suggest it whatever they are."""
+
+
+def read_categories(
+    table: Table, items: list[str], item: NDArray[np.int32], counts: list[int], options: ResponseFormat
+) -> NDArray[np.int8]:
+    """Each row's category, or `SKIP`. `table` is tidy, `item` indexes `items`, and `counts` are their categories."""
+    from tempocat.bank.models import SKIP  # it loads numba, which reading a bank need not wait for
+
+    timeout = table.frame["timeout"].to_numpy() if "timeout" in table.columns else np.zeros(len(table), bool)
+    answer = table.frame["score"].fill_null(SKIP).to_numpy(writable=True)
+    allowed = np.array(counts, dtype=np.int8)[item]
+    beyond, given = answer >= allowed, (answer != SKIP) & ~timeout
+    in_doubt = options.get("lowest") is None and not (given & (answer == 0)).any()
+    if beyond.any():
+        row, lowest = int(np.where(beyond, answer, 0).argmax()), options.get("lowest") or 0
+        score, count = int(answer[row]), int(allowed[row])
+        raise DataError(
+            f"{table.place(row)}: {score + lowest} is not a score of item {items[item[row]]!r}, whose scores run from "
+            f"{lowest} to {count - 1 + lowest}. {_advice(score, count, answer, in_doubt)}"
+        )
+    if in_doubt:
+        _refuse_scores_from_one(table, answer[given], allowed[given], options)
+    if (blank := (answer == SKIP) & ~timeout).any():
+        log.warning(
+            "%s: responses without a score: %s (the first on %s %d). They count as skips. "
+            "If those items were not given, say so with --missing NA",
+            *(table.name, f"{blank.sum():,}", table.line_word, table.lines[blank.argmax()]),
+        )
+    answer[timeout] = SKIP
+    return answer
+
+
+def _refuse_scores_from_one(
+    table: Table, scores: NDArray[np.int8], allowed: NDArray[np.int8], options: ResponseFormat
+) -> None:
+    """`scores` has no 0. Refuse it if it is too long to lack one by chance."""
+    partial = scores[allowed > 2]
+    if len(partial) >= (_FEW if (partial == 1).any() else _MANY):
+        raise DataError(
+            f"{table.name}: no score is 0, so the categories seem to be numbered from 1. If they are, give --lowest 1;"
+            " if they are numbered from 0, give --lowest 0"
+        )
+    if len(scores) >= _MANY and len(cells.numeric_codes(options.get("missing"))):
+        raise DataError(
+            f"{table.name}: without the codes given as --missing no score is 0, so one of them seems to be a score."
+            " If the categories are numbered from 1, give --lowest 1 in its place. If none is a score, add --lowest 0"
+        )
+    if len(partial):
+        log.warning("%s: no score is 0. If the categories are numbered from 1, give --lowest 1", table.name)
+
+
+def _advice(score: int, count: int, answer: NDArray[np.int8], no_zero: bool) -> str:
+    """Only a score that stands apart from the others is likely a code: declaring a real one would erase answers."""
+    if no_zero and score == count:
+        return "No score is 0, so the categories seem to be numbered from 1: give --lowest 1"
+    if not all((answer == lower).any() for lower in range(count, score)) or (score == count and _rare(score, answer)):
+        return cells.SCORE_HINT if score > count else f"Check the item's categories in the bank. {cells.SCORE_HINT}"
+    return (
+        "The scores run up to it without a gap, so it seems to be a real one, which needs a partial-credit item with "
+        "that many categories: check the bank or the model" + ", and give --lowest 1 if they start at 1" * no_zero
+    )
+
+
+def _rare(score: int, answer: NDArray[np.int8]) -> bool:
+    return bool((answer == score).mean() < 0.02)

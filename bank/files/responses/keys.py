@@ -1,0 +1,65 @@
+"""Answer keys in a long table of responses, where a column named `correct` may hold the key and not the score."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tempocat.bank.files.formats import ResponseFormat
+from tempocat.bank.files.responses import cells
+from tempocat.errors import DataError
+from tempocat.tables import Table
+from tempocat.tables.names import name_key
+from tempocat.tables.table import FLAG_WORDS, NO_VALUE
+
+_ACCURACY = ("iscorrect", "accuracy", "acc", "corr")
+_POINTS = ("score", "itemscore", "points")
+_CHOICE = ("choice", "response", "resp", "answer", "selected", "chosen", "option", "keypress", "givenanswer")
+_RESPONSES_AN_ITEM = 5
+"""With fewer, everyone may well have the same score on each item."""
+
+
+def refuse_key_as_scores(table: Table, item: str, correct: str) -> None:
+    """Refuse a column that never varies within an item, if another column holds the scores or the options chosen."""
+    items, key = table.text(item), _comparable(table, correct)
+    if not key.count() or _varies_within(items, key):
+        return
+    others = {name_key(column): column for column in table.columns if column != correct}
+    fault = f"{table.name}: column {correct!r} never varies within an item, so it seems to be the answer key"
+    lettered = not key.drop_nulls().str.contains(r"^\d+$").all()
+    for name in filter(others.__contains__, (*_ACCURACY, *_POINTS, *_CHOICE)):
+        values = _comparable(table, others[name])
+        if name in _CHOICE:
+            enough = len(table) >= _RESPONSES_AN_ITEM * items.n_unique() and _varies_within(items, values)
+            found = (values == key).any() and (lettered or enough)
+            advice = f"Score by it with --key {correct} --correct {others[name]}"
+        else:
+            differs = _varies_within(items, values) or (name in _ACCURACY and (values != key).any())
+            found = differs and values.drop_nulls().is_in(["0", "1"]).all()
+            advice = f"Name the scores with --correct {others[name]}"
+        if found:
+            raise DataError(f"{fault}. {advice}, or give --correct {correct} if it does hold them")
+
+
+def keyed_scores(
+    table: Table, chosen: str, key: str, options: ResponseFormat
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """As `cells.scores`: 1 where the option chosen is the key, and NaN where none was chosen."""
+    choices, keys = _comparable(table, chosen), _comparable(table, key)
+    codes = _comparable(Table("", cells.spelt_codes(options.get("missing")).to_frame("code"), table.lines), "code")
+    not_given = choices.is_in(codes.implode(), nulls_equal=True).fill_null(False).to_numpy()
+    table.refuse(keys.is_null().to_numpy() & ~not_given, key, "is no answer key")
+    return np.where(not_given, np.nan, (choices == keys).cast(pl.Float64).to_numpy()), not_given
+
+
+def _comparable(table: Table, column: str) -> pl.Series:
+    """The cells in lower case, with 1.0 and TRUE as 1, and null where there is no value."""
+    text = table.text(column).str.to_lowercase().str.replace(r"^(-?\d+)[.,]0+$", "${1}")
+    return text.replace({word: f"{value:g}" for word, value in FLAG_WORDS.items() if len(word) > 1} | _BLANKS)
+
+
+_BLANKS = dict.fromkeys(word for word in NO_VALUE if word != "none")  # "none" may be an option
+
+
+def _varies_within(items: pl.Series, values: pl.Series) -> bool:
+    pairs = pl.DataFrame({"item": items, "value": values}).drop_nulls().unique()
+    return pairs["item"].is_duplicated().any()

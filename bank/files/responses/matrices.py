@@ -1,0 +1,65 @@
+"""A persons × items matrix of scores, and one of times, in the tidy form of `layouts`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tempocat.bank.files.formats import ResponseFormat
+from tempocat.bank.files.responses import cells
+from tempocat.errors import DataError
+from tempocat.tables import Table
+
+_NAME = "the matrix"
+
+
+def numbered(count: int) -> list[str]:
+    """The ids of a matrix's rows or columns."""
+    return list(map(str, range(1, count + 1)))
+
+
+def tidy_matrix(source: Any, ids: Sequence[str] | None, options: ResponseFormat) -> Table:
+    """Only the cells that hold a response are copied, so a sparse matrix costs little more than a long table."""
+    scores, *times = _as_numbers(source, options.get("seconds"))
+    if ids is not None and len(ids) != scores.shape[1]:
+        raise DataError(f"{_NAME} has {scores.shape[1]} columns, and the bank has {len(ids)} items")
+    given = ~np.isnan(scores) | (times[0] > 0 if times else False)
+    given &= ~np.isin(scores, cells.numeric_codes(options.get("missing")))
+    row, column = (each.astype(np.int32) for each in np.divmod(np.flatnonzero(given), scores.shape[1]))
+    values = {name: matrix[given] for name, matrix in zip(("score", "seconds"), (scores, *times), strict=False)}
+    table = _Cells(_NAME, pl.DataFrame(values), row + 1, column=column)
+    score, not_given = cells.scores(table, "score", options)
+    persons, items = numbered(len(scores)), list(ids or numbered(scores.shape[1]))
+    frame = {
+        "person": pl.Series(persons, dtype=pl.Categorical).gather(row),
+        "item": pl.Series(items, dtype=pl.Enum(items)).gather(column),
+        "score": pl.Series(score, nan_to_null=True).cast(pl.Int8),
+    }
+    if times:
+        frame["seconds"] = pl.Series(cells.times(table, "seconds", options, not_given))
+    return Table(_NAME, pl.DataFrame(frame), table.lines).filter(~not_given)
+
+
+def _as_numbers(scores: Any, seconds: Any) -> list[NDArray[Any]]:
+    try:
+        matrices = [np.ma.asarray(matrix) for matrix in (scores, seconds) if matrix is not None]
+        ((_, _),) = {matrix.shape for matrix in matrices}
+        return [
+            np.ma.filled(each.astype(float), np.nan) if np.ma.is_masked(each) or each.dtype.kind in "OU" else each.data
+            for each in matrices
+        ]
+    except (TypeError, ValueError):
+        raise DataError("scores and times must be persons × items matrices of numbers, of one shape") from None
+
+
+@dataclass(frozen=True, eq=False)
+class _Cells(Table):
+    """A row for each cell of the matrix, which a complaint names."""
+
+    column: NDArray[np.int32] = field(kw_only=True)
+
+    def error(self, row: int, column: str, fault: str) -> DataError:
+        return DataError(f"{self.place(row)}, column {self.column[row] + 1}: {self.frame[column][row]:g} {fault}")

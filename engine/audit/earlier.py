@@ -1,0 +1,92 @@
+"""Logs that an earlier release wrote. Its rules for choosing, judging and promoting are gone, so those are taken as
+logged. The scores are worked out again from the answers.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from math import isclose, isnan, nan
+
+from tempocat.engine.audit.steps import TOLERANCE, figure_difference
+from tempocat.engine.cat.validity import INCOMPLETE, NO_ANSWERS, VALID
+from tempocat.engine.session.corrections import figures_as_logged
+from tempocat.engine.session.events import FORMAT, Closing, Event, History, Rescoring, Serving, pack
+from tempocat.engine.versions.history import Catalogue
+
+_POSTERIORS = ("ability", "standard_error", "accuracy_ability", "accuracy_error")
+
+
+def is_earlier(history: History) -> bool:
+    return history.opening.format < FORMAT
+
+
+def score_differences(history: History, catalogue: Catalogue) -> Iterator[str]:
+    """How the logged result and each rescoring differ from what the answers give."""
+    results: list[Closing | Rescoring] = [history.closing, *history.rescorings] if history.closing else []
+    for count, logged in enumerate(results):
+        worked = logged._replace(**figures_as_logged(history, logged, catalogue))
+        place = f"in rescoring {count}" if count else f"after {len(history.answers)} answers"
+        if logged.estimate_error is not None:
+            difference = figure_difference(logged, worked)
+        else:
+            version = logged.version if isinstance(logged, Rescoring) else history.opening.version
+            is_mean = not catalogue.guide(version, version + 1).reestimates
+            difference = figure_difference(logged, worked, _POSTERIORS) or _estimate_difference(logged, worked, is_mean)
+        if difference:
+            yield f"{place} {difference}"
+
+
+def _estimate_difference(logged: Closing | Rescoring, worked: Closing | Rescoring, is_mean: bool) -> str | None:
+    """In format 1 a valid session's estimate rested on time, and a flagged one's on accuracy."""
+    if logged.validity in (NO_ANSWERS, INCOMPLETE):
+        expected = nan
+    elif is_mean:
+        expected = worked.ability if logged.validity == VALID else worked.accuracy_ability
+    elif logged.validity == worked.validity:
+        expected = worked.estimate
+    else:
+        return None
+    if isclose(logged.estimate, expected, abs_tol=TOLERANCE) or (isnan(logged.estimate) and isnan(expected)):
+        return None
+    return f"the log has an estimate to report of {logged.estimate:.10g}, and the answers give {expected:.10g}"
+
+
+class Renumbering:
+    """Fits the sessions of a format 1 export to a catalogue that lacks the versions which the test published itself.
+
+    Such an export has the first bank and the changes made by hand, but no promoted item's parameters and no learnt
+    weight on time. Each served revision is replaced by the one that the item had in `catalogue` at the time.
+    `snapshots` has the snapshot that published each later version, and `names` each served revision's item.
+    """
+
+    def __init__(self, catalogue: Catalogue, snapshots: Sequence[int], names: Mapping[int, str]) -> None:
+        self._catalogue, self._snapshots, self._names = catalogue, snapshots, names
+        self._revisions: dict[str, list[int]] = {}
+        for revision, item in enumerate(catalogue.pool.revisions):
+            self._revisions.setdefault(item.id, []).append(revision)
+
+    def events(self, history: History) -> bytes:
+        first = history.servings[0] if history.servings else history.closing
+        version = bisect_right(self._snapshots, first.snapshot) if first else 0
+        events: list[Event] = [history.opening._replace(version=version)]
+        for event in list(history.events())[1:]:
+            if isinstance(event, Serving):
+                known = bisect_right(self._snapshots, event.snapshot) if event.side else version
+                event = event._replace(revision=self._revision(event.revision, known))
+            elif isinstance(event, Rescoring):
+                then = sum(later.at <= event.at for later in self._catalogue.versions[1:])
+                event = event._replace(version=version if event.version == history.opening.version else then)
+            events.append(event)
+        return pack(events)
+
+    def is_whole(self, history: History) -> bool:
+        """Whether the export has every parameter that this session, as it was logged, was scored with."""
+        known = len(self._catalogue.versions[0].items)
+        same_bank = all(rescoring.version == history.opening.version for rescoring in history.rescorings)
+        return same_bank and all(serving.side or serving.revision < known for serving in history.servings)
+
+    def _revision(self, logged: int, version: int) -> int:
+        if logged < len(self._catalogue.versions[0].items):
+            return logged
+        revisions = self._revisions.get(self._names.get(logged, ""), [0])  # no row names an item that nobody answered
+        born = self._catalogue.pool.tables.entries["born"]
+        return next((each for each in reversed(revisions) if born[each] <= version), revisions[0])

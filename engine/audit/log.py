@@ -1,0 +1,161 @@
+"""The engine's own log, worked out again: every choice, score, snapshot and promotion must come out as it is logged."""
+
+import struct
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import chain
+
+import msgpack
+
+from tempocat.bank.progress import Progress
+from tempocat.engine.audit.earlier import is_earlier, score_differences
+from tempocat.engine.audit.rounds import rebuilt
+from tempocat.engine.audit.steps import IMPOSSIBLE, decisions, differences, is_possible, lapse_decisions, views_of
+from tempocat.engine.live.maintenance import Upkeep
+from tempocat.engine.live.persons import possible_session_ids
+from tempocat.engine.live.publishing import Publisher
+from tempocat.engine.operations.log import Log
+from tempocat.engine.operations.trail import first_format, notes_of
+from tempocat.engine.session.events import FORMAT, History
+from tempocat.engine.statistics.totals import Ledger
+from tempocat.engine.versions.history import Catalogue
+from tempocat.errors import MismatchError
+from tempocat.simulations.replay.result import Replay, histories_of, tabulated
+from tempocat.stores.protocol import FEEDS, MaintainableStore, Span, Store, shard_of
+
+_SHOWN = 10
+PROMOTIONS_AS_LOGGED = "The test began under an earlier release, so its promotions and snapshots were taken as logged."
+
+
+def replay_backup(store: MaintainableStore, progress: Progress) -> Replay:
+    """`store` is a copy, which this writes to."""
+    publisher, sessions = Publisher(store, time.time), sorted(store.sessions())
+    publisher.refresh()
+    refuse([fault for session in sessions if (fault := _unfit(session, store, publisher.catalogue))])
+    total, rounds = len(sessions) + publisher.snapshots, list[str | None]()
+    checked = Checked(store, publisher.catalogue, sessions, lambda done: progress(done, total))
+    began_earlier = first_format(store) < FORMAT
+    for difference in () if began_earlier else rebuilt(store):
+        rounds.append(difference)
+        progress(len(sessions) + len(rounds), total)
+    progress(total, total)
+    refuse([*checked.mismatches, *_unaccounted(store, sessions), *filter(None, rounds)])
+    findings = [told_rebuilt(len(rounds), publisher.catalogue)]
+    if began_earlier:
+        findings = [PROMOTIONS_AS_LOGGED]
+    elif len(rounds) < publisher.snapshots:
+        findings = [
+            f"Only the first {len(rounds):,} of {publisher.snapshots:,} snapshots could be rebuilt, as sessions were"
+            " erased or still arriving. The later ones, and the promotions in them, were taken as logged."
+        ]
+    return checked.replay(Upkeep(store, publisher).run(), findings)
+
+
+class Checked:
+    """Sessions whose every step has been decided again, or only the scores of one that an earlier release began.
+
+    With `scores_only` that holds for all. Sessions that are `unchecked` are only counted.
+    """
+
+    def __init__(
+        self,
+        store: MaintainableStore,
+        catalogue: Catalogue,
+        sessions: Sequence[str],
+        done: Callable[[int], None],
+        scores_only: bool = False,
+        unchecked: Collection[str] = (),
+    ) -> None:
+        self._store, self._catalogue, self.mismatches = store, catalogue, list[str]()
+        self._arrivals: list[tuple[float, int, str]] = []
+        self._steps = self._pretests = self._fallbacks = self._as_logged = self._unchecked = 0
+        views, starts = views_of(Log(store), catalogue), {}
+        for history in histories_of(store, sessions):
+            starts[history.id] = history.servings[0].snapshot if history.servings else 0
+        # In order of starting, so that sessions on one version share its guide.
+        for number, history in enumerate(histories_of(store, sorted(sessions, key=starts.__getitem__)), 1):
+            if not is_possible(history, catalogue):
+                self.mismatches.append(f"{named(history)}: {IMPOSSIBLE}")
+                continue
+            if history.id in unchecked:
+                self._unchecked += 1
+            elif scores_only or is_earlier(history):
+                self._as_logged += 1
+                self._note(history, score_differences(history, catalogue))
+            else:
+                made = chain(decisions(history, views, catalogue), lapse_decisions(history, views, catalogue))
+                self._note(history, differences(history, made, catalogue))
+                self._steps += len(history.servings)
+                self._pretests += sum(bool(serving.side) for serving in history.servings)
+                self._fallbacks += sum(serving.fallback for serving in history.servings)
+            if history.opening.person:
+                self._arrivals.append((history.opening.at, starts[history.id], history.id))
+            done(number)
+
+    def replay(self, ledger: Ledger, more: Sequence[str]) -> Replay:
+        sessions = [session for _, _, session in sorted(self._arrivals)]
+        scores, outcome = tabulated(histories_of(self._store, sessions), self._catalogue, ledger)
+        counts = {"choices": self._steps, "pretest_choices": self._pretests, "solver_fallbacks": self._fallbacks}
+        outcome.summary.update(counts)
+        return Replay(scores, outcome, [*self._findings(len(sessions)), *more])
+
+    def _note(self, history: History, found: Iterator[str]) -> None:
+        if difference := next(found, None):
+            self.mismatches.append(f"{named(history)}: {difference}")
+
+    def _findings(self, sessions: int) -> Iterator[str]:
+        choices = f"{self._steps:,} choices of an item ({self._pretests:,} for pretesting)"
+        if not (self._as_logged or self._unchecked):
+            yield f"The log replays exactly: {sessions:,} sessions, their scores, and {choices}."
+        else:
+            yield (
+                f"The log began under an earlier release. The scores of {self._as_logged:,} sessions follow from their"
+                " answers, and their choices of items and validity verdicts were taken as logged."
+            )
+            if self._steps:
+                yield f"The sessions that began later replay exactly: their scores, and {choices}."
+        if self._unchecked:
+            yield (
+                f"The scores of {self._unchecked:,} more were taken as logged too, as they rest on item parameters that"
+                " an export of that release leaves out. Replay a backup to check them."
+            )
+        if self._fallbacks:
+            yield f"In {self._fallbacks:,} choices the solver's time had run out, and so it did here."
+
+
+def named(history: History) -> str:
+    person, attempt = history.opening.person, history.opening.attempt
+    return f"person {person!r}" + f", attempt {attempt}" * (attempt > 1) if person else f"session {history.id}"
+
+
+def told_rebuilt(snapshots: int, catalogue: Catalogue) -> str:
+    return f"So do the {snapshots:,} snapshots that steered them, up to bank version {len(catalogue.versions) - 1:,}."
+
+
+def refuse(mismatches: Sequence[str], advice: str = "") -> None:
+    if mismatches:
+        lines = [*mismatches[:_SHOWN], *[f"and {len(mismatches) - _SHOWN:,} more"] * (len(mismatches) > _SHOWN)]
+        message = "the log does not replay to what it records:" + "".join(f"\n  {line}" for line in lines)
+        raise MismatchError(f"{message}\n{advice}".rstrip(), tuple(mismatches))
+
+
+def _unfit(session: str, store: Store, catalogue: Catalogue) -> str | None:
+    try:
+        history = History.parse(session, store.load([session])[0] or b"")
+        if session not in possible_session_ids(history.opening.person, history.opening.attempt):
+            return f"{named(history)}: session {session} was someone else's"
+        return None if is_possible(history, catalogue) else f"{named(history)}: {IMPOSSIBLE}"
+    except (ValueError, TypeError, LookupError, AttributeError, StopIteration, struct.error):
+        return f"session {session} cannot be read"
+
+
+def _unaccounted(store: Store, sessions: Sequence[str]) -> Iterator[str]:
+    """A feed has one note for each commit of its sessions, unless some of either have been erased."""
+    for shard, name in enumerate(FEEDS):
+        notes = Counter(store.read([Span(name, 0, store.count(name))])[0])
+        if b"" not in notes:
+            for history in histories_of(store, [session for session in sessions if shard_of(session) == shard]):
+                notes.subtract(map(msgpack.packb, notes_of(history)))
+            if odd := sum(map(abs, notes.values())):
+                yield f"{odd:,} commits are in only one of {name} and its sessions: one was removed, added or changed"

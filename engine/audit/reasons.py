@@ -1,0 +1,180 @@
+"""Why an item was chosen, why a session stopped, and what its validity means, in words."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from math import isclose
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tempocat.bank.models.special import logistic
+from tempocat.compiled import Floats
+from tempocat.engine.cat.core import recall
+from tempocat.engine.cat.policy import Guide, Plan
+from tempocat.engine.cat.rules import NO_CONTENT, RANDOM_FORM
+from tempocat.engine.cat.selection import appraise, reluctance
+from tempocat.engine.cat.state import BARRED, FREE, SEEN, STOP_REASONS, StopReason
+from tempocat.engine.cat.validity import Validity
+from tempocat.engine.config.schema import Config
+from tempocat.engine.live.publishing import View
+from tempocat.engine.live.sessions import last_plan, seat
+from tempocat.engine.session.events import Closing, History, Serving
+from tempocat.engine.session.views import Result
+from tempocat.engine.versions.history import Catalogue
+
+_ROUNDING = 1e-12
+_MERITS = {
+    "information": "information",
+    "posterior_information": "information over the posterior",
+    "information_per_second": "information per second",
+    "success_rate": "nearness to the success rate",
+    "stratified": "nearness in difficulty within its stratum",
+}
+_VERDICTS = {
+    Validity.VALID: "Nothing points to rapid guessing or stalling, so the times stand.",
+    Validity.NO_ANSWERS: "No scored item was answered in time, so there is no score.",
+    Validity.FEW_ANSWERS: "Under a quarter of the items were answered in time, so the score is on accuracy alone.",
+    Validity.RAPID_GUESSING: "The answers came too fast to have been worked out, so the score is on accuracy alone.",
+    Validity.STALLING: "Misses came at or just before the limit beyond chance, so the score is on accuracy alone.",
+    Validity.PROVISIONAL: "The bank was not calibrated yet, so the score is provisional and on accuracy alone.",
+    Validity.CUT_SHORT: "The test ended too soon for a score, or ran out of time too near a cut score to reach it.",
+    Validity.INCOMPLETE: "The test was not finished, so there is no score.",
+}
+
+
+def why_served(before: History, serving: Serving, view: View, catalogue: Catalogue) -> str:
+    guide = catalogue.guide(before.opening.version, view.snapshot.steering.versions)
+    if serving.side:
+        return _why_routed(serving, view, guide.config)
+    if guide.course.rules["rule"][0] == RANDOM_FORM:
+        return "Drawn at random, as the bank was not calibrated yet."
+    values, obstacles = _field(before, serving, view, guide)
+    revisions, selection = guide.course.revisions, guide.config.selection
+    left = ~np.isin(revisions, [earlier.revision for earlier in before.servings])
+    own = values[revisions == serving.revision].max(initial=-np.inf)
+    better = left & (values > own)
+    merit = _MERITS.get(selection.rule, f"the rule {selection.rule}")
+    words = f"Number {better.sum() + 1} of the {left.sum():,} items left, by {merit} ({own:.3f})."
+    if better.any():
+        drawn = f"lost the draw among the best {selection.randomesque}" if selection.randomesque > 1 else "passed over"
+        causes, counts = np.unique(obstacles[better], return_counts=True)
+        told = [f"{count} {cause or drawn}" for cause, count in zip(causes, counts, strict=True)]
+        words += f" Of the better ones: {', '.join(told)}."
+    elif (rivals := np.flatnonzero(left & (revisions != serving.revision))).size:
+        second = rivals[values[rivals].argmax()]
+        words += f" Next was {catalogue.pool.revisions[revisions[second]].id} ({values[second]:.3f})."
+    return words + " The solver's time ran out, so the plan is the best that it had." * serving.fallback
+
+
+def is_rounding_tie(before: History, logged: Serving, decided: Serving, view: View, catalogue: Catalogue) -> bool:
+    """Whether only rounding parts two different choices, as it does items equally far to either side of the ability.
+
+    Another machine's maths library may round the other way. Items of one difficulty round alike on any machine.
+    """
+    if logged.revision == decided.revision or logged.side or decided.side:
+        return False
+    guide = catalogue.guide(before.opening.version, view.snapshot.steering.versions)
+    pair = [logged.revision, decided.revision]
+    columns = np.flatnonzero(np.isin(guide.course.revisions, pair))
+    if len(columns) < 2 or len(set(view.tables.items["difficulty"][pair])) < 2:
+        return False
+    if any(earlier.revision == logged.revision for earlier in before.servings):
+        return False
+    values, obstacles = _field(before, logged, view, guide)
+    return len(set(obstacles[columns])) == 1 and isclose(*values[columns], rel_tol=_ROUNDING)
+
+
+def _field(before: History, serving: Serving, view: View, guide: Guide) -> tuple[Floats, NDArray[np.str_]]:
+    """For each column of the course: its value under the selection rule, and what stood in its way, if anything."""
+    steering, tables, course = view.snapshot.steering, view.tables, guide.course
+    desk, steps, sessions = seat(before, guide, tables)
+    marks = desk.marks.copy()
+    plan = Plan(last_plan(before, course.revisions))
+    guide.advance(sessions, steps, desk, tables, steering, plan, 0.0 if serving.fallback else np.inf)
+    if guide.compiled:  # the kernels' search values only the items that it needs to
+        recall(sessions[0], steps[:-1], desk, course, tables)
+        appraise(sessions[0], desk, course, tables, steering, np.empty(len(desk.values), np.int64))
+    entries = tables.entries[course.revisions]
+    held = np.array([reluctance(sessions[0], desk, entry, steering) for entry in entries])
+    obstacles = {
+        "withdrawn": entries["withdrawn"] < steering.versions,
+        "not among the items allowed to this session": marks[entries["item"]] == BARRED,
+        "at odds with a pretest item that was shown": held == BARRED,
+        "seen in an earlier attempt": marks[entries["item"]] == SEEN,
+        "held back by exposure control": held != FREE,
+        "not open under the content rules": ~desk.allowed & (course.rules["content"] != NO_CONTENT),
+    }
+    return desk.values, np.select(list(obstacles.values()), list(obstacles), "")
+
+
+def _why_routed(serving: Serving, view: View, config: Config) -> str:
+    candidates, pretest = view.snapshot.steering.candidates, config.pretest
+    chosen = candidates[candidates["revision"] == serving.revision]
+    if not len(chosen):
+        return "It was not among the pretest items that wanted responses."
+    a, b, progress = (float(chosen[name][0]) for name in ("discrimination", "difficulty", "maturity"))
+    point = pretest.design_point if serving.side > 0 else 1 - pretest.design_point
+    how = {
+        "nearest": f"for its nearness to the design point {point:.2f}, allowing for balance and waiting",
+        "gain": "for the most expected progress in its calibration, allowing for waiting",
+        "random": "at random",
+    }
+    return (
+        f"Routed from {len(candidates)} pretest items {how[pretest.routing]}. Its estimates (a = {a:.2f}, b = {b:.2f},"
+        f" {progress:.0%} calibrated) gave this examinee a chance of {logistic(a * (serving.ability - b)):.2f}."
+    )
+
+
+def why_stopped(closing: Closing | None, config: Config) -> str:
+    stop = config.stop
+    if closing is None:
+        return "The session is still open."
+    match STOP_REASONS[closing.stop]:
+        case StopReason.MAX_ITEMS:
+            return f"It stopped at the full length of {stop.max_items} scored items."
+        case StopReason.STANDARD_ERROR:
+            error = closing.estimate_error if config.score.estimator == "eap" else None
+            figure = "" if error is None else f", {error:.3f},"
+            return f"It stopped as the standard error{figure} reached {stop.standard_error:g}."
+        case StopReason.CLASSIFIED:
+            cuts = ", ".join(f"{cut:g}" for cut in stop.cut_scores)
+            return f"It stopped on being {100 * stop.confidence:g}% sure of the side of each cut score ({cuts})."
+        case StopReason.MAX_SECONDS:
+            return f"It stopped as the test's {stop.max_seconds:g} seconds were used up."
+        case StopReason.BANK_EXHAUSTED:
+            return "It stopped as no item was left that it could be given."
+        case StopReason.EXPIRED:
+            return f"It expired after {config.sessions.expire_after:g} seconds without an answer."
+        case _:
+            return "The host ended it."
+
+
+def conditions(history: History, catalogue: Catalogue) -> Iterator[str]:
+    opening = history.opening
+    yield f"Person {opening.person}, attempt {opening.attempt} (session {history.id}), began on {moment(opening.at)}."
+    yield f"The test was {catalogue.configs[opening.version].name}, in bank version {opening.version}."
+    yield f"The ability started from the prior, {opening.prior_mean:g} ± {opening.prior_sd:g}."
+    if opening.untimed:
+        yield "The session was untimed, and scored on accuracy."
+    elif opening.extra_time != 1:
+        yield f"It had {opening.extra_time:g} times the usual limits, and its seconds are shown divided by that."
+
+
+def verdict(result: Result, config: Config, time_counts: bool) -> Iterator[str]:
+    """From the ability to the score."""
+    accuracy, scale, cuts = result.accuracy_ability, config.score, config.stop.cut_scores
+    alone = "" if accuracy in (None, result.ability) else f" On accuracy alone it is {accuracy:.3f}."
+    yield f"The ability is {result.ability:.3f} ± {result.standard_error:.3f}.{alone}"
+    yield f"Validity: {result.validity}. {_VERDICTS[result.validity]}"
+    if result.score is not None:
+        how = f"the {scale.estimator.upper()} estimate"
+        how += f" × {scale.slope:g} {scale.intercept:+g}" * ((scale.slope, scale.intercept) != (1, 0))
+        how += " kept within {:g} to {:g}".format(*scale.range) if scale.range else ""
+        level = f" It reaches {result.level} of the {len(cuts)} cut scores." * bool(cuts)
+        if result.validity is Validity.VALID and accuracy != result.ability and not time_counts:
+            how += ", on accuracy alone, as no log had yet borne the bank's times out"
+        yield f"The score is {result.score:.6g}: {how}.{level}"
+
+
+def moment(at: float) -> str:
+    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d at %H:%M:%S} UTC"

@@ -1,0 +1,181 @@
+"""One session, step by step: why each item came, what its answer and time did, and how the score follows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import fill
+from typing import Any
+
+import polars as pl
+
+from tempocat.bank.models import probability
+from tempocat.engine.audit import reasons
+from tempocat.engine.audit.earlier import is_earlier, score_differences
+from tempocat.engine.audit.log import named, refuse
+from tempocat.engine.audit.steps import IMPOSSIBLE, Decision, decisions, differences, is_possible, views_of
+from tempocat.engine.cat.core import recall
+from tempocat.engine.cat.state import UNANSWERED
+from tempocat.engine.config.schema import ConfigSource, Exam
+from tempocat.engine.live.persons import possible_session_ids
+from tempocat.engine.live.publishing import View
+from tempocat.engine.live.sessions import seat
+from tempocat.engine.operations.log import Address, Log
+from tempocat.engine.session import arguments
+from tempocat.engine.session.events import Answer, History, Serving, is_session_id
+from tempocat.engine.session.views import Result, result_of
+from tempocat.engine.versions.history import Catalogue
+from tempocat.errors import UnknownSessionError
+from tempocat.tables import write_table
+
+_WIDTH = 110
+_STEPS = {
+    "step": pl.Int64,
+    "item": pl.String,
+    "role": pl.String,
+    "discrimination": pl.Float64,
+    "difficulty": pl.Float64,
+    "time_limit": pl.Float64,
+    "chance": pl.Float64,
+    "answer": pl.String,
+    "seconds": pl.Float64,
+    "answer_effect": pl.Float64,
+    "time_effect": pl.Float64,
+    "ability": pl.Float64,
+    "standard_error": pl.Float64,
+    "snapshot": pl.Int64,
+    "why": pl.String,
+}
+
+
+@dataclass(frozen=True)
+class Audit:
+    """`str` gives it all in words. docs/replay.md describes the columns of `steps`."""
+
+    result: Result
+    steps: pl.DataFrame
+    opening: Sequence[str]
+    ending: Sequence[str]
+    """Sentences, as are those of the `opening`."""
+
+    def __str__(self) -> str:
+        paragraphs = [fill(" ".join(self.opening), _WIDTH), *map(_told, self.steps.iter_rows(named=True))]
+        return "\n\n".join([*paragraphs, "\n".join(fill(sentence, _WIDTH) for sentence in self.ending)])
+
+    def write(self, out: str | Path) -> None:
+        """Write a page if the suffix is .html, the words if it is .txt, or else the table of steps.
+
+        Only its owner can read a new file.
+        """
+        match Path(out).suffix.lower():
+            case ".html":
+                from tempocat.simulations.replay.pages import audit_page  # it loads matplotlib
+
+                _write_privately(Path(out), audit_page(self).html())
+            case ".txt":
+                _write_privately(Path(out), f"{self}\n")
+            case _:
+                write_table(self.steps, out, private=True)
+
+
+def _write_privately(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch(0o600)
+    path.write_text(text, encoding="utf-8")
+
+
+def audit(
+    config: ConfigSource | Exam,
+    who: str,
+    store: Address | None = None,
+    *,
+    attempt: int = 1,
+    archive: Address | None = None,
+) -> Audit:
+    """Explain a session in a live store or a backup, which is only read. `who` is a person's id, or a session's.
+
+    Every step is decided again on the way. Raises `MismatchError` if one does not come out as logged.
+    """
+    arguments.check_person(who, attempt)
+    with Log.open(config, store, archive) as log:
+        found = log.load([*possible_session_ids(who, attempt), *[who] * is_session_id(who)])
+        if not found:
+            raise UnknownSessionError(f"the test has no session {who!r}, and no attempt {attempt} of such a person")
+        history, catalogue = History.parse(*next(iter(found.items()))), log.catalogue
+        refuse([f"{named(history)}: {IMPOSSIBLE}"] * (not is_possible(history, catalogue)))
+        made = list(decisions(history, views_of(log, catalogue), catalogue))
+    wrong = score_differences(history, catalogue) if is_earlier(history) else differences(history, made, catalogue)
+    refuse([f"{named(history)}: {difference}" for difference in wrong][:1])
+    rows = [_row(decision, history, catalogue) for decision in made[: len(history.servings)]]
+    result, steps = result_of(history, catalogue), pl.DataFrame(rows, _STEPS)
+    return Audit(result, steps, list(reasons.conditions(history, catalogue)), list(_ending(history, result, catalogue)))
+
+
+def _row(decision: Decision, history: History, catalogue: Catalogue) -> dict[str, Any]:
+    before, serving, view, _ = decision
+    assert isinstance(serving, Serving) and view is not None
+    position, item = len(before.servings), catalogue.pool.revisions[serving.revision]
+    answer = history.answers[position] if position < len(history.answers) else None
+    row: dict[str, Any] = {name: getattr(item, name) for name in ("discrimination", "difficulty", "time_limit")}
+    row |= {"step": position + 1, "item": item.id, "snapshot": serving.snapshot, "answer": "none"}
+    row["role"] = "pretest" if serving.side else "withdrawn" if answer and answer.void else "scored"
+    row["why"] = (
+        "Chosen by an earlier release." if is_earlier(history) else reasons.why_served(before, serving, view, catalogue)
+    )
+    if item.categories == 2 and not serving.side:
+        row["chance"] = probability(view.tables.items[serving.revision], 1, serving.ability)
+    if answer is None or answer.answer == UNANSWERED:
+        return row | {"ability": serving.ability, "standard_error": serving.standard_error}
+    late = item.is_timeout(answer.seconds)
+    marks = ("wrong", "right") if item.categories == 2 else [f"category {n}" for n in range(item.categories)]
+    row["answer"], row["seconds"] = "timeout" if late else (*marks, "skipped")[answer.answer], answer.seconds
+    row["ability"], row["standard_error"] = _posterior(before, serving, answer, view, catalogue)
+    if row["role"] == "scored":
+        alone = _posterior(before, serving, answer if late else answer._replace(seconds=None), view, catalogue)[0]
+        row["answer_effect"], row["time_effect"] = alone - serving.ability, row["ability"] - alone
+    return row
+
+
+def _posterior(
+    before: History, serving: Serving, answer: Answer, view: View, catalogue: Catalogue
+) -> tuple[float, float]:
+    guide = catalogue.guide(before.opening.version, view.snapshot.steering.versions)
+    desk, steps, sessions = seat(before.extended((serving, answer), 0), guide, view.tables)
+    recall(sessions[0], steps[:-1], desk, guide.course, view.tables)
+    return float(sessions["ability"][0]), float(sessions["standard_error"][0])
+
+
+def _ending(history: History, result: Result, catalogue: Catalogue) -> Iterator[str]:
+    first = (*result.earlier, result)[0]
+    yield reasons.why_stopped(history.closing, catalogue.configs[first.version])
+    yield from reasons.verdict(first, catalogue.configs[first.version], catalogue.time_counts[first.version])
+    for rescoring, later in zip(history.rescorings, (*result.earlier, result)[1:], strict=True):
+        served = [history.servings[amendment.position].revision for amendment in rescoring.amendments]
+        yield f"Rescored on {reasons.moment(rescoring.at)} under bank version {later.version}: {rescoring.reason}."
+        if served:
+            names = ", ".join(catalogue.pool.revisions[revision].id for revision in served)
+            yield f"The answers to these items got another mark, or none: {names}."
+        yield from reasons.verdict(later, catalogue.configs[later.version], catalogue.time_counts[later.version])
+    if is_earlier(history):
+        yield "An earlier release began this session. Its score follows from its answers; the rest is as logged."
+    else:
+        yield "Every step was decided again from the log, and came out the same."
+
+
+def _told(row: dict[str, Any]) -> str:
+    facts = [row["role"]]
+    if row["discrimination"] is not None:
+        facts.append(f"a = {row['discrimination']:.2f}, b = {row['difficulty']:.2f}")
+    if row["chance"] is not None:
+        facts.append(f"chance of a right answer {row['chance']:.2f}")
+    what = "No answer" if row["answer"] == "none" else row["answer"].capitalize()
+    if row["seconds"] is not None:
+        what += (
+            f" after {row['seconds']:.1f}" + (f" of {row['time_limit']:g}" if row["time_limit"] else "") + " seconds"
+        )
+    effect = "The ability does not move"
+    if row["answer_effect"] is not None:
+        effect = f"The answer moves the ability by {row['answer_effect']:+.3f}"
+        effect += f", and the time by {row['time_effect']:+.3f}" * bool(row["time_effect"])
+    lines = row["why"], f"{what}. {effect}: {row['ability']:.3f} ± {row['standard_error']:.3f}."
+    indented = [fill(line, _WIDTH, initial_indent="    ", subsequent_indent="    ") for line in lines]
+    return "\n".join([f"{row['step']:>2}. {row['item']} ({'; '.join(facts)})", *indented])

@@ -1,0 +1,142 @@
+"""Deciding a logged session's steps again, each under the snapshot that it names."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from math import inf, isclose, isnan, nan
+from typing import NamedTuple
+
+from tempocat.bank.models import SKIP
+from tempocat.engine.audit.reasons import is_rounding_tie
+from tempocat.engine.cat.state import EXPIRED, RUNNING, STOP_REASONS, UNANSWERED
+from tempocat.engine.cat.validity import VALIDITIES
+from tempocat.engine.live.publishing import Snapshot, View
+from tempocat.engine.live.sessions import decide
+from tempocat.engine.operations.log import Log
+from tempocat.engine.session.corrections import rescoring
+from tempocat.engine.session.events import Closing, Event, History, Serving
+from tempocat.engine.versions.history import Catalogue
+from tempocat.stores.protocol import SNAPSHOTS, Span
+
+TOLERANCE = 1e-9
+"""One machine gives the same bits again. Another processor may round the last of them differently."""
+IMPOSSIBLE = "it names an item, answer or version that does not exist"
+_FIGURES = {
+    "ability": "an ability",
+    "standard_error": "a standard error",
+    "accuracy_ability": "an ability from accuracy",
+    "accuracy_error": "a standard error from accuracy",
+    "estimate": "an estimate to report",
+    "estimate_error": "an error to report",
+    "shortfall": "a shortfall",
+}
+Views = Callable[[int], View | None]
+"""By the number of a snapshot. None if the log does not have it."""
+
+
+class Decision(NamedTuple):
+    before: History
+    logged: Serving | Closing
+    view: View | None
+    decided: Serving | Closing | None
+    """None without the view."""
+
+
+def views_of(log: Log, catalogue: Catalogue) -> Views:
+    """`catalogue` must have every version: the latest tables serve the earlier ones too."""
+
+    @lru_cache(1024)
+    def view(number: int) -> View | None:
+        stored = b"".join(log.read(Span(SNAPSHOTS, number, number + 1)))
+        return View(number, Snapshot.parse(stored), catalogue.pool.tables) if stored else None
+
+    return view
+
+
+def decisions(history: History, views: Views, catalogue: Catalogue) -> Iterator[Decision]:
+    """Every step follows the logged ones before it, so that one mismatch does not hide the rest."""
+    before = History(history.id, 0, history.opening)
+    outcomes: list[Serving | Closing] = [*history.servings, *filter(None, [history.closing])]
+    for position, logged in enumerate(outcomes):
+        yield _decision(before, logged, views, catalogue)
+        before = before.extended((logged, *history.answers[position : position + 1]), 0)
+
+
+def lapse_decisions(history: History, views: Views, catalogue: Catalogue) -> Iterator[Decision]:
+    """The expiries that a reopening has set aside."""
+    for number, lapse in enumerate(history.lapses):
+        yield _decision(history.as_closed(number)._replace(closing=None), lapse.closing, views, catalogue)
+
+
+def _decision(before: History, logged: Serving | Closing, views: Views, catalogue: Catalogue) -> Decision:
+    view = views(logged.snapshot) if logged.snapshot >= 0 else None
+    return Decision(before, logged, view, view and _decided(before, logged, view, catalogue))
+
+
+def _decided(before: History, logged: Serving | Closing, view: View, catalogue: Catalogue) -> Serving | Closing:
+    """A solver that ran out of time gives the same plan with no time at all. A closing does not say if it did."""
+    if isinstance(logged, Serving):
+        decided = decide(before, view, catalogue, RUNNING, 0.0, 0.0 if logged.fallback else inf)
+        if isinstance(decided, Serving) and is_rounding_tie(before, logged, decided, view, catalogue):
+            return decided._replace(revision=logged.revision)
+        return decided
+    stop = logged.stop if logged.stop >= EXPIRED else RUNNING
+    decided = decide(before, view, catalogue, stop, logged.at, inf)
+    return decided if isinstance(decided, Closing) else decide(before, view, catalogue, stop, logged.at, 0.0)
+
+
+def differences(history: History, made: Iterable[Decision], catalogue: Catalogue) -> Iterator[str]:
+    """How the log and the engine disagree about these decisions, and about the session's rescorings."""
+    for before, logged, _, decided in made:
+        place = f"after {len(before.answers)} answers"
+        if decided is None:
+            yield f"{place} the log names snapshot {logged.snapshot}, which it does not have"
+        elif type(logged) is type(decided) and (figure := figure_difference(logged, decided)):
+            yield f"{place} {figure}"
+        elif logged[:2] != decided[:2] if isinstance(logged, Serving) else logged[1:4] != decided[1:4]:
+            yield f"{place} the log has {_told(logged, catalogue)}, and the engine gives {_told(decided, catalogue)}"
+    for count, was in enumerate(history.rescorings):
+        earlier = history._replace(rescorings=history.rescorings[:count])
+        now = rescoring(earlier, catalogue, was.version, was.versions, was.at, was.reason)
+        if now is None or (now.amendments, now.validity) != (was.amendments, was.validity):
+            yield f"rescoring {count + 1} does not follow from the corrections to its items"
+        elif figure := figure_difference(was, now):
+            yield f"in rescoring {count + 1} {figure}"
+
+
+def is_possible(history: History, catalogue: Catalogue) -> bool:
+    """Whether its numbers point at things that exist. The kernels take that on trust."""
+    opening, closing, revisions = history.opening, history.closing, catalogue.pool.revisions
+    if not (opening.prior_sd > 0 and len(history.servings) - len(history.answers) in (0, 1)):
+        return False
+    if not (0 <= opening.version < len(catalogue.versions) and (closing or history.pending)):
+        return False
+    if not all(0 <= later.version < len(catalogue.versions) for later in history.rescorings):
+        return False
+    if not all(0 <= item < len(catalogue.pool.latest) for item in (*opening.seen, *(opening.only or ()))):
+        return False
+    if closing and not (0 < closing.stop < len(STOP_REASONS) and 0 <= closing.validity < len(VALIDITIES)):
+        return False
+    if not all(0 <= serving.revision < len(revisions) for serving in history.servings):
+        return False
+    answered = list(zip(history.servings, history.answers, strict=False))
+    scored = sum(not (serving.side or answer.void) for serving, answer in answered)
+    return scored <= catalogue.configs[opening.version].stop.max_items and all(
+        answer.answer in (UNANSWERED, SKIP, *range(revisions[serving.revision].categories))
+        for serving, answer in answered
+    )
+
+
+def figure_difference(logged: Event, decided: Event, names: Iterable[str] = _FIGURES) -> str | None:
+    """The first of the named figures in which two events of one kind differ, in words."""
+    for name in names:
+        was, now = getattr(logged, name, 0.0), getattr(decided, name, 0.0)
+        was = nan if was is None else was
+        if not (isclose(was, now, rel_tol=TOLERANCE, abs_tol=TOLERANCE) or (isnan(was) and isnan(now))):
+            return f"the log has {_FIGURES[name]} of {was:.10g}, and the answers give {now:.10g}"
+    return None
+
+
+def _told(event: Serving | Closing, catalogue: Catalogue) -> str:
+    if isinstance(event, Closing):
+        return f"a stop ({STOP_REASONS[event.stop]}, {VALIDITIES[event.validity]})"
+    return f"{'pretest item' if event.side else 'item'} {catalogue.pool.revisions[event.revision].id!r}"

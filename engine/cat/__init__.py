@@ -1,0 +1,1 @@
+"""The adaptive test itself, pure and on arrays: initialise, estimate, select, route, stop and report."""

@@ -1,0 +1,231 @@
+"""Takes one session one step on, under one bank version.
+
+Most rules run wholly in the kernels. Three need Python between the kernels' calls: shadow tests, content rules that
+bear on pretest items, and a rule that the user has plugged in.
+"""
+
+from math import hypot, inf, nan
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from tempocat.bank.ability.estimators import Estimator, estimate
+from tempocat.bank.ability.posterior import RESPONSE
+from tempocat.bank.items import Item
+from tempocat.bank.pool import Pool, Tables
+from tempocat.compiled import Ints, Record, Records, kernel
+from tempocat.engine.cat.core import choose, conclude, recall
+from tempocat.engine.cat.plugin import PluggedRule, Situation
+from tempocat.engine.cat.reporting import rests_on_time, withhold_unclear_pass
+from tempocat.engine.cat.rules import BY_PLAN, BY_QUOTAS, PLUGGED_IN, Course, compile_course
+from tempocat.engine.cat.selection import NEVER, appraise, steering_estimate
+from tempocat.engine.cat.state import (
+    BANK_EXHAUSTED,
+    BARRED,
+    CANDIDATE,
+    MAX_ITEMS,
+    RUNNING,
+    SESSION,
+    STEP,
+    TOO_SHORT,
+    VOID,
+    Desk,
+    Steering,
+)
+from tempocat.engine.config.schema import Config
+from tempocat.engine.content.blueprint import Blueprint
+from tempocat.engine.content.pretests import Pretests
+from tempocat.engine.content.quotas import SCRATCH_ROWS, compile_quotas
+from tempocat.engine.content.rules import Content
+
+if TYPE_CHECKING:
+    from tempocat.engine.content.shadow import ShadowTests
+
+NO_PLAN = np.zeros(0, np.int64)
+_NO_CONTENT = Content()
+
+
+class Plan(NamedTuple):
+    """A session's shadow test."""
+
+    columns: Ints = NO_PLAN
+    fallback: bool = False
+    """The solver's time ran out, so this is the best plan that was known before its search."""
+
+
+class Guide:
+    """Valid until more items are withdrawn. It keeps nothing about any session, and threads may share it."""
+
+    def __init__(
+        self, config: Config, pool: Pool, version: int, versions: int, time_counts: bool, earlier: "Guide | None" = None
+    ) -> None:
+        """`earlier` is the guide of the first version that had this config, if this is a later one."""
+        self.config, self._pool, self._version = config, pool, version
+        self.course = course = compile_course(config, pool, version, time_counts)
+        self._rule = PluggedRule(config.selection.rule) if course.rules["rule"][0] == PLUGGED_IN else None
+        self._planner: ShadowTests | None = None
+        self._pretests: Pretests | None = None
+        content = config.content
+        self._has_content, self._screens = (
+            content != _NO_CONTENT,
+            bool(content.enemies or content.exclude or content.passage),
+        )
+        self._items = self._described(course.revisions) if self._has_content or self._rule else ()
+        if self._screens:
+            self._add_pretests()
+        if self._has_content:
+            self._add_content(versions, earlier)
+        self.compiled = not (self._rule or self._planner or self._pretests)
+        """Whether the kernels alone can choose."""
+        self.reestimates = bool(course.rules["reestimates"][0])
+
+    def desk(self, tables: Tables) -> Desk:
+        scratch, shortlist = (SCRATCH_ROWS, len(self.course.quotas.parent)), self.config.selection.randomesque
+        return Desk.sized(self.config.stop.max_items, tables.item_count, len(self.course.revisions), scratch, shortlist)
+
+    def advance(
+        self,
+        sessions: Records,
+        steps: Records,
+        desk: Desk,
+        tables: Tables,
+        steering: Steering,
+        plan: Plan,
+        seconds: float = inf,
+    ) -> Plan:
+        """Given all `steps` but the last, put the next item in the last, or else conclude the one row of `sessions`.
+
+        A stop that is already set stands, with its shortfall. A shadow test is sought for at most `seconds`.
+        """
+        if self._screens and steering.versions > self._version + 1:  # this guide knows nothing of later items' enemies
+            born = tables.entries["born"][steering.candidates["revision"]]
+            steering = steering._replace(candidates=steering.candidates[born <= self._version])
+        if self.compiled:
+            _advance(sessions, steps, desk, self.course, tables, steering)
+        else:
+            plan = self._advance_slowly(sessions[0], steps, desk, tables, steering, plan, seconds)
+        if self.reestimates and sessions["stop"][0] != RUNNING:
+            self.reestimate(sessions[0], desk.responses[: sessions["scored"][0]], tables)
+        return plan
+
+    def warm(self, tables: Tables) -> None:
+        """Load what a session may meet only later: any estimator, and the solver that a withdrawal can call for."""
+        self.reestimate(np.zeros(1, SESSION)[0], np.zeros(0, RESPONSE), tables)
+        if self._has_content:
+            from tempocat.engine.content import planning
+
+            planning.warm()
+            sessions, steering = np.zeros(1, SESSION), Steering(0, np.zeros(0, np.uint8), np.zeros(0, CANDIDATE))
+            sessions["prior_mean"], sessions["prior_sd"] = self.config.prior.mean, self.config.prior.sd
+            self._advance_slowly(sessions[0], np.zeros(1, STEP), self.desk(tables), tables, steering, Plan(), 0.0)
+
+    def reestimate(self, session: Record, responses: Records, tables: Tables) -> None:
+        """Replace a concluded session's estimate, a posterior mean, by that of the config's estimator."""
+        if np.isnan(session["estimate"]):
+            return
+        if not rests_on_time(session, self.course.rules[0]):
+            responses = responses.copy()
+            responses["residual"] = nan
+        method, bounds = Estimator(self.config.score.estimator).code, self.config.score.bounds or (nan, nan)
+        prior = session["prior_mean"], session["prior_sd"]
+        found, error = estimate(tables.items, responses, method, *prior, *bounds)
+        if self.config.score.estimator == "map":  # the curvature at the mode understates a skewed posterior's spread
+            error = hypot(session["estimate_error"], found - session["estimate"])
+        session["estimate"], session["estimate_error"] = found, error
+        withhold_unclear_pass(session, self.course.rules[0])
+
+    def _described(self, revisions: Ints) -> tuple[Item, ...]:
+        return tuple(self._pool.revisions[revision] for revision in revisions.tolist())
+
+    def _add_pretests(self) -> None:
+        pretest = self._pool.having("pretest", self._version)
+        if len(pretest) and self.course.rules["per_session"][0]:
+            pretests = Pretests(self.config.content, self._items, self._described(pretest))
+            self._pretests = pretests if pretests.matter else None
+            self._revisions = np.append(self.course.revisions, pretest)
+            self._places = _inverse(self._revisions)
+            """Each revision's number in `_pretests`, of which `_revisions` is the reverse."""
+
+    def _add_content(self, versions: int, earlier: "Guide | None") -> None:
+        rules, revisions = self.course.rules, self.course.revisions
+        blueprint = Blueprint(self.config.content, self._items, int(rules["shortest"][0]), self.config.stop.max_items)
+        unsure = self._pool.tables.entries["withdrawn"][revisions] < versions
+        if (
+            quotas := compile_quotas(blueprint, unsure | self._pretests.threatened() if self._pretests else unsure)
+        ) is None:
+            from tempocat.engine.content.shadow import ShadowTests  # the solver is slow to import
+
+            rules["content"], self._planner = BY_PLAN, ShadowTests(blueprint, earlier._planner if earlier else None)
+        else:
+            rules["content"], self.course = BY_QUOTAS, self.course._replace(quotas=quotas, columns=_inverse(revisions))
+
+    def _advance_slowly(
+        self,
+        session: Record,
+        steps: Records,
+        desk: Desk,
+        tables: Tables,
+        steering: Steering,
+        plan: Plan,
+        seconds: float,
+    ) -> Plan:
+        stop = session["stop"]
+        recall(session, steps[:-1], desk, self.course, tables)
+        session["stop"], met, at_once = stop, True, False
+        if stop == RUNNING:
+            if self._pretests:
+                shown = self._places[steps["revision"][:-1][steps["role"][:-1] != VOID]]
+                desk.marks[tables.entries["item"][self._revisions[self._pretests.ruled_out(shown)]]] = BARRED
+            held = np.empty(len(desk.values), np.int64)
+            appraise(session, desk, self.course, tables, steering, held)
+            if self._rule:
+                desk.values[:] = self._rule(self._situation(session, desk))
+            if self._planner:
+                plan, met = _replan(self._planner, plan, desk.given[: session["scored"]], desk, held, seconds)
+            if self._pretests:
+                usable, at_once = self._pretests.opening(shown, plan.columns)
+                candidates = steering.candidates[np.isin(steering.candidates["revision"], self._revisions[usable])]
+                steering = steering._replace(candidates=candidates)
+            choose(session, steps[-1], desk, self.course, tables, steering, met, at_once)
+            if session["stop"] == MAX_ITEMS and not met:
+                session["stop"] = BANK_EXHAUSTED
+                if self.config.stop.cut_scores:
+                    session["shortfall"] = TOO_SHORT
+        if session["stop"] != RUNNING:
+            conclude(session, desk, self.course, tables)
+        return plan
+
+    def _situation(self, session: Record, desk: Desk) -> Situation:
+        responses = desk.responses[: session["scored"]]
+        state = *steering_estimate(session), self._items, desk.values.copy()
+        return Situation(*state, self._described(responses["item"]), tuple(responses["category"].tolist()))
+
+
+def _replan(
+    planner: "ShadowTests", plan: Plan, given: Ints, desk: Desk, held: Ints, seconds: float
+) -> tuple[Plan, bool]:
+    """Fill `desk.allowed`. Returns the plan, and whether the test could validly end here."""
+    choice = planner.choose(desk.values, given, plan.columns, held == NEVER, held, seconds)
+    desk.allowed[:] = False
+    desk.allowed[choice.candidates] = True
+    met = len(given) >= planner.blueprint.shortest and planner.blueprint.holds(given)
+    return Plan(choice.plan, choice.outcome == "fallback"), met
+
+
+def _inverse(numbers: Ints) -> Ints:
+    """The place of each number among `numbers`, or −1."""
+    places = np.full(numbers.max(initial=-1) + 1, -1)
+    places[numbers] = np.arange(len(numbers))
+    return places
+
+
+@kernel
+def _advance(sessions: Records, steps: Records, desk: Desk, course: Course, tables: Tables, steering: Steering) -> None:
+    session = sessions[0]
+    stop = session.stop
+    recall(session, steps[:-1], desk, course, tables)
+    session.stop = stop
+    if stop == RUNNING:
+        choose(session, steps[len(steps) - 1], desk, course, tables, steering, np.bool_(True), np.bool_(False))
+    if session.stop != RUNNING:
+        conclude(session, desk, course, tables)

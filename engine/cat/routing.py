@@ -1,0 +1,86 @@
+"""When an examinee gets a pretest item, and which (Buyske, sections 3 and 4).
+
+The chosen candidate has the least cost. Costs are in probability: `nearest` begins with the distance from the
+examinee's chance of success to the nearer design point, and `gain` with how far short of the best possible progress
+the response would fall. With guessing, the chance is that of knowing the answer, so the design points lie between the
+guessing and 1.
+"""
+
+from math import inf, log, sqrt
+
+from tempocat.bank.models import scored_on_time
+from tempocat.bank.models.special import logistic, tilted_variance
+from tempocat.bank.pool import Tables
+from tempocat.compiled import Record, inline_kernel, kernel
+from tempocat.engine.cat.draws import PLACEMENT, ROUTING, uniform
+from tempocat.engine.cat.rules import NEAREST, RANDOM
+from tempocat.engine.cat.state import FREE, Desk, Steering
+
+_LEAD = 0.25  # the share of the test that comes before any pretest item, so that there is an ability to route on
+_BALANCE = 0.5  # an item fed on one side only never identifies its slope
+_PATIENCE = 0.015  # for each missed turn: items far from everyone must neither starve nor fill all the places
+_TIMING = 0.03  # new items go early, and nearly finished ones late, when the ability is best known
+_TIE = 1e-3
+_GAIN = 3.0  # probability for a unit of progress in 1/criterion, of which a well placed response makes about 0.08
+
+
+@inline_kernel
+def pretest_is_due(session: Record, rules: Record, stopping: bool) -> bool:
+    """Seeded items fall one in each equal stretch of the test, and any that are left come at its end."""
+    if session.pretested >= rules.per_session:
+        return False
+    if stopping or not rules.seeded:
+        return stopping
+    place = (session.pretested + uniform(session.seed, PLACEMENT, session.pretested)) / rules.per_session
+    return bool(session.scored >= int(rules.max_items * (_LEAD + (1.0 - _LEAD) * place)))
+
+
+@kernel
+def route(session: Record, step: Record, desk: Desk, rules: Record, tables: Tables, steering: Steering) -> bool:
+    """Put the best pretest item in `step`, and say whether there was one."""
+    least, lateness = inf, (session.pretested + 0.5) / rules.per_session
+    for place in range(len(steering.candidates)):
+        candidate = steering.candidates[place]
+        entry = tables.entries[candidate.revision]
+        if entry.died < steering.versions or desk.marks[entry.item] != FREE:
+            continue
+        x = candidate.discrimination * (session.ability - candidate.difficulty)
+        side = 1 if x >= 0 else -1
+        cost = _TIE * uniform(session.seed, ROUTING, entry.item)
+        if rules.routing != RANDOM:
+            cost += _TIMING * abs(candidate.maturity - lateness) - _PATIENCE * candidate.waiting
+            if rules.routing == NEAREST:
+                from_peak = x - _peak(candidate.guessing) if candidate.guessing else x
+                cost += abs(logistic(abs(from_peak)) - rules.design_point) + _BALANCE * side * candidate.lean
+            else:
+                timed = session.timed and scored_on_time(tables.items[candidate.revision])
+                cost -= _GAIN * _progress(candidate, x, timed, rules.spread)
+        if cost < least:
+            least, step.revision, step.side = cost, candidate.revision, side
+    return least < inf
+
+
+@kernel
+def _peak(guessing: float) -> float:
+    """The x at which an item with guessing is most informative (Birnbaum, 1968)."""
+    return log((1.0 + sqrt(1.0 + 8.0 * guessing)) / 2.0)
+
+
+@kernel
+def _progress(candidate: Record, x: float, timed: bool, spread: float) -> float:
+    """The expected rise in 1/criterion from one response at x, by a rank-one update of the covariance."""
+    a, weight = candidate.discrimination, candidate.time_weight
+    slope, cross, level = candidate.covariance[0], candidate.covariance[1], candidate.covariance[2]
+    chance = logistic(x)
+    information = chance * (1.0 - chance)
+    if candidate.guessing:
+        known = (1.0 - candidate.guessing) * chance
+        information *= known / (candidate.guessing + known)
+    if timed:
+        information += weight * weight * tilted_variance(weight * x)
+    on_slope, on_level = slope * x - cross * a, cross * x - level * a  # the covariance times the gradient (x, −a)
+    fall = (
+        (on_slope**2 + spread * (a * on_level) ** 2) * information / (1 + information * (on_slope * x - on_level * a))
+    )
+    criterion = slope + spread * a * a * level
+    return float(fall / (criterion * (criterion - fall)))

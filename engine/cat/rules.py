@@ -1,0 +1,117 @@
+"""One bank version and its config, compiled into what the kernels read."""
+
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from tempocat.bank.calibration.online.estimation import spread
+from tempocat.bank.pool import Pool
+from tempocat.compiled import Ints, Records
+from tempocat.engine.config.schema import MAX_LEVELS, SELECTION_RULES, Config
+from tempocat.engine.content.quotas import Quotas
+from tempocat.engine.content.rules import Content
+
+INFORMATION, POSTERIOR_INFORMATION, PER_SECOND, SUCCESS_RATE, STRATIFIED, PLUGGED_IN, RANDOM_FORM = range(7)
+NEAREST, GAIN, RANDOM = range(3)
+NO_CONTENT, BY_QUOTAS, BY_PLAN = range(3)
+
+RULES = np.dtype(
+    [
+        ("version", np.int64),
+        ("max_items", np.int64),
+        ("shortest", np.int64),
+        ("fewest_out_of_time", np.int64),  # with fewer scored items, a test that the clock ends has no score
+        ("fewest_out_of_items", np.int64),  # and likewise one that exhausts the bank
+        ("standard_error", np.float64),  # 0 for none
+        ("cut_count", np.int64),
+        ("cut_scores", np.float64, (MAX_LEVELS,)),
+        ("sureness", np.float64),  # the confidence, in standard errors
+        ("max_seconds", np.float64),
+        ("rule", np.int64),
+        ("success_rate", np.float64),
+        ("strata", np.int64),
+        ("stratum_floors", np.float64, (MAX_LEVELS,)),
+        ("usual_seconds", np.float64),  # of an item that is not scored on time and has no limit
+        ("content", np.int64),
+        ("per_session", np.int64),
+        ("routing", np.int64),
+        ("seeded", np.bool_),
+        ("design_point", np.float64),
+        ("spread", np.float64),
+        ("cutoff", np.float64),
+        ("timeouts_zero", np.bool_),
+        ("time_counts", np.bool_),  # whether a valid session's score uses its times
+        ("reestimates", np.bool_),  # whether the estimate to report is other than the posterior mean
+    ],
+    align=True,
+)
+_COLD_START_ITEMS = 200
+_NOTHING = np.zeros(0, np.int64)
+NO_QUOTAS = Quotas(0, _NOTHING, _NOTHING.reshape(0, 0), _NOTHING.reshape(0, 0), *[_NOTHING] * 6)
+
+
+class Course(NamedTuple):
+    """The items that may be scored are its *columns*."""
+
+    rules: Records
+    """One `RULES` row."""
+    revisions: Ints
+    """By column, rising."""
+    quotas: Quotas
+    columns: Ints = _NOTHING
+    """By revision, up to the last that is a column. Only with quotas."""
+
+
+def scored_revisions(config: Config, pool: Pool, version: int) -> tuple[Ints, bool]:
+    """The revisions that a version scores, and whether it is a cold start: then they are its first pretest items."""
+    production = pool.having("production", version)
+    if len(production):
+        return production, False
+    pretest = pool.having("pretest", version)
+    enough = max(_COLD_START_ITEMS, round(config.stop.max_items * max(4, 2 / config.exposure.max_rate)))
+    return pretest[:enough] if config.content == Content() else pretest, True
+
+
+def compile_course(config: Config, pool: Pool, version: int, time_counts: bool) -> Course:
+    """The course without its content rules, which a `Guide` adds."""
+    revisions, cold = scored_revisions(config, pool, version)
+    stop, selection, pretest = config.stop, config.selection, config.pretest
+    # A bank that never held as many items as the default minimum is a whole test at its own length.
+    fewest = stop.min_items or min(stop.shortest, int(np.count_nonzero(pool.tables.entries["born"] <= version)))
+    rules = np.zeros(1, RULES)
+    values = {
+        "version": version,
+        "max_items": stop.max_items,
+        "shortest": stop.max_items if cold else stop.shortest,
+        "fewest_out_of_time": fewest,
+        "fewest_out_of_items": fewest if stop.cut_scores or stop.min_items else 0,
+        "standard_error": stop.standard_error or 0.0,
+        "cut_count": len(stop.cut_scores),
+        "sureness": NormalDist().inv_cdf(stop.confidence),
+        "max_seconds": stop.max_seconds or np.inf,
+        "rule": RANDOM_FORM if cold else (*SELECTION_RULES, selection.rule).index(selection.rule),
+        "success_rate": selection.success_rate,
+        "strata": selection.strata,
+        "per_session": 0 if cold else pretest.per_session,
+        "routing": ("nearest", "gain", "random").index(pretest.routing),
+        "seeded": pretest.placement == "seeded",
+        "design_point": pretest.design_point,
+        "spread": spread(pretest.nu),
+        "cutoff": pretest.cutoff,
+        "timeouts_zero": config.time.timeouts == "zero",
+        "time_counts": time_counts,
+        "reestimates": (config.score.estimator, config.score.bounds) != ("eap", None),
+    }
+    for name, value in values.items():
+        rules[name] = value
+    rules["cut_scores"][0, : len(stop.cut_scores)] = stop.cut_scores
+    if values["rule"] == STRATIFIED:
+        slopes = pool.tables.items["discrimination"][revisions]
+        rules["stratum_floors"][0, : selection.strata] = np.quantile(
+            slopes, np.arange(selection.strata) / selection.strata
+        )
+    if values["rule"] == PER_SECOND:
+        limits = pool.tables.items["time_limit"][revisions]
+        rules["usual_seconds"] = np.median(limits[limits < np.inf]) / 2 if (limits < np.inf).any() else 1.0
+    return Course(rules, revisions, NO_QUOTAS)

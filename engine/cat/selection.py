@@ -1,0 +1,212 @@
+"""Choosing the next scored item.
+
+Every rule gives each item a value. The best few go on a shortlist, and one of them is drawn: with the default list of
+one, that is the best. Ties go to the earlier revision. While an examinee seems to be stalling, items are valued as in
+an untimed test.
+"""
+
+from math import inf, isnan, log2, pi, sqrt
+
+import numpy as np
+
+from tempocat.bank.ability.posterior import HERMITE_POINTS, HERMITE_WEIGHTS, NODES
+from tempocat.bank.models import WEIGHTED, expected_seconds, information, probability
+from tempocat.bank.pool import Tables
+from tempocat.compiled import Record, Records, inline_kernel, kernel
+from tempocat.engine.cat.draws import ELIGIBILITY, FORM, RANDOMESQUE, uniform
+from tempocat.engine.cat.rules import (
+    BY_PLAN,
+    INFORMATION,
+    NO_CONTENT,
+    PER_SECOND,
+    PLUGGED_IN,
+    POSTERIOR_INFORMATION,
+    STRATIFIED,
+    SUCCESS_RATE,
+    Course,
+)
+from tempocat.engine.cat.state import BARRED, FREE, FROM_ACCURACY, WITH_TIME, Desk, Steering
+
+_MOST_OVERUSE, _GRADES = 32, 3  # grades for each doubling that an item's chance would need to make it eligible
+NEVER = 4 * _MOST_OVERUSE
+_LANES = 8  # partial sums, which the compiler may put in one vector
+_OTHER_STRATUM = 1e3  # prior SDs of distance: any item of the right stratum comes first
+
+
+@inline_kernel
+def select(session: Record, desk: Desk, course: Course, tables: Tables, steering: Steering) -> int:
+    """The revision to serve, or −1 if none is left. Under content rules, `desk.allowed` must be filled."""
+    rules, listed = course.rules[0], 0
+    cell = (steering_estimate(session)[0] - tables.start) / tables.spacing
+    if rules.rule == INFORMATION and rules.content != BY_PLAN and 0 <= cell < NODES - 1:
+        listed = _search(session, desk, course, tables, steering, tables.ranks[int(cell)], listed)
+        listed = _search(session, desk, course, tables, steering, tables.recent_ranks[int(cell)], listed)
+    if not listed:
+        listed = _scan(session, desk, course, tables, steering)
+    if listed <= 1:
+        return int(desk.shortlist[0]) if listed else -1
+    return int(desk.shortlist[int(uniform(session.seed, RANDOMESQUE, session.length) * listed)])
+
+
+@inline_kernel
+def steering_estimate(session: Record) -> tuple[float, float]:
+    """The posterior mean and SD that items are chosen for."""
+    if session.stalling:
+        return session.accuracy_ability, session.accuracy_error
+    return session.ability, session.standard_error
+
+
+@inline_kernel
+def _uses_time(session: Record) -> bool:
+    return bool(session.timed and not session.stalling)
+
+
+@kernel
+def appraise(session: Record, desk: Desk, course: Course, tables: Tables, steering: Steering, held: Records) -> None:
+    """Fill in every column's value, and in `held` how reluctantly it is served, from 0 to `NEVER`."""
+    for column in range(len(course.revisions)):
+        desk.values[column] = _value(session, desk, course.rules[0], tables, course.revisions[column])
+        held[column] = _graded_reluctance(session, desk, tables.entries[course.revisions[column]], steering)
+
+
+@inline_kernel
+def reluctance(session: Record, desk: Desk, entry: Record, steering: Steering) -> int:
+    """From `FREE` to `BARRED`. An item is served only when none is left that is less reluctantly served."""
+    if entry.withdrawn < steering.versions or desk.marks[entry.item] == BARRED:
+        return BARRED
+    chance = steering.eligibility[entry.item] if entry.item < len(steering.eligibility) else 255
+    return int(
+        desk.marks[entry.item] + (chance < 255 and 255 * uniform(session.seed, ELIGIBILITY, entry.item) >= chance)
+    )
+
+
+@inline_kernel
+def _graded_reluctance(session: Record, desk: Desk, entry: Record, steering: Steering) -> int:
+    """Where an item that is held back has to be served, it is one that only just missed being eligible.
+
+    That is as if every chance were raised by one factor, so examinees who are short of items do not all take the same.
+    """
+    held = reluctance(session, desk, entry, steering)
+    if held == BARRED:
+        return NEVER
+    overuse = 0
+    if held % 2:
+        missed = 255 * uniform(session.seed, ELIGIBILITY, entry.item) / (steering.eligibility[entry.item] + 0.25)
+        overuse = min(1 + int(_GRADES * log2(max(missed, 1.0))), _MOST_OVERUSE)
+    return held // 2 * 2 * _MOST_OVERUSE + overuse
+
+
+@inline_kernel
+def _search(
+    session: Record, desk: Desk, course: Course, tables: Tables, steering: Steering, ranks: Records, listed: int
+) -> int:
+    """Shortlist the most informative free items, stopping at the first whose ceiling is too low."""
+    version, to_beat = course.rules[0].version, _to_beat(desk, listed)
+    ability, timed = steering_estimate(session)[0], _uses_time(session)
+    for rank in range(len(ranks)):
+        if ranks[rank].ceiling < to_beat:
+            break
+        revision = ranks[rank].revision
+        entry = tables.entries[np.uint32(revision)]  # an unsigned index needs no check for counting from the end
+        if desk.marks[np.uint32(entry.item)] != FREE:
+            continue
+        if not entry.born <= version < entry.died or (
+            len(course.columns) and not desk.allowed[course.columns[revision]]
+        ):
+            continue
+        if reluctance(session, desk, entry, steering) == FREE:
+            value = information(tables.items[revision], ability, timed)
+            listed = _shortlist(desk, listed, revision, value)
+            to_beat = _to_beat(desk, listed)
+    return listed
+
+
+@inline_kernel
+def _to_beat(desk: Desk, listed: int) -> float:
+    return float(desk.shortlist_values[listed - 1]) if listed == len(desk.shortlist) else -inf
+
+
+@kernel
+def _scan(session: Record, desk: Desk, course: Course, tables: Tables, steering: Steering) -> int:
+    rules, listed, least = course.rules[0], 0, NEVER - 1
+    for column in range(len(course.revisions)):
+        if rules.content != NO_CONTENT and not desk.allowed[column]:
+            continue
+        revision = course.revisions[column]
+        held = _graded_reluctance(session, desk, tables.entries[revision], steering)
+        if held < least:
+            listed, least = 0, held
+        if held == least:
+            value = desk.values[column] if rules.rule == PLUGGED_IN else _value(session, desk, rules, tables, revision)
+            listed = _shortlist(desk, listed, revision, value)
+    return listed
+
+
+@inline_kernel
+def _shortlist(desk: Desk, listed: int, revision: int, value: float) -> int:
+    """Insert an item in its place on the shortlist, if it earns one, and return the list's new length."""
+    revisions, values, place = desk.shortlist, desk.shortlist_values, listed
+    while place and (value > values[place - 1] or (value == values[place - 1] and revision < revisions[place - 1])):
+        if place < len(revisions):
+            revisions[place], values[place] = revisions[place - 1], values[place - 1]
+        place -= 1
+    if place < len(revisions):
+        revisions[place], values[place] = revision, value
+    return min(listed + 1, len(revisions))
+
+
+@inline_kernel
+def _value(session: Record, desk: Desk, rules: Record, tables: Tables, revision: int) -> float:
+    item, timed = tables.items[revision], _uses_time(session)
+    ability, error = steering_estimate(session)
+    if rules.rule in (INFORMATION, PLUGGED_IN):
+        return information(item, ability, timed)
+    if rules.rule == POSTERIOR_INFORMATION:
+        grid = desk.grid[FROM_ACCURACY if session.stalling else WITH_TIME]
+        return _posterior_information(grid, tables, revision, timed)
+    if rules.rule == PER_SECOND:
+        seconds = expected_seconds(item, ability)
+        if isnan(seconds):
+            seconds = item.time_limit / 2 if item.time_limit < inf else rules.usual_seconds
+        return information(item, ability, timed) / seconds
+    if rules.rule == SUCCESS_RATE:
+        return -abs(_expected_success(item, ability, error) - float(rules.success_rate))
+    if rules.rule == STRATIFIED:  # Chang and Ying (1999): flat items first, each matched on difficulty
+        stratum = 0
+        while stratum + 1 < rules.strata and item.discrimination >= rules.stratum_floors[stratum + 1]:
+            stratum += 1
+        detour = abs(stratum - session.scored * rules.strata // rules.max_items)
+        return float(-abs(ability - item.difficulty) / session.prior_sd - _OTHER_STRATUM * detour)
+    return uniform(session.seed, FORM, tables.entries[revision].item)
+
+
+@kernel
+def _posterior_information(grid: Record, tables: Tables, revision: int, timed: bool) -> float:
+    """Up to a factor that all items share."""
+    total = 0.0
+    if grid.on_lattice:
+        weights, tabulated, sums = grid.weights, tables.information[revision, int(timed)], grid.ramp
+        for lane in range(_LANES):  # in a fixed order, or the last bits would break ties differently on each processor
+            partial = 0.0
+            for block in range(NODES // _LANES):
+                partial += weights[_LANES * block + lane] * tabulated[_LANES * block + lane]
+            sums[lane] = partial
+        for lane in range(_LANES):
+            total += sums[lane]
+        return total
+    for point in range(len(HERMITE_POINTS)):
+        ability = grid.mean + grid.sd * HERMITE_POINTS[point]
+        total += HERMITE_WEIGHTS[point] * information(tables.items[revision], ability, timed)
+    return total
+
+
+@kernel
+def _expected_success(item: Record, mean: float, sd: float) -> float:
+    """The expected share of the item's full credit, by the probit approximation to its mean over the posterior."""
+    ability = item.difficulty + (mean - item.difficulty) / sqrt(1.0 + pi / 8 * (item.discrimination * sd) ** 2)
+    low, high, expected = inf, -inf, 0.0
+    for category in range(item.categories):
+        credit = item.levels[category] if item.model == WEIGHTED else float(category)
+        low, high = min(low, credit), max(high, credit)
+        expected += credit * probability(item, category, ability)
+    return (expected - low) / (high - low)

@@ -1,0 +1,192 @@
+"""The arrays that the core works on. The live manager and the simulator fill the same ones.
+
+A session is one `SESSION` row and its `STEP` rows, a step for each item served. Everything else about it, the posterior
+included, is rebuilt from those on a `Desk`.
+"""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tempocat.bank.ability.posterior import GRID, HERMITE_POINTS, RESPONSE
+from tempocat.compiled import Flags, Floats, Ints, Records
+
+
+class StopReason(StrEnum):
+    MAX_ITEMS = "max_items"
+    STANDARD_ERROR = "standard_error"
+    CLASSIFIED = "classified"
+    MAX_SECONDS = "max_seconds"
+    BANK_EXHAUSTED = "bank_exhausted"
+    EXPIRED = "expired"
+    ENDED = "ended"
+    """By the host."""
+
+
+STOP_REASONS = (None, *StopReason)
+"""Indexed by the codes that the kernels use."""
+RUNNING, MAX_ITEMS, STANDARD_ERROR, CLASSIFIED, MAX_SECONDS, BANK_EXHAUSTED, EXPIRED, ENDED = range(len(STOP_REASONS))
+
+COMPLETE, OUT_OF_TIME, TOO_SHORT = range(3)
+"""A stopped session's shortfall: none; the clock ended it past its minimum; or it lacks its minimum or blueprint."""
+
+SCORED, PRETEST, VOID = range(3)
+"""The roles of a step. A scored item that is withdrawn before its answer arrives becomes void."""
+UNANSWERED = -2
+
+STEP = np.dtype(
+    [
+        ("revision", np.int32),
+        ("role", np.int8),
+        ("side", np.int8),  # pretest only: 1 if the examinee was above the item's difficulty, or else −1
+        ("answer", np.int8),  # a category, `SKIP` or `UNANSWERED`
+        ("category", np.int8),  # with `residual`, what the answer counts as
+        ("seconds", np.float64),  # on the standard clock, without extra time; NaN if there is none
+        ("residual", np.float64),
+        ("spent", np.float64),  # the seconds that count towards the limit on the whole test
+    ],
+    align=True,
+)
+SESSION = np.dtype(
+    [
+        ("seed", np.int64),
+        ("prior_mean", np.float64),
+        ("prior_sd", np.float64),
+        ("timed", np.bool_),
+        ("first", np.int64),  # its steps are `length` rows from this one
+        ("length", np.int64),
+        ("scored", np.int64),
+        ("pretested", np.int64),
+        ("elapsed", np.float64),
+        ("ability", np.float64),
+        ("standard_error", np.float64),
+        ("stop", np.int64),
+        # These are filled when it stops, and the two from accuracy sooner if selection or stopping needs them.
+        ("validity", np.int64),
+        ("accuracy_ability", np.float64),
+        ("accuracy_error", np.float64),
+        ("estimate", np.float64),  # what validity lets stand, by the config's estimator; NaN is no score
+        ("weights", np.float64, (len(HERMITE_POINTS),)),
+        ("estimate_error", np.float64),
+        ("shortfall", np.int8),
+        # Working state, which no event stores.
+        ("has_times", np.bool_),  # whether a time is in the posterior, which otherwise is that from accuracy
+        ("stalling", np.bool_),  # whether the next item is chosen as in an untimed test
+        ("absorbed", np.int32),  # how many scored responses are in the posterior from accuracy
+        ("lateness", np.float64),  # a cumulative sum of how late the misses came
+        ("guessing", np.float64),  # and one of how far misses that were not quick outnumber right answers
+    ],
+    align=True,
+)
+CANDIDATE = np.dtype(
+    [
+        ("revision", "<i4"),
+        ("discrimination", "<f4"),
+        ("difficulty", "<f4"),
+        ("time_weight", "<f4"),
+        ("covariance", "<f4", (3,)),  # of log a, of log a with b, and of b
+        ("lean", "<f4"),  # from −1, if all its examinees so far were below its difficulty, to 1
+        ("maturity", "<f4"),  # from 0 when it is new to 1 when it is finished
+        ("waiting", "<f4"),  # how many of its fair turns have passed since it was last served
+        ("guessing", "<f4"),
+    ]
+)
+"""A pretest item that wants responses."""
+
+WITH_TIME, FROM_ACCURACY = range(2)
+
+FREE, SEEN, BARRED = 0, 2, 4
+"""How reluctantly an item is served. One that exposure control holds back counts 1 more."""
+
+
+class Steering(NamedTuple):
+    """All that other examinees have to do with a choice."""
+
+    versions: int
+    """How many bank versions exist."""
+    eligibility: NDArray[np.uint8]
+    """For each item, in 255ths, the chance that a session may use it. An item past the end always may."""
+    candidates: Records
+
+
+class Desk(NamedTuple):
+    """Room to work on one session at a time."""
+
+    grid: Records
+    """Two posteriors: `WITH_TIME` and `FROM_ACCURACY`."""
+    responses: Records
+    """The scored ones, as `RESPONSE` rows."""
+    marks: NDArray[np.int8]
+    """By item: `FREE`, `SEEN` in an earlier attempt, or `BARRED`."""
+    allowed: Flags
+    """By column of the course, as is `values`."""
+    values: Floats
+    given: Ints
+    """The columns of the scored items."""
+    scratch: Ints
+    shortlist: Ints
+    shortlist_values: Floats
+
+    @classmethod
+    def sized(cls, length: int, items: int, columns: int, scratch: tuple[int, int], shortlist: int) -> "Desk":
+        return cls(
+            np.empty(2, GRID),
+            np.empty(length, RESPONSE),
+            np.zeros(items, np.int8),
+            np.empty(columns, np.bool_),
+            np.empty(columns),
+            np.empty(length, np.int64),
+            np.empty(scratch, np.int64),
+            np.empty(shortlist, np.int64),
+            np.empty(shortlist),
+        )
+
+
+class Finished(NamedTuple):
+    """Sessions that have stopped, and their steps, one session's after another's."""
+
+    sessions: Records
+    steps: Records
+
+    @property
+    def owners(self) -> Ints:
+        """The session of each step."""
+        return np.repeat(np.arange(len(self.sessions)), self.sessions["length"])
+
+    def only(self, chosen: Flags) -> "Finished":
+        steps = self.steps.compress(np.repeat(chosen, self.sessions["length"]))
+        return Finished(self.sessions.compress(chosen), steps).renumbered()
+
+    @classmethod
+    def joined(cls, parts: "list[Finished]") -> "Finished":
+        sessions = np.frombuffer(bytearray().join(_upgraded(part.sessions).tobytes() for part in parts), SESSION)
+        steps = np.frombuffer(bytearray().join(part.steps.tobytes() for part in parts), STEP)
+        return cls(sessions, steps).renumbered()
+
+    def renumbered(self) -> "Finished":
+        """Itself, with each session's `first` set from the lengths."""
+        self.sessions["first"] = np.cumsum(self.sessions["length"]) - self.sessions["length"]
+        return self
+
+
+def _upgraded(sessions: Records) -> Records:
+    """As `SESSION` rows. Those in a checkpoint of format 1 lack the later fields, which are left at zero."""
+    if sessions.dtype.names == SESSION.names:
+        return sessions
+    rows = np.zeros(len(sessions), SESSION)
+    for name in sessions.dtype.names or ():
+        rows[name] = sessions[name]
+    return rows
+
+
+class Traffic(NamedTuple):
+    """What has happened in all sessions, open ones too, over some stretch of the log."""
+
+    started: int
+    served: Ints
+    """Revisions, as is `answered`."""
+    sides: Ints
+    """For each one served: its side if it is a pretest item, or else 0."""
+    answered: Ints

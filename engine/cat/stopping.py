@@ -1,0 +1,62 @@
+"""When a test has gone on long enough, and whether one that has to stop has."""
+
+from tempocat.compiled import Record, Records, kernel
+from tempocat.engine.cat.state import (
+    CLASSIFIED,
+    COMPLETE,
+    MAX_ITEMS,
+    MAX_SECONDS,
+    OUT_OF_TIME,
+    RUNNING,
+    STANDARD_ERROR,
+    TOO_SHORT,
+)
+from tempocat.engine.cat.validity import VALID, judge
+
+
+@kernel
+def may_end_early(session: Record, rules: Record, content_is_met: bool) -> bool:
+    """Whether precision or a classification could end the test here. Both wait for the content rules."""
+    has_rule = rules.standard_error > 0.0 or rules.cut_count > 0
+    return bool(has_rule and content_is_met and rules.shortest <= session.scored < rules.max_items)
+
+
+@kernel
+def early_end(session: Record, rules: Record, items: Records, responses: Records) -> int:
+    """`STANDARD_ERROR`, `CLASSIFIED` or `RUNNING`, by the posterior that would be reported if the test ended here."""
+    by_accuracy = _rule_met(session.accuracy_ability, session.accuracy_error, rules)
+    with_time = _rule_met(session.ability, session.standard_error, rules)
+    if with_time == by_accuracy or not rules.time_counts:
+        return by_accuracy
+    return with_time if judge(items, responses, session.ability, session.accuracy_ability) == VALID else by_accuracy
+
+
+@kernel
+def stop_reason(session: Record, rules: Record, early: int) -> int:
+    """`RUNNING`, or why no more scored items are needed. `early` is from `early_end`."""
+    if session.scored >= rules.max_items:
+        return MAX_ITEMS
+    return MAX_SECONDS if session.elapsed >= rules.max_seconds else early
+
+
+@kernel
+def shortfall(session: Record, rules: Record, content_is_met: bool, early: int) -> int:
+    """How far a session that has its `stop` is from a whole test: `COMPLETE`, `OUT_OF_TIME` or `TOO_SHORT`."""
+    if session.stop == MAX_ITEMS or early != RUNNING:
+        return COMPLETE
+    out_of_time = session.stop == MAX_SECONDS
+    if session.scored < (rules.fewest_out_of_time if out_of_time else rules.fewest_out_of_items):
+        return TOO_SHORT
+    if rules.cut_count and not content_is_met:
+        return TOO_SHORT
+    return OUT_OF_TIME if out_of_time else COMPLETE
+
+
+@kernel
+def _rule_met(ability: float, error: float, rules: Record) -> int:
+    if error <= rules.standard_error:
+        return STANDARD_ERROR
+    for cut in range(rules.cut_count):
+        if abs(ability - rules.cut_scores[cut]) < rules.sureness * error:
+            return RUNNING
+    return CLASSIFIED if rules.cut_count else RUNNING

@@ -1,0 +1,250 @@
+"""Whether a finished session can be scored on time.
+
+Each way of gaming the clock is written down as a *rival* to the model: it says that a share of the right answers and
+a share of the misses fall in a narrow window at one end of the time limit, and that the rest follow the model. A
+session is flagged when some rival makes its times `_DECISIVE` times as likely as the model does.
+
+With one exception the comparison is conditional on the answers, so that ability counts against nobody. It
+reads scored responses only, so leaving flagged sessions out does not select on what they did with pretest items.
+"""
+
+from enum import StrEnum
+from math import log
+
+from tempocat.bank.models import SKIP, log_likelihood, probability, scored_on_time, time_factor
+from tempocat.bank.models.credits import best_category
+from tempocat.bank.models.special import tilted_density, tilted_log_normaliser
+from tempocat.compiled import Record, Records, kernel
+
+
+class Validity(StrEnum):
+    VALID = "valid"
+    NO_ANSWERS = "no_answers"
+    RAPID_GUESSING = "rapid_guessing"
+    STALLING = "stalling"
+    PROVISIONAL = "provisional"
+    """The bank is not calibrated yet. `judge` never returns it."""
+    FEW_ANSWERS = "few_answers"
+    INCOMPLETE = "incomplete"
+    """The session is still open, has expired or was ended early. `judge` never returns it."""
+    CUT_SHORT = "cut_short"
+    """The clock or the bank ended the test too soon for a score, or for a pass. `judge` never returns it."""
+
+
+VALIDITIES = tuple(Validity)
+"""Indexed by the codes that the kernels use."""
+VALID, NO_ANSWERS, RAPID_GUESSING, STALLING, PROVISIONAL, FEW_ANSWERS, INCOMPLETE, CUT_SHORT = range(len(Validity))
+
+_DECISIVE = 1000.0
+_WINDOWS = tuple(0.25 / 1.5**step for step in range(9))  # shares of the limit, down to 1%
+_GLANCE = 4.0  # seconds: the widest window for "at once", unless that is over a quarter or under a tenth of the limit
+_ORDINARY_TIMEOUTS = 0.15  # the share of items on which an honest examinee may run out of time
+_NEARLY_ALL = 0.98
+# An able examinee has only two or three misses to show, so the rivals that rest on misses get most of the false
+# alarms allowed. They start ahead by this factor if time raised the score.
+_HEAD_START = 16.0
+# The shares of misses and of right answers that come late, and the head start.
+_STALLERS = (
+    (_NEARLY_ALL, 0.0, _HEAD_START),  # waits, and misses
+    (_NEARLY_ALL, 0.2, _HEAD_START / 2),  # waits, and guesses
+    (_NEARLY_ALL, _NEARLY_ALL, 1.0),  # waits on every item
+    (0.5, 0.2, 1.0),  # waits on the items that look hard
+)
+_LINGERING = -4.0  # the tilt of the residuals of one who takes most of the limit over a miss, with no set moment
+_LINGERING_HEAD_START, _WIDE_HEAD_START = 4.0, 2.0
+_LIFT = 0.1  # logits of the steepest item
+_LUCK, _FEWEST_GUESSES = 0.25, 8
+_GUESSING_ODDS = 8.0  # few honest sessions reach even these odds, as an adaptive test has them right half the time
+_LATE = 0.45  # a miss with less of the limit left is late
+# Selection cannot wait for a verdict, so it watches a cumulative sum of how far misses' residuals are under `_LATE`.
+_SUSPICIOUS = 0.75  # two misses in the last 7% of the limit are enough
+# A second sum is of how far they are under `_QUICK`, less so much for each right answer. It rises for one who guesses.
+_QUICK, _RIGHT_ANSWER = 0.8, 0.4
+
+
+@kernel
+def judge(items: Records, responses: Records, ability: float, accuracy_alone: float) -> int:
+    """The validity code of a session, from its scored `RESPONSE` rows and its posterior means with and without time."""
+    answered = right = timed = 0
+    steepest = 0.0
+    for response in responses:
+        item = items[response.item]
+        answered += not _expired(item, response)
+        right += response.answer == best_category(item)
+        timed += _timed(item, response)
+        steepest = max(steepest, item.discrimination)
+    if not answered:
+        return NO_ANSWERS
+    if 4 * answered < len(responses):
+        return FEW_ANSWERS
+    gained = ability > accuracy_alone
+    if timed and _guesses(items, responses, ability, timed, right == len(responses)):
+        return RAPID_GUESSING
+    if timed and _stalls(items, responses, ability, gained):
+        return STALLING
+    # The wide rivals also fit slow, honest people, so they count only where time has made a difference.
+    lifted = timed > 0 and (ability - accuracy_alone) * steepest > _LIFT
+    if lifted and (_lingers(items, responses, ability) or _guesses_slowly(items, responses, ability)):
+        return STALLING
+    if answered < len(responses) and _lets_misses_expire(items, responses, ability, gained):
+        return STALLING
+    return VALID
+
+
+@kernel
+def watch_for_stalling(session: Record, item: Record, response: Record) -> None:
+    """Take in a scored response, and set whether the misses so far are late enough to keep times out of selection.
+
+    Late misses cost little, so they would lead to hard items, on which a lucky guess counts for much on accuracy too.
+    """
+    if _timed(item, response):
+        if response.answer == best_category(item):
+            session.guessing = max(session.guessing - _RIGHT_ANSWER, 0.0)
+        else:
+            session.lateness = max(session.lateness + _LATE - _residual(item, response), 0.0)
+            session.guessing = max(session.guessing + _QUICK - _residual(item, response), 0.0)
+    elif scored_on_time(item) and _expired(item, response):
+        session.lateness += _LATE
+    session.stalling = session.has_times and max(session.lateness, session.guessing) > _SUSPICIOUS
+
+
+@kernel
+def _guesses(items: Records, responses: Records, ability: float, timed: int, faultless: bool) -> bool:
+    # Quick and always right is how the ablest look, so only the narrow windows count against them.
+    for step in range(2 if faultless else 0, len(_WINDOWS)):
+        inside = 0
+        for response in responses:
+            item = items[response.item]
+            inside += _timed(item, response) & (1.0 - _residual(item, response) <= _early(item, _WINDOWS[step]))
+        if 2 * inside < timed:
+            break
+        if _odds(items, responses, ability, True, _WINDOWS[step], _NEARLY_ALL, _NEARLY_ALL) > _DECISIVE:
+            return True
+    return False
+
+
+@kernel
+def _stalls(items: Records, responses: Records, ability: float, gained: bool) -> bool:
+    for window in _WINDOWS:
+        misses = inside = 0
+        for response in responses:
+            item = items[response.item]
+            missed = _timed(item, response) & (response.answer != best_category(item))
+            misses += missed
+            inside += missed & (_residual(item, response) <= window)
+        if 5 * inside < 2 * misses:  # fewer than any rival expects, which is where most sessions end
+            break
+        for late_misses, late_right, head_start in _STALLERS:
+            if inside < 0.7 * late_misses * misses:
+                continue
+            odds = _odds(items, responses, ability, False, window, late_misses, late_right)
+            if odds * (head_start if gained else 1.0) > _DECISIVE:
+                return True
+    return False
+
+
+@kernel
+def _lingers(items: Records, responses: Records, ability: float) -> bool:
+    """Two rivals for misses that are late on the whole: spread over a wide window, or rising towards the limit."""
+    misses, left = 0, 0.0
+    for response in responses:
+        item = items[response.item]
+        if _timed(item, response) and response.answer != best_category(item):
+            misses += 1
+            left += _residual(item, response)
+    if left >= _LATE * misses:  # where most sessions end
+        return False
+    if _odds(items, responses, ability, False, _LATE, _NEARLY_ALL, 0.0) > _DECISIVE / _WIDE_HEAD_START:
+        return True
+    log_odds = _LINGERING * left - misses * tilted_log_normaliser(_LINGERING)
+    for response in responses:
+        item = items[response.item]
+        if _timed(item, response) and response.answer != best_category(item):
+            log_odds -= log(_density(item, response, ability))
+    return log_odds > log(_DECISIVE / _LINGERING_HEAD_START)
+
+
+@kernel
+def _guesses_slowly(items: Records, responses: Records, ability: float) -> bool:
+    """This rival guesses among four options at any moment. It alone explains the answers as well as their times."""
+    timed = right = 0
+    for response in responses:
+        item = items[response.item]
+        timed += _timed(item, response)
+        right += _timed(item, response) & (response.answer == best_category(item))
+    if timed < _FEWEST_GUESSES or 2 * right >= timed:
+        return False
+    log_odds = 0.0
+    for response in responses:
+        item = items[response.item]
+        if _timed(item, response):
+            chance = _LUCK if response.answer == best_category(item) else (1.0 - _LUCK) / (item.categories - 1)
+            log_odds += log(chance) - log_likelihood(item, response.answer, _residual(item, response), ability)
+    return log_odds > log(_GUESSING_ODDS)
+
+
+@kernel
+def _lets_misses_expire(items: Records, responses: Records, ability: float, gained: bool) -> bool:
+    """The model has no timeouts, so this rival meets an honest examinee who has an ordinary share of them.
+
+    Time never raises the score of someone who ran out the clock and handed in no miss, however short the test.
+    """
+    odds, timed_out, missed = _HEAD_START if gained else 1.0, False, False
+    for response in responses:
+        item = items[response.item]
+        if not scored_on_time(item):
+            continue
+        if _expired(item, response):
+            wrong = (1.0 - _ORDINARY_TIMEOUTS) * (1.0 - probability(item, best_category(item), ability))
+            odds *= _NEARLY_ALL * (_ORDINARY_TIMEOUTS + wrong) / _ORDINARY_TIMEOUTS
+            timed_out |= response.seconds >= item.time_limit
+        elif response.answer != best_category(item):
+            odds, missed = odds * (1.0 - _NEARLY_ALL), True
+    return odds > _DECISIVE or (gained and timed_out and not missed)
+
+
+@kernel
+def _odds(
+    items: Records, responses: Records, ability: float, early: bool, window: float, of_misses: float, of_right: float
+) -> float:
+    """How much likelier the times are than under the model, if these shares of the answers fall in the window."""
+    odds = 1.0
+    for response in responses:
+        item = items[response.item]
+        if not _timed(item, response):
+            continue
+        share = of_right if response.answer == best_category(item) else of_misses
+        residual, width = _residual(item, response), _early(item, window) if early else window
+        ratio = 1.0 - share
+        if (1.0 - residual if early else residual) <= width:
+            ratio += share / (width * _density(item, response, ability))
+        odds *= ratio
+    return odds
+
+
+@kernel
+def _density(item: Record, response: Record, ability: float) -> float:
+    """Of the residual under the model, given the answer."""
+    u, credit = time_factor(item, response.answer, _residual(item, response))
+    return max(tilted_density(credit * (item.time_slope * ability + item.time_intercept), u), 1e-12)
+
+
+@kernel
+def _expired(item: Record, response: Record) -> bool:
+    return bool((response.answer == SKIP) | (response.seconds >= item.time_limit))
+
+
+@kernel
+def _timed(item: Record, response: Record) -> bool:
+    return bool(scored_on_time(item) & (response.seconds > 0.0) & (not _expired(item, response)))
+
+
+@kernel
+def _residual(item: Record, response: Record) -> float:
+    """Unlike the residual that is scored, this takes an answer inside the non-decision time for an instant one."""
+    return float(min((item.time_limit - response.seconds) / (item.time_limit - item.non_decision_time), 1.0))
+
+
+@kernel
+def _early(item: Record, window: float) -> float:
+    return float(window * min(max(_GLANCE / item.time_limit, 0.1) / _WINDOWS[0], 1.0))

@@ -1,0 +1,114 @@
+"""The session manager for asyncio. Each call is the ordinary one, made on another thread."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial, wraps
+from pathlib import Path
+from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
+
+from tempocat.engine.config.schema import ConfigSource, Exam
+from tempocat.engine.live.group_commit import Teller
+from tempocat.engine.live.manager import SessionManager
+from tempocat.engine.session.views import Step
+from tempocat.forking import Layer, guard_forks
+
+_Arguments = ParamSpec("_Arguments")
+_Returned = TypeVar("_Returned")
+_THREADS = 16
+
+
+class _Staff(NamedTuple):
+    threads: ThreadPoolExecutor
+    teller: Teller
+
+
+def _awaitable(
+    method: Callable[Concatenate[SessionManager, _Arguments], _Returned],
+) -> Callable[Concatenate["AsyncSessionManager", _Arguments], Coroutine[Any, Any, _Returned]]:
+    @wraps(method)
+    async def call(self: "AsyncSessionManager", /, *given: _Arguments.args, **named: _Arguments.kwargs) -> _Returned:
+        return await self.run(method, *given, **named)
+
+    return call
+
+
+class AsyncSessionManager:
+    """A `SessionManager` whose calls are awaited. Its threads are its own, so a slow store holds up nothing else.
+
+    A call that is cancelled may still be stored. Send it again, and it counts once.
+    """
+
+    def __init__(self, manager: SessionManager) -> None:
+        self.manager = manager
+        self._staff: _Staff | None = None
+        guard_forks(self, Layer.MANAGER, in_child=AsyncSessionManager._forget_threads)
+
+    @classmethod
+    async def open(cls, config: ConfigSource | Exam, store: str | Path | None = None, **options: Any) -> Self:
+        """As `SessionManager.open`."""
+        return cls(await asyncio.to_thread(SessionManager.open, config, store, **options))
+
+    async def run(
+        self,
+        function: Callable[Concatenate[SessionManager, _Arguments], _Returned],
+        /,
+        *given: _Arguments.args,
+        **named: _Arguments.kwargs,
+    ) -> _Returned:
+        """Call `function(manager, ...)` off the loop."""
+        call = partial(function, self.manager, *given, **named)
+        return await asyncio.get_running_loop().run_in_executor(self._here().threads, call)
+
+    async def respond(
+        self,
+        session: str,
+        item: str,
+        correct: bool | int | None,
+        seconds: float | None = None,
+        *,
+        choice: str | None = None,
+        delay: float = 0.0,
+    ) -> Step:
+        """As `SessionManager.respond`. Answers that arrive together are stored together."""
+        step = None if delay else await self._here().teller.take((session, item, correct, seconds, choice))
+        return step or await self.run(
+            SessionManager.respond, session, item, correct, seconds, choice=choice, delay=delay
+        )
+
+    start = _awaitable(SessionManager.start)
+    resume = _awaitable(SessionManager.resume)
+    reopen = _awaitable(SessionManager.reopen)
+    end = _awaitable(SessionManager.end)
+    result = _awaitable(SessionManager.result)
+    item = _awaitable(SessionManager.item)
+    items = _awaitable(SessionManager.items)
+    alarms = _awaitable(SessionManager.alarms)
+    dismiss = _awaitable(SessionManager.dismiss)
+    add = _awaitable(SessionManager.add)
+    approve = _awaitable(SessionManager.approve)
+    reject = _awaitable(SessionManager.reject)
+    retire = _awaitable(SessionManager.retire)
+    withdraw = _awaitable(SessionManager.withdraw)
+    reinstate = _awaitable(SessionManager.reinstate)
+    tend = _awaitable(SessionManager.tend)
+
+    async def close(self) -> None:
+        """Let the calls under way finish, and close the manager."""
+        await asyncio.to_thread(self._here().teller.close)
+        await asyncio.to_thread(self._here().threads.shutdown)
+        await asyncio.to_thread(self.manager.close)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    def _here(self) -> _Staff:
+        if self._staff is None:
+            self._staff = _Staff(ThreadPoolExecutor(_THREADS, "tempocat-call"), Teller(self.manager))
+        return self._staff
+
+    def _forget_threads(self) -> None:
+        self._staff = None

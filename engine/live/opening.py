@@ -1,0 +1,69 @@
+"""Joining a test: finding its store, publishing its files, and getting ready for the first examinee."""
+
+import logging
+from functools import cache
+from pathlib import Path
+
+from tempocat.engine.config.schema import ConfigSource, Exam, read_config, read_exam
+from tempocat.engine.live.maintenance import Upkeep
+from tempocat.engine.live.publishing import ROLE, Publisher
+from tempocat.engine.live.warming import warm_ahead
+from tempocat.engine.versions import changes, safeguards
+from tempocat.engine.versions.file_diff import digest, is_superseded, version_from_files
+from tempocat.engine.versions.history import Catalogue, Version
+from tempocat.errors import ConfigError, StoreError
+from tempocat.stores import is_new_file, open_store
+from tempocat.stores.protocol import MaintainableStore
+
+
+class Files:
+    """A config and, if they are to be published, its bank. Raises `ConfigError` or `DataError`."""
+
+    def __init__(self, source: ConfigSource | Exam, publish: bool, force: bool = False) -> None:
+        self._force = force
+        exam = read_exam(source) if publish or isinstance(source, Exam) else None
+        self._source, self._exam = source, exam if publish else None
+        self._config = exam.config if exam else read_config(source)[0]  # type: ignore[arg-type]
+        self._digest = digest(self._exam) if self._exam else ""
+        self._first = cache(lambda: self._version(None))
+
+    def open_store(self, address: str | Path | None) -> MaintainableStore:
+        address = default_store(self._source) if address is None else address
+        if is_new_file(address):
+            self._first()  # files that are refused must not leave an empty store behind
+        config = self._config
+        return open_store(address, config.name, disposable=config.store.disposable, create=self._exam is not None)
+
+    def join(self, store: MaintainableStore, publisher: Publisher, upkeep: Upkeep) -> None:
+        """Publish them unless they were published before, and catch up with the store."""
+        if role := store.get(ROLE):
+            raise StoreError(f"no test can run on its {role.decode()}: name the live store, or restore a backup to one")
+        publisher.amend(lambda known: self._version(known) if known else self._first())
+        if not publisher.snapshots:
+            raise StoreError(f"the store holds no test called {self._config.name!r}")
+        if is_superseded(self._digest, publisher.catalogue):
+            logging.getLogger("tempocat").warning(
+                "Later files of %r have been published than these, and stay in force. To go back to these, change"
+                " `edition` in the config, or run `tempocat bank publish --force`.",
+                self._config.name,
+            )
+        snapshot = publisher.view.snapshot
+        if snapshot.basis < snapshot.steering.versions:
+            upkeep.run()
+
+    def _version(self, known: Catalogue | None) -> Version | None:
+        if self._exam is None:
+            return None
+        version = version_from_files(self._exam, self._digest, known, again=self._force)
+        if known and version and not self._force:
+            safeguards.check_files(known, version)
+        changes.checked(known, version)
+        if known and version:
+            warm_ahead(known, version)
+        return version
+
+
+def default_store(config: ConfigSource | Exam) -> Path:
+    if not isinstance(config, str | Path):
+        raise ConfigError('a config that is not a file needs a store: a Redis URL, a file\'s path or "memory"')
+    return Path(config).with_suffix(".sqlite")

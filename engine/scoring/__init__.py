@@ -1,0 +1,1 @@
+"""Scoring a file of responses by the rules of a live test."""

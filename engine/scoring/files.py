@@ -1,0 +1,288 @@
+"""`score`: a file of responses, scored and judged by the rules of a live test.
+
+The rules come from the options, or else from a config, or else from the test that exported the file, or else from the
+defaults. An export's `trail` column also tells each session's own prior and ending, and holds its official result.
+"""
+
+import json
+import logging
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from math import isfinite, nan
+from pathlib import Path
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+import polars as pl
+
+from tempocat.bank.ability.estimators import DEFAULT_REACH, EAP, Estimator
+from tempocat.bank.ability.metric import PRIOR_OPTIONS, metric_error
+from tempocat.bank.ability.patterns import ResponsePatterns, is_scored
+from tempocat.bank.answers import read_answers
+from tempocat.bank.files import ResponseFormat, ResponseSource, read_bank
+from tempocat.bank.items import Item, Status, declares_time
+from tempocat.bank.pool import Pool
+from tempocat.bank.progress import Progress
+from tempocat.bank.responses import Responses, Timeouts, check_timeouts
+from tempocat.compiled import Flags, Floats, Ints, Records, kernel
+from tempocat.engine.cat.reporting import report, reported, rests_on_time, withhold_unclear_pass
+from tempocat.engine.cat.rules import compile_course
+from tempocat.engine.cat.state import BANK_EXHAUSTED, ENDED, RUNNING, SESSION
+from tempocat.engine.cat.stopping import shortfall
+from tempocat.engine.cat.validity import VALIDITIES
+from tempocat.engine.config.scale_checks import scale_errors
+from tempocat.engine.config.schema import Config, Exam, read_exam
+from tempocat.engine.operations.trail import Scoring
+from tempocat.engine.scoring.official_results import levels, logged_sessions, take_official
+from tempocat.engine.session.events import History
+from tempocat.errors import ConfigError, DataError
+from tempocat.tables import Source, read_table
+
+log = logging.getLogger(__name__)
+
+_RESULT = np.dtype(
+    [
+        *((name, np.float64) for name in ("ability", "standard_error", "score", "score_error", "level")),
+        ("validity", np.int64),
+    ]
+)
+
+
+class _Options(NamedTuple):
+    """What the caller has set. None leaves a setting to the config or the export."""
+
+    estimator: str | None
+    prior_mean: float | None
+    prior_sd: float | None
+    lower: float | None
+    upper: float | None
+    timeouts: Timeouts | None
+    accuracy_only: bool
+
+    @property
+    def are_set(self) -> bool:
+        return self.accuracy_only or any(value is not None for value in self[:-1])
+
+    def applied(self, config: Config) -> Config:
+        """Raises `DataError`."""
+        if self.estimator not in (None, *Estimator):
+            raise DataError(f"estimator is {self.estimator!r}; it must be one of {', '.join(Estimator)}")
+        check_timeouts(self.timeouts or "wrong")
+        mean = config.prior.mean if self.prior_mean is None else float(self.prior_mean)
+        sd = config.prior.sd if self.prior_sd is None else float(self.prior_sd)
+        bounds = config.score.bounds
+        if (self.lower, self.upper) != (None, None):
+            lower, upper = bounds or (mean - DEFAULT_REACH * sd, mean + DEFAULT_REACH * sd)
+            lower = lower if self.lower is None else float(self.lower)
+            upper = upper if self.upper is None else float(self.upper)
+            if not (isfinite(upper - lower) and lower < upper):
+                raise DataError(
+                    f"the bounds are {lower} and {upper}; they must be finite, with the lower below the upper"
+                )
+            bounds = lower, upper
+        changes: dict[str, dict[str, Any]] = {
+            "prior": {"mean": mean, "sd": sd},
+            "score": {"estimator": self.estimator or config.score.estimator, "bounds": bounds},
+            "time": {"timeouts": self.timeouts or config.time.timeouts},
+        }
+        return config.model_copy(
+            update={name: getattr(config, name).model_copy(update=values) for name, values in changes.items()}
+        )
+
+
+def is_config(source: object) -> bool:
+    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".toml"
+
+
+def score(
+    bank: Source | Sequence[Item] | Exam,
+    responses: ResponseSource,
+    estimator: str | None = None,
+    *,
+    prior_mean: float | None = None,
+    prior_sd: float | None = None,
+    lower: float | None = None,
+    upper: float | None = None,
+    timeouts: Timeouts | None = None,
+    accuracy_only: bool = False,
+    progress: Progress | None = None,
+    **options: Unpack[ResponseFormat],
+) -> pl.DataFrame:
+    """Each person's `ability`, `standard_error`, `score`, `score_error` and `validity`, in order of first appearance.
+
+    `bank` may be a test's config. Cut scores add `level` and `passed`, and the engine's own export adds `attempt`.
+    The columns of a matrix of responses are the bank's items, in order. A response with its own time limit is scored
+    on the share of that limit. Raises `DataError` for an item that the bank does not have.
+    """
+    given = _Options(estimator, prior_mean, prior_sd, lower, upper, timeouts, accuracy_only)
+    exam = read_exam(bank) if isinstance(bank, Exam) or is_config(bank) else None  # type: ignore[arg-type]
+    items = exam.items if exam else read_bank(bank)  # type: ignore[arg-type]
+    if isinstance(responses, str | os.PathLike) and (path := Path(responses)).exists() and not path.is_file():
+        responses = read_table(path, options.get("sheet"))  # a pipe can be read only once
+    batch, answered = read_answers(responses, items, options, by_attempt=True)
+    who, owners = _sessions(batch)
+    logged = logged_sessions(responses, options, who) if batch.attempt is not None else [None] * len(who)
+    counted, unknown = _counted(batch, answered)
+    lacking = np.bincount(owners[unknown], minlength=len(who)) > 0
+    if any(logged[session] is None for session in np.flatnonzero(lacking)) or (given.are_set and lacking.any()):
+        raise DataError(
+            f"item {answered[batch.item[unknown.argmax()]].id!r} counted in the test, and the bank has no"
+            " parameters for it: give the bank that `tempocat bank export` writes"
+        )
+    if (empty := np.bincount(owners[counted | unknown], minlength=len(who)) == 0).any():
+        log.warning(
+            "%s people have no scored response, %r among them", f"{empty.sum():,}", who["person"][int(empty.argmax())]
+        )
+
+    results, groups = np.empty(len(who), _RESULT), defaultdict[Scoring | None, list[int]](list)
+    for session, own in enumerate(logged):
+        groups[own and own.scoring].append(session)
+    differing = has_cuts = 0
+    for scoring, members in groups.items():
+        theirs = Config.model_validate({"name": "test"} | json.loads(scoring.config if scoring else "{}"))
+        config = given.applied(exam.config if exam else theirs)
+        _check(config, items, by_options=exam is None)
+        time_counts = scoring.time_counts if scoring else declares_time(items) or config.time.weight == "fixed"
+        places = np.full(len(who), -1)
+        places[members] = np.arange(len(members))
+        histories = [own and own.history for own in map(logged.__getitem__, members)]
+        own_priors = (prior_mean, prior_sd) == (None, None) and not (scoring and config.prior != theirs.prior)
+        sessions = _conditions(histories, config, own_priors)
+        zero = sessions["timed"] & (config.time.timeouts == "zero")
+        patterns = ResponsePatterns.of(batch, answered, np.where(counted, places[owners], -1), zero)
+        rules = _rules(config, answered, time_counts and not accuracy_only)
+        found = _results(
+            patterns.without_times() if accuracy_only else patterns, sessions, rules, config, given, progress
+        )
+        if not given.are_set and (scoring is None or _scores_alike(config, theirs)):
+            differing += take_official(found, sessions, histories, lacking[members], config)
+        elif lacking[members].any():
+            raise DataError(
+                "the config's bank lacks items' parameters that the test has learnt: name its exported bank"
+            )
+        results[members], has_cuts = found, has_cuts + len(config.stop.cut_scores)
+    if differing:
+        log.warning(
+            "%s sessions were officially scored with other item parameters than this bank has,"
+            " so their scores here are not the official ones",
+            f"{differing:,}",
+        )
+    return _table(who, results, bool(has_cuts))
+
+
+def _sessions(batch: Responses) -> tuple[pl.DataFrame, Ints]:
+    """A row for each person, or each attempt of one, and the row of each response."""
+    persons = pl.Series("person", batch.persons, pl.String)
+    if batch.attempt is None:
+        return persons.to_frame(), batch.person.astype(np.int64)
+    pairs, owners = np.unique(batch.person.astype(np.int64) << 32 | batch.attempt, return_inverse=True)
+    return pl.DataFrame({"person": persons.gather(pairs >> 32), "attempt": pairs & 0xFFFFFFFF}), owners
+
+
+def _counted(batch: Responses, items: Sequence[Item]) -> tuple[Flags, Flags]:
+    """The responses to score, and those that counted in their test though the bank has no parameters for them."""
+    if batch.scored is not None:
+        known = np.array([item.status is not Status.PRETEST and (item.discrimination or 0) > 0 for item in items])
+        return batch.scored & known[batch.item], batch.scored & ~known[batch.item]
+    counted = np.array([is_scored(item) for item in items])[batch.item]
+    if not counted.any():
+        raise DataError("none of the responses is to a production item, so there is nothing to score")
+    if not counted.all():
+        log.warning("%s responses are to items that are not in production, and are not scored", f"{(~counted).sum():,}")
+    return counted, np.zeros_like(counted)
+
+
+def _check(config: Config, items: Sequence[Item], by_options: bool) -> None:
+    if not by_options:
+        if errors := list(scale_errors(config, items)):
+            raise ConfigError(f"{config.name}: {'; '.join(errors)}")
+        return
+    mean, sd = config.prior.mean, config.prior.sd
+    if config.score.estimator in ("ml", "wle") and config.score.bounds:  # the bounds stand in for the prior
+        lower, upper = config.score.bounds
+        mean, sd = (lower + upper) / 2, (upper - lower) / (2 * DEFAULT_REACH)
+    if error := metric_error(list(filter(is_scored, items)), mean, sd, PRIOR_OPTIONS):
+        raise DataError(error)
+
+
+def _conditions(histories: Sequence[History | None], config: Config, own_priors: bool) -> Records:
+    """`SESSION` rows with each one's prior and ending. One that no trail describes has a `stop` of `RUNNING`."""
+    sessions = np.zeros(len(histories), SESSION)
+    sessions["prior_mean"], sessions["prior_sd"], sessions["timed"] = config.prior.mean, config.prior.sd, True
+    for number, history in enumerate(histories):
+        if history:
+            session, opening, closing = sessions[number], history.opening, history.closing
+            session["timed"] = not opening.untimed
+            session["stop"], session["shortfall"] = (closing.stop, closing.shortfall) if closing else (ENDED, 0)
+            if own_priors:
+                session["prior_mean"], session["prior_sd"] = opening.prior_mean, opening.prior_sd
+    return sessions
+
+
+def _rules(config: Config, items: Sequence[Item], time_counts: bool) -> Records:
+    """The one `RULES` row of a test whose bank is these items."""
+    pool = Pool(config.prior.mean, config.prior.sd)
+    usable = [item for item in items if (item.discrimination or 0) > 0][: config.stop.max_items]
+    pool.apply([replace(item, status=Status.PRODUCTION) for item in usable])
+    return compile_course(config, pool, 0, time_counts).rules
+
+
+def _results(
+    patterns: ResponsePatterns,
+    sessions: Records,
+    rules: Records,
+    config: Config,
+    given: _Options,
+    progress: Progress | None,
+) -> Records:
+    """Finish the `sessions`, and give a `_RESULT` row for each. Its `ability` is by the estimator of the options."""
+    priors = np.column_stack([sessions["prior_mean"], sessions["prior_sd"]])
+
+    def with_and_without_time(method: int, bounds: tuple[float, float]) -> tuple[Floats, Floats]:
+        found = patterns.estimates(priors, method, bounds, progress)
+        return found, patterns.without_times().estimates(priors, method, bounds) if patterns.has_times else found
+
+    means = estimates = with_and_without_time(EAP, (nan, nan))
+    sessions["ability"], sessions["standard_error"] = means[0].T
+    sessions["accuracy_ability"], sessions["accuracy_error"] = means[1].T
+    if rules["reestimates"][0]:
+        estimates = with_and_without_time(Estimator(config.score.estimator).code, config.score.bounds or (nan, nan))
+    _report_each(sessions, rules, *patterns, *estimates)
+    results, cuts = np.empty(len(sessions), _RESULT), config.stop.cut_scores
+    shown = means if (given.estimator, given.lower, given.upper) == (None, None, None) else estimates
+    results["ability"], results["standard_error"] = shown[0].T
+    results["score"] = reported(config.score, sessions["estimate"], cuts)
+    results["score_error"] = config.score.slope * sessions["estimate_error"]
+    results["level"], results["validity"] = levels(sessions["estimate"], cuts), sessions["validity"]
+    return results
+
+
+@kernel
+def _report_each(
+    sessions: Records, rules: Records, items: Records, rows: Records, starts: Ints, timed: Floats, untimed: Floats
+) -> None:
+    for number in range(len(sessions)):
+        session, own = sessions[number], rows[starts[number] : starts[number + 1]]
+        session.scored = len(own)
+        if session.stop == RUNNING:
+            session.stop = BANK_EXHAUSTED
+            session.shortfall = shortfall(session, rules[0], np.bool_(True), RUNNING)  # type: ignore[arg-type]
+        report(session, rules[0], items, own)
+        if not np.isnan(session.estimate):
+            estimates = timed if rests_on_time(session, rules[0]) else untimed
+            session.estimate, session.estimate_error = estimates[number, 0], estimates[number, 1]
+            withhold_unclear_pass(session, rules[0])
+
+
+def _scores_alike(one: Config, other: Config) -> bool:
+    return all(getattr(one, name) == getattr(other, name) for name in ("stop", "prior", "time", "score"))
+
+
+def _table(who: pl.DataFrame, results: Records, has_cuts: bool) -> pl.DataFrame:
+    figures = {name: results[name] for name in ("ability", "standard_error", "score", "score_error", "level")}
+    validity = pl.Series([each.value for each in VALIDITIES]).gather(results["validity"])
+    table = who.with_columns(pl.DataFrame(figures).fill_nan(None)).with_columns(validity=validity)
+    level = table.drop_in_place("level").cast(pl.Int64)
+    return table.with_columns(level, passed=(level > 0).cast(pl.Int64)) if has_cuts else table

@@ -1,0 +1,101 @@
+"""Checking what a host sends about an examinee, before anything is stored."""
+
+from collections.abc import Iterable
+from math import isfinite
+from numbers import Integral, Real
+from typing import Any, cast
+
+import numpy as np
+
+from tempocat.bank.items import Item
+from tempocat.bank.models import SKIP
+from tempocat.engine.session.events import Opening
+from tempocat.errors import ConflictError, DataError, InvalidResponseError
+
+MAX_TEXT = 256
+MAX_ATTEMPT = 1_000_000
+MAX_EXTRA_TIME = 100.0
+
+
+def check_person(person: Any, attempt: Any) -> None:
+    if not _is_text(person) or not person.strip():
+        raise DataError(f"person must be text of 1 to {MAX_TEXT} characters, not {person!r:.60}")
+    if not isinstance(attempt, Integral) or isinstance(attempt, bool) or not 1 <= int(attempt) <= MAX_ATTEMPT:
+        raise DataError(f"attempt must be a whole number from 1 to {MAX_ATTEMPT:,}, not {attempt!r:.60}")
+
+
+def check_conditions(prior: Any, extra_time: Any) -> None:
+    if prior is not None:
+        pair = isinstance(prior, tuple | list) and len(prior) == 2 and all(map(_is_number, prior))
+        if not (pair and abs(prior[0]) <= 1e6 and 1e-3 <= prior[1] <= 1e6):
+            raise DataError(f"prior must be a mean and an SD of at least 0.001, both within 1e6, not {prior!r:.60}")
+    if not (_is_number(extra_time) and 1 <= extra_time <= MAX_EXTRA_TIME):
+        raise DataError(f"extra_time is a factor from 1 to {MAX_EXTRA_TIME:g}, such as 1.5, not {extra_time!r:.60}")
+
+
+def check_same_conditions(began: Opening, asked: Opening, own_prior: bool) -> None:
+    """A `start` that asks for nothing special resumes any session. One that does must not be ignored in silence."""
+    names = (
+        ["prior_mean", "prior_sd"] * own_prior + ["extra_time"] * (asked.extra_time != 1) + ["untimed"] * asked.untimed
+    )
+    for name in names:
+        if getattr(began, name) != getattr(asked, name):
+            raise ConflictError(f"attempt {began.attempt} has already begun, with {name} = {getattr(began, name)}")
+    if asked.only is not None and (began.only is None or set(began.only) != set(asked.only)):
+        raise ConflictError(f"attempt {began.attempt} has already begun, with other items in `only`")
+
+
+def listed(only: Any) -> list[str] | None:
+    if only is not None and (isinstance(only, str) or not isinstance(only, Iterable)):
+        raise DataError(f"only must be a list of item ids, not {only!r:.60}")
+    names = None if only is None else list(only)
+    if names == []:
+        raise DataError("only names no item, so there would be no test: leave it out to allow every item")
+    return names
+
+
+def category(item: Item, correct: Any) -> int:
+    """The answer as a category or `SKIP`."""
+    if correct is None:
+        return SKIP
+    if isinstance(correct, bool | np.bool_):
+        if item.categories == 2:
+            return int(correct)
+    elif _is_number(correct) and correct in range(item.categories):
+        return int(correct)
+    expected = "True, False" if item.categories == 2 else f"a category from 0 to {item.categories - 1}"
+    raise InvalidResponseError(f"item {item.id!r}: correct must be {expected} or None for a skip, not {correct!r:.60}")
+
+
+def standard_seconds(item: Item, opening: Opening, seconds: Any) -> float | None:
+    """The time as it would be without extra time, or None if it says nothing."""
+    if seconds is not None and not (_is_number(seconds) and seconds >= 0):
+        raise InvalidResponseError(
+            f"item {item.id!r}: seconds must be a finite number from 0, or None, not {seconds!r:.60}"
+        )
+    if not seconds or opening.untimed:
+        return None
+    standard = float(seconds) / opening.extra_time
+    late = item.time_limit is not None and seconds >= item.time_limit * opening.extra_time
+    return max(standard, item.time_limit or 0.0) if late else standard  # rounding must not undo a timeout
+
+
+def delay_seconds(delay: Any) -> float:
+    if not (_is_number(delay) and delay >= 0):
+        raise InvalidResponseError(f"delay must be a finite number of seconds from 0, not {delay!r:.60}")
+    return float(delay)
+
+
+def check_choice(choice: Any) -> None:
+    if choice is not None and not _is_text(choice):
+        raise InvalidResponseError(f"choice must be text of at most {MAX_TEXT} characters, not {choice!r:.60}")
+
+
+def _is_number(value: Any) -> bool:
+    if isinstance(value, float | np.floating):
+        return isfinite(value)
+    return isinstance(value, Real) and not isinstance(value, bool) and abs(cast(float, value)) < 1e300
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and len(value) <= MAX_TEXT and value == value.encode(errors="replace").decode()

@@ -1,0 +1,138 @@
+"""A finished session's score, worked out again: under corrections to its items, or under a later bank version.
+
+The answers as they were sent and the path that they took never change. A `Rescoring` is a pure function of them and
+the catalogue, and is appended to the session.
+"""
+
+from collections.abc import Iterator
+from math import isnan
+from typing import Any
+
+import numpy as np
+
+from tempocat.bank.ability.posterior import RESPONSE
+from tempocat.bank.items import Item
+from tempocat.bank.models import SKIP
+from tempocat.bank.pool import Pool
+from tempocat.compiled import Records
+from tempocat.engine.cat.policy import Plan
+from tempocat.engine.cat.state import SCORED, SESSION, UNANSWERED, VOID
+from tempocat.engine.live.publishing import BLANK
+from tempocat.engine.session.events import FIGURES, Amendment, Answer, Closing, History, Rescoring
+from tempocat.engine.versions.history import Catalogue, Correction
+
+_POSTERIORS = ("ability", "standard_error", "accuracy_ability", "accuracy_error")
+
+
+def rescoring(
+    history: History, catalogue: Catalogue, version: int, versions: int, at: float, reason: str | None = None
+) -> Rescoring | None:
+    """A closed session under bank `version` and the corrections in the first `versions`. None if nothing would change.
+
+    Without a `reason` it gives that of the latest correction that bears on it.
+    """
+    sent, pool = history.steps(spare=1), catalogue.pool
+    steps, applied = sent.copy(), list(corrections_of(history, catalogue, versions))
+    for position, correction in applied:
+        _correct(steps[position], history.answers[position], correction, pool)
+    if version != history.opening.version:
+        _advance_revisions(steps[: len(history.answers)], pool, version)
+    amended = np.flatnonzero((steps["answer"] != sent["answer"]) | (steps["role"] != sent["role"])).tolist()
+    amendments = tuple(Amendment(row, int(steps["answer"][row]), bool(steps["role"][row] == VOID)) for row in amended)
+    if (version, amendments) == (history.version, history.amendments):
+        return None
+    if reason is None:
+        reason = max((correction for _, correction in applied), key=lambda each: each.version).reason
+    found = Rescoring(at, versions, version, reason, amendments, *_figures(history, steps, catalogue, version))
+    return None if _says_the_same(found, history, catalogue) else found
+
+
+def figures_as_logged(history: History, logged: Closing | Rescoring, catalogue: Catalogue) -> dict[str, Any]:
+    """The figures that a closed session's answers give under the bank version and amendments that `logged` names."""
+    steps, version = history.steps(spare=1), history.opening.version
+    if isinstance(logged, Rescoring):
+        for position, answer, void in logged.amendments:
+            steps["answer"][position] = answer
+            if void:
+                steps["role"][position] = VOID
+        if logged.version != version:
+            version = logged.version
+            _advance_revisions(steps[: len(history.answers)], catalogue.pool, version)
+    return dict(zip(FIGURES, _figures(history, steps, catalogue, version), strict=True))
+
+
+def corrections_of(history: History, catalogue: Catalogue, versions: int) -> Iterator[tuple[int, Correction]]:
+    """The position of each answer that a correction covers, with the latest one that does.
+
+    A correction covers what was served before it: an item that comes back afterwards has been mended.
+    """
+    pool = catalogue.pool
+    for position, (serving, answer) in enumerate(zip(history.servings, history.answers, strict=False)):
+        made = catalogue.corrections.get(pool.revisions[serving.revision].id, ())
+        latest = next((each for each in reversed(made) if each.version < versions), None)
+        if latest and answer.answer != UNANSWERED and pool.tables.entries["born"][serving.revision] < latest.version:
+            yield position, latest
+
+
+def needs_choice(answer: Answer, item: Item) -> bool:
+    """Whether its mark depends on the option that was picked."""
+    return not (item.is_timeout(answer.seconds) or answer.void or answer.answer in (SKIP, UNANSWERED))
+
+
+def _correct(step: np.void, answer: Answer, correction: Correction, pool: Pool) -> None:
+    markable = needs_choice(answer, pool.revisions[step["revision"]])
+    if correction.rule == "reverse" and markable:
+        step["answer"] = 1 - answer.answer
+    elif correction.rule == "key" and markable and answer.choice is not None:
+        step["answer"] = answer.choice in correction.keys
+    elif step["role"] == SCORED and (correction.rule == "drop" or (correction.rule == "key" and markable)):
+        step["role"] = VOID
+
+
+def _advance_revisions(steps: Records, pool: Pool, version: int) -> None:
+    """Give each scored step the last parameters that its item had in production by `version`, or else void it.
+
+    Parameters that belong to another time limit or number of categories describe another question.
+    """
+    entries = pool.tables.entries
+    usable = np.flatnonzero(entries["production"] & (entries["born"] <= version))
+    items = entries["item"][usable]
+    for position in np.flatnonzero(steps["role"] == SCORED):
+        served = int(steps["revision"][position])
+        form = pool.revisions[served].time_limit, pool.revisions[served].categories
+        for revision in usable[items == entries["item"][served]][::-1].tolist():
+            if (pool.revisions[revision].time_limit, pool.revisions[revision].categories) == form:
+                steps["revision"][position] = revision
+                break
+        else:
+            steps["role"][position] = VOID
+
+
+def _figures(history: History, steps: Records, catalogue: Catalogue, version: int) -> list[Any]:
+    assert history.closing is not None
+    opening, guide, tables = history.opening, catalogue.guide(version, version + 1), catalogue.pool.tables
+    usual, prior = catalogue.configs[opening.version].prior, (opening.prior_mean, opening.prior_sd)
+    if prior == (usual.mean, usual.sd):  # an examinee's own prior stays, and the test's follows the version
+        prior = guide.config.prior.mean, guide.config.prior.sd
+    sessions = np.zeros(1, SESSION)
+    sessions["prior_mean"], sessions["prior_sd"] = prior
+    sessions["timed"], sessions["stop"] = not opening.untimed, history.closing.stop
+    sessions["shortfall"] = history.closing.shortfall  # an item that is dropped afterwards does not cut a test short
+    # The session may be longer than this version's tests are.
+    desk = guide.desk(tables)._replace(responses=np.empty(len(steps), RESPONSE), given=np.empty(len(steps), np.int64))
+    guide.advance(sessions, steps, desk, tables, BLANK.steering, Plan())
+    return [sessions[name].item() for name in FIGURES]
+
+
+def _says_the_same(found: Rescoring, history: History, catalogue: Catalogue) -> bool:
+    """As when a later version has changed only items that this session never met."""
+    assert history.outcome is not None
+    # Format 1 judged and reported by other rules, which alone are no reason to replace a result.
+    names = _POSTERIORS if history.outcome.estimate_error is None else FIGURES
+    pairs = ((getattr(found, name), getattr(history.outcome, name)) for name in names)
+    new, old = catalogue.configs[found.version], catalogue.configs[history.version]
+    return (
+        found.amendments == history.amendments
+        and all(a == b or (isnan(a) and isnan(b)) for a, b in pairs)
+        and (new.score, new.stop.cut_scores) == (old.score, old.stop.cut_scores)
+    )

@@ -1,0 +1,327 @@
+"""A session as it is stored: events, each a msgpack array that begins with its kind, one after another.
+
+    Opening  (Serving  Answer)*  [Serving]  [Closing  Rescoring*]
+
+After a `Closing` by expiry and its rescorings, a `Reopening` may follow, and then the answer to the pending item.
+Events are only ever appended, until archiving leaves a `Stub` in place of them all.
+A field is only ever added at the end of its event, with a default.
+"""
+
+import re
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from hashlib import blake2b
+from math import nan
+from typing import Any, NamedTuple, Self
+
+import msgpack
+import numpy as np
+
+from tempocat.compiled import Records
+from tempocat.engine.cat.state import COMPLETE, PRETEST, SCORED, STEP, UNANSWERED, VOID
+from tempocat.errors import ArchivedError, StoreError
+
+FORMAT = 2
+_SESSION_ID = re.compile(r"[0-9a-f]{24}-[1-9][0-9]{0,6}")
+_STEP = struct.Struct("=ibbbbddd")  # the bytes of a `STEP` row
+
+
+class Opening(NamedTuple):
+    format: int
+    person: str
+    attempt: int
+    version: int
+    at: float
+    """Unix seconds, as is every `at`."""
+    prior_mean: float
+    prior_sd: float
+    extra_time: float
+    untimed: bool
+    seen: Sequence[int]
+    """The items of earlier attempts."""
+    only: Sequence[int] | None
+    """If given, no other item may be served."""
+    server_timed: bool = False
+    """Whether an item's clock starts when it is served, so that it can run out with nobody there."""
+
+
+class Serving(NamedTuple):
+    revision: int
+    side: int
+    """0 for a scored item."""
+    snapshot: int
+    """The one that steered the choice."""
+    ability: float
+    standard_error: float
+    plan: Sequence[int] | None = None
+    """The shadow test, where it has changed other than by losing the items given."""
+    fallback: bool = False
+
+
+class Answer(NamedTuple):
+    at: float
+    answer: int
+    """A category, `SKIP`, or `UNANSWERED` for a withdrawn item that was replaced."""
+    seconds: float | None
+    """On the standard clock."""
+    spent: float = 0
+    void: bool = False
+    """The item had been withdrawn."""
+    choice: str | None = None
+    """The option that was picked, which lets the item be rekeyed."""
+    delay: float = 0
+    """Seconds by which an outage held the question or its answer up."""
+
+
+class Closing(NamedTuple):
+    """From `stop` on, the fields are those of a `SESSION` row."""
+
+    at: float
+    snapshot: int
+    stop: int
+    validity: int
+    ability: float
+    standard_error: float
+    accuracy_ability: float
+    accuracy_error: float
+    estimate: float
+    weights: Sequence[float]
+    estimate_error: float | None = None
+    """None in format 1, whose scores were rounded without regard to the cut scores."""
+    shortfall: int = COMPLETE
+
+
+class Amendment(NamedTuple):
+    """An answer that counts otherwise than it was sent."""
+
+    position: int
+    answer: int
+    void: bool
+
+
+class Rescoring(NamedTuple):
+    """It supersedes the `Closing`'s figures, and those of earlier rescorings."""
+
+    at: float
+    versions: int
+    """The corrections in so many bank versions apply."""
+    version: int
+    """The one whose parameters and config are used."""
+    reason: str
+    amendments: Sequence[Amendment]
+    validity: int
+    ability: float
+    standard_error: float
+    accuracy_ability: float
+    accuracy_error: float
+    estimate: float
+    estimate_error: float | None = None
+
+
+FIGURES = Rescoring._fields[5:]
+
+
+class Stub(NamedTuple):
+    """What an archived session leaves: it keeps the attempt from starting again, and a retake from its items."""
+
+    revisions: Sequence[int]
+
+
+class Reopening(NamedTuple):
+    """It sets aside the `Closing` of a session that expired."""
+
+    at: float
+
+
+class Lapse(NamedTuple):
+    """An expiry that a reopening has set aside."""
+
+    answered: int
+    """How many answers the session had by then."""
+    closing: Closing
+    reopening: Reopening
+
+
+class Note(NamedTuple):
+    """What a commit tells upkeep, through the feed. −1 is no revision."""
+
+    opened: bool
+    """The session began, or was reopened."""
+    answered: int
+    served: int
+    side: int
+    """That of the item served. In a note that closes a session: how often that had been reopened."""
+    closed: str | None
+    """The session, if this closed it."""
+
+
+Event = Opening | Serving | Answer | Closing | Rescoring | Stub | Reopening
+_KINDS: tuple[type[Any], ...] = (Opening, Serving, Answer, Closing, Rescoring, Stub, Reopening)
+_CODES = {kind: code for code, kind in enumerate(_KINDS)}
+
+
+def pack(events: Iterable[Event]) -> bytes:
+    return b"".join([msgpack.packb((_CODES[type(event)], *event)) for event in events])
+
+
+def is_archived(stored: bytes) -> bool:
+    return stored[1] == _CODES[Stub]
+
+
+def revisions_served(session: str, stored: bytes) -> Sequence[int]:
+    """Of an archived session too."""
+    if is_archived(stored):
+        return Stub(*msgpack.unpackb(stored)[1:]).revisions
+    return [serving.revision for serving in History.parse(session, stored).servings]
+
+
+def session_id(person: str, attempt: int) -> str:
+    """It does not give the person's id away, and its first digit, the shard, is the same for all their attempts."""
+    return f"{blake2b(person.encode(), digest_size=12).hexdigest()}-{attempt}"
+
+
+def is_session_id(value: object) -> bool:
+    return isinstance(value, str) and _SESSION_ID.fullmatch(value) is not None
+
+
+def session_key(session: str) -> int:
+    """The number from which a session's random draws derive."""
+    return (int(session[:15], 16) + int(session[25:])) % 2**63
+
+
+class History(NamedTuple):
+    """A session's events, sorted by kind. `servings[i]` was answered by `answers[i]`."""
+
+    id: str
+    size: int
+    """In bytes, as stored."""
+    opening: Opening
+    servings: tuple[Serving, ...] = ()
+    answers: tuple[Answer, ...] = ()
+    closing: Closing | None = None
+    rows: bytes = b""
+    """The `STEP` rows of the answered servings."""
+    rescorings: tuple[Rescoring, ...] = ()
+    tail: bytes = b""
+    """The last commit's bytes, if this worker made it. They hold its moment, and so tell this log from any other."""
+    lapses: tuple[Lapse, ...] = ()
+
+    @classmethod
+    def parse(cls, session: str, stored: bytes, known: Self | None = None) -> Self:
+        """If the log has only grown since it was `known`, only what is new is read."""
+        if known and stored.endswith(known.tail, 0, known.size) and len(stored) >= known.size:
+            return known.extended(map(_event, _unpacked(stored[known.size :])), len(stored) - known.size)
+        if is_archived(stored):
+            raise ArchivedError(f"session {session} is over and has been archived: a retake needs the next attempt")
+        rows = _unpacked(stored)
+        first = next(rows)
+        check_format(first[1])
+        return cls(session, 0, Opening(*first[1:])).extended(map(_event, rows), len(stored))
+
+    def extended(self, events: Iterable[Event], size: int, tail: bytes = b"") -> Self:
+        """With these events after the opening, which take `size` more bytes."""
+        session, earlier, opening, servings, answers, closing, rows, rescorings, _, lapses = self
+        for event in events:
+            if type(event) is Serving:
+                servings += (event,)
+            elif type(event) is Answer:
+                rows += _row(servings[len(answers)], event)
+                answers += (event,)
+            elif type(event) is Closing:
+                closing = event
+            elif type(event) is Rescoring:
+                rescorings += (event._replace(amendments=tuple(Amendment(*row) for row in event.amendments)),)
+            elif type(event) is Reopening and closing:
+                lapses += (Lapse(len(answers), closing, event),)
+                closing, rescorings = None, ()
+        fields = session, earlier + size, opening, servings, answers, closing, rows, rescorings, tail, lapses
+        return _made(type(self), fields)
+
+    def events(self) -> Iterator[Event]:
+        """In their stored order, without the rescorings of an expiry that was set aside."""
+        yield self.opening
+        for position, serving in enumerate(self.servings):
+            yield serving
+            for lapse in self.lapses:
+                if lapse.answered == position:
+                    yield lapse.closing
+                    yield lapse.reopening
+            yield from self.answers[position : position + 1]
+        if self.closing:
+            yield self.closing
+            yield from self.rescorings
+
+    def as_closed(self, reopenings: int) -> Self:
+        """The session as it stood at the closing that followed so many reopenings."""
+        if reopenings >= len(self.lapses):
+            return self
+        answered, closing, _ = self.lapses[reopenings]
+        return self._replace(
+            servings=self.servings[: answered + 1],
+            answers=self.answers[:answered],
+            closing=closing,
+            rows=self.rows[: answered * _STEP.size],
+            rescorings=(),
+            lapses=self.lapses[:reopenings],
+        )
+
+    @property
+    def pending(self) -> Serving | None:
+        """The item that awaits its answer."""
+        return self.servings[-1] if self.closing is None and len(self.servings) > len(self.answers) else None
+
+    @property
+    def outcome(self) -> Closing | Rescoring | None:
+        """The figures in force, as `version` and `amendments` are."""
+        return self.rescorings[-1] if self.rescorings else self.closing
+
+    @property
+    def version(self) -> int:
+        return (self.rescorings[-1] if self.rescorings else self.opening).version
+
+    @property
+    def amendments(self) -> Sequence[Amendment]:
+        return self.rescorings[-1].amendments if self.rescorings else ()
+
+    @property
+    def last_active(self) -> float:
+        return self.answers[-1].at if self.answers else self.opening.at
+
+    @property
+    def idle_since(self) -> float:
+        """From when the session's time to expiry runs."""
+        return max(self.last_active, self.lapses[-1].reopening.at) if self.lapses else self.last_active
+
+    def steps(self, spare: int = 0) -> Records:
+        """A `STEP` row for each serving, not yet interpreted, and then `spare` blank ones."""
+        unanswered = _row(self.servings[-1], _NO_ANSWER) if len(self.servings) > len(self.answers) else b""
+        return np.frombuffer(bytearray(self.rows + unanswered + bytes(spare * _STEP.size)), STEP)
+
+
+def check_format(found: int) -> None:
+    if found > FORMAT:
+        raise StoreError(
+            f"the store was written by a newer tempocat (format {found}, and this reads {FORMAT}): upgrade"
+        )
+
+
+_NO_ANSWER = Answer(0.0, UNANSWERED, None)
+_LENGTHS = [1 + len(kind._fields) for kind in _KINDS]
+_made = tuple.__new__  # a named tuple of all its fields, in half the time that its constructor takes
+
+
+def _unpacked(stored: bytes) -> Any:
+    unpacker = msgpack.Unpacker(use_list=False, read_size=len(stored) + 1)
+    unpacker.feed(stored)
+    return unpacker
+
+
+def _event(row: tuple[Any, ...]) -> Any:
+    kind = _KINDS[row[0]]
+    return _made(kind, row[1:]) if len(row) == _LENGTHS[row[0]] else kind(*row[1:])
+
+
+def _row(serving: Serving, answer: Answer) -> bytes:
+    role = PRETEST if serving.side else VOID if answer.void else SCORED
+    seconds = nan if answer.seconds is None else answer.seconds
+    return _STEP.pack(serving.revision, role, serving.side, answer.answer, 0, seconds, nan, answer.spent)

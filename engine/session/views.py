@@ -1,0 +1,199 @@
+"""What a host gets back: steps, results and the states of items."""
+
+from dataclasses import dataclass, field
+from math import isnan
+
+import numpy as np
+
+from tempocat.bank.items import Item
+from tempocat.bank.models import SKIP
+from tempocat.bank.monitoring.norms import Norms, Speed
+from tempocat.engine.cat.reporting import reported
+from tempocat.engine.cat.state import STOP_REASONS, UNANSWERED, StopReason
+from tempocat.engine.cat.validity import PROVISIONAL, VALID, VALIDITIES, Validity
+from tempocat.engine.config.schema import Config
+from tempocat.engine.session.events import Answer, Closing, History, Rescoring, Serving
+from tempocat.engine.session.speeds import speed_of
+from tempocat.engine.versions.history import Catalogue
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """An item to show. Nothing in it tells a pretest item from a scored one."""
+
+    id: str
+    time_limit: float | None
+    """Seconds, with the examinee's extra time."""
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """Where a session stands. The ability is for the host: its movement would give pretest items away."""
+
+    session: str
+    item: Question | None
+    """None once the test is over."""
+    ability: float
+    standard_error: float
+    answered: int
+    served_at: float | None
+    """Unix seconds. The clock runs on while an examinee is away, so resuming does not change it."""
+
+    @property
+    def deadline(self) -> float | None:
+        """When the item's time is up, in Unix seconds."""
+        if self.item is None or self.item.time_limit is None or self.served_at is None:
+            return None
+        return self.served_at + self.item.time_limit
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    item: str
+    answer: int | None
+    """The category, as sent or rekeyed: 1 for right and 0 for wrong, unless the item has more. None is a skip."""
+    seconds: float | None
+    """On the standard clock, so that extra time does not show."""
+    timeout: bool
+    pretest: bool
+    scored: bool
+    """False for a pretest item, and for one that had been withdrawn or has been dropped."""
+    choice: str | None
+    at: float
+    delay: float = 0.0
+    """Seconds by which an outage held the question or the answer up."""
+
+    @property
+    def delayed(self) -> bool:
+        return self.delay > 0
+
+    @property
+    def correct(self) -> bool | None:
+        """Whether it earned any credit. None is a skip."""
+        return None if self.answer is None else self.answer > 0 and not self.timeout
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    session: str
+    person: str
+    attempt: int
+    ability: float
+    """The posterior mean, under the session's bank `version`. `standard_error` is the posterior SD."""
+    standard_error: float
+    score: float | None
+    """What to report: on the reporting scale, from accuracy alone unless time counts and the session is valid."""
+    validity: Validity
+    stop_reason: StopReason | None
+    """None while the session is open."""
+    accuracy_ability: float | None
+    accuracy_standard_error: float | None
+    level: int | None
+    """How many of the cut scores the reported ability reaches. None without cuts or a score, and if provisional."""
+    responses: tuple[Response, ...]
+    version: int
+    started_at: float
+    finished_at: float | None
+    rescored_at: float | None = None
+    reason: str | None = None
+    """Why it was rescored."""
+    earlier: tuple["Result", ...] = ()
+    """The results that this one supersedes, oldest first."""
+    speed: Speed | None = field(default=None, compare=False)
+    """Against others on the same items, so it sharpens as they sit the test. Evidence for review: no score uses it."""
+    score_error: float | None = None
+    """The standard error of `score`, on the reporting scale. None without a score."""
+
+    @property
+    def passed(self) -> bool | None:
+        """Whether the lowest cut score was reached."""
+        return None if self.level is None else self.level > 0
+
+
+@dataclass(frozen=True, slots=True)
+class ItemState(Item):
+    """An item as it stands. A pretest item has its present estimates, once it has any."""
+
+    responses: int = 0
+    """Every answer acknowledged so far."""
+    exposure_rate: float = 0.0
+    """The share of sessions that it was scored in, since it could be."""
+    calibration_responses: int = 0
+    """The responses that its online calibration rests on: those of valid, finished sessions."""
+    criterion: float | None = None
+    """Buyske's, which falls to the config's cutoff as the item is calibrated."""
+
+
+def step_of(history: History, catalogue: Catalogue, answered: int) -> Step:
+    """The step that followed so many answers."""
+    if history.closing and answered >= len(history.answers):
+        at_once = history.rescorings and history.rescorings[0].at == history.closing.at
+        final = history.rescorings[0] if at_once else history.closing
+        return Step(history.id, None, final.ability, final.standard_error, answered, None)
+    serving, opening = history.servings[answered], history.opening
+    item = catalogue.pool.revisions[serving.revision]
+    limit = None if opening.untimed or item.time_limit is None else item.time_limit * opening.extra_time
+    served_at = history.answers[answered - 1].at if answered else opening.at
+    return Step(history.id, Question(item.id, limit), serving.ability, serving.standard_error, answered, served_at)
+
+
+def result_of(history: History, catalogue: Catalogue, norms: Norms | None = None) -> Result:
+    opening, closing, outcome, rescorings = history.opening, history.closing, history.outcome, history.rescorings
+    config, last = catalogue.configs[history.version], outcome or history.servings[-1]
+    estimate = None if outcome is None or isnan(outcome.estimate) else outcome.estimate
+    answers = list(history.answers)
+    for position, category, void in history.amendments:
+        answers[position] = answers[position]._replace(answer=category, void=void or answers[position].void)
+    before = result_of(history._replace(rescorings=rescorings[:-1]), catalogue) if rescorings else None
+    cuts = config.stop.cut_scores
+    score, score_error = (None, None) if outcome is None or estimate is None else scaled_score(outcome, config)
+    return Result(
+        session=history.id,
+        person=opening.person,
+        attempt=opening.attempt,
+        ability=last.ability,
+        standard_error=last.standard_error,
+        score=score,
+        score_error=score_error,
+        validity=VALIDITIES[outcome.validity] if outcome else Validity.INCOMPLETE,
+        stop_reason=STOP_REASONS[closing.stop] if closing else None,
+        accuracy_ability=outcome.accuracy_ability if outcome else None,
+        accuracy_standard_error=outcome.accuracy_error if outcome else None,
+        level=sum(estimate >= cut for cut in cuts) if estimate is not None and _decides(outcome, config) else None,
+        responses=tuple(
+            _response(catalogue.pool.revisions[serving.revision], serving, answer)
+            for serving, answer in zip(history.servings, answers, strict=False)
+            if answer.answer != UNANSWERED
+        ),
+        version=history.version,
+        started_at=opening.at,
+        finished_at=closing.at if closing else None,
+        rescored_at=rescorings[-1].at if rescorings else None,
+        reason=rescorings[-1].reason if rescorings else None,
+        earlier=(*before.earlier, before) if before else (),
+        speed=speed_of(history, catalogue, norms) if norms else None,
+    )
+
+
+def _decides(outcome: Closing | Rescoring | None, config: Config) -> bool:
+    """Nobody passes or fails on items that have no parameters yet, except as format 1 has it on record."""
+    if outcome is None or not config.stop.cut_scores:
+        return False
+    return outcome.validity != PROVISIONAL or outcome.estimate_error is None
+
+
+def scaled_score(outcome: Closing | Rescoring, config: Config) -> tuple[float, float]:
+    """The score and its error."""
+    error, cuts = outcome.estimate_error, config.stop.cut_scores
+    if error is None:  # format 1
+        error, cuts = outcome.standard_error if outcome.validity == VALID else outcome.accuracy_error, ()
+    return float(reported(config.score, np.array([outcome.estimate]), cuts)[0]), config.score.slope * error
+
+
+def _response(item: Item, serving: Serving, answer: Answer) -> Response:
+    timeout = item.is_timeout(answer.seconds)
+    category, pretest = None if answer.answer == SKIP else answer.answer, bool(serving.side)
+    scored = not (pretest or answer.void)
+    return Response(
+        item.id, category, answer.seconds, timeout, pretest, scored, answer.choice, answer.at, float(answer.delay)
+    )

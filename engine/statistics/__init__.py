@@ -1,0 +1,1 @@
+"""What all sessions add up to: exposure counts, pretest estimates, drift and recalibration. Pure."""

@@ -1,0 +1,49 @@
+"""The end of a cold start: the first calibration of a bank that began with pretest items alone."""
+
+import logging
+
+from tempocat.bank.items import Status
+from tempocat.compiled import Ints
+from tempocat.engine.cat.state import Finished
+from tempocat.engine.cat.validity import PROVISIONAL
+from tempocat.engine.config.schema import Config
+from tempocat.engine.statistics.recalibration import responses_of
+from tempocat.engine.versions import changes
+from tempocat.engine.versions.history import Catalogue, Version
+from tempocat.errors import ConfigError
+
+_READY_SHARE = 0.9  # of a cold start's items
+
+
+def first_calibration(log: Finished, catalogue: Catalogue, revisions: Ints, config: Config) -> Version | None:
+    """The version that ends a cold start on these `revisions`, or notes why it cannot. None if it is too soon."""
+    log, pool = log.only(log.sessions["validity"] == PROVISIONAL), catalogue.pool
+    needed, minimum = config.pretest.cold_start_responses, int(_READY_SHARE * len(revisions))
+    if len(log.steps) < needed * max(minimum, 2):
+        return None
+    from tempocat.bank.calibration.recalibration import cold_start
+
+    items = cold_start(
+        responses_of(log, pool),
+        [pool.revisions[revision] for revision in revisions],
+        needed=needed,
+        minimum=minimum,
+        length=config.stop.max_items,
+        timeouts_zero=config.time.timeouts == "zero",
+        mean=config.prior.mean,
+        sd=config.prior.sd,
+    )
+    if not items:
+        return None
+    sessions = f"{len(log.sessions):,} sessions"
+    if not any(item.status is Status.PRODUCTION for item in items):
+        reason = f"The cold start promotes nothing after {sessions}: {items[0].note}."
+        logging.getLogger("tempocat").warning("%s", reason)
+        return Version(reason, items)
+    try:
+        return changes.checked(catalogue, Version(f"First calibration, on {sessions}.", items, time_borne_out=True))
+    except ConfigError as error:
+        logging.getLogger("tempocat").warning(
+            "The cold start goes on after %s, since its sound items cannot make the test: %s", sessions, error
+        )
+        return None

@@ -1,0 +1,128 @@
+"""The ledger's watch on the bank: which responses it reads, when it starts afresh, and what it withdraws."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tempocat.bank.items import Item, Status
+from tempocat.bank.monitoring.alarms import Alarm, alarm_of
+from tempocat.bank.monitoring.detectors import ANSWER, SITTING
+from tempocat.bank.monitoring.drift import Watch
+from tempocat.bank.monitoring.norms import Norms
+from tempocat.compiled import Floats
+from tempocat.engine.cat.state import SCORED, UNANSWERED, Finished
+from tempocat.engine.cat.validity import VALID
+from tempocat.engine.config.schema import Config
+from tempocat.engine.session.speeds import has_time
+from tempocat.engine.versions import changes
+from tempocat.engine.versions.history import Catalogue, Version
+from tempocat.errors import ConfigError
+
+_DISMISSED = "Alarms were dismissed."
+_WITHDRAWN = "Withdrawn on an alarm."
+_POSTERIOR = ("prior_mean", "prior_sd", "ability", "standard_error", "weights")
+
+
+class Watcher:
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue, self._pool = catalogue, catalogue.pool
+        self.watch, self.norms = Watch(), Norms()
+        self.raised: list[int] = []
+        """The items that the last `fold` alarmed."""
+        self._needed: set[int] = set()  # alarmed items that the test cannot spare: a memo, since finding out is slow
+
+    def align(self, known: int, versions: int) -> None:
+        """Start afresh on the items that versions from `known` on have recalibrated, brought back or cleared."""
+        self.raised = []
+        if not len(self.watch.tracks):
+            return
+        entries, revisions = self._pool.tables.entries, self._pool.revisions
+        replaced = np.flatnonzero((known <= entries["died"]) & (entries["died"] < versions)).tolist()
+        before = {(entries["item"][old], entries["died"][old]): revisions[old] for old in replaced}
+        fresh = []
+        for new in np.flatnonzero(entries["production"] & (known <= entries["born"]) & (entries["born"] < versions)):
+            number, born = entries["item"][new], entries["born"][new]
+            dismissed = self._catalogue.versions[born].reason == _DISMISSED
+            if (old := before.get((number, born))) and (dismissed or _model(old) != _model(revisions[new])):
+                fresh.append(int(number))
+        self.watch.restart(fresh)
+        if any(version.filing for version in self._catalogue.versions[known:versions]):
+            self._needed.clear()
+
+    def fold(self, finished: Finished, closed_at: Floats | None, config: Config) -> None:
+        sessions, steps, tables = finished.sessions, finished.steps, self._pool.tables
+        numbers, timed = tables.entries["item"][steps["revision"]], has_time(steps, tables.items)
+        self.norms.add(numbers[timed].astype(np.int64), steps["seconds"][timed])
+        self.norms.sessions += len(sessions)
+        read = (steps["role"] == SCORED) & (steps["answer"] != UNANSWERED)
+        read &= np.repeat(sessions["validity"] == VALID, sessions["length"])
+        answers, kept = np.empty(np.count_nonzero(read), ANSWER), steps[read]
+        answers["item"] = numbers[read]
+        for name in ("revision", "answer", "seconds"):
+            answers[name] = kept[name]
+        sittings = np.empty(len(sessions), SITTING)
+        sittings["length"] = np.bincount(finished.owners[read], minlength=len(sessions))
+        sittings["first"], sittings["at"] = sittings["length"].cumsum() - sittings["length"], np.nan
+        for name in _POSTERIOR:
+            sittings[name] = sessions[name]
+        if closed_at is not None:  # a stretch of the log comes shard by shard
+            sittings["at"], self.norms.until = closed_at, float(closed_at.max(initial=self.norms.until))
+            sittings = sittings[closed_at.argsort(kind="stable")]
+        settings = (config.prior.mean, config.prior.sd), config.monitor.false_alarm_rate
+        self.raised = self.watch.fold(
+            sittings[sittings["length"] > 0], answers, tables.items, self._pool.revisions, *settings
+        )
+
+    def alarms(self, numbers: Sequence[int]) -> list[Alarm]:
+        tracks = self.watch.tracks
+        return [alarm_of(tracks[number], self._item(number), self._was_dismissed(number)) for number in numbers]
+
+    def withdrawal(self, config: Config) -> Version | None:
+        """The version that withdraws the longest-alarmed item, within the config's cap, if the test can spare it."""
+        for number in self.watch.alarmed:
+            if number in self._needed or (item := self._item(number)).status is not Status.PRODUCTION:
+                continue
+            gone = sum(self._item(other).note.startswith(_WITHDRAWN) for other in self.watch.alarmed)
+            left = len(self._pool.having("production", self._pool.versions - 1))
+            if gone >= config.monitor.max_withdrawn * (gone + left):
+                return None
+            note = f"{_WITHDRAWN} {self.alarms([number])[0].message}"
+            try:
+                return changes.checked(self._catalogue, changes.withdrawal(self._catalogue, [item.id], note))
+            except ConfigError:
+                self._needed.add(number)
+        return None
+
+    def state(self) -> dict[str, Any]:
+        return {"watch": self.watch.state(), "norms": self.norms.state()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.watch.restore(state["watch"])
+        self.norms.restore(state["norms"])
+
+    def _was_dismissed(self, number: int) -> bool:
+        """Whether an alarm on this item has been dismissed since it got its present parameters."""
+        entries, item = self._pool.tables.entries, self._item(number)
+        for revision in np.flatnonzero(entries["item"] == number)[::-1]:
+            earlier = self._pool.revisions[revision]
+            if (earlier.discrimination, earlier.difficulty) != (item.discrimination, item.difficulty):
+                break
+            if self._catalogue.versions[entries["born"][revision]].reason == _DISMISSED:
+                return True
+        return False
+
+    def _item(self, number: int) -> Item:
+        return self._pool.revisions[self._pool.latest[number]]
+
+
+def dismissal(catalogue: Catalogue, ids: Sequence[str]) -> Version | None:
+    """The version that clears these items' alarms. One that is out of production keeps its alarm, as the record why."""
+    items = [item for item in changes.named(catalogue, ids) if item.status is Status.PRODUCTION]
+    return Version(_DISMISSED, items) if items else None
+
+
+def _model(item: Item) -> Item:
+    """What the watch rests on. A new weight on time, which a leak itself may bring about, is no part of it."""
+    return replace(item, time_slope=None, time_intercept=None, note="", attributes={})

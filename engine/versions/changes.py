@@ -1,0 +1,170 @@
+"""Live changes to a bank, each as the version that it makes of the latest catalogue. Repeating one changes nothing."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tempocat.bank.items import Item, Status
+from tempocat.engine.cat.plugin import PluggedRule, Situation
+from tempocat.engine.config.scale_checks import scale_errors
+from tempocat.engine.config.schema import Config
+from tempocat.engine.content.rules import Content
+from tempocat.engine.versions.history import Catalogue, Correction, Rule, Version
+from tempocat.errors import ConfigError, ConflictError, DataError
+from tempocat.tables.names import column_named
+
+OUT_OF_USE = (Status.RETIRED, Status.REJECTED)
+_LONGEST_REASON = 256  # it is stored with every session that it rescores
+
+
+def addition(catalogue: Catalogue, items: Sequence[Item]) -> Version | None:
+    pool, new = catalogue.pool, [item for item in items if item.id not in catalogue.pool.numbers]
+    for item in items:
+        if item.id in pool.numbers and item not in (pool[item.id], pool.first_revision(item.id)):
+            raise ConflictError(f"the bank already has a different item {item.id!r}")
+    return Version("Items were added.", new) if new else None
+
+
+def restatement(catalogue: Catalogue, ids: Sequence[str], status: Status, note: str) -> Version | None:
+    """Give items another status."""
+    items = named(catalogue, ids)
+    for item in items:
+        if status is Status.PRODUCTION and (item.status is Status.PRETEST or item.discrimination is None):
+            raise ConflictError(f"item {item.id!r} cannot be approved: it has not been calibrated")
+        if status is Status.PRODUCTION and _has_reversed_key(catalogue, item):
+            raise ConflictError(f"item {item.id!r} was reversed, and its `key` is still wrong: mend the bank file")
+    items = [replace(item, status=status, note=note) for item in items if item.status is not status]
+    return Version(f"Items became {status}.", items) if items else None
+
+
+def withdrawal(catalogue: Catalogue, ids: Sequence[str], note: str) -> Version | None:
+    pool, items = catalogue.pool, named(catalogue, ids)
+    items = [item for item in items if item.status is not Status.RETIRED or not pool.is_withdrawn(item.id)]
+    retired = [replace(item, status=Status.RETIRED, note=note) for item in items]
+    return Version("Items were withdrawn.", retired, [item.id for item in items]) if items else None
+
+
+def reinstatement(catalogue: Catalogue, ids: Sequence[str]) -> Version | None:
+    """Put retired or rejected items back as they last were in use, with any key or text that was mended since."""
+    out = [item for item in named(catalogue, ids) if item.status in OUT_OF_USE]
+    last_in_use = {item.id: item for item in catalogue.pool.revisions if item.status not in OUT_OF_USE}
+    for item in out:
+        if item.id not in last_in_use:
+            raise ConflictError(f"item {item.id!r} has never been in use: give it a status in the bank file")
+        if any(latest.rule in ("reverse", "drop") for latest in catalogue.corrections.get(item.id, [])[-1:]):
+            raise ConflictError(f"item {item.id!r} was reversed or dropped: mend it in the bank file, or undo that")
+    items = [replace(last_in_use[item.id], note="reinstated", attributes=item.attributes) for item in out]
+    return Version("Items were reinstated.", items) if items else None
+
+
+def as_seen(
+    catalogue: Catalogue, ids: Sequence[str], seen: Status | None, wanted: Status | None = None
+) -> Sequence[str]:
+    """The ids, unless an item has neither the status that the caller saw nor the one that they want for it."""
+    for item in named(catalogue, ids) if seen else ():
+        if item.status not in (seen, wanted):
+            note = f" ({item.note})" if item.note else ""
+            raise ConflictError(f"the status of item {item.id!r} has changed from {seen} to {item.status}{note}")
+    return ids
+
+
+def correction(catalogue: Catalogue, name: str, rule: Rule, keys: tuple[str, ...], reason: str) -> Version | None:
+    """Withdraw an item, and say how its answers so far are to count."""
+    check_reason(reason)
+    item, made = catalogue.pool[name], catalogue.corrections.get(name, [])
+    if rule in ("key", "reverse") and item.categories > 2:
+        raise ConflictError(f"item {name!r} has partial credit, so it has no one key: it can only be dropped")
+    if rule == "undo" and not made:
+        raise ConflictError(f"item {name!r} has not been rekeyed, reversed or dropped")
+    # An item that has come back since was mended, so only dropping it again has anything more to do.
+    if (
+        made
+        and (made[-1].rule, made[-1].keys) == (rule, keys)
+        and (rule != "drop" or catalogue.pool.is_withdrawn(name))
+    ):
+        return None
+    attributes = dict(item.attributes)
+    if (column := column_named(attributes, "key")) and rule in ("key", "undo"):
+        attributes[column] = _as_attribute(keys) or _own_key(catalogue, name)
+    retired = replace(item, status=Status.RETIRED, note=reason, attributes=attributes)
+    corrections = [Correction(name, rule, keys, reason, len(catalogue.versions))]
+    return Version("An item was corrected.", [retired], [name], corrections=corrections)
+
+
+def check_reason(reason: object) -> None:
+    if not (isinstance(reason, str) and reason.isprintable() and 0 < len(reason) <= _LONGEST_REASON):
+        raise DataError(f"reason must be one line of 1 to {_LONGEST_REASON} characters, not {reason!r:.60}")
+
+
+def named(catalogue: Catalogue, ids: Sequence[str]) -> list[Item]:
+    """Each once. Raises `UnknownItemError`."""
+    return list({item.id: item for item in map(catalogue.pool.__getitem__, ids)}.values())
+
+
+def _has_reversed_key(catalogue: Catalogue, item: Item) -> bool:
+    """Whether its latest correction is a reversal, and its `key` attribute has not changed since."""
+    made = catalogue.corrections.get(item.id)
+    if not made or made[-1].rule != "reverse" or "key" not in item.attributes:
+        return False
+    return item.attributes["key"] == catalogue.versions[made[-1].version].items[0].attributes.get("key")
+
+
+def _as_attribute(keys: Sequence[str]) -> str:
+    """As the test page reads a key: a bar parts the options, and one within an option has a backslash before it."""
+    return "|".join(key.replace("|", r"\|") for key in keys)
+
+
+def _own_key(catalogue: Catalogue, name: str) -> str:
+    """The item's latest key that no rekeying gave it."""
+    given = {_as_attribute(each.keys) for each in catalogue.corrections[name]}
+    revisions = [item.attributes for item in catalogue.pool.revisions if item.id == name]
+    keys = [attributes[column] for attributes in revisions if (column := column_named(attributes, "key"))]
+    return next((key for key in reversed(keys) if key not in given), keys[0])
+
+
+def checked(catalogue: Catalogue | None, version: Version | None) -> Version | None:
+    """The version, unless it would leave a test that cannot be given: then a `ConfigError` says why."""
+    if version is not None:
+        config = version.config or (catalogue.configs[-1] if catalogue else None)
+        assert config is not None
+        if found := faults(config, bank_after(catalogue, version)):
+            raise ConfigError(f"{config.name}: {'; '.join(found)}")
+    return version
+
+
+def bank_after(catalogue: Catalogue | None, version: Version) -> list[Item]:
+    """Every item as it would stand once the version is published."""
+    return list({item.id: item for item in (*(catalogue.items() if catalogue else ()), *version.items)}.values())
+
+
+def giveaways(items: Sequence[Item]) -> list[str]:
+    """A caution if a time limit, or the lack of one, tells pretest items from all the scored ones."""
+    scored = {item.time_limit is None for item in items if item.status is Status.PRODUCTION}
+    odd = [item for item in items if item.status is Status.PRETEST and (item.time_limit is None) not in scored]
+    if not (scored and odd):
+        return []
+    has = "a time_limit, and no scored item has" if odd[0].time_limit else "no time_limit, and every scored item has"
+    more = f" It is one of {len(odd):,} such items." * (len(odd) > 1)
+    return [f"pretest item {odd[0].id!r} has {has} one, so examinees can tell that it does not count.{more}"]
+
+
+def faults(config: Config, items: Sequence[Item]) -> list[str]:
+    """Why these items cannot make this test. Without content rules or a cap, a small bank only shortens it."""
+    if errors := list(scale_errors(config, items)):
+        return errors
+    statuses = {item.status for item in items}
+    if Status.PRODUCTION not in statuses:
+        if Status.PRETEST not in statuses:
+            return ["the bank has no production or pretest item"]
+        blank = {"discrimination": 1.0, "difficulty": 0.0, "status": Status.PRODUCTION}
+        items = [replace(item, **blank) for item in items if item.status is Status.PRETEST]  # type: ignore[arg-type]
+    if ":" in config.selection.rule:
+        scored = [item for item in items if item.status is Status.PRODUCTION]
+        PluggedRule(config.selection.rule)(Situation(config.prior.mean, config.prior.sd, scored, np.ones(len(scored))))
+    if config.content == Content() and config.exposure.max_rate == 1:
+        return []
+    from tempocat.engine.content import feasibility  # the solver is slow to import
+
+    max_rate = config.exposure.max_rate if config.exposure.max_rate < 1 else None
+    return feasibility.faults(config.content, items, config.stop.shortest, config.stop.max_items, max_rate)

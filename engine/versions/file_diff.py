@@ -1,0 +1,152 @@
+"""What a config and a bank file publish: their differences from the last files that were published.
+
+So an edit changes just what was edited. Whatever has happened to other items, fields and attributes in the live test
+stays, and an edit that is taken back returns the item to what the live test had made of it.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import fields, replace
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+from tempocat.bank.items import Item, Status, declares_time
+from tempocat.engine.config.schema import Exam
+from tempocat.engine.live.publishing import plain
+from tempocat.engine.versions.changes import OUT_OF_USE
+from tempocat.engine.versions.history import REMOVED, Catalogue, Filing, Version
+from tempocat.errors import DataError
+
+# Fields that only make sense together, and so are taken from the file together.
+_CURVE = ("discrimination", "difficulty", "steps", "credits", "guessing", "upper", "discrimination_se", "difficulty_se")
+_TIME = ("time_slope", "time_intercept")
+_GROUPS = (
+    _CURVE,
+    _TIME,
+    *((field.name,) for field in fields(Item) if field.compare and field.name not in (*_CURVE, *_TIME, "attributes")),
+)
+
+
+class _FormerRow(NamedTuple):
+    """A row that later files edited or removed, and its item as it stood in the live test just before."""
+
+    row: Item
+    item: Item
+
+
+def digest(exam: Exam) -> str:
+    """The same for files that say the same, however they are laid out. Defaults are left out, as releases add keys."""
+    rows = sorted(
+        repr(sorted((plain(item) | {"attributes": sorted(item.attributes.items())}).items())) for item in exam.items
+    )
+    return blake2b(repr((exam.config.published(whole=False), rows)).encode(), digest_size=16).hexdigest()
+
+
+def version_from_files(
+    exam: Exam, files_digest: str, catalogue: Catalogue | None, *, again: bool = False
+) -> Version | None:
+    """None if they say nothing new, or if later files have replaced them and they are not to be published `again`."""
+    declared = declares_time(exam.items)
+    if catalogue is None:
+        filing = Filing(files_digest, exam.items)
+        return Version("First publication.", exam.items, (), exam.config, filing, time_declared=declared)
+    digests = _digests(catalogue)
+    if files_digest == digests[-1]:
+        return catalogue.redeclaration(declared)
+    if files_digest in digests and not again:
+        return None
+    pool = catalogue.pool
+    filed, former = _rows_so_far(catalogue)
+    rows = [item for item in exam.items if item != filed.get(item.id)]
+    removed = sorted(filed.keys() - {item.id for item in exam.items})
+    items = []
+    for row in rows:
+        if row.id not in pool.numbers:
+            items.append(row)
+        elif row.id in filed:
+            items.append(_merged(pool[row.id], filed[row.id], row, former[row.id]))
+        elif former[row.id]:
+            items.append(_returned(pool[row.id], row, former[row.id]))
+        else:  # it was added live, so the row changes only what it gives anew
+            added = pool.first_revision(row.id).attributes
+            before = Item(row.id, attributes={name: added[name] for name in added.keys() & row.attributes.keys()})
+            items.append(_merged(pool[row.id], before, row, ()))
+    items += [replace(pool[name], status=Status.RETIRED, note=REMOVED) for name in removed if _in_use(pool[name])]
+    items = [item for item in items if item.id not in pool.numbers or item != pool[item.id]]
+    filing = Filing(files_digest, rows, removed)
+    return Version("The files were edited.", items, (), exam.config, filing, time_declared=declared)
+
+
+def is_superseded(files_digest: str, catalogue: Catalogue) -> bool:
+    """Whether these files were published, and others have taken their place."""
+    digests = _digests(catalogue)
+    return files_digest in digests and files_digest != digests[-1]
+
+
+def _digests(catalogue: Catalogue) -> list[str]:
+    return [version.filing.digest for version in catalogue.versions if version.filing]
+
+
+def _rows_so_far(catalogue: Catalogue) -> tuple[dict[str, Item], defaultdict[str, list[_FormerRow]]]:
+    """By item: its row in the files in force, and its former rows, oldest first."""
+    filed: dict[str, Item] = {}
+    live: dict[str, Item] = {}
+    former = defaultdict[str, list[_FormerRow]](list)
+    for version in catalogue.versions:
+        if filing := version.filing:
+            for name in (*(row.id for row in filing.rows), *filing.removed):
+                if name in filed:
+                    former[name].append(_FormerRow(filed.pop(name), live[name]))
+            filed.update((row.id, row) for row in filing.rows)
+        live.update((item.id, item) for item in version.items)
+    return filed, former
+
+
+def _in_use(item: Item) -> bool:
+    return item.status not in OUT_OF_USE
+
+
+def _values(item: Item, group: Sequence[str]) -> dict[str, Any]:
+    return {name: getattr(item, name) for name in group}
+
+
+def _returned(live: Item, row: Item, former: Sequence[_FormerRow]) -> Item:
+    """An item whose row is back in the file. If only its absence retired it, it has its earlier status again."""
+    last = former[-1]
+    if live.note == REMOVED:
+        live = replace(live, status=last.item.status, note=last.item.note)
+    return _merged(live, last.row, row, former)
+
+
+def _merged(live: Item, before: Item, row: Item, former: Sequence[_FormerRow]) -> Item:
+    """The live item, with the fields in which `row` differs from the row `before` it."""
+    edits: dict[str, Any] = {}
+    for group in _GROUPS:
+        if (values := _values(row, group)) != _values(before, group):
+            earlier = next((each.item for each in reversed(former) if _values(each.row, group) == values), None)
+            edits |= _values(earlier or row, group)
+            if earlier and group is _CURVE:  # a weight on time that was learnt belongs to the curve of its day
+                edits |= _values(earlier, _TIME)
+    kept: dict[str, Any] = {"attributes": _merged_attributes(live, before, row, former)}
+    if _in_use(before) and not _in_use(live):
+        kept |= {"status": live.status, "note": live.note}  # new parameters alone do not bring an item back
+    for fallback in ({}, _values(row, _TIME)):
+        with suppress(DataError):  # the edit does not go with what the item has become
+            return replace(live, **(edits | fallback | kept))
+    return replace(row, **kept)
+
+
+def _merged_attributes(live: Item, before: Item, row: Item, former: Sequence[_FormerRow]) -> dict[str, str]:
+    """Each attribute by itself, so that a rekeying outlasts an edit to another column, or a rollback."""
+    merged: dict[str, str | None] = dict(live.attributes)
+    for name in {**before.attributes, **row.attributes}:
+        was, value = before.attributes.get(name), row.attributes.get(name)
+        if value == was:
+            continue
+        earlier = next((each.item for each in reversed(former) if each.row.attributes.get(name) == value), None)
+        if earlier is None:
+            merged[name] = value
+        elif live.attributes.get(name) == was:  # or else it has been corrected since
+            merged[name] = earlier.attributes.get(name)
+    return {name: value for name, value in merged.items() if value is not None}

@@ -1,0 +1,77 @@
+"""What a config would have made of an outside log."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from tempocat.bank.progress import Progress
+from tempocat.engine.config.schema import Exam
+from tempocat.simulations.posthoc.agreement import Criterion, agreement, paths
+from tempocat.simulations.posthoc.stream import Gaps, Stream, replayed
+from tempocat.simulations.replay.result import Replay, histories_of, tabulated
+
+
+def try_out(
+    exam: Exam,
+    stream: Stream,
+    store: str | Path | None,
+    criterion: Criterion | None,
+    progress: Progress,
+) -> Replay:
+    count, gaps, arms = len(stream.persons), Gaps(), {}
+    again = criterion is not None and stream.has_times
+    total = count * (1 + again)
+    with replayed(exam, stream, store, lambda done: progress(done, total), gaps) as manager:
+        scores, outcome = tabulated(
+            histories_of(manager.store, stream.sessions), manager.catalogue, manager.upkeep.run()
+        )
+        changes = Counter(version.reason for version in manager.catalogue.versions[1:] if not version.filing)
+        if criterion:
+            name = "with time" if again else "without time"
+            arms[name] = paths(histories_of(manager.store, stream.sessions), criterion)
+    if criterion and again:
+        with replayed(
+            _unwatched(exam), stream, None, lambda done: progress(count + done, total), untimed=True
+        ) as manager:
+            arms["without time"] = paths(histories_of(manager.store, stream.sessions), criterion)
+    table, summary = gaps.table(), outcome.summary
+    counts = {name: table[name].sum() for name in table.columns[1:]}
+    summary |= {"logged_responses": len(stream.turns), "used_responses": outcome.items["responses"].sum()}
+    summary |= {"choices": gaps.steps, **counts, "unlogged_rate": int(counts["unlogged"]) / max(gaps.steps, 1)}
+    summary["sessions_with_gaps"] = len(gaps.sessions)
+    findings = _findings(summary, count)
+    findings += [f"The bank changed on the way{f', {n} times' * (n > 1)}: {reason}" for reason, n in changes.items()]
+    if not criterion:
+        return Replay(scores, outcome, findings, table)
+    agreed = agreement(arms, criterion)
+    last = agreed.group_by("scoring", maintain_order=True).last().drop_nulls("correlation")
+    summary["agreement"] = dict(zip(last["scoring"], last["correlation"], strict=True))
+    told = [f"Correlation with {criterion.name} {name}: {r:.3f}." for name, r in summary["agreement"].items()]
+    return Replay(scores, outcome, findings + told, table, agreed)
+
+
+def _unwatched(exam: Exam) -> Exam:
+    """So that a second pass does not raise the alarms of the first again."""
+    quiet = exam.config.monitor.model_copy(update={"enabled": exam.config.monitor.withdraw})
+    return Exam(exam.config.model_copy(update={"monitor": quiet}), exam.items)
+
+
+def _findings(summary: dict[str, Any], persons: int) -> list[str]:
+    responses = f"{summary['used_responses']:,} of the {summary['logged_responses']:,} responses"
+    used = f"Replayed as this test, {persons:,} sessions used {responses}."
+    if not summary["unlogged"]:
+        return [used, "Every item that the engine wanted had a logged response."]
+    remedies = {
+        "replaced": "the best item that the person had answered was given instead",
+        "ended": "the test ended early, as no answered item was left to give",
+        "rerouted": "a pretest item that the person had answered was given instead",
+    }
+    missed = (
+        f"The wanted item had no logged response in {summary['unlogged']:,} of {summary['choices']:,} choices"
+        f" ({summary['unlogged_rate']:.1%}), in {summary['sessions_with_gaps']:,} sessions. No response was made up."
+    )
+    return [
+        used,
+        missed,
+        *(f"In {summary[name]:,} of them {done}." for name, done in remedies.items() if summary[name]),
+    ]

@@ -1,0 +1,63 @@
+"""Generated or replayed examinees in a live manager, kept away from real ones."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from math import inf, isnan
+from pathlib import Path
+from typing import Any
+
+from tempocat.compiled import Record, Records
+from tempocat.engine.config.schema import Exam
+from tempocat.engine.live.manager import SessionManager
+from tempocat.engine.session.views import Result
+from tempocat.errors import StoreError
+from tempocat.simulations.examinees import answer
+from tempocat.stores import open_store
+from tempocat.stores.protocol import FEEDS, MaintainableStore, Store
+
+_MARK = "rehearsal"
+"""The blob that says how many commits the store had when its last rehearsal ended."""
+
+
+@contextmanager
+def rehearsal(exam: Exam, store: str | Path | None = None, **options: Any) -> Iterator[SessionManager]:
+    """A manager in memory, or on a `store` in which only rehearsals have run. `options` are those of `open`.
+
+    Raises `StoreError`, having written nothing, if the store holds a live test of any name. A rehearsal that is
+    still running, or was killed, cannot be told from one.
+    """
+    address, config = store or "memory", exam.config
+    with closing(open_store(address, config.name, disposable=config.store.disposable)) as marked:
+        refuse_live_tests(address, marked)
+        try:
+            with SessionManager.open(exam, address, **options) as manager:
+                manager.sessions.solver_seconds = inf  # nobody is waiting, and a busy machine must not change a choice
+                yield manager
+        finally:
+            marked.put(_MARK, _commits(marked))
+
+
+def refuse_live_tests(address: str | Path, store: MaintainableStore) -> None:
+    for name in sorted(store.tests()):
+        with closing(open_store(address, name, disposable=True)) as other:
+            if other.get(_MARK) != _commits(other):
+                raise StoreError(
+                    f"the store holds the live test {name!r}, which generated or replayed examinees must stay"
+                    " out of: name an empty store, or none"
+                )
+
+
+def sit(manager: SessionManager, person: str, examinee: Record, truth: Records) -> Result:
+    """One whole test of an `EXAMINEE` row. `truth` has the `parameters` of the bank's items, in the bank's order."""
+    step = manager.start(person)
+    while step.item:
+        number = manager.catalogue.pool.numbers[step.item.id]
+        category, seconds, _ = answer(examinee, truth[number], number)
+        step = manager.respond(
+            step.session, step.item.id, None if category < 0 else category, None if isnan(seconds) else seconds
+        )
+    return manager.result(step.session)
+
+
+def _commits(store: Store) -> bytes:
+    return b"%d" % sum(map(store.count, FEEDS))

@@ -1,0 +1,122 @@
+"""Round trips to one Redis server.
+
+These use redis-py's connections without its client, whose pool and instrumentation double the time that a commit
+spends in Python, and whose retries can run a script twice.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import hiredis
+import redis
+from redis.connection import AbstractConnection
+
+from tempocat.forking import Layer, guard_forks
+from tempocat.stores.redis.address import Address, Host
+from tempocat.stores.redis.failures import unwrapped
+
+Command = tuple[bytes | str | int | float, ...]
+
+_PIECE = 1 << 20
+"""The bytes sent within one timeout, so that a large bank is not taken for an outage."""
+
+
+class Node:
+    """Lends each thread a connection of its own, and keeps as many as were ever needed at once."""
+
+    def __init__(self, connect: Callable[[], AbstractConnection]) -> None:
+        self._connect = connect
+        self._idle: list[AbstractConnection] = []
+        guard_forks(self, Layer.STORE, in_child=Node.close)  # redis-py shuts a socket down only in its own process
+
+    def call(self, *command: bytes | str | int) -> Any:
+        return self.run([command])[0]
+
+    def run(self, commands: Sequence[Command]) -> list[Any]:
+        """As `replies`, but it raises the first error among them."""
+        replies = self.replies(commands)
+        for reply in replies:
+            if isinstance(reply, Exception):
+                raise reply
+        return replies
+
+    def info(self, section: str) -> dict[str, str]:
+        lines = self.call("INFO", section).decode(errors="replace").splitlines()
+        return dict(line.split(":", 1) for line in lines if ":" in line)
+
+    def replies(self, commands: Sequence[Command]) -> list[Any]:
+        """Send the commands together, once. A refused one has its error for a reply; a failed connection raises."""
+        packed = b"".join(map(hiredis.pack_command, commands))  # type: ignore[arg-type]  # its stub takes 1-tuples
+        connection = self._borrow()
+        try:
+            for start in range(0, len(packed), _PIECE):
+                connection.send_packed_command([packed[start : start + _PIECE]], check_health=False)
+            replies = [_reply(connection) for _ in commands]
+        except BaseException as error:
+            connection.disconnect()  # replies may still be on their way
+            if isinstance(error, redis.TimeoutError):
+                self.close()  # a server that vanished closed none of the others, and each would time out in turn
+            raise
+        self._idle.append(connection)
+        return replies
+
+    def close(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().disconnect()
+
+    def _borrow(self) -> AbstractConnection:
+        """An idle connection, passing over those that the server has closed."""
+        while True:
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                return self._connect()
+            try:
+                if not connection.can_read():
+                    return connection
+            except redis.ConnectionError:
+                pass
+            connection.disconnect()
+
+
+class Nodes:
+    """The servers and sentinels behind one address, each made at its first use."""
+
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self._nodes: dict[tuple[Host, bool, bool], Node] = {}
+
+    def server(self, host: Host) -> Node:
+        return self._node(host, sentinel=False, brief=False)
+
+    def brief(self, host: Host) -> Node:
+        """A server that is only asked for its opinion, and not waited for long."""
+        return self._node(host, sentinel=False, brief=True)
+
+    def sentinel(self, host: Host) -> Node:
+        return self._node(host, sentinel=True, brief=True)
+
+    def close(self) -> None:
+        for node in list(self._nodes.values()):
+            node.close()
+
+    def _node(self, host: Host, *, sentinel: bool, brief: bool) -> Node:
+        key = host, sentinel, brief
+        if key not in self._nodes:
+            self._nodes.setdefault(key, Node(partial(self.address.connection, host, sentinel=sentinel, brief=brief)))
+        return self._nodes[key]
+
+
+def mapping(reply: list[bytes]) -> dict[str, bytes]:
+    """A reply in which names and values take turns."""
+    return {name.decode(): value for name, value in zip(reply[::2], reply[1::2], strict=True)}
+
+
+def _reply(connection: AbstractConnection) -> Any:
+    try:
+        return connection.read_response()
+    except redis.ResponseError as error:
+        return unwrapped(error)

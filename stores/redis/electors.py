@@ -1,0 +1,281 @@
+"""Which replicas a failover could promote, by the word of those who would decide it.
+
+The electors are the sentinels, or a cluster's primaries. A replica counts as lost only if a majority of them answer,
+and either none of those can reach it or it says itself that it is too stale to be chosen. A worker that is cut off
+together with its primary therefore loses no replica: it waits for them, and acknowledges nothing.
+"""
+
+import socket
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from enum import IntEnum
+from functools import partial
+from math import inf
+from typing import NamedTuple, Protocol, TypeVar
+
+import redis
+from redis.exceptions import NoPermissionError
+
+from tempocat.stores.redis.address import BRIEF_TIMEOUT, Host, named
+from tempocat.stores.redis.connection_pool import Node, Nodes, mapping
+from tempocat.stores.redis.failures import UnconfirmedError
+
+GRACE = 30.0
+"""Seconds for which a silent replica is waited for where there are no electors. It is Sentinel's default too."""
+_PASSED_OVER = 10.0  # seconds for which an elector that timed out is not asked, if there is a majority without it
+_View = TypeVar("_View")
+
+
+class Role(NamedTuple):
+    """A server's reply to `ROLE`."""
+
+    offset: int
+    """The bytes of its replication stream so far."""
+    attached: dict[Host, int]
+    """The replicas that follow it, and how many of those bytes each has confirmed."""
+
+
+class Quorum(NamedTuple):
+    known: int
+    """How many replicas the primary has."""
+    awaited: int
+    """How many of them must confirm a write."""
+
+
+class Electors(Protocol):
+    def quorum(self, role: Role) -> Quorum:
+        """Raises `UnconfirmedError` if they have chosen another primary."""
+
+
+class _Sight(IntEnum):
+    """How an elector sees a replica."""
+
+    DOWN = 0
+    """Silent for longer than the timeout."""
+    DISCONNECTED = 1
+    """It has stopped, or has just been promoted: a promotion drops its clients."""
+    UP = 2
+
+
+class NoElectors:
+    """One server, whose replicas an operator or a hosted service may promote. Only their silence can be judged."""
+
+    def __init__(self) -> None:
+        self._since: dict[Host, tuple[int | None, float]] = {}
+        """What each replica has confirmed, or None once it is detached, and since when."""
+
+    def quorum(self, role: Role) -> Quorum:
+        now, awaited = time.monotonic(), 0
+        for host in {*role.attached, *self._since}:
+            offset = role.attached.get(host)
+            before, since = self._since.get(host, (offset, now))
+            if before != offset:
+                since = now
+            self._since[host] = offset, since
+            if offset is None and (now - since > GRACE or _refuses_connections(host)):
+                self._since.pop(host, None)
+            elif offset == role.offset or now - since <= GRACE:
+                awaited += 1
+        return Quorum(len(self._since), awaited)
+
+
+class _Opinion(NamedTuple):
+    """One sentinel's."""
+
+    sentinel: bytes
+    sentinels: int
+    epoch: int
+    primary: Host
+    replacing: bool
+    """Whether it is failing this primary over."""
+    replicas: dict[Host, _Sight]
+    stale_after: float
+    """It passes over a replica whose link to the primary has been down for more seconds than these."""
+
+
+class Sentinels:
+    def __init__(self, nodes: Nodes, primary: Host) -> None:
+        self._nodes, self._primary = nodes, primary
+        self._service = str(nodes.address.service)
+        self._hosts = dict.fromkeys(nodes.address.hosts)
+        self._canvass, self._judge = _Canvass(), _Judge(nodes, primary)
+        self._known: set[Host] = set()
+
+    def quorum(self, role: Role) -> Quorum:
+        opinions = self._opinions()
+        epoch = max((opinion.epoch for opinion in opinions), default=0)
+        opinions = [opinion for opinion in opinions if opinion.epoch == epoch]
+        for opinion in opinions:
+            if opinion.primary != self._primary:
+                raise UnconfirmedError(f"the sentinels have replaced {named(self._primary)} as the primary")
+        listed = {host for opinion in opinions for host in opinion.replicas} - {self._primary}
+        majority = bool(opinions) and 2 * len(opinions) > max(opinion.sentinels for opinion in opinions)
+        if not majority or any(opinion.replacing for opinion in opinions):
+            self._known |= listed
+            self._canvass.ask_all_again()
+            count = len(self._known | role.attached.keys())
+            return Quorum(count, count)
+        self._known = listed
+        stale_after = max(opinion.stale_after for opinion in opinions)
+        sights = {host: max(opinion.replicas.get(host, _Sight.DOWN) for opinion in opinions) for host in listed}
+        awaited = [host for host in listed if not self._judge.is_lost(host, sights[host], role, lambda: stale_after)]
+        unlisted = len(role.attached.keys() - listed)  # the sentinels will hear of them within ten seconds
+        return Quorum(len(listed) + unlisted, len(awaited) + unlisted)
+
+    def _opinions(self) -> list[_Opinion]:
+        """Of the sentinels in the URL, and then of those that they name."""
+        asked = list(self._hosts)
+        opinions = self._canvass.views(asked, self._ask)
+        opinions += self._canvass.views([host for host in list(self._hosts) if host not in asked], self._ask)
+        return list({opinion.sentinel: opinion for opinion in opinions}.values())  # one may have two addresses
+
+    def _ask(self, host: Host) -> _Opinion:
+        questions = ("GET-MASTER-ADDR-BY-NAME", "REPLICAS", "SENTINELS", "MASTER")
+        commands = [("SENTINEL", "MYID"), *(("SENTINEL", question, self._service) for question in questions)]
+        name, chosen, replicas, others, record = self._nodes.sentinel(host).run(commands)
+        watched = mapping(record)
+        self._hosts.update(dict.fromkeys(_host_of(mapping(other)) for other in others))
+        replacing = b"failover_in_progress" in watched["flags"] and _host_of(watched) == self._primary
+        sights = {_host_of(replica): _sight_of(replica) for replica in map(mapping, replicas)}
+        # sentinelSelectSlave allows ten times down-after. The rest is for the age of what it knows of the replica.
+        stale_after = 11 * int(watched["down-after-milliseconds"]) / 1000 + 2
+        primary = chosen[0].decode(), int(chosen[1])
+        return _Opinion(name, len(others) + 1, int(watched["config-epoch"]), primary, replacing, sights, stale_after)
+
+
+class _Member(NamedTuple):
+    """A line of `CLUSTER NODES`."""
+
+    id: str
+    host: Host
+    flags: set[str]
+    primary: str
+    sight: _Sight
+    has_slots: bool
+
+
+class ClusterPrimaries:
+    def __init__(self, nodes: Nodes, primary: Host) -> None:
+        self._nodes, self._primary = nodes, primary
+        self._canvass, self._judge = _Canvass(), _Judge(nodes, primary)
+
+    def quorum(self, role: Role) -> Quorum:
+        own = _members(self._nodes.server(self._primary))
+        me = next(member for member in own.values() if "myself" in member.flags)
+        if "master" not in me.flags:  # since `role` was read. It has no replicas left, and must not pass for alone
+            raise UnconfirmedError(f"the cluster has replaced {named(self._primary)} as a primary")
+        replicas = [member for member in own.values() if member.primary == me.id]
+        known = max(len(replicas), len(role.attached))
+        if len(role.attached) == known and all(replica.sight is _Sight.UP for replica in replicas):
+            return Quorum(known, known)
+        electors = [member for member in own.values() if member.has_slots]
+        others = [member.host for member in electors if member is not me]
+        views = [own, *self._canvass.views(others, lambda host: _members(self._nodes.brief(host)))]
+        views = [view for view in views if me.id in view and view[me.id].has_slots]
+        if 2 * len(views) <= len(electors):
+            self._canvass.ask_all_again()
+            return Quorum(known, known)
+        lost = sum(self._is_lost(replica, views, role) for replica in replicas)
+        return Quorum(known, known - lost)
+
+    def _is_lost(self, replica: _Member, views: list[dict[str, _Member]], role: Role) -> bool:
+        sight = max(view[replica.id].sight for view in views if replica.id in view)
+        return self._judge.is_lost(replica.host, sight, role, partial(self._stale_after, replica.host))
+
+    def _stale_after(self, replica: Host) -> float:
+        """The seconds without its link after which a replica will not stand, as in clusterHandleSlaveFailover."""
+        defaults = {
+            "cluster-node-timeout": 15000,
+            "cluster-replica-validity-factor": 10,
+            "repl-ping-replica-period": 10,
+        }
+        timeout, factor, ping = defaults.values()
+        with suppress(redis.RedisError, OSError):
+            replies = self._nodes.brief(replica).run([("CONFIG", "GET", name) for name in defaults])
+            timeout, factor, ping = (int(value) for _, value in replies)
+        return ping + (factor + 1) * timeout / 1000 + 1 if factor else inf
+
+
+class _Judge:
+    """Weighs the electors' sight of a replica against its own account, which is fresher."""
+
+    def __init__(self, nodes: Nodes, primary: Host) -> None:
+        self._nodes, self._primary, self._canvass = nodes, primary, _Canvass()
+
+    def is_lost(self, replica: Host, sight: _Sight, role: Role, stale_after: Callable[[], float]) -> bool:
+        """`sight` is the best of any elector in a majority."""
+        if replica in role.attached and sight is not _Sight.DOWN:
+            return False
+        accounts = self._canvass.views([replica], self._account)
+        if not (accounts and accounts[0]):
+            return sight is _Sight.DOWN or (sight is _Sight.DISCONNECTED and _refuses_connections(replica))
+        account = accounts[0]
+        if account["role"] == "master":  # either this primary's successor, or its predecessor that has yet to rejoin
+            own = self._account(self._primary)
+            return bool(own) and account["master_replid2"] != own["master_replid"]
+        unlinked = int(account.get("master_link_down_since_seconds", 0))
+        if unlinked < 0:  # it has yet to sync since it started or was demoted
+            return True
+        return unlinked > 0 and unlinked >= stale_after()
+
+    def _account(self, host: Host) -> dict[str, str]:
+        with suppress(redis.ResponseError):
+            return self._nodes.brief(host).info("replication")
+        return {}
+
+
+class _Canvass:
+    """Asks servers in turn, so that one which has vanished does not cost every round a timeout."""
+
+    def __init__(self) -> None:
+        self._silent_until: dict[Host, float] = {}
+
+    def views(self, hosts: Iterable[Host], ask: Callable[[Host], _View]) -> list[_View]:
+        views = []
+        for host in hosts:
+            try:
+                if time.monotonic() >= self._silent_until.get(host, 0.0):
+                    views.append(ask(host))
+            except NoPermissionError:
+                raise
+            except redis.TimeoutError:
+                self._silent_until[host] = time.monotonic() + _PASSED_OVER
+            except (redis.RedisError, OSError):
+                pass
+        return views
+
+    def ask_all_again(self) -> None:
+        """Within a second, since there was no majority without them."""
+        soon = time.monotonic() + 1
+        self._silent_until = {host: min(until, soon) for host, until in self._silent_until.copy().items()}
+
+
+def _host_of(record: dict[str, bytes]) -> Host:
+    return record["ip"].decode(), int(record["port"])
+
+
+def _sight_of(replica: dict[str, bytes]) -> _Sight:
+    flags = replica["flags"].split(b",")
+    return _Sight.DOWN if b"s_down" in flags else _Sight.DISCONNECTED if b"disconnected" in flags else _Sight.UP
+
+
+def _members(node: Node) -> dict[str, _Member]:
+    members = {}
+    for line in node.call("CLUSTER", "NODES").decode().splitlines():
+        name, address, flags, primary, _, _, _, link, *slots = line.split()
+        host, _, port = address.partition("@")[0].rpartition(":")
+        has_slots = any(not slot.startswith("[") for slot in slots)  # one in brackets is being moved
+        marks = set(flags.split(","))
+        sight = _Sight.DOWN if marks & {"fail", "fail?"} else _Sight.UP if link == "connected" else _Sight.DISCONNECTED
+        members[name] = _Member(name, (host, int(port)), marks, primary, sight, has_slots)
+    return members
+
+
+def _refuses_connections(host: Host) -> bool:
+    """Whether its machine says that it is not running."""
+    try:
+        socket.create_connection(host, BRIEF_TIMEOUT).close()
+    except OSError as error:
+        return isinstance(error, ConnectionRefusedError)
+    return False

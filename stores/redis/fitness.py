@@ -1,0 +1,75 @@
+"""Refusing a Redis on which a test cannot run, or may be lost."""
+
+from contextlib import suppress
+
+import redis
+
+from tempocat.errors import StoreError
+from tempocat.stores.redis.address import Host, named
+from tempocat.stores.redis.connection_pool import Node
+from tempocat.stores.redis.failures import translated
+from tempocat.stores.redis.rights import missing_rights
+from tempocat.stores.redis.router import Link
+
+OLDEST = (6, 2)
+_OR_DISPOSABLE = "Or, if this test may be lost, set `disposable = true` under [store] in the config"
+
+
+def check_servers(link: Link, *, disposable: bool) -> None:
+    """Raise `StoreError` unless each primary of the test is fit for it."""
+    try:
+        for host, key in link.servers().items():
+            node = link.nodes.server(host)
+            settings = _settings(node)
+            _check_version(host, settings)
+            replicated = bool(link.address.service or link.clustered or int(settings.get("connected_slaves", 0)))
+            clustered = link.clustered or settings.get("cluster_enabled") == "1"
+            if clustered and not link.clustered:
+                missing = ["+cluster|slots", "+cluster|nodes"]
+            else:
+                missing = missing_rights(node, key, replicated=replicated, clustered=clustered)
+            if missing:
+                user = link.address.options.get("username", "default")
+                raise StoreError(
+                    f"The Redis at {named(host)} refuses commands that a test needs. Allow them with"
+                    f" `ACL SETUSER {user} ~tempocat:* {' '.join(missing)}`, and do not rename them"
+                )
+            if not disposable:
+                _check_durability(host, settings)
+    except (redis.RedisError, OSError) as error:
+        raise translated(error, link.address) from None
+
+
+def _check_version(host: Host, settings: dict[str, str]) -> None:
+    version = settings.get("redis_version")  # Valkey gives that of the Redis it was forked from
+    if version and tuple(map(int, version.split(".")[:2])) < OLDEST:
+        oldest = ".".join(map(str, OLDEST))
+        raise StoreError(f"The Redis at {named(host)} is version {version}, and tempocat needs {oldest} or later")
+
+
+def _check_durability(host: Host, settings: dict[str, str]) -> None:
+    # The volatile-* policies evict only keys that expire, and none of ours does.
+    if (policy := settings.get("maxmemory_policy", "")).startswith("allkeys"):
+        raise _refusal(host, f"may evict responses: its maxmemory-policy is {policy}", "maxmemory-policy noeviction")
+    if settings.get("aof_enabled") == "0":
+        raise _refusal(host, "has no append-only file, so a crash or a restart can lose responses", "appendonly yes")
+
+
+def _refusal(host: Host, fault: str, setting: str) -> StoreError:
+    name, port = host
+    where = f"-h {name} -p {port}" if port else f"-s {name}"
+    return StoreError(
+        f"The Redis at {named(host)} {fault}. Run `redis-cli {where} CONFIG SET {setting}`, and keep `{setting}` in"
+        f" its config file. {_OR_DISPOSABLE}"
+    )
+
+
+def _settings(node: Node) -> dict[str, str]:
+    """What the server will tell. Hosted services often forbid CONFIG, and some users may not send INFO."""
+    with suppress(redis.ResponseError):
+        return node.info("default")
+    settings = {}
+    with suppress(redis.ResponseError):
+        (_, policy), (_, logged) = node.run([("CONFIG", "GET", "maxmemory-policy"), ("CONFIG", "GET", "appendonly")])
+        settings = {"maxmemory_policy": policy.decode(), "aof_enabled": "1" if logged == b"yes" else "0"}
+    return settings

@@ -1,0 +1,97 @@
+"""Keeping a worker to the test that it joined, and a cluster's shards in step with its head.
+
+A test's *origin* is the mark of its first version. A restored backup has the same one, and a test that was published
+afresh on an emptied Redis has another. A worker's reads and writes are checked against it.
+
+On one server a commit reads what has been published from the test's head. On a cluster a script reaches only one
+slot, so each shard has a copy. The origin is copied just once: a shard that lacks it later has lost its sessions.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from tempocat.errors import StoreError, StoreUnavailableError
+from tempocat.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, mark_of
+from tempocat.stores.redis.keys import Head, Shard, trimmed_field
+from tempocat.stores.redis.router import Link
+from tempocat.stores.redis.scripts import script
+
+ORIGIN = "origin"
+_COPIED = "copied"
+_PARTLY = "no longer holds all of this test: one of its nodes has lost its data"
+
+
+class Origin:
+    def __init__(self, link: Link, head: Head, shards: list[Shard]) -> None:
+        self.mark = b""
+        """Empty until this worker has seen a test in the store."""
+        self._link, self._head, self._shards = link, head, shards
+
+    def holder(self, place: Head | Shard) -> Head | Shard:
+        """The place whose `state` has the origin and the counts for this one."""
+        return place if self._link.clustered else self._head
+
+    def matches(self, found: bytes | None) -> bool:
+        return (found or b"") == self.mark
+
+    def verify(self) -> None:
+        """After a mismatch: raise `StoreError` if the test is gone, and otherwise record its origin where it is not."""
+        head, link = self._head, self._link
+        found, copied = link.call(head.slot, "HMGET", head.state, ORIGIN, _COPIED)
+        if found is None and (first := link.call(head.slot, "LINDEX", head.versions, 0)):  # 0.1.0 recorded none
+            found = mark_of(first)
+            link.call(head.slot, "HSETNX", head.state, ORIGIN, found)
+        if self.mark and found is None:
+            raise self._gone("no longer holds this test")
+        if self.mark and found != self.mark:
+            raise self._gone("no longer holds the test that this worker joined, but one of that name begun afresh")
+        self.mark = found or b""
+        if link.clustered and found and not copied:
+            link.run([(shard.slot, ("HSETNX", shard.state, ORIGIN, found)) for shard in self._shards])
+            link.call(head.slot, "HSET", head.state, _COPIED, 1)
+            self.pad(range(len(self._shards)))
+
+    def pad(self, numbers: Iterable[int]) -> None:
+        """Make sure that these shards have all their keys, so that they can serve while their slots are moved."""
+        if not self._link.clustered:
+            return
+        shards = {FEEDS[number]: self._shards[number] for number in numbers}
+        with suppress(StoreUnavailableError):  # one that is being moved just now has to wait for the end of that
+            self._link.run([(each.slot, script("pad", each[1:], trimmed_field(feed))) for feed, each in shards.items()])
+
+    def verify_at(self, place: Head | Shard) -> None:
+        """As `verify`, and a shard must not have been lost by itself."""
+        self.verify()
+        holder = self.holder(place)
+        if self.mark and self._link.call(holder.slot, "HGET", holder.state, ORIGIN) != self.mark:
+            raise self._gone(_PARTLY)
+
+    def check_unused(self) -> None:
+        """Before a test is first published: no shard may be left of one whose head was lost."""
+        if not self._link.clustered:
+            return
+        left = self._link.run([(shard.slot, ("HGET", shard.state, ORIGIN)) for shard in self._shards])
+        if any(left) and not self._link.call(self._head.slot, "HGET", self._head.state, ORIGIN):
+            raise self._gone(_PARTLY)
+
+    def tell_shards(self) -> None:
+        """Raise each shard's copy of what has been published, or set it back if the head has lost writes."""
+        if not self._link.clustered:
+            return
+        self.verify()
+        news = self._published()
+        heard = max(self._link.run([(shard.slot, script("tell", (shard.state,), *news)) for shard in self._shards]))
+        if heard > news[0] and heard > (news := self._published())[0]:
+            fields = SNAPSHOTS, news[0], VERSIONS, news[1], "mark", news[2]
+            self._link.run([(shard.slot, ("HSET", shard.state, *fields)) for shard in self._shards])
+
+    def _published(self) -> tuple[int, int, bytes]:
+        head = self._head
+        snapshots, versions, mark = self._link.call(head.slot, "HMGET", head.state, SNAPSHOTS, VERSIONS, "mark")
+        return int(snapshots or 0), int(versions or 0), mark or b""
+
+    def _gone(self, fault: str) -> StoreError:
+        return StoreError(
+            f"The store {self._link.address} {fault}. Stop the workers, and restore it from a backup into an empty"
+            " store with `tempocat store restore`"
+        )

@@ -1,0 +1,152 @@
+"""Getting each command to the server that holds its slot, through restarts, failovers and resharding.
+
+A command is sent again only if Redis said that it did not run. After a lost connection or a timeout nobody knows,
+so the caller gets `StoreUnavailableError`, and the next call looks for the servers afresh.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from enum import Enum, auto
+from typing import Any
+
+import redis
+from redis import exceptions
+
+from tempocat.errors import StoreUnavailableError
+from tempocat.stores.redis.address import TIMEOUT, Address, Host
+from tempocat.stores.redis.connection_pool import Command, Nodes
+from tempocat.stores.redis.electors import ClusterPrimaries, Electors, NoElectors, Sentinels
+from tempocat.stores.redis.failures import REDIRECTED, UnconfirmedError, translated
+from tempocat.stores.redis.keys import Head, Shard
+from tempocat.stores.redis.primary import Primary
+from tempocat.stores.redis.scripts import LOAD, declared_keys, script_in_full, with_one_declared_key
+from tempocat.stores.redis.topology import Router
+
+Request = tuple[int, Command]
+"""The slot of a command's keys, and the command."""
+
+_MULTI = ("MULTI",)
+_ASKING = ("ASKING",)
+
+
+class Confirm(Enum):
+    """What the replicas must have before a call returns."""
+
+    NOTHING = auto()
+    WRITTEN = auto()
+    """What the call wrote."""
+    SEEN = auto()
+    """What it read too. An answer that is sent again is acknowledged on a read alone."""
+
+
+class Link:
+    def __init__(self, address: Address, places: Iterable[Head | Shard]) -> None:
+        self.address = address
+        self.nodes = Nodes(address)
+        self._states = {place.slot: place.state for place in places}
+        self._touches = {slot: script_in_full("touch", state) for slot, state in self._states.items()}
+        self._router = Router(self.nodes, self._states)
+        self._primaries: dict[Host, Primary] = {}
+
+    @property
+    def clustered(self) -> bool:
+        """Known once any command has run."""
+        return self._router.clustered
+
+    def servers(self) -> dict[Host, bytes]:
+        """Each primary that holds part of the test, with a `state` key there. Raises redis-py's errors."""
+        return {host: self._states[slot] for slot, host in self._router.routes().items()}
+
+    def call(self, slot: int, *command: bytes | str | int | float, confirm: Confirm = Confirm.SEEN) -> Any:
+        return self.run([(slot, command)], confirm)[0]
+
+    def confirm(self, slots: Iterable[int]) -> None:
+        """Wait until the replicas have all that has been read from these slots."""
+        self.run([(slot, ("EXISTS", self._states[slot])) for slot in set(slots)])
+
+    def transact(self, slot: int, commands: Sequence[Command]) -> None:
+        self.run([(slot, command) for command in [_MULTI, *commands, ("EXEC",)]])
+
+    def run(self, requests: Sequence[Request], confirm: Confirm = Confirm.SEEN) -> list[Any]:
+        """The replies, in order, usually after one round trip to each server concerned."""
+        replies: list[Any] = [None] * len(requests)
+        pending: Sequence[int] = range(len(requests))
+        deadline, pause = time.monotonic() + TIMEOUT, 0.0
+        while True:
+            try:
+                for number, reply in self._dispatch(requests, pending, confirm):
+                    replies[number] = reply
+                pending = [number for number in pending if isinstance(replies[number], Exception)]
+                if not pending:
+                    return replies
+                error = replies[pending[0]]
+            except (redis.RedisError, OSError) as raised:
+                error = raised
+            failure = translated(error, self.address)
+            if isinstance(failure, StoreUnavailableError):
+                self._router.forget()
+            if isinstance(error, exceptions.ReadOnlyError | UnconfirmedError):
+                self.close()  # the host's name may have gone to the new primary
+            if not isinstance(error, REDIRECTED) or time.monotonic() > deadline:
+                raise failure from None
+            if requests[0][1] == _MULTI:  # a transaction ran not at all
+                pending = range(len(requests))
+            time.sleep(pause)
+            pause = 0.05
+
+    def close(self) -> None:
+        self.nodes.close()
+
+    def _dispatch(
+        self, requests: Sequence[Request], numbers: Sequence[int], confirm: Confirm
+    ) -> Iterable[tuple[int, Any]]:
+        """The number of each of these requests with its reply, which may be an error."""
+        routes = self._router.routes()
+        batches: defaultdict[Host, list[int]] = defaultdict(list)
+        for number in numbers:
+            batches[routes[requests[number][0]]].append(number)
+        for host, batch in batches.items():
+            touch = [self._touches[requests[batch[0]][0]]]
+            replies = self._send(host, [requests[number][1] for number in batch], touch, confirm)
+            for number, reply in zip(batch, replies, strict=True):
+                if type(reply) is exceptions.AskError and requests[0][1] != _MULTI:
+                    yield number, self._follow(host, reply, requests[number], confirm)
+                else:
+                    yield number, reply
+
+    def _send(self, host: Host, commands: list[Command], touch: list[Command], confirm: Confirm) -> list[Any]:
+        replies = self._exchange(host, commands, touch, confirm)
+        unknown = [number for number, reply in enumerate(replies) if type(reply) is exceptions.NoScriptError]
+        if unknown:
+            self.nodes.server(host).run(LOAD)
+            again = self._exchange(host, [commands[number] for number in unknown], touch, confirm)
+            for number, reply in zip(unknown, again, strict=True):
+                replies[number] = reply
+        return replies
+
+    def _exchange(self, host: Host, commands: list[Command], touch: list[Command], confirm: Confirm) -> list[Any]:
+        primary = self._primaries.get(host) or self._meet(host)
+        if confirm is Confirm.NOTHING:
+            return primary.node.replies(commands)
+        return primary.confirmed(commands, touch, reads=confirm is Confirm.SEEN)
+
+    def _follow(self, source: Host, ask: exceptions.AskError, request: Request, confirm: Confirm) -> Any:
+        """Send one request to the node that its slot is being moved to. The slot's route stays as it is."""
+        slot, command = request
+        if keys := declared_keys(command):
+            # Redis 6.2 sends ASK as soon as one key is missing, though others have yet to move.
+            left = self.nodes.server(source).replies([("EXISTS", key) for key in keys])
+            if not all(isinstance(reply, exceptions.AskError) for reply in left):
+                return ask
+            command = with_one_declared_key(command)
+        target = ask.host or source[0], ask.port
+        return self._exchange(target, [_ASKING, command], [_ASKING, self._touches[slot]], confirm)[1]
+
+    def _meet(self, host: Host) -> Primary:
+        electors: Electors = NoElectors()
+        if self.address.service:
+            electors = Sentinels(self.nodes, host)
+        elif self.clustered:
+            electors = ClusterPrimaries(self.nodes, host)
+        return self._primaries.setdefault(host, Primary(host, self.nodes.server(host), electors))
