@@ -11,7 +11,7 @@ from tempocat.commands.bank import bank
 from tempocat.commands.calibrate import calibrate
 from tempocat.commands.check import check
 from tempocat.commands.demo import demo
-from tempocat.commands.help import Command, Group
+from tempocat.commands.help import Command, CommandGroup
 from tempocat.commands.irap import irap
 from tempocat.commands.monitor import monitor
 from tempocat.commands.operations import export, reopen, rescore, store_commands
@@ -33,12 +33,12 @@ _JOBS: dict[str, list[Callable[..., None]]] = {
     "Analyse a file of responses": [score, monitor, irap, pi],
 }
 
-app = typer.Typer(cls=Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(cls=CommandGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for job, functions in _JOBS.items():
     for function in functions:
         app.command(cls=SparesInputs, rich_help_panel=job)(function)
-app.add_typer(bank, name="bank", cls=Group, rich_help_panel=_RUN)
-app.add_typer(store_commands, name="store", cls=Group, rich_help_panel=_RUN)
+app.add_typer(bank, name="bank", cls=CommandGroup, rich_help_panel=_RUN)
+app.add_typer(store_commands, name="store", cls=CommandGroup, rich_help_panel=_RUN)
 for command in bank.registered_commands:
     command.cls = SparesInputs
 for command in store_commands.registered_commands:

@@ -11,9 +11,9 @@ import numpy as np
 from benchmarks import peer
 from tempocat import SessionManager
 from tempocat.engine.config.schema import Config, Exam
-from tempocat.engine.session.events import History, Note, pack, session_id
+from tempocat.engine.session.events import ChangeRecord, History, pack, session_id
 from tempocat.stores import open_store
-from tempocat.stores.protocol import FEEDS, Contents, Series, Span, shard_of
+from tempocat.stores.protocol import CHANGE_LOGS, Contents, Series, Span, shard_of
 from tests import exams
 
 _NEW = peer.bank(200, 1, prefix="new")  # some are still being pretested after any crowd
@@ -25,16 +25,16 @@ _LENGTH = 35
 
 
 def fill(address: str | Path, count: int, *, finished: bool) -> None:
-    """`count` sessions that have finished, or await their last answer. Upkeep has yet to fold them."""
+    """`count` sessions that have finished, or await their last answer. Maintenance has yet to fold them."""
     empty, models = _models(finished)
-    contents = Contents({}, {}, empty.series | {feed: Series(0, []) for feed in FEEDS}, {})
+    contents = Contents({}, {}, empty.series | {feed: Series(0, []) for feed in CHANGE_LOGS}, {})
     for number, (history, tail, notes) in zip(range(count), cycle(models)):
         session = session_id(person := f"examinee-{number:07}", 1)
         contents.sessions[session] = pack([history.opening._replace(person=person)]) + tail
-        feed = contents.series[FEEDS[shard_of(session)]].entries
+        feed = contents.series[CHANGE_LOGS[shard_of(session)]].entries
         feed.extend(notes)
         if finished:
-            feed[-1] = msgpack.packb(Note(*msgpack.unpackb(notes[-1]))._replace(closed=session))
+            feed[-1] = msgpack.packb(ChangeRecord(*msgpack.unpackb(notes[-1]))._replace(closed=session))
         else:
             contents.due[session] = history.last_active + EXAM.config.sessions.expire_after
     with closing(open_store(address, EXAM.config.name)) as store:
@@ -51,7 +51,7 @@ def _models(finished: bool) -> tuple[Contents, list[tuple[History, bytes, list[b
         while step.item and (finished or step.answered < _LENGTH - 1):
             correct, seconds = exams.reply(truth[step.item.id], ability, generator)
             step = exam.respond(step.session, step.item.id, correct, seconds, choice="AB"[correct])
-        feed, history = FEEDS[shard_of(step.session)], exam.sessions.load(step.session)
+        feed, history = CHANGE_LOGS[shard_of(step.session)], exam.sessions.load(step.session)
         end, events = exam.store.count(feed), exam.store.load([step.session])[0]
         [notes] = exam.store.read([Span(feed, end - step.answered - 1, end)])
         models.append((history, events[len(pack([history.opening])) :], notes))

@@ -102,7 +102,7 @@ def _worker(size: int, folder: Path, store: str) -> list[str]:
 
 def serve(config: str, store: str) -> None:
     with SessionManager.open(config, store) as exam:
-        items = exam.catalogue.items()
+        items = exam.version_history.items()
         for first in range(0, 5000, 1000):
             step_seconds(exam, items, range(first, first + 1000))
             if first in (0, 4000):

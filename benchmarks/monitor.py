@@ -20,13 +20,13 @@ from benchmarks.measure import FULL, SHARED, command, print_table, seconds
 from tempocat.bank.files import bank_table, read_responses
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.responses import Responses
-from tempocat.engine.cat.state import Finished
+from tempocat.engine.cat.state import SessionBatch
 from tempocat.latency import compare
 from tempocat.tables import write_table
 
 SCALE = 8 if FULL else 1
 TIMES = {"SRT": 30.0, "2PL, log-normal": None}
-Change = Callable[[Stage, int, int], Finished]
+Change = Callable[[Stage, int, int], SessionBatch]
 CHANGES: dict[str, Change] = {
     "30% know it": lambda stage, count, number: stage.leaked(count, number),
     "easier by 0.5": lambda stage, count, number: stage.shifted(count, number, -0.5),
@@ -56,7 +56,9 @@ def main() -> None:
     if SHARED.is_dir():
         print_table("Real responses in shuffled order", ["Data", "Bank", "Items × orders", "Alarms"], _real())
         print_table("Flagged people in credential", ["Measure", "AUC", "95% interval"], _flagged())
-    print_table("A live step, µs", ["Bank", "With its upkeep", "The watch adds", "Share", "Result, off / on"], _live())
+    print_table(
+        "A live step, µs", ["Bank", "With its maintenance", "The watch adds", "Share", "Result, off / on"], _live()
+    )
     print_table("A file", ["Responses", "Python, CPU s", "Command, CPU s", "Command, MB"], _files())
 
 
@@ -185,20 +187,20 @@ def _flagged() -> Iterator[list[object]]:
 
 
 def _live() -> Iterator[list[object]]:
-    """CPU time on the memory store, whose steps are the cheapest, with a round of upkeep every eight examinees.
+    """CPU time on the memory store, whose steps are the cheapest, with a round of maintenance every eight examinees.
 
-    Two managers test the same examinees in turn, one with the watch off. It can only differ in their upkeep.
+    Two managers test the same examinees in turn, one with the watch off. It can only differ in their maintenance.
     """
     for size in (50, 500, 10_000):
         items = peer.bank(size, size)
-        steps, upkeep = np.zeros(2), np.zeros(2)
+        steps, maintenance = np.zeros(2), np.zeros(2)
         with opened(items, monitor={"enabled": False}) as plain, opened(items) as watched:
             for first in range(0, 1048, 8):
                 for side, exam in enumerate((plain, watched)):
                     steps[side] += bool(first) * seconds(partial(step_seconds, exam, items, range(first, first + 8)), 1)
-                    upkeep[side] += bool(first) * seconds(exam.tend, 1)
+                    maintenance[side] += bool(first) * seconds(exam.tend, 1)
             results = [seconds(partial(exam.result, exam.start("0").session), 50) for exam in (plain, watched)]
-        step, added = (steps.mean() + upkeep[0]) / (1040 * 30), (upkeep[1] - upkeep[0]) / (1040 * 30)
+        step, added = (steps.mean() + maintenance[0]) / (1040 * 30), (maintenance[1] - maintenance[0]) / (1040 * 30)
         figures = f"{1e6 * step:.0f}", f"{1e6 * added:.1f}", f"{added / step:.1%}"
         yield [f"{size:,}", *figures, " / ".join(f"{1e6 * each:.0f}" for each in results)]
 

@@ -76,14 +76,14 @@ def verdicts(case: Case, count: int) -> list[object]:
     # Promoted items are kept out of the bank, so that it stays as the case describes it.
     config = Config(name="verdicts", pretest=Pretest(promote="manual"))
     simulator, tested = Simulator(Exam(config, known + blank), known + entering), 0
-    while (simulator.ledger.tallies["left"][KNOWN:] < 0).any():
+    while (simulator.statistics.tallies["left"][KNOWN:] < 0).any():
         batches = simulator.run(examinees(generator.normal(case.mean_ability, size=2000), generator, tested))
         tested += sum(len(batch.sessions) for batch in batches)
-    items = [simulator.catalogue.pool[item.id] for item in new]
+    items = [simulator.version_history.pool[item.id] for item in new]
     waiting, rejected = np.array([(needs_review(item), item.status == "rejected") for item in items]).T
     promoted = ~waiting & ~rejected
     row: list[object] = [case.name, f"{count:,}", *(f"{each.mean():.1%}" for each in (promoted, waiting, rejected))]
-    row.append(f"{simulator.ledger.tallies['pretest_responses'][KNOWN:].mean():.0f}")
+    row.append(f"{simulator.statistics.tallies['pretest_responses'][KNOWN:].mean():.0f}")
     if case.slopes == _FLAT:
         return [*row, "", "", ""]
     found, true = parameters(items)[promoted], parameters(new)[promoted]
@@ -99,10 +99,13 @@ def stream(routing: str, seed: int, promote: str = "auto") -> list[object]:
     pretest = Pretest.model_validate({"routing": routing, "promote": promote})
     simulator = Simulator(Exam(Config(name="stream", seed=seed, pretest=pretest), bank), known + new)
     followed, tested = slice(KNOWN, KNOWN + FOLLOWED), 0
-    while (simulator.ledger.tallies["left"][followed] < 0).any():
+    while (simulator.statistics.tallies["left"][followed] < 0).any():
         batches = simulator.run(examinees(generator.normal(size=2000), generator, tested))
         tested += sum(len(batch.sessions) for batch in batches)
-    items, responses = simulator.catalogue.items()[followed], simulator.ledger.tallies["pretest_responses"][followed]
+    items, responses = (
+        simulator.version_history.items()[followed],
+        simulator.statistics.tallies["pretest_responses"][followed],
+    )
     a, b, a_error, b_error = np.array(
         [(item.discrimination, item.difficulty, item.discrimination_se, item.difficulty_se) for item in items]
     ).T

@@ -17,7 +17,7 @@ from tempocat.bank.models import parameters
 from tempocat.engine.config.schema import read_exam
 from tempocat.engine.operations import Operations
 from tempocat.simulations.examinees import examinees
-from tempocat.simulations.sandbox import rehearsal, sit
+from tempocat.simulations.sandbox import sandbox, sit
 from tempocat.tables import write_table
 
 SIZES = (100, 1_000, 10_000) if FULL else (10, 100, 1_000)
@@ -30,7 +30,7 @@ def write_logs(folder: Path, people: int) -> int:
     write_table(bank_table([*BANK, *(Item(item.id, time_limit=30.0) for item in PRETEST)]), folder / "items.csv")
     (folder / "exam.toml").write_text('bank = "items.csv"\nexposure.max_rate = 0.2\n')
     generator, truth = np.random.default_rng(2), parameters([*BANK, *PRETEST])
-    with rehearsal(read_exam(folder / "exam.toml"), background=False) as manager:
+    with sandbox(read_exam(folder / "exam.toml"), background=False) as manager:
         for number, examinee in enumerate(examinees(generator.normal(size=people), generator)):
             sit(manager, str(number), examinee, truth)
             manager.tend()

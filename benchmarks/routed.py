@@ -5,5 +5,5 @@ from unittest.mock import patch
 from tempocat.cli import main
 
 if __name__ == "__main__":
-    with patch("tempocat.service.server.worker.Express", lambda app, *_: app):
+    with patch("tempocat.service.server.worker.FastPath", lambda app, *_: app):
         main()

@@ -82,7 +82,7 @@ class Subject:
         self.spent += [seconds, *(self._cpu() - before)]
 
     def each(self) -> np.ndarray:
-        """`spent` for one response, with its share of starting sessions and of upkeep."""
+        """`spent` for one response, with its share of starting sessions and of maintenance."""
         return self.spent / len(self.loaded)
 
     def _cpu(self) -> np.ndarray:

@@ -192,7 +192,7 @@ def _checks(exam, crowd, backup):
         person: (step.ability, step.standard_error, results[person].score) for person, step in crowd.last_steps.items()
     }
     return {
-        "Bank versions published meanwhile": len(exam.catalogue.versions) - 1,
+        "Bank versions published meanwhile": len(exam.version_history.versions) - 1,
         "Scores replayed": len(replayed),
         "Fault: responses lost": (sent - stored).total(),
         "Fault: responses doubled or never sent": (stored - sent).total(),

@@ -12,7 +12,7 @@ from tempocat.engine.config.schema import Config, Exam, Pretest, Stop, StoreOpti
 from tempocat.engine.live.manager import SessionManager
 from tempocat.engine.session.views import ItemState, Result, Step, step_of
 from tempocat.simulations.examinees import examinees
-from tempocat.simulations.sandbox import rehearsal, sit
+from tempocat.simulations.sandbox import sandbox, sit
 
 KNOWN_ITEMS, NEW_ITEMS, LENGTH, SECONDS = 200, 10, 15, 30.0
 _MOST_EXAMINEES = 3000
@@ -46,7 +46,7 @@ def run_demo(store: str | Path, seed: int, progress: Progress) -> Demo:
     people, rows = examinees(generator.normal(size=_MOST_EXAMINEES), generator), parameters(truth)
     results: list[Result] = []
     verdicts: dict[str, tuple[int, ItemState]] = {}
-    with rehearsal(Exam(config, bank), store, background=False) as exam:
+    with sandbox(Exam(config, bank), store, background=False) as exam:
         while len(verdicts) < NEW_ITEMS and len(results) < len(people):
             for person in people[len(results) : len(results) + 5]:
                 results.append(sit(exam, f"examinee-{len(results) + 1}", person, rows))
@@ -76,4 +76,4 @@ def _share_done(item: ItemState, config: Config) -> float:
 
 def _path(exam: SessionManager, result: Result) -> list[Step]:
     history = exam.sessions.load(result.session)
-    return [step_of(history, exam.catalogue, answered + 1) for answered in range(len(result.responses))]
+    return [step_of(history, exam.version_history, answered + 1) for answered in range(len(result.responses))]

@@ -13,17 +13,17 @@ from tempocat.engine.session.views import Result
 from tempocat.errors import StoreError
 from tempocat.simulations.examinees import answer
 from tempocat.stores import open_store
-from tempocat.stores.protocol import FEEDS, MaintainableStore, Store
+from tempocat.stores.protocol import CHANGE_LOGS, MaintainableStore, Store
 
 _MARK = "rehearsal"
-"""The blob that says how many commits the store had when its last rehearsal ended."""
+"""The blob that says how many commits the store had when its last sandbox ended."""
 
 
 @contextmanager
-def rehearsal(exam: Exam, store: str | Path | None = None, **options: Any) -> Iterator[SessionManager]:
+def sandbox(exam: Exam, store: str | Path | None = None, **options: Any) -> Iterator[SessionManager]:
     """A manager in memory, or on a `store` in which only rehearsals have run. `options` are those of `open`.
 
-    Raises `StoreError`, having written nothing, if the store holds a live test of any name. A rehearsal that is
+    Raises `StoreError`, having written nothing, if the store holds a live test of any name. A sandbox that is
     still running, or was killed, cannot be told from one.
     """
     address, config = store or "memory", exam.config
@@ -51,7 +51,7 @@ def sit(manager: SessionManager, person: str, examinee: Record, truth: Records) 
     """One whole test of an `EXAMINEE` row. `truth` has the `parameters` of the bank's items, in the bank's order."""
     step = manager.start(person)
     while step.item:
-        number = manager.catalogue.pool.numbers[step.item.id]
+        number = manager.version_history.pool.numbers[step.item.id]
         category, seconds, _ = answer(examinee, truth[number], number)
         step = manager.respond(
             step.session, step.item.id, None if category < 0 else category, None if isnan(seconds) else seconds
@@ -60,4 +60,4 @@ def sit(manager: SessionManager, person: str, examinee: Record, truth: Records) 
 
 
 def _commits(store: Store) -> bytes:
-    return b"%d" % sum(map(store.count, FEEDS))
+    return b"%d" % sum(map(store.count, CHANGE_LOGS))

@@ -1,4 +1,4 @@
-"""Generated examinees through the engine's own core and ledger, without a store."""
+"""Generated examinees through the engine's own core and statistics, without a store."""
 
 from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
@@ -10,10 +10,10 @@ from tempocat.bank.items import Item, declares_time
 from tempocat.bank.models import parameters
 from tempocat.bank.pool import Tables
 from tempocat.compiled import Floats, Record, Records, aligned_zeros, inline_kernel, kernel
-from tempocat.engine.cat.core import choose, conclude, record, sit
+from tempocat.engine.cat.core import finalise, initialise, select_next, update
 from tempocat.engine.cat.draws import SESSION_SEED, derive
-from tempocat.engine.cat.policy import Guide, Plan
-from tempocat.engine.cat.rules import RANDOM_FORM, Course
+from tempocat.engine.cat.policy import Plan, Policy
+from tempocat.engine.cat.rules import RANDOM_FORM, CompiledRules
 from tempocat.engine.cat.state import (
     EXPIRED,
     FREE,
@@ -21,55 +21,55 @@ from tempocat.engine.cat.state import (
     SESSION,
     STEP,
     UNANSWERED,
-    Desk,
-    Finished,
-    Steering,
-    Traffic,
+    SelectionState,
+    SessionBatch,
+    UsageCounts,
+    Workspace,
 )
 from tempocat.engine.config.schema import Exam
-from tempocat.engine.statistics.totals import Ledger
-from tempocat.engine.versions.history import Catalogue, Version
+from tempocat.engine.statistics.totals import Statistics
+from tempocat.engine.versions.history import Version, VersionHistory
 from tempocat.simulations.examinees import answer
 
 STEERED_BATCH = 8
-"""Examinees between two rounds of the ledger, about as in a live test, where others' responses steer a choice."""
+"""Examinees between two rounds of the statistics, about as in a live test, where others' responses steer a choice."""
 _PLAIN_BATCH, _SLOW_BATCH = 1024, 32
 _LAG = 200
 """While more items queue for pretesting, finished ones may wait one part in this of the stream so far to be published.
 
 They give up their turns at once, so routing is the same, and a million examinees make a thousand versions, not 20,000.
 """
-_NOBODY = Finished.joined([])
+_NOBODY = SessionBatch.joined([])
 
 
 class Simulator:
     """`truth` gives each of the exam's items its true parameters, in the same order.
 
     Examinees with an `arrival` overlap: what a session is served counts from its start, and what it answers from its
-    end, or from its expiry if the examinee walked out. With `watching` the ledger raises alarms.
+    end, or from its expiry if the examinee walked out. With `watching` the statistics raises alarms.
     """
 
     def __init__(self, exam: Exam, truth: Sequence[Item], batch: int = STEERED_BATCH, watching: bool = False) -> None:
         first = Version("The bank as given.", exam.items, config=exam.config, time_declared=declares_time(exam.items))
-        self.catalogue = Catalogue(first)
-        self.ledger, self._config = Ledger(self.catalogue, watching), exam.config
+        self.version_history = VersionHistory(first)
+        self.statistics, self._config = Statistics(self.version_history, watching), exam.config
         self.version = 0
         """The bank version that the latest batch was tested on."""
         self._truth, self._batch = parameters(truth), batch
         self._open: list[tuple[float, int, bytes, bytes]] = []
         """A heap of the sessions that have not closed: when each will, its seed, its row and its steps."""
-        self._tables, self._queue, self._next_proposal = self.catalogue.pool.rank(), False, 0
+        self._tables, self._queue, self._next_proposal = self.version_history.pool.rank(), False, 0
         self._learn(_NOBODY, _NOBODY)
 
-    def run(self, examinees: Records) -> Iterator[Finished]:
+    def run(self, examinees: Records) -> Iterator[SessionBatch]:
         """Test `EXAMINEE` rows in order, and yield their sessions a batch at a time."""
         done = 0
         while done < len(examinees):
-            self.version = self._steering.versions - 1
-            guide = self.catalogue.guide(self.version, self.version + 1)
+            self.version = self._selection_state.versions - 1
+            policy = self.version_history.policy(self.version, self.version + 1)
             steered = self._is_steered()
-            batch = examinees[done : done + (self._steered_batch() if steered else self._plain_batch(guide))]
-            finished = closed = self._test(batch, guide)
+            batch = examinees[done : done + (self._steered_batch() if steered else self._plain_batch(policy))]
+            finished = closed = self._test(batch, policy)
             done += len(batch)
             if batch["arrival"][-1] and (steered or self._open):
                 self._hold(finished, batch["arrival"])
@@ -86,48 +86,60 @@ class Simulator:
 
     def _is_steered(self) -> bool:
         """Whether one examinee's responses bear on the next one's items."""
-        steering = self._steering
-        if len(steering.candidates) or len(steering.eligibility) or self._config.monitor.withdraw:
+        selection_state = self._selection_state
+        if len(selection_state.candidates) or len(selection_state.eligibility) or self._config.monitor.withdraw:
             return True
-        return bool(self._config.pretest.per_session and len(self.ledger.trials.taken()))
+        return bool(self._config.pretest.per_session and len(self.statistics.trials.taken()))
 
     def _steered_batch(self) -> int:
         """A large batch would heap responses on the last few pretest items."""
-        last_few = not self._queue and len(self.ledger.trials.taken())
+        last_few = not self._queue and len(self.statistics.trials.taken())
         return min(self._batch, STEERED_BATCH) if last_few else self._batch
 
-    def _plain_batch(self, guide: Guide) -> int:
-        """As many as can go before the ledger may have something to say."""
-        review, cold = self.ledger.review, guide.course.rules["rule"][0] == RANDOM_FORM
-        most = _PLAIN_BATCH if guide.compiled else _SLOW_BATCH
+    def _plain_batch(self, policy: Policy) -> int:
+        """As many as can go before the statistics may have something to say."""
+        review, cold = self.statistics.review, policy.compiled_rules.rules["rule"][0] == RANDOM_FORM
+        most = _PLAIN_BATCH if policy.compiled else _SLOW_BATCH
         return min(most, review.next_at - review.closed) if cold or self._config.time.weight == "learn" else most
 
-    def _test(self, examinees: Records, guide: Guide) -> Finished:
+    def _test(self, examinees: Records, policy: Policy) -> SessionBatch:
         config, tables = self._config, self._tables
         sessions = np.zeros(len(examinees), SESSION)
         sessions["prior_mean"], sessions["prior_sd"], sessions["timed"] = config.prior.mean, config.prior.sd, True
         steps = np.empty(len(examinees) * (config.stop.max_items + config.pretest.per_session) + 1, STEP)
-        if not guide.compiled:
-            self._test_step_by_step(examinees, guide, sessions, steps)
-            return Finished(sessions, steps[: sessions["length"].sum()])
-        desk, end, stride = guide.desk(tables), 0, 1 if guide.reestimates else len(examinees)
-        desk = desk._replace(grid=aligned_zeros(desk.grid.shape, desk.grid.dtype))
+        if not policy.compiled:
+            self._test_step_by_step(examinees, policy, sessions, steps)
+            return SessionBatch(sessions, steps[: sessions["length"].sum()])
+        workspace, end, stride = policy.workspace(tables), 0, 1 if policy.reestimates else len(examinees)
+        workspace = workspace._replace(grid=aligned_zeros(workspace.grid.shape, workspace.grid.dtype))
         for first in range(0, len(examinees), stride):
             some = examinees[first : first + stride], sessions[first : first + stride]
-            end = _test(*some, self._truth, config.seed, steps, end, desk, guide.course, tables, self._steering)
-            if guide.reestimates:
-                guide.reestimate(sessions[first], desk.responses[: sessions["scored"][first]], tables)
-        return Finished(sessions, steps[:end])
+            end = _test(
+                *some,
+                self._truth,
+                config.seed,
+                steps,
+                end,
+                workspace,
+                policy.compiled_rules,
+                tables,
+                self._selection_state,
+            )
+            if policy.reestimates:
+                policy.reestimate(sessions[first], workspace.responses[: sessions["scored"][first]], tables)
+        return SessionBatch(sessions, steps[:end])
 
-    def _test_step_by_step(self, examinees: Records, guide: Guide, sessions: Records, steps: Records) -> None:
+    def _test_step_by_step(self, examinees: Records, policy: Policy, sessions: Records, steps: Records) -> None:
         """As the live manager does it, for rules that need Python."""
         first = 0
         for number, examinee in enumerate(examinees):
             session, end, plan = sessions[number : number + 1], first, Plan()
             session["seed"], session["first"] = derive(self._config.seed, SESSION_SEED, examinee["key"]), first
             while True:
-                desk = guide.desk(self._tables)
-                plan = guide.advance(session, steps[first : end + 1], desk, self._tables, self._steering, plan)
+                workspace = policy.workspace(self._tables)
+                plan = policy.advance(
+                    session, steps[first : end + 1], workspace, self._tables, self._selection_state, plan
+                )
                 if session["stop"][0] != RUNNING:
                     break
                 if not _answer(examinee, session[0], self._truth, steps[end], self._tables):
@@ -135,41 +147,41 @@ class Simulator:
                 end += 1
             first = end
 
-    def _hold(self, finished: Finished, arrivals: Floats) -> None:
+    def _hold(self, finished: SessionBatch, arrivals: Floats) -> None:
         sessions, steps = finished
         ends = arrivals + sessions["elapsed"] + self._config.sessions.expire_after * (sessions["stop"] == EXPIRED)
         for number, (seed, first, length) in enumerate(sessions[["seed", "first", "length"]].tolist()):
             own = sessions[number : number + 1].tobytes(), steps[first : first + length].tobytes()
             heappush(self._open, (float(ends[number]), seed, *own))
 
-    def _closed_by(self, now: float) -> Finished:
+    def _closed_by(self, now: float) -> SessionBatch:
         sessions, steps = bytearray(), bytearray()
         while self._open and self._open[0][0] <= now:
             _, _, session, own = heappop(self._open)
             sessions += session
             steps += own
-        return Finished(np.frombuffer(sessions, SESSION), np.frombuffer(steps, STEP)).renumbered()
+        return SessionBatch(np.frombuffer(sessions, SESSION), np.frombuffer(steps, STEP)).renumbered()
 
-    def _learn(self, started: Finished, closed: Finished) -> None:
-        """A round of the ledger, and another on any version that it publishes, as the live upkeep does."""
+    def _learn(self, started: SessionBatch, closed: SessionBatch) -> None:
+        """A round of the statistics, and another on any version that it publishes, as the live maintenance does."""
         while True:
             answered = closed.steps["revision"][closed.steps["answer"] != UNANSWERED]
-            traffic = Traffic(len(started.sessions), started.steps["revision"], started.steps["side"], answered)
-            self.ledger.fold(len(self.catalogue.versions), traffic, closed)
+            traffic = UsageCounts(len(started.sessions), started.steps["revision"], started.steps["side"], answered)
+            self.statistics.fold(len(self.version_history.versions), traffic, closed)
             if (version := self._proposal()) is None:
                 break
-            self.catalogue.apply(version)
-            self._tables, started, closed = self.catalogue.pool.rank(), _NOBODY, _NOBODY
-        self._steering = self.ledger.steering(len(self.catalogue.versions))
-        self._queue = len(self._steering.candidates) >= self._config.pretest.at_a_time
+            self.version_history.apply(version)
+            self._tables, started, closed = self.version_history.pool.rank(), _NOBODY, _NOBODY
+        self._selection_state = self.statistics.selection_state(len(self.version_history.versions))
+        self._queue = len(self._selection_state.candidates) >= self._config.pretest.at_a_time
 
     def _proposal(self) -> Version | None:
-        ledger = self.ledger
-        urgent = ledger.review.due is not None or self._config.monitor.withdraw or self._batch < STEERED_BATCH
-        if self._queue and ledger.started < self._next_proposal and not urgent:
+        statistics = self.statistics
+        urgent = statistics.review.due is not None or self._config.monitor.withdraw or self._batch < STEERED_BATCH
+        if self._queue and statistics.started < self._next_proposal and not urgent:
             return None
-        self._next_proposal = ledger.started + ledger.started // _LAG
-        return ledger.proposal()
+        self._next_proposal = statistics.started + statistics.started // _LAG
+        return statistics.proposal()
 
 
 @inline_kernel
@@ -190,25 +202,27 @@ def _test(
     seed: int,
     steps: Records,
     end: int,
-    desk: Desk,
-    course: Course,
+    workspace: Workspace,
+    compiled_rules: CompiledRules,
     tables: Tables,
-    steering: Steering,
+    selection_state: SelectionState,
 ) -> int:
     """Fill `steps` from `end` on, and return their new end."""
     for number in range(len(examinees)):
         examinee, session = examinees[number], sessions[number]
         session.seed, session.first = derive(seed, SESSION_SEED, examinee.key), end
-        sit(session, desk, course, tables)
+        initialise(session, workspace, compiled_rules, tables)
         while session.stop == RUNNING:
-            choose(session, steps[end], desk, course, tables, steering, np.bool_(True), np.bool_(False))
+            select_next(
+                session, steps[end], workspace, compiled_rules, tables, selection_state, np.bool_(True), np.bool_(False)
+            )
             if session.stop != RUNNING:
                 break
             if not _answer(examinee, session, truth, steps[end], tables):
                 session.stop = EXPIRED
-            record(session, steps[end], desk, course, tables)
+            update(session, steps[end], workspace, compiled_rules, tables)
             end += 1
-        conclude(session, desk, course, tables)
+        finalise(session, workspace, compiled_rules, tables)
         for position in range(session.first, end):
-            desk.marks[tables.entries[steps[position].revision].item] = FREE
+            workspace.availability[tables.entries[steps[position].revision].item] = FREE
     return end

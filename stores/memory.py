@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import compress, islice
 
 from tempocat.stores.protocol import (
-    FEEDS,
+    CHANGE_LOGS,
     SERIES,
     SNAPSHOTS,
     VERSIONS,
@@ -40,7 +40,7 @@ class MemoryStore:
             applied = commit.fits(events) and commit.versions >= len(self._series[VERSIONS])
             if applied:
                 self._sessions[commit.session] = events + commit.events
-                self._series[FEEDS[shard_of(commit.session)]].append(commit.note)
+                self._series[CHANGE_LOGS[shard_of(commit.session)]].append(commit.note)
                 if commit.due is None:
                     self._due.pop(commit.session, None)
                 else:

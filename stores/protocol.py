@@ -3,9 +3,9 @@
 For one named test it holds:
 
 - **Sessions.** Each is its own append-only log of events, and the truth about that examinee.
-- **Feeds**, one a shard: a short note for every commit, in commit order. Upkeep folds over them.
+- **Feeds**, one a shard: a short note for every commit, in commit order. Maintenance folds over them.
 - **Snapshots** and **versions**: two immutable, numbered series, published together.
-- **Blobs**: a few named values that may be overwritten, such as upkeep's checkpoint.
+- **Blobs**: a few named values that may be overwritten, such as maintenance's checkpoint.
 
 Every method is safe from any thread, is atomic, and is durable once it returns: a failover takes back neither
 what it wrote nor the sessions, entries and blobs that it read. It raises `StoreUnavailableError` when the store does
@@ -17,10 +17,10 @@ from hashlib import blake2b
 from typing import NamedTuple, Protocol
 
 SHARDS = 16
-FEEDS = tuple(f"feed-{shard:x}" for shard in range(SHARDS))
+CHANGE_LOGS = tuple(f"feed-{shard:x}" for shard in range(SHARDS))
 SNAPSHOTS = "snapshots"
 VERSIONS = "versions"
-SERIES = (*FEEDS, SNAPSHOTS, VERSIONS)
+SERIES = (*CHANGE_LOGS, SNAPSHOTS, VERSIONS)
 
 
 def shard_of(session: str) -> int:
@@ -91,7 +91,8 @@ class Store(Protocol):
         """Append a snapshot, and with it any new version, only if it lands at `position`. Tells every shard."""
 
     def lease(self, holder: str, seconds: float) -> bool:
-        """Take the upkeep lease if it is free or has lapsed, or renew it. A holder lets go by asking for 0 seconds."""
+        """Take the maintenance lease if it is free or has lapsed, or renew it. A holder lets go by asking for
+        0 seconds."""
 
     def overdue(self, now: float, limit: int) -> list[str]:
         """Up to `limit` open sessions that were due at or before `now`."""

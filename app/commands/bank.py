@@ -52,7 +52,7 @@ def publish(
     files = read_exam(config)
     address = default_store(config) if store is None else store
     with SessionManager.open(files, address, force=force, background=False) as exam:
-        if is_superseded(digest(files), exam.catalogue):  # the log has said why
+        if is_superseded(digest(files), exam.version_history):  # the log has said why
             raise ConflictError(f"nothing was published. {_standing(exam)}")
         console.print(f"The files are published. {_standing(exam)}")
 
@@ -66,15 +66,15 @@ def add(
     """Add items. Those without parameters are pretested."""
     from tempocat.bank.files import read_bank
     from tempocat.engine.config.schema import read_config
-    from tempocat.engine.versions.changes import giveaways
+    from tempocat.engine.versions.changes import bank_warnings
 
     options = read_config(config)[0].bank_format.model_dump(exclude_none=True, exclude={"sheet"})
     new = read_bank(items, **options)
     with joined(config, store) as exam:
-        before = len(exam.catalogue.items())
+        before = len(exam.version_history.items())
         exam.add(new)
-        console.print(f"Added {len(exam.catalogue.items()) - before:,} of {len(new):,} items. {_standing(exam)}")
-        for caution in giveaways(exam.catalogue.items()):
+        console.print(f"Added {len(exam.version_history.items()) - before:,} of {len(new):,} items. {_standing(exam)}")
+        for caution in bank_warnings(exam.version_history.items()):
             console.print(f"Caution: {caution}")
 
 
@@ -109,12 +109,12 @@ def withdraw(
     config: Config, items: Items, store: Store = None, reason: Reason = "withdrawn", force: Force = False
 ) -> None:
     """Retire items at once, in running sessions too. Scores stay as they are."""
-    from tempocat.engine.versions.changes import faults
+    from tempocat.engine.versions.changes import bank_errors
 
     with joined(config, store) as exam:
         exam.withdraw(*items, reason=reason, force=force)
         console.print(f"Withdrawn. {_standing(exam)}")
-        for fault in faults(exam.config, exam.catalogue.items()):
+        for fault in bank_errors(exam.config, exam.version_history.items()):
             console.print(f"Caution: {fault}")
 
 
@@ -202,6 +202,6 @@ def undo(
 def _standing(exam: "SessionManager") -> str:
     from collections import Counter
 
-    counts = Counter(item.status for item in exam.catalogue.items())
+    counts = Counter(item.status for item in exam.version_history.items())
     listed = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
-    return f"The bank is at version {len(exam.catalogue.versions) - 1}: {listed}."
+    return f"The bank is at version {len(exam.version_history.versions) - 1}: {listed}."

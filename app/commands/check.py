@@ -15,13 +15,13 @@ def check(config: Annotated[Path, typer.Argument(help="A test's config.")]) -> N
     from tempocat.bank.items import Status
     from tempocat.engine.config.schema import read_exam
     from tempocat.engine.content.blueprint import Blueprint
-    from tempocat.engine.content.feasibility import cautions
+    from tempocat.engine.content.feasibility import content_warnings
     from tempocat.engine.content.quotas import compile_quotas
-    from tempocat.engine.versions.changes import faults, giveaways
+    from tempocat.engine.versions.changes import bank_errors, bank_warnings
     from tempocat.errors import ConfigError
 
     exam = read_exam(config)
-    if found := faults(exam.config, exam.items):
+    if found := bank_errors(exam.config, exam.items):
         raise ConfigError(f"{config}: " + "\n".join(found))
     production = [item for item in exam.items if item.status is Status.PRODUCTION]
     pretest = sum(item.status is Status.PRETEST for item in exam.items)
@@ -33,5 +33,5 @@ def check(config: Annotated[Path, typer.Argument(help="A test's config.")]) -> N
     if len(blueprint.rows) > 1 or content.order:
         route = "shadow tests" if compile_quotas(blueprint, np.zeros(blueprint.size, np.bool_)) is None else "quotas"
         console.print(f"Its content rules are held by {route}.")
-    for caution in (*cautions(blueprint, exam.config.exposure.max_rate), *giveaways(exam.items)):
+    for caution in (*content_warnings(blueprint, exam.config.exposure.max_rate), *bank_warnings(exam.items)):
         console.print(f"Caution: {caution}")

@@ -56,10 +56,10 @@ def _live(config: Path, store: str | None, speed: bool, dismiss: list[str]) -> "
             raise ConfigError(f"{exam.config.name} is not watched: its config has monitor.enabled = false")
         exam.dismiss(*dismiss)
         alarms = exam.alarms()
-        with exam.upkeep.current() as ledger:
-            _tell(alarms, len(ledger.watcher.watch.watched()), ledger.watcher.watch.sessions)
-            norms = ledger.watcher.norms
-        return speed_table(Log(exam.store).histories(), exam.catalogue, norms) if speed else alarm_table(alarms)
+        with exam.maintenance.current() as statistics:
+            _tell(alarms, len(statistics.drift_monitor.watch.watched()), statistics.drift_monitor.watch.sessions)
+            norms = statistics.drift_monitor.norms
+        return speed_table(Log(exam.store).histories(), exam.version_history, norms) if speed else alarm_table(alarms)
 
 
 def _recorded(

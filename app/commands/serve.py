@@ -43,8 +43,8 @@ def serve(
     from tempocat.engine.live.opening import default_store
     from tempocat.service.pages import Materials, read_words
     from tempocat.service.server import launch
-    from tempocat.service.server.worker import Brief
-    from tempocat.service.tokens import Role, digests_of, stored_keyring
+    from tempocat.service.server.worker import WorkerConfig
+    from tempocat.service.tokens import Role, digests_of, stored_verifier
 
     if store == "memory" and workers > 1:
         raise ConfigError("workers cannot share a store in memory: name a file or a Redis URL")
@@ -56,7 +56,7 @@ def serve(
     given = {role: os.environ.get(f"TEMPOCAT_{role.name}_TOKEN") for role in (Role.DELIVERY, Role.ADMIN)}
     digests_of(given)  # an unfit token is refused before anything is published
     with launch.listen(host, port) as listener, SessionManager.open(exam, address, background=workers == 1) as manager:
-        keyring, made = stored_keyring(manager.store, exam.config.name, given, new_tokens)
+        verifier, made = stored_verifier(manager.store, exam.config.name, given, new_tokens)
         for role, token in made.items():
             print(f"TEMPOCAT_{role.name}_TOKEN={token}", flush=True)  # standard error is the log
         if made:
@@ -68,5 +68,7 @@ def serve(
         if workers > 1:
             manager.close()
         join = partial(SessionManager.open, Exam(exam.config, []), address, publish=False)
-        brief = Brief(join if workers > 1 else lambda: manager, keyring, show_scores, quiet, materials=materials)
-        launch.run(listener, brief, workers)
+        worker_config = WorkerConfig(
+            join if workers > 1 else lambda: manager, verifier, show_scores, quiet, materials=materials
+        )
+        launch.run(listener, worker_config, workers)

@@ -16,17 +16,17 @@ from starlette.exceptions import HTTPException
 from tempocat.errors import StoreError, TempocatError
 from tempocat.service.bodies import SMALL_BODY, LimitedRequest
 from tempocat.service.errors import PRIVATE, RefusedError, documented, malformed, outage, refusal_of
-from tempocat.service.tokens import Keyring, Role
+from tempocat.service.tokens import Role, TokenVerifier
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 
-def gated(keyring: Keyring, *roles: Role, limit: int = SMALL_BODY, tag: str) -> APIRouter:
+def gated(verifier: TokenVerifier, *roles: Role, limit: int = SMALL_BODY, tag: str) -> APIRouter:
     """A router for the holders of these tokens or, with none named, for anyone. `limit` is a body's size in bytes."""
 
     class Route(APIRoute):
         def get_route_handler(self) -> Handler:
-            return _guarded(super().get_route_handler(), keyring, roles, limit)
+            return _guarded(super().get_route_handler(), verifier, roles, limit)
 
     return APIRouter(
         route_class=Route,
@@ -41,18 +41,18 @@ def bearer(authorization: str) -> str:
     return token.strip() if scheme.lower() == "bearer" else ""
 
 
-def _guarded(handler: Handler, keyring: Keyring, roles: tuple[Role, ...], limit: int) -> Handler:
+def _guarded(handler: Handler, verifier: TokenVerifier, roles: tuple[Role, ...], limit: int) -> Handler:
     async def guarded(request: Request) -> Response:
         token = bearer(request.headers.get("authorization", ""))
         try:
             if roles:
-                await _admit(keyring, roles, token)
+                await _admit(verifier, roles, token)
             response = await handler(LimitedRequest(request, limit))
         except RequestValidationError as error:
             response = malformed(error.errors())
             _release_body(error)
         except StoreError as error:
-            response = refusal_of(error) if keyring.role(token) else outage()
+            response = refusal_of(error) if verifier.role(token) else outage()
         except TempocatError as error:
             response = refusal_of(error)
         except HTTPException as error:  # FastAPI makes a 400 of whatever goes wrong while it reads a body
@@ -71,8 +71,8 @@ def _release_body(error: Exception) -> None:
     clear_frames(error.__traceback__)
 
 
-async def _admit(keyring: Keyring, roles: tuple[Role, ...], token: str) -> None:
-    role = keyring.role(token) or (Role.EXAMINEE if await keyring.ticket(token) else None)
+async def _admit(verifier: TokenVerifier, roles: tuple[Role, ...], token: str) -> None:
+    role = verifier.role(token) or (Role.EXAMINEE if await verifier.claims(token) else None)
     if role in roles:
         return
     needed = f"this call needs the {' or '.join(roles)} token"

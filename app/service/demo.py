@@ -14,8 +14,8 @@ from tempocat.engine.config.schema import Config, Exam
 from tempocat.engine.live.manager import SessionManager
 from tempocat.service.routes.examinee import Invite, invitation
 from tempocat.service.server import launch
-from tempocat.service.server.worker import Brief
-from tempocat.service.tokens import Keyring, Role, stored_keyring
+from tempocat.service.server.worker import WorkerConfig
+from tempocat.service.tokens import Role, TokenVerifier, stored_verifier
 from tempocat.simulations.examinees import examinees
 from tempocat.simulations.sandbox import sit
 
@@ -54,13 +54,13 @@ def serve_demo(port: int = 8000, seed: int = 1, say: Callable[[str], object] = p
     exam = Exam(Config.model_validate(_CONFIG | {"seed": seed}), bank)
     with launch.listen(launch.LOOPBACK, port) as listener, SessionManager.open(exam, "memory") as manager:
         crowd = _fill(manager, truth, generator)
-        keyring, tokens = stored_keyring(manager.store, exam.config.name, {})
+        verifier, tokens = stored_verifier(manager.store, exam.config.name, {})
         url = launch.url_of(listener)
         say(f"Take the test at {url}/")
         say(f"Watch it at {url}/dashboard#{tokens[Role.ADMIN]}")
         say(f"{crowd} generated examinees have gone before you. Ctrl+C stops the demo, and nothing is kept.")
-        door = _door(keyring, tokens[Role.DELIVERY])
-        launch.run(listener, Brief(lambda: manager, keyring, show_scores=True, quiet=True, routers=[door]))
+        door = _door(verifier, tokens[Role.DELIVERY])
+        launch.run(listener, WorkerConfig(lambda: manager, verifier, show_scores=True, quiet=True, routers=[door]))
 
 
 def arithmetic(generator: np.random.Generator) -> list[Item]:
@@ -89,12 +89,12 @@ def _fill(manager: SessionManager, truth: list[Item], generator: np.random.Gener
     return count
 
 
-def _door(keyring: Keyring, delivery_token: str) -> APIRouter:
+def _door(verifier: TokenVerifier, delivery_token: str) -> APIRouter:
     router = APIRouter(include_in_schema=False)
 
     @router.get("/")
     async def enter() -> RedirectResponse:
         guest = Invite.model_validate({"person": f"guest-{secrets.token_hex(4)}"})
-        return RedirectResponse(invitation(keyring, guest.ticket(time.time()), delivery_token).link)
+        return RedirectResponse(invitation(verifier, guest.claims(time.time()), delivery_token).link)
 
     return router

@@ -23,7 +23,7 @@ _SIGNATURE_BYTES = 64
 _PADDED_TO = 64  # bytes, so that a link's length does not tell a short id from a long one
 
 
-class Ticket(NamedTuple):
+class Claims(NamedTuple):
     """What an examinee's token says. They can neither read it nor change it."""
 
     person: str
@@ -42,14 +42,14 @@ def public_key(test: str, delivery_token: str) -> bytes:
     return _private_key(test, delivery_token).public_key().public_bytes_raw()
 
 
-def sign(ticket: Ticket, test: str, delivery_token: str) -> bytes:
-    claims = json.dumps(ticket, separators=(",", ":")).encode()
-    claims += b" " * (-len(claims) % _PADDED_TO)
-    return _private_key(test, delivery_token).sign(claims) + claims
+def sign(claims: Claims, test: str, delivery_token: str) -> bytes:
+    payload = json.dumps(claims, separators=(",", ":")).encode()
+    payload += b" " * (-len(payload) % _PADDED_TO)
+    return _private_key(test, delivery_token).sign(payload) + payload
 
 
 @lru_cache(4096)  # an examinee sends the same token with every answer
-def verify(signed: bytes, key: bytes) -> Ticket | None:
+def verify(signed: bytes, key: bytes) -> Claims | None:
     from cryptography.exceptions import InvalidSignature
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
@@ -58,7 +58,7 @@ def verify(signed: bytes, key: bytes) -> Ticket | None:
         Ed25519PublicKey.from_public_bytes(key).verify(signature, claims)
     except InvalidSignature:
         return None
-    return Ticket(*json.loads(claims))
+    return Claims(*json.loads(claims))
 
 
 def encrypt(signed: bytes, test: str, digest: bytes) -> str:
@@ -75,7 +75,7 @@ def decrypt(token: str, test: str, digest: bytes) -> bytes | None:
         return None
 
 
-def read_format_1(token: str, test: str, digest: bytes) -> Ticket | None:
+def read_format_1(token: str, test: str, digest: bytes) -> Claims | None:
     """A token that 0.1.0 issued: plain claims, and an HMAC that anyone who has the digest can make."""
     claims, _, signature = token.partition(".")
     if not token.isascii():
@@ -83,7 +83,7 @@ def read_format_1(token: str, test: str, digest: bytes) -> Ticket | None:
     key = hmac.digest(digest, test.encode(), "sha256")
     if not hmac.compare_digest(signature, _as_text(hmac.digest(key, claims.encode(), "sha256")[:18])):
         return None
-    return Ticket(*json.loads(urlsafe_b64decode(claims + "==")))
+    return Claims(*json.loads(urlsafe_b64decode(claims + "==")))
 
 
 def _private_key(test: str, delivery_token: str) -> "Ed25519PrivateKey":

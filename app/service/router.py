@@ -14,7 +14,7 @@ from tempocat.service.routes.examinee import examinee_routers
 from tempocat.service.routes.health import health_router
 from tempocat.service.routes.metrics import Requests, metrics_router
 from tempocat.service.routes.records import correction_router, records_router
-from tempocat.service.tokens import Keyring, Role, digest_of
+from tempocat.service.tokens import Role, TokenVerifier, digest_of
 
 
 def make_router(
@@ -35,27 +35,27 @@ def make_router(
     tokens = {Role.DELIVERY: delivery_token, Role.ADMIN: admin_token}
     digests = {role: digest_of(role, token) for role, token in tokens.items()}
     materials = Materials(read_words(words), None if pictures is None else Path(pictures))
-    return router_of(exam, Keyring(exam.manager.config.name, digests, delivery_token), show_scores, materials)
+    return router_of(exam, TokenVerifier(exam.manager.config.name, digests, delivery_token), show_scores, materials)
 
 
 def router_of(
     exam: AsyncSessionManager,
-    keyring: Keyring,
+    verifier: TokenVerifier,
     show_scores: bool,
     materials: Materials,
     requests: Requests | None = None,
 ) -> APIRouter:
-    keyring.share_through(exam.manager.store)
+    verifier.share_through(exam.manager.store)
     router, sittings = APIRouter(), Sittings(exam.manager, show_scores, materials.pictures)
     for part in (
-        *delivery_routers(exam, keyring),
-        *examinee_routers(exam, keyring, sittings),
-        bank_router(exam, keyring),
-        watch_router(exam, keyring),
-        correction_router(exam, keyring),
-        records_router(exam, keyring),
-        metrics_router(exam, keyring, requests),
-        health_router(exam, keyring),
+        *delivery_routers(exam, verifier),
+        *examinee_routers(exam, verifier, sittings),
+        bank_router(exam, verifier),
+        watch_router(exam, verifier),
+        correction_router(exam, verifier),
+        records_router(exam, verifier),
+        metrics_router(exam, verifier, requests),
+        health_router(exam, verifier),
         pages_router(materials.words),
     ):
         router.include_router(part)

@@ -9,11 +9,11 @@ from hashlib import sha256
 
 from tempocat.errors import ConfigError
 from tempocat.service import links
-from tempocat.service.links import Ticket as Ticket
+from tempocat.service.links import Claims as Claims
 from tempocat.stores.protocol import Store
 
 _FIT = re.compile(r"[!-~]{16,512}")
-_GENERATED = re.compile(r"delivery_[\w-]{32}")  # by `stored_keyring`, so a store or a backup may hold its digest
+_GENERATED = re.compile(r"delivery_[\w-]{32}")  # by `stored_verifier`, so a store or a backup may hold its digest
 
 
 class Role(StrEnum):
@@ -22,7 +22,7 @@ class Role(StrEnum):
     EXAMINEE = "examinee"
 
 
-class Keyring:
+class TokenVerifier:
     """Recognises the tokens of one test. Keyrings made from the same digests agree, in any process.
 
     Without the `delivery_token`, the key that checks examinees' tokens comes from the store, where issuing put it.
@@ -59,14 +59,14 @@ class Keyring:
         if store := self._store:
             self._adopt(self._digests | {role: new for role in self._stored if (new := store.get(_blob(role)))})
 
-    def issue(self, ticket: Ticket, delivery_token: str) -> str:
+    def issue(self, claims: Claims, delivery_token: str) -> str:
         """An examinee's token. It may write to the store, and so block or raise `StoreError`."""
         digest = _digest(delivery_token)
         if self._store and not self._digest_is_secret and self._store.get(_key_blob(digest)) is None:
             self._store.put(_key_blob(digest), links.public_key(self._test, delivery_token))
-        return links.encrypt(links.sign(ticket, self._test, delivery_token), self._test, digest)
+        return links.encrypt(links.sign(claims, self._test, delivery_token), self._test, digest)
 
-    async def ticket(self, token: str) -> Ticket | None:
+    async def claims(self, token: str) -> Claims | None:
         """What an examinee's token says, or None if it is not one. Raises `StoreError`."""
         digest = self._digests[Role.DELIVERY]
         if "." in token:
@@ -102,10 +102,10 @@ def digests_of(tokens: Mapping[Role, str | None]) -> dict[Role, bytes]:
     return digests
 
 
-def stored_keyring(
+def stored_verifier(
     store: Store, test: str, given: Mapping[Role, str | None], renew: bool = False
-) -> tuple[Keyring, dict[Role, str]]:
-    """A keyring of the `given` tokens and, for the rest, the store's. Also those just made, which are not kept."""
+) -> tuple[TokenVerifier, dict[Role, str]]:
+    """A verifier of the `given` tokens and, for the rest, the store's. Also those just made, which are not kept."""
     digests, made = digests_of(given), {}
     stored = [role for role in (Role.DELIVERY, Role.ADMIN) if role not in digests]
     for role in stored:
@@ -113,7 +113,7 @@ def stored_keyring(
         if store.put(_blob(role), _digest(token), replace=renew):
             made[role] = token
         digests[role] = store.get(_blob(role)) or _digest(token)
-    return Keyring(test, digests, given.get(Role.DELIVERY), stored), made
+    return TokenVerifier(test, digests, given.get(Role.DELIVERY), stored), made
 
 
 def _check_different(digests: Mapping[Role, bytes]) -> None:

@@ -126,7 +126,7 @@ def _average_each(
         posterior.begin(grids[0], priors[person, 0], priors[person, 1], start, spacing)
         for row in own:
             posterior.absorb(grids[0], items[row.item], curves, firsts[row.item], row.category, row.residual)
-        posterior.settle(grids[0], items, own, len(own), True)
+        posterior.update_moments(grids[0], items, own, len(own), True)
         results[person, 0], results[person, 1] = grids[0].mean, grids[0].sd
 
 

@@ -116,7 +116,7 @@ def begin(grid: Record, prior_mean: float, prior_sd: float, start: float, spacin
 
 @kernel
 def absorb(grid: Record, item: Record, curves: Floats, first: int, category: int, residual: float) -> None:
-    """Multiply in one response, whose item is tabulated from row `first` of `curves`. `settle` must follow."""
+    """Multiply in one response, whose item is tabulated from row `first` of `curves`. `update_moments` must follow."""
     weights, ramp, chances = grid.weights, grid.ramp, curves[first + category]
     grid.steepest = max(grid.steepest, steepness(item))
     if not grid.on_lattice:
@@ -204,7 +204,7 @@ def _regrid(grid: Record, items: Records, responses: Records, count: int, timed:
 
 
 @inline_kernel
-def settle(grid: Record, items: Records, responses: Records, count: int, timed: bool) -> None:
+def update_moments(grid: Record, items: Records, responses: Records, count: int, timed: bool) -> None:
     """Set the mean and SD given the first `count` responses, all absorbed already, with their times if `timed`."""
     if not _measure(grid):
         _regrid(grid, items, responses, count, timed)
@@ -237,5 +237,5 @@ def moments(items: Records, responses: Records, prior_mean: float, prior_sd: flo
     grid.on_lattice = False
     for response in responses:
         absorb(grid, items[response.item], nothing, 0, response.category, response.residual)
-    settle(grid, items, responses, len(responses), True)
+    update_moments(grid, items, responses, len(responses), True)
     return grids[0].mean, grids[0].sd

@@ -8,9 +8,9 @@ import numpy as np
 
 from tempocat.bank.calibration.batch.calibrate import calibrate_study
 from tempocat.bank.calibration.batch.estimates import with_time
-from tempocat.bank.calibration.batch.inputs import Study, is_usable, uncalibrated
-from tempocat.bank.calibration.batch.sample import Sample
-from tempocat.bank.calibration.batch.time_weight import Weighing, weigh, weight_of
+from tempocat.bank.calibration.batch.inputs import CalibrationInputs, is_usable, uncalibrated
+from tempocat.bank.calibration.batch.sample import ResponseSample
+from tempocat.bank.calibration.batch.time_weight import TimeWeightFit, weigh, weight_of
 from tempocat.bank.items import Item, Model, Status
 from tempocat.bank.models import SRT, parameters
 from tempocat.bank.responses import Responses
@@ -42,7 +42,7 @@ def review_time_weight(log: Responses, items: Sequence[Item], *, timeouts_zero: 
     items = [item for item in items if is_usable(item)]
     if not items or len(log.persons) < _FEWEST_SESSIONS:
         return None
-    sample, rows = Sample.of(log, items, timeouts_zero), parameters(items)
+    sample, rows = ResponseSample.of(log, items, timeouts_zero), parameters(items)
     if (times := sample.by_item(sample.residual > 0)[rows["model"] == SRT].sum()) < _FEWEST_TIMES:
         return None
     weighing, present = weigh(sample, items, rows), weight_of(rows)
@@ -57,7 +57,7 @@ def review_time_weight(log: Responses, items: Sequence[Item], *, timeouts_zero: 
     return TimeReview(revised, weighing.weight, f"{change} In {sample.persons:,} sessions, {objection}.")
 
 
-def _objection(weighing: Weighing, present: float, learnt: bool, times: float) -> str:
+def _objection(weighing: TimeWeightFit, present: float, learnt: bool, times: float) -> str:
     """A weight that was only assumed falls when its model does. A learnt one yields only if forecasts gain by it."""
     gain, shift = weighing.gain_on_present, abs(weighing.weight - present)
     slack = 0.08 if learnt else 0.2  # errors in a true SRT bank's estimates alone lower its weight by up to 0.15
@@ -100,7 +100,7 @@ def cold_start(
     if ready.sum() < max(minimum, 2):
         return None
     # Items with fewer responses take part too: they link the forms, and tell more about the examinees.
-    sample = Sample.of(log, pretest, timeouts_zero)
+    sample = ResponseSample.of(log, pretest, timeouts_zero)
     labels = sample.linked_groups()
     linked = labels == np.bincount(labels[ready]).argmax()
     if (ready & linked).sum() < max(minimum, 2):
@@ -108,7 +108,7 @@ def cold_start(
     scores = _centred_scores(sample, pretest)
     if _common_ability(sample, scores) < _COMMON_ABILITY:
         return [replace(item, note=_NOISE) for item in pretest if item.note != _NOISE] or None
-    study = Study.of(log, [_blank(pretest[index]) for index in np.flatnonzero(linked)], timeouts_zero)
+    study = CalibrationInputs.of(log, [_blank(pretest[index]) for index in np.flatnonzero(linked)], timeouts_zero)
     found = calibrate_study(study, "auto")
     ready, statuses = ready[linked], np.array([item.status for item in found.items])
     slopes = np.zeros(len(pretest))
@@ -124,7 +124,7 @@ def cold_start(
     return [_rescaled(item, mean, sd) for item in decided.values()] + cleared
 
 
-def _centred_scores(sample: Sample, items: Sequence[Item]) -> Floats:
+def _centred_scores(sample: ResponseSample, items: Sequence[Item]) -> Floats:
     """Each response's score, on a range of 1, less its item's mean."""
     scores = sample.category.astype(np.float64)
     for index, item in enumerate(items):
@@ -134,7 +134,7 @@ def _centred_scores(sample: Sample, items: Sequence[Item]) -> Floats:
     return scores - (sample.by_item(scores) / np.maximum(sample.counts, 1))[sample.item]
 
 
-def _common_ability(sample: Sample, scores: Floats) -> float:
+def _common_ability(sample: ResponseSample, scores: Floats) -> float:
     """How many standard errors more alike one person's answers are than they would be by chance.
 
     A fitted model cannot tell: it finds some dimension in any noise. This is the sum, over each person's pairs of
@@ -144,7 +144,7 @@ def _common_ability(sample: Sample, scores: Floats) -> float:
     return float((first**2 - second).sum() / sqrt(max(2 * (second**2 - fourth).sum(), 1e-12)))
 
 
-def _rise(sample: Sample, scores: Floats, slopes: Floats) -> Floats:
+def _rise(sample: ResponseSample, scores: Floats, slopes: Floats) -> Floats:
     """For each item, how many standard errors its centred `scores` rise with those on the person's other items.
 
     This is the score test of a slope of 0. A fitted slope over its error would miss steep items, whose errors are wide.

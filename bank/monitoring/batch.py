@@ -16,7 +16,7 @@ from tempocat.bank.items import Item, Status
 from tempocat.bank.models import SKIP, parameters
 from tempocat.bank.monitoring.alarms import Alarm, alarm_of, alarm_table
 from tempocat.bank.monitoring.detectors import ANSWER, SITTING
-from tempocat.bank.monitoring.drift import FALSE_ALARM_RATE, Watch
+from tempocat.bank.monitoring.drift import FALSE_ALARM_RATE, DriftDetectors
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Floats, Ints, Records
@@ -25,7 +25,7 @@ from tempocat.tables import Source
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
+class MonitoringResult:
     alarms: list[Alarm]
     speeds: pl.DataFrame = field(repr=False)
     """Each `person`'s `speed` index with its interval, and the `items` that it rests on."""
@@ -47,7 +47,7 @@ def monitor(
     prior_sd: float = 1.0,
     false_alarm_rate: float = FALSE_ALARM_RATE,
     **options: Unpack[ResponseFormat],
-) -> Findings:
+) -> MonitoringResult:
     """Watch a bank's production items over the people in a file, in order of first appearance. Raises `DataError`."""
     if not 0 < false_alarm_rate < 1:
         raise DataError(f"false_alarm_rate is {false_alarm_rate}; it must lie between 0 and 1, such as 0.01")
@@ -59,10 +59,10 @@ def monitor(
     order = np.flatnonzero(np.array([item.status is Status.PRODUCTION for item in items])[batch.item])
     order = order[batch.person[order].argsort(kind="stable")]
     sittings = _sittings(scores, np.bincount(batch.person[order], minlength=len(scores)), prior_mean, prior_sd)
-    watch = Watch()
+    watch = DriftDetectors()
     raised = watch.fold(sittings, rows[order], table, items, (float(prior_mean), float(prior_sd)), false_alarm_rate)
     alarms = [alarm_of(watch.tracks[number], items[number]) for number in raised]
-    return Findings(alarms, _speeds(batch, rows), len(watch.watched()))
+    return MonitoringResult(alarms, _speeds(batch, rows), len(watch.watched()))
 
 
 def _posteriors(batch: Responses, items: Sequence[Item], mean: float, sd: float) -> Floats:

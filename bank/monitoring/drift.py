@@ -17,7 +17,7 @@ _MEMORY = 50  # sessions: the population must be followed sooner than a test cou
 _ODDS = 20_000.0  # over the false-alarm rate; 2,500 would just keep to it where the model is exactly right
 
 
-class Watch:
+class DriftDetectors:
     """Items are known by their numbers."""
 
     def __init__(self) -> None:

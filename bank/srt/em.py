@@ -26,7 +26,7 @@ _MOST_ENTRIES = 2**21  # of a persons × nodes block
 
 
 @dataclass(frozen=True, slots=True)
-class Estimates:
+class EmEstimates:
     """Difficulties, which average zero, and the normal population on their scale."""
 
     difficulty: Floats
@@ -67,7 +67,7 @@ def maximise(
     accelerate: bool = True,
     tolerance: float = 1e-7,
     iterations: int = 2000,
-) -> Estimates:
+) -> EmEstimates:
     """Fit the model in which each response meets the numbered `difficulty` with the discrimination `weight`.
 
     Stops when an EM step moves no parameter by `tolerance`, or after about `iterations` passes over the data.
@@ -88,7 +88,7 @@ def maximise(
             else:
                 reach = max(reach / 4, 1.0)
     mean, sd = step.point[-2:].tolist()
-    return Estimates(step.point[:-2], mean, sd**2, np.array(history), passes, converged)
+    return EmEstimates(step.point[:-2], mean, sd**2, np.array(history), passes, converged)
 
 
 def _extrapolate(first: _Step, second: _Step, reach: float) -> Floats:

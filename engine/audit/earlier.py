@@ -9,8 +9,8 @@ from math import isclose, isnan, nan
 from tempocat.engine.audit.steps import TOLERANCE, figure_difference
 from tempocat.engine.cat.validity import INCOMPLETE, NO_ANSWERS, VALID
 from tempocat.engine.session.corrections import figures_as_logged
-from tempocat.engine.session.events import FORMAT, Closing, Event, History, Rescoring, Serving, pack
-from tempocat.engine.versions.history import Catalogue
+from tempocat.engine.session.events import FORMAT, Event, History, ItemServed, SessionEnded, SessionRescored, pack
+from tempocat.engine.versions.history import VersionHistory
 
 _POSTERIORS = ("ability", "standard_error", "accuracy_ability", "accuracy_error")
 
@@ -19,23 +19,25 @@ def is_earlier(history: History) -> bool:
     return history.opening.format < FORMAT
 
 
-def score_differences(history: History, catalogue: Catalogue) -> Iterator[str]:
+def score_differences(history: History, version_history: VersionHistory) -> Iterator[str]:
     """How the logged result and each rescoring differ from what the answers give."""
-    results: list[Closing | Rescoring] = [history.closing, *history.rescorings] if history.closing else []
+    results: list[SessionEnded | SessionRescored] = [history.closing, *history.rescorings] if history.closing else []
     for count, logged in enumerate(results):
-        worked = logged._replace(**figures_as_logged(history, logged, catalogue))
+        worked = logged._replace(**figures_as_logged(history, logged, version_history))
         place = f"in rescoring {count}" if count else f"after {len(history.answers)} answers"
         if logged.estimate_error is not None:
             difference = figure_difference(logged, worked)
         else:
-            version = logged.version if isinstance(logged, Rescoring) else history.opening.version
-            is_mean = not catalogue.guide(version, version + 1).reestimates
+            version = logged.version if isinstance(logged, SessionRescored) else history.opening.version
+            is_mean = not version_history.policy(version, version + 1).reestimates
             difference = figure_difference(logged, worked, _POSTERIORS) or _estimate_difference(logged, worked, is_mean)
         if difference:
             yield f"{place} {difference}"
 
 
-def _estimate_difference(logged: Closing | Rescoring, worked: Closing | Rescoring, is_mean: bool) -> str | None:
+def _estimate_difference(
+    logged: SessionEnded | SessionRescored, worked: SessionEnded | SessionRescored, is_mean: bool
+) -> str | None:
     """In format 1 a valid session's estimate rested on time, and a flagged one's on accuracy."""
     if logged.validity in (NO_ANSWERS, INCOMPLETE):
         expected = nan
@@ -51,17 +53,18 @@ def _estimate_difference(logged: Closing | Rescoring, worked: Closing | Rescorin
 
 
 class Renumbering:
-    """Fits the sessions of a format 1 export to a catalogue that lacks the versions which the test published itself.
+    """Fits the sessions of a format 1 export to a version history that lacks the versions which the test
+    published itself.
 
     Such an export has the first bank and the changes made by hand, but no promoted item's parameters and no learnt
-    weight on time. Each served revision is replaced by the one that the item had in `catalogue` at the time.
+    weight on time. Each served revision is replaced by the one that the item had in `version_history` at the time.
     `snapshots` has the snapshot that published each later version, and `names` each served revision's item.
     """
 
-    def __init__(self, catalogue: Catalogue, snapshots: Sequence[int], names: Mapping[int, str]) -> None:
-        self._catalogue, self._snapshots, self._names = catalogue, snapshots, names
+    def __init__(self, version_history: VersionHistory, snapshots: Sequence[int], names: Mapping[int, str]) -> None:
+        self._version_history, self._snapshots, self._names = version_history, snapshots, names
         self._revisions: dict[str, list[int]] = {}
-        for revision, item in enumerate(catalogue.pool.revisions):
+        for revision, item in enumerate(version_history.pool.revisions):
             self._revisions.setdefault(item.id, []).append(revision)
 
     def events(self, history: History) -> bytes:
@@ -69,24 +72,24 @@ class Renumbering:
         version = bisect_right(self._snapshots, first.snapshot) if first else 0
         events: list[Event] = [history.opening._replace(version=version)]
         for event in list(history.events())[1:]:
-            if isinstance(event, Serving):
+            if isinstance(event, ItemServed):
                 known = bisect_right(self._snapshots, event.snapshot) if event.side else version
                 event = event._replace(revision=self._revision(event.revision, known))
-            elif isinstance(event, Rescoring):
-                then = sum(later.at <= event.at for later in self._catalogue.versions[1:])
+            elif isinstance(event, SessionRescored):
+                then = sum(later.at <= event.at for later in self._version_history.versions[1:])
                 event = event._replace(version=version if event.version == history.opening.version else then)
             events.append(event)
         return pack(events)
 
     def is_whole(self, history: History) -> bool:
         """Whether the export has every parameter that this session, as it was logged, was scored with."""
-        known = len(self._catalogue.versions[0].items)
+        known = len(self._version_history.versions[0].items)
         same_bank = all(rescoring.version == history.opening.version for rescoring in history.rescorings)
         return same_bank and all(serving.side or serving.revision < known for serving in history.servings)
 
     def _revision(self, logged: int, version: int) -> int:
-        if logged < len(self._catalogue.versions[0].items):
+        if logged < len(self._version_history.versions[0].items):
             return logged
         revisions = self._revisions.get(self._names.get(logged, ""), [0])  # no row names an item that nobody answered
-        born = self._catalogue.pool.tables.entries["born"]
+        born = self._version_history.pool.tables.entries["born"]
         return next((each for each in reversed(revisions) if born[each] <= version), revisions[0])

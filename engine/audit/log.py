@@ -12,17 +12,17 @@ from tempocat.bank.progress import Progress
 from tempocat.engine.audit.earlier import is_earlier, score_differences
 from tempocat.engine.audit.rounds import rebuilt
 from tempocat.engine.audit.steps import IMPOSSIBLE, decisions, differences, is_possible, lapse_decisions, views_of
-from tempocat.engine.live.maintenance import Upkeep
+from tempocat.engine.live.maintenance import Maintenance
 from tempocat.engine.live.persons import possible_session_ids
 from tempocat.engine.live.publishing import Publisher
 from tempocat.engine.operations.log import Log
 from tempocat.engine.operations.trail import first_format, notes_of
 from tempocat.engine.session.events import FORMAT, History
-from tempocat.engine.statistics.totals import Ledger
-from tempocat.engine.versions.history import Catalogue
+from tempocat.engine.statistics.totals import Statistics
+from tempocat.engine.versions.history import VersionHistory
 from tempocat.errors import MismatchError
 from tempocat.simulations.replay.result import Replay, histories_of, tabulated
-from tempocat.stores.protocol import FEEDS, MaintainableStore, Span, Store, shard_of
+from tempocat.stores.protocol import CHANGE_LOGS, MaintainableStore, Span, Store, shard_of
 
 _SHOWN = 10
 PROMOTIONS_AS_LOGGED = "The test began under an earlier release, so its promotions and snapshots were taken as logged."
@@ -32,16 +32,16 @@ def replay_backup(store: MaintainableStore, progress: Progress) -> Replay:
     """`store` is a copy, which this writes to."""
     publisher, sessions = Publisher(store, time.time), sorted(store.sessions())
     publisher.refresh()
-    refuse([fault for session in sessions if (fault := _unfit(session, store, publisher.catalogue))])
+    refuse([fault for session in sessions if (fault := _unfit(session, store, publisher.version_history))])
     total, rounds = len(sessions) + publisher.snapshots, list[str | None]()
-    checked = Checked(store, publisher.catalogue, sessions, lambda done: progress(done, total))
+    checked = Checked(store, publisher.version_history, sessions, lambda done: progress(done, total))
     began_earlier = first_format(store) < FORMAT
     for difference in () if began_earlier else rebuilt(store):
         rounds.append(difference)
         progress(len(sessions) + len(rounds), total)
     progress(total, total)
     refuse([*checked.mismatches, *_unaccounted(store, sessions), *filter(None, rounds)])
-    findings = [told_rebuilt(len(rounds), publisher.catalogue)]
+    findings = [told_rebuilt(len(rounds), publisher.version_history)]
     if began_earlier:
         findings = [PROMOTIONS_AS_LOGGED]
     elif len(rounds) < publisher.snapshots:
@@ -49,7 +49,7 @@ def replay_backup(store: MaintainableStore, progress: Progress) -> Replay:
             f"Only the first {len(rounds):,} of {publisher.snapshots:,} snapshots could be rebuilt, as sessions were"
             " erased or still arriving. The later ones, and the promotions in them, were taken as logged."
         ]
-    return checked.replay(Upkeep(store, publisher).run(), findings)
+    return checked.replay(Maintenance(store, publisher).run(), findings)
 
 
 class Checked:
@@ -61,31 +61,33 @@ class Checked:
     def __init__(
         self,
         store: MaintainableStore,
-        catalogue: Catalogue,
+        version_history: VersionHistory,
         sessions: Sequence[str],
         done: Callable[[int], None],
         scores_only: bool = False,
         unchecked: Collection[str] = (),
     ) -> None:
-        self._store, self._catalogue, self.mismatches = store, catalogue, list[str]()
+        self._store, self._version_history, self.mismatches = store, version_history, list[str]()
         self._arrivals: list[tuple[float, int, str]] = []
         self._steps = self._pretests = self._fallbacks = self._as_logged = self._unchecked = 0
-        views, starts = views_of(Log(store), catalogue), {}
+        views, starts = views_of(Log(store), version_history), {}
         for history in histories_of(store, sessions):
             starts[history.id] = history.servings[0].snapshot if history.servings else 0
-        # In order of starting, so that sessions on one version share its guide.
+        # In order of starting, so that sessions on one version share its policy.
         for number, history in enumerate(histories_of(store, sorted(sessions, key=starts.__getitem__)), 1):
-            if not is_possible(history, catalogue):
+            if not is_possible(history, version_history):
                 self.mismatches.append(f"{named(history)}: {IMPOSSIBLE}")
                 continue
             if history.id in unchecked:
                 self._unchecked += 1
             elif scores_only or is_earlier(history):
                 self._as_logged += 1
-                self._note(history, score_differences(history, catalogue))
+                self._note(history, score_differences(history, version_history))
             else:
-                made = chain(decisions(history, views, catalogue), lapse_decisions(history, views, catalogue))
-                self._note(history, differences(history, made, catalogue))
+                made = chain(
+                    decisions(history, views, version_history), lapse_decisions(history, views, version_history)
+                )
+                self._note(history, differences(history, made, version_history))
                 self._steps += len(history.servings)
                 self._pretests += sum(bool(serving.side) for serving in history.servings)
                 self._fallbacks += sum(serving.fallback for serving in history.servings)
@@ -93,9 +95,9 @@ class Checked:
                 self._arrivals.append((history.opening.at, starts[history.id], history.id))
             done(number)
 
-    def replay(self, ledger: Ledger, more: Sequence[str]) -> Replay:
+    def replay(self, statistics: Statistics, more: Sequence[str]) -> Replay:
         sessions = [session for _, _, session in sorted(self._arrivals)]
-        scores, outcome = tabulated(histories_of(self._store, sessions), self._catalogue, ledger)
+        scores, outcome = tabulated(histories_of(self._store, sessions), self._version_history, statistics)
         counts = {"choices": self._steps, "pretest_choices": self._pretests, "solver_fallbacks": self._fallbacks}
         outcome.summary.update(counts)
         return Replay(scores, outcome, [*self._findings(len(sessions)), *more])
@@ -129,8 +131,9 @@ def named(history: History) -> str:
     return f"person {person!r}" + f", attempt {attempt}" * (attempt > 1) if person else f"session {history.id}"
 
 
-def told_rebuilt(snapshots: int, catalogue: Catalogue) -> str:
-    return f"So do the {snapshots:,} snapshots that steered them, up to bank version {len(catalogue.versions) - 1:,}."
+def told_rebuilt(snapshots: int, version_history: VersionHistory) -> str:
+    latest = len(version_history.versions) - 1
+    return f"So do the {snapshots:,} snapshots that steered them, up to bank version {latest:,}."
 
 
 def refuse(mismatches: Sequence[str], advice: str = "") -> None:
@@ -140,19 +143,19 @@ def refuse(mismatches: Sequence[str], advice: str = "") -> None:
         raise MismatchError(f"{message}\n{advice}".rstrip(), tuple(mismatches))
 
 
-def _unfit(session: str, store: Store, catalogue: Catalogue) -> str | None:
+def _unfit(session: str, store: Store, version_history: VersionHistory) -> str | None:
     try:
         history = History.parse(session, store.load([session])[0] or b"")
         if session not in possible_session_ids(history.opening.person, history.opening.attempt):
             return f"{named(history)}: session {session} was someone else's"
-        return None if is_possible(history, catalogue) else f"{named(history)}: {IMPOSSIBLE}"
+        return None if is_possible(history, version_history) else f"{named(history)}: {IMPOSSIBLE}"
     except (ValueError, TypeError, LookupError, AttributeError, StopIteration, struct.error):
         return f"session {session} cannot be read"
 
 
 def _unaccounted(store: Store, sessions: Sequence[str]) -> Iterator[str]:
     """A feed has one note for each commit of its sessions, unless some of either have been erased."""
-    for shard, name in enumerate(FEEDS):
+    for shard, name in enumerate(CHANGE_LOGS):
         notes = Counter(store.read([Span(name, 0, store.count(name))])[0])
         if b"" not in notes:
             for history in histories_of(store, [session for session in sessions if shard_of(session) == shard]):

@@ -9,18 +9,18 @@ from numpy.typing import NDArray
 
 from tempocat.bank.models.special import logistic
 from tempocat.compiled import Floats
-from tempocat.engine.cat.core import recall
-from tempocat.engine.cat.policy import Guide, Plan
+from tempocat.engine.cat.core import replay
+from tempocat.engine.cat.policy import Plan, Policy
 from tempocat.engine.cat.rules import NO_CONTENT, RANDOM_FORM
-from tempocat.engine.cat.selection import appraise, reluctance
+from tempocat.engine.cat.selection import penalty, score_items
 from tempocat.engine.cat.state import BARRED, FREE, SEEN, STOP_REASONS, StopReason
 from tempocat.engine.cat.validity import Validity
 from tempocat.engine.config.schema import Config
-from tempocat.engine.live.publishing import View
-from tempocat.engine.live.sessions import last_plan, seat
-from tempocat.engine.session.events import Closing, History, Serving
+from tempocat.engine.live.publishing import BankSnapshot
+from tempocat.engine.live.sessions import last_plan, to_arrays
+from tempocat.engine.session.events import History, ItemServed, SessionEnded
 from tempocat.engine.session.views import Result
-from tempocat.engine.versions.history import Catalogue
+from tempocat.engine.versions.history import VersionHistory
 
 _ROUNDING = 1e-12
 _MERITS = {
@@ -42,14 +42,14 @@ _VERDICTS = {
 }
 
 
-def why_served(before: History, serving: Serving, view: View, catalogue: Catalogue) -> str:
-    guide = catalogue.guide(before.opening.version, view.snapshot.steering.versions)
+def why_served(before: History, serving: ItemServed, view: BankSnapshot, version_history: VersionHistory) -> str:
+    policy = version_history.policy(before.opening.version, view.snapshot.selection_state.versions)
     if serving.side:
-        return _why_routed(serving, view, guide.config)
-    if guide.course.rules["rule"][0] == RANDOM_FORM:
+        return _why_routed(serving, view, policy.config)
+    if policy.compiled_rules.rules["rule"][0] == RANDOM_FORM:
         return "Drawn at random, as the bank was not calibrated yet."
-    values, obstacles = _field(before, serving, view, guide)
-    revisions, selection = guide.course.revisions, guide.config.selection
+    values, obstacles = _field(before, serving, view, policy)
+    revisions, selection = policy.compiled_rules.revisions, policy.config.selection
     left = ~np.isin(revisions, [earlier.revision for earlier in before.servings])
     own = values[revisions == serving.revision].max(initial=-np.inf)
     better = left & (values > own)
@@ -62,53 +62,58 @@ def why_served(before: History, serving: Serving, view: View, catalogue: Catalog
         words += f" Of the better ones: {', '.join(told)}."
     elif (rivals := np.flatnonzero(left & (revisions != serving.revision))).size:
         second = rivals[values[rivals].argmax()]
-        words += f" Next was {catalogue.pool.revisions[revisions[second]].id} ({values[second]:.3f})."
+        words += f" Next was {version_history.pool.revisions[revisions[second]].id} ({values[second]:.3f})."
     return words + " The solver's time ran out, so the plan is the best that it had." * serving.fallback
 
 
-def is_rounding_tie(before: History, logged: Serving, decided: Serving, view: View, catalogue: Catalogue) -> bool:
+def is_rounding_tie(
+    before: History, logged: ItemServed, decided: ItemServed, view: BankSnapshot, version_history: VersionHistory
+) -> bool:
     """Whether only rounding parts two different choices, as it does items equally far to either side of the ability.
 
     Another machine's maths library may round the other way. Items of one difficulty round alike on any machine.
     """
     if logged.revision == decided.revision or logged.side or decided.side:
         return False
-    guide = catalogue.guide(before.opening.version, view.snapshot.steering.versions)
+    policy = version_history.policy(before.opening.version, view.snapshot.selection_state.versions)
     pair = [logged.revision, decided.revision]
-    columns = np.flatnonzero(np.isin(guide.course.revisions, pair))
+    columns = np.flatnonzero(np.isin(policy.compiled_rules.revisions, pair))
     if len(columns) < 2 or len(set(view.tables.items["difficulty"][pair])) < 2:
         return False
     if any(earlier.revision == logged.revision for earlier in before.servings):
         return False
-    values, obstacles = _field(before, logged, view, guide)
+    values, obstacles = _field(before, logged, view, policy)
     return len(set(obstacles[columns])) == 1 and isclose(*values[columns], rel_tol=_ROUNDING)
 
 
-def _field(before: History, serving: Serving, view: View, guide: Guide) -> tuple[Floats, NDArray[np.str_]]:
-    """For each column of the course: its value under the selection rule, and what stood in its way, if anything."""
-    steering, tables, course = view.snapshot.steering, view.tables, guide.course
-    desk, steps, sessions = seat(before, guide, tables)
-    marks = desk.marks.copy()
-    plan = Plan(last_plan(before, course.revisions))
-    guide.advance(sessions, steps, desk, tables, steering, plan, 0.0 if serving.fallback else np.inf)
-    if guide.compiled:  # the kernels' search values only the items that it needs to
-        recall(sessions[0], steps[:-1], desk, course, tables)
-        appraise(sessions[0], desk, course, tables, steering, np.empty(len(desk.values), np.int64))
-    entries = tables.entries[course.revisions]
-    held = np.array([reluctance(sessions[0], desk, entry, steering) for entry in entries])
+def _field(before: History, serving: ItemServed, view: BankSnapshot, policy: Policy) -> tuple[Floats, NDArray[np.str_]]:
+    """For each column of the compiled rules: its value under the selection rule, and what stood in its way, if
+    anything."""
+    selection_state, tables, compiled_rules = view.snapshot.selection_state, view.tables, policy.compiled_rules
+    workspace, steps, sessions = to_arrays(before, policy, tables)
+    marks = workspace.availability.copy()
+    plan = Plan(last_plan(before, compiled_rules.revisions))
+    policy.advance(sessions, steps, workspace, tables, selection_state, plan, 0.0 if serving.fallback else np.inf)
+    if policy.compiled:  # the kernels' search values only the items that it needs to
+        replay(sessions[0], steps[:-1], workspace, compiled_rules, tables)
+        score_items(
+            sessions[0], workspace, compiled_rules, tables, selection_state, np.empty(len(workspace.values), np.int64)
+        )
+    entries = tables.entries[compiled_rules.revisions]
+    held = np.array([penalty(sessions[0], workspace, entry, selection_state) for entry in entries])
     obstacles = {
-        "withdrawn": entries["withdrawn"] < steering.versions,
+        "withdrawn": entries["withdrawn"] < selection_state.versions,
         "not among the items allowed to this session": marks[entries["item"]] == BARRED,
         "at odds with a pretest item that was shown": held == BARRED,
         "seen in an earlier attempt": marks[entries["item"]] == SEEN,
         "held back by exposure control": held != FREE,
-        "not open under the content rules": ~desk.allowed & (course.rules["content"] != NO_CONTENT),
+        "not open under the content rules": ~workspace.allowed & (compiled_rules.rules["content"] != NO_CONTENT),
     }
-    return desk.values, np.select(list(obstacles.values()), list(obstacles), "")
+    return workspace.values, np.select(list(obstacles.values()), list(obstacles), "")
 
 
-def _why_routed(serving: Serving, view: View, config: Config) -> str:
-    candidates, pretest = view.snapshot.steering.candidates, config.pretest
+def _why_routed(serving: ItemServed, view: BankSnapshot, config: Config) -> str:
+    candidates, pretest = view.snapshot.selection_state.candidates, config.pretest
     chosen = candidates[candidates["revision"] == serving.revision]
     if not len(chosen):
         return "It was not among the pretest items that wanted responses."
@@ -125,7 +130,7 @@ def _why_routed(serving: Serving, view: View, config: Config) -> str:
     )
 
 
-def why_stopped(closing: Closing | None, config: Config) -> str:
+def why_stopped(closing: SessionEnded | None, config: Config) -> str:
     stop = config.stop
     if closing is None:
         return "The session is still open."
@@ -149,10 +154,10 @@ def why_stopped(closing: Closing | None, config: Config) -> str:
             return "The host ended it."
 
 
-def conditions(history: History, catalogue: Catalogue) -> Iterator[str]:
+def conditions(history: History, version_history: VersionHistory) -> Iterator[str]:
     opening = history.opening
     yield f"Person {opening.person}, attempt {opening.attempt} (session {history.id}), began on {moment(opening.at)}."
-    yield f"The test was {catalogue.configs[opening.version].name}, in bank version {opening.version}."
+    yield f"The test was {version_history.configs[opening.version].name}, in bank version {opening.version}."
     yield f"The ability started from the prior, {opening.prior_mean:g} ± {opening.prior_sd:g}."
     if opening.untimed:
         yield "The session was untimed, and scored on accuracy."

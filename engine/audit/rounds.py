@@ -1,4 +1,5 @@
-"""Upkeep's rounds, folded again from the sessions: they must give the steering and the bank versions that were used."""
+"""Maintenance's rounds, folded again from the sessions: they must give the selection state and the bank
+versions that were used."""
 
 import time
 from collections.abc import Iterator
@@ -11,34 +12,34 @@ import numpy as np
 
 from tempocat.bank.items import Item
 from tempocat.engine.audit.steps import is_possible
-from tempocat.engine.cat.state import Steering
+from tempocat.engine.cat.state import SelectionState
 from tempocat.engine.live.publishing import BLANK, Publisher, Snapshot
 from tempocat.engine.operations.trail import is_amendment
-from tempocat.engine.session.events import History, Note
-from tempocat.engine.statistics.totals import Ledger
+from tempocat.engine.session.events import ChangeRecord, History
+from tempocat.engine.statistics.totals import Statistics
 from tempocat.engine.statistics.update import fold
-from tempocat.engine.versions.history import Catalogue, Version
-from tempocat.stores.protocol import FEEDS, SNAPSHOTS, Span, Store
+from tempocat.engine.versions.history import Version, VersionHistory
+from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, Span, Store
 
-_CLOSE = 1e-6  # an estimate is the end of an iteration, and steering holds it in single precision
+_CLOSE = 1e-6  # an estimate is the end of an iteration, and selection state holds it in single precision
 
 
 def next_round(
-    ledger: Ledger, catalogue: Catalogue, store: Store, notes: list[Note]
-) -> tuple[Steering, Version | None] | None:
-    """What upkeep publishes after these notes. None if they name a session or an item that does not exist."""
-    closed, versions = [note.closed for note in notes if note.closed], len(catalogue.versions)
+    statistics: Statistics, version_history: VersionHistory, store: Store, notes: list[ChangeRecord]
+) -> tuple[SelectionState, Version | None] | None:
+    """What maintenance publishes after these notes. None if they name a session or an item that does not exist."""
+    closed, versions = [note.closed for note in notes if note.closed], len(version_history.versions)
     stored = zip(closed, store.load(closed), strict=True)
-    # A rescoring may lie in this round's future, and upkeep does not read it.
+    # A rescoring may lie in this round's future, and maintenance does not read it.
     histories = [History.parse(session, events)._replace(rescorings=()) for session, events in stored if events]
-    known = range(-1, len(catalogue.pool.revisions))
-    if len(histories) < len(closed) or not all(is_possible(history, catalogue) for history in histories):
+    known = range(-1, len(version_history.pool.revisions))
+    if len(histories) < len(closed) or not all(is_possible(history, version_history) for history in histories):
         return None
     if not all(note.answered in known and note.served in known for note in notes):
         return None
-    fold(ledger, versions, notes, histories, catalogue)
-    version = ledger.proposal()
-    return ledger.steering(versions + bool(version)), version
+    fold(statistics, versions, notes, histories, version_history)
+    version = statistics.proposal()
+    return statistics.selection_state(versions + bool(version)), version
 
 
 def rebuilt(store: Store) -> Iterator[str | None]:
@@ -46,35 +47,37 @@ def rebuilt(store: Store) -> Iterator[str | None]:
 
     It ends at the first difference, from which all later ones would follow, or where part of the log is gone.
     """
-    publisher, last, ledger = Publisher(store, time.time), BLANK, None
+    publisher, last, statistics = Publisher(store, time.time), BLANK, None
     for number in range(store.count(SNAPSHOTS)):
         if not (stored := store.read([Span(SNAPSHOTS, number, number + 1)])[0][0]):
             return
         snapshot = Snapshot.parse(stored)
         if is_amendment(snapshot, last):
-            steering, version = last.steering._replace(versions=last.steering.versions + 1), None
+            selection_state, version = last.selection_state._replace(versions=last.selection_state.versions + 1), None
         else:
-            feeds = store.read([Span(*span) for span in zip(FEEDS, last.cursors, snapshot.cursors, strict=True)])
-            notes = [Note(*msgpack.unpackb(note)) for feed in feeds for note in feed if note]
+            feeds = store.read([Span(*span) for span in zip(CHANGE_LOGS, last.cursors, snapshot.cursors, strict=True)])
+            notes = [ChangeRecord(*msgpack.unpackb(note)) for feed in feeds for note in feed if note]
             if len(notes) < sum(snapshot.cursors) - sum(last.cursors):
                 return
-            ledger = ledger or Ledger(publisher.catalogue)
-            if not (made := next_round(ledger, publisher.catalogue, store, notes)):
+            statistics = statistics or Statistics(publisher.version_history)
+            if not (made := next_round(statistics, publisher.version_history, store, notes)):
                 yield f"snapshot {number} counted a session that is missing from the log, or impossible"
                 return
-            steering, version = made
+            selection_state, version = made
         publisher.refresh(number + 1)
-        if difference := _difference(steering, version, snapshot.steering, publisher.catalogue):
+        if difference := _difference(selection_state, version, snapshot.selection_state, publisher.version_history):
             yield f"snapshot {number}: {difference}"
             return
         last = snapshot
         yield None
 
 
-def _difference(steering: Steering, version: Version | None, logged: Steering, catalogue: Catalogue) -> str | None:
-    published = catalogue.versions[-1]
-    if steering.versions != logged.versions:
-        return f"the log has {logged.versions} bank versions, and the responses give {steering.versions}"
+def _difference(
+    selection_state: SelectionState, version: Version | None, logged: SelectionState, version_history: VersionHistory
+) -> str | None:
+    published = version_history.versions[-1]
+    if selection_state.versions != logged.versions:
+        return f"the log has {logged.versions} bank versions, and the responses give {selection_state.versions}"
     if version and (
         [item.id for item in version.items] != [item.id for item in published.items]
         or list(version.withdrawn) != list(published.withdrawn)
@@ -84,14 +87,14 @@ def _difference(steering: Steering, version: Version | None, logged: Steering, c
         for field in fields(Item):
             if not _same(was := getattr(item, field.name), now := getattr(made, field.name)):
                 return f"item {item.id!r} was given the {field.name} {was}, and the responses give {now}"
-    if not np.array_equal(steering.eligibility, logged.eligibility):
+    if not np.array_equal(selection_state.eligibility, logged.eligibility):
         return "exposure control's chances are not those that the sessions give"
-    if not np.array_equal(steering.candidates["revision"], logged.candidates["revision"]):
+    if not np.array_equal(selection_state.candidates["revision"], logged.candidates["revision"]):
         return "the pretest items that wanted responses are not those that the sessions give"
-    if steering.candidates.tobytes() != logged.candidates.tobytes():
-        for made, was in zip(steering.candidates, logged.candidates, strict=True):
+    if selection_state.candidates.tobytes() != logged.candidates.tobytes():
+        for made, was in zip(selection_state.candidates, logged.candidates, strict=True):
             if not np.allclose(np.hstack(made.item()), np.hstack(was.item()), _CLOSE, _CLOSE, equal_nan=True):
-                name = catalogue.pool.revisions[was["revision"]].id
+                name = version_history.pool.revisions[was["revision"]].id
                 return f"the estimates of pretest item {name!r} are not those that the responses give"
     return None
 

@@ -13,17 +13,17 @@ from tempocat.engine.audit import reasons
 from tempocat.engine.audit.earlier import is_earlier, score_differences
 from tempocat.engine.audit.log import named, refuse
 from tempocat.engine.audit.steps import IMPOSSIBLE, Decision, decisions, differences, is_possible, views_of
-from tempocat.engine.cat.core import recall
+from tempocat.engine.cat.core import replay
 from tempocat.engine.cat.state import UNANSWERED
 from tempocat.engine.config.schema import ConfigSource, Exam
 from tempocat.engine.live.persons import possible_session_ids
-from tempocat.engine.live.publishing import View
-from tempocat.engine.live.sessions import seat
+from tempocat.engine.live.publishing import BankSnapshot
+from tempocat.engine.live.sessions import to_arrays
 from tempocat.engine.operations.log import Address, Log
 from tempocat.engine.session import arguments
-from tempocat.engine.session.events import Answer, History, Serving, is_session_id
+from tempocat.engine.session.events import AnswerRecorded, History, ItemServed, is_session_id
 from tempocat.engine.session.views import Result, result_of
-from tempocat.engine.versions.history import Catalogue
+from tempocat.engine.versions.history import VersionHistory
 from tempocat.errors import UnknownSessionError
 from tempocat.tables import write_table
 
@@ -100,26 +100,37 @@ def audit(
         found = log.load([*possible_session_ids(who, attempt), *[who] * is_session_id(who)])
         if not found:
             raise UnknownSessionError(f"the test has no session {who!r}, and no attempt {attempt} of such a person")
-        history, catalogue = History.parse(*next(iter(found.items()))), log.catalogue
-        refuse([f"{named(history)}: {IMPOSSIBLE}"] * (not is_possible(history, catalogue)))
-        made = list(decisions(history, views_of(log, catalogue), catalogue))
-    wrong = score_differences(history, catalogue) if is_earlier(history) else differences(history, made, catalogue)
+        history, version_history = History.parse(*next(iter(found.items()))), log.version_history
+        refuse([f"{named(history)}: {IMPOSSIBLE}"] * (not is_possible(history, version_history)))
+        made = list(decisions(history, views_of(log, version_history), version_history))
+    wrong = (
+        score_differences(history, version_history)
+        if is_earlier(history)
+        else differences(history, made, version_history)
+    )
     refuse([f"{named(history)}: {difference}" for difference in wrong][:1])
-    rows = [_row(decision, history, catalogue) for decision in made[: len(history.servings)]]
-    result, steps = result_of(history, catalogue), pl.DataFrame(rows, _STEPS)
-    return Audit(result, steps, list(reasons.conditions(history, catalogue)), list(_ending(history, result, catalogue)))
+    rows = [_row(decision, history, version_history) for decision in made[: len(history.servings)]]
+    result, steps = result_of(history, version_history), pl.DataFrame(rows, _STEPS)
+    return Audit(
+        result,
+        steps,
+        list(reasons.conditions(history, version_history)),
+        list(_ending(history, result, version_history)),
+    )
 
 
-def _row(decision: Decision, history: History, catalogue: Catalogue) -> dict[str, Any]:
+def _row(decision: Decision, history: History, version_history: VersionHistory) -> dict[str, Any]:
     before, serving, view, _ = decision
-    assert isinstance(serving, Serving) and view is not None
-    position, item = len(before.servings), catalogue.pool.revisions[serving.revision]
+    assert isinstance(serving, ItemServed) and view is not None
+    position, item = len(before.servings), version_history.pool.revisions[serving.revision]
     answer = history.answers[position] if position < len(history.answers) else None
     row: dict[str, Any] = {name: getattr(item, name) for name in ("discrimination", "difficulty", "time_limit")}
     row |= {"step": position + 1, "item": item.id, "snapshot": serving.snapshot, "answer": "none"}
     row["role"] = "pretest" if serving.side else "withdrawn" if answer and answer.void else "scored"
     row["why"] = (
-        "Chosen by an earlier release." if is_earlier(history) else reasons.why_served(before, serving, view, catalogue)
+        "Chosen by an earlier release."
+        if is_earlier(history)
+        else reasons.why_served(before, serving, view, version_history)
     )
     if item.categories == 2 and not serving.side:
         row["chance"] = probability(view.tables.items[serving.revision], 1, serving.ability)
@@ -128,33 +139,37 @@ def _row(decision: Decision, history: History, catalogue: Catalogue) -> dict[str
     late = item.is_timeout(answer.seconds)
     marks = ("wrong", "right") if item.categories == 2 else [f"category {n}" for n in range(item.categories)]
     row["answer"], row["seconds"] = "timeout" if late else (*marks, "skipped")[answer.answer], answer.seconds
-    row["ability"], row["standard_error"] = _posterior(before, serving, answer, view, catalogue)
+    row["ability"], row["standard_error"] = _posterior(before, serving, answer, view, version_history)
     if row["role"] == "scored":
-        alone = _posterior(before, serving, answer if late else answer._replace(seconds=None), view, catalogue)[0]
+        alone = _posterior(before, serving, answer if late else answer._replace(seconds=None), view, version_history)[0]
         row["answer_effect"], row["time_effect"] = alone - serving.ability, row["ability"] - alone
     return row
 
 
 def _posterior(
-    before: History, serving: Serving, answer: Answer, view: View, catalogue: Catalogue
+    before: History, serving: ItemServed, answer: AnswerRecorded, view: BankSnapshot, version_history: VersionHistory
 ) -> tuple[float, float]:
-    guide = catalogue.guide(before.opening.version, view.snapshot.steering.versions)
-    desk, steps, sessions = seat(before.extended((serving, answer), 0), guide, view.tables)
-    recall(sessions[0], steps[:-1], desk, guide.course, view.tables)
+    policy = version_history.policy(before.opening.version, view.snapshot.selection_state.versions)
+    workspace, steps, sessions = to_arrays(before.extended((serving, answer), 0), policy, view.tables)
+    replay(sessions[0], steps[:-1], workspace, policy.compiled_rules, view.tables)
     return float(sessions["ability"][0]), float(sessions["standard_error"][0])
 
 
-def _ending(history: History, result: Result, catalogue: Catalogue) -> Iterator[str]:
+def _ending(history: History, result: Result, version_history: VersionHistory) -> Iterator[str]:
     first = (*result.earlier, result)[0]
-    yield reasons.why_stopped(history.closing, catalogue.configs[first.version])
-    yield from reasons.verdict(first, catalogue.configs[first.version], catalogue.time_counts[first.version])
+    yield reasons.why_stopped(history.closing, version_history.configs[first.version])
+    yield from reasons.verdict(
+        first, version_history.configs[first.version], version_history.time_counts[first.version]
+    )
     for rescoring, later in zip(history.rescorings, (*result.earlier, result)[1:], strict=True):
         served = [history.servings[amendment.position].revision for amendment in rescoring.amendments]
         yield f"Rescored on {reasons.moment(rescoring.at)} under bank version {later.version}: {rescoring.reason}."
         if served:
-            names = ", ".join(catalogue.pool.revisions[revision].id for revision in served)
+            names = ", ".join(version_history.pool.revisions[revision].id for revision in served)
             yield f"The answers to these items got another mark, or none: {names}."
-        yield from reasons.verdict(later, catalogue.configs[later.version], catalogue.time_counts[later.version])
+        yield from reasons.verdict(
+            later, version_history.configs[later.version], version_history.time_counts[later.version]
+        )
     if is_earlier(history):
         yield "An earlier release began this session. Its score follows from its answers; the rest is as logged."
     else:

@@ -9,12 +9,12 @@ from tempocat.bank.models import SKIP
 from tempocat.engine.audit.reasons import is_rounding_tie
 from tempocat.engine.cat.state import EXPIRED, RUNNING, STOP_REASONS, UNANSWERED
 from tempocat.engine.cat.validity import VALIDITIES
-from tempocat.engine.live.publishing import Snapshot, View
+from tempocat.engine.live.publishing import BankSnapshot, Snapshot
 from tempocat.engine.live.sessions import decide
 from tempocat.engine.operations.log import Log
 from tempocat.engine.session.corrections import rescoring
-from tempocat.engine.session.events import Closing, Event, History, Serving
-from tempocat.engine.versions.history import Catalogue
+from tempocat.engine.session.events import Event, History, ItemServed, SessionEnded
+from tempocat.engine.versions.history import VersionHistory
 from tempocat.stores.protocol import SNAPSHOTS, Span
 
 TOLERANCE = 1e-9
@@ -29,62 +29,66 @@ _FIGURES = {
     "estimate_error": "an error to report",
     "shortfall": "a shortfall",
 }
-Views = Callable[[int], View | None]
+Views = Callable[[int], BankSnapshot | None]
 """By the number of a snapshot. None if the log does not have it."""
 
 
 class Decision(NamedTuple):
     before: History
-    logged: Serving | Closing
-    view: View | None
-    decided: Serving | Closing | None
+    logged: ItemServed | SessionEnded
+    view: BankSnapshot | None
+    decided: ItemServed | SessionEnded | None
     """None without the view."""
 
 
-def views_of(log: Log, catalogue: Catalogue) -> Views:
-    """`catalogue` must have every version: the latest tables serve the earlier ones too."""
+def views_of(log: Log, version_history: VersionHistory) -> Views:
+    """`version_history` must have every version: the latest tables serve the earlier ones too."""
 
     @lru_cache(1024)
-    def view(number: int) -> View | None:
+    def view(number: int) -> BankSnapshot | None:
         stored = b"".join(log.read(Span(SNAPSHOTS, number, number + 1)))
-        return View(number, Snapshot.parse(stored), catalogue.pool.tables) if stored else None
+        return BankSnapshot(number, Snapshot.parse(stored), version_history.pool.tables) if stored else None
 
     return view
 
 
-def decisions(history: History, views: Views, catalogue: Catalogue) -> Iterator[Decision]:
+def decisions(history: History, views: Views, version_history: VersionHistory) -> Iterator[Decision]:
     """Every step follows the logged ones before it, so that one mismatch does not hide the rest."""
     before = History(history.id, 0, history.opening)
-    outcomes: list[Serving | Closing] = [*history.servings, *filter(None, [history.closing])]
+    outcomes: list[ItemServed | SessionEnded] = [*history.servings, *filter(None, [history.closing])]
     for position, logged in enumerate(outcomes):
-        yield _decision(before, logged, views, catalogue)
+        yield _decision(before, logged, views, version_history)
         before = before.extended((logged, *history.answers[position : position + 1]), 0)
 
 
-def lapse_decisions(history: History, views: Views, catalogue: Catalogue) -> Iterator[Decision]:
+def lapse_decisions(history: History, views: Views, version_history: VersionHistory) -> Iterator[Decision]:
     """The expiries that a reopening has set aside."""
     for number, lapse in enumerate(history.lapses):
-        yield _decision(history.as_closed(number)._replace(closing=None), lapse.closing, views, catalogue)
+        yield _decision(history.as_closed(number)._replace(closing=None), lapse.closing, views, version_history)
 
 
-def _decision(before: History, logged: Serving | Closing, views: Views, catalogue: Catalogue) -> Decision:
+def _decision(
+    before: History, logged: ItemServed | SessionEnded, views: Views, version_history: VersionHistory
+) -> Decision:
     view = views(logged.snapshot) if logged.snapshot >= 0 else None
-    return Decision(before, logged, view, view and _decided(before, logged, view, catalogue))
+    return Decision(before, logged, view, view and _decided(before, logged, view, version_history))
 
 
-def _decided(before: History, logged: Serving | Closing, view: View, catalogue: Catalogue) -> Serving | Closing:
+def _decided(
+    before: History, logged: ItemServed | SessionEnded, view: BankSnapshot, version_history: VersionHistory
+) -> ItemServed | SessionEnded:
     """A solver that ran out of time gives the same plan with no time at all. A closing does not say if it did."""
-    if isinstance(logged, Serving):
-        decided = decide(before, view, catalogue, RUNNING, 0.0, 0.0 if logged.fallback else inf)
-        if isinstance(decided, Serving) and is_rounding_tie(before, logged, decided, view, catalogue):
+    if isinstance(logged, ItemServed):
+        decided = decide(before, view, version_history, RUNNING, 0.0, 0.0 if logged.fallback else inf)
+        if isinstance(decided, ItemServed) and is_rounding_tie(before, logged, decided, view, version_history):
             return decided._replace(revision=logged.revision)
         return decided
     stop = logged.stop if logged.stop >= EXPIRED else RUNNING
-    decided = decide(before, view, catalogue, stop, logged.at, inf)
-    return decided if isinstance(decided, Closing) else decide(before, view, catalogue, stop, logged.at, 0.0)
+    decided = decide(before, view, version_history, stop, logged.at, inf)
+    return decided if isinstance(decided, SessionEnded) else decide(before, view, version_history, stop, logged.at, 0.0)
 
 
-def differences(history: History, made: Iterable[Decision], catalogue: Catalogue) -> Iterator[str]:
+def differences(history: History, made: Iterable[Decision], version_history: VersionHistory) -> Iterator[str]:
     """How the log and the engine disagree about these decisions, and about the session's rescorings."""
     for before, logged, _, decided in made:
         place = f"after {len(before.answers)} answers"
@@ -92,27 +96,28 @@ def differences(history: History, made: Iterable[Decision], catalogue: Catalogue
             yield f"{place} the log names snapshot {logged.snapshot}, which it does not have"
         elif type(logged) is type(decided) and (figure := figure_difference(logged, decided)):
             yield f"{place} {figure}"
-        elif logged[:2] != decided[:2] if isinstance(logged, Serving) else logged[1:4] != decided[1:4]:
-            yield f"{place} the log has {_told(logged, catalogue)}, and the engine gives {_told(decided, catalogue)}"
+        elif logged[:2] != decided[:2] if isinstance(logged, ItemServed) else logged[1:4] != decided[1:4]:
+            in_log, given = _told(logged, version_history), _told(decided, version_history)
+            yield f"{place} the log has {in_log}, and the engine gives {given}"
     for count, was in enumerate(history.rescorings):
         earlier = history._replace(rescorings=history.rescorings[:count])
-        now = rescoring(earlier, catalogue, was.version, was.versions, was.at, was.reason)
+        now = rescoring(earlier, version_history, was.version, was.versions, was.at, was.reason)
         if now is None or (now.amendments, now.validity) != (was.amendments, was.validity):
             yield f"rescoring {count + 1} does not follow from the corrections to its items"
         elif figure := figure_difference(was, now):
             yield f"in rescoring {count + 1} {figure}"
 
 
-def is_possible(history: History, catalogue: Catalogue) -> bool:
+def is_possible(history: History, version_history: VersionHistory) -> bool:
     """Whether its numbers point at things that exist. The kernels take that on trust."""
-    opening, closing, revisions = history.opening, history.closing, catalogue.pool.revisions
+    opening, closing, revisions = history.opening, history.closing, version_history.pool.revisions
     if not (opening.prior_sd > 0 and len(history.servings) - len(history.answers) in (0, 1)):
         return False
-    if not (0 <= opening.version < len(catalogue.versions) and (closing or history.pending)):
+    if not (0 <= opening.version < len(version_history.versions) and (closing or history.pending)):
         return False
-    if not all(0 <= later.version < len(catalogue.versions) for later in history.rescorings):
+    if not all(0 <= later.version < len(version_history.versions) for later in history.rescorings):
         return False
-    if not all(0 <= item < len(catalogue.pool.latest) for item in (*opening.seen, *(opening.only or ()))):
+    if not all(0 <= item < len(version_history.pool.latest) for item in (*opening.seen, *(opening.only or ()))):
         return False
     if closing and not (0 < closing.stop < len(STOP_REASONS) and 0 <= closing.validity < len(VALIDITIES)):
         return False
@@ -120,7 +125,7 @@ def is_possible(history: History, catalogue: Catalogue) -> bool:
         return False
     answered = list(zip(history.servings, history.answers, strict=False))
     scored = sum(not (serving.side or answer.void) for serving, answer in answered)
-    return scored <= catalogue.configs[opening.version].stop.max_items and all(
+    return scored <= version_history.configs[opening.version].stop.max_items and all(
         answer.answer in (UNANSWERED, SKIP, *range(revisions[serving.revision].categories))
         for serving, answer in answered
     )
@@ -136,7 +141,7 @@ def figure_difference(logged: Event, decided: Event, names: Iterable[str] = _FIG
     return None
 
 
-def _told(event: Serving | Closing, catalogue: Catalogue) -> str:
-    if isinstance(event, Closing):
+def _told(event: ItemServed | SessionEnded, version_history: VersionHistory) -> str:
+    if isinstance(event, SessionEnded):
         return f"a stop ({STOP_REASONS[event.stop]}, {VALIDITIES[event.validity]})"
-    return f"{'pretest item' if event.side else 'item'} {catalogue.pool.revisions[event.revision].id!r}"
+    return f"{'pretest item' if event.side else 'item'} {version_history.pool.revisions[event.revision].id!r}"

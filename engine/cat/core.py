@@ -1,6 +1,7 @@
 """The pure core: a session's steps go in, and its next item or its result comes out. No clock, I/O or global state.
 
-The simulator calls `sit`, then `choose` and `record` in turn, then `conclude`. A live step does the same, after
+The simulator calls `initialise`, then `select_next` and `update` in turn, then `finalise`. A live step does
+the same, after
 recording the session's earlier steps again, so the two agree to the last bit.
 """
 
@@ -8,13 +9,13 @@ from math import isnan, nan
 
 import numpy as np
 
-from tempocat.bank.ability.posterior import absorb, begin, quadrature, settle
+from tempocat.bank.ability.posterior import absorb, begin, quadrature, update_moments
 from tempocat.bank.models import evidence
 from tempocat.bank.pool import Tables
 from tempocat.compiled import Record, Records, inline_kernel, kernel
 from tempocat.engine.cat.reporting import report, withhold_unclear_pass
 from tempocat.engine.cat.routing import pretest_is_due, route
-from tempocat.engine.cat.rules import BY_QUOTAS, NO_CONTENT, RANDOM_FORM, Course
+from tempocat.engine.cat.rules import BY_QUOTAS, NO_CONTENT, RANDOM_FORM, CompiledRules
 from tempocat.engine.cat.selection import select
 from tempocat.engine.cat.state import (
     BANK_EXHAUSTED,
@@ -25,8 +26,8 @@ from tempocat.engine.cat.state import (
     SCORED,
     UNANSWERED,
     WITH_TIME,
-    Desk,
-    Steering,
+    SelectionState,
+    Workspace,
 )
 from tempocat.engine.cat.stopping import early_end, may_end_early, shortfall, stop_reason
 from tempocat.engine.cat.validity import watch_for_stalling
@@ -34,21 +35,21 @@ from tempocat.engine.content.quotas import mark_allowed, may_stop
 
 
 @inline_kernel
-def sit(session: Record, desk: Desk, course: Course, tables: Tables) -> None:
+def initialise(session: Record, workspace: Workspace, compiled_rules: CompiledRules, tables: Tables) -> None:
     """Start a session from its prior."""
     session.length = session.scored = session.pretested = 0
     session.elapsed, session.stop = 0.0, RUNNING
     session.has_times = session.stalling = False
     session.absorbed, session.lateness, session.guessing = 0, 0.0, 0.0
-    _from_prior(session, desk.grid[WITH_TIME], desk.responses, course.rules[0], tables)
+    _from_prior(session, workspace.grid[WITH_TIME], workspace.responses, compiled_rules.rules[0], tables)
     session.ability, session.standard_error = session.prior_mean, session.prior_sd
 
 
 @inline_kernel
-def record(session: Record, step: Record, desk: Desk, course: Course, tables: Tables) -> None:
+def update(session: Record, step: Record, workspace: Workspace, compiled_rules: CompiledRules, tables: Tables) -> None:
     """Take in the next step, and fill in what its answer counts as. Only a scored step moves the posterior."""
-    rules, item, entry = course.rules[0], tables.items[step.revision], tables.entries[step.revision]
-    desk.marks[entry.item] = BARRED
+    rules, item, entry = compiled_rules.rules[0], tables.items[step.revision], tables.entries[step.revision]
+    workspace.availability[entry.item] = BARRED
     session.length += 1
     session.elapsed += step.spent
     if step.answer == UNANSWERED:
@@ -57,15 +58,15 @@ def record(session: Record, step: Record, desk: Desk, course: Course, tables: Ta
     session.pretested += step.role == PRETEST
     if step.role != SCORED:
         return
-    response = desk.responses[session.scored]
+    response = workspace.responses[session.scored]
     response.item, response.answer, response.seconds = step.revision, step.answer, step.seconds
     response.category, response.residual = step.category, nan if rules.rule == RANDOM_FORM else step.residual
     if rules.content != NO_CONTENT:
-        desk.given[session.scored] = _column(course, step.revision)
+        workspace.given[session.scored] = _column(compiled_rules, step.revision)
     session.scored += 1
-    grid = desk.grid[WITH_TIME]
+    grid = workspace.grid[WITH_TIME]
     absorb(grid, item, tables.curves, entry.first_curve, response.category, response.residual)
-    settle(grid, tables.items, desk.responses, session.scored, True)
+    update_moments(grid, tables.items, workspace.responses, session.scored, True)
     session.ability, session.standard_error = grid.mean, grid.sd
     session.has_times |= not isnan(response.residual)
     watch_for_stalling(session, item, response)
@@ -77,58 +78,62 @@ def interpret(step: Record, item: Record, timeouts_zero: bool) -> None:
 
 
 @inline_kernel
-def choose(
+def select_next(
     session: Record,
     step: Record,
-    desk: Desk,
-    course: Course,
+    workspace: Workspace,
+    compiled_rules: CompiledRules,
     tables: Tables,
-    steering: Steering,
+    selection_state: SelectionState,
     content_is_met: bool | np.bool_,
     pretest_at_once: bool | np.bool_,
 ) -> None:
     """Put the next item in `step`, or set `session.stop`. The last two arguments are a planner's, if any."""
-    rules, given = course.rules[0], desk.given[: session.scored]
+    rules, given = compiled_rules.rules[0], workspace.given[: session.scored]
     if rules.content == BY_QUOTAS and session.scored >= rules.shortest:
-        content_is_met = may_stop(course.quotas, given, desk.scratch)
+        content_is_met = may_stop(compiled_rules.quotas, given, workspace.scratch)
     early, could_end = RUNNING, may_end_early(session, rules, bool(content_is_met))
     if could_end or session.stalling:
-        weigh_accuracy(session, desk.grid[FROM_ACCURACY], desk.responses, rules, tables)
+        update_accuracy_posterior(session, workspace.grid[FROM_ACCURACY], workspace.responses, rules, tables)
     if could_end:
-        early = early_end(session, rules, tables.items, desk.responses[: session.scored])
+        early = early_end(session, rules, tables.items, workspace.responses[: session.scored])
     stop = stop_reason(session, rules, early)
     step.answer, step.category, step.seconds, step.residual, step.spent = UNANSWERED, 0, nan, nan, 0.0
     while True:
         due = pretest_is_due(session, rules, stop != RUNNING or bool(pretest_at_once))
         if due and session.elapsed < rules.max_seconds:
             step.role = PRETEST
-            if route(session, step, desk, rules, tables, steering):
+            if route(session, step, workspace, rules, tables, selection_state):
                 return
         if stop != RUNNING:
             session.stop = stop
             session.shortfall = shortfall(session, rules, bool(content_is_met), early)
             return
         if rules.content == BY_QUOTAS:
-            mark_allowed(course.quotas, given, desk.scratch, desk.allowed)
-        step.revision, step.role, step.side = select(session, desk, course, tables, steering), SCORED, 0
+            mark_allowed(compiled_rules.quotas, given, workspace.scratch, workspace.allowed)
+        step.revision, step.role, step.side = (
+            select(session, workspace, compiled_rules, tables, selection_state),
+            SCORED,
+            0,
+        )
         if step.revision >= 0:
             return
         stop = BANK_EXHAUSTED
 
 
 @kernel
-def conclude(session: Record, desk: Desk, course: Course, tables: Tables) -> None:
+def finalise(session: Record, workspace: Workspace, compiled_rules: CompiledRules, tables: Tables) -> None:
     """Fill in the result of a session that has its `stop` and `shortfall`."""
-    rules = course.rules[0]
-    quadrature(desk.grid[WITH_TIME], session.weights)
-    weigh_accuracy(session, desk.grid[FROM_ACCURACY], desk.responses, rules, tables)
-    report(session, rules, tables.items, desk.responses[: session.scored])
+    rules = compiled_rules.rules[0]
+    quadrature(workspace.grid[WITH_TIME], session.weights)
+    update_accuracy_posterior(session, workspace.grid[FROM_ACCURACY], workspace.responses, rules, tables)
+    report(session, rules, tables.items, workspace.responses[: session.scored])
     if not rules.reestimates:
         withhold_unclear_pass(session, rules)
 
 
 @kernel
-def weigh_accuracy(session: Record, grid: Record, responses: Records, rules: Record, tables: Tables) -> None:
+def update_accuracy_posterior(session: Record, grid: Record, responses: Records, rules: Record, tables: Tables) -> None:
     """Bring the posterior from accuracy alone up to date.
 
     A grid that has left the lattice starts again, so the result does not depend on how often this was called.
@@ -142,32 +147,36 @@ def weigh_accuracy(session: Record, grid: Record, responses: Records, rules: Rec
         for position in range(session.absorbed, session.scored):
             revision, category = responses[position].item, responses[position].category
             absorb(grid, tables.items[revision], tables.curves, tables.entries[revision].first_curve, category, nan)
-        settle(grid, tables.items, responses, session.scored, False)
+        update_moments(grid, tables.items, responses, session.scored, False)
         session.absorbed = session.scored
         session.accuracy_ability, session.accuracy_error = grid.mean, grid.sd
 
 
 @kernel
-def recall(session: Record, steps: Records, desk: Desk, course: Course, tables: Tables) -> None:
-    """Bring the desk to where a session stands after these steps."""
-    sit(session, desk, course, tables)
+def replay(
+    session: Record, steps: Records, workspace: Workspace, compiled_rules: CompiledRules, tables: Tables
+) -> None:
+    """Bring the workspace to where a session stands after these steps."""
+    initialise(session, workspace, compiled_rules, tables)
     for position in range(len(steps)):
-        record(session, steps[position], desk, course, tables)
+        update(session, steps[position], workspace, compiled_rules, tables)
     if session.stalling:
-        weigh_accuracy(session, desk.grid[FROM_ACCURACY], desk.responses, course.rules[0], tables)
+        update_accuracy_posterior(
+            session, workspace.grid[FROM_ACCURACY], workspace.responses, compiled_rules.rules[0], tables
+        )
 
 
 @inline_kernel
 def _from_prior(session: Record, grid: Record, responses: Records, rules: Record, tables: Tables) -> None:
     begin(grid, session.prior_mean, session.prior_sd, tables.start, tables.spacing)
     grid.on_lattice = rules.rule != RANDOM_FORM  # only production items are tabulated
-    settle(grid, tables.items, responses, 0, True)
+    update_moments(grid, tables.items, responses, 0, True)
 
 
 @kernel
-def _column(course: Course, revision: int) -> int:
-    low, high = 0, len(course.revisions) - 1
+def _column(compiled_rules: CompiledRules, revision: int) -> int:
+    low, high = 0, len(compiled_rules.revisions) - 1
     while low < high:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if course.revisions[middle] < revision else (low, middle)
+        low, high = (middle + 1, high) if compiled_rules.revisions[middle] < revision else (low, middle)
     return low

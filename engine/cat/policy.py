@@ -14,11 +14,11 @@ from tempocat.bank.ability.posterior import RESPONSE
 from tempocat.bank.items import Item
 from tempocat.bank.pool import Pool, Tables
 from tempocat.compiled import Ints, Record, Records, kernel
-from tempocat.engine.cat.core import choose, conclude, recall
+from tempocat.engine.cat.core import finalise, replay, select_next
 from tempocat.engine.cat.plugin import PluggedRule, Situation
 from tempocat.engine.cat.reporting import rests_on_time, withhold_unclear_pass
-from tempocat.engine.cat.rules import BY_PLAN, BY_QUOTAS, PLUGGED_IN, Course, compile_course
-from tempocat.engine.cat.selection import NEVER, appraise, steering_estimate
+from tempocat.engine.cat.rules import BY_PLAN, BY_QUOTAS, PLUGGED_IN, CompiledRules, compile_rules
+from tempocat.engine.cat.selection import NEVER, score_items, selection_estimate
 from tempocat.engine.cat.state import (
     BANK_EXHAUSTED,
     BARRED,
@@ -29,12 +29,12 @@ from tempocat.engine.cat.state import (
     STEP,
     TOO_SHORT,
     VOID,
-    Desk,
-    Steering,
+    SelectionState,
+    Workspace,
 )
 from tempocat.engine.config.schema import Config
 from tempocat.engine.content.blueprint import Blueprint
-from tempocat.engine.content.pretests import Pretests
+from tempocat.engine.content.pretests import PretestRules
 from tempocat.engine.content.quotas import SCRATCH_ROWS, compile_quotas
 from tempocat.engine.content.rules import Content
 
@@ -53,43 +53,51 @@ class Plan(NamedTuple):
     """The solver's time ran out, so this is the best plan that was known before its search."""
 
 
-class Guide:
+class Policy:
     """Valid until more items are withdrawn. It keeps nothing about any session, and threads may share it."""
 
     def __init__(
-        self, config: Config, pool: Pool, version: int, versions: int, time_counts: bool, earlier: "Guide | None" = None
+        self,
+        config: Config,
+        pool: Pool,
+        version: int,
+        versions: int,
+        time_counts: bool,
+        earlier: "Policy | None" = None,
     ) -> None:
-        """`earlier` is the guide of the first version that had this config, if this is a later one."""
+        """`earlier` is the policy of the first version that had this config, if this is a later one."""
         self.config, self._pool, self._version = config, pool, version
-        self.course = course = compile_course(config, pool, version, time_counts)
-        self._rule = PluggedRule(config.selection.rule) if course.rules["rule"][0] == PLUGGED_IN else None
+        self.compiled_rules = compiled_rules = compile_rules(config, pool, version, time_counts)
+        self._rule = PluggedRule(config.selection.rule) if compiled_rules.rules["rule"][0] == PLUGGED_IN else None
         self._planner: ShadowTests | None = None
-        self._pretests: Pretests | None = None
+        self._pretests: PretestRules | None = None
         content = config.content
         self._has_content, self._screens = (
             content != _NO_CONTENT,
             bool(content.enemies or content.exclude or content.passage),
         )
-        self._items = self._described(course.revisions) if self._has_content or self._rule else ()
+        self._items = self._described(compiled_rules.revisions) if self._has_content or self._rule else ()
         if self._screens:
             self._add_pretests()
         if self._has_content:
             self._add_content(versions, earlier)
         self.compiled = not (self._rule or self._planner or self._pretests)
         """Whether the kernels alone can choose."""
-        self.reestimates = bool(course.rules["reestimates"][0])
+        self.reestimates = bool(compiled_rules.rules["reestimates"][0])
 
-    def desk(self, tables: Tables) -> Desk:
-        scratch, shortlist = (SCRATCH_ROWS, len(self.course.quotas.parent)), self.config.selection.randomesque
-        return Desk.sized(self.config.stop.max_items, tables.item_count, len(self.course.revisions), scratch, shortlist)
+    def workspace(self, tables: Tables) -> Workspace:
+        scratch, shortlist = (SCRATCH_ROWS, len(self.compiled_rules.quotas.parent)), self.config.selection.randomesque
+        return Workspace.sized(
+            self.config.stop.max_items, tables.item_count, len(self.compiled_rules.revisions), scratch, shortlist
+        )
 
     def advance(
         self,
         sessions: Records,
         steps: Records,
-        desk: Desk,
+        workspace: Workspace,
         tables: Tables,
-        steering: Steering,
+        selection_state: SelectionState,
         plan: Plan,
         seconds: float = inf,
     ) -> Plan:
@@ -97,15 +105,17 @@ class Guide:
 
         A stop that is already set stands, with its shortfall. A shadow test is sought for at most `seconds`.
         """
-        if self._screens and steering.versions > self._version + 1:  # this guide knows nothing of later items' enemies
-            born = tables.entries["born"][steering.candidates["revision"]]
-            steering = steering._replace(candidates=steering.candidates[born <= self._version])
+        if (
+            self._screens and selection_state.versions > self._version + 1
+        ):  # this policy knows nothing of later items' enemies
+            born = tables.entries["born"][selection_state.candidates["revision"]]
+            selection_state = selection_state._replace(candidates=selection_state.candidates[born <= self._version])
         if self.compiled:
-            _advance(sessions, steps, desk, self.course, tables, steering)
+            _advance(sessions, steps, workspace, self.compiled_rules, tables, selection_state)
         else:
-            plan = self._advance_slowly(sessions[0], steps, desk, tables, steering, plan, seconds)
+            plan = self._advance_slowly(sessions[0], steps, workspace, tables, selection_state, plan, seconds)
         if self.reestimates and sessions["stop"][0] != RUNNING:
-            self.reestimate(sessions[0], desk.responses[: sessions["scored"][0]], tables)
+            self.reestimate(sessions[0], workspace.responses[: sessions["scored"][0]], tables)
         return plan
 
     def warm(self, tables: Tables) -> None:
@@ -115,15 +125,20 @@ class Guide:
             from tempocat.engine.content import planning
 
             planning.warm()
-            sessions, steering = np.zeros(1, SESSION), Steering(0, np.zeros(0, np.uint8), np.zeros(0, CANDIDATE))
+            sessions, selection_state = (
+                np.zeros(1, SESSION),
+                SelectionState(0, np.zeros(0, np.uint8), np.zeros(0, CANDIDATE)),
+            )
             sessions["prior_mean"], sessions["prior_sd"] = self.config.prior.mean, self.config.prior.sd
-            self._advance_slowly(sessions[0], np.zeros(1, STEP), self.desk(tables), tables, steering, Plan(), 0.0)
+            self._advance_slowly(
+                sessions[0], np.zeros(1, STEP), self.workspace(tables), tables, selection_state, Plan(), 0.0
+            )
 
     def reestimate(self, session: Record, responses: Records, tables: Tables) -> None:
         """Replace a concluded session's estimate, a posterior mean, by that of the config's estimator."""
         if np.isnan(session["estimate"]):
             return
-        if not rests_on_time(session, self.course.rules[0]):
+        if not rests_on_time(session, self.compiled_rules.rules[0]):
             responses = responses.copy()
             responses["residual"] = nan
         method, bounds = Estimator(self.config.score.estimator).code, self.config.score.bounds or (nan, nan)
@@ -132,22 +147,22 @@ class Guide:
         if self.config.score.estimator == "map":  # the curvature at the mode understates a skewed posterior's spread
             error = hypot(session["estimate_error"], found - session["estimate"])
         session["estimate"], session["estimate_error"] = found, error
-        withhold_unclear_pass(session, self.course.rules[0])
+        withhold_unclear_pass(session, self.compiled_rules.rules[0])
 
     def _described(self, revisions: Ints) -> tuple[Item, ...]:
         return tuple(self._pool.revisions[revision] for revision in revisions.tolist())
 
     def _add_pretests(self) -> None:
         pretest = self._pool.having("pretest", self._version)
-        if len(pretest) and self.course.rules["per_session"][0]:
-            pretests = Pretests(self.config.content, self._items, self._described(pretest))
+        if len(pretest) and self.compiled_rules.rules["per_session"][0]:
+            pretests = PretestRules(self.config.content, self._items, self._described(pretest))
             self._pretests = pretests if pretests.matter else None
-            self._revisions = np.append(self.course.revisions, pretest)
+            self._revisions = np.append(self.compiled_rules.revisions, pretest)
             self._places = _inverse(self._revisions)
             """Each revision's number in `_pretests`, of which `_revisions` is the reverse."""
 
-    def _add_content(self, versions: int, earlier: "Guide | None") -> None:
-        rules, revisions = self.course.rules, self.course.revisions
+    def _add_content(self, versions: int, earlier: "Policy | None") -> None:
+        rules, revisions = self.compiled_rules.rules, self.compiled_rules.revisions
         blueprint = Blueprint(self.config.content, self._items, int(rules["shortest"][0]), self.config.stop.max_items)
         unsure = self._pool.tables.entries["withdrawn"][revisions] < versions
         if (
@@ -157,57 +172,64 @@ class Guide:
 
             rules["content"], self._planner = BY_PLAN, ShadowTests(blueprint, earlier._planner if earlier else None)
         else:
-            rules["content"], self.course = BY_QUOTAS, self.course._replace(quotas=quotas, columns=_inverse(revisions))
+            rules["content"], self.compiled_rules = (
+                BY_QUOTAS,
+                self.compiled_rules._replace(quotas=quotas, columns=_inverse(revisions)),
+            )
 
     def _advance_slowly(
         self,
         session: Record,
         steps: Records,
-        desk: Desk,
+        workspace: Workspace,
         tables: Tables,
-        steering: Steering,
+        selection_state: SelectionState,
         plan: Plan,
         seconds: float,
     ) -> Plan:
         stop = session["stop"]
-        recall(session, steps[:-1], desk, self.course, tables)
+        replay(session, steps[:-1], workspace, self.compiled_rules, tables)
         session["stop"], met, at_once = stop, True, False
         if stop == RUNNING:
             if self._pretests:
                 shown = self._places[steps["revision"][:-1][steps["role"][:-1] != VOID]]
-                desk.marks[tables.entries["item"][self._revisions[self._pretests.ruled_out(shown)]]] = BARRED
-            held = np.empty(len(desk.values), np.int64)
-            appraise(session, desk, self.course, tables, steering, held)
+                workspace.availability[tables.entries["item"][self._revisions[self._pretests.ruled_out(shown)]]] = (
+                    BARRED
+                )
+            held = np.empty(len(workspace.values), np.int64)
+            score_items(session, workspace, self.compiled_rules, tables, selection_state, held)
             if self._rule:
-                desk.values[:] = self._rule(self._situation(session, desk))
+                workspace.values[:] = self._rule(self._situation(session, workspace))
             if self._planner:
-                plan, met = _replan(self._planner, plan, desk.given[: session["scored"]], desk, held, seconds)
+                plan, met = _replan(self._planner, plan, workspace.given[: session["scored"]], workspace, held, seconds)
             if self._pretests:
                 usable, at_once = self._pretests.opening(shown, plan.columns)
-                candidates = steering.candidates[np.isin(steering.candidates["revision"], self._revisions[usable])]
-                steering = steering._replace(candidates=candidates)
-            choose(session, steps[-1], desk, self.course, tables, steering, met, at_once)
+                candidates = selection_state.candidates[
+                    np.isin(selection_state.candidates["revision"], self._revisions[usable])
+                ]
+                selection_state = selection_state._replace(candidates=candidates)
+            select_next(session, steps[-1], workspace, self.compiled_rules, tables, selection_state, met, at_once)
             if session["stop"] == MAX_ITEMS and not met:
                 session["stop"] = BANK_EXHAUSTED
                 if self.config.stop.cut_scores:
                     session["shortfall"] = TOO_SHORT
         if session["stop"] != RUNNING:
-            conclude(session, desk, self.course, tables)
+            finalise(session, workspace, self.compiled_rules, tables)
         return plan
 
-    def _situation(self, session: Record, desk: Desk) -> Situation:
-        responses = desk.responses[: session["scored"]]
-        state = *steering_estimate(session), self._items, desk.values.copy()
+    def _situation(self, session: Record, workspace: Workspace) -> Situation:
+        responses = workspace.responses[: session["scored"]]
+        state = *selection_estimate(session), self._items, workspace.values.copy()
         return Situation(*state, self._described(responses["item"]), tuple(responses["category"].tolist()))
 
 
 def _replan(
-    planner: "ShadowTests", plan: Plan, given: Ints, desk: Desk, held: Ints, seconds: float
+    planner: "ShadowTests", plan: Plan, given: Ints, workspace: Workspace, held: Ints, seconds: float
 ) -> tuple[Plan, bool]:
-    """Fill `desk.allowed`. Returns the plan, and whether the test could validly end here."""
-    choice = planner.choose(desk.values, given, plan.columns, held == NEVER, held, seconds)
-    desk.allowed[:] = False
-    desk.allowed[choice.candidates] = True
+    """Fill `workspace.allowed`. Returns the plan, and whether the test could validly end here."""
+    choice = planner.choose(workspace.values, given, plan.columns, held == NEVER, held, seconds)
+    workspace.allowed[:] = False
+    workspace.allowed[choice.candidates] = True
     met = len(given) >= planner.blueprint.shortest and planner.blueprint.holds(given)
     return Plan(choice.plan, choice.outcome == "fallback"), met
 
@@ -220,12 +242,28 @@ def _inverse(numbers: Ints) -> Ints:
 
 
 @kernel
-def _advance(sessions: Records, steps: Records, desk: Desk, course: Course, tables: Tables, steering: Steering) -> None:
+def _advance(
+    sessions: Records,
+    steps: Records,
+    workspace: Workspace,
+    compiled_rules: CompiledRules,
+    tables: Tables,
+    selection_state: SelectionState,
+) -> None:
     session = sessions[0]
     stop = session.stop
-    recall(session, steps[:-1], desk, course, tables)
+    replay(session, steps[:-1], workspace, compiled_rules, tables)
     session.stop = stop
     if stop == RUNNING:
-        choose(session, steps[len(steps) - 1], desk, course, tables, steering, np.bool_(True), np.bool_(False))
+        select_next(
+            session,
+            steps[len(steps) - 1],
+            workspace,
+            compiled_rules,
+            tables,
+            selection_state,
+            np.bool_(True),
+            np.bool_(False),
+        )
     if session.stop != RUNNING:
-        conclude(session, desk, course, tables)
+        finalise(session, workspace, compiled_rules, tables)

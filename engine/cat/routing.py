@@ -14,7 +14,7 @@ from tempocat.bank.pool import Tables
 from tempocat.compiled import Record, inline_kernel, kernel
 from tempocat.engine.cat.draws import PLACEMENT, ROUTING, uniform
 from tempocat.engine.cat.rules import NEAREST, RANDOM
-from tempocat.engine.cat.state import FREE, Desk, Steering
+from tempocat.engine.cat.state import FREE, SelectionState, Workspace
 
 _LEAD = 0.25  # the share of the test that comes before any pretest item, so that there is an ability to route on
 _BALANCE = 0.5  # an item fed on one side only never identifies its slope
@@ -36,13 +36,15 @@ def pretest_is_due(session: Record, rules: Record, stopping: bool) -> bool:
 
 
 @kernel
-def route(session: Record, step: Record, desk: Desk, rules: Record, tables: Tables, steering: Steering) -> bool:
+def route(
+    session: Record, step: Record, workspace: Workspace, rules: Record, tables: Tables, selection_state: SelectionState
+) -> bool:
     """Put the best pretest item in `step`, and say whether there was one."""
     least, lateness = inf, (session.pretested + 0.5) / rules.per_session
-    for place in range(len(steering.candidates)):
-        candidate = steering.candidates[place]
+    for place in range(len(selection_state.candidates)):
+        candidate = selection_state.candidates[place]
         entry = tables.entries[candidate.revision]
-        if entry.died < steering.versions or desk.marks[entry.item] != FREE:
+        if entry.died < selection_state.versions or workspace.availability[entry.item] != FREE:
             continue
         x = candidate.discrimination * (session.ability - candidate.difficulty)
         side = 1 if x >= 0 else -1

@@ -51,7 +51,7 @@ _NOTHING = np.zeros(0, np.int64)
 NO_QUOTAS = Quotas(0, _NOTHING, _NOTHING.reshape(0, 0), _NOTHING.reshape(0, 0), *[_NOTHING] * 6)
 
 
-class Course(NamedTuple):
+class CompiledRules(NamedTuple):
     """The items that may be scored are its *columns*."""
 
     rules: Records
@@ -73,8 +73,8 @@ def scored_revisions(config: Config, pool: Pool, version: int) -> tuple[Ints, bo
     return pretest[:enough] if config.content == Content() else pretest, True
 
 
-def compile_course(config: Config, pool: Pool, version: int, time_counts: bool) -> Course:
-    """The course without its content rules, which a `Guide` adds."""
+def compile_rules(config: Config, pool: Pool, version: int, time_counts: bool) -> CompiledRules:
+    """The compiled rules without its content rules, which a `Policy` adds."""
     revisions, cold = scored_revisions(config, pool, version)
     stop, selection, pretest = config.stop, config.selection, config.pretest
     # A bank that never held as many items as the default minimum is a whole test at its own length.
@@ -114,4 +114,4 @@ def compile_course(config: Config, pool: Pool, version: int, time_counts: bool) 
     if values["rule"] == PER_SECOND:
         limits = pool.tables.items["time_limit"][revisions]
         rules["usual_seconds"] = np.median(limits[limits < np.inf]) / 2 if (limits < np.inf).any() else 1.0
-    return Course(rules, revisions, NO_QUOTAS)
+    return CompiledRules(rules, revisions, NO_QUOTAS)

@@ -23,9 +23,9 @@ from tempocat.engine.cat.rules import (
     POSTERIOR_INFORMATION,
     STRATIFIED,
     SUCCESS_RATE,
-    Course,
+    CompiledRules,
 )
-from tempocat.engine.cat.state import BARRED, FREE, FROM_ACCURACY, WITH_TIME, Desk, Steering
+from tempocat.engine.cat.state import BARRED, FREE, FROM_ACCURACY, WITH_TIME, SelectionState, Workspace
 
 _MOST_OVERUSE, _GRADES = 32, 3  # grades for each doubling that an item's chance would need to make it eligible
 NEVER = 4 * _MOST_OVERUSE
@@ -34,22 +34,30 @@ _OTHER_STRATUM = 1e3  # prior SDs of distance: any item of the right stratum com
 
 
 @inline_kernel
-def select(session: Record, desk: Desk, course: Course, tables: Tables, steering: Steering) -> int:
-    """The revision to serve, or −1 if none is left. Under content rules, `desk.allowed` must be filled."""
-    rules, listed = course.rules[0], 0
-    cell = (steering_estimate(session)[0] - tables.start) / tables.spacing
+def select(
+    session: Record,
+    workspace: Workspace,
+    compiled_rules: CompiledRules,
+    tables: Tables,
+    selection_state: SelectionState,
+) -> int:
+    """The revision to serve, or −1 if none is left. Under content rules, `workspace.allowed` must be filled."""
+    rules, listed = compiled_rules.rules[0], 0
+    cell = (selection_estimate(session)[0] - tables.start) / tables.spacing
     if rules.rule == INFORMATION and rules.content != BY_PLAN and 0 <= cell < NODES - 1:
-        listed = _search(session, desk, course, tables, steering, tables.ranks[int(cell)], listed)
-        listed = _search(session, desk, course, tables, steering, tables.recent_ranks[int(cell)], listed)
+        listed = _search(session, workspace, compiled_rules, tables, selection_state, tables.ranks[int(cell)], listed)
+        listed = _search(
+            session, workspace, compiled_rules, tables, selection_state, tables.recent_ranks[int(cell)], listed
+        )
     if not listed:
-        listed = _scan(session, desk, course, tables, steering)
+        listed = _scan(session, workspace, compiled_rules, tables, selection_state)
     if listed <= 1:
-        return int(desk.shortlist[0]) if listed else -1
-    return int(desk.shortlist[int(uniform(session.seed, RANDOMESQUE, session.length) * listed)])
+        return int(workspace.shortlist[0]) if listed else -1
+    return int(workspace.shortlist[int(uniform(session.seed, RANDOMESQUE, session.length) * listed)])
 
 
 @inline_kernel
-def steering_estimate(session: Record) -> tuple[float, float]:
+def selection_estimate(session: Record) -> tuple[float, float]:
     """The posterior mean and SD that items are chosen for."""
     if session.stalling:
         return session.accuracy_ability, session.accuracy_error
@@ -62,90 +70,118 @@ def _uses_time(session: Record) -> bool:
 
 
 @kernel
-def appraise(session: Record, desk: Desk, course: Course, tables: Tables, steering: Steering, held: Records) -> None:
+def score_items(
+    session: Record,
+    workspace: Workspace,
+    compiled_rules: CompiledRules,
+    tables: Tables,
+    selection_state: SelectionState,
+    held: Records,
+) -> None:
     """Fill in every column's value, and in `held` how reluctantly it is served, from 0 to `NEVER`."""
-    for column in range(len(course.revisions)):
-        desk.values[column] = _value(session, desk, course.rules[0], tables, course.revisions[column])
-        held[column] = _graded_reluctance(session, desk, tables.entries[course.revisions[column]], steering)
+    for column in range(len(compiled_rules.revisions)):
+        workspace.values[column] = _value(
+            session, workspace, compiled_rules.rules[0], tables, compiled_rules.revisions[column]
+        )
+        held[column] = _graded_penalty(
+            session, workspace, tables.entries[compiled_rules.revisions[column]], selection_state
+        )
 
 
 @inline_kernel
-def reluctance(session: Record, desk: Desk, entry: Record, steering: Steering) -> int:
+def penalty(session: Record, workspace: Workspace, entry: Record, selection_state: SelectionState) -> int:
     """From `FREE` to `BARRED`. An item is served only when none is left that is less reluctantly served."""
-    if entry.withdrawn < steering.versions or desk.marks[entry.item] == BARRED:
+    if entry.withdrawn < selection_state.versions or workspace.availability[entry.item] == BARRED:
         return BARRED
-    chance = steering.eligibility[entry.item] if entry.item < len(steering.eligibility) else 255
+    chance = selection_state.eligibility[entry.item] if entry.item < len(selection_state.eligibility) else 255
     return int(
-        desk.marks[entry.item] + (chance < 255 and 255 * uniform(session.seed, ELIGIBILITY, entry.item) >= chance)
+        workspace.availability[entry.item]
+        + (chance < 255 and 255 * uniform(session.seed, ELIGIBILITY, entry.item) >= chance)
     )
 
 
 @inline_kernel
-def _graded_reluctance(session: Record, desk: Desk, entry: Record, steering: Steering) -> int:
+def _graded_penalty(session: Record, workspace: Workspace, entry: Record, selection_state: SelectionState) -> int:
     """Where an item that is held back has to be served, it is one that only just missed being eligible.
 
     That is as if every chance were raised by one factor, so examinees who are short of items do not all take the same.
     """
-    held = reluctance(session, desk, entry, steering)
+    held = penalty(session, workspace, entry, selection_state)
     if held == BARRED:
         return NEVER
     overuse = 0
     if held % 2:
-        missed = 255 * uniform(session.seed, ELIGIBILITY, entry.item) / (steering.eligibility[entry.item] + 0.25)
+        missed = 255 * uniform(session.seed, ELIGIBILITY, entry.item) / (selection_state.eligibility[entry.item] + 0.25)
         overuse = min(1 + int(_GRADES * log2(max(missed, 1.0))), _MOST_OVERUSE)
     return held // 2 * 2 * _MOST_OVERUSE + overuse
 
 
 @inline_kernel
 def _search(
-    session: Record, desk: Desk, course: Course, tables: Tables, steering: Steering, ranks: Records, listed: int
+    session: Record,
+    workspace: Workspace,
+    compiled_rules: CompiledRules,
+    tables: Tables,
+    selection_state: SelectionState,
+    ranks: Records,
+    listed: int,
 ) -> int:
     """Shortlist the most informative free items, stopping at the first whose ceiling is too low."""
-    version, to_beat = course.rules[0].version, _to_beat(desk, listed)
-    ability, timed = steering_estimate(session)[0], _uses_time(session)
+    version, to_beat = compiled_rules.rules[0].version, _to_beat(workspace, listed)
+    ability, timed = selection_estimate(session)[0], _uses_time(session)
     for rank in range(len(ranks)):
         if ranks[rank].ceiling < to_beat:
             break
         revision = ranks[rank].revision
         entry = tables.entries[np.uint32(revision)]  # an unsigned index needs no check for counting from the end
-        if desk.marks[np.uint32(entry.item)] != FREE:
+        if workspace.availability[np.uint32(entry.item)] != FREE:
             continue
         if not entry.born <= version < entry.died or (
-            len(course.columns) and not desk.allowed[course.columns[revision]]
+            len(compiled_rules.columns) and not workspace.allowed[compiled_rules.columns[revision]]
         ):
             continue
-        if reluctance(session, desk, entry, steering) == FREE:
+        if penalty(session, workspace, entry, selection_state) == FREE:
             value = information(tables.items[revision], ability, timed)
-            listed = _shortlist(desk, listed, revision, value)
-            to_beat = _to_beat(desk, listed)
+            listed = _shortlist(workspace, listed, revision, value)
+            to_beat = _to_beat(workspace, listed)
     return listed
 
 
 @inline_kernel
-def _to_beat(desk: Desk, listed: int) -> float:
-    return float(desk.shortlist_values[listed - 1]) if listed == len(desk.shortlist) else -inf
+def _to_beat(workspace: Workspace, listed: int) -> float:
+    return float(workspace.shortlist_values[listed - 1]) if listed == len(workspace.shortlist) else -inf
 
 
 @kernel
-def _scan(session: Record, desk: Desk, course: Course, tables: Tables, steering: Steering) -> int:
-    rules, listed, least = course.rules[0], 0, NEVER - 1
-    for column in range(len(course.revisions)):
-        if rules.content != NO_CONTENT and not desk.allowed[column]:
+def _scan(
+    session: Record,
+    workspace: Workspace,
+    compiled_rules: CompiledRules,
+    tables: Tables,
+    selection_state: SelectionState,
+) -> int:
+    rules, listed, least = compiled_rules.rules[0], 0, NEVER - 1
+    for column in range(len(compiled_rules.revisions)):
+        if rules.content != NO_CONTENT and not workspace.allowed[column]:
             continue
-        revision = course.revisions[column]
-        held = _graded_reluctance(session, desk, tables.entries[revision], steering)
+        revision = compiled_rules.revisions[column]
+        held = _graded_penalty(session, workspace, tables.entries[revision], selection_state)
         if held < least:
             listed, least = 0, held
         if held == least:
-            value = desk.values[column] if rules.rule == PLUGGED_IN else _value(session, desk, rules, tables, revision)
-            listed = _shortlist(desk, listed, revision, value)
+            value = (
+                workspace.values[column]
+                if rules.rule == PLUGGED_IN
+                else _value(session, workspace, rules, tables, revision)
+            )
+            listed = _shortlist(workspace, listed, revision, value)
     return listed
 
 
 @inline_kernel
-def _shortlist(desk: Desk, listed: int, revision: int, value: float) -> int:
+def _shortlist(workspace: Workspace, listed: int, revision: int, value: float) -> int:
     """Insert an item in its place on the shortlist, if it earns one, and return the list's new length."""
-    revisions, values, place = desk.shortlist, desk.shortlist_values, listed
+    revisions, values, place = workspace.shortlist, workspace.shortlist_values, listed
     while place and (value > values[place - 1] or (value == values[place - 1] and revision < revisions[place - 1])):
         if place < len(revisions):
             revisions[place], values[place] = revisions[place - 1], values[place - 1]
@@ -156,13 +192,13 @@ def _shortlist(desk: Desk, listed: int, revision: int, value: float) -> int:
 
 
 @inline_kernel
-def _value(session: Record, desk: Desk, rules: Record, tables: Tables, revision: int) -> float:
+def _value(session: Record, workspace: Workspace, rules: Record, tables: Tables, revision: int) -> float:
     item, timed = tables.items[revision], _uses_time(session)
-    ability, error = steering_estimate(session)
+    ability, error = selection_estimate(session)
     if rules.rule in (INFORMATION, PLUGGED_IN):
         return information(item, ability, timed)
     if rules.rule == POSTERIOR_INFORMATION:
-        grid = desk.grid[FROM_ACCURACY if session.stalling else WITH_TIME]
+        grid = workspace.grid[FROM_ACCURACY if session.stalling else WITH_TIME]
         return _posterior_information(grid, tables, revision, timed)
     if rules.rule == PER_SECOND:
         seconds = expected_seconds(item, ability)

@@ -1,7 +1,7 @@
 """The arrays that the core works on. The live manager and the simulator fill the same ones.
 
 A session is one `SESSION` row and its `STEP` rows, a step for each item served. Everything else about it, the posterior
-included, is rebuilt from those on a `Desk`.
+included, is rebuilt from those on a `Workspace`.
 """
 
 from enum import StrEnum
@@ -101,7 +101,7 @@ FREE, SEEN, BARRED = 0, 2, 4
 """How reluctantly an item is served. One that exposure control holds back counts 1 more."""
 
 
-class Steering(NamedTuple):
+class SelectionState(NamedTuple):
     """All that other examinees have to do with a choice."""
 
     versions: int
@@ -111,17 +111,17 @@ class Steering(NamedTuple):
     candidates: Records
 
 
-class Desk(NamedTuple):
+class Workspace(NamedTuple):
     """Room to work on one session at a time."""
 
     grid: Records
     """Two posteriors: `WITH_TIME` and `FROM_ACCURACY`."""
     responses: Records
     """The scored ones, as `RESPONSE` rows."""
-    marks: NDArray[np.int8]
+    availability: NDArray[np.int8]
     """By item: `FREE`, `SEEN` in an earlier attempt, or `BARRED`."""
     allowed: Flags
-    """By column of the course, as is `values`."""
+    """By column of the compiled rules, as is `values`."""
     values: Floats
     given: Ints
     """The columns of the scored items."""
@@ -130,7 +130,7 @@ class Desk(NamedTuple):
     shortlist_values: Floats
 
     @classmethod
-    def sized(cls, length: int, items: int, columns: int, scratch: tuple[int, int], shortlist: int) -> "Desk":
+    def sized(cls, length: int, items: int, columns: int, scratch: tuple[int, int], shortlist: int) -> "Workspace":
         return cls(
             np.empty(2, GRID),
             np.empty(length, RESPONSE),
@@ -144,7 +144,7 @@ class Desk(NamedTuple):
         )
 
 
-class Finished(NamedTuple):
+class SessionBatch(NamedTuple):
     """Sessions that have stopped, and their steps, one session's after another's."""
 
     sessions: Records
@@ -155,17 +155,17 @@ class Finished(NamedTuple):
         """The session of each step."""
         return np.repeat(np.arange(len(self.sessions)), self.sessions["length"])
 
-    def only(self, chosen: Flags) -> "Finished":
+    def only(self, chosen: Flags) -> "SessionBatch":
         steps = self.steps.compress(np.repeat(chosen, self.sessions["length"]))
-        return Finished(self.sessions.compress(chosen), steps).renumbered()
+        return SessionBatch(self.sessions.compress(chosen), steps).renumbered()
 
     @classmethod
-    def joined(cls, parts: "list[Finished]") -> "Finished":
+    def joined(cls, parts: "list[SessionBatch]") -> "SessionBatch":
         sessions = np.frombuffer(bytearray().join(_upgraded(part.sessions).tobytes() for part in parts), SESSION)
         steps = np.frombuffer(bytearray().join(part.steps.tobytes() for part in parts), STEP)
         return cls(sessions, steps).renumbered()
 
-    def renumbered(self) -> "Finished":
+    def renumbered(self) -> "SessionBatch":
         """Itself, with each session's `first` set from the lengths."""
         self.sessions["first"] = np.cumsum(self.sessions["length"]) - self.sessions["length"]
         return self
@@ -181,7 +181,7 @@ def _upgraded(sessions: Records) -> Records:
     return rows
 
 
-class Traffic(NamedTuple):
+class UsageCounts(NamedTuple):
     """What has happened in all sessions, open ones too, over some stretch of the log."""
 
     started: int

@@ -25,11 +25,11 @@ Probability = Annotated[float, Field(gt=0, lt=1)]
 Levels = Annotated[tuple[float, ...], Field(max_length=MAX_LEVELS - 1)]
 
 
-class Section(BaseModel):
+class ConfigSection(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class Stop(Section):
+class Stop(ConfigSection):
     max_items: int = Field(30, ge=1, le=MAX_LENGTH)
     min_items: int | None = Field(None, ge=1)
     standard_error: Positive | None = None
@@ -54,7 +54,7 @@ class Stop(Section):
         return self.min_items or min(5, self.max_items)
 
 
-class Selection(Section):
+class Selection(ConfigSection):
     rule: str = "information"
     randomesque: int = Field(1, ge=1, le=MAX_RANDOMESQUE)
     success_rate: Probability = 0.75
@@ -68,7 +68,7 @@ class Selection(Section):
         return rule
 
 
-class Pretest(Section):
+class Pretest(ConfigSection):
     per_session: int = Field(5, ge=0, le=MAX_LENGTH)
     routing: Literal["nearest", "gain", "random"] = "nearest"
     promote: Literal["auto", "manual"] = "auto"
@@ -82,22 +82,22 @@ class Pretest(Section):
     cold_start_responses: int = Field(100, ge=10)
 
 
-class Exposure(Section):
+class ExposureSettings(ConfigSection):
     max_rate: float = Field(1.0, ge=0.01, le=1)
     bands: Levels = ()
 
 
-class Prior(Section):
+class PriorSettings(ConfigSection):
     mean: float = Field(0.0, ge=-1e6, le=1e6)
     sd: float = Field(1.0, ge=1e-3, le=1e6)
 
 
-class Time(Section):
+class Time(ConfigSection):
     weight: Literal["learn", "fixed"] = "learn"
     timeouts: Literal["wrong", "zero"] = "wrong"
 
 
-class Score(Section):
+class Score(ConfigSection):
     estimator: Literal["eap", "map", "ml", "wle"] = "eap"
     bounds: tuple[float, float] | None = None
     slope: Positive = 1.0
@@ -113,7 +113,7 @@ class Score(Section):
         return ends
 
 
-class Monitor(Section):
+class Monitor(ConfigSection):
     enabled: bool = True
     withdraw: bool = False
     max_withdrawn: float = Field(0.1, gt=0, le=1)
@@ -126,17 +126,17 @@ class Monitor(Section):
         return self
 
 
-class Sessions(Section):
+class SessionSettings(ConfigSection):
     expire_after: Positive = 86_400.0
     max_delays: int = Field(3, ge=0)
     max_delay_seconds: Positive = 90.0
 
 
-class StoreOptions(Section):
+class StoreOptions(ConfigSection):
     disposable: bool = False
 
 
-class BankOptions(Section):
+class BankOptions(ConfigSection):
     scaling: Positive | None = None
     dialect: Literal["catr", "mirt"] | None = None
     steps: Literal["added", "subtracted", "absolute"] | None = None
@@ -149,7 +149,7 @@ class BankOptions(Section):
     sheet: str | None = None
 
 
-class Config(Section):
+class Config(ConfigSection):
     name: str = Field(min_length=1, max_length=200)
     bank: str = ""
     seed: int = Field(0, ge=0, lt=2**63)
@@ -159,12 +159,12 @@ class Config(Section):
     selection: Selection = Selection()
     content: Content = Content()
     pretest: Pretest = Pretest()
-    exposure: Exposure = Exposure()
-    prior: Prior = Prior()
+    exposure: ExposureSettings = ExposureSettings()
+    prior: PriorSettings = PriorSettings()
     time: Time = Time()
     score: Score = Score()
     monitor: Monitor = Monitor()
-    sessions: Sessions = Sessions()
+    sessions: SessionSettings = SessionSettings()
     store: StoreOptions = StoreOptions()
 
     def published(self, whole: bool = True) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tempocat.bank.items import Item
 from tempocat.compiled import Flags, Floats, Ints
-from tempocat.engine.content.conditions import Comparison, Condition, parse
+from tempocat.engine.content.conditions import AttributeComparison, Condition, parse
 from tempocat.engine.content.rules import Content, Group, Order
 from tempocat.tables.names import id_key, name_key, value_named
 
@@ -38,7 +38,7 @@ class Column:
         """Each value as a number, or NaN."""
         return np.array([_number(value) for value in self.values], np.float64)
 
-    def truth(self, comparison: Comparison) -> Floats:
+    def truth(self, comparison: AttributeComparison) -> Floats:
         if comparison.operator in _INEQUALITIES:
             holds = _INEQUALITIES[comparison.operator](self.numbers, float(comparison.values[0]))
             return np.where(np.isnan(self.numbers), 0.5, holds)[self.codes]
@@ -94,7 +94,7 @@ class Attributes:
 
     def _truth(self, condition: Condition) -> Floats:
         """Three-valued logic as in R: 1 is true, 0 is false, and ½ is unknown because a cell is blank."""
-        if isinstance(condition, Comparison):
+        if isinstance(condition, AttributeComparison):
             return self[condition.attribute].truth(condition)
         parts = np.array([self._truth(part) for part in condition.parts])
         if condition.operator == "!":

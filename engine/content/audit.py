@@ -12,14 +12,14 @@ from math import isfinite
 
 from tempocat.bank.items import Item, Status
 from tempocat.engine.content.conditions import Combination, Condition, parse
-from tempocat.engine.content.rules import Content, Count, Group, Kind, Order
+from tempocat.engine.content.rules import Content, CountRule, Group, Kind, Order
 from tempocat.tables.names import id_key, name_key, value_named
 
 Cells = Mapping[str, str]
 _SLACK = 1e-6
 
 
-class Audit:
+class ContentAudit:
     """Judges tests drawn from `bank`. Rules that name "every" item or value mean those in production there."""
 
     def __init__(self, content: Content, bank: Sequence[Item]) -> None:
@@ -62,7 +62,7 @@ class Audit:
         return {value: ids for value, ids in parts.items() if value and value != "NA" and ids & self._in_use[rule.of]}
 
     def _kept(self, kind: Kind, rule: Group, members: set[str], given: set[str], length: int) -> bool:
-        if isinstance(rule, Count):
+        if isinstance(rule, CountRule):
             weights = (_number(value_named(self._cells[rule.of][id], rule.sum)) or 0.0 for id in given)
             return _within(rule, sum(weights) if rule.sum else len(given), length)
         if kind in ("enemies", "exclude"):
@@ -141,7 +141,7 @@ def _meets(condition: Condition, cells: Cells) -> bool | None:
     return None if (number := _number(text)) is None else bool(compare(number, float(condition.values[0])))
 
 
-def _within(rule: Count, total: float, length: int) -> bool:
+def _within(rule: CountRule, total: float, length: int) -> bool:
     floors = [rule.exactly, rule.min, rule.min_share and rule.min_share * length]
     ceilings = [rule.exactly, rule.max, rule.max_share and rule.max_share * length]
     return (

@@ -16,7 +16,7 @@ import numpy as np
 from tempocat.bank.items import Item
 from tempocat.compiled import Flags, Floats, Ints
 from tempocat.engine.content.attributes import BLANKS, Attributes, ItemAttributes, PassageAttributes
-from tempocat.engine.content.rules import Content, Count, Group, Kind
+from tempocat.engine.content.rules import Content, CountRule, Group, Kind
 
 TOLERANCE = 1e-6
 _DIFFERENCE = np.array([1.0, -1.0])
@@ -47,7 +47,7 @@ class Blueprint:
         self.passages = PassageAttributes(content, self.items)
         self.width = self.size + len(self.passages.ids)
         self.rows = [
-            Row(np.arange(self.size), shares=(1.0, nan, nan), rule=Count(name="stop.max_items", exactly=length))
+            Row(np.arange(self.size), shares=(1.0, nan, nan), rule=CountRule(name="stop.max_items", exactly=length))
         ]
         for kind, rule in content.rules():
             self.rows += self._rule_rows(kind, rule)
@@ -98,7 +98,7 @@ class Blueprint:
         table, offset = (self.items, 0) if rule.of == "items" else (self.passages, self.size)
         for part, members in self._parts(rule, table):
             row = Row(members + offset, kind=kind, rule=rule, part=part)
-            if isinstance(rule, Count):
+            if isinstance(rule, CountRule):
                 row = _counted(row, rule, table[rule.sum].numbers[table[rule.sum].codes[members]] if rule.sum else None)
                 yield from self._if_given(row, self.passages.rows[part]) if rule.per == "passage" else [row]
             elif kind == "enemies":
@@ -144,7 +144,7 @@ class Blueprint:
                 yield Row(np.array([item, self.size + passage]), upper=0, weights=_DIFFERENCE)
 
 
-def _counted(row: Row, rule: Count, weights: Floats | None) -> Row:
+def _counted(row: Row, rule: CountRule, weights: Floats | None) -> Row:
     about, least, most = (nan if share is None else share for share in (rule.share, rule.min_share, rule.max_share))
     return replace(
         row,

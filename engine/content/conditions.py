@@ -27,7 +27,7 @@ _LIMITS = {"min": ">=", "max": "<=", "above": ">", "below": "<"}
 
 
 @dataclass(frozen=True, slots=True)
-class Comparison:
+class AttributeComparison:
     """One attribute against values. A number is compared as a number, and text as text."""
 
     attribute: str
@@ -39,10 +39,10 @@ class Comparison:
 @dataclass(frozen=True, slots=True)
 class Combination:
     operator: Literal["&", "|", "!"]
-    parts: tuple["Comparison | Combination", ...]
+    parts: tuple["AttributeComparison | Combination", ...]
 
 
-Condition = Comparison | Combination
+Condition = AttributeComparison | Combination
 
 
 @lru_cache(maxsize=4096)
@@ -55,8 +55,8 @@ def parse(text: str) -> Condition:
     return condition
 
 
-def comparisons(condition: Condition) -> Iterator[Comparison]:
-    if isinstance(condition, Comparison):
+def comparisons(condition: Condition) -> Iterator[AttributeComparison]:
+    if isinstance(condition, AttributeComparison):
         yield condition
     else:
         for part in condition.parts:
@@ -113,7 +113,7 @@ class _Parser:
             condition = self.either(depth + 1)
         elif self.accept("is.na"):
             self.expect(r"\(", "(")
-            condition = Comparison(self.name(), "is.na")
+            condition = AttributeComparison(self.name(), "is.na")
         else:
             return self.comparison(self.name())
         self.expect(r"\)", ")")
@@ -122,18 +122,18 @@ class _Parser:
     def comparison(self, name: str) -> Condition:
         operator = self.expect("[=!]=|[<>]=?|%in%", "==, !=, <, <=, >, >= or %in%")
         if operator[0] in "<>":
-            return Comparison(name, operator, (float(self.expect(_NUMBER, "a number")),))
+            return AttributeComparison(name, operator, (float(self.expect(_NUMBER, "a number")),))
         if operator != "%in%":
-            equal = Comparison(name, "==", self.value())
+            equal = AttributeComparison(name, "==", self.value())
             return equal if operator == "==" else Combination("!", (equal,))
         if not self.accept("c"):
-            return Comparison(name, operator, self.values())
+            return AttributeComparison(name, operator, self.values())
         self.expect(r"\(", "(")
         values = list(self.values())
         while self.accept(","):
             values += self.values()
         self.expect(r"\)", ")")
-        return Comparison(name, operator, tuple(values))
+        return AttributeComparison(name, operator, tuple(values))
 
     def values(self) -> tuple[str | float, ...]:
         if self.tokens[-2:-1] != [":"]:

@@ -14,7 +14,7 @@ from tempocat.engine.content.attributes import BLANKS, ID_NAMES, PARAMETERS, Att
 from tempocat.engine.content.blueprint import TOLERANCE, Blueprint
 from tempocat.engine.content.conditions import comparisons, parse
 from tempocat.engine.content.planning import best_plan
-from tempocat.engine.content.rules import Content, Count, Group
+from tempocat.engine.content.rules import Content, CountRule, Group
 from tempocat.engine.content.solver import OutOfTimeError, Programme, Relaxation
 from tempocat.tables.names import name_key
 
@@ -26,7 +26,9 @@ Demand = list[int]
 """The rows of one rule, or of one value of its `per`."""
 
 
-def faults(content: Content, bank: Sequence[Item], shortest: int, length: int, max_rate: float | None) -> list[str]:
+def content_errors(
+    content: Content, bank: Sequence[Item], shortest: int, length: int, max_rate: float | None
+) -> list[str]:
     """Why tests of `shortest` to `length` items cannot be drawn from the bank's production items; empty if they can."""
     if found := list(dict.fromkeys(_unknown_names(content, bank))):
         return found
@@ -42,8 +44,8 @@ def faults(content: Content, bank: Sequence[Item], shortest: int, length: int, m
     return [fault] if fault else []
 
 
-def cautions(blueprint: Blueprint, max_rate: float) -> list[str]:
-    """What does not stop a test that has no `faults` from running, but may not be meant."""
+def content_warnings(blueprint: Blueprint, max_rate: float) -> list[str]:
+    """What does not stop a test that has no `content_errors` from running, but may not be meant."""
     tables = {"items": blueprint.items, "passages": blueprint.passages}
     written = blueprint.content.model_copy(update={"shares": {}}).rules()
     found = [f"{rule.name} matches nothing: {rule}" for _, rule in written if not len(tables[rule.of].members(rule))]
@@ -65,7 +67,7 @@ def _unknown_names(content: Content, bank: Sequence[Item]) -> Iterator[str]:
     used += [(f"content.{key}", order.by) for key in ("order", "passage_order") if (order := getattr(content, key))]
     for kind, rule in content.rules():
         tests = list(comparisons(parse(rule.where))) if rule.where else []
-        total = rule.sum if isinstance(rule, Count) else ""
+        total = rule.sum if isinstance(rule, CountRule) else ""
         used += [(rule.name, name) for name in (rule.per != "passage" and rule.per, total) if name]
         used += [(rule.name, test.attribute) for test in tests]
         for name in filter(None, [total, *(test.attribute for test in tests if test.operator[0] in "<>")]):
@@ -179,5 +181,5 @@ def _listed(blueprint: Blueprint, demands: list[Demand]) -> str:
         matching = np.count_nonzero((columns < blueprint.size) == (rule.of == "items"))
         part = f", for {rows[0].part}" if rows[0].part else ""
         asked = f"{_ASKS.get(rows[0].kind, '')}{rule}{part}"
-        lines.append(f"\n  {rule.name}: {asked}" + f" (the bank has {matching})" * isinstance(rule, Count))
+        lines.append(f"\n  {rule.name}: {asked}" + f" (the bank has {matching})" * isinstance(rule, CountRule))
     return "".join(lines) + f"\n  and {len(demands) - MOST_NAMED} more" * (len(demands) > MOST_NAMED)

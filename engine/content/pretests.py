@@ -14,14 +14,14 @@ from tempocat.engine.content.blueprint import Blueprint
 from tempocat.engine.content.rules import Content
 
 
-class Opening(NamedTuple):
+class PretestChoice(NamedTuple):
     items: Flags
     """The pretest items that may come next."""
     at_once: bool
     """A passage of pretest items has begun, so the rest of it cannot wait."""
 
 
-class Pretests:
+class PretestRules:
     """Items are numbered through the `scored` ones and then the `pretest` ones. `shown` lists both kinds, in order."""
 
     def __init__(self, content: Content, scored: Sequence[Item], pretest: Sequence[Item]) -> None:
@@ -50,7 +50,7 @@ class Pretests:
         left = np.setdiff1d(self._passage[shown], [-1, *self._passage[shown[-1:]]])
         return self._enemies(shown) | np.isin(self._passage, left)
 
-    def opening(self, shown: Ints, plan: Ints) -> Opening:
+    def opening(self, shown: Ints, plan: Ints) -> PretestChoice:
         """A pretest item of a scored passage comes while that passage is shown. Any other comes between passages."""
         usable = self._usable & ~self.ruled_out(shown) & ~self._enemies(plan)
         usable[shown] = False
@@ -58,8 +58,8 @@ class Pretests:
         within = usable & (self._passage == present) & (present >= 0)
         at_once = bool((within & self._new_passage).any())
         if at_once or (present >= 0 and present in self._passage[plan]):
-            return Opening(within, at_once)
-        return Opening(within | (usable & (self._new_passage | (self._passage < 0))), False)
+            return PretestChoice(within, at_once)
+        return PretestChoice(within | (usable & (self._new_passage | (self._passage < 0))), False)
 
     def _enemies(self, items: Ints) -> Flags:
         chosen = self._blueprint.columns(items) > 0

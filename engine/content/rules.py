@@ -52,7 +52,7 @@ class Group(_Section):
         return " ".join(filter(None, parts))
 
 
-class Count(Group):
+class CountRule(Group):
     """How many of a group a test holds. Every limit that is given applies."""
 
     exactly: float | None = None
@@ -114,7 +114,7 @@ class Content(_Section):
 
     shares: dict[str, dict[str, Annotated[float, Field(ge=0)]]] = {}
     """For an attribute, each value's share of the test. They add up to 1 or to 100."""
-    count: tuple[Count, ...] = ()
+    count: tuple[CountRule, ...] = ()
     enemies: Groups = ()
     include: Groups = ()
     exclude: Groups = ()
@@ -156,8 +156,8 @@ class Content(_Section):
             name = f"content.shares.{attribute}"
             for value, weight in shares.items():
                 where = from_table({attribute: value})
-                yield "count", Count(name=f"{name}.{value}", where=where, share=weight / sum(shares.values()))
-            yield "count", Count(name=name, where=from_table({attribute: {"not": list(shares)}}), max=0)
+                yield "count", CountRule(name=f"{name}.{value}", where=where, share=weight / sum(shares.values()))
+            yield "count", CountRule(name=name, where=from_table({attribute: {"not": list(shares)}}), max=0)
         kinds: tuple[Kind, ...] = ("count", "enemies", "include", "exclude", "all_or_none")
         for kind in kinds:
             for number, rule in enumerate(getattr(self, kind), 1):

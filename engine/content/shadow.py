@@ -26,7 +26,7 @@ MOST_ROWS = 100
 """With more rows than this, it pays to drop those that cannot bind."""
 
 
-class Outcome(StrEnum):
+class SolverOutcome(StrEnum):
     PLANNED = "planned"
     FALLBACK = "fallback"
     """The search ran out of time, and the plan is the best that was known before it."""
@@ -35,12 +35,12 @@ class Outcome(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class ShadowChoice:
     candidates: Ints
     """The planned items that may come next, best first. Empty if the test cannot go on."""
     plan: Ints
     """The items still to come, among them the candidates."""
-    outcome: Outcome
+    outcome: SolverOutcome
 
 
 class ShadowTests:
@@ -70,7 +70,7 @@ class ShadowTests:
 
     def choose(
         self, values: Floats, given: Ints, plan: Ints, withdrawn: Flags, reluctance: Ints, seconds: float = inf
-    ) -> Choice:
+    ) -> ShadowChoice:
         """The next item after `given`, for a session whose last plan was `plan` (empty at the start).
 
         A `withdrawn` item is never planned. A plan keeps its items' total `reluctance` low before it looks at their
@@ -81,13 +81,13 @@ class ShadowTests:
         room = self._room(given) * (self._sequencer.still_open(given) & ~withdrawn)
         gains = _scaled(values, room > 0) - (self.blueprint.length + 1) * reluctance * ~self._required
         plan = plan if len(given) or len(plan) else self.first_plan
-        plan, outcome = plan[room[plan] > 0], Outcome.PLANNED
+        plan, outcome = plan[room[plan] > 0], SolverOutcome.PLANNED
         whole = len(given) + len(plan) == self.blueprint.length
         if not (whole and self.blueprint.holds(np.concatenate([given, plan]))):
             plan, outcome = self._replace(gains, given, room, deadline)
         elif len(plan) and not self._serves(plan, gains, given, room):
             plan, outcome = self._improve(plan, gains, given, room, deadline)
-        return Choice(self._candidates(plan, gains, given), plan, outcome)
+        return ShadowChoice(self._candidates(plan, gains, given), plan, outcome)
 
     def _room(self, given: Ints) -> Floats:
         """For each item, how many like it the maximums still leave room for."""
@@ -104,16 +104,20 @@ class ShadowTests:
         opens_passage = self.blueprint.passages.ids and not self._sequencer.mid_passage(plan, given)
         return bool(not opens_passage and gains[plan].min() >= 0 and gains[planned].max() >= gains[rivals].max())
 
-    def _improve(self, plan: Ints, gains: Floats, given: Ints, room: Floats, deadline: float) -> tuple[Ints, Outcome]:
+    def _improve(
+        self, plan: Ints, gains: Floats, given: Ints, room: Floats, deadline: float
+    ) -> tuple[Ints, SolverOutcome]:
         if self._sequencer.mid_passage(plan, given):  # which passages to give is settled between passages
             passage = self.blueprint.passages.of_item
             room = room * np.isin(passage, [-1, *passage[plan]])
         columns, programme = self._programme(gains, given, np.append(self._shortlist(gains, given, room), plan))
         start = self.blueprint.columns(plan)[columns]
         x, in_time = best_plan(programme, int((columns < self.blueprint.size).sum()), start, deadline)
-        return plan if x is None else self._items(columns, x), Outcome.PLANNED if in_time else Outcome.FALLBACK
+        return plan if x is None else self._items(
+            columns, x
+        ), SolverOutcome.PLANNED if in_time else SolverOutcome.FALLBACK
 
-    def _replace(self, gains: Floats, given: Ints, room: Floats, deadline: float) -> tuple[Ints, Outcome]:
+    def _replace(self, gains: Floats, given: Ints, room: Floats, deadline: float) -> tuple[Ints, SolverOutcome]:
         """A plan where there is none to fall back on. Finding some plan cannot wait; bettering it has the deadline."""
         columns, programme = self._programme(gains, given, self._shortlist(gains, given, room))
         if (x := best_plan(programme, int((columns < self.blueprint.size).sum()), None, -inf)[0]) is not None:
@@ -124,7 +128,7 @@ class ShadowTests:
         ruled = np.array([row.rule is not None for row in self.blueprint.rows])
         paired = np.array([row.kind == "all_or_none" for row in self.blueprint.rows]) & self._signed
         x = nearest_plan(programme, ruled, paired, cost=(self.blueprint.length + 2.0) ** 2)
-        return given[:0] if x is None else self._items(columns, x), Outcome.SHORT
+        return given[:0] if x is None else self._items(columns, x), SolverOutcome.SHORT
 
     def _best_of_each_kind(self, gains: Floats, room: Floats) -> Ints:
         """As many of each kind as there is room for: the others cannot better them."""

@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from tempocat.engine.content.conditions import Comparison, parse
-from tempocat.engine.content.rules import Content, Count, Group, Order
+from tempocat.engine.content.conditions import AttributeComparison, parse
+from tempocat.engine.content.rules import Content, CountRule, Group, Order
 from tempocat.errors import DataError
 from tempocat.tables import Table, read_table
 
@@ -64,7 +64,7 @@ def _add_passage_lengths(table: Table, fields: dict[str, Any]) -> None:
     for column, values in zip((low, high), limits.values(), strict=True):
         table.refuse(values != values[0], column, fault)
     with _placed(table, 0):
-        fields["count"] += (Count(name="LB and UB", per="passage", min=limits["min"][0], max=limits["max"][0]),)
+        fields["count"] += (CountRule(name="LB and UB", per="passage", min=limits["min"][0], max=limits["max"][0]),)
 
 
 @contextmanager
@@ -121,13 +121,13 @@ def _as_totals(low: float, high: float, length: tuple[float, float] | None, unit
 def _add_rule(fields: dict[str, Any], kind: str, condition: str, limits: dict[str, Any], **group: Any) -> None:
     match re.sub(r"\W", "", kind).lower():
         case "number" | "count":
-            fields["count"] += (Count(**group, **limits, **_members(condition)),)
+            fields["count"] += (CountRule(**group, **limits, **_members(condition)),)
         case "sum":
             selected = re.fullmatch(r"([^\[,]*)\[(.*)\]", condition, re.DOTALL)  # WORDS[LEVEL == 1]
             attribute, where = selected.groups() if selected else condition.partition(",")[::2]
             if not attribute:
                 raise ValueError("a Sum or an Average needs the attribute to add up as its CONDITION")
-            fields["count"] += (Count(**group, **limits, sum=attribute.strip(), where=where.strip()),)
+            fields["count"] += (CountRule(**group, **limits, sum=attribute.strip(), where=where.strip()),)
         case "order":
             key = "order" if group["of"] == "items" else "passage_order"
             if fields[key]:
@@ -152,6 +152,6 @@ def _members(condition: str) -> dict[str, Any]:
     if re.fullmatch(r"[\w.]*", condition):
         return {"per": condition}
     match parse(condition):
-        case Comparison("ID" | "id" | "Id", "%in%" | "==", ids) if all(isinstance(id, str) for id in ids):
+        case AttributeComparison("ID" | "id" | "Id", "%in%" | "==", ids) if all(isinstance(id, str) for id in ids):
             return {"ids": ids}
     return {"where": condition}

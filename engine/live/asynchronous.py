@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
 
 from tempocat.engine.config.schema import ConfigSource, Exam
-from tempocat.engine.live.group_commit import Teller
+from tempocat.engine.live.group_commit import GroupCommitter
 from tempocat.engine.live.manager import SessionManager
 from tempocat.engine.session.views import Step
 from tempocat.forking import Layer, guard_forks
@@ -20,7 +20,7 @@ _THREADS = 16
 
 class _Staff(NamedTuple):
     threads: ThreadPoolExecutor
-    teller: Teller
+    group_committer: GroupCommitter
 
 
 def _awaitable(
@@ -71,7 +71,7 @@ class AsyncSessionManager:
         delay: float = 0.0,
     ) -> Step:
         """As `SessionManager.respond`. Answers that arrive together are stored together."""
-        step = None if delay else await self._here().teller.take((session, item, correct, seconds, choice))
+        step = None if delay else await self._here().group_committer.take((session, item, correct, seconds, choice))
         return step or await self.run(
             SessionManager.respond, session, item, correct, seconds, choice=choice, delay=delay
         )
@@ -95,7 +95,7 @@ class AsyncSessionManager:
 
     async def close(self) -> None:
         """Let the calls under way finish, and close the manager."""
-        await asyncio.to_thread(self._here().teller.close)
+        await asyncio.to_thread(self._here().group_committer.close)
         await asyncio.to_thread(self._here().threads.shutdown)
         await asyncio.to_thread(self.manager.close)
 
@@ -107,7 +107,7 @@ class AsyncSessionManager:
 
     def _here(self) -> _Staff:
         if self._staff is None:
-            self._staff = _Staff(ThreadPoolExecutor(_THREADS, "tempocat-call"), Teller(self.manager))
+            self._staff = _Staff(ThreadPoolExecutor(_THREADS, "tempocat-call"), GroupCommitter(self.manager))
         return self._staff
 
     def _forget_threads(self) -> None:

@@ -1,4 +1,4 @@
-"""The background thread that runs upkeep while its manager holds the lease."""
+"""The background thread that runs maintenance while its manager holds the lease."""
 
 import logging
 import secrets
@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
 
-from tempocat.engine.live.maintenance import Upkeep
+from tempocat.engine.live.maintenance import Maintenance
 from tempocat.engine.live.uptime import Uptime
-from tempocat.engine.session.events import Note
+from tempocat.engine.session.events import ChangeRecord
 from tempocat.errors import StoreError, StoreUnavailableError
 from tempocat.stores.protocol import Store
 
@@ -21,13 +21,18 @@ _STALEST = 30.0
 _ROUND = 256  # commits, or about eight examinees
 
 
-class Caretaker:
+class BackgroundWorker:
     """Every second it calls `expire` if it holds the lease, and `prepare` in any case. It also keeps the heartbeat."""
 
     def __init__(
-        self, store: Store, upkeep: Upkeep, uptime: Uptime, expire: Callable[[], object], prepare: Callable[[], object]
+        self,
+        store: Store,
+        maintenance: Maintenance,
+        uptime: Uptime,
+        expire: Callable[[], object],
+        prepare: Callable[[], object],
     ) -> None:
-        self._store, self._upkeep, self._uptime = store, upkeep, uptime
+        self._store, self._maintenance, self._uptime = store, maintenance, uptime
         self._expire, self._prepare = expire, prepare
         uptime.has_thread = True
         self.lock = threading.Lock()
@@ -61,7 +66,7 @@ class Caretaker:
     def _start(self) -> None:
         with self.lock:
             if self._thread is None and not self._stopping:
-                self._thread = threading.Thread(target=self._work, name="tempocat-upkeep", daemon=True)
+                self._thread = threading.Thread(target=self._work, name="tempocat-maintenance", daemon=True)
                 self._thread.start()
 
     def _work(self) -> None:
@@ -73,9 +78,9 @@ class Caretaker:
             try:
                 with self.lock:
                     self._tend()
-            except Exception as error:  # sessions go on without upkeep, and the log keeps what it will need
+            except Exception as error:  # sessions go on without maintenance, and the log keeps what it will need
                 logging.getLogger("tempocat").warning(
-                    "Upkeep failed and will be tried again: %s",
+                    "Maintenance failed and will be tried again: %s",
                     error,
                     exc_info=not isinstance(error, StoreUnavailableError),
                 )
@@ -91,9 +96,9 @@ class Caretaker:
             self._prepare()
         self._busy = False
         if self._leased:
-            self._upkeep.run(self._worthwhile)
+            self._maintenance.run(self._worthwhile)
 
-    def _worthwhile(self, notes: list[Note]) -> bool:
+    def _worthwhile(self, notes: list[ChangeRecord]) -> bool:
         """Each round stores a snapshot, so a trickle of responses does not get one each."""
         age, self._busy, self._waiting = monotonic() - self._folded, len(notes) != self._waiting, len(notes)
         if len(notes) >= _ROUND or age >= _STALEST or (age >= _RENEW and any(note.closed for note in notes)):

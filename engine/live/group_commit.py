@@ -12,7 +12,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 
 from tempocat.engine.live.manager import SessionManager
-from tempocat.engine.session.answering import Sent, respond_together
+from tempocat.engine.session.answering import AnswerRequest, respond_together
 from tempocat.engine.session.views import Step
 from tempocat.errors import StoreError
 
@@ -22,16 +22,16 @@ Outcome = Step | Exception | None
 Promise = asyncio.Future[Step | None]
 
 
-class Teller:
+class GroupCommitter:
     def __init__(self, manager: SessionManager) -> None:
         self._manager = manager
-        self._waiting: SimpleQueue[list[tuple[Sent, Promise]] | None] = SimpleQueue()
-        self._arrived: dict[asyncio.AbstractEventLoop, list[tuple[Sent, Promise]]] = {}
+        self._waiting: SimpleQueue[list[tuple[AnswerRequest, Promise]] | None] = SimpleQueue()
+        self._arrived: dict[asyncio.AbstractEventLoop, list[tuple[AnswerRequest, Promise]]] = {}
         self._open, self._closing = True, threading.Lock()
-        self._thread = threading.Thread(target=self._work, name="tempocat-teller", daemon=True)
+        self._thread = threading.Thread(target=self._work, name="tempocat-group-commit", daemon=True)
         self._thread.start()
 
-    def take(self, sent: Sent) -> Promise:
+    def take(self, sent: AnswerRequest) -> Promise:
         """The next step, or None if the answer is one for `respond`."""
         loop = asyncio.get_running_loop()
         if loop not in self._arrived:
@@ -63,7 +63,7 @@ class Teller:
             if taken[-1] is None:
                 return
 
-    def _serve(self, taken: list[tuple[Sent, Promise]]) -> None:
+    def _serve(self, taken: list[tuple[AnswerRequest, Promise]]) -> None:
         manager = self._manager
         for start in range(0, len(taken), _MOST):
             answers, promises = zip(*taken[start : start + _MOST], strict=True)

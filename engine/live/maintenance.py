@@ -1,7 +1,7 @@
-"""Folding the live log into the ledger, and publishing what follows from it, off the examinees' wait.
+"""Folding the live log into the statistics, and publishing what follows from it, off the examinees' wait.
 
 Any manager may run a round: publishing is a compare-and-set, so a lost race costs only the work. The lease just keeps
-background threads from racing all the time. The ledger is derived state. It is saved now and then, and a manager
+background threads from racing all the time. The statistics is derived state. It is saved now and then, and a manager
 that is behind starts from the saved one and folds the stretches that the later snapshots name.
 """
 
@@ -18,13 +18,13 @@ import numpy as np
 
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.engine.live.publishing import BLANK, Publisher, Snapshot
-from tempocat.engine.session.events import FORMAT, Note, check_format
-from tempocat.engine.statistics.totals import Ledger
+from tempocat.engine.session.events import FORMAT, ChangeRecord, check_format
+from tempocat.engine.statistics.totals import Statistics
 from tempocat.engine.statistics.update import fold, unarchived
-from tempocat.stores.protocol import FEEDS, SNAPSHOTS, Span, Store
+from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, Span, Store
 
 CHECKPOINT = "ledger"
-FLOOR = "floor"
+ARCHIVE_CHECKPOINT = "floor"
 """The checkpoint before which the log may be archived or erased. A slow `save` cannot put an older one over it."""
 _NORMS, _NORMS_STAMP = "norms", "norms-stamp"
 _NORMS_EVERY = 512  # sessions, or a sixteenth of those so far if that is fewer
@@ -39,10 +39,10 @@ def shared_norms(store: Store) -> Norms:
     return norms
 
 
-class Upkeep:
+class Maintenance:
     def __init__(self, store: Store, publisher: Publisher) -> None:
         self._store, self._publisher, self.lock = store, publisher, threading.RLock()
-        self._ledger: Ledger | None = None
+        self._statistics: Statistics | None = None
         """Exactly as of the first `_position` snapshots, the last of which was `_last`; or None."""
         self._position = self._saved = self._restarts = 0
         self._last = BLANK
@@ -56,57 +56,64 @@ class Upkeep:
         return self._norms
 
     @contextmanager
-    def current(self) -> Iterator[Ledger]:
-        """Hold a ledger that has every response acknowledged so far."""
+    def current(self) -> Iterator[Statistics]:
+        """Hold a statistics that has every response acknowledged so far."""
         with self.lock:
             yield self.run()
 
-    def run(self, worthwhile: Callable[[list[Note]], bool] = bool) -> Ledger:
+    def run(self, worthwhile: Callable[[list[ChangeRecord]], bool] = bool) -> Statistics:
         """Fold and publish whatever is new, if the notes are `worthwhile` or there is a new bank version."""
         with self.lock:
             while True:
-                ledger = self._follow()
-                position, versions = self._position, self._last.steering.versions
+                statistics = self._follow()
+                position, versions = self._position, self._last.selection_state.versions
                 notes, cursors = self._read(self._last.cursors, [cursor + _MOST_NOTES for cursor in self._last.cursors])
                 more = any(new - old == _MOST_NOTES for new, old in zip(cursors, self._last.cursors, strict=True))
-                if versions == ledger.versions and not (cursors != self._last.cursors and (more or worthwhile(notes))):
-                    return ledger
-                self._ledger = None  # until it is published
-                self._fold(ledger, versions, notes)
-                version = ledger.proposal()
-                snapshot = Snapshot(ledger.steering(versions + bool(version)), versions, cursors)
+                if versions == statistics.versions and not (
+                    cursors != self._last.cursors and (more or worthwhile(notes))
+                ):
+                    return statistics
+                self._statistics = None  # until it is published
+                self._fold(statistics, versions, notes)
+                version = statistics.proposal()
+                snapshot = Snapshot(statistics.selection_state(versions + bool(version)), versions, cursors)
                 published = not self._is_astray() and self._publisher.publish(position, snapshot, version)
                 if self._is_astray():
                     continue
                 if not published:
                     self._publisher.refresh()
-                    return ledger
-                self._ledger, self._position, self._last = ledger, position + 1, snapshot
-                for alarm in ledger.watcher.alarms(ledger.watcher.raised):
+                    return statistics
+                self._statistics, self._position, self._last = statistics, position + 1, snapshot
+                for alarm in statistics.drift_monitor.alarms(statistics.drift_monitor.raised):
                     logging.getLogger("tempocat").warning("%s", alarm.message)
-                self._share(ledger.watcher.norms, min(self._shared // 16, _NORMS_EVERY))
+                self._share(statistics.drift_monitor.norms, min(self._shared // 16, _NORMS_EVERY))
                 if self._position - self._saved >= _CHECKPOINT_EVERY:
                     self.save()
                 if not (version or more):
-                    return ledger
+                    return statistics
                 worthwhile = bool if more else _never
 
     def save(self) -> int:
-        """Checkpoint the ledger, if this manager holds the latest. Returns how many snapshots its last one covers."""
+        """Checkpoint the statistics, if this manager holds the latest. Returns how many snapshots its last one
+        covers."""
         with self.lock:
-            if self._ledger and not self._is_astray() and self._saved < self._position == self._store.count(SNAPSHOTS):
-                self._store.put(CHECKPOINT, self._checkpoint(self._ledger))
+            if (
+                self._statistics
+                and not self._is_astray()
+                and self._saved < self._position == self._store.count(SNAPSHOTS)
+            ):
+                self._store.put(CHECKPOINT, self._checkpoint(self._statistics))
                 self._saved = self._position
-                self._share(self._ledger.watcher.norms, 0)
+                self._share(self._statistics.drift_monitor.norms, 0)
             return self._saved
 
     def settle(self) -> tuple[int, tuple[int, ...]]:
         """Raise the floor over every commit so far. Returns how many snapshots, and notes of each feed, it covers."""
         with self.lock:
-            counts = [self._store.count(feed) for feed in FEEDS]
-            while (ledger := self.run()) is not self._ledger or np.less(self._last.cursors, counts).any():
+            counts = [self._store.count(feed) for feed in CHANGE_LOGS]
+            while (statistics := self.run()) is not self._statistics or np.less(self._last.cursors, counts).any():
                 pass  # another manager published first
-            self._store.put(FLOOR, self._checkpoint(ledger))
+            self._store.put(ARCHIVE_CHECKPOINT, self._checkpoint(statistics))
             self.save()
             return self._position, self._last.cursors
 
@@ -116,8 +123,8 @@ class Upkeep:
             self._store.put(_NORMS_STAMP, b"%d" % norms.sessions)
             self._shared = norms.sessions
 
-    def _checkpoint(self, ledger: Ledger) -> bytes:
-        return msgpack.packb((FORMAT, self._position, self._last.packed(), _packed(ledger.state())))
+    def _checkpoint(self, statistics: Statistics) -> bytes:
+        return msgpack.packb((FORMAT, self._position, self._last.packed(), _packed(statistics.state())))
 
     def _stored(self, name: str) -> tuple[int, bytes, bytes]:
         stored = self._store.get(name)
@@ -126,55 +133,61 @@ class Upkeep:
         return position, last, state
 
     def _is_astray(self) -> bool:
-        """Whether the ledger rests on writes that the store has lost."""
+        """Whether the statistics rests on writes that the store has lost."""
         return self._restarts != self._publisher.restarts
 
-    def _follow(self) -> Ledger:
-        """The ledger as of the latest snapshot."""
+    def _follow(self) -> Statistics:
+        """The statistics as of the latest snapshot."""
         self._publisher.refresh()
         if self._is_astray():
-            self._ledger, self._restarts = None, self._publisher.restarts
-        snapshots, ledger = self._publisher.snapshots, self._ledger
-        if ledger is None or self._position < snapshots:
-            ledger = self._restored(ledger)
-            snapshots, self._ledger = self._publisher.snapshots, None
+            self._statistics, self._restarts = None, self._publisher.restarts
+        snapshots, statistics = self._publisher.snapshots, self._statistics
+        if statistics is None or self._position < snapshots:
+            statistics = self._restored(statistics)
+            snapshots, self._statistics = self._publisher.snapshots, None
             for stored in filter(None, self._store.read([Span(SNAPSHOTS, self._position, snapshots)])[0]):
                 snapshot = Snapshot.parse(stored)
                 if (snapshot.basis, snapshot.cursors) != (self._last.basis, self._last.cursors):
-                    self._fold(ledger, snapshot.basis, self._read(self._last.cursors, snapshot.cursors)[0])
+                    self._fold(statistics, snapshot.basis, self._read(self._last.cursors, snapshot.cursors)[0])
                 self._last = snapshot
-            if self._stored(FLOOR)[0] > self._position:  # it rose meanwhile, so part of the log may have been missing
+            if (
+                self._stored(ARCHIVE_CHECKPOINT)[0] > self._position
+            ):  # it rose meanwhile, so part of the log may have been missing
                 return self._follow()
-            self._ledger, self._position = ledger, snapshots
-        return ledger
+            self._statistics, self._position = statistics, snapshots
+        return statistics
 
-    def _restored(self, ledger: Ledger | None) -> Ledger:
-        """This ledger or the saved one, whichever is further on. What lies before the saved one may be archived."""
-        position, last, state = max(self._stored(CHECKPOINT), self._stored(FLOOR))
+    def _restored(self, statistics: Statistics | None) -> Statistics:
+        """This statistics or the saved one, whichever is further on. What lies before the saved one may be archived."""
+        position, last, state = max(self._stored(CHECKPOINT), self._stored(ARCHIVE_CHECKPOINT))
         self._saved = position
-        if ledger is not None and self._position >= position:
-            return ledger
+        if statistics is not None and self._position >= position:
+            return statistics
         self._publisher.refresh(position)
-        ledger, self._position, self._last = Ledger(self._publisher.catalogue, watching=True), position, BLANK
+        statistics, self._position, self._last = (
+            Statistics(self._publisher.version_history, watching=True),
+            position,
+            BLANK,
+        )
         if state:
             self._last = Snapshot.parse(last)
-            ledger.restore(_parsed(state))
-        return ledger
+            statistics.restore(_parsed(state))
+        return statistics
 
-    def _read(self, starts: Sequence[int], stops: Sequence[int]) -> tuple[list[Note], tuple[int, ...]]:
-        feeds = self._store.read([Span(*span) for span in zip(FEEDS, starts, stops, strict=True)])
+    def _read(self, starts: Sequence[int], stops: Sequence[int]) -> tuple[list[ChangeRecord], tuple[int, ...]]:
+        feeds = self._store.read([Span(*span) for span in zip(CHANGE_LOGS, starts, stops, strict=True)])
         unpacker = msgpack.Unpacker(use_list=False)
         unpacker.feed(b"".join([note for feed in feeds for note in feed]))
         cursors = tuple(start + len(feed) for start, feed in zip(starts, feeds, strict=True))
-        return [Note(*row) for row in unpacker], cursors
+        return [ChangeRecord(*row) for row in unpacker], cursors
 
-    def _fold(self, ledger: Ledger, versions: int, notes: list[Note]) -> None:
+    def _fold(self, statistics: Statistics, versions: int, notes: list[ChangeRecord]) -> None:
         self._publisher.refresh()  # a note may name a revision that is newer than `versions`
         histories = unarchived(self._store, [note.closed for note in notes if note.closed])
-        fold(ledger, versions, notes, histories, self._publisher.catalogue)
+        fold(statistics, versions, notes, histories, self._publisher.version_history)
 
 
-def _never(notes: list[Note]) -> bool:
+def _never(notes: list[ChangeRecord]) -> bool:
     return False
 
 

@@ -12,9 +12,9 @@ from tempocat.bank.items import Item, Status
 from tempocat.bank.monitoring.alarms import Alarm
 from tempocat.engine.cat.state import ENDED, EXPIRED, STOP_REASONS, UNANSWERED
 from tempocat.engine.config.schema import Config, ConfigSource, Exam
-from tempocat.engine.live.background import Caretaker
+from tempocat.engine.live.background import BackgroundWorker
 from tempocat.engine.live.clock import StoreClock
-from tempocat.engine.live.maintenance import Upkeep
+from tempocat.engine.live.maintenance import Maintenance
 from tempocat.engine.live.opening import Files
 from tempocat.engine.live.persons import new_session_id, possible_session_ids
 from tempocat.engine.live.publishing import Publisher
@@ -23,11 +23,11 @@ from tempocat.engine.live.uptime import Uptime
 from tempocat.engine.live.warming import Warmer
 from tempocat.engine.session import arguments
 from tempocat.engine.session.answering import answer_to, awaits, reply_again
-from tempocat.engine.session.events import FORMAT, Answer, History, Opening
+from tempocat.engine.session.events import FORMAT, AnswerRecorded, History, SessionStarted
 from tempocat.engine.session.views import ItemState, Result, Step, result_of, step_of
 from tempocat.engine.statistics.drift import dismissal
 from tempocat.engine.versions import changes, safeguards
-from tempocat.engine.versions.history import Catalogue, Version
+from tempocat.engine.versions.history import Version, VersionHistory
 from tempocat.errors import ConflictError, StoreError
 from tempocat.forking import Layer, guard_forks
 from tempocat.stores.protocol import MaintainableStore
@@ -48,10 +48,10 @@ class SessionManager:
     def __init__(self, store: MaintainableStore, clock: Callable[[], float] | None = None) -> None:
         self.store, self.clock = store, clock or StoreClock(store)
         self.publisher = publisher = Publisher(store, self.clock)
-        self.uptime = Uptime(store, self.clock, lambda: publisher.catalogue.configs[-1].sessions.expire_after)
+        self.uptime = Uptime(store, self.clock, lambda: publisher.version_history.configs[-1].sessions.expire_after)
         self.sessions = Sessions(store, publisher, self.clock, self.uptime)
-        self.upkeep = Upkeep(store, self.publisher)
-        self._caretaker: Caretaker | None = None
+        self.maintenance = Maintenance(store, self.publisher)
+        self._background_worker: BackgroundWorker | None = None
         self._closed = False
 
     @classmethod
@@ -79,7 +79,7 @@ class SessionManager:
         opened = files.open_store(store)
         try:
             manager = cls(opened, clock)
-            files.join(opened, manager.publisher, manager.upkeep)
+            files.join(opened, manager.publisher, manager.maintenance)
             warmer = Warmer(manager.publisher)
             warmer.warm()
             manager.uptime.pulse()
@@ -87,11 +87,15 @@ class SessionManager:
             opened.close()
             raise
         if background:
-            caretaker = Caretaker(opened, manager.upkeep, manager.uptime, manager.sessions.expire, warmer.warm)
-            manager._caretaker = caretaker
-            manager.sessions.on_commit = caretaker.count_commit
-            guard_forks(caretaker, Layer.MANAGER, [caretaker.lock], in_child=Caretaker.forget_thread)
-        locks = manager.uptime.lock, manager.upkeep.lock, manager.publisher.lock, manager.sessions.lock
+            background_worker = BackgroundWorker(
+                opened, manager.maintenance, manager.uptime, manager.sessions.expire, warmer.warm
+            )
+            manager._background_worker = background_worker
+            manager.sessions.on_commit = background_worker.count_commit
+            guard_forks(
+                background_worker, Layer.MANAGER, [background_worker.lock], in_child=BackgroundWorker.forget_thread
+            )
+        locks = manager.uptime.lock, manager.maintenance.lock, manager.publisher.lock, manager.sessions.lock
         guard_forks(manager, Layer.MANAGER, locks)
         return manager
 
@@ -118,14 +122,14 @@ class SessionManager:
         seen = self._seen_before(person, int(attempt))
         while True:
             view = self.sessions.view()
-            version, pool = view.snapshot.steering.versions - 1, self.catalogue.pool
-            default = self.catalogue.configs[version].prior
+            version, pool = view.snapshot.selection_state.versions - 1, self.version_history.pool
+            default = self.version_history.configs[version].prior
             mean, sd = map(float, prior or (default.mean, default.sd))
             allowed = None if only is None else [pool.numbers[self._known(name).id] for name in only]
             conditions = (mean, sd, float(extra_time), bool(untimed), seen, allowed, bool(server_timed))
-            opening = Opening(FORMAT, person, int(attempt), version, self.clock(), *conditions)
+            opening = SessionStarted(FORMAT, person, int(attempt), version, self.clock(), *conditions)
             if history := self.sessions.advance(History(session, 0, opening), view):
-                return step_of(history, self.catalogue, 0)
+                return step_of(history, self.version_history, 0)
             if history := self.sessions.find([session])[0]:
                 arguments.check_same_conditions(history.opening, opening, prior is not None)
                 return self.resume(session)
@@ -157,16 +161,16 @@ class SessionManager:
         arguments.check_choice(choice)
         delay = arguments.delay_seconds(delay)
         sent, history = (session, item, correct, seconds, choice), self.sessions.recent(session)
-        if history is None or not awaits(history, item, self.catalogue) or self.sessions.is_overdue(history):
+        if history is None or not awaits(history, item, self.version_history) or self.sessions.is_overdue(history):
             history = self.sessions.load(session)
-        while awaits(history, item, self.catalogue):
+        while awaits(history, item, self.version_history):
             view = self.sessions.view()
-            answer = answer_to(history, sent, view, self.catalogue, self.clock(), delay)
+            answer = answer_to(history, sent, view, self.version_history, self.clock(), delay)
             if after := self.sessions.advance(history, view, answer):
-                return step_of(after, self.catalogue, len(after.answers))
+                return step_of(after, self.version_history, len(after.answers))
             history = self.sessions.load(session)
         self._known(item)
-        return reply_again(history, sent, self.catalogue)
+        return reply_again(history, sent, self.version_history)
 
     def resume(self, session: str) -> Step:
         """The present step: the same item with the same deadline, unless that item has been withdrawn."""
@@ -175,14 +179,14 @@ class SessionManager:
             self.publisher.refresh()
             view = self.sessions.view()
             if not (history.pending and is_withdrawn(history.pending.revision, view)):
-                return step_of(history, self.catalogue, len(history.answers))
-            self.sessions.advance(history, view, Answer(self.clock(), UNANSWERED, None, void=True))
+                return step_of(history, self.version_history, len(history.answers))
+            self.sessions.advance(history, view, AnswerRecorded(self.clock(), UNANSWERED, None, void=True))
 
     def end(self, session: str) -> Result:
         """Close a session before its test is over, as when an examinee walks out. It gets no score."""
         while (history := self.sessions.load(session)).closing is None:
             self.sessions.advance(history, self.sessions.view(), stop=ENDED)
-        return result_of(history, self.catalogue, self.upkeep.norms())
+        return result_of(history, self.version_history, self.maintenance.norms())
 
     def reopen(self, session: str) -> Step:
         """Let an expired session go on, with the item that was pending and its deadline as it was.
@@ -198,38 +202,38 @@ class SessionManager:
 
     def result(self, session: str) -> Result:
         """A session's result. While it is open it has an ability so far, and no score."""
-        return result_of(self.sessions.load(session), self.catalogue, self.upkeep.norms())
+        return result_of(self.sessions.load(session), self.version_history, self.maintenance.norms())
 
     def item(self, item: str) -> Item:
         """One item as it was last published, with its attributes. Raises `UnknownItemError`."""
         self.publisher.refresh()  # a host may mark an answer by a key that another worker has just mended
-        return self.catalogue.pool[item]
+        return self.version_history.pool[item]
 
     def items(self, *ids: str) -> list[ItemState]:
         """These items or else every one, with all the responses acknowledged so far taken into account."""
-        with self.upkeep.current() as ledger:
-            states, tallies, rates = [], ledger.tallies.tolist(), ledger.exposures.rates().tolist()
-            items, numbers = self.catalogue.items(), self.catalogue.pool.numbers
+        with self.maintenance.current() as statistics:
+            states, tallies, rates = [], statistics.tallies.tolist(), statistics.exposures.rates().tolist()
+            items, numbers = self.version_history.items(), self.version_history.pool.numbers
             for number in [numbers[self._known(name).id] for name in ids] or range(len(items)):
-                described = ledger.estimated(number, items[number])
+                described = statistics.estimated(number, items[number])
                 figures = {}
                 if number < len(tallies):
                     responses, used, _, _, criterion, _ = tallies[number]
                     figures = {"responses": responses, "exposure_rate": rates[number], "calibration_responses": used}
                     figures["criterion"] = None if isnan(criterion) else criterion
                 values = {field.name: getattr(described, field.name) for field in fields(Item)}
-                values["time_assumed"] = not self.catalogue.time_counts[-1]
+                values["time_assumed"] = not self.version_history.time_counts[-1]
                 states.append(ItemState(**values, **figures))
             return states
 
     def alarms(self) -> list[Alarm]:
         """The items whose times or scores have changed, oldest alarm first, from all the sessions finished so far."""
-        with self.upkeep.current() as ledger:
-            return ledger.alarms()
+        with self.maintenance.current() as statistics:
+            return statistics.alarms()
 
     def dismiss(self, *items: str, seen: Status | None = None) -> None:
         """Clear these production items' alarms, and watch them afresh."""
-        self.amend(lambda catalogue: dismissal(catalogue, changes.as_seen(catalogue, items, seen)))
+        self.amend(lambda version_history: dismissal(version_history, changes.as_seen(version_history, items, seen)))
 
     def add(self, items: "Source | Sequence[Item]") -> None:
         """Add `Item`s, or those of a bank file or data frame. One without parameters is pretested."""
@@ -237,7 +241,7 @@ class SessionManager:
         from tempocat.tables.forks import unforked
 
         new = unforked(read_bank, items)
-        self.amend(lambda catalogue: changes.checked(catalogue, changes.addition(catalogue, new)))
+        self.amend(lambda version_history: changes.checked(version_history, changes.addition(version_history, new)))
 
     def approve(self, *items: str, seen: Status | None = None) -> None:
         """Put calibrated items into production, for the sessions that start from now on.
@@ -263,10 +267,12 @@ class SessionManager:
         Raises `ConfigError` if the test cannot do without them, unless by `force`.
         """
 
-        def change(catalogue: Catalogue) -> Version | None:
-            version = changes.withdrawal(catalogue, changes.as_seen(catalogue, items, seen, Status.RETIRED), reason)
+        def change(version_history: VersionHistory) -> Version | None:
+            version = changes.withdrawal(
+                version_history, changes.as_seen(version_history, items, seen, Status.RETIRED), reason
+            )
             if version and not force:
-                safeguards.check_withdrawal(catalogue, version, self.sessions.open_versions)
+                safeguards.check_withdrawal(version_history, version, self.sessions.open_versions)
             return version
 
         self.amend(change)
@@ -274,42 +280,44 @@ class SessionManager:
     def reinstate(self, *items: str, seen: Status | None = None) -> None:
         """Give retired or rejected items the status that they had before. A pretest starts afresh."""
 
-        def change(catalogue: Catalogue) -> Version | None:
-            return changes.checked(catalogue, changes.reinstatement(catalogue, changes.as_seen(catalogue, items, seen)))
+        def change(version_history: VersionHistory) -> Version | None:
+            return changes.checked(
+                version_history, changes.reinstatement(version_history, changes.as_seen(version_history, items, seen))
+            )
 
         self.amend(change)
 
-    def amend(self, change: Callable[[Catalogue], Version | None]) -> None:
-        """Publish the version that `change` makes of the latest catalogue, if it makes one."""
-        self.upkeep.run()
-        if self.publisher.amend(lambda _: change(self.catalogue)):
-            self.upkeep.run()
+    def amend(self, change: Callable[[VersionHistory], Version | None]) -> None:
+        """Publish the version that `change` makes of the latest version history, if it makes one."""
+        self.maintenance.run()
+        if self.publisher.amend(lambda _: change(self.version_history)):
+            self.maintenance.run()
 
     def tend(self) -> None:
         """Do now what the background thread does: expire abandoned sessions, calibrate, and publish what follows."""
         self.sessions.expire()
-        self.upkeep.run()
+        self.maintenance.run()
 
     @property
-    def catalogue(self) -> Catalogue:
-        return self.publisher.catalogue
+    def version_history(self) -> VersionHistory:
+        return self.publisher.version_history
 
     @property
     def config(self) -> Config:
         """The rules that new sessions get."""
-        return self.catalogue.configs[-1]
+        return self.version_history.configs[-1]
 
     def close(self) -> None:
         """Let go of the store. Open sessions stay open, for any manager to continue."""
         if self._closed:
             return
         self._closed = True
-        if self._caretaker:
-            self._caretaker.stop()
+        if self._background_worker:
+            self._background_worker.stop()
         with suppress(StoreError):  # the log is stored already, and the next manager will fold it
             self.uptime.beat()
-            self.upkeep.run()
-            self.upkeep.save()
+            self.maintenance.run()
+            self.maintenance.save()
         self.store.close()
 
     def __enter__(self) -> Self:
@@ -320,17 +328,17 @@ class SessionManager:
 
     def _known(self, item: str) -> Item:
         """As `item`, but it asks the store only about an id that is new to this worker."""
-        pool = self.catalogue.pool
+        pool = self.version_history.pool
         return pool[item] if isinstance(item, str) and item in pool.numbers else self.item(item)
 
     def _restate(
         self, items: Sequence[str], status: Status, note: str, seen: Status | None, force: bool = False
     ) -> None:
-        def change(catalogue: Catalogue) -> Version | None:
-            ids = changes.as_seen(catalogue, items, seen, status)
-            version = changes.checked(catalogue, changes.restatement(catalogue, ids, status, note))
+        def change(version_history: VersionHistory) -> Version | None:
+            ids = changes.as_seen(version_history, items, seen, status)
+            version = changes.checked(version_history, changes.set_status(version_history, ids, status, note))
             if version and not force:
-                safeguards.check_retirement(catalogue, version)
+                safeguards.check_retirement(version_history, version)
             return version
 
         self.amend(change)
@@ -339,4 +347,4 @@ class SessionManager:
         attempts = range(max(attempt - _ATTEMPTS_REMEMBERED, 1), attempt)
         earlier = [session for number in attempts for session in possible_session_ids(person, number)]
         revisions = self.sessions.served(earlier) if earlier else []
-        return sorted(set(self.catalogue.pool.tables.entries["item"][revisions].tolist())) if revisions else []
+        return sorted(set(self.version_history.pool.tables.entries["item"][revisions].tolist())) if revisions else []

@@ -5,12 +5,12 @@ from functools import cache
 from pathlib import Path
 
 from tempocat.engine.config.schema import ConfigSource, Exam, read_config, read_exam
-from tempocat.engine.live.maintenance import Upkeep
+from tempocat.engine.live.maintenance import Maintenance
 from tempocat.engine.live.publishing import ROLE, Publisher
 from tempocat.engine.live.warming import warm_ahead
 from tempocat.engine.versions import changes, safeguards
 from tempocat.engine.versions.file_diff import digest, is_superseded, version_from_files
-from tempocat.engine.versions.history import Catalogue, Version
+from tempocat.engine.versions.history import Version, VersionHistory
 from tempocat.errors import ConfigError, StoreError
 from tempocat.stores import is_new_file, open_store
 from tempocat.stores.protocol import MaintainableStore
@@ -34,24 +34,24 @@ class Files:
         config = self._config
         return open_store(address, config.name, disposable=config.store.disposable, create=self._exam is not None)
 
-    def join(self, store: MaintainableStore, publisher: Publisher, upkeep: Upkeep) -> None:
+    def join(self, store: MaintainableStore, publisher: Publisher, maintenance: Maintenance) -> None:
         """Publish them unless they were published before, and catch up with the store."""
         if role := store.get(ROLE):
             raise StoreError(f"no test can run on its {role.decode()}: name the live store, or restore a backup to one")
         publisher.amend(lambda known: self._version(known) if known else self._first())
         if not publisher.snapshots:
             raise StoreError(f"the store holds no test called {self._config.name!r}")
-        if is_superseded(self._digest, publisher.catalogue):
+        if is_superseded(self._digest, publisher.version_history):
             logging.getLogger("tempocat").warning(
                 "Later files of %r have been published than these, and stay in force. To go back to these, change"
                 " `edition` in the config, or run `tempocat bank publish --force`.",
                 self._config.name,
             )
         snapshot = publisher.view.snapshot
-        if snapshot.basis < snapshot.steering.versions:
-            upkeep.run()
+        if snapshot.basis < snapshot.selection_state.versions:
+            maintenance.run()
 
-    def _version(self, known: Catalogue | None) -> Version | None:
+    def _version(self, known: VersionHistory | None) -> Version | None:
         if self._exam is None:
             return None
         version = version_from_files(self._exam, self._digest, known, again=self._force)

@@ -1,6 +1,7 @@
 """Bank versions and snapshots on their way to and from the store.
 
-A snapshot holds the steering that sessions use, and says which stretch of the log it was folded from. Every version
+A snapshot holds the selection state that sessions use, and says which stretch of the log it was folded from.
+Every version
 is published together with a snapshot, and only if no other has come first, so all workers see one sequence.
 """
 
@@ -18,11 +19,11 @@ import numpy as np
 from tempocat.bank.items import Item
 from tempocat.bank.pool import Tables
 from tempocat.compiled import Records
-from tempocat.engine.cat.state import CANDIDATE, Steering
+from tempocat.engine.cat.state import CANDIDATE, SelectionState
 from tempocat.engine.config.schema import Config
 from tempocat.engine.config.toml import validated
 from tempocat.engine.session.events import FORMAT, check_format
-from tempocat.engine.versions.history import Catalogue, Correction, Filing, Version
+from tempocat.engine.versions.history import FileDiff, ItemCorrection, Version, VersionHistory
 from tempocat.errors import StoreError
 from tempocat.stores.protocol import SHARDS, SNAPSHOTS, VERSIONS, Span, Store, mark_of
 
@@ -39,14 +40,14 @@ ROLE = "role"
 
 
 class Snapshot(NamedTuple):
-    steering: Steering
+    selection_state: SelectionState
     basis: int
-    """How many versions the ledger had taken in."""
+    """How many versions the statistics had taken in."""
     cursors: tuple[int, ...]
     """How many notes of each feed it had folded."""
 
     def packed(self) -> bytes:
-        versions, eligibility, candidates = self.steering
+        versions, eligibility, candidates = self.selection_state
         arrays = zlib.compress(eligibility.tobytes(), 1), candidates.tobytes()
         return msgpack.packb((FORMAT, versions, self.basis, self.cursors, *arrays))
 
@@ -58,13 +59,13 @@ class Snapshot(NamedTuple):
         check_format(found)
         versions, basis, cursors, eligibility, candidates = rest
         chances = np.frombuffer(bytearray(zlib.decompress(eligibility)), np.uint8)
-        return cls(Steering(versions, chances, _parse_candidates(candidates, found)), basis, cursors)
+        return cls(SelectionState(versions, chances, _parse_candidates(candidates, found)), basis, cursors)
 
 
-BLANK = Snapshot(Steering(0, np.zeros(0, np.uint8), np.zeros(0, CANDIDATE)), 0, (0,) * SHARDS)
+BLANK = Snapshot(SelectionState(0, np.zeros(0, np.uint8), np.zeros(0, CANDIDATE)), 0, (0,) * SHARDS)
 
 
-class View(NamedTuple):
+class BankSnapshot(NamedTuple):
     """The test as of one snapshot."""
 
     number: int
@@ -77,15 +78,15 @@ class View(NamedTuple):
 class Publisher:
     """A worker's copy of what has been published. Safe from any thread."""
 
-    catalogue: Catalogue
-    view: View
+    version_history: VersionHistory
+    view: BankSnapshot
     """Both exist once `snapshots` is above 0."""
 
     def __init__(self, store: Store, clock: Callable[[], float]) -> None:
         self._store, self._clock, self.lock = store, clock, threading.RLock()
         self.snapshots, self._last = 0, b""
         self.restarts = 0
-        """How often it has started over, with a new catalogue, because the store had lost what it knew."""
+        """How often it has started over, with a new version history, because the store had lost what it knew."""
 
     def refresh(self, snapshots: int | None = None) -> None:
         """Catch up with so many snapshots, or with all that the store has."""
@@ -95,7 +96,7 @@ class Publisher:
         with self.lock:
             if count == self.snapshots:
                 return None
-            known = len(self.catalogue.versions) if self.snapshots else 0
+            known = len(self.version_history.versions) if self.snapshots else 0
             newest = Span(SNAPSHOTS, max(count - 1, 0), count)
             own, last, versions = self._store.read([self._own_span(), newest, Span(VERSIONS, known, _ALL)])
             if self._is_lost(own):
@@ -112,7 +113,7 @@ class Publisher:
             if not fresh.snapshots:
                 raise StoreError("the store no longer holds this test: restore it from a backup")
             logging.getLogger("tempocat").warning("The store has lost its last writes. Going on from what it has.")
-            self.catalogue, self.view, self.snapshots = fresh.catalogue, fresh.view, fresh.snapshots
+            self.version_history, self.view, self.snapshots = fresh.version_history, fresh.view, fresh.snapshots
             self._last, self.restarts = fresh._last, self.restarts + 1
 
     def publish(self, position: int, snapshot: Snapshot, version: Version | None) -> bool:
@@ -127,22 +128,25 @@ class Publisher:
                 self._adopt(position + 1, packed, [added] if added else [], version)
             return published
 
-    def amend(self, change: Callable[[Catalogue | None], Version | None]) -> bool:
-        """Publish the version that `change` makes of the latest catalogue, if it makes one. It may be asked again."""
+    def amend(self, change: Callable[[VersionHistory | None], Version | None]) -> bool:
+        """Publish the version that `change` makes of the latest version history, if it makes one. It may be
+        asked again."""
         while True:
             with self.lock:
                 self.refresh()
-                known, restarts = len(self.catalogue.versions) if self.snapshots else 0, self.restarts
-            version = change(self.catalogue if known else None)  # it may be slow, so snapshots are not held up for it
+                known, restarts = len(self.version_history.versions) if self.snapshots else 0, self.restarts
+            version = change(
+                self.version_history if known else None
+            )  # it may be slow, so snapshots are not held up for it
             if version is None:
                 return False
             while True:
                 with self.lock:
                     self.refresh()
                     last = self.view.snapshot if self.snapshots else BLANK
-                    if (last.steering.versions, self.restarts) != (known, restarts):
+                    if (last.selection_state.versions, self.restarts) != (known, restarts):
                         break
-                    snapshot = last._replace(steering=last.steering._replace(versions=known + 1))
+                    snapshot = last._replace(selection_state=last.selection_state._replace(versions=known + 1))
                     if self.publish(self.snapshots, snapshot, version):
                         return True
 
@@ -155,15 +159,15 @@ class Publisher:
 
     def _adopt(self, snapshots: int, last: bytes, versions: list[bytes], own: Version | None = None) -> None:
         """`versions` are those that this worker lacks, as stored. One that it published itself need not be parsed."""
-        snapshot, known = Snapshot.parse(last), len(self.catalogue.versions) if self.snapshots else 0
-        versions = versions[: snapshot.steering.versions - known]
+        snapshot, known = Snapshot.parse(last), len(self.version_history.versions) if self.snapshots else 0
+        versions = versions[: snapshot.selection_state.versions - known]
         for number, version in enumerate([own] if own else [_parse_version(row) for row in versions]):
             if self.snapshots or number:
-                self.catalogue.apply(version)
+                self.version_history.apply(version)
             else:
-                self.catalogue = Catalogue(version)
-        news = (self.catalogue.pool.rank(), mark_of(versions[-1])) if versions else self.view[2:]
-        self.view = View(snapshots - 1, snapshot, *news)
+                self.version_history = VersionHistory(version)
+        news = (self.version_history.pool.rank(), mark_of(versions[-1])) if versions else self.view[2:]
+        self.view = BankSnapshot(snapshots - 1, snapshot, *news)
         self.snapshots, self._last = snapshots, last
 
 
@@ -182,8 +186,8 @@ def plain(item: Item) -> dict[str, Any]:
 
 
 def _packed_version(version: Version) -> bytes:
-    filing = version.filing
-    rows = None if filing is None or filing.rows is version.items else [plain(item) for item in filing.rows]
+    file_diff = version.file_diff
+    rows = None if file_diff is None or file_diff.rows is version.items else [plain(item) for item in file_diff.rows]
     return msgpack.packb(
         {
             "format": FORMAT,
@@ -193,7 +197,7 @@ def _packed_version(version: Version) -> bytes:
             "items": [plain(item) for item in version.items],
             "withdrawn": version.withdrawn,
             "config": version.config and version.config.published(),
-            "filing": filing and (filing.digest, rows, filing.removed),
+            "filing": file_diff and (file_diff.digest, rows, file_diff.removed),
             "corrections": version.corrections,
             "time": (version.time_declared, version.time_borne_out),
         },
@@ -204,14 +208,14 @@ def _packed_version(version: Version) -> bytes:
 def _parse_version(stored: bytes) -> Version:
     record = msgpack.unpackb(stored, use_list=False)
     check_format(record["format"])
-    items, filing = [Item(**row) for row in record["items"]], None
+    items, file_diff = [Item(**row) for row in record["items"]], None
     if record["filing"]:
         digest, rows, removed = record["filing"]
-        filing = Filing(digest, items if rows is None else [Item(**row) for row in rows], removed)
+        file_diff = FileDiff(digest, items if rows is None else [Item(**row) for row in rows], removed)
     config = record["config"] and validated(Config, record["config"], "the store's config")
-    corrections = [Correction(*row) for row in record["corrections"]]
+    corrections = [ItemCorrection(*row) for row in record["corrections"]]
     time = record.get("time") or (None, record["reason"].startswith(_REVIEWS_IN_FORMAT_1))
-    return Version(record["reason"], items, record["withdrawn"], config, filing, record["at"], corrections, *time)
+    return Version(record["reason"], items, record["withdrawn"], config, file_diff, record["at"], corrections, *time)
 
 
 def _builtin(value: Any) -> Any:

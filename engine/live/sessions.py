@@ -18,25 +18,25 @@ from tempocat.bank.models import SKIP
 from tempocat.bank.pool import Tables
 from tempocat.compiled import Ints, Records
 from tempocat.engine.cat.draws import SESSION_SEED, derive
-from tempocat.engine.cat.policy import Guide, Plan
-from tempocat.engine.cat.state import BARRED, EXPIRED, RUNNING, SEEN, SESSION, UNANSWERED, Desk
-from tempocat.engine.live.publishing import Publisher, View
+from tempocat.engine.cat.policy import Plan, Policy
+from tempocat.engine.cat.state import BARRED, EXPIRED, RUNNING, SEEN, SESSION, UNANSWERED, Workspace
+from tempocat.engine.live.publishing import BankSnapshot, Publisher
 from tempocat.engine.live.uptime import Uptime
 from tempocat.engine.session.corrections import rescoring
 from tempocat.engine.session.events import (
-    Answer,
-    Closing,
+    AnswerRecorded,
+    ChangeRecord,
     Event,
     History,
-    Note,
-    Reopening,
-    Serving,
+    ItemServed,
+    SessionEnded,
+    SessionReopened,
     is_session_id,
     pack,
     revisions_served,
     session_key,
 )
-from tempocat.engine.versions.history import Catalogue
+from tempocat.engine.versions.history import VersionHistory
 from tempocat.errors import ArchivedError, LostWritesError, StoreError, UnknownSessionError
 from tempocat.stores.protocol import Commit, Receipt, Store
 
@@ -47,7 +47,7 @@ _Sent = TypeVar("_Sent")
 _Received = TypeVar("_Received")
 
 
-class Draft(NamedTuple):
+class PendingCommit(NamedTuple):
     """A decided step, and the session as it will be if the commit lands."""
 
     commit: Commit
@@ -63,7 +63,7 @@ class Sessions:
         self.on_commit: Callable[[], None] = lambda: None
         self.solver_seconds = SOLVER_SECONDS
 
-    def view(self) -> View:
+    def view(self) -> BankSnapshot:
         """As of the latest snapshot that a commit has told of."""
         if self._announced > self._publisher.snapshots:
             self._publisher.refresh(self._announced)
@@ -106,7 +106,7 @@ class Sessions:
             if closed := self._time_out_last(history) or self.advance(history, self.view(), stop=EXPIRED):
                 return closed
 
-    def finish_with(self, history: History, view: View, answer: Answer) -> History | None:
+    def finish_with(self, history: History, view: BankSnapshot, answer: AnswerRecorded) -> History | None:
         """Commit the answer only if it ends the test. None if it does not, or if the commit lost a race."""
         draft = self.draft(history, view, answer)
         if draft.after.closing is None:
@@ -118,14 +118,14 @@ class Sessions:
 
         So has someone who left on a last item that is a pretest item, with or without a limit.
         """
-        item = self._publisher.catalogue.pool.revisions[history.servings[-1].revision]
+        item = self._publisher.version_history.pool.revisions[history.servings[-1].revision]
         opening, now = history.opening, self._clock()
         ran_out = not opening.untimed and item.is_timeout((now - history.last_active) / opening.extra_time)
         if not (opening.server_timed and (ran_out or history.servings[-1].side)):
             return None
         view, limit = self.view(), item.time_limit if ran_out else None
         withdrawn = is_withdrawn(history.servings[-1].revision, view)
-        return self.finish_with(history, view, Answer(now, SKIP, limit, spent=limit or 0, void=withdrawn))
+        return self.finish_with(history, view, AnswerRecorded(now, SKIP, limit, spent=limit or 0, void=withdrawn))
 
     def is_overdue(self, history: History) -> bool:
         """Whether it has had no answer for `expire_after`. Only `load` allows for outages, and closes it."""
@@ -143,50 +143,52 @@ class Sessions:
     def expire(self) -> None:
         """Close abandoned sessions, up to a few thousand at a time."""
         now = self._uptime.beat()
-        shortest = min(config.sessions.expire_after for config in self._publisher.catalogue.configs)
+        shortest = min(config.sessions.expire_after for config in self._publisher.version_history.configs)
         for session in self._store.overdue(self._uptime.moment_before(now, shortest) + shortest, 2048):
             with suppress(UnknownSessionError, ArchivedError):
                 self.load(session)
 
     def advance(
-        self, history: History, view: View, answer: Answer | None = None, stop: int = RUNNING
+        self, history: History, view: BankSnapshot, answer: AnswerRecorded | None = None, stop: int = RUNNING
     ) -> History | None:
         """Commit the answer, if any, with the next item or the result. None if the commit lost a race."""
         draft = self.draft(history, view, answer, stop)
         return self._settle(draft, self._write(self._store.commit, draft.commit, view))
 
-    def reopen(self, history: History, view: View) -> History | None:
+    def reopen(self, history: History, view: BankSnapshot) -> History | None:
         """Set aside the closing of a session that expired. None if the commit lost a race."""
-        reopening = Reopening(self._clock())
-        packed, note = pack([reopening]), msgpack.packb(Note(True, -1, -1, 0, None))
-        after, versions = history.extended([reopening], len(packed), packed), view.snapshot.steering.versions
+        reopening = SessionReopened(self._clock())
+        packed, note = pack([reopening]), msgpack.packb(ChangeRecord(True, -1, -1, 0, None))
+        after, versions = history.extended([reopening], len(packed), packed), view.snapshot.selection_state.versions
         commit = Commit(history.id, history.size, packed, note, self._due(after), versions, view.mark, history.tail)
-        return self._settle(Draft(commit, after), self._write(self._store.commit, commit, view))
+        return self._settle(PendingCommit(commit, after), self._write(self._store.commit, commit, view))
 
-    def advance_all(self, drafts: Sequence[Draft], view: View) -> list[History | None]:
+    def advance_all(self, drafts: Sequence[PendingCommit], view: BankSnapshot) -> list[History | None]:
         """As `advance`, with one write for all."""
         receipts = self._write(self._store.commit_all, [draft.commit for draft in drafts], view)
         return list(map(self._settle, drafts, receipts))
 
-    def draft(self, history: History, view: View, answer: Answer | None, stop: int = RUNNING) -> Draft:
+    def draft(
+        self, history: History, view: BankSnapshot, answer: AnswerRecorded | None, stop: int = RUNNING
+    ) -> PendingCommit:
         opening, tail, answered = history.opening, history.tail, -1
         events: list[Event] = [] if history.size else [opening]
         if answer:
             events.append(answer)
             answered = -1 if answer.answer == UNANSWERED else history.servings[-1].revision
             history = history.extended(events, 0)
-        outcome = decide(history, view, self._publisher.catalogue, stop, self._clock(), self.solver_seconds)
+        outcome = decide(history, view, self._publisher.version_history, stop, self._clock(), self.solver_seconds)
         ending = self._ending(history, outcome, view)
         packed = pack([*events, *ending])
-        if isinstance(outcome, Serving):
+        if isinstance(outcome, ItemServed):
             note, due = (not history.size, answered, outcome.revision, outcome.side, None), self._due(history)
         else:
             note, due = (not history.size, answered, -1, len(history.lapses), history.id), None  # type: ignore[assignment]
-        versions = view.snapshot.steering.versions
+        versions = view.snapshot.selection_state.versions
         commit = Commit(history.id, history.size, packed, msgpack.packb(note), due, versions, view.mark, tail)
-        return Draft(commit, history.extended(ending, len(packed), packed))
+        return PendingCommit(commit, history.extended(ending, len(packed), packed))
 
-    def _settle(self, draft: Draft, receipt: Receipt) -> History | None:
+    def _settle(self, draft: PendingCommit, receipt: Receipt) -> History | None:
         self._announced = max(self._announced, receipt.snapshots)
         if not receipt.applied and receipt.snapshots < self._publisher.snapshots:
             self._publisher.refresh()  # the store may have been restored from an older backup
@@ -207,7 +209,7 @@ class Sessions:
             self._uptime.interrupt()
             raise
 
-    def _write(self, write: Callable[[_Sent], _Received], commits: _Sent, view: View) -> _Received:
+    def _write(self, write: Callable[[_Sent], _Received], commits: _Sent, view: BankSnapshot) -> _Received:
         try:
             return write(commits)
         except LostWritesError:
@@ -219,12 +221,12 @@ class Sessions:
             self._uptime.interrupt()
             raise
 
-    def _ending(self, history: History, outcome: Serving | Closing, view: View) -> tuple[Event, ...]:
+    def _ending(self, history: History, outcome: ItemServed | SessionEnded, view: BankSnapshot) -> tuple[Event, ...]:
         """A session that was open when one of its items was corrected is rescored as it closes."""
-        catalogue = self._publisher.catalogue
-        if isinstance(outcome, Closing) and catalogue.corrections:
-            closed, versions = history.extended((outcome,), 0), view.snapshot.steering.versions
-            if again := rescoring(closed, catalogue, history.version, versions, outcome.at):
+        version_history = self._publisher.version_history
+        if isinstance(outcome, SessionEnded) and version_history.corrections:
+            closed, versions = history.extended((outcome,), 0), view.snapshot.selection_state.versions
+            if again := rescoring(closed, version_history, history.version, versions, outcome.at):
                 return outcome, again
         return (outcome,)
 
@@ -236,49 +238,52 @@ class Sessions:
         return now >= self._due(history) + self._uptime.downtime(history.idle_since, now)
 
     def _due(self, history: History) -> float:
-        return history.idle_since + self._publisher.catalogue.configs[history.opening.version].sessions.expire_after
+        return (
+            history.idle_since + self._publisher.version_history.configs[history.opening.version].sessions.expire_after
+        )
 
 
-def is_withdrawn(revision: int, view: View) -> bool:
-    return bool(view.tables.entries[revision]["withdrawn"] < view.snapshot.steering.versions)
+def is_withdrawn(revision: int, view: BankSnapshot) -> bool:
+    return bool(view.tables.entries[revision]["withdrawn"] < view.snapshot.selection_state.versions)
 
 
 def decide(
-    history: History, view: View, catalogue: Catalogue, stop: int, now: float, seconds: float
-) -> Serving | Closing:
+    history: History, view: BankSnapshot, version_history: VersionHistory, stop: int, now: float, seconds: float
+) -> ItemServed | SessionEnded:
     """What follows a session's events under a snapshot. Pure, unless the solver runs out of its `seconds`."""
-    opening, steering = history.opening, view.snapshot.steering
-    guide = catalogue.guide(opening.version, steering.versions)
-    desk, steps, sessions = seat(history, guide, view.tables)
+    opening, selection_state = history.opening, view.snapshot.selection_state
+    policy = version_history.policy(opening.version, selection_state.versions)
+    workspace, steps, sessions = to_arrays(history, policy, view.tables)
     session = sessions[0]
     session["stop"] = stop
-    before = Plan() if guide.compiled else Plan(last_plan(history, guide.course.revisions))
-    plan = guide.advance(sessions, steps, desk, view.tables, steering, before, seconds)
+    before = Plan() if policy.compiled else Plan(last_plan(history, policy.compiled_rules.revisions))
+    plan = policy.advance(sessions, steps, workspace, view.tables, selection_state, before, seconds)
     if session["stop"] != RUNNING:
-        return Closing(now, view.number, *(session[name].tolist() for name in Closing._fields[2:]))
+        return SessionEnded(now, view.number, *(session[name].tolist() for name in SessionEnded._fields[2:]))
     revision, _, side, *_ = steps.item(-1)
     changed = plan is not before and not np.array_equal(plan.columns, before.columns)
     ability, error = float(session["ability"]), float(session["standard_error"])
-    return Serving(
+    return ItemServed(
         revision, side, view.number, ability, error, plan.columns.tolist() if changed else None, plan.fallback
     )
 
 
-def seat(history: History, guide: Guide, tables: Tables) -> tuple[Desk, Records, Records]:
-    """A session as the core takes it: its desk, its steps with a blank one after them, and its one `SESSION` row."""
+def to_arrays(history: History, policy: Policy, tables: Tables) -> tuple[Workspace, Records, Records]:
+    """A session as the core takes it: its workspace, its steps with a blank one after them, and its one
+    `SESSION` row."""
     opening = history.opening
-    desk, steps, sessions = guide.desk(tables), history.steps(spare=1), np.zeros(1, SESSION)
+    workspace, steps, sessions = policy.workspace(tables), history.steps(spare=1), np.zeros(1, SESSION)
     if opening.seen:
-        desk.marks[list(opening.seen)] = SEEN
+        workspace.availability[list(opening.seen)] = SEEN
     if opening.only is not None:
-        marks = desk.marks[list(opening.only)]
-        desk.marks[:] = BARRED
-        desk.marks[list(opening.only)] = marks
+        marks = workspace.availability[list(opening.only)]
+        workspace.availability[:] = BARRED
+        workspace.availability[list(opening.only)] = marks
     session = sessions[0]
-    session["seed"] = derive(guide.config.seed, SESSION_SEED, session_key(history.id))
+    session["seed"] = derive(policy.config.seed, SESSION_SEED, session_key(history.id))
     session["prior_mean"], session["prior_sd"] = opening.prior_mean, opening.prior_sd
     session["timed"] = not opening.untimed
-    return desk, steps, sessions
+    return workspace, steps, sessions
 
 
 def last_plan(history: History, revisions: Ints) -> Ints:

@@ -14,7 +14,7 @@ from tempocat.engine.operations.log import Address, Log
 from tempocat.engine.operations.rescoring import Change, Sweep, check_keys, touching
 from tempocat.engine.session.views import Result
 from tempocat.engine.versions import changes, safeguards
-from tempocat.engine.versions.history import Catalogue, Rule, Version
+from tempocat.engine.versions.history import Rule, Version, VersionHistory
 from tempocat.errors import ConflictError, DataError
 
 __all__ = ["Change", "Log", "Operations"]
@@ -71,9 +71,9 @@ class Operations:
         """Score finished sessions under the bank as it stands: the provisional ones, these, or everyone's."""
         changes.check_reason(reason)
         self._exam.tend()
-        catalogue = self.log.catalogue
-        version = len(catalogue.versions) - 1
-        if not len(catalogue.pool.having("production", version)):
+        version_history = self.log.version_history
+        version = len(version_history.versions) - 1
+        if not len(version_history.pool.having("production", version)):
             raise ConflictError("the bank has no production item to score with: its first calibration is still to come")
         if sessions is None:
             found = [
@@ -122,7 +122,9 @@ class Operations:
             raise DataError(f"older_than must be a number of seconds from 0, not {older_than!r:.60}")
         if (target := Path(path).resolve() if path else self.log.archive_path) is None:
             raise DataError("this test has no archive yet: name a file for it")
-        count = archive_sessions(self.log, self._exam.upkeep, target, self._exam.clock() - older_than, self._progress)
+        count = archive_sessions(
+            self.log, self._exam.maintenance, target, self._exam.clock() - older_than, self._progress
+        )
         self.log = Log(self._exam.store, None, self._exam.publisher)
         return count
 
@@ -131,9 +133,9 @@ class Operations:
         return erase_person(self._exam, self.log, person)
 
     def _correct(self, item: str, rule: Rule, reason: str, keys: tuple[str, ...] = ()) -> list[Change]:
-        def change(catalogue: Catalogue) -> Version | None:
-            if version := changes.correction(catalogue, item, rule, keys, reason):
-                safeguards.check_correction(catalogue, version)
+        def change(version_history: VersionHistory) -> Version | None:
+            if version := changes.correction(version_history, item, rule, keys, reason):
+                safeguards.check_correction(version_history, version)
             return version
 
         self.log.check_archive()

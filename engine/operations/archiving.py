@@ -1,4 +1,4 @@
-"""Moving finished sessions, and the notes and snapshots that upkeep is done with, to a SQLite file.
+"""Moving finished sessions, and the notes and snapshots that maintenance is done with, to a SQLite file.
 
 Nothing leaves the live store until the archive has committed it, so a run can be cut off anywhere and repeated.
 Where both hold a session, the live store's is the true one.
@@ -11,16 +11,16 @@ from pathlib import Path
 import msgpack
 
 from tempocat.bank.progress import Progress
-from tempocat.engine.live.maintenance import Upkeep
+from tempocat.engine.live.maintenance import Maintenance
 from tempocat.engine.live.publishing import ROLE
 from tempocat.engine.operations.log import ARCHIVE, Log, in_batches, loaded, spans
-from tempocat.engine.session.events import History, Note, Stub, is_archived, pack
+from tempocat.engine.session.events import ChangeRecord, History, Tombstone, is_archived, pack
 from tempocat.errors import StoreError
-from tempocat.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Replacement, Span
+from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, VERSIONS, Replacement, Span
 from tempocat.stores.sqlite.store import SqliteStore
 
 
-def archive_sessions(log: Log, upkeep: Upkeep, path: Path, before: float, progress: Progress | None) -> int:
+def archive_sessions(log: Log, maintenance: Maintenance, path: Path, before: float, progress: Progress | None) -> int:
     """Archive the sessions that closed by `before`, in Unix seconds, and count them."""
     store, closed = log.store, []
     _prepare(log, path)
@@ -28,7 +28,7 @@ def archive_sessions(log: Log, upkeep: Upkeep, path: Path, before: float, progre
         for session, events in loaded(store, batch).items():
             if not is_archived(events) and (end := History.parse(session, events).closing) and end.at <= before:
                 closed.append(session)
-    snapshots, cursors = upkeep.settle()  # after the search, so that every session found has been folded
+    snapshots, cursors = maintenance.settle()  # after the search, so that every session found has been folded
     with log.writing_archive(path) as (archive, check):
         copied = catch_up(log, archive)
         if store.get(ARCHIVE) != str(path).encode():
@@ -38,7 +38,7 @@ def archive_sessions(log: Log, upkeep: Upkeep, path: Path, before: float, progre
             _remove_erased(log, archive, taken)
         forget_erased(log, archive, copied)
         count = sum(_move(log, archive, list(batch), before, check) for batch in in_batches(closed, progress))
-    for feed, cursor in zip(FEEDS, cursors, strict=True):
+    for feed, cursor in zip(CHANGE_LOGS, cursors, strict=True):
         store.trim(feed, cursor)
     store.trim(SNAPSHOTS, snapshots - 1)
     return count
@@ -49,14 +49,16 @@ def catch_up(log: Log, archive: SqliteStore) -> list[Span]:
 
     Raises `StoreError` if the archive is ahead of the store.
     """
-    counts = {series: (archive.count(series), log.store.count(series)) for series in (SNAPSHOTS, VERSIONS, *FEEDS)}
+    counts = {
+        series: (archive.count(series), log.store.count(series)) for series in (SNAPSHOTS, VERSIONS, *CHANGE_LOGS)
+    }
     last = Span(SNAPSHOTS, max(counts[SNAPSHOTS][0] - 1, 0), counts[SNAPSHOTS][0])
     if any(kept > live for kept, live in counts.values()) or archive.read([last]) != [log.read(last)]:
         raise StoreError(
             "the archive has gone further than this store, which must have lost writes."
             " Archive to a new file, which takes over what this store needs of it"
         )
-    for series in (VERSIONS, SNAPSHOTS, *FEEDS):  # no snapshot before the versions that it counts
+    for series in (VERSIONS, SNAPSHOTS, *CHANGE_LOGS):  # no snapshot before the versions that it counts
         for span in spans(series, *counts[series]):
             entries = log.read(span)
             if series == SNAPSHOTS and not all(entries):
@@ -64,14 +66,16 @@ def catch_up(log: Log, archive: SqliteStore) -> list[Span]:
                     f"the archive {log.archive_path} lacks snapshots that were archived: it is an old copy"
                 )
             archive.extend(series, span.start, entries)
-    return [span for feed in FEEDS for span in spans(feed, *counts[feed])]
+    return [span for feed in CHANGE_LOGS for span in spans(feed, *counts[feed])]
 
 
 def forget_erased(log: Log, archive: SqliteStore, copied: Sequence[Span]) -> None:
     """Blank those of the notes just copied that name a session which has been erased meanwhile."""
     for span in copied:
         notes = enumerate(archive.read([span])[0], span.start)
-        named = {position: name for position, note in notes if note and (name := Note(*msgpack.unpackb(note)).closed)}
+        named = {
+            position: name for position, note in notes if note and (name := ChangeRecord(*msgpack.unpackb(note)).closed)
+        }
         erased = set(named.values()) - loaded(log.store, list(named.values())).keys()
         for position, session in named.items():
             if session in erased:
@@ -110,7 +114,7 @@ def _prepare(log: Log, path: Path) -> None:
         path.touch(0o600)
     except OSError as error:
         raise StoreError(f"cannot make the archive {path}: {error.strerror}") from None
-    with closing(SqliteStore(path, log.catalogue.configs[-1].name)) as archive:
+    with closing(SqliteStore(path, log.version_history.configs[-1].name)) as archive:
         if not archive.tests():
             archive.put(ROLE, ARCHIVE.encode())
             archive.extend(VERSIONS, 0, log.read(Span(VERSIONS, 0, 1)))
@@ -123,7 +127,7 @@ def _move(log: Log, archive: SqliteStore, sessions: list[str], before: float, ch
         if not is_archived(events)
     }
     replacements = [
-        Replacement(session, events, pack([Stub([serving.revision for serving in history.servings])]))
+        Replacement(session, events, pack([Tombstone([serving.revision for serving in history.servings])]))
         for session, (events, history) in histories.items()
         if history.closing and history.closing.at <= before  # it may have been reopened since the search
     ]

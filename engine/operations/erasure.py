@@ -5,7 +5,7 @@ from tempocat.engine.live.persons import possible_session_ids
 from tempocat.engine.operations.log import Log, loaded, spans
 from tempocat.engine.session.arguments import check_person
 from tempocat.engine.session.events import History, is_archived
-from tempocat.stores.protocol import FEEDS, MaintainableStore, shard_of
+from tempocat.stores.protocol import CHANGE_LOGS, MaintainableStore, shard_of
 
 
 def erase_person(exam: SessionManager, log: Log, person: str) -> int:
@@ -18,7 +18,7 @@ def erase_person(exam: SessionManager, log: Log, person: str) -> int:
         for session, events in loaded(exam.store, sessions).items():
             if not is_archived(events) and History.parse(session, events).closing is None:
                 exam.end(session)  # or calibration would wait for its pretest answers for ever
-        exam.upkeep.settle()
+        exam.maintenance.settle()
         for prefix in prefixes:
             _blank_notes(exam.store, prefix)
     exam.store.remove(sessions)  # even of none, since an earlier run may have left copies in a write-ahead log
@@ -41,7 +41,7 @@ def _sessions_of(store: MaintainableStore, prefixes: tuple[str, ...]) -> list[st
 
 
 def _blank_notes(store: MaintainableStore, prefix: str) -> None:
-    feed, mark = FEEDS[shard_of(prefix)], prefix.encode()
+    feed, mark = CHANGE_LOGS[shard_of(prefix)], prefix.encode()
     for span in spans(feed, 0, store.count(feed)):
         for position, note in enumerate(store.read([span])[0], span.start):
             if mark in note:

@@ -21,7 +21,7 @@ from tempocat.engine.operations.log import ARCHIVE, BATCH, Address, Log
 from tempocat.engine.operations.trail import Trails
 from tempocat.engine.session.events import History
 from tempocat.engine.session.views import ItemState, result_of
-from tempocat.engine.versions.history import Catalogue
+from tempocat.engine.versions.history import VersionHistory
 from tempocat.tables import write_blocks, write_table
 from tempocat.tables.forks import unforked, unforked_stream
 
@@ -62,7 +62,7 @@ RESULTS = _WHO | {
     "passed": pl.Int64,
 }
 Batch = list[tuple[Any, ...]]
-Rows = Callable[[History, Catalogue], Iterable[tuple[Any, ...]]]
+Rows = Callable[[History, VersionHistory], Iterable[tuple[Any, ...]]]
 
 
 def export_bank(items: Sequence[ItemState], out: Address | None) -> None:
@@ -78,8 +78,8 @@ def export_responses(log: Log, out: Address | None, progress: Progress | None = 
         unforked_stream(_write_rows, _batches_with_trails(log, progress), RESPONSES | {"trail": pl.String}, out)
 
 
-def responses_frame(histories: Iterable[History], catalogue: Catalogue) -> pl.DataFrame:
-    return _frame([row for history in histories for row in _responses(history, catalogue)], RESPONSES)
+def responses_frame(histories: Iterable[History], version_history: VersionHistory) -> pl.DataFrame:
+    return _frame([row for history in histories for row in _responses(history, version_history)], RESPONSES)
 
 
 def export_results(
@@ -92,18 +92,18 @@ def export_results(
 
 def _batches(log: Log, rows: Rows, progress: Progress | None, sessions: Sequence[str] | None = None) -> Iterator[Batch]:
     for histories in log.batches(sessions, progress):
-        catalogue = log.catalogue
-        yield [row for history in histories for row in rows(history, catalogue)]
+        version_history = log.version_history
+        yield [row for history in histories for row in rows(history, version_history)]
 
 
 def _batches_with_trails(log: Log, progress: Progress | None) -> Iterator[Batch]:
     trailed = Trails(log).of(log.histories(progress))
     while batch := list(islice(trailed, BATCH)):
-        catalogue = log.catalogue
+        version_history = log.version_history
         yield [
             (*row, cell)
             for history, cells in batch
-            for row, cell in zip(_responses(history, catalogue), cells, strict=True)
+            for row, cell in zip(_responses(history, version_history), cells, strict=True)
         ]
 
 
@@ -123,10 +123,10 @@ def _frame(rows: Batch, schema: dict[str, Any]) -> pl.DataFrame:
     return frame.with_columns((moments * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC")))
 
 
-def _responses(history: History, catalogue: Catalogue) -> Iterator[tuple[Any, ...]]:
+def _responses(history: History, version_history: VersionHistory) -> Iterator[tuple[Any, ...]]:
     who = history.id, history.opening.person, history.opening.attempt
     pairs = (pair for pair in zip(history.servings, history.answers, strict=False) if pair[1].answer != UNANSWERED)
-    responses = result_of(history, catalogue).responses
+    responses = result_of(history, version_history).responses
     for position, (response, (serving, answer)) in enumerate(zip(responses, pairs, strict=True), 1):
         yield (
             *who,
@@ -134,7 +134,7 @@ def _responses(history: History, catalogue: Catalogue) -> Iterator[tuple[Any, ..
             response.item,
             response.answer,
             response.seconds,
-            catalogue.pool.revisions[serving.revision].time_limit,
+            version_history.pool.revisions[serving.revision].time_limit,
             int(response.timeout),
             int(response.pretest),
             int(response.scored),
@@ -146,8 +146,8 @@ def _responses(history: History, catalogue: Catalogue) -> Iterator[tuple[Any, ..
         )
 
 
-def _result(norms: Norms, history: History, catalogue: Catalogue) -> Iterator[tuple[Any, ...]]:
-    result = result_of(history, catalogue, norms)
+def _result(norms: Norms, history: History, version_history: VersionHistory) -> Iterator[tuple[Any, ...]]:
+    result = result_of(history, version_history, norms)
     derived = {
         "validity": result.validity.value,
         "stop_reason": result.stop_reason and result.stop_reason.value,

@@ -8,15 +8,15 @@ from typing import Self
 
 from tempocat.bank.progress import Progress
 from tempocat.engine.config.schema import Config, ConfigSource, Exam, read_config
-from tempocat.engine.live.maintenance import FLOOR
+from tempocat.engine.live.maintenance import ARCHIVE_CHECKPOINT
 from tempocat.engine.live.opening import default_store
 from tempocat.engine.live.publishing import MOVED, ROLE, Publisher, Snapshot
 from tempocat.engine.session.events import History, is_archived, is_session_id
 from tempocat.engine.session.views import Result, result_of
-from tempocat.engine.versions.history import Catalogue
+from tempocat.engine.versions.history import VersionHistory
 from tempocat.errors import StoreError, UnknownSessionError
 from tempocat.stores import open_store
-from tempocat.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Contents, MaintainableStore, Series, Span, Store
+from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, VERSIONS, Contents, MaintainableStore, Series, Span, Store
 from tempocat.stores.sqlite.store import SqliteStore
 
 ARCHIVE = "archive"
@@ -48,10 +48,10 @@ class Log:
             yield cls(opened, archive)
 
     @property
-    def catalogue(self) -> Catalogue:
+    def version_history(self) -> VersionHistory:
         """With every version that has been published by now."""
         self._publisher.refresh()
-        return self._publisher.catalogue
+        return self._publisher.version_history
 
     def batches(
         self, sessions: Sequence[str] | None = None, progress: Progress | None = None
@@ -65,14 +65,14 @@ class Log:
 
     def results(self) -> Iterator[Result]:
         for batch in self.batches():
-            catalogue = self.catalogue
-            yield from (result_of(history, catalogue) for history in batch)
+            version_history = self.version_history
+            yield from (result_of(history, version_history) for history in batch)
 
     def result(self, session: str) -> Result:
         """Raises `UnknownSessionError`."""
         if not (is_session_id(session) and (found := self.load([session]))):
             raise UnknownSessionError(f"there is no session {session!r:.80}")
-        return result_of(History.parse(session, found[session]), self.catalogue)
+        return result_of(History.parse(session, found[session]), self.version_history)
 
     def load(self, sessions: Sequence[str]) -> dict[str, bytes]:
         """The events of those that exist."""
@@ -105,7 +105,7 @@ class Log:
     @contextmanager
     def archive(self, path: Path | None = None) -> Iterator[SqliteStore]:
         """The test's archive, or the one at `path`. Raises `StoreError` if it is not there, or is another test's."""
-        path, name = path or self.archive_path, self.catalogue.configs[-1].name
+        path, name = path or self.archive_path, self.version_history.configs[-1].name
         if path is None or not path.is_file():
             raise StoreError(f"part of this test is in an archive, which is not at {path}: say where with `archive`")
         with closing(SqliteStore(path, name)) as archive:
@@ -174,13 +174,13 @@ def copy_of(store: MaintainableStore) -> Contents:
     """A dump on which the test can go on, even if it was running or has been moved."""
     contents = store.dump()
     # The blobs are read first. Since then, what their checkpoint has yet to fold may have gone to a new archive.
-    while any(contents.blobs.get(name) != store.get(name) for name in (FLOOR, ARCHIVE)):
+    while any(contents.blobs.get(name) != store.get(name) for name in (ARCHIVE_CHECKPOINT, ARCHIVE)):
         contents = store.dump()
     series = contents.series
     if series[SNAPSHOTS].entries[-1] == MOVED:
         del series[SNAPSHOTS].entries[-1], series[VERSIONS].entries[-1]
     # The last snapshots may have folded notes that came after their feed was read. New ones must not take those places.
-    for feed, cursor in zip(FEEDS, Snapshot.parse(series[SNAPSHOTS].entries[-1]).cursors, strict=True):
+    for feed, cursor in zip(CHANGE_LOGS, Snapshot.parse(series[SNAPSHOTS].entries[-1]).cursors, strict=True):
         first, notes = series[feed]
         notes += [b""] * (cursor - first - len(notes))
     return contents
@@ -199,5 +199,5 @@ def in_batches(sessions: Sequence[str], progress: Progress | None = None) -> Ite
 
 def spans(series: str, start: int, stop: int) -> Iterable[Span]:
     """A long stretch in short ones, none of which holds up the store."""
-    step = 20 * BATCH if series in FEEDS else BATCH
+    step = 20 * BATCH if series in CHANGE_LOGS else BATCH
     return (Span(series, first, min(first + step, stop)) for first in range(start, stop, step))

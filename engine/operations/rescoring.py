@@ -10,9 +10,9 @@ from tempocat.bank.progress import Progress
 from tempocat.engine.operations.archiving import catch_up, forget_erased
 from tempocat.engine.operations.log import Log, in_batches, loaded
 from tempocat.engine.session.corrections import needs_choice, rescoring
-from tempocat.engine.session.events import Answer, History, is_archived, pack
+from tempocat.engine.session.events import AnswerRecorded, History, is_archived, pack
 from tempocat.engine.session.views import result_of
-from tempocat.engine.versions.history import Catalogue
+from tempocat.engine.versions.history import VersionHistory
 from tempocat.errors import ConflictError
 from tempocat.stores.protocol import MaintainableStore, Replacement
 
@@ -32,11 +32,13 @@ class Change:
     level: int | None
 
 
-def touching(log: Log, item: str, progress: Progress | None = None) -> Iterator[tuple[History, Answer | None, Item]]:
+def touching(
+    log: Log, item: str, progress: Progress | None = None
+) -> Iterator[tuple[History, AnswerRecorded | None, Item]]:
     """Each session that was served the item, with its answer, if any, and the item as it was served."""
-    log.catalogue.pool[item]
+    log.version_history.pool[item]
     for batch in log.batches(progress=progress):
-        pool = log.catalogue.pool
+        pool = log.version_history.pool
         revisions = set(np.flatnonzero(pool.tables.entries["item"] == pool.numbers[item]).tolist())
         for history in batch:
             for position, serving in enumerate(history.servings):
@@ -78,30 +80,30 @@ class Sweep:
         """Returns those that have been archived."""
         archived = []
         while sessions:
-            stored, catalogue, replacements = loaded(store, sessions), self._log.catalogue, []
+            stored, version_history, replacements = loaded(store, sessions), self._log.version_history, []
             for session, events in stored.items():
                 if is_archived(events):
                     archived.append(session)
-                elif added := self._added(History.parse(session, events), catalogue):
+                elif added := self._added(History.parse(session, events), version_history):
                     replacements.append(Replacement(session, events, events + added))
             sessions = []
             for (session, _, events), applied in zip(replacements, store.replace(replacements), strict=True):
                 if applied:
-                    self._changes.append(_change(History.parse(session, events), catalogue))
+                    self._changes.append(_change(History.parse(session, events), version_history))
                 else:
                     sessions.append(session)
         return archived
 
-    def _added(self, history: History, catalogue: Catalogue) -> bytes:
+    def _added(self, history: History, version_history: VersionHistory) -> bytes:
         if history.closing is None:
             return b""
         version = max(self._version or 0, history.version)
-        found = rescoring(history, catalogue, version, len(catalogue.versions), self._clock(), self._reason)
+        found = rescoring(history, version_history, version, len(version_history.versions), self._clock(), self._reason)
         return pack([found]) if found else b""
 
 
-def _change(history: History, catalogue: Catalogue) -> Change:
-    new = result_of(history, catalogue)
+def _change(history: History, version_history: VersionHistory) -> Change:
+    new = result_of(history, version_history)
     old = new.earlier[-1]
     return Change(
         new.session, new.person, new.attempt, old.score, new.score, old.ability, new.ability, old.level, new.level

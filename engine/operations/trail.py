@@ -3,7 +3,7 @@
 A session's trail has its events, less the person's id, and the snapshot that first counted each of its commits. It is
 compressed and cut evenly over the session's rows. What has no row of its own rides on another session's trail:
 sessions without a response, and the later bank versions. Snapshots are left out, for a replay to work out. It works out
-upkeep's versions too, and needs those of the trail only where the test began under an earlier release.
+maintenance's versions too, and needs those of the trail only where the test began under an earlier release.
 """
 
 import zlib
@@ -18,23 +18,23 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import msgpack
 
 from tempocat.engine.cat.state import UNANSWERED
-from tempocat.engine.live.maintenance import FLOOR
+from tempocat.engine.live.maintenance import ARCHIVE_CHECKPOINT
 from tempocat.engine.live.publishing import BLANK, MOVED, Snapshot
 from tempocat.engine.operations.log import Log, spans
 from tempocat.engine.session.events import (
     FORMAT,
-    Answer,
-    Closing,
+    AnswerRecorded,
+    ChangeRecord,
     History,
-    Note,
-    Reopening,
-    Serving,
+    ItemServed,
+    SessionEnded,
+    SessionReopened,
     check_format,
     pack,
     session_id,
 )
 from tempocat.engine.versions.history import Version
-from tempocat.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Span, Store, shard_of
+from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, VERSIONS, Span, Store, shard_of
 from tempocat.tables.names import name_key
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ _SCORING = {"stop", "prior", "time", "score"}
 _SECRET = ("prompt", "options", "key", "picture", "picturetext", "optionpictures")  # as `name_key` gives them
 
 
-class Origin(NamedTuple):
+class ExportHeader(NamedTuple):
     """The same in every trail of one export."""
 
     files: str
@@ -61,7 +61,7 @@ class Origin(NamedTuple):
     """The format in which the test was first published."""
 
 
-class Scoring(NamedTuple):
+class ScoringRules(NamedTuple):
     """How the test reported a session, which `tempocat score` follows."""
 
     config: str
@@ -69,7 +69,7 @@ class Scoring(NamedTuple):
     time_counts: bool
 
 
-class Record(NamedTuple):
+class SessionRecord(NamedTuple):
     session: str
     events: bytes
     counted: Sequence[int]
@@ -79,16 +79,16 @@ class Record(NamedTuple):
 
 
 class Trail(NamedTuple):
-    origin: Origin
+    origin: ExportHeader
     owner: str
     """The session's id as it would be for the person's id without the spaces around it, which readers drop."""
-    records: Sequence[Record]
+    records: Sequence[SessionRecord]
     """The session's own, and then those that ride on it."""
     amendments: Sequence[tuple[int, bytes]]
     """The versions that were published by hand, as stored, each with its snapshot."""
     promotions: Sequence[tuple[int, bytes]] | None = None
-    """Likewise those that upkeep published. Format 1 has neither these nor `scoring`."""
-    scoring: Scoring | None = None
+    """Likewise those that maintenance published. Format 1 has neither these nor `scoring`."""
+    scoring: ScoringRules | None = None
 
     def cells(self, rows: int) -> list[str]:
         text = b64encode(zlib.compress(msgpack.packb((FORMAT, *self)))).decode().rstrip("=")
@@ -104,9 +104,9 @@ class Trail(NamedTuple):
         except (ValueError, TypeError, zlib.error):
             return None
         check_format(found)
-        trail = cls(Origin(*origin), owner, [Record(*record) for record in records], amendments)
+        trail = cls(ExportHeader(*origin), owner, [SessionRecord(*record) for record in records], amendments)
         if later:
-            trail = trail._replace(promotions=later[0], scoring=Scoring(*later[1]))
+            trail = trail._replace(promotions=later[0], scoring=ScoringRules(*later[1]))
         return trail if inflater.eof and not inflater.unused_data else None
 
 
@@ -134,8 +134,10 @@ def exported_sessions(table: "Table", hint: str = "") -> Iterator[ExportedSessio
 
 def fingerprint(first: Version) -> str:
     """Of a test's first files. Unlike their digest, it depends on the order of the items, as the draws do."""
-    assert first.filing is not None
-    return blake2b(repr((first.filing.digest, [item.id for item in first.items])).encode(), digest_size=8).hexdigest()
+    assert first.file_diff is not None
+    return blake2b(
+        repr((first.file_diff.digest, [item.id for item in first.items])).encode(), digest_size=8
+    ).hexdigest()
 
 
 def first_format(store: Store) -> int:
@@ -145,24 +147,24 @@ def first_format(store: Store) -> int:
 
 
 def is_amendment(snapshot: Snapshot, last: Snapshot) -> bool:
-    """Whether it only publishes a version that someone asked for. Any other ends a round of upkeep."""
+    """Whether it only publishes a version that someone asked for. Any other ends a round of maintenance."""
     return (snapshot.basis, snapshot.cursors) == (last.basis, last.cursors)
 
 
-def notes_of(history: History) -> list[Note]:
-    """What each of a session's commits told upkeep."""
-    notes: list[Note] = []
+def notes_of(history: History) -> list[ChangeRecord]:
+    """What each of a session's commits told maintenance."""
+    notes: list[ChangeRecord] = []
     pending, answered, reopenings = -1, -1, 0
     for event in history.events():
-        if isinstance(event, Answer):
+        if isinstance(event, AnswerRecorded):
             answered = -1 if event.answer == UNANSWERED else pending
-        elif isinstance(event, Serving):
-            notes.append(Note(not notes, answered, event.revision, event.side, None))
+        elif isinstance(event, ItemServed):
+            notes.append(ChangeRecord(not notes, answered, event.revision, event.side, None))
             pending, answered = event.revision, -1
-        elif isinstance(event, Closing):
-            notes.append(Note(not notes, answered, -1, reopenings, history.id))
-        elif isinstance(event, Reopening):
-            notes.append(Note(True, -1, -1, 0, None))
+        elif isinstance(event, SessionEnded):
+            notes.append(ChangeRecord(not notes, answered, -1, reopenings, history.id))
+        elif isinstance(event, SessionReopened):
+            notes.append(ChangeRecord(True, -1, -1, 0, None))
             reopenings += 1
     return notes
 
@@ -177,20 +179,22 @@ class Trails:
         self._counted: defaultdict[bytes, deque[tuple[int, int]]] = defaultdict(deque)
         last = BLANK
         for number, snapshot in enumerate(map(Snapshot.parse, self._entries(SNAPSHOTS))):
-            if number and snapshot.steering.versions > last.steering.versions:
-                [stored] = log.read(Span(VERSIONS, last.steering.versions, snapshot.steering.versions))
+            if number and snapshot.selection_state.versions > last.selection_state.versions:
+                [stored] = log.read(Span(VERSIONS, last.selection_state.versions, snapshot.selection_state.versions))
                 versions = self._amendments if is_amendment(snapshot, last) else self._promotions
                 versions.append((number, _without_questions(stored)))
             self._cursors.append((last := snapshot).cursors)
-        whole = log.store.get(FLOOR) is None or all(note for feed in FEEDS for note in self._entries(feed))
-        files = fingerprint(log.catalogue.versions[0])
-        self._origin = Origin(files, len(self._cursors), sum(last.cursors), whole, first_format(log.store))
+        whole = log.store.get(ARCHIVE_CHECKPOINT) is None or all(
+            note for feed in CHANGE_LOGS for note in self._entries(feed)
+        )
+        files = fingerprint(log.version_history.versions[0])
+        self._origin = ExportHeader(files, len(self._cursors), sum(last.cursors), whole, first_format(log.store))
         self._scoring = cache(self._scoring_of)
 
     def of(self, histories: Iterable[History]) -> Iterator[tuple[History, list[str]]]:
         """Each session that has responses, with a cell for each. They must come sorted by id."""
         held: History | None = None
-        records: list[Record] = []
+        records: list[SessionRecord] = []
         for history in histories:
             if not _rows(history):
                 records.append(self._record(history))
@@ -202,7 +206,7 @@ class Trails:
         if held:
             yield held, self._cells(held, records, last=True)
 
-    def _cells(self, history: History, records: list[Record], last: bool = False) -> list[str]:
+    def _cells(self, history: History, records: list[SessionRecord], last: bool = False) -> list[str]:
         """Versions ride one or two to a session, which keeps cells short, and those left over on the last."""
         amendments = [self._amendments.pop() for _ in self._amendments[: None if last else 1]]
         promotions = [self._promotions.pop() for _ in self._promotions[: None if last else 1]]
@@ -210,24 +214,24 @@ class Trails:
         trail = Trail(self._origin, owner, records, amendments, promotions, self._scoring(history.version))
         return trail.cells(_rows(history))
 
-    def _scoring_of(self, version: int) -> Scoring:
-        catalogue = self._log.catalogue
-        config = catalogue.configs[version].model_dump_json(include=_SCORING, exclude_defaults=True)
-        return Scoring(config, catalogue.time_counts[version])
+    def _scoring_of(self, version: int) -> ScoringRules:
+        version_history = self._log.version_history
+        config = version_history.configs[version].model_dump_json(include=_SCORING, exclude_defaults=True)
+        return ScoringRules(config, version_history.time_counts[version])
 
-    def _record(self, history: History) -> Record:
+    def _record(self, history: History) -> SessionRecord:
         """A note names no session until it closes, but equal notes can stand in for each other."""
         if shard_of(history.id) != self._shard:
             self._read_feed(shard_of(history.id))
         queues = [self._counted.get(msgpack.packb(note)) for note in notes_of(history)]
         counted, places = zip(*(queue.popleft() if queue else (-1, -1) for queue in queues), strict=True)
         packed = pack(history._replace(opening=history.opening._replace(person="")).events())
-        return Record(history.id, packed, counted, places[-1] if history.closing else -1)
+        return SessionRecord(history.id, packed, counted, places[-1] if history.closing else -1)
 
     def _read_feed(self, shard: int) -> None:
         self._shard, start = shard, 0
         self._counted.clear()
-        feed = enumerate(self._entries(FEEDS[shard]))
+        feed = enumerate(self._entries(CHANGE_LOGS[shard]))
         for number, cursors in enumerate(self._cursors):
             for place, note in islice(feed, cursors[shard] - start):
                 self._counted[note].append((number, place))

@@ -28,13 +28,13 @@ from tempocat.bank.progress import Progress
 from tempocat.bank.responses import Responses, Timeouts, check_timeouts
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
 from tempocat.engine.cat.reporting import report, reported, rests_on_time, withhold_unclear_pass
-from tempocat.engine.cat.rules import compile_course
+from tempocat.engine.cat.rules import compile_rules
 from tempocat.engine.cat.state import BANK_EXHAUSTED, ENDED, RUNNING, SESSION
 from tempocat.engine.cat.stopping import shortfall
 from tempocat.engine.cat.validity import VALIDITIES
 from tempocat.engine.config.scale_checks import scale_errors
 from tempocat.engine.config.schema import Config, Exam, read_exam
-from tempocat.engine.operations.trail import Scoring
+from tempocat.engine.operations.trail import ScoringRules
 from tempocat.engine.scoring.official_results import levels, logged_sessions, take_official
 from tempocat.engine.session.events import History
 from tempocat.errors import ConfigError, DataError
@@ -136,7 +136,7 @@ def score(
             "%s people have no scored response, %r among them", f"{empty.sum():,}", who["person"][int(empty.argmax())]
         )
 
-    results, groups = np.empty(len(who), _RESULT), defaultdict[Scoring | None, list[int]](list)
+    results, groups = np.empty(len(who), _RESULT), defaultdict[ScoringRules | None, list[int]](list)
     for session, own in enumerate(logged):
         groups[own and own.scoring].append(session)
     differing = has_cuts = 0
@@ -226,7 +226,7 @@ def _rules(config: Config, items: Sequence[Item], time_counts: bool) -> Records:
     pool = Pool(config.prior.mean, config.prior.sd)
     usable = [item for item in items if (item.discrimination or 0) > 0][: config.stop.max_items]
     pool.apply([replace(item, status=Status.PRODUCTION) for item in usable])
-    return compile_course(config, pool, 0, time_counts).rules
+    return compile_rules(config, pool, 0, time_counts).rules
 
 
 def _results(

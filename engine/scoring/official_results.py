@@ -11,7 +11,7 @@ from tempocat.bank.files import ResponseFormat, ResponseSource
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Flags, Floats, Records
 from tempocat.engine.config.schema import Config
-from tempocat.engine.operations.trail import Scoring, exported_sessions
+from tempocat.engine.operations.trail import ScoringRules, exported_sessions
 from tempocat.engine.session.events import History
 from tempocat.engine.session.views import scaled_score
 from tempocat.tables import Table, read_table
@@ -24,7 +24,7 @@ class LoggedSession(NamedTuple):
     """A session as its test exported it."""
 
     history: History
-    scoring: Scoring | None
+    scoring: ScoringRules | None
 
 
 def logged_sessions(source: ResponseSource, options: ResponseFormat, who: pl.DataFrame) -> list[LoggedSession | None]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP
-from tempocat.engine.session.events import Opening
+from tempocat.engine.session.events import SessionStarted
 from tempocat.errors import ConflictError, DataError, InvalidResponseError
 
 MAX_TEXT = 256
@@ -33,7 +33,7 @@ def check_conditions(prior: Any, extra_time: Any) -> None:
         raise DataError(f"extra_time is a factor from 1 to {MAX_EXTRA_TIME:g}, such as 1.5, not {extra_time!r:.60}")
 
 
-def check_same_conditions(began: Opening, asked: Opening, own_prior: bool) -> None:
+def check_same_conditions(began: SessionStarted, asked: SessionStarted, own_prior: bool) -> None:
     """A `start` that asks for nothing special resumes any session. One that does must not be ignored in silence."""
     names = (
         ["prior_mean", "prior_sd"] * own_prior + ["extra_time"] * (asked.extra_time != 1) + ["untimed"] * asked.untimed
@@ -67,7 +67,7 @@ def category(item: Item, correct: Any) -> int:
     raise InvalidResponseError(f"item {item.id!r}: correct must be {expected} or None for a skip, not {correct!r:.60}")
 
 
-def standard_seconds(item: Item, opening: Opening, seconds: Any) -> float | None:
+def standard_seconds(item: Item, opening: SessionStarted, seconds: Any) -> float | None:
     """The time as it would be without extra time, or None if it says nothing."""
     if seconds is not None and not (_is_number(seconds) and seconds >= 0):
         raise InvalidResponseError(

@@ -1,7 +1,8 @@
 """A finished session's score, worked out again: under corrections to its items, or under a later bank version.
 
-The answers as they were sent and the path that they took never change. A `Rescoring` is a pure function of them and
-the catalogue, and is appended to the session.
+The answers as they were sent and the path that they took never change. A `SessionRescored` is a pure function
+of them and
+the version history, and is appended to the session.
 """
 
 from collections.abc import Iterator
@@ -18,21 +19,21 @@ from tempocat.compiled import Records
 from tempocat.engine.cat.policy import Plan
 from tempocat.engine.cat.state import SCORED, SESSION, UNANSWERED, VOID
 from tempocat.engine.live.publishing import BLANK
-from tempocat.engine.session.events import FIGURES, Amendment, Answer, Closing, History, Rescoring
-from tempocat.engine.versions.history import Catalogue, Correction
+from tempocat.engine.session.events import FIGURES, Amendment, AnswerRecorded, History, SessionEnded, SessionRescored
+from tempocat.engine.versions.history import ItemCorrection, VersionHistory
 
 _POSTERIORS = ("ability", "standard_error", "accuracy_ability", "accuracy_error")
 
 
 def rescoring(
-    history: History, catalogue: Catalogue, version: int, versions: int, at: float, reason: str | None = None
-) -> Rescoring | None:
+    history: History, version_history: VersionHistory, version: int, versions: int, at: float, reason: str | None = None
+) -> SessionRescored | None:
     """A closed session under bank `version` and the corrections in the first `versions`. None if nothing would change.
 
     Without a `reason` it gives that of the latest correction that bears on it.
     """
-    sent, pool = history.steps(spare=1), catalogue.pool
-    steps, applied = sent.copy(), list(corrections_of(history, catalogue, versions))
+    sent, pool = history.steps(spare=1), version_history.pool
+    steps, applied = sent.copy(), list(corrections_of(history, version_history, versions))
     for position, correction in applied:
         _correct(steps[position], history.answers[position], correction, pool)
     if version != history.opening.version:
@@ -43,43 +44,49 @@ def rescoring(
         return None
     if reason is None:
         reason = max((correction for _, correction in applied), key=lambda each: each.version).reason
-    found = Rescoring(at, versions, version, reason, amendments, *_figures(history, steps, catalogue, version))
-    return None if _says_the_same(found, history, catalogue) else found
+    found = SessionRescored(
+        at, versions, version, reason, amendments, *_figures(history, steps, version_history, version)
+    )
+    return None if _says_the_same(found, history, version_history) else found
 
 
-def figures_as_logged(history: History, logged: Closing | Rescoring, catalogue: Catalogue) -> dict[str, Any]:
+def figures_as_logged(
+    history: History, logged: SessionEnded | SessionRescored, version_history: VersionHistory
+) -> dict[str, Any]:
     """The figures that a closed session's answers give under the bank version and amendments that `logged` names."""
     steps, version = history.steps(spare=1), history.opening.version
-    if isinstance(logged, Rescoring):
+    if isinstance(logged, SessionRescored):
         for position, answer, void in logged.amendments:
             steps["answer"][position] = answer
             if void:
                 steps["role"][position] = VOID
         if logged.version != version:
             version = logged.version
-            _advance_revisions(steps[: len(history.answers)], catalogue.pool, version)
-    return dict(zip(FIGURES, _figures(history, steps, catalogue, version), strict=True))
+            _advance_revisions(steps[: len(history.answers)], version_history.pool, version)
+    return dict(zip(FIGURES, _figures(history, steps, version_history, version), strict=True))
 
 
-def corrections_of(history: History, catalogue: Catalogue, versions: int) -> Iterator[tuple[int, Correction]]:
+def corrections_of(
+    history: History, version_history: VersionHistory, versions: int
+) -> Iterator[tuple[int, ItemCorrection]]:
     """The position of each answer that a correction covers, with the latest one that does.
 
     A correction covers what was served before it: an item that comes back afterwards has been mended.
     """
-    pool = catalogue.pool
+    pool = version_history.pool
     for position, (serving, answer) in enumerate(zip(history.servings, history.answers, strict=False)):
-        made = catalogue.corrections.get(pool.revisions[serving.revision].id, ())
+        made = version_history.corrections.get(pool.revisions[serving.revision].id, ())
         latest = next((each for each in reversed(made) if each.version < versions), None)
         if latest and answer.answer != UNANSWERED and pool.tables.entries["born"][serving.revision] < latest.version:
             yield position, latest
 
 
-def needs_choice(answer: Answer, item: Item) -> bool:
+def needs_choice(answer: AnswerRecorded, item: Item) -> bool:
     """Whether its mark depends on the option that was picked."""
     return not (item.is_timeout(answer.seconds) or answer.void or answer.answer in (SKIP, UNANSWERED))
 
 
-def _correct(step: np.void, answer: Answer, correction: Correction, pool: Pool) -> None:
+def _correct(step: np.void, answer: AnswerRecorded, correction: ItemCorrection, pool: Pool) -> None:
     markable = needs_choice(answer, pool.revisions[step["revision"]])
     if correction.rule == "reverse" and markable:
         step["answer"] = 1 - answer.answer
@@ -108,29 +115,31 @@ def _advance_revisions(steps: Records, pool: Pool, version: int) -> None:
             steps["role"][position] = VOID
 
 
-def _figures(history: History, steps: Records, catalogue: Catalogue, version: int) -> list[Any]:
+def _figures(history: History, steps: Records, version_history: VersionHistory, version: int) -> list[Any]:
     assert history.closing is not None
-    opening, guide, tables = history.opening, catalogue.guide(version, version + 1), catalogue.pool.tables
-    usual, prior = catalogue.configs[opening.version].prior, (opening.prior_mean, opening.prior_sd)
+    opening, policy, tables = history.opening, version_history.policy(version, version + 1), version_history.pool.tables
+    usual, prior = version_history.configs[opening.version].prior, (opening.prior_mean, opening.prior_sd)
     if prior == (usual.mean, usual.sd):  # an examinee's own prior stays, and the test's follows the version
-        prior = guide.config.prior.mean, guide.config.prior.sd
+        prior = policy.config.prior.mean, policy.config.prior.sd
     sessions = np.zeros(1, SESSION)
     sessions["prior_mean"], sessions["prior_sd"] = prior
     sessions["timed"], sessions["stop"] = not opening.untimed, history.closing.stop
     sessions["shortfall"] = history.closing.shortfall  # an item that is dropped afterwards does not cut a test short
     # The session may be longer than this version's tests are.
-    desk = guide.desk(tables)._replace(responses=np.empty(len(steps), RESPONSE), given=np.empty(len(steps), np.int64))
-    guide.advance(sessions, steps, desk, tables, BLANK.steering, Plan())
+    workspace = policy.workspace(tables)._replace(
+        responses=np.empty(len(steps), RESPONSE), given=np.empty(len(steps), np.int64)
+    )
+    policy.advance(sessions, steps, workspace, tables, BLANK.selection_state, Plan())
     return [sessions[name].item() for name in FIGURES]
 
 
-def _says_the_same(found: Rescoring, history: History, catalogue: Catalogue) -> bool:
+def _says_the_same(found: SessionRescored, history: History, version_history: VersionHistory) -> bool:
     """As when a later version has changed only items that this session never met."""
     assert history.outcome is not None
     # Format 1 judged and reported by other rules, which alone are no reason to replace a result.
     names = _POSTERIORS if history.outcome.estimate_error is None else FIGURES
     pairs = ((getattr(found, name), getattr(history.outcome, name)) for name in names)
-    new, old = catalogue.configs[found.version], catalogue.configs[history.version]
+    new, old = version_history.configs[found.version], version_history.configs[history.version]
     return (
         found.amendments == history.amendments
         and all(a == b or (isnan(a) and isnan(b)) for a, b in pairs)

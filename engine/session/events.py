@@ -2,8 +2,9 @@
 
     Opening  (Serving  Answer)*  [Serving]  [Closing  Rescoring*]
 
-After a `Closing` by expiry and its rescorings, a `Reopening` may follow, and then the answer to the pending item.
-Events are only ever appended, until archiving leaves a `Stub` in place of them all.
+After a `SessionEnded` by expiry and its rescorings, a `SessionReopened` may follow, and then the answer to the
+pending item.
+Events are only ever appended, until archiving leaves a `Tombstone` in place of them all.
 A field is only ever added at the end of its event, with a default.
 """
 
@@ -26,7 +27,7 @@ _SESSION_ID = re.compile(r"[0-9a-f]{24}-[1-9][0-9]{0,6}")
 _STEP = struct.Struct("=ibbbbddd")  # the bytes of a `STEP` row
 
 
-class Opening(NamedTuple):
+class SessionStarted(NamedTuple):
     format: int
     person: str
     attempt: int
@@ -45,7 +46,7 @@ class Opening(NamedTuple):
     """Whether an item's clock starts when it is served, so that it can run out with nobody there."""
 
 
-class Serving(NamedTuple):
+class ItemServed(NamedTuple):
     revision: int
     side: int
     """0 for a scored item."""
@@ -58,7 +59,7 @@ class Serving(NamedTuple):
     fallback: bool = False
 
 
-class Answer(NamedTuple):
+class AnswerRecorded(NamedTuple):
     at: float
     answer: int
     """A category, `SKIP`, or `UNANSWERED` for a withdrawn item that was replaced."""
@@ -73,7 +74,7 @@ class Answer(NamedTuple):
     """Seconds by which an outage held the question or its answer up."""
 
 
-class Closing(NamedTuple):
+class SessionEnded(NamedTuple):
     """From `stop` on, the fields are those of a `SESSION` row."""
 
     at: float
@@ -99,8 +100,8 @@ class Amendment(NamedTuple):
     void: bool
 
 
-class Rescoring(NamedTuple):
-    """It supersedes the `Closing`'s figures, and those of earlier rescorings."""
+class SessionRescored(NamedTuple):
+    """It supersedes the `SessionEnded`'s figures, and those of earlier rescorings."""
 
     at: float
     versions: int
@@ -118,17 +119,17 @@ class Rescoring(NamedTuple):
     estimate_error: float | None = None
 
 
-FIGURES = Rescoring._fields[5:]
+FIGURES = SessionRescored._fields[5:]
 
 
-class Stub(NamedTuple):
+class Tombstone(NamedTuple):
     """What an archived session leaves: it keeps the attempt from starting again, and a retake from its items."""
 
     revisions: Sequence[int]
 
 
-class Reopening(NamedTuple):
-    """It sets aside the `Closing` of a session that expired."""
+class SessionReopened(NamedTuple):
+    """It sets aside the `SessionEnded` of a session that expired."""
 
     at: float
 
@@ -138,12 +139,12 @@ class Lapse(NamedTuple):
 
     answered: int
     """How many answers the session had by then."""
-    closing: Closing
-    reopening: Reopening
+    closing: SessionEnded
+    reopening: SessionReopened
 
 
-class Note(NamedTuple):
-    """What a commit tells upkeep, through the feed. −1 is no revision."""
+class ChangeRecord(NamedTuple):
+    """What a commit tells maintenance, through the feed. −1 is no revision."""
 
     opened: bool
     """The session began, or was reopened."""
@@ -155,8 +156,16 @@ class Note(NamedTuple):
     """The session, if this closed it."""
 
 
-Event = Opening | Serving | Answer | Closing | Rescoring | Stub | Reopening
-_KINDS: tuple[type[Any], ...] = (Opening, Serving, Answer, Closing, Rescoring, Stub, Reopening)
+Event = SessionStarted | ItemServed | AnswerRecorded | SessionEnded | SessionRescored | Tombstone | SessionReopened
+_KINDS: tuple[type[Any], ...] = (
+    SessionStarted,
+    ItemServed,
+    AnswerRecorded,
+    SessionEnded,
+    SessionRescored,
+    Tombstone,
+    SessionReopened,
+)
 _CODES = {kind: code for code, kind in enumerate(_KINDS)}
 
 
@@ -165,13 +174,13 @@ def pack(events: Iterable[Event]) -> bytes:
 
 
 def is_archived(stored: bytes) -> bool:
-    return stored[1] == _CODES[Stub]
+    return stored[1] == _CODES[Tombstone]
 
 
 def revisions_served(session: str, stored: bytes) -> Sequence[int]:
     """Of an archived session too."""
     if is_archived(stored):
-        return Stub(*msgpack.unpackb(stored)[1:]).revisions
+        return Tombstone(*msgpack.unpackb(stored)[1:]).revisions
     return [serving.revision for serving in History.parse(session, stored).servings]
 
 
@@ -195,13 +204,13 @@ class History(NamedTuple):
     id: str
     size: int
     """In bytes, as stored."""
-    opening: Opening
-    servings: tuple[Serving, ...] = ()
-    answers: tuple[Answer, ...] = ()
-    closing: Closing | None = None
+    opening: SessionStarted
+    servings: tuple[ItemServed, ...] = ()
+    answers: tuple[AnswerRecorded, ...] = ()
+    closing: SessionEnded | None = None
     rows: bytes = b""
     """The `STEP` rows of the answered servings."""
-    rescorings: tuple[Rescoring, ...] = ()
+    rescorings: tuple[SessionRescored, ...] = ()
     tail: bytes = b""
     """The last commit's bytes, if this worker made it. They hold its moment, and so tell this log from any other."""
     lapses: tuple[Lapse, ...] = ()
@@ -216,22 +225,22 @@ class History(NamedTuple):
         rows = _unpacked(stored)
         first = next(rows)
         check_format(first[1])
-        return cls(session, 0, Opening(*first[1:])).extended(map(_event, rows), len(stored))
+        return cls(session, 0, SessionStarted(*first[1:])).extended(map(_event, rows), len(stored))
 
     def extended(self, events: Iterable[Event], size: int, tail: bytes = b"") -> Self:
         """With these events after the opening, which take `size` more bytes."""
         session, earlier, opening, servings, answers, closing, rows, rescorings, _, lapses = self
         for event in events:
-            if type(event) is Serving:
+            if type(event) is ItemServed:
                 servings += (event,)
-            elif type(event) is Answer:
+            elif type(event) is AnswerRecorded:
                 rows += _row(servings[len(answers)], event)
                 answers += (event,)
-            elif type(event) is Closing:
+            elif type(event) is SessionEnded:
                 closing = event
-            elif type(event) is Rescoring:
+            elif type(event) is SessionRescored:
                 rescorings += (event._replace(amendments=tuple(Amendment(*row) for row in event.amendments)),)
-            elif type(event) is Reopening and closing:
+            elif type(event) is SessionReopened and closing:
                 lapses += (Lapse(len(answers), closing, event),)
                 closing, rescorings = None, ()
         fields = session, earlier + size, opening, servings, answers, closing, rows, rescorings, tail, lapses
@@ -266,12 +275,12 @@ class History(NamedTuple):
         )
 
     @property
-    def pending(self) -> Serving | None:
+    def pending(self) -> ItemServed | None:
         """The item that awaits its answer."""
         return self.servings[-1] if self.closing is None and len(self.servings) > len(self.answers) else None
 
     @property
-    def outcome(self) -> Closing | Rescoring | None:
+    def outcome(self) -> SessionEnded | SessionRescored | None:
         """The figures in force, as `version` and `amendments` are."""
         return self.rescorings[-1] if self.rescorings else self.closing
 
@@ -305,7 +314,7 @@ def check_format(found: int) -> None:
         )
 
 
-_NO_ANSWER = Answer(0.0, UNANSWERED, None)
+_NO_ANSWER = AnswerRecorded(0.0, UNANSWERED, None)
 _LENGTHS = [1 + len(kind._fields) for kind in _KINDS]
 _made = tuple.__new__  # a named tuple of all its fields, in half the time that its constructor takes
 
@@ -321,7 +330,7 @@ def _event(row: tuple[Any, ...]) -> Any:
     return _made(kind, row[1:]) if len(row) == _LENGTHS[row[0]] else kind(*row[1:])
 
 
-def _row(serving: Serving, answer: Answer) -> bytes:
+def _row(serving: ItemServed, answer: AnswerRecorded) -> bytes:
     role = PRETEST if serving.side else VOID if answer.void else SCORED
     seconds = nan if answer.seconds is None else answer.seconds
     return _STEP.pack(serving.revision, role, serving.side, answer.answer, 0, seconds, nan, answer.spent)

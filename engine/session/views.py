@@ -12,9 +12,9 @@ from tempocat.engine.cat.reporting import reported
 from tempocat.engine.cat.state import STOP_REASONS, UNANSWERED, StopReason
 from tempocat.engine.cat.validity import PROVISIONAL, VALID, VALIDITIES, Validity
 from tempocat.engine.config.schema import Config
-from tempocat.engine.session.events import Answer, Closing, History, Rescoring, Serving
+from tempocat.engine.session.events import AnswerRecorded, History, ItemServed, SessionEnded, SessionRescored
 from tempocat.engine.session.speeds import speed_of
-from tempocat.engine.versions.history import Catalogue
+from tempocat.engine.versions.history import VersionHistory
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,27 +124,27 @@ class ItemState(Item):
     """Buyske's, which falls to the config's cutoff as the item is calibrated."""
 
 
-def step_of(history: History, catalogue: Catalogue, answered: int) -> Step:
+def step_of(history: History, version_history: VersionHistory, answered: int) -> Step:
     """The step that followed so many answers."""
     if history.closing and answered >= len(history.answers):
         at_once = history.rescorings and history.rescorings[0].at == history.closing.at
         final = history.rescorings[0] if at_once else history.closing
         return Step(history.id, None, final.ability, final.standard_error, answered, None)
     serving, opening = history.servings[answered], history.opening
-    item = catalogue.pool.revisions[serving.revision]
+    item = version_history.pool.revisions[serving.revision]
     limit = None if opening.untimed or item.time_limit is None else item.time_limit * opening.extra_time
     served_at = history.answers[answered - 1].at if answered else opening.at
     return Step(history.id, Question(item.id, limit), serving.ability, serving.standard_error, answered, served_at)
 
 
-def result_of(history: History, catalogue: Catalogue, norms: Norms | None = None) -> Result:
+def result_of(history: History, version_history: VersionHistory, norms: Norms | None = None) -> Result:
     opening, closing, outcome, rescorings = history.opening, history.closing, history.outcome, history.rescorings
-    config, last = catalogue.configs[history.version], outcome or history.servings[-1]
+    config, last = version_history.configs[history.version], outcome or history.servings[-1]
     estimate = None if outcome is None or isnan(outcome.estimate) else outcome.estimate
     answers = list(history.answers)
     for position, category, void in history.amendments:
         answers[position] = answers[position]._replace(answer=category, void=void or answers[position].void)
-    before = result_of(history._replace(rescorings=rescorings[:-1]), catalogue) if rescorings else None
+    before = result_of(history._replace(rescorings=rescorings[:-1]), version_history) if rescorings else None
     cuts = config.stop.cut_scores
     score, score_error = (None, None) if outcome is None or estimate is None else scaled_score(outcome, config)
     return Result(
@@ -161,7 +161,7 @@ def result_of(history: History, catalogue: Catalogue, norms: Norms | None = None
         accuracy_standard_error=outcome.accuracy_error if outcome else None,
         level=sum(estimate >= cut for cut in cuts) if estimate is not None and _decides(outcome, config) else None,
         responses=tuple(
-            _response(catalogue.pool.revisions[serving.revision], serving, answer)
+            _response(version_history.pool.revisions[serving.revision], serving, answer)
             for serving, answer in zip(history.servings, answers, strict=False)
             if answer.answer != UNANSWERED
         ),
@@ -171,18 +171,18 @@ def result_of(history: History, catalogue: Catalogue, norms: Norms | None = None
         rescored_at=rescorings[-1].at if rescorings else None,
         reason=rescorings[-1].reason if rescorings else None,
         earlier=(*before.earlier, before) if before else (),
-        speed=speed_of(history, catalogue, norms) if norms else None,
+        speed=speed_of(history, version_history, norms) if norms else None,
     )
 
 
-def _decides(outcome: Closing | Rescoring | None, config: Config) -> bool:
+def _decides(outcome: SessionEnded | SessionRescored | None, config: Config) -> bool:
     """Nobody passes or fails on items that have no parameters yet, except as format 1 has it on record."""
     if outcome is None or not config.stop.cut_scores:
         return False
     return outcome.validity != PROVISIONAL or outcome.estimate_error is None
 
 
-def scaled_score(outcome: Closing | Rescoring, config: Config) -> tuple[float, float]:
+def scaled_score(outcome: SessionEnded | SessionRescored, config: Config) -> tuple[float, float]:
     """The score and its error."""
     error, cuts = outcome.estimate_error, config.stop.cut_scores
     if error is None:  # format 1
@@ -190,7 +190,7 @@ def scaled_score(outcome: Closing | Rescoring, config: Config) -> tuple[float, f
     return float(reported(config.score, np.array([outcome.estimate]), cuts)[0]), config.score.slope * error
 
 
-def _response(item: Item, serving: Serving, answer: Answer) -> Response:
+def _response(item: Item, serving: ItemServed, answer: AnswerRecorded) -> Response:
     timeout = item.is_timeout(answer.seconds)
     category, pretest = None if answer.answer == SKIP else answer.answer, bool(serving.side)
     scored = not (pretest or answer.void)

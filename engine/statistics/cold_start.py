@@ -4,20 +4,22 @@ import logging
 
 from tempocat.bank.items import Status
 from tempocat.compiled import Ints
-from tempocat.engine.cat.state import Finished
+from tempocat.engine.cat.state import SessionBatch
 from tempocat.engine.cat.validity import PROVISIONAL
 from tempocat.engine.config.schema import Config
 from tempocat.engine.statistics.recalibration import responses_of
 from tempocat.engine.versions import changes
-from tempocat.engine.versions.history import Catalogue, Version
+from tempocat.engine.versions.history import Version, VersionHistory
 from tempocat.errors import ConfigError
 
 _READY_SHARE = 0.9  # of a cold start's items
 
 
-def first_calibration(log: Finished, catalogue: Catalogue, revisions: Ints, config: Config) -> Version | None:
+def first_calibration(
+    log: SessionBatch, version_history: VersionHistory, revisions: Ints, config: Config
+) -> Version | None:
     """The version that ends a cold start on these `revisions`, or notes why it cannot. None if it is too soon."""
-    log, pool = log.only(log.sessions["validity"] == PROVISIONAL), catalogue.pool
+    log, pool = log.only(log.sessions["validity"] == PROVISIONAL), version_history.pool
     needed, minimum = config.pretest.cold_start_responses, int(_READY_SHARE * len(revisions))
     if len(log.steps) < needed * max(minimum, 2):
         return None
@@ -41,7 +43,9 @@ def first_calibration(log: Finished, catalogue: Catalogue, revisions: Ints, conf
         logging.getLogger("tempocat").warning("%s", reason)
         return Version(reason, items)
     try:
-        return changes.checked(catalogue, Version(f"First calibration, on {sessions}.", items, time_borne_out=True))
+        return changes.checked(
+            version_history, Version(f"First calibration, on {sessions}.", items, time_borne_out=True)
+        )
     except ConfigError as error:
         logging.getLogger("tempocat").warning(
             "The cold start goes on after %s, since its sound items cannot make the test: %s", sessions, error

@@ -1,4 +1,4 @@
-"""The ledger's watch on the bank: which responses it reads, when it starts afresh, and what it withdraws."""
+"""The statistics's watch on the bank: which responses it reads, when it starts afresh, and what it withdraws."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,15 +9,15 @@ import numpy as np
 from tempocat.bank.items import Item, Status
 from tempocat.bank.monitoring.alarms import Alarm, alarm_of
 from tempocat.bank.monitoring.detectors import ANSWER, SITTING
-from tempocat.bank.monitoring.drift import Watch
+from tempocat.bank.monitoring.drift import DriftDetectors
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.compiled import Floats
-from tempocat.engine.cat.state import SCORED, UNANSWERED, Finished
+from tempocat.engine.cat.state import SCORED, UNANSWERED, SessionBatch
 from tempocat.engine.cat.validity import VALID
 from tempocat.engine.config.schema import Config
 from tempocat.engine.session.speeds import has_time
 from tempocat.engine.versions import changes
-from tempocat.engine.versions.history import Catalogue, Version
+from tempocat.engine.versions.history import Version, VersionHistory
 from tempocat.errors import ConfigError
 
 _DISMISSED = "Alarms were dismissed."
@@ -25,10 +25,10 @@ _WITHDRAWN = "Withdrawn on an alarm."
 _POSTERIOR = ("prior_mean", "prior_sd", "ability", "standard_error", "weights")
 
 
-class Watcher:
-    def __init__(self, catalogue: Catalogue) -> None:
-        self._catalogue, self._pool = catalogue, catalogue.pool
-        self.watch, self.norms = Watch(), Norms()
+class DriftMonitor:
+    def __init__(self, version_history: VersionHistory) -> None:
+        self._version_history, self._pool = version_history, version_history.pool
+        self.watch, self.norms = DriftDetectors(), Norms()
         self.raised: list[int] = []
         """The items that the last `fold` alarmed."""
         self._needed: set[int] = set()  # alarmed items that the test cannot spare: a memo, since finding out is slow
@@ -44,14 +44,14 @@ class Watcher:
         fresh = []
         for new in np.flatnonzero(entries["production"] & (known <= entries["born"]) & (entries["born"] < versions)):
             number, born = entries["item"][new], entries["born"][new]
-            dismissed = self._catalogue.versions[born].reason == _DISMISSED
+            dismissed = self._version_history.versions[born].reason == _DISMISSED
             if (old := before.get((number, born))) and (dismissed or _model(old) != _model(revisions[new])):
                 fresh.append(int(number))
         self.watch.restart(fresh)
-        if any(version.filing for version in self._catalogue.versions[known:versions]):
+        if any(version.file_diff for version in self._version_history.versions[known:versions]):
             self._needed.clear()
 
-    def fold(self, finished: Finished, closed_at: Floats | None, config: Config) -> None:
+    def fold(self, finished: SessionBatch, closed_at: Floats | None, config: Config) -> None:
         sessions, steps, tables = finished.sessions, finished.steps, self._pool.tables
         numbers, timed = tables.entries["item"][steps["revision"]], has_time(steps, tables.items)
         self.norms.add(numbers[timed].astype(np.int64), steps["seconds"][timed])
@@ -90,7 +90,9 @@ class Watcher:
                 return None
             note = f"{_WITHDRAWN} {self.alarms([number])[0].message}"
             try:
-                return changes.checked(self._catalogue, changes.withdrawal(self._catalogue, [item.id], note))
+                return changes.checked(
+                    self._version_history, changes.withdrawal(self._version_history, [item.id], note)
+                )
             except ConfigError:
                 self._needed.add(number)
         return None
@@ -109,7 +111,7 @@ class Watcher:
             earlier = self._pool.revisions[revision]
             if (earlier.discrimination, earlier.difficulty) != (item.discrimination, item.difficulty):
                 break
-            if self._catalogue.versions[entries["born"][revision]].reason == _DISMISSED:
+            if self._version_history.versions[entries["born"][revision]].reason == _DISMISSED:
                 return True
         return False
 
@@ -117,9 +119,9 @@ class Watcher:
         return self._pool.revisions[self._pool.latest[number]]
 
 
-def dismissal(catalogue: Catalogue, ids: Sequence[str]) -> Version | None:
+def dismissal(version_history: VersionHistory, ids: Sequence[str]) -> Version | None:
     """The version that clears these items' alarms. One that is out of production keeps its alarm, as the record why."""
-    items = [item for item in changes.named(catalogue, ids) if item.status is Status.PRODUCTION]
+    items = [item for item in changes.named(version_history, ids) if item.status is Status.PRODUCTION]
     return Version(_DISMISSED, items) if items else None
 
 

@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tempocat.compiled import Ints, kernel
-from tempocat.engine.config.schema import Exposure
+from tempocat.engine.config.schema import ExposureSettings
 
 # The count may be this far from its allowance before the chance has moved by 1: so many sessions, or such a share of
 # the allowance. The share keeps the feedback steady when counts arrive late.
 _LEAST_SLACK, _SLACK_SHARE = 10.0, 0.2
-_LEAST_LAG = 512  # choices that may be made on one snapshot: two of the caretaker's rounds
+_LEAST_LAG = 512  # choices that may be made on one snapshot: two of the background worker's rounds
 
 
 class Exposures:
@@ -35,7 +35,7 @@ class Exposures:
         self.open = self.crowd = 0
         """How many sessions are open, and the most that have been while they chose on one snapshot."""
 
-    def align(self, config: Exposure, item_count: int, scored: Ints) -> None:
+    def align(self, config: ExposureSettings, item_count: int, scored: Ints) -> None:
         """Follow a new bank version, which scores these items. Changed bands start their counts afresh."""
         more = ((0, 0), (0, item_count - self.served.shape[1]))
         if more[1][1]:
@@ -64,8 +64,8 @@ class Exposures:
         """For each item, the share of sessions that it was scored in, since it could be."""
         return np.asarray(self.served[0] / np.maximum(self.sessions[0] - self.before[0], 1))
 
-    def eligibility(self, config: Exposure) -> NDArray[np.uint8]:
-        """As `Steering` takes it."""
+    def eligibility(self, config: ExposureSettings) -> NDArray[np.uint8]:
+        """As `SelectionState` takes it."""
         if config.max_rate == 1:
             return np.zeros(0, np.uint8)
         chances = np.full(self.served.shape[1], 255, np.uint8)

@@ -14,7 +14,7 @@ from tempocat.bank.models.special import tilted_mean
 from tempocat.bank.pool import Pool
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Floats, Records, kernel
-from tempocat.engine.cat.state import SCORED, UNANSWERED, Finished
+from tempocat.engine.cat.state import SCORED, UNANSWERED, SessionBatch
 from tempocat.engine.cat.validity import CUT_SHORT, INCOMPLETE, NO_ANSWERS, PROVISIONAL, VALID
 from tempocat.engine.config.schema import Config
 from tempocat.engine.versions.history import Version
@@ -29,31 +29,31 @@ _ENOUGH_TO_OBJECT = 400  # sessions: with fewer, the full review may miss what t
 _NORMAL_WEIGHTS = HERMITE_WEIGHTS / HERMITE_WEIGHTS.sum()
 
 
-class Review:
+class RecalibrationSchedule:
     def __init__(self) -> None:
         self.closed, self.next_at = 0, _FIRST
         """Sessions since the schedule began, and the count at which the next review is due."""
-        self.parts: list[Finished] = []
-        self.due: Finished | None = None
+        self.parts: list[SessionBatch] = []
+        self.due: SessionBatch | None = None
         """The log to review, if the last `add` made a review due."""
 
     def restart(self) -> None:
         """For a bank that has changed, so that what was learnt about it may not hold."""
         self.closed, self.next_at, self.parts = 0, _FIRST, []
 
-    def add(self, finished: Finished, cold: bool) -> None:
+    def add(self, finished: SessionBatch, cold: bool) -> None:
         self.closed, self.due = self.closed + len(finished.sessions), None
         if len(finished.sessions) and (cold or self.closed > self.next_at - _WINDOW):
             self.parts.append(finished)
         if self.closed >= self.next_at:
-            log = Finished.joined(self.parts)
+            log = SessionBatch.joined(self.parts)
             if not cold:
                 log = log.only(np.arange(len(log.sessions)) >= len(log.sessions) - _WINDOW)
             self.next_at = int(1.1 * self.closed) if cold else 2 * self.closed
             self.due, self.parts = log, [log] if cold or self.closed < _WINDOW else []
 
 
-def reweighing(log: Finished, pool: Pool, config: Config, time_counts: bool = True) -> Version | None:
+def reweighing(log: SessionBatch, pool: Pool, config: Config, time_counts: bool = True) -> Version | None:
     """A version with another weight on time, if the log contradicts the bank's.
 
     Where time does not count yet and the log bears the bank out, a version that says so and changes no item.
@@ -79,7 +79,7 @@ def reweighing(log: Finished, pool: Pool, config: Config, time_counts: bool = Tr
     return Version(reason, time_borne_out=True)
 
 
-def _bears_time_out(log: Finished, pool: Pool) -> bool:
+def _bears_time_out(log: SessionBatch, pool: Pool) -> bool:
     """Whether pseudo-times clearly rise with what the answers alone predict of them. Errors are by session."""
     sums = np.zeros((len(log.sessions), 2))
     _time_agreement(log.sessions, log.steps, pool.tables.items, sums)
@@ -91,7 +91,7 @@ def _bears_time_out(log: Finished, pool: Pool) -> bool:
     return bool(slope > max(_LEAST_AGREEMENT, _SURE * error))
 
 
-def responses_of(log: Finished, pool: Pool) -> Responses:
+def responses_of(log: SessionBatch, pool: Pool) -> Responses:
     """The scored responses, with sessions numbered in place of persons."""
     kept = (log.steps["role"] == SCORED) & (log.steps["answer"] != UNANSWERED)
     steps = log.steps[kept]

@@ -5,7 +5,7 @@ import numpy as np
 from tempocat.bank.calibration.online.shrinkage import change, move, slope_ratios
 from tempocat.bank.pool import Pool
 from tempocat.compiled import Floats, Ints, Records, kernel
-from tempocat.engine.cat.state import SCORED, UNANSWERED, Finished
+from tempocat.engine.cat.state import SCORED, UNANSWERED, SessionBatch
 
 # An error in the slope turns an item's curve about the examinees who calibrated it. They lie this share of the way
 # from its difficulty to the population's mean. Both figures come from simulation.
@@ -32,7 +32,7 @@ class Shrinkage:
         if len(self._ratios):
             self._ratios[scored] = slope_ratios(self._pool.tables.items["discrimination"][scored], errors)
 
-    def corrected(self, finished: Finished, mean: float, routed: bool) -> Records:
+    def corrected(self, finished: SessionBatch, mean: float, routed: bool) -> Records:
         """The sessions, with another `ability` and `standard_error`. The population has this `mean`."""
         if not len(self._ratios):
             return finished.sessions

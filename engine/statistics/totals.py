@@ -1,7 +1,8 @@
 """What a test has learnt from all its sessions together, as a pure fold over the log.
 
-A round is `fold`, then `proposal`, then `steering`. Only `fold` changes anything, so anyone who folds the same
-stretches of the log under the same versions holds the same ledger: the live upkeep, its successor, or the simulator.
+A round is `fold`, then `proposal`, then `selection_state`. Only `fold` changes anything, so anyone who folds the same
+stretches of the log under the same versions holds the same statistics: the live maintenance, its successor, or
+the simulator.
 """
 
 from typing import Any
@@ -10,21 +11,21 @@ import numpy as np
 
 from tempocat.bank.ability.population import reweigh, screen
 from tempocat.bank.calibration.online.estimation import OBSERVATION, spread
-from tempocat.bank.calibration.online.item_prior import Expectation
-from tempocat.bank.calibration.online.pretests import Trials
-from tempocat.bank.calibration.online.verdicts import Standard
+from tempocat.bank.calibration.online.item_prior import ItemPrior
+from tempocat.bank.calibration.online.pretests import Pretests
+from tempocat.bank.calibration.online.verdicts import StoppingRule
 from tempocat.bank.items import Item, Status
 from tempocat.bank.monitoring.alarms import Alarm
 from tempocat.compiled import Floats, Ints, Records
 from tempocat.engine.cat.rules import scored_revisions
-from tempocat.engine.cat.state import CANDIDATE, PRETEST, SCORED, UNANSWERED, Finished, Steering, Traffic
+from tempocat.engine.cat.state import CANDIDATE, PRETEST, SCORED, UNANSWERED, SelectionState, SessionBatch, UsageCounts
 from tempocat.engine.cat.validity import VALID
 from tempocat.engine.statistics.cold_start import first_calibration
-from tempocat.engine.statistics.drift import Watcher
+from tempocat.engine.statistics.drift import DriftMonitor
 from tempocat.engine.statistics.exposure import Exposures
-from tempocat.engine.statistics.recalibration import Review, reweighing
+from tempocat.engine.statistics.recalibration import RecalibrationSchedule, reweighing
 from tempocat.engine.statistics.shrinkage import Shrinkage
-from tempocat.engine.versions.history import REMOVED, Catalogue, Version
+from tempocat.engine.versions.history import REMOVED, Version, VersionHistory
 
 TALLY = np.dtype(
     [
@@ -40,13 +41,13 @@ _UNTRIED = np.array((0, 0, -1, -1, np.nan, 0), TALLY)
 _NO_CANDIDATES = np.zeros(0, CANDIDATE)
 
 
-class Ledger:
+class Statistics:
     """Unless it is `watching`, it watches the bank only where the config lets alarms withdraw items."""
 
-    def __init__(self, catalogue: Catalogue, watching: bool = False) -> None:
-        self._catalogue, self._pool = catalogue, catalogue.pool
-        self.watcher, self._watching = Watcher(catalogue), watching
-        self.trials, self.exposures, self.review = Trials(), Exposures(), Review()
+    def __init__(self, version_history: VersionHistory, watching: bool = False) -> None:
+        self._version_history, self._pool = version_history, version_history.pool
+        self.drift_monitor, self._watching = DriftMonitor(version_history), watching
+        self.trials, self.exposures, self.review = Pretests(), Exposures(), RecalibrationSchedule()
         self._shrinkage = Shrinkage(self._pool)
         self.tallies = np.zeros(0, TALLY)
         """By item."""
@@ -57,7 +58,9 @@ class Ledger:
     def started(self) -> int:
         return int(self.exposures.sessions[0])
 
-    def fold(self, versions: int, traffic: Traffic, finished: Finished, closed_at: Floats | None = None) -> None:
+    def fold(
+        self, versions: int, traffic: UsageCounts, finished: SessionBatch, closed_at: Floats | None = None
+    ) -> None:
         """Take in the first `versions` of the bank, and then the next stretch of the log. Times are Unix seconds."""
         if versions != self.versions:
             self._align(versions)
@@ -77,7 +80,7 @@ class Ledger:
             self._calibrate(finished)
             self._admit()
         if self._config.monitor.withdraw or (self._watching and self._config.monitor.enabled):
-            self.watcher.fold(finished, closed_at, self._config)
+            self.drift_monitor.fold(finished, closed_at, self._config)
         self.review.due = None
         if self._cold or self._learns_weight:
             self.review.add(finished, self._cold)
@@ -86,18 +89,20 @@ class Ledger:
         """The bank version that the last `fold` calls for, if any."""
         if (log := self.review.due) is not None:
             if self._cold:
-                return first_calibration(log, self._catalogue, self._scored, self._config)
-            if version := reweighing(log, self._pool, self._config, self._catalogue.time_counts[self.versions - 1]):
+                return first_calibration(log, self._version_history, self._scored, self._config)
+            if version := reweighing(
+                log, self._pool, self._config, self._version_history.time_counts[self.versions - 1]
+            ):
                 return version
-        if self._config.monitor.withdraw and (version := self.watcher.withdrawal(self._config)):
+        if self._config.monitor.withdraw and (version := self.drift_monitor.withdrawal(self._config)):
             return version
         passed = Status.PRODUCTION if self._config.pretest.promote == "auto" else Status.CALIBRATED
         items = self.trials.finished(self._pool, self._standard, passed, self._routed)
         return Version("Pretest items finished.", items) if items else None
 
-    def steering(self, versions: int) -> Steering:
+    def selection_state(self, versions: int) -> SelectionState:
         candidates = self._candidates() if len(self._pretest) else _NO_CANDIDATES
-        return Steering(versions, self.exposures.eligibility(self._config.exposure), candidates)
+        return SelectionState(versions, self.exposures.eligibility(self._config.exposure), candidates)
 
     def estimated(self, number: int, item: Item) -> Item:
         """An item with its present estimates, if it is being pretested."""
@@ -107,11 +112,11 @@ class Ledger:
 
     def alarms(self) -> list[Alarm]:
         """Oldest first."""
-        return self.watcher.alarms(self.watcher.watch.alarmed)
+        return self.drift_monitor.alarms(self.drift_monitor.watch.alarmed)
 
     def state(self) -> dict[str, Any]:
-        """Numbers, arrays and dicts of them, from which `restore` makes an equal ledger."""
-        log = Finished.joined(self.review.parts)
+        """Numbers, arrays and dicts of them, from which `restore` makes an equal statistics."""
+        log = SessionBatch.joined(self.review.parts)
         log.sessions["seed"] = 0  # it derives from the person's id
         return {
             "counts": [self.versions, self.finished, self.review.closed, self.review.next_at],
@@ -119,17 +124,17 @@ class Ledger:
             "trials": vars(self.trials),
             "exposures": vars(self.exposures),
             "review": list(log),
-            "watcher": self.watcher.state(),
+            "watcher": self.drift_monitor.state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.versions, self.finished, self.review.closed, self.review.next_at = state["counts"]
         # A stored record array has lost its dtype's alignment, for which numba would compile its kernels again.
-        self.tallies, self.review.parts = state["tallies"], [Finished.joined([Finished(*state["review"])])]
+        self.tallies, self.review.parts = state["tallies"], [SessionBatch.joined([SessionBatch(*state["review"])])]
         for part, saved in ((vars(self.trials), state["trials"]), (vars(self.exposures), state["exposures"])):
             for name, value in saved.items():
                 part[name] = value.astype(part[name].dtype) if isinstance(value, np.ndarray) else value
-        self.watcher.restore(state["watcher"])
+        self.drift_monitor.restore(state["watcher"])
         self._survey()
         if "abilities" not in state["trials"]:  # format 1, whose items did not take their bank's model either
             self.trials.abilities = self.trials.population.copy()
@@ -138,14 +143,14 @@ class Ledger:
     def _survey(self) -> None:
         """Work out what follows from the bank version alone."""
         version, items = self.versions - 1, self._pool.tables.items
-        self._config = config = self._catalogue.configs[version]
+        self._config = config = self._version_history.configs[version]
         self._scored, self._cold = scored_revisions(config, self._pool, version)
         waiting = self._pool.having("pretest", version)
         self._pretest = waiting[np.argsort(self._pool.tables.entries["item"][waiting], kind="stable")]
         self._learns_weight = config.time.weight == "learn"
         pretest = config.pretest
         self._routed = pretest.routing != "random"
-        self._standard = Standard(
+        self._standard = StoppingRule(
             pretest.cutoff,
             spread(pretest.nu),
             pretest.max_responses,
@@ -155,14 +160,14 @@ class Ledger:
         )
         known = self._scored[:0] if self._cold or not len(self._pretest) else self._scored
         self._shrinkage.align(known)
-        self._expected = Expectation.of(items, known, config.prior.mean, config.prior.sd, not self._learns_weight)
+        self._expected = ItemPrior.of(items, known, config.prior.mean, config.prior.sd, not self._learns_weight)
 
     def _align(self, versions: int) -> None:
-        news = self._catalogue.versions[self.versions : versions]
-        self.watcher.align(self.versions, versions)
+        news = self._version_history.versions[self.versions : versions]
+        self.drift_monitor.align(self.versions, versions)
         was_cold, self.versions = self.versions and self._cold, versions
         self._survey()
-        if was_cold != self._cold or (not self._cold and any(version.filing for version in news)):
+        if was_cold != self._cold or (not self._cold and any(version.file_diff for version in news)):
             self.review.restart()
         entries = self._pool.tables.entries
         item_count = int(entries["item"][entries["born"] < versions].max()) + 1
@@ -181,7 +186,7 @@ class Ledger:
         unused = np.flatnonzero(present & ~entries["production"] & ~entries["pretest"])
         return [entries["item"][revision] for revision in unused if revisions[revision].note == REMOVED]
 
-    def _calibrate(self, finished: Finished) -> None:
+    def _calibrate(self, finished: SessionBatch) -> None:
         pretest = finished.steps["role"] == PRETEST
         steps, owners = finished.steps.compress(pretest), finished.owners[pretest]
         prior = self._config.prior

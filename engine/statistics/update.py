@@ -1,4 +1,4 @@
-"""Stored sessions and their notes, as the arrays that the ledger folds."""
+"""Stored sessions and their notes, as the arrays that the statistics folds."""
 
 from collections.abc import Sequence
 
@@ -6,10 +6,10 @@ import numpy as np
 
 from tempocat.compiled import Records, kernel
 from tempocat.engine.cat.core import interpret
-from tempocat.engine.cat.state import SESSION, STEP, UNANSWERED, Finished, Traffic
-from tempocat.engine.session.events import Closing, History, Note, is_archived
-from tempocat.engine.statistics.totals import Ledger
-from tempocat.engine.versions.history import Catalogue
+from tempocat.engine.cat.state import SESSION, STEP, UNANSWERED, SessionBatch, UsageCounts
+from tempocat.engine.session.events import ChangeRecord, History, SessionEnded, is_archived
+from tempocat.engine.statistics.totals import Statistics
+from tempocat.engine.versions.history import VersionHistory
 from tempocat.stores.protocol import Store
 
 
@@ -19,24 +19,30 @@ def unarchived(store: Store, sessions: Sequence[str]) -> list[History]:
     return [History.parse(session, events) for session, events in stored if events and not is_archived(events)]
 
 
-def fold(ledger: Ledger, versions: int, notes: list[Note], histories: Sequence[History], catalogue: Catalogue) -> None:
-    """Take a stretch of the feeds into the ledger, with the sessions that its notes closed."""
+def fold(
+    statistics: Statistics,
+    versions: int,
+    notes: list[ChangeRecord],
+    histories: Sequence[History],
+    version_history: VersionHistory,
+) -> None:
+    """Take a stretch of the feeds into the statistics, with the sessions that its notes closed."""
     if any(history.lapses for history in histories):
         by_id = {history.id: history for history in histories}
         histories = [by_id[note.closed].as_closed(note.side) for note in notes if note.closed in by_id]
     opened, answered, served, sides = np.array([note[:4] for note in notes], np.int64).reshape(-1, 4).T
-    traffic = Traffic(int(opened.sum()), served[served >= 0], sides[served >= 0], answered[answered >= 0])
+    traffic = UsageCounts(int(opened.sum()), served[served >= 0], sides[served >= 0], answered[answered >= 0])
     closed_at = np.array([history.closing.at for history in histories if history.closing], np.float64)
-    ledger.fold(versions, traffic, finished(histories, catalogue), closed_at)
+    statistics.fold(versions, traffic, finished(histories, version_history), closed_at)
 
 
-def finished(histories: Sequence[History], catalogue: Catalogue) -> Finished:
+def finished(histories: Sequence[History], version_history: VersionHistory) -> SessionBatch:
     """Those of these sessions that have closed, as the core's arrays."""
     histories = [history for history in histories if history.closing]
     sessions = np.zeros(len(histories), SESSION)
     if not histories:
-        return Finished(sessions, np.zeros(0, STEP))
-    for name in Closing._fields[2:]:
+        return SessionBatch(sessions, np.zeros(0, STEP))
+    for name in SessionEnded._fields[2:]:
         sessions[name] = [getattr(history.closing, name) for history in histories]
     sessions["length"] = [len(history.servings) for history in histories]
     sessions["prior_mean"] = [history.opening.prior_mean for history in histories]
@@ -44,10 +50,10 @@ def finished(histories: Sequence[History], catalogue: Catalogue) -> Finished:
     sessions["timed"] = [not history.opening.untimed for history in histories]
     steps = np.frombuffer(bytearray().join([history.steps().data for history in histories]), STEP)
     zero = sessions["timed"] & [
-        catalogue.configs[history.opening.version].time.timeouts == "zero" for history in histories
+        version_history.configs[history.opening.version].time.timeouts == "zero" for history in histories
     ]
-    _interpret(steps, catalogue.pool.tables.items, np.repeat(zero, sessions["length"]))
-    return Finished(sessions, steps).renumbered()
+    _interpret(steps, version_history.pool.tables.items, np.repeat(zero, sessions["length"]))
+    return SessionBatch(sessions, steps).renumbered()
 
 
 @kernel

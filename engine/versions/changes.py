@@ -1,4 +1,5 @@
-"""Live changes to a bank, each as the version that it makes of the latest catalogue. Repeating one changes nothing."""
+"""Live changes to a bank, each as the version that it makes of the latest version history. Repeating one
+changes nothing."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ from tempocat.engine.cat.plugin import PluggedRule, Situation
 from tempocat.engine.config.scale_checks import scale_errors
 from tempocat.engine.config.schema import Config
 from tempocat.engine.content.rules import Content
-from tempocat.engine.versions.history import Catalogue, Correction, Rule, Version
+from tempocat.engine.versions.history import ItemCorrection, Rule, Version, VersionHistory
 from tempocat.errors import ConfigError, ConflictError, DataError
 from tempocat.tables.names import column_named
 
@@ -18,61 +19,63 @@ OUT_OF_USE = (Status.RETIRED, Status.REJECTED)
 _LONGEST_REASON = 256  # it is stored with every session that it rescores
 
 
-def addition(catalogue: Catalogue, items: Sequence[Item]) -> Version | None:
-    pool, new = catalogue.pool, [item for item in items if item.id not in catalogue.pool.numbers]
+def addition(version_history: VersionHistory, items: Sequence[Item]) -> Version | None:
+    pool, new = version_history.pool, [item for item in items if item.id not in version_history.pool.numbers]
     for item in items:
         if item.id in pool.numbers and item not in (pool[item.id], pool.first_revision(item.id)):
             raise ConflictError(f"the bank already has a different item {item.id!r}")
     return Version("Items were added.", new) if new else None
 
 
-def restatement(catalogue: Catalogue, ids: Sequence[str], status: Status, note: str) -> Version | None:
+def set_status(version_history: VersionHistory, ids: Sequence[str], status: Status, note: str) -> Version | None:
     """Give items another status."""
-    items = named(catalogue, ids)
+    items = named(version_history, ids)
     for item in items:
         if status is Status.PRODUCTION and (item.status is Status.PRETEST or item.discrimination is None):
             raise ConflictError(f"item {item.id!r} cannot be approved: it has not been calibrated")
-        if status is Status.PRODUCTION and _has_reversed_key(catalogue, item):
+        if status is Status.PRODUCTION and _has_reversed_key(version_history, item):
             raise ConflictError(f"item {item.id!r} was reversed, and its `key` is still wrong: mend the bank file")
     items = [replace(item, status=status, note=note) for item in items if item.status is not status]
     return Version(f"Items became {status}.", items) if items else None
 
 
-def withdrawal(catalogue: Catalogue, ids: Sequence[str], note: str) -> Version | None:
-    pool, items = catalogue.pool, named(catalogue, ids)
+def withdrawal(version_history: VersionHistory, ids: Sequence[str], note: str) -> Version | None:
+    pool, items = version_history.pool, named(version_history, ids)
     items = [item for item in items if item.status is not Status.RETIRED or not pool.is_withdrawn(item.id)]
     retired = [replace(item, status=Status.RETIRED, note=note) for item in items]
     return Version("Items were withdrawn.", retired, [item.id for item in items]) if items else None
 
 
-def reinstatement(catalogue: Catalogue, ids: Sequence[str]) -> Version | None:
+def reinstatement(version_history: VersionHistory, ids: Sequence[str]) -> Version | None:
     """Put retired or rejected items back as they last were in use, with any key or text that was mended since."""
-    out = [item for item in named(catalogue, ids) if item.status in OUT_OF_USE]
-    last_in_use = {item.id: item for item in catalogue.pool.revisions if item.status not in OUT_OF_USE}
+    out = [item for item in named(version_history, ids) if item.status in OUT_OF_USE]
+    last_in_use = {item.id: item for item in version_history.pool.revisions if item.status not in OUT_OF_USE}
     for item in out:
         if item.id not in last_in_use:
             raise ConflictError(f"item {item.id!r} has never been in use: give it a status in the bank file")
-        if any(latest.rule in ("reverse", "drop") for latest in catalogue.corrections.get(item.id, [])[-1:]):
+        if any(latest.rule in ("reverse", "drop") for latest in version_history.corrections.get(item.id, [])[-1:]):
             raise ConflictError(f"item {item.id!r} was reversed or dropped: mend it in the bank file, or undo that")
     items = [replace(last_in_use[item.id], note="reinstated", attributes=item.attributes) for item in out]
     return Version("Items were reinstated.", items) if items else None
 
 
 def as_seen(
-    catalogue: Catalogue, ids: Sequence[str], seen: Status | None, wanted: Status | None = None
+    version_history: VersionHistory, ids: Sequence[str], seen: Status | None, wanted: Status | None = None
 ) -> Sequence[str]:
     """The ids, unless an item has neither the status that the caller saw nor the one that they want for it."""
-    for item in named(catalogue, ids) if seen else ():
+    for item in named(version_history, ids) if seen else ():
         if item.status not in (seen, wanted):
             note = f" ({item.note})" if item.note else ""
             raise ConflictError(f"the status of item {item.id!r} has changed from {seen} to {item.status}{note}")
     return ids
 
 
-def correction(catalogue: Catalogue, name: str, rule: Rule, keys: tuple[str, ...], reason: str) -> Version | None:
+def correction(
+    version_history: VersionHistory, name: str, rule: Rule, keys: tuple[str, ...], reason: str
+) -> Version | None:
     """Withdraw an item, and say how its answers so far are to count."""
     check_reason(reason)
-    item, made = catalogue.pool[name], catalogue.corrections.get(name, [])
+    item, made = version_history.pool[name], version_history.corrections.get(name, [])
     if rule in ("key", "reverse") and item.categories > 2:
         raise ConflictError(f"item {name!r} has partial credit, so it has no one key: it can only be dropped")
     if rule == "undo" and not made:
@@ -81,14 +84,14 @@ def correction(catalogue: Catalogue, name: str, rule: Rule, keys: tuple[str, ...
     if (
         made
         and (made[-1].rule, made[-1].keys) == (rule, keys)
-        and (rule != "drop" or catalogue.pool.is_withdrawn(name))
+        and (rule != "drop" or version_history.pool.is_withdrawn(name))
     ):
         return None
     attributes = dict(item.attributes)
     if (column := column_named(attributes, "key")) and rule in ("key", "undo"):
-        attributes[column] = _as_attribute(keys) or _own_key(catalogue, name)
+        attributes[column] = _as_attribute(keys) or _own_key(version_history, name)
     retired = replace(item, status=Status.RETIRED, note=reason, attributes=attributes)
-    corrections = [Correction(name, rule, keys, reason, len(catalogue.versions))]
+    corrections = [ItemCorrection(name, rule, keys, reason, len(version_history.versions))]
     return Version("An item was corrected.", [retired], [name], corrections=corrections)
 
 
@@ -97,17 +100,17 @@ def check_reason(reason: object) -> None:
         raise DataError(f"reason must be one line of 1 to {_LONGEST_REASON} characters, not {reason!r:.60}")
 
 
-def named(catalogue: Catalogue, ids: Sequence[str]) -> list[Item]:
+def named(version_history: VersionHistory, ids: Sequence[str]) -> list[Item]:
     """Each once. Raises `UnknownItemError`."""
-    return list({item.id: item for item in map(catalogue.pool.__getitem__, ids)}.values())
+    return list({item.id: item for item in map(version_history.pool.__getitem__, ids)}.values())
 
 
-def _has_reversed_key(catalogue: Catalogue, item: Item) -> bool:
+def _has_reversed_key(version_history: VersionHistory, item: Item) -> bool:
     """Whether its latest correction is a reversal, and its `key` attribute has not changed since."""
-    made = catalogue.corrections.get(item.id)
+    made = version_history.corrections.get(item.id)
     if not made or made[-1].rule != "reverse" or "key" not in item.attributes:
         return False
-    return item.attributes["key"] == catalogue.versions[made[-1].version].items[0].attributes.get("key")
+    return item.attributes["key"] == version_history.versions[made[-1].version].items[0].attributes.get("key")
 
 
 def _as_attribute(keys: Sequence[str]) -> str:
@@ -115,30 +118,32 @@ def _as_attribute(keys: Sequence[str]) -> str:
     return "|".join(key.replace("|", r"\|") for key in keys)
 
 
-def _own_key(catalogue: Catalogue, name: str) -> str:
+def _own_key(version_history: VersionHistory, name: str) -> str:
     """The item's latest key that no rekeying gave it."""
-    given = {_as_attribute(each.keys) for each in catalogue.corrections[name]}
-    revisions = [item.attributes for item in catalogue.pool.revisions if item.id == name]
+    given = {_as_attribute(each.keys) for each in version_history.corrections[name]}
+    revisions = [item.attributes for item in version_history.pool.revisions if item.id == name]
     keys = [attributes[column] for attributes in revisions if (column := column_named(attributes, "key"))]
     return next((key for key in reversed(keys) if key not in given), keys[0])
 
 
-def checked(catalogue: Catalogue | None, version: Version | None) -> Version | None:
+def checked(version_history: VersionHistory | None, version: Version | None) -> Version | None:
     """The version, unless it would leave a test that cannot be given: then a `ConfigError` says why."""
     if version is not None:
-        config = version.config or (catalogue.configs[-1] if catalogue else None)
+        config = version.config or (version_history.configs[-1] if version_history else None)
         assert config is not None
-        if found := faults(config, bank_after(catalogue, version)):
+        if found := bank_errors(config, bank_after(version_history, version)):
             raise ConfigError(f"{config.name}: {'; '.join(found)}")
     return version
 
 
-def bank_after(catalogue: Catalogue | None, version: Version) -> list[Item]:
+def bank_after(version_history: VersionHistory | None, version: Version) -> list[Item]:
     """Every item as it would stand once the version is published."""
-    return list({item.id: item for item in (*(catalogue.items() if catalogue else ()), *version.items)}.values())
+    return list(
+        {item.id: item for item in (*(version_history.items() if version_history else ()), *version.items)}.values()
+    )
 
 
-def giveaways(items: Sequence[Item]) -> list[str]:
+def bank_warnings(items: Sequence[Item]) -> list[str]:
     """A caution if a time limit, or the lack of one, tells pretest items from all the scored ones."""
     scored = {item.time_limit is None for item in items if item.status is Status.PRODUCTION}
     odd = [item for item in items if item.status is Status.PRETEST and (item.time_limit is None) not in scored]
@@ -149,7 +154,7 @@ def giveaways(items: Sequence[Item]) -> list[str]:
     return [f"pretest item {odd[0].id!r} has {has} one, so examinees can tell that it does not count.{more}"]
 
 
-def faults(config: Config, items: Sequence[Item]) -> list[str]:
+def bank_errors(config: Config, items: Sequence[Item]) -> list[str]:
     """Why these items cannot make this test. Without content rules or a cap, a small bank only shortens it."""
     if errors := list(scale_errors(config, items)):
         return errors
@@ -167,4 +172,4 @@ def faults(config: Config, items: Sequence[Item]) -> list[str]:
     from tempocat.engine.content import feasibility  # the solver is slow to import
 
     max_rate = config.exposure.max_rate if config.exposure.max_rate < 1 else None
-    return feasibility.faults(config.content, items, config.stop.shortest, config.stop.max_items, max_rate)
+    return feasibility.content_errors(config.content, items, config.stop.shortest, config.stop.max_items, max_rate)

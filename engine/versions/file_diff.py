@@ -15,7 +15,7 @@ from tempocat.bank.items import Item, Status, declares_time
 from tempocat.engine.config.schema import Exam
 from tempocat.engine.live.publishing import plain
 from tempocat.engine.versions.changes import OUT_OF_USE
-from tempocat.engine.versions.history import REMOVED, Catalogue, Filing, Version
+from tempocat.engine.versions.history import REMOVED, FileDiff, Version, VersionHistory
 from tempocat.errors import DataError
 
 # Fields that only make sense together, and so are taken from the file together.
@@ -44,20 +44,20 @@ def digest(exam: Exam) -> str:
 
 
 def version_from_files(
-    exam: Exam, files_digest: str, catalogue: Catalogue | None, *, again: bool = False
+    exam: Exam, files_digest: str, version_history: VersionHistory | None, *, again: bool = False
 ) -> Version | None:
     """None if they say nothing new, or if later files have replaced them and they are not to be published `again`."""
     declared = declares_time(exam.items)
-    if catalogue is None:
-        filing = Filing(files_digest, exam.items)
-        return Version("First publication.", exam.items, (), exam.config, filing, time_declared=declared)
-    digests = _digests(catalogue)
+    if version_history is None:
+        file_diff = FileDiff(files_digest, exam.items)
+        return Version("First publication.", exam.items, (), exam.config, file_diff, time_declared=declared)
+    digests = _digests(version_history)
     if files_digest == digests[-1]:
-        return catalogue.redeclaration(declared)
+        return version_history.redeclaration(declared)
     if files_digest in digests and not again:
         return None
-    pool = catalogue.pool
-    filed, former = _rows_so_far(catalogue)
+    pool = version_history.pool
+    filed, former = _rows_so_far(version_history)
     rows = [item for item in exam.items if item != filed.get(item.id)]
     removed = sorted(filed.keys() - {item.id for item in exam.items})
     items = []
@@ -74,31 +74,31 @@ def version_from_files(
             items.append(_merged(pool[row.id], before, row, ()))
     items += [replace(pool[name], status=Status.RETIRED, note=REMOVED) for name in removed if _in_use(pool[name])]
     items = [item for item in items if item.id not in pool.numbers or item != pool[item.id]]
-    filing = Filing(files_digest, rows, removed)
-    return Version("The files were edited.", items, (), exam.config, filing, time_declared=declared)
+    file_diff = FileDiff(files_digest, rows, removed)
+    return Version("The files were edited.", items, (), exam.config, file_diff, time_declared=declared)
 
 
-def is_superseded(files_digest: str, catalogue: Catalogue) -> bool:
+def is_superseded(files_digest: str, version_history: VersionHistory) -> bool:
     """Whether these files were published, and others have taken their place."""
-    digests = _digests(catalogue)
+    digests = _digests(version_history)
     return files_digest in digests and files_digest != digests[-1]
 
 
-def _digests(catalogue: Catalogue) -> list[str]:
-    return [version.filing.digest for version in catalogue.versions if version.filing]
+def _digests(version_history: VersionHistory) -> list[str]:
+    return [version.file_diff.digest for version in version_history.versions if version.file_diff]
 
 
-def _rows_so_far(catalogue: Catalogue) -> tuple[dict[str, Item], defaultdict[str, list[_FormerRow]]]:
+def _rows_so_far(version_history: VersionHistory) -> tuple[dict[str, Item], defaultdict[str, list[_FormerRow]]]:
     """By item: its row in the files in force, and its former rows, oldest first."""
     filed: dict[str, Item] = {}
     live: dict[str, Item] = {}
     former = defaultdict[str, list[_FormerRow]](list)
-    for version in catalogue.versions:
-        if filing := version.filing:
-            for name in (*(row.id for row in filing.rows), *filing.removed):
+    for version in version_history.versions:
+        if file_diff := version.file_diff:
+            for name in (*(row.id for row in file_diff.rows), *file_diff.removed):
                 if name in filed:
                     former[name].append(_FormerRow(filed.pop(name), live[name]))
-            filed.update((row.id, row) for row in filing.rows)
+            filed.update((row.id, row) for row in file_diff.rows)
         live.update((item.id, item) for item in version.items)
     return filed, former
 

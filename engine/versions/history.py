@@ -7,17 +7,17 @@ from typing import Literal, NamedTuple
 
 from tempocat.bank.items import Item
 from tempocat.bank.pool import Pool
-from tempocat.engine.cat.policy import Guide
+from tempocat.engine.cat.policy import Policy
 from tempocat.engine.config.schema import Config
 
 REMOVED = "removed from the bank file"
 """The note of an item that is retired only because its row is gone."""
-_GUIDES_KEPT = 64
+_POLICIES_KEPT = 64
 Rule = Literal["key", "reverse", "drop", "undo"]
 
 
 @dataclass(frozen=True, slots=True)
-class Filing:
+class FileDiff:
     """How the config and bank *files* differed from the last ones that were published."""
 
     digest: str
@@ -25,7 +25,7 @@ class Filing:
     removed: Sequence[str] = ()
 
 
-class Correction(NamedTuple):
+class ItemCorrection(NamedTuple):
     """How the answers that an item has had so far are to count. It replaces any earlier one."""
 
     item: str
@@ -45,17 +45,17 @@ class Version:
     withdrawn: Sequence[str] = ()
     """Items that running sessions must stop using too."""
     config: Config | None = None
-    filing: Filing | None = None
+    file_diff: FileDiff | None = None
     at: float = 0.0
     """Unix seconds."""
-    corrections: Sequence[Correction] = ()
+    corrections: Sequence[ItemCorrection] = ()
     time_declared: bool | None = None
     """Whether the bank file says that time counts. None leaves that as it was."""
     time_borne_out: bool = False
     """The log has shown how far times can be trusted, and the items' parameters agree with it."""
 
 
-class Catalogue:
+class VersionHistory:
     """One thread may `apply` while others read the versions before."""
 
     def __init__(self, first: Version) -> None:
@@ -64,13 +64,13 @@ class Catalogue:
         self.versions: list[Version] = []
         self.configs: list[Config] = []
         """By version."""
-        self.corrections: dict[str, list[Correction]] = {}
+        self.corrections: dict[str, list[ItemCorrection]] = {}
         """By item, oldest first."""
         self.time_counts: list[bool] = []
         """By version: whether a valid session's score uses its times."""
         self._time_declared, self._time_borne_out = True, False  # format 1 did not record it, and time counted
         self._last_withdrawals: list[int] = []
-        self._guide = lru_cache(_GUIDES_KEPT)(self._make_guide)
+        self._policy = lru_cache(_POLICIES_KEPT)(self._make_policy)
         self.apply(first)
 
     def apply(self, version: Version) -> None:
@@ -95,25 +95,25 @@ class Catalogue:
         for version in reversed(self.versions):
             if declared in (version.time_declared, self._time_declared):
                 return None
-            if version.filing:
+            if version.file_diff:
                 break
         return Version(f"The bank file {'says' if declared else 'does not say'} model = srt.", time_declared=declared)
 
-    def guide(self, version: int, versions: int) -> Guide:
+    def policy(self, version: int, versions: int) -> Policy:
         """For sessions that started on `version`, given the withdrawals in the first `versions`."""
-        return self._guide(version, max(version, self._last_withdrawals[versions - 1]) + 1)
+        return self._policy(version, max(version, self._last_withdrawals[versions - 1]) + 1)
 
     def _follow_time(self, version: Version) -> bool:
         """Whether time counts in this new version. What a log bore out lapses when a file replaces most of the bank."""
         if version.time_declared is not None:
             self._time_declared = version.time_declared
-        if version.filing and 2 * len(version.items) > len(self.pool.latest):
+        if version.file_diff and 2 * len(version.items) > len(self.pool.latest):
             self._time_borne_out = False
         self._time_borne_out |= version.time_borne_out
         return self._time_declared or self._time_borne_out or self.configs[-1].time.weight == "fixed"
 
-    def _make_guide(self, version: int, versions: int) -> Guide:
+    def _make_policy(self, version: int, versions: int) -> Policy:
         config = self.configs[version]
         first = next(number for number in range(version + 1) if self.configs[number] is config)
-        earlier = self._guide(first, first + 1) if first < version else None
-        return Guide(config, self.pool, version, versions, self.time_counts[version], earlier)
+        earlier = self._policy(first, first + 1) if first < version else None
+        return Policy(config, self.pool, version, versions, self.time_counts[version], earlier)

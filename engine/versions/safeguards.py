@@ -9,8 +9,8 @@ from tempocat.bank.items import Item, Status
 from tempocat.bank.pool import NEVER
 from tempocat.compiled import Flags, Ints
 from tempocat.engine.config.schema import Stop
-from tempocat.engine.versions.changes import OUT_OF_USE, bank_after, faults
-from tempocat.engine.versions.history import Catalogue, Version
+from tempocat.engine.versions.changes import OUT_OF_USE, bank_after, bank_errors
+from tempocat.engine.versions.history import Version, VersionHistory
 from tempocat.errors import ConfigError
 
 _FORCE = "If that is meant, use `force`"
@@ -19,47 +19,51 @@ _PUBLISH = "Nothing was published. If the files are whole and that is meant, run
 _ORDINARY_SHARE, _ALWAYS_ORDINARY, _MOST_ORDINARY = 0.05, 3, 10
 
 
-def check_files(catalogue: Catalogue, version: Version) -> None:
+def check_files(version_history: VersionHistory, version: Version) -> None:
     """Refuse files that retire items in bulk, as a half-copied bank file does, or that leave too few."""
-    pool = catalogue.pool
-    in_use = sum(item.status not in OUT_OF_USE for item in catalogue.items())
+    pool = version_history.pool
+    in_use = sum(item.status not in OUT_OF_USE for item in version_history.items())
     lost = [item.id for item in version.items if item.id in pool.numbers and _is_lost(pool[item.id], item)]
     if len(lost) > min(max(_ORDINARY_SHARE * in_use, _ALWAYS_ORDINARY), _MOST_ORDINARY):
         cause = f"the bank file would retire {len(lost):,} of the {in_use:,} items in use, such as {lost[0]!r}"
-        _refuse(catalogue, cause, _PUBLISH)
-    _refuse(catalogue, _shortfall(catalogue, version), _PUBLISH)
+        _refuse(version_history, cause, _PUBLISH)
+    _refuse(version_history, _shortfall(version_history, version), _PUBLISH)
 
 
-def check_retirement(catalogue: Catalogue, version: Version) -> None:
+def check_retirement(version_history: VersionHistory, version: Version) -> None:
     """Refuse to leave too few items for the test's length."""
-    _refuse(catalogue, _shortfall(catalogue, version), _FORCE)
+    _refuse(version_history, _shortfall(version_history, version), _FORCE)
 
 
-def check_withdrawal(catalogue: Catalogue, version: Version, open_versions: Callable[[], Collection[int]]) -> None:
+def check_withdrawal(
+    version_history: VersionHistory, version: Version, open_versions: Callable[[], Collection[int]]
+) -> None:
     """As `check_retirement`, also for running sessions, and refuse to break content rules or a cap that hold so far.
 
     `open_versions` gives the versions that open sessions began on. It is slow, and called only if it matters.
     """
-    check_retirement(catalogue, version)
-    if (starved := _starved_versions(catalogue, version.withdrawn)) and not starved.isdisjoint(open_versions()):
+    check_retirement(version_history, version)
+    if (starved := _starved_versions(version_history, version.withdrawn)) and not starved.isdisjoint(open_versions()):
         cause = "sessions that are running on an earlier bank would run out of items. `retire` spares them"
-        _refuse(catalogue, cause, _FORCE)
-    config = catalogue.configs[-1]
-    if (found := faults(config, bank_after(catalogue, version))) and not faults(config, catalogue.items()):
-        _refuse(catalogue, "; ".join(found), _FORCE)
+        _refuse(version_history, cause, _FORCE)
+    config = version_history.configs[-1]
+    if (found := bank_errors(config, bank_after(version_history, version))) and not bank_errors(
+        config, version_history.items()
+    ):
+        _refuse(version_history, "; ".join(found), _FORCE)
 
 
-def check_correction(catalogue: Catalogue, version: Version) -> None:
+def check_correction(version_history: VersionHistory, version: Version) -> None:
     """A faulty item is worse than a shorter test, so only the withdrawal of the very last one is refused."""
-    before, after = _supply(catalogue, version)
+    before, after = _supply(version_history, version)
     if before and not after:
         cause = f"item {version.items[0].id!r} is the last that can be scored, and correcting it withdraws it"
-        _refuse(catalogue, cause, "Add items first, or withdraw it with `force`")
+        _refuse(version_history, cause, "Add items first, or withdraw it with `force`")
 
 
-def _refuse(catalogue: Catalogue, cause: str | None, advice: str) -> None:
+def _refuse(version_history: VersionHistory, cause: str | None, advice: str) -> None:
     if cause:
-        raise ConfigError(f"{catalogue.configs[-1].name}: {cause}. {advice}")
+        raise ConfigError(f"{version_history.configs[-1].name}: {cause}. {advice}")
 
 
 def _is_lost(before: Item, after: Item) -> bool:
@@ -69,22 +73,22 @@ def _is_lost(before: Item, after: Item) -> bool:
     return after.status in OUT_OF_USE or (after.status is Status.PRETEST and before.status is not Status.PRETEST)
 
 
-def _scored_status(catalogue: Catalogue) -> Status:
+def _scored_status(version_history: VersionHistory) -> Status:
     """Until its first calibration, a cold start is scored on pretest items."""
-    return Status.PRODUCTION if catalogue.pool.tables.entries["production"].any() else Status.PRETEST
+    return Status.PRODUCTION if version_history.pool.tables.entries["production"].any() else Status.PRETEST
 
 
-def _supply(catalogue: Catalogue, version: Version) -> tuple[int, int]:
+def _supply(version_history: VersionHistory, version: Version) -> tuple[int, int]:
     """How many items there are to score with, before and after the version."""
-    before = Counter(item.status for item in catalogue.items())
-    after = Counter(item.status for item in bank_after(catalogue, version))
-    scored = _scored_status(catalogue)
+    before = Counter(item.status for item in version_history.items())
+    after = Counter(item.status for item in bank_after(version_history, version))
+    scored = _scored_status(version_history)
     return before[scored], after[Status.PRODUCTION] or after[scored]
 
 
-def _starved_versions(catalogue: Catalogue, withdrawn: Collection[str]) -> set[int]:
+def _starved_versions(version_history: VersionHistory, withdrawn: Collection[str]) -> set[int]:
     """The earlier versions that this withdrawal takes items from, and leaves with too few."""
-    entries, versions = catalogue.pool.tables.entries, len(catalogue.versions)
+    entries, versions = version_history.pool.tables.entries, len(version_history.versions)
 
     def count(chosen: Flags) -> Ints:
         """For each version, how many of the chosen production revisions it has."""
@@ -94,9 +98,9 @@ def _starved_versions(catalogue: Catalogue, withdrawn: Collection[str]) -> set[i
         return np.cumsum(born - died)
 
     usable = entries["withdrawn"] == NEVER
-    hit = np.isin(entries["item"], [catalogue.pool.numbers[name] for name in withdrawn])
+    hit = np.isin(entries["item"], [version_history.pool.numbers[name] for name in withdrawn])
     whole, lost, left = count(np.ones_like(hit)), count(usable & hit), count(usable & ~hit)
-    stops = [config.stop for config in catalogue.configs[:-1]]
+    stops = [config.stop for config in version_history.configs[:-1]]
     return {
         number
         for number, stop in enumerate(stops)
@@ -109,12 +113,12 @@ def _needed(stop: Stop, size: int, uses_up_bank: bool) -> int:
     return min(max(2 * size // 3, stop.min_items or 1), stop.max_items) if uses_up_bank else stop.max_items
 
 
-def _shortfall(catalogue: Catalogue, version: Version) -> str | None:
+def _shortfall(version_history: VersionHistory, version: Version) -> str | None:
     """Why the version leaves the test further from its length than it is."""
-    before, after = _supply(catalogue, version)
-    old, new = catalogue.configs[-1], version.config or catalogue.configs[-1]
-    scored = _scored_status(catalogue)
-    ever = len({item.id for item in catalogue.pool.revisions if item.status is scored})
+    before, after = _supply(version_history, version)
+    old, new = version_history.configs[-1], version.config or version_history.configs[-1]
+    scored = _scored_status(version_history)
+    ever = len({item.id for item in version_history.pool.revisions if item.status is scored})
     uses_up_bank = ever <= old.stop.max_items
     lacking = max(_needed(old.stop, ever, uses_up_bank) - before, 0)
     if _needed(new.stop, ever, uses_up_bank) - after <= lacking:

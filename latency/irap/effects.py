@@ -46,8 +46,10 @@ def _effects(trials: Trials, scoring: Scoring, by_type: bool) -> pl.DataFrame:
     owner = np.zeros(block.max(initial=0) + 1, np.int64)
     owner[block] = score
     index = compare_sorted(seconds, inconsistent, block, owner, count, scoring.method, scoring.level)
-    brief = seconds <= SLOW_SECONDS
-    d, point_biserial = _standardised_differences(seconds[brief], inconsistent[brief], block[brief], len(owner))
+    worker_config = seconds <= SLOW_SECONDS
+    d, point_biserial = _standardised_differences(
+        seconds[worker_config], inconsistent[worker_config], block[worker_config], len(owner)
+    )
     sides = np.bincount(2 * block + inconsistent, minlength=2 * len(owner))
     compared = (sides[2 * block] > 0) & (sides[2 * block + 1] > 0)
     pair_count = int(pair.max(initial=0)) + 1

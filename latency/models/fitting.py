@@ -20,7 +20,7 @@ _REACH = 7
 
 
 @dataclass(frozen=True)
-class Estimate:
+class IndexEstimate:
     """One term, on the scale of the link."""
 
     coefficient: float
@@ -31,7 +31,7 @@ class Estimate:
     small_sample: bool
 
 
-def fit(pairs: Pairs, is_level: Flags, small_sample: Flags, z: float) -> list[Estimate]:
+def fit(pairs: Pairs, is_level: Flags, small_sample: Flags, z: float) -> list[IndexEstimate]:
     """Wald intervals of ±z sandwich errors; score intervals for `small_sample` terms and where the sandwich fails."""
     everything = np.ones(pairs.terms, bool)
     coefficients, last_step = _solve(pairs, np.zeros(pairs.terms), everything)
@@ -53,13 +53,15 @@ def fit(pairs: Pairs, is_level: Flags, small_sample: Flags, z: float) -> list[Es
             # Where other terms alone order the rows, this one may drift either way and means nothing.
             identified = math.isfinite(limits[0]) or math.isfinite(limits[1])
             value, error = math.copysign(math.inf, last_step[term]) if identified else math.nan, math.nan
-        estimates.append(Estimate(value, error, *limits, small_sample=True))
+        estimates.append(IndexEstimate(value, error, *limits, small_sample=True))
     return estimates
 
 
-def wald(coefficient: float, error: float, z: float) -> Estimate:
+def wald(coefficient: float, error: float, z: float) -> IndexEstimate:
     p_value = _two_sided(coefficient / error)
-    return Estimate(coefficient, error, coefficient - z * error, coefficient + z * error, p_value, small_sample=False)
+    return IndexEstimate(
+        coefficient, error, coefficient - z * error, coefficient + z * error, p_value, small_sample=False
+    )
 
 
 def _solve(pairs: Pairs, start: Floats, free: Flags) -> tuple[Floats, Floats]:

@@ -13,9 +13,9 @@ import polars as pl
 from tempocat.compiled import Floats
 from tempocat.errors import DataError
 from tempocat.latency.index import Method, compare, critical_value
-from tempocat.latency.models.fitting import Estimate, fit, wald
+from tempocat.latency.models.fitting import IndexEstimate, fit, wald
 from tempocat.latency.models.pairs import Pairs
-from tempocat.latency.models.terms import Design, Term, read_design
+from tempocat.latency.models.terms import PairDesign, PairTerm, read_design
 from tempocat.tables import Source, read_table
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ class IndexModel:
 
     table: pl.DataFrame
     """`term, coefficient, standard_error, pi, ci_low, ci_high, p_value`. The interval is that of `pi`."""
-    terms: list[Term]
+    terms: list[PairTerm]
     rows: int
     """How many were complete."""
 
@@ -85,7 +85,7 @@ def fit_model(
     return IndexModel(table.fill_nan(None), design.terms, len(design.response))
 
 
-def _two_groups(design: Design, link: Link, method: Method, level: float) -> Estimate:
+def _two_groups(design: PairDesign, link: Link, method: Method, level: float) -> IndexEstimate:
     """With one term the fitted chance is the index itself, whatever the link."""
     second = design.matrix[:, 0] == 1
     blocks = design.block[~second], design.block[second]
@@ -96,10 +96,10 @@ def _two_groups(design: Design, link: Link, method: Method, level: float) -> Est
     if found.method == "sandwich":
         return wald(coefficient, error, critical_value(method, level))
     limits = _linked(found.ci_low, link), _linked(found.ci_high, link)
-    return Estimate(coefficient, error, *limits, found.p_value, small_sample=True)
+    return IndexEstimate(coefficient, error, *limits, found.p_value, small_sample=True)
 
 
-def _regression(design: Design, link: Link, method: Method, z: float) -> list[Estimate]:
+def _regression(design: PairDesign, link: Link, method: Method, z: float) -> list[IndexEstimate]:
     matrix, spreads = _standardised(design)
     pairs = Pairs(design.response, matrix, design.block, probit=link == "probit")
     if pairs.meetings > MOST_MEETINGS:
@@ -113,12 +113,12 @@ def _regression(design: Design, link: Link, method: Method, z: float) -> list[Es
     # One row has no spread for the sandwich to measure.
     small_sample = np.array([method == "small-sample" or term.fewest_rows == 1 for term in design.terms])
     return [
-        Estimate(e.coefficient / s, e.standard_error / s, e.low / s, e.high / s, e.p_value, e.small_sample)
+        IndexEstimate(e.coefficient / s, e.standard_error / s, e.low / s, e.high / s, e.p_value, e.small_sample)
         for e, s in zip(fit(pairs, is_level, small_sample, z), spreads.tolist(), strict=True)
     ]
 
 
-def _standardised(design: Design) -> tuple[Floats, Floats]:
+def _standardised(design: PairDesign) -> tuple[Floats, Floats]:
     """Each term less its block's median, in units of its usual distance from it, which no outlier can stretch."""
     frame = pl.DataFrame(design.matrix, orient="row")
     medians = pl.exclude("block").quantile(0.5, "lower").over("block")
@@ -127,7 +127,7 @@ def _standardised(design: Design) -> tuple[Floats, Floats]:
     return centred / spreads, spreads
 
 
-def _explain(design: Design, estimates: Sequence[Estimate]) -> None:
+def _explain(design: PairDesign, estimates: Sequence[IndexEstimate]) -> None:
     """Say where the sandwich was not used, and where it was but should not be trusted."""
     replaced = [term.name for term, estimate in zip(design.terms, estimates, strict=True) if estimate.small_sample]
     if replaced:

@@ -21,7 +21,7 @@ _NUMBER = r"^[-+−($€£]*[\d.,]*\d[\d.,]*([eE][-+]?\d+)?\s?[-)%€]?$"
 
 
 @dataclass(frozen=True)
-class Term:
+class PairTerm:
     """A numeric covariate, or one level of a factor against the factor's first."""
 
     name: str
@@ -31,18 +31,18 @@ class Term:
 
 
 @dataclass(frozen=True)
-class Design:
+class PairDesign:
     """The complete rows. `matrix` is rows × terms, and `block` numbers the blocks from 0."""
 
     response: Floats
     block: Ints
-    terms: list[Term]
+    terms: list[PairTerm]
     matrix: Floats
 
 
 def read_design(
     table: Table, response: str, group: str, within: Sequence[str], covariates: Sequence[str], factors: Sequence[str]
-) -> Design:
+) -> PairDesign:
     """Leave out rows with a missing value, as R does. Raises `DataError` for a term that cannot be estimated."""
     response, group = table.require(response), table.require(group)
     within, covariates, factors = ([table.require(name) for name in names] for names in (within, covariates, factors))
@@ -65,7 +65,7 @@ def read_design(
     if len(expanded) > MOST_TERMS:
         raise DataError(f"{table.name}: the model has {len(expanded)} terms, and at most {MOST_TERMS} can be fitted")
     terms, columns = zip(*expanded, strict=True)
-    design = Design(frame[response].to_numpy(writable=True), block, list(terms), np.column_stack(columns))
+    design = PairDesign(frame[response].to_numpy(writable=True), block, list(terms), np.column_stack(columns))
     _check_estimable(table, design, within)
     return design
 
@@ -88,13 +88,13 @@ def _complete(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
     return complete
 
 
-def _expand(table: Table, column: pl.Series) -> list[tuple[Term, Floats]]:
+def _expand(table: Table, column: pl.Series) -> list[tuple[PairTerm, Floats]]:
     name = column.name
     if column.min() == column.max():
         raise DataError(f"{table.name}: column {name!r} is {column[0]!r} in every complete row, so nothing is compared")
     counts = column.value_counts(name=f"{name} rows")
     if column.dtype.is_numeric():
-        return [(Term(name, len(column) - int(counts.to_series(1).to_numpy().max())), column.to_numpy())]
+        return [(PairTerm(name, len(column) - int(counts.to_series(1).to_numpy().max())), column.to_numpy())]
     if counts.height > MOST_TERMS:
         raise DataError(
             f"{table.name}: column {name!r} has {counts.height:,} labels, and a factor has at most {MOST_TERMS}. "
@@ -104,14 +104,14 @@ def _expand(table: Table, column: pl.Series) -> list[tuple[Term, Floats]]:
     rows = dict(counts.iter_rows())
     return [
         (
-            Term(f"{name}[{level}]" if rest[1:] else name, min(rows[first], rows[level]), (first, level)),
+            PairTerm(f"{name}[{level}]" if rest[1:] else name, min(rows[first], rows[level]), (first, level)),
             (column == level).to_numpy().astype(float),
         )
         for level in rest
     ]
 
 
-def _check_estimable(table: Table, design: Design, within: Sequence[str]) -> None:
+def _check_estimable(table: Table, design: PairDesign, within: Sequence[str]) -> None:
     """Only differences inside a block are compared, so each term needs some that earlier terms do not explain."""
     member = np.empty(design.block.max() + 1, np.int64)
     member[design.block] = np.arange(len(design.block))

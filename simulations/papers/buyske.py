@@ -13,7 +13,7 @@ from tempocat.bank.ability.posterior import RESPONSE
 from tempocat.bank.calibration.online.estimation import spread
 from tempocat.bank.items import Item
 from tempocat.compiled import Floats, Records
-from tempocat.engine.cat.state import Finished
+from tempocat.engine.cat.state import SessionBatch
 from tempocat.engine.config import schema
 from tempocat.simulations.examinees import examinees
 from tempocat.simulations.papers import buyske_designs as designs
@@ -25,7 +25,7 @@ _ENGINE = schema.Pretest()
 _ITEMS_A_TASK = 250
 
 
-class Calibration(schema.Section):
+class CalibrationSettings(schema.ConfigSection):
     items: int = Field(ge=2, le=100_000)
     nu: float = Field(_ENGINE.nu, ge=0.1, le=100)
     design_point: float = Field(_ENGINE.design_point, ge=0.55, le=0.99)
@@ -37,20 +37,20 @@ class Calibration(schema.Section):
     jitter_step: int = Field(ge=1, le=10_000)
 
 
-class Proficiency(schema.Section):
+class Proficiency(schema.ConfigSection):
     bank_items: int = Field(ge=2, le=20_000)
     examinees: int = Field(ge=2, le=20_000)
     length: int = Field(ge=1, le=200)
     selection: Literal["stratified", "information"]
 
 
-class Settings(schema.Section):
+class Settings(schema.ConfigSection):
     """The keys of configs/buyske.toml."""
 
     experiment: Literal["buyske"]
     seed: int = Field(ge=0)
     nus: list[Annotated[float, Field(ge=0.1, le=100)]] = Field(min_length=1, max_length=50)
-    calibration: Calibration
+    calibration: CalibrationSettings
     proficiency: Proficiency
 
     @model_validator(mode="after")
@@ -96,7 +96,7 @@ def table_3(scores: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def calibrations(settings: Calibration, generator: np.random.Generator, workers: Workers) -> pl.DataFrame:
+def calibrations(settings: CalibrationSettings, generator: np.random.Generator, workers: Workers) -> pl.DataFrame:
     """A row for each design and item. Its `criterion` is eq. 4 with squared errors in place of variances."""
     timed, seeds = designs.draw_items(settings.items, generator, True), generator.integers(2**63, size=settings.items)
     items = [Item(item.id, item.discrimination, item.difficulty) for item in timed]
@@ -123,8 +123,10 @@ def calibrations(settings: Calibration, generator: np.random.Generator, workers:
     ).with_columns(unfinished=(pl.col("responses") == settings.max_responses) & (pl.col("design") != "Standard"))
 
 
-def _designs(settings: Calibration) -> dict[str, designs.Design]:
-    random = designs.Design(0.0, 0.0, settings.step, settings.cutoff, spread(settings.nu), settings.max_responses)
+def _designs(settings: CalibrationSettings) -> dict[str, designs.PretestDesign]:
+    random = designs.PretestDesign(
+        0.0, 0.0, settings.step, settings.cutoff, spread(settings.nu), settings.max_responses
+    )
     proposed = random._replace(reach=float(logit(settings.design_point)))
     d_optimal = random._replace(reach=float(logit(designs.d_optimal_point())))
     return {
@@ -161,8 +163,8 @@ def _abilities(settings: Proficiency, bank: list[Item], truth: list[Item], peopl
     """By maximum likelihood, as in the paper."""
     stop, selection = schema.Stop(max_items=settings.length), schema.Selection(rule=settings.selection)
     simulator = Simulator(schema.Exam(schema.Config(name="table-3", stop=stop, selection=selection), bank), truth)
-    steps = Finished.joined(list(simulator.run(people))).steps.reshape(len(people), settings.length)
+    steps = SessionBatch.joined(list(simulator.run(people))).steps.reshape(len(people), settings.length)
     responses = np.zeros(steps.shape, RESPONSE)
     responses["item"], responses["category"], responses["residual"] = steps["revision"], steps["category"], np.nan
-    items, method = simulator.catalogue.pool.tables.items, Estimator("ml").code
+    items, method = simulator.version_history.pool.tables.items, Estimator("ml").code
     return np.array([estimate(items, row, method, 0.0, 1.0, np.nan, np.nan)[0] for row in responses])

@@ -13,9 +13,9 @@ from scipy.optimize import minimize_scalar
 from scipy.special import expit, logit
 
 from tempocat.bank.calibration.online.estimation import OBSERVATION, criterion, update
-from tempocat.bank.calibration.online.item_prior import Expectation
-from tempocat.bank.calibration.online.pretests import Trials
-from tempocat.bank.calibration.online.verdicts import Standard
+from tempocat.bank.calibration.online.item_prior import ItemPrior
+from tempocat.bank.calibration.online.pretests import Pretests
+from tempocat.bank.calibration.online.verdicts import StoppingRule
 from tempocat.bank.items import Item
 from tempocat.bank.models import draw, evidence, information_parts, parameters
 from tempocat.bank.pool import Pool
@@ -26,7 +26,7 @@ _TIME_LIMIT = 30.0  # of an item under SRT; no result depends on it
 _PRIOR_SD = 2.0  # of log a and of b: one response's worth, since maximum likelihood has no answer at the start
 
 
-class Design(NamedTuple):
+class PretestDesign(NamedTuple):
     reach: float
     """The logit of the upper design point. 0 draws examinees from N(0, 1) instead."""
     jitter: float
@@ -64,16 +64,16 @@ def _information(x: float, timed: bool) -> float:
     return float(sum(information_parts(parameters([Item("item", 1.0, 0.0, _TIME_LIMIT if timed else None)])[0], x)))
 
 
-def calibrate(items: Sequence[Item], seeds: Ints, design: Design) -> Floats:
+def calibrate(items: Sequence[Item], seeds: Ints, design: PretestDesign) -> Floats:
     """A row for each of the true `items`, which share a model: its estimated a and b, and the responses that it took.
 
     An item's seed fixes its random numbers, whatever the design.
     """
-    pool, trials, first = Pool(0.0, 1.0), Trials(), np.zeros(1, np.int64)
+    pool, trials, first = Pool(0.0, 1.0), Pretests(), np.zeros(1, np.int64)
     pool.apply([Item("new", time_limit=items[0].time_limit)])
-    usual = Expectation.of(pool.tables.items, first[:0], 0.0, 1.0)
+    usual = ItemPrior.of(pool.tables.items, first[:0], 0.0, 1.0)
     vague = replace(usual, log_slope_sd=_PRIOR_SD, difficulty_sd=_PRIOR_SD)
-    trials.align(pool, 1, first, vague, Standard(design.cutoff, design.spread, design.max_responses, 0.0))
+    trials.align(pool, 1, first, vague, StoppingRule(design.cutoff, design.spread, design.max_responses, 0.0))
     trials.admit(pool, first, 1, vague, design.spread, 0)
     estimates, estimated = trials.estimates[:1].repeat(len(items)), trials.items[:1].repeat(len(items))
     held = np.zeros(design.max_responses, OBSERVATION)
@@ -83,7 +83,9 @@ def calibrate(items: Sequence[Item], seeds: Ints, design: Design) -> Floats:
 
 
 @compiled
-def _calibrate(truth: Records, seeds: Ints, design: Design, estimates: Records, items: Records, held: Records) -> None:
+def _calibrate(
+    truth: Records, seeds: Ints, design: PretestDesign, estimates: Records, items: Records, held: Records
+) -> None:
     for number in range(len(truth)):
         estimate, item, seed, finished = estimates[number], items[number], seeds[number], False
         while not finished:
@@ -101,7 +103,7 @@ def _calibrate(truth: Records, seeds: Ints, design: Design, estimates: Records, 
 
 
 @kernel
-def _ability(item: Record, design: Design, seed: int, turn: int) -> float:
+def _ability(item: Record, design: PretestDesign, seed: int, turn: int) -> float:
     normal = sqrt(-2 * log(uniform(seed, ROUTING, 2 * turn))) * cos(2 * pi * uniform(seed, ROUTING, 2 * turn + 1))
     if design.reach == 0.0:
         return normal

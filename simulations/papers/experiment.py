@@ -37,7 +37,7 @@ class Workers:
 
 @dataclass(frozen=True)
 class Reproduction:
-    settings: schema.Section
+    settings: schema.ConfigSection
     report: Report
     summary: Mapping[str, Any]
     tables: Mapping[str, pl.DataFrame]

@@ -19,14 +19,14 @@ Ability = Annotated[float, Field(ge=-100, le=100)]
 _PUBLISHED_AIC = {"H0": 342.70, "H1": 541.42, "H2": 581.84}
 
 
-class Comparison(schema.Section):
+class RuleComparison(schema.ConfigSection):
     persons: int = Field(ge=50, le=5000)
     items: int = Field(ge=2, le=200)
     time_limits: list[Annotated[float, Field(ge=1, le=200)]] = Field(min_length=2, max_length=5)
     seed: int = Field(ge=0)
 
 
-class Settings(schema.Section):
+class Settings(schema.ConfigSection):
     """The keys of configs/maris.toml."""
 
     experiment: Literal["maris"]
@@ -35,7 +35,7 @@ class Settings(schema.Section):
     time_limits: list[Limit] = Field(min_length=1, max_length=12)
     abilities: list[Ability] = Field(min_length=1, max_length=12)
     ability: Ability
-    comparison: Comparison
+    comparison: RuleComparison
 
 
 def run(settings: Settings, _: Workers) -> Reproduction:
@@ -59,7 +59,7 @@ def draw_figures(settings: Settings) -> list[Plot]:
     ]
 
 
-def _simulate(design: Comparison) -> pl.DataFrame:
+def _simulate(design: RuleComparison) -> pl.DataFrame:
     """Responses under H0, with standard normal abilities and difficulties. The longest limit discriminates by 2."""
     rng, parts = np.random.default_rng(design.seed), []
     abilities = rng.normal(size=design.persons)
@@ -97,7 +97,7 @@ def _report(settings: Settings, plots: list[Plot], comparison: pl.DataFrame) -> 
     )
 
 
-def _comparison_section(design: Comparison, comparison: pl.DataFrame) -> Section:
+def _comparison_section(design: RuleComparison, comparison: pl.DataFrame) -> Section:
     published = pl.col("hypothesis").replace_strict(_PUBLISHED_AIC, default=None)
     table = comparison.select(
         pl.col("changes").alias("The limit changes"),

@@ -28,13 +28,13 @@ _WAVE = 200  # examinees between two looks at whether the generation is finished
 _FIXED_WEIGHT = schema.Time(weight="fixed")
 
 
-class Case(schema.Section):
+class Case(schema.ConfigSection):
     model: Literal["srt", "2pl"]
     population_step: float = Field(0.0, ge=-1, le=1)
     anchors: int = Field(0, ge=0)
 
 
-class Settings(schema.Section):
+class Settings(schema.ConfigSection):
     """The keys of configs/renewal.toml."""
 
     experiment: Literal["renewal"]
@@ -109,12 +109,12 @@ def _renew(
     while any(item.status is Status.PRETEST for item in tried):
         for _ in simulator.run(next(waves)):
             pass
-        tried = simulator.catalogue.items()[len(bank) :]
+        tried = simulator.version_history.items()[len(bank) :]
     passed = [
         number for number, item in enumerate(tried) if item.status is Status.CALIBRATED and not needs_review(item)
     ]
     promoted = [replace(tried[number], status=Status.PRODUCTION) for number in passed]
-    return promoted, [new[number] for number in passed], simulator.ledger.finished
+    return promoted, [new[number] for number in passed], simulator.statistics.finished
 
 
 def measure_drift(rules: schema.Config, bank: list[Item], truth: list[Item], panel: Records) -> dict[str, float]:

@@ -8,10 +8,10 @@ from statistics import median
 
 import numpy as np
 
-from tempocat.bank.calibration.online.item_prior import Expectation
+from tempocat.bank.calibration.online.item_prior import ItemPrior
 from tempocat.bank.items import MAX_DISCRIMINATION, Item, Model, Status
 from tempocat.bank.models import LOGISTIC, parameters
-from tempocat.engine.config.schema import Config, Prior
+from tempocat.engine.config.schema import Config, PriorSettings
 from tempocat.errors import DataError
 from tempocat.simulations.pilot.settings import Bank, Distribution, Scenario
 from tempocat.simulations.pilot.streams import Streams
@@ -45,7 +45,7 @@ def on_accuracy(items: Sequence[Item]) -> list[Item]:
 
 
 def true_items(
-    items: Sequence[Item], known: Sequence[Item], scenario: Scenario, prior: Prior, streams: Streams
+    items: Sequence[Item], known: Sequence[Item], scenario: Scenario, prior: PriorSettings, streams: Streams
 ) -> list[Item]:
     """How each item really behaves: as `known` says, or as the bank says but for an error, or else as generated."""
     truth, given = scenario.truth, _matched(items, known)
@@ -71,11 +71,11 @@ def true_items(
     return true
 
 
-def _with_asymptotes(items: Sequence[Item], prior: Prior) -> list[Item]:
+def _with_asymptotes(items: Sequence[Item], prior: PriorSettings) -> list[Item]:
     """In a bank with guessing, pretest items are guessed at too, as the engine takes them to be."""
     rows, found = parameters(items), list(items)
     known = np.flatnonzero([item.status is Status.PRODUCTION for item in items])
-    expected = Expectation.of(rows, known, prior.mean, prior.sd, trusts_time=True)
+    expected = ItemPrior.of(rows, known, prior.mean, prior.sd, trusts_time=True)
     for place, item in enumerate(items):
         if expected.has_asymptotes and item.status is Status.PRETEST:
             expected.adapt(row := rows[place], item, rows, items)
@@ -85,7 +85,7 @@ def _with_asymptotes(items: Sequence[Item], prior: Prior) -> list[Item]:
     return found
 
 
-def _parameters(kind: str, count: int, bank: Bank, prior: Prior, streams: Streams) -> list[tuple[float, float]]:
+def _parameters(kind: str, count: int, bank: Bank, prior: PriorSettings, streams: Streams) -> list[tuple[float, float]]:
     slopes = bank.discrimination or Distribution(uniform=(USUAL_SLOPES[0] / prior.sd, USUAL_SLOPES[1] / prior.sd))
     locations = bank.difficulty or Distribution(normal=(prior.mean, prior.sd))
     a = slopes.quantiles(streams.shares(f"{kind} discrimination", count))

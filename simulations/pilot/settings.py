@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from tempocat.bank.items import MAX_CATEGORIES
 from tempocat.compiled import Floats
-from tempocat.engine.config.schema import Positive, Section
+from tempocat.engine.config.schema import ConfigSection, Positive
 from tempocat.simulations.examinees import BEHAVIOURS
 
 MAX_EXAMINEES = 10_000_000
@@ -20,7 +20,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Moderate = Annotated[float, Field(ge=-1e7, le=1e7)]
 
 
-class Distribution(Section):
+class Distribution(ConfigSection):
     """One of these keys. A bare number stands for `values = [number]`."""
 
     normal: tuple[Moderate, Moderate] | None = None
@@ -60,7 +60,7 @@ class Distribution(Section):
         return np.asarray(normal if self.normal else np.exp(normal))
 
 
-class Bank(Section):
+class Bank(ConfigSection):
     """Without `file` or `items`, the test's own bank."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
@@ -96,7 +96,7 @@ class Bank(Section):
         return self
 
 
-class Truth(Section):
+class Truth(ConfigSection):
     """How items really behave, where that is not what the bank says."""
 
     file: str = ""
@@ -108,7 +108,7 @@ class Truth(Section):
     """Of the pretest items."""
 
 
-class Population(Section):
+class Population(ConfigSection):
     ability: Distribution | None = None
     """Left out, the test's prior."""
     shift: Moderate = 0.0
@@ -137,7 +137,7 @@ class Population(Section):
         return [getattr(self, name) for name in BEHAVIOURS[1:]]
 
 
-class Goal(Section):
+class Goal(ConfigSection):
     min: float | None = None
     max: float | None = None
 
@@ -150,7 +150,7 @@ class Goal(Section):
         return self
 
 
-class Scenario(Section):
+class Scenario(ConfigSection):
     """What an arm may override, beside the keys of the test."""
 
     examinees: int = Field(default=1000, ge=1, le=MAX_EXAMINEES)

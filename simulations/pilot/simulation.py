@@ -13,9 +13,9 @@ from tempocat.bank.models import parameters
 from tempocat.bank.progress import Progress
 from tempocat.compiled import Records, loading_timer
 from tempocat.engine.config.schema import ConfigSource, find_rule
-from tempocat.engine.statistics.totals import Ledger
+from tempocat.engine.statistics.totals import Statistics
 from tempocat.engine.statistics.update import finished
-from tempocat.engine.versions.history import Catalogue
+from tempocat.engine.versions.history import VersionHistory
 from tempocat.errors import ConfigError, StoreError
 from tempocat.simulations.examinees import BEHAVIOURS
 from tempocat.simulations.pilot.arm import Arm
@@ -23,11 +23,11 @@ from tempocat.simulations.pilot.outcome import Outcome
 from tempocat.simulations.pilot.population import DAY
 from tempocat.simulations.pilot.study import read_study
 from tempocat.simulations.pilot.tally import Tally, named
-from tempocat.simulations.sandbox import rehearsal, sit
+from tempocat.simulations.sandbox import sandbox, sit
 from tempocat.simulations.simulator import STEERED_BATCH, Simulator
 
 _ROUNDS, _LARGEST_BATCH = 20_000, 64
-"""A very long run has more examinees between two rounds of the ledger, as a very busy test has."""
+"""A very long run has more examinees between two rounds of the statistics, as a very busy test has."""
 
 
 def simulate(
@@ -56,17 +56,17 @@ def run(arm: Arm, replication: int, progress: Progress | None = None) -> Outcome
     find_rule(arm.exam.config, arm.folder)
     exam, truth = arm.exam_and_truth(replication)
     simulator = Simulator(exam, truth, min(max(arm.scenario.examinees // _ROUNDS, STEERED_BATCH), _LARGEST_BATCH))
-    tally, crowd = Tally(simulator.catalogue), _Crowd(arm, replication, progress)
+    tally, crowd = Tally(simulator.version_history), _Crowd(arm, replication, progress)
     with loading_timer() as loading:
         start = perf_counter()
         for rows in crowd:
             for batch in simulator.run(rows):
                 tally.add(batch, simulator.version)
-                if crowd.is_enough(len(tally), simulator.catalogue):
+                if crowd.is_enough(len(tally), simulator.version_history):
                     break
         simulator.drain()
         seconds = perf_counter() - start
-    return crowd.outcome(tally, simulator.ledger, truth, seconds - sum(loading))
+    return crowd.outcome(tally, simulator.statistics, truth, seconds - sum(loading))
 
 
 def _run_live(arm: Arm, store: str | Path, progress: Progress | None) -> Outcome:
@@ -74,21 +74,21 @@ def _run_live(arm: Arm, store: str | Path, progress: Progress | None) -> Outcome
     if population.dropout or population.per_day:
         raise ConfigError("a run through a store takes one examinee at a time: leave out dropout and per_day")
     exam, truth = arm.exam_and_truth(0)
-    with rehearsal(exam, store, background=False) as manager:
-        if manager.upkeep.run().started or manager.catalogue.items() != exam.items:
+    with sandbox(exam, store, background=False) as manager:
+        if manager.maintenance.run().started or manager.version_history.items() != exam.items:
             raise StoreError(f"the store holds an earlier run of {exam.config.name!r}: name an empty store")
-        tally, crowd, true = Tally(manager.catalogue), _Crowd(arm, 0, progress), parameters(truth)
+        tally, crowd, true = Tally(manager.version_history), _Crowd(arm, 0, progress), parameters(truth)
         start = perf_counter()
         for rows in crowd:
             for first in range(0, len(rows), STEERED_BATCH):
                 batch = enumerate(rows[first : first + STEERED_BATCH], len(tally) + 1)
                 results = [sit(manager, str(number), row, true) for number, row in batch]
                 histories = [manager.sessions.load(result.session) for result in results]
-                tally.add(finished(histories, manager.catalogue), [result.version for result in results])
+                tally.add(finished(histories, manager.version_history), [result.version for result in results])
                 manager.tend()
-                if crowd.is_enough(len(tally), manager.catalogue):
+                if crowd.is_enough(len(tally), manager.version_history):
                     break
-        return crowd.outcome(tally, manager.upkeep.run(), truth, perf_counter() - start)
+        return crowd.outcome(tally, manager.maintenance.run(), truth, perf_counter() - start)
 
 
 class _Crowd:
@@ -106,14 +106,14 @@ class _Crowd:
             if self._over:
                 return
 
-    def is_enough(self, tested: int, catalogue: Catalogue) -> bool:
+    def is_enough(self, tested: int, version_history: VersionHistory) -> bool:
         scenario = self._arm.scenario
-        self._over = scenario.until_calibrated and _has_calibrated_all(catalogue)
+        self._over = scenario.until_calibrated and _has_calibrated_all(version_history)
         if self._progress:
             self._progress(tested, tested if self._over else scenario.examinees)
         return self._over
 
-    def outcome(self, tally: Tally, ledger: Ledger, truth: list[Item], seconds: float) -> Outcome:
+    def outcome(self, tally: Tally, statistics: Statistics, truth: list[Item], seconds: float) -> Outcome:
         population = self._arm.scenario.population
         kept = {name: np.concatenate(self._kept.pop(name))[: len(tally)] for name in list(self._kept)}
         columns: dict[str, Any] = {"person": np.arange(1, len(tally) + 1, dtype=np.int32)}
@@ -121,11 +121,11 @@ class _Crowd:
             columns["day"] = kept["arrival"] / DAY
         if any(population.misbehaving):
             columns["behaviour"] = named(kept["behaviour"], BEHAVIOURS)
-        outcome = tally.outcome(ledger, columns | {"true_ability": kept["ability"]}, truth)
+        outcome = tally.outcome(statistics, columns | {"true_ability": kept["ability"]}, truth)
         outcome.summary["simulation_seconds"] = seconds
         return replace(outcome, scenario=self._arm.resolved())
 
 
-def _has_calibrated_all(catalogue: Catalogue) -> bool:
-    pool = catalogue.pool
+def _has_calibrated_all(version_history: VersionHistory) -> bool:
+    pool = version_history.pool
     return bool(pool.tables.entries["pretest"].any()) and not len(pool.having("pretest", pool.versions - 1))

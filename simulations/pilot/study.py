@@ -13,7 +13,7 @@ from tempocat.bank.files import read_bank
 from tempocat.bank.items import Item
 from tempocat.engine.config.schema import Config, ConfigSource, Exam, find_rule
 from tempocat.engine.config.toml import read_toml, validated
-from tempocat.engine.versions.changes import faults
+from tempocat.engine.versions.changes import bank_errors
 from tempocat.errors import ConfigError, DataError
 from tempocat.simulations.pilot.arm import Arm
 from tempocat.simulations.pilot.measures import MEASURES
@@ -88,7 +88,7 @@ class _ArmReader:
         truth = self._read_bank(self._folder / scenario.truth.file, **layout) if scenario.truth.file else []
         arm = Arm(name, dict(overrides), scenario, Exam(config, bank), truth, self._seed, test_folder.resolve())
         try:
-            found = faults(config, arm.exam_and_truth(0)[0].items)
+            found = bank_errors(config, arm.exam_and_truth(0)[0].items)
         except DataError as error:
             found = [str(error)]
         if found:

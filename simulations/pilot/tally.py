@@ -12,12 +12,12 @@ import polars as pl
 from tempocat.bank.items import Item
 from tempocat.compiled import Ints, Records, kernel
 from tempocat.engine.cat.reporting import reported
-from tempocat.engine.cat.state import EXPIRED, PRETEST, SCORED, STOP_REASONS, UNANSWERED, Finished
+from tempocat.engine.cat.state import EXPIRED, PRETEST, SCORED, STOP_REASONS, UNANSWERED, SessionBatch
 from tempocat.engine.cat.validity import PROVISIONAL, VALIDITIES
-from tempocat.engine.content.audit import Audit
+from tempocat.engine.content.audit import ContentAudit
 from tempocat.engine.content.rules import Content
-from tempocat.engine.statistics.totals import Ledger
-from tempocat.engine.versions.history import Catalogue
+from tempocat.engine.statistics.totals import Statistics
+from tempocat.engine.versions.history import VersionHistory
 from tempocat.simulations.pilot.outcome import Outcome
 
 _ROW = np.dtype(
@@ -42,8 +42,8 @@ _AUDIT_ALL, _AUDIT_ONE_IN = 10_000, 100
 class Tally:
     """It keeps 50 bytes for each examinee, and none of their responses."""
 
-    def __init__(self, catalogue: Catalogue) -> None:
-        self._catalogue, self._rows, self._counts = catalogue, bytearray(), np.zeros(0, _COUNTS)
+    def __init__(self, version_history: VersionHistory) -> None:
+        self._version_history, self._rows, self._counts = version_history, bytearray(), np.zeros(0, _COUNTS)
         self._tests: list[tuple[int, Ints]] = []
         """The version and scored revisions of each test that is to be audited."""
         self._no_content = Content()
@@ -51,14 +51,14 @@ class Tally:
     def __len__(self) -> int:
         return len(self._rows) // _ROW.itemsize
 
-    def add(self, finished: Finished, versions: int | Sequence[int] | Ints) -> None:
+    def add(self, finished: SessionBatch, versions: int | Sequence[int] | Ints) -> None:
         """Take in sessions in order of arrival, with the bank version that each started on."""
-        tables, rows = self._catalogue.pool.tables, np.empty(len(finished.sessions), _ROW)
+        tables, rows = self._version_history.pool.tables, np.empty(len(finished.sessions), _ROW)
         if tables.item_count > len(self._counts):
             self._counts = np.append(self._counts, np.zeros(tables.item_count - len(self._counts), _COUNTS))
         rows["version"] = versions
         _count(finished.sessions, finished.steps, tables.items, tables.entries, rows, self._counts)
-        if self._catalogue.configs[-1].content != self._no_content:
+        if self._version_history.configs[-1].content != self._no_content:
             numbers = len(self) + np.arange(len(rows))
             whole = (rows["stop"] < EXPIRED) & (rows["validity"] != PROVISIONAL)
             for place in np.flatnonzero(whole & ((numbers < _AUDIT_ALL) | (numbers % _AUDIT_ONE_IN == 0))):
@@ -66,9 +66,11 @@ class Tally:
                 self._tests.append((int(rows["version"][place]), steps["revision"][steps["role"] == SCORED]))
         self._rows += rows.data
 
-    def outcome(self, ledger: Ledger, columns: Mapping[str, Any], truth: Sequence[Item] | None = None) -> Outcome:
+    def outcome(
+        self, statistics: Statistics, columns: Mapping[str, Any], truth: Sequence[Item] | None = None
+    ) -> Outcome:
         """`columns` lead the table of examinees. Of them, `true_ability`, `day` and `behaviour` feed the report."""
-        config, rows = self._catalogue.configs[-1], np.frombuffer(self._rows, _ROW)
+        config, rows = self._version_history.configs[-1], np.frombuffer(self._rows, _ROW)
         examinees = pl.DataFrame(
             {
                 **columns,
@@ -81,12 +83,12 @@ class Tally:
                 "version": rows["version"],
             }
         ).fill_nan(None)
-        items = self._items(ledger, examinees, truth).fill_nan(None)
+        items = self._items(statistics, examinees, truth).fill_nan(None)
         return Outcome.measured(config, examinees, items, self._audit())
 
-    def _items(self, ledger: Ledger, examinees: pl.DataFrame, truth: Sequence[Item] | None) -> pl.DataFrame:
-        pool = self._catalogue.pool
-        items = [ledger.estimated(number, item) for number, item in enumerate(self._catalogue.items())]
+    def _items(self, statistics: Statistics, examinees: pl.DataFrame, truth: Sequence[Item] | None) -> pl.DataFrame:
+        pool = self._version_history.pool
+        items = [statistics.estimated(number, item) for number, item in enumerate(self._version_history.items())]
         counts, entries = (
             np.append(self._counts, np.zeros(len(items) - len(self._counts), _COUNTS)),
             pool.tables.entries,
@@ -96,7 +98,7 @@ class Tally:
         np.maximum.at(ended, entries["item"][entries["pretest"]], entries["died"][entries["pretest"]])
         before = np.searchsorted(examinees["version"].cum_max().to_numpy(), ended)
         finished = pl.Series((ended > 0) & (ended < pool.versions))
-        criteria = np.append(ledger.tallies["criterion"], np.full(len(items) - len(ledger.tallies), nan))
+        criteria = np.append(statistics.tallies["criterion"], np.full(len(items) - len(statistics.tallies), nan))
         columns: dict[str, Any] = {
             "item": [item.id for item in items],
             "exposure_rate": counts["exposures"] / max(len(examinees), 1),
@@ -120,13 +122,15 @@ class Tally:
 
     def _audit(self) -> tuple[int, int, Counter[str]] | None:
         """How many tests were audited, how many broke any rule, and how many broke each."""
-        pool, broken, faulty = self._catalogue.pool, Counter[str](), 0
+        pool, broken, faulty = self._version_history.pool, Counter[str](), 0
 
         @lru_cache(4)
-        def audit(version: int) -> Audit:
+        def audit(version: int) -> ContentAudit:
             entries = pool.tables.entries
             current = np.flatnonzero((entries["born"] <= version) & (version < entries["died"]))
-            return Audit(self._catalogue.configs[version].content, [pool.revisions[number] for number in current])
+            return ContentAudit(
+                self._version_history.configs[version].content, [pool.revisions[number] for number in current]
+            )
 
         for version, revisions in self._tests:
             rules = set(audit(version).violations([pool.revisions[number].id for number in revisions.tolist()]))

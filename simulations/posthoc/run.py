@@ -23,9 +23,9 @@ def try_out(
     total = count * (1 + again)
     with replayed(exam, stream, store, lambda done: progress(done, total), gaps) as manager:
         scores, outcome = tabulated(
-            histories_of(manager.store, stream.sessions), manager.catalogue, manager.upkeep.run()
+            histories_of(manager.store, stream.sessions), manager.version_history, manager.maintenance.run()
         )
-        changes = Counter(version.reason for version in manager.catalogue.versions[1:] if not version.filing)
+        changes = Counter(version.reason for version in manager.version_history.versions[1:] if not version.file_diff)
         if criterion:
             name = "with time" if again else "without time"
             arms[name] = paths(histories_of(manager.store, stream.sessions), criterion)

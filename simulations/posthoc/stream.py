@@ -28,16 +28,16 @@ from tempocat.engine.live.persons import new_session_id
 from tempocat.engine.live.publishing import BLANK
 from tempocat.engine.live.sessions import decide
 from tempocat.engine.session import arguments
-from tempocat.engine.session.events import Serving
+from tempocat.engine.session.events import ItemServed
 from tempocat.engine.session.views import Step
 from tempocat.errors import DataError, StoreError
-from tempocat.simulations.sandbox import rehearsal
+from tempocat.simulations.sandbox import sandbox
 from tempocat.stores import open_store
 
 log = logging.getLogger(__name__)
 
 _TEND_EVERY = 256
-"""Responses. Upkeep also runs whenever a session closes."""
+"""Responses. Maintenance also runs whenever a session closes."""
 _REMEDIES = ("replaced", "ended", "rerouted")
 Replies = dict[str, tuple[int | None, float | None]]
 """What to send for each item that a person answered."""
@@ -94,22 +94,22 @@ class Gaps:
 
     def note(self, manager: SessionManager, step: Step, replies: Replies) -> None:
         """Decide the step just taken again, with the whole bank to choose from."""
-        catalogue, view = manager.catalogue, manager.sessions.view()
+        version_history, view = manager.version_history, manager.sessions.view()
         self.steps += step.item is not None
         if len(replies) == view.tables.item_count:
             return
         history = manager.sessions.recent(step.session) or manager.sessions.load(step.session)
         pretest = bool(history.pending and history.pending.side)
         if not pretest:  # or a pretest item that the person lacks would stay due, and hide every later choice
-            steering = view.snapshot.steering._replace(candidates=BLANK.steering.candidates)
-            view = view._replace(snapshot=view.snapshot._replace(steering=steering))
+            selection_state = view.snapshot.selection_state._replace(candidates=BLANK.selection_state.candidates)
+            view = view._replace(snapshot=view.snapshot._replace(selection_state=selection_state))
         free = history._replace(
             opening=history.opening._replace(only=None), servings=history.servings[: step.answered], closing=None
         )
-        wanted = decide(free, view, catalogue, RUNNING, 0.0, inf)
-        if not isinstance(wanted, Serving) or bool(wanted.side) != pretest:
+        wanted = decide(free, view, version_history, RUNNING, 0.0, inf)
+        if not isinstance(wanted, ItemServed) or bool(wanted.side) != pretest:
             return
-        if (item := catalogue.pool.revisions[wanted.revision].id) not in replies:
+        if (item := version_history.pool.revisions[wanted.revision].id) not in replies:
             self._counts[item, "rerouted" if pretest else "replaced" if step.item else "ended"] += 1
             self.steps += step.item is None
             self.sessions.add(step.session)
@@ -136,7 +136,7 @@ def replayed(
     if store is not None:
         _check_unseen(exam, stream, store)
     now = time.time()  # the clock stands still, so that nothing expires or depends on how fast the replay runs
-    with rehearsal(exam, store, background=False, clock=lambda: now) as manager:
+    with sandbox(exam, store, background=False, clock=lambda: now) as manager:
         running: dict[int, tuple[Step, Replies]] = {}
         done, untended = set[int](), 0
         for person in map(int, stream.turns):

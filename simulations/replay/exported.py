@@ -1,6 +1,7 @@
 """The engine's own export of responses: the test is rebuilt from its first files and the `trail` column.
 
-Upkeep runs again, round by round, so the steering and the promotions come from the responses alone. The sessions are
+Maintenance runs again, round by round, so the selection state and the promotions come from the responses
+alone. The sessions are
 then decided again under them, and must give back the rows of the file.
 """
 
@@ -24,16 +25,16 @@ from tempocat.engine.config.schema import Exam
 from tempocat.engine.live.publishing import BLANK, Publisher, Snapshot
 from tempocat.engine.operations.export import responses_frame
 from tempocat.engine.operations.log import in_batches
-from tempocat.engine.operations.trail import Origin, Trail, exported_sessions, fingerprint, notes_of
-from tempocat.engine.session.events import FORMAT, History, Note, pack, session_id
-from tempocat.engine.statistics.totals import Ledger
+from tempocat.engine.operations.trail import ExportHeader, Trail, exported_sessions, fingerprint, notes_of
+from tempocat.engine.session.events import FORMAT, ChangeRecord, History, pack, session_id
+from tempocat.engine.statistics.totals import Statistics
 from tempocat.engine.statistics.update import fold
 from tempocat.engine.versions.file_diff import digest, version_from_files
-from tempocat.engine.versions.history import Catalogue, Version
+from tempocat.engine.versions.history import Version, VersionHistory
 from tempocat.errors import ConfigError
 from tempocat.simulations.replay.result import Replay, histories_of
 from tempocat.stores.memory import MemoryStore
-from tempocat.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, Contents, Series, Store, shard_of
+from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, VERSIONS, Contents, Series, Store, shard_of
 from tempocat.tables import Table
 
 _NEEDED = ("session", "position", "person", "attempt", "item", "correct", "seconds", "trail")
@@ -53,11 +54,11 @@ class _Unpacked:
         self.promotions: dict[int, bytes] = {}
         self.has_promotions = True
         """An export of format 1 does not."""
-        self.commits: defaultdict[int, list[tuple[int, int, Note]]] = defaultdict(list)
+        self.commits: defaultdict[int, list[tuple[int, int, ChangeRecord]]] = defaultdict(list)
         """By the snapshot that counted them: their shard, place and note."""
         self.latest: dict[str, tuple[int, int]] = {}
         """For each session, how many snapshots and versions it has seen."""
-        origins, faults = set[Origin](), []
+        origins, faults = set[ExportHeader](), []
         for session, person, rows, trail in exported_sessions(table):
             if trail and self._take(trail, person):
                 self.rows[session] = rows
@@ -89,11 +90,11 @@ class _Unpacked:
 
     def store(self) -> MemoryStore:
         """With the sessions and their feeds, and nothing published."""
-        store, series = MemoryStore(), {name: Series(0, []) for name in (*FEEDS, SNAPSHOTS, VERSIONS)}
+        store, series = MemoryStore(), {name: Series(0, []) for name in (*CHANGE_LOGS, SNAPSHOTS, VERSIONS)}
         for number in sorted(self.commits, key=lambda number: (number < 0, number)):
             self.commits[number].sort(key=lambda commit: commit[:2])
             for shard, _, note in self.commits[number]:
-                series[FEEDS[shard]].entries.append(msgpack.packb(note))
+                series[CHANGE_LOGS[shard]].entries.append(msgpack.packb(note))
         store.restore(Contents(self.sessions, {}, series, {}))
         return store
 
@@ -110,14 +111,14 @@ def replay_export(exam: Exam, table: Table, progress: Progress) -> tuple[Replay,
         return _replay_as_logged(log, replace(first, time_declared=None), table, progress), None
     store, advice, rounds = log.store(), _ERASED * (not log.origin.whole), log.origin.snapshots
     total = rounds + len(log.sessions)
-    catalogue, ledger = _rebuild(store, log, first, lambda done, _: progress(done, total), advice)
-    known = rounds, len(catalogue.versions)
+    version_history, statistics = _rebuild(store, log, first, lambda done, _: progress(done, total), advice)
+    known = rounds, len(version_history.versions)
     sessions = [session for session, seen in log.latest.items() if seen[0] <= known[0] and seen[1] <= known[1]]
-    checked = Checked(store, catalogue, sessions, lambda done: progress(rounds + done, total))
+    checked = Checked(store, version_history, sessions, lambda done: progress(rounds + done, total))
     refuse(checked.mismatches, advice)
-    refuse(list(_edits(table, store, catalogue, {name: log.rows[name] for name in sessions if name in log.rows})))
+    refuse(list(_edits(table, store, version_history, {name: log.rows[name] for name in sessions if name in log.rows})))
     progress(total, total)
-    return checked.replay(ledger, [told_rebuilt(rounds, catalogue), *_gaps(log, sessions)]), store
+    return checked.replay(statistics, [told_rebuilt(rounds, version_history), *_gaps(log, sessions)]), store
 
 
 def _replay_as_logged(log: _Unpacked, first: Version, table: Table, progress: Progress) -> Replay:
@@ -125,32 +126,33 @@ def _replay_as_logged(log: _Unpacked, first: Version, table: Table, progress: Pr
     publisher = Publisher(published, time.time)
     publisher.amend(lambda _: first)
     for count, snapshot in enumerate(sorted(versions), 1):
-        steering = BLANK.steering._replace(versions=count + 1)
-        published.publish(count, BLANK._replace(steering=steering).packed(), versions[snapshot])
+        selection_state = BLANK.selection_state._replace(versions=count + 1)
+        published.publish(count, BLANK._replace(selection_state=selection_state).packed(), versions[snapshot])
     publisher.refresh()
-    catalogue, unchecked = publisher.catalogue, set[str]()
+    version_history, unchecked = publisher.version_history, set[str]()
     if log.has_promotions:
-        known: tuple[int, float] = log.origin.snapshots, len(catalogue.versions)
+        known: tuple[int, float] = log.origin.snapshots, len(version_history.versions)
     else:
-        known, unchecked = (log.origin.snapshots, inf), _renumber(log, table, catalogue)
+        known, unchecked = (log.origin.snapshots, inf), _renumber(log, table, version_history)
     sessions = [session for session, seen in log.latest.items() if seen[0] <= known[0] and seen[1] <= known[1]]
-    store, ledger = log.store(), Ledger(catalogue)
-    checked = Checked(store, catalogue, sessions, lambda done: progress(done, len(sessions)), True, unchecked)
+    store, statistics = log.store(), Statistics(version_history)
+    checked = Checked(store, version_history, sessions, lambda done: progress(done, len(sessions)), True, unchecked)
     refuse(checked.mismatches)
-    refuse(list(_edits(table, store, catalogue, {name: log.rows[name] for name in sessions if name in log.rows})))
-    fold(ledger, len(catalogue.versions), [], [], catalogue)
-    return checked.replay(ledger, [PROMOTIONS_AS_LOGGED, *_gaps(log, sessions)])
+    refuse(list(_edits(table, store, version_history, {name: log.rows[name] for name in sessions if name in log.rows})))
+    fold(statistics, len(version_history.versions), [], [], version_history)
+    return checked.replay(statistics, [PROMOTIONS_AS_LOGGED, *_gaps(log, sessions)])
 
 
-def _renumber(log: _Unpacked, table: Table, catalogue: Catalogue) -> set[str]:
-    """Fit the sessions of a format 1 export to the catalogue, and name those whose scores cannot be worked out."""
+def _renumber(log: _Unpacked, table: Table, version_history: VersionHistory) -> set[str]:
+    """Fit the sessions of a format 1 export to the version history, and name those whose scores cannot be
+    worked out."""
     histories = [History.parse(*stored) for stored in log.sessions.items()]
     items, names = table.text(table.require("item"), True).to_list(), dict[int, str]()
     for history in histories:
         pairs = zip(history.servings, history.answers, strict=False)
         answered = [serving.revision for serving, answer in pairs if answer.answer != UNANSWERED]
         names |= zip(answered, (items[row] for row in log.rows.get(history.id, ())), strict=False)
-    renumbering = Renumbering(catalogue, sorted(log.amendments), names)
+    renumbering = Renumbering(version_history, sorted(log.amendments), names)
     log.sessions = {history.id: renumbering.events(history) for history in histories}
     return {history.id for history in histories if not renumbering.is_whole(history)}
 
@@ -162,33 +164,35 @@ def _gaps(log: _Unpacked, replayed: Sequence[str]) -> Iterator[str]:
         yield "Sessions were erased from this test, so a missing one could not have been noticed."
 
 
-def _rebuild(store: Store, log: _Unpacked, first: Version, progress: Progress, advice: str) -> tuple[Catalogue, Ledger]:
-    publisher, cursors = Publisher(store, time.time), [0] * len(FEEDS)
+def _rebuild(
+    store: Store, log: _Unpacked, first: Version, progress: Progress, advice: str
+) -> tuple[VersionHistory, Statistics]:
+    publisher, cursors = Publisher(store, time.time), [0] * len(CHANGE_LOGS)
     publisher.amend(lambda _: first)
-    catalogue, ledger = publisher.catalogue, Ledger(publisher.catalogue)
+    version_history, statistics = publisher.version_history, Statistics(publisher.version_history)
     for number in range(1, log.origin.snapshots):
-        last, versions = publisher.view.snapshot, len(catalogue.versions)
+        last, versions = publisher.view.snapshot, len(version_history.versions)
         if number in log.amendments:
-            snapshot = last._replace(steering=last.steering._replace(versions=versions + 1))
+            snapshot = last._replace(selection_state=last.selection_state._replace(versions=versions + 1))
             store.publish(number, snapshot.packed(), log.amendments[number])
             publisher.refresh()
             continue
         commits = log.commits.get(number, [])
         for shard, _, _ in commits:
             cursors[shard] += 1
-        if made := next_round(ledger, catalogue, store, [note for _, _, note in commits]):
+        if made := next_round(statistics, version_history, store, [note for _, _, note in commits]):
             publisher.publish(number, Snapshot(made[0], versions, tuple(cursors)), made[1])
         else:
             refuse([f"by snapshot {number} the log uses a bank version that its responses do not give"], advice)
         progress(number, log.origin.snapshots)
-    return catalogue, ledger
+    return version_history, statistics
 
 
-def _edits(table: Table, store: Store, catalogue: Catalogue, rows: Mapping[str, list[int]]) -> Iterator[str]:
+def _edits(table: Table, store: Store, version_history: VersionHistory, rows: Mapping[str, list[int]]) -> Iterator[str]:
     """The cells that are not as the sessions give them."""
     given: dict[str, pl.Series] = {}
     for batch in in_batches(list(rows)):
-        frame = responses_frame(list(histories_of(store, batch)), catalogue).drop("answered_at")
+        frame = responses_frame(list(histories_of(store, batch)), version_history).drop("answered_at")
         places = np.concatenate([rows[session] for session in batch])
         if len(places) != len(frame):
             yield f"{table.name} has more or fewer rows than its sessions have responses"

@@ -14,7 +14,7 @@ from tempocat.bank.progress import Progress
 from tempocat.bank.responses import Responses
 from tempocat.engine.audit.log import refuse, replay_backup
 from tempocat.engine.config.schema import Config, ConfigSource, Exam, read_config, read_exam
-from tempocat.engine.live.maintenance import CHECKPOINT, FLOOR
+from tempocat.engine.live.maintenance import ARCHIVE_CHECKPOINT, CHECKPOINT
 from tempocat.engine.operations.backup import is_damaged
 from tempocat.engine.operations.log import Log, settings_of
 from tempocat.errors import DataError, StoreError
@@ -63,10 +63,12 @@ def replay_own(
     else:
         with Log.open(config, source.absolute(), archive) as opened:
             contents, damaged = opened.contents(), is_damaged(opened.store)
-            ruled = [each.published() for each in opened.catalogue.configs]
+            ruled = [each.published() for each in opened.version_history.configs]
         copy = MemoryStore()
         copy.restore(
-            contents._replace(blobs={name: contents.blobs[name] for name in {CHECKPOINT, FLOOR} & {*contents.blobs}})
+            contents._replace(
+                blobs={name: contents.blobs[name] for name in {CHECKPOINT, ARCHIVE_CHECKPOINT} & {*contents.blobs}}
+            )
         )
         result = replay_backup(copy, progress)
         refuse(["the backup does not match its digest: it has been changed since it was made"] * damaged)

@@ -11,9 +11,9 @@ import polars as pl
 from tempocat.engine.operations.log import BATCH, in_batches, loaded
 from tempocat.engine.session.events import FIGURES, History
 from tempocat.engine.session.views import result_of
-from tempocat.engine.statistics.totals import Ledger
+from tempocat.engine.statistics.totals import Statistics
 from tempocat.engine.statistics.update import finished
-from tempocat.engine.versions.history import Catalogue
+from tempocat.engine.versions.history import VersionHistory
 from tempocat.simulations.pilot.outcome import Outcome
 from tempocat.simulations.pilot.tally import Tally
 from tempocat.simulations.results import claim
@@ -71,19 +71,21 @@ def histories_of(store: Store, sessions: Sequence[str]) -> Iterator[History]:
     return (History.parse(*pair) for batch in in_batches(sessions) for pair in loaded(store, batch).items())
 
 
-def tabulated(histories: Iterable[History], catalogue: Catalogue, ledger: Ledger) -> tuple[pl.DataFrame, Outcome]:
+def tabulated(
+    histories: Iterable[History], version_history: VersionHistory, statistics: Statistics
+) -> tuple[pl.DataFrame, Outcome]:
     """The scores in force of these sessions, and the outcome of those that have closed."""
-    histories, tally, parts, persons = iter(histories), Tally(catalogue), [pl.DataFrame(schema=_SCORES)], []
+    histories, tally, parts, persons = iter(histories), Tally(version_history), [pl.DataFrame(schema=_SCORES)], []
     while batch := list(islice(histories, BATCH)):
-        parts.append(pl.DataFrame([_row(history, catalogue) for history in batch], _SCORES, orient="row"))
+        parts.append(pl.DataFrame([_row(history, version_history) for history in batch], _SCORES, orient="row"))
         closed = [_as_rescored(history) for history in batch if history.closing]
-        tally.add(finished(closed, catalogue), [history.opening.version for history in closed])
+        tally.add(finished(closed, version_history), [history.opening.version for history in closed])
         persons += [history.opening.person for history in closed]
-    return pl.concat(parts), tally.outcome(ledger, {"person": pl.Series(persons, dtype=pl.String)})
+    return pl.concat(parts), tally.outcome(statistics, {"person": pl.Series(persons, dtype=pl.String)})
 
 
-def _row(history: History, catalogue: Catalogue) -> tuple[Any, ...]:
-    result = result_of(history, catalogue)
+def _row(history: History, version_history: VersionHistory) -> tuple[Any, ...]:
+    result = result_of(history, version_history)
     scored = sum(response.scored for response in result.responses)
     return result.person, result.ability, result.standard_error, result.score, result.validity.value, scored
 

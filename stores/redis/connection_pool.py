@@ -23,13 +23,15 @@ _PIECE = 1 << 20
 """The bytes sent within one timeout, so that a large bank is not taken for an outage."""
 
 
-class Node:
+class ConnectionPool:
     """Lends each thread a connection of its own, and keeps as many as were ever needed at once."""
 
     def __init__(self, connect: Callable[[], AbstractConnection]) -> None:
         self._connect = connect
         self._idle: list[AbstractConnection] = []
-        guard_forks(self, Layer.STORE, in_child=Node.close)  # redis-py shuts a socket down only in its own process
+        guard_forks(
+            self, Layer.STORE, in_child=ConnectionPool.close
+        )  # redis-py shuts a socket down only in its own process
 
     def call(self, *command: bytes | str | int) -> Any:
         return self.run([command])[0]
@@ -87,26 +89,29 @@ class Nodes:
 
     def __init__(self, address: Address) -> None:
         self.address = address
-        self._nodes: dict[tuple[Host, bool, bool], Node] = {}
+        self._nodes: dict[tuple[Host, bool, bool], ConnectionPool] = {}
 
-    def server(self, host: Host) -> Node:
-        return self._node(host, sentinel=False, brief=False)
+    def server(self, host: Host) -> ConnectionPool:
+        return self._node(host, sentinel=False, worker_config=False)
 
-    def brief(self, host: Host) -> Node:
+    def worker_config(self, host: Host) -> ConnectionPool:
         """A server that is only asked for its opinion, and not waited for long."""
-        return self._node(host, sentinel=False, brief=True)
+        return self._node(host, sentinel=False, worker_config=True)
 
-    def sentinel(self, host: Host) -> Node:
-        return self._node(host, sentinel=True, brief=True)
+    def sentinel(self, host: Host) -> ConnectionPool:
+        return self._node(host, sentinel=True, worker_config=True)
 
     def close(self) -> None:
         for node in list(self._nodes.values()):
             node.close()
 
-    def _node(self, host: Host, *, sentinel: bool, brief: bool) -> Node:
-        key = host, sentinel, brief
+    def _node(self, host: Host, *, sentinel: bool, worker_config: bool) -> ConnectionPool:
+        key = host, sentinel, worker_config
         if key not in self._nodes:
-            self._nodes.setdefault(key, Node(partial(self.address.connection, host, sentinel=sentinel, brief=brief)))
+            self._nodes.setdefault(
+                key,
+                ConnectionPool(partial(self.address.connection, host, sentinel=sentinel, worker_config=worker_config)),
+            )
         return self._nodes[key]
 
 

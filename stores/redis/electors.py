@@ -18,7 +18,7 @@ import redis
 from redis.exceptions import NoPermissionError
 
 from tempocat.stores.redis.address import BRIEF_TIMEOUT, Host, named
-from tempocat.stores.redis.connection_pool import Node, Nodes, mapping
+from tempocat.stores.redis.connection_pool import ConnectionPool, Nodes, mapping
 from tempocat.stores.redis.failures import UnconfirmedError
 
 GRACE = 30.0
@@ -171,7 +171,7 @@ class ClusterPrimaries:
             return Quorum(known, known)
         electors = [member for member in own.values() if member.has_slots]
         others = [member.host for member in electors if member is not me]
-        views = [own, *self._canvass.views(others, lambda host: _members(self._nodes.brief(host)))]
+        views = [own, *self._canvass.views(others, lambda host: _members(self._nodes.worker_config(host)))]
         views = [view for view in views if me.id in view and view[me.id].has_slots]
         if 2 * len(views) <= len(electors):
             self._canvass.ask_all_again()
@@ -192,7 +192,7 @@ class ClusterPrimaries:
         }
         timeout, factor, ping = defaults.values()
         with suppress(redis.RedisError, OSError):
-            replies = self._nodes.brief(replica).run([("CONFIG", "GET", name) for name in defaults])
+            replies = self._nodes.worker_config(replica).run([("CONFIG", "GET", name) for name in defaults])
             timeout, factor, ping = (int(value) for _, value in replies)
         return ping + (factor + 1) * timeout / 1000 + 1 if factor else inf
 
@@ -221,7 +221,7 @@ class _Judge:
 
     def _account(self, host: Host) -> dict[str, str]:
         with suppress(redis.ResponseError):
-            return self._nodes.brief(host).info("replication")
+            return self._nodes.worker_config(host).info("replication")
         return {}
 
 
@@ -260,7 +260,7 @@ def _sight_of(replica: dict[str, bytes]) -> _Sight:
     return _Sight.DOWN if b"s_down" in flags else _Sight.DISCONNECTED if b"disconnected" in flags else _Sight.UP
 
 
-def _members(node: Node) -> dict[str, _Member]:
+def _members(node: ConnectionPool) -> dict[str, _Member]:
     members = {}
     for line in node.call("CLUSTER", "NODES").decode().splitlines():
         name, address, flags, primary, _, _, _, link, *slots = line.split()

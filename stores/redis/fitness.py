@@ -6,16 +6,16 @@ import redis
 
 from tempocat.errors import StoreError
 from tempocat.stores.redis.address import Host, named
-from tempocat.stores.redis.connection_pool import Node
+from tempocat.stores.redis.connection_pool import ConnectionPool
 from tempocat.stores.redis.failures import translated
 from tempocat.stores.redis.rights import missing_rights
-from tempocat.stores.redis.router import Link
+from tempocat.stores.redis.router import Router
 
 OLDEST = (6, 2)
 _OR_DISPOSABLE = "Or, if this test may be lost, set `disposable = true` under [store] in the config"
 
 
-def check_servers(link: Link, *, disposable: bool) -> None:
+def check_servers(link: Router, *, disposable: bool) -> None:
     """Raise `StoreError` unless each primary of the test is fit for it."""
     try:
         for host, key in link.servers().items():
@@ -64,7 +64,7 @@ def _refusal(host: Host, fault: str, setting: str) -> StoreError:
     )
 
 
-def _settings(node: Node) -> dict[str, str]:
+def _settings(node: ConnectionPool) -> dict[str, str]:
     """What the server will tell. Hosted services often forbid CONFIG, and some users may not send INFO."""
     with suppress(redis.ResponseError):
         return node.info("default")

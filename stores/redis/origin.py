@@ -11,9 +11,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from tempocat.errors import StoreError, StoreUnavailableError
-from tempocat.stores.protocol import FEEDS, SNAPSHOTS, VERSIONS, mark_of
+from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, VERSIONS, mark_of
 from tempocat.stores.redis.keys import Head, Shard, trimmed_field
-from tempocat.stores.redis.router import Link
+from tempocat.stores.redis.router import Router
 from tempocat.stores.redis.scripts import script
 
 ORIGIN = "origin"
@@ -22,7 +22,7 @@ _PARTLY = "no longer holds all of this test: one of its nodes has lost its data"
 
 
 class Origin:
-    def __init__(self, link: Link, head: Head, shards: list[Shard]) -> None:
+    def __init__(self, link: Router, head: Head, shards: list[Shard]) -> None:
         self.mark = b""
         """Empty until this worker has seen a test in the store."""
         self._link, self._head, self._shards = link, head, shards
@@ -55,7 +55,7 @@ class Origin:
         """Make sure that these shards have all their keys, so that they can serve while their slots are moved."""
         if not self._link.clustered:
             return
-        shards = {FEEDS[number]: self._shards[number] for number in numbers}
+        shards = {CHANGE_LOGS[number]: self._shards[number] for number in numbers}
         with suppress(StoreUnavailableError):  # one that is being moved just now has to wait for the end of that
             self._link.run([(each.slot, script("pad", each[1:], trimmed_field(feed))) for feed, each in shards.items()])
 

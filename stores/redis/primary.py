@@ -14,7 +14,7 @@ import redis
 from redis.exceptions import NoPermissionError
 
 from tempocat.stores.redis.address import Host, named
-from tempocat.stores.redis.connection_pool import Command, Node
+from tempocat.stores.redis.connection_pool import Command, ConnectionPool
 from tempocat.stores.redis.electors import Electors, NoElectors, Quorum, Role
 from tempocat.stores.redis.failures import UnconfirmedError
 
@@ -39,14 +39,15 @@ class Review(NamedTuple):
 
 
 class Primary:
-    def __init__(self, host: Host, node: Node, electors: Electors) -> None:
+    def __init__(self, host: Host, node: ConnectionPool, electors: Electors) -> None:
         self.node = node
         self._host, self._electors = host, electors
         self._last = Review(frozenset(), Quorum(0, 0), -inf, -inf)
         self._alone_until = -inf
 
     def confirmed(self, commands: Sequence[Command], touch: Sequence[Command], *, reads: bool) -> list[Any]:
-        """As `Node.replies`, but raises `UnconfirmedError` if a failover could undo what they wrote, or their `reads`.
+        """As `ConnectionPool.replies`, but raises `UnconfirmedError` if a failover could undo what they wrote,
+        or their `reads`.
 
         `WAIT` covers all that came before its own connection's last write. `touch` is such a write, to no effect.
         """

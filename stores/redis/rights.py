@@ -2,7 +2,7 @@
 
 from redis.exceptions import NoPermissionError
 
-from tempocat.stores.redis.connection_pool import Command, Node
+from tempocat.stores.redis.connection_pool import Command, ConnectionPool
 
 # Each with the number of arguments that follow its key. Redis counts them before it looks at rights.
 _WITH_KEY = {
@@ -15,7 +15,7 @@ _REPLICATED: list[Command] = [("WAIT", 0, 0), ("ROLE",)]
 _CLUSTERED: list[Command] = [("ASKING",), ("CLUSTER", "NODES")]
 
 
-def missing_rights(node: Node, key: bytes, *, replicated: bool, clustered: bool) -> list[str]:
+def missing_rights(node: ConnectionPool, key: bytes, *, replicated: bool, clustered: bool) -> list[str]:
     """What the user lacks, as `ACL SETUSER` would name it. `key` is a `state` of the test's, on this node.
 
     Nothing runs: Redis checks each command as it is queued, in a transaction that a malformed one has already spoilt.

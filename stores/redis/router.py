@@ -21,7 +21,7 @@ from tempocat.stores.redis.failures import REDIRECTED, UnconfirmedError, transla
 from tempocat.stores.redis.keys import Head, Shard
 from tempocat.stores.redis.primary import Primary
 from tempocat.stores.redis.scripts import LOAD, declared_keys, script_in_full, with_one_declared_key
-from tempocat.stores.redis.topology import Router
+from tempocat.stores.redis.topology import Topology
 
 Request = tuple[int, Command]
 """The slot of a command's keys, and the command."""
@@ -40,23 +40,23 @@ class Confirm(Enum):
     """What it read too. An answer that is sent again is acknowledged on a read alone."""
 
 
-class Link:
+class Router:
     def __init__(self, address: Address, places: Iterable[Head | Shard]) -> None:
         self.address = address
         self.nodes = Nodes(address)
         self._states = {place.slot: place.state for place in places}
         self._touches = {slot: script_in_full("touch", state) for slot, state in self._states.items()}
-        self._router = Router(self.nodes, self._states)
+        self._topology = Topology(self.nodes, self._states)
         self._primaries: dict[Host, Primary] = {}
 
     @property
     def clustered(self) -> bool:
         """Known once any command has run."""
-        return self._router.clustered
+        return self._topology.clustered
 
     def servers(self) -> dict[Host, bytes]:
         """Each primary that holds part of the test, with a `state` key there. Raises redis-py's errors."""
-        return {host: self._states[slot] for slot, host in self._router.routes().items()}
+        return {host: self._states[slot] for slot, host in self._topology.routes().items()}
 
     def call(self, slot: int, *command: bytes | str | int | float, confirm: Confirm = Confirm.SEEN) -> Any:
         return self.run([(slot, command)], confirm)[0]
@@ -85,7 +85,7 @@ class Link:
                 error = raised
             failure = translated(error, self.address)
             if isinstance(failure, StoreUnavailableError):
-                self._router.forget()
+                self._topology.forget()
             if isinstance(error, exceptions.ReadOnlyError | UnconfirmedError):
                 self.close()  # the host's name may have gone to the new primary
             if not isinstance(error, REDIRECTED) or time.monotonic() > deadline:
@@ -102,7 +102,7 @@ class Link:
         self, requests: Sequence[Request], numbers: Sequence[int], confirm: Confirm
     ) -> Iterable[tuple[int, Any]]:
         """The number of each of these requests with its reply, which may be an error."""
-        routes = self._router.routes()
+        routes = self._topology.routes()
         batches: defaultdict[Host, list[int]] = defaultdict(list)
         for number in numbers:
             batches[routes[requests[number][0]]].append(number)

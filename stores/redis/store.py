@@ -11,7 +11,7 @@ from typing import Any
 
 from tempocat.errors import LostWritesError, StoreError
 from tempocat.stores.protocol import (
-    FEEDS,
+    CHANGE_LOGS,
     SNAPSHOTS,
     VERSIONS,
     Commit,
@@ -28,7 +28,7 @@ from tempocat.stores.redis.connection_pool import Command, mapping
 from tempocat.stores.redis.fitness import check_servers
 from tempocat.stores.redis.keys import PLACEHOLDER, Head, Shard, keys_of, trimmed_field
 from tempocat.stores.redis.origin import ORIGIN, Origin
-from tempocat.stores.redis.router import Confirm, Link, Request
+from tempocat.stores.redis.router import Confirm, Request, Router
 from tempocat.stores.redis.scripts import script
 
 FORMAT = 1
@@ -41,9 +41,9 @@ class RedisStore:
         self._lists = {
             SNAPSHOTS: (head.slot, head.state, head.snapshots),
             VERSIONS: (head.slot, head.state, head.versions),
-            **{feed: (shard.slot, shard.state, shard.feed) for feed, shard in zip(FEEDS, shards, strict=True)},
+            **{feed: (shard.slot, shard.state, shard.feed) for feed, shard in zip(CHANGE_LOGS, shards, strict=True)},
         }
-        self._link = link = Link(parse_address(url), [head, *shards])
+        self._link = link = Router(parse_address(url), [head, *shards])
         self._origin = Origin(link, head, shards)
         try:
             if not reading:
@@ -168,8 +168,8 @@ class RedisStore:
 
     def trim(self, series: str, stop: int) -> None:
         self._link.run([self._on_series("trim", series, stop)])
-        if self._origin.mark and series in FEEDS:
-            self._origin.pad([FEEDS.index(series)])
+        if self._origin.mark and series in CHANGE_LOGS:
+            self._origin.pad([CHANGE_LOGS.index(series)])
 
     def blobs(self) -> list[str]:
         return [name.decode() for name in self._link.call(self._head.slot, "HKEYS", self._head.blobs)]
@@ -185,7 +185,7 @@ class RedisStore:
     def dump(self) -> Contents:
         head = self._head
         contents = Contents({}, {}, {}, mapping(self._link.call(head.slot, "HGETALL", head.blobs)))
-        for feed, shard in zip(FEEDS, self._shards, strict=True):
+        for feed, shard in zip(CHANGE_LOGS, self._shards, strict=True):
             sessions, due, trimmed, notes = self._link.call(
                 shard.slot, *script("dump_shard", shard[1:], trimmed_field(feed))
             )
@@ -211,7 +211,7 @@ class RedisStore:
             members[shard_of(session)].append(session)
         for number, shard in enumerate(self._shards):
             sessions = members[number]
-            commands: list[Command] = [("DEL", *shard[1:]), *self._refill(FEEDS[number], contents)]
+            commands: list[Command] = [("DEL", *shard[1:]), *self._refill(CHANGE_LOGS[number], contents)]
             commands += [("HSET", shard.sessions, session, contents.sessions[session]) for session in sessions]
             commands += [
                 ("ZADD", shard.due, contents.due[session], session) for session in sessions if session in contents.due

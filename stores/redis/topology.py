@@ -10,7 +10,7 @@ from tempocat.stores.redis.address import TIMEOUT, Host
 from tempocat.stores.redis.connection_pool import Nodes
 
 
-class Router:
+class Topology:
     def __init__(self, nodes: Nodes, slots: Iterable[int]) -> None:
         self.clustered = False
         """Known once `routes` has returned."""

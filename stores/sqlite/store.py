@@ -6,7 +6,7 @@ from pathlib import Path
 from sqlite3 import Connection
 
 from tempocat.stores.protocol import (
-    FEEDS,
+    CHANGE_LOGS,
     SERIES,
     SNAPSHOTS,
     VERSIONS,
@@ -46,7 +46,7 @@ class SqliteStore:
                         " ON CONFLICT (test, id) DO UPDATE SET due = excluded.due, events = excluded.events",
                         (self._test, commit.session, commit.due, events + commit.events),
                     )
-                    self._append(db, FEEDS[shard_of(commit.session)], commit.note)
+                    self._append(db, CHANGE_LOGS[shard_of(commit.session)], commit.note)
                 receipts.append(Receipt(applied, snapshots))
             return receipts
 

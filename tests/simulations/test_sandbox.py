@@ -10,7 +10,7 @@ from tempocat import StoreError
 from tempocat.bank.models import parameters
 from tempocat.engine.session.events import session_id, session_key
 from tempocat.simulations.examinees import examinees
-from tempocat.simulations.sandbox import rehearsal, sit
+from tempocat.simulations.sandbox import sandbox, sit
 from tempocat.simulations.simulator import Simulator
 
 KNOWN = [replace(item, attributes={"topic": "ab"[n % 2]}) for n, item in enumerate(bank(80) + bank(20, 1, None, "u"))]
@@ -30,15 +30,15 @@ def test_the_simulator_and_the_manager_choose_the_same_items_and_scores(settings
     people = examinees(generator.normal(size=120), generator)
     people["key"] = [session_key(session_id(str(person), 1)) for person in range(len(people))]
     simulator = Simulator(test, KNOWN + NEW, batch=1)
-    with rehearsal(test, background=False) as manager:
+    with sandbox(test, background=False) as manager:
         for person, examinee in enumerate(people):
             (finished,) = simulator.run(people[person : person + 1])
             result = sit(manager, str(person), examinee, parameters(KNOWN + NEW))
             manager.tend()
-            served = [simulator.catalogue.pool.revisions[revision].id for revision in finished.steps["revision"]]
+            served = [simulator.version_history.pool.revisions[revision].id for revision in finished.steps["revision"]]
             assert served == [response.item for response in result.responses]
             assert finished.sessions[["ability", "standard_error"]].item() == (result.ability, result.standard_error)
-        assert simulator.catalogue.items() == manager.catalogue.items()
+        assert simulator.version_history.items() == manager.version_history.items()
         assert sum(item.status == "production" for item in manager.items()[-len(NEW) :]) >= 3
 
 
@@ -46,16 +46,16 @@ def test_the_simulator_and_the_manager_choose_the_same_items_and_scores(settings
 def test_a_store_with_a_live_test_is_refused_untouched(shared_address, name):
     with opened(KNOWN, shared_address, name=name) as live:
         before = live.store.dump()
-        with pytest.raises(StoreError, match=f"live test '{name}'"), rehearsal(exam(KNOWN), shared_address):
+        with pytest.raises(StoreError, match=f"live test '{name}'"), sandbox(exam(KNOWN), shared_address):
             pass
         assert live.store.dump() == before
 
 
 def test_a_store_may_be_rehearsed_in_again_until_a_real_examinee_uses_it(shared_address):
     for person in "ab":
-        with rehearsal(exam(KNOWN), shared_address) as manager:
+        with sandbox(exam(KNOWN), shared_address) as manager:
             manager.start(person)
     with opened(KNOWN, shared_address) as live:
         live.start("real")
-    with pytest.raises(StoreError, match="live test"), rehearsal(exam(KNOWN), shared_address):
+    with pytest.raises(StoreError, match="live test"), sandbox(exam(KNOWN), shared_address):
         pass

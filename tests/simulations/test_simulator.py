@@ -6,7 +6,7 @@ from exams import bank, blanked, exam, opened
 from scipy import stats
 
 from tempocat.bank.models import parameters
-from tempocat.engine.cat.state import EXPIRED, UNANSWERED, Finished
+from tempocat.engine.cat.state import EXPIRED, UNANSWERED, SessionBatch
 from tempocat.engine.session.events import session_id, session_key
 from tempocat.simulations.examinees import BEHAVIOURS, answer, examinees
 from tempocat.simulations.simulator import Simulator
@@ -61,7 +61,7 @@ def test_everyone_in_on_a_leak_knows_the_same_items():
 def test_a_dropout_is_a_session_that_expires_live(settings):
     settings = settings | {"stop": {"max_items": 6}}
     rows, now = crowd(7, leaves_at=range(7), key=[session_key(session_id(str(n), 1)) for n in range(7)]), [0.0]
-    log = Finished.joined(list(Simulator(exam(KNOWN, **settings), KNOWN).run(rows)))
+    log = SessionBatch.joined(list(Simulator(exam(KNOWN, **settings), KNOWN).run(rows)))
     with opened(KNOWN, clock=lambda: now[0], **settings) as manager:
         for person, (row, session) in enumerate(zip(rows, log.sessions, strict=True)):
             step = manager.start(str(person))
@@ -80,9 +80,9 @@ def test_a_session_counts_in_calibration_only_once_it_has_closed():
     def responses_used(gap, **fields):
         simulator = Simulator(exam(KNOWN + blanked(NEW), pretest={"per_session": 2}), KNOWN + NEW)
         list(simulator.run(crowd(40, arrival=gap * np.arange(1, 41), **fields)))
-        before = simulator.ledger.tallies["used"].sum(), simulator.ledger.finished
+        before = simulator.statistics.tallies["used"].sum(), simulator.statistics.finished
         simulator.drain()
-        assert simulator.ledger.finished == 40 and not simulator.ledger.trials.trials["in_flight"].any()
+        assert simulator.statistics.finished == 40 and not simulator.statistics.trials.trials["in_flight"].any()
         return before
 
     assert responses_used(0.1) == (0, 0)  # all forty are still at it
@@ -97,7 +97,7 @@ def test_publishing_in_arrears_changes_no_routing(monkeypatch):
     def run():
         simulator = Simulator(exam(KNOWN + blanked(new), stop={"max_items": 8}, pretest=pretest), KNOWN + new)
         list(simulator.run(rows))
-        return len(simulator.catalogue.versions), simulator.ledger.tallies["used"][len(KNOWN) :]
+        return len(simulator.version_history.versions), simulator.statistics.tallies["used"][len(KNOWN) :]
 
     versions, used = run()
     monkeypatch.setattr("tempocat.simulations.simulator._LAG", 3)

@@ -9,7 +9,17 @@ import pytest
 from servers import eventually
 
 from tempocat.stores import open_store
-from tempocat.stores.protocol import FEEDS, SERIES, SNAPSHOTS, VERSIONS, Commit, Contents, Replacement, Series, Span
+from tempocat.stores.protocol import (
+    CHANGE_LOGS,
+    SERIES,
+    SNAPSHOTS,
+    VERSIONS,
+    Commit,
+    Contents,
+    Replacement,
+    Series,
+    Span,
+)
 
 EVERY_BYTE = bytes(range(256))
 
@@ -60,7 +70,7 @@ def test_commits_made_together_are_each_judged_in_turn(store):
     receipts = store.commit_all([*(Commit(name, 0, name.encode(), b"n", 1.0, 0) for name in sessions), *again])
     assert [receipt.applied for receipt in receipts] == [True] * 16 + [False, True]
     assert store.load(sessions) == [name.encode() + b"+" * (name == "a1") for name in sessions]
-    assert whole(store, FEEDS[10]) == [b"n", b"m"]
+    assert whole(store, CHANGE_LOGS[10]) == [b"n", b"m"]
     assert store.commit_all([]) == []
 
 
@@ -69,7 +79,7 @@ def test_commits_extend_the_session_and_the_feed_of_its_shard(store):
     assert add(store, "31", 0, b"other", b"elsewhere").applied
     assert add(store, "a1", 256, b"\0more", b"").applied
     assert store.load(["a1", "a2", "31", "a1"]) == [EVERY_BYTE + b"\0more", None, b"other", EVERY_BYTE + b"\0more"]
-    assert store.read([Span(FEEDS[10], 0, 9), Span(FEEDS[3], 0, 9)]) == [[b"\0first", b""], [b"elsewhere"]]
+    assert store.read([Span(CHANGE_LOGS[10], 0, 9), Span(CHANGE_LOGS[3], 0, 9)]) == [[b"\0first", b""], [b"elsewhere"]]
     assert sorted(store.sessions()) == ["31", "a1"]
 
 
@@ -102,9 +112,9 @@ def test_spans_are_slices(store):
     notes = [bytes([number]) for number in range(4)]
     for length, note in enumerate(notes):
         add(store, "01", length, note=note)
-    spans = [Span(FEEDS[0], start, stop) for start in range(6) for stop in range(6)]
+    spans = [Span(CHANGE_LOGS[0], start, stop) for start in range(6) for stop in range(6)]
     assert store.read(spans) == [notes[start:stop] for _, start, stop in spans]
-    assert store.count(FEEDS[0]) == 4
+    assert store.count(CHANGE_LOGS[0]) == 4
 
 
 def test_the_last_commit_says_when_a_session_is_due(store):
@@ -141,7 +151,7 @@ def test_blobs(store):
 
 def test_of_many_racing_threads_one_wins(store):
     assert sum(race(lambda number: add(store, "a1", events=bytes([number])).applied, 150)) == 1
-    assert store.count(FEEDS[10]) == 1
+    assert store.count(CHANGE_LOGS[10]) == 1
     assert sum(race(lambda _: store.publish(0, b"same", b"same"), 8)) == 1
     assert sum(race(lambda number: store.lease(str(number), 60), 8)) == 1
     assert sum(race(lambda _: store.put("secret", b"same", replace=False), 8)) == 1
@@ -151,7 +161,7 @@ def test_a_session_is_replaced_only_as_it_was_read(store):
     add(store, "a1"), add(store, "31")
     replacements = [Replacement("a1", b"e", EVERY_BYTE), Replacement("31", b"x", b"y"), Replacement("32", b"", b"y")]
     assert store.replace(replacements) == [True, False, False]
-    assert (store.load(["a1", "31", "32"]), whole(store, FEEDS[10])) == ([EVERY_BYTE, b"e", None], [b"n"])
+    assert (store.load(["a1", "31", "32"]), whole(store, CHANGE_LOGS[10])) == ([EVERY_BYTE, b"e", None], [b"n"])
     assert store.replace([]) == []
 
 
@@ -161,11 +171,11 @@ def test_a_removed_session_is_gone_and_its_notes_stay(store):
     store.remove(["a1", "b1", "c1"])
     assert store.load(["a1", "a2", "b1"]) == [None, b"e", None]
     assert list(store.sessions()) == store.overdue(2.0, 9) == ["a2"]
-    assert whole(store, FEEDS[10]) == [b"n", b"n"]
+    assert whole(store, CHANGE_LOGS[10]) == [b"n", b"n"]
     assert not add(store, "a1", 1).applied
 
 
-@pytest.mark.parametrize("series", [FEEDS[0], SNAPSHOTS])
+@pytest.mark.parametrize("series", [CHANGE_LOGS[0], SNAPSHOTS])
 def test_blanking_and_trimming_keep_positions(store, series):
     def append(position):
         entry = b"%d" % position
@@ -194,7 +204,7 @@ def test_a_restored_test_goes_on_where_it_was(store):
     for position in range(3):
         source.publish(position, b"s%d" % position, None if position else b"v")
     source.trim(SNAPSHOTS, 2)
-    source.trim(FEEDS[1], 99)
+    source.trim(CHANGE_LOGS[1], 99)
     source.put("checkpoint", EVERY_BYTE)
 
     assert store.restore(source.dump())

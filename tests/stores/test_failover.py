@@ -11,7 +11,7 @@ from servers import RedisServer, eventually, free_port, is_in_sync
 
 from tempocat.errors import StoreError, StoreUnavailableError
 from tempocat.stores import open_store
-from tempocat.stores.protocol import FEEDS, Commit, Span
+from tempocat.stores.protocol import CHANGE_LOGS, Commit, Span
 from tempocat.stores.redis import electors, primary
 from tempocat.stores.redis.keys import keys_of
 
@@ -84,7 +84,7 @@ def test_a_primary_that_is_cut_off_acknowledges_nothing_and_its_death_loses_noth
             with pytest.raises(StoreUnavailableError, match="0 of the 1 replicas"):
                 start(reader, "f-unconfirmed")
             assert group.primary.client.hexists(SESSIONS, "f-unconfirmed")
-            for read in (lambda: reader.load(["f-unconfirmed"]), lambda: reader.read([Span(FEEDS[15], 0, 9)])):
+            for read in (lambda: reader.load(["f-unconfirmed"]), lambda: reader.read([Span(CHANGE_LOGS[15], 0, 9)])):
                 with pytest.raises(StoreUnavailableError):
                     read()
             with pytest.raises(StoreUnavailableError):

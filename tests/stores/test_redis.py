@@ -7,7 +7,7 @@ from servers import RedisServer, eventually
 
 from tempocat.errors import StoreError, StoreUnavailableError
 from tempocat.stores import open_store
-from tempocat.stores.protocol import FEEDS, SNAPSHOTS, Commit
+from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, Commit
 from tempocat.stores.redis import router
 from tempocat.stores.redis.keys import keys_of
 
@@ -30,7 +30,7 @@ def test_lost_scripts_and_connections_go_unnoticed(redis_server):
     redis_server.kill()
     redis_server.start()
     assert start(store, "13").applied
-    assert store.count(FEEDS[1]) == 3
+    assert store.count(CHANGE_LOGS[1]) == 3
 
 
 def test_a_commit_that_timed_out_lands_once(redis_server):
@@ -41,7 +41,7 @@ def test_a_commit_that_timed_out_lands_once(redis_server):
         start(store, "11")
     redis_server.process.send_signal(signal.SIGCONT)
     start(store, "11")
-    assert (store.load(["11"]), store.count(FEEDS[1])) == ([b"events"], 1)
+    assert (store.load(["11"]), store.count(CHANGE_LOGS[1])) == ([b"events"], 1)
 
 
 def test_loading_is_an_outage_that_passes(redis_server):
@@ -83,7 +83,7 @@ def test_an_interrupted_restore_bars_the_test_until_it_is_run_again(redis_url):
         start(source, session)
     source.publish(0, b"snapshot", b"version")
     broken = source.dump()
-    del broken.series[FEEDS[8]]
+    del broken.series[CHANGE_LOGS[8]]
     with pytest.raises(KeyError):
         store.restore(broken)
     with pytest.raises(StoreError, match="restore"):

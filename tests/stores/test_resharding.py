@@ -7,7 +7,7 @@ import servers
 from tempocat import Operations
 from tempocat.errors import StoreUnavailableError
 from tempocat.stores import open_store
-from tempocat.stores.protocol import FEEDS, Commit, Replacement
+from tempocat.stores.protocol import CHANGE_LOGS, Commit, Replacement
 from tempocat.stores.redis import router
 from tempocat.stores.redis.keys import keys_of
 
@@ -52,14 +52,14 @@ def test_a_shard_serves_at_each_step_of_its_move(redis_program, tmp_path, monkey
         store.probe()
         move.finish()
         assert commit("02", 1, 1.0)
-        assert (store.load(["01", "02"]), store.count(FEEDS[0])) == ([b"xxx", b"xx"], 6)
-        store.trim(FEEDS[0], 6)
+        assert (store.load(["01", "02"]), store.count(CHANGE_LOGS[0])) == ([b"xxx", b"xx"], 6)
+        store.trim(CHANGE_LOGS[0], 6)
         Move(shard, nodes, 1, 0)
         assert commit("02", 2, None) and commit("03", 0, 1.0)
         contents = store.dump()
         assert sorted(store.sessions()) == sorted(contents.sessions) == ["00", "01", "02", "03"]
         assert (contents.due, store.overdue(1e18, 9)) == ({"03": 1.0}, ["03"])
-        assert [contents.series[feed] for feed in FEEDS[:2]] == [(6, [b"note"] * 2), (0, [])]
+        assert [contents.series[feed] for feed in CHANGE_LOGS[:2]] == [(6, [b"note"] * 2), (0, [])]
 
         store, shard = open_store(nodes[0].url, "unpublished"), keys_of("unpublished")[1][1]  # so it has no padding
         assert commit("11", 0, None)

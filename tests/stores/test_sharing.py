@@ -9,7 +9,7 @@ from servers import eventually
 
 from tempocat.errors import StoreUnavailableError
 from tempocat.stores import open_store
-from tempocat.stores.protocol import FEEDS, SNAPSHOTS, Commit, Span
+from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, Commit, Span
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
 FORK = multiprocessing.get_context("fork")
@@ -29,7 +29,7 @@ def events(store):
 
 
 def notes(store):
-    return store.read([Span(FEEDS[10], 0, 10**6)])[0]
+    return store.read([Span(CHANGE_LOGS[10], 0, 10**6)])[0]
 
 
 def share_of(worker, size=15):
@@ -95,7 +95,7 @@ def test_a_killed_worker_leaves_whole_commits_and_all_that_were_acknowledged(sha
     worker.kill()
     worker.join()
     contents = open_store(shared_address, "exam").dump()
-    landed = contents.series[FEEDS[10]].entries
+    landed = contents.series[CHANGE_LOGS[10]].entries
     assert len(landed) - acknowledged.value in (0, 1)
     assert contents.sessions[SESSION] == b"".join(landed) == b"".join(n.to_bytes(4) for n in range(len(landed)))
 

@@ -1,13 +1,14 @@
-"""Field tests of many items at once, fed straight to the engine's ledger by examinees who owe the product nothing."""
+"""Field tests of many items at once, fed straight to the engine's statistics by examinees who owe the product
+nothing."""
 
 import numpy as np
 from exams import by_id, exam
 
 from tempocat import Item
-from tempocat.engine.cat.state import PRETEST, SESSION, STEP, Finished, Traffic
+from tempocat.engine.cat.state import PRETEST, SESSION, STEP, SessionBatch, UsageCounts
 from tempocat.engine.cat.validity import VALID
-from tempocat.engine.statistics.totals import Ledger
-from tempocat.engine.versions.history import Catalogue, Version
+from tempocat.engine.statistics.totals import Statistics
+from tempocat.engine.versions.history import Version, VersionHistory
 
 _ERROR = 0.25  # of an ability, in SDs, as the scored items measure it
 _AT_ONCE = 64  # examinees
@@ -27,10 +28,10 @@ def field_test(known, truth, seed, mean=0.0, scale=1.0, **pretest):
     generator, true = np.random.default_rng(seed), by_id(truth)
     blank = [Item(item.id, time_limit=item.time_limit, attributes=item.attributes) for item in truth]
     test = exam(known + blank, pretest=pretest, prior={"sd": scale}, time={"weight": "fixed"})
-    catalogue = Catalogue(Version("", test.items, config=test.config))
-    ledger, nobody = Ledger(catalogue), Finished.joined([])
-    ledger.fold(1, _traffic(nobody), nobody)
-    while len(candidates := ledger.steering(len(catalogue.versions)).candidates):
+    version_history = VersionHistory(Version("", test.items, config=test.config))
+    statistics, nobody = Statistics(version_history), SessionBatch.joined([])
+    statistics.fold(1, _traffic(nobody), nobody)
+    while len(candidates := statistics.selection_state(len(version_history.versions)).candidates):
         abilities = generator.normal(mean, 1, _AT_ONCE)
         sessions = _measured(abilities, scale, generator)
         x = candidates["discrimination"] * (sessions["ability"][:, None] - candidates["difficulty"])
@@ -43,19 +44,19 @@ def field_test(known, truth, seed, mean=0.0, scale=1.0, **pretest):
         steps = np.zeros(chosen.size, STEP)
         steps["revision"], steps["role"] = candidates["revision"][chosen].ravel(), PRETEST
         steps["side"] = np.where(np.take_along_axis(x, chosen, 1) >= 0, 1, -1).ravel()
-        served = [true[catalogue.pool.revisions[revision].id] for revision in candidates["revision"]]
+        served = [true[version_history.pool.revisions[revision].id] for revision in candidates["revision"]]
         table = np.array([(item.discrimination, item.difficulty, item.guessing) for item in served])
         _answer(steps, np.repeat(scale * abilities, chosen.shape[1]), *table[chosen.ravel()].T, generator)
         if not truth[0].time_limit:
             steps["residual"] = np.nan
-        finished = Finished(sessions, steps).renumbered()
-        ledger.fold(len(catalogue.versions), _traffic(finished), finished)
-        if ledger.finished % (16 * _AT_ONCE) == 0 and (version := ledger.proposal()):
-            catalogue.apply(version)
-            ledger.fold(len(catalogue.versions), _traffic(nobody), nobody)
-    if version := ledger.proposal():
-        catalogue.apply(version)
-    return catalogue.items()[len(known) :]
+        finished = SessionBatch(sessions, steps).renumbered()
+        statistics.fold(len(version_history.versions), _traffic(finished), finished)
+        if statistics.finished % (16 * _AT_ONCE) == 0 and (version := statistics.proposal()):
+            version_history.apply(version)
+            statistics.fold(len(version_history.versions), _traffic(nobody), nobody)
+    if version := statistics.proposal():
+        version_history.apply(version)
+    return version_history.items()[len(known) :]
 
 
 def _measured(abilities, scale, generator):
@@ -77,4 +78,4 @@ def _answer(steps, abilities, slopes, difficulties, guessing, generator):
 
 def _traffic(finished):
     revisions = finished.steps["revision"]
-    return Traffic(len(finished.sessions), revisions, finished.steps["side"], revisions)
+    return UsageCounts(len(finished.sessions), revisions, finished.steps["side"], revisions)

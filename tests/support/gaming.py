@@ -107,7 +107,7 @@ def passes_by_quitting(manager, name, items, minds, every=1):
 
 
 def study(manager, items, count, median=None, seed=1):
-    """Results and true abilities of honest examinees from N(0, 1), with upkeep after every tenth.
+    """Results and true abilities of honest examinees from N(0, 1), with maintenance after every tenth.
 
     With a `median`, in seconds, their times are log-normal and say nothing. They stay inside the limit.
     """

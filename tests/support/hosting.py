@@ -18,8 +18,8 @@ from servers import eventually
 from tempocat.service.pages import Materials
 from tempocat.service.server import launch
 from tempocat.service.server.connections import LimitedConnection
-from tempocat.service.server.worker import Brief, Worker
-from tempocat.service.tokens import Role, stored_keyring
+from tempocat.service.server.worker import Worker, WorkerConfig
+from tempocat.service.tokens import Role, stored_verifier
 
 DELIVERY, ADMIN = "delivery-token-for-tests", "admin-token-for-tests"
 OPTIONS = ["north", "south", "east", "west"]
@@ -69,10 +69,10 @@ def threaded(app):
 def hosted(items, store="memory", show_scores=False, materials=None, **settings):
     """The `manager`, its stopped `clock`, the `url`, and clients called `delivery`, `admin` and `nobody`."""
     manager = opened(items, store, clock=(clock := Clock()), **settings)
-    keyring, _ = stored_keyring(manager.store, manager.config.name, {Role.DELIVERY: DELIVERY, Role.ADMIN: ADMIN})
+    verifier, _ = stored_verifier(manager.store, manager.config.name, {Role.DELIVERY: DELIVERY, Role.ADMIN: ADMIN})
     with (
         threaded(
-            Worker(Brief(lambda: manager, keyring, show_scores, quiet=True, materials=materials or Materials()))
+            Worker(WorkerConfig(lambda: manager, verifier, show_scores, quiet=True, materials=materials or Materials()))
         ) as url,
         client(url, DELIVERY) as delivery,
         client(url, ADMIN) as admin,

@@ -47,12 +47,15 @@ def simulated(config, rows):
         abilities += sessions["ability"].tolist()
         stops += [STOP_REASONS[code] for code in sessions["stop"]]
         for own in np.split(steps, sessions["first"][1:]):
-            tests.append([simulator.catalogue.pool.revisions[n].id for n in own["revision"][own["role"] == SCORED]])
+            tests.append(
+                [simulator.version_history.pool.revisions[n].id for n in own["revision"][own["role"] == SCORED]]
+            )
     return Sitting(rows["ability"], np.array(abilities), tests, stops)
 
 
 def live(config, rows, store="memory", at_once=1, background=False):
-    """`at_once` examinees answer in turn. Without `background`, upkeep runs as often as the caretaker's would."""
+    """`at_once` examinees answer in turn. Without `background`, maintenance runs as often as the background
+    worker's would."""
     exam, waiting, seats, results, calls = read_exam(config), list(range(len(rows)))[::-1], {}, {}, 0
     truth, numbers = parameters(exam.items), {item.id: number for number, item in enumerate(exam.items)}
     with SessionManager.open(exam, store, background=background) as manager:
@@ -76,7 +79,7 @@ def live(config, rows, store="memory", at_once=1, background=False):
 
 
 def in_workers(config, rows, store, workers=4, at_once=1):
-    """Each process opens the test as a host would, and upkeep is left to the background threads."""
+    """Each process opens the test as a host would, and maintenance is left to the background threads."""
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
         jobs = [pool.submit(live, config, part, store, at_once, True) for part in np.array_split(rows, workers)]
         parts = [job.result() for job in jobs]

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from tempocat import Item
-from tempocat.engine.cat.state import Finished
+from tempocat.engine.cat.state import SessionBatch
 from tempocat.engine.config.schema import Config, Exam
-from tempocat.engine.statistics.drift import Watcher
-from tempocat.engine.versions.history import Catalogue, Version
+from tempocat.engine.statistics.drift import DriftMonitor
+from tempocat.engine.versions.history import Version, VersionHistory
 from tempocat.simulations.examinees import examinees
 from tempocat.simulations.simulator import Simulator
 
@@ -30,7 +30,7 @@ class Stage:
         truth = [(changed or {}).get(number, item) for number, item in enumerate(self.truth)]
         abilities = self.generator.normal(mean, sd, count)
         people = examinees(abilities, self.generator, int(self.generator.integers(2**40)))
-        log = Finished.joined(list(Simulator(self.exam, truth).run(people)))
+        log = SessionBatch.joined(list(Simulator(self.exam, truth).run(people)))
         if self.items[0].time_limit is None:
             pace = np.log(slower) - 0.15 * abilities + self.generator.normal(0, 0.25, count)
             noise = self.generator.normal(0, 0.5, len(log.steps))
@@ -47,7 +47,7 @@ class Stage:
         knowers = self.sessions(knowing, changed={number: known})
         if not item.time_limit:
             knowers.steps["seconds"][knowers.steps["revision"] == number] /= 3
-        return Finished.joined([knowers, self.sessions(count - knowing)])
+        return SessionBatch.joined([knowers, self.sessions(count - knowing)])
 
     def shifted(self, count, number, shift):
         item = self.truth[number]
@@ -55,10 +55,10 @@ class Stage:
 
     def watch(self, *logs):
         """The alarms after these stretches, each shuffled, and how many responses each item had before the last."""
-        watcher = Watcher(Catalogue(Version("", self.items, config=self.exam.config)))
+        drift_monitor = DriftMonitor(VersionHistory(Version("", self.items, config=self.exam.config)))
         for log in logs:
             before = np.zeros(len(self.items), int)
-            seen = watcher.watch.tracks["now"]["responses"][: len(before)]
+            seen = drift_monitor.watch.tracks["now"]["responses"][: len(before)]
             before[: len(seen)] = seen
-            watcher.fold(log, self.generator.random(len(log.sessions)), self.exam.config)
-        return watcher.alarms(watcher.watch.alarmed), before
+            drift_monitor.fold(log, self.generator.random(len(log.sessions)), self.exam.config)
+        return drift_monitor.alarms(drift_monitor.watch.alarmed), before

@@ -8,7 +8,7 @@ an answer counts on accuracy alone, within an allowance for each session. Every 
 from math import inf
 from typing import NamedTuple
 
-from tempocat.engine.config.schema import Sessions
+from tempocat.engine.config.schema import SessionSettings
 from tempocat.engine.session.events import History
 
 LEAST_DELAY = 2.0
@@ -22,7 +22,7 @@ class Timing(NamedTuple):
     delay: float = 0.0
 
 
-def allowance(history: History, rules: Sessions) -> float:
+def allowance(history: History, rules: SessionSettings) -> float:
     """The longest delay, in seconds, that this session's next answer is excused."""
     excused = [answer.delay for answer in history.answers if answer.delay and answer.seconds is None]
     return max(rules.max_delay_seconds - sum(excused), 0.0) if len(excused) < rules.max_delays else 0.0

@@ -15,7 +15,7 @@ from tempocat.engine.session.events import History
 from tempocat.engine.session.views import result_of
 from tempocat.errors import ArchivedError, ConflictError, InvalidResponseError, UnknownSessionError
 from tempocat.service.errors import RefusedError
-from tempocat.service.links import Ticket
+from tempocat.service.links import Claims
 from tempocat.service.pages import delays, pictures, questions
 from tempocat.service.pages.screens import Excusable, Rules, Screen, Shown, State, report_of
 
@@ -23,7 +23,7 @@ _ENDINGS: dict[StopReason | None, State] = {StopReason.EXPIRED: "expired", StopR
 
 
 class Link(NamedTuple):
-    ticket: Ticket
+    claims: Claims
     token: str
 
     @property
@@ -38,29 +38,29 @@ class Sittings:
     def __init__(self, manager: SessionManager, show_scores: bool, folder: Path | None) -> None:
         """`folder` has the items' pictures."""
         self._manager, self._show_scores, self._folder = manager, show_scores, folder
-        self._form = lru_cache(64)(lambda version: questions.form_of(manager.catalogue, version, folder))
+        self._form = lru_cache(64)(lambda version: questions.form_of(manager.version_history, version, folder))
 
-    def check_invitation(self, ticket: Ticket) -> None:
+    def check_invitation(self, claims: Claims) -> None:
         """Raises `ConflictError` if the page cannot give the test, or the attempt has begun on other conditions."""
         if faults := self._faults():
             others = f" ({len(faults) - 1} more have faults too)" * (len(faults) > 1)
             raise ConflictError(f"the test page cannot show {faults[0]}{others}")
-        if history := self._manager.sessions.find([self._manager.session_of(ticket.person, ticket.attempt)])[0]:
-            asked = history.opening._replace(extra_time=ticket.extra_time, untimed=ticket.untimed)
+        if history := self._manager.sessions.find([self._manager.session_of(claims.person, claims.attempt)])[0]:
+            asked = history.opening._replace(extra_time=claims.extra_time, untimed=claims.untimed)
             check_same_conditions(history.opening, asked, own_prior=False)
 
     def look(self, link: Link) -> Screen:
-        ticket, store = link.ticket, self._manager.store
+        claims, store = link.claims, self._manager.store
         try:
-            self._manager.resume(self._manager.session_of(ticket.person, ticket.attempt))
+            self._manager.resume(self._manager.session_of(claims.person, claims.attempt))
             screen = self._screen(self._history(link))
         except UnknownSessionError:
             if store.get(link.used):
-                return self._outside(ticket, "erased")
-            self._check_may_begin(ticket)
-            return self._outside(ticket, "ready")
+                return self._outside(claims, "erased")
+            self._check_may_begin(claims)
+            return self._outside(claims, "ready")
         except ArchivedError:
-            screen = self._outside(ticket, "archived")
+            screen = self._outside(claims, "archived")
         if not store.get(link.used):
             store.put(link.used, b"1")
         return screen
@@ -68,9 +68,9 @@ class Sittings:
     def begin(self, link: Link) -> Screen:
         if (screen := self.look(link)).state != "ready":
             return screen
-        ticket = link.ticket
+        claims = link.claims
         self._manager.start(
-            ticket.person, ticket.attempt, extra_time=ticket.extra_time, untimed=ticket.untimed, server_timed=True
+            claims.person, claims.attempt, extra_time=claims.extra_time, untimed=claims.untimed, server_timed=True
         )
         return self.look(link)
 
@@ -105,14 +105,14 @@ class Sittings:
         now = manager.clock()
         if _awaits(history, turn) and (limit := self._limit(history)) and _elapsed(history, now) >= limit:
             sent, view = (history.id, self._pending(history).id, None, limit, None), manager.sessions.view()
-            manager.sessions.finish_with(history, view, answer_to(history, sent, view, manager.catalogue, now))
+            manager.sessions.finish_with(history, view, answer_to(history, sent, view, manager.version_history, now))
         return self._screen(self._history(link))
 
     def _history(self, link: Link) -> History:
-        return self._manager.sessions.load(self._manager.session_of(link.ticket.person, link.ticket.attempt))
+        return self._manager.sessions.load(self._manager.session_of(link.claims.person, link.claims.attempt))
 
     def _latest(self) -> int:
-        return self._manager.publisher.view.snapshot.steering.versions - 1
+        return self._manager.publisher.view.snapshot.selection_state.versions - 1
 
     def _faults(self) -> list[str]:
         """Of a session that starts now. Each is looked at again, since a missing picture may have come."""
@@ -120,14 +120,14 @@ class Sittings:
         faulty = self._form(self._latest()).faulty
         return [f"item {item.id!r}: {cause}" for item in faulty if (cause := questions.fault(item, self._folder))]
 
-    def _check_may_begin(self, ticket: Ticket) -> None:
-        if self._manager.clock() > ticket.begin_by:
+    def _check_may_begin(self, claims: Claims) -> None:
+        if self._manager.clock() > claims.begin_by:
             raise RefusedError(403, "invitation_expired", "This link has expired. Ask for a new one.")
         if faults := self._faults():
             raise _unshowable(faults[0])
 
     def _pending(self, history: History) -> Item:
-        item = self._manager.catalogue.pool.revisions[history.servings[-1].revision]
+        item = self._manager.version_history.pool.revisions[history.servings[-1].revision]
         if cause := questions.fault(item, self._folder):
             raise _unshowable(f"item {item.id!r}: {cause}")
         return item
@@ -135,15 +135,15 @@ class Sittings:
     def _limit(self, history: History) -> float | None:
         """Of the pending question, with the examinee's extra time."""
         opening = history.opening
-        item = self._manager.catalogue.pool.revisions[history.servings[-1].revision]
+        item = self._manager.version_history.pool.revisions[history.servings[-1].revision]
         limit = self._form(opening.version).limit_of(item)
         return None if opening.untimed or limit is None else limit * opening.extra_time
 
     def _allowance(self, history: History) -> float:
-        return delays.allowance(history, self._manager.catalogue.configs[history.opening.version].sessions)
+        return delays.allowance(history, self._manager.version_history.configs[history.opening.version].sessions)
 
     def _rules(self, version: int, extra_time: float, untimed: bool) -> Rules:
-        form, config = self._form(version), self._manager.catalogue.configs[version]
+        form, config = self._form(version), self._manager.version_history.configs[version]
         whole = None if untimed or config.stop.max_seconds is None else config.stop.max_seconds * extra_time
         return Rules(
             scoring="accuracy" if untimed and form.scoring != "rating" else form.scoring,
@@ -153,22 +153,22 @@ class Sittings:
             max_seconds=whole,
         )
 
-    def _outside(self, ticket: Ticket, state: State) -> Screen:
+    def _outside(self, claims: Claims, state: State) -> Screen:
         """For a session that the store does not hold."""
-        rules = self._rules(self._latest(), ticket.extra_time, ticket.untimed)
+        rules = self._rules(self._latest(), claims.extra_time, claims.untimed)
         return Screen(test=self._manager.config.name, state=state, rules=rules)
 
     def _screen(self, history: History) -> Screen:
-        opening, test, catalogue = history.opening, self._manager.config.name, self._manager.catalogue
+        opening, test, version_history = history.opening, self._manager.config.name, self._manager.version_history
         rules = self._rules(opening.version, opening.extra_time, opening.untimed)
         if history.pending:
             return Screen(test=test, state="question", rules=rules, question=self._shown(history, rules))
-        result = result_of(history, catalogue)
+        result = result_of(history, version_history)
         state = _ENDINGS.get(result.stop_reason, "finished")
         screen = Screen(test=test, state=state, rules=rules, stop_reason=result.stop_reason)
         if self._show_scores and state == "finished" and history.outcome:
             screen.score = result.score
-            screen.report = report_of(result, history.outcome.estimate, catalogue.configs[history.version])
+            screen.report = report_of(result, history.outcome.estimate, version_history.configs[history.version])
         return screen
 
     def _shown(self, history: History, rules: Rules) -> Shown:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from tempocat.bank.items import MAX_CATEGORIES, Item
 from tempocat.engine.session.arguments import MAX_TEXT
-from tempocat.engine.versions.history import Catalogue
+from tempocat.engine.versions.history import VersionHistory
 from tempocat.service.pages import pictures
 from tempocat.tables.names import value_named
 
@@ -86,8 +86,8 @@ def fault(item: Item, folder: Path | None = None) -> str | None:
     return pictures.fault(folder, [*pictured, name] if (name := cell(item, "picture")) else pictured)
 
 
-def form_of(catalogue: Catalogue, version: int, folder: Path | None) -> Form:
-    pool, config = catalogue.pool, catalogue.configs[version]
+def form_of(version_history: VersionHistory, version: int, folder: Path | None) -> Form:
+    pool, config = version_history.pool, version_history.configs[version]
     scored, tried = ([pool.revisions[n] for n in pool.having(role, version)] for role in ("production", "pretest"))
     items = scored or tried
     limits = [item.time_limit for item in items]

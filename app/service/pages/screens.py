@@ -49,7 +49,7 @@ class Shown(BaseModel):
     excusable: Excusable
 
 
-class Report(BaseModel):
+class ClosingScreen(BaseModel):
     """What gives a score its meaning."""
 
     percentile: int | None = Field(description="From 1 to 99, in the population that the config's prior describes.")
@@ -69,15 +69,15 @@ class Screen(BaseModel):
     question: Shown | None = None
     stop_reason: StopReason | None = None
     score: float | None = None
-    report: Report | None = None
+    report: ClosingScreen | None = None
 
 
-def report_of(result: Result, estimate: float, config: Config) -> Report:
+def report_of(result: Result, estimate: float, config: Config) -> ClosingScreen:
     """`estimate` is the ability that the score stands for."""
     prior, scale = config.prior, config.score
     low, mean, high = reported(scale, prior.mean + prior.sd * np.array([-1.0, 0.0, 1.0])).tolist()
     share = None if result.score is None else NormalDist(prior.mean, prior.sd).cdf(estimate)
-    return Report(
+    return ClosingScreen(
         percentile=None if share is None else min(max(round(100 * share), 1), 99),
         rescaled=(scale.slope, scale.intercept) != (1, 0),
         mean=mean,

@@ -15,7 +15,7 @@ from tempocat.service.auth import gated
 from tempocat.service.bodies import LARGE_BODY, MOST_ITEMS
 from tempocat.service.routes.overview import Overseer, Overview
 from tempocat.service.schemas import ItemId, Many, Message, Text
-from tempocat.service.tokens import Keyring, Role
+from tempocat.service.tokens import Role, TokenVerifier
 
 _MOST_COLUMNS = 500
 _MOST_CELLS = 2_000_000
@@ -40,8 +40,8 @@ class Reasoned(Chosen):
     force: bool = Field(False, description="Even if that leaves the test too few items.")
 
 
-def bank_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
-    router = gated(keyring, Role.ADMIN, limit=LARGE_BODY, tag="bank")
+def bank_router(exam: AsyncSessionManager, verifier: TokenVerifier) -> APIRouter:
+    router = gated(verifier, Role.ADMIN, limit=LARGE_BODY, tag="bank")
 
     @router.get("/bank/items")
     async def items() -> list[ItemState]:
@@ -90,8 +90,8 @@ def bank_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
     return router
 
 
-def watch_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
-    router, overseer = gated(keyring, Role.ADMIN, limit=LARGE_BODY, tag="monitoring"), Overseer(exam.manager)
+def watch_router(exam: AsyncSessionManager, verifier: TokenVerifier) -> APIRouter:
+    router, overseer = gated(verifier, Role.ADMIN, limit=LARGE_BODY, tag="monitoring"), Overseer(exam.manager)
 
     @router.get("/overview")
     async def overview() -> Overview:

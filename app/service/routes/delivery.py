@@ -8,7 +8,7 @@ from tempocat.engine.session.views import Result, Step
 from tempocat.errors import ArchivedError
 from tempocat.service import schemas
 from tempocat.service.auth import gated
-from tempocat.service.tokens import Keyring, Role
+from tempocat.service.tokens import Role, TokenVerifier
 
 RESPONSES = "/sessions/{session}/responses"
 _START_BODY = 2**20  # `only` may name a whole bank
@@ -20,10 +20,10 @@ async def respond(exam: AsyncSessionManager, session: str, answer: schemas.Answe
     )
 
 
-def delivery_routers(exam: AsyncSessionManager, keyring: Keyring) -> list[APIRouter]:
-    starts = gated(keyring, Role.DELIVERY, limit=_START_BODY, tag="sessions")
-    steps = gated(keyring, Role.DELIVERY, tag="sessions")
-    results = gated(keyring, Role.DELIVERY, Role.ADMIN, tag="sessions")
+def delivery_routers(exam: AsyncSessionManager, verifier: TokenVerifier) -> list[APIRouter]:
+    starts = gated(verifier, Role.DELIVERY, limit=_START_BODY, tag="sessions")
+    steps = gated(verifier, Role.DELIVERY, tag="sessions")
+    results = gated(verifier, Role.DELIVERY, Role.ADMIN, tag="sessions")
 
     @starts.post("/sessions", response_model=schemas.Step)
     async def start(asked: schemas.Start) -> Step:

@@ -12,7 +12,7 @@ from tempocat.service.auth import bearer, gated
 from tempocat.service.pages.examinee_session import Link, Sittings
 from tempocat.service.pages.screens import Screen
 from tempocat.service.schemas import Message, Sitting
-from tempocat.service.tokens import Keyring, Role, Ticket
+from tempocat.service.tokens import Claims, Role, TokenVerifier
 
 DAY = 86_400
 
@@ -20,9 +20,9 @@ DAY = 86_400
 class Invite(Sitting):
     valid_for: int = Field(7 * DAY, ge=1, le=366 * DAY, description="Seconds within which the test may be begun.")
 
-    def ticket(self, now: float) -> Ticket:
+    def claims(self, now: float) -> Claims:
         check_person(self.person, self.attempt)
-        return Ticket(self.person, self.attempt, self.extra_time, self.untimed, int(now) + self.valid_for)
+        return Claims(self.person, self.attempt, self.extra_time, self.untimed, int(now) + self.valid_for)
 
 
 class Invitation(BaseModel):
@@ -40,29 +40,29 @@ class Pick(Turn):
     seconds: float | None = Field(None, ge=0, description="On the page's clock. It shows a delay, and is never scored.")
 
 
-def invitation(keyring: Keyring, ticket: Ticket, delivery_token: str, session: str | None = None) -> Invitation:
+def invitation(verifier: TokenVerifier, claims: Claims, delivery_token: str, session: str | None = None) -> Invitation:
     """`session` is the attempt's, if it may have begun already. It may wait for the store."""
-    token = keyring.issue(ticket, delivery_token)
-    session = session or ticket.session
+    token = verifier.issue(claims, delivery_token)
+    session = session or claims.session
     return Invitation(session=session, token=token, link=f"test#{token}")  # a fragment reaches no proxy's log
 
 
-def examinee_routers(exam: AsyncSessionManager, keyring: Keyring, sittings: Sittings) -> list[APIRouter]:
-    host, own = gated(keyring, Role.DELIVERY, tag="test page"), gated(keyring, Role.EXAMINEE, tag="test page")
+def examinee_routers(exam: AsyncSessionManager, verifier: TokenVerifier, sittings: Sittings) -> list[APIRouter]:
+    host, own = gated(verifier, Role.DELIVERY, tag="test page"), gated(verifier, Role.EXAMINEE, tag="test page")
 
     async def holder(request: Request) -> Link:
         token = bearer(request.headers["authorization"])
-        ticket = await keyring.ticket(token)
-        assert ticket is not None  # the gate has checked it
-        return Link(ticket, token)
+        claims = await verifier.claims(token)
+        assert claims is not None  # the gate has checked it
+        return Link(claims, token)
 
     @host.post("/invitations")
     async def invite(asked: Invite, request: Request) -> Invitation:
         """A link to the test page for one attempt of one person. No clock runs until they press Begin."""
-        ticket, token = asked.ticket(exam.manager.clock()), bearer(request.headers["authorization"])
-        await exam.run(lambda _: sittings.check_invitation(ticket))
-        session = await exam.run(SessionManager.session_of, ticket.person, ticket.attempt)
-        return await exam.run(lambda _: invitation(keyring, ticket, token, session))
+        claims, token = asked.claims(exam.manager.clock()), bearer(request.headers["authorization"])
+        await exam.run(lambda _: sittings.check_invitation(claims))
+        session = await exam.run(SessionManager.session_of, claims.person, claims.attempt)
+        return await exam.run(lambda _: invitation(verifier, claims, token, session))
 
     @own.get("/examinee")
     async def look(link: Annotated[Link, Depends(holder)]) -> Screen:

@@ -11,15 +11,15 @@ from tempocat.engine.live.manager import SessionManager
 from tempocat.errors import StoreError
 from tempocat.service.auth import gated
 from tempocat.service.errors import documented
-from tempocat.service.tokens import Keyring
+from tempocat.service.tokens import TokenVerifier
 
 
 class Health(BaseModel):
     status: str = "ok"
 
 
-def health_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
-    router = gated(keyring, tag="health")
+def health_router(exam: AsyncSessionManager, verifier: TokenVerifier) -> APIRouter:
+    router = gated(verifier, tag="health")
     under_way: dict[asyncio.AbstractEventLoop, asyncio.Task[None]] = {}
 
     @router.get("/healthz", responses=documented(503))

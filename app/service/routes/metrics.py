@@ -15,7 +15,7 @@ from tempocat.engine.live.asynchronous import AsyncSessionManager
 from tempocat.engine.live.manager import SessionManager
 from tempocat.errors import StoreError
 from tempocat.service.auth import gated
-from tempocat.service.tokens import Keyring, Role
+from tempocat.service.tokens import Role, TokenVerifier
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
 
@@ -44,25 +44,31 @@ class _Figures(Collector):
         return [GaugeMetricFamily("tempocat_store_up", "Whether the store answers.", bool(figures)), *figures]
 
     def _of_test(self) -> Iterator[Metric]:
-        with self._manager.upkeep.current() as ledger:
-            started, finished, responses = ledger.started, ledger.finished, int(ledger.tallies["responses"].sum())
-            alarms = len(ledger.alarms())
+        with self._manager.maintenance.current() as statistics:
+            started, finished, responses = (
+                statistics.started,
+                statistics.finished,
+                int(statistics.tallies["responses"].sum()),
+            )
+            alarms = len(statistics.alarms())
         yield CounterMetricFamily("tempocat_sessions_started", "Sessions begun.", started)
         yield CounterMetricFamily("tempocat_sessions_finished", "Sessions closed, for any reason.", finished)
         yield GaugeMetricFamily("tempocat_sessions_open", "Sessions under way.", started - finished)
         yield CounterMetricFamily("tempocat_responses", "Answers acknowledged.", responses)
         yield GaugeMetricFamily("tempocat_alarms", "Items whose times or scores have changed.", alarms)
-        catalogue = self._manager.catalogue
-        yield GaugeMetricFamily("tempocat_bank_version", "The version of new sessions.", len(catalogue.versions) - 1)
+        version_history = self._manager.version_history
+        yield GaugeMetricFamily(
+            "tempocat_bank_version", "The version of new sessions.", len(version_history.versions) - 1
+        )
         items = GaugeMetricFamily("tempocat_items", "Items in the bank.", labels=["status"])
-        counts = Counter(item.status for item in catalogue.items())
+        counts = Counter(item.status for item in version_history.items())
         for status in Status:
             items.add_metric([status.value], counts[status])
         yield items
 
 
-def metrics_router(exam: AsyncSessionManager, keyring: Keyring, requests: Requests | None) -> APIRouter:
-    router, registry = gated(keyring, Role.DELIVERY, Role.ADMIN, tag="health"), CollectorRegistry()
+def metrics_router(exam: AsyncSessionManager, verifier: TokenVerifier, requests: Requests | None) -> APIRouter:
+    router, registry = gated(verifier, Role.DELIVERY, Role.ADMIN, tag="health"), CollectorRegistry()
     registry.register(_Figures(exam.manager))
     if requests:
         registry.register(requests.collector)

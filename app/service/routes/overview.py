@@ -16,15 +16,15 @@ from tempocat.engine.cat.rules import scored_revisions
 from tempocat.engine.cat.state import StopReason
 from tempocat.engine.cat.validity import Validity
 from tempocat.engine.live.manager import SessionManager
-from tempocat.engine.session.events import History, Note, is_archived
+from tempocat.engine.session.events import ChangeRecord, History, is_archived
 from tempocat.engine.session.views import ItemState, result_of
 from tempocat.engine.versions.changes import OUT_OF_USE
-from tempocat.stores.protocol import FEEDS, Span
+from tempocat.stores.protocol import CHANGE_LOGS, Span
 
 _TAIL = 2048  # notes of each feed: about a thousand sessions of thirty items
 _BINS = np.linspace(-4, 4, 25)  # in the prior's SDs
 _CURVE, _PRETESTS, _REMOVED, _FEW = 100, 200, 50, 8
-_CLOSED = Note._fields.index("closed")
+_CLOSED = ChangeRecord._fields.index("closed")
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,10 +92,10 @@ class Overseer:
 
     def overview(self) -> Overview:
         manager = self._manager
-        with manager.upkeep.current() as ledger:
-            started, finished, alarms = ledger.started, ledger.finished, ledger.alarms()
-            tallies, rates = ledger.tallies.copy(), ledger.exposures.rates().tolist()
-        items, closed = manager.catalogue.items()[: len(tallies)], self._latest()
+        with manager.maintenance.current() as statistics:
+            started, finished, alarms = statistics.started, statistics.finished, statistics.alarms()
+            tallies, rates = statistics.tallies.copy(), statistics.exposures.rates().tolist()
+        items, closed = manager.version_history.items()[: len(tallies)], self._latest()
         statuses, criteria = Counter(item.status for item in items), np.nan_to_num(tallies["criterion"], nan=np.inf)
         tried = sorted(
             (item.status is Status.PRETEST, criteria[number], item.id)
@@ -103,11 +103,11 @@ class Overseer:
             if item.status in (Status.PRETEST, Status.CALIBRATED)
         )
         exposed = {item.id: rate for item, rate in zip(items, rates, strict=False) if item.status is Status.PRODUCTION}
-        revisions = manager.catalogue.pool.latest
+        revisions = manager.version_history.pool.latest
         removed = [(revisions[number], item.id) for number, item in enumerate(items) if item.status in OUT_OF_USE]
         return Overview(
             test=manager.config.name,
-            version=len(manager.catalogue.versions) - 1,
+            version=len(manager.version_history.versions) - 1,
             started=started,
             finished=finished,
             responses=int(tallies["responses"].sum()),
@@ -128,7 +128,7 @@ class Overseer:
 
     def _cold_start(self, responses: Ints) -> ColdStart | None:
         """`responses` is by item."""
-        config, pool = self._manager.config, self._manager.catalogue.pool
+        config, pool = self._manager.config, self._manager.version_history.pool
         revisions, cold = scored_revisions(config, pool, pool.versions - 1)
         if not (cold and len(revisions)):
             return None
@@ -149,8 +149,8 @@ class Overseer:
     def _latest(self) -> list[Closed]:
         """The sessions that closed near the end of the log. One is parsed again only if it has changed."""
         store = self._manager.store
-        ends = map(store.count, FEEDS)
-        feeds = store.read([Span(feed, max(end - _TAIL, 0), end) for feed, end in zip(FEEDS, ends, strict=True)])
+        ends = map(store.count, CHANGE_LOGS)
+        feeds = store.read([Span(feed, max(end - _TAIL, 0), end) for feed, end in zip(CHANGE_LOGS, ends, strict=True)])
         notes = msgpack.Unpacker(use_list=False)
         notes.feed(b"".join([note for feed in feeds for note in feed]))
         sessions = list(dict.fromkeys(note[_CLOSED] for note in notes if note[_CLOSED]))
@@ -161,7 +161,7 @@ class Overseer:
             if events and (known := self._parsed.get(session)) and known.digest == hash(events):
                 parsed[session] = known
             elif events and not is_archived(events) and (history := History.parse(session, events)).closing:
-                result = result_of(history, self._manager.catalogue)
+                result = result_of(history, self._manager.version_history)
                 closed = Closed(*(getattr(result, field.name) for field in fields(Closed)))
                 parsed[session] = _Parsed(hash(events), closed)
         self._parsed = parsed

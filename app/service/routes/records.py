@@ -17,7 +17,7 @@ from tempocat.engine.operations import Change, Operations
 from tempocat.service.auth import gated
 from tempocat.service.bodies import LARGE_BODY
 from tempocat.service.schemas import ItemId, Many, Message, Text
-from tempocat.service.tokens import Keyring, Role
+from tempocat.service.tokens import Role, TokenVerifier
 
 _Outcome = TypeVar("_Outcome")
 _MEDIA = {".csv": "text/csv", ".parquet": "application/vnd.apache.parquet", ".zip": "application/zip"}
@@ -57,8 +57,8 @@ class Count(BaseModel):
     sessions: int
 
 
-def correction_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
-    router = gated(keyring, Role.ADMIN, limit=LARGE_BODY, tag="corrections")
+def correction_router(exam: AsyncSessionManager, verifier: TokenVerifier) -> APIRouter:
+    router = gated(verifier, Role.ADMIN, limit=LARGE_BODY, tag="corrections")
 
     @router.get("/bank/touched")
     async def touched(item: Annotated[ItemId, Query()]) -> list[str]:
@@ -93,8 +93,8 @@ def correction_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
     return router
 
 
-def records_router(exam: AsyncSessionManager, keyring: Keyring) -> APIRouter:
-    router = gated(keyring, Role.ADMIN, tag="records")
+def records_router(exam: AsyncSessionManager, verifier: TokenVerifier) -> APIRouter:
+    router = gated(verifier, Role.ADMIN, tag="records")
 
     @router.get("/export/{table}", response_class=FileResponse, responses={200: _FILE})
     async def export(

@@ -16,19 +16,19 @@ from tempocat.service.auth import bearer
 from tempocat.service.bodies import SMALL_BODY
 from tempocat.service.errors import PRIVATE, refusal_of
 from tempocat.service.routes.delivery import RESPONSES, respond
-from tempocat.service.tokens import Keyring, Role
+from tempocat.service.tokens import Role, TokenVerifier
 
 _PATH = re.compile(RESPONSES.format(session="(?P<session>[^/]+)"))
 _HEADERS = [(name.encode(), value.encode()) for name, value in ({"content-type": "application/json"} | PRIVATE).items()]
 _STEP = TypeAdapter(schemas.Step)
 
 
-class Express:
+class FastPath:
     path_format = RESPONSES
     """As a route has, for the log."""
 
-    def __init__(self, app: ASGIApp, exam: AsyncSessionManager, keyring: Keyring) -> None:
-        self._app, self._exam, self._keyring = app, exam, keyring
+    def __init__(self, app: ASGIApp, exam: AsyncSessionManager, verifier: TokenVerifier) -> None:
+        self._app, self._exam, self._verifier = app, exam, verifier
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if not (path := _PATH.fullmatch(scope["path"])) or not self._is_ordinary(scope):
@@ -52,7 +52,7 @@ class Express:
             scope["method"] == "POST"
             and headers.get(b"content-type", b"").partition(b";")[0] == b"application/json"
             and 0 < int(headers.get(b"content-length", 0)) <= SMALL_BODY
-            and self._keyring.role(bearer(headers.get(b"authorization", b"").decode("latin-1"))) is Role.DELIVERY
+            and self._verifier.role(bearer(headers.get(b"authorization", b"").decode("latin-1"))) is Role.DELIVERY
         )
 
 

@@ -14,7 +14,7 @@ from uvicorn.supervisors import Multiprocess
 from tempocat.errors import ConfigError, TempocatError
 from tempocat.service.server import logs
 from tempocat.service.server.connections import LimitedConnection
-from tempocat.service.server.worker import Brief, Worker
+from tempocat.service.server.worker import Worker, WorkerConfig
 
 LOOPBACK = "127.0.0.1"
 
@@ -37,23 +37,23 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def run(listener: socket.socket, brief: Brief, workers: int = 1) -> None:
+def run(listener: socket.socket, worker_config: WorkerConfig, workers: int = 1) -> None:
     """Serve until interrupted. One worker is this process; of several, any that dies is replaced."""
     if workers == 1:
         with suppress(KeyboardInterrupt):
-            uvicorn.Server(_settings(brief, 1)).run([listener])
+            uvicorn.Server(_settings(worker_config, 1)).run([listener])
         return
     with TemporaryDirectory(prefix="tempocat-metrics-") as counts:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = counts  # each worker reads it as it imports the library
-        supervisor = Multiprocess(_settings(replace(brief, counts=counts), workers), [listener])
+        supervisor = Multiprocess(_settings(replace(worker_config, counts=counts), workers), [listener])
         supervisor.run()
     if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
         raise TempocatError("a worker could not start, and the log says why")
 
 
-def _settings(brief: Brief, workers: int) -> uvicorn.Config:
+def _settings(worker_config: WorkerConfig, workers: int) -> uvicorn.Config:
     return uvicorn.Config(
-        partial(Worker, brief),
+        partial(Worker, worker_config),
         factory=True,
         workers=workers,
         lifespan="on",

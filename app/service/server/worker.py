@@ -26,20 +26,20 @@ from tempocat.service.errors import outage, refusal
 from tempocat.service.pages import Materials, front_router
 from tempocat.service.router import router_of
 from tempocat.service.routes.metrics import Requests
-from tempocat.service.server.fast_path import Express
+from tempocat.service.server.fast_path import FastPath
 from tempocat.service.server.logs import log_request, pseudonym
-from tempocat.service.tokens import Keyring
+from tempocat.service.tokens import TokenVerifier
 
 _METHODS = frozenset(HTTPMethod)
 _log = logging.getLogger("tempocat")
 
 
 @dataclass(frozen=True)
-class Brief:
+class WorkerConfig:
     """All that a worker is told. It is pickled for each one that the server starts."""
 
     open: Callable[[], SessionManager]
-    keyring: Keyring
+    verifier: TokenVerifier
     show_scores: bool = False
     quiet: bool = False
     """Log only the requests that fail."""
@@ -52,8 +52,8 @@ class Brief:
 
 
 class Worker:
-    def __init__(self, brief: Brief) -> None:
-        self._brief, self._requests = brief, Requests(brief.counts)
+    def __init__(self, worker_config: WorkerConfig) -> None:
+        self._worker_config, self._requests = worker_config, Requests(worker_config.counts)
         self._exam: AsyncSessionManager | None = None
         self._app: ASGIApp = outage()
         self._lifespan = Router(lifespan=self._lifetime).lifespan
@@ -80,9 +80,11 @@ class Worker:
         method = scope["method"] if scope["method"] in _METHODS else "other"
         route = scope["route"].path_format if "route" in scope else "other"
         self._requests.observer(method, route, status)(seconds)
-        if status >= 400 or not self._brief.quiet:
+        if status >= 400 or not self._worker_config.quiet:
             session = scope.get("path_params", {}).get("session") if status in (200, 409) else None
-            log_request(method, route, status, seconds, session and pseudonym(session, self._brief.log_key), cause)
+            log_request(
+                method, route, status, seconds, session and pseudonym(session, self._worker_config.log_key), cause
+            )
 
     @asynccontextmanager
     async def _lifetime(self, _: object) -> AsyncIterator[None]:
@@ -110,20 +112,20 @@ class Worker:
         while True:
             await asyncio.sleep(1.0)
             with suppress(StoreError):
-                await asyncio.to_thread(self._brief.keyring.refresh)
+                await asyncio.to_thread(self._worker_config.verifier.refresh)
 
     async def _join(self) -> None:
         try:
-            exam = AsyncSessionManager(await asyncio.to_thread(self._brief.open))
+            exam = AsyncSessionManager(await asyncio.to_thread(self._worker_config.open))
         except StoreUnavailableError as error:
             _log.warning("%s", error)
         else:
-            self._app, self._exam = _application(exam, self._brief, self._requests), exam
+            self._app, self._exam = _application(exam, self._worker_config, self._requests), exam
             gc.freeze()  # or else each full collection walks the libraries and the bank while requests wait
             _log.info("Serving the test %r.", exam.manager.config.name)
 
 
-def _application(exam: AsyncSessionManager, brief: Brief, requests: Requests) -> ASGIApp:
+def _application(exam: AsyncSessionManager, worker_config: WorkerConfig, requests: Requests) -> ASGIApp:
     app = FastAPI(
         title="tempocat",
         summary="Live adaptive testing on accuracy and time.",
@@ -134,10 +136,10 @@ def _application(exam: AsyncSessionManager, brief: Brief, requests: Requests) ->
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: _unrouted, Exception: _failed},
     )
-    api = router_of(exam, brief.keyring, brief.show_scores, brief.materials, requests)
-    for router in (*brief.routers, api, front_router(brief.materials.words)):
+    api = router_of(exam, worker_config.verifier, worker_config.show_scores, worker_config.materials, requests)
+    for router in (*worker_config.routers, api, front_router(worker_config.materials.words)):
         app.include_router(router)
-    return Express(app, exam, brief.keyring)
+    return FastPath(app, exam, worker_config.verifier)
 
 
 async def _unrouted(request: Request, error: HTTPException) -> Response:

@@ -14,8 +14,8 @@ import polars as pl
 from tempocat.bank.calibration.batch.estimates import Estimates, estimates, rows_of
 from tempocat.bank.calibration.batch.families import Family, Solution, Solver
 from tempocat.bank.calibration.batch.forecast import Gain, forecast_scores
-from tempocat.bank.calibration.batch.inputs import NonDecisionTime, Study, describe, is_usable, uncalibrated
-from tempocat.bank.calibration.batch.model_choice import Choice, Comparison, as_fitted, choose, summary
+from tempocat.bank.calibration.batch.inputs import CalibrationInputs, NonDecisionTime, describe, is_usable, uncalibrated
+from tempocat.bank.calibration.batch.model_choice import ModelChoice, ModelComparison, as_fitted, choose, summary
 from tempocat.bank.calibration.batch.pairs import Pair, dependent_pairs, with_pairs_noted, without_repeats
 from tempocat.bank.files import ResponseFormat, ResponseSource, bank_table, read_bank, read_responses
 from tempocat.bank.files.responses.attributes import read_attributes
@@ -46,7 +46,7 @@ class Calibration:
     solution: Solution = field(repr=False)
     estimates: Estimates = field(repr=False)
     """Of the items that have responses, in the order of the solution's study."""
-    study: Study = field(repr=False)
+    study: CalibrationInputs = field(repr=False)
     """With every response. The solution's study lacks the answers to a question that was asked a second time."""
     pairs: list[Pair] = field(repr=False)
 
@@ -133,7 +133,7 @@ def calibrate(
     items = describe(batch, known, fixed, credits, non_decision_time)
     copied = _attributes(responses, attributes, options)
     has_times = bool((batch.seconds > 0).any())
-    study = Study.of(batch, items, timeouts == "zero")
+    study = CalibrationInputs.of(batch, items, timeouts == "zero")
     del batch
     found = calibrate_study(study, model, priors, has_times, progress)
     _warn(found)
@@ -148,7 +148,7 @@ def calibrate(
 
 
 def calibrate_study(
-    study: Study, model: str, priors: bool = True, has_times: bool = True, progress: Progress | None = None
+    study: CalibrationInputs, model: str, priors: bool = True, has_times: bool = True, progress: Progress | None = None
 ) -> Calibration:
     on_step = _ticker(progress, 120 if model == "auto" and study.timed.any() else 25)
     repeats: list[Pair] = []
@@ -167,18 +167,18 @@ def calibrate_study(
 
 
 def _choice(
-    study: Study, model: str, priors: bool, has_times: bool, on_step: Callable[[], None] | None
-) -> tuple[Choice, pl.DataFrame]:
+    study: CalibrationInputs, model: str, priors: bool, has_times: bool, on_step: Callable[[], None] | None
+) -> tuple[ModelChoice, pl.DataFrame]:
     """The model that the caller named or that `auto` prefers, and a row for each model that was fitted."""
     timed, weighted = study.timed, study.with_model(Model.WEIGHTED)
     lack = "no time limits; add a time_limit column or give --time-limit" if has_times else "no times"
     if has_times and any(item.time_limit for item in study.items):
         lack = "no times within their limits"
     if model == "auto" and (timed & study.with_model(Model.SRT)).any():
-        comparison = Comparison(Solver(study, on_step))
+        comparison = ModelComparison(Solver(study, on_step))
         return choose(comparison, priors), comparison.table()
     if model == "auto" and not weighted.any():
-        comparison = Comparison(Solver(study.on_accuracy(), on_step))
+        comparison = ModelComparison(Solver(study.on_accuracy(), on_step))
         return choose(comparison, priors, f"Time cannot be used, since the responses have {lack}."), comparison.table()
 
     if model == "wsrt" and not weighted.any():

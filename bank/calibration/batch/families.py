@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import expit, logit
 
 from tempocat.bank.calibration.batch.design import Design, Term, anchoring, loading
-from tempocat.bank.calibration.batch.fitting import Fit, fit
-from tempocat.bank.calibration.batch.inputs import Study
+from tempocat.bank.calibration.batch.fitting import PosteriorMode, fit
+from tempocat.bank.calibration.batch.inputs import CalibrationInputs
 from tempocat.bank.calibration.batch.likelihood import (
     GUESSING,
     INTERCEPT,
@@ -43,9 +43,9 @@ class Family(StrEnum):
 class Solution:
     """A family fitted to a study."""
 
-    study: Study
+    study: CalibrationInputs
     family: Family
-    fit: Fit
+    fit: PosteriorMode
     restrained: Flags
     """Items that needed a prior in a fit without priors."""
 
@@ -78,7 +78,7 @@ class Solution:
 class Solver:
     """Fits families to one study. `on_step` is called at each pass over the responses."""
 
-    def __init__(self, study: Study, on_step: Callable[[], None] | None = None) -> None:
+    def __init__(self, study: CalibrationInputs, on_step: Callable[[], None] | None = None) -> None:
         self.study, self.on_step = study, on_step
         self._likelihood = Likelihood(study.sample, study.items)
         self._latest: Floats | None = None
@@ -105,7 +105,7 @@ class Solver:
             restrained |= runaway
 
 
-def _design(study: Study, family: Family, tie: float) -> Design:
+def _design(study: CalibrationInputs, family: Family, tie: float) -> Design:
     """With a `tie` of 1 and no time terms this is plain SRT. Items under a weighted rule always have y = x."""
     free, srt, weighted = ~study.anchored, study.with_model(Model.SRT), study.with_model(Model.WEIGHTED)
     given_time = np.array([item.time_slope is not None for item in study.items])
@@ -139,7 +139,7 @@ def _nearest_deviations(design: Design, coefficients: Floats) -> Floats:
     return np.asarray(np.einsum("ikc,ic->ik", np.linalg.pinv(design.own[:, :GUESSING]), gaps))
 
 
-def _first_deviations(study: Study, design: Design) -> Floats:
+def _first_deviations(study: CalibrationInputs, design: Design) -> Floats:
     """Intercepts from the share of right answers, which saves the first few steps."""
     sample, deviations = study.sample, np.zeros((len(study.items), design.own.shape[2]))
     right = (sample.by_item(sample.category > 0) + 0.5) / (sample.counts + 1)

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from tempocat.bank.calibration.batch.design import Design
-from tempocat.bank.calibration.batch.lbfgs import Ascent
+from tempocat.bank.calibration.batch.lbfgs import LBFGS
 from tempocat.bank.calibration.batch.likelihood import (
     COEFFICIENTS,
     INTERCEPT,
@@ -33,7 +33,7 @@ _SETTLED = 0.05  # posterior SDs
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Prior:
+class ParameterPrior:
     """Independent normal priors on the parameter vector, and on z."""
 
     mean: Floats
@@ -55,10 +55,10 @@ class Covariance:
         return bool((np.linalg.eigvalsh(self.shared) > 0).all() and (np.linalg.eigvalsh(self.own) > 0).all())
 
 
-class Elimination:
+class SchurComplement:
     """The inverse of an information matrix in which items meet only in the shared parameters (a Schur complement)."""
 
-    def __init__(self, design: Design, prior: Prior, shared: Floats, cross: Floats, own: Floats) -> None:
+    def __init__(self, design: Design, prior: ParameterPrior, shared: Floats, cross: Floats, own: Floats) -> None:
         shared_precision, own_precision = design.split(prior.precision)
         self._split = design.split
         self.given_shared = np.linalg.inv(own + own_precision[:, :, None] * np.eye(own.shape[1]))
@@ -77,10 +77,12 @@ class Elimination:
         return Covariance(np.asarray(self._shared), cross, self.given_shared - cross @ self._response.swapaxes(1, 2))
 
 
-class Fit:
+class PosteriorMode:
     """The log posterior at one parameter vector."""
 
-    def __init__(self, likelihood: Likelihood, design: Design, prior: Prior, nodes: int, vector: Floats) -> None:
+    def __init__(
+        self, likelihood: Likelihood, design: Design, prior: ParameterPrior, nodes: int, vector: Floats
+    ) -> None:
         self.likelihood, self.design, self.prior, self.nodes, self.vector = likelihood, design, prior, nodes, vector
         self.coefficients = design.coefficients(vector)
         self.evaluation = likelihood.evaluate(self.coefficients, nodes, prior.ability_precision)
@@ -90,8 +92,8 @@ class Fit:
         self.converged = False
 
     @cached_property
-    def elimination(self) -> Elimination:
-        return Elimination(self.design, self.prior, *self.design.blocks(self.evaluation.information))
+    def schur_complement(self) -> SchurComplement:
+        return SchurComplement(self.design, self.prior, *self.design.blocks(self.evaluation.information))
 
     @property
     def _reliability(self) -> float:
@@ -110,18 +112,18 @@ class Fit:
             change = np.zeros_like(self.coefficients)
             change[:, moved] = self.coefficients[:, slopes]
             pull = self.design.gradient(np.einsum("icd,id->ic", self.evaluation.information, change))
-            drift = self.elimination.solve(pull)
+            drift = self.schur_complement.solve(pull)
             drifts.append(drift / np.sqrt(information * len(tally.mean) + drift**2 @ self.prior.precision))
         return np.array(drifts)
 
     def solve(self, gradient: Floats) -> Floats:
-        return self.elimination.solve(gradient) + self._drifts @ gradient @ self._drifts
+        return self.schur_complement.solve(gradient) + self._drifts @ gradient @ self._drifts
 
     def safe_share(self, step: Floats) -> float:
         return float(_LONGEST_STEP / max(abs(self.design.change(step)).max(), _LONGEST_STEP))
 
     def covariance_given_abilities(self) -> Covariance:
-        return self.elimination.covariance()
+        return self.schur_complement.covariance()
 
     @cached_property
     def rough_covariance(self) -> Covariance:
@@ -129,7 +131,7 @@ class Fit:
         shares = np.ones(COEFFICIENTS)
         shares[[SLOPE, TIME_SLOPE]] = self._reliability
         information = self.evaluation.information * np.outer(shares, shares)
-        return Elimination(self.design, self.prior, *self.design.blocks(information)).covariance()
+        return SchurComplement(self.design, self.prior, *self.design.blocks(information)).covariance()
 
     def determined(self) -> tuple[Floats, Floats]:
         """For each shared parameter and each deviation, the share of it that the data decide, and not the prior."""
@@ -143,18 +145,18 @@ def fit(
     deviations: Floats | None = None,
     vague: Flags | None = None,
     on_step: Callable[[], None] | None = None,
-) -> Fit:
+) -> PosteriorMode:
     """Climb from the prior means and these deviations, then relearn the priors and the grid, until all three settle.
 
     `vague` asks for plain maximum likelihood. It flags the items that need no prior; the others keep a fixed one.
     """
 
-    def objective(prior: Prior, nodes: int, vector: Floats) -> Fit:
+    def objective(prior: ParameterPrior, nodes: int, vector: Floats) -> PosteriorMode:
         if on_step:
             on_step()
-        return Fit(likelihood, design, prior, nodes, vector)
+        return PosteriorMode(likelihood, design, prior, nodes, vector)
 
-    prior, ascent = _first_prior(design, vague), Ascent()
+    prior, ascent = _first_prior(design, vague), LBFGS()
     vector = prior.mean if deviations is None else np.append(design.split(prior.mean)[0], deviations)
     nodes = likelihood.nodes_needed(design.coefficients(vector))
     final_tolerance = 1e-3 if vague is None else 1e-8
@@ -168,26 +170,28 @@ def fit(
     return best
 
 
-def _is_settled(best: Fit, prior: Prior) -> bool:
+def _is_settled(best: PosteriorMode, prior: ParameterPrior) -> bool:
     """Whether the next prior is so like that of the fit that it would hardly move the estimates."""
     change = np.zeros(len(best.vector)) + prior.skew - best.prior.skew
     same_widths = np.allclose(prior.precision, best.prior.precision, rtol=0.05, atol=0)
     return bool(same_widths and change @ best.solve(change) < _SETTLED**2 * len(best.design.own))
 
 
-def _first_prior(design: Design, vague: Flags | None) -> Prior:
+def _first_prior(design: Design, vague: Flags | None) -> ParameterPrior:
     shared = np.array([term.sd if vague is None or term.spread else _VAGUE * term.sd for term in design.terms])
     own = np.tile(_guessed_spreads(design), (len(design.own), 1))
     if vague is not None:
         own[vague] = _VAGUE
-    return Prior(np.append([term.mean for term in design.terms], np.zeros(own.size)), np.append(shared, own) ** -2)
+    return ParameterPrior(
+        np.append([term.mean for term in design.terms], np.zeros(own.size)), np.append(shared, own) ** -2
+    )
 
 
 def _guessed_spreads(design: Design) -> Floats:
     return np.array([term.spread for term in design.terms if term.spread is not None])
 
 
-def _learnt_prior(best: Fit) -> Prior:
+def _learnt_prior(best: PosteriorMode) -> ParameterPrior:
     """Empirical Bayes by MacKay's update: a spread is the deviations' sum of squares over how many the data decide."""
     design, determined = best.design, best.determined()[1].sum(axis=0)
     squares = (design.split(best.vector)[1] ** 2).sum(axis=0)
@@ -208,14 +212,14 @@ def _learnt_prior(best: Fit) -> Prior:
     )
 
 
-def _skew(best: Fit) -> Floats:
+def _skew(best: PosteriorMode) -> Floats:
     """The gradient of −½ log |information| in each item's coefficients: Laplace's step from a mode to a mean.
 
     Where the responses say less, the posterior is wider and holds more mass than its height shows. That is at steeper
     slopes and higher guessing, so in a small sample the modes of both are too low.
     """
     likelihood, evaluation, own = best.likelihood, best.evaluation, best.design.own
-    covariance = own @ best.elimination.given_shared @ own.swapaxes(1, 2)
+    covariance = own @ best.schur_complement.given_shared @ own.swapaxes(1, 2)
     gradient = np.zeros_like(best.coefficients)
     for coefficient in np.flatnonzero(own.any(axis=(0, 2))):
         curves = likelihood.curves(best.coefficients + _NUDGE * np.eye(COEFFICIENTS)[coefficient], best.nodes)

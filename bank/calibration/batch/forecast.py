@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tempocat.bank.calibration.batch.sample import Sample
+from tempocat.bank.calibration.batch.sample import ResponseSample
 from tempocat.bank.models import probability, time_factor
 from tempocat.bank.models.special import tilted_density
 from tempocat.compiled import Floats, Ints, Records, kernel
@@ -41,7 +41,7 @@ class Gain:
         return f"{self.mean:.3f} ± {self.standard_error:.3f} in log score a person"
 
 
-def forecast_scores(sample: Sample, items: Records, mean: float, sd: float, timed: bool = True) -> Floats:
+def forecast_scores(sample: ResponseSample, items: Records, mean: float, sd: float, timed: bool = True) -> Floats:
     """For each of the latest persons, the summed log probability that was forecast for their answers."""
     sample = sample.latest(_ENOUGH_RESPONSES)
     scores = np.zeros(sample.persons)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from tempocat.bank.calibration.batch.families import Family, Solution, Solver
-from tempocat.bank.calibration.batch.inputs import Study
+from tempocat.bank.calibration.batch.inputs import CalibrationInputs
 from tempocat.bank.calibration.batch.likelihood import ACCURACY
 from tempocat.bank.items import Model
 
@@ -37,7 +37,7 @@ def case_for_guessing(three_pl: Solution, two_pl: Solution) -> str:
     return ""
 
 
-def anchors_guess(study: Study) -> bool:
+def anchors_guess(study: CalibrationInputs) -> bool:
     """Whether most of the anchors have a guessing parameter."""
     return bool(2 * sum(item.guessing > 0 for item in study.items) > study.anchored.sum())
 

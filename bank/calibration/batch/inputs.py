@@ -8,7 +8,7 @@ from typing import Literal, Self
 import numpy as np
 import polars as pl
 
-from tempocat.bank.calibration.batch.sample import Sample
+from tempocat.bank.calibration.batch.sample import ResponseSample
 from tempocat.bank.items import Item, Model, Status
 from tempocat.bank.models import SKIP
 from tempocat.bank.responses import Responses
@@ -19,16 +19,16 @@ NonDecisionTime = float | Literal["estimate"] | None
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class CalibrationInputs:
     """Items and their responses. An anchor has its parameters, and any other item has none."""
 
     items: list[Item]
-    sample: Sample
+    sample: ResponseSample
 
     @classmethod
     def of(cls, responses: Responses, items: list[Item], timeouts_zero: bool) -> Self:
         """Raises `DataError` unless the responses can put all these items on one scale."""
-        sample = Sample.of(responses, items, timeouts_zero)
+        sample = ResponseSample.of(responses, items, timeouts_zero)
         if sample.persons < 2 or len(sample) == sample.persons:
             raise DataError(
                 f"there are {len(sample):,} responses by {sample.persons:,} people. "
@@ -57,7 +57,7 @@ class Study:
     def with_model(self, model: Model) -> Flags:
         return np.array([item.model is model for item in self.items])
 
-    def on_accuracy(self) -> "Study":
+    def on_accuracy(self) -> "CalibrationInputs":
         """Without the times. Items keep their limits, since an answer past the limit is still wrong."""
         items = []
         for item in self.items:
@@ -65,7 +65,7 @@ class Study:
             if item.credits and estimated and item.credits != (min(item.credits), max(item.credits)):
                 raise DataError(f"item {item.id!r} has a credit for each option, which only the wsrt model can use")
             items.append(replace(item, model=Model.LOGISTIC, credits=()) if estimated else item)
-        return Study(items, replace(self.sample, residual=np.full(len(self.sample), np.nan)))
+        return CalibrationInputs(items, replace(self.sample, residual=np.full(len(self.sample), np.nan)))
 
     def _require_one_scale(self) -> None:
         labels = self.sample.linked_groups()

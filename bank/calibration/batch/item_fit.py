@@ -17,7 +17,7 @@ from scipy.special import chdtrc
 from tempocat.bank.calibration.batch.design import coefficients_of
 from tempocat.bank.calibration.batch.inputs import is_usable
 from tempocat.bank.calibration.batch.likelihood import Likelihood
-from tempocat.bank.calibration.batch.sample import Sample
+from tempocat.bank.calibration.batch.sample import ResponseSample
 from tempocat.bank.items import Item
 from tempocat.bank.models import (
     expected_seconds,
@@ -40,7 +40,7 @@ _RESPONSE = np.dtype([(name, float) for name in ("right", "chance", "time", "exp
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Diagnosis:
+class ItemFit:
     groups: pl.DataFrame
     """For each `item` (a position), `check` and `group`: the `observed` and `expected` means, and their `error`."""
     checks: pl.DataFrame
@@ -58,7 +58,7 @@ class Diagnosis:
         return float(self.abilities.var() / (self.abilities.var() + np.mean(self.standard_errors**2)))
 
 
-def diagnose(sample: Sample, items: Sequence[Item], mean: float, sd: float) -> Diagnosis:
+def diagnose(sample: ResponseSample, items: Sequence[Item], mean: float, sd: float) -> ItemFit:
     """Accuracy and time are compared in groups by ability, and conditional accuracy in groups by time."""
     rows, likelihood, generator = parameters(items), Likelihood(sample, items), np.random.default_rng(0)
     coefficients = coefficients_of(rows, mean, sd)
@@ -80,10 +80,10 @@ def diagnose(sample: Sample, items: Sequence[Item], mean: float, sd: float) -> D
     )
     if not (scored := _scored(items)).all():
         people = Likelihood(sample.where(scored[sample.item]), items).posteriors(curves)
-    return Diagnosis(groups, _judged(groups, len(items)), mean + sd * people.mean, sd * np.sqrt(people.variance))
+    return ItemFit(groups, _judged(groups, len(items)), mean + sd * people.mean, sd * np.sqrt(people.variance))
 
 
-def form_information(sample: Sample, items: Sequence[Item], abilities: Floats, timed: bool) -> Floats:
+def form_information(sample: ResponseSample, items: Sequence[Item], abilities: Floats, timed: bool) -> Floats:
     """At each ability, the information of the scored items that the average person answered."""
     total = np.zeros(len(abilities))
     _add_information(parameters(items), _scored(items) * sample.counts / sample.persons, abilities, timed, total)

@@ -30,7 +30,7 @@ class Point(Protocol):
 _Point = TypeVar("_Point", bound=Point)
 
 
-class Ascent:
+class LBFGS:
     """Remembers the curvature it has met, so that a second climb of a similar objective is short."""
 
     def __init__(self) -> None:

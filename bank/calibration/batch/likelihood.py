@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tempocat.bank.calibration.batch.sample import Sample
+from tempocat.bank.calibration.batch.sample import ResponseSample
 from tempocat.bank.items import Item
 from tempocat.bank.models import GPCM, log_probability, parameters, probability, scored_on_time, time_factor
 from tempocat.bank.models.special import logistic, tilted_log_normaliser, tilted_mean, tilted_variance
@@ -57,7 +57,7 @@ class Curves(NamedTuple):
     """(items, categories, nodes)"""
 
 
-class Tally(NamedTuple):
+class ExpectedCounts(NamedTuple):
     """What the persons' posteriors add up to: the E step."""
 
     counts: Floats
@@ -85,13 +85,13 @@ class Evaluation:
     information: Floats
     """(items, 5, 5): what the responses would say about the coefficients if abilities were known."""
     curves: Curves
-    tally: Tally
+    tally: ExpectedCounts
 
 
 class Likelihood:
     """The likelihood of `sample` under the models of `items`. Their own slopes and difficulties play no part."""
 
-    def __init__(self, sample: Sample, items: Sequence[Item]) -> None:
+    def __init__(self, sample: ResponseSample, items: Sequence[Item]) -> None:
         self.sample = sample
         # With a = 1 and b = 0 the model kernels take x in place of ability, once steps are in units of x too.
         self._rows = rows = parameters(items)
@@ -114,7 +114,7 @@ class Likelihood:
         """Integrate over z, whose prior has mean 0 and this precision."""
         curves, persons = self.curves(coefficients, nodes, precision), self.sample.persons
         counts = aligned_zeros(curves.log_density.shape, float)
-        tally = Tally(counts, np.zeros((len(counts), 2)), np.empty(persons), np.empty(persons))
+        tally = ExpectedCounts(counts, np.zeros((len(counts), 2)), np.empty(persons), np.empty(persons))
         total = _tally(self.cells, curves, aligned_zeros((nodes,), float), tally)
         total += float(self._per_item(tally.pull)[:, 1] @ coefficients[:, TIME_INTERCEPT])
         return Evaluation(total, self.gradient(curves, tally), self.information(curves, tally), curves, tally)
@@ -137,7 +137,7 @@ class Likelihood:
         _tabulate(self._rows, coefficients, curves)
         return curves
 
-    def gradient(self, curves: Curves, tally: Tally) -> Floats:
+    def gradient(self, curves: Curves, tally: ExpectedCounts) -> Floats:
         """Of the expected log-likelihood; with the tally of the same curves, also of the marginal one (Fisher)."""
         untimed, timed = self._counts(tally)
         counts, line = untimed + timed, np.vander(curves.nodes, 2)
@@ -147,7 +147,7 @@ class Likelihood:
         gradient[:, GUESSING] = _over_categories(counts, curves.derivative[BY_GUESSING]).sum(axis=1)
         return gradient
 
-    def information(self, curves: Curves, tally: Tally) -> Floats:
+    def information(self, curves: Curves, tally: ExpectedCounts) -> Floats:
         """Expected under these curves, for the abilities in the tally."""
         untimed, timed = self._counts(tally)
         expected = (untimed + timed).sum(axis=1, keepdims=True) * np.exp(curves.log_density[::2]).reshape(timed.shape)
@@ -162,7 +162,7 @@ class Likelihood:
         information[:, GUESSING, GUESSING] = _over_categories(guessed, by_guessing).sum(axis=1)
         return information
 
-    def _counts(self, tally: Tally) -> tuple[Floats, Floats]:
+    def _counts(self, tally: ExpectedCounts) -> tuple[Floats, Floats]:
         counts = tally.counts.reshape(len(self._rows), self._categories, 2, -1)
         return counts[:, :, 0], counts[:, :, 1]
 
@@ -252,7 +252,7 @@ def _describe(cells: Cells, curves: Curves, weights: Floats, out: Posteriors) ->
 
 
 @vector_kernel
-def _tally(cells: Cells, curves: Curves, weights: Floats, out: Tally) -> float:
+def _tally(cells: Cells, curves: Curves, weights: Floats, out: ExpectedCounts) -> float:
     total, counts = 0.0, out.counts
     for person in range(len(out.mean)):
         mean, out.variance[person], log_normaliser = posterior(cells, curves, person, weights)

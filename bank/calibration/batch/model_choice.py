@@ -24,7 +24,7 @@ _CLEARLY_LOWER = 10.0  # AIC
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Choice:
+class ModelChoice:
     solution: Solution
     name: str
     time_weight: float
@@ -33,7 +33,7 @@ class Choice:
     reason: str
 
 
-class Comparison:
+class ModelComparison:
     """The candidates fitted to one study, and how well each forecasts each person's answers."""
 
     def __init__(self, solver: Solver) -> None:
@@ -76,12 +76,12 @@ def summary(solution: Solution) -> dict[str, str | float]:
     }
 
 
-def as_fitted(solution: Solution, reason: str) -> Choice:
+def as_fitted(solution: Solution, reason: str) -> ModelChoice:
     times = rows_of(solution) if solution.family is Family.SRT_TIME else None
-    return Choice(solution, solution.family.value, solution.time_weight, times, reason)
+    return ModelChoice(solution, solution.family.value, solution.time_weight, times, reason)
 
 
-def choose(comparison: Comparison, priors: bool, why_untimed: str = "") -> Choice:
+def choose(comparison: ModelComparison, priors: bool, why_untimed: str = "") -> ModelChoice:
     """`why_untimed` is the reason, if the study has no times to use. Without `priors`, the choice is fitted again."""
     two_pl, guessing = comparison.fitted(Family.TWO_PL), ""
     if three_pl := try_guessing(comparison.solver, two_pl):
@@ -99,7 +99,7 @@ def choose(comparison: Comparison, priors: bool, why_untimed: str = "") -> Choic
     return as_fitted(replace(three_pl, study=three_pl.study.on_accuracy()), f"{guessing} {choice.reason}")
 
 
-def _choose_time_model(comparison: Comparison, priors: bool) -> Choice:
+def _choose_time_model(comparison: ModelComparison, priors: bool) -> ModelChoice:
     solver = comparison.solver
     srt, free = comparison.fitted(Family.SRT), comparison.fitted(Family.SRT_TIME)
     correlation = dependence(free.fit, solver.study.with_model(Model.SRT))
@@ -131,7 +131,7 @@ def _choose_time_model(comparison: Comparison, priors: bool) -> Choice:
     reason = f"{against} {weighing.reason()}"
     if weighing.weight:
         reason += " The discriminations and difficulties are the 2PL's."
-    return Choice(accuracy, name.value, weighing.weight, weighing.rows, reason)
+    return ModelChoice(accuracy, name.value, weighing.weight, weighing.rows, reason)
 
 
 def _forecast(solution: Solution, timed: bool = True) -> Floats:

@@ -13,7 +13,7 @@ from scipy.special import ndtri
 
 from tempocat.bank.calibration.batch.estimates import without_estimates
 from tempocat.bank.calibration.batch.families import Solution, Solver
-from tempocat.bank.calibration.batch.inputs import Study
+from tempocat.bank.calibration.batch.inputs import CalibrationInputs
 from tempocat.bank.calibration.batch.likelihood import SLOPE, Curves
 from tempocat.bank.items import Item, Status
 from tempocat.compiled import Floats, Ints, compiled
@@ -54,7 +54,7 @@ def dependent_pairs(solution: Solution) -> tuple[list[Pair], list[Pair]]:
     return _correlated(solution, coefficients), repeats
 
 
-def without_repeats(study: Study, repeats: list[Pair]) -> Study:
+def without_repeats(study: CalibrationInputs, repeats: list[Pair]) -> CalibrationInputs:
     """The same items, less each answer to a pair's second item by someone who also answered its first."""
     if not repeats:
         return study
@@ -63,10 +63,10 @@ def without_repeats(study: Study, repeats: list[Pair]) -> Study:
     for pair in repeats:
         second = np.flatnonzero(sample.item == pair.second)
         kept[second] &= ~np.isin(person[second], person[sample.item == pair.first])
-    return Study(study.items, sample.where(kept))
+    return CalibrationInputs(study.items, sample.where(kept))
 
 
-def with_pairs_noted(study: Study, items: list[Item], pairs: list[Pair], repeats: list[Pair]) -> list[Item]:
+def with_pairs_noted(study: CalibrationInputs, items: list[Item], pairs: list[Pair], repeats: list[Pair]) -> list[Item]:
     """Each repeat's second item is rejected. In the other pairs, each estimated item's note names its partner."""
     items = list(items)
     for pair in repeats:

@@ -8,7 +8,7 @@ import polars as pl
 from tempocat.bank.calibration.batch.calibrate import Calibration
 from tempocat.bank.calibration.batch.estimates import rows_of
 from tempocat.bank.calibration.batch.families import Family
-from tempocat.bank.calibration.batch.item_fit import ENOUGH_RESPONSES, GROUPS, Diagnosis, diagnose, form_information
+from tempocat.bank.calibration.batch.item_fit import ENOUGH_RESPONSES, GROUPS, ItemFit, diagnose, form_information
 from tempocat.bank.calibration.batch.verdicts import MISKEYED
 from tempocat.bank.items import Item, Status
 from tempocat.reports import Block, Card, Gallery, Panel, Point, Report, Section, draw
@@ -59,7 +59,7 @@ def report(found: Calibration) -> Report:
     )
 
 
-def _diagnosis(found: Calibration) -> Diagnosis:
+def _diagnosis(found: Calibration) -> ItemFit:
     """Times are judged only if the bank uses them."""
     sample = found.solution.study.sample
     if not found.time_weight:
@@ -79,7 +79,7 @@ def _as_fitted(found: Calibration) -> list[Item]:
     return items
 
 
-def _item_table(found: Calibration, diagnosis: Diagnosis) -> pl.DataFrame:
+def _item_table(found: Calibration, diagnosis: ItemFit) -> pl.DataFrame:
     """A row an item: likely miskeys, other rejected items, pretest items, and then misfits from the worst down."""
     study, unanswered = found.study, {item.id: item for item in found.items}
     items = [unanswered.pop(item.id) for item in study.items] + list(unanswered.values())
@@ -173,7 +173,7 @@ def _comparison(found: Calibration) -> list[Block]:
     return blocks
 
 
-def _precision(found: Calibration, diagnosis: Diagnosis) -> list[Block]:
+def _precision(found: Calibration, diagnosis: ItemFit) -> list[Block]:
     if not len(diagnosis.abilities):
         return ["No item is fit to be scored yet, so there is no reliability to give."]
     (mean, sd), sample, items = found.population, found.solution.study.sample, _as_fitted(found)
@@ -191,7 +191,7 @@ def _precision(found: Calibration, diagnosis: Diagnosis) -> list[Block]:
     return [plot]
 
 
-def _fits(table: pl.DataFrame, diagnosis: Diagnosis) -> list[Block]:
+def _fits(table: pl.DataFrame, diagnosis: ItemFit) -> list[Block]:
     points: dict[int, dict[str, list[Point]]] = {}
     groups = diagnosis.groups.select("item", "check", "group", "observed", "error", "expected")
     for place, check, group, observed, error, expected in groups.iter_rows():

@@ -19,7 +19,7 @@ _Value = TypeVar("_Value", bound=np.generic)
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class ResponseSample:
     """Person p gave the responses `starts[p]:starts[p + 1]`, in that order, and everyone gave at least one."""
 
     item_count: int

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from tempocat.bank.calibration.batch.fitting import Covariance, Elimination, Fit
+from tempocat.bank.calibration.batch.fitting import Covariance, PosteriorMode, SchurComplement
 from tempocat.bank.calibration.batch.likelihood import (
     BY_GUESSING,
     BY_Y,
@@ -29,7 +29,7 @@ _NUDGE = 1e-6
 _MOST_PAIRS = 5
 
 
-def observed_covariance(fit: Fit) -> Covariance:
+def observed_covariance(fit: PosteriorMode) -> Covariance:
     """A large bank drops the information between pairs of items, which matters less the more items there are.
 
     Away from a maximum the observed information may have no inverse. Then abilities are treated as known.
@@ -40,11 +40,13 @@ def observed_covariance(fit: Fit) -> Covariance:
     terms, own = len(fit.design.terms), _own_places(fit)
     missing = _negated_missing_information(fit, between_items=False)
     blocks = _mirrored(missing[:terms, :terms]), missing[own, :terms], _mirrored(missing[own, terms:])
-    covariance = Elimination(fit.design, fit.prior, *map(np.add, complete, blocks)).covariance()
+    covariance = SchurComplement(fit.design, fit.prior, *map(np.add, complete, blocks)).covariance()
     return covariance if covariance.is_positive() else fit.covariance_given_abilities()
 
 
-def _from_full_matrix(fit: Fit, shared_block: Floats, cross_block: Floats, own_block: Floats) -> Covariance | None:
+def _from_full_matrix(
+    fit: PosteriorMode, shared_block: Floats, cross_block: Floats, own_block: Floats
+) -> Covariance | None:
     terms, own = len(fit.design.terms), _own_places(fit)
     rows, columns = own[:, :, None], own[:, None, :]
     information = _negated_missing_information(fit, between_items=True)
@@ -60,7 +62,7 @@ def _from_full_matrix(fit: Fit, shared_block: Floats, cross_block: Floats, own_b
     return Covariance(_mirrored(lower[:terms, :terms]), lower[own, :terms], _mirrored(lower[rows, columns]))
 
 
-def _own_places(fit: Fit) -> Ints:
+def _own_places(fit: PosteriorMode) -> Ints:
     """Where each item's deviations lie in the parameter vector."""
     return fit.design.split(np.arange(len(fit.vector), dtype=float))[1].astype(np.int64)
 
@@ -69,7 +71,7 @@ def _mirrored(lower: Floats) -> Floats:
     return np.tril(lower) + np.tril(lower, -1).swapaxes(-1, -2)
 
 
-def standard_errors(fit: Fit, covariance: Covariance, by_coefficient: Floats, by_shared: Floats) -> Floats:
+def standard_errors(fit: PosteriorMode, covariance: Covariance, by_coefficient: Floats, by_shared: Floats) -> Floats:
     """The delta method for one quantity an item, from its derivatives: (items, 5), and (items, terms) beyond those."""
     own = np.einsum("ic,ick->ik", by_coefficient, fit.design.own)
     shared = np.einsum("ic,ics->is", by_coefficient, fit.design.shared) + by_shared
@@ -77,7 +79,7 @@ def standard_errors(fit: Fit, covariance: Covariance, by_coefficient: Floats, by
     return np.asarray(np.sqrt(abs(variance + 2 * np.einsum("ik,iks,is->i", own, covariance.cross, shared))))
 
 
-def _complete_information(fit: Fit) -> Floats:
+def _complete_information(fit: PosteriorMode) -> Floats:
     """Observed, where `Evaluation.information` is expected: they differ under the 3PL and the weighted rules."""
     information = np.zeros_like(fit.evaluation.information)
     for coefficient in np.flatnonzero(fit.design.shared.any(axis=(0, 2))):
@@ -87,7 +89,7 @@ def _complete_information(fit: Fit) -> Floats:
     return information
 
 
-def _negated_missing_information(fit: Fit, between_items: bool) -> Floats:
+def _negated_missing_information(fit: PosteriorMode, between_items: bool) -> Floats:
     """The lower triangle only. Without `between_items`, a row has columns for the shared and its own item's terms."""
     likelihood, design, own = fit.likelihood, fit.design, _own_places(fit)
     longest = len(design.terms) + int(np.diff(likelihood.sample.starts).max()) * own.shape[1]

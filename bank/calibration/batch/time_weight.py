@@ -12,10 +12,10 @@ import numpy as np
 from scipy.special import expit
 
 from tempocat.bank.calibration.batch.design import Design, Term, anchoring, loading
-from tempocat.bank.calibration.batch.fitting import Fit, fit
+from tempocat.bank.calibration.batch.fitting import PosteriorMode, fit
 from tempocat.bank.calibration.batch.forecast import Gain, forecast_scores
 from tempocat.bank.calibration.batch.likelihood import ACCURACY, BY_Y, TIME_INTERCEPT, TIME_SLOPE, Likelihood
-from tempocat.bank.calibration.batch.sample import Sample
+from tempocat.bank.calibration.batch.sample import ResponseSample
 from tempocat.bank.items import Item
 from tempocat.bank.models import SRT
 from tempocat.compiled import Flags, Floats, Ints, Records
@@ -27,7 +27,7 @@ _ENOUGH_RESPONSES = 200_000
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Weighing:
+class TimeWeightFit:
     fitted: float
     standard_error: float
     """The weight that fits the times best, and its error if abilities were known, which is somewhat too small."""
@@ -52,7 +52,9 @@ class Weighing:
         return f"At no weight does time clearly improve the forecast of answers (at best by {self.gain})."
 
 
-def weigh(sample: Sample, items: Sequence[Item], rows: Records, on_step: Callable[[], None] | None = None) -> Weighing:
+def weigh(
+    sample: ResponseSample, items: Sequence[Item], rows: Records, on_step: Callable[[], None] | None = None
+) -> TimeWeightFit:
     """Weigh time for `items`, whose parameters are in `rows`. Items without responses get the shared weight."""
     seen_sample, seen = sample.answered()
     design = _design(rows, seen)
@@ -75,10 +77,10 @@ def weigh(sample: Sample, items: Sequence[Item], rows: Records, on_step: Callabl
     gain = Gain.between(scores[share], scores[0])
     share *= gain.exceeds(sureness)
     chosen, on_present = _discounted(refitted, share, pivots), Gain.between(scores[share], present)
-    return Weighing(fitted, error, level, correlation, share * fitted + 0.0, chosen, gain, on_present)
+    return TimeWeightFit(fitted, error, level, correlation, share * fitted + 0.0, chosen, gain, on_present)
 
 
-def _refitted(rows: Records, design: Design, best: Fit, seen: Ints) -> Records:
+def _refitted(rows: Records, design: Design, best: PosteriorMode, seen: Ints) -> Records:
     """The rows with the time parameters of a fit to those that were `seen`."""
     (shared, own), deviations, rows = best.design.split(best.vector), np.zeros(len(rows)), rows.copy()
     deviations[seen] = own[:, 0]
@@ -94,7 +96,7 @@ def weight_of(rows: Records) -> float:
     return float(slope @ time_slope / (slope @ slope)) if len(slope) else 0.0
 
 
-def dependence(best: Fit, srt: Flags) -> float:
+def dependence(best: PosteriorMode, srt: Flags) -> float:
     """The correlation of accuracy with pseudo-time at a given ability, or 0 if it is slight or could be chance.
 
     The model has none. People who are quick whether right or wrong make it positive, and then time only counts each
@@ -139,7 +141,7 @@ def _discounted(rows: Records, share: float, pivots: Floats) -> Records:
     return rows
 
 
-def _typical_abilities(sample: Sample, abilities: Floats, difficulties: Floats) -> Floats:
+def _typical_abilities(sample: ResponseSample, abilities: Floats, difficulties: Floats) -> Floats:
     """The mean ability of those who answered each item, drawn a little to its difficulty, where the next will be."""
     centre = np.clip(difficulties, abilities.min(), abilities.max())
     return np.asarray((sample.by_item(sample.by_response(abilities)) + centre) / (sample.counts + 1))

@@ -18,7 +18,7 @@ _MOST_PEERS = 500
 
 
 @dataclass(frozen=True, slots=True)
-class Expectation:
+class ItemPrior:
     log_slope: float
     log_slope_sd: float
     difficulty: float
@@ -34,7 +34,7 @@ class Expectation:
     @classmethod
     def of(
         cls, items: Records, known: Ints, prior_mean: float, prior_sd: float, trusts_time: bool = False
-    ) -> "Expectation":
+    ) -> "ItemPrior":
         """From the `known` rows of a `PARAMETERS` array. A small bank is eked out by ten items typical of the scale.
 
         Time is trusted too if any known item is an SRT item, or none is known.

@@ -8,8 +8,16 @@ import numpy as np
 
 from tempocat.bank.ability.population import as_the_prior
 from tempocat.bank.calibration.online.estimation import ESTIMATE, OBSERVATION, criterion, update
-from tempocat.bank.calibration.online.item_prior import Expectation
-from tempocat.bank.calibration.online.verdicts import CALIBRATED, FLAT, MISKEYED, RUNNING, UNDECIDED, Standard, judge
+from tempocat.bank.calibration.online.item_prior import ItemPrior
+from tempocat.bank.calibration.online.verdicts import (
+    CALIBRATED,
+    FLAT,
+    MISKEYED,
+    RUNNING,
+    UNDECIDED,
+    StoppingRule,
+    judge,
+)
 from tempocat.bank.items import MAX_DISCRIMINATION, Item, Model, Status
 from tempocat.bank.models import LOGISTIC, PARAMETERS, SRT
 from tempocat.bank.pool import Pool
@@ -42,7 +50,7 @@ def needs_review(item: Item) -> bool:
     return item.status is Status.CALIBRATED and item.note.startswith(NEEDS_REVIEW)
 
 
-class Trials:
+class Pretests:
     """Parallel arrays with a row for each place. Items take places in the bank's order. Items go by their numbers."""
 
     def __init__(self) -> None:
@@ -60,8 +68,8 @@ class Trials:
         pool: Pool,
         item_count: int,
         pretest: Ints,
-        expected: Expectation,
-        standard: Standard,
+        expected: ItemPrior,
+        standard: StoppingRule,
         away: Sequence[int] = (),
     ) -> None:
         """Follow a new bank version, whose `pretest` revisions these are.
@@ -85,14 +93,14 @@ class Trials:
         reweighed = np.abs(self.estimates["time_weight"][taken] - weight) > 1e-6
         self.refit(taken[edited | (reweighed & (self.items["model"][taken] == SRT))], pool, expected, standard)
 
-    def refit(self, places: Ints, pool: Pool, expected: Expectation, standard: Standard) -> None:
+    def refit(self, places: Ints, pool: Pool, expected: ItemPrior, standard: StoppingRule) -> None:
         """Read these places' responses again, under the model that the bank now calls for."""
         for place in places:
             self._describe(place, pool, expected)
             update(self.estimates[place], self.items[place], self.observations[place], True)
             self.trials["criterion"][place] = criterion(self.estimates[place], standard.spread)
 
-    def admit(self, pool: Pool, pretest: Ints, count: int, expected: Expectation, spread: float, now: int) -> Ints:
+    def admit(self, pool: Pool, pretest: Ints, count: int, expected: ItemPrior, spread: float, now: int) -> Ints:
         """Give places to the first `count` of the `pretest` revisions that have none, and return their items.
 
         The revisions come in the order of their items.
@@ -117,7 +125,7 @@ class Trials:
     def taken(self) -> Ints:
         return np.flatnonzero(self.trials["item"] >= 0)
 
-    def wanting(self, standard: Standard) -> Ints:
+    def wanting(self, standard: StoppingRule) -> Ints:
         """The places whose items need more responses than are on their way."""
         count = self.estimates["count"]
         projected = np.minimum(count * self.trials["criterion"] / standard.cutoff, 2 * count)
@@ -135,7 +143,7 @@ class Trials:
         """Count items as back from sessions that have closed, whether with a usable response or not."""
         self._travel(items, sides, -1)
 
-    def observe(self, items: Ints, observations: Records, standard: Standard, mean: float, sd: float) -> None:
+    def observe(self, items: Ints, observations: Records, standard: StoppingRule, mean: float, sd: float) -> None:
         """Learn from `OBSERVATION` rows, in order. One for an item that has its verdict is passed over.
 
         `mean` and `sd` are of the test's prior.
@@ -147,7 +155,7 @@ class Trials:
         examinees = mean + sd * shift, sd * sqrt(variance)
         _observe(self.trials, self.estimates, self.items, self.observations, places, observations, standard, *examinees)
 
-    def estimated(self, place: int, item: Item, standard: Standard, routed: bool) -> Item:
+    def estimated(self, place: int, item: Item, standard: StoppingRule, routed: bool) -> Item:
         """The item with its present estimates.
 
         The bank's prior steadies routing, but pulls steep slopes down and shallow ones up, so a finished item is
@@ -183,7 +191,7 @@ class Trials:
             difficulty_se=sqrt(b_variance),
         )
 
-    def finished(self, pool: Pool, standard: Standard, passed: Status, routed: bool) -> list[Item]:
+    def finished(self, pool: Pool, standard: StoppingRule, passed: Status, routed: bool) -> list[Item]:
         """The next revision of each item that has its verdict. One that met the criterion becomes `passed`.
 
         One that reached the cap without a verdict either way becomes calibrated, and so waits for approval.
@@ -217,7 +225,7 @@ class Trials:
             trial["in_flight"] = trial["lean_in_flight"] = 0
             self.places[trial["item"]] = place
 
-    def _describe(self, place: int, pool: Pool, expected: Expectation) -> None:
+    def _describe(self, place: int, pool: Pool, expected: ItemPrior) -> None:
         revision = self.trials["revision"][place]
         self.items[place] = pool.tables.items[revision]
         expected.adapt(self.items[place], pool.revisions[revision], pool.tables.items, pool.revisions)
@@ -258,7 +266,7 @@ def _observe(
     held: Records,
     places: Ints,
     new: Records,
-    standard: Standard,
+    standard: StoppingRule,
     mean: float,
     sd: float,
 ) -> None:

@@ -31,7 +31,7 @@ _NODES = np.linspace(-2.0, 2.0, 9)  # in SDs of the examinees who will meet an i
 _WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
 
 
-class Standard(NamedTuple):
+class StoppingRule(NamedTuple):
     """When an item is finished."""
 
     cutoff: float
@@ -58,7 +58,7 @@ class Trend(NamedTuple):
 
 @compiled
 def judge(
-    estimate: Record, item: Record, observations: Records, standard: Standard, mean: float, sd: float
+    estimate: Record, item: Record, observations: Records, standard: StoppingRule, mean: float, sd: float
 ) -> tuple[int, float]:
     """Update an `ESTIMATE`, and return its verdict and criterion. The examinees have this `mean` and `sd`."""
     update(estimate, item, observations, False)
@@ -76,7 +76,7 @@ def judge(
 
 @kernel
 def _verdict(
-    estimate: Record, item: Record, found: Trend, reached: float, standard: Standard, slope: float, mean: float
+    estimate: Record, item: Record, found: Trend, reached: float, standard: StoppingRule, slope: float, mean: float
 ) -> int:
     """`slope` is the model's, without a prior. Before a full fit it is −inf, so that no verdict is missed."""
     least, at_cap = standard.min_discrimination, estimate.count >= standard.max_responses
@@ -96,7 +96,7 @@ def _verdict(
 
 
 @kernel
-def _is_clearly_under(least: float, item: Record, found: Trend, standard: Standard, last_look: bool) -> bool:
+def _is_clearly_under(least: float, item: Record, found: Trend, standard: StoppingRule, last_look: bool) -> bool:
     """Whether the trend shows a slope under the `least`."""
     # A sound item that is far too hard for a weak group is flat among them, or even falls as distractors draw them.
     too_hard = found.mean_ability < standard.weak and found.mean_score < _FLOOR
@@ -112,7 +112,7 @@ def _is_clearly_under(least: float, item: Record, found: Trend, standard: Standa
 
 
 @kernel
-def remaining_error(estimate: Record, standard: Standard, mean: float, sd: float) -> float:
+def remaining_error(estimate: Record, standard: StoppingRule, mean: float, sd: float) -> float:
     """Buyske's criterion, or the error for the examinees who will meet the item, if that is less.
 
     The criterion assumes examinees at the design points. An item that has had a fixed design's responses without

@@ -13,11 +13,11 @@ from servers import eventually
 
 from tempocat import Operations
 from tempocat.service import links
-from tempocat.service.server.worker import Brief, Worker
-from tempocat.service.tokens import Role, stored_keyring
+from tempocat.service.server.worker import Worker, WorkerConfig
+from tempocat.service.tokens import Role, stored_verifier
 from tempocat.stores import open_store
 
-TICKET = links.Ticket("ada", 1, 1.0, False, 9_999_999_999)
+TICKET = links.Claims("ada", 1, 1.0, False, 9_999_999_999)
 GENERATED = "delivery_" + "x" * 32
 
 
@@ -25,8 +25,8 @@ GENERATED = "delivery_" + "x" * 32
 def served(store, delivery=None):
     """A server's address. Without `delivery` it knows only what the store holds."""
     manager = opened(shown_bank(), store)
-    keyring, _ = stored_keyring(manager.store, manager.config.name, {Role.DELIVERY: delivery, Role.ADMIN: ADMIN})
-    with threaded(Worker(Brief(lambda: manager, keyring, quiet=True))) as url:
+    verifier, _ = stored_verifier(manager.store, manager.config.name, {Role.DELIVERY: delivery, Role.ADMIN: ADMIN})
+    with threaded(Worker(WorkerConfig(lambda: manager, verifier, quiet=True))) as url:
         yield url
 
 
@@ -63,7 +63,7 @@ def test_a_link_works_on_every_server_of_the_store_and_after_a_restart(sqlite_pa
 def test_new_tokens_reach_a_server_that_is_running(sqlite_path, test_name):
     with served(sqlite_path) as url, closing(open_store(sqlite_path, test_name)) as store:
         link = invite(url, GENERATED, "ada")
-        _, made = stored_keyring(store, test_name, {}, renew=True)
+        _, made = stored_verifier(store, test_name, {}, renew=True)
         eventually(lambda: client(url, GENERATED).get("/metrics").status_code == 401)
         assert [begin(url, token) for token in (link, invite(url, made[Role.DELIVERY], "ada"))] == [401, 200]
         assert client(url, ADMIN).get("/metrics").status_code == 200  # this server's own, and not the store's

@@ -15,8 +15,8 @@ from tempocat import StoreUnavailableError
 from tempocat.bank.files import bank_table
 from tempocat.service.demo import serve_demo
 from tempocat.service.server import launch
-from tempocat.service.server.worker import Brief, Worker
-from tempocat.service.tokens import Role, stored_keyring
+from tempocat.service.server.worker import Worker, WorkerConfig
+from tempocat.service.tokens import Role, stored_verifier
 from tempocat.stores import open_store
 from tempocat.tables import write_table
 
@@ -67,11 +67,11 @@ def _is_refused(url):
 
 def test_new_tokens_replace_the_old_and_given_ones_come_before_both():
     with closing(open_store("memory", "exam")) as store:
-        _, old = stored_keyring(store, "exam", {})
-        keyring, new = stored_keyring(store, "exam", {}, renew=True)
-        assert [keyring.role(token) for token in (*old.values(), *new.values())] == [None, None, "delivery", "admin"]
-        keyring, made = stored_keyring(store, "exam", {Role.ADMIN: "a" * 16})
-        assert (made, keyring.role("a" * 16), keyring.role(new[Role.ADMIN])) == ({}, "admin", None)
+        _, old = stored_verifier(store, "exam", {})
+        verifier, new = stored_verifier(store, "exam", {}, renew=True)
+        assert [verifier.role(token) for token in (*old.values(), *new.values())] == [None, None, "delivery", "admin"]
+        verifier, made = stored_verifier(store, "exam", {Role.ADMIN: "a" * 16})
+        assert (made, verifier.role("a" * 16), verifier.role(new[Role.ADMIN])) == ({}, "admin", None)
 
 
 def test_a_worker_that_starts_during_an_outage_answers_503_and_then_joins():
@@ -82,7 +82,10 @@ def test_a_worker_that_starts_during_an_outage_answers_503_and_then_joins():
             raise StoreUnavailableError("down")
         return manager
 
-    with threaded(Worker(Brief(join, stored_keyring(manager.store, "exam", {})[0]))) as url, client(url) as nobody:
+    with (
+        threaded(Worker(WorkerConfig(join, stored_verifier(manager.store, "exam", {})[0]))) as url,
+        client(url) as nobody,
+    ):
         assert [nobody.get("/healthz").status_code for _ in range(2)] == [503, 503]
         down = False
         eventually(lambda: nobody.get("/healthz").status_code == 200)
@@ -101,8 +104,8 @@ def test_mistakes_end_in_one_message(cli, config, monkeypatch):
 def test_the_demo_lets_a_newcomer_in_and_links_its_dashboard(monkeypatch):
     said = []
 
-    def visit(listener, brief):
-        with threaded(Worker(brief)) as url, client(url) as nobody:
+    def visit(listener, worker_config):
+        with threaded(Worker(worker_config)) as url, client(url) as nobody:
             first, second = (nobody.get("/").headers["location"].removeprefix("test#") for _ in range(2))
             assert first != second
             assert len(client(url, first).post("/examinee/begin").json()["question"]["options"]) == 4

@@ -55,7 +55,7 @@ def test_examinees_who_are_abler_than_the_prior_do_not_move_new_items():
     known, new, generator = bank(200, limit=None), bank(60, 1, None, "new"), np.random.default_rng(0)
     simulator = Simulator(exam(known + blanked(new), stop={"max_items": 4}, pretest={"promote": "manual"}), known + new)
     list(simulator.run(examinees(generator.normal(1.0, size=6000), generator)))
-    pairs = zip(simulator.catalogue.items()[len(known) :], new, strict=True)
+    pairs = zip(simulator.version_history.items()[len(known) :], new, strict=True)
     errors = [found.difficulty - true.difficulty for found, true in pairs if found.status == "calibrated"]
     assert len(errors) > 30
     assert abs(np.mean(errors)) < 3 * np.std(errors) / np.sqrt(len(errors))

@@ -21,7 +21,7 @@ def walk(items, responses, mean=0.0, sd=1.0, lattice=None):
         curves = np.empty((posterior.curve_count(item), posterior.NODES))
         posterior.tabulate(item, start, spacing, curves, 0)
         posterior.absorb(grid, item, curves, 0, response["category"], response["residual"])
-        posterior.settle(grid, table, responses, count, True)
+        posterior.update_moments(grid, table, responses, count, True)
         yield grid
 
 

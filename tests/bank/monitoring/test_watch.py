@@ -7,7 +7,7 @@ import pytest
 from streams import Stage
 
 from tempocat import Item
-from tempocat.engine.cat.state import Finished
+from tempocat.engine.cat.state import SessionBatch
 
 both_kinds_of_time = pytest.mark.parametrize("limit", [30.0, None], ids=["srt", "lognormal"])
 
@@ -111,7 +111,7 @@ def test_trial_runs_with_dummy_times_do_not_blind_the_watch():
 
 def test_a_baseline_outlives_its_counters():
     stage = Stage(8, length=1, items=[Item("i0", 0.01, -1000.0)])
-    log = Finished.joined([stage.sessions(1000)] * 70)
+    log = SessionBatch.joined([stage.sessions(1000)] * 70)
     log.steps["seconds"] = 5.0
     later = stage.sessions(100)
     later.steps["seconds"] = 2.0

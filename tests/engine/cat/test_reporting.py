@@ -66,7 +66,7 @@ def test_intervals_cover_from_the_first_session_when_times_say_nothing(median):
         results, abilities = gaming.study(manager, ASSUMED, 400, median)
     covered = gaming.covers(results, abilities)
     assert covered.mean() > 0.92 and covered[:100].mean() > 0.88
-    assert not any("Time counts" in version.reason for version in manager.catalogue.versions)
+    assert not any("Time counts" in version.reason for version in manager.version_history.versions)
 
 
 def test_time_counts_once_the_log_bears_it_out_and_replay_agrees(tmp_path):

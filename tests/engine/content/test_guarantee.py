@@ -7,11 +7,11 @@ import pytest
 
 from tempocat.bank.items import Item
 from tempocat.engine.content import quotas
-from tempocat.engine.content.audit import Audit
+from tempocat.engine.content.audit import ContentAudit
 from tempocat.engine.content.blueprint import Blueprint
-from tempocat.engine.content.feasibility import faults
+from tempocat.engine.content.feasibility import content_errors
 from tempocat.engine.content.rules import Content
-from tempocat.engine.content.shadow import Outcome, ShadowTests
+from tempocat.engine.content.shadow import ShadowTests, SolverOutcome
 
 SIZE, LENGTH = 11, 4
 NONE = np.zeros(0, np.int64)
@@ -61,7 +61,7 @@ def random_case(seed, nested):
         for key, value in option.items() if rng.random() < (0.35 if nested else 0.25) else ():
             rules[key] = rules.get(key, []) + value if isinstance(value, list) else value
     content = Content(**rules)
-    audit = Audit(content, bank)
+    audit = ContentAudit(content, bank)
     tests = [set(test) for test in combinations(range(SIZE), LENGTH) if set(broken(audit, test)) <= SEQUENCE_RULES]
     return rng, content, bank, audit, tests
 
@@ -99,7 +99,7 @@ def test_shadow_tests_and_the_check_agree_with_enumeration(seeds):
     possible = 0
     for seed in seeds:
         rng, content, bank, audit, tests = random_case(seed, nested=False)
-        assert bool(faults(content, bank, LENGTH, LENGTH, None)) == (not tests), seed
+        assert bool(content_errors(content, bank, LENGTH, LENGTH, None)) == (not tests), seed
         if not tests:
             continue
         possible += 1
@@ -108,7 +108,7 @@ def test_shadow_tests_and_the_check_agree_with_enumeration(seeds):
             given, plan, ineligible = NONE, NONE, rng.random(SIZE) < 0.3
             for _ in range(LENGTH):
                 choice = shadow.choose(rng.normal(size=SIZE), given, plan, NOWHERE, ineligible.astype(int), seconds)
-                assert choice.outcome is not Outcome.SHORT, seed
+                assert choice.outcome is not SolverOutcome.SHORT, seed
                 given, plan = np.append(given, rng.choice(choice.candidates)), choice.plan
                 assert shadow.blueprint.holds(given) == (not broken(audit, given)), seed
             assert not broken(audit, given), seed

@@ -10,7 +10,7 @@ import pytest
 import tempocat
 from tempocat import Operations, SessionManager
 from tempocat.engine.config.schema import read_exam
-from tempocat.engine.content.audit import Audit
+from tempocat.engine.content.audit import ContentAudit
 from tempocat.engine.content.blueprint import Blueprint
 from tempocat.errors import DataError
 
@@ -66,7 +66,7 @@ def count(test, *levels):
 )
 def test_a_constraint_allows_just_the_tests_that_it_should(config, kind, condition, low, high, holds):
     exam = read_exam(config(kind, "Item", condition, low, high))
-    blueprint, audit = Blueprint(exam.config.content, exam.items, 3, 3), Audit(exam.config.content, exam.items)
+    blueprint, audit = Blueprint(exam.config.content, exam.items, 3, 3), ContentAudit(exam.config.content, exam.items)
     tests = list(combinations(range(7), 3))
     expected = list(map(holds, tests))
     assert 0 < sum(expected) < len(tests)

@@ -71,7 +71,9 @@ def test_a_third_of_cheats_in_the_stream_leaves_calibration_unbiased():
     simulator = Simulator(exam(ITEMS + blanked(new), pretest={"promote": "manual"}), ITEMS + new)
     list(simulator.run(people))
     pairs = [
-        pair for pair in zip(simulator.catalogue.items()[-60:], new, strict=True) if pair[0].status == "calibrated"
+        pair
+        for pair in zip(simulator.version_history.items()[-60:], new, strict=True)
+        if pair[0].status == "calibrated"
     ]
     assert len(pairs) >= 57
     assert np.mean([item.discrimination / true.discrimination for item, true in pairs]) == pytest.approx(1, abs=0.05)

@@ -40,14 +40,14 @@ def test_a_child_takes_over_calibration_from_its_parent(shared_address):
     def work():
         for person in range(10):
             take(manager, str(person), 0.0, TRUTH, np.random.default_rng(person))
-        eventually(lambda: manager.publisher.view.snapshot.steering.candidates["maturity"].max() > 0, 20)
+        eventually(lambda: manager.publisher.view.snapshot.selection_state.candidates["maturity"].max() > 0, 20)
 
     with opened(ITEMS, shared_address, background=True, stop={"max_items": 5}) as manager:
         child = forked(work)
     assert succeeds(child)
 
 
-@pytest.mark.parametrize("part", ["upkeep", "publisher", "sessions"])
+@pytest.mark.parametrize("part", ["maintenance", "publisher", "sessions"])
 def test_a_fork_while_another_thread_is_at_work(sqlite_path, part):
     held = threading.Event()
 
@@ -108,7 +108,7 @@ def test_a_child_reads_files_and_exports_as_its_parent_does(tmp_path, capfd):
     (config := tmp_path / "exam.toml").write_text('bank = "items.csv"')
     with SessionManager.open(config) as manager:
         assert succeeds(forked(work))
-        assert (len(manager.catalogue.versions), manager.items()[0].exposure_rate) == (1, 1)
+        assert (len(manager.version_history.versions), manager.items()[0].exposure_rate) == (1, 1)
         printed = capfd.readouterr().out
         assert export("parent") == {file.name: file.read_bytes() for file in (tmp_path / "child").iterdir()}
         assert "adá" in printed and printed == capfd.readouterr().out

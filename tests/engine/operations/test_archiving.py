@@ -10,7 +10,7 @@ from records import fill, go_on
 from tempocat import ArchivedError, Operations, StoreError, UnknownSessionError
 from tempocat.engine.operations import Log
 from tempocat.engine.session.events import session_id
-from tempocat.stores.protocol import FEEDS, SNAPSHOTS
+from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS
 
 
 def still():
@@ -33,7 +33,7 @@ def test_an_archived_test_goes_on_like_one_that_is_not_and_loses_nothing(shared_
                 each.tend()
             assert Operations(exam).archive(archive) == 10
             kept = exam.store.dump()
-            assert [len(kept.series[name].entries) for name in (SNAPSHOTS, *FEEDS)] == [1] + [0] * 16
+            assert [len(kept.series[name].entries) for name in (SNAPSHOTS, *CHANGE_LOGS)] == [1] + [0] * 16
             assert sum(len(events) > 16 for events in kept.sessions.values()) == 1
     with records.opened(shared_address, clock=still) as exam:
         assert go_on(exam, "person-3", attempt=2) == go_on(twin, "person-3", attempt=2)

@@ -44,7 +44,7 @@ def alarmed(store="memory", leaked=("i1",), **settings):
 def test_by_default_an_alarm_is_logged_once_and_changes_nothing(caplog):
     with alarmed() as manager:
         [alarm] = manager.alarms()
-        assert (alarm.item, alarm.status, len(manager.catalogue.versions)) == ("i1", "production", 1)
+        assert (alarm.item, alarm.status, len(manager.version_history.versions)) == ("i1", "production", 1)
         assert abs(alarm.began_session - 101) < 15 < alarm.raised_session - 100
         assert alarm.began_at == manager.result(manager.start(f"p{alarm.began_session - 1}").session).finished_at
     assert caplog.text.count("Item 'i1' has been easier") == 1
@@ -86,7 +86,7 @@ def test_an_item_that_the_rules_need_is_not_withdrawn():
 
 def test_an_alarm_lasts_until_it_is_dismissed_or_the_item_is_recalibrated():
     def revise(manager, **fields):
-        manager.amend(lambda catalogue: Version("Edited.", [replace(catalogue.pool["i1"], **fields)]))
+        manager.amend(lambda version_history: Version("Edited.", [replace(version_history.pool["i1"], **fields)]))
 
     with alarmed() as manager:
         revise(manager, attributes={"topic": "sums"}, time_slope=1.0, time_intercept=0.0)
@@ -125,8 +125,8 @@ def test_the_simulator_watches_only_where_alarms_withdraw():
     for withdraw in (False, True):
         simulator = Simulator(exam(ITEMS, monitor={"withdraw": withdraw}, **SETTINGS), truth)
         list(simulator.run(examinees(people.normal(size=300), people)))
-        assert bool(len(simulator.ledger.watcher.watch.tracks)) == withdraw
-        assert simulator.catalogue.pool["i0"].status == ("retired" if withdraw else "production")
+        assert bool(len(simulator.statistics.drift_monitor.watch.tracks)) == withdraw
+        assert simulator.version_history.pool["i0"].status == ("retired" if withdraw else "production")
 
 
 def test_withdrawal_needs_the_watch():

@@ -85,17 +85,17 @@ def test_only_finished_valid_sessions_calibrate():
     manager.end(step.session)
     item = manager.items()[-1]
     assert (item.responses, item.calibration_responses) == (3, 0)
-    with manager.upkeep.current() as ledger:
-        assert not ledger.trials.trials["in_flight"].any()
+    with manager.maintenance.current() as statistics:
+        assert not statistics.trials.trials["in_flight"].any()
 
 
 @pytest.mark.parametrize(("routing", "most"), [("nearest", 260), ("gain", 250), ("random", 400)])
 def test_a_stream_calibrates_without_bias(routing, most):
     new = bank(300, 2, prefix="new")
     simulator, _ = stream(new, 26_000, routing=routing)
-    items = simulator.catalogue.items()[-len(new) :]
+    items = simulator.version_history.items()[-len(new) :]
     assert not any(item.status == "pretest" for item in items), "an item starved"
-    assert simulator.ledger.tallies["pretest_responses"][-len(new) :].mean() < most
+    assert simulator.statistics.tallies["pretest_responses"][-len(new) :].mean() < most
     pairs = [(item, true) for item, true in zip(items, new, strict=True) if item.status == "calibrated"]
     slopes = np.array([(i.discrimination, t.discrimination, i.discrimination_se) for i, t in pairs]).T
     places = np.array([(i.difficulty, t.difficulty, i.difficulty_se) for i, t in pairs]).T
@@ -115,7 +115,7 @@ def test_nearest_routing_feeds_both_design_points_and_ages_items_through_the_tes
     revisions, abilities, places = np.array(rows).T
     above, distances, ageing = [], [], []
     for revision in np.unique(revisions)[20:70]:
-        true, own = by_id(new)[simulator.catalogue.pool.revisions[int(revision)].id], revisions == revision
+        true, own = by_id(new)[simulator.version_history.pool.revisions[int(revision)].id], revisions == revision
         chances = 1 / (1 + np.exp(-true.discrimination * (abilities[own] - true.difficulty)))
         above.append(np.mean(chances > 0.5))
         distances.append(np.median(abs(abs(chances - 0.5) - 0.25)))

@@ -31,7 +31,7 @@ def weight_in(items):
 
 
 def sit(manager, truth, count, weight=1.0, seed=0):
-    """So many sessions, with upkeep after every tenth. Returns the results and the true abilities."""
+    """So many sessions, with maintenance after every tenth. Returns the results and the true abilities."""
     generator, truth, results = np.random.default_rng(seed), by_id(truth), []
     abilities = generator.normal(size=count)
     for number, ability in enumerate(abilities):
@@ -50,13 +50,13 @@ def simulated(items, truth, count, seed=0):
     """The bank versions of a longer run."""
     generator, simulator = np.random.default_rng(seed), Simulator(exam(items), truth)
     list(simulator.run(examinees(generator.normal(size=count), generator)))
-    return simulator.catalogue.versions
+    return simulator.version_history.versions
 
 
 def test_a_log_that_contradicts_time_publishes_a_version_on_the_same_scale(tmp_path):
     with opened(ITEMS, tmp_path / "store.db", **SHORT) as manager:
         (first, *_), _ = sit(manager, ITEMS, 200, weight=0)
-        assert "The weight on time goes from 1.00" in manager.catalogue.versions[1].reason
+        assert "The weight on time goes from 1.00" in manager.version_history.versions[1].reason
         assert manager.result(first.session) == first
     with opened(ITEMS, tmp_path / "store.db", **SHORT) as manager:
         items = manager.items()
@@ -73,7 +73,7 @@ def test_a_log_that_contradicts_time_publishes_a_version_on_the_same_scale(tmp_p
 def test_a_true_or_fixed_bank_is_left_alone(weight, setting):
     with opened(ITEMS, time={"weight": setting}, **SHORT) as manager:
         sit(manager, ITEMS, 200, weight)
-        assert len(manager.catalogue.versions) == 1
+        assert len(manager.version_history.versions) == 1
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -65,7 +65,7 @@ def test_a_worker_that_restarts_with_old_files_undoes_nothing(sqlite_path):
     opened(edited(ITEMS, "i0", difficulty=2.0), sqlite_path, stop={"max_items": 3}).close()
     with opened(ITEMS[::-1], sqlite_path) as manager:
         assert (manager.item("i0").difficulty, manager.config.stop.max_items) == (2.0, 3)
-        assert len(manager.catalogue.versions) == 2
+        assert len(manager.version_history.versions) == 2
 
 
 def test_an_edit_leaves_live_changes_alone(sqlite_path):
@@ -98,7 +98,7 @@ def test_live_changes_that_make_no_sense_are_refused():
         manager.add([Item("i0", 2.0, 2.0)])
     with pytest.raises(ConfigError, match="no production or pretest item"):
         manager.retire("i0", "new")
-    assert len(manager.catalogue.versions) == 1
+    assert len(manager.version_history.versions) == 1
 
 
 def test_going_back_to_earlier_files_is_not_taken_for_a_publication(tmp_path, cli, caplog):

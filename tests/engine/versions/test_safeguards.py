@@ -42,7 +42,7 @@ def test_a_worker_that_starts_on_broken_files_changes_nothing(shared_address, it
         with pytest.raises(ConfigError, match=f"{message}.*--force"):
             opened(items, shared_address, **settings)
         assert statuses(running) == ["production"] * 200
-        assert len(running.catalogue.versions) == 1
+        assert len(running.version_history.versions) == 1
 
 
 def test_the_command_retires_in_bulk_and_goes_back(tmp_path, cli):
@@ -118,11 +118,11 @@ def test_going_back_to_earlier_files_keeps_what_was_learnt(shared_address, betwe
             if person % 10 == 0 and manager.items("new")[0].status != "pretest":
                 break
         manager.withdraw("i39")
-        learnt = manager.catalogue.items()
+        learnt = manager.version_history.items()
         assert learnt[-1].status == "production"
     opened(ITEMS[:38] + between, shared_address, **settings).close()
     with opened(files, shared_address, edition="back", **settings) as manager:
-        assert manager.catalogue.items() == learnt
+        assert manager.version_history.items() == learnt
 
 
 def test_a_rekeying_outlasts_other_edits_and_a_rollback(shared_address):
@@ -180,9 +180,9 @@ def test_new_rules_are_run_once_before_they_are_published_and_by_every_idle_work
     dry_run, runs = warming._dry_run, []
     with opened(KEYED, sqlite_path, background=True) as idle:
 
-        def recorded(view, catalogue):
-            runs.append((catalogue is idle.catalogue, idle.store.count("versions")))
-            dry_run(view, catalogue)
+        def recorded(view, version_history):
+            runs.append((version_history is idle.version_history, idle.store.count("versions")))
+            dry_run(view, version_history)
 
         monkeypatch.setattr(warming, "_dry_run", recorded)
         opened(KEYED, sqlite_path, selection={"rule": "stratified"}).close()

@@ -10,7 +10,7 @@ from exams import bank, blanked, opened
 
 from tempocat import ConfigError, StoreError, simulate
 from tempocat.bank.files import bank_table
-from tempocat.engine.cat.state import SCORED, Finished
+from tempocat.engine.cat.state import SCORED, SessionBatch
 from tempocat.simulations.pilot.study import read_study
 from tempocat.simulations.simulator import Simulator
 
@@ -88,7 +88,7 @@ def test_a_store_gives_the_same_scores_through_the_live_manager(tmp_path):
 def test_overlap_is_the_mean_over_all_pairs():
     settings = study({"selection": {"randomesque": 3}}, examinees=30)
     arm = read_study(settings).arms[0]
-    log = Finished.joined(list(Simulator(*arm.exam_and_truth(0)).run(next(arm.examinees(0)))))
+    log = SessionBatch.joined(list(Simulator(*arm.exam_and_truth(0)).run(next(arm.examinees(0)))))
     tests = [set(log.steps["revision"][(log.owners == n) & (log.steps["role"] == SCORED)]) for n in range(30)]
     shared = np.mean([len(first & second) / 10 for first, second in combinations(tests, 2)])
     assert simulate(settings).summary["overlap"] == pytest.approx(shared)

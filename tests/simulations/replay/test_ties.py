@@ -20,7 +20,7 @@ def test_the_compiled_sum_has_the_bits_of_the_same_sum_in_python():
     grid, generator = np.zeros(1, GRID).view(np.recarray)[0], np.random.default_rng(0)
     grid.on_lattice = True
     with opened(ITEMS, **SETTINGS) as manager:
-        tables = manager.catalogue.pool.tables
+        tables = manager.version_history.pool.tables
         for _ in range(50):
             grid.weights[:] = generator.uniform(size=NODES)
             compiled = selection._posterior_information(grid, tables, 0, False)
