@@ -16,8 +16,8 @@ MAX_TIME_WEIGHT = 1e3
 PRIOR_OPTIONS = "--prior-mean {mean} --prior-sd {sd}"
 """The `setting` of `metric_error` for a command."""
 
-_REACH_IN_SDS = 4.0  # nobody is expected further than this from the prior mean
-_REACH_IN_LOGITS = 2.0  # an item says little about abilities further than this from its difficulty
+_REACH_IN_SDS = 3.0  # hardly anyone is expected further than this from the prior mean
+_REACH_IN_LOGITS = 1.5  # an item says little about abilities further than this from its difficulty
 _WIDEST_SPREAD = 5.0  # of the difficulties, in prior SDs
 _FLATTEST = 0.1  # logits for a prior SD
 _IQR_IN_SDS = 1.349

@@ -123,8 +123,7 @@ class SessionManager:
         while True:
             view = self.sessions.view()
             version, pool = view.snapshot.selection_state.versions - 1, self.version_history.pool
-            default = self.version_history.configs[version].prior
-            mean, sd = map(float, prior or (default.mean, default.sd))
+            mean, sd = arguments.usable_prior(prior, self.version_history.configs[version].prior)
             allowed = None if only is None else [pool.numbers[self._known(name).id] for name in only]
             conditions = (mean, sd, float(extra_time), bool(untimed), seen, allowed, bool(server_timed))
             opening = SessionStarted(FORMAT, person, int(attempt), version, self.clock(), *conditions)

@@ -1,5 +1,6 @@
 """Checking what a host sends about an examinee, before anything is stored."""
 
+import logging
 from collections.abc import Iterable
 from math import isfinite
 from numbers import Integral, Real
@@ -7,8 +8,10 @@ from typing import Any, cast
 
 import numpy as np
 
+from tempocat.bank.ability.estimators import DEFAULT_REACH
 from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP
+from tempocat.engine.config.schema import PriorSettings
 from tempocat.engine.session.events import SessionStarted
 from tempocat.errors import ConflictError, DataError, InvalidResponseError
 
@@ -31,6 +34,22 @@ def check_conditions(prior: Any, extra_time: Any) -> None:
             raise DataError(f"prior must be a mean and an SD of at least 0.001, both within 1e6, not {prior!r:.60}")
     if not (_is_number(extra_time) and 1 <= extra_time <= MAX_EXTRA_TIME):
         raise DataError(f"extra_time is a factor from 1 to {MAX_EXTRA_TIME:g}, such as 1.5, not {extra_time!r:.60}")
+
+
+def usable_prior(own: tuple[float, float] | None, usual: PriorSettings) -> tuple[float, float]:
+    """The mean and SD that a session starts from: the examinee's own, unless it lies where the test has no abilities.
+
+    Such a prior is in other units, as a reported score is, and would decide the result whatever the answers were.
+    """
+    if own and abs(own[0] - usual.mean) <= DEFAULT_REACH * usual.sd:
+        return float(own[0]), float(own[1])
+    if own:
+        logging.getLogger("tempocat").warning(
+            "A prior mean of %g is no ability under the test's prior of %g ± %g, so the session starts from that."
+            " Give an ability, not a score.",
+            *(own[0], usual.mean, usual.sd),
+        )
+    return usual.mean, usual.sd
 
 
 def check_same_conditions(began: SessionStarted, asked: SessionStarted, own_prior: bool) -> None:

@@ -16,7 +16,7 @@ def rescaled(items, mean, sd):
     return [Item(item.id, item.discrimination / sd, mean + sd * item.difficulty) for item in items]
 
 
-@pytest.mark.parametrize(("mean", "sd"), [(49, 2), (50, 10), (-12, 1), (500, 100), (0, 100)])
+@pytest.mark.parametrize(("mean", "sd"), [(49, 2), (50, 10), (-12, 1), (5, 1), (500, 100), (0, 100)])
 def test_a_bank_in_other_units_is_refused_with_a_prior_that_recovers_ability(mean, sd):
     items = rescaled(bank(100), mean, sd)
     with pytest.raises(ConfigError, match=r"far outside the prior.*under \[prior\]") as refusal:
@@ -83,3 +83,15 @@ def test_an_extreme_item_is_refused_or_gives_a_finite_score(slope, fields, answe
             step = exam.respond(step.session, step.item.id, answer, 11.0)
         result = exam.result(step.session)
     assert math.isfinite(result.score) and math.isfinite(result.standard_error)
+
+
+def test_a_prior_in_other_units_decides_nothing(caplog):
+    with opened(bank(40), stop={"cut_scores": [0.0]}) as exam:
+        results = []
+        for person, prior in (("ana", (50, 1)), ("ben", None)):
+            step = exam.start(person, prior=prior)
+            while step.item:
+                step = exam.respond(step.session, step.item.id, False, 10.0)
+            results.append(exam.result(step.session))
+    assert [(result.passed, result.score) for result in results] == [(False, results[1].score)] * 2
+    assert "not a score" in caplog.text
