@@ -8,7 +8,7 @@ from tempocat.engine.config.schema import ConfigSource, Exam, read_config, read_
 from tempocat.engine.live.maintenance import Maintenance
 from tempocat.engine.live.publishing import ROLE, Publisher
 from tempocat.engine.live.warming import warm_ahead
-from tempocat.engine.versions import changes, safeguards
+from tempocat.engine.versions import changes, safeguards, truncation
 from tempocat.engine.versions.file_diff import digest, is_superseded, version_from_files
 from tempocat.engine.versions.history import Version, VersionHistory
 from tempocat.errors import ConfigError, StoreError
@@ -57,6 +57,8 @@ class Files:
         version = version_from_files(self._exam, self._digest, known, again=self._force)
         if known and version and not self._force:
             safeguards.check_files(known, version)
+            if isinstance(self._source, str | Path):
+                truncation.check_whole(known, self._exam)
         changes.checked(known, version)
         if known and version:
             warm_ahead(known, version)
