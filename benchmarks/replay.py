@@ -17,7 +17,7 @@ from tempocat.bank.models import parameters
 from tempocat.engine.config.schema import read_exam
 from tempocat.engine.operations import Operations
 from tempocat.simulations.examinees import examinees
-from tempocat.simulations.sandbox import sandbox, sit
+from tempocat.simulations.sandbox import sandbox, take_test
 from tempocat.tables import write_table
 
 SIZES = (100, 1_000, 10_000) if FULL else (10, 100, 1_000)
@@ -32,7 +32,7 @@ def write_logs(folder: Path, people: int) -> int:
     generator, truth = np.random.default_rng(2), parameters([*BANK, *PRETEST])
     with sandbox(read_exam(folder / "exam.toml"), background=False) as manager:
         for number, examinee in enumerate(examinees(generator.normal(size=people), generator)):
-            sit(manager, str(number), examinee, truth)
+            take_test(manager, str(number), examinee, truth)
             manager.tend()
         Operations(manager).export_responses(folder / "export.csv")
         Operations(manager).backup(folder / "backup.sqlite")

@@ -12,7 +12,7 @@ from tempocat.engine.config.schema import Config, Exam, Pretest, Stop, StoreOpti
 from tempocat.engine.live.manager import SessionManager
 from tempocat.engine.session.views import ItemState, Result, Step, step_of
 from tempocat.simulations.examinees import examinees
-from tempocat.simulations.sandbox import sandbox, sit
+from tempocat.simulations.sandbox import sandbox, take_test
 
 KNOWN_ITEMS, NEW_ITEMS, LENGTH, SECONDS = 200, 10, 15, 30.0
 _MOST_EXAMINEES = 3000
@@ -21,10 +21,10 @@ _MOST_EXAMINEES = 3000
 @dataclass(frozen=True, slots=True)
 class Demo:
     abilities: list[float]
-    """The true ones, of each examinee in `results`."""
+    """The true ability of each examinee in `results`."""
     results: list[Result]
     path: list[Step]
-    """Of the first examinee: the step after each answer."""
+    """The first examinee's step after each answer."""
     items: dict[str, Item]
     """The true parameters."""
     verdicts: list[tuple[int, ItemState]]
@@ -32,7 +32,7 @@ class Demo:
 
 
 def run_demo(store: str | Path, seed: int, progress: Progress) -> Demo:
-    """`progress` counts the new items that are finished, in hundredths."""
+    """Run the demo's test. `progress` counts the new items that are finished, in hundredths."""
     generator = np.random.default_rng(seed)
     truth = _true_bank(generator)
     bank = truth[:KNOWN_ITEMS] + [Item(item.id, time_limit=SECONDS) for item in truth[KNOWN_ITEMS:]]
@@ -43,13 +43,14 @@ def run_demo(store: str | Path, seed: int, progress: Progress) -> Demo:
         pretest=Pretest(per_session=5),
         store=StoreOptions(disposable=True),
     )
-    people, rows = examinees(generator.normal(size=_MOST_EXAMINEES), generator), parameters(truth)
+    people = examinees(generator.normal(size=_MOST_EXAMINEES), generator)
+    rows = parameters(truth)
     results: list[Result] = []
     verdicts: dict[str, tuple[int, ItemState]] = {}
     with sandbox(Exam(config, bank), store, background=False) as exam:
         while len(verdicts) < NEW_ITEMS and len(results) < len(people):
             for person in people[len(results) : len(results) + 5]:
-                results.append(sit(exam, f"examinee-{len(results) + 1}", person, rows))
+                results.append(take_test(exam, f"examinee-{len(results) + 1}", person, rows))
             new = exam.items()[KNOWN_ITEMS:]
             verdicts = {item.id: (len(results), item) for item in new if item.status is not Status.PRETEST} | verdicts
             progress(round(100 * sum(_share_done(item, config) for item in new)), 100 * NEW_ITEMS)
@@ -60,7 +61,7 @@ def run_demo(store: str | Path, seed: int, progress: Progress) -> Demo:
 
 
 def _true_bank(generator: np.random.Generator) -> list[Item]:
-    """The last item is miskeyed: the abler the examinee, the likelier they are to be marked wrong."""
+    """The items' true parameters. The last item is miskeyed: abler examinees are likelier to be marked wrong on it."""
     names = [f"item-{n + 1}" for n in range(KNOWN_ITEMS)] + [f"new-{n + 1}" for n in range(NEW_ITEMS)]
     *items, last = (
         Item(name, generator.uniform(0.5, 2.5), generator.normal(), SECONDS, model=Model.SRT) for name in names

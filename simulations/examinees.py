@@ -34,16 +34,18 @@ _LOG_SD = 0.5  # of log-normal times, whose median is a third of the limit
 def examinees(abilities: Floats, generator: np.random.Generator, first: int = 0) -> Records:
     """`EXAMINEE` rows, numbered from `first`."""
     rows = np.zeros(len(abilities), EXAMINEE)
-    rows["key"], rows["ability"] = first + np.arange(len(rows)), abilities
+    rows["key"] = first + np.arange(len(rows))
+    rows["ability"] = abilities
     rows["seed"] = generator.integers(2**63, size=len(rows))
     return rows
 
 
 @inline_kernel
 def answer(examinee: Record, item: Record, number: int) -> tuple[int, float, float]:
-    """The answer, its seconds (NaN for none) and the seconds spent, on the item with these true parameters.
+    """Draw an examinee's response to the item with these true parameters.
 
-    They depend on the item's `number` and not on when it comes, so arms of a study share them.
+    Returns the answer, its seconds (NaN for none) and the seconds spent. The draw depends on the item's `number` and
+    not on when it comes, so the arms of a study share it.
     """
     first, second = uniform(examinee.seed, ANSWER, number), uniform(examinee.seed, TIME, number)
     category, seconds = draw(item, examinee.ability, first, second)
@@ -58,10 +60,11 @@ def answer(examinee: Record, item: Record, number: int) -> tuple[int, float, flo
 
 @kernel
 def _misbehave(examinee: Record, item: Record, number: int, category: int, seconds: float) -> tuple[int, float]:
-    """What is handed in, in place of the answer that the model gave."""
+    """The answer and time that a guesser or staller hands in, in place of those that the model gave."""
     seed = derive(examinee.seed, ANSWER, -1)
     first, second = uniform(seed, ANSWER, number), uniform(seed, TIME, number)
-    limit, limited = item.time_limit, item.time_limit < np.inf
+    limit = item.time_limit
+    limited = item.time_limit < np.inf
     worst, best = evidence(item, SKIP, 0.0, False)[0], best_category(item)  # a skip earns least
     guess = best if first < (item.guessing or _LUCK) else worst
     moment = (0.02 + 0.06 * second) * min(limit, 30.0)

@@ -19,7 +19,7 @@ _OPENING = b'{\n  "tempocat": '
 
 
 def claim(out: str | Path, tables: Iterable[str] = ()) -> Path:
-    """Make the folder. Earlier results may be replaced, but not a user's own files: a bank is often `items.csv`."""
+    """Make the folder for results. Earlier results may be replaced, but not a user's files, such as `items.csv`."""
     out = Path(out)
     if out.is_file():
         raise DataError(f"{out} is a file, and these results need a folder")
@@ -49,12 +49,12 @@ def write_results(
 
 
 def write_config(settings: Mapping[str, Any], out: Path) -> None:
-    """Write this first: it marks the folder as holding results."""
+    """Write `config.json`. Call this first: the file marks the folder as holding results."""
     write_json({"tempocat": version("tempocat"), **settings}, out / "config.json")
 
 
 def write_json(values: Mapping[str, Any], path: Path) -> None:
-    """The file appears complete or not at all."""
+    """Write JSON so that the file appears complete or not at all."""
     draft = path.with_suffix(".part")
     draft.write_text(json.dumps(values, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
     draft.replace(path)

@@ -16,17 +16,18 @@ from tempocat.stores import open_store
 from tempocat.stores.protocol import CHANGE_LOGS, MaintainableStore, Store
 
 _MARK = "rehearsal"
-"""The blob that says how many commits the store had when its last sandbox ended."""
+"""The name of the blob that says how many commits the store had when its last sandbox ended."""
 
 
 @contextmanager
 def sandbox(exam: Exam, store: str | Path | None = None, **options: Any) -> Iterator[SessionManager]:
-    """A manager in memory, or on a `store` in which only rehearsals have run. `options` are those of `open`.
+    """Open a manager in memory, or on a `store` that only sandboxes have used. `options` are those of `open`.
 
-    Raises `StoreError`, having written nothing, if the store holds a live test of any name. A sandbox that is
-    still running, or was killed, cannot be told from one.
+    Raises `StoreError`, having written nothing, if the store holds a live test of any name. A sandbox that is still
+    running, or was killed, cannot be told from one.
     """
-    address, config = store or "memory", exam.config
+    address = store or "memory"
+    config = exam.config
     with closing(open_store(address, config.name, disposable=config.store.disposable)) as marked:
         refuse_live_tests(address, marked)
         try:
@@ -47,8 +48,11 @@ def refuse_live_tests(address: str | Path, store: MaintainableStore) -> None:
                 )
 
 
-def sit(manager: SessionManager, person: str, examinee: Record, truth: Records) -> Result:
-    """One whole test of an `EXAMINEE` row. `truth` has the `parameters` of the bank's items, in the bank's order."""
+def take_test(manager: SessionManager, person: str, examinee: Record, truth: Records) -> Result:
+    """Take an `EXAMINEE` row through one whole test.
+
+    `truth` has the true `parameters` of the bank's items, in order.
+    """
     step = manager.start(person)
     while step.item:
         number = manager.version_history.pool.numbers[step.item.id]

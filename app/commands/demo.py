@@ -77,7 +77,8 @@ def _item_table(run: "Demo") -> "Table":
     title = "The new items: estimates, with true values in brackets"
     table = _table(title, "Item", "Examinees", "Responses", "Discrimination", "Difficulty", "Verdict")
     for examinees, item in run.verdicts:
-        true, promoted = run.items[item.id], item.status == "production"
+        true = run.items[item.id]
+        promoted = item.status == "production"
         table.add_row(
             item.id,
             str(examinees),

@@ -6,7 +6,10 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 
 
 def _without_flag_types(params: list[Any]) -> list[Any]:
-    """typer shows a flag as `<bool>`, as if it took a value."""
+    """Remove the type that the help shows beside each flag.
+
+    typer shows a flag as `<bool>`, as if it took a value.
+    """
     for param in params:
         if isinstance(param, TyperOption) and param.is_flag:
             param.metavar = ""

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def store_option(help: str) -> Any:
-    """The environment can give it instead, which keeps a password off the command line."""
+    """The `--store` option. The environment can give it instead, which keeps a password off the command line."""
     return typer.Option(envvar="TEMPOCAT_STORE", help=help, show_default="beside the config")
 
 
@@ -19,7 +19,7 @@ Store = Annotated[str | None, store_option("A Redis URL or a SQLite file.")]
 
 
 def joined(config: Path, store: str | None) -> "SessionManager":
-    """The test as the store holds it. No store is created, and edits to the files are not published."""
+    """Open the test as the store holds it. No store is created, and edits to the files are not published."""
     from tempocat.engine.live.manager import SessionManager
 
     return SessionManager.open(config, store, publish=False, background=False)

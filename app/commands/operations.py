@@ -143,7 +143,8 @@ def archive_finished(
 ) -> None:
     """Move finished sessions out of the store, to a file."""
     with operating(config, store, archive) as operations:
-        count, path = operations.archive(file, older_than=days * _DAY), operations.log.archive_path
+        count = operations.archive(file, older_than=days * _DAY)
+        path = operations.log.archive_path
     console.print(f"Archived {count:,} sessions to {path}.")
 
 

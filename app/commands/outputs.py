@@ -1,4 +1,7 @@
-"""Checks on where a command is to write. They come before its work, so that a slip costs neither a run nor a file."""
+"""Checks on where a command is to write.
+
+They come before its work, so that a mistake costs neither a run nor a file.
+"""
 
 import os
 from pathlib import Path

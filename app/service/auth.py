@@ -1,6 +1,6 @@
-"""What stands before every endpoint: the token is checked, then the body's size, and errors become replies.
+"""Authorisation for every endpoint: the token is checked, then the body's size, and errors become replies.
 
-It is a class of route, so it goes wherever the router is mounted and asks nothing of the host's app.
+It is a FastAPI route class, so it applies wherever the router is mounted, and needs nothing from the host's app.
 """
 
 from collections.abc import Callable, Coroutine
@@ -21,8 +21,11 @@ from tempocat.service.tokens import Role, TokenVerifier
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 
-def gated(verifier: TokenVerifier, *roles: Role, limit: int = SMALL_BODY, tag: str) -> APIRouter:
-    """A router for the holders of these tokens or, with none named, for anyone. `limit` is a body's size in bytes."""
+def authorised_router(verifier: TokenVerifier, *roles: Role, limit: int = SMALL_BODY, tag: str) -> APIRouter:
+    """A router whose endpoints need a token of one of these roles, or no token if none is named.
+
+    `limit` is the largest body, in bytes.
+    """
 
     class Route(APIRoute):
         def get_route_handler(self) -> Handler:
@@ -67,7 +70,10 @@ def _guarded(handler: Handler, verifier: TokenVerifier, roles: tuple[Role, ...],
 
 
 def _release_body(error: Exception) -> None:
-    """FastAPI's frame and the error refer to each other, so a refused body would stay until a full collection."""
+    """Free a refused request's body at once.
+
+    FastAPI's frame and the error refer to each other, so a refused body would stay until a full collection.
+    """
     clear_frames(error.__traceback__)
 
 

@@ -18,7 +18,7 @@ _TOO_MANY_CONTAINERS = re.compile(rb'(?:(?:[^"\[{]++|"(?:[^"\\]++|\\.)*+")*+[\[{
 
 
 class LimitedRequest(Request):
-    """Raises `RefusedError` for a body that is over `limit` bytes, or is not JSON."""
+    """A request with a limit on its body. Reading raises `RefusedError` past `limit` bytes, or if it is not JSON."""
 
     def __init__(self, request: Request, limit: int) -> None:
         super().__init__(request.scope, request.receive)

@@ -17,7 +17,7 @@ from tempocat.service.server import launch
 from tempocat.service.server.worker import WorkerConfig
 from tempocat.service.tokens import Role, TokenVerifier, stored_verifier
 from tempocat.simulations.examinees import examinees
-from tempocat.simulations.sandbox import sit
+from tempocat.simulations.sandbox import take_test
 
 _CONFIG = {
     "name": "Mental arithmetic",
@@ -74,16 +74,18 @@ def arithmetic(generator: np.random.Generator) -> list[Item]:
             lowest = key - step * int(generator.integers(min(4, (key - 1) // step + 1)))
             options = "|".join(str(lowest + step * place) for place in range(4))
             shown = {"prompt": f"{left} {sign} {right}", "options": options, "key": str(key)}
-            slope, location = generator.uniform(1.2, 2.0), generator.normal(difficulty, 0.2)
+            slope = generator.uniform(1.2, 2.0)
+            location = generator.normal(difficulty, 0.2)
             items.append(Item(f"sum-{len(items) + 1:03}", slope, location, _LIMIT, attributes=shown))
     return items
 
 
 def _fill(manager: SessionManager, truth: list[Item], generator: np.random.Generator) -> int:
     """Test generated examinees until a new item awaits approval, and say how many that took."""
-    true, count = parameters(truth), 0
+    true = parameters(truth)
+    count = 0
     for count, examinee in enumerate(examinees(generator.normal(size=_MOST_EXAMINEES), generator), 1):
-        sit(manager, f"generated-{count}", examinee, true)
+        take_test(manager, f"generated-{count}", examinee, true)
         if count % 10 == 0 and any(item.status is Status.CALIBRATED for item in manager.items()):
             break
     return count

@@ -50,7 +50,7 @@ UNKNOWN_KEY = "unknown_key"
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    """For OpenAPI: these refusals, or all."""
+    """OpenAPI's description of these error statuses, or of all of them."""
     return {status: {"model": Refusal, "description": _MEANINGS[status]} for status in statuses or _MEANINGS}
 
 
@@ -66,12 +66,12 @@ def refusal_of(error: errors.TempocatError) -> Response:
 
 
 def outage() -> Response:
-    """For callers who are not to learn the store's address."""
+    """The reply for a store that is down, without its address, for callers who must not learn it."""
     return refusal(503, "store_unavailable", "the store cannot take answers")
 
 
 def malformed(faults: Sequence[Mapping[str, Any]]) -> Response:
-    """From pydantic's faults. The values are not quoted, since one might be a token."""
+    """The reply for a body that pydantic refused. Values are not quoted, since one might be a token."""
     return refusal(422, "invalid_request", "; ".join(map(_described, faults[:_FAULTS_NAMED])))
 
 

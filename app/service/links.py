@@ -24,14 +24,17 @@ _PADDED_TO = 64  # bytes, so that a link's length does not tell a short id from 
 
 
 class Claims(NamedTuple):
-    """What an examinee's token says. They can neither read it nor change it."""
+    """What an examinee's token says: whose attempt it is, and on what conditions.
+
+    They can neither read nor change it.
+    """
 
     person: str
     attempt: int
     extra_time: float
     untimed: bool
     begin_by: int
-    """Unix seconds."""
+    """The last moment at which the test may be begun, in Unix seconds."""
 
     @property
     def session(self) -> str:
@@ -53,7 +56,8 @@ def verify(signed: bytes, key: bytes) -> Claims | None:
     from cryptography.exceptions import InvalidSignature
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-    signature, claims = signed[:_SIGNATURE_BYTES], signed[_SIGNATURE_BYTES:]
+    signature = signed[:_SIGNATURE_BYTES]
+    claims = signed[_SIGNATURE_BYTES:]
     try:
         Ed25519PublicKey.from_public_bytes(key).verify(signature, claims)
     except InvalidSignature:
@@ -62,7 +66,7 @@ def verify(signed: bytes, key: bytes) -> Claims | None:
 
 
 def encrypt(signed: bytes, test: str, digest: bytes) -> str:
-    """AES-SIV (RFC 5297) needs no nonce, so the same ticket gives the same token."""
+    """Turn signed claims into a token. AES-SIV (RFC 5297) needs no nonce, so the same claims give the same token."""
     return _as_text(_cipher(test, digest).encrypt(signed, None))
 
 

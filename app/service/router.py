@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from tempocat.engine.live.asynchronous import AsyncSessionManager
 from tempocat.engine.live.manager import SessionManager
 from tempocat.service.pages import Materials, pages_router, read_words
-from tempocat.service.pages.examinee_session import Sittings
+from tempocat.service.pages.examinee_session import ExamineeSessions
 from tempocat.service.routes.bank import bank_router, watch_router
 from tempocat.service.routes.delivery import delivery_routers
 from tempocat.service.routes.examinee import examinee_routers
@@ -46,10 +46,11 @@ def router_of(
     requests: Requests | None = None,
 ) -> APIRouter:
     verifier.share_through(exam.manager.store)
-    router, sittings = APIRouter(), Sittings(exam.manager, show_scores, materials.pictures)
+    router = APIRouter()
+    examinee_sessions = ExamineeSessions(exam.manager, show_scores, materials.pictures)
     for part in (
         *delivery_routers(exam, verifier),
-        *examinee_routers(exam, verifier, sittings),
+        *examinee_routers(exam, verifier, examinee_sessions),
         bank_router(exam, verifier),
         watch_router(exam, verifier),
         correction_router(exam, verifier),

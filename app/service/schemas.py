@@ -13,20 +13,20 @@ from tempocat.service.errors import UNKNOWN_KEY
 _MOST_KEYS = 100
 _Element = TypeVar("_Element")
 Many = Annotated[list[_Element], Field(fail_fast=True)]
-"""A list that is refused at its first fault. A record of each one would take a thousand times the body's size."""
+"""A list that is refused at its first error. Listing every error would take a thousand times the body's size."""
 Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
 ItemId = Annotated[str, Field(min_length=1, max_length=4096)]
 
 
 class Message(BaseModel):
-    """Nothing is guessed: "false" is not a truth value, and a misspelt key is an error."""
+    """The base of request bodies. Nothing is guessed: "false" is not a truth value, and a misspelt key is an error."""
 
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
     def _stop_at_an_unknown_key(cls, body: Any) -> Any:
-        """Where there may be very many: pydantic would list them all."""
+        """Refuse a body at its first unknown key. There may be very many, and pydantic would list them all."""
         if isinstance(body, dict) and len(body) > _MOST_KEYS:
             key = next(key for key in body if key not in cls.model_fields)
             raise PydanticCustomError(UNKNOWN_KEY, "{key}: Extra inputs are not permitted", {"key": f"{key!a:.80}"})
@@ -54,7 +54,7 @@ class Answer(Message):
 
 
 def _mirror(view: Any, **others: Any) -> type[BaseModel]:
-    """A reply with the fields of one of the engine's views, and these `others`, which are its properties."""
+    """Build a reply model with the fields of one of the engine's dataclasses, and its properties named in `others`."""
     hints = get_type_hints(view)
     types = {field.name: hints[field.name] for field in fields(view)} | others
     return create_model(view.__name__, __config__=ConfigDict(from_attributes=True), **types)

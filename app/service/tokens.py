@@ -1,4 +1,4 @@
-"""Who may call what. Of the two standing tokens only digests are kept. `links` has the examinees' tokens."""
+"""The delivery and admin tokens, of which only digests are kept. `links` has the examinees' tokens."""
 
 import asyncio
 import re
@@ -23,7 +23,7 @@ class Role(StrEnum):
 
 
 class TokenVerifier:
-    """Recognises the tokens of one test. Keyrings made from the same digests agree, in any process.
+    """Recognises the tokens of one test. Verifiers made from the same digests agree, in any process.
 
     Without the `delivery_token`, the key that checks examinees' tokens comes from the store, where issuing put it.
     """
@@ -42,15 +42,18 @@ class TokenVerifier:
         self._stored = stored
         self._store: Store | None = None
         self._public_keys: dict[bytes, bytes | None] = {}
-        """By the delivery token's digest."""
+        """The keys that check examinees' tokens, by the digest of the delivery token that signs them."""
         self._adopt(digests)
 
     def share_through(self, store: Store) -> None:
-        """Call it in the process that serves, before any examinee's token is issued or checked."""
+        """Name the store that holds the public key.
+
+        Call it in the serving process, before any examinee's token is used.
+        """
         self._store = store
 
     def role(self, token: str) -> Role | None:
-        """Of a standing token."""
+        """The role of a delivery or admin token, or None if it is neither."""
         # The lookup's time can tell only of the digest, from which no token can be worked out.
         return self._roles.get(_digest(token))
 
@@ -60,7 +63,7 @@ class TokenVerifier:
             self._adopt(self._digests | {role: new for role in self._stored if (new := store.get(_blob(role)))})
 
     def issue(self, claims: Claims, delivery_token: str) -> str:
-        """An examinee's token. It may write to the store, and so block or raise `StoreError`."""
+        """Make an examinee's token. It may write to the store, and so block or raise `StoreError`."""
         digest = _digest(delivery_token)
         if self._store and not self._digest_is_secret and self._store.get(_key_blob(digest)) is None:
             self._store.put(_key_blob(digest), links.public_key(self._test, delivery_token))
@@ -89,14 +92,14 @@ class TokenVerifier:
 
 
 def digest_of(role: Role, token: str) -> bytes:
-    """Of a token that the user chose. Raises `ConfigError` if it is too short, or would not survive in a header."""
+    """The digest of a token that the user chose. Raises `ConfigError` if it is too short, or unfit for a header."""
     if not isinstance(token, str) or not _FIT.fullmatch(token):
         raise ConfigError(f"the {role} token must be 16 to 512 ASCII characters, with no spaces")
     return _digest(token)
 
 
 def digests_of(tokens: Mapping[Role, str | None]) -> dict[Role, bytes]:
-    """Of those that are given. Raises `ConfigError`."""
+    """By role, the digests of the tokens that are given. Raises `ConfigError`."""
     digests = {role: digest_of(role, token) for role, token in tokens.items() if token is not None}
     _check_different(digests)
     return digests
@@ -105,8 +108,12 @@ def digests_of(tokens: Mapping[Role, str | None]) -> dict[Role, bytes]:
 def stored_verifier(
     store: Store, test: str, given: Mapping[Role, str | None], renew: bool = False
 ) -> tuple[TokenVerifier, dict[Role, str]]:
-    """A verifier of the `given` tokens and, for the rest, the store's. Also those just made, which are not kept."""
-    digests, made = digests_of(given), {}
+    """A verifier of the `given` tokens and, for the other roles, the store's.
+
+    Also returns any tokens that it had to make. Only their digests are stored.
+    """
+    digests = digests_of(given)
+    made = {}
     stored = [role for role in (Role.DELIVERY, Role.ADMIN) if role not in digests]
     for role in stored:
         token = f"{role}_{secrets.token_urlsafe(24)}"

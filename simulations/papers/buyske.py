@@ -78,7 +78,8 @@ def table_1(nus: Sequence[float]) -> pl.DataFrame:
 
 
 def table_2(items: pl.DataFrame) -> pl.DataFrame:
-    responses, loss = pl.col("responses"), pl.col("criterion").log()
+    responses = pl.col("responses")
+    loss = pl.col("criterion").log()
     return items.group_by("design", maintain_order=True).agg(
         log_criterion=loss.mean(),
         log_criterion_sd=loss.std(),
@@ -98,7 +99,8 @@ def table_3(scores: pl.DataFrame) -> pl.DataFrame:
 
 def calibrations(settings: CalibrationSettings, generator: np.random.Generator, workers: Workers) -> pl.DataFrame:
     """A row for each design and item. Its `criterion` is eq. 4 with squared errors in place of variances."""
-    timed, seeds = designs.draw_items(settings.items, generator, True), generator.integers(2**63, size=settings.items)
+    timed = designs.draw_items(settings.items, generator, True)
+    seeds = generator.integers(2**63, size=settings.items)
     items = [Item(item.id, item.discrimination, item.difficulty) for item in timed]
     plans = _designs(settings)
     parts = [slice(first, first + _ITEMS_A_TASK) for first in range(0, len(items), _ITEMS_A_TASK)]
@@ -160,11 +162,15 @@ def proficiencies(settings: Proficiency, items: pl.DataFrame, generator: np.rand
 
 
 def _abilities(settings: Proficiency, bank: list[Item], truth: list[Item], people: Records) -> Floats:
-    """By maximum likelihood, as in the paper."""
-    stop, selection = schema.Stop(max_items=settings.length), schema.Selection(rule=settings.selection)
+    """Estimate the examinees' abilities by maximum likelihood, as the paper does."""
+    stop = schema.Stop(max_items=settings.length)
+    selection = schema.Selection(rule=settings.selection)
     simulator = Simulator(schema.Exam(schema.Config(name="table-3", stop=stop, selection=selection), bank), truth)
     steps = SessionBatch.joined(list(simulator.run(people))).steps.reshape(len(people), settings.length)
     responses = np.zeros(steps.shape, RESPONSE)
-    responses["item"], responses["category"], responses["residual"] = steps["revision"], steps["category"], np.nan
-    items, method = simulator.version_history.pool.tables.items, Estimator("ml").code
+    responses["item"] = steps["revision"]
+    responses["category"] = steps["category"]
+    responses["residual"] = np.nan
+    items = simulator.version_history.pool.tables.items
+    method = Estimator("ml").code
     return np.array([estimate(items, row, method, 0.0, 1.0, np.nan, np.nan)[0] for row in responses])

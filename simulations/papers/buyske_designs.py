@@ -39,7 +39,7 @@ class PretestDesign(NamedTuple):
 
 
 def draw_items(count: int, generator: np.random.Generator, timed: bool) -> list[Item]:
-    """With a ~ U(0.5, 2.5) and b ~ N(0, 1), as in the paper."""
+    """Draw items with a ~ U(0.5, 2.5) and b ~ N(0, 1), as the paper does."""
     drawn = zip(generator.uniform(0.5, 2.5, count).tolist(), generator.normal(size=count).tolist(), strict=True)
     return [Item(str(number), a, b, _TIME_LIMIT if timed else None) for number, (a, b) in enumerate(drawn)]
 
@@ -69,13 +69,16 @@ def calibrate(items: Sequence[Item], seeds: Ints, design: PretestDesign) -> Floa
 
     An item's seed fixes its random numbers, whatever the design.
     """
-    pool, trials, first = Pool(0.0, 1.0), Pretests(), np.zeros(1, np.int64)
+    pool = Pool(0.0, 1.0)
+    trials = Pretests()
+    first = np.zeros(1, np.int64)
     pool.apply([Item("new", time_limit=items[0].time_limit)])
     usual = ItemPrior.of(pool.tables.items, first[:0], 0.0, 1.0)
     vague = replace(usual, log_slope_sd=_PRIOR_SD, difficulty_sd=_PRIOR_SD)
     trials.align(pool, 1, first, vague, StoppingRule(design.cutoff, design.spread, design.max_responses, 0.0))
     trials.admit(pool, first, 1, vague, design.spread, 0)
-    estimates, estimated = trials.estimates[:1].repeat(len(items)), trials.items[:1].repeat(len(items))
+    estimates = trials.estimates[:1].repeat(len(items))
+    estimated = trials.items[:1].repeat(len(items))
     held = np.zeros(design.max_responses, OBSERVATION)
     held["weights"][:, 0] = 1.0  # the ability is known, so one point carries its whole posterior
     _calibrate(parameters(items), seeds, design, estimates, estimated, held)
@@ -87,7 +90,10 @@ def _calibrate(
     truth: Records, seeds: Ints, design: PretestDesign, estimates: Records, items: Records, held: Records
 ) -> None:
     for number in range(len(truth)):
-        estimate, item, seed, finished = estimates[number], items[number], seeds[number], False
+        estimate = estimates[number]
+        item = items[number]
+        seed = seeds[number]
+        finished = False
         while not finished:
             for turn in range(estimate.count, min(estimate.count + design.step, design.max_responses)):
                 seen = held[turn]

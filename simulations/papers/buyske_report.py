@@ -93,8 +93,11 @@ def beside(name: str, table: pl.DataFrame) -> pl.DataFrame:
 def figures(items: pl.DataFrame, scores: pl.DataFrame) -> list[Plot]:
     """Figures 1 to 4, in order."""
     a, b, ability = pl.col("true_discrimination"), pl.col("true_difficulty"), pl.col("true_ability")
-    error, loss = (pl.col("difficulty") - b).alias("Error in difficulty"), pl.col("criterion").log()
-    a, b, scores = a.alias("Discrimination"), b.alias("Difficulty"), scores.filter(population=POPULATIONS[0])
+    error = (pl.col("difficulty") - b).alias("Error in difficulty")
+    loss = pl.col("criterion").log()
+    a = a.alias("Discrimination")
+    b = b.alias("Difficulty")
+    scores = scores.filter(population=POPULATIONS[0])
     missed = (pl.col("ability") - ability).alias("Error in ability")
     return [
         _panels("Figure 1. Errors in difficulty, by discrimination.", items, a, error),
@@ -151,7 +154,8 @@ def _shown(table: pl.DataFrame) -> pl.DataFrame:
     def cell(row: Mapping[str, str | float | None], name: str) -> str:
         if isinstance(value := row[name], str):
             return value
-        paper, decimals = row.get(f"paper_{name}"), _DECIMALS.get(name, 3)
+        paper = row.get(f"paper_{name}")
+        decimals = _DECIMALS.get(name, 3)
         brackets = "" if paper is None else f" ({np.format_float_positional(float(paper), trim='-')})"
         return f"{value:.{decimals}f}{brackets}".replace("-", "−")
 

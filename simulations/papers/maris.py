@@ -39,7 +39,8 @@ class Settings(schema.ConfigSection):
 
 
 def run(settings: Settings, _: Workers) -> Reproduction:
-    plots, comparison = draw_figures(settings), srt.compare_time_limits(_simulate(settings.comparison), time_unit="s")
+    plots = draw_figures(settings)
+    comparison = srt.compare_time_limits(_simulate(settings.comparison), time_unit="s")
     report = _report(settings, plots, comparison)
     return Reproduction(settings, report, {"table-1": comparison.to_dicts()}, {"table-1": comparison}, plots)
 
@@ -61,7 +62,8 @@ def draw_figures(settings: Settings) -> list[Plot]:
 
 def _simulate(design: RuleComparison) -> pl.DataFrame:
     """Responses under H0, with standard normal abilities and difficulties. The longest limit discriminates by 2."""
-    rng, parts = np.random.default_rng(design.seed), []
+    rng = np.random.default_rng(design.seed)
+    parts = []
     abilities = rng.normal(size=design.persons)
     for number, difficulty in enumerate(rng.normal(size=design.items)):
         item = Item(str(number), 2.0, difficulty, max(design.time_limits))

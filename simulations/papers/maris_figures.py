@@ -104,5 +104,5 @@ def _signed(ability: float) -> str:
 
 
 def _colour(ability: float, abilities: Sequence[float]) -> tuple[float, float, float, float]:
-    """Darker for the less able, by rank, so that close abilities stay apart."""
+    """A curve's colour: darker for the less able, by rank, so that close abilities stay apart."""
     return colormaps["viridis"](0.9 * sorted(abilities).index(ability) / max(len(abilities) - 1, 1))

@@ -62,18 +62,22 @@ def run(settings: Settings, workers: Workers) -> Reproduction:
     calls = [(settings, name, number) for name in settings.cases for number in range(1, settings.replications + 1)]
     generations = pl.concat(workers.map(lineage, calls, "processes"))
     last = generations.filter(generation=settings.generations)
-    drift, plot = _over_replications(last), _plot(generations)
+    drift = _over_replications(last)
+    plot = _plot(generations)
     tables = {"drift": drift, "generations": generations}
     return Reproduction(settings, _report(settings, last, drift, plot), {"drift": drift.to_dicts()}, tables, [plot])
 
 
 def lineage(settings: Settings, name: str, replication: int) -> pl.DataFrame:
     """A row for each generation that descends from one exactly known bank."""
-    case, generator = settings.cases[name], np.random.default_rng([settings.seed, replication])
+    case = settings.cases[name]
+    generator = np.random.default_rng([settings.seed, replication])
     pretest = settings.pretest.model_copy(update={"promote": "manual"})
-    stop, seed = schema.Stop(max_items=settings.length), int(generator.integers(2**63))
+    stop = schema.Stop(max_items=settings.length)
+    seed = int(generator.integers(2**63))
     rules = schema.Config(name="renewal", seed=seed, stop=stop, pretest=pretest)
-    panel, rows = examinees(generator.normal(size=settings.panel), generator), []
+    panel = examinees(generator.normal(size=settings.panel), generator)
+    rows = []
     bank = truth = draw_items(settings.items, generator, case.model == "srt")
     anchors = bank[: case.anchors]
     for generation in range(1, settings.generations + 1):
@@ -105,7 +109,8 @@ def _renew(
 ) -> tuple[list[Item], list[Item], int]:
     """The `new` items that pass their pretest beside `bank`, their true selves, and the examinees that it took."""
     blank = [Item(item.id, time_limit=item.time_limit) for item in new]
-    simulator, tried = Simulator(schema.Exam(rules, bank + blank), truth + new), blank
+    simulator = Simulator(schema.Exam(rules, bank + blank), truth + new)
+    tried = blank
     while any(item.status is Status.PRETEST for item in tried):
         for _ in simulator.run(next(waves)):
             pass

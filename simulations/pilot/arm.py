@@ -22,13 +22,13 @@ from tempocat.simulations.pilot.streams import Streams
 
 @dataclass(frozen=True)
 class Arm:
-    """All that a worker needs: its files have been read."""
+    """One arm's settings, with its files already read, so that a worker process needs nothing else."""
 
     name: str
     overrides: Mapping[str, Any]
     scenario: Scenario
     exam: Exam
-    """With the items that were read, and none that are generated."""
+    """The config, and the items that were read from a file. Generated items are not among them."""
     known_truth: Sequence[Item]
     seed: int
     folder: Path
@@ -36,7 +36,9 @@ class Arm:
 
     def exam_and_truth(self, replication: int) -> tuple[Exam, list[Item]]:
         """The test as the engine sees it, and how each of its items really behaves."""
-        streams, config, settings = Streams(self.seed, replication), self.exam.config, self.scenario.bank
+        streams = Streams(self.seed, replication)
+        config = self.exam.config
+        settings = self.scenario.bank
         items = [*self.exam.items, *generated(settings, config, self.exam.items, streams)]
         truth = true_items(items, self.known_truth, self.scenario, config.prior, streams)
         return Exam(config, items if settings.use_time else on_accuracy(items)), truth
@@ -51,7 +53,7 @@ class Arm:
         return {"seed": self.seed, "test": self.exam.config.model_dump(mode="json", exclude_none=True)} | scenario
 
     def digest(self) -> str:
-        """The same only for arms that give the same numbers."""
+        """A hash of the settings, which is the same only for arms that give the same numbers."""
         module, plugged, _ = self.exam.config.selection.rule.partition(":")
         rule = self.folder / f"{module.replace('.', '/')}.py"
         source = rule.read_bytes() if plugged and rule.is_file() else b""

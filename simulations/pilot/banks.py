@@ -24,9 +24,11 @@ USUAL_SLOPES = 0.5, 2.5
 
 def generated(bank: Bank, config: Config, read: Sequence[Item], streams: Streams) -> list[Item]:
     """The production items that `bank` asks for, and then its blank ones."""
-    count, prior = bank.items or 0, config.prior
+    count = bank.items or 0
+    prior = config.prior
     offsets = prior.sd * _STEP_SPREAD * np.linspace(-1, 1, bank.categories - 1) * (bank.categories > 2)
-    drawn, items = _parameters("item", count, bank, prior, streams), []
+    drawn = _parameters("item", count, bank, prior, streams)
+    items = []
     for item, (a, b) in zip(_blank("item", count, bank, read, streams), drawn, strict=True):
         steps, model = (tuple((b + offsets).tolist()), Model(bank.model)) if bank.model else ((), item.model)
         items.append(replace(item, discrimination=a, difficulty=b, steps=steps, model=model, status=Status.PRODUCTION))
@@ -47,8 +49,9 @@ def on_accuracy(items: Sequence[Item]) -> list[Item]:
 def true_items(
     items: Sequence[Item], known: Sequence[Item], scenario: Scenario, prior: PriorSettings, streams: Streams
 ) -> list[Item]:
-    """How each item really behaves: as `known` says, or as the bank says but for an error, or else as generated."""
-    truth, given = scenario.truth, _matched(items, known)
+    """Each item's true parameters: those in `known`, or else the bank's with an error added, or else generated."""
+    truth = scenario.truth
+    given = _matched(items, known)
     blank = sum(item.discrimination is None for item in items)
     new = iter(_parameters("new", blank, scenario.bank, prior, streams))
     miskeyed = iter(streams.shares("miskeyed", len(items)) < truth.miskeyed)
@@ -57,9 +60,11 @@ def true_items(
     weights = [
         item.time_slope / item.discrimination for item in items if item.time_slope is not None and item.discrimination
     ]
-    usual_weight, true = median(weights) if weights else None, []
+    usual_weight = median(weights) if weights else None
+    true = []
     for item, (log_ratio, shift) in zip(_with_asymptotes(items, prior), errors.tolist(), strict=True):
-        pretest, drawn = item.status is Status.PRETEST, next(new) if item.discrimination is None else None
+        pretest = item.status is Status.PRETEST
+        drawn = next(new) if item.discrimination is None else None
         if item.id in given:
             item = given[item.id]
         elif drawn:
@@ -72,8 +77,9 @@ def true_items(
 
 
 def _with_asymptotes(items: Sequence[Item], prior: PriorSettings) -> list[Item]:
-    """In a bank with guessing, pretest items are guessed at too, as the engine takes them to be."""
-    rows, found = parameters(items), list(items)
+    """Give pretest items the bank's guessing, if it has any, as the engine assumes."""
+    rows = parameters(items)
+    found = list(items)
     known = np.flatnonzero([item.status is Status.PRODUCTION for item in items])
     expected = ItemPrior.of(rows, known, prior.mean, prior.sd, trusts_time=True)
     for place, item in enumerate(items):
@@ -97,9 +103,10 @@ def _parameters(kind: str, count: int, bank: Bank, prior: PriorSettings, streams
 
 
 def _blank(kind: str, count: int, bank: Bank, read: Sequence[Item], streams: Streams) -> list[Item]:
-    """Where `bank` does not describe them, they take after items of the file, chosen at random."""
+    """Generate pretest items. Where `bank` does not describe them, they copy items of the file, chosen at random."""
     limits: list[float | None] = [None] * count
-    guessing, attributes = [0.0] * count, [dict[str, str]() for _ in range(count)]
+    guessing = [0.0] * count
+    attributes = [dict[str, str]() for _ in range(count)]
     if read:
         models = [read[place] for place in (streams.shares(f"{kind} model", count) * len(read)).astype(int)]
         limits, guessing = [item.time_limit for item in models], [item.guessing for item in models]
@@ -110,7 +117,8 @@ def _blank(kind: str, count: int, bank: Bank, read: Sequence[Item], streams: Str
     if bank.guessing:
         guessing = bank.guessing.quantiles(streams.shares(f"{kind} guessing", count)).clip(0).tolist()
     for name, weights in bank.attributes.items():
-        ends, values = np.cumsum(list(weights.values())), list(weights)
+        ends = np.cumsum(list(weights.values()))
+        values = list(weights)
         places = np.searchsorted(ends / ends[-1], streams.shares(f"{kind} attribute {name}", count))
         for own, place in zip(attributes, places, strict=True):
             own[name] = values[place]
@@ -127,7 +135,8 @@ def _distinct(items: Sequence[Item]) -> Counter[str]:
 
 def _matched(items: Sequence[Item], known: Sequence[Item]) -> dict[str, Item]:
     """The `known` parameters by id. The bank's own time limits stand, since it is the engine that sets them."""
-    bank, matched = {item.id: item for item in items}, {}
+    bank = {item.id: item for item in items}
+    matched = {}
     for true in known:
         if true.id not in bank or true.discrimination is None:
             continue
@@ -155,11 +164,12 @@ def _weighted(item: Item, weight: float | None) -> Item:
 
 
 def _moved(item: Item, ratio: float, shift: float) -> Item:
-    """With its slopes multiplied and its location shifted. Only a retired item may have a negative slope."""
+    """A copy of the item, with its slopes multiplied and its location shifted. Only a retired one may slope down."""
     assert item.discrimination is not None and item.difficulty is not None
     time: tuple[float | None, float | None] = None, None
     if item.time_slope is not None and item.time_intercept is not None:
-        slope, at_difficulty = ratio * item.time_slope, item.time_slope * item.difficulty + item.time_intercept
+        slope = ratio * item.time_slope
+        at_difficulty = item.time_slope * item.difficulty + item.time_intercept
         time = slope, at_difficulty - slope * (item.difficulty + shift)
     return replace(
         item,

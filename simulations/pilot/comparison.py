@@ -21,7 +21,7 @@ from tempocat.simulations.pilot.runs import Run
 from tempocat.simulations.pilot.settings import Goal
 
 Runs = Mapping[str, Sequence[Run]]
-"""By arm, with the baseline first."""
+"""Each arm's replications, with the baseline arm first."""
 
 _TIMES = {
     "response": pl.col("seconds") / (pl.col("items") + pl.col("pretest_items")),
@@ -30,7 +30,7 @@ _TIMES = {
 
 
 def measured(runs: Runs) -> pl.DataFrame:
-    """A measure that any replication lacks, such as when its pretest items finished, has no value."""
+    """Each arm's measures, with intervals. A measure that any replication lacks has no value."""
     rows = []
     for arm, own in runs.items():
         for name in _names(own):
@@ -41,7 +41,7 @@ def measured(runs: Runs) -> pl.DataFrame:
 
 
 def differences(runs: Runs) -> pl.DataFrame:
-    """Each arm less the baseline."""
+    """Each arm's measures less the baseline's, with intervals."""
     (baseline, base), *others = runs.items()
     rows = []
     for arm, own in others:
@@ -85,17 +85,20 @@ def times(runs: Runs) -> pl.DataFrame:
 
 
 def verdicts(measures: pl.DataFrame, goals: Mapping[str, Goal]) -> pl.DataFrame:
-    """A goal is "met" or "missed" when the whole interval says so, and otherwise "unsure"."""
-    estimates, rows = by_arm(measures), []
+    """Judge each arm against each goal: "met" or "missed" when the whole interval says so, and otherwise "unsure"."""
+    estimates = by_arm(measures)
+    rows = []
     for arm, own in estimates.items():
         for name, goal in goals.items():
             value, low, high = own.get(name, Estimate(None))
-            floor, ceiling = -inf if goal.min is None else goal.min, inf if goal.max is None else goal.max
+            floor = -inf if goal.min is None else goal.min
+            ceiling = inf if goal.max is None else goal.max
             if value is None:
                 verdict = "missed" if name in own else "not measured"
             else:
                 low, high = (value, value) if low is None or high is None else (low, high)
-                inside, outside = floor <= low and high <= ceiling, high < floor or low > ceiling
+                inside = floor <= low and high <= ceiling
+                outside = high < floor or low > ceiling
                 verdict = "met" if inside else "missed" if outside else "unsure"
             rows.append((arm, name, verdict, value, goal.min, goal.max))
     return _table(rows, ("arm", "measure", "verdict"), ("value", "min", "max"))
@@ -108,7 +111,8 @@ def pooled(groups: pl.DataFrame, key: str) -> pl.DataFrame:
         counts = group["examinees"].to_numpy()
         row = {key: value, "examinees": int(counts.sum())}
         for column in group.drop(key, "examinees"):
-            values, power = column.cast(pl.Float64).to_numpy(), 2 if column.name == "rmse" else 1
+            values = column.cast(pl.Float64).to_numpy()
+            power = 2 if column.name == "rmse" else 1
             known = ~np.isnan(values)
             mean = np.average(values[known] ** power, weights=counts[known]) if known.any() else np.nan
             row[column.name] = float(mean ** (1 / power))

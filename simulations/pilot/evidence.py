@@ -27,9 +27,9 @@ class Evidence:
     config: Config
     estimates: Mapping[str, Estimate]
     sample: pl.DataFrame
-    """Examinees from all along the stream."""
+    """A sample of the examinees, taken evenly along the stream."""
     items: Sequence[pl.DataFrame]
-    """By replication."""
+    """The table of items of each replication."""
     by_ability: pl.DataFrame
     by_behaviour: pl.DataFrame
     rules_broken: Mapping[str, int]

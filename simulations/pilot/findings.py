@@ -52,7 +52,7 @@ def pilot(
 
 @dataclass(frozen=True, repr=False)
 class Findings:
-    """Each table is a polars data frame, which docs/pilots.md describes."""
+    """The results of a study. Each table is a polars data frame, which docs/pilots.md describes."""
 
     study: Study
     runs: comparison.Runs
@@ -117,9 +117,11 @@ class Findings:
 
     @cached_property
     def evidence(self) -> list[Evidence]:
-        estimates, found = comparison.by_arm(self.measures), []
+        estimates = comparison.by_arm(self.measures)
+        found = []
         for arm in self.study.arms:
-            runs, broken = self.runs[arm.name], Counter[str]()
+            runs = self.runs[arm.name]
+            broken = Counter[str]()
             for run in runs:
                 broken.update(run.summary.get("rules_broken", {}))
             samples = [

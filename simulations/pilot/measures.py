@@ -66,7 +66,10 @@ _BAND_WIDTH, _BANDS = 0.5, 6  # in prior SDs, and how many on each side of the m
 
 
 def of_examinees(examinees: pl.DataFrame, config: Config) -> Values:
-    """Drop-outs count in `examinees` and `completed` alone. A measure that does not apply is left out."""
+    """The measures of a table of examinees. One that does not apply is left out.
+
+    Drop-outs count only in `examinees` and `completed`.
+    """
     done = examinees.get_column("stop_reason").to_frame().select(COMPLETED).to_series()
     values: Values = {"examinees": len(examinees), "completed": _mean(done.to_numpy())}
     if not done.any():
@@ -75,7 +78,8 @@ def of_examinees(examinees: pl.DataFrame, config: Config) -> Values:
     ability, error, reported = (table[name].to_numpy() for name in ("ability", "standard_error", "reported_ability"))
     true = table["true_ability"].to_numpy() if "true_ability" in table.columns else None
     if true is not None:
-        values["rmse"], values["bias"] = _root_mean_square(ability - true), _mean(ability - true)
+        values["rmse"] = _root_mean_square(ability - true)
+        values["bias"] = _mean(ability - true)
         reported_error = table["score_error"].to_numpy() / config.score.slope
         values["coverage"] = _mean((np.abs(reported - true) <= Z * reported_error)[~np.isnan(reported)])
         if np.ptp(true) and np.ptp(ability):
@@ -85,7 +89,8 @@ def of_examinees(examinees: pl.DataFrame, config: Config) -> Values:
     values["reliability"] = float(ability.var() / (ability.var() + np.mean(error**2)))
     values["mean_items"] = _mean(table["items"].to_numpy())
     if len(seconds := table["seconds"].drop_nulls().to_numpy()):
-        values["mean_seconds"], values["long_seconds"] = _mean(seconds), float(np.quantile(seconds, 0.95))
+        values["mean_seconds"] = _mean(seconds)
+        values["long_seconds"] = float(np.quantile(seconds, 0.95))
     values["flagged"] = _mean((~table["validity"].is_in(["valid", "provisional"])).to_numpy())
     decided = (table["validity"] != "provisional").to_numpy()
     return values | _classification(reported[decided], None if true is None else true[decided], config.stop.cut_scores)
@@ -101,14 +106,18 @@ def of_items(items: pl.DataFrame, examinees: int) -> Values:
 
 
 def by_ability(examinees: pl.DataFrame, config: Config) -> pl.DataFrame:
-    """By true ability where it is known, in bands half a prior SD wide. The outer bands take in all beyond them."""
-    prior, column = config.prior, "true_ability" if "true_ability" in examinees.columns else "ability"
+    """The measures in bands of ability, half a prior SD wide. The outer bands take in all beyond them.
+
+    Bands are of true ability, where that is known.
+    """
+    prior = config.prior
+    column = "true_ability" if "true_ability" in examinees.columns else "ability"
     steps = ((pl.col(column) - prior.mean) / (_BAND_WIDTH * prior.sd)).round().clip(-_BANDS, _BANDS) + 0.0
     return _by(examinees, config, (prior.mean + _BAND_WIDTH * prior.sd * steps).alias("ability"))
 
 
 def by_behaviour(examinees: pl.DataFrame, config: Config) -> pl.DataFrame:
-    """Bias and RMSE here are those of the ability that is reported, after any flag has been acted on."""
+    """The measures by kind of examinee. Bias and RMSE are those of the reported ability, after any flag."""
     if "behaviour" not in examinees.columns:
         return pl.DataFrame(schema={"behaviour": pl.String, "examinees": pl.Int64})
     scored = examinees.with_columns(ability=pl.coalesce("reported_ability", "ability"))
@@ -143,7 +152,7 @@ def _classification(reported: Floats, true: Floats | None, cuts: Sequence[float]
 
 
 def _pretesting(items: pl.DataFrame) -> Values:
-    """What all items needed is None while any is unfinished."""
+    """The measures of pretesting. Those of what all items needed are None while any item is unfinished."""
     if not len(items):
         return {}
     finished = items.drop_nulls("finished_after")
@@ -178,7 +187,8 @@ def written(name: str, value: float | None, signed: bool = False) -> str:
     """A measure's value for a reader."""
     if value is None or not isfinite(value):
         return "–"
-    unit, sign = MEASURES[name].unit, "+" if signed else ""
+    unit = MEASURES[name].unit
+    sign = "+" if signed else ""
     if unit == "seconds":
         text = f"{value / 60:{sign},.1f} min" if abs(value) >= 90 else f"{value:{sign}.0f} s"
     else:

@@ -22,7 +22,7 @@ TABLES = ("examinees", "items", "by_ability", "by_behaviour")
 
 @dataclass(frozen=True)
 class Outcome:
-    """docs/pilots.md describes each column and each entry of `summary`."""
+    """The examinees, items and measures of one run. docs/pilots.md describes each column and entry of `summary`."""
 
     config: Config
     examinees: pl.DataFrame

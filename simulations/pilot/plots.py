@@ -21,7 +21,8 @@ _MOST_POINTS = 400  # of a curve
 def forest(arms: Sequence[Evidence], names: Sequence[str], goals: Mapping[str, Goal]) -> Plot:
     caption = "Each arm's mean, with its 95% Monte Carlo interval." + " Dashed lines are goals." * bool(goals)
     columns = len(names) if len(names) < 4 else 2 if len(names) == 4 else 3
-    rows, labels = -(-len(names) // columns), [fill(arm.name, 32, max_lines=2) for arm in arms]
+    rows = -(-len(names) // columns)
+    labels = [fill(arm.name, 32, max_lines=2) for arm in arms]
     row_height = 0.32 if any("\n" in label for label in labels) else 0.24
     with draw(caption, rows=rows, columns=columns, height=0.8 + row_height * len(arms)) as plot:
         for number, (axes, name) in enumerate(zip(plot.axes, names, strict=False)):
@@ -46,7 +47,10 @@ def forest(arms: Sequence[Evidence], names: Sequence[str], goals: Mapping[str, G
 
 
 def by_ability(arms: Sequence[Evidence], names: Sequence[str], caption: str) -> Plot:
-    """Dotted lines mark the cut scores. The caption gains the number of examinees in bands too small to draw."""
+    """Plot measures against ability, with dotted lines at the cut scores.
+
+    The caption gains the number of examinees in bands too small to draw.
+    """
     caption += _left_out(arms)
     with draw(caption, columns=len(names), height=2.9) as plot:
         for axes, name in zip(plot.axes, names, strict=True):
@@ -67,7 +71,7 @@ def by_ability(arms: Sequence[Evidence], names: Sequence[str], caption: str) -> 
 
 
 def lengths(arms: Sequence[Evidence]) -> Iterator[Plot]:
-    """In items where tests differ in that, and in minutes where there are times."""
+    """Plot the tests' lengths in items, where they differ, and in minutes, where there are times."""
     done = [arm.sample.filter(COMPLETED) for arm in arms]
     for column, unit, scale, caption in (
         ("items", "Scored items", 1, "The length of completed tests."),
@@ -161,7 +165,7 @@ def _percent(share: float, _: object) -> str:
 
 
 def _cumulative(axes: Axes, values: np.ndarray, total: int, colour: str) -> None:
-    """The share of `total` that is at or below each value."""
+    """Plot the share of `total` that is at or below each value."""
     if len(values):
         places = np.unique(np.linspace(0, len(values) - 1, _MOST_POINTS).round().astype(int))
         steps = np.append(0, np.sort(values)[places]), np.append(0, places + 1) / total

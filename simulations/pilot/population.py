@@ -15,7 +15,7 @@ _CHUNK = 4096
 
 
 def stream(population: Population, count: int, config: Config, streams: Streams) -> Iterator[Records]:
-    """`count` `EXAMINEE` rows in order of arrival, a few thousand at a time."""
+    """Generate `count` `EXAMINEE` rows in order of arrival, a few thousand at a time."""
     distribution = population.ability or Distribution(normal=(config.prior.mean, config.prior.sd))
     ability, own, behaviour, dropout, gaps = map(streams.generator, ("ability", "own", "behaviour", "dropout", "gaps"))
     first_key, leak = streams.generator("keys").integers(2**62, size=2).tolist()
@@ -33,10 +33,11 @@ def stream(population: Population, count: int, config: Config, streams: Streams)
             rows["leaves_at"] = (whether < population.dropout) * (1 + when * config.stop.shortest).astype(int)
         if population.per_day:
             days = last_day - np.cumsum(np.log(shares(gaps, size))) / population.per_day  # a Poisson process
-            rows["arrival"], last_day = DAY * (days // 1 + days % 1 * population.hours_a_day / 24), days[-1]
+            rows["arrival"] = DAY * (days // 1 + days % 1 * population.hours_a_day / 24)
+            last_day = days[-1]
         yield rows
 
 
 def _shifted(progress: Floats, start: float, end: float) -> Floats:
-    """How much of the shift has happened, so far into the stream."""
+    """The share of the population's shift that has happened at these points of the stream."""
     return ((progress - start) / max(end - start, 1e-12)).clip(0, 1)

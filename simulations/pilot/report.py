@@ -35,7 +35,7 @@ _MOST_PANELS, _MOST_IN_FOREST, _MOST_KEY_FIGURES, _MOST_CAUTIONS = 6, 60, 5, 12
 
 
 def arm_report(arm: Evidence, scenario: Mapping[str, Any], sections: Sequence[Section], lead: str) -> Report:
-    """The caller's `lead` comes before the answer, and its `sections` straight after it."""
+    """The report on one run. The caller's `lead` comes before the answer, and its `sections` straight after it."""
     method = [Section("How this was simulated", [_assumptions(scenario), _provenance(scenario)])] if scenario else []
     evidence = [*sections, *_cautions([arm]), *_evidence([arm], [arm]), *method]
     return Report(arm.name, f"{lead} {wording.of_arm(arm)}".lstrip(), _key_figures(arm), evidence)
@@ -82,7 +82,8 @@ def _comparison(findings: "Findings", drawn: Sequence[Evidence]) -> Iterator[Sec
         return
     varying = [name for name in (*goals, *_KEY) if len({arm.text(name) for arm in arms}) > 1]
     names = list(dict.fromkeys(varying))[:_MOST_PANELS] or ["rmse"]
-    differences, parts = by_arm(findings.differences), [names] if len(names) <= 4 else [names[:3], names[3:]]
+    differences = by_arm(findings.differences)
+    parts = [names] if len(names) <= 4 else [names[:3], names[3:]]
     blocks: list[Block] = [
         plots.forest(arms[:_MOST_IN_FOREST], names, goals),
         f"Differences from “{arms[0].name}”, with 95% intervals. Arms share their examinees and random numbers, so a"
@@ -149,7 +150,7 @@ def _label(arm: str) -> str:
 
 
 def _unbroken(cell: str) -> str:
-    """A cell may wrap between a value and its interval, and nowhere else."""
+    """Use no-break spaces, so that a cell wraps only between a value and its interval."""
     return cell.replace(" ", "\N{NO-BREAK SPACE}").replace("\N{NO-BREAK SPACE}(", " (")
 
 
@@ -160,7 +161,8 @@ def _times(times: pl.DataFrame | None) -> Iterator[Block]:
         "The probabilistic index is the chance that an examinee of the arm takes longer than an examinee of"
         f" “{times['baseline'][0]}”. At 0.5 there is no difference."
     )
-    arms, headings = by_arm(times), {"response": "Index for a response", "test": "Index for the whole test"}
+    arms = by_arm(times)
+    headings = {"response": "Index for a response", "test": "Index for the whole test"}
     cells = {text: [wording.interval("rmse", own[name]) for own in arms.values()] for name, text in headings.items()}
     yield pl.DataFrame({"Arm": list(arms)} | cells)
 
@@ -178,7 +180,8 @@ def _behaviours(arms: Sequence[Evidence]) -> pl.DataFrame:
 
 
 def _method(findings: "Findings") -> Section:
-    study, base = findings.study, findings.study.arms[0].resolved()
+    study = findings.study
+    base = findings.study.arms[0].resolved()
     spread = (
         f"Each arm was run {study.replications} times. Intervals in brackets are 95% Monte Carlo intervals across them."
         if study.replications > 1
@@ -193,7 +196,7 @@ def _method(findings: "Findings") -> Section:
 
 
 def _assumptions(scenario: Mapping[str, Any]) -> list[str]:
-    """What the numbers rest on. For a study it is the first arm's."""
+    """The simulation's assumptions, in sentences. For a study they are the first arm's."""
     people, bank, truth, prior = *(scenario[key] for key in ("population", "bank", "truth")), scenario["test"]["prior"]
     normal = {"normal": prior.values()}
     crowd = f"{'Up to ' * scenario['until_calibrated']}{scenario['examinees']:,} examinees"

@@ -38,14 +38,16 @@ class Run:
 
 
 def run_all(study: Study, folder: Path | None, progress: Progress | None) -> list[list[Run]]:
-    """By arm and replication. Runs that `folder` holds are not made again, and the rest are saved in it."""
-    digests, replications = [arm.digest() for arm in study.arms], range(study.replications)
+    """Run every replication of every arm. Runs that `folder` holds are not made again, and the rest are saved in it."""
+    digests = [arm.digest() for arm in study.arms]
+    replications = range(study.replications)
     wanted = {
         f"{digest}-{n + 1}": (arm, n) for n in replications for digest, arm in zip(digests, study.arms, strict=True)
     }
     done = {name: found for name in wanted if folder and (found := _load(folder, name))}
     sizes = {name: arm.scenario.examinees for name, (arm, _) in wanted.items()}
-    total, tested = sum(sizes.values()), sum(sizes[name] for name in done)
+    total = sum(sizes.values())
+    tested = sum(sizes[name] for name in done)
 
     def advance(more: int, _: int = 0) -> None:
         if progress:
@@ -60,7 +62,7 @@ def run_all(study: Study, folder: Path | None, progress: Progress | None) -> lis
 
 
 def _made(jobs: dict[str, tuple[Arm, int]], study: Study, progress: Progress) -> Iterator[tuple[str, Run]]:
-    """In any order. Only a run in this process can tell of its progress before it ends."""
+    """Yield runs as they finish, in any order. Only a run in this process reports progress before it ends."""
     workers = min(study.workers or joblib.cpu_count(), len(jobs))
     if not jobs or (workers == 1 and not study.dask):
         yield from (_make(name, *job, progress) for name, job in jobs.items())
@@ -96,7 +98,7 @@ def _make(name: str, arm: Arm, replication: int, progress: Progress | None) -> t
 
 
 def _save(made: Run, folder: Path, name: str) -> Run:
-    """The summary goes last, and marks the run as whole."""
+    """Save a run. The summary is written last, and marks the run as whole."""
     folder.mkdir(exist_ok=True)
     paths = _paths(folder, name)
     for table, path in paths.items():
@@ -106,7 +108,7 @@ def _save(made: Run, folder: Path, name: str) -> Run:
 
 
 def _load(folder: Path, name: str) -> Run | None:
-    """None for a run that is missing, or was damaged."""
+    """Load a saved run. Returns None if it is missing or damaged."""
     paths = _paths(folder, name)
     try:
         saved = json.loads((folder / f"{name}.json").read_bytes())

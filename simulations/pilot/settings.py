@@ -12,7 +12,7 @@ from tempocat.engine.config.schema import ConfigSection, Positive
 from tempocat.simulations.examinees import BEHAVIOURS
 
 MAX_EXAMINEES = 10_000_000
-"""In one run, which is one replication of one arm."""
+"""The limit for one run, which is one replication of one arm."""
 MAX_ITEMS = 100_000
 MAX_RUNS = 10_000
 
@@ -21,14 +21,14 @@ Moderate = Annotated[float, Field(ge=-1e7, le=1e7)]
 
 
 class Distribution(ConfigSection):
-    """One of these keys. A bare number stands for `values = [number]`."""
+    """A distribution, given by exactly one of these keys. A bare number stands for `values = [number]`."""
 
     normal: tuple[Moderate, Moderate] | None = None
     lognormal: tuple[Moderate, Moderate] | None = None
     """The mean and SD of the logarithm."""
     uniform: tuple[Moderate, Moderate] | None = None
     values: tuple[Moderate, ...] | None = Field(default=None, min_length=1)
-    """Equally likely."""
+    """Values that are equally likely."""
 
     @model_validator(mode="before")
     @classmethod
@@ -50,7 +50,10 @@ class Distribution(ConfigSection):
         return self
 
     def quantiles(self, shares: Floats) -> Floats:
-        """Drawing by quantiles keeps each examinee's or item's rank when an arm changes the distribution."""
+        """The values at these quantiles.
+
+        Each examinee or item thus keeps its rank when an arm changes the distribution.
+        """
         if self.values:
             return np.sort(self.values)[(shares * len(self.values)).astype(np.int64)]
         if self.uniform:
@@ -61,7 +64,7 @@ class Distribution(ConfigSection):
 
 
 class Bank(ConfigSection):
-    """Without `file` or `items`, the test's own bank."""
+    """The `[bank]` section: where the items come from. Without `file` or `items`, it is the test's own bank."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -105,12 +108,12 @@ class Truth(ConfigSection):
     difficulty_error: float = Field(default=0.0, ge=0, le=1e6)
     time_weight: float | None = Field(default=None, ge=0, le=10)
     miskeyed: Share = 0.0
-    """Of the pretest items."""
+    """The share of pretest items that are miskeyed."""
 
 
 class Population(ConfigSection):
     ability: Distribution | None = None
-    """Left out, the test's prior."""
+    """The distribution of true ability. Left out, it is the test's prior."""
     shift: Moderate = 0.0
     shift_between: tuple[Share, Share] = (0.0, 1.0)
     per_day: float | None = Field(default=None, ge=1e-3, le=1e9)
@@ -164,7 +167,7 @@ class StudyFile(Scenario):
     name: str = Field(default="study", min_length=1, max_length=200)
     test: str | dict[str, Any]
     seed: int | None = Field(default=None, ge=0, lt=2**63)
-    """Left out, the test's."""
+    """Left out, it is the test's seed."""
     replications: int = Field(default=1, ge=1, le=MAX_RUNS)
     arms: dict[str, dict[str, Any]] = Field(default_factory=dict)
     grid: dict[str, Any] = Field(default_factory=dict)

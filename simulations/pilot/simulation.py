@@ -23,11 +23,11 @@ from tempocat.simulations.pilot.outcome import Outcome
 from tempocat.simulations.pilot.population import DAY
 from tempocat.simulations.pilot.study import read_study
 from tempocat.simulations.pilot.tally import Tally, named
-from tempocat.simulations.sandbox import sandbox, sit
+from tempocat.simulations.sandbox import sandbox, take_test
 from tempocat.simulations.simulator import STEERED_BATCH, Simulator
 
 _ROUNDS, _LARGEST_BATCH = 20_000, 64
-"""A very long run has more examinees between two rounds of the statistics, as a very busy test has."""
+"""A very long run has more examinees between two rounds of maintenance, as a very busy test has."""
 
 
 def simulate(
@@ -56,7 +56,8 @@ def run(arm: Arm, replication: int, progress: Progress | None = None) -> Outcome
     find_rule(arm.exam.config, arm.folder)
     exam, truth = arm.exam_and_truth(replication)
     simulator = Simulator(exam, truth, min(max(arm.scenario.examinees // _ROUNDS, STEERED_BATCH), _LARGEST_BATCH))
-    tally, crowd = Tally(simulator.version_history), _Crowd(arm, replication, progress)
+    tally = Tally(simulator.version_history)
+    crowd = _ExamineeSource(arm, replication, progress)
     with loading_timer() as loading:
         start = perf_counter()
         for rows in crowd:
@@ -77,12 +78,14 @@ def _run_live(arm: Arm, store: str | Path, progress: Progress | None) -> Outcome
     with sandbox(exam, store, background=False) as manager:
         if manager.maintenance.run().started or manager.version_history.items() != exam.items:
             raise StoreError(f"the store holds an earlier run of {exam.config.name!r}: name an empty store")
-        tally, crowd, true = Tally(manager.version_history), _Crowd(arm, 0, progress), parameters(truth)
+        tally = Tally(manager.version_history)
+        crowd = _ExamineeSource(arm, 0, progress)
+        true = parameters(truth)
         start = perf_counter()
         for rows in crowd:
             for first in range(0, len(rows), STEERED_BATCH):
                 batch = enumerate(rows[first : first + STEERED_BATCH], len(tally) + 1)
-                results = [sit(manager, str(number), row, true) for number, row in batch]
+                results = [take_test(manager, str(number), row, true) for number, row in batch]
                 histories = [manager.sessions.load(result.session) for result in results]
                 tally.add(finished(histories, manager.version_history), [result.version for result in results])
                 manager.tend()
@@ -91,7 +94,7 @@ def _run_live(arm: Arm, store: str | Path, progress: Progress | None) -> Outcome
         return crowd.outcome(tally, manager.maintenance.run(), truth, perf_counter() - start)
 
 
-class _Crowd:
+class _ExamineeSource:
     """Hands out an arm's examinees until there have been enough, and keeps what their table needs of them."""
 
     def __init__(self, arm: Arm, replication: int, progress: Progress | None) -> None:

@@ -10,7 +10,7 @@ from tempocat.compiled import Floats
 
 @dataclass(frozen=True)
 class Streams:
-    """A stream for each purpose, so that using more of one leaves the others as they were."""
+    """A random generator for each purpose, so that drawing more from one leaves the others as they were."""
 
     seed: int
     replication: int

@@ -41,7 +41,10 @@ class Study:
 
 
 def read_study(source: ConfigSource, changes: Mapping[str, Any] | None = None) -> Study:
-    """Raises `ConfigError` or `DataError`. `changes` are dotted keys that replace the file's, unless they are None."""
+    """Read and check a study. Raises `ConfigError` or `DataError`.
+
+    `changes` are dotted keys that replace the file's, unless they are None.
+    """
     path = None if isinstance(source, Mapping) else Path(source)
     origin, folder = (str(path), path.parent) if path else ("study", Path())
     values = {"name": path.stem} | read_toml(path) if path else dict(source)  # type: ignore[arg-type]
@@ -74,7 +77,8 @@ class _ArmReader:
         test, test_folder = self._test(other_test[0] if other_test else self._file.test)
         changes = [(_qualified(key), value) for key, value in overrides if not (key == "test" and other_test)]
         values = _overridden(self._scenario | {"test": test}, changes)
-        config, scenario = validated(Config, values.pop("test"), origin), validated(Scenario, values, origin)
+        config = validated(Config, values.pop("test"), origin)
+        scenario = validated(Scenario, values, origin)
         config = config.model_copy(update={"content": config.content.resolved(test_folder)})
         find_rule(config, test_folder)
         layout = config.bank_format.model_dump(exclude_none=True)
@@ -96,12 +100,16 @@ class _ArmReader:
         return arm
 
     def _test(self, test: str | dict[str, Any]) -> tuple[dict[str, Any], Path]:
-        """A test's keys, checked alone so that a fault is laid at the right file, and the folder of its files."""
+        """A test's keys, and the folder of its files. They are checked alone, so that an error names the right file."""
         if isinstance(test, str):
             path = self._folder / test
-            values, folder, origin = {"name": path.stem} | read_toml(path), path.parent, str(path)
+            values = {"name": path.stem} | read_toml(path)
+            folder = path.parent
+            origin = str(path)
         else:
-            values, folder, origin = {"name": self._file.name} | test, self._folder, self._origin
+            values = {"name": self._file.name} | test
+            folder = self._folder
+            origin = self._origin
         return values | {"seed": validated(Config, values, origin).seed}, folder
 
 
@@ -114,7 +122,8 @@ def _arms(file: StudyFile, origin: str) -> dict[str, _Overrides]:
     runs = max(len(file.arms), 1) * prod(len(levels) for _, levels in axes) * file.replications
     if runs > MAX_RUNS:
         raise ConfigError(f"{origin}: the arms and replications make {runs:,} runs, and the limit is {MAX_RUNS:,}")
-    keys, arms = [key for key, _ in axes], {}
+    keys = [key for key, _ in axes]
+    arms = {}
     short = [key.rpartition(".")[2] for key in keys]
     for (name, overrides), cell in product((file.arms or {"": {}}).items(), product(*(levels for _, levels in axes))):
         labels = [
@@ -138,7 +147,7 @@ def _written(value: object) -> str:
 
 
 def _qualified(key: str) -> str:
-    """A key that is not the study's own is the test's."""
+    """The full dotted name of a key. One that is not the study's own belongs to the test."""
     return key if key.partition(".")[0] in ("test", *Scenario.model_fields) else f"test.{key}"
 
 

@@ -1,4 +1,4 @@
-"""Finished sessions, generated or real, boiled down to a row for each examinee and each item."""
+"""Summarising finished sessions, generated or real, as a row for each examinee and each item."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -40,10 +40,12 @@ _AUDIT_ALL, _AUDIT_ONE_IN = 10_000, 100
 
 
 class Tally:
-    """It keeps 50 bytes for each examinee, and none of their responses."""
+    """Collects finished sessions. It keeps a short row for each examinee, and none of their responses."""
 
     def __init__(self, version_history: VersionHistory) -> None:
-        self._version_history, self._rows, self._counts = version_history, bytearray(), np.zeros(0, _COUNTS)
+        self._version_history = version_history
+        self._rows = bytearray()
+        self._counts = np.zeros(0, _COUNTS)
         self._tests: list[tuple[int, Ints]] = []
         """The version and scored revisions of each test that is to be audited."""
         self._no_content = Content()
@@ -53,7 +55,8 @@ class Tally:
 
     def add(self, finished: SessionBatch, versions: int | Sequence[int] | Ints) -> None:
         """Take in sessions in order of arrival, with the bank version that each started on."""
-        tables, rows = self._version_history.pool.tables, np.empty(len(finished.sessions), _ROW)
+        tables = self._version_history.pool.tables
+        rows = np.empty(len(finished.sessions), _ROW)
         if tables.item_count > len(self._counts):
             self._counts = np.append(self._counts, np.zeros(tables.item_count - len(self._counts), _COUNTS))
         rows["version"] = versions
@@ -69,8 +72,12 @@ class Tally:
     def outcome(
         self, statistics: Statistics, columns: Mapping[str, Any], truth: Sequence[Item] | None = None
     ) -> Outcome:
-        """`columns` lead the table of examinees. Of them, `true_ability`, `day` and `behaviour` feed the report."""
-        config, rows = self._version_history.configs[-1], np.frombuffer(self._rows, _ROW)
+        """Build the tables and measures.
+
+        `columns` lead the table of examinees. The report uses `true_ability`, `day` and `behaviour` among them.
+        """
+        config = self._version_history.configs[-1]
+        rows = np.frombuffer(self._rows, _ROW)
         examinees = pl.DataFrame(
             {
                 **columns,
@@ -89,10 +96,8 @@ class Tally:
     def _items(self, statistics: Statistics, examinees: pl.DataFrame, truth: Sequence[Item] | None) -> pl.DataFrame:
         pool = self._version_history.pool
         items = [statistics.estimated(number, item) for number, item in enumerate(self._version_history.items())]
-        counts, entries = (
-            np.append(self._counts, np.zeros(len(items) - len(self._counts), _COUNTS)),
-            pool.tables.entries,
-        )
+        counts = np.append(self._counts, np.zeros(len(items) - len(self._counts), _COUNTS))
+        entries = pool.tables.entries
         # An item's pretest ends with the version in which its last pretest revision is replaced.
         ended = np.zeros(len(items), np.int64)
         np.maximum.at(ended, entries["item"][entries["pretest"]], entries["died"][entries["pretest"]])
@@ -122,7 +127,9 @@ class Tally:
 
     def _audit(self) -> tuple[int, int, Counter[str]] | None:
         """How many tests were audited, how many broke any rule, and how many broke each."""
-        pool, broken, faulty = self._version_history.pool, Counter[str](), 0
+        pool = self._version_history.pool
+        broken = Counter[str]()
+        faulty = 0
 
         @lru_cache(4)
         def audit(version: int) -> ContentAudit:
@@ -157,7 +164,8 @@ def _count(sessions: Records, steps: Records, items: Records, entries: Records, 
         row.validity, row.stop, row.items, row.pretest_items = session.validity, session.stop, 0, 0
         seconds, timed = 0.0, False
         for position in range(session.first, session.first + session.length):
-            step, entry = steps[position], entries[steps[position].revision]
+            step = steps[position]
+            entry = entries[steps[position].revision]
             counts[entry.item].exposures += step.role == SCORED
             if step.answer == UNANSWERED:
                 continue
@@ -166,5 +174,6 @@ def _count(sessions: Records, steps: Records, items: Records, entries: Records, 
             counts[entry.item].responses += 1
             counts[entry.item].pretest_responses += entry.pretest
             if not isnan(step.seconds):
-                seconds, timed = seconds + min(step.seconds, items[step.revision].time_limit), True
+                seconds = seconds + min(step.seconds, items[step.revision].time_limit)
+                timed = True
         row.seconds = seconds if timed else nan

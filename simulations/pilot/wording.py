@@ -18,7 +18,7 @@ _MOST_NAMED = 3
 
 
 def of_arm(arm: Evidence, subject: str = "The test") -> str:
-    """How well it measures, how long it is, and what its pretest items need."""
+    """Sentences on how well a test measures, how long it is, and what its pretest items need."""
     if arm.value("mean_items") is None:
         return "Nobody completed the test."
     length = f"{arm.text('mean_items').removesuffix('.0')} scored items"
@@ -68,7 +68,8 @@ def featured(arms: Sequence[Evidence], goals: pl.DataFrame) -> Evidence:
 
 
 def cautions(arm: Evidence) -> Iterator[str]:
-    coverage, top = arm.estimates.get("coverage"), arm.value("max_exposure") or 0.0
+    coverage = arm.estimates.get("coverage")
+    top = arm.value("max_exposure") or 0.0
     if coverage and (coverage.ci_high or coverage.value or 0) < 0.92 and (arm.value("examinees") or 0) >= 200:
         yield f"Standard errors are too small: 95% intervals hold only {written('coverage', coverage.value)}."
     if top > 0.5 and arm.config.exposure.max_rate == 1:
@@ -122,7 +123,8 @@ def goal(name: str, lowest: float | None, highest: float | None) -> str:
 
 
 def _against_goals(arms: Sequence[Evidence], goals: pl.DataFrame) -> Iterator[str]:
-    best, several = featured(arms, goals), len(arms) > 1
+    best = featured(arms, goals)
+    several = len(arms) > 1
     passing = [arm.name for arm in arms if (goals.filter(arm=arm.name)["verdict"] == "met").all()]
     if passing and several:
         who = "Every arm meets" if len(passing) == len(arms) else f"{listed(passing)} meet{'s' * (len(passing) == 1)}"
@@ -145,7 +147,8 @@ def _against_goals(arms: Sequence[Evidence], goals: pl.DataFrame) -> Iterator[st
 
 def _change(arms: Sequence[Evidence], differences: _Differences, name: str) -> Iterator[str]:
     """The largest gain on the baseline that is beyond Monte Carlo error, or else the largest such loss."""
-    base, sure = arms[0], []
+    base = arms[0]
+    sure = []
     for arm in arms[1:]:
         _, low, high = differences.get(arm.name, {}).get(name, Estimate(None))
         value = arm.value(name)
@@ -153,7 +156,8 @@ def _change(arms: Sequence[Evidence], differences: _Differences, name: str) -> I
             sure.append((value, arm))
     if not sure:
         return
-    (lowest, best), (_, worst) = min(sure, key=itemgetter(0)), max(sure, key=itemgetter(0))
+    (lowest, best) = min(sure, key=itemgetter(0))
+    (_, worst) = max(sure, key=itemgetter(0))
     if (before := base.value(name)) is None:
         yield f"{_quoted(best.name)} brings {_COMPARED[name]} to {best.text(name)}."
     else:

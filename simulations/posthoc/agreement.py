@@ -21,11 +21,14 @@ _FEWEST = 4  # Fisher's interval needs more than three
 class Criterion(NamedTuple):
     name: str
     values: Floats
-    """For each person of the log; NaN for one who has none."""
+    """The criterion of each person in the log; NaN for one who has none."""
 
 
 def read_criterion(source: Source, column: str | None, persons: Sequence[str], named: str | None) -> Criterion:
-    """From a table with a row a person. `named` is the log's column of persons, which the table may share."""
+    """Read the criterion from a table with a row a person.
+
+    `named` is the log's column of persons, which the table may share.
+    """
     table = read_table(source)
     ids = (named and table.find(named)) or find_column(table, "person", {}) or table.require("person")
     others = [name for name in table.columns if name != ids and not is_unnamed(name)]
@@ -56,10 +59,12 @@ def paths(histories: Iterable[History], criterion: Criterion) -> list[Floats]:
 
 def agreement(arms: Mapping[str, list[Floats]], criterion: Criterion) -> pl.DataFrame:
     """A row for each arm and length. Someone whose test was shorter keeps their last ability."""
-    values, rows = criterion.values[~np.isnan(criterion.values)], []
+    values = criterion.values[~np.isnan(criterion.values)]
+    rows = []
     longest = max(len(path) for arm in arms.values() for path in arm)
     for scoring, arm in arms.items():
-        flat, sizes = np.concatenate(arm), np.array([len(path) for path in arm])
+        flat = np.concatenate(arm)
+        sizes = np.array([len(path) for path in arm])
         starts = np.cumsum(sizes) - sizes
         for length in range(1, longest):
             with np.errstate(all="ignore"):  # equal abilities have no correlation, and a perfect one no interval

@@ -1,4 +1,4 @@
-"""What a config would have made of an outside log."""
+"""Post-hoc simulation: how a config would have tested the people in another test's log."""
 
 from collections import Counter
 from pathlib import Path
@@ -18,7 +18,9 @@ def try_out(
     criterion: Criterion | None,
     progress: Progress,
 ) -> Replay:
-    count, gaps, arms = len(stream.persons), Gaps(), {}
+    count = len(stream.persons)
+    gaps = Gaps()
+    arms = {}
     again = criterion is not None and stream.has_times
     total = count * (1 + again)
     with replayed(exam, stream, store, lambda done: progress(done, total), gaps) as manager:
@@ -34,7 +36,8 @@ def try_out(
             _unwatched(exam), stream, None, lambda done: progress(count + done, total), untimed=True
         ) as manager:
             arms["without time"] = paths(histories_of(manager.store, stream.sessions), criterion)
-    table, summary = gaps.table(), outcome.summary
+    table = gaps.table()
+    summary = outcome.summary
     counts = {name: table[name].sum() for name in table.columns[1:]}
     summary |= {"logged_responses": len(stream.turns), "used_responses": outcome.items["responses"].sum()}
     summary |= {"choices": gaps.steps, **counts, "unlogged_rate": int(counts["unlogged"]) / max(gaps.steps, 1)}
@@ -51,7 +54,7 @@ def try_out(
 
 
 def _unwatched(exam: Exam) -> Exam:
-    """So that a second pass does not raise the alarms of the first again."""
+    """The exam without monitoring, so that a second pass does not raise the alarms of the first again."""
     quiet = exam.config.monitor.model_copy(update={"enabled": exam.config.monitor.withdraw})
     return Exam(exam.config.model_copy(update={"monitor": quiet}), exam.items)
 

@@ -37,14 +37,14 @@ from tempocat.stores import open_store
 log = logging.getLogger(__name__)
 
 _TEND_EVERY = 256
-"""Responses. Maintenance also runs whenever a session closes."""
+"""Maintenance runs after this many responses, and whenever a session closes."""
 _REMEDIES = ("replaced", "ended", "rerouted")
 Replies = dict[str, tuple[int | None, float | None]]
 """What to send for each item that a person answered."""
 
 
 class Stream:
-    """A log's responses, on the bank's clock."""
+    """A log's responses, with their times rescaled to the bank's limits."""
 
     def __init__(self, exam: Exam, source: ResponseSource, options: ResponseFormat) -> None:
         if options.get("repeats") == "all":
@@ -76,7 +76,7 @@ class Stream:
 
 
 def _without_absent(batch: Responses) -> Responses:
-    """A person without a response can be given no item, so has no session."""
+    """Leave out people without a response: they can be given no item, so have no session."""
     present = np.bincount(batch.person, minlength=len(batch.persons)) > 0
     if present.all():
         return batch
@@ -90,11 +90,14 @@ class Gaps:
     """Counts the steps that would have gone to an item that the person never answered."""
 
     def __init__(self) -> None:
-        self.steps, self._counts, self.sessions = 0, Counter[tuple[str, str]](), set[str]()
+        self.steps = 0
+        self._counts = Counter[tuple[str, str]]()
+        self.sessions = set[str]()
 
     def note(self, manager: SessionManager, step: Step, replies: Replies) -> None:
         """Decide the step just taken again, with the whole bank to choose from."""
-        version_history, view = manager.version_history, manager.sessions.view()
+        version_history = manager.version_history
+        view = manager.sessions.view()
         self.steps += step.item is not None
         if len(replies) == view.tables.item_count:
             return
@@ -115,7 +118,7 @@ class Gaps:
             self.sessions.add(step.session)
 
     def table(self) -> pl.DataFrame:
-        """The items that were missed most come first."""
+        """The counts by item. The items that were missed most come first."""
         items = dict.fromkeys(item for item, _ in self._counts)
         counts = {remedy: [self._counts[item, remedy] for item in items] for remedy in _REMEDIES}
         table = pl.DataFrame({"item": list(items), **counts}, {"item": pl.String} | dict.fromkeys(_REMEDIES, pl.Int64))
@@ -132,13 +135,14 @@ def replayed(
     gaps: Gaps | None = None,
     untimed: bool = False,
 ) -> Iterator[SessionManager]:
-    """The manager, once everyone has finished. `progress` is told how many have."""
+    """Run the log through a manager, and yield it once everyone has finished. `progress` is told how many have."""
     if store is not None:
         _check_unseen(exam, stream, store)
     now = time.time()  # the clock stands still, so that nothing expires or depends on how fast the replay runs
     with sandbox(exam, store, background=False, clock=lambda: now) as manager:
         running: dict[int, tuple[Step, Replies]] = {}
-        done, untended = set[int](), 0
+        done = set[int]()
+        untended = 0
         for person in map(int, stream.turns):
             if person in done:
                 continue

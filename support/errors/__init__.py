@@ -35,7 +35,7 @@ class MismatchError(TempocatError):
     def __init__(self, message: str, mismatches: tuple[str, ...] = ()) -> None:
         super().__init__(message)
         self.mismatches = mismatches
-        """All of them. The message has the first few."""
+        """Every mismatch. The message has the first few."""
 
 
 class ArchivedError(ConflictError):
@@ -51,4 +51,4 @@ class StoreUnavailableError(StoreError):
 
 
 class LostWritesError(StoreUnavailableError):
-    """The store has gone back, as in a failover. The manager has gone back with it, so make the same call again."""
+    """The store has lost its latest writes. The manager has reloaded what it has, so make the same call again."""

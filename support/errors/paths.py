@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def cause_of(error: OSError, path: Path) -> str:
-    """The system's words and, for a missing file, the slip that was likely made."""
+    """The system's words for the error and, for a missing file, the mistake that was likely made."""
     cause = error.strerror or str(error)
     if not isinstance(error, FileNotFoundError):
         return cause

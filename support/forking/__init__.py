@@ -17,7 +17,7 @@ _Owner = TypeVar("_Owner")
 
 
 class Layer(IntEnum):
-    """In the order in which locks nest: a thread that holds a manager's lock may use or open a store."""
+    """The kinds of guarded object, in the order in which their locks nest: a manager may use or open a store."""
 
     MANAGER = 0
     STORE = 1

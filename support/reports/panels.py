@@ -14,7 +14,7 @@ _LEFT, _TOP, _WIDTH, _HEIGHT = 46, 24, 186, 100  # the frame, within a picture o
 
 @dataclass(frozen=True, slots=True)
 class Point:
-    """`place` runs from 0 to 1 along the x axis. The bar reaches `margin` either side of `observed`."""
+    """One dot of a panel. `place` runs from 0 to 1 along the x axis, and its bar reaches `margin` each way."""
 
     place: float
     observed: float

@@ -10,7 +10,7 @@ from tempocat import StoreError
 from tempocat.bank.models import parameters
 from tempocat.engine.session.events import session_id, session_key
 from tempocat.simulations.examinees import examinees
-from tempocat.simulations.sandbox import sandbox, sit
+from tempocat.simulations.sandbox import sandbox, take_test
 from tempocat.simulations.simulator import Simulator
 
 KNOWN = [replace(item, attributes={"topic": "ab"[n % 2]}) for n, item in enumerate(bank(80) + bank(20, 1, None, "u"))]
@@ -33,7 +33,7 @@ def test_the_simulator_and_the_manager_choose_the_same_items_and_scores(settings
     with sandbox(test, background=False) as manager:
         for person, examinee in enumerate(people):
             (finished,) = simulator.run(people[person : person + 1])
-            result = sit(manager, str(person), examinee, parameters(KNOWN + NEW))
+            result = take_test(manager, str(person), examinee, parameters(KNOWN + NEW))
             manager.tend()
             served = [simulator.version_history.pool.revisions[revision].id for revision in finished.steps["revision"]]
             assert served == [response.item for response in result.responses]

@@ -45,14 +45,14 @@ def pages_router(words: Mapping[str, str]) -> APIRouter:
 
 
 def front_router(words: Mapping[str, str]) -> APIRouter:
-    """The root of a server of our own, which says how to reach the two pages. A host's app keeps its own root."""
+    """A router for `/` on `tempocat serve`, which says how to reach the two pages. A host's app keeps its own root."""
     router = APIRouter(include_in_schema=False)
     _add(router, "/", _test_page(words), "text/html")
     return router
 
 
 def _test_page(words: Mapping[str, str]) -> bytes:
-    """Each `$name` in the file becomes that word, and `$words` all of them, for the script."""
+    """The test page's HTML. Each `$name` in the file becomes that word, and `$words` all of them, for the script."""
     texts = {**words, "words": json.dumps(dict(words))}
     template = Template((files(__name__) / "test.html").read_text("utf-8"))
     return template.substitute({key: escape(text) for key, text in texts.items()}).encode()
@@ -65,7 +65,10 @@ def _add(router: APIRouter, path: str, content: bytes, media_type: str) -> None:
 
 
 def _add_redirects(router: APIRouter, name: str) -> None:
-    """From a page's address as people and mail programs change it. They are relative, to hold behind any proxy."""
+    """Redirect the forms that people and mail programs make of a page's address.
+
+    The redirects are relative, so they hold behind any proxy.
+    """
 
     @router.get(f"/{name}/")
     async def slashed() -> Response:

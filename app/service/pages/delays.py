@@ -16,7 +16,7 @@ LEAST_DELAY = 2.0
 
 
 class Timing(NamedTuple):
-    """As `respond` takes them."""
+    """An answer's time and delay, in seconds, as `SessionManager.respond` takes them."""
 
     seconds: float | None
     delay: float = 0.0
@@ -29,7 +29,10 @@ def allowance(history: History, rules: SessionSettings) -> float:
 
 
 def timing(elapsed: float, claimed: float | None, limit: float | None, allowed: float) -> Timing:
-    """From the seconds on the server's clock and on the browser's. A timeout has the `limit` as its time."""
+    """Work out an answer's timing from the seconds on the server's clock and on the browser's.
+
+    A timeout has the `limit` as its time.
+    """
     limit = limit or inf
     charged = min(elapsed, limit)
     if claimed is None or claimed >= limit:

@@ -22,18 +22,24 @@ from tempocat.service.pages.screens import Excusable, Rules, Screen, Shown, Stat
 _ENDINGS: dict[StopReason | None, State] = {StopReason.EXPIRED: "expired", StopReason.ENDED: "ended"}
 
 
-class Link(NamedTuple):
+class ExamineeLink(NamedTuple):
     claims: Claims
     token: str
 
     @property
     def used(self) -> str:
-        """The blob that says that this link has had a session. It names nobody, so it can outlive an erasure."""
+        """The name of the blob which records that this link has had a session.
+
+        It names nobody, so it outlives an erasure.
+        """
         return f"used-{sha256(self.token.rstrip('=').encode()).hexdigest()[:24]}"
 
 
-class Sittings:
-    """Every call blocks and is safe to repeat. Those that take a link return the screen that should now be seen."""
+class ExamineeSessions:
+    """The actions behind the test page. Every call blocks, and is safe to repeat.
+
+    Those that take a link return the screen that the examinee should now see.
+    """
 
     def __init__(self, manager: SessionManager, show_scores: bool, folder: Path | None) -> None:
         """`folder` has the items' pictures."""
@@ -49,7 +55,7 @@ class Sittings:
             asked = history.opening._replace(extra_time=claims.extra_time, untimed=claims.untimed)
             check_same_conditions(history.opening, asked, own_prior=False)
 
-    def look(self, link: Link) -> Screen:
+    def look(self, link: ExamineeLink) -> Screen:
         claims, store = link.claims, self._manager.store
         try:
             self._manager.resume(self._manager.session_of(claims.person, claims.attempt))
@@ -65,7 +71,7 @@ class Sittings:
             store.put(link.used, b"1")
         return screen
 
-    def begin(self, link: Link) -> Screen:
+    def begin(self, link: ExamineeLink) -> Screen:
         if (screen := self.look(link)).state != "ready":
             return screen
         claims = link.claims
@@ -74,16 +80,19 @@ class Sittings:
         )
         return self.look(link)
 
-    def answer(self, link: Link, turn: int, option: int | None, claimed: float | None, arrived: float) -> Screen:
-        """The first answer to a turn stands.
+    def answer(
+        self, link: ExamineeLink, turn: int, option: int | None, claimed: float | None, arrived: float
+    ) -> Screen:
+        """Mark and record the option that was picked. The first answer to a question stands.
 
-        `claimed` is the seconds on the browser's clock. `arrived` is when the request came, so that waiting for a
-        thread or for the store is free.
+        `claimed` is the seconds on the browser's clock. `arrived` is when the request came, so that the examinee is not
+        charged for any wait for a thread or for the store.
         """
         history = self._history(link)
         if not _awaits(history, turn):
             return self.look(link)
-        item, limit = self._pending(history), self._limit(history)
+        item = self._pending(history)
+        limit = self._limit(history)
         offered = questions.options(item)
         if option is not None and option >= len(offered):
             raise InvalidResponseError(f"option must be from 0 to {len(offered) - 1}, or null for a skip")
@@ -99,26 +108,31 @@ class Sittings:
             return self.look(link)
         return self._screen(self._history(link))
 
-    def time_out(self, link: Link, turn: int) -> Screen:
-        """Record a timeout if that ends the test. Any other waits for the examinee, so that no clock starts unseen."""
-        manager, history = self._manager, self._history(link)
+    def time_out(self, link: ExamineeLink, turn: int) -> Screen:
+        """Record a timeout if it ends the test. Any other waits for the examinee, so that no clock starts unseen."""
+        manager = self._manager
+        history = self._history(link)
         now = manager.clock()
         if _awaits(history, turn) and (limit := self._limit(history)) and _elapsed(history, now) >= limit:
-            sent, view = (history.id, self._pending(history).id, None, limit, None), manager.sessions.view()
+            sent = (history.id, self._pending(history).id, None, limit, None)
+            view = manager.sessions.view()
             manager.sessions.finish_with(history, view, answer_to(history, sent, view, manager.version_history, now))
         return self._screen(self._history(link))
 
-    def _history(self, link: Link) -> History:
+    def _history(self, link: ExamineeLink) -> History:
         return self._manager.sessions.load(self._manager.session_of(link.claims.person, link.claims.attempt))
 
     def _latest(self) -> int:
         return self._manager.publisher.view.snapshot.selection_state.versions - 1
 
     def _faults(self) -> list[str]:
-        """Of a session that starts now. Each is looked at again, since a missing picture may have come."""
+        """Why the page could not give a session that starts now.
+
+        Items are checked again, as a picture may have come.
+        """
         self._manager.publisher.refresh()
         faulty = self._form(self._latest()).faulty
-        return [f"item {item.id!r}: {cause}" for item in faulty if (cause := questions.fault(item, self._folder))]
+        return [f"item {item.id!r}: {cause}" for item in faulty if (cause := questions.page_error(item, self._folder))]
 
     def _check_may_begin(self, claims: Claims) -> None:
         if self._manager.clock() > claims.begin_by:
@@ -128,12 +142,12 @@ class Sittings:
 
     def _pending(self, history: History) -> Item:
         item = self._manager.version_history.pool.revisions[history.servings[-1].revision]
-        if cause := questions.fault(item, self._folder):
+        if cause := questions.page_error(item, self._folder):
             raise _unshowable(f"item {item.id!r}: {cause}")
         return item
 
     def _limit(self, history: History) -> float | None:
-        """Of the pending question, with the examinee's extra time."""
+        """The pending question's time limit in seconds, with the examinee's extra time."""
         opening = history.opening
         item = self._manager.version_history.pool.revisions[history.servings[-1].revision]
         limit = self._form(opening.version).limit_of(item)
@@ -143,7 +157,8 @@ class Sittings:
         return delays.allowance(history, self._manager.version_history.configs[history.opening.version].sessions)
 
     def _rules(self, version: int, extra_time: float, untimed: bool) -> Rules:
-        form, config = self._form(version), self._manager.version_history.configs[version]
+        form = self._form(version)
+        config = self._manager.version_history.configs[version]
         whole = None if untimed or config.stop.max_seconds is None else config.stop.max_seconds * extra_time
         return Rules(
             scoring="accuracy" if untimed and form.scoring != "rating" else form.scoring,
@@ -154,7 +169,7 @@ class Sittings:
         )
 
     def _outside(self, claims: Claims, state: State) -> Screen:
-        """For a session that the store does not hold."""
+        """The screen for a link whose session is not in the live store."""
         rules = self._rules(self._latest(), claims.extra_time, claims.untimed)
         return Screen(test=self._manager.config.name, state=state, rules=rules)
 
@@ -172,7 +187,8 @@ class Sittings:
         return screen
 
     def _shown(self, history: History, rules: Rules) -> Shown:
-        item, limit = self._pending(history), self._limit(history)
+        item = self._pending(history)
+        limit = self._limit(history)
         picture = questions.cell(item, "picture")
         elapsed = _elapsed(history, self._manager.clock())
         spent = sum(answer.spent for answer in history.answers) * history.opening.extra_time
@@ -201,7 +217,10 @@ def _awaits(history: History, turn: int) -> bool:
 
 
 def _elapsed(history: History, now: float) -> float:
-    """Between machines whose clocks differ it could be negative, and 0 scores on accuracy alone."""
+    """The seconds since the question was served, kept above 0.
+
+    Between machines whose clocks differ it could be negative, and a time of 0 scores on accuracy alone.
+    """
     return max(now - history.last_active, 0.0)
 
 

@@ -7,8 +7,8 @@ _TYPES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp"
 _MOST_BYTES = 2**20  # for one question, whose clock runs while they travel
 
 
-def fault(folder: Path | None, names: list[str]) -> str | None:
-    """Why one question cannot have these pictures."""
+def picture_error(folder: Path | None, names: list[str]) -> str | None:
+    """Why one question cannot show these pictures, or None if it can."""
     size = 0
     for name in names:
         if folder is None:
@@ -25,6 +25,6 @@ def fault(folder: Path | None, names: list[str]) -> str | None:
 
 
 def data_url(folder: Path | None, name: str) -> str:
-    """Of a picture that has no `fault`."""
+    """A picture as a `data:` URL. It must have passed `picture_error`."""
     assert folder is not None
     return f"data:image/{_TYPES[Path(name).suffix.lower()]};base64,{b64encode((folder / name).read_bytes()).decode()}"

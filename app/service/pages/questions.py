@@ -17,7 +17,7 @@ Scoring = Literal["signed", "unsigned", "accuracy", "rating"]
 
 
 class Form(NamedTuple):
-    """What holds for a whole bank version. Told item by item, it would set pretest items apart."""
+    """What the page says of a whole bank version. If it were said item by item, pretest items would stand out."""
 
     scoring: Scoring
     timed: bool
@@ -25,7 +25,7 @@ class Form(NamedTuple):
     """The commonest time limit, if every scored item has one."""
     most_questions: int
     faulty: list[Item]
-    """The items that had a `fault` when this was made."""
+    """The items that the page could not show when this was made."""
 
     def limit_of(self, item: Item) -> float | None:
         """The limit on the page: a pretest item has a clock if all the scored ones do, and none if none does."""
@@ -37,12 +37,12 @@ def cell(item: Item, column: str) -> str:
 
 
 def options(item: Item) -> list[str]:
-    """As they are marked and stored."""
+    """An item's options, as they are marked and stored."""
     return _listed(item, "options")
 
 
 def typed_options(item: Item) -> list[str]:
-    """As they are shown: an option of several lines keeps the indentation of its first."""
+    """An item's options, as they are shown: one of several lines keeps the indentation of its first."""
     return [
         part.removeprefix(" ").lstrip("\r\n").rstrip() if "\n" in part.strip() else part.strip()
         for part in _parts(cell(item, "options"))
@@ -63,16 +63,17 @@ def is_right(item: Item, option: str) -> bool:
 
 
 def mark(item: Item, option: int) -> bool | int:
-    """What `respond` takes as `correct`."""
+    """Mark the option that was picked: the result is what `SessionManager.respond` takes as `correct`."""
     return option if is_rating(item) else is_right(item, options(item)[option])
 
 
-def fault(item: Item, folder: Path | None = None) -> str | None:
+def page_error(item: Item, folder: Path | None = None) -> str | None:
     """Why the page cannot show and mark this item, with the pictures in `folder`."""
     needed = ["prompt", "options"] if is_rating(item) else ["prompt", "options", "key"]
     if absent := [column for column in needed if not cell(item, column)]:
         return f"it has no {' and no '.join(absent)}"
-    offered, pictured = options(item), option_pictures(item)
+    offered = options(item)
+    pictured = option_pictures(item)
     if not 2 <= len(offered) <= MAX_CATEGORIES or len(set(offered)) < len(offered) or not all(offered):
         return f"it needs 2 to {MAX_CATEGORIES} different options, with | between them"
     if max(map(len, offered)) > MAX_TEXT:
@@ -83,11 +84,12 @@ def fault(item: Item, folder: Path | None = None) -> str | None:
         return "its key is not the text of one of its options"
     if pictured and len(pictured) != len(offered):
         return f"it has {len(offered)} options and {len(pictured)} option_pictures"
-    return pictures.fault(folder, [*pictured, name] if (name := cell(item, "picture")) else pictured)
+    return pictures.picture_error(folder, [*pictured, name] if (name := cell(item, "picture")) else pictured)
 
 
 def form_of(version_history: VersionHistory, version: int, folder: Path | None) -> Form:
-    pool, config = version_history.pool, version_history.configs[version]
+    pool = version_history.pool
+    config = version_history.configs[version]
     scored, tried = ([pool.revisions[n] for n in pool.having(role, version)] for role in ("production", "pretest"))
     items = scored or tried
     limits = [item.time_limit for item in items]
@@ -97,7 +99,7 @@ def form_of(version_history: VersionHistory, version: int, folder: Path | None) 
         timed=any(limits),
         usual_limit=mode(limits) if limits and all(limits) else None,
         most_questions=min(config.stop.max_items, len(items)) + pretested,
-        faulty=[item for item in scored + tried if fault(item, folder)],
+        faulty=[item for item in scored + tried if page_error(item, folder)],
     )
 
 
@@ -113,5 +115,5 @@ def _listed(item: Item, column: str) -> list[str]:
 
 
 def _parts(text: str) -> list[str]:
-    r"""A bar parts the entries, and \| is a bar within one."""
+    """Split a cell into its entries. A bar separates them, and a backslash before a bar keeps it within one."""
     return [part.replace(r"\|", "|") for part in re.split(r"(?<!\\)\|", text)] if text else []

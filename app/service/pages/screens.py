@@ -50,7 +50,7 @@ class Shown(BaseModel):
 
 
 class ClosingScreen(BaseModel):
-    """What gives a score its meaning."""
+    """The closing page's score, with the error, range and decision that give it a meaning."""
 
     percentile: int | None = Field(description="From 1 to 99, in the population that the config's prior describes.")
     rescaled: bool = Field(description="Whether the config has a reporting scale.")
@@ -73,7 +73,7 @@ class Screen(BaseModel):
 
 
 def report_of(result: Result, estimate: float, config: Config) -> ClosingScreen:
-    """`estimate` is the ability that the score stands for."""
+    """The closing page's figures for a result. `estimate` is the ability that the score stands for."""
     prior, scale = config.prior, config.score
     low, mean, high = reported(scale, prior.mean + prior.sd * np.array([-1.0, 0.0, 1.0])).tolist()
     share = None if result.score is None else NormalDist(prior.mean, prior.sd).cdf(estimate)

@@ -11,7 +11,7 @@ from tempocat.engine.live.asynchronous import AsyncSessionManager
 from tempocat.engine.live.manager import SessionManager
 from tempocat.engine.session.views import ItemState
 from tempocat.errors import DataError
-from tempocat.service.auth import gated
+from tempocat.service.auth import authorised_router
 from tempocat.service.bodies import LARGE_BODY, MOST_ITEMS
 from tempocat.service.routes.overview import Overseer, Overview
 from tempocat.service.schemas import ItemId, Many, Message, Text
@@ -41,7 +41,7 @@ class Reasoned(Chosen):
 
 
 def bank_router(exam: AsyncSessionManager, verifier: TokenVerifier) -> APIRouter:
-    router = gated(verifier, Role.ADMIN, limit=LARGE_BODY, tag="bank")
+    router = authorised_router(verifier, Role.ADMIN, limit=LARGE_BODY, tag="bank")
 
     @router.get("/bank/items")
     async def items() -> list[ItemState]:
@@ -91,7 +91,8 @@ def bank_router(exam: AsyncSessionManager, verifier: TokenVerifier) -> APIRouter
 
 
 def watch_router(exam: AsyncSessionManager, verifier: TokenVerifier) -> APIRouter:
-    router, overseer = gated(verifier, Role.ADMIN, limit=LARGE_BODY, tag="monitoring"), Overseer(exam.manager)
+    router = authorised_router(verifier, Role.ADMIN, limit=LARGE_BODY, tag="monitoring")
+    overseer = Overseer(exam.manager)
 
     @router.get("/overview")
     async def overview() -> Overview:
@@ -121,7 +122,7 @@ def _add(manager: SessionManager, rows: Rows) -> list[ItemState]:
 
 
 def _read(rows: Rows) -> list[Item]:
-    """The rows as text, through the reader of bank files, so that both take the same columns by the same rules."""
+    """Read posted items through the reader of bank files, so that both take the same columns by the same rules."""
     from tempocat.bank.files import read_bank
 
     names = dict.fromkeys(name for row in rows.items for name in row)

@@ -7,7 +7,7 @@ from tempocat.engine.operations import Operations
 from tempocat.engine.session.views import Result, Step
 from tempocat.errors import ArchivedError
 from tempocat.service import schemas
-from tempocat.service.auth import gated
+from tempocat.service.auth import authorised_router
 from tempocat.service.tokens import Role, TokenVerifier
 
 RESPONSES = "/sessions/{session}/responses"
@@ -21,9 +21,9 @@ async def respond(exam: AsyncSessionManager, session: str, answer: schemas.Answe
 
 
 def delivery_routers(exam: AsyncSessionManager, verifier: TokenVerifier) -> list[APIRouter]:
-    starts = gated(verifier, Role.DELIVERY, limit=_START_BODY, tag="sessions")
-    steps = gated(verifier, Role.DELIVERY, tag="sessions")
-    results = gated(verifier, Role.DELIVERY, Role.ADMIN, tag="sessions")
+    starts = authorised_router(verifier, Role.DELIVERY, limit=_START_BODY, tag="sessions")
+    steps = authorised_router(verifier, Role.DELIVERY, tag="sessions")
+    results = authorised_router(verifier, Role.DELIVERY, Role.ADMIN, tag="sessions")
 
     @starts.post("/sessions", response_model=schemas.Step)
     async def start(asked: schemas.Start) -> Step:

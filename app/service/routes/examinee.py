@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 from tempocat.engine.live.asynchronous import AsyncSessionManager
 from tempocat.engine.live.manager import SessionManager
 from tempocat.engine.session.arguments import check_person
-from tempocat.service.auth import bearer, gated
-from tempocat.service.pages.examinee_session import Link, Sittings
+from tempocat.service.auth import authorised_router, bearer
+from tempocat.service.pages.examinee_session import ExamineeLink, ExamineeSessions
 from tempocat.service.pages.screens import Screen
 from tempocat.service.schemas import Message, Sitting
 from tempocat.service.tokens import Claims, Role, TokenVerifier
@@ -41,48 +41,57 @@ class Pick(Turn):
 
 
 def invitation(verifier: TokenVerifier, claims: Claims, delivery_token: str, session: str | None = None) -> Invitation:
-    """`session` is the attempt's, if it may have begun already. It may wait for the store."""
+    """Make the link for an attempt.
+
+    `session` is the attempt's id, if it may have begun. This may wait for the store.
+    """
     token = verifier.issue(claims, delivery_token)
     session = session or claims.session
     return Invitation(session=session, token=token, link=f"test#{token}")  # a fragment reaches no proxy's log
 
 
-def examinee_routers(exam: AsyncSessionManager, verifier: TokenVerifier, sittings: Sittings) -> list[APIRouter]:
-    host, own = gated(verifier, Role.DELIVERY, tag="test page"), gated(verifier, Role.EXAMINEE, tag="test page")
+def examinee_routers(
+    exam: AsyncSessionManager, verifier: TokenVerifier, examinee_sessions: ExamineeSessions
+) -> list[APIRouter]:
+    host, own = (
+        authorised_router(verifier, Role.DELIVERY, tag="test page"),
+        authorised_router(verifier, Role.EXAMINEE, tag="test page"),
+    )
 
-    async def holder(request: Request) -> Link:
+    async def holder(request: Request) -> ExamineeLink:
         token = bearer(request.headers["authorization"])
         claims = await verifier.claims(token)
-        assert claims is not None  # the gate has checked it
-        return Link(claims, token)
+        assert claims is not None  # the authorisation has checked it
+        return ExamineeLink(claims, token)
 
     @host.post("/invitations")
     async def invite(asked: Invite, request: Request) -> Invitation:
         """A link to the test page for one attempt of one person. No clock runs until they press Begin."""
-        claims, token = asked.claims(exam.manager.clock()), bearer(request.headers["authorization"])
-        await exam.run(lambda _: sittings.check_invitation(claims))
+        claims = asked.claims(exam.manager.clock())
+        token = bearer(request.headers["authorization"])
+        await exam.run(lambda _: examinee_sessions.check_invitation(claims))
         session = await exam.run(SessionManager.session_of, claims.person, claims.attempt)
         return await exam.run(lambda _: invitation(verifier, claims, token, session))
 
     @own.get("/examinee")
-    async def look(link: Annotated[Link, Depends(holder)]) -> Screen:
+    async def look(link: Annotated[ExamineeLink, Depends(holder)]) -> Screen:
         """What the examinee should see now."""
-        return await exam.run(lambda _: sittings.look(link))
+        return await exam.run(lambda _: examinee_sessions.look(link))
 
     @own.post("/examinee/begin")
-    async def begin(link: Annotated[Link, Depends(holder)]) -> Screen:
+    async def begin(link: Annotated[ExamineeLink, Depends(holder)]) -> Screen:
         """Start the session, and with it the first question's clock."""
-        return await exam.run(lambda _: sittings.begin(link))
+        return await exam.run(lambda _: examinee_sessions.begin(link))
 
     @own.post("/examinee/answers")
-    async def answer(pick: Pick, link: Annotated[Link, Depends(holder)]) -> Screen:
+    async def answer(pick: Pick, link: Annotated[ExamineeLink, Depends(holder)]) -> Screen:
         """Pick an option. The first answer to a turn stands, and a later one only gets the present screen."""
         arrived = exam.manager.clock()
-        return await exam.run(lambda _: sittings.answer(link, pick.turn, pick.option, pick.seconds, arrived))
+        return await exam.run(lambda _: examinee_sessions.answer(link, pick.turn, pick.option, pick.seconds, arrived))
 
     @own.post("/examinee/timeouts")
-    async def time_out(late: Turn, link: Annotated[Link, Depends(holder)]) -> Screen:
+    async def time_out(late: Turn, link: Annotated[ExamineeLink, Depends(holder)]) -> Screen:
         """Finish the test if this was its last question, and its time has run out."""
-        return await exam.run(lambda _: sittings.time_out(link, late.turn))
+        return await exam.run(lambda _: examinee_sessions.time_out(link, late.turn))
 
     return [host, own]

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from tempocat.engine.live.asynchronous import AsyncSessionManager
 from tempocat.engine.live.manager import SessionManager
 from tempocat.errors import StoreError
-from tempocat.service.auth import gated
+from tempocat.service.auth import authorised_router
 from tempocat.service.errors import documented
 from tempocat.service.tokens import TokenVerifier
 
@@ -19,7 +19,7 @@ class Health(BaseModel):
 
 
 def health_router(exam: AsyncSessionManager, verifier: TokenVerifier) -> APIRouter:
-    router = gated(verifier, tag="health")
+    router = authorised_router(verifier, tag="health")
     under_way: dict[asyncio.AbstractEventLoop, asyncio.Task[None]] = {}
 
     @router.get("/healthz", responses=documented(503))

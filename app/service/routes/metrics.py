@@ -14,14 +14,14 @@ from tempocat.bank.items import Status
 from tempocat.engine.live.asynchronous import AsyncSessionManager
 from tempocat.engine.live.manager import SessionManager
 from tempocat.errors import StoreError
-from tempocat.service.auth import gated
+from tempocat.service.auth import authorised_router
 from tempocat.service.tokens import Role, TokenVerifier
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
 
 
 class Requests:
-    """`folder` is where several workers keep their counts, which then outlive any one of them."""
+    """Request counts and durations. Several workers keep theirs in `folder`, where they outlive any one worker."""
 
     def __init__(self, folder: str | None) -> None:
         labels = ("method", "route", "status")
@@ -45,11 +45,9 @@ class _Figures(Collector):
 
     def _of_test(self) -> Iterator[Metric]:
         with self._manager.maintenance.current() as statistics:
-            started, finished, responses = (
-                statistics.started,
-                statistics.finished,
-                int(statistics.tallies["responses"].sum()),
-            )
+            started = statistics.started
+            finished = statistics.finished
+            responses = int(statistics.tallies["responses"].sum())
             alarms = len(statistics.alarms())
         yield CounterMetricFamily("tempocat_sessions_started", "Sessions begun.", started)
         yield CounterMetricFamily("tempocat_sessions_finished", "Sessions closed, for any reason.", finished)
@@ -68,14 +66,15 @@ class _Figures(Collector):
 
 
 def metrics_router(exam: AsyncSessionManager, verifier: TokenVerifier, requests: Requests | None) -> APIRouter:
-    router, registry = gated(verifier, Role.DELIVERY, Role.ADMIN, tag="health"), CollectorRegistry()
+    router = authorised_router(verifier, Role.DELIVERY, Role.ADMIN, tag="health")
+    registry = CollectorRegistry()
     registry.register(_Figures(exam.manager))
     if requests:
         registry.register(requests.collector)
 
     @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
     async def metrics() -> Response:
-        """In Prometheus's text format. It answers while the store is down."""
+        """The metrics in Prometheus's text format. This answers while the store is down."""
         return Response(await exam.run(lambda _: generate_latest(registry)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return router

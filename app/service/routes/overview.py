@@ -40,7 +40,7 @@ class Closed:
 
 
 class Abilities(BaseModel):
-    """Of the latest sessions that got a score. The outer bins take in whatever lies beyond them."""
+    """A histogram of the abilities of the latest scored sessions. The outer bins take in whatever lies beyond them."""
 
     edges: list[float]
     counts: list[int]
@@ -63,7 +63,7 @@ class ColdStart(BaseModel):
 
 class _Parsed(NamedTuple):
     digest: int
-    """Of the stored events, which a rescoring adds to without a new bank version."""
+    """A digest of the stored events. It shows a rescoring, which can come without a new bank version."""
     result: Closed
 
 
@@ -93,10 +93,15 @@ class Overseer:
     def overview(self) -> Overview:
         manager = self._manager
         with manager.maintenance.current() as statistics:
-            started, finished, alarms = statistics.started, statistics.finished, statistics.alarms()
-            tallies, rates = statistics.tallies.copy(), statistics.exposures.rates().tolist()
-        items, closed = manager.version_history.items()[: len(tallies)], self._latest()
-        statuses, criteria = Counter(item.status for item in items), np.nan_to_num(tallies["criterion"], nan=np.inf)
+            started = statistics.started
+            finished = statistics.finished
+            alarms = statistics.alarms()
+            tallies = statistics.tallies.copy()
+            rates = statistics.exposures.rates().tolist()
+        items = manager.version_history.items()[: len(tallies)]
+        closed = self._latest()
+        statuses = Counter(item.status for item in items)
+        criteria = np.nan_to_num(tallies["criterion"], nan=np.inf)
         tried = sorted(
             (item.status is Status.PRETEST, criteria[number], item.id)
             for number, item in enumerate(items)
@@ -127,17 +132,19 @@ class Overseer:
         return self._manager.items(*ids) if ids else []
 
     def _cold_start(self, responses: Ints) -> ColdStart | None:
-        """`responses` is by item."""
+        """The progress of a cold start, if one is running. `responses` has each item's count."""
         config, pool = self._manager.config, self._manager.version_history.pool
         revisions, cold = scored_revisions(config, pool, pool.versions - 1)
         if not (cold and len(revisions)):
             return None
-        needed, numbers = config.pretest.cold_start_responses, pool.tables.entries["item"][revisions]
+        needed = config.pretest.cold_start_responses
+        numbers = pool.tables.entries["item"][revisions]
         come = responses[numbers[numbers < len(responses)]].clip(max=needed).sum()
         return ColdStart(needed=needed, progress=min(come / (needed * len(numbers)), 0.99))
 
     def _exposure(self, rates: dict[str, float]) -> Exposure:
-        ranked, cap = sorted(rates, key=rates.__getitem__, reverse=True), self._manager.config.exposure.max_rate
+        ranked = sorted(rates, key=rates.__getitem__, reverse=True)
+        cap = self._manager.config.exposure.max_rate
         ranks = np.linspace(0, len(ranked) - 1, min(len(ranked), _CURVE)).round().astype(int)
         return Exposure(
             cap=cap if cap < 1 else None,
@@ -169,7 +176,8 @@ class Overseer:
 
 
 def _abilities(closed: list[Closed], mean: float, sd: float) -> Abilities:
-    abilities, edges = np.array([each.ability for each in closed if each.score is not None]), mean + sd * _BINS
+    abilities = np.array([each.ability for each in closed if each.score is not None])
+    edges = mean + sd * _BINS
     return Abilities(
         edges=edges.tolist(),
         counts=np.histogram(abilities.clip(edges[0], edges[-1]), edges)[0].tolist(),

@@ -14,7 +14,7 @@ from starlette.background import BackgroundTask
 from tempocat.engine.live.asynchronous import AsyncSessionManager
 from tempocat.engine.live.manager import SessionManager
 from tempocat.engine.operations import Change, Operations
-from tempocat.service.auth import gated
+from tempocat.service.auth import authorised_router
 from tempocat.service.bodies import LARGE_BODY
 from tempocat.service.schemas import ItemId, Many, Message, Text
 from tempocat.service.tokens import Role, TokenVerifier
@@ -58,7 +58,7 @@ class Count(BaseModel):
 
 
 def correction_router(exam: AsyncSessionManager, verifier: TokenVerifier) -> APIRouter:
-    router = gated(verifier, Role.ADMIN, limit=LARGE_BODY, tag="corrections")
+    router = authorised_router(verifier, Role.ADMIN, limit=LARGE_BODY, tag="corrections")
 
     @router.get("/bank/touched")
     async def touched(item: Annotated[ItemId, Query()]) -> list[str]:
@@ -94,7 +94,7 @@ def correction_router(exam: AsyncSessionManager, verifier: TokenVerifier) -> API
 
 
 def records_router(exam: AsyncSessionManager, verifier: TokenVerifier) -> APIRouter:
-    router = gated(verifier, Role.ADMIN, tag="records")
+    router = authorised_router(verifier, Role.ADMIN, tag="records")
 
     @router.get("/export/{table}", response_class=FileResponse, responses={200: _FILE})
     async def export(
@@ -126,7 +126,7 @@ async def _operate(exam: AsyncSessionManager, operation: Callable[..., _Outcome]
 
 
 def _download(manager: SessionManager, name: str, write: Callable[[Operations, Path], object]) -> FileResponse:
-    """The file is whole before its first byte is sent, so a failure is an error and never a short file."""
+    """Write a file and send it. It is whole before its first byte is sent, so a failure never gives a short file."""
     folder = TemporaryDirectory(prefix="tempocat-")  # removed once it is sent, or else when it is collected
     write(Operations(manager), path := Path(folder.name, name))
     return FileResponse(path, media_type=_MEDIA[path.suffix], filename=name, background=BackgroundTask(folder.cleanup))

@@ -15,7 +15,7 @@ from tempocat.service.errors import refusal
 PATIENCE = 10.0
 """Seconds for a request to arrive, and the longest pause within one."""
 SLOWEST_BODY = 8 * 2**10
-"""Each so many bytes of body earn one more second."""
+"""The slowest upload allowed, in bytes a second."""
 LARGEST_HEADERS = 64 * 2**10
 
 

@@ -1,4 +1,4 @@
-"""The server's short way for a well-formed response, which is nearly all of its traffic.
+"""A fast path for posting a well-formed response, which is nearly all of the server's traffic.
 
 FastAPI's routing and dependency solving would double a response's cost, as `benchmarks.service` shows. This takes the
 same token, the same model and the same call, and leaves every request that is out of the ordinary to the router.
@@ -25,7 +25,7 @@ _STEP = TypeAdapter(schemas.Step)
 
 class FastPath:
     path_format = RESPONSES
-    """As a route has, for the log."""
+    """The route's template, which the log reads as it does from a FastAPI route."""
 
     def __init__(self, app: ASGIApp, exam: AsyncSessionManager, verifier: TokenVerifier) -> None:
         self._app, self._exam, self._verifier = app, exam, verifier
@@ -36,7 +36,8 @@ class FastPath:
         first = await receive()
         if (answer := _answer_in(first)) is None:
             return await self._app(scope, _putting_back(first, receive), send)
-        scope["route"], scope["path_params"] = self, path.groupdict()
+        scope["route"] = self
+        scope["path_params"] = path.groupdict()
         try:
             step = await respond(self._exam, path["session"], answer)
         except TempocatError as error:

@@ -20,7 +20,7 @@ LOOPBACK = "127.0.0.1"
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """Port 0 is any free one. Raises `ConfigError` if the address cannot be had."""
+    """Open the server's socket. Port 0 is any free one. Raises `ConfigError` if the address cannot be had."""
     if not host.strip():  # an unset variable in a script must not open the server to the world
         raise ConfigError("the host is empty: name 0.0.0.0 to listen on every interface")
     try:

@@ -48,9 +48,10 @@ def pseudonym(session: str, key: bytes) -> str:
 
 
 def log_request(method: str, route: str, status: int, seconds: float, session: str | None, refusal: bytes) -> None:
-    """Written after this turn of the loop, and not through `logging`, which takes as long as the engine's step.
+    """Log one request, after this turn of the event loop.
 
-    `route` is a template and `session` a `pseudonym`, so neither needs escaping. `refusal` is JSON.
+    It bypasses `logging`, which takes as long as the engine's step. `route` is a template and `session` a `pseudonym`,
+    so neither needs escaping. `refusal` is JSON.
     """
     level = "info" if status < 400 else "warning" if status < 500 else "error"
     rest = f', "session": "{session}"' if session else ""
@@ -69,7 +70,8 @@ def _without_sessions(text: str) -> str:
 
 
 def _write_lines() -> None:
-    lines, _lines[:] = _lines[:], []
+    lines = _lines[:]
+    _lines[:] = []
     for start in range(0, len(lines), _LINES_A_WRITE):
         sys.stderr.write("".join(lines[start : start + _LINES_A_WRITE]))
 

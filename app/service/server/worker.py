@@ -36,7 +36,7 @@ _log = logging.getLogger("tempocat")
 
 @dataclass(frozen=True)
 class WorkerConfig:
-    """All that a worker is told. It is pickled for each one that the server starts."""
+    """A worker's settings. They are pickled for each worker that the server starts."""
 
     open: Callable[[], SessionManager]
     verifier: TokenVerifier
@@ -48,12 +48,13 @@ class WorkerConfig:
     routers: Sequence[APIRouter] = ()
     materials: Materials = field(default_factory=Materials)
     log_key: bytes = field(default_factory=secrets.token_bytes, repr=False)
-    """From which the log's names for sessions derive. It is written nowhere."""
+    """The key from which the log's pseudonyms for sessions derive. It is written nowhere."""
 
 
 class Worker:
     def __init__(self, worker_config: WorkerConfig) -> None:
-        self._worker_config, self._requests = worker_config, Requests(worker_config.counts)
+        self._worker_config = worker_config
+        self._requests = Requests(worker_config.counts)
         self._exam: AsyncSessionManager | None = None
         self._app: ASGIApp = outage()
         self._lifespan = Router(lifespan=self._lifetime).lifespan
@@ -61,7 +62,9 @@ class Worker:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._lifespan(scope, receive, send)
-        began, status, cause = perf_counter(), 500, b""
+        began = perf_counter()
+        status = 500
+        cause = b""
 
         async def watched(message: Message) -> None:
             nonlocal status, cause
@@ -76,7 +79,7 @@ class Worker:
             self._record(scope, status, perf_counter() - began, cause)
 
     def _record(self, scope: Scope, status: int, seconds: float, cause: bytes) -> None:
-        """Only the server's own words become labels, so their number is bounded."""
+        """Count and log a request. Only the server's own words become labels, so their number is bounded."""
         method = scope["method"] if scope["method"] in _METHODS else "other"
         route = scope["route"].path_format if "route" in scope else "other"
         self._requests.observer(method, route, status)(seconds)
@@ -88,7 +91,10 @@ class Worker:
 
     @asynccontextmanager
     async def _lifetime(self, _: object) -> AsyncIterator[None]:
-        """A worker that is replaced during an outage must not fail to start, which would stop the whole server."""
+        """Start and stop the worker.
+
+        It must start even during an outage, since a failure would stop the whole server.
+        """
         if parent := multiprocessing.parent_process():
             threading.Thread(target=_stop_after, args=(parent.join,), daemon=True).start()
         await self._join()
@@ -108,7 +114,7 @@ class Worker:
                 _log.error("Cannot join the test: %s", error)
 
     async def _follow_tokens(self) -> None:
-        """A token that was replaced because it leaked must not go on working here."""
+        """Keep up with the store's tokens, so that one which was replaced because it leaked stops working here."""
         while True:
             await asyncio.sleep(1.0)
             with suppress(StoreError):
@@ -120,7 +126,8 @@ class Worker:
         except StoreUnavailableError as error:
             _log.warning("%s", error)
         else:
-            self._app, self._exam = _application(exam, self._worker_config, self._requests), exam
+            self._app = _application(exam, self._worker_config, self._requests)
+            self._exam = exam
             gc.freeze()  # or else each full collection walks the libraries and the bank while requests wait
             _log.info("Serving the test %r.", exam.manager.config.name)
 
@@ -152,6 +159,6 @@ async def _failed(request: Request, error: Exception) -> Response:
 
 
 def _stop_after(wait: Callable[[], None]) -> None:
-    """Workers that outlived a killed server would keep its port from the next one."""
+    """Stop this worker once its parent has gone. Workers that outlived a killed server would keep its port."""
     wait()
     signal.raise_signal(signal.SIGTERM)

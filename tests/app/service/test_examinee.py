@@ -115,7 +115,7 @@ def test_a_bank_that_the_page_cannot_show_is_refused_and_examinees_are_not_told_
     ],
 )
 def test_options_and_keys(options, key, cause):
-    found = questions.fault(Item("q", attributes={"prompt": "?", "options": options, "key": key}))
+    found = questions.page_error(Item("q", attributes={"prompt": "?", "options": options, "key": key}))
     assert found is None if cause is None else cause in found
 
 
@@ -138,7 +138,7 @@ def test_the_demos_sums_are_keyed_rightly():
     for item in arithmetic(np.random.default_rng(0)):
         left, sign, right = item.attributes["prompt"].split()
         value = {"+": np.add, "−": np.subtract, "×": np.multiply}[sign](int(left), int(right))
-        assert questions.fault(item) is None and item.attributes["key"] == str(value)
+        assert questions.page_error(item) is None and item.attributes["key"] == str(value)
 
 
 def test_a_browsers_clock_is_never_scored_and_its_delays_are_bounded_and_on_record(service, tmp_path):
@@ -244,7 +244,7 @@ def test_pictures_come_from_their_folder_alone(tmp_path, columns, cause):
     (folder := tmp_path / "pictures").mkdir()
     for path in (folder / "a.png", folder / "bank.csv", tmp_path / "a.png", folder / "large.png"):
         path.write_bytes(bytes(600_000 if path.stem == "large" else 10))
-    found = questions.fault(Item("q", attributes={"Prompt": "?", "Options": "x|y", "KEY": "x"} | columns), folder)
+    found = questions.page_error(Item("q", attributes={"Prompt": "?", "Options": "x|y", "KEY": "x"} | columns), folder)
     assert found is None if cause is None else cause in found
 
 
