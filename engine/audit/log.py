@@ -1,9 +1,10 @@
-"""The engine's own log, worked out again: every choice, score, snapshot and promotion must come out as it is logged."""
+"""Verifying a whole log: every choice, score, snapshot and promotion is recomputed, and must equal the logged one."""
 
 import struct
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
 
 import msgpack
@@ -15,26 +16,42 @@ from tempocat.engine.audit.steps import IMPOSSIBLE, decisions, differences, is_p
 from tempocat.engine.live.maintenance import Maintenance
 from tempocat.engine.live.persons import possible_session_ids
 from tempocat.engine.live.publishing import Publisher
-from tempocat.engine.operations.log import Log
+from tempocat.engine.operations.log import Log, in_batches, loaded
 from tempocat.engine.operations.trail import first_format, notes_of
 from tempocat.engine.session.events import FORMAT, History
 from tempocat.engine.statistics.totals import Statistics
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.errors import MismatchError
-from tempocat.simulations.replay.result import Replay, histories_of, tabulated
 from tempocat.stores.protocol import CHANGE_LOGS, MaintainableStore, Span, Store, shard_of
 
 _SHOWN = 10
 PROMOTIONS_AS_LOGGED = "The test began under an earlier release, so its promotions and snapshots were taken as logged."
 
 
-def replay_backup(store: MaintainableStore, progress: Progress) -> Replay:
-    """`store` is a copy, which this writes to."""
+@dataclass(frozen=True)
+class VerifiedLog:
+    """A log that has passed every check, and the test as it was rebuilt on the way."""
+
+    store: MaintainableStore
+    version_history: VersionHistory
+    statistics: Statistics
+    sessions: Sequence[str]
+    """Their ids, in order of arrival."""
+    counts: dict[str, int]
+    """How many choices were checked: in all, for pretesting, and after the solver ran out of time."""
+    findings: Sequence[str]
+    """What was checked and what could not be, in sentences."""
+    is_complete: bool = True
+    """Whether `store` holds the whole test, with its versions and snapshots."""
+
+
+def verify_store(store: MaintainableStore, progress: Progress) -> VerifiedLog:
+    """Check the test in `store`, which is written to and so must be a copy. Raises `MismatchError`."""
     publisher, sessions = Publisher(store, time.time), sorted(store.sessions())
     publisher.refresh()
     refuse([fault for session in sessions if (fault := _unfit(session, store, publisher.version_history))])
     total, rounds = len(sessions) + publisher.snapshots, list[str | None]()
-    checked = Checked(store, publisher.version_history, sessions, lambda done: progress(done, total))
+    checked = SessionChecks(store, publisher.version_history, sessions, lambda done: progress(done, total))
     began_earlier = first_format(store) < FORMAT
     for difference in () if began_earlier else rebuilt(store):
         rounds.append(difference)
@@ -49,13 +66,14 @@ def replay_backup(store: MaintainableStore, progress: Progress) -> Replay:
             f"Only the first {len(rounds):,} of {publisher.snapshots:,} snapshots could be rebuilt, as sessions were"
             " erased or still arriving. The later ones, and the promotions in them, were taken as logged."
         ]
-    return checked.replay(Maintenance(store, publisher).run(), findings)
+    return checked.verified(Maintenance(store, publisher).run(), findings)
 
 
-class Checked:
-    """Sessions whose every step has been decided again, or only the scores of one that an earlier release began.
+class SessionChecks:
+    """Recomputes every step of the given sessions, and lists in `mismatches` those that differ from the log.
 
-    With `scores_only` that holds for all. Sessions that are `unchecked` are only counted.
+    Only the scores are checked in a session that an earlier release began, or in all with `scores_only`. Sessions that
+    are `unchecked` are only counted. `done` is called with the number of sessions checked so far.
     """
 
     def __init__(
@@ -95,12 +113,11 @@ class Checked:
                 self._arrivals.append((history.opening.at, starts[history.id], history.id))
             done(number)
 
-    def replay(self, statistics: Statistics, more: Sequence[str]) -> Replay:
+    def verified(self, statistics: Statistics, more_findings: Sequence[str]) -> VerifiedLog:
         sessions = [session for _, _, session in sorted(self._arrivals)]
-        scores, outcome = tabulated(histories_of(self._store, sessions), self._version_history, statistics)
         counts = {"choices": self._steps, "pretest_choices": self._pretests, "solver_fallbacks": self._fallbacks}
-        outcome.summary.update(counts)
-        return Replay(scores, outcome, [*self._findings(len(sessions)), *more])
+        findings = [*self._findings(len(sessions)), *more_findings]
+        return VerifiedLog(self._store, self._version_history, statistics, sessions, counts, findings)
 
     def _note(self, history: History, found: Iterator[str]) -> None:
         if difference := next(found, None):
@@ -126,6 +143,10 @@ class Checked:
             yield f"In {self._fallbacks:,} choices the solver's time had run out, and so it did here."
 
 
+def histories_of(store: Store, sessions: Sequence[str]) -> Iterator[History]:
+    return (History.parse(*pair) for batch in in_batches(sessions) for pair in loaded(store, batch).items())
+
+
 def named(history: History) -> str:
     person, attempt = history.opening.person, history.opening.attempt
     return f"person {person!r}" + f", attempt {attempt}" * (attempt > 1) if person else f"session {history.id}"
@@ -137,6 +158,7 @@ def told_rebuilt(snapshots: int, version_history: VersionHistory) -> str:
 
 
 def refuse(mismatches: Sequence[str], advice: str = "") -> None:
+    """Raise `MismatchError` if there are any."""
     if mismatches:
         lines = [*mismatches[:_SHOWN], *[f"and {len(mismatches) - _SHOWN:,} more"] * (len(mismatches) > _SHOWN)]
         message = "the log does not replay to what it records:" + "".join(f"\n  {line}" for line in lines)
@@ -154,7 +176,7 @@ def _unfit(session: str, store: Store, version_history: VersionHistory) -> str |
 
 
 def _unaccounted(store: Store, sessions: Sequence[str]) -> Iterator[str]:
-    """A feed has one note for each commit of its sessions, unless some of either have been erased."""
+    """A change log has one record for each commit of its sessions, unless some of either have been erased."""
     for shard, name in enumerate(CHANGE_LOGS):
         notes = Counter(store.read([Span(name, 0, store.count(name))])[0])
         if b"" not in notes:

@@ -68,9 +68,10 @@ class Audit:
         """
         match Path(out).suffix.lower():
             case ".html":
-                from tempocat.simulations.replay.pages import audit_page  # it loads matplotlib
+                from tempocat.engine.audit.page import audit_page  # it loads matplotlib
 
-                _write_privately(Path(out), audit_page(self).html())
+                page = audit_page(self.result, self.steps, self.opening, self.ending)
+                _write_privately(Path(out), page.html())
             case ".txt":
                 _write_privately(Path(out), f"{self}\n")
             case _:

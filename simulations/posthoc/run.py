@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from tempocat.bank.progress import Progress
+from tempocat.engine.audit.log import histories_of
 from tempocat.engine.config.schema import Exam
 from tempocat.simulations.posthoc.agreement import Criterion, agreement, paths
 from tempocat.simulations.posthoc.stream import Gaps, Stream, replayed
-from tempocat.simulations.replay.result import Replay, histories_of, tabulated
+from tempocat.simulations.replay.result import Replay, tabulated
 
 
 def try_out(

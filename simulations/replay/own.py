@@ -2,27 +2,24 @@
 
 import logging
 import os
-from contextlib import closing, suppress
-from dataclasses import replace
+from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from tempocat.bank.files import ResponseFormat, ResponseSource
 from tempocat.bank.progress import Progress
 from tempocat.bank.responses import Responses
-from tempocat.engine.audit.log import refuse, replay_backup
-from tempocat.engine.config.schema import Config, ConfigSource, Exam, read_config, read_exam
-from tempocat.engine.live.maintenance import ARCHIVE_CHECKPOINT, CHECKPOINT
-from tempocat.engine.operations.backup import is_damaged
-from tempocat.engine.operations.log import Log, settings_of
+from tempocat.engine.audit.backup import verify_backup
+from tempocat.engine.audit.export import verify_export
+from tempocat.engine.audit.log import histories_of
+from tempocat.engine.config.schema import Config, ConfigSource, Exam, read_exam
+from tempocat.engine.operations.log import settings_of
 from tempocat.errors import DataError, StoreError
-from tempocat.simulations.replay.exported import replay_export
-from tempocat.simulations.replay.result import Replay
+from tempocat.simulations.replay.result import Replay, tabulated
 from tempocat.simulations.sandbox import refuse_live_tests
 from tempocat.stores import open_store
-from tempocat.stores.memory import MemoryStore
+from tempocat.stores.protocol import MaintainableStore
 from tempocat.stores.sqlite.files import is_database
 from tempocat.tables import Table, read_blocks, read_table
 from tempocat.tables.table import name_key
@@ -59,40 +56,20 @@ def replay_own(
 ) -> Replay:
     """`source` is a backup, or an export. `store` gets the test as it was replayed."""
     if isinstance(source, Table):
-        result, copy = replay_export(read_exam(config), source, progress)
+        verified = verify_export(read_exam(config), source, progress)
     else:
-        with Log.open(config, source.absolute(), archive) as opened:
-            contents, damaged = opened.contents(), is_damaged(opened.store)
-            ruled = [each.published() for each in opened.version_history.configs]
-        copy = MemoryStore()
-        copy.restore(
-            contents._replace(
-                blobs={name: contents.blobs[name] for name in {CHECKPOINT, ARCHIVE_CHECKPOINT} & {*contents.blobs}}
-            )
-        )
-        result = replay_backup(copy, progress)
-        refuse(["the backup does not match its digest: it has been changed since it was made"] * damaged)
-        if _rules_of(config) not in ruled:
-            note = "The log was replayed under its own rules, which are not those of the config."
-            result = replace(result, findings=[*result.findings, note])
+        verified = verify_backup(config, source, archive, progress)
     if store is not None:
-        if copy is None:
+        if not verified.is_complete:
             raise DataError("an export of a test that began under an earlier release cannot fill a store: use a backup")
-        _keep(copy, settings_of(config), store)
-    return result
+        _keep(verified.store, settings_of(config), store)
+    histories = histories_of(verified.store, verified.sessions)
+    scores, outcome = tabulated(histories, verified.version_history, verified.statistics)
+    outcome.summary.update(verified.counts)
+    return Replay(scores, outcome, verified.findings)
 
 
-def _rules_of(config: ConfigSource | Exam) -> dict[str, Any]:
-    """The config as it would be published, with the rules of its constraint and passage files read in."""
-    if isinstance(config, Exam):
-        return config.config.published()
-    settings, folder = read_config(config)
-    with suppress(DataError):  # a backup is replayed without those files too
-        settings = settings.model_copy(update={"content": settings.content.resolved(folder)})
-    return settings.published()
-
-
-def _keep(copy: MemoryStore, config: Config, address: str | Path) -> None:
+def _keep(copy: MaintainableStore, config: Config, address: str | Path) -> None:
     with closing(open_store(address, config.name, disposable=config.store.disposable)) as target:
         refuse_live_tests(address, target)
         if not target.restore(copy.dump()):

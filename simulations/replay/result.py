@@ -1,6 +1,6 @@
 """What a replay gives back."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from tempocat.engine.operations.log import BATCH, in_batches, loaded
+from tempocat.engine.operations.log import BATCH
 from tempocat.engine.session.events import FIGURES, History
 from tempocat.engine.session.views import result_of
 from tempocat.engine.statistics.totals import Statistics
@@ -17,7 +17,6 @@ from tempocat.engine.versions.history import VersionHistory
 from tempocat.simulations.pilot.outcome import Outcome
 from tempocat.simulations.pilot.tally import Tally
 from tempocat.simulations.results import claim
-from tempocat.stores.protocol import Store
 from tempocat.tables import write_table
 
 TABLES = ("scores", "gaps", "agreement")
@@ -58,17 +57,13 @@ class Replay:
         """Write the tables, `summary.json`, `config.json` and `report.html` into a folder."""
         from tempocat.simulations.replay.pages import sections  # it loads matplotlib
 
-        self.outcome.write(claim(out, TABLES), sections(self), self.findings[0])
+        self.outcome.write(claim(out, TABLES), sections(self.findings, self.gaps, self.agreement), self.findings[0])
         for name in TABLES:
             table, path = getattr(self, name), Path(out, f"{name}.csv")
             if table.width:
                 write_table(table, path)
             else:
                 path.unlink(missing_ok=True)  # it would pass for this replay's
-
-
-def histories_of(store: Store, sessions: Sequence[str]) -> Iterator[History]:
-    return (History.parse(*pair) for batch in in_batches(sessions) for pair in loaded(store, batch).items())
 
 
 def tabulated(

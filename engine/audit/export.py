@@ -1,8 +1,7 @@
-"""The engine's own export of responses: the test is rebuilt from its first files and the `trail` column.
+"""Verifying the engine's own export of responses, by rebuilding the test from its first files and the `trail` column.
 
-Maintenance runs again, round by round, so the selection state and the promotions come from the responses
-alone. The sessions are
-then decided again under them, and must give back the rows of the file.
+Maintenance runs again, round by round, so the selection state and the promotions come from the responses alone. The
+sessions are then recomputed under them, and must give back the rows of the file.
 """
 
 import time
@@ -17,7 +16,14 @@ import polars as pl
 
 from tempocat.bank.progress import Progress
 from tempocat.engine.audit.earlier import Renumbering
-from tempocat.engine.audit.log import PROMOTIONS_AS_LOGGED, Checked, refuse, told_rebuilt
+from tempocat.engine.audit.log import (
+    PROMOTIONS_AS_LOGGED,
+    SessionChecks,
+    VerifiedLog,
+    histories_of,
+    refuse,
+    told_rebuilt,
+)
 from tempocat.engine.audit.rounds import next_round
 from tempocat.engine.audit.steps import TOLERANCE
 from tempocat.engine.cat.state import UNANSWERED
@@ -32,7 +38,6 @@ from tempocat.engine.statistics.update import fold
 from tempocat.engine.versions.file_diff import digest, version_from_files
 from tempocat.engine.versions.history import Version, VersionHistory
 from tempocat.errors import ConfigError
-from tempocat.simulations.replay.result import Replay, histories_of
 from tempocat.stores.memory import MemoryStore
 from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, VERSIONS, Contents, Series, Store, shard_of
 from tempocat.tables import Table
@@ -42,7 +47,7 @@ _OTHERWISE = "To replay the responses as an outside log, give --ignore trail --o
 _ERASED = "Sessions were erased from this test, and what they steered cannot be rebuilt: replay a backup instead."
 
 
-class _Unpacked:
+class _Trails:
     """What the trails of a table hold."""
 
     def __init__(self, table: Table) -> None:
@@ -55,7 +60,7 @@ class _Unpacked:
         self.has_promotions = True
         """An export of format 1 does not."""
         self.commits: defaultdict[int, list[tuple[int, int, ChangeRecord]]] = defaultdict(list)
-        """By the snapshot that counted them: their shard, place and note."""
+        """By the snapshot that counted them: their shard, place and change record."""
         self.latest: dict[str, tuple[int, int]] = {}
         """For each session, how many snapshots and versions it has seen."""
         origins, faults = set[ExportHeader](), []
@@ -89,7 +94,7 @@ class _Unpacked:
         return True
 
     def store(self) -> MemoryStore:
-        """With the sessions and their feeds, and nothing published."""
+        """With the sessions and their change logs, and nothing published."""
         store, series = MemoryStore(), {name: Series(0, []) for name in (*CHANGE_LOGS, SNAPSHOTS, VERSIONS)}
         for number in sorted(self.commits, key=lambda number: (number < 0, number)):
             self.commits[number].sort(key=lambda commit: commit[:2])
@@ -99,29 +104,30 @@ class _Unpacked:
         return store
 
 
-def replay_export(exam: Exam, table: Table, progress: Progress) -> tuple[Replay, MemoryStore | None]:
-    """The result, and the test as it was rebuilt. One that began under an earlier release cannot be."""
-    log, first = _Unpacked(table), version_from_files(exam, digest(exam), None)
+def verify_export(exam: Exam, table: Table, progress: Progress) -> VerifiedLog:
+    """Raises `MismatchError`, or `ConfigError` if `exam` is not the config and bank that the test began with."""
+    log, first = _Trails(table), version_from_files(exam, digest(exam), None)
     if first is None or fingerprint(first) != log.origin.files:
         raise ConfigError(
             f"{table.name} is the log of a test that began with another config or bank. Give those that were first"
             f" published, or replay a backup, which has them. {_OTHERWISE}"
         )
     if log.origin.began < FORMAT:
-        return _replay_as_logged(log, replace(first, time_declared=None), table, progress), None
+        return _verify_scores(log, replace(first, time_declared=None), table, progress)
     store, advice, rounds = log.store(), _ERASED * (not log.origin.whole), log.origin.snapshots
     total = rounds + len(log.sessions)
     version_history, statistics = _rebuild(store, log, first, lambda done, _: progress(done, total), advice)
     known = rounds, len(version_history.versions)
     sessions = [session for session, seen in log.latest.items() if seen[0] <= known[0] and seen[1] <= known[1]]
-    checked = Checked(store, version_history, sessions, lambda done: progress(rounds + done, total))
+    checked = SessionChecks(store, version_history, sessions, lambda done: progress(rounds + done, total))
     refuse(checked.mismatches, advice)
     refuse(list(_edits(table, store, version_history, {name: log.rows[name] for name in sessions if name in log.rows})))
     progress(total, total)
-    return checked.replay(statistics, [told_rebuilt(rounds, version_history), *_gaps(log, sessions)]), store
+    return checked.verified(statistics, [told_rebuilt(rounds, version_history), *_gaps(log, sessions)])
 
 
-def _replay_as_logged(log: _Unpacked, first: Version, table: Table, progress: Progress) -> Replay:
+def _verify_scores(log: _Trails, first: Version, table: Table, progress: Progress) -> VerifiedLog:
+    """For a test that began under an earlier release, whose choices and promotions are taken as logged."""
     versions, published = log.amendments | log.promotions, MemoryStore()
     publisher = Publisher(published, time.time)
     publisher.amend(lambda _: first)
@@ -136,16 +142,17 @@ def _replay_as_logged(log: _Unpacked, first: Version, table: Table, progress: Pr
         known, unchecked = (log.origin.snapshots, inf), _renumber(log, table, version_history)
     sessions = [session for session, seen in log.latest.items() if seen[0] <= known[0] and seen[1] <= known[1]]
     store, statistics = log.store(), Statistics(version_history)
-    checked = Checked(store, version_history, sessions, lambda done: progress(done, len(sessions)), True, unchecked)
+    checked = SessionChecks(
+        store, version_history, sessions, lambda done: progress(done, len(sessions)), True, unchecked
+    )
     refuse(checked.mismatches)
     refuse(list(_edits(table, store, version_history, {name: log.rows[name] for name in sessions if name in log.rows})))
     fold(statistics, len(version_history.versions), [], [], version_history)
-    return checked.replay(statistics, [PROMOTIONS_AS_LOGGED, *_gaps(log, sessions)])
+    return replace(checked.verified(statistics, [PROMOTIONS_AS_LOGGED, *_gaps(log, sessions)]), is_complete=False)
 
 
-def _renumber(log: _Unpacked, table: Table, version_history: VersionHistory) -> set[str]:
-    """Fit the sessions of a format 1 export to the version history, and name those whose scores cannot be
-    worked out."""
+def _renumber(log: _Trails, table: Table, version_history: VersionHistory) -> set[str]:
+    """Fit a format 1 export's sessions to the version history. Returns those whose scores cannot be recomputed."""
     histories = [History.parse(*stored) for stored in log.sessions.items()]
     items, names = table.text(table.require("item"), True).to_list(), dict[int, str]()
     for history in histories:
@@ -157,7 +164,7 @@ def _renumber(log: _Unpacked, table: Table, version_history: VersionHistory) -> 
     return {history.id for history in histories if not renumbering.is_whole(history)}
 
 
-def _gaps(log: _Unpacked, replayed: Sequence[str]) -> Iterator[str]:
+def _gaps(log: _Trails, replayed: Sequence[str]) -> Iterator[str]:
     if late := len(log.sessions) - len(replayed):
         yield f"{late:,} sessions were left out, as they went on while the export was being written."
     if not log.origin.whole:
@@ -165,7 +172,7 @@ def _gaps(log: _Unpacked, replayed: Sequence[str]) -> Iterator[str]:
 
 
 def _rebuild(
-    store: Store, log: _Unpacked, first: Version, progress: Progress, advice: str
+    store: Store, log: _Trails, first: Version, progress: Progress, advice: str
 ) -> tuple[VersionHistory, Statistics]:
     publisher, cursors = Publisher(store, time.time), [0] * len(CHANGE_LOGS)
     publisher.amend(lambda _: first)
