@@ -5,13 +5,13 @@ from functools import cache
 from itertools import cycle
 from pathlib import Path
 
-import msgpack
 import numpy as np
 
 from benchmarks import peer
 from tempocat import SessionManager
 from tempocat.engine.config.schema import Config, Exam
-from tempocat.engine.session.events import ChangeRecord, History, pack, session_id
+from tempocat.engine.formats.events import pack_change, pack_events, parse_change
+from tempocat.engine.session.events import History, session_id
 from tempocat.stores import open_store
 from tempocat.stores.protocol import CHANGE_LOGS, Contents, Series, Span, shard_of
 from tests import exams
@@ -30,11 +30,11 @@ def fill(address: str | Path, count: int, *, finished: bool) -> None:
     contents = Contents({}, {}, empty.series | {feed: Series(0, []) for feed in CHANGE_LOGS}, {})
     for number, (history, tail, notes) in zip(range(count), cycle(models)):
         session = session_id(person := f"examinee-{number:07}", 1)
-        contents.sessions[session] = pack([history.opening._replace(person=person)]) + tail
+        contents.sessions[session] = pack_events([history.opening._replace(person=person)]) + tail
         feed = contents.series[CHANGE_LOGS[shard_of(session)]].entries
         feed.extend(notes)
         if finished:
-            feed[-1] = msgpack.packb(ChangeRecord(*msgpack.unpackb(notes[-1]))._replace(closed=session))
+            feed[-1] = pack_change(parse_change(notes[-1])._replace(closed=session))
         else:
             contents.due[session] = history.last_active + EXAM.config.sessions.expire_after
     with closing(open_store(address, EXAM.config.name)) as store:
@@ -54,5 +54,5 @@ def _models(finished: bool) -> tuple[Contents, list[tuple[History, bytes, list[b
         feed, history = CHANGE_LOGS[shard_of(step.session)], exam.sessions.load(step.session)
         end, events = exam.store.count(feed), exam.store.load([step.session])[0]
         [notes] = exam.store.read([Span(feed, end - step.answered - 1, end)])
-        models.append((history, events[len(pack([history.opening])) :], notes))
+        models.append((history, events[len(pack_events([history.opening])) :], notes))
     return empty, models

@@ -45,14 +45,15 @@ def publish(
 ) -> None:
     """Publish the config and its bank file, or the edits to them. The store is created if need be."""
     from tempocat.engine.config.schema import read_exam
+    from tempocat.engine.formats.digests import files_digest
     from tempocat.engine.live.manager import SessionManager
     from tempocat.engine.live.opening import default_store
-    from tempocat.engine.versions.file_diff import digest, is_superseded
+    from tempocat.engine.versions.file_diff import is_superseded
 
     files = read_exam(config)
     address = default_store(config) if store is None else store
     with SessionManager.open(files, address, force=force, background=False) as exam:
-        if is_superseded(digest(files), exam.version_history):  # the log has said why
+        if is_superseded(files_digest(files), exam.version_history):  # the log has said why
             raise ConflictError(f"nothing was published. {_standing(exam)}")
         console.print(f"The files are published. {_standing(exam)}")
 

@@ -8,7 +8,7 @@ from typing import Any
 from tempocat.bank.progress import Progress
 from tempocat.engine.audit.log import VerifiedLog, refuse, verify_store
 from tempocat.engine.config.schema import ConfigSource, Exam, read_config
-from tempocat.engine.live.maintenance import ARCHIVE_CHECKPOINT, CHECKPOINT
+from tempocat.engine.formats.blobs import ARCHIVE_CHECKPOINT, CHECKPOINT
 from tempocat.engine.operations.backup import is_damaged
 from tempocat.engine.operations.log import Log
 from tempocat.errors import DataError

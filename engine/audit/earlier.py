@@ -8,8 +8,10 @@ from math import isclose, isnan, nan
 
 from tempocat.engine.audit.steps import TOLERANCE, figure_difference
 from tempocat.engine.cat.validity import INCOMPLETE, NO_ANSWERS, VALID
+from tempocat.engine.formats.events import pack_events
+from tempocat.engine.formats.records import FORMAT
 from tempocat.engine.session.corrections import figures_as_logged
-from tempocat.engine.session.events import FORMAT, Event, History, ItemServed, SessionEnded, SessionRescored, pack
+from tempocat.engine.session.events import Event, History, ItemServed, SessionEnded, SessionRescored
 from tempocat.engine.versions.history import VersionHistory
 
 _POSTERIORS = ("ability", "standard_error", "accuracy_ability", "accuracy_error")
@@ -79,7 +81,7 @@ class Renumbering:
                 then = sum(later.at <= event.at for later in self._version_history.versions[1:])
                 event = event._replace(version=version if event.version == history.opening.version else then)
             events.append(event)
-        return pack(events)
+        return pack_events(events)
 
     def is_whole(self, history: History) -> bool:
         """Whether the export has every parameter that this session, as it was logged, was scored with."""

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import inf
 
-import msgpack
 import numpy as np
 import polars as pl
 
@@ -28,15 +27,20 @@ from tempocat.engine.audit.rounds import next_round
 from tempocat.engine.audit.steps import TOLERANCE
 from tempocat.engine.cat.state import UNANSWERED
 from tempocat.engine.config.schema import Exam
-from tempocat.engine.live.publishing import BLANK, Publisher, Snapshot
+from tempocat.engine.formats.digests import files_digest
+from tempocat.engine.formats.events import pack_change, pack_events, parse_history
+from tempocat.engine.formats.records import FORMAT
+from tempocat.engine.formats.snapshots import pack_snapshot
+from tempocat.engine.live.publishing import Publisher
 from tempocat.engine.operations.export import responses_frame
 from tempocat.engine.operations.log import in_batches
 from tempocat.engine.operations.trail import ExportHeader, Trail, exported_sessions, fingerprint, notes_of
-from tempocat.engine.session.events import FORMAT, ChangeRecord, History, pack, session_id
+from tempocat.engine.session.events import ChangeRecord, session_id
 from tempocat.engine.statistics.totals import Statistics
 from tempocat.engine.statistics.update import fold
-from tempocat.engine.versions.file_diff import digest, version_from_files
+from tempocat.engine.versions.file_diff import version_from_files
 from tempocat.engine.versions.history import Version, VersionHistory
+from tempocat.engine.versions.snapshot import BLANK, Snapshot
 from tempocat.errors import ConfigError
 from tempocat.stores.memory import MemoryStore
 from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, VERSIONS, Contents, Series, Store, shard_of
@@ -81,11 +85,11 @@ class _Trails:
         self.promotions |= dict(trail.promotions or ())
         self.has_promotions = trail.promotions is not None
         for session, events, counted, place in trail.records:
-            history = History.parse(session, events)
+            history = parse_history(session, events)
             if session == trail.records[0].session:
                 if session_id(person, history.opening.attempt) != trail.owner:
                     return False
-                events = pack(history._replace(opening=history.opening._replace(person=person)).events())
+                events = pack_events(history._replace(opening=history.opening._replace(person=person)).events())
             self.sessions[session] = events
             versions = max((rescoring.versions for rescoring in history.rescorings), default=0)
             self.latest[session] = (history.closing or history.servings[-1]).snapshot + 1, versions
@@ -99,14 +103,14 @@ class _Trails:
         for number in sorted(self.commits, key=lambda number: (number < 0, number)):
             self.commits[number].sort(key=lambda commit: commit[:2])
             for shard, _, note in self.commits[number]:
-                series[CHANGE_LOGS[shard]].entries.append(msgpack.packb(note))
+                series[CHANGE_LOGS[shard]].entries.append(pack_change(note))
         store.restore(Contents(self.sessions, {}, series, {}))
         return store
 
 
 def verify_export(exam: Exam, table: Table, progress: Progress) -> VerifiedLog:
     """Raises `MismatchError`, or `ConfigError` if `exam` is not the config and bank that the test began with."""
-    log, first = _Trails(table), version_from_files(exam, digest(exam), None)
+    log, first = _Trails(table), version_from_files(exam, files_digest(exam), None)
     if first is None or fingerprint(first) != log.origin.files:
         raise ConfigError(
             f"{table.name} is the log of a test that began with another config or bank. Give those that were first"
@@ -133,7 +137,7 @@ def _verify_scores(log: _Trails, first: Version, table: Table, progress: Progres
     publisher.amend(lambda _: first)
     for count, snapshot in enumerate(sorted(versions), 1):
         selection_state = BLANK.selection_state._replace(versions=count + 1)
-        published.publish(count, BLANK._replace(selection_state=selection_state).packed(), versions[snapshot])
+        published.publish(count, pack_snapshot(BLANK._replace(selection_state=selection_state)), versions[snapshot])
     publisher.refresh()
     version_history, unchecked = publisher.version_history, set[str]()
     if log.has_promotions:
@@ -153,7 +157,7 @@ def _verify_scores(log: _Trails, first: Version, table: Table, progress: Progres
 
 def _renumber(log: _Trails, table: Table, version_history: VersionHistory) -> set[str]:
     """Fit a format 1 export's sessions to the version history. Returns those whose scores cannot be recomputed."""
-    histories = [History.parse(*stored) for stored in log.sessions.items()]
+    histories = [parse_history(*stored) for stored in log.sessions.items()]
     items, names = table.text(table.require("item"), True).to_list(), dict[int, str]()
     for history in histories:
         pairs = zip(history.servings, history.answers, strict=False)
@@ -181,7 +185,7 @@ def _rebuild(
         last, versions = publisher.view.snapshot, len(version_history.versions)
         if number in log.amendments:
             snapshot = last._replace(selection_state=last.selection_state._replace(versions=versions + 1))
-            store.publish(number, snapshot.packed(), log.amendments[number])
+            store.publish(number, pack_snapshot(snapshot), log.amendments[number])
             publisher.refresh()
             continue
         commits = log.commits.get(number, [])

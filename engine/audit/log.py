@@ -7,18 +7,18 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-import msgpack
-
 from tempocat.bank.progress import Progress
 from tempocat.engine.audit.earlier import is_earlier, score_differences
 from tempocat.engine.audit.rounds import rebuilt
 from tempocat.engine.audit.steps import IMPOSSIBLE, decisions, differences, is_possible, lapse_decisions, views_of
+from tempocat.engine.formats.events import pack_change, parse_history
+from tempocat.engine.formats.records import FORMAT
 from tempocat.engine.live.maintenance import Maintenance
 from tempocat.engine.live.persons import possible_session_ids
 from tempocat.engine.live.publishing import Publisher
 from tempocat.engine.operations.log import Log, in_batches, loaded
 from tempocat.engine.operations.trail import first_format, notes_of
-from tempocat.engine.session.events import FORMAT, History
+from tempocat.engine.session.events import History
 from tempocat.engine.statistics.totals import Statistics
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.errors import MismatchError
@@ -144,7 +144,7 @@ class SessionChecks:
 
 
 def histories_of(store: Store, sessions: Sequence[str]) -> Iterator[History]:
-    return (History.parse(*pair) for batch in in_batches(sessions) for pair in loaded(store, batch).items())
+    return (parse_history(*pair) for batch in in_batches(sessions) for pair in loaded(store, batch).items())
 
 
 def named(history: History) -> str:
@@ -167,7 +167,7 @@ def refuse(mismatches: Sequence[str], advice: str = "") -> None:
 
 def _unfit(session: str, store: Store, version_history: VersionHistory) -> str | None:
     try:
-        history = History.parse(session, store.load([session])[0] or b"")
+        history = parse_history(session, store.load([session])[0] or b"")
         if session not in possible_session_ids(history.opening.person, history.opening.attempt):
             return f"{named(history)}: session {session} was someone else's"
         return None if is_possible(history, version_history) else f"{named(history)}: {IMPOSSIBLE}"
@@ -181,6 +181,6 @@ def _unaccounted(store: Store, sessions: Sequence[str]) -> Iterator[str]:
         notes = Counter(store.read([Span(name, 0, store.count(name))])[0])
         if b"" not in notes:
             for history in histories_of(store, [session for session in sessions if shard_of(session) == shard]):
-                notes.subtract(map(msgpack.packb, notes_of(history)))
+                notes.subtract(map(pack_change, notes_of(history)))
             if odd := sum(map(abs, notes.values())):
                 yield f"{odd:,} commits are in only one of {name} and its sessions: one was removed, added or changed"

@@ -16,11 +16,11 @@ from tempocat.engine.cat.selection import penalty, score_items
 from tempocat.engine.cat.state import BARRED, FREE, SEEN, STOP_REASONS, StopReason
 from tempocat.engine.cat.validity import Validity
 from tempocat.engine.config.schema import Config
-from tempocat.engine.live.publishing import BankSnapshot
 from tempocat.engine.live.sessions import last_plan, to_arrays
 from tempocat.engine.session.events import History, ItemServed, SessionEnded
 from tempocat.engine.session.views import Result
 from tempocat.engine.versions.history import VersionHistory
+from tempocat.engine.versions.snapshot import BankSnapshot
 
 _ROUNDING = 1e-12
 _MERITS = {

@@ -7,18 +7,20 @@ from dataclasses import fields
 from math import isclose
 from typing import Any
 
-import msgpack
 import numpy as np
 
 from tempocat.bank.items import Item
 from tempocat.engine.audit.steps import is_possible
 from tempocat.engine.cat.state import SelectionState
-from tempocat.engine.live.publishing import BLANK, Publisher, Snapshot
+from tempocat.engine.formats.events import parse_change, parse_history
+from tempocat.engine.formats.snapshots import parse_snapshot
+from tempocat.engine.live.publishing import Publisher
 from tempocat.engine.operations.trail import is_amendment
-from tempocat.engine.session.events import ChangeRecord, History
+from tempocat.engine.session.events import ChangeRecord
 from tempocat.engine.statistics.totals import Statistics
 from tempocat.engine.statistics.update import fold
 from tempocat.engine.versions.history import Version, VersionHistory
+from tempocat.engine.versions.snapshot import BLANK
 from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, Span, Store
 
 _CLOSE = 1e-6  # an estimate is the end of an iteration, and selection state holds it in single precision
@@ -31,7 +33,7 @@ def next_round(
     closed, versions = [note.closed for note in notes if note.closed], len(version_history.versions)
     stored = zip(closed, store.load(closed), strict=True)
     # A rescoring may lie in this round's future, and maintenance does not read it.
-    histories = [History.parse(session, events)._replace(rescorings=()) for session, events in stored if events]
+    histories = [parse_history(session, events)._replace(rescorings=()) for session, events in stored if events]
     known = range(-1, len(version_history.pool.revisions))
     if len(histories) < len(closed) or not all(is_possible(history, version_history) for history in histories):
         return None
@@ -51,12 +53,12 @@ def rebuilt(store: Store) -> Iterator[str | None]:
     for number in range(store.count(SNAPSHOTS)):
         if not (stored := store.read([Span(SNAPSHOTS, number, number + 1)])[0][0]):
             return
-        snapshot = Snapshot.parse(stored)
+        snapshot = parse_snapshot(stored)
         if is_amendment(snapshot, last):
             selection_state, version = last.selection_state._replace(versions=last.selection_state.versions + 1), None
         else:
             feeds = store.read([Span(*span) for span in zip(CHANGE_LOGS, last.cursors, snapshot.cursors, strict=True)])
-            notes = [ChangeRecord(*msgpack.unpackb(note)) for feed in feeds for note in feed if note]
+            notes = [parse_change(note) for feed in feeds for note in feed if note]
             if len(notes) < sum(snapshot.cursors) - sum(last.cursors):
                 return
             statistics = statistics or Statistics(publisher.version_history)

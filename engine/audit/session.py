@@ -16,14 +16,15 @@ from tempocat.engine.audit.steps import IMPOSSIBLE, Decision, decisions, differe
 from tempocat.engine.cat.core import replay
 from tempocat.engine.cat.state import UNANSWERED
 from tempocat.engine.config.schema import ConfigSource, Exam
+from tempocat.engine.formats.events import parse_history
 from tempocat.engine.live.persons import possible_session_ids
-from tempocat.engine.live.publishing import BankSnapshot
 from tempocat.engine.live.sessions import to_arrays
 from tempocat.engine.operations.log import Address, Log
 from tempocat.engine.session import arguments
 from tempocat.engine.session.events import AnswerRecorded, History, ItemServed, is_session_id
 from tempocat.engine.session.views import Result, result_of
 from tempocat.engine.versions.history import VersionHistory
+from tempocat.engine.versions.snapshot import BankSnapshot
 from tempocat.errors import UnknownSessionError
 from tempocat.tables import write_table
 
@@ -101,7 +102,7 @@ def audit(
         found = log.load([*possible_session_ids(who, attempt), *[who] * is_session_id(who)])
         if not found:
             raise UnknownSessionError(f"the test has no session {who!r}, and no attempt {attempt} of such a person")
-        history, version_history = History.parse(*next(iter(found.items()))), log.version_history
+        history, version_history = parse_history(*next(iter(found.items()))), log.version_history
         refuse([f"{named(history)}: {IMPOSSIBLE}"] * (not is_possible(history, version_history)))
         made = list(decisions(history, views_of(log, version_history), version_history))
     wrong = (

@@ -9,12 +9,13 @@ from tempocat.bank.models import SKIP
 from tempocat.engine.audit.reasons import is_rounding_tie
 from tempocat.engine.cat.state import EXPIRED, RUNNING, STOP_REASONS, UNANSWERED
 from tempocat.engine.cat.validity import VALIDITIES
-from tempocat.engine.live.publishing import BankSnapshot, Snapshot
+from tempocat.engine.formats.snapshots import parse_snapshot
 from tempocat.engine.live.sessions import decide
 from tempocat.engine.operations.log import Log
 from tempocat.engine.session.corrections import rescoring
 from tempocat.engine.session.events import Event, History, ItemServed, SessionEnded
 from tempocat.engine.versions.history import VersionHistory
+from tempocat.engine.versions.snapshot import BankSnapshot
 from tempocat.stores.protocol import SNAPSHOTS, Span
 
 TOLERANCE = 1e-9
@@ -47,7 +48,7 @@ def views_of(log: Log, version_history: VersionHistory) -> Views:
     @lru_cache(1024)
     def view(number: int) -> BankSnapshot | None:
         stored = b"".join(log.read(Span(SNAPSHOTS, number, number + 1)))
-        return BankSnapshot(number, Snapshot.parse(stored), version_history.pool.tables) if stored else None
+        return BankSnapshot(number, parse_snapshot(stored), version_history.pool.tables) if stored else None
 
     return view
 

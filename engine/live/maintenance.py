@@ -17,15 +17,17 @@ import msgpack
 import numpy as np
 
 from tempocat.bank.monitoring.norms import Norms
-from tempocat.engine.live.publishing import BLANK, Publisher, Snapshot
-from tempocat.engine.session.events import FORMAT, ChangeRecord, check_format
+from tempocat.engine.formats.blobs import ARCHIVE_CHECKPOINT, CHECKPOINT
+from tempocat.engine.formats.events import is_archived, parse_changes, parse_history
+from tempocat.engine.formats.records import FORMAT, check_format
+from tempocat.engine.formats.snapshots import pack_snapshot, parse_snapshot
+from tempocat.engine.live.publishing import Publisher
+from tempocat.engine.session.events import ChangeRecord, History
 from tempocat.engine.statistics.totals import Statistics
-from tempocat.engine.statistics.update import fold, unarchived
+from tempocat.engine.statistics.update import fold
+from tempocat.engine.versions.snapshot import BLANK, Snapshot
 from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, Span, Store
 
-CHECKPOINT = "ledger"
-ARCHIVE_CHECKPOINT = "floor"
-"""The checkpoint before which the log may be archived or erased. A slow `save` cannot put an older one over it."""
 _NORMS, _NORMS_STAMP = "norms", "norms-stamp"
 _NORMS_EVERY = 512  # sessions, or a sixteenth of those so far if that is fewer
 _CHECKPOINT_EVERY = 64  # snapshots
@@ -37,6 +39,12 @@ def shared_norms(store: Store) -> Norms:
     if stored := store.get(_NORMS):
         norms.restore(_parsed(stored))
     return norms
+
+
+def unarchived(store: Store, sessions: Sequence[str]) -> list[History]:
+    """Those of these sessions that have been neither erased nor archived."""
+    stored = zip(sessions, store.load(sessions), strict=True)
+    return [parse_history(session, events) for session, events in stored if events and not is_archived(events)]
 
 
 class Maintenance:
@@ -124,7 +132,7 @@ class Maintenance:
             self._shared = norms.sessions
 
     def _checkpoint(self, statistics: Statistics) -> bytes:
-        return msgpack.packb((FORMAT, self._position, self._last.packed(), _packed(statistics.state())))
+        return msgpack.packb((FORMAT, self._position, pack_snapshot(self._last), _packed(statistics.state())))
 
     def _stored(self, name: str) -> tuple[int, bytes, bytes]:
         stored = self._store.get(name)
@@ -146,7 +154,7 @@ class Maintenance:
             statistics = self._restored(statistics)
             snapshots, self._statistics = self._publisher.snapshots, None
             for stored in filter(None, self._store.read([Span(SNAPSHOTS, self._position, snapshots)])[0]):
-                snapshot = Snapshot.parse(stored)
+                snapshot = parse_snapshot(stored)
                 if (snapshot.basis, snapshot.cursors) != (self._last.basis, self._last.cursors):
                     self._fold(statistics, snapshot.basis, self._read(self._last.cursors, snapshot.cursors)[0])
                 self._last = snapshot
@@ -170,16 +178,14 @@ class Maintenance:
             BLANK,
         )
         if state:
-            self._last = Snapshot.parse(last)
+            self._last = parse_snapshot(last)
             statistics.restore(_parsed(state))
         return statistics
 
     def _read(self, starts: Sequence[int], stops: Sequence[int]) -> tuple[list[ChangeRecord], tuple[int, ...]]:
         feeds = self._store.read([Span(*span) for span in zip(CHANGE_LOGS, starts, stops, strict=True)])
-        unpacker = msgpack.Unpacker(use_list=False)
-        unpacker.feed(b"".join([note for feed in feeds for note in feed]))
         cursors = tuple(start + len(feed) for start, feed in zip(starts, feeds, strict=True))
-        return [ChangeRecord(*row) for row in unpacker], cursors
+        return parse_changes(entry for feed in feeds for entry in feed), cursors
 
     def _fold(self, statistics: Statistics, versions: int, notes: list[ChangeRecord]) -> None:
         self._publisher.refresh()  # a note may name a revision that is newer than `versions`

@@ -12,6 +12,7 @@ from tempocat.bank.items import Item, Status
 from tempocat.bank.monitoring.alarms import Alarm
 from tempocat.engine.cat.state import ENDED, EXPIRED, STOP_REASONS, UNANSWERED
 from tempocat.engine.config.schema import Config, ConfigSource, Exam
+from tempocat.engine.formats.records import FORMAT
 from tempocat.engine.live.background import BackgroundWorker
 from tempocat.engine.live.clock import StoreClock
 from tempocat.engine.live.maintenance import Maintenance
@@ -23,7 +24,7 @@ from tempocat.engine.live.uptime import Uptime
 from tempocat.engine.live.warming import Warmer
 from tempocat.engine.session import arguments
 from tempocat.engine.session.answering import answer_to, awaits, reply_again
-from tempocat.engine.session.events import FORMAT, AnswerRecorded, History, SessionStarted
+from tempocat.engine.session.events import AnswerRecorded, History, SessionStarted
 from tempocat.engine.session.views import ItemState, Result, Step, result_of, step_of
 from tempocat.engine.statistics.drift import dismissal
 from tempocat.engine.versions import changes, safeguards

@@ -5,11 +5,13 @@ from functools import cache
 from pathlib import Path
 
 from tempocat.engine.config.schema import ConfigSource, Exam, read_config, read_exam
+from tempocat.engine.formats.blobs import ROLE
+from tempocat.engine.formats.digests import files_digest
 from tempocat.engine.live.maintenance import Maintenance
-from tempocat.engine.live.publishing import ROLE, Publisher
+from tempocat.engine.live.publishing import Publisher
 from tempocat.engine.live.warming import warm_ahead
 from tempocat.engine.versions import changes, safeguards, truncation
-from tempocat.engine.versions.file_diff import digest, is_superseded, version_from_files
+from tempocat.engine.versions.file_diff import is_superseded, version_from_files
 from tempocat.engine.versions.history import Version, VersionHistory
 from tempocat.errors import ConfigError, StoreError
 from tempocat.stores import is_new_file, open_store
@@ -24,7 +26,7 @@ class Files:
         exam = read_exam(source) if publish or isinstance(source, Exam) else None
         self._source, self._exam = source, exam if publish else None
         self._config = exam.config if exam else read_config(source)[0]  # type: ignore[arg-type]
-        self._digest = digest(self._exam) if self._exam else ""
+        self._digest = files_digest(self._exam) if self._exam else ""
         self._first = cache(lambda: self._version(None))
 
     def open_store(self, address: str | Path | None) -> MaintainableStore:

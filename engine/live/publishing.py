@@ -6,73 +6,18 @@ is published together with a snapshot, and only if no other has come first, so a
 """
 
 import logging
-import secrets
 import threading
-import zlib
 from collections.abc import Callable
-from dataclasses import MISSING, fields, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
 
-import msgpack
-import numpy as np
-
-from tempocat.bank.items import Item
-from tempocat.bank.pool import Tables
-from tempocat.compiled import Records
-from tempocat.engine.cat.state import CANDIDATE, SelectionState
-from tempocat.engine.config.schema import Config
-from tempocat.engine.config.toml import validated
-from tempocat.engine.session.events import FORMAT, check_format
-from tempocat.engine.versions.history import FileDiff, ItemCorrection, Version, VersionHistory
+from tempocat.engine.formats.snapshots import pack_snapshot, parse_snapshot
+from tempocat.engine.formats.versions import pack_version, parse_version
+from tempocat.engine.versions.history import Version, VersionHistory
+from tempocat.engine.versions.snapshot import BLANK, BankSnapshot, Snapshot
 from tempocat.errors import StoreError
-from tempocat.stores.protocol import SHARDS, SNAPSHOTS, VERSIONS, Span, Store, mark_of
+from tempocat.stores.protocol import SNAPSHOTS, VERSIONS, Span, Store, mark_of
 
-_CANDIDATE_IN_FORMAT_1 = np.dtype(CANDIDATE.descr[:8])  # up to `waiting`: routing knew of no guessing
-_REVIEWS_IN_FORMAT_1 = ("First calibration", "The weight on time")
-_DEFAULTS: dict[str, Any] = {
-    field.name: {} if field.default is MISSING else field.default for field in fields(Item) if field.compare
-}
 _ALL = 2**31
-MOVED = b"moved"
-"""Published as a last snapshot and version, it stops every commit, and every worker that then asks why."""
-ROLE = "role"
-"""The blob that marks a SQLite file as a "backup" or an "archive", on which no test may run."""
-
-
-class Snapshot(NamedTuple):
-    selection_state: SelectionState
-    basis: int
-    """How many versions the statistics had taken in."""
-    cursors: tuple[int, ...]
-    """How many notes of each feed it had folded."""
-
-    def packed(self) -> bytes:
-        versions, eligibility, candidates = self.selection_state
-        arrays = zlib.compress(eligibility.tobytes(), 1), candidates.tobytes()
-        return msgpack.packb((FORMAT, versions, self.basis, self.cursors, *arrays))
-
-    @classmethod
-    def parse(cls, stored: bytes) -> "Snapshot":
-        if stored == MOVED:
-            raise StoreError("this test has been moved to another store: open that one")
-        found, *rest = msgpack.unpackb(stored, use_list=False)
-        check_format(found)
-        versions, basis, cursors, eligibility, candidates = rest
-        chances = np.frombuffer(bytearray(zlib.decompress(eligibility)), np.uint8)
-        return cls(SelectionState(versions, chances, _parse_candidates(candidates, found)), basis, cursors)
-
-
-BLANK = Snapshot(SelectionState(0, np.zeros(0, np.uint8), np.zeros(0, CANDIDATE)), 0, (0,) * SHARDS)
-
-
-class BankSnapshot(NamedTuple):
-    """The test as of one snapshot."""
-
-    number: int
-    snapshot: Snapshot
-    tables: Tables
-    mark: bytes = b""
-    """Of its last version."""
 
 
 class Publisher:
@@ -123,7 +68,7 @@ class Publisher:
                 self.start_over()
                 return False
             version = version and replace(version, at=self._clock())
-            packed, added = snapshot.packed(), _packed_version(version) if version else None
+            packed, added = pack_snapshot(snapshot), pack_version(version) if version else None
             if published := self._store.publish(position, packed, added):
                 self._adopt(position + 1, packed, [added] if added else [], version)
             return published
@@ -159,9 +104,9 @@ class Publisher:
 
     def _adopt(self, snapshots: int, last: bytes, versions: list[bytes], own: Version | None = None) -> None:
         """`versions` are those that this worker lacks, as stored. One that it published itself need not be parsed."""
-        snapshot, known = Snapshot.parse(last), len(self.version_history.versions) if self.snapshots else 0
+        snapshot, known = parse_snapshot(last), len(self.version_history.versions) if self.snapshots else 0
         versions = versions[: snapshot.selection_state.versions - known]
-        for number, version in enumerate([own] if own else [_parse_version(row) for row in versions]):
+        for number, version in enumerate([own] if own else [parse_version(row) for row in versions]):
             if self.snapshots or number:
                 self.version_history.apply(version)
             else:
@@ -169,55 +114,3 @@ class Publisher:
         news = (self.version_history.pool.rank(), mark_of(versions[-1])) if versions else self.view[2:]
         self.view = BankSnapshot(snapshots - 1, snapshot, *news)
         self.snapshots, self._last = snapshots, last
-
-
-def _parse_candidates(stored: bytes, found: int) -> Records:
-    if found > 1:
-        return np.frombuffer(bytearray(stored), CANDIDATE)
-    earlier = np.frombuffer(stored, _CANDIDATE_IN_FORMAT_1)
-    candidates = np.zeros(len(earlier), CANDIDATE)
-    candidates[list(earlier.dtype.names or ())] = earlier
-    return candidates
-
-
-def plain(item: Item) -> dict[str, Any]:
-    """The fields that are not at their defaults."""
-    return {name: value for name, default in _DEFAULTS.items() if (value := getattr(item, name)) != default}
-
-
-def _packed_version(version: Version) -> bytes:
-    file_diff = version.file_diff
-    rows = None if file_diff is None or file_diff.rows is version.items else [plain(item) for item in file_diff.rows]
-    return msgpack.packb(
-        {
-            "format": FORMAT,
-            "at": version.at,
-            "nonce": secrets.token_bytes(8),  # a test begun afresh from the same files must have other marks
-            "reason": version.reason,
-            "items": [plain(item) for item in version.items],
-            "withdrawn": version.withdrawn,
-            "config": version.config and version.config.published(),
-            "filing": file_diff and (file_diff.digest, rows, file_diff.removed),
-            "corrections": version.corrections,
-            "time": (version.time_declared, version.time_borne_out),
-        },
-        default=_builtin,
-    )
-
-
-def _parse_version(stored: bytes) -> Version:
-    record = msgpack.unpackb(stored, use_list=False)
-    check_format(record["format"])
-    items, file_diff = [Item(**row) for row in record["items"]], None
-    if record["filing"]:
-        digest, rows, removed = record["filing"]
-        file_diff = FileDiff(digest, items if rows is None else [Item(**row) for row in rows], removed)
-    config = record["config"] and validated(Config, record["config"], "the store's config")
-    corrections = [ItemCorrection(*row) for row in record["corrections"]]
-    time = record.get("time") or (None, record["reason"].startswith(_REVIEWS_IN_FORMAT_1))
-    return Version(record["reason"], items, record["withdrawn"], config, file_diff, record["at"], corrections, *time)
-
-
-def _builtin(value: Any) -> Any:
-    """Items that users build may hold numpy's numbers, and any mapping."""
-    return value.item() if isinstance(value, np.generic) else dict(value)

@@ -11,7 +11,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
-import msgpack
 import numpy as np
 
 from tempocat.bank.models import SKIP
@@ -20,7 +19,8 @@ from tempocat.compiled import Ints, Records
 from tempocat.engine.cat.draws import SESSION_SEED, derive
 from tempocat.engine.cat.policy import Plan, Policy
 from tempocat.engine.cat.state import BARRED, EXPIRED, RUNNING, SEEN, SESSION, UNANSWERED, Workspace
-from tempocat.engine.live.publishing import BankSnapshot, Publisher
+from tempocat.engine.formats.events import pack_change, pack_events, parse_history, revisions_served
+from tempocat.engine.live.publishing import Publisher
 from tempocat.engine.live.uptime import Uptime
 from tempocat.engine.session.corrections import rescoring
 from tempocat.engine.session.events import (
@@ -32,11 +32,10 @@ from tempocat.engine.session.events import (
     SessionEnded,
     SessionReopened,
     is_session_id,
-    pack,
-    revisions_served,
     session_key,
 )
 from tempocat.engine.versions.history import VersionHistory
+from tempocat.engine.versions.snapshot import BankSnapshot
 from tempocat.errors import ArchivedError, LostWritesError, StoreError, UnknownSessionError
 from tempocat.stores.protocol import Commit, Receipt, Store
 
@@ -80,7 +79,7 @@ class Sessions:
     def find(self, sessions: Sequence[str]) -> list[History | None]:
         stored = zip(sessions, self._read(sessions), strict=True)
         histories = [
-            History.parse(session, events, self.recent(session)) if events else None for session, events in stored
+            parse_history(session, events, self.recent(session)) if events else None for session, events in stored
         ]
         last = [history.closing or history.servings[-1] for history in histories if history]
         self._publisher.refresh(max((event.snapshot + 1 for event in last), default=0))
@@ -158,7 +157,7 @@ class Sessions:
     def reopen(self, history: History, view: BankSnapshot) -> History | None:
         """Set aside the closing of a session that expired. None if the commit lost a race."""
         reopening = SessionReopened(self._clock())
-        packed, note = pack([reopening]), msgpack.packb(ChangeRecord(True, -1, -1, 0, None))
+        packed, note = pack_events([reopening]), pack_change(ChangeRecord(True, -1, -1, 0, None))
         after, versions = history.extended([reopening], len(packed), packed), view.snapshot.selection_state.versions
         commit = Commit(history.id, history.size, packed, note, self._due(after), versions, view.mark, history.tail)
         return self._settle(PendingCommit(commit, after), self._write(self._store.commit, commit, view))
@@ -179,13 +178,13 @@ class Sessions:
             history = history.extended(events, 0)
         outcome = decide(history, view, self._publisher.version_history, stop, self._clock(), self.solver_seconds)
         ending = self._ending(history, outcome, view)
-        packed = pack([*events, *ending])
+        packed = pack_events([*events, *ending])
         if isinstance(outcome, ItemServed):
             note, due = (not history.size, answered, outcome.revision, outcome.side, None), self._due(history)
         else:
             note, due = (not history.size, answered, -1, len(history.lapses), history.id), None  # type: ignore[assignment]
         versions = view.snapshot.selection_state.versions
-        commit = Commit(history.id, history.size, packed, msgpack.packb(note), due, versions, view.mark, tail)
+        commit = Commit(history.id, history.size, packed, pack_change(note), due, versions, view.mark, tail)
         return PendingCommit(commit, history.extended(ending, len(packed), packed))
 
     def _settle(self, draft: PendingCommit, receipt: Receipt) -> History | None:

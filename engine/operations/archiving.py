@@ -8,13 +8,12 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
-import msgpack
-
 from tempocat.bank.progress import Progress
+from tempocat.engine.formats.blobs import ROLE
+from tempocat.engine.formats.events import is_archived, pack_events, parse_change, parse_history
 from tempocat.engine.live.maintenance import Maintenance
-from tempocat.engine.live.publishing import ROLE
 from tempocat.engine.operations.log import ARCHIVE, Log, in_batches, loaded, spans
-from tempocat.engine.session.events import ChangeRecord, History, Tombstone, is_archived, pack
+from tempocat.engine.session.events import Tombstone
 from tempocat.errors import StoreError
 from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, VERSIONS, Replacement, Span
 from tempocat.stores.sqlite.store import SqliteStore
@@ -26,7 +25,7 @@ def archive_sessions(log: Log, maintenance: Maintenance, path: Path, before: flo
     _prepare(log, path)
     for batch in in_batches(sorted(store.sessions())):
         for session, events in loaded(store, batch).items():
-            if not is_archived(events) and (end := History.parse(session, events).closing) and end.at <= before:
+            if not is_archived(events) and (end := parse_history(session, events).closing) and end.at <= before:
                 closed.append(session)
     snapshots, cursors = maintenance.settle()  # after the search, so that every session found has been folded
     with log.writing_archive(path) as (archive, check):
@@ -73,9 +72,7 @@ def forget_erased(log: Log, archive: SqliteStore, copied: Sequence[Span]) -> Non
     """Blank those of the notes just copied that name a session which has been erased meanwhile."""
     for span in copied:
         notes = enumerate(archive.read([span])[0], span.start)
-        named = {
-            position: name for position, note in notes if note and (name := ChangeRecord(*msgpack.unpackb(note)).closed)
-        }
+        named = {position: name for position, note in notes if note and (name := parse_change(note).closed)}
         erased = set(named.values()) - loaded(log.store, list(named.values())).keys()
         for position, session in named.items():
             if session in erased:
@@ -122,12 +119,12 @@ def _prepare(log: Log, path: Path) -> None:
 
 def _move(log: Log, archive: SqliteStore, sessions: list[str], before: float, check: Callable[[], None]) -> int:
     histories = {
-        session: (events, History.parse(session, events))
+        session: (events, parse_history(session, events))
         for session, events in loaded(log.store, sessions).items()
         if not is_archived(events)
     }
     replacements = [
-        Replacement(session, events, pack([Tombstone([serving.revision for serving in history.servings])]))
+        Replacement(session, events, pack_events([Tombstone([serving.revision for serving in history.servings])]))
         for session, (events, history) in histories.items()
         if history.closing and history.closing.at <= before  # it may have been reopened since the search
     ]

@@ -12,8 +12,10 @@ from pathlib import Path
 import msgpack
 
 from tempocat.engine.config.schema import Config, ConfigSource, Exam
+from tempocat.engine.formats.blobs import ROLE
+from tempocat.engine.formats.events import is_archived, pack_events, parse_history
+from tempocat.engine.formats.snapshots import MOVED
 from tempocat.engine.live.opening import default_store
-from tempocat.engine.live.publishing import MOVED, ROLE
 from tempocat.engine.live.uptime import UPTIME
 from tempocat.engine.operations.log import (
     ARCHIVE,
@@ -28,7 +30,6 @@ from tempocat.engine.operations.log import (
     settings_of,
     spans,
 )
-from tempocat.engine.session.events import History, is_archived, pack
 from tempocat.errors import StoreError
 from tempocat.stores import open_store
 from tempocat.stores.protocol import SERIES, SNAPSHOTS, VERSIONS, Contents, MaintainableStore, Series, Span
@@ -159,8 +160,8 @@ def _written(series: Series) -> int:
 
 def _as_of(versions: int, session: str, events: bytes) -> bytes:
     """A closed session without the rescorings that rest on more than so many bank versions."""
-    rescorings = History.parse(session, events).rescorings
-    return events.removesuffix(pack(rescoring for rescoring in rescorings if rescoring.versions > versions))
+    rescorings = parse_history(session, events).rescorings
+    return events.removesuffix(pack_events(rescoring for rescoring in rescorings if rescoring.versions > versions))
 
 
 def _archive_digest(archive: MaintainableStore) -> bytes:

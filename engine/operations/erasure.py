@@ -1,10 +1,10 @@
 """Erasing an examinee: their sessions, and the notes that name them, in the store and in its archive."""
 
+from tempocat.engine.formats.events import is_archived, parse_history
 from tempocat.engine.live.manager import SessionManager
 from tempocat.engine.live.persons import possible_session_ids
 from tempocat.engine.operations.log import Log, loaded, spans
 from tempocat.engine.session.arguments import check_person
-from tempocat.engine.session.events import History, is_archived
 from tempocat.stores.protocol import CHANGE_LOGS, MaintainableStore, shard_of
 
 
@@ -16,7 +16,7 @@ def erase_person(exam: SessionManager, log: Log, person: str) -> int:
     sessions = _sessions_of(exam.store, prefixes)
     if sessions:
         for session, events in loaded(exam.store, sessions).items():
-            if not is_archived(events) and History.parse(session, events).closing is None:
+            if not is_archived(events) and parse_history(session, events).closing is None:
                 exam.end(session)  # or calibration would wait for its pretest answers for ever
         exam.maintenance.settle()
         for prefix in prefixes:

@@ -15,8 +15,8 @@ from tempocat.bank.models import SKIP
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.progress import Progress
 from tempocat.engine.cat.state import UNANSWERED
+from tempocat.engine.formats.blobs import ROLE
 from tempocat.engine.live.maintenance import shared_norms
-from tempocat.engine.live.publishing import ROLE
 from tempocat.engine.operations.log import ARCHIVE, BATCH, Address, Log
 from tempocat.engine.operations.trail import Trails
 from tempocat.engine.session.events import History

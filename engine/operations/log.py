@@ -8,10 +8,12 @@ from typing import Self
 
 from tempocat.bank.progress import Progress
 from tempocat.engine.config.schema import Config, ConfigSource, Exam, read_config
-from tempocat.engine.live.maintenance import ARCHIVE_CHECKPOINT
+from tempocat.engine.formats.blobs import ARCHIVE_CHECKPOINT, ROLE
+from tempocat.engine.formats.events import is_archived, parse_history
+from tempocat.engine.formats.snapshots import MOVED, parse_snapshot
 from tempocat.engine.live.opening import default_store
-from tempocat.engine.live.publishing import MOVED, ROLE, Publisher, Snapshot
-from tempocat.engine.session.events import History, is_archived, is_session_id
+from tempocat.engine.live.publishing import Publisher
+from tempocat.engine.session.events import History, is_session_id
 from tempocat.engine.session.views import Result, result_of
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.errors import StoreError, UnknownSessionError
@@ -58,7 +60,7 @@ class Log:
     ) -> Iterator[list[History]]:
         """Every session by rising id, or those of `sessions` that exist, each as it stands when its batch is read."""
         for batch in in_batches(sorted(self.store.sessions()) if sessions is None else sessions, progress):
-            yield [History.parse(session, events) for session, events in self.load(batch).items()]
+            yield [parse_history(session, events) for session, events in self.load(batch).items()]
 
     def histories(self, progress: Progress | None = None) -> Iterator[History]:
         return (history for batch in self.batches(progress=progress) for history in batch)
@@ -72,7 +74,7 @@ class Log:
         """Raises `UnknownSessionError`."""
         if not (is_session_id(session) and (found := self.load([session]))):
             raise UnknownSessionError(f"there is no session {session!r:.80}")
-        return result_of(History.parse(session, found[session]), self.version_history)
+        return result_of(parse_history(session, found[session]), self.version_history)
 
     def load(self, sessions: Sequence[str]) -> dict[str, bytes]:
         """The events of those that exist."""
@@ -180,7 +182,7 @@ def copy_of(store: MaintainableStore) -> Contents:
     if series[SNAPSHOTS].entries[-1] == MOVED:
         del series[SNAPSHOTS].entries[-1], series[VERSIONS].entries[-1]
     # The last snapshots may have folded notes that came after their feed was read. New ones must not take those places.
-    for feed, cursor in zip(CHANGE_LOGS, Snapshot.parse(series[SNAPSHOTS].entries[-1]).cursors, strict=True):
+    for feed, cursor in zip(CHANGE_LOGS, parse_snapshot(series[SNAPSHOTS].entries[-1]).cursors, strict=True):
         first, notes = series[feed]
         notes += [b""] * (cursor - first - len(notes))
     return contents

@@ -7,10 +7,11 @@ import numpy as np
 
 from tempocat.bank.items import Item
 from tempocat.bank.progress import Progress
+from tempocat.engine.formats.events import is_archived, pack_events, parse_history
 from tempocat.engine.operations.archiving import catch_up, forget_erased
 from tempocat.engine.operations.log import Log, in_batches, loaded
 from tempocat.engine.session.corrections import needs_choice, rescoring
-from tempocat.engine.session.events import AnswerRecorded, History, is_archived, pack
+from tempocat.engine.session.events import AnswerRecorded, History
 from tempocat.engine.session.views import result_of
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.errors import ConflictError
@@ -84,12 +85,12 @@ class Sweep:
             for session, events in stored.items():
                 if is_archived(events):
                     archived.append(session)
-                elif added := self._added(History.parse(session, events), version_history):
+                elif added := self._added(parse_history(session, events), version_history):
                     replacements.append(Replacement(session, events, events + added))
             sessions = []
             for (session, _, events), applied in zip(replacements, store.replace(replacements), strict=True):
                 if applied:
-                    self._changes.append(_change(History.parse(session, events), version_history))
+                    self._changes.append(_change(parse_history(session, events), version_history))
                 else:
                     sessions.append(session)
         return archived
@@ -99,7 +100,7 @@ class Sweep:
             return b""
         version = max(self._version or 0, history.version)
         found = rescoring(history, version_history, version, len(version_history.versions), self._clock(), self._reason)
-        return pack([found]) if found else b""
+        return pack_events([found]) if found else b""
 
 
 def _change(history: History, version_history: VersionHistory) -> Change:

@@ -18,22 +18,22 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import msgpack
 
 from tempocat.engine.cat.state import UNANSWERED
-from tempocat.engine.live.maintenance import ARCHIVE_CHECKPOINT
-from tempocat.engine.live.publishing import BLANK, MOVED, Snapshot
+from tempocat.engine.formats.blobs import ARCHIVE_CHECKPOINT
+from tempocat.engine.formats.events import pack_change, pack_events
+from tempocat.engine.formats.records import FORMAT, check_format
+from tempocat.engine.formats.snapshots import MOVED, parse_snapshot
 from tempocat.engine.operations.log import Log, spans
 from tempocat.engine.session.events import (
-    FORMAT,
     AnswerRecorded,
     ChangeRecord,
     History,
     ItemServed,
     SessionEnded,
     SessionReopened,
-    check_format,
-    pack,
     session_id,
 )
 from tempocat.engine.versions.history import Version
+from tempocat.engine.versions.snapshot import BLANK, Snapshot
 from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, VERSIONS, Span, Store, shard_of
 from tempocat.tables.names import name_key
 
@@ -178,7 +178,7 @@ class Trails:
         self._cursors: list[tuple[int, ...]] = []
         self._counted: defaultdict[bytes, deque[tuple[int, int]]] = defaultdict(deque)
         last = BLANK
-        for number, snapshot in enumerate(map(Snapshot.parse, self._entries(SNAPSHOTS))):
+        for number, snapshot in enumerate(map(parse_snapshot, self._entries(SNAPSHOTS))):
             if number and snapshot.selection_state.versions > last.selection_state.versions:
                 [stored] = log.read(Span(VERSIONS, last.selection_state.versions, snapshot.selection_state.versions))
                 versions = self._amendments if is_amendment(snapshot, last) else self._promotions
@@ -223,9 +223,9 @@ class Trails:
         """A note names no session until it closes, but equal notes can stand in for each other."""
         if shard_of(history.id) != self._shard:
             self._read_feed(shard_of(history.id))
-        queues = [self._counted.get(msgpack.packb(note)) for note in notes_of(history)]
+        queues = [self._counted.get(pack_change(note)) for note in notes_of(history)]
         counted, places = zip(*(queue.popleft() if queue else (-1, -1) for queue in queues), strict=True)
-        packed = pack(history._replace(opening=history.opening._replace(person="")).events())
+        packed = pack_events(history._replace(opening=history.opening._replace(person="")).events())
         return SessionRecord(history.id, packed, counted, places[-1] if history.closing else -1)
 
     def _read_feed(self, shard: int) -> None:

@@ -11,6 +11,7 @@ from tempocat.bank.files import ResponseFormat, ResponseSource
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Flags, Floats, Records
 from tempocat.engine.config.schema import Config
+from tempocat.engine.formats.events import parse_history
 from tempocat.engine.operations.trail import ScoringRules, exported_sessions
 from tempocat.engine.session.events import History
 from tempocat.engine.session.views import scaled_score
@@ -36,7 +37,7 @@ def logged_sessions(source: ResponseSource, options: ResponseFormat, who: pl.Dat
         table = read_table(source, options.get("sheet"))
     for session, person, _, trail in exported_sessions(table) if table and table.find("trail") else ():
         if trail:
-            history = History.parse(session, trail.records[0].events)
+            history = parse_history(session, trail.records[0].events)
             found[id_key(person), history.opening.attempt] = LoggedSession(history, trail.scoring)
     return [found.get((id_key(person), attempt)) for person, attempt in who.iter_rows()]
 

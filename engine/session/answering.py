@@ -5,12 +5,13 @@ from contextlib import suppress
 from math import inf
 
 from tempocat.engine.cat.state import UNANSWERED
-from tempocat.engine.live.publishing import BankSnapshot, Publisher
+from tempocat.engine.live.publishing import Publisher
 from tempocat.engine.live.sessions import Sessions, is_withdrawn
 from tempocat.engine.session import arguments
 from tempocat.engine.session.events import AnswerRecorded, History, is_session_id
 from tempocat.engine.session.views import Step, result_of, step_of
 from tempocat.engine.versions.history import VersionHistory
+from tempocat.engine.versions.snapshot import BankSnapshot
 from tempocat.errors import ArchivedError, ConflictError, InvalidResponseError
 
 AnswerRequest = tuple[str, str, bool | int | None, float | None, str | None]

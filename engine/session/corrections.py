@@ -18,9 +18,9 @@ from tempocat.bank.pool import Pool
 from tempocat.compiled import Records
 from tempocat.engine.cat.policy import Plan
 from tempocat.engine.cat.state import SCORED, SESSION, UNANSWERED, VOID
-from tempocat.engine.live.publishing import BLANK
 from tempocat.engine.session.events import FIGURES, Amendment, AnswerRecorded, History, SessionEnded, SessionRescored
 from tempocat.engine.versions.history import ItemCorrection, VersionHistory
+from tempocat.engine.versions.snapshot import BLANK
 
 _POSTERIORS = ("ability", "standard_error", "accuracy_ability", "accuracy_error")
 

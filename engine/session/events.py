@@ -1,11 +1,11 @@
-"""A session as it is stored: events, each a msgpack array that begins with its kind, one after another.
+"""A session's events, in the order in which they are stored.
 
     Opening  (Serving  Answer)*  [Serving]  [Closing  Rescoring*]
 
 After a `SessionEnded` by expiry and its rescorings, a `SessionReopened` may follow, and then the answer to the
 pending item.
 Events are only ever appended, until archiving leaves a `Tombstone` in place of them all.
-A field is only ever added at the end of its event, with a default.
+A field is only ever added at the end of its event, with a default, and to its layout in `formats/events.py`.
 """
 
 import re
@@ -13,16 +13,13 @@ import struct
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
 from math import nan
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-import msgpack
 import numpy as np
 
 from tempocat.compiled import Records
 from tempocat.engine.cat.state import COMPLETE, PRETEST, SCORED, STEP, UNANSWERED, VOID
-from tempocat.errors import ArchivedError, StoreError
 
-FORMAT = 2
 _SESSION_ID = re.compile(r"[0-9a-f]{24}-[1-9][0-9]{0,6}")
 _STEP = struct.Struct("=ibbbbddd")  # the bytes of a `STEP` row
 
@@ -157,31 +154,6 @@ class ChangeRecord(NamedTuple):
 
 
 Event = SessionStarted | ItemServed | AnswerRecorded | SessionEnded | SessionRescored | Tombstone | SessionReopened
-_KINDS: tuple[type[Any], ...] = (
-    SessionStarted,
-    ItemServed,
-    AnswerRecorded,
-    SessionEnded,
-    SessionRescored,
-    Tombstone,
-    SessionReopened,
-)
-_CODES = {kind: code for code, kind in enumerate(_KINDS)}
-
-
-def pack(events: Iterable[Event]) -> bytes:
-    return b"".join([msgpack.packb((_CODES[type(event)], *event)) for event in events])
-
-
-def is_archived(stored: bytes) -> bool:
-    return stored[1] == _CODES[Tombstone]
-
-
-def revisions_served(session: str, stored: bytes) -> Sequence[int]:
-    """Of an archived session too."""
-    if is_archived(stored):
-        return Tombstone(*msgpack.unpackb(stored)[1:]).revisions
-    return [serving.revision for serving in History.parse(session, stored).servings]
 
 
 def session_id(person: str, attempt: int) -> str:
@@ -215,18 +187,6 @@ class History(NamedTuple):
     """The last commit's bytes, if this worker made it. They hold its moment, and so tell this log from any other."""
     lapses: tuple[Lapse, ...] = ()
 
-    @classmethod
-    def parse(cls, session: str, stored: bytes, known: Self | None = None) -> Self:
-        """If the log has only grown since it was `known`, only what is new is read."""
-        if known and stored.endswith(known.tail, 0, known.size) and len(stored) >= known.size:
-            return known.extended(map(_event, _unpacked(stored[known.size :])), len(stored) - known.size)
-        if is_archived(stored):
-            raise ArchivedError(f"session {session} is over and has been archived: a retake needs the next attempt")
-        rows = _unpacked(stored)
-        first = next(rows)
-        check_format(first[1])
-        return cls(session, 0, SessionStarted(*first[1:])).extended(map(_event, rows), len(stored))
-
     def extended(self, events: Iterable[Event], size: int, tail: bytes = b"") -> Self:
         """With these events after the opening, which take `size` more bytes."""
         session, earlier, opening, servings, answers, closing, rows, rescorings, _, lapses = self
@@ -239,7 +199,7 @@ class History(NamedTuple):
             elif type(event) is SessionEnded:
                 closing = event
             elif type(event) is SessionRescored:
-                rescorings += (event._replace(amendments=tuple(Amendment(*row) for row in event.amendments)),)
+                rescorings += (event,)
             elif type(event) is SessionReopened and closing:
                 lapses += (Lapse(len(answers), closing, event),)
                 closing, rescorings = None, ()
@@ -307,27 +267,8 @@ class History(NamedTuple):
         return np.frombuffer(bytearray(self.rows + unanswered + bytes(spare * _STEP.size)), STEP)
 
 
-def check_format(found: int) -> None:
-    if found > FORMAT:
-        raise StoreError(
-            f"the store was written by a newer tempocat (format {found}, and this reads {FORMAT}): upgrade"
-        )
-
-
 _NO_ANSWER = AnswerRecorded(0.0, UNANSWERED, None)
-_LENGTHS = [1 + len(kind._fields) for kind in _KINDS]
 _made = tuple.__new__  # a named tuple of all its fields, in half the time that its constructor takes
-
-
-def _unpacked(stored: bytes) -> Any:
-    unpacker = msgpack.Unpacker(use_list=False, read_size=len(stored) + 1)
-    unpacker.feed(stored)
-    return unpacker
-
-
-def _event(row: tuple[Any, ...]) -> Any:
-    kind = _KINDS[row[0]]
-    return _made(kind, row[1:]) if len(row) == _LENGTHS[row[0]] else kind(*row[1:])
 
 
 def _row(serving: ItemServed, answer: AnswerRecorded) -> bytes:

@@ -7,16 +7,9 @@ import numpy as np
 from tempocat.compiled import Records, kernel
 from tempocat.engine.cat.core import interpret
 from tempocat.engine.cat.state import SESSION, STEP, UNANSWERED, SessionBatch, UsageCounts
-from tempocat.engine.session.events import ChangeRecord, History, SessionEnded, is_archived
+from tempocat.engine.session.events import ChangeRecord, History, SessionEnded
 from tempocat.engine.statistics.totals import Statistics
 from tempocat.engine.versions.history import VersionHistory
-from tempocat.stores.protocol import Store
-
-
-def unarchived(store: Store, sessions: Sequence[str]) -> list[History]:
-    """Those of these sessions that have been neither erased nor archived."""
-    stored = zip(sessions, store.load(sessions), strict=True)
-    return [History.parse(session, events) for session, events in stored if events and not is_archived(events)]
 
 
 def fold(

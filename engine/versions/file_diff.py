@@ -8,12 +8,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
-from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from tempocat.bank.items import Item, Status, declares_time
 from tempocat.engine.config.schema import Exam
-from tempocat.engine.live.publishing import plain
 from tempocat.engine.versions.changes import OUT_OF_USE
 from tempocat.engine.versions.history import REMOVED, FileDiff, Version, VersionHistory
 from tempocat.errors import DataError
@@ -33,14 +31,6 @@ class _FormerRow(NamedTuple):
 
     row: Item
     item: Item
-
-
-def digest(exam: Exam) -> str:
-    """The same for files that say the same, however they are laid out. Defaults are left out, as releases add keys."""
-    rows = sorted(
-        repr(sorted((plain(item) | {"attributes": sorted(item.attributes.items())}).items())) for item in exam.items
-    )
-    return blake2b(repr((exam.config.published(whole=False), rows)).encode(), digest_size=16).hexdigest()
 
 
 def version_from_files(

@@ -25,11 +25,11 @@ from tempocat.engine.cat.state import RUNNING
 from tempocat.engine.config.schema import Exam
 from tempocat.engine.live.manager import SessionManager
 from tempocat.engine.live.persons import new_session_id
-from tempocat.engine.live.publishing import BLANK
 from tempocat.engine.live.sessions import decide
 from tempocat.engine.session import arguments
 from tempocat.engine.session.events import ItemServed
 from tempocat.engine.session.views import Step
+from tempocat.engine.versions.snapshot import BLANK
 from tempocat.errors import DataError, StoreError
 from tempocat.simulations.sandbox import sandbox
 from tempocat.stores import open_store

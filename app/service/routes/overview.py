@@ -15,8 +15,9 @@ from tempocat.compiled import Ints
 from tempocat.engine.cat.rules import scored_revisions
 from tempocat.engine.cat.state import StopReason
 from tempocat.engine.cat.validity import Validity
+from tempocat.engine.formats.events import is_archived, parse_history
 from tempocat.engine.live.manager import SessionManager
-from tempocat.engine.session.events import ChangeRecord, History, is_archived
+from tempocat.engine.session.events import ChangeRecord
 from tempocat.engine.session.views import ItemState, result_of
 from tempocat.engine.versions.changes import OUT_OF_USE
 from tempocat.stores.protocol import CHANGE_LOGS, Span
@@ -167,7 +168,7 @@ class Overseer:
         for session, events in stored:
             if events and (known := self._parsed.get(session)) and known.digest == hash(events):
                 parsed[session] = known
-            elif events and not is_archived(events) and (history := History.parse(session, events)).closing:
+            elif events and not is_archived(events) and (history := parse_history(session, events)).closing:
                 result = result_of(history, self._manager.version_history)
                 closed = Closed(*(getattr(result, field.name) for field in fields(Closed)))
                 parsed[session] = _Parsed(hash(events), closed)

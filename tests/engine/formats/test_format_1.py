@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 
 import tempocat
 from tempocat import Item, Operations, SessionManager
-from tempocat.engine.session.events import History
+from tempocat.engine.formats.events import parse_history
 from tempocat.stores import open_store
 from tempocat.stores.protocol import Replacement
 
@@ -137,7 +137,7 @@ def test_a_changed_score_in_an_old_log_is_found(figure):
     session = pl.read_csv("results.csv").filter(person="p100")["session"].item()
     with closing(open_store("exam.sqlite", "exam")) as store:
         [stored] = store.load([session])
-        logged = getattr(History.parse(session, stored).closing, figure)
+        logged = getattr(parse_history(session, stored).closing, figure)
         forged = stored.replace(msgpack.packb(logged), msgpack.packb(logged + 0.01))
         assert store.replace([Replacement(session, stored, forged)]) == [True]
     with pytest.raises(tempocat.MismatchError, match="'p100'"):

@@ -23,7 +23,7 @@ def archive(tmp_path):
 
 
 def test_an_archived_test_goes_on_like_one_that_is_not_and_loses_nothing(shared_address, archive, monkeypatch):
-    monkeypatch.setattr("tempocat.engine.live.publishing.secrets.token_bytes", bytes)  # so the two get the same nonces
+    monkeypatch.setattr("tempocat.engine.formats.versions.secrets.token_bytes", bytes)  # so the two get the same nonces
     twin = records.opened(clock=still)
     for first in 0, 10, 20:
         with records.opened(shared_address, clock=still) as exam:

@@ -1,0 +1,123 @@
+"""A session's events, and the change records that its commits add to the change log.
+
+A session is stored as its events, one after another. Each is a msgpack array: the code of its kind, then its fields.
+The first event's first field is the format number.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import msgpack
+
+from tempocat.engine.formats.records import Layout, check_format, unknown
+from tempocat.engine.session.events import (
+    Amendment,
+    AnswerRecorded,
+    ChangeRecord,
+    Event,
+    History,
+    ItemServed,
+    SessionEnded,
+    SessionReopened,
+    SessionRescored,
+    SessionStarted,
+    Tombstone,
+)
+from tempocat.errors import ArchivedError
+
+_FIGURES = ("validity", "ability", "standard_error", "accuracy_ability", "accuracy_error", "estimate")
+_STARTED = Layout(
+    SessionStarted,
+    "a session's start",
+    (
+        *("format", "person", "attempt", "version", "at", "prior_mean", "prior_sd"),
+        *("extra_time", "untimed", "seen", "only", "server_timed"),
+    ),
+)
+_SERVED = Layout(
+    ItemServed, "a served item", ("revision", "side", "snapshot", "ability", "standard_error", "plan", "fallback")
+)
+_ANSWERED = Layout(AnswerRecorded, "an answer", ("at", "answer", "seconds", "spent", "void", "choice", "delay"))
+_ENDED = Layout(
+    SessionEnded, "a session's end", ("at", "snapshot", "stop", *_FIGURES, "weights", "estimate_error", "shortfall")
+)
+_RESCORED = Layout(
+    SessionRescored, "a rescoring", ("at", "versions", "version", "reason", "amendments", *_FIGURES, "estimate_error")
+)
+_TOMBSTONE = Layout(Tombstone, "an archived session", ("revisions",))
+_REOPENED = Layout(SessionReopened, "a reopening", ("at",))
+_AMENDMENT = Layout(Amendment, "an amended answer", ("position", "answer", "void"))
+_CHANGE = Layout(ChangeRecord, "a change record", ("opened", "answered", "served", "side", "closed"))
+
+_EVENTS: dict[int, Layout[Any]] = {
+    0: _STARTED,
+    1: _SERVED,
+    2: _ANSWERED,
+    3: _ENDED,
+    4: _RESCORED,
+    5: _TOMBSTONE,
+    6: _REOPENED,
+}
+_CODES = {layout.kind: code for code, layout in _EVENTS.items()}
+
+
+def pack_events(events: Iterable[Event]) -> bytes:
+    """The bytes to append to a session."""
+    return b"".join([msgpack.packb((_CODES[type(event)], *event)) for event in events])
+
+
+def parse_history(session: str, stored: bytes, known: History | None = None) -> History:
+    """A stored session. If it has only grown since it was `known`, only the new events are read.
+
+    Raises `ArchivedError` for a tombstone, and `StoreError` for what a newer release wrote.
+    """
+    if known and stored.endswith(known.tail, 0, known.size) and len(stored) >= known.size:
+        return known.extended(map(_parse_event, _rows(stored[known.size :])), len(stored) - known.size)
+    if is_archived(stored):
+        raise ArchivedError(f"session {session} is over and has been archived: a retake needs the next attempt")
+    rows = _rows(stored)
+    first = next(rows)
+    check_format(first[1])
+    return History(session, 0, _STARTED.parse(first[1:])).extended(map(_parse_event, rows), len(stored))
+
+
+def is_archived(stored: bytes) -> bool:
+    """Whether a stored session is only the tombstone that archiving left."""
+    return stored[1] == _CODES[Tombstone]
+
+
+def revisions_served(session: str, stored: bytes) -> Sequence[int]:
+    """The item revisions that a session was served, even if it has been archived."""
+    if is_archived(stored):
+        return _TOMBSTONE.parse(next(_rows(stored))[1:]).revisions
+    return [serving.revision for serving in parse_history(session, stored).servings]
+
+
+def pack_change(change: ChangeRecord) -> bytes:
+    """One entry of a change log. Equal records give equal bytes."""
+    return msgpack.packb(change)  # type: ignore[no-any-return]
+
+
+def parse_changes(entries: Iterable[bytes]) -> list[ChangeRecord]:
+    """The records of these change log entries. An entry that was archived or erased is empty, and gives none."""
+    return [_CHANGE.parse(row) for row in _rows(b"".join(entries))]
+
+
+def parse_change(entry: bytes) -> ChangeRecord:
+    return parse_changes([entry])[0]
+
+
+def _rows(stored: bytes) -> Iterator[tuple[Any, ...]]:
+    unpacker = msgpack.Unpacker(use_list=False, read_size=len(stored) + 1)
+    unpacker.feed(stored)
+    return unpacker  # type: ignore[no-any-return]
+
+
+def _parse_event(row: tuple[Any, ...]) -> Any:
+    layout = _EVENTS.get(row[0])
+    if layout is None:
+        raise unknown("a kind of event")
+    event = layout.parse(row[1:])
+    if layout is _RESCORED:
+        return event._replace(amendments=tuple(map(_AMENDMENT.parse, event.amendments)))
+    return event

@@ -1,0 +1,55 @@
+"""The format number, and the field lists through which records are packed and parsed.
+
+A record is stored as a msgpack array. To add a field, give it a default at the end of the record's type, and append
+its name to the type's `Layout`. Records that were stored without it then get the default. A release that writes
+anything which the one before cannot read raises `FORMAT`.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Generic, TypeVar
+
+from tempocat.errors import StoreError
+
+FORMAT = 2
+"""What this release writes. It reads every earlier format too. Release 0.1.0 wrote format 1."""
+
+Record = TypeVar("Record", bound=tuple[Any, ...])
+
+
+def check_format(found: int) -> None:
+    """Raise `StoreError` if a record's format number is newer than this release's."""
+    if found > FORMAT:
+        raise StoreError(
+            f"the store was written by a newer tempocat (format {found}, and this reads {FORMAT}): upgrade"
+        )
+
+
+def unknown(what: str) -> StoreError:
+    """The error for something stored that this release has no name for. To skip it could change a score."""
+    return StoreError(f"the store has {what} that this release does not know, written by a newer tempocat: upgrade")
+
+
+class Layout(Generic[Record]):
+    """The stored order of a named tuple's fields.
+
+    It must be the type's own order, so that records are packed as they are. The check makes a change to the type
+    fail on import, where it would otherwise change the format unnoticed. Renaming a field changes no stored byte.
+    """
+
+    def __init__(self, kind: type[Record], what: str, fields: Sequence[str]) -> None:
+        self.kind: Any = kind
+        self._what = what
+        self._length = len(fields)
+        self._shortest = len(fields) - len(self.kind._field_defaults)
+        if tuple(fields) != self.kind._fields:
+            raise TypeError(f"{kind.__name__} differs from its stored layout: append new fields to both")
+
+    def parse(self, row: Sequence[Any]) -> Record:
+        """The record, with defaults for the fields added since it was stored. Raises `StoreError` if it has more."""
+        if len(row) == self._length:
+            return tuple.__new__(self.kind, row)  # type: ignore[no-any-return]  # twice as fast as the constructor
+        if len(row) > self._length:
+            raise unknown(f"{self._what} with a field")
+        if len(row) < self._shortest:
+            raise StoreError(f"the store is damaged: {self._what} has {len(row)} of its {self._shortest} fields")
+        return self.kind(*row)  # type: ignore[no-any-return]
