@@ -53,6 +53,8 @@ class Tables(NamedTuple):
     start: float
     spacing: float
     item_count: int
+    untimed_share: float = 0.0
+    """The largest share of its information that a production item keeps without its time. It scales the ceilings."""
 
 
 class Pool:
@@ -115,7 +117,7 @@ class Pool:
             item_count=len(self.latest),
         )
         _tabulate_from(tables, first)
-        self.tables = tables
+        self.tables = tables._replace(untimed_share=max(tables.untimed_share, _untimed_share(tables, first)))
         self.versions += 1
 
     def rank(self) -> Tables:
@@ -159,6 +161,12 @@ def _tabulate_from(tables: Tables, first: int) -> None:
                 accuracy, time = information_parts(item, tables.start + tables.spacing * node)
                 tables.information[revision, 0, node] = accuracy * item.discrimination**2
                 tables.information[revision, 1, node] = accuracy * item.discrimination**2 + time * item.time_slope**2
+
+
+def _untimed_share(tables: Tables, first: int) -> float:
+    information = tables.information[first + np.flatnonzero(tables.entries["production"][first:])]
+    shares = (information[:, 0] + 1e-37) / (information[:, 1] + 1e-37)
+    return float(shares.max(initial=0.0)) + 1e-6  # the margin covers rounding to single precision
 
 
 def _ranking(tables: Tables, first: int) -> Records:

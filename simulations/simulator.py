@@ -10,7 +10,7 @@ from tempocat.bank.items import Item, declares_time
 from tempocat.bank.models import parameters
 from tempocat.bank.pool import Tables
 from tempocat.compiled import Floats, Record, Records, aligned_zeros, inline_kernel, kernel
-from tempocat.engine.cat.core import finalise, initialise, select_next, update
+from tempocat.engine.cat.core import advance, initialise, update
 from tempocat.engine.cat.draws import SESSION_SEED, derive
 from tempocat.engine.cat.policy import Plan, Policy
 from tempocat.engine.cat.rules import RANDOM_FORM, CompiledRules
@@ -32,33 +32,37 @@ from tempocat.engine.versions.history import Version, VersionHistory
 from tempocat.simulations.examinees import answer
 
 STEERED_BATCH = 8
-"""Examinees between two rounds of the statistics, about as in a live test, where others' responses steer a choice."""
+"""Examinees between two maintenance rounds, when others' responses affect selection: about as many as live."""
 _PLAIN_BATCH, _SLOW_BATCH = 1024, 32
 _LAG = 200
-"""While more items queue for pretesting, finished ones may wait one part in this of the stream so far to be published.
+"""While items queue for pretesting, finished ones are published after at most 1/_LAG of the examinees so far.
 
-They give up their turns at once, so routing is the same, and a million examinees make a thousand versions, not 20,000.
+They stop being served at once, so routing is the same, and a million examinees make a thousand versions, not 20,000.
 """
 _NOBODY = SessionBatch.joined([])
 
 
 class Simulator:
-    """`truth` gives each of the exam's items its true parameters, in the same order.
+    """Runs examinees through an exam. `truth` gives each of its items' true parameters, in the same order.
 
     Examinees with an `arrival` overlap: what a session is served counts from its start, and what it answers from its
-    end, or from its expiry if the examinee walked out. With `watching` the statistics raises alarms.
+    end, or from its expiry if the examinee walked out. With `watching` the drift monitor raises alarms.
     """
 
     def __init__(self, exam: Exam, truth: Sequence[Item], batch: int = STEERED_BATCH, watching: bool = False) -> None:
         first = Version("The bank as given.", exam.items, config=exam.config, time_declared=declares_time(exam.items))
         self.version_history = VersionHistory(first)
-        self.statistics, self._config = Statistics(self.version_history, watching), exam.config
+        self.statistics = Statistics(self.version_history, watching)
+        self._config = exam.config
         self.version = 0
         """The bank version that the latest batch was tested on."""
-        self._truth, self._batch = parameters(truth), batch
+        self._truth = parameters(truth)
+        self._batch = batch
         self._open: list[tuple[float, int, bytes, bytes]] = []
         """A heap of the sessions that have not closed: when each will, its seed, its row and its steps."""
-        self._tables, self._queue, self._next_proposal = self.version_history.pool.rank(), False, 0
+        self._tables = self.version_history.pool.rank()
+        self._has_backlog = False
+        self._next_proposal = 0
         self._learn(_NOBODY, _NOBODY)
 
     def run(self, examinees: Records) -> Iterator[SessionBatch]:
@@ -72,7 +76,7 @@ class Simulator:
             finished = closed = self._test(batch, policy)
             done += len(batch)
             if batch["arrival"][-1] and (steered or self._open):
-                self._hold(finished, batch["arrival"])
+                self._keep_open(finished, batch["arrival"])
                 closed = self._closed_by(examinees["arrival"][min(done, len(examinees) - 1)] if steered else inf)
             if done == len(examinees):
                 self._next_proposal = 0
@@ -93,12 +97,13 @@ class Simulator:
 
     def _steered_batch(self) -> int:
         """A large batch would heap responses on the last few pretest items."""
-        last_few = not self._queue and len(self.statistics.trials.taken())
+        last_few = not self._has_backlog and len(self.statistics.trials.taken())
         return min(self._batch, STEERED_BATCH) if last_few else self._batch
 
     def _plain_batch(self, policy: Policy) -> int:
-        """As many as can go before the statistics may have something to say."""
-        review, cold = self.statistics.review, policy.compiled_rules.rules["rule"][0] == RANDOM_FORM
+        """How many examinees can be tested before maintenance might publish a new version."""
+        review = self.statistics.review
+        cold = policy.compiled_rules.rules["rule"][0] == RANDOM_FORM
         most = _PLAIN_BATCH if policy.compiled else _SLOW_BATCH
         return min(most, review.next_at - review.closed) if cold or self._config.time.weight == "learn" else most
 
@@ -110,7 +115,9 @@ class Simulator:
         if not policy.compiled:
             self._test_step_by_step(examinees, policy, sessions, steps)
             return SessionBatch(sessions, steps[: sessions["length"].sum()])
-        workspace, end, stride = policy.workspace(tables), 0, 1 if policy.reestimates else len(examinees)
+        workspace = policy.workspace(tables)
+        end = 0
+        stride = 1 if policy.reestimates else len(examinees)
         workspace = workspace._replace(grid=aligned_zeros(workspace.grid.shape, workspace.grid.dtype))
         for first in range(0, len(examinees), stride):
             some = examinees[first : first + stride], sessions[first : first + stride]
@@ -133,8 +140,11 @@ class Simulator:
         """As the live manager does it, for rules that need Python."""
         first = 0
         for number, examinee in enumerate(examinees):
-            session, end, plan = sessions[number : number + 1], first, Plan()
-            session["seed"], session["first"] = derive(self._config.seed, SESSION_SEED, examinee["key"]), first
+            session = sessions[number : number + 1]
+            end = first
+            plan = Plan()
+            session["seed"] = derive(self._config.seed, SESSION_SEED, examinee["key"])
+            session["first"] = first
             while True:
                 workspace = policy.workspace(self._tables)
                 plan = policy.advance(
@@ -147,7 +157,7 @@ class Simulator:
                 end += 1
             first = end
 
-    def _hold(self, finished: SessionBatch, arrivals: Floats) -> None:
+    def _keep_open(self, finished: SessionBatch, arrivals: Floats) -> None:
         sessions, steps = finished
         ends = arrivals + sessions["elapsed"] + self._config.sessions.expire_after * (sessions["stop"] == EXPIRED)
         for number, (seed, first, length) in enumerate(sessions[["seed", "first", "length"]].tolist()):
@@ -171,14 +181,16 @@ class Simulator:
             if (version := self._proposal()) is None:
                 break
             self.version_history.apply(version)
-            self._tables, started, closed = self.version_history.pool.rank(), _NOBODY, _NOBODY
+            self._tables = self.version_history.pool.rank()
+            started = _NOBODY
+            closed = _NOBODY
         self._selection_state = self.statistics.selection_state(len(self.version_history.versions))
-        self._queue = len(self._selection_state.candidates) >= self._config.pretest.at_a_time
+        self._has_backlog = len(self._selection_state.candidates) >= self._config.pretest.at_a_time
 
     def _proposal(self) -> Version | None:
         statistics = self.statistics
         urgent = statistics.review.due is not None or self._config.monitor.withdraw or self._batch < STEERED_BATCH
-        if self._queue and statistics.started < self._next_proposal and not urgent:
+        if self._has_backlog and statistics.started < self._next_proposal and not urgent:
             return None
         self._next_proposal = statistics.started + statistics.started // _LAG
         return statistics.proposal()
@@ -210,19 +222,17 @@ def _test(
     """Fill `steps` from `end` on, and return their new end."""
     for number in range(len(examinees)):
         examinee, session = examinees[number], sessions[number]
-        session.seed, session.first = derive(seed, SESSION_SEED, examinee.key), end
+        session.seed = derive(seed, SESSION_SEED, examinee.key)
+        session.first = end
         initialise(session, workspace, compiled_rules, tables)
-        while session.stop == RUNNING:
-            select_next(
-                session, steps[end], workspace, compiled_rules, tables, selection_state, np.bool_(True), np.bool_(False)
-            )
+        while True:
+            advance(session, steps[end], workspace, compiled_rules, tables, selection_state)
             if session.stop != RUNNING:
                 break
             if not _answer(examinee, session, truth, steps[end], tables):
                 session.stop = EXPIRED
             update(session, steps[end], workspace, compiled_rules, tables)
             end += 1
-        finalise(session, workspace, compiled_rules, tables)
         for position in range(session.first, end):
             workspace.availability[tables.entries[steps[position].revision].item] = FREE
     return end

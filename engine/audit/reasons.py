@@ -117,7 +117,7 @@ def _why_routed(serving: ItemServed, view: BankSnapshot, config: Config) -> str:
     chosen = candidates[candidates["revision"] == serving.revision]
     if not len(chosen):
         return "It was not among the pretest items that wanted responses."
-    a, b, progress = (float(chosen[name][0]) for name in ("discrimination", "difficulty", "maturity"))
+    a, b, progress = (float(chosen[name][0]) for name in ("discrimination", "difficulty", "progress"))
     point = pretest.design_point if serving.side > 0 else 1 - pretest.design_point
     how = {
         "nearest": f"for its nearness to the design point {point:.2f}, allowing for balance and waiting",

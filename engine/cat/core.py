@@ -1,13 +1,11 @@
-"""The pure core: a session's steps go in, and its next item or its result comes out. No clock, I/O or global state.
+"""The adaptive test's steps, as pure functions on arrays: no clock, I/O or global state.
 
-The simulator calls `initialise`, then `select_next` and `update` in turn, then `finalise`. A live step does
-the same, after
-recording the session's earlier steps again, so the two agree to the last bit.
+A session is `initialise`, and then `advance` (choose an item, or stop and score) and `update` (take in the answer) in
+turn. The simulator keeps its workspace between steps. A live step rebuilds it with `replay` and then calls the same
+`advance`, so the two agree to the last bit.
 """
 
 from math import isnan, nan
-
-import numpy as np
 
 from tempocat.bank.ability.posterior import absorb, begin, quadrature, update_moments
 from tempocat.bank.models import evidence
@@ -20,10 +18,13 @@ from tempocat.engine.cat.selection import select
 from tempocat.engine.cat.state import (
     BANK_EXHAUSTED,
     BARRED,
+    COMPLETE,
     FROM_ACCURACY,
+    MAX_ITEMS,
     PRETEST,
     RUNNING,
     SCORED,
+    TOO_SHORT,
     UNANSWERED,
     WITH_TIME,
     SelectionState,
@@ -36,11 +37,12 @@ from tempocat.engine.content.quotas import mark_allowed, may_stop
 
 @inline_kernel
 def initialise(session: Record, workspace: Workspace, compiled_rules: CompiledRules, tables: Tables) -> None:
-    """Start a session from its prior."""
+    """Start a session from its prior. Its `stop` is left as it is."""
     session.length = session.scored = session.pretested = 0
-    session.elapsed, session.stop = 0.0, RUNNING
+    session.elapsed = 0.0
     session.has_times = session.stalling = False
-    session.absorbed, session.lateness, session.guessing = 0, 0.0, 0.0
+    session.absorbed = 0
+    session.lateness = session.guessing = 0.0
     _from_prior(session, workspace.grid[WITH_TIME], workspace.responses, compiled_rules.rules[0], tables)
     session.ability, session.standard_error = session.prior_mean, session.prior_sd
 
@@ -60,7 +62,8 @@ def update(session: Record, step: Record, workspace: Workspace, compiled_rules: 
         return
     response = workspace.responses[session.scored]
     response.item, response.answer, response.seconds = step.revision, step.answer, step.seconds
-    response.category, response.residual = step.category, nan if rules.rule == RANDOM_FORM else step.residual
+    response.category = step.category
+    response.residual = nan if rules.rule == RANDOM_FORM else step.residual
     if rules.content != NO_CONTENT:
         workspace.given[session.scored] = _column(compiled_rules, step.revision)
     session.scored += 1
@@ -74,25 +77,46 @@ def update(session: Record, step: Record, workspace: Workspace, compiled_rules: 
 
 @inline_kernel
 def interpret(step: Record, item: Record, timeouts_zero: bool) -> None:
+    """Fill in the category and the residual time that a step's answer is scored as."""
     step.category, step.residual = evidence(item, step.answer, step.seconds, timeouts_zero)
 
 
 @inline_kernel
-def select_next(
+def advance(
     session: Record,
     step: Record,
     workspace: Workspace,
     compiled_rules: CompiledRules,
     tables: Tables,
     selection_state: SelectionState,
-    content_is_met: bool | np.bool_,
-    pretest_at_once: bool | np.bool_,
 ) -> None:
-    """Put the next item in `step`, or set `session.stop`. The last two arguments are a planner's, if any."""
-    rules, given = compiled_rules.rules[0], workspace.given[: session.scored]
+    """Put the next item in `step`, or else stop the session and fill in its result.
+
+    A session whose `stop` is already set is only scored, and keeps its `shortfall`.
+    """
+    if session.stop == RUNNING:
+        _select_next(session, step, workspace, compiled_rules, tables, selection_state)
+    if session.stop != RUNNING:
+        _finalise(session, workspace, compiled_rules, tables)
+
+
+@inline_kernel
+def _select_next(
+    session: Record,
+    step: Record,
+    workspace: Workspace,
+    compiled_rules: CompiledRules,
+    tables: Tables,
+    selection_state: SelectionState,
+) -> None:
+    """Put the next item in `step`, or set `session.stop`."""
+    rules = compiled_rules.rules[0]
+    given = workspace.given[: session.scored]
+    content_is_met = not session.plan_unmet
     if rules.content == BY_QUOTAS and session.scored >= rules.shortest:
         content_is_met = may_stop(compiled_rules.quotas, given, workspace.scratch)
-    early, could_end = RUNNING, may_end_early(session, rules, bool(content_is_met))
+    early = RUNNING
+    could_end = may_end_early(session, rules, content_is_met)
     if could_end or session.stalling:
         update_accuracy_posterior(session, workspace.grid[FROM_ACCURACY], workspace.responses, rules, tables)
     if could_end:
@@ -100,29 +124,30 @@ def select_next(
     stop = stop_reason(session, rules, early)
     step.answer, step.category, step.seconds, step.residual, step.spent = UNANSWERED, 0, nan, nan, 0.0
     while True:
-        due = pretest_is_due(session, rules, stop != RUNNING or bool(pretest_at_once))
+        due = pretest_is_due(session, rules, stop != RUNNING or session.pretest_at_once)
         if due and session.elapsed < rules.max_seconds:
             step.role = PRETEST
             if route(session, step, workspace, rules, tables, selection_state):
                 return
         if stop != RUNNING:
             session.stop = stop
-            session.shortfall = shortfall(session, rules, bool(content_is_met), early)
+            session.shortfall = shortfall(session, rules, content_is_met, early)
+            if stop == MAX_ITEMS and session.plan_unmet:  # withdrawals have left no valid test
+                session.stop = BANK_EXHAUSTED
+                session.shortfall = TOO_SHORT if rules.cut_count else COMPLETE
             return
         if rules.content == BY_QUOTAS:
             mark_allowed(compiled_rules.quotas, given, workspace.scratch, workspace.allowed)
-        step.revision, step.role, step.side = (
-            select(session, workspace, compiled_rules, tables, selection_state),
-            SCORED,
-            0,
-        )
+        step.revision = select(session, workspace, compiled_rules, tables, selection_state)
+        step.role = SCORED
+        step.side = 0
         if step.revision >= 0:
             return
         stop = BANK_EXHAUSTED
 
 
 @kernel
-def finalise(session: Record, workspace: Workspace, compiled_rules: CompiledRules, tables: Tables) -> None:
+def _finalise(session: Record, workspace: Workspace, compiled_rules: CompiledRules, tables: Tables) -> None:
     """Fill in the result of a session that has its `stop` and `shortfall`."""
     rules = compiled_rules.rules[0]
     quadrature(workspace.grid[WITH_TIME], session.weights)
@@ -175,7 +200,9 @@ def _from_prior(session: Record, grid: Record, responses: Records, rules: Record
 
 @kernel
 def _column(compiled_rules: CompiledRules, revision: int) -> int:
-    low, high = 0, len(compiled_rules.revisions) - 1
+    """The revision's place among those that may be scored, by binary search."""
+    low = 0
+    high = len(compiled_rules.revisions) - 1
     while low < high:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if compiled_rules.revisions[middle] < revision else (low, middle)

@@ -1,4 +1,4 @@
-"""Takes one session one step on, under one bank version.
+"""A bank version's rules, applied to one session for one step.
 
 Most rules run wholly in the kernels. Three need Python between the kernels' calls: shadow tests, content rules that
 bear on pretest items, and a rule that the user has plugged in.
@@ -14,20 +14,17 @@ from tempocat.bank.ability.posterior import RESPONSE
 from tempocat.bank.items import Item
 from tempocat.bank.pool import Pool, Tables
 from tempocat.compiled import Ints, Record, Records, kernel
-from tempocat.engine.cat.core import finalise, replay, select_next
+from tempocat.engine.cat.core import advance, replay
 from tempocat.engine.cat.plugin import PluggedRule, Situation
 from tempocat.engine.cat.reporting import rests_on_time, withhold_unclear_pass
 from tempocat.engine.cat.rules import BY_PLAN, BY_QUOTAS, PLUGGED_IN, CompiledRules, compile_rules
 from tempocat.engine.cat.selection import NEVER, score_items, selection_estimate
 from tempocat.engine.cat.state import (
-    BANK_EXHAUSTED,
     BARRED,
     CANDIDATE,
-    MAX_ITEMS,
     RUNNING,
     SESSION,
     STEP,
-    TOO_SHORT,
     VOID,
     SelectionState,
     Workspace,
@@ -54,7 +51,10 @@ class Plan(NamedTuple):
 
 
 class Policy:
-    """Valid until more items are withdrawn. It keeps nothing about any session, and threads may share it."""
+    """Chooses items and scores sessions under one bank version. It is valid until more items are withdrawn.
+
+    It keeps nothing about any session, and threads may share it.
+    """
 
     def __init__(
         self,
@@ -72,12 +72,10 @@ class Policy:
         self._planner: ShadowTests | None = None
         self._pretests: PretestRules | None = None
         content = config.content
-        self._has_content, self._screens = (
-            content != _NO_CONTENT,
-            bool(content.enemies or content.exclude or content.passage),
-        )
-        self._items = self._described(compiled_rules.revisions) if self._has_content or self._rule else ()
-        if self._screens:
+        self._has_content = content != _NO_CONTENT
+        self._binds_pretests = bool(content.enemies or content.exclude or content.passage)
+        self._items = self._items_of(compiled_rules.revisions) if self._has_content or self._rule else ()
+        if self._binds_pretests:
             self._add_pretests()
         if self._has_content:
             self._add_content(versions, earlier)
@@ -86,7 +84,9 @@ class Policy:
         self.reestimates = bool(compiled_rules.rules["reestimates"][0])
 
     def workspace(self, tables: Tables) -> Workspace:
-        scratch, shortlist = (SCRATCH_ROWS, len(self.compiled_rules.quotas.parent)), self.config.selection.randomesque
+        """A new workspace in which every item is free."""
+        scratch = (SCRATCH_ROWS, len(self.compiled_rules.quotas.parent))
+        shortlist = self.config.selection.randomesque
         return Workspace.sized(
             self.config.stop.max_items, tables.item_count, len(self.compiled_rules.revisions), scratch, shortlist
         )
@@ -101,19 +101,18 @@ class Policy:
         plan: Plan,
         seconds: float = inf,
     ) -> Plan:
-        """Given all `steps` but the last, put the next item in the last, or else conclude the one row of `sessions`.
+        """Given all `steps` but the last, put the next item in the last, or else score the one row of `sessions`.
 
         A stop that is already set stands, with its shortfall. A shadow test is sought for at most `seconds`.
         """
-        if (
-            self._screens and selection_state.versions > self._version + 1
-        ):  # this policy knows nothing of later items' enemies
+        if self._binds_pretests and selection_state.versions > self._version + 1:
+            # This policy knows nothing of the enemies of later items, so it does not pretest them.
             born = tables.entries["born"][selection_state.candidates["revision"]]
             selection_state = selection_state._replace(candidates=selection_state.candidates[born <= self._version])
         if self.compiled:
-            _advance(sessions, steps, workspace, self.compiled_rules, tables, selection_state)
+            _replay_and_advance(sessions, steps, workspace, self.compiled_rules, tables, selection_state)
         else:
-            plan = self._advance_slowly(sessions[0], steps, workspace, tables, selection_state, plan, seconds)
+            plan = self._advance_in_python(sessions[0], steps, workspace, tables, selection_state, plan, seconds)
         if self.reestimates and sessions["stop"][0] != RUNNING:
             self.reestimate(sessions[0], workspace.responses[: sessions["scored"][0]], tables)
         return plan
@@ -125,23 +124,22 @@ class Policy:
             from tempocat.engine.content import planning
 
             planning.warm()
-            sessions, selection_state = (
-                np.zeros(1, SESSION),
-                SelectionState(0, np.zeros(0, np.uint8), np.zeros(0, CANDIDATE)),
-            )
+            sessions = np.zeros(1, SESSION)
+            selection_state = SelectionState(0, np.zeros(0, np.uint8), np.zeros(0, CANDIDATE))
             sessions["prior_mean"], sessions["prior_sd"] = self.config.prior.mean, self.config.prior.sd
-            self._advance_slowly(
+            self._advance_in_python(
                 sessions[0], np.zeros(1, STEP), self.workspace(tables), tables, selection_state, Plan(), 0.0
             )
 
     def reestimate(self, session: Record, responses: Records, tables: Tables) -> None:
-        """Replace a concluded session's estimate, a posterior mean, by that of the config's estimator."""
+        """Replace a stopped session's estimate, a posterior mean, by that of the config's estimator."""
         if np.isnan(session["estimate"]):
             return
         if not rests_on_time(session, self.compiled_rules.rules[0]):
             responses = responses.copy()
             responses["residual"] = nan
-        method, bounds = Estimator(self.config.score.estimator).code, self.config.score.bounds or (nan, nan)
+        method = Estimator(self.config.score.estimator).code
+        bounds = self.config.score.bounds or (nan, nan)
         prior = session["prior_mean"], session["prior_sd"]
         found, error = estimate(tables.items, responses, method, *prior, *bounds)
         if self.config.score.estimator == "map":  # the curvature at the mode understates a skewed posterior's spread
@@ -149,14 +147,14 @@ class Policy:
         session["estimate"], session["estimate_error"] = found, error
         withhold_unclear_pass(session, self.compiled_rules.rules[0])
 
-    def _described(self, revisions: Ints) -> tuple[Item, ...]:
+    def _items_of(self, revisions: Ints) -> tuple[Item, ...]:
         return tuple(self._pool.revisions[revision] for revision in revisions.tolist())
 
     def _add_pretests(self) -> None:
         pretest = self._pool.having("pretest", self._version)
         if len(pretest) and self.compiled_rules.rules["per_session"][0]:
-            pretests = PretestRules(self.config.content, self._items, self._described(pretest))
-            self._pretests = pretests if pretests.matter else None
+            pretests = PretestRules(self.config.content, self._items, self._items_of(pretest))
+            self._pretests = pretests if pretests.apply else None
             self._revisions = np.append(self.compiled_rules.revisions, pretest)
             self._places = _inverse(self._revisions)
             """Each revision's number in `_pretests`, of which `_revisions` is the reverse."""
@@ -164,20 +162,20 @@ class Policy:
     def _add_content(self, versions: int, earlier: "Policy | None") -> None:
         rules, revisions = self.compiled_rules.rules, self.compiled_rules.revisions
         blueprint = Blueprint(self.config.content, self._items, int(rules["shortest"][0]), self.config.stop.max_items)
-        unsure = self._pool.tables.entries["withdrawn"][revisions] < versions
-        if (
-            quotas := compile_quotas(blueprint, unsure | self._pretests.threatened() if self._pretests else unsure)
-        ) is None:
+        at_risk = self._pool.tables.entries["withdrawn"][revisions] < versions
+        if self._pretests:
+            at_risk |= self._pretests.threatened()
+        quotas = compile_quotas(blueprint, at_risk)
+        if quotas is None:
             from tempocat.engine.content.shadow import ShadowTests  # the solver is slow to import
 
-            rules["content"], self._planner = BY_PLAN, ShadowTests(blueprint, earlier._planner if earlier else None)
+            rules["content"] = BY_PLAN
+            self._planner = ShadowTests(blueprint, earlier._planner if earlier else None)
         else:
-            rules["content"], self.compiled_rules = (
-                BY_QUOTAS,
-                self.compiled_rules._replace(quotas=quotas, columns=_inverse(revisions)),
-            )
+            rules["content"] = BY_QUOTAS
+            self.compiled_rules = self.compiled_rules._replace(quotas=quotas, columns=_inverse(revisions))
 
-    def _advance_slowly(
+    def _advance_in_python(
         self,
         session: Record,
         steps: Records,
@@ -187,51 +185,41 @@ class Policy:
         plan: Plan,
         seconds: float,
     ) -> Plan:
-        stop = session["stop"]
         replay(session, steps[:-1], workspace, self.compiled_rules, tables)
-        session["stop"], met, at_once = stop, True, False
-        if stop == RUNNING:
+        if session["stop"] == RUNNING:
             if self._pretests:
                 shown = self._places[steps["revision"][:-1][steps["role"][:-1] != VOID]]
-                workspace.availability[tables.entries["item"][self._revisions[self._pretests.ruled_out(shown)]]] = (
-                    BARRED
-                )
-            held = np.empty(len(workspace.values), np.int64)
-            score_items(session, workspace, self.compiled_rules, tables, selection_state, held)
+                ruled_out = self._revisions[self._pretests.ruled_out(shown)]
+                workspace.availability[tables.entries["item"][ruled_out]] = BARRED
+            penalties = np.empty(len(workspace.values), np.int64)
+            score_items(session, workspace, self.compiled_rules, tables, selection_state, penalties)
             if self._rule:
                 workspace.values[:] = self._rule(self._situation(session, workspace))
             if self._planner:
-                plan, met = _replan(self._planner, plan, workspace.given[: session["scored"]], workspace, held, seconds)
+                plan = _replan(self._planner, plan, session, workspace, penalties, seconds)
             if self._pretests:
-                usable, at_once = self._pretests.opening(shown, plan.columns)
-                candidates = selection_state.candidates[
-                    np.isin(selection_state.candidates["revision"], self._revisions[usable])
-                ]
-                selection_state = selection_state._replace(candidates=candidates)
-            select_next(session, steps[-1], workspace, self.compiled_rules, tables, selection_state, met, at_once)
-            if session["stop"] == MAX_ITEMS and not met:
-                session["stop"] = BANK_EXHAUSTED
-                if self.config.stop.cut_scores:
-                    session["shortfall"] = TOO_SHORT
-        if session["stop"] != RUNNING:
-            finalise(session, workspace, self.compiled_rules, tables)
+                usable, session["pretest_at_once"] = self._pretests.choices(shown, plan.columns)
+                is_usable = np.isin(selection_state.candidates["revision"], self._revisions[usable])
+                selection_state = selection_state._replace(candidates=selection_state.candidates[is_usable])
+        advance(session, steps[-1], workspace, self.compiled_rules, tables, selection_state)
         return plan
 
     def _situation(self, session: Record, workspace: Workspace) -> Situation:
         responses = workspace.responses[: session["scored"]]
         state = *selection_estimate(session), self._items, workspace.values.copy()
-        return Situation(*state, self._described(responses["item"]), tuple(responses["category"].tolist()))
+        return Situation(*state, self._items_of(responses["item"]), tuple(responses["category"].tolist()))
 
 
 def _replan(
-    planner: "ShadowTests", plan: Plan, given: Ints, workspace: Workspace, held: Ints, seconds: float
-) -> tuple[Plan, bool]:
-    """Fill `workspace.allowed`. Returns the plan, and whether the test could validly end here."""
-    choice = planner.choose(workspace.values, given, plan.columns, held == NEVER, held, seconds)
+    planner: "ShadowTests", plan: Plan, session: Record, workspace: Workspace, penalties: Ints, seconds: float
+) -> Plan:
+    """Update the shadow test, and set from it `workspace.allowed` and the session's `plan_unmet`."""
+    given = workspace.given[: session["scored"]]
+    choice = planner.choose(workspace.values, given, plan.columns, penalties == NEVER, penalties, seconds)
     workspace.allowed[:] = False
     workspace.allowed[choice.candidates] = True
-    met = len(given) >= planner.blueprint.shortest and planner.blueprint.holds(given)
-    return Plan(choice.plan, choice.outcome == "fallback"), met
+    session["plan_unmet"] = len(given) < planner.blueprint.shortest or not planner.blueprint.holds(given)
+    return Plan(choice.plan, choice.outcome == "fallback")
 
 
 def _inverse(numbers: Ints) -> Ints:
@@ -242,7 +230,7 @@ def _inverse(numbers: Ints) -> Ints:
 
 
 @kernel
-def _advance(
+def _replay_and_advance(
     sessions: Records,
     steps: Records,
     workspace: Workspace,
@@ -250,20 +238,6 @@ def _advance(
     tables: Tables,
     selection_state: SelectionState,
 ) -> None:
-    session = sessions[0]
-    stop = session.stop
-    replay(session, steps[:-1], workspace, compiled_rules, tables)
-    session.stop = stop
-    if stop == RUNNING:
-        select_next(
-            session,
-            steps[len(steps) - 1],
-            workspace,
-            compiled_rules,
-            tables,
-            selection_state,
-            np.bool_(True),
-            np.bool_(False),
-        )
-    if session.stop != RUNNING:
-        finalise(session, workspace, compiled_rules, tables)
+    """Both in one call, since each call from Python costs more than either."""
+    replay(sessions[0], steps[:-1], workspace, compiled_rules, tables)
+    advance(sessions[0], steps[len(steps) - 1], workspace, compiled_rules, tables, selection_state)

@@ -41,6 +41,7 @@ def report(session: Record, rules: Record, items: Records, responses: Records) -
 
 @kernel
 def rests_on_time(session: Record, rules: Record) -> bool:
+    """Whether the reported estimate uses the response times."""
     return bool(rules.time_counts and session.validity == VALID)
 
 
@@ -48,13 +49,13 @@ def rests_on_time(session: Record, rules: Record) -> bool:
 def withhold_unclear_pass(session: Record, rules: Record) -> None:
     """If the clock ended the test, hold its estimate just under the lowest cut that it reaches, but not clearly.
 
-    Clearly is with the config's confidence, or by more than the items not reached could well have undone (stochastic
-    curtailment). Otherwise it would pay to run out the clock while ahead.
+    A cut is reached clearly if it is with the config's confidence, or by more than the remaining items could well have
+    undone (stochastic curtailment). Without this rule it would pay to run out the clock while ahead.
     """
     if session.shortfall != OUT_OF_TIME:
         return
     not_reached = max(1.0 - session.scored / rules.max_items, 0.0)
-    margin = session.estimate_error * min(rules.sureness, _CURTAILMENT * sqrt(not_reached))
+    margin = session.estimate_error * min(rules.critical_value, _CURTAILMENT * sqrt(not_reached))
     estimate = session.estimate
     for cut in range(rules.cut_count):
         if 0.0 <= estimate - rules.cut_scores[cut] < margin:
@@ -69,7 +70,8 @@ def reported(scale: Score, estimates: Floats, cuts: Sequence[float] = ()) -> Flo
         scores = scores.clip(*scale.range)
     if scale.decimals is None:
         return scores
-    rounded, unit = scores.round(scale.decimals), 10.0**-scale.decimals
+    rounded = scores.round(scale.decimals)
+    unit = 10.0**-scale.decimals
     for cut in cuts:
         mark = scale.slope * cut + scale.intercept
         if scale.range and not scale.range[0] < mark <= scale.range[1]:

@@ -17,8 +17,8 @@ from tempocat.engine.cat.rules import NEAREST, RANDOM
 from tempocat.engine.cat.state import FREE, SelectionState, Workspace
 
 _LEAD = 0.25  # the share of the test that comes before any pretest item, so that there is an ability to route on
-_BALANCE = 0.5  # an item fed on one side only never identifies its slope
-_PATIENCE = 0.015  # for each missed turn: items far from everyone must neither starve nor fill all the places
+_BALANCE = 0.5  # an item served on one side of its difficulty only never identifies its slope
+_PATIENCE = 0.015  # for each missed turn: items far from everyone must get responses, but not take every slot
 _TIMING = 0.03  # new items go early, and nearly finished ones late, when the ability is best known
 _TIE = 1e-3
 _GAIN = 3.0  # probability for a unit of progress in 1/criterion, of which a well placed response makes about 0.08
@@ -40,7 +40,8 @@ def route(
     session: Record, step: Record, workspace: Workspace, rules: Record, tables: Tables, selection_state: SelectionState
 ) -> bool:
     """Put the best pretest item in `step`, and say whether there was one."""
-    least, lateness = inf, (session.pretested + 0.5) / rules.per_session
+    least = inf
+    test_progress = (session.pretested + 0.5) / rules.per_session
     for place in range(len(selection_state.candidates)):
         candidate = selection_state.candidates[place]
         entry = tables.entries[candidate.revision]
@@ -50,13 +51,13 @@ def route(
         side = 1 if x >= 0 else -1
         cost = _TIE * uniform(session.seed, ROUTING, entry.item)
         if rules.routing != RANDOM:
-            cost += _TIMING * abs(candidate.maturity - lateness) - _PATIENCE * candidate.waiting
+            cost += _TIMING * abs(candidate.progress - test_progress) - _PATIENCE * candidate.waiting
             if rules.routing == NEAREST:
                 from_peak = x - _peak(candidate.guessing) if candidate.guessing else x
-                cost += abs(logistic(abs(from_peak)) - rules.design_point) + _BALANCE * side * candidate.lean
+                cost += abs(logistic(abs(from_peak)) - rules.design_point) + _BALANCE * side * candidate.side_imbalance
             else:
                 timed = session.timed and scored_on_time(tables.items[candidate.revision])
-                cost -= _GAIN * _progress(candidate, x, timed, rules.spread)
+                cost -= _GAIN * _expected_gain(candidate, x, timed, rules.spread)
         if cost < least:
             least, step.revision, step.side = cost, candidate.revision, side
     return least < inf
@@ -69,7 +70,7 @@ def _peak(guessing: float) -> float:
 
 
 @kernel
-def _progress(candidate: Record, x: float, timed: bool, spread: float) -> float:
+def _expected_gain(candidate: Record, x: float, timed: bool, spread: float) -> float:
     """The expected rise in 1/criterion from one response at x, by a rank-one update of the covariance."""
     a, weight = candidate.discrimination, candidate.time_weight
     slope, cross, level = candidate.covariance[0], candidate.covariance[1], candidate.covariance[2]

@@ -20,13 +20,13 @@ RULES = np.dtype(
     [
         ("version", np.int64),
         ("max_items", np.int64),
-        ("shortest", np.int64),
+        ("shortest", np.int64),  # the fewest scored items after which a test may end early
         ("fewest_out_of_time", np.int64),  # with fewer scored items, a test that the clock ends has no score
         ("fewest_out_of_items", np.int64),  # and likewise one that exhausts the bank
         ("standard_error", np.float64),  # 0 for none
         ("cut_count", np.int64),
         ("cut_scores", np.float64, (MAX_LEVELS,)),
-        ("sureness", np.float64),  # the confidence, in standard errors
+        ("critical_value", np.float64),  # the confidence of a classification, in standard errors
         ("max_seconds", np.float64),
         ("rule", np.int64),
         ("success_rate", np.float64),
@@ -52,15 +52,15 @@ NO_QUOTAS = Quotas(0, _NOTHING, _NOTHING.reshape(0, 0), _NOTHING.reshape(0, 0), 
 
 
 class CompiledRules(NamedTuple):
-    """The items that may be scored are its *columns*."""
+    """A version's rules as arrays. The items that may be scored are numbered from 0 as its *columns*."""
 
     rules: Records
     """One `RULES` row."""
     revisions: Ints
-    """By column, rising."""
+    """The revision of each column, in rising order."""
     quotas: Quotas
     columns: Ints = _NOTHING
-    """By revision, up to the last that is a column. Only with quotas."""
+    """The column of each revision, or −1. Empty unless content is held by quotas."""
 
 
 def scored_revisions(config: Config, pool: Pool, version: int) -> tuple[Ints, bool]:
@@ -74,7 +74,7 @@ def scored_revisions(config: Config, pool: Pool, version: int) -> tuple[Ints, bo
 
 
 def compile_rules(config: Config, pool: Pool, version: int, time_counts: bool) -> CompiledRules:
-    """The compiled rules without its content rules, which a `Policy` adds."""
+    """Compile all but the content rules, which a `Policy` adds."""
     revisions, cold = scored_revisions(config, pool, version)
     stop, selection, pretest = config.stop, config.selection, config.pretest
     # A bank that never held as many items as the default minimum is a whole test at its own length.
@@ -88,7 +88,7 @@ def compile_rules(config: Config, pool: Pool, version: int, time_counts: bool) -
         "fewest_out_of_items": fewest if stop.cut_scores or stop.min_items else 0,
         "standard_error": stop.standard_error or 0.0,
         "cut_count": len(stop.cut_scores),
-        "sureness": NormalDist().inv_cdf(stop.confidence),
+        "critical_value": NormalDist().inv_cdf(stop.confidence),
         "max_seconds": stop.max_seconds or np.inf,
         "rule": RANDOM_FORM if cold else (*SELECTION_RULES, selection.rule).index(selection.rule),
         "success_rate": selection.success_rate,

@@ -12,7 +12,7 @@ import numpy as np
 from tempocat.bank.ability.posterior import HERMITE_POINTS, HERMITE_WEIGHTS, NODES
 from tempocat.bank.models import WEIGHTED, expected_seconds, information, probability
 from tempocat.bank.pool import Tables
-from tempocat.compiled import Record, Records, inline_kernel, kernel
+from tempocat.compiled import Ints, Record, Records, inline_kernel, kernel
 from tempocat.engine.cat.draws import ELIGIBILITY, FORM, RANDOMESQUE, uniform
 from tempocat.engine.cat.rules import (
     BY_PLAN,
@@ -42,7 +42,8 @@ def select(
     selection_state: SelectionState,
 ) -> int:
     """The revision to serve, or −1 if none is left. Under content rules, `workspace.allowed` must be filled."""
-    rules, listed = compiled_rules.rules[0], 0
+    rules = compiled_rules.rules[0]
+    listed = 0
     cell = (selection_estimate(session)[0] - tables.start) / tables.spacing
     if rules.rule == INFORMATION and rules.content != BY_PLAN and 0 <= cell < NODES - 1:
         listed = _search(session, workspace, compiled_rules, tables, selection_state, tables.ranks[int(cell)], listed)
@@ -76,21 +77,21 @@ def score_items(
     compiled_rules: CompiledRules,
     tables: Tables,
     selection_state: SelectionState,
-    held: Records,
+    penalties: Ints,
 ) -> None:
-    """Fill in every column's value, and in `held` how reluctantly it is served, from 0 to `NEVER`."""
+    """Fill in every column's value under the selection rule, and its penalty, from 0 to `NEVER`."""
     for column in range(len(compiled_rules.revisions)):
         workspace.values[column] = _value(
             session, workspace, compiled_rules.rules[0], tables, compiled_rules.revisions[column]
         )
-        held[column] = _graded_penalty(
+        penalties[column] = _graded_penalty(
             session, workspace, tables.entries[compiled_rules.revisions[column]], selection_state
         )
 
 
 @inline_kernel
 def penalty(session: Record, workspace: Workspace, entry: Record, selection_state: SelectionState) -> int:
-    """From `FREE` to `BARRED`. An item is served only when none is left that is less reluctantly served."""
+    """From `FREE` to `BARRED`. An item is served only when none is left with a lower penalty."""
     if entry.withdrawn < selection_state.versions or workspace.availability[entry.item] == BARRED:
         return BARRED
     chance = selection_state.eligibility[entry.item] if entry.item < len(selection_state.eligibility) else 255
@@ -102,18 +103,18 @@ def penalty(session: Record, workspace: Workspace, entry: Record, selection_stat
 
 @inline_kernel
 def _graded_penalty(session: Record, workspace: Workspace, entry: Record, selection_state: SelectionState) -> int:
-    """Where an item that is held back has to be served, it is one that only just missed being eligible.
+    """The penalty in finer grades, so that if a held-back item must be served, it is one that was nearly eligible.
 
     That is as if every chance were raised by one factor, so examinees who are short of items do not all take the same.
     """
-    held = penalty(session, workspace, entry, selection_state)
-    if held == BARRED:
+    coarse = penalty(session, workspace, entry, selection_state)
+    if coarse == BARRED:
         return NEVER
     overuse = 0
-    if held % 2:
+    if coarse % 2:
         missed = 255 * uniform(session.seed, ELIGIBILITY, entry.item) / (selection_state.eligibility[entry.item] + 0.25)
         overuse = min(1 + int(_GRADES * log2(max(missed, 1.0))), _MOST_OVERUSE)
-    return held // 2 * 2 * _MOST_OVERUSE + overuse
+    return coarse // 2 * 2 * _MOST_OVERUSE + overuse
 
 
 @inline_kernel
@@ -127,10 +128,13 @@ def _search(
     listed: int,
 ) -> int:
     """Shortlist the most informative free items, stopping at the first whose ceiling is too low."""
-    version, to_beat = compiled_rules.rules[0].version, _to_beat(workspace, listed)
-    ability, timed = selection_estimate(session)[0], _uses_time(session)
+    version = compiled_rules.rules[0].version
+    to_beat = _to_beat(workspace, listed)
+    ability = selection_estimate(session)[0]
+    timed = _uses_time(session)
+    share = 1.0 if timed else tables.untimed_share  # a ceiling is on the information with time
     for rank in range(len(ranks)):
-        if ranks[rank].ceiling < to_beat:
+        if share * ranks[rank].ceiling < to_beat:
             break
         revision = ranks[rank].revision
         entry = tables.entries[np.uint32(revision)]  # an unsigned index needs no check for counting from the end
@@ -160,15 +164,18 @@ def _scan(
     tables: Tables,
     selection_state: SelectionState,
 ) -> int:
-    rules, listed, least = compiled_rules.rules[0], 0, NEVER - 1
+    """Shortlist the best of the least penalised items, by looking at every one. Returns the list's length."""
+    rules = compiled_rules.rules[0]
+    listed = 0
+    least = NEVER - 1
     for column in range(len(compiled_rules.revisions)):
         if rules.content != NO_CONTENT and not workspace.allowed[column]:
             continue
         revision = compiled_rules.revisions[column]
-        held = _graded_penalty(session, workspace, tables.entries[revision], selection_state)
-        if held < least:
-            listed, least = 0, held
-        if held == least:
+        graded = _graded_penalty(session, workspace, tables.entries[revision], selection_state)
+        if graded < least:
+            listed, least = 0, graded
+        if graded == least:
             value = (
                 workspace.values[column]
                 if rules.rule == PLUGGED_IN
@@ -193,7 +200,8 @@ def _shortlist(workspace: Workspace, listed: int, revision: int, value: float) -
 
 @inline_kernel
 def _value(session: Record, workspace: Workspace, rules: Record, tables: Tables, revision: int) -> float:
-    item, timed = tables.items[revision], _uses_time(session)
+    item = tables.items[revision]
+    timed = _uses_time(session)
     ability, error = selection_estimate(session)
     if rules.rule in (INFORMATION, PLUGGED_IN):
         return information(item, ability, timed)
@@ -221,7 +229,9 @@ def _posterior_information(grid: Record, tables: Tables, revision: int, timed: b
     """Up to a factor that all items share."""
     total = 0.0
     if grid.on_lattice:
-        weights, tabulated, sums = grid.weights, tables.information[revision, int(timed)], grid.ramp
+        weights = grid.weights
+        tabulated = tables.information[revision, int(timed)]
+        sums = grid.ramp
         for lane in range(_LANES):  # in a fixed order, or the last bits would break ties differently on each processor
             partial = 0.0
             for block in range(NODES // _LANES):
@@ -240,9 +250,12 @@ def _posterior_information(grid: Record, tables: Tables, revision: int, timed: b
 def _expected_success(item: Record, mean: float, sd: float) -> float:
     """The expected share of the item's full credit, by the probit approximation to its mean over the posterior."""
     ability = item.difficulty + (mean - item.difficulty) / sqrt(1.0 + pi / 8 * (item.discrimination * sd) ** 2)
-    low, high, expected = inf, -inf, 0.0
+    low = inf
+    high = -inf
+    expected = 0.0
     for category in range(item.categories):
         credit = item.levels[category] if item.model == WEIGHTED else float(category)
-        low, high = min(low, credit), max(high, credit)
+        low = min(low, credit)
+        high = max(high, credit)
         expected += credit * probability(item, category, ability)
     return (expected - low) / (high - low)

@@ -67,8 +67,8 @@ SESSION = np.dtype(
         ("validity", np.int64),
         ("accuracy_ability", np.float64),
         ("accuracy_error", np.float64),
-        ("estimate", np.float64),  # what validity lets stand, by the config's estimator; NaN is no score
-        ("weights", np.float64, (len(HERMITE_POINTS),)),
+        ("estimate", np.float64),  # the ability to report, by the config's estimator; NaN is no score
+        ("weights", np.float64, (len(HERMITE_POINTS),)),  # of the posterior, at its Gauss–Hermite points
         ("estimate_error", np.float64),
         ("shortfall", np.int8),
         # Working state, which no event stores.
@@ -77,6 +77,9 @@ SESSION = np.dtype(
         ("absorbed", np.int32),  # how many scored responses are in the posterior from accuracy
         ("lateness", np.float64),  # a cumulative sum of how late the misses came
         ("guessing", np.float64),  # and one of how far misses that were not quick outnumber right answers
+        # `Policy` sets these two before each step, under the rules that need Python.
+        ("plan_unmet", np.bool_),  # the items so far are not a valid test under the shadow test's blueprint
+        ("pretest_at_once", np.bool_),  # a passage of pretest items has begun, so the rest of it comes next
     ],
     align=True,
 )
@@ -87,22 +90,22 @@ CANDIDATE = np.dtype(
         ("difficulty", "<f4"),
         ("time_weight", "<f4"),
         ("covariance", "<f4", (3,)),  # of log a, of log a with b, and of b
-        ("lean", "<f4"),  # from −1, if all its examinees so far were below its difficulty, to 1
-        ("maturity", "<f4"),  # from 0 when it is new to 1 when it is finished
+        ("side_imbalance", "<f4"),  # from −1, if all its examinees so far were below its difficulty, to 1
+        ("progress", "<f4"),  # from 0 when it is new to 1 when it is finished
         ("waiting", "<f4"),  # how many of its fair turns have passed since it was last served
         ("guessing", "<f4"),
     ]
 )
-"""A pretest item that wants responses."""
+"""A pretest item that needs more responses, with its present estimates."""
 
 WITH_TIME, FROM_ACCURACY = range(2)
 
 FREE, SEEN, BARRED = 0, 2, 4
-"""How reluctantly an item is served. One that exposure control holds back counts 1 more."""
+"""An item's availability to a session. The lowest is served first, and exposure control adds 1 to hold one back."""
 
 
 class SelectionState(NamedTuple):
-    """All that other examinees have to do with a choice."""
+    """Everything from other examinees' sessions that affects the choice of an item."""
 
     versions: int
     """How many bank versions exist."""
@@ -112,7 +115,7 @@ class SelectionState(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """Room to work on one session at a time."""
+    """The scratch arrays in which one session at a time is worked out."""
 
     grid: Records
     """Two posteriors: `WITH_TIME` and `FROM_ACCURACY`."""
@@ -152,7 +155,7 @@ class SessionBatch(NamedTuple):
 
     @property
     def owners(self) -> Ints:
-        """The session of each step."""
+        """For each step, its session's row."""
         return np.repeat(np.arange(len(self.sessions)), self.sessions["length"])
 
     def only(self, chosen: Flags) -> "SessionBatch":
@@ -166,7 +169,7 @@ class SessionBatch(NamedTuple):
         return cls(sessions, steps).renumbered()
 
     def renumbered(self) -> "SessionBatch":
-        """Itself, with each session's `first` set from the lengths."""
+        """Set each session's `first` from the lengths, in place, and return the batch."""
         self.sessions["first"] = np.cumsum(self.sessions["length"]) - self.sessions["length"]
         return self
 
@@ -182,7 +185,7 @@ def _upgraded(sessions: Records) -> Records:
 
 
 class UsageCounts(NamedTuple):
-    """What has happened in all sessions, open ones too, over some stretch of the log."""
+    """The starts, items served and answers of all sessions, open ones too, over some stretch of the log."""
 
     started: int
     served: Ints

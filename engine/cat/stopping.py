@@ -1,4 +1,4 @@
-"""When a test has gone on long enough, and whether one that has to stop has."""
+"""The stopping rules, and whether a test that was forced to stop is long enough to score."""
 
 from tempocat.compiled import Record, Records, kernel
 from tempocat.engine.cat.state import (
@@ -57,6 +57,6 @@ def _rule_met(ability: float, error: float, rules: Record) -> int:
     if error <= rules.standard_error:
         return STANDARD_ERROR
     for cut in range(rules.cut_count):
-        if abs(ability - rules.cut_scores[cut]) < rules.sureness * error:
+        if abs(ability - rules.cut_scores[cut]) < rules.critical_value * error:
             return RUNNING
     return CLASSIFIED if rules.cut_count else RUNNING

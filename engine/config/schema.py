@@ -1,4 +1,4 @@
-"""A test's config, checked. docs/config.md says what each key means."""
+"""A test's config as validated models. docs/config.md says what each key means."""
 
 import re
 import sys
@@ -16,7 +16,7 @@ from tempocat.errors import ConfigError
 
 MAX_LENGTH = 2000
 MAX_LEVELS = 16
-"""Of cut scores, exposure bands and strata."""
+"""The limit on cut scores, exposure bands and strata."""
 MAX_RANDOMESQUE = 32
 SELECTION_RULES = ("information", "posterior_information", "information_per_second", "success_rate", "stratified")
 
@@ -168,7 +168,7 @@ class Config(ConfigSection):
     store: StoreOptions = StoreOptions()
 
     def published(self, whole: bool = True) -> dict[str, Any]:
-        """The rules of the test, as plain data, without what says where one machine keeps its files."""
+        """The rules of the test, as plain data, without the paths and options that belong to one machine."""
         return self.model_dump(mode="json", exclude={"bank", "bank_format", "store"}, exclude_defaults=not whole)
 
 

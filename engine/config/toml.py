@@ -1,4 +1,4 @@
-"""Reading a TOML file into a checked model, with messages for the slips that people make in one."""
+"""Reading a TOML file into a checked model, with messages for the mistakes that people make in one."""
 
 import difflib
 import re
@@ -14,7 +14,7 @@ from tempocat.errors.paths import cause_of, check_not_a_store
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
-_SLIPS = {
+_COMMON_MISTAKES = {
     r"[“”„‘’]": 'Use straight quotes ("), not curly ones',
     r"[\xa0\u200b\ufeff–−]": "It has a special space or dash, as from a word processor: type the line again",
     r'".*\\': "Write a path with / between its folders, not a backslash",
@@ -38,18 +38,22 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         fault = "not UTF-8 text; save it with the encoding UTF-8"
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        fault = f"not valid TOML: {error}{_slip(text, str(error))}"
+        fault = f"not valid TOML: {error}{_hint(text, str(error))}"
     if path.suffix.lower() != ".toml":
         fault += ". A config belongs in this place: is this the right file?"
     raise ConfigError(f"{path}: {fault}")
 
 
-def _slip(text: str, error: str) -> str:
-    """The line at fault and, if it shows a common slip, the fix."""
+def _hint(text: str, error: str) -> str:
+    """The line at fault and, if it shows a common mistake, the fix."""
     number = re.search(r"at line (\d+)", error)
     line = text.split("\n")[int(number[1]) - 1 if number else -1].strip(" \t")
     code = re.sub(r'\s#[^"]*$', "", line)
-    fixes = [f". {fix}" for slip, fix in _SLIPS.items() if re.search(slip, code) and not error.startswith("Cannot")]
+    fixes = [
+        f". {fix}"
+        for pattern, fix in _COMMON_MISTAKES.items()
+        if re.search(pattern, code) and not error.startswith("Cannot")
+    ]
     return f" in `{line:.80}`{''.join(fixes[:1])}" if line and line.isprintable() else "".join(fixes[:1])
 
 
@@ -58,26 +62,26 @@ def validated(model: type[_Model], values: Mapping[str, Any], origin: str) -> _M
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        faults = []
+        messages = []
         for fault in error.errors():
             cause = fault["msg"].removeprefix("Value error, ")
             if fault["type"] == "extra_forbidden":
-                cause = "unknown key" + _meant(model, fault["loc"])
+                cause = "unknown key" + _suggestion(model, fault["loc"])
             elif not isinstance(fault["input"], Mapping):
                 cause += f", not {fault['input']!r:.60}"
-            faults.append(f"{'.'.join(map(str, fault['loc']))}: {cause}")
-        raise ConfigError(f"{origin}: {'; '.join(faults)}") from None
+            messages.append(f"{'.'.join(map(str, fault['loc']))}: {cause}")
+        raise ConfigError(f"{origin}: {'; '.join(messages)}") from None
 
 
-def _meant(model: type[BaseModel], place: tuple[int | str, ...]) -> str:
-    """The nearest key, and its section if that is another."""
-    homes: dict[str, list[tuple[str, ...]]] = {}
+def _suggestion(model: type[BaseModel], place: tuple[int | str, ...]) -> str:
+    """A "did you mean" with the nearest known key, and with its section if that is another."""
+    sections: dict[str, list[tuple[str, ...]]] = {}
     for *section, key in _keys(model):
-        homes.setdefault(key, []).append(tuple(section))
-    for key in difflib.get_close_matches(str(place[-1]).lower(), homes, n=1, cutoff=0.7):
-        if any(set(home) <= set(place[:-1]) and bool(home) == bool(place[:-1]) for home in homes[key]):
+        sections.setdefault(key, []).append(tuple(section))
+    for key in difflib.get_close_matches(str(place[-1]).lower(), sections, n=1, cutoff=0.7):
+        if any(set(home) <= set(place[:-1]) and bool(home) == bool(place[:-1]) for home in sections[key]):
             return f" (did you mean {key}?)" * (key != place[-1])
-        name = min((".".join(home) for home in homes[key]), key=lambda dotted: dotted.count(".") + bool(dotted))
+        name = min((".".join(home) for home in sections[key]), key=lambda dotted: dotted.count(".") + bool(dotted))
         return f" (did you mean {key}, {f'under [{name}]' if name else 'above the first [section]'}?)"
     return ""
 

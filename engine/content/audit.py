@@ -48,7 +48,7 @@ class ContentAudit:
                 members = parts.get(part, set())
                 if not self._kept(kind, rule, members, members & given[rule.of], len(test)):
                     broken.append(f"{rule.name} ({part})" if part else rule.name)
-        return broken + list(self._sequence_faults(test))
+        return broken + list(self._sequence_violations(test))
 
     def _parts(self, rule: Group) -> dict[str, set[str]]:
         table = self._cells[rule.of]
@@ -72,7 +72,7 @@ class ContentAudit:
             return wanted <= given
         return not given or (members if rule.ids and not rule.per else wanted) <= given
 
-    def _sequence_faults(self, test: Sequence[str]) -> Iterator[str]:
+    def _sequence_violations(self, test: Sequence[str]) -> Iterator[str]:
         runs = [passage for passage, _ in groupby(self._passage.get(id) for id in test) if passage]
         if len(runs) > len(set(runs)):
             yield "a passage's items together"

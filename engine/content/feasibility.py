@@ -36,16 +36,16 @@ def content_errors(
     if blueprint.size < blueprint.shortest or (content != Content() and blueprint.size < length):
         return [f"the bank is too thin: it has {blueprint.size} production items, and stop.max_items is {length}"]
     try:
-        fault = _content_fault(blueprint, monotonic() + SECONDS)
+        error = _content_error(blueprint, monotonic() + SECONDS)
     except OutOfTimeError:
-        fault = f"no test that meets every content rule was found in {SECONDS:g} seconds; loosen the exact counts"
-    if max_rate and not fault:
-        fault = _exposure_fault(blueprint, max_rate, blueprint.shortest)
-    return [fault] if fault else []
+        error = f"no test that meets every content rule was found in {SECONDS:g} seconds; loosen the exact counts"
+    if max_rate and not error:
+        error = _exposure_error(blueprint, max_rate, blueprint.shortest)
+    return [error] if error else []
 
 
 def content_warnings(blueprint: Blueprint, max_rate: float) -> list[str]:
-    """What does not stop a test that has no `content_errors` from running, but may not be meant."""
+    """Rules that can be met but are probably not what was meant. The blueprint must have no `content_errors`."""
     tables = {"items": blueprint.items, "passages": blueprint.passages}
     written = blueprint.content.model_copy(update={"shares": {}}).rules()
     found = [f"{rule.name} matches nothing: {rule}" for _, rule in written if not len(tables[rule.of].members(rule))]
@@ -54,7 +54,7 @@ def content_warnings(blueprint: Blueprint, max_rate: float) -> list[str]:
     elif (
         max_rate < 1
         and blueprint.shortest < blueprint.length
-        and _exposure_fault(blueprint, max_rate, blueprint.length)
+        and _exposure_error(blueprint, max_rate, blueprint.length)
     ):
         found.append("exposure.max_rate cannot be held if most tests run to stop.max_items; simulate to see if they do")
     return found
@@ -103,8 +103,9 @@ def _unknown_ids(needed: bool, rule: Group, content: Content, bank: Sequence[Ite
             yield f"{rule.name} includes the item {id!r}, whose status is {status}"
 
 
-def _content_fault(blueprint: Blueprint, deadline: float) -> str | None:
-    limits, once = blueprint.limits(blueprint.length), np.ones(blueprint.width)
+def _content_error(blueprint: Blueprint, deadline: float) -> str | None:
+    limits = blueprint.limits(blueprint.length)
+    once = np.ones(blueprint.width)
 
     def possible(demands: list[Demand], most: Floats = once) -> bool:
         programme = _programme(blueprint, demands, limits, most)
@@ -122,7 +123,7 @@ def _content_fault(blueprint: Blueprint, deadline: float) -> str | None:
     return "these rules conflict; without any one of them, the others could be met:" + _listed(blueprint, culprits)
 
 
-def _exposure_fault(blueprint: Blueprint, max_rate: float, shortest: int) -> str | None:
+def _exposure_error(blueprint: Blueprint, max_rate: float, shortest: int) -> str | None:
     """The items' exposure rates are a mean of valid tests, so they must meet the rules as a fractional test."""
     limits = blueprint.limits(shortest)[0], blueprint.limits(blueprint.length)[1]
     exempt = blueprint.required() | (np.arange(blueprint.width) >= blueprint.size)
@@ -150,7 +151,7 @@ def _demands(blueprint: Blueprint) -> list[Demand]:
     demands: dict[tuple[Group, str], Demand] = {}
     for number, row in enumerate(blueprint.rows):
         if row.rule is not None:
-            demands.setdefault((row.rule, row.part), []).append(number)
+            demands.setdeerror((row.rule, row.part), []).append(number)
     return list(demands.values())
 
 
@@ -166,7 +167,8 @@ def _irreducible(kept: list[Demand], suspects: list[Demand], possible: Callable[
         return []
     if len(suspects) == 1:
         return suspects
-    first, second = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
+    first = suspects[: len(suspects) // 2]
+    second = suspects[len(suspects) // 2 :]
     from_second = _irreducible(kept + first, second, possible)
     return _irreducible(kept + from_second, first, possible) + from_second
 

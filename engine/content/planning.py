@@ -1,4 +1,4 @@
-"""A good whole solution of a shadow test's programme, sought in steps of rising cost.
+"""A good integer solution of a shadow test's programme, sought by methods of rising cost.
 
 The relaxation, the dive and the rounding do a small, fixed amount of work, and read no clock. Only the search that
 may follow them has a deadline. So a plan depends on the programme alone, and on whether that search finished.
@@ -29,12 +29,12 @@ NEIGHBOURS = 4
 
 
 def best_plan(programme: Programme, items: int, start: Floats | None, deadline: float) -> tuple[Floats | None, bool]:
-    """A whole solution at least as good as `start`, and whether the search that it needed, if any, ended in time."""
+    """An integer solution at least as good as `start`, and whether the search that it needed, if any, ended in time."""
     relaxation = Relaxation(programme)
     if not relaxation.solve():
         return start, True
     x, reduced_costs = relaxation.x, relaxation.reduced_costs
-    if _whole(x):
+    if _is_integer(x):
         return x.round(), True
     if _within(KEEP_WITHIN, programme, x, start):
         return start, True
@@ -56,7 +56,7 @@ def warm() -> None:
 
 
 def nearest_plan(programme: Programme, below: Flags, above: Flags, cost: float) -> Floats | None:
-    """A whole solution in which some rows may fall `below` or rise `above` their limits, at a `cost` for each unit."""
+    """An integer solution in which some rows may fall `below` or rise `above` their limits, at `cost` a unit."""
     identity = sparse.eye_array(len(below), format="csc")
     slack = sparse.hstack([identity[:, below], -identity[:, above]])
     elastic = replace(
@@ -70,31 +70,32 @@ def nearest_plan(programme: Programme, below: Flags, above: Flags, cost: float) 
     return None if x is None else x[: len(programme.gains)]
 
 
-def _whole(x: Floats) -> bool:
+def _is_integer(x: Floats) -> bool:
     return bool((np.abs(x - x.round()) < TOLERANCE).all())
 
 
 def _within(gap: float, programme: Programme, x: Floats, plan: Floats | None) -> bool:
-    """Whether the plan is as little unwanted as the relaxation `x` allows, and has nearly its value."""
+    """Whether the plan's penalty is as low as the relaxation `x` allows, and its value within `gap` of x's."""
     if plan is None:
         return False
-    costs, values = -np.floor(programme.gains), programme.gains % 1
+    costs = -np.floor(programme.gains)
+    values = programme.gains % 1
     indivisible = costs[np.abs(x - x.round()) > TOLERANCE].max(initial=1.0)
     return bool(costs @ (plan - x) < indivisible - 1e-3 and values @ plan >= (1 - gap) * (values @ x))
 
 
 def _dive_and_round(programme: Programme, relaxation: Relaxation, items: int) -> Floats | None:
-    """Settle the passages one at a time, the likeliest first, and then the items."""
+    """Fix the passages one at a time, the likeliest first, and then the items."""
     refused = 0
-    while not _whole(passages := relaxation.x[items:]):
-        unsettled = items + np.flatnonzero(passages < 1 - TOLERANCE)
-        column = int(unsettled[relaxation.x[unsettled].argmax()])
+    while not _is_integer(passages := relaxation.x[items:]):
+        undecided = items + np.flatnonzero(passages < 1 - TOLERANCE)
+        column = int(undecided[relaxation.x[undecided].argmax()])
         refused = 0 if relaxation.solve_with(column, 1) else refused + 1
-        if refused == REFUSALS and relaxation.solve_without(unsettled):
+        if refused == REFUSALS and relaxation.solve_without(undecided):
             break
         if refused and not relaxation.solve_with(column, 0):
             return None
-    if _whole(relaxation.x):
+    if _is_integer(relaxation.x):
         return relaxation.x.round()
     return rounded(programme, relaxation.x, relaxation.reduced_costs, items)
 

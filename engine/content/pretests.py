@@ -1,6 +1,6 @@
-"""The content rules that bind pretest items: enemies, exclusions and passages. Counts and orders pass them by.
+"""The content rules that apply to pretest items: enemies, exclusions and passages. Counts and orders do not.
 
-A pretest item never costs a test its blueprint: it is not served if it is the enemy of an item in the plan.
+A pretest item never makes a test miss its blueprint: it is not served if it is the enemy of an item in the plan.
 """
 
 from collections.abc import Sequence
@@ -28,7 +28,8 @@ class PretestRules:
         kept = ("enemies", "exclude", "passage", "passages")
         rules = Content.model_construct(**{key: getattr(content, key) for key in kept})
         self._blueprint = blueprint = Blueprint(rules, [*scored, *pretest], 1, 1)
-        self._passage, self._pretest = blueprint.passages.of_item, np.arange(blueprint.size) >= len(scored)
+        self._passage = blueprint.passages.of_item
+        self._pretest = np.arange(blueprint.size) >= len(scored)
         self._new_passage = (self._passage >= 0) & ~np.isin(self._passage, self._passage[: len(scored)])
         touched = blueprint.columns(np.flatnonzero(self._pretest)) > 0
         groups = [row.columns for row in blueprint.rows if row.kind == "enemies" and touched[row.columns].any()]
@@ -38,8 +39,8 @@ class PretestRules:
         for row in blueprint.rows:
             excluded[row.columns] |= row.kind == "exclude"
         self._usable = self._pretest & ~self._by_item(excluded)
-        self.matter = bool(groups or blueprint.passages.ids or (self._usable != self._pretest).any())
-        """Whether the rules have anything to say about these pretest items."""
+        self.apply = bool(groups or blueprint.passages.ids or (self._usable != self._pretest).any())
+        """Whether any rule affects these pretest items."""
 
     def threatened(self) -> Flags:
         """The scored items that a pretest item could rule out."""
@@ -50,7 +51,7 @@ class PretestRules:
         left = np.setdiff1d(self._passage[shown], [-1, *self._passage[shown[-1:]]])
         return self._enemies(shown) | np.isin(self._passage, left)
 
-    def opening(self, shown: Ints, plan: Ints) -> PretestChoice:
+    def choices(self, shown: Ints, plan: Ints) -> PretestChoice:
         """A pretest item of a scored passage comes while that passage is shown. Any other comes between passages."""
         usable = self._usable & ~self.ruled_out(shown) & ~self._enemies(plan)
         usable[shown] = False

@@ -1,4 +1,4 @@
-"""The cheap route: counts that are disjoint or nested, with enemies, includes and excludes, held without a solver.
+"""Content rules without a solver: counts that are disjoint or nested, with enemies, includes and excludes.
 
 Such counts form a tree, with the whole test at the root and each item in the smallest group that holds it. A node's
 demand is what the test must hold of it in the end: its own items given so far, plus for each child the larger of the
@@ -53,7 +53,8 @@ def compile_quotas(blueprint: Blueprint, withdrawn: Flags) -> Quotas | None:
         return None
     rows, parent = tree
     groups = [row.columns for row in blueprint.rows if row.kind == "enemies"]
-    sizes, members = [len(group) for group in groups], np.concatenate([node[:0], *groups])
+    sizes = [len(group) for group in groups]
+    members = np.concatenate([node[:0], *groups])
     group = np.repeat(np.arange(len(groups)), sizes)
     supply = _supply(np.where(withdrawn, -1, node), len(rows), group, members, length)
     if not _satisfiable(parent, lower[length, rows], upper[length, rows], supply):
@@ -73,7 +74,8 @@ def _nest(rows: list[Row], numbers: Ints, node: Ints) -> tuple[list[int], Ints] 
         holders = node[members[number]]
         if (holders != holders[:1]).any():
             return None
-        parent[child], node[members[number]] = holders.max(initial=0), child
+        parent[child] = holders.max(initial=0)
+        node[members[number]] = child
     return order, parent
 
 
@@ -84,7 +86,8 @@ def _supply(node: Ints, nodes: int, group: Ints, member: Ints, length: int) -> I
     group lies within one node and overlaps no other, giving any member merely takes the place of the one in reserve.
     Any other reserve item is at risk, and each item given can cost a node one of those for every group it is in.
     """
-    reserve, at_risk = node >= 0, np.zeros(len(node), np.bool_)
+    reserve = node >= 0
+    at_risk = np.zeros(len(node), np.bool_)
     later = np.ones(len(member), np.bool_)
     later[np.unique(group * (nodes + 1) + node[member], return_index=True)[1]] = False
     reserve[member[later]] = False
@@ -96,9 +99,11 @@ def _supply(node: Ints, nodes: int, group: Ints, member: Ints, length: int) -> I
 
 
 def _satisfiable(parent: Ints, lower: Floats, upper: Floats, supply: Ints) -> bool:
-    least, most = np.zeros(len(parent)), supply.astype(np.float64)
+    least = np.zeros(len(parent))
+    most = supply.astype(np.float64)
     for node in reversed(range(len(parent))):
-        low, high = max(least[node], lower[node]), min(most[node], upper[node])
+        low = max(least[node], lower[node])
+        high = min(most[node], upper[node])
         if low > high:
             return False
         least[parent[node]] += low
@@ -112,7 +117,8 @@ def mark_allowed(quotas: Quotas, given: Ints, scratch: Ints, allowed: Flags) -> 
 
     If the test may stop early, the choice is narrowed to the items that lead to the shortest valid test.
     """
-    length, nodes = len(quotas.lower) - 1, len(quotas.parent)
+    length = len(quotas.lower) - 1
+    nodes = len(quotas.parent)
     for node in range(nodes):
         scratch[HELD, node] = 0
     for item in given:
@@ -150,7 +156,8 @@ def may_stop(quotas: Quotas, given: Ints, scratch: Ints) -> bool:
 @kernel
 def _open_nodes(quotas: Quotas, length: int, scratch: Ints, row: int) -> bool:
     """Write to `row` which nodes can take another item in a test of `length`. False if no such test is left."""
-    nodes, possible = len(quotas.parent), True
+    nodes = len(quotas.parent)
+    possible = True
     for node in range(nodes):
         scratch[DEMAND, node] = scratch[HELD, node]
     for node in range(nodes - 1, -1, -1):

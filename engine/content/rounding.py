@@ -1,6 +1,6 @@
-"""From a fractional test to a whole one, by a tabu search of fixed effort that swaps one item for another.
+"""From a fractional test to an integer one, by a tabu search of fixed effort that swaps one item for another.
 
-Where counts cross, a solver spends hundreds of milliseconds on the first whole solution near the relaxation. The
+Where counts cross, a solver spends hundreds of milliseconds on the first integer solution near the relaxation. The
 search starts from the relaxation rounded, prefers items of low reduced cost, and weighs each broken row more heavily
 for as long as it stays broken. It may fail, but what it returns meets every row.
 """
@@ -35,8 +35,9 @@ class _Rows(NamedTuple):
 
 
 def rounded(programme: Programme, x: Floats, reduced_costs: Floats, items: int) -> Floats | None:
-    """A whole solution near `x`, or None. The first `items` columns are swapped; the others must be whole already."""
-    size, matrix = round(x[:items].sum()), programme.matrix
+    """An integer solution near `x`, or None. The first `items` columns are swapped; the others must be integers."""
+    size = round(x[:items].sum())
+    matrix = programme.matrix
     ranking = np.lexsort((-reduced_costs[:items], -x[:items].round(6)))
     ranking = ranking[programme.most[ranking] > 0][: size + max(size, NEIGHBOURS)]
 
@@ -104,7 +105,8 @@ def _harm(rows: _Rows, item: int, sign: float) -> float:
     harm = 0.0
     for entry in range(rows.starts[item], rows.starts[item + 1]):
         row = rows.numbers[entry]
-        now, then = rows.totals[row], rows.totals[row] + sign * rows.values[entry]
+        now = rows.totals[row]
+        then = rows.totals[row] + sign * rows.values[entry]
         harm += rows.weights[row] * (_distance(rows, row, then) - _distance(rows, row, now))
     return harm
 

@@ -48,7 +48,9 @@ class ShadowTests:
 
     def __init__(self, blueprint: Blueprint, earlier: "ShadowTests | None" = None) -> None:
         """`earlier` plans for the same rules on an earlier bank. Its first plan is taken over if it is still valid."""
-        self.blueprint, self._sequencer, self._earlier = blueprint, Sequencer(blueprint), earlier
+        self.blueprint = blueprint
+        self._sequencer = Sequencer(blueprint)
+        self._earlier = earlier
         self._required = blueprint.required()[: blueprint.size]
         self._lower, self._upper = blueprint.limits(blueprint.length)
         self._entries = entries = blueprint.matrix.tocoo()
@@ -65,40 +67,43 @@ class ShadowTests:
             plan = np.array([rows[ids[item]] for item in self._earlier.first_plan if ids[item] in rows], np.int64)
             if len(plan) == self.blueprint.length and self.blueprint.holds(plan):
                 return np.sort(plan)
-        nothing, gains = np.zeros(0, np.int64), np.random.default_rng(0).random(self.blueprint.size)
+        nothing = np.zeros(0, np.int64)
+        gains = np.random.default_rng(0).random(self.blueprint.size)
         return self._replace(gains, nothing, self._room(nothing), inf)[0]
 
     def choose(
-        self, values: Floats, given: Ints, plan: Ints, withdrawn: Flags, reluctance: Ints, seconds: float = inf
+        self, values: Floats, given: Ints, plan: Ints, withdrawn: Flags, penalties: Ints, seconds: float = inf
     ) -> ShadowChoice:
         """The next item after `given`, for a session whose last plan was `plan` (empty at the start).
 
-        A `withdrawn` item is never planned. A plan keeps its items' total `reluctance` low before it looks at their
+        A `withdrawn` item is never planned. A plan keeps its items' total of `penalties` low before it looks at their
         values, except for items that the rules require. The result depends on the arguments alone unless the `seconds`
         run out; 0 seconds then gives the same result again.
         """
         deadline = monotonic() + seconds
         room = self._room(given) * (self._sequencer.still_open(given) & ~withdrawn)
-        gains = _scaled(values, room > 0) - (self.blueprint.length + 1) * reluctance * ~self._required
+        gains = _scaled(values, room > 0) - (self.blueprint.length + 1) * penalties * ~self._required
         plan = plan if len(given) or len(plan) else self.first_plan
-        plan, outcome = plan[room[plan] > 0], SolverOutcome.PLANNED
+        plan = plan[room[plan] > 0]
+        outcome = SolverOutcome.PLANNED
         whole = len(given) + len(plan) == self.blueprint.length
         if not (whole and self.blueprint.holds(np.concatenate([given, plan]))):
             plan, outcome = self._replace(gains, given, room, deadline)
-        elif len(plan) and not self._serves(plan, gains, given, room):
+        elif len(plan) and not self._is_good_enough(plan, gains, given, room):
             plan, outcome = self._improve(plan, gains, given, room, deadline)
         return ShadowChoice(self._candidates(plan, gains, given), plan, outcome)
 
     def _room(self, given: Ints) -> Floats:
         """For each item, how many like it the maximums still leave room for."""
-        chosen, entries = self.blueprint.columns(given), self._entries
+        chosen = self.blueprint.columns(given)
+        entries = self._entries
         spare = np.where(self._signed, inf, self._upper - self.blueprint.matrix @ chosen + TOLERANCE)
         fits = np.divide(spare[entries.row], entries.data, out=np.full(entries.nnz, inf), where=entries.data > 0)
         room = np.minimum.reduceat(fits, self.blueprint.matrix.indptr[:-1])  # no column is empty
         return np.asarray(np.where(chosen, 0.0, np.floor(room).clip(0)))[: self.blueprint.size]
 
-    def _serves(self, plan: Ints, gains: Floats, given: Ints, room: Floats) -> bool:
-        """Whether the plan is eligible, and no other could offer a better item now. A passage is never so chosen."""
+    def _is_good_enough(self, plan: Ints, gains: Floats, given: Ints, room: Floats) -> bool:
+        """Whether the plan is eligible and no other has a better next item. Never true where a passage comes next."""
         rivals = self._sequencer.may_come_next(np.flatnonzero(room), plan, given)
         planned = self._sequencer.may_come_next(plan, plan, given)
         opens_passage = self.blueprint.passages.ids and not self._sequencer.mid_passage(plan, given)
@@ -107,18 +112,17 @@ class ShadowTests:
     def _improve(
         self, plan: Ints, gains: Floats, given: Ints, room: Floats, deadline: float
     ) -> tuple[Ints, SolverOutcome]:
-        if self._sequencer.mid_passage(plan, given):  # which passages to give is settled between passages
+        if self._sequencer.mid_passage(plan, given):  # which passages to give is decided between passages
             passage = self.blueprint.passages.of_item
             room = room * np.isin(passage, [-1, *passage[plan]])
         columns, programme = self._programme(gains, given, np.append(self._shortlist(gains, given, room), plan))
         start = self.blueprint.columns(plan)[columns]
         x, in_time = best_plan(programme, int((columns < self.blueprint.size).sum()), start, deadline)
-        return plan if x is None else self._items(
-            columns, x
-        ), SolverOutcome.PLANNED if in_time else SolverOutcome.FALLBACK
+        outcome = SolverOutcome.PLANNED if in_time else SolverOutcome.FALLBACK
+        return (plan if x is None else self._items(columns, x)), outcome
 
     def _replace(self, gains: Floats, given: Ints, room: Floats, deadline: float) -> tuple[Ints, SolverOutcome]:
-        """A plan where there is none to fall back on. Finding some plan cannot wait; bettering it has the deadline."""
+        """A plan where there is none to fall back on. Only improving it, not finding it, has the deadline."""
         columns, programme = self._programme(gains, given, self._shortlist(gains, given, room))
         if (x := best_plan(programme, int((columns < self.blueprint.size).sum()), None, -inf)[0]) is not None:
             return self._improve(self._items(columns, x), gains, given, room, deadline)
@@ -177,7 +181,7 @@ class ShadowTests:
 
 
 def _scaled(values: Floats, usable: Flags) -> Floats:
-    """From 0 to just under 1, so that a unit of reluctance outweighs the values of a whole test."""
+    """From 0 to just under 1, so that a unit of penalty outweighs the values of a whole test."""
     known = usable & np.isfinite(values)
     low, high = (values[known].min(), values[known].max()) if known.any() else (0.0, 0.0)
     return np.asarray(0.999 * (np.clip(values, low, high) - low) / (high - low or 1.0))

@@ -50,23 +50,24 @@ class Programme:
 
     def without_idle_rows(self) -> "Programme":
         """The same programme, less the rows that no x could break."""
-        rows, extremes = self.matrix.indices, self.matrix.data * np.repeat(self.most, np.diff(self.matrix.indptr))
+        rows = self.matrix.indices
+        extremes = self.matrix.data * np.repeat(self.most, np.diff(self.matrix.indptr))
         least, most = (np.bincount(rows, side(extremes, 0), len(self.lower)) for side in (np.minimum, np.maximum))
         kept = (least < self.lower) | (most > self.upper)
         return Programme(self.matrix[kept], self.lower[kept], self.upper[kept], self.gains, self.most)
 
     def search(self, nodes: int, gap: float, start: Floats | None = None, deadline: float = inf) -> Floats | None:
-        """The best whole x met in `nodes` nodes, or the first within `gap` of the best. Unbounded columns are real."""
+        """The best integer x in `nodes` nodes, or the first within `gap` of the best. Unbounded columns are real."""
         solver = _load(self, np.isfinite(self.most), mip_max_nodes=nodes, mip_abs_gap=gap)
         if start is not None:
             solver.setSolution(len(start), np.arange(len(start), dtype=np.int32), start)
-        return self._whole_solution(solver, deadline)
+        return self._integer_solution(solver, deadline)
 
     def any_solution(self, deadline: float = inf) -> Floats | None:
-        """The first whole x that is met. None proves that there is none."""
-        return self._whole_solution(_load(self, np.isfinite(self.most), mip_max_improving_sols=1), deadline)
+        """The first integer x that is met. None proves that there is none."""
+        return self._integer_solution(_load(self, np.isfinite(self.most), mip_max_improving_sols=1), deadline)
 
-    def _whole_solution(self, solver: Any, deadline: float) -> Floats | None:
+    def _integer_solution(self, solver: Any, deadline: float) -> Floats | None:
         if (seconds := deadline - monotonic()) <= 0:
             raise OutOfTimeError
         solver.setOptionValue("time_limit", seconds)
@@ -104,7 +105,9 @@ class Relaxation:
 
     def solve_without(self, columns: Ints) -> bool:
         """Solve again, with these columns held at 0 from now on. If that leaves no solution, they are let go again."""
-        count, numbers, zeros = len(columns), columns.astype(np.int32), np.zeros(len(columns))
+        count = len(columns)
+        numbers = columns.astype(np.int32)
+        zeros = np.zeros(len(columns))
         _, _, _, lower, upper, _ = self._solver.getCols(count, numbers)
         self._solver.changeColsBounds(count, numbers, zeros, zeros)
         if not (solved := self.solve()):
@@ -112,7 +115,7 @@ class Relaxation:
         return solved
 
 
-def _load(programme: Programme, whole: Flags, **options: bool | float | str) -> Any:
+def _load(programme: Programme, integer: Flags, **options: bool | float | str) -> Any:
     solver = highspy.Highs()
     for name, value in (_OPTIONS | options).items():
         solver.setOptionValue(name, value)
@@ -120,7 +123,7 @@ def _load(programme: Programme, whole: Flags, **options: bool | float | str) -> 
     form = int(highspy.MatrixFormat.kColwise), int(highspy.ObjSense.kMaximize), 0.0
     bounds = np.zeros(width), programme.most, programme.lower, programme.upper
     entries = matrix.indptr, matrix.indices, matrix.data
-    solver.passModel(width, height, matrix.nnz, *form, programme.gains, *bounds, *entries, whole.astype(np.int32))
+    solver.passModel(width, height, matrix.nnz, *form, programme.gains, *bounds, *entries, integer.astype(np.int32))
     return solver
 
 

@@ -229,8 +229,8 @@ class Statistics:
         )
         candidates["covariance"] = estimates["covariance"][:, (0, 0, 1), (0, 1, 1)]
         seen = estimates["count"] + trials["in_flight"]
-        candidates["lean"] = (estimates["lean"] + trials["lean_in_flight"]) / (seen + 10)
-        candidates["maturity"] = np.minimum(self._standard.cutoff / trials["criterion"], 1)
+        candidates["side_imbalance"] = (estimates["lean"] + trials["lean_in_flight"]) / (seen + 10)
+        candidates["progress"] = np.minimum(self._standard.cutoff / trials["criterion"], 1)
         candidates["guessing"] = self.trials.items["guessing"][places]
         turn = max(len(places) / max(self._config.pretest.per_session, 1), 1)
         candidates["waiting"] = (self.started - trials["last_served"]) / turn

@@ -40,7 +40,7 @@ def test_a_child_takes_over_calibration_from_its_parent(shared_address):
     def work():
         for person in range(10):
             take(manager, str(person), 0.0, TRUTH, np.random.default_rng(person))
-        eventually(lambda: manager.publisher.view.snapshot.selection_state.candidates["maturity"].max() > 0, 20)
+        eventually(lambda: manager.publisher.view.snapshot.selection_state.candidates["progress"].max() > 0, 20)
 
     with opened(ITEMS, shared_address, background=True, stop={"max_items": 5}) as manager:
         child = forked(work)

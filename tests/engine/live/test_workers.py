@@ -136,7 +136,7 @@ def test_redis_is_killed_and_restarted_under_load(redis_server):
 def test_calibration_needs_no_call_from_the_host(sqlite_path):
     with join(sqlite_path) as manager:
         serve(manager, range(PEOPLE))
-        assert eventually(lambda: manager.publisher.view.snapshot.selection_state.candidates["maturity"].min() > 0.03)
+        assert eventually(lambda: manager.publisher.view.snapshot.selection_state.candidates["progress"].min() > 0.03)
 
 
 def test_a_lost_checkpoint_is_rebuilt_from_the_log(sqlite_path):
