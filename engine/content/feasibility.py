@@ -151,7 +151,7 @@ def _demands(blueprint: Blueprint) -> list[Demand]:
     demands: dict[tuple[Group, str], Demand] = {}
     for number, row in enumerate(blueprint.rows):
         if row.rule is not None:
-            demands.setdeerror((row.rule, row.part), []).append(number)
+            demands.setdefault((row.rule, row.part), []).append(number)
     return list(demands.values())
 
 
