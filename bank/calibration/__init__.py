@@ -1,4 +1,8 @@
-"""Batch calibration, as docs/calibration.md describes it. `live` has what a running test uses."""
+"""Estimating items' parameters, as docs/calibration.md describes it.
+
+`batch` fits a whole set of responses, `online` updates pretest items response by response, and `recalibration` runs
+batch fits on a live test's log.
+"""
 
 from tempocat.bank.calibration.batch.calibrate import MODELS, Calibration, calibrate
 

@@ -1,4 +1,7 @@
-"""Calibration as a live test needs it. Each function is pure: the same log and bank give the same answer."""
+"""Batch calibration on a live test's log: checking the weight on time, and calibrating a bank from nothing.
+
+Each function is pure: the same log and bank give the same answer.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,20 +9,21 @@ from math import sqrt
 
 import numpy as np
 
-from tempocat.bank.calibration.batch.calibrate import calibrate_study
+from tempocat.bank.calibration.batch.auto.time_weight import TimeWeightFit, fit_time_weight, weight_of
+from tempocat.bank.calibration.batch.calibrate import calibrate_inputs
 from tempocat.bank.calibration.batch.estimates import with_time
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs, is_usable, uncalibrated
 from tempocat.bank.calibration.batch.sample import ResponseSample
-from tempocat.bank.calibration.batch.time_weight import TimeWeightFit, weigh, weight_of
 from tempocat.bank.items import Item, Model, Status
-from tempocat.bank.models import SRT, parameters
+from tempocat.bank.models import parameters
+from tempocat.bank.models.coefficients import has_time_slope
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Floats
 
 _FEWEST_SESSIONS = 20
 _FEWEST_TIMES = 200
-_SURE = 3.5  # standard errors; a test is reviewed many times, and a false alarm changes scores
-_COMMON_ABILITY = 4.0  # standard errors; a cold start looks again and again
+_CRITICAL_Z = 3.5  # standard errors; a test is reviewed many times, and a false alarm changes scores
+_COMMON_ABILITY = 4.0  # standard errors; high, because a cold start tests it many times
 _RISING = 2.5  # standard errors, which under 1% of flat items reach
 _PATIENCE = 8  # times the responses needed, after which a cold start ends on however few sound items
 _NOISE = "answers to different items show no common ability, so check the keys, the marking and the examinees"
@@ -27,6 +31,8 @@ _NOISE = "answers to different items show no common ability, so check the keys, 
 
 @dataclass(frozen=True, slots=True)
 class TimeReview:
+    """A change to a bank's time parameters, and the reason for it."""
+
     items: list[Item]
     """Every production or calibrated SRT item, with a new `time_slope` and `time_intercept` and nothing else."""
     weight: float
@@ -42,37 +48,45 @@ def review_time_weight(log: Responses, items: Sequence[Item], *, timeouts_zero: 
     items = [item for item in items if is_usable(item)]
     if not items or len(log.persons) < _FEWEST_SESSIONS:
         return None
-    sample, rows = ResponseSample.of(log, items, timeouts_zero), parameters(items)
-    if (times := sample.by_item(sample.residual > 0)[rows["model"] == SRT].sum()) < _FEWEST_TIMES:
+    sample = ResponseSample.of(log, items, timeouts_zero)
+    rows = parameters(items)
+    if (times := sample.by_item(sample.residual > 0)[has_time_slope(rows)].sum()) < _FEWEST_TIMES:
         return None
-    weighing, present = weigh(sample, items, rows), weight_of(rows)
-    if not (objection := _objection(weighing, present, any(item.time_slope is not None for item in items), times)):
+    weight_fit = fit_time_weight(sample, items, rows)
+    present = weight_of(rows)
+    if not (
+        contradiction := _contradiction(weight_fit, present, any(item.time_slope is not None for item in items), times)
+    ):
         return None
     revised = [
         with_time(item, row)
-        for item, row in zip(items, weighing.rows, strict=True)
+        for item, row in zip(items, weight_fit.rows, strict=True)
         if item.model is Model.SRT and item.status is not Status.RETIRED
     ]
-    change = f"The weight on time goes from {present:.2f} to {weighing.weight:.2f}."
-    return TimeReview(revised, weighing.weight, f"{change} In {sample.persons:,} sessions, {objection}.")
+    change = f"The weight on time goes from {present:.2f} to {weight_fit.weight:.2f}."
+    return TimeReview(revised, weight_fit.weight, f"{change} In {sample.persons:,} sessions, {contradiction}.")
 
 
-def _objection(weighing: TimeWeightFit, present: float, learnt: bool, times: float) -> str:
-    """A weight that was only assumed falls when its model does. A learnt one yields only if forecasts gain by it."""
-    gain, shift = weighing.gain_on_present, abs(weighing.weight - present)
+def _contradiction(weight_fit: TimeWeightFit, present: float, learnt: bool, times: float) -> str:
+    """How the log contradicts the `present` weight on time, or nothing if it does not.
+
+    A weight that was only assumed is dropped if its model misfits. A `learnt` one changes only if forecasts gain.
+    """
+    gain = weight_fit.gain_on_present
+    shift = abs(weight_fit.weight - present)
     slack = 0.08 if learnt else 0.2  # errors in a true SRT bank's estimates alone lower its weight by up to 0.15
-    if shift > slack and gain.exceeds(_SURE):
+    if shift > slack and gain.exceeds(_CRITICAL_Z):
         return f"that forecasts answers better by {gain}"
-    if learnt and (weighing.dependence or not gain.exceeds(0.0)):
+    if learnt and (weight_fit.dependence or not gain.exceeds(0.0)):
         return ""
-    if weighing.dependence and shift > 0.2:
-        pace = "sooner" if weighing.dependence > 0 else "later"
+    if weight_fit.dependence and shift > 0.2:
+        pace = "sooner" if weight_fit.dependence > 0 else "later"
         return f"right and wrong answers alike came {pace} than SRT expects, so time was not evidence of its own"
     # Both errors treat abilities as known, so they are widened. A pseudo-time's variance is about 1/12.
-    if shift > slack and abs(weighing.fitted - present) > max(slack, 1.5 * _SURE * weighing.standard_error):
-        return f"times followed ability with a weight of {weighing.fitted:.2f} ± {weighing.standard_error:.2f}"
-    if present > slack and abs(weighing.level) > max(0.3, 1.5 * _SURE * sqrt(12 / times)):
-        return f"times spoke for {'more' if weighing.level > 0 else 'less'} ability than the answers did"
+    if shift > slack and abs(weight_fit.fitted - present) > max(slack, 1.5 * _CRITICAL_Z * weight_fit.standard_error):
+        return f"times followed ability with a weight of {weight_fit.fitted:.2f} ± {weight_fit.standard_error:.2f}"
+    if present > slack and abs(weight_fit.level) > max(0.3, 1.5 * _CRITICAL_Z * sqrt(12 / times)):
+        return f"times spoke for {'more' if weight_fit.level > 0 else 'less'} ability than the answers did"
     return ""
 
 
@@ -108,9 +122,10 @@ def cold_start(
     scores = _centred_scores(sample, pretest)
     if _common_ability(sample, scores) < _COMMON_ABILITY:
         return [replace(item, note=_NOISE) for item in pretest if item.note != _NOISE] or None
-    study = CalibrationInputs.of(log, [_blank(pretest[index]) for index in np.flatnonzero(linked)], timeouts_zero)
-    found = calibrate_study(study, "auto")
-    ready, statuses = ready[linked], np.array([item.status for item in found.items])
+    inputs = CalibrationInputs.of(log, [_blank(pretest[index]) for index in np.flatnonzero(linked)], timeouts_zero)
+    found = calibrate_inputs(inputs, "auto")
+    ready = ready[linked]
+    statuses = np.array([item.status for item in found.items])
     slopes = np.zeros(len(pretest))
     slopes[linked] = [item.discrimination if item.status is Status.PRODUCTION else 0.0 for item in found.items]
     rejected = ready & (statuses == Status.REJECTED)
@@ -156,11 +171,12 @@ def _rise(sample: ResponseSample, scores: Floats, slopes: Floats) -> Floats:
 
 
 def _blank(item: Item) -> Item:
-    """An item that the bank scores on accuracy alone stays so."""
+    """The item without its estimates, and with its model: one that is scored on accuracy alone stays so."""
     return replace(uncalibrated(item), model=item.model)
 
 
 def _rescaled(item: Item, mean: float, sd: float) -> Item:
+    """An item that was calibrated on a standard normal ability, on the scale with this mean and SD."""
     if (discrimination := item.discrimination) is None:
         return item
     if item.time_slope is not None and item.time_intercept is not None:

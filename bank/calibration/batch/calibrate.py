@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import count
 from math import exp
 from pathlib import Path
@@ -11,13 +11,26 @@ from typing import Unpack
 import numpy as np
 import polars as pl
 
-from tempocat.bank.calibration.batch.estimates import Estimates, estimates, rows_of
-from tempocat.bank.calibration.batch.families import Family, Solution, Solver
-from tempocat.bank.calibration.batch.forecast import Gain, forecast_scores
-from tempocat.bank.calibration.batch.inputs import CalibrationInputs, NonDecisionTime, describe, is_usable, uncalibrated
-from tempocat.bank.calibration.batch.model_choice import ModelChoice, ModelComparison, as_fitted, choose, summary
-from tempocat.bank.calibration.batch.pairs import Pair, dependent_pairs, with_pairs_noted, without_repeats
-from tempocat.bank.files import ResponseFormat, ResponseSource, bank_table, read_bank, read_responses
+from tempocat.bank.calibration.batch.auto.forecast import Gain, forecast_scores
+from tempocat.bank.calibration.batch.auto.model_choice import (
+    ModelChoice,
+    ModelComparison,
+    as_fitted,
+    choose,
+    comparison_row,
+)
+from tempocat.bank.calibration.batch.estimates import estimates, rows_of
+from tempocat.bank.calibration.batch.families import Family, Solver
+from tempocat.bank.calibration.batch.inputs import (
+    CalibrationInputs,
+    NonDecisionTime,
+    is_usable,
+    items_to_calibrate,
+    uncalibrated,
+)
+from tempocat.bank.calibration.batch.pairs import DependentPair, dependent_pairs, with_pairs_noted, without_repeats
+from tempocat.bank.calibration.batch.result import FittedBank
+from tempocat.bank.files import ResponseFormat, ResponseSource, read_bank, read_responses
 from tempocat.bank.files.responses.attributes import read_attributes
 from tempocat.bank.files.responses.matrices import numbered
 from tempocat.bank.items import MAX_CATEGORIES, Item, Model, Status
@@ -32,61 +45,8 @@ MODELS = ("auto", *(family.value for family in Family), "rasch", "cisrt", "wsrt"
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
-    """A bank, and how it came about."""
-
-    items: list[Item] = field(repr=False)
-    model: str
-    time_weight: float
-    """The time slopes as a share of the accuracy slopes: 1 under plain SRT, and 0 for accuracy alone."""
-    reason: str
-    """Why this model, in plain words."""
-    comparison: pl.DataFrame = field(repr=False)
-    """A row for each model that was fitted."""
-    solution: Solution = field(repr=False)
-    estimates: Estimates = field(repr=False)
-    """Of the items that have responses, in the order of the solution's study."""
-    study: CalibrationInputs = field(repr=False)
-    """With every response. The solution's study lacks the answers to a question that was asked a second time."""
-    pairs: list[Pair] = field(repr=False)
-
-    @property
-    def dependent_pairs(self) -> list[tuple[str, str, float]]:
-        """The ids of items whose answers agree more than ability explains, and the correlation of their residuals."""
-        items = self.study.items
-        return [(items[pair.first].id, items[pair.second].id, pair.correlation) for pair in self.pairs]
-
-    @property
-    def description(self) -> str:
-        """What the bank's parameters are, in a sentence."""
-        if not self.time_weight:
-            return f"The model is {self.model}, on accuracy alone."
-        if self.solution.family is Family.TWO_PL:
-            return f"The bank has the 2PL's parameters, with time added at a weight of {self.time_weight:.2f}."
-        return f"The model is {self.model}, with a weight on time of {self.time_weight:.2f}."
-
-    @property
-    def population(self) -> tuple[float, float]:
-        """The mean and SD of ability: 0 and 1, unless anchors set the scale."""
-        return self.solution.population
-
-    @property
-    def log_likelihood(self) -> float:
-        """Marginal over ability. A time counts as the density of its score from −1 to 1."""
-        return self.solution.fit.evaluation.log_likelihood
-
-    @property
-    def converged(self) -> bool:
-        return self.solution.fit.converged
-
-    def table(self) -> pl.DataFrame:
-        """The bank in the bank format, with standard errors and each item's number of responses."""
-        study = self.study
-        figures = pl.DataFrame(self.estimates.errors | {"responses": study.sample.counts})
-        places = {item.id: place for place, item in enumerate(study.items)}
-        figures = figures[pl.Series([places.get(item.id) for item in self.items], dtype=pl.UInt32)]
-        figures = figures.with_columns(pl.col("responses").fill_null(0)).fill_nan(None)
-        return bank_table(self.items, figures.to_dict(as_series=False))
+class Calibration(FittedBank):
+    """What `calibrate` returns: a bank, and how it came about."""
 
     def write_report(self, path: str | Path) -> None:
         """One self-contained HTML page on the model, the test and each item's fit."""
@@ -130,12 +90,12 @@ def calibrate(
     batch = read_responses(responses, categories, usual_categories=len(credits) or 2, matrix_items=columns, **options)
     if anchors is not None and fixed.keys().isdisjoint(batch.items):
         raise DataError("no calibrated item of the anchors has responses, so nothing ties the new items to their scale")
-    items = describe(batch, known, fixed, credits, non_decision_time)
+    items = items_to_calibrate(batch, known, fixed, credits, non_decision_time)
     copied = _attributes(responses, attributes, options)
     has_times = bool((batch.seconds > 0).any())
-    study = CalibrationInputs.of(batch, items, timeouts == "zero")
+    inputs = CalibrationInputs.of(batch, items, timeouts == "zero")
     del batch
-    found = calibrate_study(study, model, priors, has_times, progress)
+    found = calibrate_inputs(inputs, model, priors, has_times, progress)
     _warn(found)
     items = _whole_bank(found.items, known, fixed)
     return replace(
@@ -147,38 +107,48 @@ def calibrate(
     )
 
 
-def calibrate_study(
-    study: CalibrationInputs, model: str, priors: bool = True, has_times: bool = True, progress: Progress | None = None
+def calibrate_inputs(
+    inputs: CalibrationInputs, model: str, priors: bool = True, has_times: bool = True, progress: Progress | None = None
 ) -> Calibration:
-    on_step = _ticker(progress, 120 if model == "auto" and study.timed.any() else 25)
-    repeats: list[Pair] = []
+    """Choose and fit the model, and fit it again for as long as items turn out to repeat others."""
+    on_step = _step_counter(progress, 120 if model == "auto" and inputs.timed.any() else 25)
+    repeats: list[DependentPair] = []
     while True:
-        choice, table = _choice(without_repeats(study, repeats), model, priors, has_times, on_step)
+        choice, table = _choose_model(without_repeats(inputs, repeats), model, priors, has_times, on_step)
         pairs, more = dependent_pairs(choice.solution)
         if not more:
             break
         repeats += more
     found = estimates(choice.solution, choice.times, priors)
-    found = replace(found, items=with_pairs_noted(study, found.items, pairs, repeats))
+    found = replace(found, items=with_pairs_noted(inputs, found.items, pairs, repeats))
     if progress:
         progress(100, 100)
-    chosen = choice.name, choice.time_weight, choice.reason, table, choice.solution
-    return Calibration(found.items, *chosen, found, study, repeats + pairs)
+    return Calibration(
+        items=found.items,
+        model=choice.name,
+        time_weight=choice.time_weight,
+        reason=choice.reason,
+        comparison=table,
+        solution=choice.solution,
+        estimates=found,
+        inputs=inputs,
+        pairs=repeats + pairs,
+    )
 
 
-def _choice(
-    study: CalibrationInputs, model: str, priors: bool, has_times: bool, on_step: Callable[[], None] | None
+def _choose_model(
+    inputs: CalibrationInputs, model: str, priors: bool, has_times: bool, on_step: Callable[[], None] | None
 ) -> tuple[ModelChoice, pl.DataFrame]:
     """The model that the caller named or that `auto` prefers, and a row for each model that was fitted."""
-    timed, weighted = study.timed, study.with_model(Model.WEIGHTED)
+    timed, weighted = inputs.timed, inputs.has_credits
     lack = "no time limits; add a time_limit column or give --time-limit" if has_times else "no times"
-    if has_times and any(item.time_limit for item in study.items):
+    if has_times and any(item.time_limit for item in inputs.items):
         lack = "no times within their limits"
-    if model == "auto" and (timed & study.with_model(Model.SRT)).any():
-        comparison = ModelComparison(Solver(study, on_step))
+    if model == "auto" and (timed & inputs.has_time_slope).any():
+        comparison = ModelComparison(Solver(inputs, on_step))
         return choose(comparison, priors), comparison.table()
     if model == "auto" and not weighted.any():
-        comparison = ModelComparison(Solver(study.on_accuracy(), on_step))
+        comparison = ModelComparison(Solver(inputs.on_accuracy(), on_step))
         return choose(comparison, priors, f"Time cannot be used, since the responses have {lack}."), comparison.table()
 
     if model == "wsrt" and not weighted.any():
@@ -187,16 +157,18 @@ def _choice(
     family = Family.SRT if name in ("cisrt", "wsrt") else Family(name)
     if family.uses_time and not timed.any():
         raise DataError(f"the {name} model uses time, and the responses have {lack}")
-    solution = Solver(study if family.uses_time else study.on_accuracy(), on_step).solve(family, priors)
+    solution = Solver(inputs if family.uses_time else inputs.on_accuracy(), on_step).solve(family, priors)
     reason = "The items' credits set the rule." if model == "auto" else "It was asked for."
     if model == "auto":
-        scores = (forecast_scores(study.sample, rows_of(solution), *solution.population, on) for on in (False, True))
+        scores = (forecast_scores(inputs.sample, rows_of(solution), *solution.population, on) for on in (False, True))
         if (loss := Gain.between(*scores)).exceeds(2.0):
             reason += f" But it forecasts answers better without its times, by {loss}: calibrate without credits."
-    return replace(as_fitted(solution, reason), name=name), pl.DataFrame([summary(solution) | {"model": name}])
+    return replace(as_fitted(solution, reason), name=name), pl.DataFrame([comparison_row(solution) | {"model": name}])
 
 
 def _warn(found: Calibration) -> None:
+    """Log what the caller should look at: no convergence, items not in production, and dependent pairs."""
+
     def listed(names: list[str]) -> str:
         return ", ".join(names[:10]) + ", …" * (len(names) > 10)
 
@@ -238,7 +210,8 @@ def _columns(responses: ResponseSource) -> list[Item]:
 
 def _whole_bank(found: list[Item], known: Mapping[str, Item], anchors: Mapping[str, Item]) -> list[Item]:
     """The known items in their order, then the new. One without responses is on this scale only if it is an anchor."""
-    bank, answered = dict(known), {item.id: item for item in found}
+    bank = dict(known)
+    answered = {item.id: item for item in found}
     untimed = not any(item.scored_on_time for item in found)
     for name, item in (known | answered).items():  # type: ignore[operator]
         if name in answered:
@@ -249,12 +222,12 @@ def _whole_bank(found: list[Item], known: Mapping[str, Item], anchors: Mapping[s
         elif is_usable(item) and item.status is not Status.RETIRED:
             bank[name] = replace(uncalibrated(item), note="it has no responses, so it is not on this scale")
         if untimed and name not in anchors and bank[name].model is Model.SRT and bank[name].discrimination is None:
-            bank[name] = replace(bank[name], model=Model.LOGISTIC)  # nothing here bore SRT out
+            bank[name] = replace(bank[name], model=Model.LOGISTIC)  # these data give no support to SRT
     return list(bank.values())
 
 
-def _ticker(progress: Progress | None, usual_steps: int) -> Callable[[], None] | None:
-    """The number of steps is not known beforehand, so the bar slows down as it fills."""
+def _step_counter(progress: Progress | None, usual_steps: int) -> Callable[[], None] | None:
+    """A callback for each pass over the responses. Their number is not known, so the bar slows down as it fills."""
     if progress is None:
         return None
     steps = count(1)

@@ -5,22 +5,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from tempocat.bank.calibration.batch.design import loading
 from tempocat.bank.calibration.batch.families import SLOPE_SPREAD, Family, Solution
-from tempocat.bank.calibration.batch.fitting import Covariance
-from tempocat.bank.calibration.batch.likelihood import GUESSING, INTERCEPT, SLOPE, TIME_INTERCEPT, TIME_SLOPE
-from tempocat.bank.calibration.batch.standard_errors import observed_covariance, standard_errors
-from tempocat.bank.calibration.batch.verdicts import FEWEST_RESPONSES, Evidence, verdict
+from tempocat.bank.calibration.batch.mml.design import loading
+from tempocat.bank.calibration.batch.mml.fitting import Covariance
+from tempocat.bank.calibration.batch.mml.standard_errors import observed_covariance, standard_errors
+from tempocat.bank.calibration.batch.verdicts import FEWEST_RESPONSES, ItemEvidence, verdict
 from tempocat.bank.items import MAX_DISCRIMINATION, Item, Model, Status
 from tempocat.bank.models import parameters
+from tempocat.bank.models.coefficients import GUESSING, INTERCEPT, SLOPE, TIME_INTERCEPT, TIME_SLOPE
 from tempocat.compiled import Floats, Records
 
 _USUAL_EVIDENCE = 1.0  # standard errors; fitted to noise, the median slope is nearer than this to 0
-_RESTRAINED = "its likelihood has no finite maximum, so it was given a prior"
+_NO_MAXIMUM = "its likelihood has no finite maximum, so it was given a prior"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Estimates:
+    """The estimated items, in the order of the solution's inputs."""
+
     items: list[Item]
     errors: dict[str, Floats]
     """The standard errors that an `Item` has no field for, by column name; NaN where there is none."""
@@ -31,8 +33,10 @@ class Estimates:
 def rows_of(solution: Solution) -> Records:
     """The fitted models as `PARAMETERS` rows on the bank's scale, whatever the sign of their slopes."""
     (mean, sd), coefficients = solution.population, solution.fit.coefficients
-    rows, slope = parameters(solution.study.items), _nonzero(coefficients[:, SLOPE])
-    rows["discrimination"], rows["difficulty"] = slope / sd, mean - sd * coefficients[:, INTERCEPT] / slope
+    rows = parameters(solution.inputs.items)
+    slope = _nonzero(coefficients[:, SLOPE])
+    rows["discrimination"] = slope / sd
+    rows["difficulty"] = mean - sd * coefficients[:, INTERCEPT] / slope
     rows["time_slope"] = coefficients[:, TIME_SLOPE] / sd
     rows["time_intercept"] = coefficients[:, TIME_INTERCEPT] - rows["time_slope"] * mean
     rows["guessing"] = expit(coefficients[:, GUESSING])
@@ -40,25 +44,29 @@ def rows_of(solution: Solution) -> Records:
 
 
 def estimates(solution: Solution, times: Records | None, priors: bool) -> Estimates:
-    """`times` has the items' time parameters; without it they are plain SRT, or scored on accuracy alone.
+    """Turn a solution into items, each with its standard errors, status and note.
 
+    `times` has the items' time parameters; without it they are plain SRT, or scored on accuracy alone.
     Anchors come back as they are, except that one with no time parameters of its own takes those of `times`.
     """
-    study, rows = solution.study, rows_of(solution)
+    inputs = solution.inputs
+    rows = rows_of(solution)
     covariance = observed_covariance(solution.fit)
     errors = _errors(solution, covariance)
     own_slope, own_error = _unshrunk_slopes(solution, covariance)
-    slopes, sd = solution.fit.coefficients[:, SLOPE], solution.population[1]
-    judged = (own_slope / own_error)[(study.sample.counts >= FEWEST_RESPONSES) & np.isfinite(own_error)]
-    one_ability = bool(study.anchored.any() or not len(judged) or np.median(judged) > _USUAL_EVIDENCE)
-    usual_slope, items = float(np.median(slopes)), []
-    for index, item in enumerate(study.items):
+    slopes = solution.fit.coefficients[:, SLOPE]
+    sd = solution.population[1]
+    judged = (own_slope / own_error)[(inputs.sample.counts >= FEWEST_RESPONSES) & np.isfinite(own_error)]
+    one_ability = bool(inputs.anchored.any() or not len(judged) or np.median(judged) > _USUAL_EVIDENCE)
+    usual_slope = float(np.median(slopes))
+    items = []
+    for index, item in enumerate(inputs.items):
         if times is not None and item.model is Model.SRT and item.time_slope is None:
             item = with_time(item, times[index])
         if item.discrimination is None:
-            evidence = Evidence(
-                responses=int(study.sample.counts[index]),
-                unanimous=bool(study.unanimous[index]),
+            evidence = ItemEvidence(
+                responses=int(inputs.sample.counts[index]),
+                constant=bool(inputs.constant[index]),
                 discrimination=float(rows["discrimination"][index]),
                 slope=slopes[index],
                 slope_error=errors["discrimination_se"][index] * sd,
@@ -77,7 +85,7 @@ def estimates(solution: Solution, times: Records | None, priors: bool) -> Estima
                 discrimination_se=float(errors["discrimination_se"][index]),
                 difficulty_se=float(errors["difficulty_se"][index]),
                 status=Status.REJECTED,  # the one status that takes any slope
-                note=note or _RESTRAINED * bool(solution.restrained[index]),
+                note=note or _NO_MAXIMUM * bool(solution.needs_prior[index]),
             )
             possible = status is Status.REJECTED or 0 < evidence.discrimination <= MAX_DISCRIMINATION
             item = replace(item if possible else without_estimates(item), status=status)
@@ -91,6 +99,7 @@ def without_estimates(item: Item) -> Item:
 
 
 def with_time(item: Item, row: Records) -> Item:
+    """The item with the time slope and intercept of a `PARAMETERS` row."""
     return replace(item, time_slope=float(row["time_slope"]) + 0.0, time_intercept=float(row["time_intercept"]))
 
 
@@ -99,19 +108,23 @@ def _nonzero(slopes: Floats) -> Floats:
 
 
 def _errors(solution: Solution, covariance: Covariance) -> dict[str, Floats]:
-    """By the delta method. With anchors, these include the error of the link to their scale."""
-    fit, (mean, sd), ones = solution.fit, solution.population, np.ones(len(solution.study.items))
-    slope, intercept = _nonzero(fit.coefficients[:, SLOPE]), fit.coefficients[:, INTERCEPT]
-    time_slope, guessing = fit.coefficients[:, TIME_SLOPE], expit(fit.coefficients[:, GUESSING])
+    """Standard errors by column name. With anchors, these include the error of the link to their scale."""
+    fit = solution.fit
+    (mean, sd) = solution.population
+    ones = np.ones(len(solution.inputs.items))
+    slope = _nonzero(fit.coefficients[:, SLOPE])
+    intercept = fit.coefficients[:, INTERCEPT]
+    time_slope = fit.coefficients[:, TIME_SLOPE]
+    guessing = expit(fit.coefficients[:, GUESSING])
 
     def error(by_coefficient: Floats, by_sd: Floats | float = 0.0, by_mean: Floats | float = 0.0) -> Floats:
         by_shared = np.zeros((len(ones), len(fit.design.terms)))
-        if solution.study.anchored.any():
+        if solution.inputs.anchored.any():
             by_shared[:, 0], by_shared[:, 1] = by_sd, by_mean
         return standard_errors(fit, covariance, by_coefficient, by_shared)
 
     by_difficulty = loading(sd * intercept / slope**2, SLOPE) - loading(sd / slope, INTERCEPT)
-    borrowed = solution.study.unanimous * SLOPE_SPREAD  # the error of giving an item a usual slope
+    borrowed = solution.inputs.constant * SLOPE_SPREAD  # the error of giving an item a usual slope
     errors = {
         "discrimination_se": np.hypot(error(loading(ones / sd, SLOPE), -slope / sd**2), borrowed / sd),
         "difficulty_se": np.hypot(error(by_difficulty, -intercept / slope, 1.0), borrowed * by_difficulty[:, SLOPE]),
@@ -128,7 +141,8 @@ def _errors(solution: Solution, covariance: Covariance) -> dict[str, Floats]:
 def _unshrunk_slopes(solution: Solution, covariance: Covariance) -> tuple[Floats, Floats]:
     """Each slope with its prior divided out, and its standard error. In a small sample, the prior hides a miskey."""
     fit = solution.fit
-    slopes, terms = fit.coefficients[:, SLOPE], np.flatnonzero(fit.design.own[:, SLOPE].any(axis=0))
+    slopes = fit.coefficients[:, SLOPE]
+    terms = np.flatnonzero(fit.design.own[:, SLOPE].any(axis=0))
     if not len(terms):
         return slopes, np.full(len(slopes), np.inf)
     deviation, precision = (fit.design.split(each)[1][:, terms[0]] for each in (fit.vector, fit.prior.precision))

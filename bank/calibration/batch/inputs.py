@@ -34,16 +34,16 @@ class CalibrationInputs:
                 f"there are {len(sample):,} responses by {sample.persons:,} people. "
                 "Calibration needs many people, each of whom answers several items"
             )
-        study = cls(items, sample)
-        study._require_one_scale()
-        return study
+        inputs = cls(items, sample)
+        inputs._require_one_scale()
+        return inputs
 
     @property
     def anchored(self) -> Flags:
         return np.array([item.discrimination is not None for item in self.items])
 
     @cached_property
-    def unanimous(self) -> Flags:
+    def constant(self) -> Flags:
         """The items to be estimated to which everyone gave the same answer."""
         found = np.zeros((len(self.items), self.sample.category.max() + 1), bool)
         found[self.sample.item, self.sample.category] = True
@@ -54,11 +54,18 @@ class CalibrationInputs:
         """The items with an answer whose time can be used."""
         return np.bincount(self.sample.item[self.sample.residual > 0], minlength=len(self.items)) > 0
 
-    def with_model(self, model: Model) -> Flags:
-        return np.array([item.model is model for item in self.items])
+    @property
+    def has_time_slope(self) -> Flags:
+        """The SRT items, whose times may have a slope and intercept of their own."""
+        return np.array([item.model is Model.SRT for item in self.items])
+
+    @property
+    def has_credits(self) -> Flags:
+        """The items under a weighted rule."""
+        return np.array([bool(item.credits) for item in self.items])
 
     def on_accuracy(self) -> "CalibrationInputs":
-        """Without the times. Items keep their limits, since an answer past the limit is still wrong."""
+        """These inputs without times. Items keep their limits, since an answer past the limit is still wrong."""
         items = []
         for item in self.items:
             estimated = item.discrimination is None
@@ -100,14 +107,14 @@ def is_usable(item: Item) -> bool:
     return (item.discrimination or 0.0) > 0.0 and item.status not in (Status.PRETEST, Status.REJECTED)
 
 
-def describe(
+def items_to_calibrate(
     responses: Responses,
     known: Mapping[str, Item],
     anchors: Mapping[str, Item],
     credits: Sequence[float],
     non_decision_time: NonDecisionTime,
 ) -> list[Item]:
-    """An item for each in `responses`. What `known` says of an item goes before the other arguments."""
+    """An item for each in `responses`, blank unless it is an anchor. `known` overrides the other arguments."""
     limits = _usual_limits(responses)
     delays = _earliest_times(responses) if non_decision_time == "estimate" else None
     items = []
@@ -116,7 +123,8 @@ def describe(
             items.append(anchors[name])
             continue
         item = uncalibrated(known.get(name) or Item(name))
-        limit, rule = item.time_limit or limits.get(index), item.credits or tuple(map(float, credits))
+        limit = item.time_limit or limits.get(index)
+        rule = item.credits or tuple(map(float, credits))
         if rule and not limit:
             raise DataError(f"item {name!r} has credits and no time limit; add a time_limit column or --time-limit")
         delay = item.non_decision_time or float(non_decision_time or 0.0 if delays is None else delays[index])

@@ -14,9 +14,9 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
-from tempocat.bank.calibration.batch.design import coefficients_of
 from tempocat.bank.calibration.batch.inputs import is_usable
-from tempocat.bank.calibration.batch.likelihood import Likelihood
+from tempocat.bank.calibration.batch.mml.design import coefficients_of
+from tempocat.bank.calibration.batch.mml.likelihood import Likelihood
 from tempocat.bank.calibration.batch.sample import ResponseSample
 from tempocat.bank.items import Item
 from tempocat.bank.models import (
@@ -41,6 +41,8 @@ _RESPONSE = np.dtype([(name, float) for name in ("right", "chance", "time", "exp
 
 @dataclass(frozen=True, slots=True, eq=False)
 class ItemFit:
+    """Observed against expected values for each item, and each person's score."""
+
     groups: pl.DataFrame
     """For each `item` (a position), `check` and `group`: the `observed` and `expected` means, and their `error`."""
     checks: pl.DataFrame
@@ -58,15 +60,18 @@ class ItemFit:
         return float(self.abilities.var() / (self.abilities.var() + np.mean(self.standard_errors**2)))
 
 
-def diagnose(sample: ResponseSample, items: Sequence[Item], mean: float, sd: float) -> ItemFit:
+def check_fit(sample: ResponseSample, items: Sequence[Item], mean: float, sd: float) -> ItemFit:
     """Accuracy and time are compared in groups by ability, and conditional accuracy in groups by time."""
-    rows, likelihood, generator = parameters(items), Likelihood(sample, items), np.random.default_rng(0)
+    rows = parameters(items)
+    likelihood = Likelihood(sample, items)
+    generator = np.random.default_rng(0)
     coefficients = coefficients_of(rows, mean, sd)
     curves = likelihood.curves(coefficients, 2 * likelihood.nodes_needed(coefficients))
     people = likelihood.posteriors(curves, generator.random(sample.persons))
 
     kept = generator.random(len(sample)) * sample.counts[sample.item] < ENOUGH_RESPONSES
-    item, ability = sample.item[kept], sample.by_response(mean + sd * people.draw)[kept]
+    item = sample.item[kept]
+    ability = sample.by_response(mean + sd * people.draw)[kept]
     values = np.full(len(item), nan, _RESPONSE)
     _expect(rows, item, sample.category[kept], sample.residual[kept], ability, values)
     responses = pl.DataFrame(values).with_columns(item=item, ability=ability)
@@ -109,7 +114,8 @@ def _grouped(responses: pl.DataFrame, check: str, by: str, observed: str, expect
 
 def _judged(groups: pl.DataFrame, items: int) -> pl.DataFrame:
     """An item misfits if its gap is both beyond chance and large enough to matter."""
-    gap, share = pl.col("observed") - pl.col("expected"), pl.col("len") / pl.sum("len")
+    gap = pl.col("observed") - pl.col("expected")
+    share = pl.col("len") / pl.sum("len")
     contrast = pl.col("group") - pl.mean("group")
     checks = groups.group_by("item", "check", maintain_order=True).agg(
         (pl.col("observed", "expected") * share).sum(),
@@ -125,15 +131,21 @@ def _judged(groups: pl.DataFrame, items: int) -> pl.DataFrame:
 def _expect(
     items: Records, item: NDArray[np.int32], category: NDArray[np.int8], residual: Floats, ability: Floats, out: Records
 ) -> None:
-    """*Right* is the best of an item's categories, and a time is a share of the limit."""
+    """Fill `out` with each response's observed and expected values.
+
+    *Right* is the best of an item's categories, and a time is a share of the limit.
+    """
     for response, found in enumerate(out):
-        row, theta = items[item[response]], ability[response]
+        row = items[item[response]]
+        theta = ability[response]
         best = best_category(row)
-        found.right, found.chance = category[response] == best, probability(row, best, theta)
+        found.right = category[response] == best
+        found.chance = probability(row, best, theta)
         if scored_on_time(row) and not isnan(residual[response]):
             found.time = 1 - residual[response] * (1 - row.non_decision_time / row.time_limit)
             found.expected_time = expected_seconds(row, theta) / row.time_limit
-            odds, own = 0.0, log_likelihood(row, best, residual[response], theta)
+            odds = 0.0
+            own = log_likelihood(row, best, residual[response], theta)
             for other in range(row.categories):
                 odds += exp(log_likelihood(row, other, residual[response], theta) - own)
             found.chance_at_time = 1 / odds

@@ -14,8 +14,8 @@ from scipy.special import ndtri
 from tempocat.bank.calibration.batch.estimates import without_estimates
 from tempocat.bank.calibration.batch.families import Solution, Solver
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs
-from tempocat.bank.calibration.batch.likelihood import SLOPE, Curves
 from tempocat.bank.items import Item, Status
+from tempocat.bank.models.coefficients import SLOPE, Curves
 from tempocat.compiled import Floats, Ints, compiled
 
 _DEPENDENT, _REPEATED = 0.2, 0.6  # Q3
@@ -25,48 +25,51 @@ _ENOUGH_RESPONSES = 1000  # of one item
 
 
 @dataclass(frozen=True, slots=True)
-class Pair:
-    """Two items by their places in the study. If one has to go, it is the second."""
+class DependentPair:
+    """Two items by their positions in the inputs. If one must be rejected, it is the second."""
 
     first: int
     second: int
     correlation: float
 
 
-def dependent_pairs(solution: Solution) -> tuple[list[Pair], list[Pair]]:
+def dependent_pairs(solution: Solution) -> tuple[list[DependentPair], list[DependentPair]]:
     """The pairs that can stay in one bank, and the *repeats*, which cannot.
 
     A repeat's items are nearly one question, or its second item inflates the slope of the first.
     """
-    study, coefficients = solution.study, solution.fit.coefficients
+    inputs, coefficients = solution.inputs, solution.fit.coefficients
     slopes = abs(coefficients[:, SLOPE])
     cap = np.clip(1.5 * np.median(slopes), 1.5, 3.0)
-    steep = (slopes > cap) & ~study.anchored
+    steep = (slopes > cap) & ~inputs.anchored
     capped = coefficients.copy()
     capped[steep, :-1] *= (cap / slopes[steep])[:, None]
     if not (suspects := _correlated(solution, capped)):
         return [], []
-    suspects = [pair for pair in suspects if not study.anchored[pair.second]]
+    suspects = [pair for pair in suspects if not inputs.anchored[pair.second]]
     repeats = [pair for pair in suspects if pair.correlation > _REPEATED]
     if not repeats and (doubtful := [pair for pair in suspects if steep[pair.first] or steep[pair.second]]):
-        apart = Solver(without_repeats(study, doubtful)).solve(solution.family).fit.coefficients[:, SLOPE]
+        apart = Solver(without_repeats(inputs, doubtful)).solve(solution.family).fit.coefficients[:, SLOPE]
         repeats = [pair for pair in doubtful if slopes[pair.first] > max(cap, _INFLATED * abs(apart[pair.first]))]
     return _correlated(solution, coefficients), repeats
 
 
-def without_repeats(study: CalibrationInputs, repeats: list[Pair]) -> CalibrationInputs:
+def without_repeats(inputs: CalibrationInputs, repeats: list[DependentPair]) -> CalibrationInputs:
     """The same items, less each answer to a pair's second item by someone who also answered its first."""
     if not repeats:
-        return study
-    sample = study.sample
-    person, kept = sample.by_response(np.arange(sample.persons)), np.ones(len(sample), bool)
+        return inputs
+    sample = inputs.sample
+    person = sample.by_response(np.arange(sample.persons))
+    kept = np.ones(len(sample), bool)
     for pair in repeats:
         second = np.flatnonzero(sample.item == pair.second)
         kept[second] &= ~np.isin(person[second], person[sample.item == pair.first])
-    return CalibrationInputs(study.items, sample.where(kept))
+    return CalibrationInputs(inputs.items, sample.where(kept))
 
 
-def with_pairs_noted(study: CalibrationInputs, items: list[Item], pairs: list[Pair], repeats: list[Pair]) -> list[Item]:
+def with_pairs_noted(
+    inputs: CalibrationInputs, items: list[Item], pairs: list[DependentPair], repeats: list[DependentPair]
+) -> list[Item]:
     """Each repeat's second item is rejected. In the other pairs, each estimated item's note names its partner."""
     items = list(items)
     for pair in repeats:
@@ -74,26 +77,26 @@ def with_pairs_noted(study: CalibrationInputs, items: list[Item], pairs: list[Pa
         items[pair.second] = without_estimates(replace(items[pair.second], status=Status.REJECTED, note=note))
     for pair in pairs:
         for one, other in ((pair.first, pair.second), (pair.second, pair.first)):
-            if not study.anchored[one] and not items[one].note:
+            if not inputs.anchored[one] and not items[one].note:
                 items[one] = replace(items[one], note=f"locally dependent on {items[other].id}: make them enemies")
     return items
 
 
-def _correlated(solution: Solution, coefficients: Floats) -> list[Pair]:
+def _correlated(solution: Solution, coefficients: Floats) -> list[DependentPair]:
     """Each item's most correlated partner, if Q3 is both large and beyond chance. An anchor comes first in its pair."""
-    study, sample, likelihood = solution.study, solution.study.sample, solution.fit.likelihood
+    inputs, sample, likelihood = solution.inputs, solution.inputs.sample, solution.fit.likelihood
     curves = likelihood.curves(coefficients, solution.fit.nodes)
     abilities = likelihood.posteriors(curves).mean
     places = np.interp(abilities, curves.nodes, np.arange(len(curves.nodes)) * (1 - 1e-9))
-    tests = len(study.items) * min(len(study.items), len(sample) ** 2 / sample.persons / len(study.items)) / 2
-    sure = -ndtri(_FALSE_ALARMS / tests)
-    moments = _score_moments(curves, np.array([item.categories for item in study.items]))
-    partners, correlations = _partners(sample.starts, sample.item, sample.category, places, *moments, sure)
-    rank = np.argsort(np.lexsort((-sample.counts, ~study.anchored)))
+    tests = len(inputs.items) * min(len(inputs.items), len(sample) ** 2 / sample.persons / len(inputs.items)) / 2
+    critical_z = -ndtri(_FALSE_ALARMS / tests)
+    moments = _score_moments(curves, np.array([item.categories for item in inputs.items]))
+    partners, correlations = _partners(sample.starts, sample.item, sample.category, places, *moments, critical_z)
+    rank = np.argsort(np.lexsort((-sample.counts, ~inputs.anchored)))
     pairs = {}
     for item in np.flatnonzero(correlations > _DEPENDENT).tolist():
         first, second = sorted((item, int(partners[item])), key=rank.__getitem__)
-        pairs[first, second] = Pair(first, second, float(correlations[item]))
+        pairs[first, second] = DependentPair(first, second, float(correlations[item]))
     return list(pairs.values())
 
 
@@ -114,17 +117,20 @@ def _partners(
     places: Floats,
     means: Floats,
     variances: Floats,
-    sure: float,
+    critical_z: float,
 ) -> tuple[Ints, Floats]:
-    """For each item, the other with the highest Q3 among those `sure` standard errors above 0, and that Q3.
+    """For each item, the other with the highest Q3 among those `critical_z` errors above 0, and that Q3.
 
     `places` has each person's ability in units of nodes. One item is taken at a time, so no table of pairs is needed.
     """
     items = len(means)
     residual, variance = np.empty(len(item), np.float32), np.empty(len(item), np.float32)
-    taken, totals = np.zeros(items, np.int64), np.zeros(items)
+    taken = np.zeros(items, np.int64)
+    totals = np.zeros(items)
     # Each item's first responses, as a list that runs backwards from `latest` through `earlier`.
-    latest, earlier, owner = np.full(items, -1), np.empty(len(item), np.int32), np.empty(len(item), np.int32)
+    latest = np.full(items, -1)
+    earlier = np.empty(len(item), np.int32)
+    owner = np.empty(len(item), np.int32)
     for person in range(len(places)):
         node = int(places[person])
         share = places[person] - node
@@ -134,21 +140,26 @@ def _partners(
             variance[response] = variances[one, node]
             totals[one] += residual[response]
             if taken[one] < _ENOUGH_RESPONSES:
-                earlier[response], owner[response] = latest[one], person
+                earlier[response] = latest[one]
+                owner[response] = person
                 latest[one] = response
             taken[one] += 1
     for response, one in enumerate(item):  # under a model that misfits, an item's residuals do not average 0
         residual[response] -= totals[one] / taken[one]
 
-    partners, correlations = np.zeros(items, np.int64), np.zeros(items)
+    partners = np.zeros(items, np.int64)
+    correlations = np.zeros(items)
     # For each other item: the count, and the sums of xy, x², y², (xy)² and the modelled variance of xy.
-    sums, met = np.zeros((items, 6)), np.empty(items, np.int64)
+    sums = np.zeros((items, 6))
+    met = np.empty(items, np.int64)
     for one in range(items):
-        response, others = latest[one], 0
+        response = latest[one]
+        others = 0
         while response >= 0:
             own, own_variance = residual[response], variance[response]
             for beside in range(starts[owner[response]], starts[owner[response] + 1]):
-                other, product = item[beside], own * residual[beside]
+                other = item[beside]
+                product = own * residual[beside]
                 if sums[other, 0] == 0:
                     met[others] = other
                     others += 1
@@ -161,7 +172,7 @@ def _partners(
             response = earlier[response]
         for other in met[:others]:
             # The larger of the observed and the modelled variance keeps one shared surprise from passing for a pair.
-            if other != one and sums[other, 1] > sure * sqrt(max(sums[other, 4], sums[other, 5])):
+            if other != one and sums[other, 1] > critical_z * sqrt(max(sums[other, 4], sums[other, 5])):
                 correlation = sums[other, 1] / sqrt(sums[other, 2] * sums[other, 3])
                 if correlation > correlations[one]:
                     partners[one], correlations[one] = other, correlation

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from tempocat.bank.calibration.batch.calibrate import Calibration
 from tempocat.bank.calibration.batch.estimates import rows_of
 from tempocat.bank.calibration.batch.families import Family
-from tempocat.bank.calibration.batch.item_fit import ENOUGH_RESPONSES, GROUPS, ItemFit, diagnose, form_information
+from tempocat.bank.calibration.batch.item_fit import ENOUGH_RESPONSES, GROUPS, ItemFit, check_fit, form_information
+from tempocat.bank.calibration.batch.result import FittedBank
 from tempocat.bank.calibration.batch.verdicts import MISKEYED
 from tempocat.bank.items import Item, Status
 from tempocat.reports import Block, Card, Gallery, Panel, Point, Report, Section, draw
@@ -31,9 +31,9 @@ _HEADINGS = {
 }
 
 
-def report(found: Calibration) -> Report:
-    diagnosis = _diagnosis(found)
-    table = _item_table(found, diagnosis)
+def report(found: FittedBank) -> Report:
+    item_fit = _item_fit(found)
+    table = _item_table(found, item_fit)
     flagged = table.filter(pl.col("Finding") != "")
     statuses = [item.status for item in found.items]
     return Report(
@@ -42,34 +42,35 @@ def report(found: Calibration) -> Report:
         f"Of {table.height:,} items, {flagged.height or 'none'} need{'s' * (flagged.height == 1)} a look."
         + (" The estimates did not fully converge." if not found.converged else ""),
         {
-            "People": found.study.sample.persons,
-            "Responses": len(found.study.sample),
+            "People": found.inputs.sample.persons,
+            "Responses": len(found.inputs.sample),
             "Items": table.height,
             "Rejected": statuses.count(Status.REJECTED),
             "Left for pretesting": statuses.count(Status.PRETEST),
-            "Reliability": diagnosis.reliability,
+            "Reliability": item_fit.reliability,
         },
         [
             Section("Items to look at", _findings(flagged) + _pairs(found)),
             Section("Model comparison", _comparison(found)),
-            Section("Reliability and test information", _precision(found, diagnosis)),
-            Section("Observed against expected", _fits(table, diagnosis)),
+            Section("Reliability and test information", _precision(found, item_fit)),
+            Section("Observed against expected", _fits(table, item_fit)),
             Section("All items", [*_table_notes(found, table), table.drop("item", "Finding")]),
         ],
     )
 
 
-def _diagnosis(found: Calibration) -> ItemFit:
-    """Times are judged only if the bank uses them."""
-    sample = found.solution.study.sample
+def _item_fit(found: FittedBank) -> ItemFit:
+    """Check each item's fit. Times are judged only if the bank uses them."""
+    sample = found.solution.inputs.sample
     if not found.time_weight:
         sample = replace(sample, residual=np.full(len(sample), np.nan))
-    return diagnose(sample, _as_fitted(found), *found.population)
+    return check_fit(sample, _as_fitted(found), *found.population)
 
 
-def _as_fitted(found: Calibration) -> list[Item]:
-    """The study's items with their status in the bank. One that the bank leaves blank has its fitted parameters."""
-    statuses, items = {item.id: item.status for item in found.items}, []
+def _as_fitted(found: FittedBank) -> list[Item]:
+    """The answered items with their status in the bank. One that the bank leaves blank has its fitted parameters."""
+    statuses = {item.id: item.status for item in found.items}
+    items = []
     for item, row in zip(found.estimates.items, rows_of(found.solution), strict=True):
         if item.discrimination is None:
             fitted = {name: float(row[name]) for name in ("discrimination", "difficulty")}
@@ -79,20 +80,21 @@ def _as_fitted(found: Calibration) -> list[Item]:
     return items
 
 
-def _item_table(found: Calibration, diagnosis: ItemFit) -> pl.DataFrame:
+def _item_table(found: FittedBank, item_fit: ItemFit) -> pl.DataFrame:
     """A row an item: likely miskeys, other rejected items, pretest items, and then misfits from the worst down."""
-    study, unanswered = found.study, {item.id: item for item in found.items}
-    items = [unanswered.pop(item.id) for item in study.items] + list(unanswered.values())
+    inputs = found.inputs
+    unanswered = {item.id: item for item in found.items}
+    items = [unanswered.pop(item.id) for item in inputs.items] + list(unanswered.values())
     findings = [[item.note] * bool(item.note and item.status is not Status.RETIRED) for item in items]
     for place, item in enumerate(items):
-        if place >= len(study.items):
+        if place >= len(inputs.items):
             findings[place] = ["it has no responses"] * (item.status is Status.PRETEST)
-        elif study.anchored[place]:
+        elif inputs.anchored[place]:
             findings[place] = []  # its note is from another calibration
     severity = np.array([{Status.REJECTED: 5.0, Status.PRETEST: 3.0}.get(item.status, 0.0) for item in items])
-    for place in diagnosis.checks.filter("fall", "misfits", check="accuracy")["item"]:
+    for place in item_fit.checks.filter("fall", "misfits", check="accuracy")["item"]:
         findings[place] = [MISKEYED]  # an anchor, or an item that shares its slope, has no estimate to show it
-    misfits = diagnosis.checks.filter("misfits").select("item", "check", "gap", pl.col("observed") - pl.col("expected"))
+    misfits = item_fit.checks.filter("misfits").select("item", "check", "gap", pl.col("observed") - pl.col("expected"))
     for place, check, gap, excess in misfits.iter_rows():
         finding = f"{check} is off by {gap:.0%}" + " of the limit" * (check == "time")
         if check == "time" and abs(excess) > gap / 2:
@@ -105,7 +107,7 @@ def _item_table(found: Calibration, diagnosis: ItemFit) -> pl.DataFrame:
             "Item": [item.id for item in items],
             "Status": [item.status.value for item in items],
             "Finding": ["; ".join(each) for each in findings],
-            "Responses": np.pad(study.sample.counts, (0, len(unanswered))),
+            "Responses": np.pad(inputs.sample.counts, (0, len(unanswered))),
             "Discrimination": pl.Series([item.discrimination for item in items], dtype=pl.Float64),
             "SE of a": pl.Series([item.discrimination_se for item in items], dtype=pl.Float64),
             "Difficulty": pl.Series([item.difficulty for item in items], dtype=pl.Float64),
@@ -116,7 +118,7 @@ def _item_table(found: Calibration, diagnosis: ItemFit) -> pl.DataFrame:
         table = table.with_columns(Guessing=pl.Series([item.guessing for item in items], dtype=pl.Float64))
     limits = pl.Series([item.time_limit for item in items], dtype=pl.Float64)
     for check, heading, unit in (("accuracy", "Right", 1.0), ("time", "Seconds", limits)):
-        means = table.join(diagnosis.checks.filter(check=check), "item", "left", maintain_order="left")
+        means = table.join(item_fit.checks.filter(check=check), "item", "left", maintain_order="left")
         if means["observed"].count():
             table = table.with_columns(
                 (means["observed"] * unit).alias(heading), (means["expected"] * unit).alias(f"{heading}, expected")
@@ -124,8 +126,8 @@ def _item_table(found: Calibration, diagnosis: ItemFit) -> pl.DataFrame:
     return table.sort(pl.Series(-severity), pl.col("Finding") == "", maintain_order=True)
 
 
-def _table_notes(found: Calibration, table: pl.DataFrame) -> list[Block]:
-    sample = found.study.sample
+def _table_notes(found: FittedBank, table: pl.DataFrame) -> list[Block]:
+    sample = found.inputs.sample
     notes = "Right is the share of right answers, with timeouts and skips as wrong."
     if "Seconds" in table.columns and (sample.residual == 0).any():
         notes += " Seconds is the mean time, with timeouts and skips counted at the limit."
@@ -146,7 +148,7 @@ def _findings(flagged: pl.DataFrame) -> list[Block]:
     ]
 
 
-def _pairs(found: Calibration) -> list[Block]:
+def _pairs(found: FittedBank) -> list[Block]:
     if not found.dependent_pairs:
         return []
     return [
@@ -156,12 +158,12 @@ def _pairs(found: Calibration) -> list[Block]:
     ]
 
 
-def _comparison(found: Calibration) -> list[Block]:
+def _comparison(found: FittedBank) -> list[Block]:
     blocks: list[Block] = [found.reason, found.comparison.rename(_HEADINGS, strict=False)]
     if found.comparison.height > 1:
         timed = " Rows with no weight on time give times a distribution that ignores ability."
         blocks.append(
-            f"A lower AIC describes the responses better.{timed if found.study.timed.any() else ''} The forecast gain "
+            f"A lower AIC describes the responses better.{timed if found.inputs.timed.any() else ''} The forecast gain "
             "is how much better than the 2PL a model foretells whether each person's next answer is right, in log "
             "score a person."
         )
@@ -173,27 +175,29 @@ def _comparison(found: Calibration) -> list[Block]:
     return blocks
 
 
-def _precision(found: Calibration, diagnosis: ItemFit) -> list[Block]:
-    if not len(diagnosis.abilities):
+def _precision(found: FittedBank, item_fit: ItemFit) -> list[Block]:
+    if not len(item_fit.abilities):
         return ["No item is fit to be scored yet, so there is no reliability to give."]
-    (mean, sd), sample, items = found.population, found.solution.study.sample, _as_fitted(found)
+    (mean, sd) = found.population
+    sample = found.solution.inputs.sample
+    items = _as_fitted(found)
     abilities = mean + sd * np.linspace(-3.5, 3.5, 71)
-    step = 1 + len(diagnosis.abilities) // _MOST_PEOPLE_DRAWN
-    caption = f"Reliability is {diagnosis.reliability:.3f}. Information is that of the average person's scored items."
+    step = 1 + len(item_fit.abilities) // _MOST_PEOPLE_DRAWN
+    caption = f"Reliability is {item_fit.reliability:.3f}. Information is that of the average person's scored items."
     with draw(caption + f" One person in {step} is drawn." * (step > 1), columns=2) as plot:
         left, right = plot.axes
         for timed, label in [(False, "accuracy alone"), (True, "accuracy and time")][: 1 + bool(found.time_weight)]:
             left.plot(abilities, form_information(sample, items, abilities, timed), label=label)
         left.set(title="Test information", xlabel="Ability", ylabel="Information", ylim=0)
         left.legend()
-        right.plot(diagnosis.abilities[::step], diagnosis.standard_errors[::step], ".", alpha=0.3, rasterized=True)
+        right.plot(item_fit.abilities[::step], item_fit.standard_errors[::step], ".", alpha=0.3, rasterized=True)
         right.set(title="Each person's standard error", xlabel="Ability", ylabel="Standard error", ylim=0)
     return [plot]
 
 
-def _fits(table: pl.DataFrame, diagnosis: ItemFit) -> list[Block]:
+def _fits(table: pl.DataFrame, item_fit: ItemFit) -> list[Block]:
     points: dict[int, dict[str, list[Point]]] = {}
-    groups = diagnosis.groups.select("item", "check", "group", "observed", "error", "expected")
+    groups = item_fit.groups.select("item", "check", "group", "observed", "error", "expected")
     for place, check, group, observed, error, expected in groups.iter_rows():
         point = Point((group + 0.5) / GROUPS, observed, 2 * error, expected)
         points.setdefault(place, {}).setdefault(check, []).append(point)

@@ -27,7 +27,7 @@ class ResponseSample:
     item: NDArray[np.int32]
     category: NDArray[np.int8]
     residual: Floats
-    """NaN where the time says nothing."""
+    """The share of the time limit that was left; NaN where the time says nothing."""
 
     @classmethod
     def of(cls, responses: Responses, items: Sequence[Item], timeouts_zero: bool) -> Self:
@@ -36,9 +36,10 @@ class ResponseSample:
         item = np.array([places.get(name, -1) for name in responses.items], dtype=np.int32)[responses.item]
         order = np.argsort(responses.person, kind="stable")
         order = order[item[order] >= 0]
-        category, residual = np.empty(len(order), np.int8), np.empty(len(order))
+        category = np.empty(len(order), np.int8)
+        residual = np.empty(len(order))
         given = (item, responses.answer, responses.seconds, responses.time_limit)
-        _weigh(parameters(items), order, *given, timeouts_zero, category, residual)
+        _to_evidence(parameters(items), order, *given, timeouts_zero, category, residual)
         lengths = np.bincount(responses.person[order])
         return cls(len(items), np.append(0, np.cumsum(lengths[lengths > 0])), item[order], category, residual)
 
@@ -55,11 +56,11 @@ class ResponseSample:
         return np.bincount(self.item, minlength=self.item_count)
 
     def by_item(self, values: Floats | Flags) -> Floats:
-        """Each item's total of one value a response."""
+        """Sum `values`, which has an entry for each response, over each item's responses."""
         return np.bincount(self.item, values, self.item_count).astype(float)
 
     def by_response(self, values: NDArray[_Value]) -> NDArray[_Value]:
-        """One value a person, repeated for each of their responses."""
+        """Repeat each person's entry of `values` for each of their responses."""
         return np.repeat(values, np.diff(self.starts))
 
     def latest(self, responses: int) -> Self:
@@ -90,7 +91,7 @@ class ResponseSample:
 
 
 @kernel
-def _weigh(
+def _to_evidence(
     items: Records,
     order: Ints,
     item: NDArray[np.int32],
@@ -101,6 +102,7 @@ def _weigh(
     category: NDArray[np.int8],
     residual: Floats,
 ) -> None:
+    """Fill `category` and `residual` with what each response counts as, under the time limit that it had."""
     for place, response in enumerate(order):
         row = items[item[response]]
         own_limit = row.time_limit

@@ -7,37 +7,38 @@ from tempocat.bank.items import MAX_DISCRIMINATION, Status
 MISKEYED = "likely miskeyed: abler people get it wrong more often"
 FEWEST_RESPONSES = 20
 
-_SURE = 2.5  # standard errors
+_CRITICAL_Z = 2.5  # standard errors
 _FLAT, _WEAK, _SOUND = 0.1, 0.2, 0.5  # slopes
 _STEEP, _RUNAWAY = 6.0, 10.0
 _WIDEST_ERROR = 2.0  # of a difficulty
 
 
 @dataclass(frozen=True, slots=True)
-class Evidence:
+class ItemEvidence:
     """What the data say of one item. Slopes are in logits for one SD of ability, and `difficulty_error` is in SDs."""
 
     responses: int
-    unanimous: bool
+    constant: bool
+    """Whether everyone gave the same answer."""
     discrimination: float
     """The slope on the bank's scale."""
     slope: float
     slope_error: float
     own_slope: float
     own_error: float
-    """The slope and its error without the pull of the other items."""
+    """The slope and its error without shrinkage towards the other items."""
     usual_slope: float
-    """The bank's median."""
+    """The bank's median slope."""
     difficulty_error: float
     one_ability: bool
     """Whether the bank as a whole shows a common ability."""
 
 
-def verdict(item: Evidence, priors: bool) -> tuple[Status, str]:
+def verdict(item: ItemEvidence, priors: bool) -> tuple[Status, str]:
     """The status, and the note that explains it."""
     if item.responses < FEWEST_RESPONSES:
         return Status.PRETEST, f"too little evidence: it has {item.responses} of the {FEWEST_RESPONSES} answers needed"
-    if item.unanimous:
+    if item.constant:
         return Status.PRETEST, "too little evidence: everyone gave the same answer"
     if fault := _fault(item, priors):
         return Status.REJECTED, fault
@@ -46,8 +47,9 @@ def verdict(item: Evidence, priors: bool) -> tuple[Status, str]:
     return Status.PRODUCTION, ""
 
 
-def _fault(item: Evidence, priors: bool) -> str:
-    highest = item.own_slope + _SURE * item.own_error
+def _fault(item: ItemEvidence, priors: bool) -> str:
+    """The reason to reject the item, or nothing."""
+    highest = item.own_slope + _CRITICAL_Z * item.own_error
     if highest < 0:
         return MISKEYED
     if (highest < _WEAK or (item.slope <= _FLAT and highest < _SOUND)) if priors else item.slope <= 0:
@@ -57,13 +59,14 @@ def _fault(item: Evidence, priors: bool) -> str:
     return ""
 
 
-def _doubt(item: Evidence) -> str:
+def _doubt(item: ItemEvidence) -> str:
+    """The reason to leave the item for pretesting, or nothing."""
     if item.slope > min(max(_STEEP, 3 * item.usual_slope), _RUNAWAY):
         return "its slope ran away, and would decide every score. Check whether it follows from other answers"
     if item.own_slope <= 0 or item.slope <= max(2 * item.slope_error, _FLAT):
         return "too little evidence that right answers rise with ability"
     # Fitted to noise, some slopes are always a few standard errors above 0, since the fit picks what ability means.
-    if not item.one_ability and item.own_slope < 2 * _SURE * item.own_error:
+    if not item.one_ability and item.own_slope < 2 * _CRITICAL_Z * item.own_error:
         return "too little evidence that the items measure one ability"
     if item.difficulty_error > _WIDEST_ERROR:
         return "too little evidence of its difficulty"

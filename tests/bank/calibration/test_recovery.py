@@ -9,7 +9,7 @@ from cohorts import LIMIT, answers, cohort, estimated, rmse
 from scipy.special import expit
 
 from tempocat import Item, calibrate, score
-from tempocat.bank.calibration.batch import standard_errors
+from tempocat.bank.calibration.batch.mml import standard_errors
 
 ERRORS = "discrimination_se", "difficulty_se"
 

@@ -6,24 +6,24 @@ import pytest
 from cohorts import cohort
 
 from tempocat import calibrate, score
-from tempocat.bank.calibration.batch import model_choice
-from tempocat.bank.calibration.batch.item_fit import diagnose
+from tempocat.bank.calibration.batch.auto import model_choice
+from tempocat.bank.calibration.batch.item_fit import check_fit
 
 
-def diagnosed(made, model):
+def checked(made, model):
     found = calibrate(made.frame(), model)
-    return found, diagnose(found.solution.study.sample, found.estimates.items, *found.population)
+    return found, check_fit(found.solution.inputs.sample, found.estimates.items, *found.population)
 
 
 @pytest.mark.parametrize(("persons", "items", "length"), [(5000, 6, None), (1500, 150, 10)])
 def test_a_bank_that_fits_has_no_misfit_however_short_the_test(persons, items, length):
     made = cohort(persons, items, length)
-    found, diagnosis = diagnosed(made, "srt")
-    assert not diagnosis.checks["misfits"].any()
-    gaps = diagnosis.groups.select((pl.col("observed") - pl.col("expected")) / pl.col("error")).to_numpy()
+    found, item_fit = checked(made, "srt")
+    assert not item_fit.checks["misfits"].any()
+    gaps = item_fit.groups.select((pl.col("observed") - pl.col("expected")) / pl.col("error")).to_numpy()
     assert 0.6 < gaps.std() < 1.1
-    np.testing.assert_allclose(diagnosis.abilities, score(found.items, made.frame())["ability"], atol=1e-3)
-    assert diagnosis.reliability == pytest.approx(np.corrcoef(diagnosis.abilities, made.ability)[0, 1] ** 2, abs=0.03)
+    np.testing.assert_allclose(item_fit.abilities, score(found.items, made.frame())["ability"], atol=1e-3)
+    assert item_fit.reliability == pytest.approx(np.corrcoef(item_fit.abilities, made.ability)[0, 1] ** 2, abs=0.03)
 
 
 def test_each_kind_of_misfit_is_found():
@@ -31,7 +31,7 @@ def test_each_kind_of_misfit_is_found():
     made.correct[:, 0] = abs(made.ability) > 0.7
     made.seconds[:, 1] /= 3
     made.seconds[:, 2] = np.where(made.correct[:, 2], 20, 10)
-    found = set(diagnosed(made, "srt")[1].checks.filter("misfits").select("item", "check").iter_rows())
+    found = set(checked(made, "srt")[1].checks.filter("misfits").select("item", "check").iter_rows())
     assert found >= {(0, "accuracy"), (1, "time"), (2, "conditional accuracy")}
     assert {item for item, _ in found} == {0, 1, 2}
 

@@ -9,15 +9,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
-from tempocat.bank.calibration.batch.design import Design, Term, anchoring, loading
-from tempocat.bank.calibration.batch.fitting import PosteriorMode, fit
-from tempocat.bank.calibration.batch.forecast import Gain, forecast_scores
-from tempocat.bank.calibration.batch.likelihood import ACCURACY, BY_Y, TIME_INTERCEPT, TIME_SLOPE, Likelihood
+from tempocat.bank.calibration.batch.auto.forecast import Gain, forecast_scores
+from tempocat.bank.calibration.batch.mml.design import Design, Term, anchoring, loading
+from tempocat.bank.calibration.batch.mml.fitting import PosteriorMode, fit
+from tempocat.bank.calibration.batch.mml.likelihood import Likelihood
 from tempocat.bank.calibration.batch.sample import ResponseSample
 from tempocat.bank.items import Item
-from tempocat.bank.models import SRT
+from tempocat.bank.models.coefficients import (
+    BY_Y,
+    TIME_INTERCEPT,
+    TIME_SLOPE,
+    has_time_slope,
+    pseudo_times,
+    two_pl_probability,
+)
 from tempocat.compiled import Flags, Floats, Ints, Records
 
 _SHARES = (1.0, 0.7, 0.45, 0.25, 0.1)
@@ -28,21 +34,23 @@ _ENOUGH_RESPONSES = 200_000
 
 @dataclass(frozen=True, slots=True, eq=False)
 class TimeWeightFit:
+    """The weight that time should have, and the evidence for it."""
+
     fitted: float
     standard_error: float
     """The weight that fits the times best, and its error if abilities were known, which is somewhat too small."""
     level: float
     """By how many logits the average response's pseudo-time lies above what the items as given expect."""
     dependence: float
-    """From `dependence`."""
+    """The correlation of accuracy with pseudo-time at a given ability; 0 if it is slight or could be chance."""
     weight: float
     """The weight to use."""
     rows: Records
     """The items under that weight."""
     gain: Gain
-    """Of the best weight above 0, over accuracy alone."""
+    """How much better answers are forecast with the best weight above 0 than from accuracy alone."""
     gain_on_present: Gain
-    """Of the weight to use, over the items as they were given."""
+    """How much better they are forecast with `weight` than with the items as they were given."""
 
     def reason(self) -> str:
         if self.weight:
@@ -52,17 +60,19 @@ class TimeWeightFit:
         return f"At no weight does time clearly improve the forecast of answers (at best by {self.gain})."
 
 
-def weigh(
+def fit_time_weight(
     sample: ResponseSample, items: Sequence[Item], rows: Records, on_step: Callable[[], None] | None = None
 ) -> TimeWeightFit:
-    """Weigh time for `items`, whose parameters are in `rows`. Items without responses get the shared weight."""
+    """Fit the weight on time for `items`, whose parameters are in `rows`. Unanswered items get the shared weight."""
     seen_sample, seen = sample.answered()
     design = _design(rows, seen)
     best = fit(Likelihood(seen_sample, [items[index] for index in seen]), design.take(seen), on_step=on_step)
-    (sd, mean), refitted = best.vector[:2], _refitted(rows, design, best, seen)
-    fitted, error = weight_of(refitted), float(np.sqrt(best.covariance_given_abilities().shared[2, 2]) / abs(sd))
-    correlation = dependence(best, rows["model"][seen] == SRT)
-    pivots = _typical_abilities(sample, mean + sd * best.evaluation.tally.mean, rows["difficulty"])
+    (sd, mean) = best.vector[:2]
+    refitted = _refitted(rows, design, best, seen)
+    fitted = weight_of(refitted)
+    error = float(np.sqrt(best.covariance_given_abilities().shared[2, 2]) / abs(sd))
+    correlation = dependence(best, has_time_slope(rows[seen]))
+    pivots = _typical_abilities(sample, mean + sd * best.evaluation.expected.mean, rows["difficulty"])
     moved = (refitted["time_slope"] - rows["time_slope"]) * pivots + refitted["time_intercept"] - rows["time_intercept"]
     level = float(moved @ sample.counts / len(sample))
 
@@ -71,20 +81,24 @@ def weigh(
     scores = {share: forecast_scores(sample, _discounted(refitted, share, pivots), mean, sd) for share in (0, *shares)}
     present = forecast_scores(sample, rows, mean, sd)
     share = max(shares, key=lambda share: scores[share].sum(), default=0)
-    sureness = 2.0
+    critical_z = 2.0
     if share and not correlation and fitted > 4 * error and not Gain.between(scores[share], scores[1]).exceeds(2.0):
-        share, sureness = 1, 0.0  # times follow the model, so they need only do no harm
+        share, critical_z = 1, 0.0  # times follow the model, so they need only do no harm
     gain = Gain.between(scores[share], scores[0])
-    share *= gain.exceeds(sureness)
-    chosen, on_present = _discounted(refitted, share, pivots), Gain.between(scores[share], present)
+    share *= gain.exceeds(critical_z)
+    chosen = _discounted(refitted, share, pivots)
+    on_present = Gain.between(scores[share], present)
     return TimeWeightFit(fitted, error, level, correlation, share * fitted + 0.0, chosen, gain, on_present)
 
 
 def _refitted(rows: Records, design: Design, best: PosteriorMode, seen: Ints) -> Records:
     """The rows with the time parameters of a fit to those that were `seen`."""
-    (shared, own), deviations, rows = best.design.split(best.vector), np.zeros(len(rows)), rows.copy()
+    (shared, own) = best.design.split(best.vector)
+    deviations = np.zeros(len(rows))
+    rows = rows.copy()
     deviations[seen] = own[:, 0]
-    coefficients, (sd, mean) = design.coefficients(np.append(shared, deviations)), shared[:2]
+    coefficients = design.coefficients(np.append(shared, deviations))
+    (sd, mean) = shared[:2]
     rows["time_slope"] = coefficients[:, TIME_SLOPE] / sd
     rows["time_intercept"] = coefficients[:, TIME_INTERCEPT] - rows["time_slope"] * mean
     return rows
@@ -92,7 +106,7 @@ def _refitted(rows: Records, design: Design, best: PosteriorMode, seen: Ints) ->
 
 def weight_of(rows: Records) -> float:
     """The SRT rows' time slopes as a share of their accuracy slopes, by least squares."""
-    slope, time_slope = (rows[name][rows["model"] == SRT] for name in ("discrimination", "time_slope"))
+    slope, time_slope = (rows[name][has_time_slope(rows)] for name in ("discrimination", "time_slope"))
     return float(slope @ time_slope / (slope @ slope)) if len(slope) else 0.0
 
 
@@ -102,27 +116,28 @@ def dependence(best: PosteriorMode, srt: Flags) -> float:
     The model has none. People who are quick whether right or wrong make it positive, and then time only counts each
     answer twice.
     """
-    whole, tally, curves = best.likelihood.sample, best.evaluation.tally, best.evaluation.curves
+    whole, expected, curves = best.likelihood.sample, best.evaluation.expected, best.evaluation.curves
     sample = whole.latest(_ENOUGH_RESPONSES)
     timed = srt[sample.item] & np.isfinite(sample.residual)
     item, right, residual = sample.item[timed], sample.category[timed], sample.residual[timed]
-    mean, variance = (sample.by_response(each[-sample.persons :])[timed] for each in (tally.mean, tally.variance))
-    slope, intercept = best.coefficients[item, ACCURACY].T
+    mean, variance = (sample.by_response(each[-sample.persons :])[timed] for each in (expected.mean, expected.variance))
+    coefficients = best.coefficients[item]
     sums = np.zeros(3)
     for z in (mean - np.sqrt(variance), mean + np.sqrt(variance)):
         node = np.rint(np.interp(z, curves.nodes, np.arange(best.nodes))).astype(int)
-        accuracy = right - expit(slope * z + intercept)
-        time = np.where(right, residual, 1 - residual) + curves.derivative[BY_Y, item, 0, node]
+        accuracy = right - two_pl_probability(coefficients, z)
+        time = pseudo_times(right, residual) + curves.derivative[BY_Y, item, 0, node]
         sums += accuracy @ time, accuracy @ accuracy, time @ time
     correlation = float(sums[0] / np.sqrt(sums[1] * sums[2] + 1e-300))
     return correlation if abs(correlation) > max(_TOLERATED_DEPENDENCE, 4.5 / np.sqrt(len(item) + 1)) else 0.0
 
 
 def _design(rows: Records, seen: Ints) -> Design:
-    """The population, then changes to the present time parameters: the weight, and what the intercepts need."""
-    srt = rows["model"] == SRT
+    """Terms for the population's SD and mean, a change in the weight on time, and changes in the time intercepts."""
+    srt = has_time_slope(rows)
     (sd, mean), offset = anchoring(rows, np.ones(len(rows), bool), np.ones(len(rows)))
-    slope, origin = rows["discrimination"] * srt, np.median(rows["difficulty"][seen])
+    slope = rows["discrimination"] * srt
+    origin = np.median(rows["difficulty"][seen])
     changes = [
         Term(loading(slope, TIME_SLOPE), 0.0, sd.mean),
         Term(loading(slope, TIME_INTERCEPT), 0.0, sd.mean),
@@ -135,7 +150,7 @@ def _design(rows: Records, seen: Ints) -> Design:
 def _discounted(rows: Records, share: float, pivots: Floats) -> Records:
     """The items with this share of their time slopes. At its pivot ability, an item's times are as they were."""
     rows = rows.copy()
-    removed = rows["time_slope"] * (1 - share) * (rows["model"] == SRT)
+    removed = rows["time_slope"] * (1 - share) * has_time_slope(rows)
     rows["time_slope"] -= removed
     rows["time_intercept"] += removed * pivots
     return rows

@@ -11,33 +11,27 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from tempocat.bank.calibration.batch.fitting import Covariance, PosteriorMode, SchurComplement
-from tempocat.bank.calibration.batch.likelihood import (
-    BY_GUESSING,
-    BY_Y,
-    COEFFICIENTS,
-    SLOPE,
-    TIME_SLOPE,
-    Cells,
-    Curves,
-    posterior,
-)
+from tempocat.bank.calibration.batch.mml.fitting import Covariance, PosteriorMode, SchurComplement
+from tempocat.bank.calibration.batch.mml.likelihood import ResponseIndex, posterior
+from tempocat.bank.models.coefficients import BY_GUESSING, BY_Y, COEFFICIENTS, SLOPE, TIME_SLOPE, Curves
 from tempocat.compiled import Flags, Floats, Ints, aligned_zeros, vector_kernel
 
 _MOST_FOR_FULL_MATRIX = 3000  # parameters; their information takes 72 MB
-_NUDGE = 1e-6
+_DIFFERENCE_STEP = 1e-6
 _MOST_PAIRS = 5
 
 
 def observed_covariance(fit: PosteriorMode) -> Covariance:
-    """A large bank drops the information between pairs of items, which matters less the more items there are.
+    """The parameters' covariance, as the inverse of the observed information.
 
+    A large bank drops the information between pairs of items, which matters less the more items there are.
     Away from a maximum the observed information may have no inverse. Then abilities are treated as known.
     """
     complete = fit.design.blocks(_complete_information(fit))
     if len(fit.vector) <= _MOST_FOR_FULL_MATRIX and (covariance := _from_full_matrix(fit, *complete)):
         return covariance
-    terms, own = len(fit.design.terms), _own_places(fit)
+    terms = len(fit.design.terms)
+    own = _own_places(fit)
     missing = _negated_missing_information(fit, between_items=False)
     blocks = _mirrored(missing[:terms, :terms]), missing[own, :terms], _mirrored(missing[own, terms:])
     covariance = SchurComplement(fit.design, fit.prior, *map(np.add, complete, blocks)).covariance()
@@ -47,8 +41,10 @@ def observed_covariance(fit: PosteriorMode) -> Covariance:
 def _from_full_matrix(
     fit: PosteriorMode, shared_block: Floats, cross_block: Floats, own_block: Floats
 ) -> Covariance | None:
-    terms, own = len(fit.design.terms), _own_places(fit)
-    rows, columns = own[:, :, None], own[:, None, :]
+    terms = len(fit.design.terms)
+    own = _own_places(fit)
+    rows = own[:, :, None]
+    columns = own[:, None, :]
     information = _negated_missing_information(fit, between_items=True)
     information[:terms, :terms] += shared_block
     information[own, :terms] += cross_block
@@ -68,11 +64,16 @@ def _own_places(fit: PosteriorMode) -> Ints:
 
 
 def _mirrored(lower: Floats) -> Floats:
+    """The symmetric matrices that have these lower triangles."""
     return np.tril(lower) + np.tril(lower, -1).swapaxes(-1, -2)
 
 
 def standard_errors(fit: PosteriorMode, covariance: Covariance, by_coefficient: Floats, by_shared: Floats) -> Floats:
-    """The delta method for one quantity an item, from its derivatives: (items, 5), and (items, terms) beyond those."""
+    """The standard error of one quantity for each item, by the delta method.
+
+    `by_coefficient` (items, coefficients) has its derivatives in the item's coefficients, and `by_shared`
+    (items, terms) any further derivatives in the shared parameters.
+    """
     own = np.einsum("ic,ick->ik", by_coefficient, fit.design.own)
     shared = np.einsum("ic,ics->is", by_coefficient, fit.design.shared) + by_shared
     variance = np.einsum("ij,ijk,ik->i", own, covariance.own, own) + ((shared @ covariance.shared) * shared).sum(axis=1)
@@ -80,26 +81,37 @@ def standard_errors(fit: PosteriorMode, covariance: Covariance, by_coefficient: 
 
 
 def _complete_information(fit: PosteriorMode) -> Floats:
-    """Observed, where `Evaluation.information` is expected: they differ under the 3PL and the weighted rules."""
+    """The observed information on the coefficients if abilities were known, by differencing the gradient.
+
+    `Evaluation.information` is the expected one. The two differ under the 3PL and the weighted rules.
+    """
     information = np.zeros_like(fit.evaluation.information)
     for coefficient in np.flatnonzero(fit.design.shared.any(axis=(0, 2))):
-        curves = fit.likelihood.curves(fit.coefficients + _NUDGE * np.eye(COEFFICIENTS)[coefficient], fit.nodes)
-        nudged = fit.likelihood.gradient(curves, fit.evaluation.tally)
-        information[:, coefficient] = (fit.evaluation.gradient - nudged) / _NUDGE
+        curves = fit.likelihood.curves(
+            fit.coefficients + _DIFFERENCE_STEP * np.eye(COEFFICIENTS)[coefficient], fit.nodes
+        )
+        nudged = fit.likelihood.gradient(curves, fit.evaluation.expected)
+        information[:, coefficient] = (fit.evaluation.gradient - nudged) / _DIFFERENCE_STEP
     return information
 
 
 def _negated_missing_information(fit: PosteriorMode, between_items: bool) -> Floats:
-    """The lower triangle only. Without `between_items`, a row has columns for the shared and its own item's terms."""
-    likelihood, design, own = fit.likelihood, fit.design, _own_places(fit)
+    """Minus the information that is lost by not knowing abilities, as a lower triangle.
+
+    Without `between_items`, a row has columns only for the shared terms and its own item's terms.
+    """
+    likelihood = fit.likelihood
+    design = fit.design
+    own = _own_places(fit)
     longest = len(design.terms) + int(np.diff(likelihood.sample.starts).max()) * own.shape[1]
     information = np.zeros((len(fit.vector), len(fit.vector) if between_items else len(design.terms) + own.shape[1]))
     loadings = np.ascontiguousarray(np.concatenate([design.shared, design.own], axis=2).swapaxes(1, 2))
     deviates = np.asarray(design.own.any(axis=(1, 2)))
-    weights, parts = aligned_zeros((7, fit.nodes), float), np.empty((COEFFICIENTS, 2))
+    weights = aligned_zeros((7, fit.nodes), float)
+    parts = np.empty((COEFFICIENTS, 2))
     scratch = weights, parts, np.empty((2, longest)), np.empty(longest, np.uint32)
-    model = likelihood.cells, fit.evaluation.curves, likelihood.sample.item, own, loadings, deviates
-    width = np.sqrt(fit.evaluation.tally.variance.mean()) * abs(fit.coefficients[:, SLOPE]).max()  # in logits
+    model = likelihood.index, fit.evaluation.curves, likelihood.sample.item, own, loadings, deviates
+    width = np.sqrt(fit.evaluation.expected.variance.mean()) * abs(fit.coefficients[:, SLOPE]).max()  # in logits
     for pair in range(min(int(1 + width**3), _MOST_PAIRS)):  # found to keep the errors within about 1%
         _subtract_score_variances(*model, 2 * pair + 2, *scratch, information)
     return information
@@ -133,7 +145,7 @@ def _polynomial_weights(nodes: Floats, degree: int, weights: Floats) -> None:
 
 @vector_kernel
 def _project(derivatives: Floats, item: int, cell: int, weights: Floats, out: Floats) -> None:
-    """The parts along p and q of a response's score for each coefficient, without its pull."""
+    """The parts along p and q of a response's score for each coefficient, without its time statistic."""
     category = cell // 2 - item * derivatives.shape[2]
     for by in range(3):
         slope_p = p = slope_q = q = 0.0
@@ -150,7 +162,7 @@ def _project(derivatives: Floats, item: int, cell: int, weights: Floats, out: Fl
 
 @vector_kernel
 def _subtract_score_variances(
-    cells: Cells,
+    index: ResponseIndex,
     curves: Curves,
     items: NDArray[np.int32],
     own: Ints,
@@ -163,17 +175,19 @@ def _subtract_score_variances(
     place: NDArray[np.uint32],
     out: Floats,
 ) -> None:
+    """Subtract from `out` the part of each person's score variance along the polynomials of `degree` and one less."""
     terms = loadings.shape[1] - own.shape[1]
-    for person in range(len(cells.starts) - 1):
-        sd, length = sqrt(posterior(cells, curves, person, weights[0])[1]), terms
+    for person in range(len(index.starts) - 1):
+        sd = sqrt(posterior(index, curves, person, weights[0])[1])
+        length = terms
         _polynomial_weights(curves.nodes, degree, weights)
         for term in range(terms):
             place[term], score[0, term], score[1, term] = term, 0.0, 0.0
-        for response in range(cells.starts[person], cells.starts[person + 1]):
+        for response in range(index.starts[person], index.starts[person + 1]):
             item = items[response]
-            _project(curves.derivative, item, cells.cell[response], weights, parts)
-            if degree == 2 and len(cells.pull):
-                parts[TIME_SLOPE, 0] += cells.pull[response] * sd
+            _project(curves.derivative, item, index.cell[response], weights, parts)
+            if degree == 2 and len(index.time_statistic):
+                parts[TIME_SLOPE, 0] += index.time_statistic[response] * sd
             for term in range(loadings.shape[1] if deviates[item] else terms):
                 p = q = 0.0
                 for coefficient in range(COEFFICIENTS):
@@ -182,18 +196,24 @@ def _subtract_score_variances(
                 if term < terms:
                     score[0, term], score[1, term] = score[0, term] + p, score[1, term] + q
                 else:
-                    place[length], score[0, length], score[1, length] = own[item, term - terms], p, q
+                    place[length] = own[item, term - terms]
+                    score[0, length] = p
+                    score[1, length] = q
                     length += 1
         _subtract_products(score, place, length, terms, out)
 
 
 @vector_kernel
 def _subtract_products(score: Floats, place: NDArray[np.uint32], length: int, terms: int, out: Floats) -> None:
-    ascending, own_terms = True, out.shape[1] - terms
+    """Subtract the outer products of the two rows of `score`, whose entries belong at `place`, from `out`."""
+    ascending = True
+    own_terms = out.shape[1] - terms
     for first in range(1, length):
         ascending &= place[first] > place[first - 1]
     for first in range(length):
-        row, p, q = place[first], score[0, first], score[1, first]
+        row = place[first]
+        p = score[0, first]
+        q = score[1, first]
         if out.shape[0] != out.shape[1]:
             for column in range(terms + (first - terms) % own_terms + 1 if first >= terms else first + 1):
                 second = column if column < terms else first - (first - terms) % own_terms + column - terms
@@ -206,6 +226,7 @@ def _subtract_products(score: Floats, place: NDArray[np.uint32], length: int, te
                 out[row, place[second]] -= p * score[0, second] + q * score[1, second]
         else:
             for second in range(first):
-                high, low = max(row, place[second]), min(row, place[second])
+                high = max(row, place[second])
+                low = min(row, place[second])
                 out[high, low] -= (p * score[0, second] + q * score[1, second]) * (1 + (high == low))
             out[row, row] -= p * p + q * q

@@ -11,19 +11,14 @@ from typing import Self
 import numpy as np
 from scipy.special import logit
 
-from tempocat.bank.calibration.batch.likelihood import (
-    COEFFICIENTS,
-    GUESSING,
-    INTERCEPT,
-    SLOPE,
-    TIME_INTERCEPT,
-    TIME_SLOPE,
-)
+from tempocat.bank.models.coefficients import COEFFICIENTS, GUESSING, INTERCEPT, SLOPE, TIME_INTERCEPT, TIME_SLOPE
 from tempocat.compiled import Flags, Floats, Ints, Records
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Term:
+    """One parameter that all items share, and optionally each item's deviation from it."""
+
     loading: Floats
     """(items, 5): what a unit of the term adds to each coefficient."""
     mean: float
@@ -34,12 +29,14 @@ class Term:
 
 
 def loading(values: Floats | Flags, *coefficients: int) -> Floats:
-    """One value an item, on each of these coefficients."""
+    """A term's loading that puts each item's entry of `values` on each of these coefficients."""
     return np.outer(values, np.isin(range(COEFFICIENTS), coefficients)).astype(float)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Design:
+    """coefficients = offset + shared · (shared parameters) + own · (the item's deviations)"""
+
     terms: Sequence[Term]
     offset: Floats
     """(items, 5)"""
@@ -53,6 +50,7 @@ class Design:
         return cls(terms, offset, shared, shared[:, :, [term.spread is not None for term in terms]])
 
     def take(self, items: Ints) -> Self:
+        """The design of the items at these positions."""
         return type(self)(self.terms, self.offset[items], self.shared[items], self.own[items])
 
     def split(self, vector: Floats) -> tuple[Floats, Floats]:
@@ -60,6 +58,7 @@ class Design:
         return vector[: len(self.terms)], vector[len(self.terms) :].reshape(len(self.own), -1)
 
     def change(self, vector: Floats) -> Floats:
+        """What a parameter vector adds to the coefficients."""
         shared, own = self.split(vector)
         return np.asarray(self.shared @ shared + np.einsum("ick,ik->ic", self.own, own))
 
@@ -67,18 +66,20 @@ class Design:
         return self.offset + self.change(vector)
 
     def gradient(self, by_coefficient: Floats) -> Floats:
+        """A gradient in the coefficients as a gradient in the parameter vector."""
         return np.append(
             np.tensordot(by_coefficient, self.shared, 2), np.einsum("ic,ick->ik", by_coefficient, self.own)
         )
 
     def blocks(self, information: Floats) -> tuple[Floats, Floats, Floats]:
         """Information on the coefficients as information on the parameters: shared, own by shared, and own."""
-        on_shared, own = information @ self.shared, self.own.swapaxes(1, 2)
+        on_shared = information @ self.shared
+        own = self.own.swapaxes(1, 2)
         return np.tensordot(self.shared, on_shared, ((0, 1), (0, 1))), own @ on_shared, own @ information @ self.own
 
 
 def coefficients_of(rows: Records, mean: float, sd: float) -> Floats:
-    """Of `PARAMETERS` rows, in a population with this mean and SD."""
+    """The coefficients of `PARAMETERS` rows, in a population with this mean and SD."""
     (on_sd, on_mean), offset = anchoring(rows, np.ones(len(rows), bool), np.ones(len(rows)))
     return offset + sd * on_sd.loading + mean * on_mean.loading
 
@@ -94,7 +95,8 @@ def anchoring(rows: Records, accuracy: Flags, time: Floats) -> tuple[list[Term],
     offset[:, GUESSING] = logit(rows["guessing"] * accuracy)
     if not accuracy.any():
         return [], offset
-    unit, origin = 1 / np.median(abs(slope[accuracy])), np.median(rows["difficulty"][accuracy])
+    unit = 1 / np.median(abs(slope[accuracy]))
+    origin = np.median(rows["difficulty"][accuracy])
     sd = Term(loading(slope, SLOPE) + loading(time_slope, TIME_SLOPE), unit, 10 * unit)
     mean = Term(loading(slope, INTERCEPT) + loading(time_slope, TIME_INTERCEPT), origin, 10 * unit)
     return [sd, mean], offset

@@ -4,12 +4,11 @@ Fitting the 3PL costs more than the 2PL did, so a score test at the 2PL's estima
 """
 
 import numpy as np
-from scipy.special import expit
 
 from tempocat.bank.calibration.batch.families import Family, Solution, Solver
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs
-from tempocat.bank.calibration.batch.likelihood import ACCURACY
 from tempocat.bank.items import Model
+from tempocat.bank.models.coefficients import two_pl_probability
 
 _TESTED_FLOOR = 0.15
 _WORTH_TRYING = 0.8  # the statistic treats abilities as known, so without guessing its SD is well under 1
@@ -17,12 +16,12 @@ _CLEARLY_LOWER = 4.0  # AIC
 
 
 def try_guessing(solver: Solver, two_pl: Solution) -> Solution | None:
-    """The 3PL's fit, unless the study cannot take it or nothing points to it."""
-    study = solver.study
-    timed_anchors = (item.model is Model.SRT and item.discrimination and item.time_slope != 0 for item in study.items)
-    if study.anchored.all() or study.with_model(Model.WEIGHTED).any() or any(timed_anchors):
+    """The 3PL's fit, or None if the items cannot have guessing or nothing suggests that they do."""
+    inputs = solver.inputs
+    timed_anchors = (item.model is Model.SRT and item.discrimination and item.time_slope != 0 for item in inputs.items)
+    if inputs.anchored.all() or inputs.has_credits.any() or any(timed_anchors):
         return None  # no model has both guessing and time
-    if anchors_guess(study) or score_statistic(two_pl) > _WORTH_TRYING:
+    if anchors_guess(inputs) or score_statistic(two_pl) > _WORTH_TRYING:
         return solver.solve(Family.THREE_PL)
     return None
 
@@ -32,14 +31,14 @@ def case_for_guessing(three_pl: Solution, two_pl: Solution) -> str:
     gain = two_pl.aic - three_pl.aic
     if gain > _CLEARLY_LOWER:
         return f"The answers show guessing, of {three_pl.guessing:.2f} on average: the 3PL lowers AIC by {gain:,.0f}."
-    if anchors_guess(three_pl.study) and gain > -_CLEARLY_LOWER:
+    if anchors_guess(three_pl.inputs) and gain > -_CLEARLY_LOWER:
         return "The anchors have guessing, and the new items' answers agree with that."
     return ""
 
 
-def anchors_guess(study: CalibrationInputs) -> bool:
+def anchors_guess(inputs: CalibrationInputs) -> bool:
     """Whether most of the anchors have a guessing parameter."""
-    return bool(2 * sum(item.guessing > 0 for item in study.items) > study.anchored.sum())
+    return bool(2 * sum(item.guessing > 0 for item in inputs.items) > inputs.anchored.sum())
 
 
 def score_statistic(two_pl: Solution) -> float:
@@ -47,12 +46,13 @@ def score_statistic(two_pl: Solution) -> float:
 
     Each item's own slope and intercept are projected out, since the 2PL has already bent them towards any floor.
     """
-    study, evaluation = two_pl.study, two_pl.fit.evaluation
-    tested = ~study.anchored & ~study.unanimous
+    inputs, evaluation = two_pl.inputs, two_pl.fit.evaluation
+    tested = ~inputs.anchored & ~inputs.constant
     line = np.vander(evaluation.curves.nodes, 2)
-    counts = evaluation.tally.counts.reshape(len(tested), -1, 2, len(line))[tested].sum(axis=2)
-    answers, right = counts.sum(axis=1), counts[:, 1]
-    chance = expit(two_pl.fit.coefficients[tested, ACCURACY] @ line.T)
+    counts = evaluation.expected.counts.reshape(len(tested), -1, 2, len(line))[tested].sum(axis=2)
+    answers = counts.sum(axis=1)
+    right = counts[:, 1]
+    chance = two_pl_probability(two_pl.fit.coefficients[tested, None], evaluation.curves.nodes)
     variance = answers * chance * (1 - chance)
     weight = 1 / (_TESTED_FLOOR + (1 - _TESTED_FLOOR) * chance)
     information = np.einsum("iq,qj,qk->ijk", variance, line, line) + 1e-9 * np.eye(2)

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tempocat.bank.calibration.batch.sample import ResponseSample
-from tempocat.bank.models import probability, time_factor
-from tempocat.bank.models.special import tilted_density
+from tempocat.bank.models import probability
+from tempocat.bank.models.coefficients import time_density
 from tempocat.compiled import Floats, Ints, Records, kernel
 
 _ENOUGH_RESPONSES = 200_000
@@ -61,22 +61,26 @@ def _forecast(
     prior_sd: float,
     scores: Floats,
 ) -> None:
-    """Follow each person with a normal belief, matched after every response to the posterior's mean and variance."""
+    """Assumed-density filtering: after each response, the posterior becomes the normal with its mean and variance."""
     for person in range(len(scores)):
         mean, sd = prior_mean, prior_sd
         for response in range(starts[person], starts[person + 1]):
             row = items[item[response]]
             answer: int = np.int64(category[response])  # type: ignore[assignment]
             timed = not isnan(residual[response]) and row.time_slope != 0.0
-            u, credit = time_factor(row, answer, residual[response])
-            chance, total, first, second = 1e-300, 1e-300, 0.0, 0.0
+            chance = 1e-300
+            total = 1e-300
+            first = 0.0
+            second = 0.0
             for point, weight in zip(_POINTS, _WEIGHTS):  # noqa: B905 (numba's zip has no strict)
                 ability = mean + sd * point
                 mass = weight * probability(row, answer, ability)
                 chance += mass
                 if timed:
-                    mass *= tilted_density(credit * (row.time_slope * ability + row.time_intercept), u)
-                total, first, second = total + mass, first + mass * point, second + mass * point * point
+                    mass *= time_density(row, answer, residual[response], ability)
+                total = total + mass
+                first = first + mass * point
+                second = second + mass * point * point
             scores[person] += np.log(chance)
             mean += sd * first / total
             sd *= sqrt(max(second / total - (first / total) ** 2, 0.1))

@@ -1,7 +1,7 @@
 """Limited-memory BFGS that starts each direction from the EM step.
 
-EM crawls along the few directions in which items and abilities can move together. The secant pairs learn those within a
-few steps. SciPy's L-BFGS-B takes no preconditioner.
+EM is slow along the few directions in which items and abilities can move together. The secant pairs learn those within
+a few steps. SciPy's L-BFGS-B takes no preconditioner.
 """
 
 from collections import deque
@@ -15,7 +15,9 @@ _MOST_HALVINGS = 20
 _ROUNDING = 1e-13  # of a log-likelihood, relative to its size
 
 
-class Point(Protocol):
+class Iterate(Protocol):
+    """The objective and its gradient at one parameter vector."""
+
     vector: Floats
     value: float
     gradient: Floats
@@ -27,16 +29,18 @@ class Point(Protocol):
         """How much of a step to try first."""
 
 
-_Point = TypeVar("_Point", bound=Point)
+_Iterate = TypeVar("_Iterate", bound=Iterate)
 
 
 class LBFGS:
-    """Remembers the curvature it has met, so that a second climb of a similar objective is short."""
+    """Keeps its secant pairs between calls, so that maximising a similar objective again takes few steps."""
 
     def __init__(self) -> None:
         self._secants: deque[tuple[Floats, Floats]] = deque(maxlen=20)
 
-    def climb(self, objective: Callable[[Floats], _Point], start: Floats, tolerance: float) -> tuple[_Point, bool]:
+    def maximise(
+        self, objective: Callable[[Floats], _Iterate], start: Floats, tolerance: float
+    ) -> tuple[_Iterate, bool]:
         """The highest point found, and whether the next step promised to gain less than `tolerance`."""
         point = objective(start)
         for _ in range(_MOST_STEPS):
@@ -49,25 +53,27 @@ class LBFGS:
                     break
                 self._secants.clear()
                 continue
-            moved, turned = higher.vector - point.vector, point.gradient - higher.gradient
-            if moved @ turned > 0:
-                self._secants.append((moved, turned))
+            displacement, gradient_change = higher.vector - point.vector, point.gradient - higher.gradient
+            if displacement @ gradient_change > 0:
+                self._secants.append((displacement, gradient_change))
             point = higher
         return point, False
 
-    def _direction(self, point: Point) -> Floats:
+    def _direction(self, point: Iterate) -> Floats:
         """The two-loop recursion (Nocedal and Wright, algorithm 7.4)."""
-        rest, shares = point.gradient, []
-        for moved, turned in reversed(self._secants):
-            shares.append(moved @ rest / (moved @ turned))
-            rest = rest - shares[-1] * turned
+        rest = point.gradient
+        shares = []
+        for displacement, gradient_change in reversed(self._secants):
+            shares.append(displacement @ rest / (displacement @ gradient_change))
+            rest = rest - shares[-1] * gradient_change
         step = point.solve(rest)
-        for moved, turned in self._secants:
-            step = step + (shares.pop() - turned @ step / (moved @ turned)) * moved
+        for displacement, gradient_change in self._secants:
+            step = step + (shares.pop() - gradient_change @ step / (displacement @ gradient_change)) * displacement
         return step
 
 
-def _line_search(objective: Callable[[Floats], _Point], point: _Point, step: Floats) -> _Point | None:
+def _line_search(objective: Callable[[Floats], _Iterate], point: _Iterate, step: Floats) -> _Iterate | None:
+    """Halve the step until it gains enough (Armijo's condition). None if no step does."""
     for _ in range(_MOST_HALVINGS):
         trial = objective(point.vector + step)
         if trial.value >= point.value + 1e-4 * step @ point.gradient - _ROUNDING * abs(point.value):

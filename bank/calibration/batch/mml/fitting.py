@@ -9,27 +9,21 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from tempocat.bank.calibration.batch.design import Design
-from tempocat.bank.calibration.batch.lbfgs import LBFGS
-from tempocat.bank.calibration.batch.likelihood import (
-    COEFFICIENTS,
-    INTERCEPT,
-    SLOPE,
-    TIME_INTERCEPT,
-    TIME_SLOPE,
-    Likelihood,
-)
+from tempocat.bank.calibration.batch.mml.design import Design
+from tempocat.bank.calibration.batch.mml.lbfgs import LBFGS
+from tempocat.bank.calibration.batch.mml.likelihood import Likelihood
+from tempocat.bank.models.coefficients import COEFFICIENTS, INTERCEPT, SLOPE, TIME_INTERCEPT, TIME_SLOPE
 from tempocat.compiled import Flags, Floats
 
 _VAGUE = 300.0  # a prior SD that moves no identified estimate by 1e-4, and keeps the others finite
 _GUESS_WEIGHT = 3.0  # a term's first guess at its spread counts as this many items
 _MOST_ROUNDS = 10
 _LONGEST_STEP = 3.0  # logits
-_NUDGE = 1e-5
+_DIFFERENCE_STEP = 1e-5
 _FEWEST_FOR_SKEW = 20  # responses
 _WIDEST_SLOPES = 2.0  # their prior SD; any wider, and it would follow a slope that runs away
-_COUNTED_TWICE = 0.5  # of the skew's pull on the slopes; in simulation this share leaves them unbiased
-_SETTLED = 0.05  # posterior SDs
+_COUNTED_TWICE = 0.5  # of the skew's effect on the slopes; in simulation this share leaves them unbiased
+_CONVERGED = 0.05  # posterior SDs
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -78,7 +72,7 @@ class SchurComplement:
 
 
 class PosteriorMode:
-    """The log posterior at one parameter vector."""
+    """The log posterior and its gradient at one parameter vector. `fit` returns the one at the mode."""
 
     def __init__(
         self, likelihood: Likelihood, design: Design, prior: ParameterPrior, nodes: int, vector: Floats
@@ -86,9 +80,9 @@ class PosteriorMode:
         self.likelihood, self.design, self.prior, self.nodes, self.vector = likelihood, design, prior, nodes, vector
         self.coefficients = design.coefficients(vector)
         self.evaluation = likelihood.evaluate(self.coefficients, nodes, prior.ability_precision)
-        pull = prior.precision * (vector - prior.mean)
-        self.value = float(self.evaluation.log_likelihood + (prior.skew - pull / 2) @ (vector - prior.mean))
-        self.gradient = design.gradient(self.evaluation.gradient) + prior.skew - pull
+        penalty = prior.precision * (vector - prior.mean)
+        self.value = float(self.evaluation.log_likelihood + (prior.skew - penalty / 2) @ (vector - prior.mean))
+        self.gradient = design.gradient(self.evaluation.gradient) + prior.skew - penalty
         self.converged = False
 
     @cached_property
@@ -97,29 +91,34 @@ class PosteriorMode:
 
     @property
     def _reliability(self) -> float:
-        return float(max(1 - self.evaluation.tally.variance.mean(), 0.2))
+        """The share of the variance of z that the posterior means carry, taken to be at least 0.2."""
+        return float(max(1 - self.evaluation.expected.variance.mean(), 0.2))
 
     @cached_property
-    def _drifts(self) -> Floats:
-        """How the parameters move if the origin of z does, and its unit; each one standard error long.
+    def _scale_directions(self) -> Floats:
+        """The directions in which the parameters move with the origin and the unit of z, each one standard error long.
 
-        Known abilities would pin both down, so EM barely moves them. In truth only the persons' prior does.
+        EM steps as if abilities were known, so it barely moves along them. Only the prior on z fixes them.
         """
-        tally, slopes = self.evaluation.tally, [SLOPE, TIME_SLOPE]
+        expected = self.evaluation.expected
+        slopes = [SLOPE, TIME_SLOPE]
         reliability = self._reliability
-        drifts = []
+        directions = []
         for moved, information in (([INTERCEPT, TIME_INTERCEPT], reliability), (slopes, 2 * reliability**2)):
             change = np.zeros_like(self.coefficients)
             change[:, moved] = self.coefficients[:, slopes]
-            pull = self.design.gradient(np.einsum("icd,id->ic", self.evaluation.information, change))
-            drift = self.schur_complement.solve(pull)
-            drifts.append(drift / np.sqrt(information * len(tally.mean) + drift**2 @ self.prior.precision))
-        return np.array(drifts)
+            gradient = self.design.gradient(np.einsum("icd,id->ic", self.evaluation.information, change))
+            direction = self.schur_complement.solve(gradient)
+            directions.append(
+                direction / np.sqrt(information * len(expected.mean) + direction**2 @ self.prior.precision)
+            )
+        return np.array(directions)
 
     def solve(self, gradient: Floats) -> Floats:
-        return self.schur_complement.solve(gradient) + self._drifts @ gradient @ self._drifts
+        return self.schur_complement.solve(gradient) + self._scale_directions @ gradient @ self._scale_directions
 
     def safe_share(self, step: Floats) -> float:
+        """The share of a step that moves no coefficient by more than `_LONGEST_STEP`."""
         return float(_LONGEST_STEP / max(abs(self.design.change(step)).max(), _LONGEST_STEP))
 
     def covariance_given_abilities(self) -> Covariance:
@@ -127,7 +126,7 @@ class PosteriorMode:
 
     @cached_property
     def rough_covariance(self) -> Covariance:
-        """Close to the observed covariance at no cost: information on slopes goes as the squared reliability."""
+        """A cheap approximation to the observed covariance: information on slopes goes as the squared reliability."""
         shares = np.ones(COEFFICIENTS)
         shares[[SLOPE, TIME_SLOPE]] = self._reliability
         information = self.evaluation.information * np.outer(shares, shares)
@@ -135,7 +134,8 @@ class PosteriorMode:
 
     def determined(self) -> tuple[Floats, Floats]:
         """For each shared parameter and each deviation, the share of it that the data decide, and not the prior."""
-        covariance, (shared, own) = self.rough_covariance, self.design.split(self.prior.precision)
+        covariance = self.rough_covariance
+        (shared, own) = self.design.split(self.prior.precision)
         return 1 - shared * covariance.shared.diagonal(), 1 - own * covariance.own.diagonal(axis1=1, axis2=2)
 
 
@@ -146,7 +146,7 @@ def fit(
     vague: Flags | None = None,
     on_step: Callable[[], None] | None = None,
 ) -> PosteriorMode:
-    """Climb from the prior means and these deviations, then relearn the priors and the grid, until all three settle.
+    """Maximise from the prior means and these deviations, re-estimating the priors and the grid until none changes.
 
     `vague` asks for plain maximum likelihood. It flags the items that need no prior; the others keep a fixed one.
     """
@@ -156,25 +156,29 @@ def fit(
             on_step()
         return PosteriorMode(likelihood, design, prior, nodes, vector)
 
-    prior, ascent = _first_prior(design, vague), LBFGS()
+    prior = _first_prior(design, vague)
+    optimiser = LBFGS()
     vector = prior.mean if deviations is None else np.append(design.split(prior.mean)[0], deviations)
     nodes = likelihood.nodes_needed(design.coefficients(vector))
     final_tolerance = 1e-3 if vague is None else 1e-8
     for tolerance in [1.0] + [final_tolerance] * _MOST_ROUNDS:
-        best, converged = ascent.climb(partial(objective, prior, nodes), vector, tolerance)
-        prior, vector = _learnt_prior(best) if vague is None else prior, best.vector
+        best, converged = optimiser.maximise(partial(objective, prior, nodes), vector, tolerance)
+        prior = _learnt_prior(best) if vague is None else prior
+        vector = best.vector
         nodes = max(nodes, likelihood.nodes_needed(best.coefficients))
-        if tolerance == final_tolerance and (not converged or (nodes == best.nodes and _is_settled(best, prior))):
+        if tolerance == final_tolerance and (
+            not converged or (nodes == best.nodes and _prior_has_converged(best, prior))
+        ):
             break
     best.converged = converged
     return best
 
 
-def _is_settled(best: PosteriorMode, prior: ParameterPrior) -> bool:
+def _prior_has_converged(best: PosteriorMode, prior: ParameterPrior) -> bool:
     """Whether the next prior is so like that of the fit that it would hardly move the estimates."""
     change = np.zeros(len(best.vector)) + prior.skew - best.prior.skew
     same_widths = np.allclose(prior.precision, best.prior.precision, rtol=0.05, atol=0)
-    return bool(same_widths and change @ best.solve(change) < _SETTLED**2 * len(best.design.own))
+    return bool(same_widths and change @ best.solve(change) < _CONVERGED**2 * len(best.design.own))
 
 
 def _first_prior(design: Design, vague: Flags | None) -> ParameterPrior:
@@ -193,7 +197,8 @@ def _guessed_spreads(design: Design) -> Floats:
 
 def _learnt_prior(best: PosteriorMode) -> ParameterPrior:
     """Empirical Bayes by MacKay's update: a spread is the deviations' sum of squares over how many the data decide."""
-    design, determined = best.design, best.determined()[1].sum(axis=0)
+    design = best.design
+    determined = best.determined()[1].sum(axis=0)
     squares = (design.split(best.vector)[1] ** 2).sum(axis=0)
     precision = (determined + _GUESS_WEIGHT) / (squares + _GUESS_WEIGHT * _guessed_spreads(design) ** 2)
     precision = np.maximum(precision, design.own[:, SLOPE].any(axis=0) / _WIDEST_SLOPES**2)
@@ -201,7 +206,8 @@ def _learnt_prior(best: PosteriorMode) -> ParameterPrior:
     # in a sparse bank. Integrating the slopes out would undo that by adding this much precision to each ability.
     on_slopes = design.own[:, [SLOPE, TIME_SLOPE]].any(axis=(0, 1))
     # The correction for skew widens the slopes too, and that part must not be counted twice.
-    skew, slopes = _skew(best), [SLOPE, TIME_SLOPE]
+    skew = _skew(best)
+    slopes = [SLOPE, TIME_SLOPE]
     twice = _COUNTED_TWICE * (skew[:, slopes] * best.coefficients[:, slopes]).sum()
     widening = (squares * precision)[on_slopes].sum() - twice
     return replace(
@@ -222,8 +228,8 @@ def _skew(best: PosteriorMode) -> Floats:
     covariance = own @ best.schur_complement.given_shared @ own.swapaxes(1, 2)
     gradient = np.zeros_like(best.coefficients)
     for coefficient in np.flatnonzero(own.any(axis=(0, 2))):
-        curves = likelihood.curves(best.coefficients + _NUDGE * np.eye(COEFFICIENTS)[coefficient], best.nodes)
-        change = (likelihood.information(curves, evaluation.tally) - evaluation.information) / _NUDGE
+        curves = likelihood.curves(best.coefficients + _DIFFERENCE_STEP * np.eye(COEFFICIENTS)[coefficient], best.nodes)
+        change = (likelihood.information(curves, evaluation.expected) - evaluation.information) / _DIFFERENCE_STEP
         gradient[:, coefficient] = -(covariance * change).sum(axis=(1, 2)) / 2
     # The expansion does not hold for an item with a handful of responses.
     return np.asarray(gradient * np.minimum(likelihood.sample.counts / _FEWEST_FOR_SKEW, 1)[:, None] ** 2)

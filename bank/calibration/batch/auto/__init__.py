@@ -1,0 +1,1 @@
+"""How `model="auto"` chooses a model: whether answers show guessing, and what weight time deserves."""

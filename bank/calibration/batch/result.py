@@ -1,0 +1,72 @@
+"""The result of a calibration, as the bank's table and the report read it."""
+
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from tempocat.bank.calibration.batch.estimates import Estimates
+from tempocat.bank.calibration.batch.families import Family, Solution
+from tempocat.bank.calibration.batch.inputs import (
+    CalibrationInputs,
+)
+from tempocat.bank.calibration.batch.pairs import DependentPair
+from tempocat.bank.files import bank_table
+from tempocat.bank.items import Item
+
+
+@dataclass(frozen=True, eq=False)
+class FittedBank:
+    """Estimated items, the model that was chosen for them, and the fit that they come from."""
+
+    items: list[Item] = field(repr=False)
+    model: str
+    time_weight: float
+    """The time slopes as a share of the accuracy slopes: 1 under plain SRT, and 0 for accuracy alone."""
+    reason: str
+    """Why this model, in plain words."""
+    comparison: pl.DataFrame = field(repr=False)
+    """A row for each model that was fitted."""
+    solution: Solution = field(repr=False)
+    estimates: Estimates = field(repr=False)
+    """The items that have responses, in the order of `inputs`."""
+    inputs: CalibrationInputs = field(repr=False)
+    """Every response. The solution's own inputs lack the answers to an item that repeats another."""
+    pairs: list[DependentPair] = field(repr=False)
+
+    @property
+    def dependent_pairs(self) -> list[tuple[str, str, float]]:
+        """The ids of items whose answers agree more than ability explains, and the correlation of their residuals."""
+        items = self.inputs.items
+        return [(items[pair.first].id, items[pair.second].id, pair.correlation) for pair in self.pairs]
+
+    @property
+    def description(self) -> str:
+        """What the bank's parameters are, in a sentence."""
+        if not self.time_weight:
+            return f"The model is {self.model}, on accuracy alone."
+        if self.solution.family is Family.TWO_PL:
+            return f"The bank has the 2PL's parameters, with time added at a weight of {self.time_weight:.2f}."
+        return f"The model is {self.model}, with a weight on time of {self.time_weight:.2f}."
+
+    @property
+    def population(self) -> tuple[float, float]:
+        """The mean and SD of ability: 0 and 1, unless anchors set the scale."""
+        return self.solution.population
+
+    @property
+    def log_likelihood(self) -> float:
+        """Marginal over ability. A time counts as the density of its score from −1 to 1."""
+        return self.solution.fit.evaluation.log_likelihood
+
+    @property
+    def converged(self) -> bool:
+        return self.solution.fit.converged
+
+    def table(self) -> pl.DataFrame:
+        """The bank in the bank format, with standard errors and each item's number of responses."""
+        inputs = self.inputs
+        figures = pl.DataFrame(self.estimates.errors | {"responses": inputs.sample.counts})
+        places = {item.id: place for place, item in enumerate(inputs.items)}
+        figures = figures[pl.Series([places.get(item.id) for item in self.items], dtype=pl.UInt32)]
+        figures = figures.with_columns(pl.col("responses").fill_null(0)).fill_nan(None)
+        return bank_table(self.items, figures.to_dict(as_series=False))
