@@ -1,7 +1,7 @@
 """An item as users describe it. One `Item` is one immutable revision; a change makes another."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from math import isfinite
 
@@ -87,7 +87,44 @@ class Item:
 
     @property
     def scored_on_time(self) -> bool:
+        """Whether the response time has a likelihood: SRT and weighted SRT."""
         return self.model in (Model.SRT, Model.WEIGHTED)
+
+    @property
+    def is_right_or_wrong(self) -> bool:
+        """Whether the chance of a right answer is a logistic curve: the logistic and SRT models."""
+        return self.model in (Model.LOGISTIC, Model.SRT)
+
+    @property
+    def is_partial_credit(self) -> bool:
+        """Whether the item has ordered categories with a step between each two: GPCM and GRM."""
+        return self.model in (Model.GPCM, Model.GRM)
+
+    @property
+    def has_ordered_steps(self) -> bool:
+        """Whether each step must lie above the one before: GRM."""
+        return self.model is Model.GRM
+
+    @property
+    def has_time_slope(self) -> bool:
+        """Whether the time may have a slope and an intercept of its own: SRT."""
+        return self.model is Model.SRT
+
+    @property
+    def has_credits(self) -> bool:
+        """Whether each category earns its own credit for a unit of residual time: weighted SRT."""
+        return self.model is Model.WEIGHTED
+
+    @property
+    def allows_guessing(self) -> bool:
+        """Whether the item may have a lower and an upper asymptote: the logistic model."""
+        return self.model is Model.LOGISTIC
+
+    def on_accuracy_alone(self) -> "Item":
+        """An SRT item as the logistic item with the same accuracy curve and time limit. Any other is unchanged."""
+        if not self.has_time_slope:
+            return self
+        return replace(self, model=Model.LOGISTIC, time_slope=None, time_intercept=None)
 
     def is_timeout(self, seconds: float | None) -> bool:
         """Whether an answer after so many seconds, on the standard clock, came too late."""
@@ -140,19 +177,19 @@ class Item:
     def _model_fault(self) -> str | None:
         if self.scored_on_time and self.time_limit is None:
             return f"the {self.model} model needs a time_limit"
-        if self.model is not Model.LOGISTIC and (self.guessing, self.upper) != (0, 1):
+        if not self.allows_guessing and (self.guessing, self.upper) != (0, 1):
             return f"the {self.model} model takes no guessing or upper asymptote"
         if (self.time_slope is None) != (self.time_intercept is None):
             return "give both time_slope and time_intercept, or neither"
-        if self.time_slope is not None and self.model is not Model.SRT:
+        if self.time_slope is not None and not self.has_time_slope:
             return f"time_slope belongs to the srt model, not to {self.model}"
-        if bool(self.steps) != (self.model in (Model.GPCM, Model.GRM)):
+        if bool(self.steps) != self.is_partial_credit:
             return "the gpcm and grm models need steps, and no other model takes them"
-        if bool(self.credits) != (self.model is Model.WEIGHTED):
+        if bool(self.credits) != self.has_credits:
             return "the wsrt model needs credits, and no other model takes them"
         if self.credits and len(set(self.credits)) < 2:
             return "credits must differ between at least two categories"
-        if self.model is Model.GRM and list(self.steps) != sorted(set(self.steps)):
+        if self.has_ordered_steps and list(self.steps) != sorted(set(self.steps)):
             return f"the steps of a grm item must rise, and these are {list(self.steps)}"
         if self.steps and self.status is Status.PRETEST:
             return "partial-credit items cannot be pretested live; give calibrated parameters"

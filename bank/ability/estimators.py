@@ -9,10 +9,17 @@ from math import ceil, inf, isnan, log, nan, sqrt
 
 import numpy as np
 
-from tempocat.bank.ability.posterior import moments, steepness
-from tempocat.bank.models import LOGISTIC, WEIGHTED, information, log_likelihood, log_probability, time_factor
-from tempocat.bank.models.special import logistic, tilted_mean
-from tempocat.compiled import Record, Records, compiled, kernel
+from tempocat.bank.ability.posterior import moments
+from tempocat.bank.models import (
+    information,
+    is_log_concave,
+    log_likelihood,
+    log_probability,
+    steepness,
+    time_score,
+    warm_term,
+)
+from tempocat.compiled import Records, compiled, kernel
 
 
 class Estimator(StrEnum):
@@ -33,7 +40,6 @@ DEFAULT_REACH = 8.0
 
 _Prior = tuple[float, float]  # mean and precision; ML and WLE have a precision of 0
 _TOLERANCE = 1e-9
-_STEP = 1e-4  # of a central difference
 _SCAN_STEP = 0.5  # logits of the steepest item
 _MOST_CELLS = 4000
 _LEGENDRE_POINTS, _LEGENDRE_WEIGHTS = np.polynomial.legendre.leggauss(200)
@@ -69,32 +75,39 @@ def _truncated_moments(
     count = len(_LEGENDRE_POINTS)
     nodes, heights = np.empty(count), np.empty(count)
     for _ in range(20):
-        peak, first, last = -inf, count, 0
+        peak = -inf
+        first = count
+        last = 0
         for node in range(count):
             nodes[node] = lower + (upper - lower) * (_LEGENDRE_POINTS[node] + 1.0) / 2
             heights[node] = _height(items, responses, prior, False, nodes[node])
             peak = max(peak, heights[node])
         for node in range(count):
             if heights[node] > peak - 25.0:
-                first, last = min(first, node), node
+                first = min(first, node)
+                last = node
         if last - first > count / 2:
             break
-        lower, upper = nodes[first - 1] if first else lower, nodes[last + 1] if last + 1 < count else upper
+        lower = nodes[first - 1] if first else lower
+        upper = nodes[last + 1] if last + 1 < count else upper
     total = offset = square = 0.0
     for node in range(count):
-        weight, gap = _LEGENDRE_WEIGHTS[node] * np.exp(heights[node] - peak), nodes[node] - nodes[first]
-        total, offset, square = total + weight, offset + weight * gap, square + weight * gap * gap
+        weight = _LEGENDRE_WEIGHTS[node] * np.exp(heights[node] - peak)
+        gap = nodes[node] - nodes[first]
+        total += weight
+        offset += weight * gap
+        square += weight * gap * gap
     return nodes[first] + offset / total, sqrt(square / total - (offset / total) ** 2)
 
 
 @kernel
 def _maximise(items: Records, responses: Records, prior: _Prior, warm: bool, lower: float, upper: float) -> float:
+    """The ability at the highest maximum of `_height` between the bounds. `warm` adds Warm's correction."""
     concave, steepest = True, 0.0
     for response in responses:
         item = items[response.item]
         steepest = max(steepest, steepness(item))
-        concave &= item.guessing == 0.0 and item.upper == 1.0
-        concave &= not (item.model == WEIGHTED and isnan(response.residual))
+        concave &= is_log_concave(item, not isnan(response.residual))
     if concave and not warm:
         return _root(items, responses, prior, False, 0.0, lower, upper)
     if concave:
@@ -102,7 +115,10 @@ def _maximise(items: Records, responses: Records, prior: _Prior, warm: bool, low
         lower = _root(items, responses, prior, False, steepest, lower, upper)
         upper = _root(items, responses, prior, False, -steepest, lower, upper)
     cells = min(max(ceil((upper - lower) * steepest / _SCAN_STEP), 1), _MOST_CELLS)
-    best, highest, rising, left = lower, -inf, True, lower
+    best = lower
+    highest = -inf
+    rising = True
+    left = lower
     for cell in range(cells + 2):  # the first and last cells have no width: they stand for the bounds
         right = lower + (upper - lower) * cell / cells if cell < cells else upper
         still_rising = cell <= cells and _slope(items, responses, prior, warm, right) > 0.0
@@ -132,16 +148,23 @@ def _root(
         if value == 0.0 or right - left < _TOLERANCE:
             break
         if value > 0.0:
-            left, above, below = middle, value, below / 2 if was_above else below
+            left = middle
+            above = value
+            below = below / 2 if was_above else below
         else:
-            right, below, above = middle, value, above if was_above else above / 2
+            right = middle
+            below = value
+            above = above if was_above else above / 2
         was_above = value > 0.0
     return middle
 
 
 @kernel
 def _height(items: Records, responses: Records, prior: _Prior, warm: bool, ability: float) -> float:
-    """What is maximised. Warm's weight is Jeffreys' prior in an exponential family, and that ranks maxima elsewhere."""
+    """The log likelihood plus the log prior, or with `warm` plus the log of Jeffreys' prior.
+
+    Jeffreys' prior is Warm's weight in an exponential family. Under other models it serves only to compare maxima.
+    """
     total = -prior[1] * (ability - prior[0]) ** 2 / 2
     for response in responses:
         total += log_likelihood(items[response.item], response.category, response.residual, ability)
@@ -150,38 +173,24 @@ def _height(items: Records, responses: Records, prior: _Prior, warm: bool, abili
 
 @kernel
 def _slope(items: Records, responses: Records, prior: _Prior, warm: bool, ability: float) -> float:
-    total, skew = -prior[1] * (ability - prior[0]), 0.0
+    """The estimating equation: the derivative of the log likelihood and log prior, with Warm's correction if `warm`."""
+    total = -prior[1] * (ability - prior[0])
+    skew = 0.0
     for response in responses:
-        item, timed = items[response.item], not isnan(response.residual)
+        item = items[response.item]
+        timed = not isnan(response.residual)
         total += item.discrimination * log_probability(item, response.category, ability)[1]
         if timed:
-            u, credit = time_factor(item, response.category, response.residual)
-            z = credit * (item.time_slope * ability + item.time_intercept)
-            total += credit * item.time_slope * (u - tilted_mean(z))
+            total += item.time_slope * time_score(item, response.category, response.residual, ability)
         if warm:
-            skew += _skew(item, ability, timed)
+            skew += warm_term(item, ability, timed)
     return total + skew / (2 * _information(items, responses, ability)) if warm else total
 
 
 @kernel
 def _information(items: Records, responses: Records, ability: float) -> float:
+    """The responses' Fisher information, kept above 0."""
     total = 1e-300
     for response in responses:
         total += information(items[response.item], ability, not isnan(response.residual))
-    return total
-
-
-@kernel
-def _skew(item: Record, ability: float, timed: bool) -> float:
-    """Warm's J = Σ P′P″/P for one item. With time the model is an exponential family, where J = I′."""
-    if timed:
-        return (information(item, ability + _STEP, True) - information(item, ability - _STEP, True)) / (2 * _STEP)
-    a = float(item.discrimination)
-    if item.model == LOGISTIC:
-        return information(item, ability, False) * a * (1.0 - 2.0 * logistic(a * (ability - item.difficulty)))
-    total = 0.0
-    for category in range(item.categories):
-        log_chance, slope = log_probability(item, category, ability)
-        bend = log_probability(item, category, ability + _STEP)[1] - log_probability(item, category, ability - _STEP)[1]
-        total += np.exp(log_chance) * a * a * slope * (a * slope * slope + bend / (2 * _STEP))
     return total

@@ -12,7 +12,7 @@ from tempocat.bank.ability import posterior
 from tempocat.bank.ability.estimators import EAP, estimate
 from tempocat.bank.answers import on_standard_clock
 from tempocat.bank.items import Item, Status
-from tempocat.bank.models import evidence, parameters
+from tempocat.bank.models import curve_count, evidence, parameters, tabulate
 from tempocat.bank.progress import Progress
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Flags, Floats, Ints, Records, compiled, kernel
@@ -108,10 +108,10 @@ def _lattice(items: Records, rows: Records, starts: Ints, mean: float, sd: float
 def _tabulate(items: Records, start: float, spacing: float) -> tuple[Floats, Ints]:
     firsts = np.zeros(len(items) + 1, np.int64)
     for index, item in enumerate(items):
-        firsts[index + 1] = firsts[index] + posterior.curve_count(item)
+        firsts[index + 1] = firsts[index] + curve_count(item)
     curves = np.empty((firsts[-1], posterior.NODES))
     for index, item in enumerate(items):
-        posterior.tabulate(item, start, spacing, curves, firsts[index])
+        tabulate(item, start, spacing, curves, firsts[index])
     return curves, firsts
 
 

@@ -4,15 +4,17 @@ The trapezoid rule converges geometrically on smooth densities, so the mean and 
 grid is *adequate*: it holds the tails, its spacing is under the posterior's SD, and no item is too steep for it.
 
 A grid starts on the *lattice*, where each item's likelihood is tabulated and an update is one product. When it
-becomes inadequate it is laid anew around the posterior, and from then on likelihoods are evaluated directly.
+becomes inadequate it is moved to lie around the posterior, and from then on likelihoods are evaluated directly.
 """
 
 from math import exp, inf, isnan, log, sqrt
 
 import numpy as np
 
-from tempocat.bank.models import WEIGHTED, log_likelihood, probability, scored_on_time, time_factor
-from tempocat.bank.models.special import tilted_log_normaliser
+from tempocat.bank.models import curve_count as curve_count
+from tempocat.bank.models import log_likelihood, normaliser_curve, time_density_ramp
+from tempocat.bank.models import steepness as steepness
+from tempocat.bank.models import tabulate as tabulate
 from tempocat.compiled import Floats, Record, Records, compiled, inline_kernel, kernel
 
 NODES = 160
@@ -27,7 +29,7 @@ GRID = np.dtype(
         ("spacing", np.float64),
         ("mean", np.float64),
         ("sd", np.float64),
-        ("steepest", np.float64),
+        ("steepest", np.float64),  # the largest `steepness` of the items so far
         ("on_lattice", np.bool_),
         ("weights", np.float64, (NODES,)),
         ("ramp", np.float64, (NODES,)),  # scratch space
@@ -45,46 +47,22 @@ RESPONSE = np.dtype(
 )
 
 HERMITE_POINTS, HERMITE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
+"""Five-point Gauss-Hermite quadrature for a standard normal. The weights are not normalised."""
 _HERMITE_RATIOS = HERMITE_WEIGHTS * np.exp(HERMITE_POINTS**2 / 2)
 
 _EDGE_SHARE = 1e-7  # the most that an end node may hold
 _STEEPNESS = 0.8  # the most that a logit may rise from node to node: the error is exp(−π²/rise)
 _NEGLIGIBLE = 25.0  # log density below the peak at which a new grid ends
 _FLOOR = 1e-270  # keeps tails out of the slow subnormal range
-_LANES = 16
-
-
-@kernel
-def steepness(item: Record) -> float:
-    """The fastest that the log odds of any two responses change with ability."""
-    reach = item.categories - 1.0
-    if item.model == WEIGHTED:
-        for category in range(item.categories):
-            reach = max(reach, abs(item.levels[category]))
-    return float(max(item.discrimination * reach, abs(item.time_slope)))
-
-
-@kernel
-def curve_count(item: Record) -> int:
-    """The rows that `tabulate` fills: one a category, then the time factor's normalisers."""
-    return int(item.categories + (item.categories if item.model == WEIGHTED else int(scored_on_time(item))))
-
-
-@kernel
-def tabulate(item: Record, start: float, spacing: float, curves: Floats, first: int) -> None:
-    for node in range(NODES):
-        ability = start + spacing * node
-        y = item.time_slope * ability + item.time_intercept
-        for category in range(item.categories):
-            curves[first + category, node] = probability(item, category, ability)
-        for category in range(curve_count(item) - item.categories):
-            credit = time_factor(item, category, 0.0)[1]
-            curves[first + item.categories + category, node] = exp(-tilted_log_normaliser(credit * y))
+_LANES = 16  # terms of a geometric sequence that are computed side by side
 
 
 @inline_kernel
 def _fill_geometric(terms: Floats, first: float, ratio: float) -> None:
-    """Each term waits for few others: the first ones are products over the bits of their place."""
+    """Fill `terms` with first·ratioⁿ, without one long chain of products, so that the processor works on many at once.
+
+    The first `_LANES` powers are built from the bits of n. Each later term comes from the one `_LANES` before it.
+    """
     square = ratio * ratio
     fourth = square * square
     eighth = fourth * fourth
@@ -100,10 +78,16 @@ def begin(grid: Record, prior_mean: float, prior_sd: float, start: float, spacin
     """Put a normal prior on the lattice that begins at `start`."""
     grid.prior_mean = grid.mean = prior_mean
     grid.prior_sd = grid.sd = prior_sd
-    grid.start, grid.spacing, grid.steepest, grid.on_lattice = start, spacing, 0.0, True
+    grid.start = start
+    grid.spacing = spacing
+    grid.steepest = 0.0
+    grid.on_lattice = True
     # A normal density on an even grid is a product of geometric steps, which saves an exp at every node.
-    z, step = (start - prior_mean) / prior_sd, spacing / prior_sd
-    weight, ratio, decay = exp(-z * z / 2), exp(-z * step - step * step / 2), exp(-step * step)
+    z = (start - prior_mean) / prior_sd
+    step = spacing / prior_sd
+    weight = exp(-z * z / 2)
+    ratio = exp(-z * step - step * step / 2)
+    decay = exp(-step * step)
     for node in range(_LANES):
         grid.weights[node] = weight
         weight *= ratio
@@ -117,7 +101,9 @@ def begin(grid: Record, prior_mean: float, prior_sd: float, start: float, spacin
 @kernel
 def absorb(grid: Record, item: Record, curves: Floats, first: int, category: int, residual: float) -> None:
     """Multiply in one response, whose item is tabulated from row `first` of `curves`. `update_moments` must follow."""
-    weights, ramp, chances = grid.weights, grid.ramp, curves[first + category]
+    weights = grid.weights
+    ramp = grid.ramp
+    chances = curves[first + category]
     grid.steepest = max(grid.steepest, steepness(item))
     if not grid.on_lattice:
         for node in range(NODES):
@@ -127,10 +113,9 @@ def absorb(grid: Record, item: Record, curves: Floats, first: int, category: int
             weights[node] = weights[node] * chances[node] + _FLOOR
     else:
         # What the time adds to the tabulated factors is exp(u·z), a geometric sequence along the grid.
-        u, credit = time_factor(item, category, residual)
-        normalisers = curves[first + item.categories + (category if item.model == WEIGHTED else 0)]
-        value = exp(u * credit * (item.time_slope * grid.start + item.time_intercept))
-        _fill_geometric(ramp, value, exp(u * credit * item.time_slope * grid.spacing))
+        normalisers = curves[first + normaliser_curve(item, category)]
+        value, ratio = time_density_ramp(item, category, residual, grid.start, grid.spacing)
+        _fill_geometric(ramp, value, ratio)
         for node in range(NODES):
             weights[node] = weights[node] * (chances[node] * normalisers[node] * ramp[node]) + _FLOOR
 
@@ -142,13 +127,14 @@ def _sum_of_eight(terms: Floats, first: int) -> float:
 
 
 @kernel
-def _measure(grid: Record) -> bool:
+def _set_moments(grid: Record) -> bool:
     """Set the mean and SD, and say whether the grid is adequate."""
     weights, sums = grid.weights, grid.ramp
     for lane in range(8):  # a vector's worth of sums in a fixed order, so that every process gets the same bits
         total = first = second = 0.0
         for block in range(NODES // 8):
-            weight, offset = weights[8 * block + lane], np.float64(np.int32(8 * block + lane - NODES // 2))
+            weight = weights[8 * block + lane]
+            offset = np.float64(np.int32(8 * block + lane - NODES // 2))
             total += weight
             first += weight * offset
             second += weight * (offset * offset)
@@ -167,7 +153,7 @@ def _measure(grid: Record) -> bool:
 
 
 @kernel
-def _lay(grid: Record, items: Records, responses: Records, count: int, timed: bool) -> tuple[int, int]:
+def _evaluate(grid: Record, items: Records, responses: Records, count: int, timed: bool) -> tuple[int, int]:
     """Evaluate the posterior afresh on the grid, and find the first and last nodes that are not negligible."""
     peak = -inf
     for node in range(NODES):
@@ -182,17 +168,22 @@ def _lay(grid: Record, items: Records, responses: Records, count: int, timed: bo
     first, last = NODES, 0
     for node in range(NODES):
         if grid.weights[node] > peak - _NEGLIGIBLE:
-            first, last = min(first, node), node
+            first = min(first, node)
+            last = node
         grid.weights[node] = exp(grid.weights[node] - peak)
     return first, last
 
 
 @kernel
 def _regrid(grid: Record, items: Records, responses: Records, count: int, timed: bool) -> None:
-    low, high = grid.prior_mean - 10 * grid.prior_sd, grid.prior_mean + 10 * grid.prior_sd
+    """Move the grid until it holds both tails of the posterior, and the posterior covers most of it."""
+    low = grid.prior_mean - 10 * grid.prior_sd
+    high = grid.prior_mean + 10 * grid.prior_sd
     for _ in range(60):
-        grid.start, grid.spacing, grid.on_lattice = low, (high - low) / (NODES - 1), False
-        first, last = _lay(grid, items, responses, count, timed)
+        grid.start = low
+        grid.spacing = (high - low) / (NODES - 1)
+        grid.on_lattice = False
+        first, last = _evaluate(grid, items, responses, count, timed)
         if first == 0 or last == NODES - 1:
             low, high = low - (high - low) * (first == 0), high + (high - low) * (last == NODES - 1)
         elif last - first < 0.6 * NODES:
@@ -200,13 +191,13 @@ def _regrid(grid: Record, items: Records, responses: Records, count: int, timed:
             low, high = low + grid.spacing * (first - margin), low + grid.spacing * (last + margin)
         else:
             break
-    _measure(grid)
+    _set_moments(grid)
 
 
 @inline_kernel
 def update_moments(grid: Record, items: Records, responses: Records, count: int, timed: bool) -> None:
     """Set the mean and SD given the first `count` responses, all absorbed already, with their times if `timed`."""
-    if not _measure(grid):
+    if not _set_moments(grid):
         _regrid(grid, items, responses, count, timed)
 
 
@@ -215,12 +206,12 @@ def quadrature(grid: Record, weights: Floats) -> None:
     """Fill five weights that integrate over the posterior at mean + SD·`HERMITE_POINTS`, skew included."""
     total = 0.0
     for point in range(len(HERMITE_POINTS)):
-        place = (grid.mean + grid.sd * HERMITE_POINTS[point] - grid.start) / grid.spacing
-        node = min(max(round(place), 1), NODES - 2)
+        position = (grid.mean + grid.sd * HERMITE_POINTS[point] - grid.start) / grid.spacing
+        node = min(max(round(position), 1), NODES - 2)
         left = log(grid.weights[node - 1] + _FLOOR)
         middle = log(grid.weights[node] + _FLOOR)
         right = log(grid.weights[node + 1] + _FLOOR)
-        shift = place - node
+        shift = position - node
         density = exp(middle + shift * (right - left) / 2 + shift * shift * (right - 2 * middle + left) / 2)
         weights[point] = _HERMITE_RATIOS[point] * density
         total += weights[point]
@@ -231,8 +222,10 @@ def quadrature(grid: Record, weights: Floats) -> None:
 @compiled
 def moments(items: Records, responses: Records, prior_mean: float, prior_sd: float) -> tuple[float, float]:
     """The posterior mean and SD given some `RESPONSE` rows, where nothing is tabulated."""
-    grids, nothing = np.zeros(1, GRID), np.empty((0, NODES))
-    grid, spacing = grids[0], LATTICE_SPACING * prior_sd
+    grids = np.zeros(1, GRID)
+    nothing = np.empty((0, NODES))
+    grid = grids[0]
+    spacing = LATTICE_SPACING * prior_sd
     begin(grid, prior_mean, prior_sd, prior_mean - spacing * (NODES - 1) / 2, spacing)
     grid.on_lattice = False
     for response in responses:

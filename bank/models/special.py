@@ -37,6 +37,15 @@ def tilted_density(z: float, u: float) -> float:
 
 
 @kernel
+def tilted_cdf(z: float, u: float) -> float:
+    if u <= 0.0 or u >= 1.0:
+        return 1.0 if u >= 1.0 else 0.0
+    if z == 0.0:
+        return u
+    return exp(max(z, 0.0) * (u - 1.0)) * expm1(-abs(z) * u) / expm1(-abs(z))
+
+
+@kernel
 def tilted_mean(z: float) -> float:
     if abs(z) < _SERIES_BELOW:
         square = z * z
@@ -52,7 +61,7 @@ def tilted_variance(z: float) -> float:
 
 @kernel
 def tilted_variance_given(z: float, tail: float) -> float:
-    """For a caller who has `tail`, exp(−|z|), already."""
+    """`tilted_variance` for a caller who has `tail`, exp(−|z|), already."""
     square = z * z
     if abs(z) < _SERIES_BELOW:
         return 1 / 12 - square * (1 / 240 - square * (1 / 6048 - square / 172800))
@@ -63,6 +72,7 @@ def tilted_variance_given(z: float, tail: float) -> float:
 def tilted_quantile(z: float, level: float) -> float:
     if abs(z) < 1e-3:
         return log1p(level * expm1(z)) / z if z else level
-    tail, rising = exp(-abs(z)), z > 0.0
+    tail = exp(-abs(z))
+    rising = z > 0.0
     share = level if rising else 1.0 - level
     return rising + log(share + (1.0 - share) * tail) / z

@@ -14,8 +14,7 @@ from math import isnan, log, nan
 import numpy as np
 
 from tempocat.bank.ability.posterior import HERMITE_POINTS
-from tempocat.bank.models import SKIP, evidence, information, probability
-from tempocat.bank.models.credits import best_category
+from tempocat.bank.models import SKIP, best_category, evidence, information, probability
 from tempocat.compiled import Record, Records, kernel
 
 TESTS = 5

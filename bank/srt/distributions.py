@@ -6,16 +6,15 @@ item's own time slope and a non-decision time. Equation numbers are those of Mar
 """
 
 from dataclasses import replace
-from math import exp, expm1
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tempocat.bank import models
 from tempocat.bank.items import Item
-from tempocat.bank.models.special import tilted_log_normaliser, tilted_mean, tilted_variance
-from tempocat.compiled import Floats, Ints, Records, compiled, kernel
+from tempocat.bank.models import draw, information_parts, log_probability, parameters
+from tempocat.bank.models.times import residual_distribution
+from tempocat.compiled import Floats, Ints, Records, compiled
 from tempocat.errors import DataError
 
 
@@ -165,7 +164,7 @@ def sample(item: Item, ability: ArrayLike, seed: int | np.random.Generator | Non
 def _row(item: Item) -> Records:
     if not item.scored_on_time or item.discrimination is None:
         raise DataError(f"item {item.id!r} must have a discrimination and a difficulty, and be scored on time")
-    return models.parameters([item])
+    return parameters([item])
 
 
 def _span(item: Item) -> float:
@@ -202,37 +201,26 @@ def _mixture(item: Item, ability: ArrayLike, residual: ArrayLike = 0.0) -> _Mixt
     abilities, residuals, answers = np.broadcast_arrays(
         np.asarray(ability, dtype=float)[..., None], residual, np.arange(item.categories)
     )
-    table = _tabulate(_row(item), _credits(item), abilities.flatten(), answers.flatten(), residuals.flatten())
+    table = _tabulate(_row(item), abilities.flatten(), answers.flatten(), residuals.flatten())
     return _Mixture(*table.reshape(len(table), *answers.shape))
 
 
 @compiled
-def _tabulate(row: Records, credits: Floats, abilities: Floats, answers: Ints, residuals: Floats) -> Floats:
+def _tabulate(row: Records, abilities: Floats, answers: Ints, residuals: Floats) -> Floats:
     item, table = row[0], np.empty((5, len(abilities)))
     for n, ability in enumerate(abilities):
-        tilt, residual = credits[answers[n]] * (item.time_slope * ability + item.time_intercept), residuals[n]
-        table[0, n] = models.log_probability(item, answers[n], ability)[0]
-        table[1, n] = -np.inf if residual < 0.0 or residual > 1.0 else residual * tilt - tilted_log_normaliser(tilt)
-        table[2, n] = _tilted_cdf(tilt, residual)
-        table[3, n] = tilted_mean(tilt)
-        table[4, n] = tilted_variance(tilt)
+        table[0, n] = log_probability(item, answers[n], ability)[0]
+        table[1, n], table[2, n], table[3, n], table[4, n] = residual_distribution(
+            item, answers[n], residuals[n], ability
+        )
     return table
-
-
-@kernel
-def _tilted_cdf(z: float, u: float) -> float:
-    if u <= 0.0 or u >= 1.0:
-        return 1.0 if u >= 1.0 else 0.0
-    if z == 0.0:
-        return u
-    return exp(max(z, 0.0) * (u - 1.0)) * expm1(-abs(z) * u) / expm1(-abs(z))
 
 
 @compiled
 def _information(row: Records, abilities: Floats) -> Floats:
     item, parts = row[0], np.empty((2, len(abilities)))
     for n, ability in enumerate(abilities):
-        accuracy, time = models.information_parts(item, ability)
+        accuracy, time = information_parts(item, ability)
         parts[0, n], parts[1, n] = item.discrimination**2 * accuracy, item.time_slope**2 * time
     return parts
 
@@ -241,5 +229,5 @@ def _information(row: Records, abilities: Floats) -> Floats:
 def _draw(row: Records, abilities: Floats, uniforms: Floats) -> tuple[Ints, Floats]:
     answers, seconds = np.empty(len(abilities), np.int64), np.empty(len(abilities))
     for n, ability in enumerate(abilities):
-        answers[n], seconds[n] = models.draw(row[0], ability, uniforms[n, 0], uniforms[n, 1])
+        answers[n], seconds[n] = draw(row[0], ability, uniforms[n, 0], uniforms[n, 1])
     return answers, seconds

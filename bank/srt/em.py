@@ -7,7 +7,6 @@ s = ±½ and f(x) = −log(2 cosh(x/2)).
 """
 
 from dataclasses import dataclass
-from math import log, tanh
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from tempocat.bank.models import SKIP
-from tempocat.bank.models.special import log_logistic, tilted_log_normaliser, tilted_mean
+from tempocat.bank.models.times import signed_score_terms
 from tempocat.bank.responses import Responses, Timeouts, check_timeouts
 from tempocat.compiled import Flags, Floats, Ints, compiled
 from tempocat.errors import DataError
@@ -174,9 +173,6 @@ def _minorize(logits: Floats, timed: Flags) -> tuple[Floats, Floats]:
     for cell in range(logits.shape[0]):
         for node in range(logits.shape[1]):
             x = max(abs(logits[cell, node]), 1e-7)
-            if timed[cell]:
-                height, expected = x - tilted_log_normaliser(2 * x) - log(2.0), 2 * tilted_mean(2 * x) - 1
-            else:
-                height, expected = log_logistic(x) - x / 2, tanh(x / 2) / 2
+            height, expected = signed_score_terms(x, timed[cell])
             heights[cell, node], curvatures[cell, node] = height, -expected / (2 * x)
     return heights, curvatures

@@ -21,6 +21,7 @@ import numba
 import numpy as np
 import platformdirs
 from numba.core import event
+from numba.extending import register_jitable
 from numpy.typing import DTypeLike, NDArray
 
 Floats = NDArray[np.float64]
@@ -53,6 +54,13 @@ def inline_kernel(function: _Function) -> _Function:
 def vector_kernel(function: _Function) -> _Function:
     """Compile a `kernel` whose sums may be reordered into vector instructions."""
     return _compile(function, _nrt=False, fastmath={"reassoc", "nsz", "contract"})
+
+
+def predicate(function: _Function) -> _Function:
+    """Let kernels call a small function on one record. It stays a Python function, which also takes a whole array."""
+    _digest(function)
+    register_jitable(_nrt=False, forceinline=True, error_model="numpy", fastmath=False)(function)
+    return function
 
 
 @contextmanager

@@ -11,8 +11,7 @@ from math import exp, isnan, log, sqrt
 import numpy as np
 
 from tempocat.bank.ability.posterior import HERMITE_POINTS
-from tempocat.bank.models import information_parts, probability_and_slope, time_factor
-from tempocat.bank.models.special import tilted_density, tilted_mean
+from tempocat.bank.models import information_parts, probability_and_slope, time_density, time_score
 from tempocat.compiled import Floats, Record, Records, compiled, kernel
 
 OBSERVATION = np.dtype(
@@ -94,10 +93,8 @@ def _observe(estimate: Record, item: Record, seen: Record, gradient: Floats) -> 
         on_x, on_y = information_parts(item, ability)
         by_y = 0.0
         if timed:
-            u, credit = time_factor(item, seen.category, seen.residual)
-            z = credit * (item.time_slope * ability + item.time_intercept)
-            density *= tilted_density(z, u)
-            by_y = credit * (u - tilted_mean(z))
+            density *= time_density(item, seen.category, seen.residual, ability)
+            by_y = time_score(item, seen.category, seen.residual, ability)
         on_y *= timed
         by_x += weight * by_y
         share = seen.weights[point] * max(density, 1e-200)

@@ -9,7 +9,7 @@ from string import ascii_uppercase
 import numpy as np
 
 from tempocat.bank.items import Item
-from tempocat.bank.models import LOGISTIC, SRT
+from tempocat.bank.models import drop_time, has_time_slope, is_right_or_wrong
 from tempocat.compiled import Floats, Ints, Record, Records
 
 _LEAST_SLOPE_SD = 0.4  # of log a: a bank with one common slope says little about a new item's own
@@ -41,8 +41,8 @@ class ItemPrior:
         """
         a, b = (items[name][known] if len(known) else np.ones(1) for name in ("discrimination", "difficulty"))
         share, slopes = len(known) / (len(known) + 10), np.log(a)
-        models = items["model"][known]
-        timed, peers = known[models == SRT], known[models <= SRT]
+        timed = known[has_time_slope(items)[known]]
+        peers = known[is_right_or_wrong(items)[known]]
         return cls(
             share * slopes.mean() - (1 - share) * log(prior_sd),
             max(slopes.std(), _LEAST_SLOPE_SD),
@@ -59,7 +59,7 @@ class ItemPrior:
 
         `rows` and `revisions` are the bank's, which `peers` index.
         """
-        if row["model"] > SRT:
+        if not is_right_or_wrong(row):
             return
         if self.has_asymptotes:
             guessing, upper = self._asymptotes(option_count(item), rows, revisions)
@@ -68,7 +68,7 @@ class ItemPrior:
             if item.upper == 1 and upper > row["guessing"]:
                 row["upper"] = upper
         if row["guessing"] or row["upper"] < 1 or not self.trusts_time:
-            row["model"] = LOGISTIC
+            drop_time(row)
 
     def _asymptotes(self, options: int, rows: Records, revisions: Sequence[Item]) -> tuple[float, float]:
         """Those of the bank's items with as many options. Without such items, guessing is one over the options."""

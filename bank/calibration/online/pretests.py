@@ -18,8 +18,8 @@ from tempocat.bank.calibration.online.verdicts import (
     StoppingRule,
     judge,
 )
-from tempocat.bank.items import MAX_DISCRIMINATION, Item, Model, Status
-from tempocat.bank.models import LOGISTIC, PARAMETERS, SRT
+from tempocat.bank.items import MAX_DISCRIMINATION, Item, Status
+from tempocat.bank.models import PARAMETERS, has_time_slope, scored_on_time
 from tempocat.bank.pool import Pool
 from tempocat.compiled import Ints, Records, compiled
 
@@ -91,7 +91,7 @@ class Pretests:
         self.trials["revision"][taken] = revisions[self.trials["item"][taken]]
         weight = 1.0 if expected.time_weight is None else expected.time_weight
         reweighed = np.abs(self.estimates["time_weight"][taken] - weight) > 1e-6
-        self.refit(taken[edited | (reweighed & (self.items["model"][taken] == SRT))], pool, expected, standard)
+        self.refit(taken[edited | (reweighed & has_time_slope(self.items)[taken])], pool, expected, standard)
 
     def refit(self, places: Ints, pool: Pool, expected: ItemPrior, standard: StoppingRule) -> None:
         """Read these places' responses again, under the model that the bank now calls for."""
@@ -179,8 +179,7 @@ class Pretests:
         slope = float(estimate["time_weight"]) * a
         own_time = estimate["prior_precision"][2] != _FIXED
         return replace(
-            item,
-            model=Model.LOGISTIC if row["model"] == LOGISTIC else item.model,
+            item if scored_on_time(row) else item.on_accuracy_alone(),
             guessing=float(row["guessing"]),
             upper=float(row["upper"]),
             discrimination=min(a, MAX_DISCRIMINATION),
@@ -231,9 +230,9 @@ class Pretests:
         expected.adapt(self.items[place], pool.revisions[revision], pool.tables.items, pool.revisions)
         estimate, plain = self.estimates[place], expected.time_weight is None
         estimate["time_weight"] = 1.0 if plain else expected.time_weight
-        if self.items["model"][place] == LOGISTIC:
+        if not scored_on_time(self.items[place]):
             estimate["time_weight"] = estimate["point"][2] = 0.0
-        estimate["prior_precision"][2] = 0.25 if self.items["model"][place] == SRT and not plain else _FIXED
+        estimate["prior_precision"][2] = 0.25 if has_time_slope(self.items[place]) and not plain else _FIXED
 
     def _travel(self, items: Ints, sides: Ints, direction: int) -> Ints:
         places = self.places[items]

@@ -10,8 +10,7 @@ from math import isnan, sqrt
 
 import numpy as np
 
-from tempocat.bank.models import information, probability_and_slope, time_factor
-from tempocat.bank.models.special import tilted_mean
+from tempocat.bank.models import ability_score, information
 from tempocat.compiled import Floats, Record, inline_kernel
 
 _GRID = np.linspace(-2.4, 1.8, 71)  # log slopes, less their mean
@@ -50,7 +49,7 @@ def change(
     """
     moved, timed = pivot + ratio * (ability - pivot), not isnan(residual)
     return (
-        ratio * _score(item, category, residual, moved) - _score(item, category, residual, ability),
+        ratio * ability_score(item, category, residual, moved) - ability_score(item, category, residual, ability),
         ratio * ratio * information(item, moved, timed) - information(item, ability, timed),
     )
 
@@ -62,14 +61,3 @@ def move(session: Record, score: float, information: float) -> None:
     precision = max(precision + information, precision / 2)
     session.ability += score / precision
     session.standard_error = 1 / sqrt(precision)
-
-
-@inline_kernel
-def _score(item: Record, category: int, residual: float, ability: float) -> float:
-    """The derivative of a response's log likelihood in ability."""
-    score = item.discrimination * probability_and_slope(item, category, ability)[1]
-    if not isnan(residual):
-        u, credit = time_factor(item, category, residual)
-        z = credit * (item.time_slope * ability + item.time_intercept)
-        score += credit * item.time_slope * (u - tilted_mean(z))
-    return float(score)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tempocat.bank.calibration.online.estimation import criterion, update
-from tempocat.bank.models import WEIGHTED
-from tempocat.bank.models.special import logistic
+from tempocat.bank.models import category_slope, has_credits
+from tempocat.bank.models.design import logit_information
 from tempocat.compiled import Record, Records, compiled, kernel
 
 RUNNING, CALIBRATED, MISKEYED, FLAT, UNDECIDED = range(5)
@@ -101,7 +101,7 @@ def _is_clearly_under(least: float, item: Record, found: Trend, standard: Stoppi
     # A sound item that is far too hard for a weak group is flat among them, or even falls as distractors draw them.
     too_hard = found.mean_ability < standard.weak and found.mean_score < _FLOOR
     too_easy = found.mean_ability > standard.able and found.mean_score > _CEILING
-    if item.model != WEIGHTED and (too_hard or too_easy):
+    if not has_credits(item) and (too_hard or too_easy):
         return False
     if item.guessing:  # it flattens the trend, the more so the harder the item is
         least *= max(1.0 - item.guessing / found.mean_score, 0.0) / (1.0 - item.guessing)
@@ -139,15 +139,9 @@ def _served_error(estimate: Record, spread: float, mean: float, sd: float) -> fl
     for node in range(len(_NODES)):
         x = a * (centre + _NODES[node] * sd / sqrt(1 + pull) - b)
         variance = x * x * covariance[0, 0] - 2 * x * a * covariance[0, 1] + a * a * covariance[1, 1]
-        total += _WEIGHTS[node] * _information(x) * variance
-        matched += _WEIGHTS[node] * _information(_NODES[node] / sqrt(spread))
+        total += _WEIGHTS[node] * logit_information(x, 0.0, 0.0) * variance
+        matched += _WEIGHTS[node] * logit_information(_NODES[node] / sqrt(spread), 0.0, 0.0)
     return spread * total / matched
-
-
-@kernel
-def _information(x: float) -> float:
-    chance = logistic(x)
-    return chance * (1.0 - chance)
 
 
 @kernel
@@ -156,12 +150,12 @@ def trend(item: Record, observations: Records) -> Trend:
     ability = score = 0.0
     for seen in observations:
         ability += seen.mean
-        score += _score(item, seen.category)
+        score += category_slope(item, seen.category)
     ability /= len(observations)
     score /= len(observations)
     abilities = scores = products = largest = 0.0
     for seen in observations:
-        above, better = seen.mean - ability, _score(item, seen.category) - score
+        above, better = seen.mean - ability, category_slope(item, seen.category) - score
         abilities += above * above
         scores += better * better
         products += above * better
@@ -170,9 +164,3 @@ def trend(item: Record, observations: Records) -> Trend:
     if information <= 0.0:
         return Trend(0.0, inf, 0.0, ability, score)
     return Trend(products / information, 1 / sqrt(information), largest / information, ability, score)
-
-
-@kernel
-def _score(item: Record, category: int) -> float:
-    """What multiplies x in the log odds of this category, near x = 0."""
-    return float(item.levels[category] / 2 if item.model == WEIGHTED else category)

@@ -18,8 +18,8 @@ def walk(items, responses, mean=0.0, sd=1.0, lattice=None):
     posterior.begin(grid, mean, sd, start, spacing)
     for count, response in enumerate(responses, 1):
         item = table[response["item"]]
-        curves = np.empty((posterior.curve_count(item), posterior.NODES))
-        posterior.tabulate(item, start, spacing, curves, 0)
+        curves = np.empty((models.curve_count(item), posterior.NODES))
+        models.tabulate(item, start, spacing, curves, 0)
         posterior.absorb(grid, item, curves, 0, response["category"], response["residual"])
         posterior.update_moments(grid, table, responses, count, True)
         yield grid
