@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from tests.cohorts import cohort, estimated, rmse
 
 from benchmarks.measure import FULL, command, print_table, python, seconds
+from tests.support.cohorts import cohort, estimated, rmse
 
 SIZES = [(300, 20, 20), (10_000, 50, 50), (50_000, 500, 30)]
 """People, items, and responses a person."""

@@ -8,7 +8,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from tests.servers import RedisServer
 
 from benchmarks import peer
 from benchmarks.engine import step_seconds
@@ -16,7 +15,8 @@ from benchmarks.measure import FULL, SHARED, command, print_table, seconds
 from tempocat import Item, SessionManager
 from tempocat.engine.config.schema import Config, Exam, read_exam
 from tempocat.simulations.simulator import Simulator
-from tests import blueprints, sittings
+from tests.support import blueprints, sittings
+from tests.support.servers import RedisServer
 
 CAP, BANDS = {"max_rate": 0.2}, [-1.0, 0.0, 1.0]
 BANKS = ("science", "reading")

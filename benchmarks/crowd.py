@@ -14,7 +14,7 @@ from tempocat.engine.formats.events import pack_change, pack_events, parse_chang
 from tempocat.engine.session.events import History, session_id
 from tempocat.stores import open_store
 from tempocat.stores.protocol import CHANGE_LOGS, Contents, Series, Span, shard_of
-from tests import exams
+from tests.support import exams
 
 _NEW = peer.bank(200, 1, prefix="new")  # some are still being pretested after any crowd
 TRUTH = peer.bank(500, 0) + _NEW

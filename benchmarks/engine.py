@@ -8,7 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from tests.servers import RedisServer
 
 from benchmarks import peer
 from benchmarks.measure import FULL, command, print_table, python, seconds
@@ -19,6 +18,7 @@ from tempocat.engine.config.schema import Config, Exam
 from tempocat.simulations.examinees import examinees
 from tempocat.simulations.simulator import Simulator
 from tempocat.tables import write_table
+from tests.support.servers import RedisServer
 
 SIZES = (50, 500, 10_000)
 MODELS = {"2PL": None, "SRT": 30.0}

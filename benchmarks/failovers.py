@@ -23,7 +23,7 @@ from tempocat.stores.redis.address import parse_address
 from tempocat.stores.redis.keys import keys_of
 from tempocat.stores.redis.router import Confirm, Router
 from tempocat.stores.redis.scripts import script
-from tests import servers
+from tests.support import servers
 
 RESPONSES = 20_000 if FULL else 3000
 DEPLOYMENTS = {"Sentinel": partial(servers.sentinel_group, sentinels=3), "Cluster": servers.replicated_cluster}

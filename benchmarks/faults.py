@@ -10,7 +10,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from tests.servers import RedisServer
 
 from benchmarks import crowd, failovers
 from benchmarks.engine import step_seconds
@@ -18,6 +17,7 @@ from benchmarks.measure import FULL, print_table
 from benchmarks.storm import storm
 from tempocat import SessionManager
 from tempocat.stores.protocol import CHANGE_LOGS
+from tests.support.servers import RedisServer
 
 RESPONSES = 100_000 if FULL else 20_000
 OPEN_SESSIONS = (1000, 10_000, 100_000)

@@ -10,8 +10,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from scipy.special import ndtr
-from tests.exams import opened
-from tests.streams import Stage
 
 import tempocat
 from benchmarks import peer
@@ -23,6 +21,8 @@ from tempocat.bank.responses import Responses
 from tempocat.engine.cat.state import SessionBatch
 from tempocat.latency import compare
 from tempocat.tables import write_table
+from tests.support.exams import opened
+from tests.support.streams import Stage
 
 SCALE = 8 if FULL else 1
 TIMES = {"SRT": 30.0, "2PL, log-normal": None}

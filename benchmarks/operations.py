@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.servers import RedisServer
-
 from benchmarks import crowd
 from benchmarks.measure import FULL, command, print_table
 from tempocat import SessionManager
+from tests.support.servers import RedisServer
 
 SIZES = (1000, 10_000, 100_000) if FULL else (1000, 10_000)
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from tests.exams import bank as bank
 
 from benchmarks.measure import seconds
 from tempocat import Item
+from tests.support.exams import bank as bank
 
 LENGTH = 30
 

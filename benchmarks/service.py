@@ -18,14 +18,14 @@ import numpy as np
 import psutil
 from fastapi import FastAPI
 from pydantic import BaseModel
-from tests.exams import bank, blanked, by_id
-from tests.servers import RedisServer, eventually, free_port
 
 from benchmarks.measure import FULL, print_table
 from benchmarks.service_load import TOKEN, Client, drive, examinees, trivial
 from tempocat import Item
 from tempocat.bank.files import bank_table
 from tempocat.tables import write_table
+from tests.support.exams import bank, blanked, by_id
+from tests.support.servers import RedisServer, eventually, free_port
 
 ROUNDS = 12 if FULL else 4
 CASES = [

@@ -15,7 +15,7 @@ import numpy as np
 
 import tempocat
 from tempocat import Operations, SessionManager, StoreUnavailableError
-from tests import exams, servers
+from tests.support import exams, servers
 
 _NEW = exams.bank(100, seed=1, prefix="new")
 TRUTH = exams.by_id(exams.bank(500) + _NEW)

@@ -3,13 +3,13 @@
 from collections import Counter
 
 import numpy as np
-from tests.exams import bank, opened
 
 from benchmarks.measure import SHARED, print_table
 from tempocat.bank.calibration import calibrate
 from tempocat.bank.files import read_bank
 from tempocat.engine.cat.validity import VALID, VALIDITIES
-from tests import cheating, gaming
+from tests.support import cheating, gaming
+from tests.support.exams import bank, opened
 
 LENGTHS = (5, 10, 20, 30, 60)
 ABILITIES = (-3, -2, -1, 0, 1, 2, 3)

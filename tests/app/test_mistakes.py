@@ -43,7 +43,7 @@ def folder(tmp_path, monkeypatch):
         ("check items.csv", "A config belongs in this place"),
         ("score answers.csv items.csv", "a bank belongs in this place"),
         ("check study.toml", "is a study"),
-        ("score exam.toml answers.csv", "a table belongs in this place"),
+        ("score items.csv exam.toml", "a table belongs in this place"),
     ],
 )
 def test_a_slip_is_named_and_changes_nothing(cli, folder, line, message):

@@ -51,7 +51,7 @@ def test_abilities_from_calibrated_items_are_as_good_as_published(small):
 
 def test_the_estimate_is_a_logistic_regression_with_a_vague_prior():
     a, b, seed, count = 1.7, 0.4, 5, 400
-    design = designs.Design(0.0, 0.0, count, 0.065, 2.26, count)
+    design = designs.PretestDesign(0.0, 0.0, count, 0.065, 2.26, count)
     found = designs.calibrate([Item("item", a, b)], np.array([seed]), design)[0]
     unused = designs.parameters([Item("unused")])[0]
     abilities = np.array([designs._ability(unused, design, seed, turn) for turn in range(count)])
