@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from math import inf
 from numbers import Integral, Real
 from os import PathLike
-from typing import Any, Literal, TypedDict, get_args
+from typing import Any, Literal, TypedDict, cast, get_args
 
 from tempocat.errors import DataError
 
@@ -77,6 +77,18 @@ class BankFormat(TypedDict, total=False):
     subset: str
     """`COLUMN=VALUE`: read only the items that have it."""
     sheet: str
+
+
+class FileFormats(ResponseFormat, BankFormat, total=False):
+    """The options of a function that reads both a bank and responses."""
+
+
+def split_formats(options: FileFormats) -> tuple[BankFormat, ResponseFormat]:
+    """The bank's options, and the responses'. `sheet` is the responses' sheet, as in the commands."""
+    check_options(options, FileFormats)
+    bank = {name: value for name, value in options.items() if name not in ResponseFormat.__annotations__}
+    responses = {name: value for name, value in options.items() if name not in bank}
+    return cast(BankFormat, bank), cast(ResponseFormat, responses)
 
 
 def check_options(options: Mapping[str, object], format: type) -> None:

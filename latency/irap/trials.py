@@ -29,7 +29,7 @@ class Trials:
 
     `frame` has `person` and `trial_type` (positions in the lists), `pair` (as labelled), `pair_number` (from 0,
     across the study), `inconsistent`, `seconds`, `correct` (1, 0 or null), `odd` (by place in the block) and
-    `block_size` (the block's trials, with or without a latency).
+    `block_size` (how many of the block's trials have a latency).
     """
 
     persons: list[str]
@@ -65,7 +65,7 @@ def read_trials(sources: Source | Sequence[Source], form: Format, sheet: str | N
     _refuse_repeats(frame, persons, names)
     place = pl.int_range(1, pl.len() + 1).over("block") if frame["trial"].has_nulls() else pl.col("trial")
     kept = ("person", "trial_type", "pair", "pair_number", "inconsistent", "seconds", "correct")
-    frame = frame.select(*kept, odd=place % 2 == 1, block_size=pl.len().over("block"))
+    frame = frame.select(*kept, odd=place % 2 == 1, block_size=pl.count("seconds").over("block"))
     return Trials(persons, trial_types, frame.drop_nulls("seconds").sort("person", "seconds", maintain_order=True))
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
@@ -13,7 +14,7 @@ import polars as pl
 
 from tempocat.errors import DataError
 from tempocat.tables.header import SEARCHED_ROWS, find_header
-from tempocat.tables.table import Table, unnamed
+from tempocat.tables.table import Table, is_unnamed, unnamed
 from tempocat.tables.writing import unescaped
 
 BLOCK_CHARACTERS = 1_000_000
@@ -43,9 +44,13 @@ def _blocks(name: str, file: TextIO, header: bool | None) -> Iterator[Table]:
     columns = pl.Series(names).to_frame().select(unescaped(pl.first())).to_series().to_list()
     line = 1 + sum(1 + "".join(row).count("\n") for row in rows[:above])
     text = text.split("\n", line - 1)[-1]
+    if above and _has_row_names(text, rows[above - 1], rows[above:]):
+        columns = [unnamed(0), *columns]
     while True:
         following = _next_block(file)
-        table = _parse(name, text, separator, columns, line)
+        table = _parse(name, text if text.endswith("\n") or not text else text + "\n", separator, columns, line)
+        if _ends_within_a_row(text, separator, columns):
+            table = replace(table, unfinished_line=int(table.lines[-1]))
         if table.frame[:, 0].is_null().any() or (table.frame[:, 0].str.strip_chars() == "").any():
             written = pl.Series([text]).str.split("\n")[0].str.strip_chars(" \r") != ""
             if len(columns) == 1:
@@ -65,8 +70,27 @@ def _next_block(file: TextIO) -> str:
     while quotes % 2 and (line := file.readline()):
         lines.append(line)
         quotes += line.count('"')
-    text = "".join(lines)
-    return text + "\n" if text and not text.endswith("\n") else text
+    return "".join(lines)
+
+
+def _has_row_names(text: str, header: list[str], rows: list[list[str]]) -> bool:
+    """R's `write.table` starts each row with its name in quotes, and gives that column no cell in the header."""
+    rows = [row for row in rows if row]
+    one_more = all(len(row) == len(header) + 1 and row[-1].strip() for row in rows)
+    named = len({row[0] for row in rows}) == len(rows) and text.startswith('"')
+    return one_more and named and all(cell.strip() for cell in header)
+
+
+def _ends_within_a_row(text: str, separator: str, columns: list[str]) -> bool:
+    """Whether the text stops, without a line end, in a row that lacks cells.
+
+    People leave out the blank cells at the end of a row, so a row as short as an earlier one is taken to be whole.
+    """
+    if not text.rpartition("\n")[2].strip():
+        return False
+    *earlier, last = map(len, csv.reader(io.StringIO(text), delimiter=separator))
+    named = [position for position, column in enumerate(columns) if not is_unnamed(column)]
+    return last <= max(named, default=0) and last not in earlier
 
 
 def _regularity(text: str, separator: str) -> tuple[int, int]:
@@ -97,13 +121,18 @@ def _parse(name: str, text: str, separator: str, columns: list[str], first_line:
     if "'" in text:
         frame = frame.select(unescaped(pl.all()))
     table = Table(name, frame, lines, "line")
-    fault = f"lies beyond the header's {len(columns)} columns. A cell that holds {separator!r} needs quotes around it"
+    fault = (
+        f"lies beyond the header's {len(columns)} columns. A cell that holds {separator!r} needs quotes around it. "
+        f"If each row starts with its name, as R writes them, put one {separator!r} before the header"
+    )
     for spare in spares:
         table.refuse(frame[spare].str.strip_chars() != "", spare, fault)
     return Table(name, frame.drop(spares), lines, "line", decimal_comma=separator == ";")
 
 
 def _quoting_error(name: str, text: str, separator: str, first_line: int) -> DataError:
+    if '" ' in text and separator not in text:
+        return DataError(f"{name} has spaces between its cells. Save it with commas or tabs: in R, with write.csv")
     odd = next((number for number, line in enumerate(text.split("\n")) if line.count('"') % 2), 0)
     return DataError(
         f'{name}, line {first_line + odd} or later: a quote (") is out of place. '

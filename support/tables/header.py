@@ -3,10 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 
 from tempocat.errors import DataError
+from tempocat.tables.names import name_key
 from tempocat.tables.table import NO_VALUE, Table, unnamed
 
 SEARCHED_ROWS = 40
@@ -71,12 +73,21 @@ def column_names(name: str, header: Sequence[str | None]) -> list[str]:
     return names
 
 
-def tidied(table: Table) -> Table:
-    """The table with its text stripped, blanks and NaN as null, and durations in seconds."""
+def tidied(table: Table, indented: Sequence[str] = ()) -> Table:
+    """The table with its text stripped, blanks and NaN as null, and durations in seconds.
+
+    In the columns with the `indented` names, the first line of a cell keeps its indentation.
+    """
     text = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String).str.strip_chars()
     frame = table.frame.with_columns(
         pl.when(text != "").then(text),
         pl.col(pl.Float32, pl.Float64).fill_nan(None),
         pl.selectors.duration().dt.total_seconds(fractional=True),
     )
-    return Table(table.name, frame, table.lines, table.line_word, table.decimal_comma)
+    for column in table.columns if indented else ():
+        if name_key(column) in indented and frame[column].dtype == pl.String:
+            typed = table.frame[column].cast(pl.String).str.strip_chars_end().str.replace(r"^\s*\n", "")
+            # One space before a single line is the space that people type after a comma.
+            typed = typed.str.replace(r"^ (\S[^\n]*)$", "${1}")
+            frame = frame.with_columns(typed.zip_with(frame[column].is_not_null(), frame[column]))
+    return replace(table, frame=frame)

@@ -1,7 +1,7 @@
 """From a file or a data frame of any kind to a `Table`."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
@@ -44,20 +44,27 @@ class PandasFrame(Protocol):
 Source: TypeAlias = str | os.PathLike[str] | pl.DataFrame | PandasFrame | Mapping[str, Any] | Table
 
 
-def read_table(source: Source, sheet: str | None = None, header: bool | None = None) -> Table:
+def read_table(
+    source: Source, sheet: str | None = None, header: bool | None = None, indented: Sequence[str] = ()
+) -> Table:
     """Read a CSV, TSV, Excel or Parquet file, a polars or pandas frame, or a dict of columns.
 
     `sheet` names a workbook's sheet; the default is the first that holds a table. With `header` False a file's
     columns are named 1, 2, 3, …, and with True its header is accepted even if it looks like data.
+    Spaces around a cell are dropped, except that the columns with the `indented` names keep their indentation.
     Raises `DataError` if the source is no table.
     """
-    blocks = list(read_blocks(source, sheet, header))
+    blocks = list(read_blocks(source, sheet, header, indented=indented))
     frame = pl.concat([block.frame for block in blocks])
-    return replace(blocks[0], frame=frame, lines=np.concatenate([block.lines for block in blocks]))
+    return replace(blocks[-1], frame=frame, lines=np.concatenate([block.lines for block in blocks]))
 
 
 def read_blocks(
-    source: Source, sheet: str | None = None, header: bool | None = None, keep_empty: bool = False
+    source: Source,
+    sheet: str | None = None,
+    header: bool | None = None,
+    keep_empty: bool = False,
+    indented: Sequence[str] = (),
 ) -> Iterator[Table]:
     """As `read_table`, in one or more blocks of rows, for sources too large to hold as text.
 
@@ -71,7 +78,7 @@ def read_blocks(
         blocks = _file_blocks(Path(source), sheet, header)
     else:
         blocks = _frame_blocks("the table", _as_polars(source).lazy())
-    for block in map(tidied, blocks):
+    for block in (tidied(block, indented) for block in blocks):
         yield block if keep_empty else block.without_empty_rows()
 
 

@@ -71,6 +71,8 @@ class Table:
     line_word: str = "row"
     decimal_comma: bool = False
     """The source is of a kind in which 1,234 is surely a fraction."""
+    unfinished_line: int | None = None
+    """The number of a text file's last line, if it lacks both cells and a line end, as in a half-copied file."""
 
     def __len__(self) -> int:
         return self.frame.height
@@ -190,6 +192,14 @@ class Table:
             if not self.decimal_comma and cells.filter(commas).str.contains(_MAYBE_THOUSANDS).all():
                 self.refuse(commas, column, f"has a comma that may mark decimals or thousands. {advice}")
         return parsed
+
+
+def cut_off_message(table: Table) -> str:
+    """What to say of a table that has an `unfinished_line`."""
+    return (
+        f"{table.name}, line {table.unfinished_line}: the file ends in a row with fewer cells than the header, as if it"
+        " were half copied. If the file is whole, end that row with a line break"
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -129,10 +129,11 @@ def _write_sheet(frame: pl.DataFrame, out: Path, file: BinaryIO) -> None:
         sheet.add_write_handler(float, _write_float)
         for number, row in enumerate([frame.columns, *frame.iter_rows()]):
             if sheet.write_row(number, 0, row):  # it cut a text short, and left out the rest of the row
-                length, column = max((len(str(cell)), name) for cell, name in zip(row, frame.columns, strict=True))
+                lengths = [len(str(cell).encode("utf-16-le")) // 2 for cell in row]
+                length, column = max(zip(lengths, frame.columns, strict=True))
                 raise DataError(
                     f"cannot write {out}: row {number + 1} has {length:,} characters in column {column[:60]!r}, and a "
-                    f"cell holds {_CELL_CHARACTERS:,}. Use .csv or .parquet"
+                    f"cell holds {_CELL_CHARACTERS:,} (an emoji counts as two). Use .csv or .parquet"
                 )
 
 

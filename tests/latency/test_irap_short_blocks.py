@@ -65,3 +65,11 @@ def test_trials_without_a_header(tmp_path):
     trials(24).write_csv(tmp_path / "trials.csv", include_header=False)
     columns = {part: str(number) for number, part in enumerate(HEADER, 1)}
     assert score_irap(tmp_path / "trials.csv", header=False, columns=columns).scores["trials"].to_list() == [144, 144]
+
+
+@pytest.mark.parametrize("unrun", [None, 0])
+def test_rows_for_trials_that_were_never_run_do_not_hide_a_short_block(unrun):
+    rest = pl.DataFrame([("ann", 3, "inconsistent", unrun)] * 23, trials(1).schema, orient="row")
+    study = score_irap(pl.concat([trials(1), rest]))
+    assert study.scores.select("d", "pairs").row(0) == pytest.approx((0, 2))
+    assert study.exclusions["reason"].to_list() == ["the inconsistent block was cut short: 1 of 24 trials"]

@@ -12,7 +12,7 @@ from tempocat.bank.files.formats import BankFormat
 from tempocat.errors import DataError
 from tempocat.tables import Source, Table, read_table
 from tempocat.tables.names import id_key, name_key
-from tempocat.tables.table import is_unnamed, unnamed
+from tempocat.tables.table import cut_off_message, is_unnamed, unnamed
 
 Numbers = NDArray[np.float64]
 
@@ -21,6 +21,7 @@ ID_NAMES = (
     *("question_id", "naep_id", "question", "name", unnamed(0)),
 )
 PROMPT_NAMES = ("prompt", "question", "stem", "text")
+_SHOWN_AS_TYPED = ("prompt", "passage", "options")
 
 
 @dataclass
@@ -69,13 +70,13 @@ def listed(names: str | Sequence[str] | None) -> list[str]:
 
 def read_bank_table(source: Source, options: BankFormat) -> Table:
     """The bank's rows, after `bank_column`, `attributes_file` and `subset`."""
-    table = read_table(source, options.get("sheet"))
+    table = _read_whole(source, options.get("sheet"))
     if not len(table):
         raise DataError(f"{table.name} has no items")
     for given in listed(options.get("bank_column")):
         table = _renamed(table, *_parts("bank-column", given, "difficulty=xsi"))
     if attributes := options.get("attributes_file"):
-        table = _joined(table, read_table(attributes))
+        table = _joined(table, _read_whole(attributes))
     if subset := options.get("subset"):
         name, value = _parts("subset", subset, "subtest=algebra")
         cells = table.text(table.require(name))
@@ -85,6 +86,14 @@ def read_bank_table(source: Source, options: BankFormat) -> Table:
         if not any(map(table.find, ID_NAMES)):  # items keep the numbers that they have in the whole bank
             table = replace(table, frame=table.frame.with_row_index("item", 1))
         table = table.filter(cells.eq_missing(value))
+    return table
+
+
+def _read_whole(source: Source, sheet: str | None = None) -> Table:
+    """Raises `DataError` for a file that was cut off."""
+    table = read_table(source, sheet, indented=_SHOWN_AS_TYPED)
+    if table.unfinished_line:
+        raise DataError(cut_off_message(table))
     return table
 
 

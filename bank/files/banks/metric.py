@@ -69,6 +69,7 @@ def _latent(bank: BankColumns) -> tuple[float, float]:
     table = bank.table
     means = table.find("means", "means.F1", "MEAN_1", "latent_mean")
     variances = table.find("cov", "cov.F1", "COV_11", "latent_variance", "latent_covariance")
+    variances = variances or table.find("var", "variance", "sigma2")
     if means and not variances:
         variances = next(iter(table.columns[table.columns.index(means) + 1 :]), None)
     elif not variances and table.find("a1"):

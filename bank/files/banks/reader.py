@@ -14,11 +14,10 @@ from numpy.typing import NDArray
 from tempocat.bank.files.banks.columns import ID_NAMES, BankColumns, Numbers, listed, read_bank_table
 from tempocat.bank.files.banks.dialects import TESTDESIGN_CODES, Parameters, read_parameters
 from tempocat.bank.files.banks.metric import read_metric
-from tempocat.bank.files.banks.mistakes import refuse_footer, refuse_unread_parameters
+from tempocat.bank.files.banks.mistakes import check_unread_columns, refuse_footer, slope_advice, warn_of_failed_lookups
 from tempocat.bank.files.banks.steps import number_lists
 from tempocat.bank.files.formats import BankFormat, check_options
-from tempocat.bank.files.responses.cells import time_limits
-from tempocat.bank.files.responses.layouts import USUAL_NAMES
+from tempocat.bank.files.usual_names import USUAL_NAMES, time_limits
 from tempocat.bank.items import Item, Model, Status
 from tempocat.errors import DataError
 from tempocat.tables import Source, Table
@@ -52,11 +51,13 @@ def read_bank(source: Source | Sequence[Item], **options: Unpack[BankFormat]) ->
     """
     check_options(options, BankFormat)
     if isinstance(source, list | tuple) and source and all(isinstance(item, Item) for item in source):
+        if given := [name for name, value in options.items() if value]:
+            raise DataError(f"{given[0]} says how to read a bank's file or table, and these items are read already")
         if repeated := [name for name, count in Counter(item.id for item in source).items() if count > 1]:
             raise DataError(f"the bank has item {repeated[0]!r} more than once")
         return list(source)
     table = _without_prefix(read_bank_table(cast(Source, source), options))
-    fields, items = _fields(BankColumns(table), options), []
+    fields, items = _fields(table, options), []
     for row, values in enumerate(zip(*fields.values(), strict=True)):
         try:
             items.append(Item(**dict(zip(fields, values, strict=True))))
@@ -71,16 +72,21 @@ def _without_prefix(table: Table) -> Table:
     return replace(table, frame=table.frame.rename(names)) if len(set(names.values())) == len(names) else table
 
 
-def _fields(bank: BankColumns, options: BankFormat) -> dict[str, list[Any]]:
-    """For each field of `Item`, a value an item."""
+def _fields(whole: Table, options: BankFormat) -> dict[str, list[Any]]:
+    """For each field of `Item`, a list with one value for each item."""
+    declared = [*map(whole.require, listed(options.get("as_attribute")))]
+    declared += BankColumns(whole).without(declared).option_columns()
+    bank = BankColumns(whole).without(declared)
     table = bank.table
-    declared = [*map(table.require, listed(options.get("as_attribute")))]
-    declared += bank.without(declared).option_columns()
-    parameters = bank.without(declared)
-    metric = read_metric(parameters, options)
-    found = read_parameters(parameters.without([*bank.used - {""}]), _models(bank, options.get("item_model")), options)
+    metric = read_metric(bank, options)
+    scale_columns = [*bank.used - {""}]
+    named_models = _models(bank)
+    models = _with_default(named_models, options.get("item_model"))
+    found = read_parameters(bank.without(scale_columns), models, options)
     steps = list(map(_present, metric.ability(found.steps).tolist()))
-    _complete(table, found, np.array(list(map(bool, steps))))
+    has_steps = np.array(list(map(bool, steps)))
+    _fit_default_to_items(found, has_steps, named_models == "")
+    _complete(table, found, has_steps)
     credits = zip(number_lists(bank, "credits"), found.model.tolist(), strict=True)
     note = bank.take("note")
     return {
@@ -102,8 +108,17 @@ def _fields(bank: BankColumns, options: BankFormat) -> dict[str, list[Any]]:
         "difficulty_se": _optional(bank.numbers("difficulty_se") / metric.sd),
         "note": table.text(note).fill_null("").to_list() if note else [""] * len(table),
         # Last, since they are the columns that nothing else took.
-        "attributes": _attributes(bank, ~np.isnan(found.discrimination), declared),
+        "attributes": _attributes(whole, bank, found, options),
     }
+
+
+def _fit_default_to_items(found: Parameters, has_steps: NDArray[np.bool_], unnamed: NDArray[np.bool_]) -> None:
+    """In a mixed bank, `item_model` names the model of the items with steps, and the others get its counterpart."""
+    if has_steps.any():
+        right_or_wrong = unnamed & ~has_steps & ~np.isnan(found.difficulty)
+        model = np.where(right_or_wrong & np.isin(found.model, ["pcm", "pc"]), "rasch", found.model)
+        model = np.where(right_or_wrong & np.isin(model, ["gpcm", "gpc", "grm", "gr", "graded"]), "", model)
+        found.model = np.where(unnamed & has_steps & np.isin(model, ["rasch", "1pl"]), "pcm", model)
 
 
 def _complete(table: Table, found: Parameters, has_steps: NDArray[np.bool_]) -> None:
@@ -111,14 +126,19 @@ def _complete(table: Table, found: Parameters, has_steps: NDArray[np.bool_]) -> 
     located = has_steps | ~np.isnan(found.difficulty)
     found.discrimination[np.isin(found.model, _UNIT_SLOPE) & located & np.isnan(found.discrimination)] = 1.0
     if located.any() and np.isnan(found.discrimination).all():
-        raise DataError(
-            f"{table.name} has difficulties and no discriminations. For Rasch items give --item-model rasch, or "
-            "add a 'model' column that says so. Otherwise name them with --bank-column discrimination=COLUMN"
-        )
-    if column := table.find("model"):
-        two, three = np.isin(found.model, ["rasch", "1pl", "2pl"]), found.model == "3pl"
-        table.refuse(two & (found.guessing > 0), column, "has no guessing parameter, and this item has one")
-        table.refuse((two | three) & (found.upper < 1), column, "has no upper asymptote, and this item has one")
+        raise DataError(f"{table.name} has difficulties and no discriminations. {slope_advice(table)}")
+    two_parameters = np.isin(found.model, ["rasch", "1pl", "2pl"])
+    spare = {
+        "guessing parameter": two_parameters & (found.guessing > 0),
+        "upper asymptote": (two_parameters | (found.model == "3pl")) & (found.upper < 1),
+    }
+    for parameter, faulty in spare.items():
+        if faulty.any():
+            row = int(faulty.argmax())
+            raise DataError(
+                f"{table.place(row)}: the {found.model[row]} model has no {parameter}, and this item has one. "
+                "Name another model, or give --as-attribute for the column if it is no parameter"
+            )
 
 
 def _has_people(table: Table) -> bool:
@@ -156,13 +176,16 @@ def _time_limits(bank: BankColumns) -> Numbers:
     return limits
 
 
-def _models(bank: BankColumns, default: str | None) -> NDArray[np.str_]:
-    """Each item's model as it was named, in lower case."""
+def _models(bank: BankColumns) -> NDArray[np.str_]:
+    """Each item's model as its row names it, in lower case; empty where it names none."""
+    codes = TESTDESIGN_CODES if bank.table.find("par1") else {}
+    return np.array([codes.get(word, word) for word in _words(bank, "model", [*_MODELS, *codes]).tolist()])
+
+
+def _with_default(models: NDArray[np.str_], default: str | None) -> NDArray[np.str_]:
     if default is not None and name_key(default) not in _MODELS:
         raise DataError(f"item_model is {default!r}; it must be one of {', '.join(_MODELS)}")
-    codes = TESTDESIGN_CODES if bank.table.find("par1") else {}
-    words = [codes.get(word, word) for word in _words(bank, "model", [*_MODELS, *codes]).tolist()]
-    return np.array([word or name_key(default or "") for word in words])
+    return np.where(models == "", name_key(default or ""), models)
 
 
 def _words(bank: BankColumns, name: str, known: Collection[str]) -> NDArray[np.str_]:
@@ -172,16 +195,18 @@ def _words(bank: BankColumns, name: str, known: Collection[str]) -> NDArray[np.s
     cells = bank.table.text(column).fill_null("").str.replace(r"^(\d)[.,]0+$", "${1}")
     keys = {cell: "" if cell.lower() in NO_VALUE else name_key(cell) for cell in cells.unique()}
     words = np.array([keys[cell] for cell in cells])
-    bank.table.refuse(~np.isin(words, ["", *known]), column, f"is not a {name}; write one of {', '.join(known)}")
+    fault = f"is not a {name}; write one of {', '.join(known)}. If the column means something else, give --as-attribute"
+    bank.table.refuse(~np.isin(words, ["", *known]), column, fault)
     return words
 
 
-def _attributes(bank: BankColumns, calibrated: NDArray[np.bool_], declared: list[str]) -> list[dict[str, str]]:
-    table = bank.table
+def _attributes(table: Table, bank: BankColumns, found: Parameters, options: BankFormat) -> list[dict[str, str]]:
+    """Each item's values in the columns of `table` that `bank` has not read."""
+    warn_of_failed_lookups(table, [column for column in table.columns if column in bank.used])
     for name in FIGURES:
         bank.take(name)
     unread = [column for column in table.columns if column not in bank.used]
-    refuse_unread_parameters(table, [column for column in unread if column not in declared], calibrated)
+    check_unread_columns(bank.table, [column for column in unread if column in bank.table.columns], found, options)
     columns = [column for column in unread if not is_unnamed(column)]
     # A blank is kept where it would otherwise be looked up in a column whose name differs only by case.
     keys = Counter(map(name_key, columns))

@@ -52,6 +52,8 @@ def read_steps(
         if prefix in ("b", "d") and table.find("discrimination") and not any(map(table.has_fractions, columns)):
             continue  # beside tempocat's own names, these are attributes unless they look like estimates
         values, implied = bank.numbered(prefix), np.full(len(table), usual)
+        if prefix != "d" and table.find(f"{prefix}0") and not np.nan_to_num(values[:, 0]).any():
+            values = values[:, 1:]  # some programs print a step of 0 for the lowest category, which has none
         if prefix in ("steps", "thresholds"):
             values = _without_padding(table, prefix, values)
         if prefix == "deltaj" and not table.find("alphaj"):
@@ -94,6 +96,11 @@ def _located(
 ) -> Numbers:
     """Combine steps with the location beside them. Without a `relation`, only what rules the others out decides."""
     both = _present(values) & ~np.isnan(location)
+    if relation in ("added", "subtracted") and _present(values).any() and np.isnan(location).all():
+        raise DataError(
+            f"{table.name}: --steps {relation} needs the items' locations. Name them with --bank-column "
+            "difficulty=COLUMN, or leave the option out"
+        )
     if not both.any():
         return values
     if relation is None:

@@ -19,9 +19,18 @@ _MANY = 20
 
 
 def read_categories(
-    table: Table, items: list[str], item: NDArray[np.int32], counts: list[int], options: ResponseFormat
+    table: Table,
+    items: list[str],
+    item: NDArray[np.int32],
+    person: NDArray[np.int32],
+    counts: list[int],
+    options: ResponseFormat,
 ) -> NDArray[np.int8]:
-    """Each row's category, or `SKIP`. `table` is tidy, `item` indexes `items`, and `counts` are their categories."""
+    """Each row's category, or `SKIP`.
+
+    `table` is in the tidy form of `layouts`. `item` and `person` number each row's item and person. `items` and
+    `counts` give each item's id and its number of categories.
+    """
     from tempocat.bank.models import SKIP  # it loads numba, which reading a bank need not wait for
 
     timeout = table.frame["timeout"].to_numpy() if "timeout" in table.columns else np.zeros(len(table), bool)
@@ -38,6 +47,9 @@ def read_categories(
         )
     if in_doubt:
         _refuse_scores_from_one(table, answer[given], allowed[given], options)
+    elif options.get("lowest") is None and max(counts) > 2:
+        partial = given & (allowed > 2)
+        _refuse_zero_as_missing(table, answer[partial], person[partial])
     if (blank := (answer == SKIP) & ~timeout).any():
         log.warning(
             "%s: responses without a score: %s (the first on %s %d). They count as skips. "
@@ -67,15 +79,30 @@ def _refuse_scores_from_one(
         log.warning("%s: no score is 0. If the categories are numbered from 1, give --lowest 1", table.name)
 
 
+def _refuse_zero_as_missing(table: Table, scores: NDArray[np.int8], person: NDArray[np.int32]) -> None:
+    """Refuse partial-credit scores whose only zeros belong to people with nothing else, while many others use a 1."""
+    answers = np.bincount(person)
+    zeros, ones = (np.bincount(person[scores == score], minlength=len(answers)) for score in (0, 1))
+    only_in_whole_rows = zeros.any() and ((zeros == 0) | ((zeros == answers) & (answers > 1))).all()
+    if only_in_whole_rows and ((ones > 0) & (ones < answers)).sum() > _FEW and (scores > 0).sum() >= _MANY:
+        raise DataError(
+            f"{table.name}: only people whose every score is 0 have a 0, so it seems to mark no answer, with the "
+            "categories numbered from 1. If so, give --lowest 1 --missing 0; if 0 is a category, give --lowest 0"
+        )
+
+
 def _advice(score: int, count: int, answer: NDArray[np.int8], no_zero: bool) -> str:
     """Only a score that stands apart from the others is likely a code: declaring a real one would erase answers."""
     if no_zero and score == count:
         return "No score is 0, so the categories seem to be numbered from 1: give --lowest 1"
     if not all((answer == lower).any() for lower in range(count, score)) or (score == count and _rare(score, answer)):
         return cells.SCORE_HINT if score > count else f"Check the item's categories in the bank. {cells.SCORE_HINT}"
+    from_one = ", and give --lowest 1 if they start at 1" if no_zero or score == count else ""
+    if from_one and not no_zero:
+        from_one += ", with --missing 0 if 0 marks no answer"
     return (
         "The scores run up to it without a gap, so it seems to be a real one, which needs a partial-credit item with "
-        "that many categories: check the bank or the model" + ", and give --lowest 1 if they start at 1" * no_zero
+        "that many categories: check the bank or the model" + from_one
     )
 
 

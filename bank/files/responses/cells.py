@@ -1,6 +1,5 @@
 """Scores, times and timestamps from a column of a response table, whatever its layout."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tempocat.bank.files.formats import ResponseFormat
+from tempocat.bank.files.usual_names import named_milliseconds
 from tempocat.bank.items import MAX_CATEGORIES
 from tempocat.tables import Table
 from tempocat.tables.table import FLAG_WORDS, NO_VALUE
@@ -46,13 +46,6 @@ def times(table: Table, column: str, options: ResponseFormat, not_given: NDArray
     return values / 1000 if unit == "ms" else values
 
 
-def time_limits(table: Table, column: str) -> NDArray[np.float64]:
-    """Limits in seconds, NaN where there is none."""
-    limits = table.numbers(column, words={"inf": np.nan})
-    table.refuse(limits <= 0, column, "is not a time limit; leave the cell blank for none")
-    return limits / 1000 if named_milliseconds(column) else limits
-
-
 def is_prose(table: Table, column: str, options: ResponseFormat) -> bool:
     """Whether the column has text, and none of it could be a score or a missing-value code."""
     if table.frame[column].dtype != pl.String:
@@ -60,12 +53,6 @@ def is_prose(table: Table, column: str, options: ResponseFormat) -> bool:
     words = table.frame[column].drop_nulls().unique().str.to_lowercase()
     words = words.filter(~words.is_in([*NO_VALUE, *spelt_codes(options.get("missing"))]))
     return len(words) > 0 and not (words.is_in(list(FLAG_WORDS)) | words.str.contains(r"^-?[\d.,]+$")).any()
-
-
-def named_milliseconds(column: str) -> bool:
-    return (
-        re.search(r"(?i)(\b|_|rt|time|limit|latency|duration)(ms|msec|millis|milliseconds)(\b|_)", column) is not None
-    )
 
 
 def sort_keys(table: Table, column: str) -> NDArray[np.float64]:

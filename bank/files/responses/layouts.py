@@ -20,6 +20,7 @@ from tempocat.bank.files.responses.keys import keyed_scores, refuse_key_as_score
 from tempocat.bank.files.responses.matching import BankIds
 from tempocat.bank.files.responses.moodle import Grades
 from tempocat.bank.files.responses.wide import item_id, scores_and_times
+from tempocat.bank.files.usual_names import USUAL_NAMES, named_milliseconds, time_limits
 from tempocat.errors import DataError
 from tempocat.tables import Table
 from tempocat.tables.names import name_key
@@ -28,38 +29,6 @@ from tempocat.tables.table import is_unnamed, unnamed
 log = logging.getLogger(__name__)
 
 
-def _with_ids(*nouns: str) -> tuple[str, ...]:
-    return tuple(noun + ending for noun in nouns for ending in ("", "_id"))
-
-
-def _with_units(*nouns: str) -> tuple[str, ...]:
-    return tuple(noun + unit for noun in nouns for unit in ("", "_s", "_sec", "_secs", "_seconds", "_ms", "_msec"))
-
-
-# Each role's usual names, best first. Two columns of one rank are ambiguous, and the user is asked.
-USUAL_NAMES: dict[str, Sequence[tuple[str, ...]]] = {
-    "person": (
-        _with_ids("person"),
-        _with_ids("examinee", "candidate", "participant", "respondent", "student", "learner", "test_taker", "user"),
-        (*_with_ids("subject", "subj"), "pid"),
-        ("id",),
-    ),
-    "item": (_with_ids("item"), (*_with_ids("question", "problem", "task"), "item_name", "item_code", "qid")),
-    "correct": (
-        ("correct",),
-        ("is_correct", "accuracy", "acc"),
-        ("score", "item_score", "points"),
-        ("resp", "response", "answer"),
-    ),
-    "seconds": (
-        ("seconds",),
-        _with_units("rt"),
-        (*_with_units("response_time", "resp_time", "reaction_time", "latency"), "milliseconds", "ms", "secs"),
-        _with_units("time", "duration", "elapsed", "elapsed_time", "time_taken", "time_spent"),
-    ),
-    "time_limit": (_with_units("time_limit"), _with_units("limit")),
-    "timeout": (("timeout",), ("timed_out", "is_timeout")),
-}
 _NAMED_BY_OPTION = ("person", "item", "correct", "seconds", "order", "key")
 _EXPORTED = ("session", "attempt", "position")
 """With these columns a table is tempocat's own export."""
@@ -97,7 +66,11 @@ def layout_of(table: Table, bank: BankIds, categories: Mapping[str, int], option
     """How to read every block of a source, judged from the first."""
     table = without_ignored(table, options)
     if options.get("layout") != "long" and (grades := Grades.of(_without_summary(table), categories, options)):
-        kept = {key: value for key, value in options.items() if key in ("correct", "order")}
+        kept = {key: value for key, value in options.items() if key in ("correct", "order", "match", "other_items")}
+        if options.get("match") == "position":
+            items = bank.of_columns(list(grades.full_marks), table.name, options)
+            counts = [categories.get(item, 2) for item in items]
+            grades = replace(grades, categories=dict(zip(grades.full_marks, counts, strict=True)))
         plain = grades.plain(_without_summary(table))
         return replace(Wide.of(plain, bank, cast(ResponseFormat, kept)), grades=grades)
     if not (layout := options.get("layout")):
@@ -130,7 +103,7 @@ class Long:
         if all(map(table.find, _EXPORTED)):
             columns |= {role: column for role in ("attempt", "scored") if (column := table.find(role))}
         elif not options.get("correct"):
-            refuse_key_as_scores(table, columns["item"], columns["correct"])
+            refuse_key_as_scores(table, columns)
         others = [name for name in table.columns if name not in columns.values() and not is_unnamed(name)]
         if "seconds" not in columns and others:
             log.warning("%s has no column of times. If one of %s is, name it with --seconds", table.name, others[:20])
@@ -159,7 +132,7 @@ class Long:
         if "seconds" in columns:
             frame["seconds"] = pl.Series(cells.times(table, columns["seconds"], self.options, not_given))
         if "time_limit" in columns:
-            frame["time_limit"] = pl.Series(cells.time_limits(table, columns["time_limit"]))
+            frame["time_limit"] = pl.Series(time_limits(table, columns["time_limit"]))
         if "order" in columns:
             frame["order"] = pl.Series(cells.sort_keys(table, columns["order"]))
         return Tidy(replace(table, frame=pl.DataFrame(frame)).filter(~not_given), persons)
@@ -215,7 +188,10 @@ class Wide:
     def tidy(self, table: Table, rows_before: int) -> Tidy:
         if self.person or self.grades:  # or else the rows are numbered, and an empty one is a person too
             table = _without_summary(table, None if self.grades else self.person, warn=True)
+        else:
+            _warn_of_empty_lines(table)
         if self.grades:
+            self.grades.warn_of_unmarked(table)
             table = self.grades.plain(table)
         score, seconds = np.full((2, len(self.items), len(table)), np.nan)
         not_given = np.zeros(score.shape, bool)
@@ -235,10 +211,22 @@ class Wide:
             "seconds": pl.Series(seconds[item, row]),
         }
         if self.time_limit:
-            frame["time_limit"] = pl.Series(cells.time_limits(table, self.time_limit)[row])
+            frame["time_limit"] = pl.Series(time_limits(table, self.time_limit)[row])
         if self.order:
             frame["order"] = pl.Series(cells.sort_keys(table, self.order)[row])
         return Tidy(replace(table, frame=pl.DataFrame(frame), lines=table.lines[row]), persons)
+
+
+def _warn_of_empty_lines(table: Table) -> None:
+    """People without ids are numbered by row, so it matters whether an empty line stood for someone."""
+    breaks = table.frame.select(pl.sum_horizontal(pl.lit(0), pl.col(pl.String).str.count_matches("\n"))).to_series()
+    next_lines = table.lines + 1 + breaks.to_numpy()
+    if (gaps := table.lines[1:] > next_lines[:-1]).any():
+        log.warning(
+            "%s: line %d is empty and is not counted as a person. If it is one, fill it with separators or NA",
+            table.name,
+            next_lines[gaps.argmax()],
+        )
 
 
 def _without_summary(table: Table, person: str | None = None, warn: bool = False) -> Table:
@@ -270,6 +258,6 @@ def _stacks(table: Table, columns: Sequence[str | None]) -> Iterator[tuple[list[
     types, groups = table.frame.schema, defaultdict(list)
     for position, column in enumerate(columns):
         if column:
-            groups[types[column], cells.named_milliseconds(column)].append(position)
+            groups[types[column], named_milliseconds(column)].append(position)
     for positions in groups.values():
         yield positions, table.stacked([str(columns[position]) for position in positions])

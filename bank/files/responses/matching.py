@@ -1,11 +1,12 @@
 """Matching the items that responses name with those of a bank."""
 
 import logging
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from tempocat.bank.files.formats import ResponseFormat
 from tempocat.errors import DataError
-from tempocat.tables.names import id_key
+from tempocat.tables.names import id_key, name_key
 
 log = logging.getLogger(__name__)
 
@@ -17,6 +18,7 @@ class BankIds:
         self._known_only = known_only
         self.ids = dict.fromkeys(ids or ())
         self._by_key = {id_key(id): id for id in self.ids}
+        self._by_letters = {name_key(id): id for id in self.ids}
         self._left_out: set[str] = set()
 
     def spelling(self, name: str) -> str:
@@ -27,7 +29,7 @@ class BankIds:
         """The items of a wide table's score columns. Without a header, those are the bank's in order."""
         headerless = options.get("header") is False and bool(self.ids)
         if (options.get("match") or ("position" if headerless else "id")) == "id":
-            return list(map(self.spelling, names))
+            return self._in_any_case(list(map(self.spelling, names)))
         if not self.ids:
             raise DataError("--match position needs a bank, whose items it matches the columns with")
         if len(names) != len(self.ids):
@@ -35,7 +37,30 @@ class BankIds:
                 f"{source} has {len(names):,} columns of scores, and the bank has {len(self.ids):,} items, so they "
                 "cannot be matched by position. Name other columns with --person or --ignore"
             )
+        moved = [(name, id) for name, id in zip(names, self.ids, strict=True) if name in self.ids and name != id]
+        if moved and not headerless:
+            log.warning(
+                "%s: --match position reads column %r as item %r, although the bank has an item of the column's name."
+                " Leave the option out to match by id",
+                source,
+                *moved[0],
+            )
         return list(self.ids)
+
+    def _in_any_case(self, names: list[str]) -> list[str]:
+        """A column's name matches in any case, if that points to one item of the bank that has no column of its own."""
+        unmatched = defaultdict(list)
+        for id in self.ids.keys() - set(names):
+            unmatched[id.casefold()].append(id)
+        candidates = [[] if name in self.ids else unmatched[name.casefold()] for name in names]
+        return [ids[0] if len(ids) == 1 else name for name, ids in zip(names, candidates, strict=True)]
+
+    def _near_miss(self, names: Iterable[str]) -> str | None:
+        """A sentence on the first of these unknown ids that differs from the bank's only in case or punctuation."""
+        for name in names:
+            if own := self._by_letters.get(name_key(name)):
+                return f"{name!r} is not the bank's {own!r}: spell them alike if they are one item"
+        return None
 
     def kept(self, names: list[str], source: str, options: ResponseFormat) -> list[str]:
         """The items to read: all, or under `other_items="ignore"` those that the bank has.
@@ -51,13 +76,17 @@ class BankIds:
         others = {name for name in names if self.spelling(name) not in self.ids}
         if others and not self._left_out:
             log.warning("%s: left out items that the bank does not have, such as %r", source, min(others))
+        if near_miss := self._near_miss(sorted(others - self._left_out)):
+            log.warning("%s: %s", source, near_miss)
         self._left_out |= others
         return [name for name in names if name not in others]
 
     def _refuse_unknown(self, names: Sequence[str]) -> None:
         if not (unknown := [name for name in names if self.spelling(name) not in self.ids]):
             return
-        if len(unknown) < len(names):
+        if near_miss := self._near_miss(unknown):
+            advice = near_miss
+        elif len(unknown) < len(names):
             advice = "To use the bank's items alone, give --other-items ignore; for a column of ids, --person"
         else:
             advice = "If a wide table's columns are the bank's items in the bank's order, give --match position"

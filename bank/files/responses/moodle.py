@@ -1,5 +1,6 @@
 """Moodle's export of quiz grades: a row for each attempt, and a column of marks such as `Q. 1 /2.00` a question."""
 
+import logging
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,6 +11,8 @@ import polars as pl
 from tempocat.bank.files.formats import ResponseFormat
 from tempocat.bank.files.responses import cells
 from tempocat.tables import Table
+
+log = logging.getLogger(__name__)
 
 _QUESTION = re.compile(r"[^\W\d]+\.? ?\d+\w? ?/ ?(\d+[.,]\d+)")
 _NOT_MARKED = dict.fromkeys(("requires grading", "not yet graded"), np.nan)
@@ -39,6 +42,17 @@ class Grades:
             return None
         scored = {column: marks for column, marks in full_marks.items() if marks}  # the others cannot be got right
         return cls(scored, _person_columns(table, list(full_marks), options), categories, options)
+
+    def warn_of_unmarked(self, table: Table) -> None:
+        """An answer that awaits a teacher's mark is left out, so its person's score is not final."""
+        cells_by_column = [table.text(column).str.to_lowercase() for column in self.full_marks]
+        unmarked = np.sum([text.is_in(list(_NOT_MARKED)).fill_null(False).to_numpy() for text in cells_by_column], 0)
+        if unmarked.any():
+            log.warning(
+                "%s: an answer still requires grading, and its person is scored without it (such answers: %d)",
+                table.place(int(unmarked.nonzero()[0][0])),
+                unmarked.sum(),
+            )
 
     def plain(self, table: Table) -> Table:
         """A dash is an unanswered question, which earns 0; a row of dashes is an attempt that was never submitted."""

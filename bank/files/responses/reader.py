@@ -19,7 +19,7 @@ from tempocat.bank.files.responses.matrices import numbered, tidy_matrix
 from tempocat.bank.responses import Responses
 from tempocat.errors import DataError
 from tempocat.tables import Source, Table, read_blocks
-from tempocat.tables.table import factorise, spelt_alike, warn_of_case
+from tempocat.tables.table import cut_off_message, factorise, spelt_alike, warn_of_case
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ def read_responses(
     items, item = factorise(table.frame.drop_in_place("item"))
     items = list(map(bank.spelling, items))
     counts = [(categories or {}).get(name, usual_categories) for name in items]
-    answer = read_categories(table, items, item, counts, options)
+    answer = read_categories(table, items, item, person, counts, options)
     seconds, limit = (_take(table, column) for column in ("seconds", "time_limit"))
     _check_times(table, seconds, limit, options)
     limit = _with_default(limit, options)
@@ -102,6 +102,8 @@ def _tidy_table(blocks: Iterator[Table], bank: BankIds, categories: Mapping[str,
     for block in chain([first], blocks):
         parts.append(layout.tidy(block, rows))
         rows += len(block)
+        if block.unfinished_line:
+            log.warning("%s", cut_off_message(block))
     frame = pl.concat([part.table.frame for part in parts], rechunk=False)
     if frame["item"].dtype != pl.Enum:
         frame = frame.with_columns(spelt_alike(frame["item"]))

@@ -1,0 +1,63 @@
+"""Responses whose items, people or categories could be taken for others."""
+
+import pytest
+
+from tempocat import score
+from tempocat.bank.files import read_responses
+from tempocat.errors import DataError
+
+IDS = ["Q1", "Q2", "Q3"]
+MOODLE = ["Email address,Q. 1 /1.00,Q. 2 /2.00", "a@example.org,1.00,1.00", "b@example.org,Requires grading,2.00"]
+
+
+def read(path, **options):
+    return read_responses(path, matrix_items=IDS, known_only=True, **options)
+
+
+def test_an_id_in_another_case_is_matched_or_named(saved, caplog):
+    assert read(saved("id,q1,Q2,X1", "a,0,1,1"), other_items="ignore").items == ["Q1", "Q2"]
+    long = saved("person,item,correct", "a,q1,1", "a,Q2,0", "a,A,0")
+    with pytest.raises(DataError, match="'q1' is not the bank's 'Q1'"):
+        read(long)
+    read(long, other_items="ignore")
+    assert "'q1' is not the bank's 'Q1'" in caplog.text
+
+
+def test_matching_by_position_against_the_ids_is_named(saved, caplog):
+    assert read(saved("id,Q3,Q1,Q2", "a,1,0,0"), match="position").items == IDS
+    assert "reads column 'Q3' as item 'Q1'" in caplog.text
+
+
+def test_a_key_is_noticed_whatever_the_choices_are_called(saved):
+    rows = [f"p{person},Q{item},{item % 2},{person % 2}" for person in range(6) for item in (1, 2)]
+    with pytest.raises(DataError, match="--key correct --correct pressed"):
+        read(saved("person,item,correct,pressed", *rows))
+
+
+def test_a_row_of_zeros_does_not_hide_categories_from_one(saved):
+    path = saved("id,Q1,Q2,Q3", *(f"p{number},1,2,{1 + number % 4}" for number in range(8)), "absent,0,0,0")
+    with pytest.raises(DataError, match="--lowest 1 --missing 0"):
+        read(path, usual_categories=5)
+    assert read(path, usual_categories=5, lowest=1, missing=[0]).answer[:3].tolist() == [0, 1, 0]
+    assert len(read(path, usual_categories=5, lowest=0)) == 27
+    with pytest.raises(DataError, match=r"--lowest 1.*--missing 0"):
+        read(saved("id,Q1,Q2,Q3", "a,1,2,5", "b,2,0,1", "c,5,5,4"), usual_categories=5)
+
+
+def test_an_empty_line_among_numbered_people_is_named(saved, caplog):
+    read(saved("Q1,Q2,Q3", "1,0,1", "1,1,0", "", ""))
+    assert not caplog.text
+    assert read(saved("Q1,Q2,Q3", "1,0,1", "", "1,1,0")).persons == ["1", "2"]
+    assert "line 3 is empty" in caplog.text
+
+
+def test_moodle_by_position_and_with_an_unmarked_answer(saved, caplog):
+    responses = read_responses(saved(*MOODLE), {"Q2": 3}, matrix_items=IDS[:2], known_only=True, match="position")
+    assert (responses.items, responses.answer.tolist()) == (IDS[:2], [1, 1, 2])
+    assert "line 3: an answer still requires grading" in caplog.text
+
+
+def test_a_banks_options_are_keywords_of_score():
+    responses = {"person": ["a"], "Q1": [2]}
+    named = score({"item": ["Q1"], "a": [1], "xsi": [0.5]}, responses, scaling=2, bank_column=["b=xsi"], lowest=1)
+    assert named.equals(score({"item": ["Q1"], "a": [2], "b": [0.5]}, responses, lowest=1))
