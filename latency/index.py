@@ -55,7 +55,8 @@ def compare(
     if len(order) and np.isnan(values[order[-1]]):
         order = order[: np.count_nonzero(values == values)]
     if within is None:
-        block, blocks = np.zeros(len(order), np.int64), 1
+        block = np.zeros(len(order), np.int64)
+        blocks = 1
     else:
         block, blocks = _blocks(within, samples)
         order = order[block[order] >= 0]
@@ -73,7 +74,10 @@ def compare(
 def compare_sorted(
     values: Floats, second: Flags, block: Ints, owner: Ints, count: int, method: Method, level: float = 0.95
 ) -> Records:
-    """`count` comparisons at once, as `TALLY` records. One without a pair is NaN. The arrays are as for `tally`."""
+    """Make `count` comparisons at once, and return a `TALLY` record for each.
+
+    The arrays are those that `tally` describes. A comparison without a pair of values is NaN.
+    """
     z = critical_value(method, level)
     results = np.zeros(count, TALLY)
     tally(values, second, block, owner, results)

@@ -40,7 +40,9 @@ def tally(values: Floats, second: Flags, block: Ints, owner: Ints, out: Records)
     """
     placements, sizes, ties = _place(values, second, block, len(owner))
     for b in range(len(owner)):
-        m, n, result = sizes[b, 0], sizes[b, 1], out[owner[b]]
+        m = sizes[b, 0]
+        n = sizes[b, 1]
+        result = out[owner[b]]
         result.pairs += m * n
         result.neighbours += m * n * (m + n - 2)
         result.degrees += m * n * (m**3 + n**3)
@@ -61,7 +63,7 @@ def tally(values: Floats, second: Flags, block: Ints, owner: Ints, out: Records)
 
 @compiled
 def _place(values: Floats, second: Flags, block: Ints, blocks: int) -> tuple[Floats, Floats, Floats]:
-    """How many of the other group each value exceeds, ties as half; each block's group sizes and tied pairs."""
+    """Count how many of the other group each value exceeds (a tie is half), and each block's sizes and ties."""
     placements = np.empty(len(values))
     seen = np.zeros((blocks, 2))
     ties = np.zeros(blocks)

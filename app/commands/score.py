@@ -1,7 +1,7 @@
 """`tempocat score`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 import typer
 
@@ -9,7 +9,7 @@ from tempocat.commands.console import progress_bar
 from tempocat.commands.options import TIMEOUTS_HELP, Out, bank_options, response_options
 
 if TYPE_CHECKING:
-    from tempocat.bank.files import BankFormat, ResponseFormat
+    from tempocat.bank.files import BankFormat, FileFormats, ResponseFormat
 
 
 @response_options
@@ -41,13 +41,12 @@ def score(
     bank_format: "BankFormat",
 ) -> None:
     """Give each person in a file of responses an ability, a score and a validity verdict, as a live test does."""
-    from tempocat.bank.files import read_bank
     from tempocat.engine.scoring import files
     from tempocat.tables import write_table
 
     with progress_bar("Scoring") as progress:
         scores = files.score(
-            bank if files.is_config(bank) and not bank_format else read_bank(bank, **bank_format),
+            bank,
             responses,
             estimator,
             prior_mean=prior_mean,
@@ -57,6 +56,6 @@ def score(
             timeouts=timeouts,
             accuracy_only=accuracy_only,
             progress=progress,
-            **response_format,
+            **cast("FileFormats", {**response_format, **bank_format}),
         )
     write_table(scores, out)

@@ -86,8 +86,8 @@ class FileFormats(ResponseFormat, BankFormat, total=False):
 def split_formats(options: FileFormats) -> tuple[BankFormat, ResponseFormat]:
     """The bank's options, and the responses'. `sheet` is the responses' sheet, as in the commands."""
     check_options(options, FileFormats)
-    bank = {name: value for name, value in options.items() if name not in ResponseFormat.__annotations__}
-    responses = {name: value for name, value in options.items() if name not in bank}
+    responses = {name: value for name, value in options.items() if name in ResponseFormat.__annotations__}
+    bank = {name: value for name, value in options.items() if name not in responses and value is not None}
     return cast(BankFormat, bank), cast(ResponseFormat, responses)
 
 

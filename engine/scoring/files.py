@@ -21,7 +21,7 @@ from tempocat.bank.ability.estimators import DEFAULT_REACH, EAP, Estimator
 from tempocat.bank.ability.metric import PRIOR_OPTIONS, metric_error
 from tempocat.bank.ability.patterns import ResponsePatterns, is_scored
 from tempocat.bank.answers import read_answers
-from tempocat.bank.files import ResponseFormat, ResponseSource, read_bank
+from tempocat.bank.files import FileFormats, ResponseSource, read_bank, split_formats
 from tempocat.bank.items import Item, Status, declares_time
 from tempocat.bank.pool import Pool
 from tempocat.bank.progress import Progress
@@ -108,7 +108,7 @@ def score(
     timeouts: Timeouts | None = None,
     accuracy_only: bool = False,
     progress: Progress | None = None,
-    **options: Unpack[ResponseFormat],
+    **formats: Unpack[FileFormats],
 ) -> pl.DataFrame:
     """Each person's `ability`, `standard_error`, `score`, `score_error` and `validity`, in order of first appearance.
 
@@ -117,8 +117,11 @@ def score(
     on the share of that limit. Raises `DataError` for an item that the bank does not have.
     """
     given = _Options(estimator, prior_mean, prior_sd, lower, upper, timeouts, accuracy_only)
+    bank_format, options = split_formats(formats)
     exam = read_exam(bank) if isinstance(bank, Exam) or is_config(bank) else None  # type: ignore[arg-type]
-    items = exam.items if exam else read_bank(bank)  # type: ignore[arg-type]
+    if exam and bank_format:
+        raise DataError(f"a config says how to read its own bank: set {next(iter(bank_format))} under [bank_format]")
+    items = exam.items if exam else read_bank(bank, **bank_format)  # type: ignore[arg-type]
     if isinstance(responses, str | os.PathLike) and (path := Path(responses)).exists() and not path.is_file():
         responses = read_table(path, options.get("sheet"))  # a pipe can be read only once
     batch, answered = read_answers(responses, items, options, by_attempt=True)

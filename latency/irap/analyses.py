@@ -31,8 +31,9 @@ class Analyses:
 
 
 def analyse(trials: Trials, scoring: Scoring) -> Analyses:
-    """A figure that needs more people than there are, or more spread, is null."""
-    people, sides = _people(trials, scoring), _sides(trials)
+    """Compute the report's tables. A figure is null if it needs more people, or more spread, than there is."""
+    people = _people(trials, scoring)
+    sides = _sides(trials)
     names = pl.DataFrame({"trial_type": [*trials.trial_types, OVERALL]})
 
     def by_type(frame: pl.DataFrame, **figures: pl.Expr) -> pl.DataFrame:
@@ -105,7 +106,10 @@ def _means(summary: pl.DataFrame, level: float) -> pl.DataFrame:
 
 
 def _is_outlier() -> pl.Expr:
-    """Among a person's trials of one type and one kind of block. Block pairs are too short to show any."""
+    """Whether a latency is an outlier among its person's trials of one trial type and one kind of block.
+
+    Block pairs are pooled for this, since one block is too short to show an outlier.
+    """
     seconds = pl.col("seconds")
     far = ((seconds - seconds.mean()).abs() >= OUTLIER_SDS * seconds.std()) & (seconds.std() > 1e-12)
     return far.over("person", "trial_type", "inconsistent").fill_null(False)
@@ -148,7 +152,7 @@ def _shapes() -> dict[str, pl.Expr]:
 
 
 def _correlation(one: pl.Expr, other: pl.Expr) -> pl.Expr:
-    """Pearson's, among three or more people who have both."""
+    """Pearson's correlation among the people who have both values, if there are three or more."""
     return pl.when((one + other).count() >= 3).then(pl.corr(one, other))
 
 
@@ -162,7 +166,8 @@ def _halves(score: str) -> dict[str, pl.Expr]:
 
 
 def _moved(score: str) -> dict[str, pl.Expr]:
-    full, trimmed = pl.col(score), pl.col(f"{score}_trimmed")
+    full = pl.col(score)
+    trimmed = pl.col(f"{score}_trimmed")
     change = (full - trimmed).abs()
     return {
         f"{score}_r": _correlation(full, trimmed),
@@ -194,7 +199,8 @@ def _correlation_gap(people: pl.DataFrame) -> tuple[float | None, float | None, 
 
     def reach(side: int) -> float:
         step = side * _Z95 / math.sqrt(len(scores) - 3)
-        one, other = math.tanh(math.atanh(first) + step) - first, second - math.tanh(math.atanh(second) - step)
+        one = math.tanh(math.atanh(first) + step) - first
+        other = second - math.tanh(math.atanh(second) - step)
         return math.sqrt(max(one**2 + other**2 - 2 * linked * one * other, 0.0))
 
     return first - second, first - second - reach(-1), first - second + reach(1)

@@ -70,6 +70,7 @@ def _without(trials: Trials, exclusions: pl.DataFrame) -> Trials:
 
 
 def _too_fast(trials: Trials, criteria: Criteria) -> pl.DataFrame:
+    """Exclusions for the people who have 10% or more of their latencies under 300 ms."""
     counts = trials.frame.group_by("person").agg(fast=(pl.col("seconds") < FAST_SECONDS).sum(), all=pl.len())
     rows = [
         (person, None, f"{fast} of {count} test latencies ({fast / count:.1%}) are under 300 ms")
@@ -80,6 +81,7 @@ def _too_fast(trials: Trials, criteria: Criteria) -> pl.DataFrame:
 
 
 def _under_criteria(trials: Trials, criteria: Criteria) -> pl.DataFrame:
+    """Exclusions for missing the optional criteria on accuracy and median latency."""
     least, most = criteria.min_accuracy, criteria.max_latency
     if least is None and most is None:
         return pl.DataFrame(schema=_SCHEMA)
@@ -128,6 +130,7 @@ def _cut_short(trials: Trials, kept: Trials) -> pl.DataFrame:
 
 
 def _one_sided(trials: Trials, *keys: str) -> pl.DataFrame:
+    """Exclusions for the people or pairs, as `keys` says, that have only consistent or only inconsistent trials."""
     units = trials.frame.group_by(keys).agg(share=pl.mean("inconsistent")).filter(pl.col("share").is_in([0.0, 1.0]))
     rows = [
         (unit["person"], unit.get("pair"), f"no {_side(unit['share'] == 0)} test trials")

@@ -46,9 +46,9 @@ def _effects(trials: Trials, scoring: Scoring, by_type: bool) -> pl.DataFrame:
     owner = np.zeros(block.max(initial=0) + 1, np.int64)
     owner[block] = score
     index = compare_sorted(seconds, inconsistent, block, owner, count, scoring.method, scoring.level)
-    worker_config = seconds <= SLOW_SECONDS
+    not_slow = seconds <= SLOW_SECONDS
     d, point_biserial = _standardised_differences(
-        seconds[worker_config], inconsistent[worker_config], block[worker_config], len(owner)
+        seconds[not_slow], inconsistent[not_slow], block[not_slow], len(owner)
     )
     sides = np.bincount(2 * block + inconsistent, minlength=2 * len(owner))
     compared = (sides[2 * block] > 0) & (sides[2 * block + 1] > 0)
@@ -82,6 +82,7 @@ def _standardised_differences(seconds: Floats, inconsistent: Flags, block: Ints,
 
 
 def _means(values: Floats, owner: Ints, count: int) -> Floats:
+    """The mean of the blocks' `values` for each of `count` scores. `owner` gives each block's score."""
     known = ~np.isnan(values)
     with np.errstate(invalid="ignore"):
         return np.bincount(owner[known], values[known], count) / np.bincount(owner[known], minlength=count)

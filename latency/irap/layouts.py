@@ -41,7 +41,7 @@ _MISSING_CODES = (999, 9999, 99999, 999999)
 
 @dataclass(frozen=True)
 class Format:
-    """What a file cannot say for itself."""
+    """The user's options for reading a file of trials: its columns, labels and unit of time."""
 
     columns: Mapping[str, str] = field(default_factory=dict)
     consistent: str | None = None
@@ -113,7 +113,10 @@ def _accuracy(table: Table, form: Format) -> Floats:
 
 
 def _open_source(table: Table, form: Format) -> _Parts:
-    """PsychoPy's output: the columns of rule A and of rule B, and those of test blocks only if some were reached."""
+    """Read the output of the Open Source IRAP (PsychoPy).
+
+    It has columns for rule A and for rule B, and has those of test blocks only if the person reached one.
+    """
 
     def numbers(name: str) -> pl.Series:
         column = table.find(name)
@@ -154,7 +157,10 @@ def _text(table: Table, column: str | None, required: bool = True) -> pl.Series:
 
 
 def _meanings(table: Table, column: str, yes: str, no: str, fault: str) -> pl.Series:
-    """Whether each cell matches `yes` or `no`: patterns for lower-case letters and digits. One of them must."""
+    """Whether each cell matches the pattern `yes`. A cell that matches neither `yes` nor `no` is refused.
+
+    The patterns see only a cell's letters, in lower case, and its digits.
+    """
     cells = table.text(column, required=True)
     written = cells.unique()
     keys = pl.Series([name_key(cell) for cell in written], dtype=pl.String)
@@ -202,7 +208,7 @@ def _is_inconsistent(table: Table, column: str, consistent: str | None) -> pl.Se
 
 
 def _seconds(table: Table, column: str, person: pl.Series, unit: str | None) -> Floats:
-    """NaN where no latency was recorded. Usual IRAP latencies are so far apart in the two units that they tell."""
+    """Latencies in seconds, NaN where none was recorded. Without a `unit`, their size tells ms from s."""
     times = table.numbers(column)
     table.refuse(times < 0, column, "is negative. Leave the cell blank if no latency was recorded")
     times[times == 0] = np.nan

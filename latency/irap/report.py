@@ -1,25 +1,22 @@
 """The report on an IRAP study: its effects, how far they can be trusted, and who was left out."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
 from tempocat.latency.irap.analyses import OUTLIER_SDS, Analyses
+from tempocat.latency.irap.results import IrapResults
 from tempocat.latency.irap.trials import OVERALL
 from tempocat.reports import COLOURS, GREY, Block, Report, Section, draw
-
-if TYPE_CHECKING:
-    from tempocat.latency.irap.study import IrapStudy
 
 _TITLE = "IRAP scores"
 _FEWEST_PEOPLE = 3
 _NAMES = {"d": "D", "pi": "PI"}
 
 
-def irap_report(study: "IrapStudy") -> Report:
-    scored, read = study.scores["person"].n_unique(), len(study.trials.persons)
+def irap_report(study: IrapResults) -> Report:
+    scored = study.scores["person"].n_unique()
+    read = len(study.trials.persons)
     pairs = study.exclusions.drop_nulls("block_pair").n_unique(["person", "block_pair"])
     figures: dict[str, str | float] = {
         "People scored": scored,
@@ -191,14 +188,14 @@ def _speed(analyses: Analyses) -> Section:
     return Section("Sensitivity to general speed", [text, table, plot])
 
 
-def _exclusions(study: "IrapStudy") -> Section:
+def _exclusions(study: IrapResults) -> Section:
     if study.exclusions.is_empty():
         return Section("Exclusions", ["Nobody was excluded, and no block pair was left out."])
     table = study.exclusions.with_columns(pl.col("block_pair").fill_null("all"))
     return Section("Exclusions", [_headed(table, keys=("person", "block_pair", "reason"))])
 
 
-def _method(study: "IrapStudy") -> Section:
+def _method(study: IrapResults) -> Section:
     scoring, criteria = study.scoring, study.criteria
     scope = {
         "person": "over all test trials, or the person is excluded",

@@ -1,48 +1,28 @@
 """From IRAP trials to a study's scores, exclusions and report."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 import polars as pl
 
 from tempocat.errors import DataError
 from tempocat.latency.index import Method, critical_value
-from tempocat.latency.irap.analyses import Analyses, analyse
 from tempocat.latency.irap.criteria import Criteria, Scope, screen
 from tempocat.latency.irap.effects import Scoring, effects
 from tempocat.latency.irap.layouts import Format
-from tempocat.latency.irap.trials import Trials, read_trials
+from tempocat.latency.irap.results import IrapResults
+from tempocat.latency.irap.trials import read_trials
 from tempocat.tables import Source
 
 if TYPE_CHECKING:
     from tempocat.reports import Report
 
 
-@dataclass(frozen=True, eq=False)
-class IrapStudy:
-    """A scored study. People keep the order in which they first appear."""
-
-    scores: pl.DataFrame
-    """`person, trial_type, pi, ci_low, ci_high, p_value, d, pairs, trials`.
-
-    Over ½ and over 0, consistent trials were faster. The last two count the block pairs and trials compared.
-    """
-    exclusions: pl.DataFrame
-    """`person, block_pair, reason`. Where `block_pair` is null the person has no scores."""
-    trials: Trials
-    """Those that were scored."""
-    scoring: Scoring
-    criteria: Criteria
-
-    @cached_property
-    def analyses(self) -> Analyses:
-        """The figures behind the report, as tables."""
-        return analyse(self.trials, self.scoring)
+class IrapStudy(IrapResults):
+    """A scored study, which can also write its report."""
 
     def report(self) -> "Report":
-        """The page; its `write(path)` saves it."""
+        """The study's HTML report. Its `write(path)` saves it."""
         from tempocat.latency.irap.report import irap_report
 
         return irap_report(self)
@@ -80,7 +60,8 @@ def score_irap(
     critical_value(method, level)
     scoring = Scoring(pool_pairs, method, level)
     criteria = Criteria(keep_fast, min_accuracy, max_latency, criteria_by, keep_short)
-    label, ignored = None if consistent is None else str(consistent), [ignore] if isinstance(ignore, str) else ignore
+    label = None if consistent is None else str(consistent)
+    ignored = [ignore] if isinstance(ignore, str) else ignore
     form = Format(columns or {}, label, time_unit, ignored, header, needs_accuracy=min_accuracy is not None)
     read = read_trials(trials, form, sheet)
     if read.frame["pair"].has_nulls() and not (pool_pairs and criteria_by == "person"):

@@ -52,12 +52,14 @@ def fit(pairs: Pairs, is_level: Flags, small_sample: Flags, z: float) -> list[In
         if unbounded[term]:
             # Where other terms alone order the rows, this one may drift either way and means nothing.
             identified = math.isfinite(limits[0]) or math.isfinite(limits[1])
-            value, error = math.copysign(math.inf, last_step[term]) if identified else math.nan, math.nan
+            value = math.copysign(math.inf, last_step[term]) if identified else math.nan
+            error = math.nan
         estimates.append(IndexEstimate(value, error, *limits, small_sample=True))
     return estimates
 
 
 def wald(coefficient: float, error: float, z: float) -> IndexEstimate:
+    """The estimate with an interval of ±z standard errors, and the two-sided test that it is 0."""
     p_value = _two_sided(coefficient / error)
     return IndexEstimate(
         coefficient, error, coefficient - z * error, coefficient + z * error, p_value, small_sample=False
@@ -66,7 +68,8 @@ def wald(coefficient: float, error: float, z: float) -> IndexEstimate:
 
 def _solve(pairs: Pairs, start: Floats, free: Flags) -> tuple[Floats, Floats]:
     """Newton's method on the free coefficients, which maximise a concave function. Also returns the last step."""
-    coefficients, sums = start, pairs.sums(start)
+    coefficients = start
+    sums = pairs.sums(start)
     for _ in range(_MOST_STEPS):
         step = np.zeros(pairs.terms)
         # A ridge that fades with the score keeps the step within reach where the function is nearly straight.
@@ -76,7 +79,8 @@ def _solve(pairs: Pairs, start: Floats, free: Flags) -> tuple[Floats, Floats]:
             return coefficients + step * (np.abs(step).max() < _DRIFT), step
         while step @ (after := pairs.sums(coefficients + step)).score < -0.5 * step @ sums.score:
             step /= 2
-        coefficients, sums = coefficients + step, after
+        coefficients = coefficients + step
+        sums = after
     raise DataError("the model does not converge. Look for covariates that nearly repeat each other, or wild values")
 
 
@@ -96,7 +100,8 @@ def _score_interval(pairs: Pairs, term: int, is_level: bool, z: float) -> tuple[
     def limit(side: int) -> float:
         # Walking from zero, and not from the solution, also serves a solution at infinity.
         excess = side * -statistic(0.0) - z
-        direction, near = -side if excess > 0 else side, 0.0
+        direction = -side if excess > 0 else side
+        near = 0.0
         for doubling in range(_REACH):
             far = direction * 2.0**doubling
             if (side * -statistic(far) - z > 0) != (excess > 0):
@@ -111,12 +116,13 @@ def _standardised(sums: Sums, others: Flags, correction: float, noise: float) ->
     """One term's score, less what the other terms explain of it, in standard deviations."""
     contrast = np.ones(len(others))
     contrast[others] = -_inverse(sums.curvature[np.ix_(others, others)]) @ sums.curvature[others, ~others]
-    score, variance = float(contrast @ sums.score), float(contrast @ sums.meat @ contrast)
+    score = float(contrast @ sums.score)
+    variance = float(contrast @ sums.meat @ contrast)
     return math.copysign(max(abs(score) - correction, 0.0), score) / math.sqrt(max(variance, 1e4 * noise))
 
 
 def _inverse(matrix: Floats) -> Floats:
-    """With a unit diagonal, so that a term whose curvature is fading is not taken for rounding."""
+    """Invert a matrix after scaling its diagonal to 1, so that a small curvature is not lost to rounding."""
     scale = np.sqrt(np.maximum(np.diag(matrix), 1e-100))
     scales = np.outer(scale, scale)
     inverse: Floats = np.linalg.inv(matrix / scales + 1e-14 * np.eye(len(matrix))) / scales

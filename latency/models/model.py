@@ -86,7 +86,7 @@ def fit_model(
 
 
 def _two_groups(design: PairDesign, link: Link, method: Method, level: float) -> IndexEstimate:
-    """With one term the fitted chance is the index itself, whatever the link."""
+    """Fit a model whose only term has two groups. Its fitted chance is the index itself, whatever the link."""
     second = design.matrix[:, 0] == 1
     blocks = design.block[~second], design.block[second]
     found = compare(design.response[~second], design.response[second], within=blocks, method=method, level=level)
@@ -119,7 +119,7 @@ def _regression(design: PairDesign, link: Link, method: Method, z: float) -> lis
 
 
 def _standardised(design: PairDesign) -> tuple[Floats, Floats]:
-    """Each term less its block's median, in units of its usual distance from it, which no outlier can stretch."""
+    """Centre each term on its block's median and divide by a robust spread, so that outliers do not set the scale."""
     frame = pl.DataFrame(design.matrix, orient="row")
     medians = pl.exclude("block").quantile(0.5, "lower").over("block")
     centred = design.matrix - frame.with_columns(block=design.block).select(medians).to_numpy()
@@ -128,7 +128,7 @@ def _standardised(design: PairDesign) -> tuple[Floats, Floats]:
 
 
 def _explain(design: PairDesign, estimates: Sequence[IndexEstimate]) -> None:
-    """Say where the sandwich was not used, and where it was but should not be trusted."""
+    """Tell the user which terms did not get a sandwich interval, and which got one that is not to be trusted."""
     replaced = [term.name for term, estimate in zip(design.terms, estimates, strict=True) if estimate.small_sample]
     if replaced:
         separated = not all(math.isfinite(estimate.coefficient) for estimate in estimates)

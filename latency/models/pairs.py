@@ -36,7 +36,8 @@ class Pairs:
         cell = np.empty(len(response), np.int64)
         cell[by_cell] = is_new.cumsum() - 1
         order = np.lexsort((response, block))
-        rows, cells = np.bincount(block), np.bincount(block[by_cell[is_new]])
+        rows = np.bincount(block)
+        cells = np.bincount(block[by_cell[is_new]])
         self.probit = probit
         self.count = float(rows @ (rows - 1.0)) / 2
         self.meetings = float(rows @ cells)
@@ -47,7 +48,11 @@ class Pairs:
         self._starts = np.column_stack([np.append(0, rows.cumsum()), np.append(0, cells.cumsum())])
 
     def sums(self, coefficients: Floats, modelled: bool = False) -> Sums:
-        """The meat is the sandwich's, or with `modelled` what the model expects it to be."""
+        """The estimating function, its curvature and its variance at these coefficients.
+
+        The variance is the middle of the sandwich estimator (its meat), or with `modelled` the model's expectation of
+        that.
+        """
         linear = coefficients @ self._design
         score, curvature, meat = _sweep(
             self._response, self._cell, self._starts, self._design, self._size, linear, self.probit, modelled
@@ -67,12 +72,18 @@ def _sweep(
     modelled: bool,
 ) -> tuple[Floats, Floats, Floats]:
     terms, cells = design.shape
-    score, curvature, meat = np.zeros(terms), np.zeros((terms, terms)), np.zeros((terms, terms))
-    below, tied, odds = np.zeros(cells), np.zeros(cells), np.exp(linear)
+    score = np.zeros(terms)
+    curvature = np.zeros((terms, terms))
+    meat = np.zeros((terms, terms))
+    below = np.zeros(cells)
+    tied = np.zeros(cells)
+    odds = np.exp(linear)
     slopes, weights, row = np.empty((3, cells)), np.empty((4, cells)), np.empty((terms, 4))
     by_odds = not probit and max(linear.max(), -linear.min()) < _WIDEST_ODDS
     for block in range(len(starts) - 1):
-        start, low, high = starts[block, 0], starts[block, 1], starts[block + 1, 1]
+        start = starts[block, 0]
+        low = starts[block, 1]
+        high = starts[block + 1, 1]
         while start < starts[block + 1, 0]:
             run = cell[start : tie_end(response, start, starts[block + 1, 0])]
             for own in run:
@@ -82,7 +93,7 @@ def _sweep(
                     _slopes_from_odds(odds[own], odds[low:high], slopes)
                 else:
                     _slopes(linear[own], linear[low:high], probit, slopes)
-                _weigh(below[low:high], tied[low:high], size[low:high], slopes, probit, modelled, weights)
+                _pair_weights(below[low:high], tied[low:high], size[low:high], slopes, probit, modelled, weights)
                 for k in range(terms):
                     _project(design[k, own], design[k, low:high], weights, row[k])
                 # A pair is met from both ends, and Σ w (xⱼ − xᵢ)(xⱼ − xᵢ)′ splits into xⱼ Σᵢ w (xⱼ − xᵢ)′ at each.
@@ -114,7 +125,8 @@ def _slopes(own: float, linear: Floats, probit: bool, out: Floats) -> None:
         d = own - linear[a]
         size = abs(d)
         if probit:
-            density, tail = math.exp(-d * d / 2) / math.sqrt(2 * math.pi), math.erfc(size / math.sqrt(2)) / 2
+            density = math.exp(-d * d / 2) / math.sqrt(2 * math.pi)
+            tail = math.erfc(size / math.sqrt(2)) / 2
             likely = density / (1 - tail)
             unlikely = density / tail if size < _FAR_TAIL else size + 1 / size - 2 / size**3 + 10 / size**5
         else:
@@ -126,12 +138,14 @@ def _slopes(own: float, linear: Floats, probit: bool, out: Floats) -> None:
 
 
 @vector_kernel
-def _weigh(
+def _pair_weights(
     below: Floats, tied: Floats, size: Floats, slopes: Floats, probit: bool, modelled: bool, out: Floats
 ) -> None:
     """What a row's pairs with each cell add to the score, to the curvature, and to the two parts of the meat."""
     for a in range(len(size)):
-        up, down, wins = slopes[0, a], slopes[1, a], below[a] + tied[a] / 2
+        up = slopes[0, a]
+        down = slopes[1, a]
+        wins = below[a] + tied[a] / 2
         out[0, a] = out[2, a] = wins * up - (size[a] - wins) * down
         out[1, a] = size[a] * up * down
         # The squares of the rows' sums count each pair's own square twice, so one is taken off.
@@ -143,7 +157,10 @@ def _weigh(
             out[3, a] = out[1, a] / 3
     if probit:
         for a in range(len(size)):
-            up, down, d, wins = slopes[0, a], slopes[1, a], slopes[2, a], below[a] + tied[a] / 2
+            up = slopes[0, a]
+            down = slopes[1, a]
+            d = slopes[2, a]
+            wins = below[a] + tied[a] / 2
             out[1, a] = wins * up * (up + d) + (size[a] - wins) * down * (down - d)
 
 

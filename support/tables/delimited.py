@@ -43,7 +43,7 @@ def _blocks(name: str, file: TextIO, header: bool | None) -> Iterator[Table]:
     names, above = find_header(name, rows, header)
     columns = pl.Series(names).to_frame().select(unescaped(pl.first())).to_series().to_list()
     line = 1 + sum(1 + "".join(row).count("\n") for row in rows[:above])
-    text = text.split("\n", line - 1)[-1]
+    text = "".join(text.split("\n", line - 1)[line - 1 :])
     if above and _has_row_names(text, rows[above - 1], rows[above:]):
         columns = [unnamed(0), *columns]
     while True:

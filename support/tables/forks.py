@@ -38,7 +38,7 @@ class _Polars:
 
 
 def claim_polars() -> None:
-    """Call it before polars works. Raises `TempocatError` where that is sure to hang."""
+    """Record that this process is about to use polars. Raises `TempocatError` if that is sure to hang."""
     if _polars.used_by_parent:
         raise TempocatError(
             "this process was forked from one that had read a table, so polars would hang in it:"
@@ -73,7 +73,10 @@ def unforked_stream(
 def _in_new_process(
     function: Callable[..., object], batches: Iterable[object] | None, given: tuple[object, ...], named: dict[str, Any]
 ) -> Any:
-    """The call and its outcome go through a private folder. What it prints is printed here."""
+    """Run the function in a new Python process, and print here what it prints.
+
+    The arguments and the outcome are passed as pickles in a private temporary folder.
+    """
     with TemporaryDirectory(prefix="tempocat-") as folder:
         with Path(folder, "call").open("wb") as call:
             pickle.dump((function, batches is not None, given, named), call)
@@ -92,6 +95,7 @@ def _in_new_process(
 
 
 def _help(folder: str) -> None:
+    """The new process's side of `_in_new_process`."""
     with Path(folder, "call").open("rb") as call:
         function, has_batches, given, named = pickle.load(call)
         try:
@@ -110,7 +114,7 @@ def _unpickled(file: BinaryIO) -> Iterator[object]:
 
 
 def _may_be_a_fork() -> bool:
-    """For a fork that came before this module was imported. Only Linux says."""
+    """Whether this process was forked before this module was imported. Outside Linux, assume that it was."""
     try:
         flags = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]
     except OSError:

@@ -54,7 +54,9 @@ def _xlsx_faults(archive: ZipFile, sheet: str) -> Iterator[str]:
     for _, cell in ElementTree.iterparse(io.BytesIO(markup)):
         if cell.tag.rpartition("}")[2] != "c":
             continue
-        has_formula, result, kind = cell.find("{*}f") is not None, cell.findtext("{*}v"), cell.get("t")
+        has_formula = cell.find("{*}f") is not None
+        result = cell.findtext("{*}v")
+        kind = cell.get("t")
         place = f"cell {cell.get('r', 'without an address')}"
         if kind == "e" and (has_formula or result != "#N/A"):
             yield f"{place}: {_failed(result)}"

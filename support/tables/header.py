@@ -40,7 +40,7 @@ def _recurs(row: Sequence[str | None], below: Sequence[Sequence[str | None]]) ->
 
 
 def _looks_like_data(row: Sequence[str | None]) -> bool:
-    """Mostly numbers, which repeat, have decimals or hold a 0 out of order. Other numbers may be items' ids."""
+    """Whether a row is mostly numbers that cannot be item ids: they repeat, are negative or are out of order."""
     cells = [cell.strip() for cell in row if cell and cell.strip().lower() not in NO_VALUE]
     numbers = [float(cell.replace(",", ".")) for cell in cells if _NUMBER.fullmatch(cell)]
     written = [cell for cell in cells if _NUMBER.fullmatch(cell)]

@@ -4,7 +4,7 @@ import sys
 
 
 def print_utf8(text: str) -> None:
-    """A notebook's output takes text, and has no encoding of its own."""
+    """Write to standard output as UTF-8, or as text where it takes no bytes, as in a notebook."""
     if not hasattr(sys.stdout, "buffer"):
         sys.stdout.write(text)
         return

@@ -1,4 +1,4 @@
-"""A table that knows where each cell came from, so that every complaint names the file, line, column and value."""
+"""A table that knows where each cell came from, so that every error names the file, line, column and value."""
 
 import logging
 import re
@@ -62,7 +62,7 @@ def warn_of_case(source: str, persons: pl.Series) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Rows of cells under a header. Text is stripped and a blank cell is null. Every complaint is a `DataError`."""
+    """Rows of cells under a header. Text is stripped and a blank cell is null. Every error is a `DataError`."""
 
     name: str
     frame: pl.DataFrame
@@ -117,7 +117,7 @@ class Table:
         return self.text(column).str.contains(r"^[-−+]?\d*[.,]\d*[1-9]\d*([eE][-+]?\d+)?$").any()
 
     def stacked(self, columns: Sequence[str]) -> "Table":
-        """These columns, of one type, end to end under the first one's name. A complaint still names the true cell."""
+        """These columns, of one type, end to end under the first one's name. An error still names the true cell."""
         cells = pl.concat([self.frame[column] for column in columns], rechunk=True).to_frame()
         lines = np.tile(self.lines, len(columns))
         return _Stack(self.name, cells, lines, self.line_word, self.decimal_comma, source=self, parts=columns)
@@ -126,13 +126,13 @@ class Table:
         return f"{self.name}, {self.line_word} {self.lines[row]}"
 
     def error(self, row: int, column: str, fault: str) -> DataError:
-        """The complaint about one cell. `fault` completes a sentence that starts with the cell's value."""
+        """The error about one cell. `fault` completes a sentence that starts with the cell's value."""
         cell = self.frame[column][int(row)]
         value = "a blank" if cell is None else repr(str(cell)[:60])
         return DataError(f"{self.place(row)}, column {column!r}: {value} {fault}")
 
     def refuse(self, faulty: NDArray[np.bool_] | pl.Series, column: str, fault: str) -> None:
-        """Raise the complaint about the first faulty row, if there is one."""
+        """Raise the error about the first faulty row, if there is one."""
         if faulty.any():
             marks = faulty.fill_null(False).to_numpy() if isinstance(faulty, pl.Series) else faulty
             raise self.error(int(marks.argmax()), column, fault)
@@ -198,7 +198,7 @@ def cut_off_message(table: Table) -> str:
     """What to say of a table that has an `unfinished_line`."""
     return (
         f"{table.name}, line {table.unfinished_line}: the file ends in a row with fewer cells than the header, as if it"
-        " were half copied. If the file is whole, end that row with a line break"
+        " were half copied. If the file is whole, end that row with a line break, or remove a total or a note"
     )
 
 

@@ -27,6 +27,7 @@ _CELL_CHARACTERS = 32_767
 
 
 def escaped(text: pl.Expr) -> pl.Expr:
+    """The text, with an apostrophe before whatever a spreadsheet would run as a formula."""
     risky = text.str.contains(f"^{_FORMULA}") & ~text.str.contains(_PLAIN_NUMBER)
     return pl.when(risky).then("'" + text).otherwise(text).name.keep()
 
@@ -71,6 +72,7 @@ def write_blocks(blocks: Iterable[pl.DataFrame], out: str | Path | None = None, 
 
 @contextmanager
 def _drafted(out: Path, private: bool) -> Iterator[BinaryIO]:
+    """A temporary file that replaces `out` once it has been written whole."""
     target = out.resolve()
     # A device or a pipe cannot be replaced, only written to.
     draft = target if out.exists() and not out.is_file() else target.with_name(f".{target.name}.{os.getpid()}.part")
@@ -90,7 +92,7 @@ def _drafted(out: Path, private: bool) -> Iterator[BinaryIO]:
 
 
 def _create(draft: Path, mode: int | None) -> None:
-    """With its mode from the start, since whoever has opened a file can go on reading it."""
+    """Create the file with its final mode: whoever opened it under a wider one could go on reading it."""
     draft.unlink(missing_ok=True)  # left by a killed process that had this id
     draft.touch(0o666 if mode is None else 0o600, exist_ok=False)
     if mode is not None and mode != 0o600:

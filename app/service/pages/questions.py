@@ -44,8 +44,8 @@ def options(item: Item) -> list[str]:
 def typed_options(item: Item) -> list[str]:
     """An item's options, as they are shown: one of several lines keeps the indentation of its first."""
     return [
-        part.removeprefix(" ").lstrip("\r\n").rstrip() if "\n" in part.strip() else part.strip()
-        for part in _parts(cell(item, "options"))
+        part.removeprefix(" " if number else "").lstrip("\r\n").rstrip() if "\n" in part.strip() else part.strip()
+        for number, part in enumerate(_parts(cell(item, "options")))
     ]
 
 

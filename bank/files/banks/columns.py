@@ -32,7 +32,7 @@ class BankColumns:
     used: set[str] = field(default_factory=set)
 
     def without(self, columns: Sequence[str]) -> "BankColumns":
-        """The same, blind to these columns."""
+        """A view that lacks these columns, and shares the record of which columns were read."""
         return BankColumns(replace(self.table, frame=self.table.frame.drop(columns)), self.used)
 
     def option_columns(self) -> list[str]:
@@ -43,13 +43,13 @@ class BankColumns:
         return [column for column in table.columns if (own_names or question) and re.fullmatch("[a-hA-H]", column)]
 
     def take(self, *names: str) -> str | None:
-        """The column with the first of these names that the table has."""
+        """The column with the first of these names that the table has, which is then marked as read."""
         column = next(filter(None, map(self.table.find, names)), None)
         self.used.add(column or "")
         return column
 
     def numbers(self, *names: str) -> Numbers:
-        """As `take`, as numbers; all NaN without such a column."""
+        """The numbers in the column that `take` finds; all NaN without such a column."""
         column = self.take(*names)
         return self.table.numbers(column) if column else np.full(len(self.table), np.nan)
 
@@ -65,6 +65,7 @@ class BankColumns:
 
 
 def listed(names: str | Sequence[str] | None) -> list[str]:
+    """An option that may be one name, several or None, as a list."""
     return [names] if isinstance(names, str) else list(names or ())
 
 

@@ -38,7 +38,10 @@ class Parameters:
 
 
 def read_parameters(bank: BankColumns, model: NDArray[np.str_], options: BankFormat) -> Parameters:
-    """Raises `DataError` for columns that could mean two things, and for a model that tempocat does not have."""
+    """Read each item's parameters, given the `model` that each names.
+
+    Raises `DataError` for columns that could mean two things, and for a model that tempocat does not have.
+    """
     table = bank.table
     if table.find("par1") and not table.find("discrimination"):
         return _test_design(bank, model)
@@ -75,7 +78,8 @@ def _refuse_other_models(bank: BankColumns) -> None:
 
 def _read_d(bank: BankColumns, found: Parameters, dialect: Dialect | None) -> None:
     """Column d is an upper asymptote in catR and an intercept in mirt. Only what rules out one of them decides."""
-    table, d = bank.table, bank.numbers("d")
+    table = bank.table
+    d = bank.numbers("d")
     has_difficulty = any(map(table.find, _DIFFICULTY))
     implied = -found.discrimination * found.difficulty
     restates_difficulty = bool(np.isclose(d, implied, rtol=0.01, atol=0.02, equal_nan=True).all())
@@ -108,14 +112,16 @@ def _from_intercepts(found: Parameters, intercept: Numbers) -> Numbers:
 
 def _test_design(bank: BankColumns, model: NDArray[np.str_]) -> Parameters:
     """PAR1, PAR2, … hold the slope, which 1PL and PC go without, then the difficulty and guessing or the steps."""
-    table, values = bank.table, bank.numbered("par")
+    table = bank.table
+    values = bank.numbered("par")
     known = np.isin(model, ["1pl", "2pl", "3pl", "pc", "gpc", "gr"])
     table.refuse(~known, table.require("model"), "is not one of TestDesign's models: 1PL, 2PL, 3PL, PC, GPC, GR")
     if values.shape[1] > 3:
         spare = np.isin(model, ["1pl", "2pl", "3pl"]) & np.nan_to_num(values[:, 3:]).any(axis=1)
         table.refuse(spare, table.require("model"), "has up to three parameters, and this item has more")
     values = np.pad(values, ((0, 0), (0, 3)), constant_values=np.nan)
-    rasch, stepped = np.isin(model, ["1pl", "pc"]), np.isin(model, ["pc", "gpc", "gr"])
+    rasch = np.isin(model, ["1pl", "pc"])
+    stepped = np.isin(model, ["pc", "gpc", "gr"])
     values[rasch] = np.insert(values[rasch, :-1], 0, 1.0, axis=1)
     difficulty, guessing, upper = np.where(stepped, np.nan, values[:, 1:4].T)
     return Parameters(

@@ -32,7 +32,7 @@ class Metric(NamedTuple):
 
 
 def read_metric(bank: BankColumns, options: BankFormat) -> Metric:
-    """Raises `DataError` if the file states a scale that no option accounts for."""
+    """The file's scale. Raises `DataError` if the file states a scale that no option accounts for."""
     scaling = _scaling(bank, options.get("scaling"))
     mean, variance = _latent(bank)
     if (mean, variance) == (0, 1) or options.get("latent") == "keep":
@@ -65,7 +65,10 @@ def _scaling(bank: BankColumns, given: float | None) -> float:
 
 
 def _latent(bank: BankColumns) -> tuple[float, float]:
-    """Saved whole, R's `coef(model, simplify = TRUE)` ends with `means` and the variance, named after the factor."""
+    """The latent mean and variance that the file states, or 0 and 1.
+
+    Saved whole, R's `coef(model, simplify = TRUE)` ends with `means` and the variance, named after the factor.
+    """
     table = bank.table
     means = table.find("means", "means.F1", "MEAN_1", "latent_mean")
     variances = table.find("cov", "cov.F1", "COV_11", "latent_variance", "latent_covariance")

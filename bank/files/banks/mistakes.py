@@ -173,7 +173,7 @@ def _refuse_siblings(table: Table, estimates: Sequence[str], options: BankFormat
 def _refuse_false_pretests(
     table: Table, unread: Sequence[str], estimates: list[str], calibrated: NDArray[np.bool_]
 ) -> None:
-    """Items without parameters are pretested, so what looks like estimates for them alone is suspect."""
+    """Refuse items that would pass as pretest items although an unread column seems to hold their parameters."""
     if calibrated.any():
         known = table.filter(calibrated)
         estimates = [column for column in estimates if known.text(column).str.contains(r"\d").not_().all()]
@@ -199,7 +199,8 @@ def _refuse_false_pretests(
 
 def refuse_footer(table: Table, id_column: str) -> None:
     """Refuse a last row that sums the others up, or that holds only a remark where the others hold ids."""
-    ids, last = table.text(id_column), len(table) - 1
+    ids = table.text(id_column)
+    last = len(table) - 1
     alone = sum(cell is not None for cell in table.frame.row(last)) == 1
     remarks = ids.str.contains(r"\s|^\W+$")
     others_are_ids = not remarks[0] and len(table.columns) > 1

@@ -57,7 +57,8 @@ def read_bank(source: Source | Sequence[Item], **options: Unpack[BankFormat]) ->
             raise DataError(f"the bank has item {repeated[0]!r} more than once")
         return list(source)
     table = _without_prefix(read_bank_table(cast(Source, source), options))
-    fields, items = _fields(table, options), []
+    fields = _fields(table, options)
+    items = []
     for row, values in enumerate(zip(*fields.values(), strict=True)):
         try:
             items.append(Item(**dict(zip(fields, values, strict=True))))

@@ -51,7 +51,8 @@ def read_steps(
             continue
         if prefix in ("b", "d") and table.find("discrimination") and not any(map(table.has_fractions, columns)):
             continue  # beside tempocat's own names, these are attributes unless they look like estimates
-        values, implied = bank.numbered(prefix), np.full(len(table), usual)
+        values = bank.numbered(prefix)
+        implied = np.full(len(table), usual)
         if prefix != "d" and table.find(f"{prefix}0") and not np.nan_to_num(values[:, 0]).any():
             values = values[:, 1:]  # some programs print a step of 0 for the lowest category, which has none
         if prefix in ("steps", "thresholds"):
@@ -78,7 +79,8 @@ def _read_d(bank: BankColumns, values: Numbers, slope: Numbers, location: Number
     d0 = 0, d1, … are sums over its steps, and a graded item has no d0.
     """
     table = bank.table
-    summed, values = ~np.isnan(bank.numbers("d0")), values[:, bool(table.find("d0")) :]
+    summed = ~np.isnan(bank.numbers("d0"))
+    values = values[:, bool(table.find("d0")) :]
     scoring = bank.numbered("ak")
     if (np.abs(scoring - np.arange(scoring.shape[1])) > 0).any():
         raise DataError(
@@ -94,7 +96,10 @@ def _read_d(bank: BankColumns, values: Numbers, slope: Numbers, location: Number
 def _located(
     table: Table, prefix: str, values: Numbers, slope: Numbers, location: Numbers, relation: Steps | None
 ) -> Numbers:
-    """Combine steps with the location beside them. Without a `relation`, only what rules the others out decides."""
+    """Put steps on the ability scale by combining them with the location beside them.
+
+    Without a `relation`, one is inferred only if the numbers rule out the others. Otherwise raises `DataError`.
+    """
     both = _present(values) & ~np.isnan(location)
     if relation in ("added", "subtracted") and _present(values).any() and np.isnan(location).all():
         raise DataError(
@@ -105,7 +110,8 @@ def _located(
         return values
     if relation is None:
         mean = np.nanmean(values[both], axis=1)
-        off_location, off_centre = np.abs(mean - location[both]).max(), np.abs(mean).max()
+        off_location = np.abs(mean - location[both]).max()
+        off_centre = np.abs(mean).max()
         rasch = (np.nan_to_num(slope[both], nan=1.0) == 1).all()
         if prefix == "d" and (off_centre <= _ROUNDING or table.find("naep_id")):
             relation = "subtracted"
@@ -134,6 +140,7 @@ def _without_padding(table: Table, prefix: str, values: Numbers) -> Numbers:
 
 
 def _present(values: Numbers) -> NDArray[np.bool_]:
+    """Which items have at least one of these values."""
     return np.asarray(~np.isnan(values).all(axis=1))
 
 

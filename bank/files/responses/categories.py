@@ -36,10 +36,12 @@ def read_categories(
     timeout = table.frame["timeout"].to_numpy() if "timeout" in table.columns else np.zeros(len(table), bool)
     answer = table.frame["score"].fill_null(SKIP).to_numpy(writable=True)
     allowed = np.array(counts, dtype=np.int8)[item]
-    beyond, given = answer >= allowed, (answer != SKIP) & ~timeout
+    beyond = answer >= allowed
+    given = (answer != SKIP) & ~timeout
     in_doubt = options.get("lowest") is None and not (given & (answer == 0)).any()
     if beyond.any():
-        row, lowest = int(np.where(beyond, answer, 0).argmax()), options.get("lowest") or 0
+        row = int(np.where(beyond, answer, 0).argmax())
+        lowest = options.get("lowest") or 0
         score, count = int(answer[row]), int(allowed[row])
         raise DataError(
             f"{table.place(row)}: {score + lowest} is not a score of item {items[item[row]]!r}, whose scores run from "
@@ -63,7 +65,7 @@ def read_categories(
 def _refuse_scores_from_one(
     table: Table, scores: NDArray[np.int8], allowed: NDArray[np.int8], options: ResponseFormat
 ) -> None:
-    """`scores` has no 0. Refuse it if it is too long to lack one by chance."""
+    """Refuse `scores`, none of which is 0, if there are too many of them to lack a 0 by chance."""
     partial = scores[allowed > 2]
     if len(partial) >= (_FEW if (partial == 1).any() else _MANY):
         raise DataError(
@@ -92,7 +94,11 @@ def _refuse_zero_as_missing(table: Table, scores: NDArray[np.int8], person: NDAr
 
 
 def _advice(score: int, count: int, answer: NDArray[np.int8], no_zero: bool) -> str:
-    """Only a score that stands apart from the others is likely a code: declaring a real one would erase answers."""
+    """What to do about a score that its item cannot have.
+
+    `--missing` is advised only for a score that stands apart from the others, since declaring a real score as a code
+    would erase answers.
+    """
     if no_zero and score == count:
         return "No score is 0, so the categories seem to be numbered from 1: give --lowest 1"
     if not all((answer == lower).any() for lower in range(count, score)) or (score == count and _rare(score, answer)):

@@ -37,7 +37,7 @@ def scores(
 
 
 def times(table: Table, column: str, options: ResponseFormat, not_given: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """Times in seconds, NaN where there is none. Whatever stands beside an item that was not given is passed over."""
+    """Times in seconds, NaN where there is none. The time of an item that was `not_given` is not read."""
     if not_given.any():
         table = replace(table, frame=table.frame[column].set(pl.Series(not_given), None).to_frame())
     values, _ = _decoded(table, column, options.get("missing_time"), {}, TIME_HINT)
@@ -70,6 +70,7 @@ def sort_keys(table: Table, column: str) -> NDArray[np.float64]:
 
 
 def numeric_codes(codes: Sequence[str | float] | None) -> NDArray[np.float64]:
+    """The missing-value codes that are numbers."""
     return spelt_codes(codes).cast(pl.Float64, strict=False).drop_nulls().to_numpy()
 
 

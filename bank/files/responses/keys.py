@@ -65,7 +65,7 @@ def _rank(column: str) -> int:
 def keyed_scores(
     table: Table, chosen: str, key: str, options: ResponseFormat
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """As `cells.scores`: 1 where the option chosen is the key, and NaN where none was chosen."""
+    """Scores from the options chosen: 1 for the key, 0 for another, NaN for none. Returned as by `cells.scores`."""
     choices, keys = _comparable(table, chosen), _comparable(table, key)
     codes = _comparable(Table("", cells.spelt_codes(options.get("missing")).to_frame("code"), table.lines), "code")
     not_given = choices.is_in(codes.implode(), nulls_equal=True).fill_null(False).to_numpy()

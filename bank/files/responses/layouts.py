@@ -55,7 +55,7 @@ def without_ignored(table: Table, options: ResponseFormat) -> Table:
 
 
 class Tidy(NamedTuple):
-    """One block of a source."""
+    """One block of a source, in the tidy form that this module describes."""
 
     table: Table
     persons: pl.Series
@@ -82,7 +82,7 @@ def layout_of(table: Table, bank: BankIds, categories: Mapping[str, int], option
 
 @dataclass(frozen=True)
 class Long:
-    """One row a response."""
+    """Reads a table that has one row for each response."""
 
     columns: dict[str, str]
     """The source's column for each role that it has."""
@@ -110,13 +110,15 @@ class Long:
         return cls(columns, bank, options)
 
     def tidy(self, table: Table, rows_before: int) -> Tidy:
-        columns, table = self.columns, table.without_empty_rows()
+        columns = self.columns
+        table = table.without_empty_rows()
         frame = {role: table.text(columns[role], required=True).cast(pl.Categorical) for role in ("person", "item")}
         persons = frame["person"].unique(maintain_order=True)
         named = frame["item"].unique(maintain_order=True).cast(pl.String).to_list()
         if len(kept := self.bank.kept(named, table.name, self.options)) < len(named):
             keep = table.text(columns["item"]).is_in(kept)
-            table, frame = table.filter(keep), {role: ids.filter(keep) for role, ids in frame.items()}
+            table = table.filter(keep)
+            frame = {role: ids.filter(keep) for role, ids in frame.items()}
         if "key" in columns:
             score, not_given = keyed_scores(table, columns["correct"], columns["key"], self.options)
         else:
@@ -128,7 +130,8 @@ class Long:
             frame["scored"] = pl.Series(table.flags(columns["scored"]) != 0)
         if "timeout" in columns:
             timeout = table.flags(columns["timeout"]) == 1
-            frame["timeout"], not_given = pl.Series(timeout), not_given & ~timeout
+            frame["timeout"] = pl.Series(timeout)
+            not_given = not_given & ~timeout
         if "seconds" in columns:
             frame["seconds"] = pl.Series(cells.times(table, columns["seconds"], self.options, not_given))
         if "time_limit" in columns:
@@ -140,7 +143,10 @@ class Long:
 
 @dataclass(frozen=True)
 class Wide:
-    """One row a person. A blank is an item that was not given, unless it has a time: then it is a skip."""
+    """Reads a table that has one row for each person.
+
+    A blank is an item that was not given, unless it has a time: then it is a skip.
+    """
 
     person: str | None
     order: str | None
@@ -230,13 +236,17 @@ def _warn_of_empty_lines(table: Table) -> None:
 
 
 def _without_summary(table: Table, person: str | None = None, warn: bool = False) -> Table:
-    """The table without empty rows, or closing ones that hold a total or a note. Without a `person` it is Moodle's."""
+    """The table without empty rows, and without closing rows that hold a total or a note.
+
+    `person` is the column of ids. Without one, the table is taken to be a Moodle export.
+    """
     table = table.without_empty_rows()
     rows = table.frame.tail(_CLOSING_ROWS).rows(named=True)
     usual = len(_words(table.frame.row(0))) if rows else 0
     kept = len(table)
     for row in reversed(rows):
-        words, filled = _words(row.values()), sum(cell is not None for cell in row.values())
+        words = _words(row.values())
+        filled = sum(cell is not None for cell in row.values())
         labels = [row[table.columns[0]] if row[person] is None else row[person]] if person else words
         is_total = any(_SUMMARY.fullmatch(str(label)) for label in labels)
         is_note = filled == 1 and bool(_NOTE.search(str(row[person or table.columns[0]] or "")))
@@ -255,7 +265,8 @@ def _words(row: Iterable[object]) -> list[str]:
 
 def _stacks(table: Table, columns: Sequence[str | None]) -> Iterator[tuple[list[int], Table]]:
     """The columns joined by type and unit, with their positions: one long column is read faster than many short."""
-    types, groups = table.frame.schema, defaultdict(list)
+    types = table.frame.schema
+    groups = defaultdict(list)
     for position, column in enumerate(columns):
         if column:
             groups[types[column], named_milliseconds(column)].append(position)

@@ -22,7 +22,7 @@ class BankIds:
         self._left_out: set[str] = set()
 
     def spelling(self, name: str) -> str:
-        """The bank's own, where the two differ only by a no-break space or by Unicode form."""
+        """The bank's spelling of an id that differs from it only by a no-break space or by Unicode form."""
         return name if name in self.ids else self._by_key.get(id_key(name), name)
 
     def of_columns(self, names: list[str], source: str, options: ResponseFormat) -> list[str]:

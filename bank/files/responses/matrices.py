@@ -22,7 +22,7 @@ def numbered(count: int) -> list[str]:
 
 
 def tidy_matrix(source: Any, ids: Sequence[str] | None, options: ResponseFormat) -> Table:
-    """Only the cells that hold a response are copied, so a sparse matrix costs little more than a long table."""
+    """The matrix as a tidy table. Only cells with a response are copied, so a sparse matrix costs little."""
     scores, *times = _as_numbers(source, options.get("seconds"))
     if ids is not None and len(ids) != scores.shape[1]:
         raise DataError(f"{_NAME} has {scores.shape[1]} columns, and the bank has {len(ids)} items")
@@ -32,7 +32,8 @@ def tidy_matrix(source: Any, ids: Sequence[str] | None, options: ResponseFormat)
     values = {name: matrix[given] for name, matrix in zip(("score", "seconds"), (scores, *times), strict=False)}
     table = _Cells(_NAME, pl.DataFrame(values), row + 1, column=column)
     score, not_given = cells.scores(table, "score", options)
-    persons, items = numbered(len(scores)), list(ids or numbered(scores.shape[1]))
+    persons = numbered(len(scores))
+    items = list(ids or numbered(scores.shape[1]))
     frame = {
         "person": pl.Series(persons, dtype=pl.Categorical).gather(row),
         "item": pl.Series(items, dtype=pl.Enum(items)).gather(column),
@@ -57,7 +58,7 @@ def _as_numbers(scores: Any, seconds: Any) -> list[NDArray[Any]]:
 
 @dataclass(frozen=True, eq=False)
 class _Cells(Table):
-    """A row for each cell of the matrix, which a complaint names."""
+    """A table with a row for each cell of the matrix. Its errors name the cell's row and column in the matrix."""
 
     column: NDArray[np.int32] = field(kw_only=True)
 

@@ -35,7 +35,7 @@ class Grades:
 
     @classmethod
     def of(cls, table: Table, categories: Mapping[str, int], options: ResponseFormat) -> "Grades | None":
-        """None for any other table."""
+        """The reader for a Moodle export; None if the table is not one."""
         found = filter(None, map(_QUESTION.fullmatch, table.columns))
         full_marks = {match[0]: float(match[1].replace(",", ".")) for match in found}
         if not full_marks:
@@ -55,7 +55,10 @@ class Grades:
             )
 
     def plain(self, table: Table) -> Table:
-        """A dash is an unanswered question, which earns 0; a row of dashes is an attempt that was never submitted."""
+        """The export as a wide table of scores.
+
+        A dash is an unanswered question, which earns 0. A row of dashes is an attempt that was never submitted.
+        """
         codes = cells.spelt_codes(self.options.get("missing")).to_list()
         dashes = {column: (table.text(column) == "-").fill_null(False).to_numpy() for column in self.full_marks}
         unanswered_is_zero = ~np.all(list(dashes.values()), axis=0) & ("-" not in codes)

@@ -57,7 +57,8 @@ def read_responses(
         items = list(map(bank.spelling, source.items))
         return replace(source, items=items, time_limit=_with_default(source.time_limit.copy(), options))
     if isinstance(source, np.ndarray | list):
-        table, everyone = tidy_matrix(source, matrix_items, options), pl.Series(numbered(len(source)))
+        table = tidy_matrix(source, matrix_items, options)
+        everyone = pl.Series(numbered(len(source)))
     else:
         blocks = read_blocks(source, options.get("sheet"), options.get("header"), keep_empty=True)
         table, everyone = _tidy_table(blocks, bank, categories or {}, options)
@@ -86,7 +87,7 @@ def read_responses(
 
 
 def _of_items(responses: Responses, items: list[str]) -> Responses:
-    """The responses to these of their items."""
+    """The responses to `items`, which must be among their own."""
     if items == responses.items:
         return responses
     places = {name: place for place, name in enumerate(items)}
@@ -98,7 +99,9 @@ def _of_items(responses: Responses, items: list[str]) -> Responses:
 
 def _tidy_table(blocks: Iterator[Table], bank: BankIds, categories: Mapping[str, int], options: ResponseFormat) -> Tidy:
     first = next(blocks)
-    layout, parts, rows = layout_of(first, bank, categories, options), [], 0
+    layout = layout_of(first, bank, categories, options)
+    parts = []
+    rows = 0
     for block in chain([first], blocks):
         parts.append(layout.tidy(block, rows))
         rows += len(block)
@@ -114,7 +117,8 @@ def _tidy_table(blocks: Iterator[Table], bank: BankIds, categories: Mapping[str,
 def _with_persons_alike(table: Table, everyone: pl.Series) -> tuple[list[str], Table]:
     """Each person's id as it was first spelt, and the table with its persons as an enum of those."""
     written = everyone.unique(maintain_order=True).cast(pl.String)
-    meant, column = spelt_alike(written), table.frame["person"]
+    meant = spelt_alike(written)
+    column = table.frame["person"]
     if not meant.equals(written):
         column = column.cast(pl.String).replace(written, meant)
     persons = meant.unique(maintain_order=True)
