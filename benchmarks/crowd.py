@@ -45,14 +45,14 @@ def fill(address: str | Path, count: int, *, finished: bool) -> None:
 def _models(finished: bool) -> tuple[Contents, list[tuple[History, bytes, list[bytes]]]]:
     """The test before anyone took it; and real sessions, each with its events after the opening, and its notes."""
     exam, generator = SessionManager.open(EXAM, "memory", background=False), np.random.default_rng(2)
-    empty, truth, models = exam.store.dump(), exams.by_id(TRUTH), []
+    empty, truth, models = exam._store.dump(), exams.by_id(TRUTH), []
     for number in range(_REAL):
         step, ability = exam.start(str(number)), generator.normal()
         while step.item and (finished or step.answered < _LENGTH - 1):
             correct, seconds = exams.reply(truth[step.item.id], ability, generator)
             step = exam.respond(step.session, step.item.id, correct, seconds, choice="AB"[correct])
-        feed, history = CHANGE_LOGS[shard_of(step.session)], exam.sessions.load(step.session)
-        end, events = exam.store.count(feed), exam.store.load([step.session])[0]
-        [notes] = exam.store.read([Span(feed, end - step.answered - 1, end)])
+        feed, history = CHANGE_LOGS[shard_of(step.session)], exam.load_session(step.session)
+        end, events = exam._store.count(feed), exam._store.load([step.session])[0]
+        [notes] = exam._store.read([Span(feed, end - step.answered - 1, end)])
         models.append((history, events[len(pack_events([history.opening])) :], notes))
     return empty, models

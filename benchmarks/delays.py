@@ -26,7 +26,7 @@ def score(exam: SessionManager, person: int, name: str) -> float:
         x = item.discrimination * (ability - item.difficulty)
         signed = np.log(np.exp(-x) + generator.uniform() * (np.exp(x) - np.exp(-x))) / x
         right, seconds = bool(signed > 0), float((1 - abs(signed)) * LIMIT)
-        allowed = allowance(exam.sessions.load(step.session), exam.config.sessions)
+        allowed = allowance(exam.load_session(step.session), exam.config.sessions)
         claims = allowed and CLAIMS[name](right, seconds)
         seconds, delay = timing(seconds + LEAST_DELAY + 0.01 if claims else seconds, seconds, LIMIT, allowed)
         step = exam.respond(step.session, item.id, right, seconds, delay=delay)

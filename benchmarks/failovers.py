@@ -91,7 +91,9 @@ def _waiting(folder: Path, policy: str) -> list[list[str]]:
             deployed = servers.sentinel_group(folder / str(replicas), "--appendfsync", policy, replicas=replicas)
             store = open_store(stack.enter_context(deployed).url, "exam")
             commits = (Commit(f"a{number}", 0, bytes(45), bytes(8), 1.0, 0) for number in count())
-            calls[f"Commit, {replicas} replicas"] = lambda store=store, commits=commits: store.commit(next(commits))
+            calls[f"Commit, {replicas} replicas"] = lambda store=store, commits=commits: store.commit([next(commits)])[
+                0
+            ]
             calls[f"Load, {replicas} replicas"] = partial(store.load, ["a0"])
         return _in_turns(dict(sorted(calls.items())))
 

@@ -76,5 +76,5 @@ def _share_done(item: ItemState, config: Config) -> float:
 
 
 def _path(exam: SessionManager, result: Result) -> list[Step]:
-    history = exam.sessions.load(result.session)
+    history = exam.load_session(result.session)
     return [step_of(history, exam.version_history, answered + 1) for answered in range(len(result.responses))]

@@ -31,8 +31,8 @@ def sandbox(exam: Exam, store: str | Path | None = None, **options: Any) -> Iter
     with closing(open_store(address, config.name, disposable=config.store.disposable)) as marked:
         refuse_live_tests(address, marked)
         try:
-            with SessionManager.open(exam, address, **options) as manager:
-                manager.sessions.solver_seconds = inf  # nobody is waiting, and a busy machine must not change a choice
+            # Nobody is waiting, and a busy machine must not change a choice.
+            with SessionManager.open(exam, address, solver_seconds=inf, **options) as manager:
                 yield manager
         finally:
             marked.put(_MARK, _commits(marked))

@@ -34,21 +34,21 @@ class MemoryStore:
     def load(self, sessions: Sequence[str]) -> list[bytes | None]:
         return [self._sessions.get(session) for session in sessions]
 
-    def commit(self, commit: Commit) -> Receipt:
+    def commit(self, commits: Sequence[Commit]) -> list[Receipt]:
+        receipts = []
         with self._lock:
-            events = self._sessions.get(commit.session, b"")
-            applied = commit.fits(events) and commit.versions >= len(self._series[VERSIONS])
-            if applied:
-                self._sessions[commit.session] = events + commit.events
-                self._series[CHANGE_LOGS[shard_of(commit.session)]].append(commit.note)
-                if commit.due is None:
-                    self._due.pop(commit.session, None)
-                else:
-                    self._due[commit.session] = commit.due
-            return Receipt(applied, len(self._series[SNAPSHOTS]))
-
-    def commit_all(self, commits: Sequence[Commit]) -> list[Receipt]:
-        return [self.commit(commit) for commit in commits]
+            for commit in commits:
+                events = self._sessions.get(commit.session, b"")
+                applied = commit.fits(events) and commit.versions >= len(self._series[VERSIONS])
+                if applied:
+                    self._sessions[commit.session] = events + commit.events
+                    self._series[CHANGE_LOGS[shard_of(commit.session)]].append(commit.note)
+                    if commit.due is None:
+                        self._due.pop(commit.session, None)
+                    else:
+                        self._due[commit.session] = commit.due
+                receipts.append(Receipt(applied, len(self._series[SNAPSHOTS])))
+        return receipts
 
     def read(self, spans: Sequence[Span]) -> list[list[bytes]]:
         with self._lock:

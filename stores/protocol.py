@@ -75,11 +75,11 @@ class Store(Protocol):
     def load(self, sessions: Sequence[str]) -> list[bytes | None]:
         """Each session's events so far, or None for an unknown one."""
 
-    def commit(self, commit: Commit) -> Receipt:
-        """Extend a session, add its note to the feed and set when it is due: all or nothing."""
+    def commit(self, commits: Sequence[Commit]) -> list[Receipt]:
+        """For each in turn, all or nothing: extend its session, add to the change log, and set when it is due.
 
-    def commit_all(self, commits: Sequence[Commit]) -> list[Receipt]:
-        """Each `commit` in turn, for the price of one round trip and one sync. Together they are not atomic."""
+        Together they cost one round trip and one sync, and are not atomic.
+        """
 
     def read(self, spans: Sequence[Span]) -> list[list[bytes]]:
         """The entries of each span, as far as they exist."""

@@ -56,7 +56,7 @@ def _live(config: Path, store: str | None, speed: bool, dismiss: list[str]) -> "
             raise ConfigError(f"{exam.config.name} is not watched: its config has monitor.enabled = false")
         exam.dismiss(*dismiss)
         alarms = exam.alarms()
-        with exam.maintenance.current() as statistics:
+        with exam.statistics() as statistics:
             _tell(alarms, len(statistics.drift_monitor.watch.watched()), statistics.drift_monitor.watch.sessions)
             norms = statistics.drift_monitor.norms
         return speed_table(Log(exam.store).histories(), exam.version_history, norms) if speed else alarm_table(alarms)

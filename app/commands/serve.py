@@ -56,7 +56,7 @@ def serve(
     given = {role: os.environ.get(f"TEMPOCAT_{role.name}_TOKEN") for role in (Role.DELIVERY, Role.ADMIN)}
     digests_of(given)  # an unfit token is refused before anything is published
     with launch.listen(host, port) as listener, SessionManager.open(exam, address, background=workers == 1) as manager:
-        verifier, made = stored_verifier(manager.store, exam.config.name, given, new_tokens)
+        verifier, made = stored_verifier(manager.shared_values(), exam.config.name, given, new_tokens)
         for role, token in made.items():
             print(f"TEMPOCAT_{role.name}_TOKEN={token}", flush=True)  # standard error is the log
         if made:

@@ -54,7 +54,7 @@ def serve_demo(port: int = 8000, seed: int = 1, say: Callable[[str], object] = p
     exam = Exam(Config.model_validate(_CONFIG | {"seed": seed}), bank)
     with launch.listen(launch.LOOPBACK, port) as listener, SessionManager.open(exam, "memory") as manager:
         crowd = _fill(manager, truth, generator)
-        verifier, tokens = stored_verifier(manager.store, exam.config.name, {})
+        verifier, tokens = stored_verifier(manager.shared_values(), exam.config.name, {})
         url = launch.url_of(listener)
         say(f"Take the test at {url}/")
         say(f"Watch it at {url}/dashboard#{tokens[Role.ADMIN]}")

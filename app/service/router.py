@@ -45,7 +45,7 @@ def router_of(
     materials: Materials,
     requests: Requests | None = None,
 ) -> APIRouter:
-    verifier.share_through(exam.manager.store)
+    verifier.share_through(exam.manager.shared_values())
     router = APIRouter()
     examinee_sessions = ExamineeSessions(exam.manager, show_scores, materials.pictures)
     for part in (

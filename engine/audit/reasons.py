@@ -16,7 +16,7 @@ from tempocat.engine.cat.selection import penalty, score_items
 from tempocat.engine.cat.state import BARRED, FREE, SEEN, STOP_REASONS, StopReason
 from tempocat.engine.cat.validity import Validity
 from tempocat.engine.config.schema import Config
-from tempocat.engine.live.sessions import last_plan, to_arrays
+from tempocat.engine.session.decision import last_plan, to_arrays
 from tempocat.engine.session.events import History, ItemServed, SessionEnded
 from tempocat.engine.session.views import Result
 from tempocat.engine.versions.history import VersionHistory

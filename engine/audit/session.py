@@ -18,9 +18,9 @@ from tempocat.engine.cat.state import UNANSWERED
 from tempocat.engine.config.schema import ConfigSource, Exam
 from tempocat.engine.formats.events import parse_history
 from tempocat.engine.live.persons import possible_session_ids
-from tempocat.engine.live.sessions import to_arrays
 from tempocat.engine.operations.log import Address, Log
 from tempocat.engine.session import arguments
+from tempocat.engine.session.decision import to_arrays
 from tempocat.engine.session.events import AnswerRecorded, History, ItemServed, is_session_id
 from tempocat.engine.session.views import Result, result_of
 from tempocat.engine.versions.history import VersionHistory

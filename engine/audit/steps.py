@@ -10,9 +10,9 @@ from tempocat.engine.audit.reasons import is_rounding_tie
 from tempocat.engine.cat.state import EXPIRED, RUNNING, STOP_REASONS, UNANSWERED
 from tempocat.engine.cat.validity import VALIDITIES
 from tempocat.engine.formats.snapshots import parse_snapshot
-from tempocat.engine.live.sessions import decide
 from tempocat.engine.operations.log import Log
 from tempocat.engine.session.corrections import rescoring
+from tempocat.engine.session.decision import decide
 from tempocat.engine.session.events import Event, History, ItemServed, SessionEnded
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.engine.versions.snapshot import BankSnapshot

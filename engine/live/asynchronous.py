@@ -10,6 +10,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
 from tempocat.engine.config.schema import ConfigSource, Exam
 from tempocat.engine.live.group_commit import GroupCommitter
 from tempocat.engine.live.manager import SessionManager
+from tempocat.engine.session.transitions import AnswerRequest
 from tempocat.engine.session.views import Step
 from tempocat.forking import Layer, guard_forks
 
@@ -18,8 +19,8 @@ _Returned = TypeVar("_Returned")
 _THREADS = 16
 
 
-class _Staff(NamedTuple):
-    threads: ThreadPoolExecutor
+class _Threads(NamedTuple):
+    pool: ThreadPoolExecutor
     group_committer: GroupCommitter
 
 
@@ -41,7 +42,7 @@ class AsyncSessionManager:
 
     def __init__(self, manager: SessionManager) -> None:
         self.manager = manager
-        self._staff: _Staff | None = None
+        self._threads: _Threads | None = None
         guard_forks(self, Layer.MANAGER, in_child=AsyncSessionManager._forget_threads)
 
     @classmethod
@@ -58,7 +59,7 @@ class AsyncSessionManager:
     ) -> _Returned:
         """Call `function(manager, ...)` off the loop."""
         call = partial(function, self.manager, *given, **named)
-        return await asyncio.get_running_loop().run_in_executor(self._here().threads, call)
+        return await asyncio.get_running_loop().run_in_executor(self._started().pool, call)
 
     async def respond(
         self,
@@ -71,11 +72,20 @@ class AsyncSessionManager:
         delay: float = 0.0,
     ) -> Step:
         """As `SessionManager.respond`. Answers that arrive together are stored together."""
-        step = None if delay else await self._here().group_committer.take((session, item, correct, seconds, choice))
-        return step or await self.run(
-            SessionManager.respond, session, item, correct, seconds, choice=choice, delay=delay
+        return await self._started().group_committer.submit(
+            AnswerRequest(session, item, correct, seconds, choice, delay)
         )
 
+    session_of = _awaitable(SessionManager.session_of)
+    now = _awaitable(SessionManager.now)
+    refresh = _awaitable(SessionManager.refresh)
+    snapshot = _awaitable(SessionManager.snapshot)
+    check_health = _awaitable(SessionManager.check_health)
+    load_session = _awaitable(SessionManager.load_session)
+    find_sessions = _awaitable(SessionManager.find_sessions)
+    latest_results = _awaitable(SessionManager.latest_results)
+    respond_all = _awaitable(SessionManager.respond_all)
+    respond_if_last = _awaitable(SessionManager.respond_if_last)
     start = _awaitable(SessionManager.start)
     resume = _awaitable(SessionManager.resume)
     reopen = _awaitable(SessionManager.reopen)
@@ -95,8 +105,8 @@ class AsyncSessionManager:
 
     async def close(self) -> None:
         """Let the calls under way finish, and close the manager."""
-        await asyncio.to_thread(self._here().group_committer.close)
-        await asyncio.to_thread(self._here().threads.shutdown)
+        await asyncio.to_thread(self._started().group_committer.close)
+        await asyncio.to_thread(self._started().pool.shutdown)
         await asyncio.to_thread(self.manager.close)
 
     async def __aenter__(self) -> Self:
@@ -105,10 +115,11 @@ class AsyncSessionManager:
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
-    def _here(self) -> _Staff:
-        if self._staff is None:
-            self._staff = _Staff(ThreadPoolExecutor(_THREADS, "tempocat-call"), GroupCommitter(self.manager))
-        return self._staff
+    def _started(self) -> _Threads:
+        """They start at the first call, and again in a forked process."""
+        if self._threads is None:
+            self._threads = _Threads(ThreadPoolExecutor(_THREADS, "tempocat-call"), GroupCommitter(self.manager))
+        return self._threads
 
     def _forget_threads(self) -> None:
-        self._staff = None
+        self._threads = None

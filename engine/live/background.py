@@ -47,11 +47,12 @@ class BackgroundWorker:
         self._leased, self._renewed, self._folded, self._waiting, self._busy = False, -_RENEW, monotonic(), 0, False
         self._thread: threading.Thread | None = None
 
-    def count_commit(self) -> None:
+    def count_commits(self, count: int) -> None:
         if self._thread is None:
             self._start()
-        self._commits += 1
-        if self._commits % _ROUND == 0:
+        self._commits += count
+        if self._commits >= _ROUND:
+            self._commits = 0
             self._wake.set()
 
     def stop(self) -> None:

@@ -1,7 +1,7 @@
-"""The thread that takes an asyncio host's answers, all that are waiting at a time.
+"""Group commit for asyncio hosts: one thread stores all the answers that are waiting, in one write.
 
-A thread for each answer would spend longer contending for the interpreter than the engine spends on it. Here the
-slower the store, the more answers share one round trip and one sync, and an answer that comes alone waits for nothing.
+A thread for each answer would spend longer contending for the interpreter than the engine spends on the answer. Here
+the slower the store, the more answers share one round trip and one sync, and an answer that comes alone is not held up.
 """
 
 import asyncio
@@ -9,88 +9,97 @@ import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from queue import SimpleQueue
+from typing import NamedTuple
 
 from tempocat.engine.live.manager import SessionManager
-from tempocat.engine.session.answering import AnswerRequest, respond_together
+from tempocat.engine.session.transitions import AnswerRequest
 from tempocat.engine.session.views import Step
-from tempocat.errors import StoreError
+from tempocat.errors import StoreUnavailableError
 
-_MOST = 64
+_BATCH = 64
 
-Outcome = Step | Exception | None
-Promise = asyncio.Future[Step | None]
+
+class _Waiting(NamedTuple):
+    request: AnswerRequest
+    future: asyncio.Future[Step]
 
 
 class GroupCommitter:
     def __init__(self, manager: SessionManager) -> None:
         self._manager = manager
-        self._waiting: SimpleQueue[list[tuple[AnswerRequest, Promise]] | None] = SimpleQueue()
-        self._arrived: dict[asyncio.AbstractEventLoop, list[tuple[AnswerRequest, Promise]]] = {}
-        self._open, self._closing = True, threading.Lock()
+        self._queue: SimpleQueue[list[_Waiting] | None] = SimpleQueue()
+        """None tells the thread to stop."""
+        self._arrived: dict[asyncio.AbstractEventLoop, list[_Waiting]] = {}
+        """The answers of each event loop's present iteration, which are queued together."""
+        self._open = True
+        self._closing = threading.Lock()
         self._thread = threading.Thread(target=self._work, name="tempocat-group-commit", daemon=True)
         self._thread.start()
 
-    def take(self, sent: AnswerRequest) -> Promise:
-        """The next step, or None if the answer is one for `respond`."""
+    def submit(self, request: AnswerRequest) -> asyncio.Future[Step]:
+        """The outcome of `SessionManager.respond`, to be awaited."""
         loop = asyncio.get_running_loop()
         if loop not in self._arrived:
             self._arrived[loop] = []
-            loop.call_soon(self._hand_over, loop)  # the thread is woken once for a turn of the loop
-        self._arrived[loop].append((sent, promise := loop.create_future()))
-        return promise
+            loop.call_soon(self._enqueue, loop)
+        future = loop.create_future()
+        self._arrived[loop].append(_Waiting(request, future))
+        return future
 
     def close(self) -> None:
-        """Returns once every answer taken has had its outcome."""
+        """Returns once every queued answer has had its outcome."""
         with self._closing:
             self._open = False
-            self._waiting.put(None)
+            self._queue.put(None)
         self._thread.join()
 
-    def _hand_over(self, loop: asyncio.AbstractEventLoop) -> None:
+    def _enqueue(self, loop: asyncio.AbstractEventLoop) -> None:
         arrived = self._arrived.pop(loop)
         with self._closing:
             if self._open:
-                self._waiting.put(arrived)
+                self._queue.put(arrived)
             else:
-                _keep([(promise, None) for _, promise in arrived])
+                _fail(arrived, StoreUnavailableError("the manager has been closed"))
 
     def _work(self) -> None:
         while True:
-            taken = [self._waiting.get()]
-            taken += [self._waiting.get() for _ in range(self._waiting.qsize())]
-            self._serve([each for arrived in taken for each in arrived or ()])
+            taken = [self._queue.get()]
+            taken += [self._queue.get() for _ in range(self._queue.qsize())]
+            self._commit([waiting for arrived in taken for waiting in arrived or ()])
             if taken[-1] is None:
                 return
 
-    def _serve(self, taken: list[tuple[AnswerRequest, Promise]]) -> None:
-        manager = self._manager
-        for start in range(0, len(taken), _MOST):
-            answers, promises = zip(*taken[start : start + _MOST], strict=True)
+    def _commit(self, taken: list[_Waiting]) -> None:
+        for start in range(0, len(taken), _BATCH):
+            batch = taken[start : start + _BATCH]
             try:
-                _hand_back(promises, respond_together(manager.sessions, manager.publisher, answers, manager.clock()))
-            except StoreError as error:  # those behind would each wait out the same timeout
-                rest = [promise for _, promise in taken[start:]]
-                return _hand_back(rest, [type(error)(*error.args) for _ in rest])
-            except Exception:  # one answer's fault, such as a plugged rule's, which `respond` raises for it alone
-                _hand_back(promises, [None] * len(promises))
-        return None
+                _deliver(batch, self._manager.respond_all([waiting.request for waiting in batch]))
+            except Exception as error:  # the later batches would each wait out the same timeout
+                _fail(taken[start:], error)
+                return
 
 
-def _hand_back(promises: Sequence[Promise], outcomes: Sequence[Outcome]) -> None:
+def _fail(batch: Sequence[_Waiting], error: Exception) -> None:
+    _deliver(batch, [copy(error) for _ in batch])  # each raises its own, with its own traceback
+
+
+def _deliver(batch: Sequence[_Waiting], outcomes: Sequence[Step | Exception]) -> None:
+    """Wake each event loop once."""
     by_loop = defaultdict(list)
-    for promise, outcome in zip(promises, outcomes, strict=True):
-        by_loop[promise.get_loop()].append((promise, outcome))
-    for loop, kept in by_loop.items():
+    for waiting, outcome in zip(batch, outcomes, strict=True):
+        by_loop[waiting.future.get_loop()].append((waiting.future, outcome))
+    for loop, pairs in by_loop.items():
         with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(_keep, kept)
+            loop.call_soon_threadsafe(_resolve, pairs)
 
 
-def _keep(kept: list[tuple[Promise, Outcome]]) -> None:
-    for promise, outcome in kept:
-        if promise.cancelled():
+def _resolve(pairs: list[tuple[asyncio.Future[Step], Step | Exception]]) -> None:
+    for future, outcome in pairs:
+        if future.cancelled():
             continue
         if isinstance(outcome, Exception):
-            promise.set_exception(outcome)
+            future.set_exception(outcome)
         else:
-            promise.set_result(outcome)
+            future.set_result(outcome)

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import replace
 
+from tempocat.bank.items import Item
 from tempocat.engine.formats.snapshots import pack_snapshot, parse_snapshot
 from tempocat.engine.formats.versions import pack_version, parse_version
 from tempocat.engine.versions.history import Version, VersionHistory
@@ -49,6 +50,12 @@ class Publisher:
             if count > self.snapshots:  # or else another thread has gone further
                 return self._adopt(count, last[0], versions) if any(last) else self.refresh()  # archived, or lost
         return None
+
+    def known_item(self, item: str) -> Item:
+        """The item with this id. Only an id that is new to this worker costs a read. Raises `UnknownItemError`."""
+        if not (isinstance(item, str) and item in self.version_history.pool.numbers):
+            self.refresh()
+        return self.version_history.pool[item]
 
     def start_over(self) -> None:
         """Forget everything, and take up what the store has."""

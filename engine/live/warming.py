@@ -6,7 +6,7 @@ from tempocat.engine.cat.state import EXPIRED, RUNNING
 from tempocat.engine.config.schema import Config
 from tempocat.engine.formats.records import FORMAT
 from tempocat.engine.live.publishing import Publisher
-from tempocat.engine.live.sessions import decide
+from tempocat.engine.session.decision import decide
 from tempocat.engine.session.events import History, SessionStarted, session_id
 from tempocat.engine.versions.changes import bank_after
 from tempocat.engine.versions.history import Version, VersionHistory

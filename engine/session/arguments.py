@@ -99,15 +99,11 @@ def standard_seconds(item: Item, opening: SessionStarted, seconds: Any) -> float
     return max(standard, item.time_limit or 0.0) if late else standard  # rounding must not undo a timeout
 
 
-def delay_seconds(delay: Any) -> float:
-    if not (_is_number(delay) and delay >= 0):
-        raise InvalidResponseError(f"delay must be a finite number of seconds from 0, not {delay!r:.60}")
-    return float(delay)
-
-
-def check_choice(choice: Any) -> None:
+def check_choice_and_delay(choice: Any, delay: Any) -> None:
     if choice is not None and not _is_text(choice):
         raise InvalidResponseError(f"choice must be text of at most {MAX_TEXT} characters, not {choice!r:.60}")
+    if not (_is_number(delay) and delay >= 0):
+        raise InvalidResponseError(f"delay must be a finite number of seconds from 0, not {delay!r:.60}")
 
 
 def _is_number(value: Any) -> bool:

@@ -187,8 +187,8 @@ class History(NamedTuple):
     """The last commit's bytes, if this worker made it. They hold its moment, and so tell this log from any other."""
     lapses: tuple[Lapse, ...] = ()
 
-    def extended(self, events: Iterable[Event], size: int, tail: bytes = b"") -> Self:
-        """With these events after the opening, which take `size` more bytes."""
+    def extended(self, events: Iterable[Event], size: int = 0) -> Self:
+        """With these events appended, which take `size` more bytes in the store. A `SessionStarted` is passed over."""
         session, earlier, opening, servings, answers, closing, rows, rescorings, _, lapses = self
         for event in events:
             if type(event) is ItemServed:
@@ -203,7 +203,13 @@ class History(NamedTuple):
             elif type(event) is SessionReopened and closing:
                 lapses += (Lapse(len(answers), closing, event),)
                 closing, rescorings = None, ()
-        fields = session, earlier + size, opening, servings, answers, closing, rows, rescorings, tail, lapses
+        fields = session, earlier + size, opening, servings, answers, closing, rows, rescorings, b"", lapses
+        return _made(type(self), fields)
+
+    def stored(self, packed: bytes) -> Self:
+        """As it is once this worker has committed its latest events as these bytes."""
+        session, size, opening, servings, answers, closing, rows, rescorings, _, lapses = self
+        fields = session, size + len(packed), opening, servings, answers, closing, rows, rescorings, packed, lapses
         return _made(type(self), fields)
 
     def events(self) -> Iterator[Event]:

@@ -86,7 +86,7 @@ def _run_live(arm: Arm, store: str | Path, progress: Progress | None) -> Outcome
             for first in range(0, len(rows), STEERED_BATCH):
                 batch = enumerate(rows[first : first + STEERED_BATCH], len(tally) + 1)
                 results = [take_test(manager, str(number), row, true) for number, row in batch]
-                histories = [manager.sessions.load(result.session) for result in results]
+                histories = [manager.load_session(result.session) for result in results]
                 tally.add(finished(histories, manager.version_history), [result.version for result in results])
                 manager.tend()
                 if crowd.is_enough(len(tally), manager.version_history):

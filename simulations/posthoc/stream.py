@@ -25,8 +25,8 @@ from tempocat.engine.cat.state import RUNNING
 from tempocat.engine.config.schema import Exam
 from tempocat.engine.live.manager import SessionManager
 from tempocat.engine.live.persons import new_session_id
-from tempocat.engine.live.sessions import decide
 from tempocat.engine.session import arguments
+from tempocat.engine.session.decision import decide
 from tempocat.engine.session.events import ItemServed
 from tempocat.engine.session.views import Step
 from tempocat.engine.versions.snapshot import BLANK
@@ -97,11 +97,11 @@ class Gaps:
     def note(self, manager: SessionManager, step: Step, replies: Replies) -> None:
         """Decide the step just taken again, with the whole bank to choose from."""
         version_history = manager.version_history
-        view = manager.sessions.view()
+        view = manager.snapshot()
         self.steps += step.item is not None
         if len(replies) == view.tables.item_count:
             return
-        history = manager.sessions.recent(step.session) or manager.sessions.load(step.session)
+        history = manager.load_session(step.session)
         pretest = bool(history.pending and history.pending.side)
         if not pretest:  # or a pretest item that the person lacks would stay due, and hide every later choice
             selection_state = view.snapshot.selection_state._replace(candidates=BLANK.selection_state.candidates)

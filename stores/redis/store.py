@@ -67,10 +67,7 @@ class RedisStore:
         ]
         return self._in_this_test(requests, shards, Confirm.SEEN)
 
-    def commit(self, commit: Commit) -> Receipt:
-        return self.commit_all([commit])[0]
-
-    def commit_all(self, commits: Sequence[Commit]) -> list[Receipt]:
+    def commit(self, commits: Sequence[Commit]) -> list[Receipt]:
         replies = self._link.run(list(map(self._committing, commits)), Confirm.WRITTEN)
         if min(replies, default=0) < 0:  # the shard may only be behind the head
             refused = [number for number, reply in enumerate(replies) if reply < 0]

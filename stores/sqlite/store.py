@@ -32,10 +32,7 @@ class SqliteStore:
         with self._reading() as db:
             return [self._events(db, session) for session in sessions]
 
-    def commit(self, commit: Commit) -> Receipt:
-        return self.commit_all([commit])[0]
-
-    def commit_all(self, commits: Sequence[Commit]) -> list[Receipt]:
+    def commit(self, commits: Sequence[Commit]) -> list[Receipt]:
         with self._writing() as db:
             versions, snapshots, receipts = self._count(db, VERSIONS), self._count(db, SNAPSHOTS), []
             for commit in commits:

@@ -32,7 +32,7 @@ def store(request):
 
 
 def add(store, session, length=0, events=b"e", note=b"n", due=None, versions=0):
-    return store.commit(Commit(session, length, events, note, due, versions))
+    return store.commit([Commit(session, length, events, note, due, versions)])[0]
 
 
 def whole(store, series):
@@ -60,18 +60,18 @@ def test_a_new_store_is_empty(store):
 def test_a_commit_lands_only_after_the_tail_that_it_names(store):
     add(store, "a1", events=b"ab\0c")
     tails = [b"b", b"xab\0c", b"\0d", b"\0c"]
-    receipts = store.commit_all([Commit("a1", 4, b"+", b"n", None, 0, tail=tail) for tail in tails])
+    receipts = store.commit([Commit("a1", 4, b"+", b"n", None, 0, tail=tail) for tail in tails])
     assert [receipt.applied for receipt in receipts] == [False, False, False, True]
 
 
 def test_commits_made_together_are_each_judged_in_turn(store):
     sessions = [f"{shard:x}1" for shard in range(16)]
     again = [Commit("a1", 0, b"lost", b"x", None, 0), Commit("a1", 2, b"+", b"m", None, 0)]
-    receipts = store.commit_all([*(Commit(name, 0, name.encode(), b"n", 1.0, 0) for name in sessions), *again])
+    receipts = store.commit([*(Commit(name, 0, name.encode(), b"n", 1.0, 0) for name in sessions), *again])
     assert [receipt.applied for receipt in receipts] == [True] * 16 + [False, True]
     assert store.load(sessions) == [name.encode() + b"+" * (name == "a1") for name in sessions]
     assert whole(store, CHANGE_LOGS[10]) == [b"n", b"m"]
-    assert store.commit_all([]) == []
+    assert store.commit([]) == []
 
 
 def test_commits_extend_the_session_and_the_feed_of_its_shard(store):

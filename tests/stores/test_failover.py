@@ -27,7 +27,7 @@ def _impatient(monkeypatch):
 
 
 def start(store, session):
-    return store.commit(Commit(session, 0, b"events", b"note", 1.0, 0)).applied
+    return store.commit([Commit(session, 0, b"events", b"note", 1.0, 0)])[0].applied
 
 
 def in_the_end(call):

@@ -90,7 +90,7 @@ def test_a_later_format_is_refused(sqlite_path, redis_server):
 def test_a_removed_session_leaves_no_trace_in_the_files(tmp_path, sqlite_path):
     store = open_store(sqlite_path, "exam")
     for length in (0, 11):
-        store.commit(Commit("a1", length, b"examinee-17", b"note", 1.0, 0))
+        store.commit([Commit("a1", length, b"examinee-17", b"note", 1.0, 0)])
     store.remove(["a1"])
     assert [file.name for file in tmp_path.iterdir() if b"examinee-17" in file.read_bytes()] == []
 

@@ -15,7 +15,7 @@ SESSIONS = [f"{shard:x}1" for shard in range(16)]
 
 
 def start(store, session, versions=0):
-    return store.commit(Commit(session, 0, b"events", b"note", 1.0, versions))
+    return store.commit([Commit(session, 0, b"events", b"note", 1.0, versions)])[0]
 
 
 def die(*_):
@@ -71,10 +71,10 @@ def test_a_redis_that_takes_no_writes_is_an_outage_that_passes(redis_server, set
     before, commit = store.dump(), Commit("11", 6, b"more", b"note", due, 0)
     redis_server.client.config_set(setting, 1)
     with pytest.raises(StoreUnavailableError):
-        store.commit(commit)
+        store.commit([commit])
     assert store.dump() == before
     redis_server.client.config_set(setting, 0)
-    assert store.commit(commit).applied
+    assert store.commit([commit])[0].applied
 
 
 def test_an_interrupted_restore_bars_the_test_until_it_is_run_again(redis_url):
@@ -97,7 +97,7 @@ def test_an_open_session_of_35_events_takes_under_3_kb(redis_server):
     store = open_store(redis_server.url, "exam", disposable=True)
     for step in range(35):
         for number in range(150):
-            store.commit(Commit(f"a{number:023x}", 45 * step, bytes(45), b"notenote", 1.8e9 + step, 0))
+            store.commit([Commit(f"a{number:023x}", 45 * step, bytes(45), b"notenote", 1.8e9 + step, 0)])
     used = sum(redis_server.client.memory_usage(key, samples=0) for key in redis_server.client.keys("*"))
     assert 35 * 45 < used / 150 < 3000
 

@@ -36,7 +36,7 @@ def test_a_shard_serves_at_each_step_of_its_move(redis_program, tmp_path, monkey
         store, shard = open_store(nodes[2].url, "exam"), SHARDS[0]
 
         def commit(session, length, due):
-            return store.commit(Commit(session, length, b"x", b"note", due, 1)).applied
+            return store.commit([Commit(session, length, b"x", b"note", due, 1)])[0].applied
 
         assert store.publish(0, b"snapshot", b"version")
         move = Move(shard, nodes, 0, 1)

@@ -19,7 +19,7 @@ SESSION = "a1"
 def append(store, event):
     """Add four bytes to the session, and the same to the feed, exactly once, whatever others do meanwhile."""
     while event not in (seen := events(store)):
-        if store.commit(Commit(SESSION, 4 * len(seen), event, event, None, 0)).applied:
+        if store.commit([Commit(SESSION, 4 * len(seen), event, event, None, 0)])[0].applied:
             return
 
 
@@ -51,7 +51,7 @@ def test_a_name_is_only_text(shared_address):
     stores = {name: open_store(shared_address, name) for name in names}
     for name, store in stores.items():
         text = f"<{name}>".encode()
-        assert store.commit(Commit(SESSION, 0, text, text, 1.0, 0)) == (True, 0)
+        assert store.commit([Commit(SESSION, 0, text, text, 1.0, 0)])[0] == (True, 0)
         assert store.publish(0, text, text) and store.put("blob", text, replace=False) and store.lease(name, 60)
     for name, store in stores.items():
         text = f"<{name}>".encode()

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from tempocat.bank.items import Item
 from tempocat.engine.cat.state import UNANSWERED, StopReason
 from tempocat.engine.live.manager import SessionManager
-from tempocat.engine.session.answering import answer_to
 from tempocat.engine.session.arguments import check_same_conditions
 from tempocat.engine.session.events import History
+from tempocat.engine.session.transitions import AnswerRequest
 from tempocat.engine.session.views import result_of
 from tempocat.errors import ArchivedError, ConflictError, InvalidResponseError, UnknownSessionError
 from tempocat.service.errors import RefusedError
@@ -51,24 +51,25 @@ class ExamineeSessions:
         if faults := self._faults():
             others = f" ({len(faults) - 1} more have faults too)" * (len(faults) > 1)
             raise ConflictError(f"the test page cannot show {faults[0]}{others}")
-        if history := self._manager.sessions.find([self._manager.session_of(claims.person, claims.attempt)])[0]:
+        if history := self._manager.find_sessions([self._manager.session_of(claims.person, claims.attempt)])[0]:
             asked = history.opening._replace(extra_time=claims.extra_time, untimed=claims.untimed)
             check_same_conditions(history.opening, asked, own_prior=False)
 
     def look(self, link: ExamineeLink) -> Screen:
-        claims, store = link.claims, self._manager.store
+        claims = link.claims
+        shared = self._manager.shared_values()
         try:
             self._manager.resume(self._manager.session_of(claims.person, claims.attempt))
             screen = self._screen(self._history(link))
         except UnknownSessionError:
-            if store.get(link.used):
+            if shared.get(link.used):
                 return self._outside(claims, "erased")
             self._check_may_begin(claims)
             return self._outside(claims, "ready")
         except ArchivedError:
             screen = self._outside(claims, "archived")
-        if not store.get(link.used):
-            store.put(link.used, b"1")
+        if not shared.get(link.used):
+            shared.put(link.used, b"1")
         return screen
 
     def begin(self, link: ExamineeLink) -> Screen:
@@ -112,30 +113,28 @@ class ExamineeSessions:
         """Record a timeout if it ends the test. Any other waits for the examinee, so that no clock starts unseen."""
         manager = self._manager
         history = self._history(link)
-        now = manager.clock()
+        now = manager.now()
         if _awaits(history, turn) and (limit := self._limit(history)) and _elapsed(history, now) >= limit:
-            sent = (history.id, self._pending(history).id, None, limit, None)
-            view = manager.sessions.view()
-            manager.sessions.finish_with(history, view, answer_to(history, sent, view, manager.version_history, now))
+            manager.respond_if_last(AnswerRequest(history.id, self._pending(history).id, None, limit))
         return self._screen(self._history(link))
 
     def _history(self, link: ExamineeLink) -> History:
-        return self._manager.sessions.load(self._manager.session_of(link.claims.person, link.claims.attempt))
+        return self._manager.load_session(self._manager.session_of(link.claims.person, link.claims.attempt))
 
     def _latest(self) -> int:
-        return self._manager.publisher.view.snapshot.selection_state.versions - 1
+        return self._manager.snapshot().snapshot.selection_state.versions - 1
 
     def _faults(self) -> list[str]:
         """Why the page could not give a session that starts now.
 
         Items are checked again, as a picture may have come.
         """
-        self._manager.publisher.refresh()
+        self._manager.refresh()
         faulty = self._form(self._latest()).faulty
         return [f"item {item.id!r}: {cause}" for item in faulty if (cause := questions.page_error(item, self._folder))]
 
     def _check_may_begin(self, claims: Claims) -> None:
-        if self._manager.clock() > claims.begin_by:
+        if self._manager.now() > claims.begin_by:
             raise RefusedError(403, "invitation_expired", "This link has expired. Ask for a new one.")
         if faults := self._faults():
             raise _unshowable(faults[0])
@@ -190,7 +189,7 @@ class ExamineeSessions:
         item = self._pending(history)
         limit = self._limit(history)
         picture = questions.cell(item, "picture")
-        elapsed = _elapsed(history, self._manager.clock())
+        elapsed = _elapsed(history, self._manager.now())
         spent = sum(answer.spent for answer in history.answers) * history.opening.extra_time
         return Shown(
             turn=len(history.answers),

@@ -67,7 +67,7 @@ def examinee_routers(
     @host.post("/invitations")
     async def invite(asked: Invite, request: Request) -> Invitation:
         """A link to the test page for one attempt of one person. No clock runs until they press Begin."""
-        claims = asked.claims(exam.manager.clock())
+        claims = asked.claims(exam.manager.now())
         token = bearer(request.headers["authorization"])
         await exam.run(lambda _: examinee_sessions.check_invitation(claims))
         session = await exam.run(SessionManager.session_of, claims.person, claims.attempt)
@@ -86,7 +86,7 @@ def examinee_routers(
     @own.post("/examinee/answers")
     async def answer(pick: Pick, link: Annotated[ExamineeLink, Depends(holder)]) -> Screen:
         """Pick an option. The first answer to a turn stands, and a later one only gets the present screen."""
-        arrived = exam.manager.clock()
+        arrived = exam.manager.now()
         return await exam.run(lambda _: examinee_sessions.answer(link, pick.turn, pick.option, pick.seconds, arrived))
 
     @own.post("/examinee/timeouts")

@@ -37,8 +37,7 @@ def health_router(exam: AsyncSessionManager, verifier: TokenVerifier) -> APIRout
 
 def _check(manager: SessionManager) -> None:
     try:
-        manager.store.probe()
-        manager.publisher.refresh()  # which raises if the test has moved to another store
+        manager.check_health()
     except StoreError as error:
         logging.getLogger("tempocat").warning("An answer could not be stored: %s", error)  # the reply does not say why
         raise

@@ -44,7 +44,7 @@ class _Figures(Collector):
         return [GaugeMetricFamily("tempocat_store_up", "Whether the store answers.", bool(figures)), *figures]
 
     def _of_test(self) -> Iterator[Metric]:
-        with self._manager.maintenance.current() as statistics:
+        with self._manager.statistics() as statistics:
             started = statistics.started
             finished = statistics.finished
             responses = int(statistics.tallies["responses"].sum())

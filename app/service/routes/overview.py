@@ -3,9 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, fields
 from heapq import nlargest
-from typing import NamedTuple
 
-import msgpack
 import numpy as np
 from pydantic import BaseModel, Field
 
@@ -15,17 +13,12 @@ from tempocat.compiled import Ints
 from tempocat.engine.cat.rules import scored_revisions
 from tempocat.engine.cat.state import StopReason
 from tempocat.engine.cat.validity import Validity
-from tempocat.engine.formats.events import is_archived, parse_history
 from tempocat.engine.live.manager import SessionManager
-from tempocat.engine.session.events import ChangeRecord
-from tempocat.engine.session.views import ItemState, result_of
+from tempocat.engine.session.views import ItemState
 from tempocat.engine.versions.changes import OUT_OF_USE
-from tempocat.stores.protocol import CHANGE_LOGS, Span
 
-_TAIL = 2048  # notes of each feed: about a thousand sessions of thirty items
 _BINS = np.linspace(-4, 4, 25)  # in the prior's SDs
 _CURVE, _PRETESTS, _REMOVED, _FEW = 100, 200, 50, 8
-_CLOSED = ChangeRecord._fields.index("closed")
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,12 +55,6 @@ class ColdStart(BaseModel):
     progress: float = Field(description="The share of those that have come.")
 
 
-class _Parsed(NamedTuple):
-    digest: int
-    """A digest of the stored events. It shows a rescoring, which can come without a new bank version."""
-    result: Closed
-
-
 class Overview(BaseModel):
     test: str
     version: int
@@ -89,11 +76,10 @@ class Overview(BaseModel):
 class Overseer:
     def __init__(self, manager: SessionManager) -> None:
         self._manager = manager
-        self._parsed: dict[str, _Parsed] = {}
 
     def overview(self) -> Overview:
         manager = self._manager
-        with manager.maintenance.current() as statistics:
+        with manager.statistics() as statistics:
             started = statistics.started
             finished = statistics.finished
             alarms = statistics.alarms()
@@ -155,25 +141,8 @@ class Overseer:
         )
 
     def _latest(self) -> list[Closed]:
-        """The sessions that closed near the end of the log. One is parsed again only if it has changed."""
-        store = self._manager.store
-        ends = map(store.count, CHANGE_LOGS)
-        feeds = store.read([Span(feed, max(end - _TAIL, 0), end) for feed, end in zip(CHANGE_LOGS, ends, strict=True)])
-        notes = msgpack.Unpacker(use_list=False)
-        notes.feed(b"".join([note for feed in feeds for note in feed]))
-        sessions = list(dict.fromkeys(note[_CLOSED] for note in notes if note[_CLOSED]))
-        stored = zip(sessions, store.load(sessions), strict=True)
-        self._manager.publisher.refresh()
-        parsed = {}
-        for session, events in stored:
-            if events and (known := self._parsed.get(session)) and known.digest == hash(events):
-                parsed[session] = known
-            elif events and not is_archived(events) and (history := parse_history(session, events)).closing:
-                result = result_of(history, self._manager.version_history)
-                closed = Closed(*(getattr(result, field.name) for field in fields(Closed)))
-                parsed[session] = _Parsed(hash(events), closed)
-        self._parsed = parsed
-        return [each.result for each in parsed.values()]
+        results = self._manager.latest_results()
+        return [Closed(*(getattr(result, field.name) for field in fields(Closed))) for result in results]
 
 
 def _abilities(closed: list[Closed], mean: float, sd: float) -> Abilities:

@@ -17,7 +17,7 @@ from tempocat import (
 
 def test_it_has_every_call_of_the_manager_with_the_same_arguments():
     for name, method in inspect.getmembers(SessionManager, inspect.isfunction):
-        if not name.startswith("_") and name != "amend":
+        if not name.startswith("_") and name not in ("amend", "statistics", "shared_values", "store_access"):
             twin = getattr(AsyncSessionManager, name)
             assert inspect.iscoroutinefunction(twin) and inspect.signature(twin) == inspect.signature(method), name
 
@@ -77,13 +77,13 @@ def test_the_loop_runs_while_the_store_waits_and_a_cancelled_answer_counts_once(
 
 def test_an_outage_in_the_middle_of_a_batch_loses_and_doubles_nothing(redis_server, monkeypatch):
     manager = opened(bank(10), redis_server.url)
-    steps, commit_all = [manager.start(f"p{number}") for number in range(8)], manager.store.commit_all
+    steps, commit = [manager.start(f"p{number}") for number in range(8)], manager.store.commit
 
     def cut_off(commits):
         assert len(commits) == 8
-        commit_all(commits[:3])
+        commit(commits[:3])
         redis_server.kill()
-        return commit_all(commits[3:])
+        return commit(commits[3:])
 
     def answer_all(wrapped):
         return asyncio.gather(
@@ -93,7 +93,7 @@ def test_an_outage_in_the_middle_of_a_batch_loses_and_doubles_nothing(redis_serv
     async def run():
         async with AsyncSessionManager(manager) as wrapped:
             with monkeypatch.context() as patch:
-                patch.setattr(manager.store, "commit_all", cut_off)
+                patch.setattr(manager.store, "commit", cut_off)
                 assert {type(outcome) for outcome in await answer_all(wrapped)} == {StoreUnavailableError}
             redis_server.start()
             assert [step.answered for step in await answer_all(wrapped)] == [1] * 8

@@ -9,6 +9,7 @@ from exams import bank, blanked, by_id, reply
 
 from tempocat import Item, Operations, SessionManager
 from tempocat.bank.files import bank_table
+from tempocat.engine.live.sessions import SOLVER_SECONDS
 from tempocat.tables import write_table
 
 RULES = """
@@ -38,16 +39,15 @@ class Live:
         return self.config.with_name("responses.csv")
 
 
-def run_live(folder, people, rules=RULES, scored=None, midway=None, afterwards=None, solver_seconds=None):
+def run_live(folder, people, rules=RULES, scored=None, midway=None, afterwards=None, solver_seconds=SOLVER_SECONDS):
     """Some walk out or never answer, some retake, and a few are still at it when the log is written."""
     generator, now = np.random.default_rng(1), [1.7e9]
     scored, new = scored or bank(40), bank(8, seed=1, prefix="new")
     write_table(bank_table([*scored, *blanked(new)]), folder / "items.csv")
     (config := folder / "exam.toml").write_text(rules)
     truth = by_id([*scored, *new, Item("added", 1.0, 0.0, 30.0)])
-    workers = [SessionManager.open(config, background=False, clock=lambda: now[0]) for _ in range(3)]
-    for worker in workers * (solver_seconds is not None):
-        worker.sessions.solver_seconds = solver_seconds
+    options = {"background": False, "clock": lambda: now[0], "solver_seconds": solver_seconds}
+    workers = [SessionManager.open(config, **options) for _ in range(3)]
     running, sessions = [], {}
     while len(sessions) < people or len(running) > 2:
         now[0] += 1

@@ -1,0 +1,58 @@
+"""Asking the adaptive core what follows a session's events: the next item, or the result."""
+
+import numpy as np
+
+from tempocat.bank.pool import Tables
+from tempocat.compiled import Ints, Records
+from tempocat.engine.cat.draws import SESSION_SEED, derive
+from tempocat.engine.cat.policy import Plan, Policy
+from tempocat.engine.cat.state import BARRED, RUNNING, SEEN, SESSION, Workspace
+from tempocat.engine.session.events import History, ItemServed, SessionEnded, session_key
+from tempocat.engine.versions.history import VersionHistory
+from tempocat.engine.versions.snapshot import BankSnapshot
+
+
+def decide(
+    history: History, view: BankSnapshot, version_history: VersionHistory, stop: int, now: float, seconds: float
+) -> ItemServed | SessionEnded:
+    """What follows a session's events under a snapshot. Pure, unless the solver runs out of its `seconds`."""
+    opening, selection_state = history.opening, view.snapshot.selection_state
+    policy = version_history.policy(opening.version, selection_state.versions)
+    workspace, steps, sessions = to_arrays(history, policy, view.tables)
+    session = sessions[0]
+    session["stop"] = stop
+    before = Plan() if policy.compiled else Plan(last_plan(history, policy.compiled_rules.revisions))
+    plan = policy.advance(sessions, steps, workspace, view.tables, selection_state, before, seconds)
+    if session["stop"] != RUNNING:
+        return SessionEnded(now, view.number, *(session[name].tolist() for name in SessionEnded._fields[2:]))
+    revision, _, side, *_ = steps.item(-1)
+    changed = plan is not before and not np.array_equal(plan.columns, before.columns)
+    ability, error = float(session["ability"]), float(session["standard_error"])
+    return ItemServed(
+        revision, side, view.number, ability, error, plan.columns.tolist() if changed else None, plan.fallback
+    )
+
+
+def to_arrays(history: History, policy: Policy, tables: Tables) -> tuple[Workspace, Records, Records]:
+    """A session as the core takes it: its workspace, its steps with a blank one after them, and its one
+    `SESSION` row."""
+    opening = history.opening
+    workspace, steps, sessions = policy.workspace(tables), history.steps(spare=1), np.zeros(1, SESSION)
+    if opening.seen:
+        workspace.availability[list(opening.seen)] = SEEN
+    if opening.only is not None:
+        marks = workspace.availability[list(opening.only)]
+        workspace.availability[:] = BARRED
+        workspace.availability[list(opening.only)] = marks
+    session = sessions[0]
+    session["seed"] = derive(policy.config.seed, SESSION_SEED, session_key(history.id))
+    session["prior_mean"], session["prior_sd"] = opening.prior_mean, opening.prior_sd
+    session["timed"] = not opening.untimed
+    return workspace, steps, sessions
+
+
+def last_plan(history: History, revisions: Ints) -> Ints:
+    """The latest plan that was logged, less the items served since."""
+    plan = next((serving.plan for serving in reversed(history.servings) if serving.plan is not None), ())
+    columns = np.array(plan, np.int64)
+    return columns[~np.isin(revisions[columns], [serving.revision for serving in history.servings])]
