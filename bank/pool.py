@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tempocat.bank.ability.posterior import LATTICE_SPACING, NODES, curve_count, steepness, tabulate
+from tempocat.bank.ability.posterior import LATTICE_SPACING, NODES
 from tempocat.bank.items import Item, Status
-from tempocat.bank.models import PARAMETERS, information_parts, parameters
+from tempocat.bank.models import PARAMETERS, curve_count, information_parts, parameters, steepness, tabulate
 from tempocat.compiled import Floats, Ints, Records, aligned_zeros, kernel
 from tempocat.errors import UnknownItemError
 

@@ -4,8 +4,7 @@ from math import cos, exp, isnan, log, pi, sqrt
 
 import numpy as np
 
-from tempocat.bank.models import SKIP, draw, evidence
-from tempocat.bank.models.credits import best_category
+from tempocat.bank.models import SKIP, best_category, draw, evidence
 from tempocat.compiled import Floats, Record, Records, inline_kernel, kernel
 from tempocat.engine.cat.draws import ANSWER, TIME, derive, uniform
 

@@ -11,10 +11,7 @@ from math import exp, inf, isnan, log, sqrt
 
 import numpy as np
 
-from tempocat.bank.models import curve_count as curve_count
-from tempocat.bank.models import log_likelihood, normaliser_curve, time_density_ramp
-from tempocat.bank.models import steepness as steepness
-from tempocat.bank.models import tabulate as tabulate
+from tempocat.bank.models import log_likelihood, normaliser_curve, steepness, time_density_ramp
 from tempocat.compiled import Floats, Record, Records, compiled, inline_kernel, kernel
 
 NODES = 160

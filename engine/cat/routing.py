@@ -6,10 +6,11 @@ the response would fall. With guessing, the chance is that of knowing the answer
 guessing and 1.
 """
 
-from math import inf, log, sqrt
+from math import inf
 
 from tempocat.bank.models import scored_on_time
-from tempocat.bank.models.special import logistic, tilted_variance
+from tempocat.bank.models.design import logit_information, peak_logit
+from tempocat.bank.models.special import logistic
 from tempocat.bank.pool import Tables
 from tempocat.compiled import Record, inline_kernel, kernel
 from tempocat.engine.cat.draws import PLACEMENT, ROUTING, uniform
@@ -53,7 +54,7 @@ def route(
         if rules.routing != RANDOM:
             cost += _TIMING * abs(candidate.progress - test_progress) - _PATIENCE * candidate.waiting
             if rules.routing == NEAREST:
-                from_peak = x - _peak(candidate.guessing) if candidate.guessing else x
+                from_peak = x - peak_logit(candidate.guessing) if candidate.guessing else x
                 cost += abs(logistic(abs(from_peak)) - rules.design_point) + _BALANCE * side * candidate.side_imbalance
             else:
                 timed = session.timed and scored_on_time(tables.items[candidate.revision])
@@ -64,23 +65,11 @@ def route(
 
 
 @kernel
-def _peak(guessing: float) -> float:
-    """The x at which an item with guessing is most informative (Birnbaum, 1968)."""
-    return log((1.0 + sqrt(1.0 + 8.0 * guessing)) / 2.0)
-
-
-@kernel
 def _expected_gain(candidate: Record, x: float, timed: bool, spread: float) -> float:
     """The expected rise in 1/criterion from one response at x, by a rank-one update of the covariance."""
     a, weight = candidate.discrimination, candidate.time_weight
     slope, cross, level = candidate.covariance[0], candidate.covariance[1], candidate.covariance[2]
-    chance = logistic(x)
-    information = chance * (1.0 - chance)
-    if candidate.guessing:
-        known = (1.0 - candidate.guessing) * chance
-        information *= known / (candidate.guessing + known)
-    if timed:
-        information += weight * weight * tilted_variance(weight * x)
+    information = logit_information(x, candidate.guessing, weight if timed else 0.0)
     on_slope, on_level = slope * x - cross * a, cross * x - level * a  # the covariance times the gradient (x, −a)
     fall = (
         (on_slope**2 + spread * (a * on_level) ** 2) * information / (1 + information * (on_slope * x - on_level * a))

@@ -10,7 +10,7 @@ from math import inf, isnan, log2, pi, sqrt
 import numpy as np
 
 from tempocat.bank.ability.posterior import HERMITE_POINTS, HERMITE_WEIGHTS, NODES
-from tempocat.bank.models import WEIGHTED, expected_seconds, information, probability
+from tempocat.bank.models import category_credit, expected_seconds, information, probability
 from tempocat.bank.pool import Tables
 from tempocat.compiled import Ints, Record, Records, inline_kernel, kernel
 from tempocat.engine.cat.draws import ELIGIBILITY, FORM, RANDOMESQUE, uniform
@@ -254,7 +254,7 @@ def _expected_success(item: Record, mean: float, sd: float) -> float:
     high = -inf
     expected = 0.0
     for category in range(item.categories):
-        credit = item.levels[category] if item.model == WEIGHTED else float(category)
+        credit = category_credit(item, category)
         low = min(low, credit)
         high = max(high, credit)
         expected += credit * probability(item, category, ability)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tempocat.bank.calibration.online.item_prior import ItemPrior
 from tempocat.bank.items import MAX_DISCRIMINATION, Item, Model, Status
-from tempocat.bank.models import LOGISTIC, parameters
+from tempocat.bank.models import allows_guessing, parameters
 from tempocat.engine.config.schema import Config, PriorSettings
 from tempocat.errors import DataError
 from tempocat.simulations.pilot.settings import Bank, Distribution, Scenario
@@ -40,10 +40,9 @@ def generated(bank: Bank, config: Config, read: Sequence[Item], streams: Streams
 
 def on_accuracy(items: Sequence[Item]) -> list[Item]:
     """The same items, with their limits, scored without regard to time."""
-    if any(item.model is Model.WEIGHTED for item in items):
+    if any(item.has_credits for item in items):
         raise DataError("bank.use_time = false does not go with wsrt items, which have no model without time")
-    plain = {"model": Model.LOGISTIC, "time_slope": None, "time_intercept": None}
-    return [replace(item, **plain) if item.model is Model.SRT else item for item in items]  # type: ignore[arg-type]
+    return [item.on_accuracy_alone() for item in items]
 
 
 def true_items(
@@ -85,9 +84,9 @@ def _with_asymptotes(items: Sequence[Item], prior: PriorSettings) -> list[Item]:
     for place, item in enumerate(items):
         if expected.has_asymptotes and item.status is Status.PRETEST:
             expected.adapt(row := rows[place], item, rows, items)
-            if row["model"] == LOGISTIC:
+            if allows_guessing(row):
                 asymptotes = {"guessing": float(row["guessing"]), "upper": float(row["upper"])}
-                found[place] = replace(on_accuracy([item])[0], **asymptotes)  # type: ignore[arg-type]
+                found[place] = replace(item.on_accuracy_alone(), **asymptotes)  # type: ignore[arg-type]
     return found
 
 
@@ -142,21 +141,17 @@ def _matched(items: Sequence[Item], known: Sequence[Item]) -> dict[str, Item]:
             continue
         if true.categories != (item := bank[true.id]).categories:
             raise DataError(f"item {true.id!r} has {true.categories} categories in the truth, and not in the bank")
-        timed = item.model is Model.SRT and (true.model, true.time_limit, true.guessing, true.upper) == (
-            Model.LOGISTIC,
-            None,
-            0,
-            1,
-        )
+        untimed_2pl = true.allows_guessing and (true.time_limit, true.guessing, true.upper) == (None, 0, 1)
         limit = item.time_limit or true.time_limit
-        matched[true.id] = replace(true, time_limit=limit, model=Model.SRT if timed else true.model)
+        model = item.model if item.has_time_slope and untimed_2pl else true.model
+        matched[true.id] = replace(true, time_limit=limit, model=model)
     if known and not matched:
         raise DataError("the file of true parameters has none for any item of the bank: do the ids match?")
     return matched
 
 
 def _weighted(item: Item, weight: float | None) -> Item:
-    if weight is None or item.model is not Model.SRT:
+    if weight is None or not item.has_time_slope:
         return item
     assert item.discrimination is not None and item.difficulty is not None
     slope = weight * item.discrimination
