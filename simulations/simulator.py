@@ -27,6 +27,7 @@ from tempocat.engine.cat.state import (
     Workspace,
 )
 from tempocat.engine.config.schema import Exam
+from tempocat.engine.statistics.rounds import LogStretch, run_round
 from tempocat.engine.statistics.totals import Statistics
 from tempocat.engine.versions.history import Version, VersionHistory
 from tempocat.simulations.examinees import answer
@@ -93,16 +94,16 @@ class Simulator:
         selection_state = self._selection_state
         if len(selection_state.candidates) or len(selection_state.eligibility) or self._config.monitor.withdraw:
             return True
-        return bool(self._config.pretest.per_session and len(self.statistics.trials.taken()))
+        return bool(self._config.pretest.per_session and len(self.statistics.pretests.taken()))
 
     def _steered_batch(self) -> int:
         """A large batch would heap responses on the last few pretest items."""
-        last_few = not self._has_backlog and len(self.statistics.trials.taken())
+        last_few = not self._has_backlog and len(self.statistics.pretests.taken())
         return min(self._batch, STEERED_BATCH) if last_few else self._batch
 
     def _plain_batch(self, policy: Policy) -> int:
         """How many examinees can be tested before maintenance might publish a new version."""
-        review = self.statistics.review
+        review = self.statistics.schedule
         cold = policy.compiled_rules.rules["rule"][0] == RANDOM_FORM
         most = _PLAIN_BATCH if policy.compiled else _SLOW_BATCH
         return min(most, review.next_at - review.closed) if cold or self._config.time.weight == "learn" else most
@@ -176,24 +177,25 @@ class Simulator:
         """A round of the statistics, and another on any version that it publishes, as the live maintenance does."""
         while True:
             answered = closed.steps["revision"][closed.steps["answer"] != UNANSWERED]
-            traffic = UsageCounts(len(started.sessions), started.steps["revision"], started.steps["side"], answered)
-            self.statistics.fold(len(self.version_history.versions), traffic, closed)
-            if (version := self._proposal()) is None:
+            usage = UsageCounts(len(started.sessions), started.steps["revision"], started.steps["side"], answered)
+            versions = len(self.version_history.versions)
+            stretch = LogStretch(usage, closed)
+            self._selection_state, version = run_round(self.statistics, versions, stretch, self._may_propose)
+            if version is None:
                 break
             self.version_history.apply(version)
             self._tables = self.version_history.pool.rank()
             started = _NOBODY
             closed = _NOBODY
-        self._selection_state = self.statistics.selection_state(len(self.version_history.versions))
         self._has_backlog = len(self._selection_state.candidates) >= self._config.pretest.at_a_time
 
-    def _proposal(self) -> Version | None:
+    def _may_propose(self) -> bool:
         statistics = self.statistics
-        urgent = statistics.review.due is not None or self._config.monitor.withdraw or self._batch < STEERED_BATCH
+        urgent = statistics.schedule.due is not None or self._config.monitor.withdraw or self._batch < STEERED_BATCH
         if self._has_backlog and statistics.started < self._next_proposal and not urgent:
-            return None
+            return False
         self._next_proposal = statistics.started + statistics.started // _LAG
-        return statistics.proposal()
+        return True
 
 
 @inline_kernel

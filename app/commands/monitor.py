@@ -57,7 +57,9 @@ def _live(config: Path, store: str | None, speed: bool, dismiss: list[str]) -> "
         exam.dismiss(*dismiss)
         alarms = exam.alarms()
         with exam.statistics() as statistics:
-            _tell(alarms, len(statistics.drift_monitor.watch.watched()), statistics.drift_monitor.watch.sessions)
+            _tell(
+                alarms, len(statistics.drift_monitor.detectors.watched()), statistics.drift_monitor.detectors.sessions
+            )
             norms = statistics.drift_monitor.norms
         return speed_table(Log(exam.store).histories(), exam.version_history, norms) if speed else alarm_table(alarms)
 

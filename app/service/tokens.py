@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from hashlib import sha256
 
+from tempocat.engine.formats.blobs import link_key_blob, token_blob
 from tempocat.errors import ConfigError
 from tempocat.service import links
 from tempocat.service.links import Claims as Claims
@@ -60,13 +61,13 @@ class TokenVerifier:
     def refresh(self) -> None:
         """Follow the store's tokens, which another server may have replaced. It blocks, and raises `StoreError`."""
         if store := self._store:
-            self._adopt(self._digests | {role: new for role in self._stored if (new := store.get(_blob(role)))})
+            self._adopt(self._digests | {role: new for role in self._stored if (new := store.get(token_blob(role)))})
 
     def issue(self, claims: Claims, delivery_token: str) -> str:
         """Make an examinee's token. It may write to the store, and so block or raise `StoreError`."""
         digest = _digest(delivery_token)
-        if self._store and not self._digest_is_secret and self._store.get(_key_blob(digest)) is None:
-            self._store.put(_key_blob(digest), links.public_key(self._test, delivery_token))
+        if self._store and not self._digest_is_secret and self._store.get(link_key_blob(digest)) is None:
+            self._store.put(link_key_blob(digest), links.public_key(self._test, delivery_token))
         return links.encrypt(links.sign(claims, self._test, delivery_token), self._test, digest)
 
     async def claims(self, token: str) -> Claims | None:
@@ -83,7 +84,7 @@ class TokenVerifier:
     def _find_public_key(self, digest: bytes) -> bytes | None:
         if self._delivery_token is not None:
             return links.public_key(self._test, self._delivery_token)
-        return self._store.get(_key_blob(digest)) if self._store else None
+        return self._store.get(link_key_blob(digest)) if self._store else None
 
     def _adopt(self, digests: Mapping[Role, bytes]) -> None:
         _check_different(digests)
@@ -117,23 +118,15 @@ def stored_verifier(
     stored = [role for role in (Role.DELIVERY, Role.ADMIN) if role not in digests]
     for role in stored:
         token = f"{role}_{secrets.token_urlsafe(24)}"
-        if store.put(_blob(role), _digest(token), replace=renew):
+        if store.put(token_blob(role), _digest(token), replace=renew):
             made[role] = token
-        digests[role] = store.get(_blob(role)) or _digest(token)
+        digests[role] = store.get(token_blob(role)) or _digest(token)
     return TokenVerifier(test, digests, given.get(Role.DELIVERY), stored), made
 
 
 def _check_different(digests: Mapping[Role, bytes]) -> None:
     if len(set(digests.values())) < len(digests):
         raise ConfigError("the delivery token and the admin token must differ")
-
-
-def _blob(role: Role) -> str:
-    return f"token-{role}"
-
-
-def _key_blob(digest: bytes) -> str:
-    return f"link-key-{sha256(digest).hexdigest()[:16]}"
 
 
 def _digest(token: str) -> bytes:

@@ -27,17 +27,18 @@ from tempocat.engine.audit.rounds import next_round
 from tempocat.engine.audit.steps import TOLERANCE
 from tempocat.engine.cat.state import UNANSWERED
 from tempocat.engine.config.schema import Exam
-from tempocat.engine.formats.digests import files_digest
+from tempocat.engine.formats.digests import files_digest, fingerprint
 from tempocat.engine.formats.events import pack_change, pack_events, parse_history
 from tempocat.engine.formats.records import FORMAT
 from tempocat.engine.formats.snapshots import pack_snapshot
+from tempocat.engine.formats.trails import ExportHeader, Trail
 from tempocat.engine.live.publishing import Publisher
 from tempocat.engine.operations.export import responses_frame
 from tempocat.engine.operations.log import in_batches
-from tempocat.engine.operations.trail import ExportHeader, Trail, exported_sessions, fingerprint, notes_of
+from tempocat.engine.operations.trail import exported_sessions, notes_of
 from tempocat.engine.session.events import ChangeRecord, session_id
+from tempocat.engine.statistics.rounds import stretch_of
 from tempocat.engine.statistics.totals import Statistics
-from tempocat.engine.statistics.update import fold
 from tempocat.engine.versions.file_diff import version_from_files
 from tempocat.engine.versions.history import Version, VersionHistory
 from tempocat.engine.versions.snapshot import BLANK, Snapshot
@@ -151,7 +152,7 @@ def _verify_scores(log: _Trails, first: Version, table: Table, progress: Progres
     )
     refuse(checked.mismatches)
     refuse(list(_edits(table, store, version_history, {name: log.rows[name] for name in sessions if name in log.rows})))
-    fold(statistics, len(version_history.versions), [], [], version_history)
+    statistics.update(len(version_history.versions), *stretch_of([], [], version_history))
     return replace(checked.verified(statistics, [PROMOTIONS_AS_LOGGED, *_gaps(log, sessions)]), is_complete=False)
 
 

@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 
 from tempocat.bank.items import Item
+from tempocat.bank.notes import cause_of
 from tempocat.engine.audit.steps import is_possible
 from tempocat.engine.cat.state import SelectionState
-from tempocat.engine.formats.events import parse_change, parse_history
+from tempocat.engine.formats.events import parse_changes, parse_history
 from tempocat.engine.formats.snapshots import parse_snapshot
 from tempocat.engine.live.publishing import Publisher
 from tempocat.engine.operations.trail import is_amendment
 from tempocat.engine.session.events import ChangeRecord
+from tempocat.engine.statistics.rounds import Round, run_round, stretch_of
 from tempocat.engine.statistics.totals import Statistics
-from tempocat.engine.statistics.update import fold
 from tempocat.engine.versions.history import Version, VersionHistory
 from tempocat.engine.versions.snapshot import BLANK
 from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, Span, Store
@@ -28,7 +29,7 @@ _CLOSE = 1e-6  # an estimate is the end of an iteration, and selection state hol
 
 def next_round(
     statistics: Statistics, version_history: VersionHistory, store: Store, notes: list[ChangeRecord]
-) -> tuple[SelectionState, Version | None] | None:
+) -> Round | None:
     """What maintenance publishes after these notes. None if they name a session or an item that does not exist."""
     closed, versions = [note.closed for note in notes if note.closed], len(version_history.versions)
     stored = zip(closed, store.load(closed), strict=True)
@@ -39,9 +40,7 @@ def next_round(
         return None
     if not all(note.answered in known and note.served in known for note in notes):
         return None
-    fold(statistics, versions, notes, histories, version_history)
-    version = statistics.proposal()
-    return statistics.selection_state(versions + bool(version)), version
+    return run_round(statistics, versions, stretch_of(notes, histories, version_history))
 
 
 def rebuilt(store: Store) -> Iterator[str | None]:
@@ -58,7 +57,7 @@ def rebuilt(store: Store) -> Iterator[str | None]:
             selection_state, version = last.selection_state._replace(versions=last.selection_state.versions + 1), None
         else:
             feeds = store.read([Span(*span) for span in zip(CHANGE_LOGS, last.cursors, snapshot.cursors, strict=True)])
-            notes = [parse_change(note) for feed in feeds for note in feed if note]
+            notes = parse_changes(entry for feed in feeds for entry in feed)
             if len(notes) < sum(snapshot.cursors) - sum(last.cursors):
                 return
             statistics = statistics or Statistics(publisher.version_history)
@@ -86,7 +85,11 @@ def _difference(
     ):
         return f"bank version {logged.versions - 1} changes other items than the responses call for"
     for made, item in zip(version.items if version else (), published.items, strict=False):
+        if cause_of(item.note) is not cause_of(made.note):
+            return f"item {item.id!r} was given the note {item.note!r}, and the responses give {made.note!r}"
         for field in fields(Item):
+            if field.name == "note":  # its wording may differ between releases
+                continue
             if not _same(was := getattr(item, field.name), now := getattr(made, field.name)):
                 return f"item {item.id!r} was given the {field.name} {was}, and the responses give {now}"
     if not np.array_equal(selection_state.eligibility, logged.eligibility):

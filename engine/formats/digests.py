@@ -1,15 +1,59 @@
-"""Digests that are stored, and so must come out the same in every release."""
+"""Digests that are stored or exported, and so must come out the same in every release."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from hashlib import blake2b
 
+from tempocat.bank.items import Item
 from tempocat.engine.config.schema import Exam
-from tempocat.engine.formats.versions import item_fields
+from tempocat.engine.formats.blobs import UPTIME
+from tempocat.engine.formats.items import item_fields
+from tempocat.engine.formats.records import pack
+from tempocat.engine.versions.history import Version
+from tempocat.stores.protocol import Contents
 
 
 def files_digest(exam: Exam) -> str:
-    """The same for files that say the same, however they are laid out. Defaults are left out, as releases add keys."""
-    rows = sorted(
-        repr(sorted((item_fields(item) | {"attributes": sorted(item.attributes.items())}).items()))
-        for item in exam.items
-    )
+    """The same for a config and bank that say the same, however they are laid out.
+
+    Values at their defaults are left out, so that a release which adds a key or a column changes no digest.
+    """
+    rows = sorted(map(_item_text, exam.items))
     return blake2b(repr((exam.config.published(whole=False), rows)).encode(), digest_size=16).hexdigest()
+
+
+def fingerprint(first: Version) -> str:
+    """Identifies a test's first files. Unlike their digest, it depends on the order of the items, as the draws do."""
+    assert first.file_diff is not None
+    text = repr((first.file_diff.digest, [item.id for item in first.items]))
+    return blake2b(text.encode(), digest_size=8).hexdigest()
+
+
+def contents_digest(contents: Contents) -> bytes:
+    """A digest of a store's dump, without the heartbeat, which even an idle worker rewrites."""
+    digest = blake2b(digest_size=32)
+    series = {name: (entries.first, entries.entries) for name, entries in contents.series.items()}
+    blobs = {name: value for name, value in contents.blobs.items() if name != UPTIME}
+    for part in (contents.sessions, contents.due, series, blobs):
+        for pair in sorted(part.items()):
+            digest.update(pack(pair))
+    return digest.digest()
+
+
+def archive_digest(sessions: Iterable[Mapping[str, bytes]], entries: Iterable[Sequence[bytes]]) -> bytes:
+    """A digest of an archive: its sessions by rising id, in batches, and then its series, a stretch at a time."""
+    digest = blake2b(digest_size=32)
+    for batch in sessions:
+        digest.update(b"".join(map(pack, batch.items())))
+    for stretch in entries:
+        digest.update(pack(stretch))
+    return digest.digest()
+
+
+def _item_text(item: Item) -> str:
+    """A Python list of (field, value) pairs, with the model and the status spelt as format 1 spelt them."""
+    texts = {name: repr(value) for name, value in item_fields(item).items()}
+    model = "WEIGHTED" if item.model.value == "wsrt" else item.model.value.upper()
+    texts["model"] = f"<Model.{model}: {item.model.value!r}>"
+    texts["status"] = f"<Status.{item.status.value.upper()}: {item.status.value!r}>"
+    texts["attributes"] = repr(sorted(item.attributes.items()))
+    return "[" + ", ".join(f"({name!r}, {text})" for name, text in sorted(texts.items())) + "]"

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgpack
 
-from tempocat.engine.formats.records import Layout, check_format, unknown
+from tempocat.engine.formats.records import Layout, check_format, pack, unknown
 from tempocat.engine.session.events import (
     Amendment,
     AnswerRecorded,
@@ -95,7 +95,7 @@ def revisions_served(session: str, stored: bytes) -> Sequence[int]:
 
 def pack_change(change: ChangeRecord) -> bytes:
     """One entry of a change log. Equal records give equal bytes."""
-    return msgpack.packb(change)  # type: ignore[no-any-return]
+    return pack(change)
 
 
 def parse_changes(entries: Iterable[bytes]) -> list[ChangeRecord]:

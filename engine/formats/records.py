@@ -8,12 +8,20 @@ anything which the one before cannot read raises `FORMAT`.
 from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
+import msgpack
+
 from tempocat.errors import StoreError
 
 FORMAT = 2
 """What this release writes. It reads every earlier format too. Release 0.1.0 wrote format 1."""
 
 Record = TypeVar("Record", bound=tuple[Any, ...])
+
+
+def pack(value: object) -> bytes:
+    """The msgpack bytes of a record or a plain value."""
+    packed: bytes = msgpack.packb(value)
+    return packed
 
 
 def check_format(found: int) -> None:

@@ -1,41 +1,75 @@
 """Snapshots as they are stored."""
 
 import zlib
+from typing import NamedTuple
 
 import msgpack
 import numpy as np
 
 from tempocat.compiled import Records
 from tempocat.engine.cat.state import CANDIDATE, SelectionState
-from tempocat.engine.formats.records import FORMAT, check_format
+from tempocat.engine.formats.records import FORMAT, Layout, check_format, pack
 from tempocat.engine.versions.snapshot import Snapshot
 from tempocat.errors import StoreError
 
 MOVED = b"moved"
-"""Published as a last snapshot and version, it stops every commit, and every worker that then asks why."""
-_CANDIDATE_IN_FORMAT_1 = np.dtype(CANDIDATE.descr[:8])  # up to `waiting`: routing knew of no guessing
+"""Published as the last snapshot and version of a test that has moved. It stops every commit and every worker."""
+
+# `CANDIDATE`'s fields, in its order. A new one goes at the end of both, and is zero in snapshots of an earlier format.
+_CANDIDATE_FIELDS = [
+    ("revision", "<i4"),
+    ("discrimination", "<f4"),
+    ("difficulty", "<f4"),
+    ("time_weight", "<f4"),
+    ("covariance", "<f4", (3,)),
+    ("side_imbalance", "<f4"),
+    ("progress", "<f4"),
+    ("waiting", "<f4"),
+    ("guessing", "<f4"),
+]
+_CANDIDATE_BY_FORMAT = {1: np.dtype(_CANDIDATE_FIELDS[:8]), 2: np.dtype(_CANDIDATE_FIELDS)}
+if _CANDIDATE_BY_FORMAT[FORMAT] != CANDIDATE:
+    raise TypeError("CANDIDATE differs from its stored layout in engine/formats/snapshots.py")
+
+
+class _StoredSnapshot(NamedTuple):
+    format: int
+    versions: int
+    basis: int
+    cursors: tuple[int, ...]
+    eligibility: bytes
+    """Compressed."""
+    candidates: bytes
+
+
+_SNAPSHOT = Layout(
+    _StoredSnapshot, "a snapshot", ("format", "versions", "basis", "cursors", "eligibility", "candidates")
+)
 
 
 def pack_snapshot(snapshot: Snapshot) -> bytes:
-    versions, eligibility, candidates = snapshot.selection_state
-    arrays = zlib.compress(eligibility.tobytes(), 1), candidates.tobytes()
-    return msgpack.packb((FORMAT, versions, snapshot.basis, snapshot.cursors, *arrays))
+    state = snapshot.selection_state
+    eligibility = zlib.compress(state.eligibility.tobytes(), 1)
+    candidates = state.candidates.tobytes()
+    return pack(_StoredSnapshot(FORMAT, state.versions, snapshot.basis, snapshot.cursors, eligibility, candidates))
 
 
 def parse_snapshot(stored: bytes) -> Snapshot:
+    """Raises `StoreError` if the test has moved, or a newer release wrote the snapshot."""
     if stored == MOVED:
         raise StoreError("this test has been moved to another store: open that one")
-    found, *rest = msgpack.unpackb(stored, use_list=False)
-    check_format(found)
-    versions, basis, cursors, eligibility, candidates = rest
-    chances = np.frombuffer(bytearray(zlib.decompress(eligibility)), np.uint8)
-    return Snapshot(SelectionState(versions, chances, _parse_candidates(candidates, found)), basis, cursors)
+    row = msgpack.unpackb(stored, use_list=False)
+    check_format(row[0])
+    record = _SNAPSHOT.parse(row)
+    eligibility = np.frombuffer(bytearray(zlib.decompress(record.eligibility)), np.uint8)
+    candidates = _parse_candidates(record.candidates, record.format)
+    return Snapshot(SelectionState(record.versions, eligibility, candidates), record.basis, record.cursors)
 
 
-def _parse_candidates(stored: bytes, found: int) -> Records:
-    if found > 1:
+def _parse_candidates(stored: bytes, stored_format: int) -> Records:
+    if stored_format == FORMAT:
         return np.frombuffer(bytearray(stored), CANDIDATE)
-    earlier = np.frombuffer(stored, _CANDIDATE_IN_FORMAT_1)
+    earlier = np.frombuffer(stored, _CANDIDATE_BY_FORMAT[stored_format])
     candidates = np.zeros(len(earlier), CANDIDATE)
     candidates[list(earlier.dtype.names or ())] = earlier
     return candidates

@@ -5,40 +5,34 @@ background threads from racing all the time. The statistics is derived state. It
 that is behind starts from the saved one and folds the stretches that the later snapshots name.
 """
 
-import io
 import logging
 import threading
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from operator import attrgetter
 
-import msgpack
 import numpy as np
 
 from tempocat.bank.monitoring.norms import Norms
-from tempocat.engine.formats.blobs import ARCHIVE_CHECKPOINT, CHECKPOINT
+from tempocat.engine.formats.blobs import ARCHIVE_CHECKPOINT, CHECKPOINT, NORMS, NORMS_SESSIONS, pack_count, parse_count
+from tempocat.engine.formats.checkpoints import Checkpoint, pack_checkpoint, pack_norms, parse_checkpoint, parse_norms
 from tempocat.engine.formats.events import is_archived, parse_changes, parse_history
-from tempocat.engine.formats.records import FORMAT, check_format
-from tempocat.engine.formats.snapshots import pack_snapshot, parse_snapshot
+from tempocat.engine.formats.snapshots import parse_snapshot
 from tempocat.engine.live.publishing import Publisher
 from tempocat.engine.session.events import ChangeRecord, History
+from tempocat.engine.statistics.rounds import LogStretch, run_round, stretch_of
 from tempocat.engine.statistics.totals import Statistics
-from tempocat.engine.statistics.update import fold
 from tempocat.engine.versions.snapshot import BLANK, Snapshot
 from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, Span, Store
 
-_NORMS, _NORMS_STAMP = "norms", "norms-stamp"
 _NORMS_EVERY = 512  # sessions, or a sixteenth of those so far if that is fewer
 _CHECKPOINT_EVERY = 64  # snapshots
 _MOST_NOTES = 2048  # of one feed in one round
 
 
 def shared_norms(store: Store) -> Norms:
-    norms = Norms()
-    if stored := store.get(_NORMS):
-        norms.restore(_parsed(stored))
-    return norms
+    """The items' response times, as maintenance last stored them."""
+    return parse_norms(store.get(NORMS))
 
 
 def unarchived(store: Store, sessions: Sequence[str]) -> list[History]:
@@ -59,7 +53,7 @@ class Maintenance:
 
     def norms(self) -> Norms:
         """The items' times as they were last shared. It folds nothing, and waits for no round."""
-        if int(self._store.get(_NORMS_STAMP) or 0) > self._norms.sessions:
+        if parse_count(self._store.get(NORMS_SESSIONS)) > self._norms.sessions:
             self._norms = shared_norms(self._store)
         return self._norms
 
@@ -82,9 +76,8 @@ class Maintenance:
                 ):
                     return statistics
                 self._statistics = None  # until it is published
-                self._fold(statistics, versions, notes)
-                version = statistics.proposal()
-                snapshot = Snapshot(statistics.selection_state(versions + bool(version)), versions, cursors)
+                selection_state, version = run_round(statistics, versions, self._stretch(notes))
+                snapshot = Snapshot(selection_state, versions, cursors)
                 published = not self._is_astray() and self._publisher.publish(position, snapshot, version)
                 if self._is_astray():
                     continue
@@ -127,18 +120,15 @@ class Maintenance:
 
     def _share(self, norms: Norms, slack: int) -> None:
         if norms.sessions > self._shared + slack:
-            self._store.put(_NORMS, _packed(norms.state()))
-            self._store.put(_NORMS_STAMP, b"%d" % norms.sessions)
+            self._store.put(NORMS, pack_norms(norms))
+            self._store.put(NORMS_SESSIONS, pack_count(norms.sessions))
             self._shared = norms.sessions
 
     def _checkpoint(self, statistics: Statistics) -> bytes:
-        return msgpack.packb((FORMAT, self._position, pack_snapshot(self._last), _packed(statistics.state())))
+        return pack_checkpoint(self._position, self._last, statistics)
 
-    def _stored(self, name: str) -> tuple[int, bytes, bytes]:
-        stored = self._store.get(name)
-        found, position, last, state = msgpack.unpackb(stored) if stored else (FORMAT, 0, b"", b"")
-        check_format(found)
-        return position, last, state
+    def _stored(self, name: str) -> Checkpoint:
+        return parse_checkpoint(self._store.get(name))
 
     def _is_astray(self) -> bool:
         """Whether the statistics rests on writes that the store has lost."""
@@ -156,60 +146,39 @@ class Maintenance:
             for stored in filter(None, self._store.read([Span(SNAPSHOTS, self._position, snapshots)])[0]):
                 snapshot = parse_snapshot(stored)
                 if (snapshot.basis, snapshot.cursors) != (self._last.basis, self._last.cursors):
-                    self._fold(statistics, snapshot.basis, self._read(self._last.cursors, snapshot.cursors)[0])
+                    notes, _ = self._read(self._last.cursors, snapshot.cursors)
+                    statistics.update(snapshot.basis, *self._stretch(notes))
                 self._last = snapshot
-            if (
-                self._stored(ARCHIVE_CHECKPOINT)[0] > self._position
-            ):  # it rose meanwhile, so part of the log may have been missing
+            if self._stored(ARCHIVE_CHECKPOINT).position > self._position:
+                # It rose meanwhile, so part of the log may have been missing.
                 return self._follow()
             self._statistics, self._position = statistics, snapshots
         return statistics
 
     def _restored(self, statistics: Statistics | None) -> Statistics:
         """This statistics or the saved one, whichever is further on. What lies before the saved one may be archived."""
-        position, last, state = max(self._stored(CHECKPOINT), self._stored(ARCHIVE_CHECKPOINT))
-        self._saved = position
-        if statistics is not None and self._position >= position:
+        checkpoint = max(map(self._stored, (CHECKPOINT, ARCHIVE_CHECKPOINT)), key=attrgetter("position"))
+        self._saved = checkpoint.position
+        if statistics is not None and self._position >= checkpoint.position:
             return statistics
-        self._publisher.refresh(position)
-        statistics, self._position, self._last = (
-            Statistics(self._publisher.version_history, watching=True),
-            position,
-            BLANK,
-        )
-        if state:
-            self._last = parse_snapshot(last)
-            statistics.restore(_parsed(state))
-        return statistics
+        self._publisher.refresh(checkpoint.position)
+        self._position = checkpoint.position
+        if not checkpoint.state:
+            self._last = BLANK
+            return Statistics(self._publisher.version_history, monitoring=True)
+        self._last = checkpoint.snapshot()
+        return checkpoint.statistics(self._publisher.version_history)
 
     def _read(self, starts: Sequence[int], stops: Sequence[int]) -> tuple[list[ChangeRecord], tuple[int, ...]]:
         feeds = self._store.read([Span(*span) for span in zip(CHANGE_LOGS, starts, stops, strict=True)])
         cursors = tuple(start + len(feed) for start, feed in zip(starts, feeds, strict=True))
         return parse_changes(entry for feed in feeds for entry in feed), cursors
 
-    def _fold(self, statistics: Statistics, versions: int, notes: list[ChangeRecord]) -> None:
-        self._publisher.refresh()  # a note may name a revision that is newer than `versions`
+    def _stretch(self, notes: list[ChangeRecord]) -> LogStretch:
+        self._publisher.refresh()  # a note may name a revision that is newer than this worker knows
         histories = unarchived(self._store, [note.closed for note in notes if note.closed])
-        fold(statistics, versions, notes, histories, self._publisher.version_history)
+        return stretch_of(notes, histories, self._publisher.version_history)
 
 
 def _never(notes: list[ChangeRecord]) -> bool:
     return False
-
-
-def _packed(state: dict[str, Any]) -> bytes:
-    return zlib.compress(msgpack.packb(state, default=_packed_array), 1)
-
-
-def _parsed(stored: bytes) -> Any:
-    return msgpack.unpackb(zlib.decompress(stored), ext_hook=_parsed_array)
-
-
-def _packed_array(array: Any) -> msgpack.ExtType:
-    file = io.BytesIO()
-    np.save(file, array, allow_pickle=False)
-    return msgpack.ExtType(0, file.getvalue())
-
-
-def _parsed_array(code: int, stored: bytes) -> Any:
-    return np.load(io.BytesIO(stored), allow_pickle=False)

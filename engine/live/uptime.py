@@ -12,14 +12,11 @@ from math import inf
 from time import monotonic
 from typing import NamedTuple
 
-import msgpack
-
+from tempocat.engine.formats.blobs import UPTIME, pack_uptime, parse_uptime
 from tempocat.engine.live.clock import StoreClock
 from tempocat.errors import StoreError
 from tempocat.stores.protocol import SNAPSHOTS, Store
 
-UPTIME = "uptime"
-"""The blob that holds the last heartbeat and the outages."""
 _SLOWEST_BEAT = 5.0  # seconds
 _SHORTEST_OUTAGE = 1.0
 _OUTAGES_KEPT = 256
@@ -87,7 +84,7 @@ class Uptime:
         stored, now = self._store.get(UPTIME), self._clock()
         if stored is None and not self._store.count(SNAPSHOTS):
             return now  # a store that has lost the test must stay empty, for a restore
-        last, rows = msgpack.unpackb(stored) if stored else (0.0, [])
+        last, rows = parse_uptime(stored)
         outages = [Outage(start, min(end, now)) for start, end in rows if start < now]
         slack = max(3 * self._interval(), _SHORTEST_OUTAGE)
         if is_outage := now - last > slack and not self._has_served_since(last, now, slack):
@@ -95,7 +92,7 @@ class Uptime:
         if len(outages) > _OUTAGES_KEPT:
             outages[:2] = [Outage(outages[0].start, outages[1].end)]
         if is_outage or abs(now - last) >= self._interval():  # or else another worker has just done so
-            self._store.put(UPTIME, msgpack.packb((now, outages)))
+            self._store.put(UPTIME, pack_uptime(now, outages))
         self._outages, self._in_service_at = outages, now
         return now
 

@@ -9,10 +9,10 @@ from contextlib import closing
 from pathlib import Path
 
 from tempocat.bank.progress import Progress
-from tempocat.engine.formats.blobs import ROLE
+from tempocat.engine.formats.blobs import ARCHIVE_PATH, ARCHIVE_ROLE, ROLE
 from tempocat.engine.formats.events import is_archived, pack_events, parse_change, parse_history
 from tempocat.engine.live.maintenance import Maintenance
-from tempocat.engine.operations.log import ARCHIVE, Log, in_batches, loaded, spans
+from tempocat.engine.operations.log import Log, in_batches, loaded, spans
 from tempocat.engine.session.events import Tombstone
 from tempocat.errors import StoreError
 from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, VERSIONS, Replacement, Span
@@ -30,10 +30,10 @@ def archive_sessions(log: Log, maintenance: Maintenance, path: Path, before: flo
     snapshots, cursors = maintenance.settle()  # after the search, so that every session found has been folded
     with log.writing_archive(path) as (archive, check):
         copied = catch_up(log, archive)
-        if store.get(ARCHIVE) != str(path).encode():
+        if store.get(ARCHIVE_PATH) != str(path).encode():
             taken = _take_over(log, archive)
             check()
-            store.put(ARCHIVE, str(path).encode())
+            store.put(ARCHIVE_PATH, str(path).encode())
             _remove_erased(log, archive, taken)
         forget_erased(log, archive, copied)
         count = sum(_move(log, archive, list(batch), before, check) for batch in in_batches(closed, progress))
@@ -113,7 +113,7 @@ def _prepare(log: Log, path: Path) -> None:
         raise StoreError(f"cannot make the archive {path}: {error.strerror}") from None
     with closing(SqliteStore(path, log.version_history.configs[-1].name)) as archive:
         if not archive.tests():
-            archive.put(ROLE, ARCHIVE.encode())
+            archive.put(ROLE, ARCHIVE_ROLE)
             archive.extend(VERSIONS, 0, log.read(Span(VERSIONS, 0, 1)))
 
 

@@ -6,20 +6,15 @@ copy of that lies beside it.
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from hashlib import blake2b
 from pathlib import Path
 
-import msgpack
-
 from tempocat.engine.config.schema import Config, ConfigSource, Exam
-from tempocat.engine.formats.blobs import ROLE
+from tempocat.engine.formats.blobs import ARCHIVE_PATH, ARCHIVE_ROLE, BACKUP_DIGESTS, BACKUP_ROLE, ROLE
+from tempocat.engine.formats.digests import archive_digest, contents_digest
 from tempocat.engine.formats.events import is_archived, pack_events, parse_history
 from tempocat.engine.formats.snapshots import MOVED
 from tempocat.engine.live.opening import default_store
-from tempocat.engine.live.uptime import UPTIME
 from tempocat.engine.operations.log import (
-    ARCHIVE,
-    BACKUP,
     Address,
     Log,
     archive_beside,
@@ -35,8 +30,6 @@ from tempocat.stores import open_store
 from tempocat.stores.protocol import SERIES, SNAPSHOTS, VERSIONS, Contents, MaintainableStore, Series, Span
 from tempocat.stores.sqlite.store import SqliteStore
 
-_DIGESTS = "digests"
-
 
 def back_up(log: Log, name: str, path: Path) -> int:
     """Write new files that only their owner can read, and count the sessions. The test may be running."""
@@ -44,13 +37,13 @@ def back_up(log: Log, name: str, path: Path) -> int:
     with ExitStack() as stack:
         backup = stack.enter_context(_new_file(path, name))
         contents, archived = copy_of(log.store), b""
-        if ARCHIVE in contents.blobs:  # second, so that it has the session of every stub
+        if ARCHIVE_PATH in contents.blobs:  # second, so that it has the session of every stub
             archive = stack.enter_context(log.archive())
             _drop_erased(contents, archive, log.store)
             copy = stack.enter_context(_new_file(archive_beside(path), name))
             _copy_archive(archive, copy, contents)
             archived = _archive_digest(copy)
-        contents.blobs.update({_DIGESTS: _digest(contents) + archived, ROLE: BACKUP.encode()})
+        contents.blobs.update({BACKUP_DIGESTS: contents_digest(contents) + archived, ROLE: BACKUP_ROLE})
         backup.restore(contents)
     return len(contents.sessions)
 
@@ -66,20 +59,20 @@ def restore(
     settings, backup = settings_of(config), Path(backup).absolute()
     with existing(config, backup) as source:
         contents = source.dump()
-    role, digests = contents.blobs.pop(ROLE, None), contents.blobs.pop(_DIGESTS, None)
-    if role != BACKUP.encode():
+    role, digests = contents.blobs.pop(ROLE, None), contents.blobs.pop(BACKUP_DIGESTS, None)
+    if role != BACKUP_ROLE:
         raise StoreError(f"{backup} is {'an archive' if role else 'a live store'}, not a backup")
     with ExitStack() as stack:
-        found = _digest(contents)
-        if ARCHIVE in contents.blobs:
-            path = Path(archive or contents.blobs[ARCHIVE].decode()).resolve()
+        found = contents_digest(contents)
+        if ARCHIVE_PATH in contents.blobs:
+            path = Path(archive or contents.blobs[ARCHIVE_PATH].decode()).resolve()
             if path.exists():
                 raise StoreError(f"there is a file at {path}: name a new one for the restored archive, with `archive`")
             kept = stack.enter_context(existing(config, archive_beside(backup)))
             found += _archive_digest(kept)
             if found == digests:
                 _copy_archive(kept, stack.enter_context(_new_file(path, settings.name)), contents)
-            contents.blobs[ARCHIVE] = str(path).encode()
+            contents.blobs[ARCHIVE_PATH] = str(path).encode()
         if found != digests:
             raise StoreError(f"the backup {backup} is damaged: it does not match its digest")
         target = stack.enter_context(closing(_target(settings, default_store(config) if store is None else store)))
@@ -88,11 +81,11 @@ def restore(
 
 def is_damaged(store: MaintainableStore) -> bool:
     """Whether it is a backup that has changed since it was made."""
-    if store.get(ROLE) != BACKUP.encode():
+    if store.get(ROLE) != BACKUP_ROLE:
         return False
     contents = store.dump()
     del contents.blobs[ROLE]
-    return not contents.blobs.pop(_DIGESTS, b"").startswith(_digest(contents))
+    return not contents.blobs.pop(BACKUP_DIGESTS, b"").startswith(contents_digest(contents))
 
 
 def move(config: ConfigSource | Exam, source: Address | None, target: Address) -> int:
@@ -141,7 +134,7 @@ def _drop_erased(contents: Contents, archive: MaintainableStore, live: Maintaina
 
 def _copy_archive(source: MaintainableStore, copy: SqliteStore, contents: Contents) -> None:
     """Copy the archive as it stood when `contents` were dumped. Archiving or a correction may have gone on since."""
-    copy.put(ROLE, ARCHIVE.encode())
+    copy.put(ROLE, ARCHIVE_ROLE)
     versions = _written(contents.series[VERSIONS])
     for batch in in_batches(_stubs(contents)):
         copy.keep({session: _as_of(versions, session, events) for session, events in loaded(source, batch).items()})
@@ -165,13 +158,9 @@ def _as_of(versions: int, session: str, events: bytes) -> bytes:
 
 
 def _archive_digest(archive: MaintainableStore) -> bytes:
-    digest = blake2b(digest_size=32)
-    for batch in in_batches(sorted(archive.sessions())):
-        digest.update(b"".join(map(msgpack.packb, loaded(archive, batch).items())))
-    for series in SERIES:
-        for span in spans(series, 0, archive.count(series)):
-            digest.update(msgpack.packb(archive.read([span])[0]))
-    return digest.digest()
+    sessions = (loaded(archive, batch) for batch in in_batches(sorted(archive.sessions())))
+    stretches = (span for series in SERIES for span in spans(series, 0, archive.count(series)))
+    return archive_digest(sessions, (archive.read([span])[0] for span in stretches))
 
 
 def _target(settings: Config, address: Address) -> MaintainableStore:
@@ -182,7 +171,7 @@ def _target(settings: Config, address: Address) -> MaintainableStore:
 
 def _load(target: MaintainableStore, contents: Contents) -> int:
     was_empty = target.restore(contents)
-    if _digest(target.dump()) != _digest(contents):
+    if contents_digest(target.dump()) != contents_digest(contents):
         raise StoreError("the copy reads back otherwise: was it opened too soon?") if was_empty else _occupied()
     return len(contents.sessions)
 
@@ -199,12 +188,3 @@ def check_live(store: MaintainableStore) -> None:
 
 def _is_closed(store: MaintainableStore, snapshots: int) -> bool:
     return store.read([Span(SNAPSHOTS, snapshots - 1, snapshots)]) == [[MOVED]]
-
-
-def _digest(contents: Contents) -> bytes:
-    digest = blake2b(digest_size=32)
-    blobs = {name: value for name, value in contents.blobs.items() if name != UPTIME}  # an idle worker rewrites it
-    for part in contents._replace(blobs=blobs):
-        for pair in sorted(part.items()):
-            digest.update(msgpack.packb(pair))
-    return digest.digest()

@@ -15,9 +15,9 @@ from tempocat.bank.models import SKIP
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.progress import Progress
 from tempocat.engine.cat.state import UNANSWERED
-from tempocat.engine.formats.blobs import ROLE
+from tempocat.engine.formats.blobs import ARCHIVE_ROLE, ROLE
 from tempocat.engine.live.maintenance import shared_norms
-from tempocat.engine.operations.log import ARCHIVE, BATCH, Address, Log
+from tempocat.engine.operations.log import BATCH, Address, Log
 from tempocat.engine.operations.trail import Trails
 from tempocat.engine.session.events import History
 from tempocat.engine.session.views import ItemState, result_of
@@ -72,7 +72,7 @@ def export_bank(items: Sequence[ItemState], out: Address | None) -> None:
 def export_responses(log: Log, out: Address | None, progress: Progress | None = None) -> None:
     """With the `trail` that lets a replay rebuild the test, except from an archive, which is only a part of it."""
     log.check_archive()
-    if log.store.get(ROLE) == ARCHIVE.encode():
+    if log.store.get(ROLE) == ARCHIVE_ROLE:
         unforked_stream(_write_rows, _batches(log, _responses, progress), RESPONSES, out)
     else:
         unforked_stream(_write_rows, _batches_with_trails(log, progress), RESPONSES | {"trail": pl.String}, out)

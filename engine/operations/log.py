@@ -8,7 +8,14 @@ from typing import Self
 
 from tempocat.bank.progress import Progress
 from tempocat.engine.config.schema import Config, ConfigSource, Exam, read_config
-from tempocat.engine.formats.blobs import ARCHIVE_CHECKPOINT, ROLE
+from tempocat.engine.formats.blobs import (
+    ARCHIVE_CHECKPOINT,
+    ARCHIVE_IN_USE,
+    ARCHIVE_PATH,
+    ARCHIVE_ROLE,
+    BACKUP_ROLE,
+    ROLE,
+)
 from tempocat.engine.formats.events import is_archived, parse_history
 from tempocat.engine.formats.snapshots import MOVED, parse_snapshot
 from tempocat.engine.live.opening import default_store
@@ -21,11 +28,6 @@ from tempocat.stores import open_store
 from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, VERSIONS, Contents, MaintainableStore, Series, Span, Store
 from tempocat.stores.sqlite.store import SqliteStore
 
-ARCHIVE = "archive"
-"""The role of an archive, and the live store's blob that holds its path."""
-_WRITING = "archive-in-use"
-"""The live store's blob that names the archive which an operation last began to write to."""
-BACKUP = "backup"
 BATCH = 500
 Address = str | Path
 
@@ -45,7 +47,7 @@ class Log:
     ) -> Iterator[Self]:
         """The log in a live store, a backup or an archive."""
         with existing(config, store) as opened:
-            if opened.get(ROLE) == BACKUP.encode() and store is not None:
+            if opened.get(ROLE) == BACKUP_ROLE and store is not None:
                 archive = archive or archive_beside(Path(store))
             yield cls(opened, archive)
 
@@ -95,13 +97,13 @@ class Log:
         whole = {
             name: Series(0, self.read(Span(name, 0, first)) + entries) for name, (first, entries) in series.items()
         }
-        blobs.pop(ARCHIVE, None)
+        blobs.pop(ARCHIVE_PATH, None)
         return Contents(self._unarchived(sessions), due, whole, blobs)
 
     @property
     def archive_path(self) -> Path | None:
         """None if nothing has been archived."""
-        recorded = self.store.get(ARCHIVE)
+        recorded = self.store.get(ARCHIVE_PATH)
         return None if recorded is None else Path(self._archive or recorded.decode()).resolve()
 
     @contextmanager
@@ -112,7 +114,7 @@ class Log:
             raise StoreError(f"part of this test is in an archive, which is not at {path}: say where with `archive`")
         with closing(SqliteStore(path, name)) as archive:
             first = [Span(VERSIONS, 0, 1)]
-            if archive.get(ROLE) != ARCHIVE.encode() or archive.read(first) != self.store.read(first):
+            if archive.get(ROLE) != ARCHIVE_ROLE or archive.read(first) != self.store.read(first):
                 raise StoreError(f"{path} is not an archive of this test")
             yield archive
 
@@ -126,11 +128,11 @@ class Log:
         claim = str(path).encode()
 
         def check() -> None:
-            if self.store.get(_WRITING) != claim:
+            if self.store.get(ARCHIVE_IN_USE) != claim:
                 raise StoreError(f"another operation is writing to another archive than {path}: run this again")
 
         with self.archive(path) as archive:
-            self.store.put(_WRITING, claim)
+            self.store.put(ARCHIVE_IN_USE, claim)
             yield archive, check
             check()
 
@@ -153,7 +155,7 @@ class Log:
 
 
 def archive_beside(backup: Path) -> Path:
-    return backup.with_name(f"{backup.name}.{ARCHIVE}")
+    return backup.with_name(f"{backup.name}.archive")
 
 
 def settings_of(config: ConfigSource | Exam) -> Config:
@@ -176,7 +178,7 @@ def copy_of(store: MaintainableStore) -> Contents:
     """A dump on which the test can go on, even if it was running or has been moved."""
     contents = store.dump()
     # The blobs are read first. Since then, what their checkpoint has yet to fold may have gone to a new archive.
-    while any(contents.blobs.get(name) != store.get(name) for name in (ARCHIVE_CHECKPOINT, ARCHIVE)):
+    while any(contents.blobs.get(name) != store.get(name) for name in (ARCHIVE_CHECKPOINT, ARCHIVE_PATH)):
         contents = store.dump()
     series = contents.series
     if series[SNAPSHOTS].entries[-1] == MOVED:

@@ -6,22 +6,19 @@ sessions without a response, and the later bank versions. Snapshots are left out
 maintenance's versions too, and needs those of the trail only where the test began under an earlier release.
 """
 
-import zlib
-from base64 import b64decode, b64encode
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cache
-from hashlib import blake2b
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple, Self
-
-import msgpack
+from typing import TYPE_CHECKING, NamedTuple
 
 from tempocat.engine.cat.state import UNANSWERED
 from tempocat.engine.formats.blobs import ARCHIVE_CHECKPOINT
+from tempocat.engine.formats.digests import fingerprint
 from tempocat.engine.formats.events import pack_change, pack_events
-from tempocat.engine.formats.records import FORMAT, check_format
 from tempocat.engine.formats.snapshots import MOVED, parse_snapshot
+from tempocat.engine.formats.trails import ExportHeader, ScoringRules, SessionRecord, Trail, pack_trail, parse_trail
+from tempocat.engine.formats.versions import format_of_version, redact_version
 from tempocat.engine.operations.log import Log, spans
 from tempocat.engine.session.events import (
     AnswerRecorded,
@@ -32,7 +29,6 @@ from tempocat.engine.session.events import (
     SessionReopened,
     session_id,
 )
-from tempocat.engine.versions.history import Version
 from tempocat.engine.versions.snapshot import BLANK, Snapshot
 from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, VERSIONS, Span, Store, shard_of
 from tempocat.tables.names import name_key
@@ -40,74 +36,8 @@ from tempocat.tables.names import name_key
 if TYPE_CHECKING:
     from tempocat.tables import Table
 
-_MARK = "t"  # keeps a spreadsheet from taking a short cell for a number
-_LONGEST = 2**28  # bytes, uncompressed
 _SCORING = {"stop", "prior", "time", "score"}
 _SECRET = ("prompt", "options", "key", "picture", "picturetext", "optionpictures")  # as `name_key` gives them
-
-
-class ExportHeader(NamedTuple):
-    """The same in every trail of one export."""
-
-    files: str
-    """The `fingerprint` of the config and bank as they were first published."""
-    snapshots: int
-    """How many there were when the export began."""
-    commits: int
-    """How many the last of them had counted."""
-    whole: bool
-    """False if sessions have been erased."""
-    began: int = 1
-    """The format in which the test was first published."""
-
-
-class ScoringRules(NamedTuple):
-    """How the test reported a session, which `tempocat score` follows."""
-
-    config: str
-    """As JSON: the sections of the config that bear on a score."""
-    time_counts: bool
-
-
-class SessionRecord(NamedTuple):
-    session: str
-    events: bytes
-    counted: Sequence[int]
-    """For each commit, the first snapshot that had it, or −1."""
-    place: int
-    """Of its closing in its feed, which is the order of calibration; or −1."""
-
-
-class Trail(NamedTuple):
-    origin: ExportHeader
-    owner: str
-    """The session's id as it would be for the person's id without the spaces around it, which readers drop."""
-    records: Sequence[SessionRecord]
-    """The session's own, and then those that ride on it."""
-    amendments: Sequence[tuple[int, bytes]]
-    """The versions that were published by hand, as stored, each with its snapshot."""
-    promotions: Sequence[tuple[int, bytes]] | None = None
-    """Likewise those that maintenance published. Format 1 has neither these nor `scoring`."""
-    scoring: ScoringRules | None = None
-
-    def cells(self, rows: int) -> list[str]:
-        text = b64encode(zlib.compress(msgpack.packb((FORMAT, *self)))).decode().rstrip("=")
-        return [_MARK + text[row * len(text) // rows : (row + 1) * len(text) // rows] for row in range(rows)]
-
-    @classmethod
-    def parse(cls, cells: Iterable[str]) -> Self | None:
-        """None if a cell has been changed, moved or lost."""
-        text, inflater = "".join(cell.removeprefix(_MARK) for cell in cells), zlib.decompressobj()
-        try:
-            packed = inflater.decompress(b64decode(text + "=" * (-len(text) % 4), validate=True), _LONGEST)
-            found, origin, owner, records, amendments, *later = msgpack.unpackb(packed, use_list=False)
-        except (ValueError, TypeError, zlib.error):
-            return None
-        check_format(found)
-        trail = cls(ExportHeader(*origin), owner, [SessionRecord(*record) for record in records], amendments)
-        if later:
-            trail = trail._replace(promotions=later[0], scoring=ScoringRules(*later[1]))
-        return trail if inflater.eof and not inflater.unused_data else None
 
 
 class ExportedSession(NamedTuple):
@@ -128,22 +58,14 @@ def exported_sessions(table: "Table", hint: str = "") -> Iterator[ExportedSessio
     frame = pl.DataFrame(text | {"position": table.numbers(names["position"], required=True)}).with_row_index()
     groups = frame.sort("position").group_by("session").agg(pl.first("person"), "index", "trail").sort("session")
     for session, person, rows, cells in groups.iter_rows():
-        trail = None if None in cells else Trail.parse(cells)
+        trail = None if None in cells else parse_trail(cells)
         yield ExportedSession(session, person, rows, trail if trail and trail.records[0].session == session else None)
-
-
-def fingerprint(first: Version) -> str:
-    """Of a test's first files. Unlike their digest, it depends on the order of the items, as the draws do."""
-    assert first.file_diff is not None
-    return blake2b(
-        repr((first.file_diff.digest, [item.id for item in first.items])).encode(), digest_size=8
-    ).hexdigest()
 
 
 def first_format(store: Store) -> int:
     """The format in which a test was first published."""
     [[first]] = store.read([Span(VERSIONS, 0, 1)])
-    return int(msgpack.unpackb(first)["format"])
+    return format_of_version(first)
 
 
 def is_amendment(snapshot: Snapshot, last: Snapshot) -> bool:
@@ -182,7 +104,7 @@ class Trails:
             if number and snapshot.selection_state.versions > last.selection_state.versions:
                 [stored] = log.read(Span(VERSIONS, last.selection_state.versions, snapshot.selection_state.versions))
                 versions = self._amendments if is_amendment(snapshot, last) else self._promotions
-                versions.append((number, _without_questions(stored)))
+                versions.append((number, redact_version(stored, _is_secret)))
             self._cursors.append((last := snapshot).cursors)
         whole = log.store.get(ARCHIVE_CHECKPOINT) is None or all(
             note for feed in CHANGE_LOGS for note in self._entries(feed)
@@ -212,7 +134,7 @@ class Trails:
         promotions = [self._promotions.pop() for _ in self._promotions[: None if last else 1]]
         owner = session_id(history.opening.person.strip(), history.opening.attempt)
         trail = Trail(self._origin, owner, records, amendments, promotions, self._scoring(history.version))
-        return trail.cells(_rows(history))
+        return pack_trail(trail, _rows(history))
 
     def _scoring_of(self, version: int) -> ScoringRules:
         version_history = self._log.version_history
@@ -242,13 +164,9 @@ class Trails:
         return (entry for span in stretches for entry in self._log.read(span) if entry != MOVED)
 
 
-def _without_questions(stored: bytes) -> bytes:
-    """A version as stored, less what no choice depends on and an export must not give away."""
-    version = msgpack.unpackb(stored)
-    for item in version["items"]:
-        attributes = item.get("attributes", {})
-        item["attributes"] = {name: text for name, text in attributes.items() if name_key(name) not in _SECRET}
-    return msgpack.packb(version | {"filing": version["filing"] and (version["filing"][0], (), ())})
+def _is_secret(attribute: str) -> bool:
+    """Whether an export must not give this attribute away. No choice of an item depends on these."""
+    return name_key(attribute) in _SECRET
 
 
 def _rows(history: History) -> int:

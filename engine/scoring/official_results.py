@@ -12,7 +12,8 @@ from tempocat.bank.responses import Responses
 from tempocat.compiled import Flags, Floats, Records
 from tempocat.engine.config.schema import Config
 from tempocat.engine.formats.events import parse_history
-from tempocat.engine.operations.trail import ScoringRules, exported_sessions
+from tempocat.engine.formats.trails import ScoringRules
+from tempocat.engine.operations.trail import exported_sessions
 from tempocat.engine.session.events import History
 from tempocat.engine.session.views import scaled_score
 from tempocat.tables import Table, read_table

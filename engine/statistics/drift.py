@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from tempocat.bank.monitoring.alarms import Alarm, alarm_of
 from tempocat.bank.monitoring.detectors import ANSWER, SITTING
 from tempocat.bank.monitoring.drift import DriftDetectors
 from tempocat.bank.monitoring.norms import Norms
+from tempocat.bank.notes import Cause, Note, cause_of
 from tempocat.compiled import Floats
 from tempocat.engine.cat.state import SCORED, UNANSWERED, SessionBatch
 from tempocat.engine.cat.validity import VALID
@@ -20,15 +20,13 @@ from tempocat.engine.versions import changes
 from tempocat.engine.versions.history import Version, VersionHistory
 from tempocat.errors import ConfigError
 
-_DISMISSED = "Alarms were dismissed."
-_WITHDRAWN = "Withdrawn on an alarm."
 _POSTERIOR = ("prior_mean", "prior_sd", "ability", "standard_error", "weights")
 
 
 class DriftMonitor:
     def __init__(self, version_history: VersionHistory) -> None:
         self._version_history, self._pool = version_history, version_history.pool
-        self.watch, self.norms = DriftDetectors(), Norms()
+        self.detectors, self.norms = DriftDetectors(), Norms()
         self.raised: list[int] = []
         """The items that the last `fold` alarmed."""
         self._needed: set[int] = set()  # alarmed items that the test cannot spare: a memo, since finding out is slow
@@ -36,7 +34,7 @@ class DriftMonitor:
     def align(self, known: int, versions: int) -> None:
         """Start afresh on the items that versions from `known` on have recalibrated, brought back or cleared."""
         self.raised = []
-        if not len(self.watch.tracks):
+        if not len(self.detectors.tracks):
             return
         entries, revisions = self._pool.tables.entries, self._pool.revisions
         replaced = np.flatnonzero((known <= entries["died"]) & (entries["died"] < versions)).tolist()
@@ -44,14 +42,14 @@ class DriftMonitor:
         fresh = []
         for new in np.flatnonzero(entries["production"] & (known <= entries["born"]) & (entries["born"] < versions)):
             number, born = entries["item"][new], entries["born"][new]
-            dismissed = self._version_history.versions[born].reason == _DISMISSED
+            dismissed = self._version_history.versions[born].dismisses_alarms
             if (old := before.get((number, born))) and (dismissed or _model(old) != _model(revisions[new])):
                 fresh.append(int(number))
-        self.watch.restart(fresh)
+        self.detectors.restart(fresh)
         if any(version.file_diff for version in self._version_history.versions[known:versions]):
             self._needed.clear()
 
-    def fold(self, finished: SessionBatch, closed_at: Floats | None, config: Config) -> None:
+    def update(self, finished: SessionBatch, closed_at: Floats | None, config: Config) -> None:
         sessions, steps, tables = finished.sessions, finished.steps, self._pool.tables
         numbers, timed = tables.entries["item"][steps["revision"]], has_time(steps, tables.items)
         self.norms.add(numbers[timed].astype(np.int64), steps["seconds"][timed])
@@ -71,24 +69,24 @@ class DriftMonitor:
             sittings["at"], self.norms.until = closed_at, float(closed_at.max(initial=self.norms.until))
             sittings = sittings[closed_at.argsort(kind="stable")]
         settings = (config.prior.mean, config.prior.sd), config.monitor.false_alarm_rate
-        self.raised = self.watch.fold(
+        self.raised = self.detectors.fold(
             sittings[sittings["length"] > 0], answers, tables.items, self._pool.revisions, *settings
         )
 
     def alarms(self, numbers: Sequence[int]) -> list[Alarm]:
-        tracks = self.watch.tracks
+        tracks = self.detectors.tracks
         return [alarm_of(tracks[number], self._item(number), self._was_dismissed(number)) for number in numbers]
 
     def withdrawal(self, config: Config) -> Version | None:
         """The version that withdraws the longest-alarmed item, within the config's cap, if the test can spare it."""
-        for number in self.watch.alarmed:
+        for number in self.detectors.alarmed:
             if number in self._needed or (item := self._item(number)).status is not Status.PRODUCTION:
                 continue
-            gone = sum(self._item(other).note.startswith(_WITHDRAWN) for other in self.watch.alarmed)
+            gone = sum(cause_of(self._item(other).note) is Cause.WITHDRAWN_ON_ALARM for other in self.detectors.alarmed)
             left = len(self._pool.having("production", self._pool.versions - 1))
             if gone >= config.monitor.max_withdrawn * (gone + left):
                 return None
-            note = f"{_WITHDRAWN} {self.alarms([number])[0].message}"
+            note = Note.of(Cause.WITHDRAWN_ON_ALARM, f"Withdrawn on an alarm. {self.alarms([number])[0].message}")
             try:
                 return changes.checked(
                     self._version_history, changes.withdrawal(self._version_history, [item.id], note)
@@ -97,13 +95,6 @@ class DriftMonitor:
                 self._needed.add(number)
         return None
 
-    def state(self) -> dict[str, Any]:
-        return {"watch": self.watch.state(), "norms": self.norms.state()}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        self.watch.restore(state["watch"])
-        self.norms.restore(state["norms"])
-
     def _was_dismissed(self, number: int) -> bool:
         """Whether an alarm on this item has been dismissed since it got its present parameters."""
         entries, item = self._pool.tables.entries, self._item(number)
@@ -111,7 +102,7 @@ class DriftMonitor:
             earlier = self._pool.revisions[revision]
             if (earlier.discrimination, earlier.difficulty) != (item.discrimination, item.difficulty):
                 break
-            if self._version_history.versions[entries["born"][revision]].reason == _DISMISSED:
+            if self._version_history.versions[entries["born"][revision]].dismisses_alarms:
                 return True
         return False
 
@@ -122,7 +113,7 @@ class DriftMonitor:
 def dismissal(version_history: VersionHistory, ids: Sequence[str]) -> Version | None:
     """The version that clears these items' alarms. One that is out of production keeps its alarm, as the record why."""
     items = [item for item in changes.named(version_history, ids) if item.status is Status.PRODUCTION]
-    return Version(_DISMISSED, items) if items else None
+    return Version("Alarms were dismissed.", items, dismisses_alarms=True) if items else None
 
 
 def _model(item: Item) -> Item:

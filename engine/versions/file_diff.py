@@ -11,11 +11,13 @@ from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 from tempocat.bank.items import Item, Status, declares_time
+from tempocat.bank.notes import Cause, Note, cause_of
 from tempocat.engine.config.schema import Exam
 from tempocat.engine.versions.changes import OUT_OF_USE
-from tempocat.engine.versions.history import REMOVED, FileDiff, Version, VersionHistory
+from tempocat.engine.versions.history import FileDiff, Version, VersionHistory
 from tempocat.errors import DataError
 
+_REMOVED = Note.of(Cause.REMOVED_FROM_FILE, "removed from the bank file")
 # Fields that only make sense together, and so are taken from the file together.
 _CURVE = ("discrimination", "difficulty", "steps", "credits", "guessing", "upper", "discrimination_se", "difficulty_se")
 _TIME = ("time_slope", "time_intercept")
@@ -62,7 +64,7 @@ def version_from_files(
             added = pool.first_revision(row.id).attributes
             before = Item(row.id, attributes={name: added[name] for name in added.keys() & row.attributes.keys()})
             items.append(_merged(pool[row.id], before, row, ()))
-    items += [replace(pool[name], status=Status.RETIRED, note=REMOVED) for name in removed if _in_use(pool[name])]
+    items += [replace(pool[name], status=Status.RETIRED, note=_REMOVED) for name in removed if _in_use(pool[name])]
     items = [item for item in items if item.id not in pool.numbers or item != pool[item.id]]
     file_diff = FileDiff(files_digest, rows, removed)
     return Version("The files were edited.", items, (), exam.config, file_diff, time_declared=declared)
@@ -104,7 +106,7 @@ def _values(item: Item, group: Sequence[str]) -> dict[str, Any]:
 def _returned(live: Item, row: Item, former: Sequence[_FormerRow]) -> Item:
     """An item whose row is back in the file. If only its absence retired it, it has its earlier status again."""
     last = former[-1]
-    if live.note == REMOVED:
+    if cause_of(live.note) is Cause.REMOVED_FROM_FILE:
         live = replace(live, status=last.item.status, note=last.item.note)
     return _merged(live, last.row, row, former)
 

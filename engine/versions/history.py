@@ -10,8 +10,6 @@ from tempocat.bank.pool import Pool
 from tempocat.engine.cat.policy import Policy
 from tempocat.engine.config.schema import Config
 
-REMOVED = "removed from the bank file"
-"""The note of an item that is retired only because its row is gone."""
 _POLICIES_KEPT = 64
 Rule = Literal["key", "reverse", "drop", "undo"]
 
@@ -53,6 +51,8 @@ class Version:
     """Whether the bank file says that time counts. None leaves that as it was."""
     time_borne_out: bool = False
     """The log has shown how far times can be trusted, and the items' parameters agree with it."""
+    dismisses_alarms: bool = False
+    """An operator has cleared the drift alarms of its `items`, which are otherwise unchanged."""
 
 
 class VersionHistory:

@@ -13,8 +13,8 @@ from tempocat.bank.models import parameters
 from tempocat.bank.progress import Progress
 from tempocat.compiled import Records, loading_timer
 from tempocat.engine.config.schema import ConfigSource, find_rule
+from tempocat.engine.statistics.rounds import finished
 from tempocat.engine.statistics.totals import Statistics
-from tempocat.engine.statistics.update import finished
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.errors import ConfigError, StoreError
 from tempocat.simulations.examinees import BEHAVIOURS

@@ -11,8 +11,8 @@ import polars as pl
 from tempocat.engine.operations.log import BATCH
 from tempocat.engine.session.events import FIGURES, History
 from tempocat.engine.session.views import result_of
+from tempocat.engine.statistics.rounds import finished
 from tempocat.engine.statistics.totals import Statistics
-from tempocat.engine.statistics.update import finished
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.simulations.pilot.outcome import Outcome
 from tempocat.simulations.pilot.tally import Tally

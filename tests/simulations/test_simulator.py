@@ -82,7 +82,7 @@ def test_a_session_counts_in_calibration_only_once_it_has_closed():
         list(simulator.run(crowd(40, arrival=gap * np.arange(1, 41), **fields)))
         before = simulator.statistics.tallies["used"].sum(), simulator.statistics.finished
         simulator.drain()
-        assert simulator.statistics.finished == 40 and not simulator.statistics.trials.trials["in_flight"].any()
+        assert simulator.statistics.finished == 40 and not simulator.statistics.pretests.trials["in_flight"].any()
         return before
 
     assert responses_used(0.1) == (0, 0)  # all forty are still at it

@@ -30,7 +30,7 @@ def field_test(known, truth, seed, mean=0.0, scale=1.0, **pretest):
     test = exam(known + blank, pretest=pretest, prior={"sd": scale}, time={"weight": "fixed"})
     version_history = VersionHistory(Version("", test.items, config=test.config))
     statistics, nobody = Statistics(version_history), SessionBatch.joined([])
-    statistics.fold(1, _traffic(nobody), nobody)
+    statistics.update(1, _traffic(nobody), nobody)
     while len(candidates := statistics.selection_state(len(version_history.versions)).candidates):
         abilities = generator.normal(mean, 1, _AT_ONCE)
         sessions = _measured(abilities, scale, generator)
@@ -50,10 +50,10 @@ def field_test(known, truth, seed, mean=0.0, scale=1.0, **pretest):
         if not truth[0].time_limit:
             steps["residual"] = np.nan
         finished = SessionBatch(sessions, steps).renumbered()
-        statistics.fold(len(version_history.versions), _traffic(finished), finished)
+        statistics.update(len(version_history.versions), _traffic(finished), finished)
         if statistics.finished % (16 * _AT_ONCE) == 0 and (version := statistics.proposal()):
             version_history.apply(version)
-            statistics.fold(len(version_history.versions), _traffic(nobody), nobody)
+            statistics.update(len(version_history.versions), _traffic(nobody), nobody)
     if version := statistics.proposal():
         version_history.apply(version)
     return version_history.items()[len(known) :]

@@ -58,7 +58,7 @@ class Stage:
         drift_monitor = DriftMonitor(VersionHistory(Version("", self.items, config=self.exam.config)))
         for log in logs:
             before = np.zeros(len(self.items), int)
-            seen = drift_monitor.watch.tracks["now"]["responses"][: len(before)]
+            seen = drift_monitor.detectors.tracks["now"]["responses"][: len(before)]
             before[: len(seen)] = seen
-            drift_monitor.fold(log, self.generator.random(len(log.sessions)), self.exam.config)
-        return drift_monitor.alarms(drift_monitor.watch.alarmed), before
+            drift_monitor.update(log, self.generator.random(len(log.sessions)), self.exam.config)
+        return drift_monitor.alarms(drift_monitor.detectors.alarmed), before

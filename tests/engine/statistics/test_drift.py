@@ -125,7 +125,7 @@ def test_the_simulator_watches_only_where_alarms_withdraw():
     for withdraw in (False, True):
         simulator = Simulator(exam(ITEMS, monitor={"withdraw": withdraw}, **SETTINGS), truth)
         list(simulator.run(examinees(people.normal(size=300), people)))
-        assert bool(len(simulator.statistics.drift_monitor.watch.tracks)) == withdraw
+        assert bool(len(simulator.statistics.drift_monitor.detectors.tracks)) == withdraw
         assert simulator.version_history.pool["i0"].status == ("retired" if withdraw else "production")
 
 

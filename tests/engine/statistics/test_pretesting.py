@@ -86,7 +86,7 @@ def test_only_finished_valid_sessions_calibrate():
     item = manager.items()[-1]
     assert (item.responses, item.calibration_responses) == (3, 0)
     with manager.maintenance.current() as statistics:
-        assert not statistics.trials.trials["in_flight"].any()
+        assert not statistics.pretests.trials["in_flight"].any()
 
 
 @pytest.mark.parametrize(("routing", "most"), [("nearest", 260), ("gain", 250), ("random", 400)])
