@@ -1,7 +1,7 @@
 """`tempocat calibrate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 import typer
 
@@ -10,7 +10,7 @@ from tempocat.commands.options import Out, Timeouts, bank_options, response_opti
 from tempocat.commands.outputs import page_file
 
 if TYPE_CHECKING:
-    from tempocat.bank.files import BankFormat, ResponseFormat
+    from tempocat.bank.files import BankFormat, FileFormats, ResponseFormat
 
 
 @response_options
@@ -47,22 +47,21 @@ def calibrate(
 ) -> None:
     """Estimate a bank, with standard errors, from a file of responses."""
     from tempocat.bank import calibration
-    from tempocat.bank.files import read_bank
     from tempocat.tables import write_table
 
     with progress_bar("Calibrating") as progress:
         found = calibration.calibrate(
             responses,
             model,
-            bank=bank and read_bank(bank, **bank_format),
-            anchors=anchors and read_bank(anchors, **bank_format),
+            bank=bank,
+            anchors=anchors,
             attributes=attribute or (),
             credits=[_number(each, "--credits") for each in credits.replace(",", " ").split()] if credits else (),
             non_decision_time=_delay(non_decision_time),
             priors=priors,
             timeouts=timeouts,
             progress=progress,
-            **response_format,
+            **cast("FileFormats", {**response_format, **bank_format}),
         )
     console.print(f"Model: {found.model}, with a weight on time of {found.time_weight:.2f}. {found.reason}")
     write_table(found.table(), out)

@@ -11,7 +11,7 @@ from tempocat.bank.ability.metric import PRIOR_OPTIONS, metric_error
 from tempocat.bank.ability.patterns import ResponsePatterns, is_scored
 from tempocat.bank.ability.posterior import HERMITE_WEIGHTS
 from tempocat.bank.answers import on_standard_clock, read_answers
-from tempocat.bank.files import ResponseFormat, ResponseSource, read_bank
+from tempocat.bank.files import FileFormats, ResponseSource, read_bank, split_formats
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models import SKIP, parameters
 from tempocat.bank.monitoring.alarms import Alarm, alarm_of, alarm_table
@@ -46,12 +46,13 @@ def monitor(
     prior_mean: float = 0.0,
     prior_sd: float = 1.0,
     false_alarm_rate: float = FALSE_ALARM_RATE,
-    **options: Unpack[ResponseFormat],
+    **formats: Unpack[FileFormats],
 ) -> MonitoringResult:
     """Watch a bank's production items over the people in a file, in order of first appearance. Raises `DataError`."""
     if not 0 < false_alarm_rate < 1:
         raise DataError(f"false_alarm_rate is {false_alarm_rate}; it must lie between 0 and 1, such as 0.01")
-    batch, items = read_answers(responses, read_bank(bank), options)
+    bank_format, options = split_formats(formats)
+    batch, items = read_answers(responses, read_bank(bank, **bank_format), options)
     scores, table = _posteriors(batch, items, prior_mean, prior_sd), parameters(items)
     rows = np.empty(len(batch), ANSWER)
     rows["item"] = rows["revision"] = batch.item

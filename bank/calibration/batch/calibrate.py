@@ -30,7 +30,7 @@ from tempocat.bank.calibration.batch.inputs import (
 )
 from tempocat.bank.calibration.batch.pairs import DependentPair, dependent_pairs, with_pairs_noted, without_repeats
 from tempocat.bank.calibration.batch.result import FittedBank
-from tempocat.bank.files import ResponseFormat, ResponseSource, read_bank, read_responses
+from tempocat.bank.files import FileFormats, ResponseFormat, ResponseSource, read_bank, read_responses, split_formats
 from tempocat.bank.files.responses.attributes import read_attributes
 from tempocat.bank.files.responses.matrices import numbered
 from tempocat.bank.items import MAX_CATEGORIES, Item, Model, Status
@@ -67,7 +67,7 @@ def calibrate(
     priors: bool = True,
     timeouts: Timeouts = "wrong",
     progress: Progress | None = None,
-    **options: Unpack[ResponseFormat],
+    **formats: Unpack[FileFormats],
 ) -> Calibration:
     """Estimate a bank from a file, a data frame, or a persons × items matrix with `seconds=` a matrix of times.
 
@@ -81,9 +81,10 @@ def calibrate(
     _check(model, timeouts, credits, non_decision_time)
     model = "1pl" if model == "rasch" else model
     credits = (0.0, 1.0) if model == "cisrt" else tuple(credits)
-    given = read_bank(anchors) if anchors is not None else []
+    bank_format, options = split_formats(formats)
+    given = read_bank(anchors, **bank_format) if anchors is not None else []
     fixed = {item.id: item for item in given if is_usable(item)}
-    listed = read_bank(bank) if bank is not None else _columns(responses)
+    listed = read_bank(bank, **bank_format) if bank is not None else _columns(responses)
     known = {item.id: item for item in (*listed, *given)} | {item.id: item for item in listed if bank is not None}
     categories = {name: item.categories for name, item in (known | fixed).items() if name in fixed or item.credits}
     columns = [item.id for item in listed] or None
