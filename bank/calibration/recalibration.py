@@ -17,6 +17,7 @@ from tempocat.bank.calibration.batch.sample import ResponseSample
 from tempocat.bank.items import Item, Model, Status
 from tempocat.bank.models import parameters
 from tempocat.bank.models.coefficients import has_time_slope
+from tempocat.bank.notes import Cause, Note, cause_of
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Floats
 
@@ -26,7 +27,10 @@ _CRITICAL_Z = 3.5  # standard errors; a test is reviewed many times, and a false
 _COMMON_ABILITY = 4.0  # standard errors; high, because a cold start tests it many times
 _RISING = 2.5  # standard errors, which under 1% of flat items reach
 _PATIENCE = 8  # times the responses needed, after which a cold start ends on however few sound items
-_NOISE = "answers to different items show no common ability, so check the keys, the marking and the examinees"
+_NOISE = Note.of(
+    Cause.NO_COMMON_ABILITY,
+    "answers to different items show no common ability, so check the keys, the marking and the examinees",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,7 +125,7 @@ def cold_start(
         return None
     scores = _centred_scores(sample, pretest)
     if _common_ability(sample, scores) < _COMMON_ABILITY:
-        return [replace(item, note=_NOISE) for item in pretest if item.note != _NOISE] or None
+        return [replace(item, note=_NOISE) for item in pretest if cause_of(item.note) is not _NOISE.cause] or None
     inputs = CalibrationInputs.of(log, [_blank(pretest[index]) for index in np.flatnonzero(linked)], timeouts_zero)
     found = calibrate_inputs(inputs, "auto")
     ready = ready[linked]
@@ -135,7 +139,9 @@ def cold_start(
     if sound.sum() < (2 if overdue else max(min(length, hopeful), hopeful / 2, 2)):
         return None
     decided = {found.items[index].id: found.items[index] for index in np.flatnonzero(sound | rejected)}
-    cleared = [replace(item, note="") for item in pretest if item.note == _NOISE and item.id not in decided]
+    cleared = [
+        replace(item, note="") for item in pretest if cause_of(item.note) is _NOISE.cause and item.id not in decided
+    ]
     return [_rescaled(item, mean, sd) for item in decided.values()] + cleared
 
 

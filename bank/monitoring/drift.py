@@ -63,7 +63,13 @@ class DriftDetectors:
 
     def state(self) -> dict[str, Any]:
         numbers = self.watched()
-        return vars(self) | {"numbers": numbers, "tracks": self.tracks[numbers]}
+        return {
+            "numbers": numbers,
+            "tracks": self.tracks[numbers],
+            "population": self.population,
+            "sessions": self.sessions,
+            "alarmed": self.alarmed,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._grow(int(state["numbers"].max(initial=-1)) + 1)

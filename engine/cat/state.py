@@ -164,7 +164,7 @@ class SessionBatch(NamedTuple):
 
     @classmethod
     def joined(cls, parts: "list[SessionBatch]") -> "SessionBatch":
-        sessions = np.frombuffer(bytearray().join(_upgraded(part.sessions).tobytes() for part in parts), SESSION)
+        sessions = np.frombuffer(bytearray().join(part.sessions.tobytes() for part in parts), SESSION)
         steps = np.frombuffer(bytearray().join(part.steps.tobytes() for part in parts), STEP)
         return cls(sessions, steps).renumbered()
 
@@ -172,16 +172,6 @@ class SessionBatch(NamedTuple):
         """Set each session's `first` from the lengths, in place, and return the batch."""
         self.sessions["first"] = np.cumsum(self.sessions["length"]) - self.sessions["length"]
         return self
-
-
-def _upgraded(sessions: Records) -> Records:
-    """As `SESSION` rows. Those in a checkpoint of format 1 lack the later fields, which are left at zero."""
-    if sessions.dtype.names == SESSION.names:
-        return sessions
-    rows = np.zeros(len(sessions), SESSION)
-    for name in sessions.dtype.names or ():
-        rows[name] = sessions[name]
-    return rows
 
 
 class UsageCounts(NamedTuple):

@@ -1,7 +1,7 @@
-"""When the whole bank is reviewed against its own log, and the review of how far time counts.
+"""When the whole bank is checked against its own log, and the check of how much weight time deserves.
 
-It and the end of a cold start read recent finished sessions, at counts that grow geometrically, so their cost per
-session tends to nothing.
+That check and the end of a cold start both read recent finished sessions. They fall due at counts of sessions that grow
+geometrically, so their cost per session tends to zero.
 """
 
 from math import isnan, sqrt
@@ -9,8 +9,7 @@ from math import isnan, sqrt
 import numpy as np
 
 from tempocat.bank.ability.posterior import HERMITE_POINTS, HERMITE_WEIGHTS
-from tempocat.bank.models import SRT, time_factor
-from tempocat.bank.models.special import tilted_mean
+from tempocat.bank.models import expected_pseudo_time, has_time_slope, pseudo_time
 from tempocat.bank.pool import Pool
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Floats, Records, kernel
@@ -19,8 +18,8 @@ from tempocat.engine.cat.validity import CUT_SHORT, INCOMPLETE, NO_ANSWERS, PROV
 from tempocat.engine.config.schema import Config
 from tempocat.engine.versions.history import Version
 
-_FIRST = 50
-_WINDOW = 1600
+_FIRST = 50  # sessions before the first review
+_WINDOW = 1600  # the most recent sessions that a review reads
 _SUSPECT = 3.0  # standard errors
 _TOO_MANY_FLAGGED = 0.25  # past this share it is the model that is wrong, and not the examinees
 _LEAST_AGREEMENT = 0.5  # of the times with the answers, where SRT gives about 1 and times that say nothing 0
@@ -30,19 +29,27 @@ _NORMAL_WEIGHTS = HERMITE_WEIGHTS / HERMITE_WEIGHTS.sum()
 
 
 class RecalibrationSchedule:
+    """Counts finished sessions, and keeps those that the next review will read."""
+
     def __init__(self) -> None:
-        self.closed, self.next_at = 0, _FIRST
-        """Sessions since the schedule began, and the count at which the next review is due."""
+        self.closed = 0
+        """Sessions finished since the schedule began."""
+        self.next_at = _FIRST
+        """The count at which the next review is due."""
         self.parts: list[SessionBatch] = []
         self.due: SessionBatch | None = None
-        """The log to review, if the last `add` made a review due."""
+        """The sessions to review, if the last `add` made a review due."""
 
     def restart(self) -> None:
-        """For a bank that has changed, so that what was learnt about it may not hold."""
-        self.closed, self.next_at, self.parts = 0, _FIRST, []
+        """Begin again, for a bank that has changed so that what was learnt about it may not hold."""
+        self.closed = 0
+        self.next_at = _FIRST
+        self.parts = []
 
     def add(self, finished: SessionBatch, cold: bool) -> None:
-        self.closed, self.due = self.closed + len(finished.sessions), None
+        """Take in finished sessions. During a `cold` start all are kept, and reviews come every 10% more."""
+        self.closed = self.closed + len(finished.sessions)
+        self.due = None
         if len(finished.sessions) and (cold or self.closed > self.next_at - _WINDOW):
             self.parts.append(finished)
         if self.closed >= self.next_at:
@@ -50,10 +57,11 @@ class RecalibrationSchedule:
             if not cold:
                 log = log.only(np.arange(len(log.sessions)) >= len(log.sessions) - _WINDOW)
             self.next_at = int(1.1 * self.closed) if cold else 2 * self.closed
-            self.due, self.parts = log, [log] if cold or self.closed < _WINDOW else []
+            self.due = log
+            self.parts = [log] if cold or self.closed < _WINDOW else []
 
 
-def reweighing(log: SessionBatch, pool: Pool, config: Config, time_counts: bool = True) -> Version | None:
+def time_weight_version(log: SessionBatch, pool: Pool, config: Config, time_counts: bool = True) -> Version | None:
     """A version with another weight on time, if the log contradicts the bank's.
 
     Where time does not count yet and the log bears the bank out, a version that says so and changes no item.
@@ -116,13 +124,14 @@ def _time_surprises(sessions: Records, steps: Records, items: Records, surprises
     for number in range(len(sessions)):
         session = sessions[number]
         for position in range(session.first, session.first + session.length):
-            step, item = steps[position], items[steps[position].revision]
-            if step.role != SCORED or step.answer == UNANSWERED or item.model != SRT or isnan(step.residual):
+            step = steps[position]
+            item = items[steps[position].revision]
+            if step.role != SCORED or step.answer == UNANSWERED or not has_time_slope(item) or isnan(step.residual):
                 continue
-            u = time_factor(item, step.category, step.residual)[0]
+            u = pseudo_time(item, step.category, step.residual)
             for point in range(len(HERMITE_POINTS)):
                 ability = session.ability + session.standard_error * HERMITE_POINTS[point]
-                surprise = session.weights[point] * (u - tilted_mean(item.time_slope * ability + item.time_intercept))
+                surprise = session.weights[point] * (u - expected_pseudo_time(item, step.category, ability))
                 surprises[number, 0] += surprise
                 surprises[number, 1] += surprise * item.discrimination * (ability - item.difficulty)
                 surprises[number, 2] += surprise if step.category else -surprise
@@ -134,12 +143,13 @@ def _time_agreement(sessions: Records, steps: Records, items: Records, sums: Flo
     for number in range(len(sessions)):
         session = sessions[number]
         for position in range(session.first, session.first + session.length):
-            step, item = steps[position], items[steps[position].revision]
-            if step.role != SCORED or step.answer == UNANSWERED or item.model != SRT or isnan(step.residual):
+            step = steps[position]
+            item = items[steps[position].revision]
+            if step.role != SCORED or step.answer == UNANSWERED or not has_time_slope(item) or isnan(step.residual):
                 continue
             forecast = -0.5
             for point in range(len(HERMITE_POINTS)):
                 ability = session.accuracy_ability + session.accuracy_error * HERMITE_POINTS[point]
-                forecast += _NORMAL_WEIGHTS[point] * tilted_mean(item.time_slope * ability + item.time_intercept)
-            sums[number, 0] += forecast * (time_factor(item, step.category, step.residual)[0] - 0.5)
+                forecast += _NORMAL_WEIGHTS[point] * expected_pseudo_time(item, step.category, ability)
+            sums[number, 0] += forecast * (pseudo_time(item, step.category, step.residual) - 0.5)
             sums[number, 1] += forecast * forecast

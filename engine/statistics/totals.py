@@ -22,7 +22,7 @@ from tempocat.engine.cat.validity import VALID
 from tempocat.engine.statistics.cold_start import first_calibration
 from tempocat.engine.statistics.drift import DriftMonitor
 from tempocat.engine.statistics.exposure import Exposures
-from tempocat.engine.statistics.recalibration import RecalibrationSchedule, reweighing
+from tempocat.engine.statistics.recalibration import RecalibrationSchedule, time_weight_version
 from tempocat.engine.statistics.shrinkage import Shrinkage
 from tempocat.engine.versions.history import Version, VersionHistory
 
@@ -89,7 +89,7 @@ class Statistics:
         if (log := self.schedule.due) is not None:
             if self._is_cold_start:
                 return first_calibration(log, self._version_history, self._scored, self._config)
-            if version := reweighing(
+            if version := time_weight_version(
                 log, self._pool, self._config, self._version_history.time_counts[self.versions - 1]
             ):
                 return version

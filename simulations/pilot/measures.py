@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from tempocat.bank.calibration.online.pretests import NEEDS_REVIEW
 from tempocat.compiled import Floats
 from tempocat.engine.config.schema import Config
 
@@ -15,7 +14,7 @@ Values = dict[str, float | None]
 Z = 1.959963984540054
 """Half the width of a 95% interval, in standard errors."""
 
-_UNDECIDED = pl.col("note").fill_null("").str.starts_with(NEEDS_REVIEW)
+_UNDECIDED = pl.col("needs_review")
 
 
 class Measure(NamedTuple):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tempocat.bank.calibration.online.pretests import needs_review
 from tempocat.bank.items import Item
 from tempocat.compiled import Ints, Records, kernel
 from tempocat.engine.cat.reporting import reported
@@ -123,7 +124,9 @@ class Tally:
         }
         if "day" in examinees.columns and len(examinees):
             columns["finished_day"] = examinees["day"].gather(np.maximum(before - 1, 0)).set(~finished, None)
-        return pl.DataFrame(columns | {"note": pl.Series([item.note or None for item in items], dtype=pl.String)})
+        columns["note"] = pl.Series([item.note or None for item in items], dtype=pl.String)
+        columns["needs_review"] = pl.Series([needs_review(item) for item in items], dtype=pl.Boolean)
+        return pl.DataFrame(columns)
 
     def _audit(self) -> tuple[int, int, Counter[str]] | None:
         """How many tests were audited, how many broke any rule, and how many broke each."""

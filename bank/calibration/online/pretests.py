@@ -20,6 +20,7 @@ from tempocat.bank.calibration.online.verdicts import (
 )
 from tempocat.bank.items import MAX_DISCRIMINATION, Item, Status
 from tempocat.bank.models import PARAMETERS, has_time_slope, scored_on_time
+from tempocat.bank.notes import Cause, Note, cause_of
 from tempocat.bank.pool import Pool
 from tempocat.compiled import Ints, Records, compiled
 
@@ -42,12 +43,11 @@ _LOOSENING = 3.0  # of the prior's SDs, for the estimate of an item that has its
 _LOOSENING_IF_PRECISE = 10.0
 _STOPPING_BIAS = 0.75  # the slope's relative bias, over Var(log a); both are measured by simulation
 _ROUTING_BIAS = 0.75  # what routing adds to it, or half of this where it could not reach the design points
-NEEDS_REVIEW = "needs review: "
 
 
 def needs_review(item: Item) -> bool:
     """Whether an item waits for a person because its pretest reached the cap without a verdict."""
-    return item.status is Status.CALIBRATED and item.note.startswith(NEEDS_REVIEW)
+    return item.status is Status.CALIBRATED and cause_of(item.note) is Cause.NEEDS_REVIEW
 
 
 class Pretests:
@@ -206,7 +206,7 @@ class Pretests:
                 FLAT: (Status.REJECTED, f"flat: it hardly told abilities apart, in {count} responses"),
                 UNDECIDED: (
                     Status.CALIBRATED,
-                    f"{NEEDS_REVIEW}{doubt}, at the cap of {count} responses",
+                    Note.of(Cause.NEEDS_REVIEW, f"needs review: {doubt}, at the cap of {count} responses"),
                 ),
             }[verdict]
             item = self.estimated(int(place), pool.revisions[self.trials["revision"][place]], standard, routed)
