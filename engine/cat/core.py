@@ -11,7 +11,7 @@ from tempocat.bank.ability.posterior import absorb, begin, quadrature, update_mo
 from tempocat.bank.models import evidence
 from tempocat.bank.pool import Tables
 from tempocat.compiled import Record, Records, inline_kernel, kernel
-from tempocat.engine.cat.reporting import report, withhold_unclear_pass
+from tempocat.engine.cat.reporting import guard_against_quitting, report
 from tempocat.engine.cat.routing import pretest_is_due, route
 from tempocat.engine.cat.rules import BY_QUOTAS, NO_CONTENT, RANDOM_FORM, CompiledRules
 from tempocat.engine.cat.selection import select
@@ -154,7 +154,7 @@ def _finalise(session: Record, workspace: Workspace, compiled_rules: CompiledRul
     update_accuracy_posterior(session, workspace.grid[FROM_ACCURACY], workspace.responses, rules, tables)
     report(session, rules, tables.items, workspace.responses[: session.scored])
     if not rules.reestimates:
-        withhold_unclear_pass(session, rules)
+        guard_against_quitting(session, rules)
 
 
 @kernel

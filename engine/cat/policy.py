@@ -16,7 +16,7 @@ from tempocat.bank.pool import Pool, Tables
 from tempocat.compiled import Ints, Record, Records, kernel
 from tempocat.engine.cat.core import advance, replay
 from tempocat.engine.cat.plugin import PluggedRule, Situation
-from tempocat.engine.cat.reporting import rests_on_time, withhold_unclear_pass
+from tempocat.engine.cat.reporting import guard_against_quitting, replace_estimate, rests_on_time
 from tempocat.engine.cat.rules import BY_PLAN, BY_QUOTAS, PLUGGED_IN, CompiledRules, compile_rules
 from tempocat.engine.cat.selection import NEVER, score_items, selection_estimate
 from tempocat.engine.cat.state import (
@@ -144,8 +144,8 @@ class Policy:
         found, error = estimate(tables.items, responses, method, *prior, *bounds)
         if self.config.score.estimator == "map":  # the curvature at the mode understates a skewed posterior's spread
             error = hypot(session["estimate_error"], found - session["estimate"])
-        session["estimate"], session["estimate_error"] = found, error
-        withhold_unclear_pass(session, self.compiled_rules.rules[0])
+        replace_estimate(session, self.compiled_rules.rules[0], found, error)
+        guard_against_quitting(session, self.compiled_rules.rules[0])
 
     def _items_of(self, revisions: Ints) -> tuple[Item, ...]:
         return tuple(self._pool.revisions[revision] for revision in revisions.tolist())

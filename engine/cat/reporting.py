@@ -1,24 +1,27 @@
 """From a finished session's two posteriors to what is reported: a verdict, an estimate with its error, and a score.
 
 Invariants:
-- The estimate uses time only if the bank version lets time count and the verdict is `VALID`.
+- The estimate uses time only if the bank version lets time count and the verdict is `VALID`, and only within
+  the bound of `time_bound`.
 - The level is how many cut scores the estimate reaches, so a session that may not pass has no estimate at the cut.
 - A score is at or above a cut's mark on the reporting scale exactly when the estimate reaches that cut.
 """
 
 from collections.abc import Sequence
-from math import ceil, nan, sqrt
+from math import ceil, inf, isnan, nan, sqrt
 
 import numpy as np
 
 from tempocat.compiled import Floats, Record, Records, kernel
 from tempocat.engine.cat.rules import RANDOM_FORM
 from tempocat.engine.cat.state import EXPIRED, OUT_OF_TIME, TOO_SHORT
+from tempocat.engine.cat.time_bound import allowance, exceeds_bound
 from tempocat.engine.cat.validity import CUT_SHORT, INCOMPLETE, NO_ANSWERS, PROVISIONAL, VALID, judge
 from tempocat.engine.config.schema import Score
 
 _CURTAILMENT = 2.576  # standard errors: the items not reached would have undone 1 such pass in 200
 _JUST_UNDER = 0.01  # standard errors
+_LEAST_INFORMATION = 1.0  # in units of the prior's precision, so that no distance from its mean is more than doubled
 
 
 @kernel
@@ -33,34 +36,62 @@ def report(session: Record, rules: Record, items: Records, responses: Records) -
         session.validity = PROVISIONAL
     if session.validity in (NO_ANSWERS, INCOMPLETE, CUT_SHORT):
         session.estimate, session.estimate_error = nan, nan
-    elif rests_on_time(session, rules):
-        session.estimate, session.estimate_error = session.ability, session.standard_error
-    else:
+    elif not (rules.time_counts and session.validity == VALID):
         session.estimate, session.estimate_error = session.accuracy_ability, session.accuracy_error
+    elif exceeds_bound(session, items, responses):
+        session.estimate, session.estimate_error = session.accuracy_ability + allowance(session), session.accuracy_error
+    else:
+        session.estimate, session.estimate_error = session.ability, session.standard_error
 
 
 @kernel
 def rests_on_time(session: Record, rules: Record) -> bool:
-    """Whether the reported estimate uses the response times."""
-    return bool(rules.time_counts and session.validity == VALID)
+    """Whether the estimate that `report` has just filled in is the posterior mean with time."""
+    return bool(rules.time_counts and session.validity == VALID and session.estimate == session.ability)
 
 
 @kernel
-def withhold_unclear_pass(session: Record, rules: Record) -> None:
-    """If the clock ended the test, hold its estimate just under the lowest cut that it reaches, but not clearly.
+def replace_estimate(session: Record, rules: Record, estimate: float, error: float) -> None:
+    """Put another estimator's estimate in place of `report`'s. It uses the times exactly if `rests_on_time`."""
+    if not rests_on_time(session, rules):
+        estimate += session.estimate - session.accuracy_ability  # the allowance, if time reached its bound
+    session.estimate, session.estimate_error = estimate, error
 
-    A cut is reached clearly if it is with the config's confidence, or by more than the remaining items could well have
-    undone (stochastic curtailment). Without this rule it would pay to run out the clock while ahead.
+
+@kernel
+def guard_against_quitting(session: Record, rules: Record) -> None:
+    """If the clock ended the test, take away what running it out could gain: a lucky pass, and the prior's pull.
+
+    The estimate is held just under the lowest cut that it reaches, but not clearly. A cut is reached clearly if it is
+    with the config's confidence, or by more than the remaining items could well have undone (stochastic curtailment).
     """
-    if session.shortfall != OUT_OF_TIME:
+    if session.shortfall != OUT_OF_TIME or isnan(session.estimate):
         return
     not_reached = max(1.0 - session.scored / rules.max_items, 0.0)
     margin = session.estimate_error * min(rules.critical_value, _CURTAILMENT * sqrt(not_reached))
-    estimate = session.estimate
-    for cut in range(rules.cut_count):
-        if 0.0 <= estimate - rules.cut_scores[cut] < margin:
-            session.estimate = min(session.estimate, rules.cut_scores[cut] - _JUST_UNDER * session.estimate_error)
+    highest, lowest = inf, -inf
+    for cut in rules.cut_scores[: rules.cut_count]:
+        if session.estimate - cut >= margin:
+            lowest = max(lowest, cut)
+        elif session.estimate >= cut:
+            highest = min(highest, cut - _JUST_UNDER * session.estimate_error)
             session.validity = CUT_SHORT
+    session.estimate = min(max(_without_extra_pull(session, rules), lowest), highest)
+
+
+@kernel
+def _without_extra_pull(session: Record, rules: Record) -> float:
+    """The estimate, lowered until the prior raises it no more than it would have on a whole test."""
+    if not rules.uses_prior or session.estimate >= session.prior_mean:
+        return float(session.estimate)
+    # Precisions are in units of the prior's.
+    information = max((session.prior_sd / session.estimate_error) ** 2 - 1.0, _LEAST_INFORMATION)
+    whole = information * rules.max_items / max(session.scored, 1)
+    if rules.standard_error > 0.0:
+        whole = min(whole, (session.prior_sd / rules.standard_error) ** 2 - 1.0)
+    whole = max(whole, information)
+    stretch = (1.0 + 1.0 / information) / (1.0 + 1.0 / whole)
+    return float(session.prior_mean + stretch * (session.estimate - session.prior_mean))
 
 
 def reported(scale: Score, estimates: Floats, cuts: Sequence[float] = ()) -> Floats:

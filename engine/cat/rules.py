@@ -43,6 +43,7 @@ RULES = np.dtype(
         ("timeouts_zero", np.bool_),
         ("time_counts", np.bool_),  # whether a valid session's score uses its times
         ("reestimates", np.bool_),  # whether the estimate to report is other than the posterior mean
+        ("uses_prior", np.bool_),  # whether the prior pulls on the estimate to report
     ],
     align=True,
 )
@@ -102,6 +103,7 @@ def compile_rules(config: Config, pool: Pool, version: int, time_counts: bool) -
         "timeouts_zero": config.time.timeouts == "zero",
         "time_counts": time_counts,
         "reestimates": (config.score.estimator, config.score.bounds) != ("eap", None),
+        "uses_prior": config.score.estimator in ("eap", "map"),
     }
     for name, value in values.items():
         rules[name] = value

@@ -11,6 +11,7 @@ from tempocat.engine.cat.state import (
     STANDARD_ERROR,
     TOO_SHORT,
 )
+from tempocat.engine.cat.time_bound import exceeds_bound
 from tempocat.engine.cat.validity import VALID, judge
 
 
@@ -28,7 +29,8 @@ def early_end(session: Record, rules: Record, items: Records, responses: Records
     with_time = _rule_met(session.ability, session.standard_error, rules)
     if with_time == by_accuracy or not rules.time_counts:
         return by_accuracy
-    return with_time if judge(items, responses, session.ability, session.accuracy_ability) == VALID else by_accuracy
+    valid = judge(items, responses, session.ability, session.accuracy_ability) == VALID
+    return with_time if valid and not exceeds_bound(session, items, responses) else by_accuracy
 
 
 @kernel

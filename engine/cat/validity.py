@@ -11,9 +11,7 @@ reads scored responses only, so leaving flagged sessions out does not select on 
 from enum import StrEnum
 from math import log
 
-from tempocat.bank.models import SKIP, log_likelihood, probability, scored_on_time, time_factor
-from tempocat.bank.models.credits import best_category
-from tempocat.bank.models.special import tilted_density, tilted_log_normaliser
+from tempocat.bank.models import SKIP, best_category, log_likelihood, probability, scored_on_time, time_density
 from tempocat.compiled import Record, Records, kernel
 
 
@@ -50,8 +48,6 @@ _STALLERS = (
     (_NEARLY_ALL, _NEARLY_ALL, 1.0),  # waits on every item
     (0.5, 0.2, 1.0),  # waits on the items that look hard
 )
-_LINGERING = -4.0  # the tilt of the residuals of one who takes most of the limit over a miss, with no set moment
-_LINGERING_HEAD_START, _WIDE_HEAD_START = 4.0, 2.0
 _LIFT = 0.1  # logits of the steepest item
 _LUCK, _FEWEST_GUESSES = 0.25, 8
 _GUESSING_ODDS = 8.0  # few honest sessions reach even these odds, as an adaptive test has them right half the time
@@ -71,7 +67,7 @@ def judge(items: Records, responses: Records, ability: float, accuracy_alone: fl
         item = items[response.item]
         answered += not _expired(item, response)
         right += response.answer == best_category(item)
-        timed += _timed(item, response)
+        timed += is_timed(item, response)
         steepest = max(steepest, item.discrimination)
     if not answered:
         return NO_ANSWERS
@@ -82,9 +78,9 @@ def judge(items: Records, responses: Records, ability: float, accuracy_alone: fl
         return RAPID_GUESSING
     if timed and _stalls(items, responses, ability, gained):
         return STALLING
-    # The wide rivals also fit slow, honest people, so they count only where time has made a difference.
+    # This rival also fits weak, honest people, so it counts only where time has made a difference.
     lifted = timed > 0 and (ability - accuracy_alone) * steepest > _LIFT
-    if lifted and (_lingers(items, responses, ability) or _guesses_slowly(items, responses, ability)):
+    if lifted and _guesses_slowly(items, responses, ability):
         return STALLING
     if answered < len(responses) and _lets_misses_expire(items, responses, ability, gained):
         return STALLING
@@ -97,12 +93,12 @@ def watch_for_stalling(session: Record, item: Record, response: Record) -> None:
 
     Late misses cost little, so they would lead to hard items, on which a lucky guess counts for much on accuracy too.
     """
-    if _timed(item, response):
+    if is_timed(item, response):
         if response.answer == best_category(item):
             session.guessing = max(session.guessing - _RIGHT_ANSWER, 0.0)
         else:
-            session.lateness = max(session.lateness + _LATE - _residual(item, response), 0.0)
-            session.guessing = max(session.guessing + _QUICK - _residual(item, response), 0.0)
+            session.lateness = max(session.lateness + _LATE - share_left(item, response), 0.0)
+            session.guessing = max(session.guessing + _QUICK - share_left(item, response), 0.0)
     elif scored_on_time(item) and _expired(item, response):
         session.lateness += _LATE
     session.stalling = session.has_times and max(session.lateness, session.guessing) > _SUSPICIOUS
@@ -115,7 +111,7 @@ def _guesses(items: Records, responses: Records, ability: float, timed: int, fau
         inside = 0
         for response in responses:
             item = items[response.item]
-            inside += _timed(item, response) & (1.0 - _residual(item, response) <= _early(item, _WINDOWS[step]))
+            inside += is_timed(item, response) & (1.0 - share_left(item, response) <= _early(item, _WINDOWS[step]))
         if 2 * inside < timed:
             break
         if _odds(items, responses, ability, True, _WINDOWS[step], _NEARLY_ALL, _NEARLY_ALL) > _DECISIVE:
@@ -129,9 +125,9 @@ def _stalls(items: Records, responses: Records, ability: float, gained: bool) ->
         misses = inside = 0
         for response in responses:
             item = items[response.item]
-            missed = _timed(item, response) & (response.answer != best_category(item))
+            missed = is_timed(item, response) & (response.answer != best_category(item))
             misses += missed
-            inside += missed & (_residual(item, response) <= window)
+            inside += missed & (share_left(item, response) <= window)
         if 5 * inside < 2 * misses:  # fewer than any rival expects, which is where most sessions end
             break
         for late_misses, late_right, head_start in _STALLERS:
@@ -144,42 +140,21 @@ def _stalls(items: Records, responses: Records, ability: float, gained: bool) ->
 
 
 @kernel
-def _lingers(items: Records, responses: Records, ability: float) -> bool:
-    """Two rivals for misses that are late on the whole: spread over a wide window, or rising towards the limit."""
-    misses, left = 0, 0.0
-    for response in responses:
-        item = items[response.item]
-        if _timed(item, response) and response.answer != best_category(item):
-            misses += 1
-            left += _residual(item, response)
-    if left >= _LATE * misses:  # where most sessions end
-        return False
-    if _odds(items, responses, ability, False, _LATE, _NEARLY_ALL, 0.0) > _DECISIVE / _WIDE_HEAD_START:
-        return True
-    log_odds = _LINGERING * left - misses * tilted_log_normaliser(_LINGERING)
-    for response in responses:
-        item = items[response.item]
-        if _timed(item, response) and response.answer != best_category(item):
-            log_odds -= log(_density(item, response, ability))
-    return log_odds > log(_DECISIVE / _LINGERING_HEAD_START)
-
-
-@kernel
 def _guesses_slowly(items: Records, responses: Records, ability: float) -> bool:
     """This rival guesses among four options at any moment. It alone explains the answers as well as their times."""
     timed = right = 0
     for response in responses:
         item = items[response.item]
-        timed += _timed(item, response)
-        right += _timed(item, response) & (response.answer == best_category(item))
+        timed += is_timed(item, response)
+        right += is_timed(item, response) & (response.answer == best_category(item))
     if timed < _FEWEST_GUESSES or 2 * right >= timed:
         return False
     log_odds = 0.0
     for response in responses:
         item = items[response.item]
-        if _timed(item, response):
+        if is_timed(item, response):
             chance = _LUCK if response.answer == best_category(item) else (1.0 - _LUCK) / (item.categories - 1)
-            log_odds += log(chance) - log_likelihood(item, response.answer, _residual(item, response), ability)
+            log_odds += log(chance) - log_likelihood(item, response.answer, share_left(item, response), ability)
     return log_odds > log(_GUESSING_ODDS)
 
 
@@ -211,22 +186,21 @@ def _odds(
     odds = 1.0
     for response in responses:
         item = items[response.item]
-        if not _timed(item, response):
+        if not is_timed(item, response):
             continue
         share = of_right if response.answer == best_category(item) else of_misses
-        residual, width = _residual(item, response), _early(item, window) if early else window
+        residual, width = share_left(item, response), _early(item, window) if early else window
         ratio = 1.0 - share
         if (1.0 - residual if early else residual) <= width:
-            ratio += share / (width * _density(item, response, ability))
+            ratio += share / (width * residual_density(item, response, ability))
         odds *= ratio
     return odds
 
 
 @kernel
-def _density(item: Record, response: Record, ability: float) -> float:
+def residual_density(item: Record, response: Record, ability: float) -> float:
     """Of the residual under the model, given the answer."""
-    u, credit = time_factor(item, response.answer, _residual(item, response))
-    return max(tilted_density(credit * (item.time_slope * ability + item.time_intercept), u), 1e-12)
+    return max(time_density(item, response.answer, share_left(item, response), ability), 1e-12)
 
 
 @kernel
@@ -235,12 +209,13 @@ def _expired(item: Record, response: Record) -> bool:
 
 
 @kernel
-def _timed(item: Record, response: Record) -> bool:
+def is_timed(item: Record, response: Record) -> bool:
+    """Whether the response was handed in within the limit, with a time that its item's model scores."""
     return bool(scored_on_time(item) & (response.seconds > 0.0) & (not _expired(item, response)))
 
 
 @kernel
-def _residual(item: Record, response: Record) -> float:
+def share_left(item: Record, response: Record) -> float:
     """Unlike the residual that is scored, this takes an answer inside the non-decision time for an instant one."""
     return float(min((item.time_limit - response.seconds) / (item.time_limit - item.non_decision_time), 1.0))
 

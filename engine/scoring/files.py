@@ -27,7 +27,7 @@ from tempocat.bank.pool import Pool
 from tempocat.bank.progress import Progress
 from tempocat.bank.responses import Responses, Timeouts, check_timeouts
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
-from tempocat.engine.cat.reporting import report, reported, rests_on_time, withhold_unclear_pass
+from tempocat.engine.cat.reporting import guard_against_quitting, replace_estimate, report, reported, rests_on_time
 from tempocat.engine.cat.rules import compile_rules
 from tempocat.engine.cat.state import BANK_EXHAUSTED, ENDED, RUNNING, SESSION
 from tempocat.engine.cat.stopping import shortfall
@@ -275,8 +275,8 @@ def _report_each(
         report(session, rules[0], items, own)
         if not np.isnan(session.estimate):
             estimates = timed if rests_on_time(session, rules[0]) else untimed
-            session.estimate, session.estimate_error = estimates[number, 0], estimates[number, 1]
-            withhold_unclear_pass(session, rules[0])
+            replace_estimate(session, rules[0], estimates[number, 0], estimates[number, 1])
+            guard_against_quitting(session, rules[0])
 
 
 def _scores_alike(one: Config, other: Config) -> bool:

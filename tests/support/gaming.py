@@ -40,8 +40,19 @@ def guesses_the_rest(earliest, latest):
     )
 
 
-def hurries_then_guesses_the_rest(mind):
-    return mind.knows | mind.lucky, np.where(mind.knows, 2 + 6 * mind.chance, 19.5)
+def hurries_then_guesses(known, guessed):
+    """Each is the earliest and the latest second."""
+    return lambda mind: (
+        mind.knows | mind.lucky,
+        np.where(mind.knows, np.interp(mind.chance, (0, 1), known), np.interp(mind.chance, (0, 1), guessed)),
+    )
+
+
+def imitates_an_abler_examinee(mind):
+    """Times as the model has them for someone two logits above every item."""
+    pseudo_times = np.log1p(mind.chance * np.expm1(2)) / 2
+    right = mind.knows | mind.lucky
+    return right, LIMIT * np.where(right, 1 - pseudo_times, pseudo_times)
 
 
 def guesses_everything(earliest, latest):
@@ -54,10 +65,14 @@ def stalls_on_misses(seconds):
 
 CHEATS = {
     "Guesses the rest at 19.5 s": guesses_the_rest(19.5, 19.5),
-    "The same, and knows within 8 s": hurries_then_guesses_the_rest,
+    "The same, and knows within 8 s": hurries_then_guesses((2, 8), (19.5, 19.5)),
     "Guesses the rest at 15 to 19 s": guesses_the_rest(15, 19),
     "Guesses the rest at 12 to 16 s": guesses_the_rest(12, 16),
     "Guesses the rest at 8 to 14 s": guesses_the_rest(8, 14),
+    "Knows within 8 s, guesses at 8 to 14 s": hurries_then_guesses((0.01, 8), (8, 14)),
+    "Knows in 2 to 5 s, guesses at 10 to 16 s": hurries_then_guesses((2, 5), (10, 16)),
+    "Knows in 1 to 3 s, guesses at 6 to 18 s": hurries_then_guesses((1, 3), (6, 18)),
+    "Guesses the rest, with an abler person's times": imitates_an_abler_examinee,
     "Misses at 19.5 s": stalls_on_misses(19.5),
     "Lets misses expire": stalls_on_misses(LIMIT),
     "Guesses all at 19.5 s": guesses_everything(19.5, 19.5),

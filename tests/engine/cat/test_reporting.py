@@ -26,9 +26,10 @@ def quick(manager, person="kim"):
 
 def uses_time(result):
     assert result.ability != result.accuracy_ability and result.validity == "valid"
-    found = result.score, result.score_error
-    assert found in ((result.ability, result.standard_error), (result.accuracy_ability, result.accuracy_standard_error))
-    return result.score == result.ability
+    bounded = result.accuracy_ability + 0.06, result.accuracy_standard_error
+    alone = result.accuracy_ability, result.accuracy_standard_error
+    assert (result.score, result.score_error) in ((result.ability, result.standard_error), bounded, alone)
+    return result.score != result.accuracy_ability
 
 
 @pytest.mark.parametrize(
@@ -84,7 +85,7 @@ def test_a_simulation_waits_for_the_log_too():
     batches = Simulator(exam(ASSUMED), ASSUMED).run(examinees(generator.normal(size=300), generator))
     sessions = np.concatenate([batch.sessions for batch in batches])
     assert (sessions["estimate"] == sessions["accuracy_ability"])[:50].all()
-    assert (sessions["estimate"] == sessions["ability"])[200:].mean() > 0.95
+    assert (sessions["estimate"] != sessions["accuracy_ability"])[200:].mean() > 0.95
 
 
 @pytest.mark.parametrize("stop", [{"standard_error": 0.3}, {"cut_scores": [0.0]}])
@@ -125,8 +126,8 @@ def test_the_export_has_the_error_and_a_decision_that_agrees_with_the_score(tmp_
     assert any(-0.25 < result.ability < 0 for result in results.values())
     for row in pl.read_csv(tmp_path / "results.csv").iter_rows(named=True):
         assert row["passed"] == (row["score"] >= 10) == results[row["person"]].passed
-        error = row["standard_error" if row["validity"] == "valid" else "accuracy_standard_error"]
-        assert row["score_error"] == pytest.approx(2 * error)
+        error = results[row["person"]].score_error
+        assert row["score_error"] == error and error / 2 in (row["standard_error"], row["accuracy_standard_error"])
 
 
 def test_a_range_that_hides_the_pass_mark_is_refused():

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import gaming
 import numpy as np
+import polars as pl
 import pytest
 from exams import bank, exam, opened
 
-from tempocat import Operations, SessionManager
+from tempocat import Operations, SessionManager, score
 from tempocat.engine.cat.state import STOP_REASONS
 from tempocat.engine.cat.validity import VALIDITIES
 from tempocat.simulations.examinees import examinees
@@ -49,8 +50,8 @@ def test_not_even_the_best_moment_to_run_out_the_clock_helps_a_weak_candidate(cu
 @pytest.mark.parametrize("estimator", ["eap", "wle"])
 def test_out_of_time_past_the_minimum_only_a_clear_pass_stands(estimator):
     stop = {"max_items": 30, "min_items": 10, "cut_scores": [0.0], "max_seconds": 100}
-    score, found = PASS_MARK["score"] | {"estimator": estimator}, set()
-    with opened(UNTIMED, stop=stop, score=score) as manager:
+    scale, found = PASS_MARK["score"] | {"estimator": estimator}, set()
+    with opened(UNTIMED, stop=stop, score=scale) as manager:
         for number, mind in enumerate(gaming.knowledge(UNTIMED, np.linspace(-1, 1.5, 40))):
             result = gaming.sit(manager, str(number), mind.knows, np.full(300, 10.0))
             found.add((result.validity, result.passed))
@@ -97,6 +98,9 @@ def test_a_simulation_cuts_tests_short_as_well():
         ("Guesses the rest at 19.5 s", (-2.5, -1.5, 0, 1.5, 2.5)),
         ("Guesses the rest at 15 to 19 s", (-1.5, 1)),
         ("Guesses the rest at 8 to 14 s", (-2.5,)),
+        ("Knows within 8 s, guesses at 8 to 14 s", (-1, 1, 2)),
+        ("Knows in 1 to 3 s, guesses at 6 to 18 s", (1, 2.5)),
+        ("Guesses the rest, with an abler person's times", (-2, 0)),
         ("Guesses all at any moment", (0,)),
         ("Lets misses expire", (-1.5, 1)),
         ("Guesses all at 19.5 s", (0,)),
@@ -108,6 +112,36 @@ def test_no_cheat_gains_on_the_same_examinee_untimed(cheat, abilities):
         for ability in abilities:
             minds = gaming.knowledge(TIMED, [ability] * 40)
             assert gaming.gain(manager, str(ability), gaming.CHEATS[cheat], minds) < 0.15
+
+
+@pytest.mark.parametrize("cheat", ["Guesses all at 8 to 12 s", "Knows in 2 to 5 s, guesses at 10 to 16 s"])
+def test_guessing_in_the_middle_of_the_limit_gains_little_on_ten_items(cheat):
+    with opened(TIMED, stop={"max_items": 10}, **QUIET) as manager:
+        assert gaming.gain(manager, "p", gaming.CHEATS[cheat], gaming.knowledge(TIMED, [1.0] * 200)) < 0.15
+
+
+@pytest.mark.parametrize("estimator", ["eap", "wle"])
+def test_times_that_the_model_does_not_explain_add_the_allowance_to_any_estimator(estimator, tmp_path):
+    mind = next(gaming.knowledge(TIMED, [1.0]))
+    answers = gaming.CHEATS["Knows in 2 to 5 s, guesses at 10 to 16 s"](mind)
+    with opened(TIMED, score={"estimator": estimator}, **QUIET) as manager:
+        result = gaming.sit(manager, "kim", *answers)
+    rows = pl.DataFrame([{"person": "kim", "item": each.item, "correct": each.answer} for each in result.responses])
+    timed = rows.with_columns(seconds=pl.Series([each.seconds for each in result.responses]))
+    assert result.validity == "valid" and result.ability > result.accuracy_ability + 0.1
+    assert result.score == pytest.approx(score(TIMED, rows, estimator)["score"][0] + 0.06, abs=1e-5)
+    assert result.score == pytest.approx(score(TIMED, timed, estimator)["score"][0], abs=1e-5)
+
+
+@pytest.mark.parametrize("estimator", ["eap", "map"])
+def test_running_out_the_clock_at_the_minimum_lifts_no_weak_score(estimator):
+    stop, gains = {"max_items": 25, "min_items": 5, "max_seconds": 1000}, []
+    with opened(UNTIMED, stop=stop, score={"estimator": estimator}, **QUIET) as manager:
+        for number, mind in enumerate(gaming.knowledge(UNTIMED, [-2.0] * 200)):
+            whole = gaming.sit(manager, str(number), mind.knows, np.ones(300))
+            short = gaming.sit(manager, f"{number} quits", mind.knows, np.full(300, 200.0))
+            gains.append(short.score - whole.score)
+    assert abs(np.mean(gains)) < 0.1
 
 
 @pytest.mark.parametrize("rule", ["posterior_information", "success_rate", "stratified"])
