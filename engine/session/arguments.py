@@ -41,7 +41,7 @@ def usable_prior(own: tuple[float, float] | None, usual: PriorSettings) -> tuple
 
     Such a prior is in other units, as a reported score is, and would decide the result whatever the answers were.
     """
-    if own and abs(own[0] - usual.mean) <= DEFAULT_REACH * usual.sd:
+    if own and abs(own[0] - usual.mean) <= DEFAULT_REACH * usual.sd + own[1]:
         return float(own[0]), float(own[1])
     if own:
         logging.getLogger("tempocat").warning(

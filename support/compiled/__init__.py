@@ -4,11 +4,13 @@ numba's own cache lies beside the source and misses an edit to a callee in anoth
 cached in the user's cache folder, under a digest of its source, and of the kernels and constants that it imports.
 """
 
+import atexit
 import hashlib
 import inspect
 import logging
 import math
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -79,15 +81,39 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
 
 @cache
 def cache_folder() -> Path:
-    """Where machine code is kept: `NUMBA_CACHE_DIR`, or the user's cache, or a private temporary folder."""
-    folder = Path(numba.config.CACHE_DIR or platformdirs.user_cache_path("tempocat"))
+    """Where machine code is kept: `NUMBA_CACHE_DIR`, or else the user's cache folder."""
+    return Path(numba.config.CACHE_DIR or platformdirs.user_cache_path("tempocat"))
+
+
+@cache
+def _writable_folder(digest: str) -> Path:
+    """One module's folder in the cache or, where that is read-only, a temporary folder of links to its files.
+
+    numba reads no cache that it cannot write to, and an image that was built as root has such a cache.
+    """
+    folder = cache_folder() / digest
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
-    return folder if os.access(folder, os.W_OK) else Path(tempfile.mkdtemp(prefix="tempocat-"))
+        if all(os.access(each, os.W_OK) for each in (folder, *folder.iterdir())):
+            return folder
+    overlay = _temporary_folder() / digest
+    for file in folder.glob("*/*"):
+        link = overlay / file.relative_to(folder)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(file.absolute())
+    return overlay
+
+
+@cache
+def _temporary_folder() -> Path:
+    """A private folder, which the process that made it removes as it exits."""
+    folder, maker = tempfile.mkdtemp(prefix="tempocat-"), os.getpid()
+    atexit.register(lambda: shutil.rmtree(folder, ignore_errors=True) if os.getpid() == maker else None)
+    return Path(folder)
 
 
 def _compile(function: _Function, **options: Any) -> _Function:
-    folder = cache_folder() / _digest(function)
+    folder = _writable_folder(_digest(function))
     # numba reads this setting once, while decorating, so the host's own kernels are not affected.
     hosts_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
@@ -132,7 +158,7 @@ class _Announcer(event.Listener):  # type: ignore[misc]
     def on_start(self, compiling: Any) -> None:
         if not self.announced and compiling.data["dispatcher"].py_func.__module__ in _digests:
             self.announced = True
-            logging.getLogger("tempocat").warning("Compiling for this machine. It can take a minute, and is done once.")
+            logging.getLogger("tempocat").warning("Compiling for this machine. It can take a minute, and is kept.")
 
     def on_end(self, compiling: Any) -> None:
         pass

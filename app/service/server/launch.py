@@ -1,14 +1,15 @@
 """Running workers on uvicorn, behind one socket."""
 
+import inspect
 import os
 import socket
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import uvicorn
-from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
 from tempocat.errors import ConfigError, TempocatError
@@ -17,6 +18,7 @@ from tempocat.service.server.connections import LimitedConnection
 from tempocat.service.server.worker import Worker, WorkerConfig
 
 LOOPBACK = "127.0.0.1"
+_STARTUP_FAILURE = 3  # uvicorn's exit code
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -45,10 +47,19 @@ def run(listener: socket.socket, worker_config: WorkerConfig, workers: int = 1) 
         return
     with TemporaryDirectory(prefix="tempocat-metrics-") as counts:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = counts  # each worker reads it as it imports the library
-        supervisor = Multiprocess(_settings(replace(worker_config, counts=counts), workers), [listener])
+        supervisor = _supervisor(_settings(replace(worker_config, counts=counts), workers), listener)
         supervisor.run()
-    if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
+    if any(process.process.exitcode == _STARTUP_FAILURE for process in supervisor.processes):
         raise TempocatError("a worker could not start, and the log says why")
+
+
+def _supervisor(settings: uvicorn.Config, listener: socket.socket) -> Multiprocess:
+    """uvicorn's supervisor of workers. It is no public class, and its arguments differ over the versions we allow."""
+    settings.timeout_worker_healthcheck = 60  # a worker's first start compiles
+    arguments: dict[str, Any] = {"config": settings, "sockets": [listener]}
+    if "target" in inspect.signature(Multiprocess).parameters:
+        arguments["target"] = uvicorn.Server(settings).run
+    return Multiprocess(**arguments)
 
 
 def _settings(worker_config: WorkerConfig, workers: int) -> uvicorn.Config:
@@ -65,5 +76,4 @@ def _settings(worker_config: WorkerConfig, workers: int) -> uvicorn.Config:
         server_header=False,
         timeout_keep_alive=75,  # longer than a proxy's usual minute, so that the proxy is the one to close
         timeout_graceful_shutdown=20,
-        timeout_worker_healthcheck=60,
     )

@@ -28,3 +28,21 @@ def test_an_edit_to_an_imported_constant_or_kernel_takes_effect(tmp_path):
         return int(subprocess.check_output([sys.executable, "-B", tmp_path / "caller.py"], env=environment))
 
     assert [answer(1, 2), answer(5, 2), answer(5, 3)] == [2, 10, 15]
+
+
+def test_a_read_only_cache_is_used(tmp_path):
+    """Root can write anywhere, so the second run is told that it cannot."""
+    (tmp_path / "caller.py").write_text(CALLER)
+    (tmp_path / "codes.py").write_text("CODE = 4")
+    (tmp_path / "callee.py").write_text(CALLEE.format(2))
+    (temporary := tmp_path / "temporary").mkdir()
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "TMPDIR": str(temporary)}
+    first, second = (
+        subprocess.run([sys.executable, "-Bc", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
+        for code in (
+            "import caller",
+            "import os; os.access = lambda *_: False; import caller; print(caller.answer.stats.cache_path)",
+        )
+    )
+    assert "Compiling" in first.stderr and second.stderr == ""
+    assert second.stdout.startswith(f"8\n{temporary}") and not list(temporary.iterdir())
