@@ -22,7 +22,7 @@ from tempocat.errors import (
 from tempocat.tables import forks as _forks  # noqa: F401  (to see whether the host imported polars first)
 
 if TYPE_CHECKING:
-    from tempocat.bank.calibration import calibrate as calibrate
+    from tempocat.bank.calibration.batch.calibrate import calibrate as calibrate
     from tempocat.bank.items import Item as Item
     from tempocat.bank.monitoring.alarms import Alarm as Alarm
     from tempocat.bank.monitoring.batch import monitor as monitor
@@ -52,7 +52,7 @@ _HOMES = {
     "SessionManager": "engine.live.manager",
     "Situation": "engine.cat.plugin",
     "Step": "engine.session.views",
-    "calibrate": "bank.calibration",
+    "calibrate": "bank.calibration.batch.calibrate",
     "make_router": "service.router",
     "pilot": "simulations.pilot.findings",
     "audit": "engine.audit.session",

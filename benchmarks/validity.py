@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from benchmarks.measure import SHARED, print_table
-from tempocat.bank.calibration import calibrate
+from tempocat.bank.calibration.batch.calibrate import calibrate
 from tempocat.bank.files import read_bank
 from tempocat.engine.cat.validity import VALID, VALIDITIES
 from tests.support import cheating, gaming

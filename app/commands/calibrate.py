@@ -46,7 +46,7 @@ def calibrate(
     bank_format: "BankFormat",
 ) -> None:
     """Estimate a bank, with standard errors, from a file of responses."""
-    from tempocat.bank import calibration
+    from tempocat.bank.calibration.batch import calibrate as calibration
     from tempocat.tables import write_table
 
     with progress_bar("Calibrating") as progress:

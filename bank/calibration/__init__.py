@@ -3,7 +3,3 @@
 `batch` fits a whole set of responses, `online` updates pretest items response by response, and `recalibration` runs
 batch fits on a live test's log.
 """
-
-from tempocat.bank.calibration.batch.calibrate import MODELS, Calibration, calibrate
-
-__all__ = ["MODELS", "Calibration", "calibrate"]

@@ -7,7 +7,7 @@ import pytest
 from cohorts import cohort, estimated
 
 from tempocat import DataError, Item, calibrate, score
-from tempocat.bank.calibration import MODELS
+from tempocat.bank.calibration.batch.calibrate import MODELS
 from tempocat.bank.files import read_bank
 from tempocat.tables import write_table
 

@@ -5,7 +5,7 @@ import pytest
 from cohorts import cohort, estimated
 
 from tempocat import Item, calibrate, score
-from tempocat.bank.calibration import Calibration
+from tempocat.bank.calibration.batch.calibrate import Calibration
 from tempocat.bank.calibration.batch.families import Family, Solver
 
 

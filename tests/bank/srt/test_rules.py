@@ -6,7 +6,7 @@ import pytest
 
 from tempocat import SessionManager
 from tempocat.bank import srt
-from tempocat.bank.calibration import calibrate
+from tempocat.bank.calibration.batch.calibrate import calibrate
 from tempocat.bank.files import bank_table
 from tempocat.bank.items import Item
 from tempocat.engine.cat.validity import VALID

@@ -7,7 +7,7 @@ import pytest
 
 from tempocat.bank import models
 from tempocat.bank.ability import posterior
-from tempocat.bank.calibration import calibrate
+from tempocat.bank.calibration.batch.calibrate import calibrate
 from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP
 from tempocat.engine.cat.validity import VALID, VALIDITIES, Validity, judge
