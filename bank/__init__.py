@@ -1,1 +1,1 @@
-"""Items: response models, bank files, calibration, item state and its stores, monitoring."""
+"""Psychometrics: items, their response models and files, ability estimation, calibration and drift monitoring."""

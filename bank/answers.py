@@ -23,7 +23,11 @@ def read_answers(
 
 
 def on_standard_clock(batch: Responses, limits: Floats) -> tuple[NDArray[np.int8], Floats]:
-    """The answers and seconds under the items' own `limits`, each response keeping its share of the limit it had."""
-    given, standard = batch.time_limit, limits[batch.item]
+    """The answers and seconds as if every response had had its item's own time limit, which `limits` gives by item.
+
+    A response that was given another limit, as with extra time, keeps the share of it that it used.
+    """
+    given = batch.time_limit
+    standard = limits[batch.item]
     scale = np.divide(standard, given, out=np.ones(len(batch)), where=np.isfinite(given + standard))
     return np.where(batch.seconds >= given, np.int8(SKIP), batch.answer), batch.seconds * scale

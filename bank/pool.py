@@ -67,9 +67,11 @@ class Pool:
         self.versions = 0
         self._prior = prior_mean, prior_sd
         self._items, self._entries = np.empty(0, PARAMETERS), np.empty(0, ENTRY)
-        self._curves, self._information = np.empty((0, NODES)), np.empty((0, 2, NODES), np.float32)
+        self._curves = np.empty((0, NODES))
+        self._information = np.empty((0, 2, NODES), np.float32)
         self._curves_used = self._ranked = 0
-        spacing, ranks = LATTICE_SPACING * prior_sd, np.empty((NODES - 1, 0), RANK)
+        spacing = LATTICE_SPACING * prior_sd
+        ranks = np.empty((NODES - 1, 0), RANK)
         start = prior_mean - spacing * (NODES - 1) / 2
         self.tables = Tables(
             self._items, self._entries, self._curves, self._information, ranks, ranks, start, spacing, 0
@@ -96,12 +98,14 @@ class Pool:
 
     def apply(self, items: Sequence[Item], withdrawn: Collection[str] = ()) -> None:
         """Make the next version, in which `items` are new or replace their earlier revisions. `rank` must follow."""
-        first, end = len(self.revisions), len(self.revisions) + len(items)
+        first = len(self.revisions)
+        end = len(self.revisions) + len(items)
         self._items, self._entries = _room(self._items, end), _room(self._entries, end)
         self._information = _room(self._information, end)
         self._items[first:end] = parameters(items)
         unknown = first + np.flatnonzero([item.discrimination is None for item in items])
-        self._items["difficulty"][unknown], self._items["discrimination"][unknown] = self._prior[0], 1 / self._prior[1]
+        self._items["difficulty"][unknown] = self._prior[0]
+        self._items["discrimination"][unknown] = 1 / self._prior[1]
         if withdrawn:
             earlier = self._entries[:first]
             hit = np.isin(earlier["item"], [self.numbers[item] for item in withdrawn]) & (earlier["withdrawn"] == NEVER)
@@ -129,6 +133,7 @@ class Pool:
         return self.tables
 
     def _enter(self, revision: int, item: Item) -> None:
+        """Record a revision, and end the one that it replaces."""
         self.revisions.append(item)
         if item.id in self.numbers:
             number = self.numbers[item.id]
@@ -144,6 +149,7 @@ class Pool:
 
 
 def _room(array: NDArray[Any], rows: int) -> NDArray[Any]:
+    """The array, or a longer copy if it has fewer than `rows` rows."""
     if rows <= len(array):
         return array
     grown = aligned_zeros((rows + rows // 2, *array.shape[1:]), array.dtype)
@@ -170,6 +176,7 @@ def _untimed_share(tables: Tables, first: int) -> float:
 
 
 def _ranking(tables: Tables, first: int) -> Records:
+    """`Tables.ranks` for the production revisions from `first` on."""
     revisions = first + np.flatnonzero(tables.entries["production"][first:])
     ranks = np.empty((NODES - 1, len(revisions)), RANK)
     _fill_ceilings(tables, revisions, ranks)
@@ -189,4 +196,5 @@ def _fill_ceilings(tables: Tables, revisions: Ints, ranks: Records) -> None:
         rise = exp(min(1.5 * (steepness(tables.items[revision]) * tables.spacing) ** 2 / 8, 60.0)) + 1e-6
         for cell in range(NODES - 1):
             ends = max(tables.information[revision, 1, cell], tables.information[revision, 1, cell + 1])
-            ranks[cell, column].revision, ranks[cell, column].ceiling = revision, (ends + 1e-37) * rise
+            ranks[cell, column].revision = revision
+            ranks[cell, column].ceiling = (ends + 1e-37) * rise

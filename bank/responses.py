@@ -14,7 +14,7 @@ Timeouts = Literal["wrong", "zero"]
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Responses:
-    """One entry a response in each array, in the order the responses were given.
+    """Each array has one entry for each response, in the order the responses were given.
 
     `persons` and `items` hold the ids in order of first appearance, or of a wide table's columns. `person` and `item`
     index into them. A person may have no response.

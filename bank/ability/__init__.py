@@ -1,1 +1,1 @@
-"""An examinee's ability: its posterior, its point estimates, and the population that it comes from."""
+"""Ability estimation: one examinee's posterior and point estimates, many at once, and the population's spread."""

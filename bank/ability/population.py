@@ -1,8 +1,8 @@
-"""Who is really taking the test, for calibrating items on them.
+"""The distribution of ability among those who really take the test, for calibrating items on them.
 
-A posterior leans towards its prior. Where the examinees are abler than the prior says, or more varied, items that are
-calibrated on those posteriors inherit the lean, and hand it on to the next items: the scale drifts. So the examinees'
-distribution is learnt by online EM, and calibration uses the posteriors that it would have given. Scores never do.
+A posterior is shrunk towards its prior. Where the examinees are abler than the prior says, or more varied, items that
+are calibrated on those posteriors inherit the bias, and pass it on to the next items: the scale drifts. So the
+population is estimated by online EM, and calibration uses the posteriors that it would have given. Scores never do.
 
 The distribution is normal in z = (ability − prior mean)/prior SD, so it holds when sessions have priors of their own.
 """
@@ -15,7 +15,7 @@ from tempocat.bank.ability.posterior import HERMITE_POINTS
 from tempocat.compiled import Flags, Floats, Record, Records, kernel
 
 _POPULATION = np.dtype([("sessions", np.int64), ("mean", np.float64), ("variance", np.float64)])
-_PRIOR_WORTH = 20  # sessions
+_PRIOR_WORTH = 20  # sessions that the prior counts for
 _MEMORY = 500  # sessions: short enough to follow a cohort, while its noise moves a calibration by under 0.005
 _LEAST_VARIANCE = 0.1
 _OUTLYING = 4.5  # SDs: one in 150,000 of a normal population
@@ -23,12 +23,12 @@ _FURTHEST = 4.0  # SDs: one wild session must not widen the population for all t
 
 
 def as_the_prior() -> Records:
-    """One row: a population of which nothing has been learnt."""
+    """A population estimate that has seen no session, and so equals the prior. It is one row, updated in place."""
     return np.array([(0, 0.0, 1.0)], _POPULATION)
 
 
 def reweigh(population: Records, sessions: Records, usable: Flags, memory: int = _MEMORY) -> Floats:
-    """Each session's quadrature weights under the `population`, which learns from the `usable` ones in their order.
+    """Each session's quadrature weights with the `population` as its prior. The `usable` sessions update it, in order.
 
     A session has the fields `prior_mean`, `prior_sd`, `ability`, `standard_error` and `weights`. About the last
     `memory` sessions count.
@@ -53,8 +53,11 @@ def _reweigh(populations: Records, sessions: Records, usable: Flags, memory: int
             z = centre + scale * HERMITE_POINTS[point]
             gap = z - population.mean
             weights[number, point] *= exp(min((z * z - gap * gap / population.variance - at_centre) / 2, 200.0))
-            share, gap = weights[number, point], min(max(gap, -_FURTHEST), _FURTHEST)
-            total, first, second = total + share, first + share * gap, second + share * gap * gap
+            share = weights[number, point]
+            gap = min(max(gap, -_FURTHEST), _FURTHEST)
+            total += share
+            first += share * gap
+            second += share * gap * gap
         for point in range(len(HERMITE_POINTS)):
             weights[number, point] /= total
         _learn(population, first / total, second / total, memory)
@@ -62,7 +65,7 @@ def _reweigh(populations: Records, sessions: Records, usable: Flags, memory: int
 
 @kernel
 def screen(distributions: Records, sessions: Records, usable: Flags, mean: float, sd: float) -> None:
-    """Mark as not `usable` the sessions that lie far outside the rest, and learn where the rest lie.
+    """Mark as not `usable` the sessions that lie far outside the rest, and update the estimate of the rest.
 
     One response from such an ability, which comes of a mistaken prior, would outweigh hundreds. The choice rests on
     abilities alone, so it biases no item. `distributions` is one row, in SDs of the test's own prior of this `mean`
@@ -82,7 +85,7 @@ def screen(distributions: Records, sessions: Records, usable: Flags, mean: float
 
 @kernel
 def _learn(population: Record, gap: float, square: float, memory: int) -> None:
-    """Take in one session's expected distance from the mean, and the expectation of its square."""
+    """One step of online EM, from a session's expected distance from the mean and the expectation of its square."""
     population.sessions += 1
     rate = 1 / min(population.sessions + _PRIOR_WORTH, memory)
     shift = rate * gap

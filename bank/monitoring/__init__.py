@@ -1,1 +1,1 @@
-"""The watch on a bank's items, and examinees' speed. Arrays go in, and alarms come out: see docs/monitoring.md."""
+"""Item drift detection and examinee speed. Arrays go in, and alarms come out: see docs/monitoring.md."""

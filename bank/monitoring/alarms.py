@@ -1,10 +1,10 @@
-"""An alarm, in figures and in plain words."""
+"""A drift alarm as users see it: what changed, when and by how much, in figures and in a sentence."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from datetime import UTC, datetime
 from math import isnan, log, sqrt
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -28,10 +28,10 @@ class Alarm:
     change: str
     """Such as "harder", "slower" or "easier and faster"."""
     began_response: int
-    """Counted among the item's watched responses, from 1, as is `raised_response`."""
+    """Counted among the item's monitored responses, from 1, as is `raised_response`."""
     raised_response: int
     began_session: int
-    """Counted among the watched sessions, from 1, as is `raised_session`."""
+    """Counted among the monitored sessions, from 1, as is `raised_session`."""
     raised_session: int
     began_at: float | None
     """Unix seconds, as is `raised_at`. None in a file or a simulation."""
@@ -47,6 +47,15 @@ class Alarm:
     speed_ci_low: float | None
     speed_ci_high: float | None
     message: str
+
+
+class _SpeedChange(NamedTuple):
+    """The probabilistic index of recent against earlier times, its 95% interval, and its z against ½."""
+
+    probability: float | None
+    ci_low: float | None
+    ci_high: float | None
+    z: float
 
 
 def alarm_of(track: Record, item: Item, dismissed: bool = False) -> Alarm:
@@ -65,7 +74,8 @@ def alarm_of(track: Record, item: Item, dismissed: bool = False) -> Alarm:
         "faster": test == FASTER or (test != SLOWER and speed_z > clear),
         "slower": test == SLOWER or (test != FASTER and speed_z < -clear),
     }
-    change, first = " and ".join(word for word, shown in signs.items() if shown), int(began["responses"]) + 1
+    change = " and ".join(word for word, shown in signs.items() if shown)
+    first = int(began["responses"]) + 1
     began_at, raised_at = (None if isnan(mark["at"]) else float(mark["at"]) for mark in (began, raised))
     date = "" if began_at is None else f" ({datetime.fromtimestamp(began_at, UTC):%Y-%m-%d %H:%M} UTC)"
     misfit = first <= _FEWEST_BEFORE and test in (EASIER, HARDER)
@@ -90,8 +100,25 @@ def alarm_of(track: Record, item: Item, dismissed: bool = False) -> Alarm:
         message += " It may have leaked."
     elif misfit:
         message += " Check its key, and recalibrate it."
-    moments = first, int(raised["responses"]), int(began["session"]), int(raised["session"]), began_at, raised_at
-    return Alarm(item.id, item.status, change, *moments, count, observed, expected, shift, speed, low, high, message)
+    return Alarm(
+        item=item.id,
+        status=item.status,
+        change=change,
+        began_response=first,
+        raised_response=int(raised["responses"]),
+        began_session=int(began["session"]),
+        raised_session=int(raised["session"]),
+        began_at=began_at,
+        raised_at=raised_at,
+        responses=count,
+        observed=observed,
+        expected=expected,
+        difficulty_shift=shift,
+        speed_index=speed,
+        speed_ci_low=low,
+        speed_ci_high=high,
+        message=message,
+    )
 
 
 def alarm_table(alarms: Sequence[Alarm]) -> "pl.DataFrame":
@@ -106,11 +133,12 @@ def alarm_table(alarms: Sequence[Alarm]) -> "pl.DataFrame":
 
 
 def _logit(share: float, count: int) -> float:
+    """The empirical logit of a share of `count` responses, which is finite at 0 and 1."""
     return log((share * count + 0.5) / ((1 - share) * count + 0.5))
 
 
-def _speed(track: Record) -> tuple[float | None, float | None, float | None, float]:
-    """The index of the latest times against the baseline, within strata; its interval; and its z against ½."""
+def _speed(track: Record) -> _SpeedChange:
+    """Compare the latest times with the baseline, within strata."""
     from tempocat.latency import compare
 
     placed = int(track["now"]["placed"])
@@ -118,7 +146,7 @@ def _speed(track: Record) -> tuple[float | None, float | None, float | None, flo
     earlier = np.repeat(np.arange(len(track["baseline"])), track["baseline"])
     paired = np.isin(recent // BINS, earlier // BINS).sum()
     if not paired:
-        return None, None, None, 0.0
+        return _SpeedChange(None, None, None, 0.0)
     index = compare(recent, earlier, within=(recent // BINS, earlier // BINS), method="small-sample")
     error = index.standard_error if index.standard_error > 0 else sqrt((1 / paired + 1 / len(earlier)) / 12)
-    return index.pi, index.ci_low, index.ci_high, (index.pi - 0.5) / error
+    return _SpeedChange(index.pi, index.ci_low, index.ci_high, (index.pi - 0.5) / error)

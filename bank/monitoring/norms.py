@@ -11,7 +11,9 @@ from tempocat.compiled import Floats, Ints
 
 FEWEST_OTHERS = 5
 """An item counts towards a speed once it has so many other times."""
-_BINS, _PER_DOUBLING, _SHORTEST = 128, 8, 1 / 16  # so the bins are 9% wide, and reach past an hour
+_BINS = 128  # enough to reach past an hour
+_PER_DOUBLING = 8  # so a bin is 9% wide
+_SHORTEST = 1 / 16  # seconds
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,20 +35,23 @@ class Norms:
         """How many sessions they hold, and when the last one closed, in Unix seconds."""
 
     def add(self, items: Ints, seconds: Floats) -> None:
-        """Take in times, which are all above 0."""
+        """Count these times, which are all above 0."""
         self._grow(int(items.max(initial=-1)) + 1)
         np.add.at(self.counts.reshape(-1), items * _BINS + _bins(seconds), np.uint32(1))
 
     def speed(self, items: Ints, seconds: Floats, included: bool) -> Speed | None:
-        """One examinee's, or None if none of the items has other times enough. `included` says they were added."""
+        """One examinee's speed, or None if none of their items has enough other times.
+
+        `included` says that the examinee's own times have been added, and must be left out of the comparison.
+        """
         known = items < len(self.counts)
-        places = _places(self.counts[items[known]], np.arange(known.sum()), seconds[known], included)
-        index, low, high, count = _summary(places, np.zeros(len(places), np.int64), 1)
+        ranks = _ranks(self.counts[items[known]], np.arange(known.sum()), seconds[known], included)
+        index, low, high, count = _summary(ranks, np.zeros(len(ranks), np.int64), 1)
         return Speed(index.item(), low.item(), high.item(), count.item()) if count[0] else None
 
     def speeds(self, persons: Ints, items: Ints, seconds: Floats, count: int) -> dict[str, NDArray[Any]]:
-        """The same for `count` people whose times were all added, as columns with NaN for None."""
-        columns = _summary(_places(self.counts, items, seconds, True), persons, count)
+        """The speeds of `count` people whose times were all added, as columns with NaN for None."""
+        columns = _summary(_ranks(self.counts, items, seconds, True), persons, count)
         return dict(zip(("speed", "ci_low", "ci_high", "items"), columns, strict=True))
 
     def state(self) -> dict[str, Any]:
@@ -63,30 +68,33 @@ class Norms:
 
 
 def _bins(seconds: Floats) -> Ints:
-    places: Floats = (np.log2(seconds) - np.log2(_SHORTEST)) * _PER_DOUBLING + 0.5
-    return places.clip(0, _BINS - 1).astype(np.int64)
+    positions: Floats = (np.log2(seconds) - np.log2(_SHORTEST)) * _PER_DOUBLING + 0.5
+    return positions.clip(0, _BINS - 1).astype(np.int64)
 
 
-def _places(counts: NDArray[np.uint32], rows: Ints, seconds: Floats, included: bool) -> Floats:
+def _ranks(counts: NDArray[np.uint32], rows: Ints, seconds: Floats, included: bool) -> Floats:
     """For each time, the share of the others in its row that are longer, with ties as half. NaN if they are few."""
-    bins, running = _bins(seconds), counts.cumsum(axis=1, dtype=np.int64)
-    ties, totals = counts[rows, bins].astype(np.int64), running[rows, -1]
+    bins = _bins(seconds)
+    running = counts.cumsum(axis=1, dtype=np.int64)
+    ties = counts[rows, bins].astype(np.int64)
+    totals = running[rows, -1]
     own = (ties > 0) & included
     others = np.where(totals - own >= FEWEST_OTHERS, totals - own, np.nan)
-    places: Floats = (totals - running[rows, bins] + (ties - own) / 2) / others
-    return places
+    ranks: Floats = (totals - running[rows, bins] + (ties - own) / 2) / others
+    return ranks
 
 
-def _summary(places: Floats, persons: Ints, count: int) -> tuple[Floats, Floats, Floats, Ints]:
-    """Each person's mean place, with Wilson's interval for the spread of their places from item to item."""
-    known = ~np.isnan(places)
-    places, persons = places[known], persons[known]
+def _summary(ranks: Floats, persons: Ints, count: int) -> tuple[Floats, Floats, Floats, Ints]:
+    """Each person's mean rank, with Wilson's interval for the spread of their ranks from item to item."""
+    known = ~np.isnan(ranks)
+    ranks, persons = ranks[known], persons[known]
     items = np.bincount(persons, minlength=count)
     n = np.where(items > 0, items, np.nan)
-    index = np.bincount(persons, places, count) / n
-    # The variance as a share of a coin's, p(1 − p), drawn towards that of uniform places as if by two more items.
-    squares = np.bincount(persons, (places - index[persons]) ** 2, count)
+    index = np.bincount(persons, ranks, count) / n
+    # The variance as a share of a coin's, p(1 − p), drawn towards that of uniform ranks as if by two more items.
+    squares = np.bincount(persons, (ranks - index[persons]) ** 2, count)
     share = (squares / np.maximum(index * (1 - index), 1e-9) + 2 / 3) / (n + 1)
     width = (1.96 + 2.4 / (n + 1)) ** 2 * share / n  # Student's quantile, squared, over the effective sample
-    centre, half = index + width / 2, np.sqrt(width * (index * (1 - index) + width / 4))
+    centre = index + width / 2
+    half = np.sqrt(width * (index * (1 - index) + width / 4))
     return index, np.maximum((centre - half) / (1 + width), 0), np.minimum((centre + half) / (1 + width), 1), items

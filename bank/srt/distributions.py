@@ -36,7 +36,7 @@ class Sample(NamedTuple):
 
 
 class _Mixture(NamedTuple):
-    """Arrays whose last axis is the answer: its chance, then the law of the residual given that answer."""
+    """Arrays whose last axis is the answer: its chance, then the distribution of the residual given that answer."""
 
     log_chance: Floats
     log_density: Floats
@@ -50,8 +50,8 @@ class _Mixture(NamedTuple):
 
 def joint_density(item: Item, ability: ArrayLike, answer: ArrayLike, seconds: ArrayLike) -> Floats:
     """The density, per second, of giving `answer` after `seconds` (eq. 10)."""
-    law = _mixture(item, ability, _residual(item, seconds)[..., None])
-    return np.exp(_pick(law.log_chance + law.log_density, answer)) / _span(item)
+    mixture = _mixture(item, ability, _residual(item, seconds)[..., None])
+    return np.exp(_pick(mixture.log_chance + mixture.log_density, answer)) / _span(item)
 
 
 def response_function(item: Item, ability: ArrayLike, answer: ArrayLike = 1) -> Floats:
@@ -61,26 +61,26 @@ def response_function(item: Item, ability: ArrayLike, answer: ArrayLike = 1) -> 
 
 def time_density(item: Item, ability: ArrayLike, seconds: ArrayLike, answer: ArrayLike | None = None) -> Floats:
     """The density of the response time (eq. 13), or of the time given `answer` (eq. 23)."""
-    law = _mixture(item, ability, _residual(item, seconds)[..., None])
-    return _given(law, np.exp(law.log_density), answer) / _span(item)
+    mixture = _mixture(item, ability, _residual(item, seconds)[..., None])
+    return _given(mixture, np.exp(mixture.log_density), answer) / _span(item)
 
 
 def time_cdf(item: Item, ability: ArrayLike, seconds: ArrayLike, answer: ArrayLike | None = None) -> Floats:
     """The chance of having answered by `seconds`, overall or given `answer`."""
-    law = _mixture(item, ability, _residual(item, seconds)[..., None])
-    return _given(law, 1.0 - law.below, answer)
+    mixture = _mixture(item, ability, _residual(item, seconds)[..., None])
+    return _given(mixture, 1.0 - mixture.below, answer)
 
 
 def expected_time(item: Item, ability: ArrayLike, answer: ArrayLike | None = None) -> Floats:
     """The mean response time in seconds (eq. 15), or the mean given `answer` (eq. 24 and 25)."""
-    law = _mixture(item, ability)
-    return item.non_decision_time + _span(item) * _given(law, 1.0 - law.mean, answer)
+    mixture = _mixture(item, ability)
+    return item.non_decision_time + _span(item) * _given(mixture, 1.0 - mixture.mean, answer)
 
 
 def conditional_accuracy(item: Item, ability: ArrayLike, seconds: ArrayLike, answer: ArrayLike = 1) -> Floats:
     """The chance of `answer` given the time it took (eq. 20). NaN at a time that cannot occur."""
-    law = _mixture(item, ability, _residual(item, seconds)[..., None])
-    joint = law.log_chance + law.log_density
+    mixture = _mixture(item, ability, _residual(item, seconds)[..., None])
+    joint = mixture.log_chance + mixture.log_density
     with np.errstate(invalid="ignore"):
         return np.exp(_pick(joint - np.logaddexp.reduce(joint, axis=-1, keepdims=True), answer))
 
@@ -98,7 +98,8 @@ def trade_off(item: Item, ability: ArrayLike, time_limit: ArrayLike, answer: Arr
     abilities, limits, answers = np.broadcast_arrays(ability, time_limit, answer)
     seconds, accuracy = np.empty(limits.shape), np.empty(limits.shape)
     for limit in np.unique(limits):
-        retimed, where = with_time_limit(item, float(limit)), limits == limit
+        retimed = with_time_limit(item, float(limit))
+        where = limits == limit
         seconds[where] = expected_time(retimed, abilities[where])
         accuracy[where] = response_function(retimed, abilities[where], answers[where])
     return TradeOff(seconds[()], accuracy[()])
@@ -111,38 +112,40 @@ def item_score(item: Item, answer: ArrayLike, seconds: ArrayLike) -> Floats:
 
 def score_density(item: Item, ability: ArrayLike, score: ArrayLike) -> Floats:
     """The density of the score (eq. 30). An answer without credit is a point mass at 0, which only the CDF shows."""
-    credits, residual = _credits(item), _residual_for_score(item, score)
-    law = _mixture(item, ability, residual)
+    credits = _credits(item)
+    residual = _residual_for_score(item, score)
+    mixture = _mixture(item, ability, residual)
     counted = (credits > 0) | ((credits < 0) & (residual != 0))  # rewards and penalties meet at 0; count it once
-    return law.average(np.exp(law.log_density) * counted / np.where(credits, np.abs(credits), 1.0))
+    return mixture.average(np.exp(mixture.log_density) * counted / np.where(credits, np.abs(credits), 1.0))
 
 
 def score_cdf(item: Item, ability: ArrayLike, score: ArrayLike) -> Floats:
     """The chance of scoring `score` or less (eq. 31)."""
-    credits, law = _credits(item), _mixture(item, ability, _residual_for_score(item, score))
+    credits = _credits(item)
+    mixture = _mixture(item, ability, _residual_for_score(item, score))
     reached = np.heaviside(np.asarray(score, dtype=float), 1.0)[..., None]
-    return law.average(np.select([credits > 0, credits < 0], [law.below, 1.0 - law.below], reached))
+    return mixture.average(np.select([credits > 0, credits < 0], [mixture.below, 1.0 - mixture.below], reached))
 
 
 def expected_score(item: Item, ability: ArrayLike) -> Floats:
     """The mean score (eq. 32)."""
-    law = _mixture(item, ability)
+    mixture = _mixture(item, ability)
     if item.credits:
-        return law.average(_credits(item) * law.mean)
+        return mixture.average(_credits(item) * mixture.mean)
     # Gains and losses cancel near the difficulty, so the mean is summed from the two parts of eq. 27, each odd.
-    row, abilities = _row(item)[0], np.asarray(ability, dtype=float)
-    x, y = (
-        row["discrimination"] * (abilities - row["difficulty"]),
-        row["time_slope"] * abilities + row["time_intercept"],
-    )
-    return np.asarray(np.tanh(x / 2) / 2 + np.where(np.abs(y) < 3e-5, y / 12, law.mean[..., 1] - 0.5))[()]
+    row = _row(item)[0]
+    abilities = np.asarray(ability, dtype=float)
+    x = row["discrimination"] * (abilities - row["difficulty"])
+    y = row["time_slope"] * abilities + row["time_intercept"]
+    return np.asarray(np.tanh(x / 2) / 2 + np.where(np.abs(y) < 3e-5, y / 12, mixture.mean[..., 1] - 0.5))[()]
 
 
 def score_variance(item: Item, ability: ArrayLike) -> Floats:
     """The variance of the score (eq. 35)."""
-    credits, law = _credits(item), _mixture(item, ability)
-    gap = credits * law.mean - law.average(credits * law.mean)[..., None]
-    return law.average(credits**2 * law.variance + gap**2)
+    credits = _credits(item)
+    mixture = _mixture(item, ability)
+    gap = credits * mixture.mean - mixture.average(credits * mixture.mean)[..., None]
+    return mixture.average(credits**2 * mixture.variance + gap**2)
 
 
 def information(item: Item, ability: ArrayLike) -> Information:
@@ -193,8 +196,8 @@ def _pick(by_answer: Floats, answer: ArrayLike) -> Floats:
     return np.asarray(np.where(chosen, by_answer, 0.0).sum(axis=-1))[()]
 
 
-def _given(law: _Mixture, by_answer: Floats, answer: ArrayLike | None) -> Floats:
-    return law.average(by_answer) if answer is None else _pick(by_answer, answer)
+def _given(mixture: _Mixture, by_answer: Floats, answer: ArrayLike | None) -> Floats:
+    return mixture.average(by_answer) if answer is None else _pick(by_answer, answer)
 
 
 def _mixture(item: Item, ability: ArrayLike, residual: ArrayLike = 0.0) -> _Mixture:
@@ -207,7 +210,8 @@ def _mixture(item: Item, ability: ArrayLike, residual: ArrayLike = 0.0) -> _Mixt
 
 @compiled
 def _tabulate(row: Records, abilities: Floats, answers: Ints, residuals: Floats) -> Floats:
-    item, table = row[0], np.empty((5, len(abilities)))
+    item = row[0]
+    table = np.empty((5, len(abilities)))
     for n, ability in enumerate(abilities):
         table[0, n] = log_probability(item, answers[n], ability)[0]
         table[1, n], table[2, n], table[3, n], table[4, n] = residual_distribution(
@@ -218,7 +222,8 @@ def _tabulate(row: Records, abilities: Floats, answers: Ints, residuals: Floats)
 
 @compiled
 def _information(row: Records, abilities: Floats) -> Floats:
-    item, parts = row[0], np.empty((2, len(abilities)))
+    item = row[0]
+    parts = np.empty((2, len(abilities)))
     for n, ability in enumerate(abilities):
         accuracy, time = information_parts(item, ability)
         parts[0, n], parts[1, n] = item.discrimination**2 * accuracy, item.time_slope**2 * time
@@ -227,7 +232,8 @@ def _information(row: Records, abilities: Floats) -> Floats:
 
 @compiled
 def _draw(row: Records, abilities: Floats, uniforms: Floats) -> tuple[Ints, Floats]:
-    answers, seconds = np.empty(len(abilities), np.int64), np.empty(len(abilities))
+    answers = np.empty(len(abilities), np.int64)
+    seconds = np.empty(len(abilities))
     for n, ability in enumerate(abilities):
         answers[n], seconds[n] = draw(row[0], ability, uniforms[n, 0], uniforms[n, 1])
     return answers, seconds

@@ -32,7 +32,7 @@ class EmEstimates:
     mean: float
     variance: float
     log_likelihoods: Floats
-    """At each point on the way. The last is that of these estimates."""
+    """One for each accepted step. The last is that of these estimates."""
     passes: int
     converged: bool
 
@@ -47,7 +47,7 @@ class _Step(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class _Scores:
-    """The sufficient statistics. A *cell* is a difficulty, met under one weight, with or without a time."""
+    """The sufficient statistics. A *cell* is a difficulty, expected_counts under one weight, with or without a time."""
 
     counts: Any  # sparse, persons × cells
     person_total: Floats
@@ -67,22 +67,26 @@ def maximise(
     tolerance: float = 1e-7,
     iterations: int = 2000,
 ) -> EmEstimates:
-    """Fit the model in which each response meets the numbered `difficulty` with the discrimination `weight`.
+    """Fit the model in which each response has the numbered `difficulty` with the discrimination `weight`.
 
     Stops when an EM step moves no parameter by `tolerance`, or after about `iterations` passes over the data.
     """
     scores = _sufficient_statistics(responses, difficulty, weight, timeouts)
     step = _step(scores, np.append(np.zeros(len(scores.difficulty_total)), [0.0, 1.0]))
-    history, passes, reach = [step.log_likelihood], 1, 1.0
+    history = [step.log_likelihood]
+    passes = 1
+    reach = 1.0
     while not (converged := bool(np.abs(step.change).max() < tolerance)) and passes < iterations:
-        before, step = step, _step(scores, step.point + step.change)
+        before = step
+        step = _step(scores, step.point + step.change)
         history.append(step.log_likelihood)
         passes += 1
         if accelerate and len(history) % 3 == 0:
             leap = _step(scores, _extrapolate(before, step, reach))
             passes += 1
             if leap.log_likelihood >= step.log_likelihood:
-                step, reach = leap, 4 * reach
+                step = leap
+                reach = 4 * reach
                 history.append(step.log_likelihood)
             else:
                 reach = max(reach / 4, 1.0)
@@ -124,14 +128,16 @@ def _sufficient_statistics(
 
 
 def _step(scores: _Scores, point: Floats) -> _Step:
-    difficulty, (nodes, log_prior) = point[:-2], _quadrature(scores, *point[-2:])
+    """One EM iteration from `point`."""
+    difficulty = point[:-2]
+    (nodes, log_prior) = _quadrature(scores, *point[-2:])
     logits = scores.weight[:, None] * (nodes - difficulty[scores.difficulty, None])
     heights, curvatures = _minorize(logits, scores.timed)
-    log_likelihood, people, met = _expect(scores, nodes, log_prior, heights)
+    log_likelihood, people, expected_counts = _expect(scores, nodes, log_prior, heights)
     log_likelihood -= float(scores.difficulty_total @ difficulty)
 
-    pull = 2 * scores.weight[:, None] ** 2 * curvatures * met
-    moment, mass = (np.bincount(scores.difficulty, by_cell) for by_cell in (pull @ nodes, pull.sum(axis=1)))
+    precision = 2 * scores.weight[:, None] ** 2 * curvatures * expected_counts
+    moment, mass = (np.bincount(scores.difficulty, by_cell) for by_cell in (precision @ nodes, precision.sum(axis=1)))
     difficulty = (scores.difficulty_total + moment) / mass  # eq. 51
     mean = np.average(nodes, weights=people)
     sd = np.sqrt(np.average((nodes - mean) ** 2, weights=people))
@@ -151,7 +157,9 @@ def _quadrature(scores: _Scores, mean: float, sd: float) -> tuple[Floats, Floats
 
 def _expect(scores: _Scores, nodes: Floats, log_prior: Floats, heights: Floats) -> tuple[float, Floats, Floats]:
     """The part of the log likelihood that involves ability, and the people expected at each node: all, and by cell."""
-    log_likelihood, people, met = 0.0, np.zeros(len(nodes)), np.zeros(heights.shape)
+    log_likelihood = 0.0
+    people = np.zeros(len(nodes))
+    expected_counts = np.zeros(heights.shape)
     block = _MOST_ENTRIES // len(nodes) + 1
     for first in range(0, len(scores.person_total), block):
         counts = scores.counts[first : first + block]
@@ -162,8 +170,8 @@ def _expect(scores: _Scores, nodes: Floats, log_prior: Floats, heights: Floats) 
         posterior /= marginal
         log_likelihood += float(np.sum(peak + np.log(marginal)))
         people += posterior.sum(axis=0)
-        met += counts.T @ posterior
-    return log_likelihood, people, met
+        expected_counts += counts.T @ posterior
+    return log_likelihood, people, expected_counts
 
 
 @compiled
@@ -174,5 +182,6 @@ def _minorize(logits: Floats, timed: Flags) -> tuple[Floats, Floats]:
         for node in range(logits.shape[1]):
             x = max(abs(logits[cell, node]), 1e-7)
             height, expected = signed_score_terms(x, timed[cell])
-            heights[cell, node], curvatures[cell, node] = height, -expected / (2 * x)
+            heights[cell, node] = height
+            curvatures[cell, node] = -expected / (2 * x)
     return heights, curvatures

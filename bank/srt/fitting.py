@@ -1,4 +1,4 @@
-"""The paper's two analyses: a fit with the time limit as the discrimination, and a test of that very assumption."""
+"""The paper's two analyses: a fit with the time limit as the discrimination, and a test of that assumption."""
 
 from dataclasses import dataclass, replace
 from typing import Unpack
@@ -27,13 +27,13 @@ class Fit:
     """A bank and its population, on the scale where difficulties average 0 and the longest limit discriminates by 1."""
 
     items: list[Item]
-    """Each under the longest limit that it was given with."""
+    """Each item, with the longest time limit under which it was given."""
     mean: float
     variance: float
     log_likelihoods: Floats
-    """At each point on the way, of scores from −1 to 1. They never fall, and the last belongs to these estimates."""
+    """One for each accepted step, with scores from −1 to 1. They never fall; the last is that of these estimates."""
     passes: int
-    """Over the data: the cost of the fit."""
+    """The number of passes over the data."""
     converged: bool
 
 
@@ -87,7 +87,8 @@ def compare_time_limits(
         weight = responses.time_limit / responses.time_limit.max() if discrimination else np.ones(len(responses))
         found = maximise(responses, condition if difficulty else responses.item, weight, timeouts, tolerance=1e-5)
         # The mean and the variance count for one parameter, since the origin is arbitrary.
-        log_likelihood, parameters = float(found.log_likelihoods[-1]), len(found.difficulty) + 1
+        log_likelihood = float(found.log_likelihoods[-1])
+        parameters = len(found.difficulty) + 1
         rows.append((changes, name, log_likelihood, parameters, 2 * (parameters - log_likelihood), found.converged))
     columns = ["changes", "hypothesis", "log_likelihood", "parameters", "aic", "converged"]
     return pl.DataFrame(rows, schema=columns, orient="row").sort("aic")

@@ -1,1 +1,1 @@
-"""Calibrating pretest items response by response, while a test runs."""
+"""Online calibration: estimating pretest items while a test runs, and deciding when each is finished."""
