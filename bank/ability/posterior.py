@@ -5,6 +5,8 @@ grid is *adequate*: it holds the tails, its spacing is under the posterior's SD,
 
 A grid starts on the *lattice*, where each item's likelihood is tabulated and an update is one product. When it
 becomes inadequate it is moved to lie around the posterior, and from then on likelihoods are evaluated directly.
+
+Evidence from outside the responses, such as other scales, arrives as a *message*: a normal factor on the weights.
 """
 
 from math import exp, inf, isnan, log, sqrt
@@ -28,6 +30,9 @@ GRID = np.dtype(
         ("sd", np.float64),
         ("steepest", np.float64),  # the largest `steepness` of the items so far
         ("on_lattice", np.bool_),
+        ("message_precision", np.float64),  # the message is exp(shift·θ − precision·θ²/2)
+        ("message_shift", np.float64),
+        ("padding", np.float64, (6,)),  # so that the weights begin on a cache line
         ("weights", np.float64, (NODES,)),
         ("ramp", np.float64, (NODES,)),  # scratch space
     ],
@@ -51,6 +56,7 @@ _EDGE_SHARE = 1e-7  # the most that an end node may hold
 _STEEPNESS = 0.8  # the most that a logit may rise from node to node: the error is exp(−π²/rise)
 _NEGLIGIBLE = 25.0  # log density below the peak at which a new grid ends
 _FLOOR = 1e-270  # keeps tails out of the slow subnormal range
+_SAFE_EXPONENT = 400.0  # a product of factors that stays within exp(±this) neither overflows nor underflows
 _LANES = 16  # terms of a geometric sequence that are computed side by side
 
 
@@ -78,6 +84,7 @@ def begin(grid: Record, prior_mean: float, prior_sd: float, start: float, spacin
     grid.start = start
     grid.spacing = spacing
     grid.steepest = 0.0
+    grid.message_precision = grid.message_shift = 0.0
     grid.on_lattice = True
     # A normal density on an even grid is a product of geometric steps, which saves an exp at every node.
     z = (start - prior_mean) / prior_sd
@@ -115,6 +122,47 @@ def absorb(grid: Record, item: Record, curves: Floats, first: int, category: int
         _fill_geometric(ramp, value, ratio)
         for node in range(NODES):
             weights[node] = weights[node] * (chances[node] * normalisers[node] * ramp[node]) + _FLOOR
+
+
+@kernel
+def set_message(grid: Record, precision: float, shift: float) -> None:
+    """Replace the grid's message by exp(shift·θ − precision·θ²/2). `update_moments` must follow.
+
+    A normal density with this precision has its mean at shift/precision. The precision may be 0, or negative as long
+    as the prior's outweighs it.
+    """
+    # The change in the factor's logarithm is slope·n + bend·n²/2, where n counts nodes from the present mean.
+    added = precision - grid.message_precision
+    slope = (shift - grid.message_shift - added * grid.mean) * grid.spacing
+    bend = -added * grid.spacing**2
+    grid.message_precision = precision
+    grid.message_shift = shift
+    first = (grid.start - grid.mean) / grid.spacing
+    reach = max(abs(first), abs(first + NODES + _LANES))
+    weights = grid.weights
+    if reach * (abs(slope) + abs(bend) * reach / 2) > _SAFE_EXPONENT:
+        for node in range(NODES):
+            weights[node] = weights[node] * exp((first + node) * (slope + bend * (first + node) / 2)) + _FLOOR
+        return
+    # As in `begin`, geometric steps save an exp at every node. Each lane keeps a factor and its ratio to the next.
+    lanes = grid.ramp
+    factor = exp(first * (slope + bend * first / 2))
+    ratio = exp(slope + bend * (first + 0.5))
+    leap = exp(_LANES * (slope + bend * (first + _LANES / 2)))
+    decay = exp(bend)
+    lane_decay = exp(bend * _LANES)
+    for lane in range(_LANES):
+        lanes[lane] = factor
+        lanes[_LANES + lane] = leap
+        factor *= ratio
+        ratio *= decay
+        leap *= lane_decay
+    leap_decay = exp(bend * _LANES**2)
+    for block in range(NODES // _LANES):
+        for lane in range(_LANES):
+            weights[_LANES * block + lane] = weights[_LANES * block + lane] * lanes[lane] + _FLOOR
+            lanes[lane] *= lanes[_LANES + lane]
+            lanes[_LANES + lane] *= leap_decay
 
 
 @inline_kernel
@@ -156,6 +204,7 @@ def _evaluate(grid: Record, items: Records, responses: Records, count: int, time
     for node in range(NODES):
         ability = grid.start + grid.spacing * node
         total = -(((ability - grid.prior_mean) / grid.prior_sd) ** 2) / 2
+        total += ability * (grid.message_shift - grid.message_precision * ability / 2)
         for position in range(count):
             response = responses[position]
             residual = response.residual if timed else np.nan

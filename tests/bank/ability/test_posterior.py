@@ -112,3 +112,18 @@ def test_five_points_integrate_over_a_skewed_posterior():
     density = np.exp(exact.log_likelihood(items, responses, abilities) - abilities**2 / 2)
     found = weights @ exact.chances(pretest, grid["mean"] + grid["sd"] * posterior.HERMITE_POINTS)[1]
     assert found == pytest.approx(np.average(exact.chances(pretest, abilities)[1], weights=density), abs=2e-3)
+
+
+@pytest.mark.parametrize(
+    "messages", [[(2, 1)], [(5, -4), (0, 0)], [(0, 1.5), (-0.5, 0)], [(30, 9), (900, 6300), (1, 1)]]
+)
+@pytest.mark.parametrize("length", [1, 40])
+def test_a_message_replaces_the_last_one_and_acts_as_another_normal_prior(messages, length):
+    items = bank(1.5, np.linspace(-1, 1, length), 30.0)
+    responses = drawn(items, 0.4, np.random.default_rng(0))
+    *_, grid = walk(items, responses, 0.5, 1.0)
+    for precision, shift in messages:
+        posterior.set_message(grid, float(precision), float(shift))
+        posterior.update_moments(grid, models.parameters(items), responses, length, True)
+        prior = (0.5 + shift) / (1 + precision), (1 + precision) ** -0.5
+        assert (grid["mean"], grid["sd"]) == pytest.approx(exact.posterior(items, responses, *prior), abs=1e-4)
