@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from math import isfinite
 
+from tempocat.bank.item_times import ItemTimes
 from tempocat.errors import DataError
 
 MAX_CATEGORIES = 12
@@ -61,6 +62,8 @@ class Item:
     attributes: Mapping[str, str] = field(default_factory=dict)
     time_assumed: bool = field(default=False, compare=False, repr=False)
     """The model is SRT only because the item has a time limit: nothing says that its times tell of ability."""
+    times: ItemTimes | None = None
+    """Its log-normal times, for effort, duration and low-stakes scores. A dict of their fields will do."""
 
     def __post_init__(self) -> None:
         inferred = Status.PRETEST if self.discrimination is None else Status.PRODUCTION
@@ -132,6 +135,8 @@ class Item:
 
     def _normalise(self) -> None:
         """Any sequence of steps or credits will do, and an attribute is text, as it is when it comes from a file."""
+        if self.times is not None and not isinstance(self.times, ItemTimes):
+            object.__setattr__(self, "times", ItemTimes.of(self.times))
         for name in ("steps", "credits"):
             if type(values := getattr(self, name)) is not tuple:
                 object.__setattr__(self, name, tuple(value + 0.0 for value in values))

@@ -45,6 +45,15 @@ class ResponsePatterns(NamedTuple):
         return cls(table, rows, np.concatenate([[0], np.cumsum(counts)]))
 
     @property
+    def owners(self) -> Ints:
+        """The person of each row."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def only(self, kept: Flags) -> Self:
+        """The same people, with these of their rows."""
+        return self._replace(rows=self.rows[kept], starts=np.concatenate([[0], np.cumsum(kept)])[self.starts])
+
+    @property
     def has_times(self) -> bool:
         return not np.isnan(self.rows["residual"]).all()
 

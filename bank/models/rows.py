@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tempocat.bank.items import MAX_CATEGORIES, Item, Model
+from tempocat.bank.models.lognormal import TIMES, times_row
 from tempocat.compiled import Record, Records, predicate
 
 LOGISTIC, SRT, WEIGHTED, GPCM, GRM = range(5)
@@ -31,6 +32,7 @@ PARAMETERS = np.dtype(
         ("non_decision_time", np.float64),
         # For each category: its credit (weighted SRT), or the step into it less the difficulty (GPCM, GRM).
         ("levels", np.float64, (MAX_CATEGORIES,)),
+        ("times", TIMES),
     ],
     align=True,
 )
@@ -48,7 +50,7 @@ def parameters(items: Sequence[Item]) -> Records:
             levels = (0.0, *(step - item.categories / 2 for step in range(1, item.categories)))
         levels += (0.0,) * (MAX_CATEGORIES - len(levels))
         limits = (item.guessing, item.upper, item.time_limit or inf, item.non_decision_time)
-        rows.append((_CODES[item.model], item.categories, a, b, *time, *limits, levels))
+        rows.append((_CODES[item.model], item.categories, a, b, *time, *limits, levels, times_row(item.times)))
     return np.array(rows, dtype=PARAMETERS)
 
 

@@ -27,6 +27,7 @@ _FIELDS: dict[str, Any] = {
     "difficulty_se": None,
     "note": "",
     "attributes": {},
+    "times": None,  # a map, under the names of the bank file's columns
 }
 if _differing := _FIELDS.keys() ^ {field.name for field in fields(Item) if field.compare}:
     raise TypeError(f"Item and its stored fields in engine/formats/items.py differ in {sorted(_differing)}")
@@ -47,7 +48,10 @@ _NOTES_IN_FORMAT_1 = {  # it stored no cause, and wrote notes that began so
 
 def item_fields(item: Item) -> dict[str, Any]:
     """The stored fields that are not at their defaults."""
-    return {name: value for name, default in _FIELDS.items() if (value := getattr(item, name)) != default}
+    row = {name: value for name, default in _FIELDS.items() if (value := getattr(item, name)) != default}
+    if item.times:
+        row["times"] = item.times.columns()
+    return row
 
 
 def pack_item(item: Item) -> dict[str, Any]:

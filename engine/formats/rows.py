@@ -14,6 +14,7 @@ from tempocat.bank.ability.population import as_the_prior
 from tempocat.bank.calibration.online.estimation import ESTIMATE, OBSERVATION
 from tempocat.bank.calibration.online.pretests import TRIAL
 from tempocat.bank.models import PARAMETERS
+from tempocat.bank.models.lognormal import TIMES
 from tempocat.bank.monitoring.detectors import MARK, TRACK
 from tempocat.compiled import Records
 from tempocat.engine.cat.state import SESSION, STEP
@@ -87,10 +88,16 @@ ESTIMATE_ROWS = RowLayout(
     lean""",
 )
 OBSERVATION_ROWS = RowLayout(OBSERVATION, "mean sd weights category residual")
+TIME_ROWS = RowLayout(
+    TIMES,
+    """time_intensity time_spread speed_sd rapid_seconds time_loading wrong_intensity wrong_loading time_disturbance
+    mean_seconds""",
+)
 PARAMETER_ROWS = RowLayout(
     PARAMETERS,
     """model categories discrimination difficulty time_slope time_intercept guessing upper time_limit non_decision_time
-    levels""",
+    levels times""",
+    nested=[TIME_ROWS],
 )
 STEP_ROWS = RowLayout(STEP, "revision role side answer category seconds residual spent")
 SESSION_ROWS = RowLayout(

@@ -18,6 +18,7 @@ from tempocat.bank.files.banks.mistakes import check_unread_columns, refuse_foot
 from tempocat.bank.files.banks.steps import number_lists
 from tempocat.bank.files.formats import BankFormat, check_options
 from tempocat.bank.files.usual_names import USUAL_NAMES, time_limits
+from tempocat.bank.item_times import TIME_COLUMNS
 from tempocat.bank.items import Item, Model, Status
 from tempocat.errors import DataError
 from tempocat.tables import Source, Table
@@ -108,6 +109,7 @@ def _fields(whole: Table, options: BankFormat) -> dict[str, list[Any]]:
         "discrimination_se": _optional(bank.numbers("discrimination_se") * metric.slope),
         "difficulty_se": _optional(bank.numbers("difficulty_se") / metric.sd),
         "note": table.text(note).fill_null("").to_list() if note else [""] * len(table),
+        "times": _times(bank),
         # Last, since they are the columns that nothing else took.
         "attributes": _attributes(whole, bank, found, options),
     }
@@ -175,6 +177,16 @@ def _time_limits(bank: BankColumns) -> Numbers:
     if (limits > 3600).any():
         log.warning("%s: time limits are in seconds, and %g is over an hour", bank.table.name, np.nanmax(limits))
     return limits
+
+
+def _times(bank: BankColumns) -> list[dict[str, float] | None]:
+    """Each item's log-normal times, as the cells that are not blank. Only a bank with a `time_spread` has any."""
+    if not bank.table.find("time_spread"):
+        return [None] * len(bank.table)
+    rows = np.column_stack([bank.numbers(name) for name in TIME_COLUMNS]).tolist()
+    return [
+        {name: value for name, value in zip(TIME_COLUMNS, row, strict=True) if not isnan(value)} or None for row in rows
+    ]
 
 
 def _models(bank: BankColumns) -> NDArray[np.str_]:

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 from numpy.typing import NDArray
 
+from tempocat.bank.item_times import TIME_COLUMNS
 from tempocat.bank.items import Item
 from tempocat.errors import DataError
 
@@ -33,6 +34,9 @@ def bank_table(items: Sequence[Item], extra: Mapping[str, Sequence[Any] | NDArra
         "steps": _text(_listed(item.steps) for item in items),
         "note": _text(item.note for item in items),
     }
+    for name in TIME_COLUMNS if any(item.times for item in items) else ():
+        values = pl.Series([item.times and getattr(item.times, name) for item in items], dtype=pl.Float64)
+        rare[name] = values if name == "time_intensity" or (values != 0).any() else values.clear()
     columns |= {name: values for name, values in rare.items() if values.count()}
     columns |= {name: pl.Series(values, strict=False) for name, values in (extra or {}).items()}
     for name in dict.fromkeys(name for item in items for name in item.attributes):

@@ -1,0 +1,96 @@
+"""A person's log-normal times, answer by answer: which answers are rapid guesses, and what the others say.
+
+Live sessions, files of responses and calibration all go through `follow`, so they judge every answer alike.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tempocat.bank.models import SKIP
+from tempocat.bank.models.credits import best_category
+from tempocat.bank.models.lognormal import (
+    PACE,
+    ability_message,
+    add_time,
+    add_timeout,
+    guess_chance,
+    has_times,
+    reset,
+)
+from tempocat.compiled import Flags, Floats, Ints, Record, Records, inline_kernel, kernel
+
+
+class Paces(NamedTuple):
+    """What several people's times show."""
+
+    rapid: Flags
+    """By response: whether it is a rapid guess."""
+    paces: Records
+    """A `PACE` row a person."""
+
+
+@inline_kernel
+def is_judged(item: Record, seconds: float) -> bool:
+    """Whether both the item and the answer have a time. `seconds` is NaN or 0 where there is none."""
+    return has_times(item.times) and seconds > 0.0
+
+
+@kernel
+def follow(pace: Record, item: Record, answer: int, seconds: float, mean: float, sd: float) -> bool:
+    """Take in a person's next answer, and say whether it is a rapid guess. `mean` and `sd` are their prior's.
+
+    A skip can be rapid too. Otherwise its time says nothing.
+    """
+    if not is_judged(item, seconds):
+        return False
+    times = item.times
+    if seconds >= item.time_limit:
+        pace.guessing = 0.0
+        add_timeout(pace, times, item.time_limit, mean, sd)
+        return False
+    pace.guessing = guess_chance(pace, times, seconds, mean, sd, False)
+    if pace.guessing > 0.5:
+        return True
+    if answer != SKIP:
+        add_time(pace, times, answer == best_category(item), seconds)
+    return False
+
+
+@inline_kernel
+def with_message(pace: Record, mean: float, sd: float) -> tuple[float, float]:
+    """The mean and SD of a normal belief about ability, once the times are multiplied into it."""
+    precision, shift = ability_message(pace)
+    variance = 1.0 / (precision + 1.0 / (sd * sd))
+    return variance * (shift + mean / (sd * sd)), variance**0.5
+
+
+def follow_all(items: Records, rows: Records, starts: Ints, priors: Floats) -> Paces:
+    """The first three are as in `ResponsePatterns`, and `priors` has a row a person, of a mean and an SD."""
+    found = Paces(np.zeros(len(rows), np.bool_), np.zeros(len(priors), PACE))
+    if items["times"]["time_spread"].any():
+        _follow_each(items, rows, starts, priors, found.rapid, found.paces)
+    return found
+
+
+def priors_with_times(paces: Records, priors: Floats) -> Floats:
+    """Each person's prior, a row of a mean and an SD, times the factor that their times put on ability."""
+    combined = np.empty_like(priors)
+    _combine_each(paces, priors, combined)
+    return combined
+
+
+@kernel
+def _follow_each(items: Records, rows: Records, starts: Ints, priors: Floats, rapid: Flags, paces: Records) -> None:
+    for person in range(len(paces)):
+        pace, mean, sd = paces[person], priors[person, 0], priors[person, 1]
+        reset(pace)
+        for position in range(starts[person], starts[person + 1]):
+            row = rows[position]
+            rapid[position] = follow(pace, items[row.item], row.answer, row.seconds, mean, sd)
+
+
+@kernel
+def _combine_each(paces: Records, priors: Floats, combined: Floats) -> None:
+    for person in range(len(paces)):
+        combined[person, 0], combined[person, 1] = with_message(paces[person], priors[person, 0], priors[person, 1])
