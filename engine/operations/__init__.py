@@ -1,4 +1,4 @@
-"""What whoever runs a test does to its records: mend scores, export, back up, move, archive and erase."""
+"""Operations on a test's records: correcting scores, exporting, backing up, moving, archiving and erasing."""
 
 from collections.abc import Iterable, Sequence
 from math import isfinite
@@ -11,7 +11,7 @@ from tempocat.engine.operations import backup
 from tempocat.engine.operations.archiving import archive_sessions
 from tempocat.engine.operations.erasure import erase_person
 from tempocat.engine.operations.log import Address, Log
-from tempocat.engine.operations.rescoring import Change, Sweep, check_keys, touching
+from tempocat.engine.operations.rescoring import Change, Rescorer, check_keys, touching
 from tempocat.engine.session.views import Result
 from tempocat.engine.versions import changes, safeguards
 from tempocat.engine.versions.history import Rule, Version, VersionHistory
@@ -33,7 +33,7 @@ class Operations:
         self.log = Log(exam.store, archive, exam.publisher)
 
     def result(self, session: str) -> Result:
-        """As the manager's, for an archived session too."""
+        """A session's result, even if it has been archived."""
         return self.log.result(session)
 
     def touched(self, item: str) -> list[str]:
@@ -89,7 +89,7 @@ class Operations:
                 raise ConflictError(f"session {running[0]} is still open")
             found = [(result.version, result.session) for result in results]
         self.log.check_archive()
-        return Sweep(self.log, self._exam.clock, version, reason).run(found, self._progress)
+        return Rescorer(self.log, self._exam.clock, version, reason).run(found, self._progress)
 
     def export_bank(self, out: Address | None = None) -> None:
         """The bank as it stands, in the bank format, with the present estimates of its pretest items."""
@@ -141,4 +141,4 @@ class Operations:
         self.log.check_archive()
         self._exam.amend(change)
         found = [(history.version, history.id) for history, _, _ in touching(self.log, item, self._progress)]
-        return Sweep(self.log, self._exam.clock).run(found, self._progress)
+        return Rescorer(self.log, self._exam.clock).run(found, self._progress)

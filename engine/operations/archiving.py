@@ -1,4 +1,4 @@
-"""Moving finished sessions, and the notes and snapshots that maintenance is done with, to a SQLite file.
+"""Moving finished sessions, and the change records and snapshots that maintenance is done with, to a SQLite file.
 
 Nothing leaves the live store until the archive has committed it, so a run can be cut off anywhere and repeated.
 Where both hold a session, the live store's is the true one.
@@ -21,13 +21,14 @@ from tempocat.stores.sqlite.store import SqliteStore
 
 def archive_sessions(log: Log, maintenance: Maintenance, path: Path, before: float, progress: Progress | None) -> int:
     """Archive the sessions that closed by `before`, in Unix seconds, and count them."""
-    store, closed = log.store, []
+    store = log.store
+    closed = []
     _prepare(log, path)
     for batch in in_batches(sorted(store.sessions())):
         for session, events in loaded(store, batch).items():
             if not is_archived(events) and (end := parse_history(session, events).closing) and end.at <= before:
                 closed.append(session)
-    snapshots, cursors = maintenance.settle()  # after the search, so that every session found has been folded
+    snapshots, cursors = maintenance.settle()  # after the search, so that the statistics have every session found
     with log.writing_archive(path) as (archive, check):
         copied = catch_up(log, archive)
         if store.get(ARCHIVE_PATH) != str(path).encode():
@@ -37,14 +38,14 @@ def archive_sessions(log: Log, maintenance: Maintenance, path: Path, before: flo
             _remove_erased(log, archive, taken)
         forget_erased(log, archive, copied)
         count = sum(_move(log, archive, list(batch), before, check) for batch in in_batches(closed, progress))
-    for feed, cursor in zip(CHANGE_LOGS, cursors, strict=True):
-        store.trim(feed, cursor)
+    for change_log, cursor in zip(CHANGE_LOGS, cursors, strict=True):
+        store.trim(change_log, cursor)
     store.trim(SNAPSHOTS, snapshots - 1)
     return count
 
 
 def catch_up(log: Log, archive: SqliteStore) -> list[Span]:
-    """Copy the snapshots, versions and notes that the archive lacks, and return the spans of those notes.
+    """Copy the snapshots, versions and change records that the archive lacks, and return those records' spans.
 
     Raises `StoreError` if the archive is ahead of the store.
     """
@@ -65,14 +66,14 @@ def catch_up(log: Log, archive: SqliteStore) -> list[Span]:
                     f"the archive {log.archive_path} lacks snapshots that were archived: it is an old copy"
                 )
             archive.extend(series, span.start, entries)
-    return [span for feed in CHANGE_LOGS for span in spans(feed, *counts[feed])]
+    return [span for change_log in CHANGE_LOGS for span in spans(change_log, *counts[change_log])]
 
 
 def forget_erased(log: Log, archive: SqliteStore, copied: Sequence[Span]) -> None:
-    """Blank those of the notes just copied that name a session which has been erased meanwhile."""
+    """Blank those of the change records just copied that name a session which has been erased meanwhile."""
     for span in copied:
-        notes = enumerate(archive.read([span])[0], span.start)
-        named = {position: name for position, note in notes if note and (name := parse_change(note).closed)}
+        entries = enumerate(archive.read([span])[0], span.start)
+        named = {position: name for position, entry in entries if entry and (name := parse_change(entry).closed)}
         erased = set(named.values()) - loaded(log.store, list(named.values())).keys()
         for position, session in named.items():
             if session in erased:
@@ -95,8 +96,10 @@ def _take_over(log: Log, archive: SqliteStore) -> list[str]:
     taken: list[str] = []
     with log.archive() as earlier:
         for batch in in_batches(sorted(log.store.sessions())):
-            stubs = [session for session, events in loaded(log.store, batch).items() if is_archived(events)]
-            found = loaded(earlier, batch) | log.load(stubs)  # a run that is under way has yet to leave some stubs
+            tombstones = [session for session, events in loaded(log.store, batch).items() if is_archived(events)]
+            found = loaded(earlier, batch) | log.load(
+                tombstones
+            )  # a run that is under way has yet to leave some tombstones
             archive.keep(found)
             taken += found
     return taken
@@ -118,6 +121,7 @@ def _prepare(log: Log, path: Path) -> None:
 
 
 def _move(log: Log, archive: SqliteStore, sessions: list[str], before: float, check: Callable[[], None]) -> int:
+    """Copy sessions to the archive, leave tombstones in the live store, and count them."""
     histories = {
         session: (events, parse_history(session, events))
         for session, events in loaded(log.store, sessions).items()

@@ -36,8 +36,9 @@ def back_up(log: Log, name: str, path: Path) -> int:
     check_live(log.store)
     with ExitStack() as stack:
         backup = stack.enter_context(_new_file(path, name))
-        contents, archived = copy_of(log.store), b""
-        if ARCHIVE_PATH in contents.blobs:  # second, so that it has the session of every stub
+        contents = copy_of(log.store)
+        archived = b""
+        if ARCHIVE_PATH in contents.blobs:  # second, so that it has the session of every tombstone
             archive = stack.enter_context(log.archive())
             _drop_erased(contents, archive, log.store)
             copy = stack.enter_context(_new_file(archive_beside(path), name))
@@ -56,7 +57,8 @@ def restore(
     Any archived sessions go to the new file `archive`, by default where the archive was. A restored test never shares
     an archive with the one that it was copied from.
     """
-    settings, backup = settings_of(config), Path(backup).absolute()
+    settings = settings_of(config)
+    backup = Path(backup).absolute()
     with existing(config, backup) as source:
         contents = source.dump()
     role, digests = contents.blobs.pop(ROLE, None), contents.blobs.pop(BACKUP_DIGESTS, None)
@@ -106,7 +108,7 @@ def move(config: ConfigSource | Exam, source: Address | None, target: Address) -
 
 @contextmanager
 def _new_file(path: Path, name: str) -> Iterator[SqliteStore]:
-    """It is removed again if the work on it fails."""
+    """A new SQLite store, which is removed again if the work on it fails."""
     try:
         path.touch(0o600, exist_ok=False)
     except OSError as error:
@@ -119,13 +121,13 @@ def _new_file(path: Path, name: str) -> Iterator[SqliteStore]:
         raise
 
 
-def _stubs(contents: Contents) -> list[str]:
+def _tombstones(contents: Contents) -> list[str]:
     return sorted(session for session, events in contents.sessions.items() if is_archived(events))
 
 
 def _drop_erased(contents: Contents, archive: MaintainableStore, live: MaintainableStore) -> None:
     """Leave out the archived sessions that have been erased since the dump. Raises `StoreError` if one is lost."""
-    absent = sorted(set(_stubs(contents)).difference(archive.sessions()))
+    absent = sorted(set(_tombstones(contents)).difference(archive.sessions()))
     if lost := loaded(live, absent):
         raise StoreError(f"the archive lacks session {min(lost)}: it is an old copy")
     for session in absent:
@@ -136,7 +138,7 @@ def _copy_archive(source: MaintainableStore, copy: SqliteStore, contents: Conten
     """Copy the archive as it stood when `contents` were dumped. Archiving or a correction may have gone on since."""
     copy.put(ROLE, ARCHIVE_ROLE)
     versions = _written(contents.series[VERSIONS])
-    for batch in in_batches(_stubs(contents)):
+    for batch in in_batches(_tombstones(contents)):
         copy.keep({session: _as_of(versions, session, events) for session, events in loaded(source, batch).items()})
     for series in SERIES:
         for span in spans(series, 0, min(source.count(series), _written(contents.series[series]))):
@@ -170,6 +172,7 @@ def _target(settings: Config, address: Address) -> MaintainableStore:
 
 
 def _load(target: MaintainableStore, contents: Contents) -> int:
+    """Fill an empty store, check that it reads back the same, and count the sessions."""
     was_empty = target.restore(contents)
     if contents_digest(target.dump()) != contents_digest(contents):
         raise StoreError("the copy reads back otherwise: was it opened too soon?") if was_empty else _occupied()
@@ -187,4 +190,5 @@ def check_live(store: MaintainableStore) -> None:
 
 
 def _is_closed(store: MaintainableStore, snapshots: int) -> bool:
+    """Whether a move has closed the test in this store."""
     return store.read([Span(SNAPSHOTS, snapshots - 1, snapshots)]) == [[MOVED]]

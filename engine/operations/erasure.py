@@ -1,4 +1,4 @@
-"""Erasing an examinee: their sessions, and the notes that name them, in the store and in its archive."""
+"""Erasing an examinee: their sessions, and the change records that name them, in the store and in its archive."""
 
 from tempocat.engine.formats.events import is_archived, parse_history
 from tempocat.engine.live.manager import SessionManager
@@ -9,7 +9,7 @@ from tempocat.stores.protocol import CHANGE_LOGS, MaintainableStore, shard_of
 
 
 def erase_person(exam: SessionManager, log: Log, person: str) -> int:
-    """How many sessions there were. If it is cut off, running it again finishes the job."""
+    """Erase a person's sessions, and count them. If it is cut off, running it again finishes the job."""
     check_person(person, 1)
     prefixes = tuple(session.removesuffix("1") for session in possible_session_ids(person, 1))
     log.check_archive()
@@ -20,7 +20,7 @@ def erase_person(exam: SessionManager, log: Log, person: str) -> int:
                 exam.end(session)  # or calibration would wait for its pretest answers for ever
         exam.maintenance.settle()
         for prefix in prefixes:
-            _blank_notes(exam.store, prefix)
+            _blank_changes(exam.store, prefix)
     exam.store.remove(sessions)  # even of none, since an earlier run may have left copies in a write-ahead log
     # The archive comes second, since an archiving run itself removes only what the live store has lost by then.
     return len({*sessions, *_erase_archived(log, prefixes)})
@@ -31,7 +31,7 @@ def _erase_archived(log: Log, prefixes: tuple[str, ...]) -> list[str]:
         return []
     with log.writing_archive() as (archive, _):
         for prefix in prefixes:
-            _blank_notes(archive, prefix)
+            _blank_changes(archive, prefix)
         archive.remove(sessions := _sessions_of(archive, prefixes))
     return sessions
 
@@ -40,9 +40,10 @@ def _sessions_of(store: MaintainableStore, prefixes: tuple[str, ...]) -> list[st
     return [session for session in store.sessions() if session.startswith(prefixes)]
 
 
-def _blank_notes(store: MaintainableStore, prefix: str) -> None:
-    feed, mark = CHANGE_LOGS[shard_of(prefix)], prefix.encode()
-    for span in spans(feed, 0, store.count(feed)):
-        for position, note in enumerate(store.read([span])[0], span.start):
-            if mark in note:
-                store.blank(feed, position)
+def _blank_changes(store: MaintainableStore, prefix: str) -> None:
+    change_log = CHANGE_LOGS[shard_of(prefix)]
+    mark = prefix.encode()
+    for span in spans(change_log, 0, store.count(change_log)):
+        for position, entry in enumerate(store.read([span])[0], span.start):
+            if mark in entry:
+                store.blank(change_log, position)

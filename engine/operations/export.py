@@ -70,7 +70,7 @@ def export_bank(items: Sequence[ItemState], out: Address | None) -> None:
 
 
 def export_responses(log: Log, out: Address | None, progress: Progress | None = None) -> None:
-    """With the `trail` that lets a replay rebuild the test, except from an archive, which is only a part of it."""
+    """Write a row for each response, with the `trail` that a replay needs. An archive alone gives no trails."""
     log.check_archive()
     if log.store.get(ROLE) == ARCHIVE_ROLE:
         unforked_stream(_write_rows, _batches(log, _responses, progress), RESPONSES, out)
@@ -79,12 +79,14 @@ def export_responses(log: Log, out: Address | None, progress: Progress | None = 
 
 
 def responses_frame(histories: Iterable[History], version_history: VersionHistory) -> pl.DataFrame:
+    """These sessions' rows of the responses export, without trails."""
     return _frame([row for history in histories for row in _responses(history, version_history)], RESPONSES)
 
 
 def export_results(
     log: Log, out: Address | None, progress: Progress | None = None, sessions: Sequence[str] | None = None
 ) -> None:
+    """Write a row for each session, or each of `sessions`, with the score in force."""
     log.check_archive()
     batches = _batches(log, partial(_result, shared_norms(log.store)), progress, sessions)
     unforked_stream(_write_rows, batches, RESULTS, out)

@@ -33,12 +33,14 @@ Address = str | Path
 
 
 class Log:
-    """`archive` is where the test's archive is now, if not where it was made."""
+    """A test's sessions and series. `archive` is where its archive is now, if not where it was made."""
 
     def __init__(
         self, store: MaintainableStore, archive: Address | None = None, publisher: Publisher | None = None
     ) -> None:
-        self.store, self._archive, self._publisher = store, archive, publisher or Publisher(store, time.time)
+        self.store = store
+        self._archive = archive
+        self._publisher = publisher or Publisher(store, time.time)
 
     @classmethod
     @contextmanager
@@ -53,7 +55,7 @@ class Log:
 
     @property
     def version_history(self) -> VersionHistory:
-        """With every version that has been published by now."""
+        """Every version that has been published by now."""
         self._publisher.refresh()
         return self._publisher.version_history
 
@@ -73,17 +75,17 @@ class Log:
             yield from (result_of(history, version_history) for history in batch)
 
     def result(self, session: str) -> Result:
-        """Raises `UnknownSessionError`."""
+        """A session's result. Raises `UnknownSessionError`."""
         if not (is_session_id(session) and (found := self.load([session]))):
             raise UnknownSessionError(f"there is no session {session!r:.80}")
         return result_of(parse_history(session, found[session]), self.version_history)
 
     def load(self, sessions: Sequence[str]) -> dict[str, bytes]:
-        """The events of those that exist."""
+        """The stored events of those of these sessions that exist, from the archive if need be."""
         return self._unarchived(loaded(self.store, sessions))
 
     def read(self, span: Span) -> list[bytes]:
-        """An entry that has been erased is empty."""
+        """A span's entries, from the archive if need be. One that has been erased is empty."""
         [entries] = self.store.read([span])
         if all(entries) or not self.archive_path:
             return entries
@@ -102,14 +104,15 @@ class Log:
 
     @property
     def archive_path(self) -> Path | None:
-        """None if nothing has been archived."""
+        """Where the archive is, or None if nothing has been archived."""
         recorded = self.store.get(ARCHIVE_PATH)
         return None if recorded is None else Path(self._archive or recorded.decode()).resolve()
 
     @contextmanager
     def archive(self, path: Path | None = None) -> Iterator[SqliteStore]:
         """The test's archive, or the one at `path`. Raises `StoreError` if it is not there, or is another test's."""
-        path, name = path or self.archive_path, self.version_history.configs[-1].name
+        path = path or self.archive_path
+        name = self.version_history.configs[-1].name
         if path is None or not path.is_file():
             raise StoreError(f"part of this test is in an archive, which is not at {path}: say where with `archive`")
         with closing(SqliteStore(path, name)) as archive:
@@ -143,10 +146,10 @@ class Log:
                 pass
 
     def _unarchived(self, sessions: dict[str, bytes]) -> dict[str, bytes]:
-        if stubs := [session for session, events in sessions.items() if is_archived(events)]:
+        if tombstones := [session for session, events in sessions.items() if is_archived(events)]:
             with self.archive() as archive:
-                sessions |= (found := loaded(archive, stubs))
-            absent = [session for session in stubs if session not in found]
+                sessions |= (found := loaded(archive, tombstones))
+            absent = [session for session in tombstones if session not in found]
             if lost := loaded(self.store, absent):  # the others have just been erased
                 raise StoreError(f"the archive {self.archive_path} lacks session {min(lost)}: it is an old copy")
             for session in absent:
@@ -159,6 +162,7 @@ def archive_beside(backup: Path) -> Path:
 
 
 def settings_of(config: ConfigSource | Exam) -> Config:
+    """The config alone, without reading the bank."""
     return config.config if isinstance(config, Exam) else read_config(config)[0]
 
 
@@ -177,24 +181,26 @@ def existing(config: ConfigSource | Exam, address: Address | None) -> Iterator[M
 def copy_of(store: MaintainableStore) -> Contents:
     """A dump on which the test can go on, even if it was running or has been moved."""
     contents = store.dump()
-    # The blobs are read first. Since then, what their checkpoint has yet to fold may have gone to a new archive.
+    # The blobs are read first. Since then, the log after their checkpoint may have gone to a new archive.
     while any(contents.blobs.get(name) != store.get(name) for name in (ARCHIVE_CHECKPOINT, ARCHIVE_PATH)):
         contents = store.dump()
     series = contents.series
     if series[SNAPSHOTS].entries[-1] == MOVED:
         del series[SNAPSHOTS].entries[-1], series[VERSIONS].entries[-1]
-    # The last snapshots may have folded notes that came after their feed was read. New ones must not take those places.
-    for feed, cursor in zip(CHANGE_LOGS, parse_snapshot(series[SNAPSHOTS].entries[-1]).cursors, strict=True):
-        first, notes = series[feed]
-        notes += [b""] * (cursor - first - len(notes))
+    # The last snapshots may count records that came after their change log was read. Keep those positions empty.
+    for change_log, cursor in zip(CHANGE_LOGS, parse_snapshot(series[SNAPSHOTS].entries[-1]).cursors, strict=True):
+        first, entries = series[change_log]
+        entries += [b""] * (cursor - first - len(entries))
     return contents
 
 
 def loaded(store: Store, sessions: Sequence[str]) -> dict[str, bytes]:
+    """The stored bytes of those of these sessions that exist."""
     return {session: events for session, events in zip(sessions, store.load(sessions), strict=True) if events}
 
 
 def in_batches(sessions: Sequence[str], progress: Progress | None = None) -> Iterable[Sequence[str]]:
+    """The sessions, `BATCH` at a time, reporting progress after each batch."""
     for start in range(0, len(sessions), BATCH):
         yield sessions[start : start + BATCH]
         if progress:
@@ -202,6 +208,6 @@ def in_batches(sessions: Sequence[str], progress: Progress | None = None) -> Ite
 
 
 def spans(series: str, start: int, stop: int) -> Iterable[Span]:
-    """A long stretch in short ones, none of which holds up the store."""
+    """A long span cut into short ones, so that no read holds up the store."""
     step = 20 * BATCH if series in CHANGE_LOGS else BATCH
     return (Span(series, first, min(first + step, stop)) for first in range(start, stop, step))

@@ -49,7 +49,7 @@ def touching(
 
 
 def check_keys(log: Log, item: str, keys: Sequence[str], force: bool) -> None:
-    """Refuse a key that the answers on record cannot be marked by, or that looks like a slip."""
+    """Refuse a key that the answers on record cannot be marked by, or that looks like a mistake."""
     choices = [answer.choice for _, answer, shown in touching(log, item) if answer and needs_choice(answer, shown)]
     if unknown := choices.count(None):
         raise ConflictError(
@@ -61,7 +61,7 @@ def check_keys(log: Log, item: str, keys: Sequence[str], force: bool) -> None:
         raise ConflictError(f"nobody chose {unused[0]!r} on item {item!r}, only {picked}. If it is right, use `force`")
 
 
-class Sweep:
+class Rescorer:
     """Rescores under all the corrections so far, and under bank `version`, or else each session's own."""
 
     def __init__(self, log: Log, clock: Callable[[], float], version: int | None = None, reason: str | None = None):
@@ -69,7 +69,7 @@ class Sweep:
         self._changes: list[Change] = []
 
     def run(self, found: list[tuple[int, str]], progress: Progress | None) -> list[Change]:
-        """`found` has each session's version and id: in that order, each version's rules are compiled once."""
+        """Rescore the sessions in `found`, given as (version, id), so that each version's rules are compiled once."""
         for batch in in_batches([session for _, session in sorted(found)], progress):
             if archived := self._rescore(self._log.store, batch):
                 with self._log.writing_archive() as (archive, _):
@@ -78,10 +78,12 @@ class Sweep:
         return sorted(self._changes, key=lambda change: (change.person, change.attempt))
 
     def _rescore(self, store: MaintainableStore, sessions: Sequence[str]) -> list[str]:
-        """Returns those that have been archived."""
+        """Rescore the sessions that `store` holds whole, and return those that it has only as tombstones."""
         archived = []
         while sessions:
-            stored, version_history, replacements = loaded(store, sessions), self._log.version_history, []
+            stored = loaded(store, sessions)
+            version_history = self._log.version_history
+            replacements = []
             for session, events in stored.items():
                 if is_archived(events):
                     archived.append(session)
@@ -96,6 +98,7 @@ class Sweep:
         return archived
 
     def _added(self, history: History, version_history: VersionHistory) -> bytes:
+        """The event to append to a session, which is empty if the session is open or nothing changes."""
         if history.closing is None:
             return b""
         version = max(self._version or 0, history.version)

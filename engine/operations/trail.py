@@ -1,7 +1,7 @@
 """The `trail` column of exported responses: all else that a replay needs to rebuild the test from its first files.
 
 A session's trail has its events, less the person's id, and the snapshot that first counted each of its commits. It is
-compressed and cut evenly over the session's rows. What has no row of its own rides on another session's trail:
+compressed and cut evenly over the session's rows. What has no row of its own is carried by another session's trail:
 sessions without a response, and the later bank versions. Snapshots are left out, for a replay to work out. It works out
 maintenance's versions too, and needs those of the trail only where the test began under an earlier release.
 """
@@ -69,33 +69,38 @@ def first_format(store: Store) -> int:
 
 
 def is_amendment(snapshot: Snapshot, last: Snapshot) -> bool:
-    """Whether it only publishes a version that someone asked for. Any other ends a round of maintenance."""
+    """Whether a snapshot only publishes an operator's change. Any other is the result of a round of maintenance."""
     return (snapshot.basis, snapshot.cursors) == (last.basis, last.cursors)
 
 
 def notes_of(history: History) -> list[ChangeRecord]:
-    """What each of a session's commits told maintenance."""
-    notes: list[ChangeRecord] = []
-    pending, answered, reopenings = -1, -1, 0
+    """The change record of each of a session's commits."""
+    changes: list[ChangeRecord] = []
+    pending = -1
+    answered = -1
+    reopenings = 0
     for event in history.events():
         if isinstance(event, AnswerRecorded):
             answered = -1 if event.answer == UNANSWERED else pending
         elif isinstance(event, ItemServed):
-            notes.append(ChangeRecord(not notes, answered, event.revision, event.side, None))
-            pending, answered = event.revision, -1
+            changes.append(ChangeRecord(not changes, answered, event.revision, event.side, None))
+            pending = event.revision
+            answered = -1
         elif isinstance(event, SessionEnded):
-            notes.append(ChangeRecord(not notes, answered, -1, reopenings, history.id))
+            changes.append(ChangeRecord(not changes, answered, -1, reopenings, history.id))
         elif isinstance(event, SessionReopened):
-            notes.append(ChangeRecord(True, -1, -1, 0, None))
+            changes.append(ChangeRecord(True, -1, -1, 0, None))
             reopenings += 1
-    return notes
+    return changes
 
 
 class Trails:
-    """Make it before reading any session, so that they have all that its snapshots counted."""
+    """Makes an export's trails. Create it before reading any session, so that none is older than its snapshots."""
 
     def __init__(self, log: Log) -> None:
-        self._log, self._shard, self._amendments = log, -1, list[tuple[int, bytes]]()
+        self._log = log
+        self._shard = -1
+        self._amendments = list[tuple[int, bytes]]()
         self._promotions: list[tuple[int, bytes]] = []
         self._cursors: list[tuple[int, ...]] = []
         self._counted: defaultdict[bytes, deque[tuple[int, int]]] = defaultdict(deque)
@@ -107,7 +112,7 @@ class Trails:
                 versions.append((number, redact_version(stored, _is_secret)))
             self._cursors.append((last := snapshot).cursors)
         whole = log.store.get(ARCHIVE_CHECKPOINT) is None or all(
-            note for feed in CHANGE_LOGS for note in self._entries(feed)
+            change for change_log in CHANGE_LOGS for change in self._entries(change_log)
         )
         files = fingerprint(log.version_history.versions[0])
         self._origin = ExportHeader(files, len(self._cursors), sum(last.cursors), whole, first_format(log.store))
@@ -124,12 +129,13 @@ class Trails:
             if held:
                 yield held, self._cells(held, records)
                 records = []
-            held, records = history, [self._record(history), *records]
+            held = history
+            records = [self._record(history), *records]
         if held:
             yield held, self._cells(held, records, last=True)
 
     def _cells(self, history: History, records: list[SessionRecord], last: bool = False) -> list[str]:
-        """Versions ride one or two to a session, which keeps cells short, and those left over on the last."""
+        """A session carries at most two versions, which keeps its cells short. The last carries those left over."""
         amendments = [self._amendments.pop() for _ in self._amendments[: None if last else 1]]
         promotions = [self._promotions.pop() for _ in self._promotions[: None if last else 1]]
         owner = session_id(history.opening.person.strip(), history.opening.attempt)
@@ -142,21 +148,21 @@ class Trails:
         return ScoringRules(config, version_history.time_counts[version])
 
     def _record(self, history: History) -> SessionRecord:
-        """A note names no session until it closes, but equal notes can stand in for each other."""
+        """A change record names no session until that closes, but equal records can stand in for each other."""
         if shard_of(history.id) != self._shard:
-            self._read_feed(shard_of(history.id))
-        queues = [self._counted.get(pack_change(note)) for note in notes_of(history)]
+            self._read_change_log(shard_of(history.id))
+        queues = [self._counted.get(pack_change(change)) for change in notes_of(history)]
         counted, places = zip(*(queue.popleft() if queue else (-1, -1) for queue in queues), strict=True)
         packed = pack_events(history._replace(opening=history.opening._replace(person="")).events())
         return SessionRecord(history.id, packed, counted, places[-1] if history.closing else -1)
 
-    def _read_feed(self, shard: int) -> None:
+    def _read_change_log(self, shard: int) -> None:
         self._shard, start = shard, 0
         self._counted.clear()
-        feed = enumerate(self._entries(CHANGE_LOGS[shard]))
+        change_log = enumerate(self._entries(CHANGE_LOGS[shard]))
         for number, cursors in enumerate(self._cursors):
-            for place, note in islice(feed, cursors[shard] - start):
-                self._counted[note].append((number, place))
+            for place, change in islice(change_log, cursors[shard] - start):
+                self._counted[change].append((number, place))
             start = cursors[shard]
 
     def _entries(self, series: str) -> Iterator[bytes]:

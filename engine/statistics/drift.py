@@ -1,4 +1,4 @@
-"""The statistics's watch on the bank: which responses it reads, when it starts afresh, and what it withdraws."""
+"""Monitoring a live bank for drift: which responses count, when an item's record restarts, and what is withdrawn."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,11 +24,14 @@ _POSTERIOR = ("prior_mean", "prior_sd", "ability", "standard_error", "weights")
 
 
 class DriftMonitor:
+    """Feeds finished sessions to the drift detectors and the speed norms."""
+
     def __init__(self, version_history: VersionHistory) -> None:
         self._version_history, self._pool = version_history, version_history.pool
-        self.detectors, self.norms = DriftDetectors(), Norms()
+        self.detectors = DriftDetectors()
+        self.norms = Norms()
         self.raised: list[int] = []
-        """The items that the last `fold` alarmed."""
+        """The items that the last `update` alarmed."""
         self._needed: set[int] = set()  # alarmed items that the test cannot spare: a memo, since finding out is slow
 
     def align(self, known: int, versions: int) -> None:
@@ -50,30 +53,36 @@ class DriftMonitor:
             self._needed.clear()
 
     def update(self, finished: SessionBatch, closed_at: Floats | None, config: Config) -> None:
+        """Take in finished sessions, which closed at these Unix seconds. Only valid ones reach the detectors."""
         sessions, steps, tables = finished.sessions, finished.steps, self._pool.tables
-        numbers, timed = tables.entries["item"][steps["revision"]], has_time(steps, tables.items)
+        numbers = tables.entries["item"][steps["revision"]]
+        timed = has_time(steps, tables.items)
         self.norms.add(numbers[timed].astype(np.int64), steps["seconds"][timed])
         self.norms.sessions += len(sessions)
         read = (steps["role"] == SCORED) & (steps["answer"] != UNANSWERED)
         read &= np.repeat(sessions["validity"] == VALID, sessions["length"])
-        answers, kept = np.empty(np.count_nonzero(read), ANSWER), steps[read]
+        answers = np.empty(np.count_nonzero(read), ANSWER)
+        kept = steps[read]
         answers["item"] = numbers[read]
         for name in ("revision", "answer", "seconds"):
             answers[name] = kept[name]
-        sittings = np.empty(len(sessions), SITTING)
-        sittings["length"] = np.bincount(finished.owners[read], minlength=len(sessions))
-        sittings["first"], sittings["at"] = sittings["length"].cumsum() - sittings["length"], np.nan
+        sessions_read = np.empty(len(sessions), SITTING)
+        sessions_read["length"] = np.bincount(finished.owners[read], minlength=len(sessions))
+        sessions_read["first"] = sessions_read["length"].cumsum() - sessions_read["length"]
+        sessions_read["at"] = np.nan
         for name in _POSTERIOR:
-            sittings[name] = sessions[name]
+            sessions_read[name] = sessions[name]
         if closed_at is not None:  # a stretch of the log comes shard by shard
-            sittings["at"], self.norms.until = closed_at, float(closed_at.max(initial=self.norms.until))
-            sittings = sittings[closed_at.argsort(kind="stable")]
+            sessions_read["at"] = closed_at
+            self.norms.until = float(closed_at.max(initial=self.norms.until))
+            sessions_read = sessions_read[closed_at.argsort(kind="stable")]
         settings = (config.prior.mean, config.prior.sd), config.monitor.false_alarm_rate
         self.raised = self.detectors.fold(
-            sittings[sittings["length"] > 0], answers, tables.items, self._pool.revisions, *settings
+            sessions_read[sessions_read["length"] > 0], answers, tables.items, self._pool.revisions, *settings
         )
 
     def alarms(self, numbers: Sequence[int]) -> list[Alarm]:
+        """The alarms of the items with these numbers."""
         tracks = self.detectors.tracks
         return [alarm_of(tracks[number], self._item(number), self._was_dismissed(number)) for number in numbers]
 
@@ -97,7 +106,8 @@ class DriftMonitor:
 
     def _was_dismissed(self, number: int) -> bool:
         """Whether an alarm on this item has been dismissed since it got its present parameters."""
-        entries, item = self._pool.tables.entries, self._item(number)
+        entries = self._pool.tables.entries
+        item = self._item(number)
         for revision in np.flatnonzero(entries["item"] == number)[::-1]:
             earlier = self._pool.revisions[revision]
             if (earlier.discrimination, earlier.difficulty) != (item.discrimination, item.difficulty):
@@ -111,11 +121,11 @@ class DriftMonitor:
 
 
 def dismissal(version_history: VersionHistory, ids: Sequence[str]) -> Version | None:
-    """The version that clears these items' alarms. One that is out of production keeps its alarm, as the record why."""
+    """The version that clears these items' alarms. An item out of production keeps its alarm, which says why."""
     items = [item for item in changes.named(version_history, ids) if item.status is Status.PRODUCTION]
     return Version("Alarms were dismissed.", items, dismisses_alarms=True) if items else None
 
 
 def _model(item: Item) -> Item:
-    """What the watch rests on. A new weight on time, which a leak itself may bring about, is no part of it."""
+    """The item without what the detectors ignore. That includes its weight on time, which a leak itself may move."""
     return replace(item, time_slope=None, time_intercept=None, note="", attributes={})

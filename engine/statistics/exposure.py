@@ -4,7 +4,7 @@ An item is eligible for a session with some chance. The chance is the cap itself
 allowance, rises towards 1 as it falls behind, and drops towards 0 as it runs ahead. A session that may not use an item
 cannot see it, so the rate exceeds the cap only when nothing else would do.
 
-Open sessions go on choosing before the counts are next folded, and a cohort that began together chooses alike. So
+Open sessions go on choosing before the counts are next updated, and a cohort that began together chooses alike. So
 a chance rises above the cap only as far as the allowance would bear if all of them who are eligible took the item.
 
 With bands, each has its own allowance among the examinees who *finish* in it, and the strictest sets the chance.
@@ -23,7 +23,10 @@ _LEAST_LAG = 512  # choices that may be made on one snapshot: two of the backgro
 
 
 class Exposures:
-    """Row 0 counts all sessions as they go. A row for each band follows, and counts sessions once they finish."""
+    """How often each item has been served.
+
+    Row 0 counts all sessions as they go. A row for each ability band follows, and counts sessions once they finish.
+    """
 
     def __init__(self) -> None:
         self.sessions = np.zeros(1, np.int64)
@@ -32,23 +35,28 @@ class Exposures:
         self.before = np.zeros((1, 0), np.int64)
         """How many sessions had been counted when the item could first be scored; −1 until then."""
         self.bands = np.zeros(0)
-        self.open = self.crowd = 0
-        """How many sessions are open, and the most that have been while they chose on one snapshot."""
+        self.open = 0
+        """How many sessions are open."""
+        self.crowd = 0
+        """The most sessions that have chosen items on one snapshot."""
 
     def align(self, config: ExposureSettings, item_count: int, scored: Ints) -> None:
         """Follow a new bank version, which scores these items. Changed bands start their counts afresh."""
         more = ((0, 0), (0, item_count - self.served.shape[1]))
         if more[1][1]:
-            self.served, self.before = np.pad(self.served, more), np.pad(self.before, more, constant_values=-1)
+            self.served = np.pad(self.served, more)
+            self.before = np.pad(self.before, more, constant_values=-1)
         if sorted(config.bands) != self.bands.tolist():
             self.bands = np.sort(np.array(config.bands, np.float64))
             rows = (0, len(self.bands) + 1 if config.bands else 0)
-            self.sessions, self.served = np.pad(self.sessions[:1], rows), np.pad(self.served[:1], (rows, (0, 0)))
+            self.sessions = np.pad(self.sessions[:1], rows)
+            self.served = np.pad(self.served[:1], (rows, (0, 0)))
             self.before = np.pad(self.before[:1], (rows, (0, 0)), constant_values=-1)
         new = scored[self.before[-1, scored] < 0]
         self.before[:, new] = np.where(self.before[:, new] < 0, self.sessions[:, None], self.before[:, new])
 
     def count(self, started: int, closed: int, items: Ints) -> None:
+        """Count sessions that started and closed, and the scored items that were served."""
         self.sessions[0] += started
         self.open += started - closed
         self.crowd = max(self.crowd, min(self.open, max(len(items), _LEAST_LAG)))
@@ -65,7 +73,7 @@ class Exposures:
         return np.asarray(self.served[0] / np.maximum(self.sessions[0] - self.before[0], 1))
 
     def eligibility(self, config: ExposureSettings) -> NDArray[np.uint8]:
-        """As `SelectionState` takes it."""
+        """Each item's chance of being eligible, in 255ths. It is empty without a cap."""
         if config.max_rate == 1:
             return np.zeros(0, np.uint8)
         chances = np.full(self.served.shape[1], 255, np.uint8)
@@ -85,6 +93,7 @@ def _lower(
         claimed = 0.0 if row else cap * crowd
         for item in range(len(chances)):
             allowance = cap * (sessions[row] - before[row, item]) if before[row, item] >= 0 else 0.0
-            spare, slack = allowance - served[row, item], max(_LEAST_SLACK, _SLACK_SHARE * allowance)
+            spare = allowance - served[row, item]
+            slack = max(_LEAST_SLACK, _SLACK_SHARE * allowance)
             change = spare / slack if spare < 0 else max(spare - claimed, 0.0) / (slack + uncounted)
             chances[item] = min(chances[item], max(int(255 * (cap + change)), 0))

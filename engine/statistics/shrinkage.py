@@ -1,4 +1,4 @@
-"""Finished sessions, with their posteriors corrected for calibration as `bank.shrinkage` describes."""
+"""Correcting posteriors before items are calibrated on them (see `bank.calibration.online.shrinkage`)."""
 
 import numpy as np
 

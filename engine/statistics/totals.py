@@ -1,8 +1,7 @@
-"""What a test has learnt from all its sessions together, as a pure fold over the log.
+"""What all of a test's sessions add up to: pretest estimates, exposure counts, drift alarms and the weight on time.
 
-A round is `fold`, then `proposal`, then `selection_state`. Only `fold` changes anything, so anyone who folds the same
-stretches of the log under the same versions holds the same statistics: the live maintenance, its successor, or
-the simulator.
+Only `update` changes anything. So whoever takes in the same stretches of the log under the same bank versions holds the
+same statistics, whether that is live maintenance, the worker that takes over from it, the simulator or an audit.
 """
 
 import numpy as np
@@ -41,17 +40,22 @@ _NO_CANDIDATES = np.zeros(0, CANDIDATE)
 
 
 class Statistics:
-    """Unless it is `monitoring`, it watches the bank only where the config lets alarms withdraw items."""
+    """Without `monitoring`, the drift monitor runs only if the config lets its alarms withdraw items."""
 
     def __init__(self, version_history: VersionHistory, monitoring: bool = False) -> None:
         self._version_history, self._pool = version_history, version_history.pool
-        self.drift_monitor, self._monitoring = DriftMonitor(version_history), monitoring
-        self.pretests, self.exposures, self.schedule = Pretests(), Exposures(), RecalibrationSchedule()
+        self.drift_monitor = DriftMonitor(version_history)
+        self._monitoring = monitoring
+        self.pretests = Pretests()
+        self.exposures = Exposures()
+        self.schedule = RecalibrationSchedule()
         self._shrinkage = Shrinkage(self._pool)
         self.tallies = np.zeros(0, TALLY)
         """By item."""
-        self.versions = self.finished = 0
-        """How many bank versions it has taken in, and how many sessions have closed."""
+        self.versions = 0
+        """How many bank versions have been taken in."""
+        self.finished = 0
+        """How many sessions have closed."""
 
     @property
     def started(self) -> int:
@@ -64,7 +68,8 @@ class Statistics:
         if versions != self.versions:
             self._align(versions)
         numbers = self._pool.tables.entries["item"]
-        served, pretest = numbers[usage.served], usage.sides != 0
+        served = numbers[usage.served]
+        pretest = usage.sides != 0
         self.exposures.count(usage.started, len(finished.sessions), served[~pretest])
         np.add.at(self.tallies["responses"], numbers[usage.answered], 1)
         self.finished += len(finished.sessions)
@@ -85,7 +90,7 @@ class Statistics:
             self.schedule.add(finished, self._is_cold_start)
 
     def proposal(self) -> Version | None:
-        """The bank version that the last `fold` calls for, if any."""
+        """The bank version that the last `update` calls for, if any."""
         if (log := self.schedule.due) is not None:
             if self._is_cold_start:
                 return first_calibration(log, self._version_history, self._scored, self._config)
@@ -100,6 +105,7 @@ class Statistics:
         return Version("Pretest items finished.", items) if items else None
 
     def selection_state(self, versions: int) -> SelectionState:
+        """What sessions need to choose items, once so many bank versions are published."""
         candidates = self._candidates() if len(self._pretest) else _NO_CANDIDATES
         return SelectionState(versions, self.exposures.eligibility(self._config.exposure), candidates)
 
@@ -110,7 +116,7 @@ class Statistics:
         return self.pretests.estimated(int(place), item, self._stopping_rule, self._routed) if tried else item
 
     def alarms(self) -> list[Alarm]:
-        """Oldest first."""
+        """The drift alarms that stand, oldest first."""
         return self.drift_monitor.alarms(self.drift_monitor.detectors.alarmed)
 
     def resume(self, refit_pretests: bool = False) -> None:
@@ -121,7 +127,8 @@ class Statistics:
 
     def _derive_from_version(self) -> None:
         """Work out what follows from the bank version alone."""
-        version, items = self.versions - 1, self._pool.tables.items
+        version = self.versions - 1
+        items = self._pool.tables.items
         self._config = config = self._version_history.configs[version]
         self._scored, self._is_cold_start = scored_revisions(config, self._pool, version)
         waiting = self._pool.having("pretest", version)
@@ -142,9 +149,11 @@ class Statistics:
         self._item_prior = ItemPrior.of(items, known, config.prior.mean, config.prior.sd, not self._learns_weight)
 
     def _align(self, versions: int) -> None:
+        """Follow the bank versions that are new since the last update."""
         news = self._version_history.versions[self.versions : versions]
         self.drift_monitor.align(self.versions, versions)
-        was_cold, self.versions = self.versions and self._is_cold_start, versions
+        was_cold = self.versions and self._is_cold_start
+        self.versions = versions
         self._derive_from_version()
         if was_cold != self._is_cold_start or (not self._is_cold_start and any(version.file_diff for version in news)):
             self.schedule.restart()
@@ -172,8 +181,10 @@ class Statistics:
         ]
 
     def _calibrate(self, finished: SessionBatch) -> None:
+        """Add these sessions' pretest answers to their items' estimates."""
         pretest = finished.steps["role"] == PRETEST
-        steps, owners = finished.steps.compress(pretest), finished.owners[pretest]
+        steps = finished.steps.compress(pretest)
+        owners = finished.owners[pretest]
         prior = self._config.prior
         mean = prior.mean + prior.sd * float(self.pretests.abilities["mean"][0])
         corrected = self._shrinkage.corrected(finished, mean, self._routed)
@@ -195,23 +206,24 @@ class Statistics:
         self.tallies["criterion"][tried] = self.pretests.trials["criterion"][taken]
 
     def _admit(self) -> None:
-        """An item that only awaits responses in flight leaves its turn to another."""
+        """Begin pretesting waiting items while there is room. One that only awaits open sessions takes up none."""
         free = self._config.pretest.at_a_time - len(self.pretests.wanting(self._stopping_rule))
         if free > 0 and len(self._pretest) > len(self.pretests.taken()):
             new = self.pretests.admit(
                 self._pool, self._pretest, free, self._item_prior, self._stopping_rule.spread, self.started
             )
-            self.tallies["entered"][new], self.tallies["left"][new] = self.started, -1
+            self.tallies["entered"][new] = self.started
+            self.tallies["left"][new] = -1
 
     def _candidates(self) -> Records:
+        """A `CANDIDATE` row for each pretest item that needs more responses."""
         places = self.pretests.wanting(self._stopping_rule)
-        trials, estimates = self.pretests.trials.take(places), self.pretests.estimates.take(places)
+        trials = self.pretests.trials.take(places)
+        estimates = self.pretests.estimates.take(places)
         candidates = np.empty(len(places), CANDIDATE)
         candidates["revision"], candidates["time_weight"] = trials["revision"], estimates["time_weight"]
-        candidates["discrimination"], candidates["difficulty"] = (
-            np.exp(estimates["point"][:, 0]),
-            estimates["point"][:, 1],
-        )
+        candidates["discrimination"] = np.exp(estimates["point"][:, 0])
+        candidates["difficulty"] = estimates["point"][:, 1]
         candidates["covariance"] = estimates["covariance"][:, (0, 0, 1), (0, 1, 1)]
         seen = estimates["count"] + trials["in_flight"]
         candidates["side_imbalance"] = (estimates["lean"] + trials["lean_in_flight"]) / (seen + 10)

@@ -1,5 +1,7 @@
-"""Live changes to a bank, each as the version that it makes of the latest version history. Repeating one
-changes nothing."""
+"""Changes to a running test's bank. Each is a function from the version history to the version to publish.
+
+It returns None if the change has been made already, so a repeated call publishes nothing.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +22,9 @@ _LONGEST_REASON = 256  # it is stored with every session that it rescores
 
 
 def addition(version_history: VersionHistory, items: Sequence[Item]) -> Version | None:
-    pool, new = version_history.pool, [item for item in items if item.id not in version_history.pool.numbers]
+    """Add items. Raises `ConflictError` if the bank has a different item under one of their ids."""
+    pool = version_history.pool
+    new = [item for item in items if item.id not in version_history.pool.numbers]
     for item in items:
         if item.id in pool.numbers and item not in (pool[item.id], pool.first_revision(item.id)):
             raise ConflictError(f"the bank already has a different item {item.id!r}")
@@ -40,7 +44,9 @@ def set_status(version_history: VersionHistory, ids: Sequence[str], status: Stat
 
 
 def withdrawal(version_history: VersionHistory, ids: Sequence[str], note: str) -> Version | None:
-    pool, items = version_history.pool, named(version_history, ids)
+    """Retire items, in running sessions too."""
+    pool = version_history.pool
+    items = named(version_history, ids)
     items = [item for item in items if item.status is not Status.RETIRED or not pool.is_withdrawn(item.id)]
     retired = [replace(item, status=Status.RETIRED, note=note) for item in items]
     return Version("Items were withdrawn.", retired, [item.id for item in items]) if items else None
@@ -62,7 +68,7 @@ def reinstatement(version_history: VersionHistory, ids: Sequence[str]) -> Versio
 def as_seen(
     version_history: VersionHistory, ids: Sequence[str], seen: Status | None, wanted: Status | None = None
 ) -> Sequence[str]:
-    """The ids, unless an item has neither the status that the caller saw nor the one that they want for it."""
+    """Return the ids. Raises `ConflictError` if an item has neither the status `seen` nor the one `wanted`."""
     for item in named(version_history, ids) if seen else ():
         if item.status not in (seen, wanted):
             note = f" ({item.note})" if item.note else ""
@@ -75,7 +81,8 @@ def correction(
 ) -> Version | None:
     """Withdraw an item, and say how its answers so far are to count."""
     check_reason(reason)
-    item, made = version_history.pool[name], version_history.corrections.get(name, [])
+    item = version_history.pool[name]
+    made = version_history.corrections.get(name, [])
     if rule in ("key", "reverse") and item.categories > 2:
         raise ConflictError(f"item {name!r} has partial credit, so it has no one key: it can only be dropped")
     if rule == "undo" and not made:
@@ -96,12 +103,13 @@ def correction(
 
 
 def check_reason(reason: object) -> None:
+    """Raise `DataError` unless it is one short line of text."""
     if not (isinstance(reason, str) and reason.isprintable() and 0 < len(reason) <= _LONGEST_REASON):
         raise DataError(f"reason must be one line of 1 to {_LONGEST_REASON} characters, not {reason!r:.60}")
 
 
 def named(version_history: VersionHistory, ids: Sequence[str]) -> list[Item]:
-    """Each once. Raises `UnknownItemError`."""
+    """The items with these ids as they stand, each once. Raises `UnknownItemError`."""
     return list({item.id: item for item in map(version_history.pool.__getitem__, ids)}.values())
 
 
@@ -114,7 +122,7 @@ def _has_reversed_key(version_history: VersionHistory, item: Item) -> bool:
 
 
 def _as_attribute(keys: Sequence[str]) -> str:
-    """As the test page reads a key: a bar parts the options, and one within an option has a backslash before it."""
+    """Keys as a `key` attribute: separated by bars, with a backslash before any bar within a key."""
     return "|".join(key.replace("|", r"\|") for key in keys)
 
 
@@ -138,13 +146,12 @@ def checked(version_history: VersionHistory | None, version: Version | None) -> 
 
 def bank_after(version_history: VersionHistory | None, version: Version) -> list[Item]:
     """Every item as it would stand once the version is published."""
-    return list(
-        {item.id: item for item in (*(version_history.items() if version_history else ()), *version.items)}.values()
-    )
+    before = version_history.items() if version_history else []
+    return list({item.id: item for item in (*before, *version.items)}.values())
 
 
 def bank_warnings(items: Sequence[Item]) -> list[str]:
-    """A caution if a time limit, or the lack of one, tells pretest items from all the scored ones."""
+    """A warning if a time limit, or the lack of one, tells pretest items from all the scored ones."""
     scored = {item.time_limit is None for item in items if item.status is Status.PRODUCTION}
     odd = [item for item in items if item.status is Status.PRETEST and (item.time_limit is None) not in scored]
     if not (scored and odd):

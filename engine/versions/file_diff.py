@@ -38,7 +38,10 @@ class _FormerRow(NamedTuple):
 def version_from_files(
     exam: Exam, files_digest: str, version_history: VersionHistory | None, *, again: bool = False
 ) -> Version | None:
-    """None if they say nothing new, or if later files have replaced them and they are not to be published `again`."""
+    """The version that publishes a config and bank, whose digest is `files_digest`.
+
+    None if they say nothing new, or if later files have replaced them and they are not to be published `again`.
+    """
     declared = declares_time(exam.items)
     if version_history is None:
         file_diff = FileDiff(files_digest, exam.items)
@@ -49,15 +52,15 @@ def version_from_files(
     if files_digest in digests and not again:
         return None
     pool = version_history.pool
-    filed, former = _rows_so_far(version_history)
-    rows = [item for item in exam.items if item != filed.get(item.id)]
-    removed = sorted(filed.keys() - {item.id for item in exam.items})
+    in_force, former = _rows_so_far(version_history)
+    rows = [item for item in exam.items if item != in_force.get(item.id)]
+    removed = sorted(in_force.keys() - {item.id for item in exam.items})
     items = []
     for row in rows:
         if row.id not in pool.numbers:
             items.append(row)
-        elif row.id in filed:
-            items.append(_merged(pool[row.id], filed[row.id], row, former[row.id]))
+        elif row.id in in_force:
+            items.append(_merged(pool[row.id], in_force[row.id], row, former[row.id]))
         elif former[row.id]:
             items.append(_returned(pool[row.id], row, former[row.id]))
         else:  # it was added live, so the row changes only what it gives anew
@@ -82,17 +85,17 @@ def _digests(version_history: VersionHistory) -> list[str]:
 
 def _rows_so_far(version_history: VersionHistory) -> tuple[dict[str, Item], defaultdict[str, list[_FormerRow]]]:
     """By item: its row in the files in force, and its former rows, oldest first."""
-    filed: dict[str, Item] = {}
+    in_force: dict[str, Item] = {}
     live: dict[str, Item] = {}
     former = defaultdict[str, list[_FormerRow]](list)
     for version in version_history.versions:
         if file_diff := version.file_diff:
             for name in (*(row.id for row in file_diff.rows), *file_diff.removed):
-                if name in filed:
-                    former[name].append(_FormerRow(filed.pop(name), live[name]))
-            filed.update((row.id, row) for row in file_diff.rows)
+                if name in in_force:
+                    former[name].append(_FormerRow(in_force.pop(name), live[name]))
+            in_force.update((row.id, row) for row in file_diff.rows)
         live.update((item.id, item) for item in version.items)
-    return filed, former
+    return in_force, former
 
 
 def _in_use(item: Item) -> bool:
@@ -133,7 +136,8 @@ def _merged_attributes(live: Item, before: Item, row: Item, former: Sequence[_Fo
     """Each attribute by itself, so that a rekeying outlasts an edit to another column, or a rollback."""
     merged: dict[str, str | None] = dict(live.attributes)
     for name in {**before.attributes, **row.attributes}:
-        was, value = before.attributes.get(name), row.attributes.get(name)
+        was = before.attributes.get(name)
+        value = row.attributes.get(name)
         if value == was:
             continue
         earlier = next((each.item for each in reversed(former) if each.row.attributes.get(name) == value), None)

@@ -32,11 +32,13 @@ class ItemCorrection(NamedTuple):
     """Under "key", the choices that are right."""
     reason: str
     version: int
-    """The one that publishes it."""
+    """The number of the version that publishes it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Version:
+    """One published change to the bank or config. Its `reason` is for people, and no logic reads it."""
+
     reason: str
     items: Sequence[Item] = ()
     """New items, and new revisions of old ones."""
@@ -56,24 +58,26 @@ class Version:
 
 
 class VersionHistory:
-    """One thread may `apply` while others read the versions before."""
+    """Every version so far, numbered from 0. One thread may `apply` while others read the earlier ones."""
 
     def __init__(self, first: Version) -> None:
         assert first.config is not None
         self.pool = Pool(first.config.prior.mean, first.config.prior.sd)
         self.versions: list[Version] = []
         self.configs: list[Config] = []
-        """By version."""
+        """The config in force, by version."""
         self.corrections: dict[str, list[ItemCorrection]] = {}
-        """By item, oldest first."""
+        """Each corrected item's corrections, oldest first."""
         self.time_counts: list[bool] = []
         """By version: whether a valid session's score uses its times."""
-        self._time_declared, self._time_borne_out = True, False  # format 1 did not record it, and time counted
+        self._time_declared = True  # format 1 did not record it, and time counted
+        self._time_borne_out = False
         self._last_withdrawals: list[int] = []
         self._policy = lru_cache(_POLICIES_KEPT)(self._make_policy)
         self.apply(first)
 
     def apply(self, version: Version) -> None:
+        """Add the next version."""
         number = len(self.versions)
         self.pool.apply(version.items, version.withdrawn)
         self.configs.append(version.config or self.configs[-1])
@@ -100,7 +104,7 @@ class VersionHistory:
         return Version(f"The bank file {'says' if declared else 'does not say'} model = srt.", time_declared=declared)
 
     def policy(self, version: int, versions: int) -> Policy:
-        """For sessions that started on `version`, given the withdrawals in the first `versions`."""
+        """The policy of sessions that started on `version`, given the withdrawals in the first `versions`."""
         return self._policy(version, max(version, self._last_withdrawals[versions - 1]) + 1)
 
     def _follow_time(self, version: Version) -> bool:

@@ -1,4 +1,4 @@
-"""Changes to a running test that are more likely slips than meant. Each check raises `ConfigError`, unless forced."""
+"""Refusing changes to a running test that are probably mistakes. Each check raises `ConfigError`; `force` skips it."""
 
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -43,13 +43,14 @@ def check_withdrawal(
     `open_versions` gives the versions that open sessions began on. It is slow, and called only if it matters.
     """
     check_retirement(version_history, version)
-    if (starved := _starved_versions(version_history, version.withdrawn)) and not starved.isdisjoint(open_versions()):
+    if (left_short := _versions_left_short(version_history, version.withdrawn)) and not left_short.isdisjoint(
+        open_versions()
+    ):
         cause = "sessions that are running on an earlier bank would run out of items. `retire` spares them"
         _refuse(version_history, cause, _FORCE)
     config = version_history.configs[-1]
-    if (found := bank_errors(config, bank_after(version_history, version))) and not bank_errors(
-        config, version_history.items()
-    ):
+    found = bank_errors(config, bank_after(version_history, version))
+    if found and not bank_errors(config, version_history.items()):
         _refuse(version_history, "; ".join(found), _FORCE)
 
 
@@ -86,9 +87,10 @@ def _supply(version_history: VersionHistory, version: Version) -> tuple[int, int
     return before[scored], after[Status.PRODUCTION] or after[scored]
 
 
-def _starved_versions(version_history: VersionHistory, withdrawn: Collection[str]) -> set[int]:
+def _versions_left_short(version_history: VersionHistory, withdrawn: Collection[str]) -> set[int]:
     """The earlier versions that this withdrawal takes items from, and leaves with too few."""
-    entries, versions = version_history.pool.tables.entries, len(version_history.versions)
+    entries = version_history.pool.tables.entries
+    versions = len(version_history.versions)
 
     def count(chosen: Flags) -> Ints:
         """For each version, how many of the chosen production revisions it has."""
@@ -99,7 +101,9 @@ def _starved_versions(version_history: VersionHistory, withdrawn: Collection[str
 
     usable = entries["withdrawn"] == NEVER
     hit = np.isin(entries["item"], [version_history.pool.numbers[name] for name in withdrawn])
-    whole, lost, left = count(np.ones_like(hit)), count(usable & hit), count(usable & ~hit)
+    whole = count(np.ones_like(hit))
+    lost = count(usable & hit)
+    left = count(usable & ~hit)
     stops = [config.stop for config in version_history.configs[:-1]]
     return {
         number
@@ -116,7 +120,8 @@ def _needed(stop: Stop, size: int, uses_up_bank: bool) -> int:
 def _shortfall(version_history: VersionHistory, version: Version) -> str | None:
     """Why the version leaves the test further from its length than it is."""
     before, after = _supply(version_history, version)
-    old, new = version_history.configs[-1], version.config or version_history.configs[-1]
+    old = version_history.configs[-1]
+    new = version.config or version_history.configs[-1]
     scored = _scored_status(version_history)
     ever = len({item.id for item in version_history.pool.revisions if item.status is scored})
     uses_up_bank = ever <= old.stop.max_items
