@@ -11,7 +11,7 @@ from tempocat.engine.cat.state import (
     STANDARD_ERROR,
     TOO_SHORT,
 )
-from tempocat.engine.cat.time_bound import exceeds_bound
+from tempocat.engine.cat.time_bound import allowance, exceeds_bound
 from tempocat.engine.cat.validity import VALID, judge
 
 
@@ -27,10 +27,12 @@ def early_end(session: Record, rules: Record, items: Records, responses: Records
     """`STANDARD_ERROR`, `CLASSIFIED` or `RUNNING`, by the posterior that would be reported if the test ended here."""
     by_accuracy = _rule_met(session.accuracy_ability, session.accuracy_error, rules)
     with_time = _rule_met(session.ability, session.standard_error, rules)
-    if with_time == by_accuracy or not rules.time_counts:
+    at_bound = _rule_met(session.accuracy_ability + allowance(session), session.accuracy_error, rules)
+    if with_time == by_accuracy == at_bound or not rules.time_counts:
         return by_accuracy
-    valid = judge(items, responses, session.ability, session.accuracy_ability) == VALID
-    return with_time if valid and not exceeds_bound(session, items, responses) else by_accuracy
+    if judge(items, responses, session.ability, session.accuracy_ability) != VALID:
+        return by_accuracy
+    return at_bound if exceeds_bound(session, items, responses) else with_time
 
 
 @kernel

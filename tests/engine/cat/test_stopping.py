@@ -24,7 +24,7 @@ def test_a_test_stops_at_the_first_step_that_is_sure_of_every_cut(cuts):
     generator, truth, reasons = np.random.default_rng(0), by_id(ITEMS), set()
     with opened(ITEMS, stop={"cut_scores": cuts, "confidence": 0.9, "min_items": 3, "max_items": 12}) as manager:
         for ability in np.linspace(-2, 2, 21):
-            step = manager.start(str(ability))
+            step = manager.start(str(ability), untimed=True)
             while step.item:
                 step = manager.respond(step.session, step.item.id, *reply(truth[step.item.id], ability, generator))
                 sure = all(abs(NormalDist(step.ability, step.standard_error).cdf(cut) - 0.5) >= 0.4 for cut in cuts)
@@ -36,6 +36,18 @@ def test_a_test_stops_at_the_first_step_that_is_sure_of_every_cut(cuts):
             )
             reasons.add(result.stop_reason)
     assert reasons == {"classified", "max_items"}
+
+
+def test_a_timed_test_is_classified_only_when_the_reported_score_is_sure():
+    stop, generator = (
+        {"cut_scores": [0.3], "confidence": 0.9, "min_items": 3, "max_items": 12},
+        np.random.default_rng(0),
+    )
+    with opened(ITEMS, stop=stop) as manager:
+        results = [take(manager, str(ability), ability, by_id(ITEMS), generator) for ability in np.linspace(-1, 1, 80)]
+    classified = [result for result in results if result.stop_reason == "classified"]
+    assert {result.score == result.ability for result in classified} == {True, False}
+    assert all(abs(result.score - 0.3) >= NormalDist().inv_cdf(0.9) * result.score_error for result in classified)
 
 
 def test_classifications_are_right_as_often_as_the_confidence_says():
@@ -77,8 +89,8 @@ def test_the_reporting_scale_moves_the_score_and_nothing_else():
             one, other = (
                 take(m, str(ability), ability, by_id(ITEMS), np.random.default_rng(1)) for m in (plain, scaled)
             )
-            assert (one.score, one.standard_error) == (other.ability, other.standard_error)
-            assert other.score == {-3: 350, 3: 700}.get(ability, round(500 + 100 * one.ability, -1))
+            assert (one.ability, one.standard_error) == (other.ability, other.standard_error)
+            assert other.score == {-3: 350, 3: 700}.get(ability, round(500 + 100 * one.score, -1))
 
 
 def test_a_flagged_session_is_scaled_and_classified_on_accuracy_alone():
