@@ -42,7 +42,7 @@ class MemoryStore:
                 applied = commit.fits(events) and commit.versions >= len(self._series[VERSIONS])
                 if applied:
                     self._sessions[commit.session] = events + commit.events
-                    self._series[CHANGE_LOGS[shard_of(commit.session)]].append(commit.note)
+                    self._series[CHANGE_LOGS[shard_of(commit.session)]].append(commit.record)
                     if commit.due is None:
                         self._due.pop(commit.session, None)
                     else:
@@ -72,7 +72,8 @@ class MemoryStore:
             now = time.monotonic()
             if holder != self._holder and now < self._held_until:
                 return False
-            self._holder, self._held_until = holder, now + seconds
+            self._holder = holder
+            self._held_until = now + seconds
             return True
 
     def overdue(self, now: float, limit: int) -> list[str]:
@@ -134,7 +135,8 @@ class MemoryStore:
                 return False
             self._sessions, self._due, self._blobs = dict(contents.sessions), dict(contents.due), dict(contents.blobs)
             for name, (first, entries) in contents.series.items():
-                self._first[name], self._series[name] = first, [b""] * first + entries
+                self._first[name] = first
+                self._series[name] = [b""] * first + entries
             return True
 
     def now(self) -> float:

@@ -2,8 +2,9 @@
 
 For one named test it holds:
 
-- **Sessions.** Each is its own append-only log of events, and the truth about that examinee.
-- **Feeds**, one a shard: a short note for every commit, in commit order. Maintenance folds over them.
+- **Sessions.** Each is its own append-only log of events, and the source of truth about that attempt.
+- **Change logs**, one for each shard: a short change record for every commit, in commit order. Maintenance reads them
+  to update the statistics.
 - **Snapshots** and **versions**: two immutable, numbered series, published together.
 - **Blobs**: a few named values that may be overwritten, such as maintenance's checkpoint.
 
@@ -29,17 +30,20 @@ def shard_of(session: str) -> int:
 
 
 def mark_of(version: bytes) -> bytes:
+    """A short hash that identifies a stored bank version."""
     return blake2b(version, digest_size=8).digest()
 
 
 class Commit(NamedTuple):
+    """A compare-and-set that appends to one session."""
+
     session: str
     length: int
     """The bytes that the session held when `events` was decided: 0 to create it."""
     events: bytes
     """Appended to the session."""
-    note: bytes
-    """Appended to the feed of the session's shard."""
+    record: bytes
+    """Appended to the change log of the session's shard."""
     due: float | None
     """When the session counts as abandoned, in Unix seconds; None once it is closed."""
     versions: int
@@ -50,6 +54,7 @@ class Commit(NamedTuple):
     """What the session must end with. One that was erased or lost, and written anew, may have its old length again."""
 
     def fits(self, events: bytes) -> bool:
+        """Whether a session with these stored events is as the writer loaded it."""
         return len(events) == self.length and events.endswith(self.tail)
 
 
@@ -64,7 +69,7 @@ class Receipt(NamedTuple):
 
 
 class Span(NamedTuple):
-    """Positions from `start` up to but not including `stop`, counted from 0, in a feed, `SNAPSHOTS` or `VERSIONS`."""
+    """Positions in one of the `SERIES`, counted from 0: from `start` up to but not including `stop`."""
 
     series: str
     start: int
@@ -91,8 +96,7 @@ class Store(Protocol):
         """Append a snapshot, and with it any new version, only if it lands at `position`. Tells every shard."""
 
     def lease(self, holder: str, seconds: float) -> bool:
-        """Take the maintenance lease if it is free or has lapsed, or renew it. A holder lets go by asking for
-        0 seconds."""
+        """Take the maintenance lease if it is free or has lapsed, or renew it. Asking for 0 seconds releases it."""
 
     def overdue(self, now: float, limit: int) -> list[str]:
         """Up to `limit` open sessions that were due at or before `now`."""
@@ -101,7 +105,7 @@ class Store(Protocol):
         """Every session's id, once, in no set order."""
 
     def get(self, name: str) -> bytes | None:
-        """A blob."""
+        """A blob, or None if there is none of that name."""
 
     def put(self, name: str, value: bytes, *, replace: bool = True) -> bool:
         """Set a blob, and say whether it was set: without `replace`, one that exists is left alone."""
@@ -142,10 +146,10 @@ class MaintainableStore(Store, Protocol):
     """What erasing, archiving and backing up need besides. Positions never shift: a lost entry reads as `b""`."""
 
     def remove(self, sessions: Sequence[str]) -> None:
-        """Forget these sessions, each atomically, passing over unknown ones. Their notes stay in the feeds."""
+        """Delete these sessions, each atomically, passing over unknown ones. Their change records stay."""
 
     def replace(self, replacements: Sequence[Replacement]) -> list[bool]:
-        """Rewrite closed sessions, each atomically and only if it still holds `before`. The feeds get no note."""
+        """Rewrite closed sessions, each atomically and only if it still holds `before`. No change record is added."""
 
     def blank(self, series: str, position: int) -> None:
         """Empty one entry, if it exists."""
@@ -162,7 +166,8 @@ class MaintainableStore(Store, Protocol):
     def dump(self) -> Contents:
         """A copy that is safe to take while the test runs.
 
-        A session agrees with its feed. The blobs are no newer than the feeds, and the snapshots and versions no older.
+        A session agrees with its change log. The blobs are no newer than the change logs, and the snapshots and
+        versions no older.
         """
 
     def restore(self, contents: Contents) -> bool:

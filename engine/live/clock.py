@@ -39,5 +39,6 @@ class StoreClock:
         self._read_at = sent = time.monotonic()
         self._local_offset = time.time() - sent
         now = self._store.now()
-        earliest, latest = now - time.monotonic() - _RESOLUTION, now - sent + _RESOLUTION
+        earliest = now - time.monotonic() - _RESOLUTION
+        latest = now - sent + _RESOLUTION
         self._offset = min(max(self._offset, earliest), latest)

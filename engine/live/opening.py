@@ -1,4 +1,4 @@
-"""Joining a test: finding its store, publishing its files, and getting ready for the first examinee."""
+"""Opening a test: finding its store, and publishing its config and bank files."""
 
 import logging
 from functools import cache
@@ -24,7 +24,8 @@ class Files:
     def __init__(self, source: ConfigSource | Exam, publish: bool, force: bool = False) -> None:
         self._force = force
         exam = read_exam(source) if publish or isinstance(source, Exam) else None
-        self._source, self._exam = source, exam if publish else None
+        self._source = source
+        self._exam = exam if publish else None
         self._config = exam.config if exam else read_config(source)[0]  # type: ignore[arg-type]
         self._digest = files_digest(self._exam) if self._exam else ""
         self._first = cache(lambda: self._version(None))

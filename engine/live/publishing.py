@@ -1,8 +1,8 @@
-"""Bank versions and snapshots on their way to and from the store.
+"""Publishing bank versions and snapshots, and following those that other workers publish.
 
-A snapshot holds the selection state that sessions use, and says which stretch of the log it was folded from.
-Every version
-is published together with a snapshot, and only if no other has come first, so all workers see one sequence.
+A snapshot holds the selection state that sessions use, and says how much of the change logs it was computed from.
+Every version is published together with a snapshot, and only if no other has come first, so all workers see one
+sequence.
 """
 
 import logging
@@ -29,8 +29,11 @@ class Publisher:
     """Both exist once `snapshots` is above 0."""
 
     def __init__(self, store: Store, clock: Callable[[], float]) -> None:
-        self._store, self._clock, self.lock = store, clock, threading.RLock()
-        self.snapshots, self._last = 0, b""
+        self._store = store
+        self._clock = clock
+        self.lock = threading.RLock()
+        self.snapshots = 0
+        self._last = b""
         self.restarts = 0
         """How often it has started over, with a new version history, because the store had lost what it knew."""
 
@@ -58,7 +61,7 @@ class Publisher:
         return self.version_history.pool[item]
 
     def start_over(self) -> None:
-        """Forget everything, and take up what the store has."""
+        """Discard this copy and read it again, after the store has lost writes."""
         with self.lock:
             fresh = Publisher(self._store, self._clock)
             fresh.refresh()
@@ -66,7 +69,8 @@ class Publisher:
                 raise StoreError("the store no longer holds this test: restore it from a backup")
             logging.getLogger("tempocat").warning("The store has lost its last writes. Going on from what it has.")
             self.version_history, self.view, self.snapshots = fresh.version_history, fresh.view, fresh.snapshots
-            self._last, self.restarts = fresh._last, self.restarts + 1
+            self._last = fresh._last
+            self.restarts = self.restarts + 1
 
     def publish(self, position: int, snapshot: Snapshot, version: Version | None) -> bool:
         """False if another snapshot has taken this position, or the one before has been lost."""
@@ -75,21 +79,21 @@ class Publisher:
                 self.start_over()
                 return False
             version = version and replace(version, at=self._clock())
-            packed, added = pack_snapshot(snapshot), pack_version(version) if version else None
+            packed = pack_snapshot(snapshot)
+            added = pack_version(version) if version else None
             if published := self._store.publish(position, packed, added):
                 self._adopt(position + 1, packed, [added] if added else [], version)
             return published
 
     def amend(self, change: Callable[[VersionHistory | None], Version | None]) -> bool:
-        """Publish the version that `change` makes of the latest version history, if it makes one. It may be
-        asked again."""
+        """Publish the version that `change` makes of the latest history, if any. A lost race calls it again."""
         while True:
             with self.lock:
                 self.refresh()
-                known, restarts = len(self.version_history.versions) if self.snapshots else 0, self.restarts
-            version = change(
-                self.version_history if known else None
-            )  # it may be slow, so snapshots are not held up for it
+                known = len(self.version_history.versions) if self.snapshots else 0
+                restarts = self.restarts
+            # Outside the lock, since it may be slow.
+            version = change(self.version_history if known else None)
             if version is None:
                 return False
             while True:
@@ -111,13 +115,16 @@ class Publisher:
 
     def _adopt(self, snapshots: int, last: bytes, versions: list[bytes], own: Version | None = None) -> None:
         """`versions` are those that this worker lacks, as stored. One that it published itself need not be parsed."""
-        snapshot, known = parse_snapshot(last), len(self.version_history.versions) if self.snapshots else 0
+        snapshot = parse_snapshot(last)
+        known = len(self.version_history.versions) if self.snapshots else 0
         versions = versions[: snapshot.selection_state.versions - known]
         for number, version in enumerate([own] if own else [parse_version(row) for row in versions]):
             if self.snapshots or number:
                 self.version_history.apply(version)
             else:
                 self.version_history = VersionHistory(version)
-        news = (self.version_history.pool.rank(), mark_of(versions[-1])) if versions else self.view[2:]
-        self.view = BankSnapshot(snapshots - 1, snapshot, *news)
+        if versions:
+            self.view = BankSnapshot(snapshots - 1, snapshot, self.version_history.pool.rank(), mark_of(versions[-1]))
+        else:
+            self.view = self.view._replace(number=snapshots - 1, snapshot=snapshot)
         self.snapshots, self._last = snapshots, last

@@ -86,8 +86,7 @@ class Sessions:
                 return after
 
     def commit(self, decided: Sequence[Transition], context: Context) -> list[History | None]:
-        """Store transitions of different sessions in one write. Gives each session after it, or None if it lost a
-        race."""
+        """Store transitions of different sessions in one write. Gives each session, or None if it lost a race."""
         bank = context.bank
         versions = bank.snapshot.selection_state.versions
         commits = []
@@ -100,7 +99,7 @@ class Sessions:
         try:
             receipts = self._store.commit(commits)
         except StoreError as error:
-            self._note_failure(error, bank)
+            self._handle_failure(error, bank)
             raise
         stored: list[History | None] = []
         with self.lock:
@@ -239,7 +238,7 @@ class Sessions:
             self._uptime.interrupt()
             raise
 
-    def _note_failure(self, error: StoreError, bank: BankSnapshot) -> None:
+    def _handle_failure(self, error: StoreError, bank: BankSnapshot) -> None:
         """A commit that was decided under `bank` has failed."""
         if not isinstance(error, LostWritesError):
             self._uptime.interrupt()

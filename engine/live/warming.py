@@ -22,27 +22,28 @@ class Warmer:
 
     def warm(self) -> None:
         self._publisher.refresh()
-        view, version_history = self._publisher.view, self._publisher.version_history
-        config = version_history.configs[view.snapshot.selection_state.versions - 1]
+        bank, version_history = self._publisher.view, self._publisher.version_history
+        config = version_history.configs[bank.snapshot.selection_state.versions - 1]
         if config is not self._ready_for:
-            _dry_run(view, version_history)
+            _dry_run(bank, version_history)
             self._ready_for = config
 
 
 def warm_ahead(version_history: VersionHistory, version: Version) -> None:
     """Compile for new rules before they are published, so that this machine's workers find the kernels cached."""
-    old, new = version_history.configs[-1], version.config
+    old = version_history.configs[-1]
+    new = version.config
     if new and (new.content, new.selection) != (old.content, old.selection):
         trial = VersionHistory(Version("", bank_after(version_history, version), config=new))
         snapshot = BLANK._replace(selection_state=BLANK.selection_state._replace(versions=1))
         _dry_run(BankSnapshot(0, snapshot, trial.pool.rank()), trial)
 
 
-def _dry_run(view: BankSnapshot, version_history: VersionHistory) -> None:
+def _dry_run(bank: BankSnapshot, version_history: VersionHistory) -> None:
     """Begin a session and end one, and load what only some sessions meet."""
-    version = view.snapshot.selection_state.versions - 1
+    version = bank.snapshot.selection_state.versions - 1
     prior = version_history.configs[version].prior
     opening = SessionStarted(FORMAT, "", 1, version, 0.0, prior.mean, prior.sd, 1.0, False, (), None)
     for stop in (RUNNING, EXPIRED):
-        decide(History(session_id("", 1), 0, opening), view, version_history, stop, 0.0, inf)
-    version_history.policy(version, version + 1).warm(view.tables)
+        decide(History(session_id("", 1), 0, opening), bank, version_history, stop, 0.0, inf)
+    version_history.policy(version, version + 1).warm(bank.tables)

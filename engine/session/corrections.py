@@ -1,8 +1,7 @@
 """A finished session's score, worked out again: under corrections to its items, or under a later bank version.
 
-The answers as they were sent and the path that they took never change. A `SessionRescored` is a pure function
-of them and
-the version history, and is appended to the session.
+The answers as they were sent and the path that they took never change. A `SessionRescored` is a pure function of them
+and the version history, and is appended to the session.
 """
 
 from collections.abc import Iterator
@@ -32,8 +31,10 @@ def rescoring(
 
     Without a `reason` it gives that of the latest correction that bears on it.
     """
-    sent, pool = history.steps(spare=1), version_history.pool
-    steps, applied = sent.copy(), list(corrections_of(history, version_history, versions))
+    sent = history.steps(spare=1)
+    pool = version_history.pool
+    steps = sent.copy()
+    applied = list(corrections_of(history, version_history, versions))
     for position, correction in applied:
         _correct(steps[position], history.answers[position], correction, pool)
     if version != history.opening.version:
@@ -54,7 +55,8 @@ def figures_as_logged(
     history: History, logged: SessionEnded | SessionRescored, version_history: VersionHistory
 ) -> dict[str, Any]:
     """The figures that a closed session's answers give under the bank version and amendments that `logged` names."""
-    steps, version = history.steps(spare=1), history.opening.version
+    steps = history.steps(spare=1)
+    version = history.opening.version
     if isinstance(logged, SessionRescored):
         for position, answer, void in logged.amendments:
             steps["answer"][position] = answer
@@ -71,7 +73,7 @@ def corrections_of(
 ) -> Iterator[tuple[int, ItemCorrection]]:
     """The position of each answer that a correction covers, with the latest one that does.
 
-    A correction covers what was served before it: an item that comes back afterwards has been mended.
+    A correction covers what was served before it: an item that comes back afterwards has been repaired.
     """
     pool = version_history.pool
     for position, (serving, answer) in enumerate(zip(history.servings, history.answers, strict=False)):
@@ -117,13 +119,17 @@ def _advance_revisions(steps: Records, pool: Pool, version: int) -> None:
 
 def _figures(history: History, steps: Records, version_history: VersionHistory, version: int) -> list[Any]:
     assert history.closing is not None
-    opening, policy, tables = history.opening, version_history.policy(version, version + 1), version_history.pool.tables
-    usual, prior = version_history.configs[opening.version].prior, (opening.prior_mean, opening.prior_sd)
+    opening = history.opening
+    policy = version_history.policy(version, version + 1)
+    tables = version_history.pool.tables
+    usual = version_history.configs[opening.version].prior
+    prior = (opening.prior_mean, opening.prior_sd)
     if prior == (usual.mean, usual.sd):  # an examinee's own prior stays, and the test's follows the version
         prior = policy.config.prior.mean, policy.config.prior.sd
     sessions = np.zeros(1, SESSION)
     sessions["prior_mean"], sessions["prior_sd"] = prior
-    sessions["timed"], sessions["stop"] = not opening.untimed, history.closing.stop
+    sessions["timed"] = not opening.untimed
+    sessions["stop"] = history.closing.stop
     sessions["shortfall"] = history.closing.shortfall  # an item that is dropped afterwards does not cut a test short
     # The session may be longer than this version's tests are.
     workspace = policy.workspace(tables)._replace(
@@ -134,7 +140,7 @@ def _figures(history: History, steps: Records, version_history: VersionHistory, 
 
 
 def _says_the_same(found: SessionRescored, history: History, version_history: VersionHistory) -> bool:
-    """As when a later version has changed only items that this session never met."""
+    """Whether a rescoring changes nothing, as when a later version differs only in items that the session lacks."""
     assert history.outcome is not None
     # Format 1 judged and reported by other rules, which alone are no reason to replace a result.
     names = _POSTERIORS if history.outcome.estimate_error is None else FIGURES

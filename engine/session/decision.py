@@ -13,37 +13,38 @@ from tempocat.engine.versions.snapshot import BankSnapshot
 
 
 def decide(
-    history: History, view: BankSnapshot, version_history: VersionHistory, stop: int, now: float, seconds: float
+    history: History, bank: BankSnapshot, version_history: VersionHistory, stop: int, now: float, seconds: float
 ) -> ItemServed | SessionEnded:
     """What follows a session's events under a snapshot. Pure, unless the solver runs out of its `seconds`."""
-    opening, selection_state = history.opening, view.snapshot.selection_state
+    opening, selection_state = history.opening, bank.snapshot.selection_state
     policy = version_history.policy(opening.version, selection_state.versions)
-    workspace, steps, sessions = to_arrays(history, policy, view.tables)
+    workspace, steps, sessions = to_arrays(history, policy, bank.tables)
     session = sessions[0]
     session["stop"] = stop
     before = Plan() if policy.compiled else Plan(last_plan(history, policy.compiled_rules.revisions))
-    plan = policy.advance(sessions, steps, workspace, view.tables, selection_state, before, seconds)
+    plan = policy.advance(sessions, steps, workspace, bank.tables, selection_state, before, seconds)
     if session["stop"] != RUNNING:
-        return SessionEnded(now, view.number, *(session[name].tolist() for name in SessionEnded._fields[2:]))
+        return SessionEnded(now, bank.number, *(session[name].tolist() for name in SessionEnded._fields[2:]))
     revision, _, side, *_ = steps.item(-1)
     changed = plan is not before and not np.array_equal(plan.columns, before.columns)
     ability, error = float(session["ability"]), float(session["standard_error"])
     return ItemServed(
-        revision, side, view.number, ability, error, plan.columns.tolist() if changed else None, plan.fallback
+        revision, side, bank.number, ability, error, plan.columns.tolist() if changed else None, plan.fallback
     )
 
 
 def to_arrays(history: History, policy: Policy, tables: Tables) -> tuple[Workspace, Records, Records]:
-    """A session as the core takes it: its workspace, its steps with a blank one after them, and its one
-    `SESSION` row."""
+    """A session as the core takes it: a workspace, its steps and then a blank one, and one `SESSION` row."""
     opening = history.opening
-    workspace, steps, sessions = policy.workspace(tables), history.steps(spare=1), np.zeros(1, SESSION)
+    workspace = policy.workspace(tables)
+    steps = history.steps(spare=1)
+    sessions = np.zeros(1, SESSION)
     if opening.seen:
         workspace.availability[list(opening.seen)] = SEEN
     if opening.only is not None:
-        marks = workspace.availability[list(opening.only)]
+        availability = workspace.availability[list(opening.only)]
         workspace.availability[:] = BARRED
-        workspace.availability[list(opening.only)] = marks
+        workspace.availability[list(opening.only)] = availability
     session = sessions[0]
     session["seed"] = derive(policy.config.seed, SESSION_SEED, session_key(history.id))
     session["prior_mean"], session["prior_sd"] = opening.prior_mean, opening.prior_sd

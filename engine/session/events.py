@@ -1,9 +1,8 @@
 """A session's events, in the order in which they are stored.
 
-    Opening  (Serving  Answer)*  [Serving]  [Closing  Rescoring*]
+    SessionStarted  (ItemServed  AnswerRecorded)*  [ItemServed]  [SessionEnded  SessionRescored*]
 
-After a `SessionEnded` by expiry and its rescorings, a `SessionReopened` may follow, and then the answer to the
-pending item.
+A session that expired may go on with a `SessionReopened`, and then the answer to its pending item.
 Events are only ever appended, until archiving leaves a `Tombstone` in place of them all.
 A field is only ever added at the end of its event, with a default, and to its layout in `formats/events.py`.
 """
@@ -25,6 +24,8 @@ _STEP = struct.Struct("=ibbbbddd")  # the bytes of a `STEP` row
 
 
 class SessionStarted(NamedTuple):
+    """Who sits the test, under which bank version and on what conditions."""
+
     format: int
     person: str
     attempt: int
@@ -36,7 +37,7 @@ class SessionStarted(NamedTuple):
     extra_time: float
     untimed: bool
     seen: Sequence[int]
-    """The items of earlier attempts."""
+    """The numbers of the items that earlier attempts were served."""
     only: Sequence[int] | None
     """If given, no other item may be served."""
     server_timed: bool = False
@@ -44,16 +45,19 @@ class SessionStarted(NamedTuple):
 
 
 class ItemServed(NamedTuple):
+    """An item was chosen. The ability and its error are as they stood before its answer."""
+
     revision: int
     side: int
-    """0 for a scored item."""
+    """0 for a scored item. For a pretest item, which of its two design points the examinee was routed to."""
     snapshot: int
-    """The one that steered the choice."""
+    """The number of the snapshot under which it was chosen."""
     ability: float
     standard_error: float
     plan: Sequence[int] | None = None
     """The shadow test, where it has changed other than by losing the items given."""
     fallback: bool = False
+    """The solver ran out of time, and the plan is the best that was known."""
 
 
 class AnswerRecorded(NamedTuple):
@@ -61,8 +65,9 @@ class AnswerRecorded(NamedTuple):
     answer: int
     """A category, `SKIP`, or `UNANSWERED` for a withdrawn item that was replaced."""
     seconds: float | None
-    """On the standard clock."""
+    """The response time, divided by the examinee's extra time. None if it was not given."""
     spent: float = 0
+    """The seconds that count against the test's `max_seconds`, if it has any."""
     void: bool = False
     """The item had been withdrawn."""
     choice: str | None = None
@@ -72,7 +77,7 @@ class AnswerRecorded(NamedTuple):
 
 
 class SessionEnded(NamedTuple):
-    """From `stop` on, the fields are those of a `SESSION` row."""
+    """The result. From `stop` on, the fields are those of a `SESSION` row."""
 
     at: float
     snapshot: int
@@ -90,7 +95,7 @@ class SessionEnded(NamedTuple):
 
 
 class Amendment(NamedTuple):
-    """An answer that counts otherwise than it was sent."""
+    """How an answer counts after its item was corrected."""
 
     position: int
     answer: int
@@ -98,13 +103,13 @@ class Amendment(NamedTuple):
 
 
 class SessionRescored(NamedTuple):
-    """It supersedes the `SessionEnded`'s figures, and those of earlier rescorings."""
+    """A new result, which supersedes that of the `SessionEnded` and of earlier rescorings."""
 
     at: float
     versions: int
     """The corrections in so many bank versions apply."""
     version: int
-    """The one whose parameters and config are used."""
+    """The bank version whose parameters and config are used."""
     reason: str
     amendments: Sequence[Amendment]
     validity: int
@@ -126,7 +131,7 @@ class Tombstone(NamedTuple):
 
 
 class SessionReopened(NamedTuple):
-    """It sets aside the `SessionEnded` of a session that expired."""
+    """Sets aside the `SessionEnded` of a session that expired."""
 
     at: float
 
@@ -141,14 +146,14 @@ class Lapse(NamedTuple):
 
 
 class ChangeRecord(NamedTuple):
-    """What a commit tells maintenance, through the feed. −1 is no revision."""
+    """A commit's entry in the change log. `answered` and `served` are item revisions, or −1 for none."""
 
     opened: bool
     """The session began, or was reopened."""
     answered: int
     served: int
     side: int
-    """That of the item served. In a note that closes a session: how often that had been reopened."""
+    """That of the item served. In a record that closes a session: how often that had been reopened."""
     closed: str | None
     """The session, if this closed it."""
 
@@ -157,7 +162,7 @@ Event = SessionStarted | ItemServed | AnswerRecorded | SessionEnded | SessionRes
 
 
 def session_id(person: str, attempt: int) -> str:
-    """It does not give the person's id away, and its first digit, the shard, is the same for all their attempts."""
+    """A hash of the person's id, then the attempt. Its first digit is the shard, the same for all their attempts."""
     return f"{blake2b(person.encode(), digest_size=12).hexdigest()}-{attempt}"
 
 
@@ -202,7 +207,8 @@ class History(NamedTuple):
                 rescorings += (event,)
             elif type(event) is SessionReopened and closing:
                 lapses += (Lapse(len(answers), closing, event),)
-                closing, rescorings = None, ()
+                closing = None
+                rescorings = ()
         fields = session, earlier + size, opening, servings, answers, closing, rows, rescorings, b"", lapses
         return _made(type(self), fields)
 
@@ -247,11 +253,12 @@ class History(NamedTuple):
 
     @property
     def outcome(self) -> SessionEnded | SessionRescored | None:
-        """The figures in force, as `version` and `amendments` are."""
+        """The result in force: the latest rescoring, or else the session's end. None while it is open."""
         return self.rescorings[-1] if self.rescorings else self.closing
 
     @property
     def version(self) -> int:
+        """The bank version under which it is scored."""
         return (self.rescorings[-1] if self.rescorings else self.opening).version
 
     @property
@@ -260,6 +267,7 @@ class History(NamedTuple):
 
     @property
     def last_active(self) -> float:
+        """When the pending item was served, in Unix seconds."""
         return self.answers[-1].at if self.answers else self.opening.at
 
     @property

@@ -1,4 +1,4 @@
-"""An examinee's speed against others on the same items."""
+"""An examinee's speed, compared with that of others on the same items."""
 
 from collections.abc import Iterable
 from dataclasses import astuple
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 def speed_of(history: History, version_history: VersionHistory, norms: Norms) -> Speed | None:
     if not norms.sessions:
         return None
-    tables, steps = version_history.pool.tables, history.steps()
+    tables = version_history.pool.tables
+    steps = history.steps()
     steps = steps[has_time(steps, tables.items)]
     included = history.closing is not None and history.closing.at <= norms.until
     return norms.speed(tables.entries["item"][steps["revision"]], steps["seconds"], included)

@@ -53,7 +53,7 @@ class Response:
     answer: int | None
     """The category, as sent or rekeyed: 1 for right and 0 for wrong, unless the item has more. None is a skip."""
     seconds: float | None
-    """On the standard clock, so that extra time does not show."""
+    """Divided by the examinee's extra time, so that the accommodation does not show."""
     timeout: bool
     pretest: bool
     scored: bool
@@ -100,7 +100,7 @@ class Result:
     earlier: tuple["Result", ...] = ()
     """The results that this one supersedes, oldest first."""
     speed: Speed | None = field(default=None, compare=False)
-    """Against others on the same items, so it sharpens as they sit the test. Evidence for review: no score uses it."""
+    """Compared with others on the same items, so it grows more precise as they sit the test. No score uses it."""
     score_error: float | None = None
     """The standard error of `score`, on the reporting scale. None without a score."""
 
@@ -121,7 +121,7 @@ class ItemState(Item):
     calibration_responses: int = 0
     """The responses that its online calibration rests on: those of valid, finished sessions."""
     criterion: float | None = None
-    """Buyske's, which falls to the config's cutoff as the item is calibrated."""
+    """Buyske's stopping criterion, which falls to the config's cutoff as the item is calibrated."""
 
 
 def step_of(history: History, version_history: VersionHistory, answered: int) -> Step:
@@ -130,7 +130,8 @@ def step_of(history: History, version_history: VersionHistory, answered: int) ->
         at_once = history.rescorings and history.rescorings[0].at == history.closing.at
         final = history.rescorings[0] if at_once else history.closing
         return Step(history.id, None, final.ability, final.standard_error, answered, None)
-    serving, opening = history.servings[answered], history.opening
+    serving = history.servings[answered]
+    opening = history.opening
     item = version_history.pool.revisions[serving.revision]
     limit = None if opening.untimed or item.time_limit is None else item.time_limit * opening.extra_time
     served_at = history.answers[answered - 1].at if answered else opening.at
@@ -139,7 +140,8 @@ def step_of(history: History, version_history: VersionHistory, answered: int) ->
 
 def result_of(history: History, version_history: VersionHistory, norms: Norms | None = None) -> Result:
     opening, closing, outcome, rescorings = history.opening, history.closing, history.outcome, history.rescorings
-    config, last = version_history.configs[history.version], outcome or history.servings[-1]
+    config = version_history.configs[history.version]
+    last = outcome or history.servings[-1]
     estimate = None if outcome is None or isnan(outcome.estimate) else outcome.estimate
     answers = list(history.answers)
     for position, category, void in history.amendments:
@@ -176,7 +178,7 @@ def result_of(history: History, version_history: VersionHistory, norms: Norms | 
 
 
 def _decides(outcome: SessionEnded | SessionRescored | None, config: Config) -> bool:
-    """Nobody passes or fails on items that have no parameters yet, except as format 1 has it on record."""
+    """Whether the result gets a level. One on uncalibrated items does not, unless format 1 recorded it."""
     if outcome is None or not config.stop.cut_scores:
         return False
     return outcome.validity != PROVISIONAL or outcome.estimate_error is None
@@ -186,13 +188,15 @@ def scaled_score(outcome: SessionEnded | SessionRescored, config: Config) -> tup
     """The score and its error."""
     error, cuts = outcome.estimate_error, config.stop.cut_scores
     if error is None:  # format 1
-        error, cuts = outcome.standard_error if outcome.validity == VALID else outcome.accuracy_error, ()
+        error = outcome.standard_error if outcome.validity == VALID else outcome.accuracy_error
+        cuts = ()
     return float(reported(config.score, np.array([outcome.estimate]), cuts)[0]), config.score.slope * error
 
 
 def _response(item: Item, serving: ItemServed, answer: AnswerRecorded) -> Response:
     timeout = item.is_timeout(answer.seconds)
-    category, pretest = None if answer.answer == SKIP else answer.answer, bool(serving.side)
+    category = None if answer.answer == SKIP else answer.answer
+    pretest = bool(serving.side)
     scored = not (pretest or answer.void)
     return Response(
         item.id, category, answer.seconds, timeout, pretest, scored, answer.choice, answer.at, float(answer.delay)

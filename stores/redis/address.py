@@ -37,10 +37,10 @@ class Address:
         return f"{self.scheme}://{hosts}" + (f"/{self.service}" if self.service else "")
 
     def connection(
-        self, host: Host, *, sentinel: bool, worker_config: bool = False
+        self, host: Host, *, sentinel: bool, short_timeout: bool = False
     ) -> Connection | UnixDomainSocketConnection:
         """A connection that opens at its first use, and never sends a command twice."""
-        options: dict[str, Any] = _DEFAULTS | (_BRIEF if worker_config else {}) | self.options
+        options: dict[str, Any] = _DEFAULTS | (_BRIEF if short_timeout else {}) | self.options
         login = {option.removeprefix("sentinel_"): options.pop(option, None) for option in _SENTINEL_OPTIONS}
         if sentinel:
             options |= {**login, "db": 0}

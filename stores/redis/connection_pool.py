@@ -29,9 +29,8 @@ class ConnectionPool:
     def __init__(self, connect: Callable[[], AbstractConnection]) -> None:
         self._connect = connect
         self._idle: list[AbstractConnection] = []
-        guard_forks(
-            self, Layer.STORE, in_child=ConnectionPool.close
-        )  # redis-py shuts a socket down only in its own process
+        # A child may close its copies: redis-py shuts a socket down only in the process that opened it.
+        guard_forks(self, Layer.STORE, in_child=ConnectionPool.close)
 
     def call(self, *command: bytes | str | int) -> Any:
         return self.run([command])[0]
@@ -84,35 +83,35 @@ class ConnectionPool:
             connection.disconnect()
 
 
-class Nodes:
-    """The servers and sentinels behind one address, each made at its first use."""
+class ConnectionPools:
+    """A pool for each server and sentinel behind one address, made at its first use."""
 
     def __init__(self, address: Address) -> None:
         self.address = address
-        self._nodes: dict[tuple[Host, bool, bool], ConnectionPool] = {}
+        self._pools: dict[tuple[Host, bool, bool], ConnectionPool] = {}
 
     def server(self, host: Host) -> ConnectionPool:
-        return self._node(host, sentinel=False, worker_config=False)
+        return self._pool(host, sentinel=False, short_timeout=False)
 
-    def worker_config(self, host: Host) -> ConnectionPool:
-        """A server that is only asked for its opinion, and not waited for long."""
-        return self._node(host, sentinel=False, worker_config=True)
+    def impatient(self, host: Host) -> ConnectionPool:
+        """With a short timeout, for a server that is only asked about the state of others."""
+        return self._pool(host, sentinel=False, short_timeout=True)
 
     def sentinel(self, host: Host) -> ConnectionPool:
-        return self._node(host, sentinel=True, worker_config=True)
+        return self._pool(host, sentinel=True, short_timeout=True)
 
     def close(self) -> None:
-        for node in list(self._nodes.values()):
-            node.close()
+        for pool in list(self._pools.values()):
+            pool.close()
 
-    def _node(self, host: Host, *, sentinel: bool, worker_config: bool) -> ConnectionPool:
-        key = host, sentinel, worker_config
-        if key not in self._nodes:
-            self._nodes.setdefault(
+    def _pool(self, host: Host, *, sentinel: bool, short_timeout: bool) -> ConnectionPool:
+        key = host, sentinel, short_timeout
+        if key not in self._pools:
+            self._pools.setdefault(
                 key,
-                ConnectionPool(partial(self.address.connection, host, sentinel=sentinel, worker_config=worker_config)),
+                ConnectionPool(partial(self.address.connection, host, sentinel=sentinel, short_timeout=short_timeout)),
             )
-        return self._nodes[key]
+        return self._pools[key]
 
 
 def mapping(reply: list[bytes]) -> dict[str, bytes]:

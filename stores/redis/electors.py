@@ -1,4 +1,4 @@
-"""Which replicas a failover could promote, by the word of those who would decide it.
+"""Which replicas a failover could promote, according to the servers that would elect the new primary.
 
 The electors are the sentinels, or a cluster's primaries. A replica counts as lost only if a majority of them answer,
 and either none of those can reach it or it says itself that it is too stale to be chosen. A worker that is cut off
@@ -18,7 +18,7 @@ import redis
 from redis.exceptions import NoPermissionError
 
 from tempocat.stores.redis.address import BRIEF_TIMEOUT, Host, named
-from tempocat.stores.redis.connection_pool import ConnectionPool, Nodes, mapping
+from tempocat.stores.redis.connection_pool import ConnectionPool, ConnectionPools, mapping
 from tempocat.stores.redis.failures import UnconfirmedError
 
 GRACE = 30.0
@@ -48,7 +48,7 @@ class Electors(Protocol):
         """Raises `UnconfirmedError` if they have chosen another primary."""
 
 
-class _Sight(IntEnum):
+class _Reachability(IntEnum):
     """How an elector sees a replica."""
 
     DOWN = 0
@@ -66,7 +66,8 @@ class NoElectors:
         """What each replica has confirmed, or None once it is detached, and since when."""
 
     def quorum(self, role: Role) -> Quorum:
-        now, awaited = time.monotonic(), 0
+        now = time.monotonic()
+        awaited = 0
         for host in {*role.attached, *self._since}:
             offset = role.attached.get(host)
             before, since = self._since.get(host, (offset, now))
@@ -80,8 +81,8 @@ class NoElectors:
         return Quorum(len(self._since), awaited)
 
 
-class _Opinion(NamedTuple):
-    """One sentinel's."""
+class _SentinelView(NamedTuple):
+    """What one sentinel says of the primary and its replicas."""
 
     sentinel: bytes
     sentinels: int
@@ -89,59 +90,66 @@ class _Opinion(NamedTuple):
     primary: Host
     replacing: bool
     """Whether it is failing this primary over."""
-    replicas: dict[Host, _Sight]
+    replicas: dict[Host, _Reachability]
     stale_after: float
     """It passes over a replica whose link to the primary has been down for more seconds than these."""
 
 
 class Sentinels:
-    def __init__(self, nodes: Nodes, primary: Host) -> None:
-        self._nodes, self._primary = nodes, primary
-        self._service = str(nodes.address.service)
-        self._hosts = dict.fromkeys(nodes.address.hosts)
-        self._canvass, self._judge = _Canvass(), _Judge(nodes, primary)
+    def __init__(self, pools: ConnectionPools, primary: Host) -> None:
+        self._pools, self._primary = pools, primary
+        self._service = str(pools.address.service)
+        self._hosts = dict.fromkeys(pools.address.hosts)
+        self._poller = _Poller()
+        self._replica_check = _ReplicaCheck(pools, primary)
         self._known: set[Host] = set()
 
     def quorum(self, role: Role) -> Quorum:
-        opinions = self._opinions()
-        epoch = max((opinion.epoch for opinion in opinions), default=0)
-        opinions = [opinion for opinion in opinions if opinion.epoch == epoch]
-        for opinion in opinions:
-            if opinion.primary != self._primary:
+        views = self._views()
+        epoch = max((view.epoch for view in views), default=0)
+        views = [view for view in views if view.epoch == epoch]
+        for view in views:
+            if view.primary != self._primary:
                 raise UnconfirmedError(f"the sentinels have replaced {named(self._primary)} as the primary")
-        listed = {host for opinion in opinions for host in opinion.replicas} - {self._primary}
-        majority = bool(opinions) and 2 * len(opinions) > max(opinion.sentinels for opinion in opinions)
-        if not majority or any(opinion.replacing for opinion in opinions):
+        listed = {host for view in views for host in view.replicas} - {self._primary}
+        majority = bool(views) and 2 * len(views) > max(view.sentinels for view in views)
+        if not majority or any(view.replacing for view in views):
             self._known |= listed
-            self._canvass.ask_all_again()
+            self._poller.ask_all_again()
             count = len(self._known | role.attached.keys())
             return Quorum(count, count)
         self._known = listed
-        stale_after = max(opinion.stale_after for opinion in opinions)
-        sights = {host: max(opinion.replicas.get(host, _Sight.DOWN) for opinion in opinions) for host in listed}
-        awaited = [host for host in listed if not self._judge.is_lost(host, sights[host], role, lambda: stale_after)]
+        stale_after = max(view.stale_after for view in views)
+        reachabilities = {host: max(view.replicas.get(host, _Reachability.DOWN) for view in views) for host in listed}
+        awaited = [
+            host
+            for host in listed
+            if not self._replica_check.is_lost(host, reachabilities[host], role, lambda: stale_after)
+        ]
         unlisted = len(role.attached.keys() - listed)  # the sentinels will hear of them within ten seconds
         return Quorum(len(listed) + unlisted, len(awaited) + unlisted)
 
-    def _opinions(self) -> list[_Opinion]:
-        """Of the sentinels in the URL, and then of those that they name."""
+    def _views(self) -> list[_SentinelView]:
+        """Ask the sentinels in the URL, and then those that they name."""
         asked = list(self._hosts)
-        opinions = self._canvass.views(asked, self._ask)
-        opinions += self._canvass.views([host for host in list(self._hosts) if host not in asked], self._ask)
-        return list({opinion.sentinel: opinion for opinion in opinions}.values())  # one may have two addresses
+        views = self._poller.views(asked, self._ask)
+        views += self._poller.views([host for host in list(self._hosts) if host not in asked], self._ask)
+        return list({view.sentinel: view for view in views}.values())  # one may have two addresses
 
-    def _ask(self, host: Host) -> _Opinion:
+    def _ask(self, host: Host) -> _SentinelView:
         questions = ("GET-MASTER-ADDR-BY-NAME", "REPLICAS", "SENTINELS", "MASTER")
         commands = [("SENTINEL", "MYID"), *(("SENTINEL", question, self._service) for question in questions)]
-        name, chosen, replicas, others, record = self._nodes.sentinel(host).run(commands)
+        name, chosen, replicas, others, record = self._pools.sentinel(host).run(commands)
         watched = mapping(record)
         self._hosts.update(dict.fromkeys(_host_of(mapping(other)) for other in others))
         replacing = b"failover_in_progress" in watched["flags"] and _host_of(watched) == self._primary
-        sights = {_host_of(replica): _sight_of(replica) for replica in map(mapping, replicas)}
+        reachabilities = {_host_of(replica): _reachability_of(replica) for replica in map(mapping, replicas)}
         # sentinelSelectSlave allows ten times down-after. The rest is for the age of what it knows of the replica.
         stale_after = 11 * int(watched["down-after-milliseconds"]) / 1000 + 2
         primary = chosen[0].decode(), int(chosen[1])
-        return _Opinion(name, len(others) + 1, int(watched["config-epoch"]), primary, replacing, sights, stale_after)
+        return _SentinelView(
+            name, len(others) + 1, int(watched["config-epoch"]), primary, replacing, reachabilities, stale_after
+        )
 
 
 class _Member(NamedTuple):
@@ -151,37 +159,38 @@ class _Member(NamedTuple):
     host: Host
     flags: set[str]
     primary: str
-    sight: _Sight
+    reachability: _Reachability
     has_slots: bool
 
 
 class ClusterPrimaries:
-    def __init__(self, nodes: Nodes, primary: Host) -> None:
-        self._nodes, self._primary = nodes, primary
-        self._canvass, self._judge = _Canvass(), _Judge(nodes, primary)
+    def __init__(self, pools: ConnectionPools, primary: Host) -> None:
+        self._pools, self._primary = pools, primary
+        self._poller = _Poller()
+        self._replica_check = _ReplicaCheck(pools, primary)
 
     def quorum(self, role: Role) -> Quorum:
-        own = _members(self._nodes.server(self._primary))
+        own = _members(self._pools.server(self._primary))
         me = next(member for member in own.values() if "myself" in member.flags)
         if "master" not in me.flags:  # since `role` was read. It has no replicas left, and must not pass for alone
             raise UnconfirmedError(f"the cluster has replaced {named(self._primary)} as a primary")
         replicas = [member for member in own.values() if member.primary == me.id]
         known = max(len(replicas), len(role.attached))
-        if len(role.attached) == known and all(replica.sight is _Sight.UP for replica in replicas):
+        if len(role.attached) == known and all(replica.reachability is _Reachability.UP for replica in replicas):
             return Quorum(known, known)
         electors = [member for member in own.values() if member.has_slots]
         others = [member.host for member in electors if member is not me]
-        views = [own, *self._canvass.views(others, lambda host: _members(self._nodes.worker_config(host)))]
+        views = [own, *self._poller.views(others, lambda host: _members(self._pools.impatient(host)))]
         views = [view for view in views if me.id in view and view[me.id].has_slots]
         if 2 * len(views) <= len(electors):
-            self._canvass.ask_all_again()
+            self._poller.ask_all_again()
             return Quorum(known, known)
         lost = sum(self._is_lost(replica, views, role) for replica in replicas)
         return Quorum(known, known - lost)
 
     def _is_lost(self, replica: _Member, views: list[dict[str, _Member]], role: Role) -> bool:
-        sight = max(view[replica.id].sight for view in views if replica.id in view)
-        return self._judge.is_lost(replica.host, sight, role, partial(self._stale_after, replica.host))
+        reachability = max(view[replica.id].reachability for view in views if replica.id in view)
+        return self._replica_check.is_lost(replica.host, reachability, role, partial(self._stale_after, replica.host))
 
     def _stale_after(self, replica: Host) -> float:
         """The seconds without its link after which a replica will not stand, as in clusterHandleSlaveFailover."""
@@ -192,40 +201,44 @@ class ClusterPrimaries:
         }
         timeout, factor, ping = defaults.values()
         with suppress(redis.RedisError, OSError):
-            replies = self._nodes.worker_config(replica).run([("CONFIG", "GET", name) for name in defaults])
+            replies = self._pools.impatient(replica).run([("CONFIG", "GET", name) for name in defaults])
             timeout, factor, ping = (int(value) for _, value in replies)
         return ping + (factor + 1) * timeout / 1000 + 1 if factor else inf
 
 
-class _Judge:
-    """Weighs the electors' sight of a replica against its own account, which is fresher."""
+class _ReplicaCheck:
+    """Decides whether a replica is lost, from what the electors say and from its own `INFO`, which is fresher."""
 
-    def __init__(self, nodes: Nodes, primary: Host) -> None:
-        self._nodes, self._primary, self._canvass = nodes, primary, _Canvass()
+    def __init__(self, pools: ConnectionPools, primary: Host) -> None:
+        self._pools = pools
+        self._primary = primary
+        self._poller = _Poller()
 
-    def is_lost(self, replica: Host, sight: _Sight, role: Role, stale_after: Callable[[], float]) -> bool:
-        """`sight` is the best of any elector in a majority."""
-        if replica in role.attached and sight is not _Sight.DOWN:
+    def is_lost(self, replica: Host, reachability: _Reachability, role: Role, stale_after: Callable[[], float]) -> bool:
+        """Whether no failover could choose it. `reachability` is the best that any elector of a majority reports."""
+        if replica in role.attached and reachability is not _Reachability.DOWN:
             return False
-        accounts = self._canvass.views([replica], self._account)
-        if not (accounts and accounts[0]):
-            return sight is _Sight.DOWN or (sight is _Sight.DISCONNECTED and _refuses_connections(replica))
-        account = accounts[0]
-        if account["role"] == "master":  # either this primary's successor, or its predecessor that has yet to rejoin
-            own = self._account(self._primary)
-            return bool(own) and account["master_replid2"] != own["master_replid"]
-        unlinked = int(account.get("master_link_down_since_seconds", 0))
+        infos = self._poller.views([replica], self._info)
+        if not (infos and infos[0]):
+            return reachability is _Reachability.DOWN or (
+                reachability is _Reachability.DISCONNECTED and _refuses_connections(replica)
+            )
+        info = infos[0]
+        if info["role"] == "master":  # either this primary's successor, or its predecessor that has yet to rejoin
+            own = self._info(self._primary)
+            return bool(own) and info["master_replid2"] != own["master_replid"]
+        unlinked = int(info.get("master_link_down_since_seconds", 0))
         if unlinked < 0:  # it has yet to sync since it started or was demoted
             return True
         return unlinked > 0 and unlinked >= stale_after()
 
-    def _account(self, host: Host) -> dict[str, str]:
+    def _info(self, host: Host) -> dict[str, str]:
         with suppress(redis.ResponseError):
-            return self._nodes.worker_config(host).info("replication")
+            return self._pools.impatient(host).info("replication")
         return {}
 
 
-class _Canvass:
+class _Poller:
     """Asks servers in turn, so that one which has vanished does not cost every round a timeout."""
 
     def __init__(self) -> None:
@@ -246,7 +259,7 @@ class _Canvass:
         return views
 
     def ask_all_again(self) -> None:
-        """Within a second, since there was no majority without them."""
+        """Ask the silent servers again within a second, since there was no majority without them."""
         soon = time.monotonic() + 1
         self._silent_until = {host: min(until, soon) for host, until in self._silent_until.copy().items()}
 
@@ -255,20 +268,32 @@ def _host_of(record: dict[str, bytes]) -> Host:
     return record["ip"].decode(), int(record["port"])
 
 
-def _sight_of(replica: dict[str, bytes]) -> _Sight:
+def _reachability_of(replica: dict[str, bytes]) -> _Reachability:
     flags = replica["flags"].split(b",")
-    return _Sight.DOWN if b"s_down" in flags else _Sight.DISCONNECTED if b"disconnected" in flags else _Sight.UP
+    return (
+        _Reachability.DOWN
+        if b"s_down" in flags
+        else _Reachability.DISCONNECTED
+        if b"disconnected" in flags
+        else _Reachability.UP
+    )
 
 
-def _members(node: ConnectionPool) -> dict[str, _Member]:
+def _members(pool: ConnectionPool) -> dict[str, _Member]:
     members = {}
-    for line in node.call("CLUSTER", "NODES").decode().splitlines():
+    for line in pool.call("CLUSTER", "NODES").decode().splitlines():
         name, address, flags, primary, _, _, _, link, *slots = line.split()
         host, _, port = address.partition("@")[0].rpartition(":")
         has_slots = any(not slot.startswith("[") for slot in slots)  # one in brackets is being moved
         marks = set(flags.split(","))
-        sight = _Sight.DOWN if marks & {"fail", "fail?"} else _Sight.UP if link == "connected" else _Sight.DISCONNECTED
-        members[name] = _Member(name, (host, int(port)), marks, primary, sight, has_slots)
+        reachability = (
+            _Reachability.DOWN
+            if marks & {"fail", "fail?"}
+            else _Reachability.UP
+            if link == "connected"
+            else _Reachability.DISCONNECTED
+        )
+        members[name] = _Member(name, (host, int(port)), marks, primary, reachability, has_slots)
     return members
 
 

@@ -15,21 +15,21 @@ OLDEST = (6, 2)
 _OR_DISPOSABLE = "Or, if this test may be lost, set `disposable = true` under [store] in the config"
 
 
-def check_servers(link: Router, *, disposable: bool) -> None:
+def check_servers(router: Router, *, disposable: bool) -> None:
     """Raise `StoreError` unless each primary of the test is fit for it."""
     try:
-        for host, key in link.servers().items():
-            node = link.nodes.server(host)
-            settings = _settings(node)
+        for host, key in router.servers().items():
+            pool = router.pools.server(host)
+            settings = _settings(pool)
             _check_version(host, settings)
-            replicated = bool(link.address.service or link.clustered or int(settings.get("connected_slaves", 0)))
-            clustered = link.clustered or settings.get("cluster_enabled") == "1"
-            if clustered and not link.clustered:
+            replicated = bool(router.address.service or router.clustered or int(settings.get("connected_slaves", 0)))
+            clustered = router.clustered or settings.get("cluster_enabled") == "1"
+            if clustered and not router.clustered:
                 missing = ["+cluster|slots", "+cluster|nodes"]
             else:
-                missing = missing_rights(node, key, replicated=replicated, clustered=clustered)
+                missing = missing_rights(pool, key, replicated=replicated, clustered=clustered)
             if missing:
-                user = link.address.options.get("username", "default")
+                user = router.address.options.get("username", "default")
                 raise StoreError(
                     f"The Redis at {named(host)} refuses commands that a test needs. Allow them with"
                     f" `ACL SETUSER {user} ~tempocat:* {' '.join(missing)}`, and do not rename them"
@@ -37,7 +37,7 @@ def check_servers(link: Router, *, disposable: bool) -> None:
             if not disposable:
                 _check_durability(host, settings)
     except (redis.RedisError, OSError) as error:
-        raise translated(error, link.address) from None
+        raise translated(error, router.address) from None
 
 
 def _check_version(host: Host, settings: dict[str, str]) -> None:
@@ -64,12 +64,12 @@ def _refusal(host: Host, fault: str, setting: str) -> StoreError:
     )
 
 
-def _settings(node: ConnectionPool) -> dict[str, str]:
+def _settings(pool: ConnectionPool) -> dict[str, str]:
     """What the server will tell. Hosted services often forbid CONFIG, and some users may not send INFO."""
     with suppress(redis.ResponseError):
-        return node.info("default")
+        return pool.info("default")
     settings = {}
     with suppress(redis.ResponseError):
-        (_, policy), (_, logged) = node.run([("CONFIG", "GET", "maxmemory-policy"), ("CONFIG", "GET", "appendonly")])
+        (_, policy), (_, logged) = pool.run([("CONFIG", "GET", "maxmemory-policy"), ("CONFIG", "GET", "appendonly")])
         settings = {"maxmemory_policy": policy.decode(), "aof_enabled": "1" if logged == b"yes" else "0"}
     return settings

@@ -42,16 +42,16 @@ class Shard(NamedTuple):
     """Hash of events by session. Its values take just their size, where a string grown by APPEND takes up to twice."""
     due: bytes
     """Sorted set of the open sessions, by when they are due."""
-    feed: bytes
-    """List."""
+    change_log: bytes
+    """List of change records."""
 
 
 def keys_of(name: str) -> tuple[Head, list[Shard]]:
     def place(tag: str, kinds: tuple[str, ...]) -> list[bytes]:
         return [f"tempocat:{{{tag}}}:{kind}:{name}".encode() for kind in kinds]
 
-    head = Head(key_slot(b"head"), *place("head", Head._fields[1:]))
-    return head, [Shard(key_slot(tag.encode()), *place(tag, Shard._fields[1:])) for tag in _TAGS]
+    head = Head(key_slot(b"head"), *place("head", ("state", "snapshots", "versions", "blobs", "lease")))
+    return head, [Shard(key_slot(tag.encode()), *place(tag, ("state", "sessions", "due", "feed"))) for tag in _TAGS]
 
 
 def trimmed_field(series: str) -> str:

@@ -22,76 +22,78 @@ _PARTLY = "no longer holds all of this test: one of its nodes has lost its data"
 
 
 class Origin:
-    def __init__(self, link: Router, head: Head, shards: list[Shard]) -> None:
+    def __init__(self, router: Router, head: Head, shards: list[Shard]) -> None:
         self.mark = b""
         """Empty until this worker has seen a test in the store."""
-        self._link, self._head, self._shards = link, head, shards
+        self._router, self._head, self._shards = router, head, shards
 
     def holder(self, place: Head | Shard) -> Head | Shard:
         """The place whose `state` has the origin and the counts for this one."""
-        return place if self._link.clustered else self._head
+        return place if self._router.clustered else self._head
 
     def matches(self, found: bytes | None) -> bool:
         return (found or b"") == self.mark
 
     def verify(self) -> None:
         """After a mismatch: raise `StoreError` if the test is gone, and otherwise record its origin where it is not."""
-        head, link = self._head, self._link
-        found, copied = link.call(head.slot, "HMGET", head.state, ORIGIN, _COPIED)
-        if found is None and (first := link.call(head.slot, "LINDEX", head.versions, 0)):  # 0.1.0 recorded none
+        head, router = self._head, self._link
+        found, copied = router.call(head.slot, "HMGET", head.state, ORIGIN, _COPIED)
+        if found is None and (first := router.call(head.slot, "LINDEX", head.versions, 0)):  # 0.1.0 recorded none
             found = mark_of(first)
-            link.call(head.slot, "HSETNX", head.state, ORIGIN, found)
+            router.call(head.slot, "HSETNX", head.state, ORIGIN, found)
         if self.mark and found is None:
             raise self._gone("no longer holds this test")
         if self.mark and found != self.mark:
             raise self._gone("no longer holds the test that this worker joined, but one of that name begun afresh")
         self.mark = found or b""
-        if link.clustered and found and not copied:
-            link.run([(shard.slot, ("HSETNX", shard.state, ORIGIN, found)) for shard in self._shards])
-            link.call(head.slot, "HSET", head.state, _COPIED, 1)
+        if router.clustered and found and not copied:
+            router.run([(shard.slot, ("HSETNX", shard.state, ORIGIN, found)) for shard in self._shards])
+            router.call(head.slot, "HSET", head.state, _COPIED, 1)
             self.pad(range(len(self._shards)))
 
     def pad(self, numbers: Iterable[int]) -> None:
         """Make sure that these shards have all their keys, so that they can serve while their slots are moved."""
-        if not self._link.clustered:
+        if not self._router.clustered:
             return
         shards = {CHANGE_LOGS[number]: self._shards[number] for number in numbers}
         with suppress(StoreUnavailableError):  # one that is being moved just now has to wait for the end of that
-            self._link.run([(each.slot, script("pad", each[1:], trimmed_field(feed))) for feed, each in shards.items()])
+            self._router.run([(each.slot, script("pad", each[1:], trimmed_field(log))) for log, each in shards.items()])
 
     def verify_at(self, place: Head | Shard) -> None:
         """As `verify`, and a shard must not have been lost by itself."""
         self.verify()
         holder = self.holder(place)
-        if self.mark and self._link.call(holder.slot, "HGET", holder.state, ORIGIN) != self.mark:
+        if self.mark and self._router.call(holder.slot, "HGET", holder.state, ORIGIN) != self.mark:
             raise self._gone(_PARTLY)
 
     def check_unused(self) -> None:
         """Before a test is first published: no shard may be left of one whose head was lost."""
-        if not self._link.clustered:
+        if not self._router.clustered:
             return
-        left = self._link.run([(shard.slot, ("HGET", shard.state, ORIGIN)) for shard in self._shards])
-        if any(left) and not self._link.call(self._head.slot, "HGET", self._head.state, ORIGIN):
+        left = self._router.run([(shard.slot, ("HGET", shard.state, ORIGIN)) for shard in self._shards])
+        if any(left) and not self._router.call(self._head.slot, "HGET", self._head.state, ORIGIN):
             raise self._gone(_PARTLY)
 
-    def tell_shards(self) -> None:
+    def propagate(self) -> None:
         """Raise each shard's copy of what has been published, or set it back if the head has lost writes."""
-        if not self._link.clustered:
+        if not self._router.clustered:
             return
         self.verify()
-        news = self._published()
-        heard = max(self._link.run([(shard.slot, script("tell", (shard.state,), *news)) for shard in self._shards]))
-        if heard > news[0] and heard > (news := self._published())[0]:
-            fields = SNAPSHOTS, news[0], VERSIONS, news[1], "mark", news[2]
-            self._link.run([(shard.slot, ("HSET", shard.state, *fields)) for shard in self._shards])
+        published = self._published()
+        highest = max(
+            self._router.run([(shard.slot, script("propagate", (shard.state,), *published)) for shard in self._shards])
+        )
+        if highest > published[0] and highest > (published := self._published())[0]:
+            fields = SNAPSHOTS, published[0], VERSIONS, published[1], "mark", published[2]
+            self._router.run([(shard.slot, ("HSET", shard.state, *fields)) for shard in self._shards])
 
     def _published(self) -> tuple[int, int, bytes]:
         head = self._head
-        snapshots, versions, mark = self._link.call(head.slot, "HMGET", head.state, SNAPSHOTS, VERSIONS, "mark")
+        snapshots, versions, mark = self._router.call(head.slot, "HMGET", head.state, SNAPSHOTS, VERSIONS, "mark")
         return int(snapshots or 0), int(versions or 0), mark or b""
 
     def _gone(self, fault: str) -> StoreError:
         return StoreError(
-            f"The store {self._link.address} {fault}. Stop the workers, and restore it from a backup into an empty"
+            f"The store {self._router.address} {fault}. Stop the workers, and restore it from a backup into an empty"
             " store with `tempocat store restore`"
         )

@@ -39,8 +39,8 @@ class Review(NamedTuple):
 
 
 class Primary:
-    def __init__(self, host: Host, node: ConnectionPool, electors: Electors) -> None:
-        self.node = node
+    def __init__(self, host: Host, pool: ConnectionPool, electors: Electors) -> None:
+        self.pool = pool
         self._host, self._electors = host, electors
         self._last = Review(frozenset(), Quorum(0, 0), -inf, -inf)
         self._alone_until = -inf
@@ -53,11 +53,11 @@ class Primary:
         """
         review = self._last
         if time.monotonic() >= review.until:
-            if (role := self._parsed(self.node.replies([("ROLE",)])[0])) is None:
+            if (role := self._parsed(self.pool.replies([("ROLE",)])[0])) is None:
                 raise redis.ReadOnlyError(f"{named(self._host)} is a replica, not the primary")
             review = self._review(role)
         if not review.quorum.known:
-            return self.node.replies(commands)
+            return self.pool.replies(commands)
         replies, confirmations, role = self._waited(commands, touch if reads else [], review)
         if role.attached.keys() != review.attached or confirmations < review.quorum.awaited:
             self._await(role, confirmations, touch)
@@ -68,7 +68,7 @@ class Primary:
     ) -> tuple[list[Any], int, Role]:
         """The replies, how many replicas confirmed them, and the primary's role after that."""
         wait = ("WAIT", review.quorum.awaited, _WAIT_MILLISECONDS)
-        *replies, confirmations, described = self.node.replies([*commands, *touch, wait, ("ROLE",)])
+        *replies, confirmations, described = self.pool.replies([*commands, *touch, wait, ("ROLE",)])
         if (role := self._parsed(described)) is None:
             raise UnconfirmedError(f"{named(self._host)} has been replaced as the primary")
         if any(isinstance(reply, Exception) for reply in (*replies[len(commands) :], confirmations)):
@@ -77,7 +77,8 @@ class Primary:
 
     def _await(self, role: Role, confirmations: int, touch: Sequence[Command]) -> None:
         """Until the replicas have all that the primary had at `role`, or those that lack it count as lost."""
-        deadline, offset = time.monotonic() + _PATIENCE, role.offset
+        deadline = time.monotonic() + _PATIENCE
+        offset = role.offset
         while True:
             review = self._last
             if role.attached.keys() != review.attached or time.monotonic() >= review.at + _POLL:
@@ -121,7 +122,7 @@ class Primary:
             return False
         if time.monotonic() < self._alone_until:
             return True
-        (confirmations,) = self.node.replies([("WAIT", 1, 10)])
+        (confirmations,) = self.pool.replies([("WAIT", 1, 10)])
         if isinstance(confirmations, Exception) or not confirmations:
             self._alone_until = time.monotonic() + _HOLDS_WITHOUT_ROLE
             return True

@@ -15,7 +15,7 @@ _REPLICATED: list[Command] = [("WAIT", 0, 0), ("ROLE",)]
 _CLUSTERED: list[Command] = [("ASKING",), ("CLUSTER", "NODES")]
 
 
-def missing_rights(node: ConnectionPool, key: bytes, *, replicated: bool, clustered: bool) -> list[str]:
+def missing_rights(pool: ConnectionPool, key: bytes, *, replicated: bool, clustered: bool) -> list[str]:
     """What the user lacks, as `ACL SETUSER` would name it. `key` is a `state` of the test's, on this node.
 
     Nothing runs: Redis checks each command as it is queued, in a transaction that a malformed one has already spoilt.
@@ -24,9 +24,9 @@ def missing_rights(node: ConnectionPool, key: bytes, *, replicated: bool, cluste
     frame: list[Command] = [("MULTI",), ("EXEC",)]
     commands: list[Command] = [(name, key, *[0] * count) for name, count in _WITH_KEY.items()]
     commands += _OTHERS + (_REPLICATED if replicated else []) + (_CLUSTERED if clustered else [])
-    if missing := _refused(frame, node.replies(frame)):
+    if missing := _refused(frame, pool.replies(frame)):
         return missing
-    return _refused(commands, node.replies([("MULTI",), ("HGET",), *commands, ("EXEC",)])[2:-1])
+    return _refused(commands, pool.replies([("MULTI",), ("HGET",), *commands, ("EXEC",)])[2:-1])
 
 
 def _refused(commands: list[Command], replies: list[object]) -> list[str]:

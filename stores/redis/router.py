@@ -15,7 +15,7 @@ from redis import exceptions
 
 from tempocat.errors import StoreUnavailableError
 from tempocat.stores.redis.address import TIMEOUT, Address, Host
-from tempocat.stores.redis.connection_pool import Command, Nodes
+from tempocat.stores.redis.connection_pool import Command, ConnectionPools
 from tempocat.stores.redis.electors import ClusterPrimaries, Electors, NoElectors, Sentinels
 from tempocat.stores.redis.failures import REDIRECTED, UnconfirmedError, translated
 from tempocat.stores.redis.keys import Head, Shard
@@ -43,10 +43,10 @@ class Confirm(Enum):
 class Router:
     def __init__(self, address: Address, places: Iterable[Head | Shard]) -> None:
         self.address = address
-        self.nodes = Nodes(address)
+        self.pools = ConnectionPools(address)
         self._states = {place.slot: place.state for place in places}
         self._touches = {slot: script_in_full("touch", state) for slot, state in self._states.items()}
-        self._topology = Topology(self.nodes, self._states)
+        self._topology = Topology(self.pools, self._states)
         self._primaries: dict[Host, Primary] = {}
 
     @property
@@ -72,7 +72,8 @@ class Router:
         """The replies, in order, usually after one round trip to each server concerned."""
         replies: list[Any] = [None] * len(requests)
         pending: Sequence[int] = range(len(requests))
-        deadline, pause = time.monotonic() + TIMEOUT, 0.0
+        deadline = time.monotonic() + TIMEOUT
+        pause = 0.0
         while True:
             try:
                 for number, reply in self._dispatch(requests, pending, confirm):
@@ -96,7 +97,7 @@ class Router:
             pause = 0.05
 
     def close(self) -> None:
-        self.nodes.close()
+        self.pools.close()
 
     def _dispatch(
         self, requests: Sequence[Request], numbers: Sequence[int], confirm: Confirm
@@ -119,7 +120,7 @@ class Router:
         replies = self._exchange(host, commands, touch, confirm)
         unknown = [number for number, reply in enumerate(replies) if type(reply) is exceptions.NoScriptError]
         if unknown:
-            self.nodes.server(host).run(LOAD)
+            self.pools.server(host).run(LOAD)
             again = self._exchange(host, [commands[number] for number in unknown], touch, confirm)
             for number, reply in zip(unknown, again, strict=True):
                 replies[number] = reply
@@ -128,7 +129,7 @@ class Router:
     def _exchange(self, host: Host, commands: list[Command], touch: list[Command], confirm: Confirm) -> list[Any]:
         primary = self._primaries.get(host) or self._meet(host)
         if confirm is Confirm.NOTHING:
-            return primary.node.replies(commands)
+            return primary.pool.replies(commands)
         return primary.confirmed(commands, touch, reads=confirm is Confirm.SEEN)
 
     def _follow(self, source: Host, ask: exceptions.AskError, request: Request, confirm: Confirm) -> Any:
@@ -136,7 +137,7 @@ class Router:
         slot, command = request
         if keys := declared_keys(command):
             # Redis 6.2 sends ASK as soon as one key is missing, though others have yet to move.
-            left = self.nodes.server(source).replies([("EXISTS", key) for key in keys])
+            left = self.pools.server(source).replies([("EXISTS", key) for key in keys])
             if not all(isinstance(reply, exceptions.AskError) for reply in left):
                 return ask
             command = with_one_declared_key(command)
@@ -146,7 +147,7 @@ class Router:
     def _meet(self, host: Host) -> Primary:
         electors: Electors = NoElectors()
         if self.address.service:
-            electors = Sentinels(self.nodes, host)
+            electors = Sentinels(self.pools, host)
         elif self.clustered:
-            electors = ClusterPrimaries(self.nodes, host)
-        return self._primaries.setdefault(host, Primary(host, self.nodes.server(host), electors))
+            electors = ClusterPrimaries(self.pools, host)
+        return self._primaries.setdefault(host, Primary(host, self.pools.server(host), electors))

@@ -1,7 +1,7 @@
 """The store contract on Redis.
 
-On one server a publication takes effect at once. On a cluster the publisher tells the shards next, and should it die
-in between, the next holder of the lease finishes the job.
+On one server a publication takes effect at once. On a cluster the publisher then propagates it to the shards.
+Should it die in between, the next holder of the lease finishes the job.
 """
 
 from collections import defaultdict
@@ -41,23 +41,25 @@ class RedisStore:
         self._lists = {
             SNAPSHOTS: (head.slot, head.state, head.snapshots),
             VERSIONS: (head.slot, head.state, head.versions),
-            **{feed: (shard.slot, shard.state, shard.feed) for feed, shard in zip(CHANGE_LOGS, shards, strict=True)},
+            **{
+                log: (shard.slot, shard.state, shard.change_log) for log, shard in zip(CHANGE_LOGS, shards, strict=True)
+            },
         }
-        self._link = link = Router(parse_address(url), [head, *shards])
-        self._origin = Origin(link, head, shards)
+        self._router = router = Router(parse_address(url), [head, *shards])
+        self._origin = Origin(router, head, shards)
         try:
             if not reading:
-                check_servers(link, disposable=disposable)
-            found, origin = link.call(head.slot, "HMGET", head.state, "format", ORIGIN, confirm=Confirm.WRITTEN)
+                check_servers(router, disposable=disposable)
+            found, origin = router.call(head.slot, "HMGET", head.state, "format", ORIGIN, confirm=Confirm.WRITTEN)
             if int(found or FORMAT) != FORMAT:
                 raise StoreError(
-                    f"The store {link.address} has format {int(found)}, and this tempocat reads format {FORMAT}"
+                    f"The store {router.address} has format {int(found)}, and this tempocat reads format {FORMAT}"
                 )
             self._origin.mark = origin or b""
             if not (reading or origin):
                 self._origin.verify()
         except BaseException:
-            link.close()
+            router.close()
             raise
 
     def load(self, sessions: Sequence[str]) -> list[bytes | None]:
@@ -68,15 +70,15 @@ class RedisStore:
         return self._in_this_test(requests, shards, Confirm.SEEN)
 
     def commit(self, commits: Sequence[Commit]) -> list[Receipt]:
-        replies = self._link.run(list(map(self._committing, commits)), Confirm.WRITTEN)
+        replies = self._router.run(list(map(self._committing, commits)), Confirm.WRITTEN)
         if min(replies, default=0) < 0:  # the shard may only be behind the head
             refused = [number for number, reply in enumerate(replies) if reply < 0]
             for shard in {shard_of(commits[number].session) for number in refused}:
                 self._origin.verify_at(self._shards[shard])
-            self._origin.tell_shards()
-            again = self._link.run([self._committing(commits[number]) for number in refused], Confirm.WRITTEN)
+            self._origin.propagate()
+            again = self._router.run([self._committing(commits[number]) for number in refused], Confirm.WRITTEN)
             if min(again) < 0:
-                raise LostWritesError(f"The store {self._link.address} has lost its last writes: send the call again")
+                raise LostWritesError(f"The store {self._router.address} has lost its last writes: send the call again")
             for number, reply in zip(refused, again, strict=True):
                 replies[number] = reply
         return [Receipt(bool(reply % 2), reply // 2) for reply in replies]
@@ -84,7 +86,7 @@ class RedisStore:
     def read(self, spans: Sequence[Span]) -> list[list[bytes]]:
         requests = [self._on_series("read", *span) for span in spans]
         replies = self._in_this_test(requests, [self._head], Confirm.NOTHING)
-        self._link.confirm(slot for (slot, _), (_, _, entries) in zip(requests, replies, strict=True) if entries)
+        self._router.confirm(slot for (slot, _), (_, _, entries) in zip(requests, replies, strict=True) if entries)
         return [
             [b""] * (min(trimmed, span.stop) - span.start) + entries
             for span, (trimmed, _, entries) in zip(spans, replies, strict=True)
@@ -103,22 +105,22 @@ class RedisStore:
             self._origin.check_unused()
         entries = (snapshot,) if version is None else (snapshot, version, mark_of(version))
         command = script("publish", (head.state, head.snapshots, head.versions), FORMAT, position, *entries)
-        landed = bool(self._link.call(head.slot, *command))
+        landed = bool(self._router.call(head.slot, *command))
         if not self._origin.mark:
             self._origin.verify()
-        self._origin.tell_shards()
+        self._origin.propagate()
         return landed
 
     def lease(self, holder: str, seconds: float) -> bool:
         self._check_head()
         command = script("lease", (self._head.lease,), holder, float(seconds))
-        held = bool(self._link.call(self._head.slot, *command, confirm=Confirm.NOTHING))
+        held = bool(self._router.call(self._head.slot, *command, confirm=Confirm.NOTHING))
         if held:
-            self._origin.tell_shards()
+            self._origin.propagate()
         return held
 
     def overdue(self, now: float, limit: int) -> list[str]:
-        replies = self._link.run(
+        replies = self._router.run(
             [
                 (shard.slot, ("ZRANGEBYSCORE", shard.due, "-inf", float(now), "LIMIT", 0, limit))
                 for shard in self._shards
@@ -129,7 +131,7 @@ class RedisStore:
 
     def sessions(self) -> Iterator[str]:
         for shard in self._shards:
-            for session in self._link.call(shard.slot, "HKEYS", shard.sessions):
+            for session in self._router.call(shard.slot, "HKEYS", shard.sessions):
                 if session:  # not the placeholder
                     yield session.decode()
 
@@ -140,12 +142,12 @@ class RedisStore:
 
     def put(self, name: str, value: bytes, *, replace: bool = True) -> bool:
         self._check_head()
-        added = self._link.call(self._head.slot, "HSET" if replace else "HSETNX", self._head.blobs, name, value)
+        added = self._router.call(self._head.slot, "HSET" if replace else "HSETNX", self._head.blobs, name, value)
         return replace or bool(added)
 
     def remove(self, sessions: Sequence[str]) -> None:
         shards = (self._shards[shard_of(session)] for session in sessions)
-        self._link.run(
+        self._router.run(
             [
                 (shard.slot, script("remove", (shard.sessions, shard.due), session))
                 for shard, session in zip(shards, sessions, strict=True)
@@ -158,41 +160,43 @@ class RedisStore:
             (shard.slot, script("replace", (shard.sessions,), *each))
             for shard, each in zip(shards, replacements, strict=True)
         ]
-        return [bool(applied) for applied in self._link.run(requests)]
+        return [bool(applied) for applied in self._router.run(requests)]
 
     def blank(self, series: str, position: int) -> None:
-        self._link.run([self._on_series("blank", series, position)])
+        self._router.run([self._on_series("blank", series, position)])
 
     def trim(self, series: str, stop: int) -> None:
-        self._link.run([self._on_series("trim", series, stop)])
+        self._router.run([self._on_series("trim", series, stop)])
         if self._origin.mark and series in CHANGE_LOGS:
             self._origin.pad([CHANGE_LOGS.index(series)])
 
     def blobs(self) -> list[str]:
-        return [name.decode() for name in self._link.call(self._head.slot, "HKEYS", self._head.blobs)]
+        return [name.decode() for name in self._router.call(self._head.slot, "HKEYS", self._head.blobs)]
 
     def tests(self) -> set[str]:
-        prefix, names, cursor = keys_of("")[0].state, set[str](), 0
+        prefix = keys_of("")[0].state
+        names = set[str]()
+        cursor = 0
         while True:
-            cursor, keys = self._link.call(self._head.slot, "SCAN", cursor, "MATCH", prefix + b"*", "COUNT", _BATCH)
+            cursor, keys = self._router.call(self._head.slot, "SCAN", cursor, "MATCH", prefix + b"*", "COUNT", _BATCH)
             names.update(key.removeprefix(prefix).decode() for key in keys)
             if not int(cursor):
                 return names
 
     def dump(self) -> Contents:
         head = self._head
-        contents = Contents({}, {}, {}, mapping(self._link.call(head.slot, "HGETALL", head.blobs)))
-        for feed, shard in zip(CHANGE_LOGS, self._shards, strict=True):
-            sessions, due, trimmed, notes = self._link.call(
-                shard.slot, *script("dump_shard", shard[1:], trimmed_field(feed))
+        contents = Contents({}, {}, {}, mapping(self._router.call(head.slot, "HGETALL", head.blobs)))
+        for log, shard in zip(CHANGE_LOGS, self._shards, strict=True):
+            sessions, due, trimmed, records = self._router.call(
+                shard.slot, *script("dump_shard", shard[1:], trimmed_field(log))
             )
             contents.sessions.update(mapping(sessions))
             contents.due.update({session: float(at) for session, at in mapping(due).items()})
-            contents.series[feed] = Series(trimmed, notes)
+            contents.series[log] = Series(trimmed, records)
         contents.sessions.pop(PLACEHOLDER, None)
         contents.due.pop(PLACEHOLDER, None)
         keys = (head.state, head.snapshots, head.versions)
-        published = self._link.call(
+        published = self._router.call(
             head.slot, *script("dump_head", keys, trimmed_field(SNAPSHOTS), trimmed_field(VERSIONS))
         )
         contents.series[SNAPSHOTS], contents.series[VERSIONS] = (Series(*series) for series in published)
@@ -213,7 +217,7 @@ class RedisStore:
             commands += [
                 ("ZADD", shard.due, contents.due[session], session) for session in sessions if session in contents.due
             ]
-            self._link.transact(shard.slot, commands)
+            self._router.transact(shard.slot, commands)
 
         commands = [("DEL", *head[1:]), *self._refill(SNAPSHOTS, contents), *self._refill(VERSIONS, contents)]
         commands += [("HSET", head.blobs, name, value) for name, value in contents.blobs.items()]
@@ -223,36 +227,36 @@ class RedisStore:
         commands += [("HSET", head.state, "mark", mark_of(last)) for last in contents.series[VERSIONS].entries[-1:]]
         origin = b"".join(map(mark_of, contents.series[VERSIONS].entries[:1]))
         commands += [("HSET", head.state, ORIGIN, origin)] if origin else []
-        self._link.transact(head.slot, commands)
+        self._router.transact(head.slot, commands)
         self._origin.mark = origin
-        self._origin.tell_shards()
+        self._origin.propagate()
         return True
 
     def now(self) -> float:
-        seconds, microseconds = self._link.call(self._head.slot, "TIME", confirm=Confirm.NOTHING)
+        seconds, microseconds = self._router.call(self._head.slot, "TIME", confirm=Confirm.NOTHING)
         return int(seconds) + int(microseconds) / 1e6
 
     def probe(self) -> None:
-        places: list[Head | Shard] = [self._head, *self._shards] if self._link.clustered else [self._head]
+        places: list[Head | Shard] = [self._head, *self._shards] if self._router.clustered else [self._head]
         touches = [(place.slot, script("touch", (place.state,))) for place in places]
         self._in_this_test(touches, places, Confirm.WRITTEN)
 
     def close(self) -> None:
-        self._link.close()
+        self._router.close()
 
     def _committing(self, commit: Commit) -> Request:
-        session, length, events, note, due, versions, mark, tail = commit
+        session, length, events, record, due, versions, mark, tail = commit
         shard = self._shards[shard_of(session)]
-        keys = (self._origin.holder(shard).state, shard.sessions, shard.due, shard.feed)
+        keys = (self._origin.holder(shard).state, shard.sessions, shard.due, shard.change_log)
         due_at = "" if due is None else float(due)
-        arguments = session, length, events, note, due_at, versions, mark, tail, self._origin.mark
+        arguments = session, length, events, record, due_at, versions, mark, tail, self._origin.mark
         return shard.slot, script("commit", keys, *arguments)
 
     def _in_this_test(self, requests: list[Request], places: Sequence[Head | Shard], confirm: Confirm) -> list[Any]:
         """The replies. Raises `StoreError` unless these places still belong to the test that was opened."""
         holders = list(dict.fromkeys(map(self._origin.holder, places)))
         questions: list[Request] = [(holder.slot, ("HGET", holder.state, ORIGIN)) for holder in holders]
-        replies = self._link.run([*requests, *questions], confirm)
+        replies = self._router.run([*requests, *questions], confirm)
         for holder, found in zip(holders, replies[len(requests) :], strict=True):
             if not self._origin.matches(found):
                 self._origin.verify_at(holder)
@@ -268,11 +272,11 @@ class RedisStore:
 
     def _claim(self) -> bool:
         head = self._head
-        if self._link.call(head.slot, "HEXISTS", head.state, "restoring"):
+        if self._router.call(head.slot, "HEXISTS", head.state, "restoring"):
             return True
-        if any(self._link.run([(shard.slot, ("EXISTS", *shard[1:])) for shard in self._shards])):
+        if any(self._router.run([(shard.slot, ("EXISTS", *shard[1:])) for shard in self._shards])):
             return False
-        return bool(self._link.call(head.slot, *script("claim", (head.state, head.blobs))))
+        return bool(self._router.call(head.slot, *script("claim", (head.state, head.blobs))))
 
     def _refill(self, series: str, contents: Contents) -> Iterator[Command]:
         _, state, key = self._lists[series]

@@ -7,14 +7,14 @@ import redis
 from redis import exceptions
 
 from tempocat.stores.redis.address import TIMEOUT, Host
-from tempocat.stores.redis.connection_pool import Nodes
+from tempocat.stores.redis.connection_pool import ConnectionPools
 
 
 class Topology:
-    def __init__(self, nodes: Nodes, slots: Iterable[int]) -> None:
+    def __init__(self, pools: ConnectionPools, slots: Iterable[int]) -> None:
         self.clustered = False
         """Known once `routes` has returned."""
-        self._nodes, self._address = nodes, nodes.address
+        self._pools, self._address = pools, pools.address
         self._slots = tuple(slots)
         self._seeds = self._address.hosts
         self._routes: dict[int, Host] = {}
@@ -24,7 +24,7 @@ class Topology:
         return self._routes or self._discover()
 
     def forget(self) -> None:
-        """Look afresh at the next call, and first ask another host: the last one may be cut off from the news."""
+        """Look afresh at the next call, and first ask another host: the last one may be cut off from the others."""
         if self._routes:
             self._routes = {}
             self._ask_last(self._seeds[0])
@@ -50,14 +50,14 @@ class Topology:
 
     def _ask_sentinel(self, seed: Host) -> dict[int, Host]:
         service = str(self._address.service)
-        primary = self._nodes.sentinel(seed).call("SENTINEL", "GET-MASTER-ADDR-BY-NAME", service)
+        primary = self._pools.sentinel(seed).call("SENTINEL", "GET-MASTER-ADDR-BY-NAME", service)
         if primary is None:
             raise redis.ResponseError(f"the sentinels know no service called {service!r}")
         return dict.fromkeys(self._slots, (primary[0].decode(), int(primary[1])))
 
     def _ask_server(self, seed: Host) -> dict[int, Host]:
         try:
-            ranges = self._nodes.server(seed).call("CLUSTER", "SLOTS")
+            ranges = self._pools.server(seed).call("CLUSTER", "SLOTS")
         except redis.ResponseError:
             if self.clustered:
                 raise

@@ -34,7 +34,9 @@ class SqliteStore:
 
     def commit(self, commits: Sequence[Commit]) -> list[Receipt]:
         with self._writing() as db:
-            versions, snapshots, receipts = self._count(db, VERSIONS), self._count(db, SNAPSHOTS), []
+            versions = self._count(db, VERSIONS)
+            snapshots = self._count(db, SNAPSHOTS)
+            receipts = []
             for commit in commits:
                 events = self._events(db, commit.session) or b""
                 if applied := commit.fits(events) and commit.versions >= versions:
@@ -43,7 +45,7 @@ class SqliteStore:
                         " ON CONFLICT (test, id) DO UPDATE SET due = excluded.due, events = excluded.events",
                         (self._test, commit.session, commit.due, events + commit.events),
                     )
-                    self._append(db, CHANGE_LOGS[shard_of(commit.session)], commit.note)
+                    self._append(db, CHANGE_LOGS[shard_of(commit.session)], commit.record)
                 receipts.append(Receipt(applied, snapshots))
             return receipts
 

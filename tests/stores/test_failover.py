@@ -122,7 +122,7 @@ def test_a_promoted_replica_is_not_given_up_on_the_word_of_sentinels_that_have_y
     with servers.sentinel_group(tmp_path, *QUICK) as group:
         store = open_store(group.url, "exam")
         acknowledge(store, "f1")
-        monkeypatch.setattr(electors, "_sight_of", lambda _: electors._Sight[sight])
+        monkeypatch.setattr(electors, "_reachability_of", lambda _: electors._Reachability[sight])
         group.replicas[0].client.replicaof("NO", "ONE")
         with pytest.raises(StoreUnavailableError, match="0 of the 1 replicas"):
             start(store, "f2")

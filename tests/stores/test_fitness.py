@@ -157,7 +157,7 @@ def test_a_test_whose_origin_was_never_recorded_goes_on_and_is_guarded(nodes):
     with records.opened(url) as worker:
         step = go_on(worker, "ann", 2)
         for place in (head, *shards):
-            worker.store._link.call(place.slot, "HDEL", place.state, "origin", "copied")
+            worker.store._router.call(place.slot, "HDEL", place.state, "origin", "copied")
     with records.opened(url) as worker:
         assert go_on(worker, "ann", 1).answered == step.answered + 1
         for node in nodes:

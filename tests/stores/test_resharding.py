@@ -46,7 +46,7 @@ def test_a_shard_serves_at_each_step_of_its_move(redis_program, tmp_path, monkey
         assert store.load(["01"]) == [b"xx"]
         with pytest.raises(StoreUnavailableError):  # its keys are on two nodes
             commit("01", 2, 1.0)
-        move.migrate(shard.state, shard.due, shard.feed)
+        move.migrate(shard.state, shard.due, shard.change_log)
         assert commit("01", 2, None)
         assert commit("02", 0, 1.0)
         store.probe()

@@ -2,8 +2,8 @@
 -- Returns twice the number of snapshots, plus 1 if applied: one integer is the cheapest reply.
 -- Returns -1 if the writer's last version, known by its mark, is one that this server has lost, and
 -- -2 if the writer's test, known by its origin, is not the one here.
-local published, sessions, due, feed = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local session, length, events, note, due_at, versions = ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6]
+local published, sessions, due, change_log = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local session, length, events, record, due_at, versions = ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6]
 local mark, tail, origin = ARGV[7], ARGV[8], ARGV[9]
 
 local counts = redis.call('HMGET', published, 'snapshots', 'versions', 'mark', 'origin')
@@ -22,7 +22,7 @@ end
 
 -- A full Redis refuses a script only at its first write, and only if that one takes memory: so HSET goes first.
 redis.call('HSET', sessions, session, earlier .. events)
-redis.call('RPUSH', feed, note)
+redis.call('RPUSH', change_log, record)
 if due_at == '' then
   redis.call('ZREM', due, session)
 else

@@ -70,6 +70,6 @@ def test_a_store_that_has_lost_everything_takes_no_session(forgetful):
 def test_shards_that_heard_of_a_lost_publication_are_set_right(redis_cluster):
     with records.opened(redis_cluster[0].url) as worker:
         for shard in keys_of("exam")[1]:
-            worker.store._link.call(shard.slot, "HSET", shard.state, "snapshots", 99, "versions", 9)
+            worker.store._router.call(shard.slot, "HSET", shard.state, "snapshots", 99, "versions", 9)
         worker.store.lease("holder", 0.0)
         assert go_on(worker, "anyone").item is None

@@ -1,4 +1,4 @@
--- Raise a shard's copy of how much has been published. News that comes late changes nothing.
+-- Raise a shard's copy of how much has been published. An update that comes late changes nothing.
 -- Returns the count of snapshots that it had.
 local state = KEYS[1]
 local snapshots, versions, mark = ARGV[1], ARGV[2], ARGV[3]
