@@ -50,7 +50,7 @@ def _scale(folder: Path) -> list[list[str]]:
             exams.append(exam := stack.enter_context(SessionManager.open(crowd.EXAM, redis.url, background=False)))
             exam.tend()
             each = (redis.client.info("memory")["used_memory"] - empty) / count
-            rows.append([f"{count:,}", f"{sum(map(exam.store.count, CHANGE_LOGS)):,}", f"{each:,.0f}"])
+            rows.append([f"{count:,}", f"{sum(map(exam._store.count, CHANGE_LOGS)):,}", f"{each:,.0f}"])
         # In turns, so that whatever else the machine does falls on all sizes alike.
         turns = [[_step(*pair, number) for pair in zip(exams, servers, strict=True)] for number in range(200)]
     medians = np.median(turns, axis=0) * 1e6

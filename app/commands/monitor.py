@@ -48,7 +48,7 @@ def monitor(
 
 def _live(config: Path, store: str | None, speed: bool, dismiss: list[str]) -> "pl.DataFrame":
     from tempocat.bank.monitoring.alarms import alarm_table
-    from tempocat.engine.operations import Log
+    from tempocat.engine.operations import Operations
     from tempocat.engine.session.speeds import speed_table
 
     with joined(config, store) as exam:
@@ -61,7 +61,9 @@ def _live(config: Path, store: str | None, speed: bool, dismiss: list[str]) -> "
                 alarms, len(statistics.drift_monitor.detectors.watched()), statistics.drift_monitor.detectors.sessions
             )
             norms = statistics.drift_monitor.norms
-        return speed_table(Log(exam.store).histories(), exam.version_history, norms) if speed else alarm_table(alarms)
+        return (
+            speed_table(Operations(exam).log.histories(), exam.version_history, norms) if speed else alarm_table(alarms)
+        )
 
 
 def _recorded(

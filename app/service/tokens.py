@@ -8,10 +8,10 @@ from enum import StrEnum
 from hashlib import sha256
 
 from tempocat.engine.formats.blobs import link_key_blob, token_blob
+from tempocat.engine.live.access import SharedValues
 from tempocat.errors import ConfigError
 from tempocat.service import links
 from tempocat.service.links import Claims as Claims
-from tempocat.stores.protocol import Store
 
 _FIT = re.compile(r"[!-~]{16,512}")
 _GENERATED = re.compile(r"delivery_[\w-]{32}")  # by `stored_verifier`, so a store or a backup may hold its digest
@@ -41,12 +41,12 @@ class TokenVerifier:
         self._delivery_token = delivery_token
         self._digest_is_secret = delivery_token is not None and not _GENERATED.fullmatch(delivery_token)
         self._stored = stored
-        self._store: Store | None = None
+        self._store: SharedValues | None = None
         self._public_keys: dict[bytes, bytes | None] = {}
         """The keys that check examinees' tokens, by the digest of the delivery token that signs them."""
         self._adopt(digests)
 
-    def share_through(self, store: Store) -> None:
+    def share_through(self, store: SharedValues) -> None:
         """Name the store that holds the public key.
 
         Call it in the serving process, before any examinee's token is used.
@@ -107,7 +107,7 @@ def digests_of(tokens: Mapping[Role, str | None]) -> dict[Role, bytes]:
 
 
 def stored_verifier(
-    store: Store, test: str, given: Mapping[Role, str | None], renew: bool = False
+    store: SharedValues, test: str, given: Mapping[Role, str | None], renew: bool = False
 ) -> tuple[TokenVerifier, dict[Role, str]]:
     """A verifier of the `given` tokens and, for the other roles, the store's.
 

@@ -264,17 +264,20 @@ class SessionManager(Queries):
         return StoreAccess(self._store, self._publisher, self._maintenance, self._clock)
 
     def close(self) -> None:
-        """Let go of the store. Open sessions stay open, for any manager to continue."""
+        """Let go of the store. Open sessions stay open, for any manager to continue.
+
+        A last round of maintenance is run, unless this manager has no background thread and has only been read from.
+        """
         if self._closed:
             return
         self._closed = True
         if self._background_worker:
             self._background_worker.stop()
         with suppress(StoreError):  # the sessions are stored already, and the next manager will take them in
-            if self._sessions.commits or self._background_worker:
+            if self._sessions.commits or self._maintenance.has_published or self._background_worker:
                 self._uptime.beat()
                 self._maintenance.run()
-            self._maintenance.save()
+                self._maintenance.save()
         self._store.close()
 
     def __enter__(self) -> Self:

@@ -45,7 +45,6 @@ class Queries:
         self._sessions = Sessions(store, publisher, self._clock, self._uptime, solver_seconds)
         self._maintenance = Maintenance(store, publisher)
         self._latest_results: dict[str, _CachedResult] = {}
-        self.store, self.clock, self.publisher, self.maintenance = store, self._clock, publisher, self._maintenance
 
     @property
     def config(self) -> Config:

@@ -30,7 +30,8 @@ class Operations:
 
     def __init__(self, exam: SessionManager, archive: Address | None = None, progress: Progress | None = None) -> None:
         self._exam, self._progress = exam, progress
-        self.log = Log(exam.store, archive, exam.publisher)
+        self._access = exam.store_access()
+        self.log = Log(self._access.store, archive, self._access.publisher)
 
     def result(self, session: str) -> Result:
         """A session's result, even if it has been archived."""
@@ -89,7 +90,7 @@ class Operations:
                 raise ConflictError(f"session {running[0]} is still open")
             found = [(result.version, result.session) for result in results]
         self.log.check_archive()
-        return Rescorer(self.log, self._exam.clock, version, reason).run(found, self._progress)
+        return Rescorer(self.log, self._exam.now, version, reason).run(found, self._progress)
 
     def export_bank(self, out: Address | None = None) -> None:
         """The bank as it stands, in the bank format, with the present estimates of its pretest items."""
@@ -123,9 +124,9 @@ class Operations:
         if (target := Path(path).resolve() if path else self.log.archive_path) is None:
             raise DataError("this test has no archive yet: name a file for it")
         count = archive_sessions(
-            self.log, self._exam.maintenance, target, self._exam.clock() - older_than, self._progress
+            self.log, self._access.maintenance, target, self._exam.now() - older_than, self._progress
         )
-        self.log = Log(self._exam.store, None, self._exam.publisher)
+        self.log = Log(self._access.store, None, self._access.publisher)
         return count
 
     def erase(self, person: str) -> int:
@@ -141,4 +142,4 @@ class Operations:
         self.log.check_archive()
         self._exam.amend(change)
         found = [(history.version, history.id) for history, _, _ in touching(self.log, item, self._progress)]
-        return Rescorer(self.log, self._exam.clock).run(found, self._progress)
+        return Rescorer(self.log, self._exam.now).run(found, self._progress)

@@ -28,7 +28,9 @@ def archive_sessions(log: Log, maintenance: Maintenance, path: Path, before: flo
         for session, events in loaded(store, batch).items():
             if not is_archived(events) and (end := parse_history(session, events).closing) and end.at <= before:
                 closed.append(session)
-    snapshots, cursors = maintenance.settle()  # after the search, so that the statistics have every session found
+    snapshots, cursors = (
+        maintenance.checkpoint_all()
+    )  # after the search, so that the statistics have every session found
     with log.writing_archive(path) as (archive, check):
         copied = catch_up(log, archive)
         if store.get(ARCHIVE_PATH) != str(path).encode():

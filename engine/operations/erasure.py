@@ -13,15 +13,15 @@ def erase_person(exam: SessionManager, log: Log, person: str) -> int:
     check_person(person, 1)
     prefixes = tuple(session.removesuffix("1") for session in possible_session_ids(person, 1))
     log.check_archive()
-    sessions = _sessions_of(exam.store, prefixes)
+    sessions = _sessions_of(log.store, prefixes)
     if sessions:
-        for session, events in loaded(exam.store, sessions).items():
+        for session, events in loaded(log.store, sessions).items():
             if not is_archived(events) and parse_history(session, events).closing is None:
                 exam.end(session)  # or calibration would wait for its pretest answers for ever
-        exam.maintenance.settle()
+        exam.store_access().maintenance.checkpoint_all()
         for prefix in prefixes:
-            _blank_changes(exam.store, prefix)
-    exam.store.remove(sessions)  # even of none, since an earlier run may have left copies in a write-ahead log
+            _blank_changes(log.store, prefix)
+    log.store.remove(sessions)  # even of none, since an earlier run may have left copies in a write-ahead log
     # The archive comes second, since an archiving run itself removes only what the live store has lost by then.
     return len({*sessions, *_erase_archived(log, prefixes)})
 

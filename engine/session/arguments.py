@@ -53,10 +53,12 @@ def usable_prior(own: tuple[float, float] | None, usual: PriorSettings) -> tuple
 
 
 def check_same_conditions(began: SessionStarted, asked: SessionStarted, own_prior: bool) -> None:
-    """A `start` that asks for nothing special resumes any session. One that does must not be ignored in silence."""
-    names = (
-        ["prior_mean", "prior_sd"] * own_prior + ["extra_time"] * (asked.extra_time != 1) + ["untimed"] * asked.untimed
-    )
+    """A `start` that asks for nothing special resumes any session. Other conditions raise `ConflictError`."""
+    names = ["prior_mean", "prior_sd"] if own_prior else []
+    if asked.extra_time != 1:
+        names.append("extra_time")
+    if asked.untimed:
+        names.append("untimed")
     for name in names:
         if getattr(began, name) != getattr(asked, name):
             raise ConflictError(f"attempt {began.attempt} has already begun, with {name} = {getattr(began, name)}")
@@ -65,6 +67,7 @@ def check_same_conditions(began: SessionStarted, asked: SessionStarted, own_prio
 
 
 def listed(only: Any) -> list[str] | None:
+    """The `only` of `start` as a list of item ids."""
     if only is not None and (isinstance(only, str) or not isinstance(only, Iterable)):
         raise DataError(f"only must be a list of item ids, not {only!r:.60}")
     names = None if only is None else list(only)

@@ -76,7 +76,9 @@ def _run_live(arm: Arm, store: str | Path, progress: Progress | None) -> Outcome
         raise ConfigError("a run through a store takes one examinee at a time: leave out dropout and per_day")
     exam, truth = arm.exam_and_truth(0)
     with sandbox(exam, store, background=False) as manager:
-        if manager.maintenance.run().started or manager.version_history.items() != exam.items:
+        with manager.statistics() as statistics:
+            started = statistics.started
+        if started or manager.version_history.items() != exam.items:
             raise StoreError(f"the store holds an earlier run of {exam.config.name!r}: name an empty store")
         tally = Tally(manager.version_history)
         crowd = _ExamineeSource(arm, 0, progress)
@@ -91,7 +93,8 @@ def _run_live(arm: Arm, store: str | Path, progress: Progress | None) -> Outcome
                 manager.tend()
                 if crowd.is_enough(len(tally), manager.version_history):
                     break
-        return crowd.outcome(tally, manager.maintenance.run(), truth, perf_counter() - start)
+        with manager.statistics() as statistics:
+            return crowd.outcome(tally, statistics, truth, perf_counter() - start)
 
 
 class _ExamineeSource:

@@ -1,12 +1,15 @@
 """Post-hoc simulation: how a config would have tested the people in another test's log."""
 
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from tempocat.bank.progress import Progress
-from tempocat.engine.audit.log import histories_of
 from tempocat.engine.config.schema import Exam
+from tempocat.engine.live.manager import SessionManager
+from tempocat.engine.operations import Operations
+from tempocat.engine.session.events import History
 from tempocat.simulations.posthoc.agreement import Criterion, agreement, paths
 from tempocat.simulations.posthoc.stream import Gaps, Stream, replayed
 from tempocat.simulations.replay.result import Replay, tabulated
@@ -25,18 +28,18 @@ def try_out(
     again = criterion is not None and stream.has_times
     total = count * (1 + again)
     with replayed(exam, stream, store, lambda done: progress(done, total), gaps) as manager:
-        scores, outcome = tabulated(
-            histories_of(manager.store, stream.sessions), manager.version_history, manager.maintenance.run()
-        )
+        manager.tend()
+        with manager.statistics() as statistics:
+            scores, outcome = tabulated(_histories(manager, stream), manager.version_history, statistics)
         changes = Counter(version.reason for version in manager.version_history.versions[1:] if not version.file_diff)
         if criterion:
             name = "with time" if again else "without time"
-            arms[name] = paths(histories_of(manager.store, stream.sessions), criterion)
+            arms[name] = paths(_histories(manager, stream), criterion)
     if criterion and again:
         with replayed(
             _unwatched(exam), stream, None, lambda done: progress(count + done, total), untimed=True
         ) as manager:
-            arms["without time"] = paths(histories_of(manager.store, stream.sessions), criterion)
+            arms["without time"] = paths(_histories(manager, stream), criterion)
     table = gaps.table()
     summary = outcome.summary
     counts = {name: table[name].sum() for name in table.columns[1:]}
@@ -79,3 +82,7 @@ def _findings(summary: dict[str, Any], persons: int) -> list[str]:
         missed,
         *(f"In {summary[name]:,} of them {done}." for name, done in remedies.items() if summary[name]),
     ]
+
+
+def _histories(manager: SessionManager, stream: Stream) -> Iterator[History]:
+    return (history for batch in Operations(manager).log.batches(stream.sessions) for history in batch)

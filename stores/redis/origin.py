@@ -36,7 +36,7 @@ class Origin:
 
     def verify(self) -> None:
         """After a mismatch: raise `StoreError` if the test is gone, and otherwise record its origin where it is not."""
-        head, router = self._head, self._link
+        head, router = self._head, self._router
         found, copied = router.call(head.slot, "HMGET", head.state, ORIGIN, _COPIED)
         if found is None and (first := router.call(head.slot, "LINDEX", head.versions, 0)):  # 0.1.0 recorded none
             found = mark_of(first)

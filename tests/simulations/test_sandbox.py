@@ -45,10 +45,10 @@ def test_the_simulator_and_the_manager_choose_the_same_items_and_scores(settings
 @pytest.mark.parametrize("name", ["exam", "another"])
 def test_a_store_with_a_live_test_is_refused_untouched(shared_address, name):
     with opened(KNOWN, shared_address, name=name) as live:
-        before = live.store.dump()
+        before = live._store.dump()
         with pytest.raises(StoreError, match=f"live test '{name}'"), sandbox(exam(KNOWN), shared_address):
             pass
-        assert live.store.dump() == before
+        assert live._store.dump() == before
 
 
 def test_a_store_may_be_rehearsed_in_again_until_a_real_examinee_uses_it(shared_address):

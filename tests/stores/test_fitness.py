@@ -32,10 +32,10 @@ def test_the_documented_rights_are_enough(redis_program, tmp_path):
         with records.opened(url) as exam:
             fill(exam, range(3))
             operations = Operations(exam)
-            assert exam.store.lease("holder", 0) and exam.store.tests() == {"exam"}
+            assert exam._store.lease("holder", 0) and exam._store.tests() == {"exam"}
             assert operations.drop(records.first_item()) and operations.erase("person-0") == 1
             assert operations.backup(tmp_path / "backup") == operations.archive(tmp_path / "archive") == 2
-            exam.tend(), exam.store.probe()
+            exam.tend(), exam._store.probe()
         server.client.flushall()
         assert Operations.restore(records.EXAM, tmp_path / "backup", f"{url}/1") == 2
         refusals = server.client.execute_command("ACL", "LOG")
@@ -113,9 +113,9 @@ def refuses(worker, step):
         lambda: worker.resume(step.session),
         lambda: worker.result(step.session),
         worker.items,
-        worker.store.probe,
-        lambda: worker.store.put("blob", b""),
-        lambda: worker.store.lease("holder", 60),
+        worker._store.probe,
+        lambda: worker._store.put("blob", b""),
+        lambda: worker._store.lease("holder", 60),
     ]
     for call in calls:
         with pytest.raises(StoreError, match=r"no longer holds.*restore") as refusal:
@@ -133,7 +133,7 @@ def test_a_worker_refuses_an_empty_redis_and_a_fresh_test_and_takes_its_own_back
         refuses(worker, step)
         with records.opened(url, clock=lambda: 1.8e9) as restarted:
             refuses(worker, step)
-            assert list(restarted.store.sessions()) == []
+            assert list(restarted._store.sessions()) == []
         for node in nodes:
             node.client.flushall()
         Operations.restore(records.EXAM, tmp_path / "backup", url)
@@ -157,7 +157,7 @@ def test_a_test_whose_origin_was_never_recorded_goes_on_and_is_guarded(nodes):
     with records.opened(url) as worker:
         step = go_on(worker, "ann", 2)
         for place in (head, *shards):
-            worker.store._router.call(place.slot, "HDEL", place.state, "origin", "copied")
+            worker._store._router.call(place.slot, "HDEL", place.state, "origin", "copied")
     with records.opened(url) as worker:
         assert go_on(worker, "ann", 1).answered == step.answered + 1
         for node in nodes:

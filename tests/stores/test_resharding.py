@@ -74,7 +74,7 @@ def test_a_batch_that_is_redirected_reports_all_that_it_did(real_redis, tmp_path
         expected = Operations(reference).drop(item)
     with servers.cluster(tmp_path, "--appendfsync", "everysec") as nodes, records.opened(nodes[0].url) as exam:
         records.fill(exam, range(30))
-        replace = exam.store.replace
+        replace = exam._store.replace
 
         def replace_after_a_move(replacements: list[Replacement]):
             monkeypatch.undo()
@@ -84,7 +84,7 @@ def test_a_batch_that_is_redirected_reports_all_that_it_did(real_redis, tmp_path
                 move.finish()
             return replace(replacements)
 
-        monkeypatch.setattr(exam.store, "replace", replace_after_a_move)
+        monkeypatch.setattr(exam._store, "replace", replace_after_a_move)
         changes = Operations(exam).drop(item)
     assert any(change.session[0] in "def" for change in expected)
     assert changes == expected

@@ -81,7 +81,7 @@ def test_nothing_is_acknowledged_once_a_file_is_deleted_and_a_backup_saves_the_r
         step = records.go_on(exam, "ann", 2)
         for suffix in suffixes:
             Path(sqlite_path + suffix).unlink()
-        for call in (lambda: exam.respond(step.session, step.item.id, True, 5.0), exam.store.probe):
+        for call in (lambda: exam.respond(step.session, step.item.id, True, 5.0), exam._store.probe):
             with pytest.raises(StoreError, match="deleted"):
                 call()
         Operations(exam).backup(tmp_path / "saved")
@@ -95,23 +95,23 @@ def test_a_store_that_is_moved_away_and_back_goes_on(tmp_path, sqlite_path):
         Path(sqlite_path).rename(tmp_path / "away")
         with pytest.raises(StoreError, match="moved"):
             exam.start("ann")
-        exam.store.close()  # as before a fork
+        exam._store.close()  # as before a fork
         with pytest.raises(StoreError, match="moved"):
             exam.start("ann")
         assert not Path(sqlite_path).exists()
         (tmp_path / "away").rename(sqlite_path)
-        exam.store.probe()
+        exam._store.probe()
 
 
 def test_the_check_for_writing_fails_while_another_holds_the_lock(sqlite_path, monkeypatch):
     monkeypatch.setattr(database, "PATIENCE", 0.05)
     with records.opened(sqlite_path) as exam, closing(sqlite3.connect(sqlite_path)) as other:
         size = Path(sqlite_path + "-wal").stat().st_size
-        exam.store.probe()
+        exam._store.probe()
         assert Path(sqlite_path + "-wal").stat().st_size > size
         other.execute("BEGIN IMMEDIATE")
         with pytest.raises(StoreUnavailableError):
-            exam.store.probe()
+            exam._store.probe()
 
 
 def test_erasure_does_not_succeed_while_the_id_is_in_the_log(sqlite_path, monkeypatch):

@@ -69,7 +69,9 @@ def threaded(app):
 def hosted(items, store="memory", show_scores=False, materials=None, **settings):
     """The `manager`, its stopped `clock`, the `url`, and clients called `delivery`, `admin` and `nobody`."""
     manager = opened(items, store, clock=(clock := Clock()), **settings)
-    verifier, _ = stored_verifier(manager.store, manager.config.name, {Role.DELIVERY: DELIVERY, Role.ADMIN: ADMIN})
+    verifier, _ = stored_verifier(
+        manager.shared_values(), manager.config.name, {Role.DELIVERY: DELIVERY, Role.ADMIN: ADMIN}
+    )
     with (
         threaded(
             Worker(WorkerConfig(lambda: manager, verifier, show_scores, quiet=True, materials=materials or Materials()))

@@ -53,7 +53,7 @@ def test_examinees_at_once_get_what_they_would_one_by_one(store_address):
 
 def test_the_loop_runs_while_the_store_waits_and_a_cancelled_answer_counts_once(monkeypatch):
     entered, released, manager = threading.Event(), threading.Event(), opened(bank(10))
-    step, commit = manager.start("ada"), manager.store.commit
+    step, commit = manager.start("ada"), manager._store.commit
 
     def slow(request):
         entered.set()
@@ -71,13 +71,13 @@ def test_the_loop_runs_while_the_store_waits_and_a_cancelled_answer_counts_once(
             with pytest.raises(ConflictError):
                 await wrapped.respond(step.session, step.item.id, False, 5.0)
 
-    monkeypatch.setattr(manager.store, "commit", slow)
+    monkeypatch.setattr(manager._store, "commit", slow)
     asyncio.run(run())
 
 
 def test_an_outage_in_the_middle_of_a_batch_loses_and_doubles_nothing(redis_server, monkeypatch):
     manager = opened(bank(10), redis_server.url)
-    steps, commit = [manager.start(f"p{number}") for number in range(8)], manager.store.commit
+    steps, commit = [manager.start(f"p{number}") for number in range(8)], manager._store.commit
 
     def cut_off(commits):
         assert len(commits) == 8
@@ -93,7 +93,7 @@ def test_an_outage_in_the_middle_of_a_batch_loses_and_doubles_nothing(redis_serv
     async def run():
         async with AsyncSessionManager(manager) as wrapped:
             with monkeypatch.context() as patch:
-                patch.setattr(manager.store, "commit", cut_off)
+                patch.setattr(manager._store, "commit", cut_off)
                 assert {type(outcome) for outcome in await answer_all(wrapped)} == {StoreUnavailableError}
             redis_server.start()
             assert [step.answered for step in await answer_all(wrapped)] == [1] * 8

@@ -211,7 +211,7 @@ def test_the_link_of_an_archived_or_erased_attempt_says_so(service, tmp_path):
     operations.archive(tmp_path / "archive.db")
     assert own.get("/examinee").json()["state"] == "archived"
     operations.erase("ada")
-    assert own.post("/examinee/begin").json()["state"] == "erased" and not list(service.manager.store.sessions())
+    assert own.post("/examinee/begin").json()["state"] == "erased" and not list(service.manager._store.sessions())
     assert invited(service)[0].post("/examinee/begin").json()["state"] == "question"
 
 

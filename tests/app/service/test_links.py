@@ -25,7 +25,9 @@ GENERATED = "delivery_" + "x" * 32
 def served(store, delivery=None):
     """A server's address. Without `delivery` it knows only what the store holds."""
     manager = opened(shown_bank(), store)
-    verifier, _ = stored_verifier(manager.store, manager.config.name, {Role.DELIVERY: delivery, Role.ADMIN: ADMIN})
+    verifier, _ = stored_verifier(
+        manager.shared_values(), manager.config.name, {Role.DELIVERY: delivery, Role.ADMIN: ADMIN}
+    )
     with threaded(Worker(WorkerConfig(lambda: manager, verifier, quiet=True))) as url:
         yield url
 
@@ -34,7 +36,7 @@ def served(store, delivery=None):
 def test_name(sqlite_path):
     """Of a test whose store holds the digest of `GENERATED`, and no more, as one of 0.1.0 does."""
     with opened(shown_bank(), sqlite_path) as manager:
-        manager.store.put("token-delivery", sha256(GENERATED.encode()).digest())
+        manager._store.put("token-delivery", sha256(GENERATED.encode()).digest())
         return manager.config.name
 
 

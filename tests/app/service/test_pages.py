@@ -125,7 +125,7 @@ def test_a_pick_that_an_outage_holds_past_the_limit_counts_on_accuracy(page, pla
     responses = begin(page, plain)
     wait(page, plain, 21)
     if lost == "store":
-        monkeypatch.setattr(plain.manager.store, "load", fail)
+        monkeypatch.setattr(plain.manager._store, "load", fail)
     else:
         page.route("**/answers", lambda route: route.abort())
     page.keyboard.press(right_key(page))

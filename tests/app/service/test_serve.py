@@ -83,7 +83,7 @@ def test_a_worker_that_starts_during_an_outage_answers_503_and_then_joins():
         return manager
 
     with (
-        threaded(Worker(WorkerConfig(join, stored_verifier(manager.store, "exam", {})[0]))) as url,
+        threaded(Worker(WorkerConfig(join, stored_verifier(manager.shared_values(), "exam", {})[0]))) as url,
         client(url) as nobody,
     ):
         assert [nobody.get("/healthz").status_code for _ in range(2)] == [503, 503]

@@ -42,7 +42,7 @@ def test_a_worker_takes_its_time_from_the_store(shared_address, monkeypatch, ske
 def test_a_store_whose_clock_jumps_ahead_expires_nothing(sqlite_path, monkeypatch):
     with opened(ITEMS, sqlite_path) as manager:
         step = manager.start("ann")
-        monkeypatch.setattr(manager.store, "now", lambda: time.time() + 25 * HOUR)
+        monkeypatch.setattr(manager._store, "now", lambda: time.time() + 25 * HOUR)
         manager.tend()
         assert manager.resume(step.session) == step
 
@@ -69,7 +69,7 @@ def test_only_the_time_in_service_counts_as_absence(shared_address):
         assert manager.respond(back.session, back.item.id, True, 9.0).answered == 1
         clock.now += 1
         manager.tend()
-        assert manager.store.overdue(clock.now + 9 * DAY, 10) == [back.session]
+        assert manager._store.overdue(clock.now + 9 * DAY, 10) == [back.session]
         assert manager.result(gone.session).stop_reason == "expired"
 
 
@@ -93,7 +93,7 @@ def test_the_background_thread_waits_out_an_outage_and_then_expires(redis_server
         time.sleep(1.6)
         back = time.time()
         redis_server.start()
-        eventually(lambda: not manager.store.overdue(back + DAY, 1), passing=(StoreUnavailableError,))
+        eventually(lambda: not manager._store.overdue(back + DAY, 1), passing=(StoreUnavailableError,))
         assert manager.result(step.session).finished_at > back + 0.5
 
 

@@ -40,7 +40,7 @@ def test_a_child_takes_over_calibration_from_its_parent(shared_address):
     def work():
         for person in range(10):
             take(manager, str(person), 0.0, TRUTH, np.random.default_rng(person))
-        eventually(lambda: manager.publisher.view.snapshot.selection_state.candidates["progress"].max() > 0, 20)
+        eventually(lambda: manager.snapshot().snapshot.selection_state.candidates["progress"].max() > 0, 20)
 
     with opened(ITEMS, shared_address, background=True, stop={"max_items": 5}) as manager:
         child = forked(work)
@@ -69,9 +69,9 @@ def test_a_fork_while_another_thread_is_at_work(sqlite_path, part):
 
 def test_a_child_that_closes_leaves_its_parent_the_lease(sqlite_path):
     with opened(ITEMS, sqlite_path, background=True) as manager:
-        eventually(lambda: not manager.store.lease("another", 0.0))
+        eventually(lambda: not manager._store.lease("another", 0.0))
         assert succeeds(forked(manager.close))
-        assert not manager.store.lease("another", 0.0)
+        assert not manager._store.lease("another", 0.0)
 
 
 def test_asyncio_in_a_child(sqlite_path):

@@ -78,10 +78,10 @@ def test_a_different_answer_to_an_answered_item_conflicts(other):
 def test_a_bad_response_is_refused_and_changes_nothing(change, error):
     manager = opened(ITEMS)
     step = manager.start("p")
-    before = manager.store.dump()
+    before = manager._store.dump()
     with pytest.raises(error):
         manager.respond(**{"session": step.session, "item": step.item.id, "correct": True, "seconds": 3.0} | change)
-    assert manager.store.dump() == before
+    assert manager._store.dump() == before
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ def test_an_abandoned_session_expires_without_a_score():
     assert manager.resume(step.session) == step
     clock.now += 1
     manager.tend()
-    assert manager.store.overdue(clock.now + 1e6, 10) == []
+    assert manager._store.overdue(clock.now + 1e6, 10) == []
     result = manager.result(step.session)
     assert (result.stop_reason, result.validity, result.score) == ("expired", "incomplete", None)
     assert (result.ability, len(result.responses)) == (step.ability, 1)

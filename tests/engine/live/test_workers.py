@@ -103,14 +103,14 @@ def test_racing_processes_of_which_one_is_killed(shared_address):
 @pytest.mark.parametrize("lands", [False, True])
 def test_a_worker_that_dies_on_either_side_of_its_commit(shared_address, monkeypatch, lands):
     with join(shared_address, background=False) as dying, join(shared_address) as manager:
-        commit, commits = dying.store.commit, iter(range(14, -1, -1))
+        commit, commits = dying._store.commit, iter(range(14, -1, -1))
 
         def commit_until_death(request):
             if not next(commits):
                 raise SystemExit(lands and commit(request))
             return commit(request)
 
-        monkeypatch.setattr(dying.store, "commit", commit_until_death)
+        monkeypatch.setattr(dying._store, "commit", commit_until_death)
         with pytest.raises(SystemExit):
             serve(dying, range(PEOPLE))
         serve(manager, range(PEOPLE))
@@ -136,7 +136,7 @@ def test_redis_is_killed_and_restarted_under_load(redis_server):
 def test_calibration_needs_no_call_from_the_host(sqlite_path):
     with join(sqlite_path) as manager:
         serve(manager, range(PEOPLE))
-        assert eventually(lambda: manager.publisher.view.snapshot.selection_state.candidates["progress"].min() > 0.03)
+        assert eventually(lambda: manager.snapshot().snapshot.selection_state.candidates["progress"].min() > 0.03)
 
 
 def test_a_lost_checkpoint_is_rebuilt_from_the_log(sqlite_path):
@@ -144,7 +144,7 @@ def test_a_lost_checkpoint_is_rebuilt_from_the_log(sqlite_path):
         serve(manager, range(PEOPLE))
         before = manager.items()
     with join(sqlite_path, background=False) as manager:
-        manager.store.put("ledger", b"")
+        manager._store.put("ledger", b"")
     with join(sqlite_path) as manager:
         assert manager.items() == before
 
@@ -157,7 +157,7 @@ def test_a_worker_does_not_go_on_from_answers_that_the_store_no_longer_has(share
         return manager.respond(step.session, step.item.id, correct, 5.0)
 
     with opened(bank(9), shared_address) as one, opened(bank(9), shared_address) as other, opened(bank(9)) as alone:
-        other.store.remove([first_answer(one, False).session])
+        other._store.remove([first_answer(one, False).session])
         step = first_answer(other, True)
         first_answer(alone, True)
         assert len({manager.respond(step.session, step.item.id, True, 5.0) for manager in (one, alone)}) == 1

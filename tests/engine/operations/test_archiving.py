@@ -32,13 +32,13 @@ def test_an_archived_test_goes_on_like_one_that_is_not_and_loses_nothing(shared_
                 go_on(each, "slow", 2)
                 each.tend()
             assert Operations(exam).archive(archive) == 10
-            kept = exam.store.dump()
+            kept = exam._store.dump()
             assert [len(kept.series[name].entries) for name in (SNAPSHOTS, *CHANGE_LOGS)] == [1] + [0] * 16
             assert sum(len(events) > 16 for events in kept.sessions.values()) == 1
     with records.opened(shared_address, clock=still) as exam:
         assert go_on(exam, "person-3", attempt=2) == go_on(twin, "person-3", attempt=2)
         assert exam.items() == twin.items()
-        assert Operations(exam).log.contents()[:3] == twin.store.dump()[:3]
+        assert Operations(exam).log.contents()[:3] == twin._store.dump()[:3]
 
 
 def test_an_archived_attempt_cannot_start_again(store_address, archive):
@@ -81,7 +81,7 @@ def test_a_run_that_is_cut_off_loses_nothing(archive, monkeypatch, step):
     exam = records.opened()
     results = fill(exam)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(exam.store, step, lambda *_: 1 / 0)
+        patch.setattr(exam._store, step, lambda *_: 1 / 0)
         Operations(exam).archive(archive)
     assert {result.session: result for result in Operations(exam).log.results()} == results
     Operations(exam).archive(archive)
@@ -92,15 +92,15 @@ def test_a_run_that_is_cut_off_loses_nothing(archive, monkeypatch, step):
 def test_a_session_rescored_or_erased_while_it_is_being_archived_stays_so(archive, monkeypatch):
     exam = records.opened()
     fill(exam, range(3))
-    replace = exam.store.replace
+    replace = exam._store.replace
 
     def interrupted(replacements):
         monkeypatch.undo()
         Operations(exam).drop(records.first_item())
-        exam.store.remove([session_id("person-0", 1)])
+        exam._store.remove([session_id("person-0", 1)])
         return replace(replacements)
 
-    monkeypatch.setattr(exam.store, "replace", interrupted)
+    monkeypatch.setattr(exam._store, "replace", interrupted)
     assert Operations(exam).archive(archive) == 0
     assert Operations(exam).archive(archive) == 2
     with Log.open(records.EXAM, archive) as log:
@@ -110,14 +110,14 @@ def test_a_session_rescored_or_erased_while_it_is_being_archived_stays_so(archiv
 def test_a_manager_that_was_catching_up_while_the_log_was_archived_ends_up_right(sqlite_path, archive, monkeypatch):
     with records.opened(sqlite_path) as exam, records.opened(sqlite_path) as behind:
         fill(exam)
-        expected, load = exam.items(), behind.store.load
+        expected, load = exam.items(), behind._store.load
 
         def late(sessions):
             monkeypatch.undo()
             Operations(exam).archive(archive)
             return load(sessions)
 
-        monkeypatch.setattr(behind.store, "load", late)
+        monkeypatch.setattr(behind._store, "load", late)
         assert behind.items() == expected
         assert archive.exists()
 
@@ -160,7 +160,7 @@ def test_an_erased_examinee_leaves_no_trace_and_changes_nobody_else(shared_addre
         before = exam.items()
         assert operations.erase(person) == 3
         assert operations.erase(person) == 0
-        held = repr(exam.store.dump()).encode() + b"".join(map(Path.read_bytes, tmp_path.iterdir()))
+        held = repr(exam._store.dump()).encode() + b"".join(map(Path.read_bytes, tmp_path.iterdir()))
         assert b"witness" in held and person.encode() not in held and first[:24].encode() not in held
         with pytest.raises(UnknownSessionError):
             exam.result(first)

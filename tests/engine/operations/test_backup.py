@@ -58,10 +58,10 @@ def test_workers_on_the_old_store_acknowledge_nothing_after_a_move(request, sour
 def test_a_backup_taken_while_the_test_runs_counts_every_later_response(redis_url, tmp_path, monkeypatch):
     with records.opened(redis_url) as exam:
         fill(exam, range(5))
-        early = exam.store.dump()
+        early = exam._store.dump()
         fill(exam, range(5, 10)), exam.tend()
-        published = {name: exam.store.dump().series[name] for name in ("snapshots", "versions")}
-        monkeypatch.setattr(exam.store, "dump", lambda: early._replace(series=early.series | published))
+        published = {name: exam._store.dump().series[name] for name in ("snapshots", "versions")}
+        monkeypatch.setattr(exam._store, "dump", lambda: early._replace(series=early.series | published))
         Operations(exam).backup(tmp_path / "backup")
     Operations.restore(EXAM, tmp_path / "backup", tmp_path / "restored")
     with records.opened(tmp_path / "restored") as exam:

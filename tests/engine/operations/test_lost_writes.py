@@ -64,12 +64,12 @@ def test_a_store_that_has_lost_everything_takes_no_session(forgetful):
         forgetful.kill(), forgetful.start()
         with pytest.raises(StoreError, match="no longer holds"):
             worker.start("anyone")
-        assert list(worker.store.sessions()) == []
+        assert list(worker._store.sessions()) == []
 
 
 def test_shards_that_heard_of_a_lost_publication_are_set_right(redis_cluster):
     with records.opened(redis_cluster[0].url) as worker:
         for shard in keys_of("exam")[1]:
-            worker.store._router.call(shard.slot, "HSET", shard.state, "snapshots", 99, "versions", 9)
-        worker.store.lease("holder", 0.0)
+            worker._store._router.call(shard.slot, "HSET", shard.state, "snapshots", 99, "versions", 9)
+        worker._store.lease("holder", 0.0)
         assert go_on(worker, "anyone").item is None

@@ -129,7 +129,7 @@ def test_refusals_change_nothing(bad):
     fill(exam, range(5))
     running, operations = exam.start("no choice"), Operations(exam)
     exam.tend()
-    before = exam.store.dump()
+    before = exam._store.dump()
     for error, message, call in [
         (ConflictError, "nobody chose 'a'", lambda: operations.rekey(bad, "a")),
         (ConflictError, "partial credit", lambda: operations.reverse("essay")),
@@ -143,7 +143,7 @@ def test_refusals_change_nothing(bad):
     ]:
         with pytest.raises(error, match=message):
             call()
-    assert exam.store.dump() == before
+    assert exam._store.dump() == before
     exam.respond(running.session, bad, True, 4.0)
     with pytest.raises(ConflictError, match="1 of its 6 answers came without `choice`"):
         operations.rekey(bad, "A")

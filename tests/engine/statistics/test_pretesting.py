@@ -85,7 +85,7 @@ def test_only_finished_valid_sessions_calibrate():
     manager.end(step.session)
     item = manager.items()[-1]
     assert (item.responses, item.calibration_responses) == (3, 0)
-    with manager.maintenance.current() as statistics:
+    with manager.statistics() as statistics:
         assert not statistics.pretests.trials["in_flight"].any()
 
 

@@ -87,7 +87,7 @@ def test_tests_of_different_names_share_a_store(shared_address):
         step = first.start("p")
         first.respond(step.session, step.item.id, True, 3.0)
         assert (other.start("p").answered, len(other.items())) == (0, 3)
-        assert first.store.tests() == {"a", "b"}
+        assert first._store.tests() == {"a", "b"}
 
 
 def test_live_changes_that_make_no_sense_are_refused():

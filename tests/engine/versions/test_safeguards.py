@@ -181,7 +181,7 @@ def test_new_rules_are_run_once_before_they_are_published_and_by_every_idle_work
     with opened(KEYED, sqlite_path, background=True) as idle:
 
         def recorded(view, version_history):
-            runs.append((version_history is idle.version_history, idle.store.count("versions")))
+            runs.append((version_history is idle.version_history, idle._store.count("versions")))
             dry_run(view, version_history)
 
         monkeypatch.setattr(warming, "_dry_run", recorded)

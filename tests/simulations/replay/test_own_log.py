@@ -220,7 +220,7 @@ def test_racing_processes_on_redis_replay_exactly_even_from_logs_taken_while_the
     with SessionManager.open(small.config, redis_url, background=False) as exam:
         command = [sys.executable, "-c", WORKER, str(small.config), redis_url]
         workers, operations = [subprocess.Popen([*command, name], env=environment) for name in "12"], Operations(exam)
-        while sum(map(exam.store.count, CHANGE_LOGS)) < 300 and all(worker.poll() is None for worker in workers):
+        while sum(map(exam._store.count, CHANGE_LOGS)) < 300 and all(worker.poll() is None for worker in workers):
             time.sleep(0.01)
         operations.export_responses(tmp_path / "early.csv")
         operations.backup(tmp_path / "early.sqlite")
