@@ -66,7 +66,8 @@ def verify_store(store: MaintainableStore, progress: Progress) -> VerifiedLog:
             f"Only the first {len(rounds):,} of {publisher.snapshots:,} snapshots could be rebuilt, as sessions were"
             " erased or still arriving. The later ones, and the promotions in them, were taken as logged."
         ]
-    return checked.verified(Maintenance(store, publisher).run(), findings)
+    with Maintenance(store, publisher).current() as statistics:
+        return checked.verified(statistics, findings)
 
 
 class SessionChecks:

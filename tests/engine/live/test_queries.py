@@ -70,7 +70,7 @@ def test_a_manager_that_only_reads_publishes_nothing_even_as_it_closes(tmp_path)
         assert worker._store.dump().series == before
 
 
-@pytest.mark.parametrize("path", ["/metrics", "/overview", "/items", "/alarms"])
+@pytest.mark.parametrize("path", ["/metrics", "/overview", "/bank/items", "/alarms"])
 def test_a_poll_of_the_service_writes_nothing(path):
     with hosted(ITEMS, background=False) as service:
         total = sit(service.manager, range(5)).total()
