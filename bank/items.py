@@ -28,6 +28,8 @@ class Model(StrEnum):
     WEIGHTED = "wsrt"
     GPCM = "gpcm"
     GRM = "grm"
+    PCM = "pcm"
+    """A GPCM item whose slope is not to be estimated. Once it is calibrated, its model is GPCM."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +62,8 @@ class Item:
     note: str = ""
     """Why the item has its status."""
     attributes: Mapping[str, str] = field(default_factory=dict)
+    categories: int = None  # type: ignore[assignment]
+    """How many answers are told apart; they are numbered from 0. Give it for a partial-credit item without steps."""
     time_assumed: bool = field(default=False, compare=False, repr=False)
     """The model is SRT only because the item has a time limit: nothing says that its times tell of ability."""
     times: ItemTimes | None = None
@@ -73,6 +77,10 @@ class Item:
             self._normalise()
             object.__setattr__(self, "status", Status(self.status or inferred))
             object.__setattr__(self, "model", Model(self.model or self._inferred_model()))
+            if self.model is Model.PCM and self.steps and self.status is not Status.PRETEST:
+                object.__setattr__(self, "model", Model.GPCM)
+            if self.categories is None and not self.is_partial_credit:
+                object.__setattr__(self, "categories", 2)
             is_plain = self.model is Model.SRT and self.discrimination is not None and self.time_slope is None
             object.__setattr__(self, "time_assumed", bool(assumed and is_plain))
             fault = self._parameter_fault() or self._model_fault()
@@ -82,11 +90,6 @@ class Item:
             fault = "its parameters must be numbers, its steps and credits lists of them, and its attributes a dict"
         if fault:
             raise DataError(f"item {self.id!r}: {fault}")
-
-    @property
-    def categories(self) -> int:
-        """How many answers are told apart: they are numbered from 0."""
-        return len(self.credits) or len(self.steps) + 1 + (not self.steps)
 
     @property
     def scored_on_time(self) -> bool:
@@ -100,8 +103,13 @@ class Item:
 
     @property
     def is_partial_credit(self) -> bool:
-        """Whether the item has ordered categories with a step between each two: GPCM and GRM."""
-        return self.model in (Model.GPCM, Model.GRM)
+        """Whether the item has ordered categories with a step between each two: GPCM, PCM and GRM."""
+        return self.model in (Model.GPCM, Model.GRM, Model.PCM)
+
+    @property
+    def has_fixed_slope(self) -> bool:
+        """Whether calibration leaves its slope as it is: PCM."""
+        return self.model is Model.PCM
 
     @property
     def has_ordered_steps(self) -> bool:
@@ -140,6 +148,10 @@ class Item:
         for name in ("steps", "credits"):
             if type(values := getattr(self, name)) is not tuple:
                 object.__setattr__(self, name, tuple(value + 0.0 for value in values))
+        if self.steps or self.credits:
+            object.__setattr__(self, "categories", len(self.credits) or len(self.steps) + 1)
+        elif self.categories is not None and self.categories % 1 == 0:
+            object.__setattr__(self, "categories", int(self.categories))
         if self.steps and isfinite(sum(self.steps)):
             object.__setattr__(self, "difficulty", sum(self.steps) / len(self.steps))
         if not all(isinstance(value, str) for value in self.attributes.values()):
@@ -151,6 +163,8 @@ class Item:
             return Model.GPCM
         if self.credits:
             return Model.WEIGHTED
+        if (self.categories or 2) > 2:
+            return Model.GPCM
         return Model.SRT if self.time_limit and (self.guessing, self.upper) == (0, 1) else Model.LOGISTIC
 
     def _parameter_fault(self) -> str | None:
@@ -188,16 +202,20 @@ class Item:
             return "give both time_slope and time_intercept, or neither"
         if self.time_slope is not None and not self.has_time_slope:
             return f"time_slope belongs to the srt model, not to {self.model}"
-        if bool(self.steps) != self.is_partial_credit:
-            return "the gpcm and grm models need steps, and no other model takes them"
+        if bool(self.steps) != (self.is_partial_credit and self.discrimination is not None):
+            return "the gpcm, pcm and grm models need steps, and no other model takes them"
         if bool(self.credits) != self.has_credits:
             return "the wsrt model needs credits, and no other model takes them"
         if self.credits and len(set(self.credits)) < 2:
             return "credits must differ between at least two categories"
         if self.has_ordered_steps and list(self.steps) != sorted(set(self.steps)):
             return f"the steps of a grm item must rise, and these are {list(self.steps)}"
-        if self.steps and self.status is Status.PRETEST:
-            return "partial-credit items cannot be pretested live; give calibrated parameters"
+        if self.categories is None:
+            return f"a {self.model} item without steps needs categories, the number of answers that it tells apart"
+        if not isinstance(self.categories, int) or self.categories < 2:
+            return f"categories is {self.categories}; it must be a whole number, 2 or more"
+        if self.is_right_or_wrong and self.categories != 2:
+            return f"the {self.model} model is right or wrong, so it cannot have {self.categories} categories"
         if self.categories > MAX_CATEGORIES:
             return f"it has {self.categories} categories, and the limit is {MAX_CATEGORIES}"
         return None

@@ -19,7 +19,16 @@ from tempocat.compiled import Flags, Floats, Ints, Records, compiled, kernel
 
 _PERSONS_AT_ONCE = 5000
 _Pair = tuple[float, float]
-_Lattice = tuple[float, float, Floats, Ints]
+
+
+class _Lattice(NamedTuple):
+    """An even grid of abilities, with every item's likelihood tabulated on it."""
+
+    start: float
+    spacing: float
+    curves: Floats
+    first_curves: Ints
+    """The row of `curves` at which each item's begin."""
 
 
 class ResponsePatterns(NamedTuple):
@@ -35,7 +44,8 @@ class ResponsePatterns(NamedTuple):
     @classmethod
     def of(cls, batch: Responses, items: Sequence[Item], owners: Ints, timeouts_zero: Flags) -> Self:
         """`owners` numbers the person of each response, or is −1 to leave it out. `timeouts_zero` is by person."""
-        table, kept = parameters(items), np.flatnonzero(owners >= 0)
+        table = parameters(items)
+        kept = np.flatnonzero(owners >= 0)
         kept = kept[np.argsort(owners[kept], kind="stable")]
         rows = np.empty(len(kept), posterior.RESPONSE)
         answers, seconds = on_standard_clock(batch, table["time_limit"])
@@ -65,11 +75,12 @@ class ResponsePatterns(NamedTuple):
     def estimates(
         self, priors: Floats, method: int = EAP, bounds: _Pair = (nan, nan), progress: Progress | None = None
     ) -> Floats:
-        """A row a person, of the ability and its standard error. `priors` has a row a person, of a mean and an SD.
+        """Each person's ability and standard error, as (persons, 2). `priors` holds their means and SDs, likewise.
 
         `method` and `bounds` are as `estimators.estimate` takes them.
         """
-        results, lattice = np.empty_like(priors), None
+        results = np.empty_like(priors)
+        lattice = None
         if method == EAP and all(map(isnan, bounds)):
             lattice = _lattice(*self, *np.median(priors, axis=0).tolist())
 
@@ -90,7 +101,7 @@ class ResponsePatterns(NamedTuple):
 
 
 def is_scored(item: Item) -> bool:
-    """Whether a response to it counts, where nothing else says so."""
+    """Whether responses to this item count in a score, when the file does not say which were scored."""
     return item.status in (Status.PRODUCTION, Status.RETIRED) and (item.discrimination or 0.0) > 0.0
 
 
@@ -102,15 +113,12 @@ def _fill_evidence(items: Records, rows: Records, timeouts_zero: Flags) -> None:
 
 
 def _lattice(items: Records, rows: Records, starts: Ints, mean: float, sd: float) -> _Lattice:
-    """A grid's start and spacing, every item's curves on it, and the first curve of each item.
-
-    It is made fine enough for most people here, since anyone it does not suit takes a hundred times as long.
-    """
+    """A lattice fine enough for most of these people, since anyone it does not suit takes a hundred times as long."""
     most_information = np.concatenate([[0.0], np.cumsum(items["discrimination"][rows["item"]] ** 2 / 3)])
     narrow = 1.0 / np.sqrt(np.quantile(np.diff(most_information[starts]), 0.9) + sd**-2)
     spacing = min(posterior.LATTICE_SPACING * sd, 0.7 * float(narrow))
     start = mean - spacing * (posterior.NODES - 1) / 2
-    return start, spacing, *_tabulate(items, start, spacing)
+    return _Lattice(start, spacing, *_tabulate(items, start, spacing))
 
 
 @compiled
@@ -128,6 +136,7 @@ def _tabulate(items: Records, start: float, spacing: float) -> tuple[Floats, Int
 def _average_each(
     items: Records, rows: Records, starts: Ints, priors: Floats, lattice: _Lattice, results: Floats
 ) -> None:
+    """Fill `results` with each person's posterior mean and SD."""
     start, spacing, curves, firsts = lattice
     grids = np.zeros(1, posterior.GRID)
     for person in range(len(results)):
@@ -143,6 +152,7 @@ def _average_each(
 def _estimate_each(
     items: Records, rows: Records, starts: Ints, priors: Floats, method: int, bounds: _Pair, results: Floats
 ) -> None:
+    """Fill `results` with each person's estimate by this `method`, and its standard error."""
     lower, upper = bounds
     for person in range(len(results)):
         own = rows[starts[person] : starts[person + 1]]

@@ -16,7 +16,14 @@ from tempocat.compiled import Record, Records, predicate
 
 LOGISTIC, SRT, WEIGHTED, GPCM, GRM = range(5)
 """The model codes. Checkpoints store them, so a new model takes the next number."""
-_CODES = {Model.LOGISTIC: LOGISTIC, Model.SRT: SRT, Model.WEIGHTED: WEIGHTED, Model.GPCM: GPCM, Model.GRM: GRM}
+_CODES = {
+    Model.LOGISTIC: LOGISTIC,
+    Model.SRT: SRT,
+    Model.WEIGHTED: WEIGHTED,
+    Model.GPCM: GPCM,
+    Model.GRM: GRM,
+    Model.PCM: GPCM,
+}
 
 PARAMETERS = np.dtype(
     [

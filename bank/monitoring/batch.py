@@ -1,4 +1,4 @@
-"""The same watch and the same speeds, on a file of responses."""
+"""Drift detection and examinee speeds for a file of responses, by the same tests as a live exam runs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -30,11 +30,12 @@ class MonitoringResult:
     speeds: pl.DataFrame = field(repr=False)
     """Each `person`'s `speed` index with its interval, and the `items` that it rests on."""
     watched: int
-    """How many items."""
+    """How many items were monitored."""
 
     def table(self) -> pl.DataFrame:
         """A row an alarm, with the persons at whom it began and was raised in place of times."""
-        persons, table = self.speeds["person"], alarm_table(self.alarms)
+        persons = self.speeds["person"]
+        table = alarm_table(self.alarms)
         named = {f"{event}_at": persons.gather(table[f"{event}_session"] - 1) for event in ("began", "raised")}
         return table.with_columns(**named).rename({"began_at": "began_person", "raised_at": "raised_person"})
 
@@ -48,27 +49,29 @@ def monitor(
     false_alarm_rate: float = FALSE_ALARM_RATE,
     **formats: Unpack[FileFormats],
 ) -> MonitoringResult:
-    """Watch a bank's production items over the people in a file, in order of first appearance. Raises `DataError`."""
+    """Monitor a bank's production items over the people in a file, in order of first appearance. Raises `DataError`."""
     if not 0 < false_alarm_rate < 1:
         raise DataError(f"false_alarm_rate is {false_alarm_rate}; it must lie between 0 and 1, such as 0.01")
     bank_format, options = split_formats(formats)
     batch, items = read_answers(responses, read_bank(bank, **bank_format), options)
-    scores, table = _posteriors(batch, items, prior_mean, prior_sd), parameters(items)
+    scores = _posteriors(batch, items, prior_mean, prior_sd)
+    table = parameters(items)
     rows = np.empty(len(batch), ANSWER)
     rows["item"] = rows["revision"] = batch.item
     rows["answer"], rows["seconds"] = on_standard_clock(batch, table["time_limit"])
     order = np.flatnonzero(np.array([item.status is Status.PRODUCTION for item in items])[batch.item])
     order = order[batch.person[order].argsort(kind="stable")]
-    sittings = _sittings(scores, np.bincount(batch.person[order], minlength=len(scores)), prior_mean, prior_sd)
-    watch = DriftDetectors()
-    raised = watch.fold(sittings, rows[order], table, items, (float(prior_mean), float(prior_sd)), false_alarm_rate)
-    alarms = [alarm_of(watch.tracks[number], items[number]) for number in raised]
-    return MonitoringResult(alarms, _speeds(batch, rows), len(watch.watched()))
+    sessions = _sessions(scores, np.bincount(batch.person[order], minlength=len(scores)), prior_mean, prior_sd)
+    detectors = DriftDetectors()
+    raised = detectors.fold(sessions, rows[order], table, items, (float(prior_mean), float(prior_sd)), false_alarm_rate)
+    alarms = [alarm_of(detectors.tracks[number], items[number]) for number in raised]
+    return MonitoringResult(alarms, _speeds(batch, rows), len(detectors.watched()))
 
 
 def _posteriors(batch: Responses, items: Sequence[Item], mean: float, sd: float) -> Floats:
-    """Each person's mean and SD."""
-    scored, count = np.array([is_scored(item) for item in items]), len(batch.persons)
+    """Each person's posterior mean and SD."""
+    scored = np.array([is_scored(item) for item in items])
+    count = len(batch.persons)
     if not scored.any():
         raise DataError("none of the responses is to a production item, so there is nothing to watch")
     if error := metric_error(list(filter(is_scored, items)), mean, sd, PRIOR_OPTIONS):
@@ -78,17 +81,21 @@ def _posteriors(batch: Responses, items: Sequence[Item], mean: float, sd: float)
     return patterns.estimates(np.full((count, 2), (mean, sd), np.float64))
 
 
-def _sittings(scores: Floats, lengths: Ints, mean: float, sd: float) -> Records:
-    sittings = np.empty(len(scores), SITTING)
-    sittings["first"], sittings["length"], sittings["at"] = lengths.cumsum() - lengths, lengths, np.nan
-    sittings["prior_mean"], sittings["prior_sd"], sittings["weights"] = mean, sd, HERMITE_WEIGHTS
-    sittings["ability"], sittings["standard_error"] = scores.T
-    return sittings
+def _sessions(scores: Floats, lengths: Ints, mean: float, sd: float) -> Records:
+    sessions = np.empty(len(scores), SITTING)
+    sessions["first"] = lengths.cumsum() - lengths
+    sessions["length"] = lengths
+    sessions["at"] = np.nan
+    sessions["prior_mean"], sessions["prior_sd"], sessions["weights"] = mean, sd, HERMITE_WEIGHTS
+    sessions["ability"], sessions["standard_error"] = scores.T
+    return sessions
 
 
 def _speeds(batch: Responses, rows: Records) -> pl.DataFrame:
     timed = (rows["seconds"] > 0) & ((batch.answer != SKIP) | (batch.seconds >= batch.time_limit))
-    norms, items, seconds = Norms(), batch.item[timed].astype(np.int64), rows["seconds"][timed]
+    norms = Norms()
+    items = batch.item[timed].astype(np.int64)
+    seconds = rows["seconds"][timed]
     norms.add(items, seconds)
     columns = norms.speeds(batch.person[timed].astype(np.int64), items, seconds, len(batch.persons))
     return pl.DataFrame({"person": batch.persons, **columns}).fill_nan(None)

@@ -1,4 +1,4 @@
-"""The state of the watch on a bank: a track for each item, and the population as it is now."""
+"""The drift tests of a whole bank: each item's state, and the current population of examinees."""
 
 import mmap
 from collections.abc import Iterable, Sequence
@@ -18,16 +18,18 @@ _ODDS = 20_000.0  # over the false-alarm rate; 2,500 would just keep to it where
 
 
 class DriftDetectors:
-    """Items are known by their numbers."""
+    """`tracks` has a `TRACK` row for each item, indexed by the item's number."""
 
     def __init__(self) -> None:
-        self.tracks, self.population, self.sessions = np.zeros(0, TRACK), as_the_prior(), 0
+        self.tracks = np.zeros(0, TRACK)
+        self.population = as_the_prior()
+        self.sessions = 0
         self.alarmed: list[int] = []
-        """In the order of their alarms."""
+        """The items that have an alarm, oldest alarm first."""
 
     def fold(
         self,
-        sittings: Records,
+        sessions: Records,
         answers: Records,
         parameters: Records,
         revisions: Sequence[Item],
@@ -39,12 +41,14 @@ class DriftDetectors:
         self._grow(int(numbers.max(initial=-1)) + 1)
         if (new := self.tracks["step"][numbers] == 0).any():
             for number, revision in dict(answers[["item", "revision"]][new].tolist()).items():
-                self.tracks["step"][number], self.tracks["tolerance"][number] = _aim(revisions[revision], prior[1])
-        sittings = sittings.copy()
-        sittings["weights"] = reweigh(self.population, sittings, np.ones(len(sittings), np.bool_), _MEMORY)
-        sittings["number"] = np.arange(len(sittings)) + self.sessions + 1
-        self.sessions += len(sittings)
-        if not observe(self.tracks, sittings, answers, parameters, prior, _ODDS / false_alarm_rate):
+                self.tracks["step"][number], self.tracks["tolerance"][number] = _step_and_tolerance(
+                    revisions[revision], prior[1]
+                )
+        sessions = sessions.copy()
+        sessions["weights"] = reweigh(self.population, sessions, np.ones(len(sessions), np.bool_), _MEMORY)
+        sessions["number"] = np.arange(len(sessions)) + self.sessions + 1
+        self.sessions += len(sessions)
+        if not observe(self.tracks, sessions, answers, parameters, prior, _ODDS / false_alarm_rate):
             return []
         fresh = np.setdiff1d(numbers[self.tracks["alarmed"][numbers]], self.alarmed)
         raised: list[int] = fresh[self.tracks["raised"]["session"][fresh].argsort(kind="stable")].tolist()
@@ -74,22 +78,25 @@ class DriftDetectors:
     def restore(self, state: dict[str, Any]) -> None:
         self._grow(int(state["numbers"].max(initial=-1)) + 1)
         self.tracks[state["numbers"]], self.population[:] = state["tracks"], state["population"]
-        self.sessions, self.alarmed = state["sessions"], list(state["alarmed"])
+        self.sessions = state["sessions"]
+        self.alarmed = list(state["alarmed"])
 
     def _grow(self, count: int) -> None:
-        """Rows that were never written take no memory, so only the others are copied."""
+        """Make room for `count` items. Rows that were never written take no memory, so only the others are copied."""
         if count > len(self.tracks):
             # numpy's own zeros ask for huge pages, of which a few scattered rows would fill all.
             pages = mmap.mmap(-1, (count + count // 2) * TRACK.itemsize, access=mmap.ACCESS_COPY)
-            numbers, tracks = self.watched(), np.frombuffer(pages, TRACK)
+            numbers = self.watched()
+            tracks = np.frombuffer(pages, TRACK)
             tracks[numbers] = self.tracks[numbers]
             self.tracks = tracks
 
 
-def _aim(item: Item, prior_sd: float) -> tuple[float, float]:
-    """The step to look for, and the error to put down to calibration. Both are set in logits."""
+def _step_and_tolerance(item: Item, prior_sd: float) -> tuple[float, float]:
+    """The change in difficulty to look for, and the error to put down to calibration, on the ability scale."""
     slope = item.discrimination or 1.0
     steepness = slope * prior_sd
     error = hypot(slope * (item.difficulty_se or 0.0), (item.discrimination_se or 0.0) * prior_sd / 2)
-    step, tolerance = min(max(0.5 * steepness, 0.25), 0.6), max(min(0.12 * steepness, 0.15), min(2.5 * error, 0.5))
+    step = min(max(0.5 * steepness, 0.25), 0.6)
+    tolerance = max(min(0.12 * steepness, 0.15), min(2.5 * error, 0.5))
     return step / slope, tolerance / slope

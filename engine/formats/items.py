@@ -21,6 +21,7 @@ _FIELDS: dict[str, Any] = {
     "non_decision_time": 0.0,
     "credits": (),
     "steps": (),
+    "categories": 2,
     "model": None,
     "status": None,
     "discrimination_se": None,
@@ -63,7 +64,7 @@ def pack_item(item: Item) -> dict[str, Any]:
 
 def parse_item(row: Mapping[str, Any], stored_format: int) -> Item:
     """Raises `StoreError` for a field that this release does not know."""
-    values = dict(row)
+    values = {"categories": 2, **row}
     if "cause" in values:
         if (code := values.pop("cause")) not in _CAUSES:
             raise unknown("a kind of note on an item")

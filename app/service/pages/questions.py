@@ -55,7 +55,7 @@ def option_pictures(item: Item) -> list[str]:
 
 def is_rating(item: Item) -> bool:
     """Whether its options are its categories, from the lowest, as in a Likert item."""
-    return item.categories > 2 or (bool(item.steps) and not cell(item, "key"))
+    return item.categories > 2 or (item.is_partial_credit and not cell(item, "key"))
 
 
 def is_right(item: Item, option: str) -> bool:

@@ -32,7 +32,8 @@ FIGURES = ("responses", "exposure_rate", "criterion", "time_slope_se", "time_int
 _MODELS: dict[str, Model] = {
     **{model.value: model for model in Model},
     **dict.fromkeys(("rasch", "1pl", "2pl", "3pl", "4pl"), Model.LOGISTIC),
-    **dict.fromkeys(("gpc", "pcm", "pc"), Model.GPCM),
+    "gpc": Model.GPCM,
+    "pc": Model.PCM,
     **dict.fromkeys(("gr", "graded"), Model.GRM),
     "cisrt": Model.WEIGHTED,
 }
@@ -90,6 +91,7 @@ def _fields(whole: Table, options: BankFormat) -> dict[str, list[Any]]:
     _fit_default_to_items(found, has_steps, named_models == "")
     _complete(table, found, has_steps)
     credits = zip(number_lists(bank, "credits"), found.model.tolist(), strict=True)
+    categories = _categories(bank, found, steps)
     note = bank.take("note")
     return {
         "id": _ids(bank),
@@ -104,6 +106,7 @@ def _fields(whole: Table, options: BankFormat) -> dict[str, list[Any]]:
         "time_assumed": _flags(bank, "time_assumed"),
         "credits": [given or ((0.0, 1.0) if model == "cisrt" else ()) for given, model in credits],
         "steps": steps,
+        "categories": categories,
         "model": list(map(_MODELS.get, found.model.tolist())),
         "status": list(map(_STATUSES.get, _words(bank, "status", _STATUSES).tolist())),
         "discrimination_se": _optional(bank.numbers("discrimination_se") * metric.slope),
@@ -142,6 +145,24 @@ def _complete(table: Table, found: Parameters, has_steps: NDArray[np.bool_]) -> 
                 f"{table.place(row)}: the {found.model[row]} model has no {parameter}, and this item has one. "
                 "Name another model, or give --as-attribute for the column if it is no parameter"
             )
+
+
+def _categories(bank: BankColumns, found: Parameters, steps: Sequence[tuple[float, ...]]) -> list[float | None]:
+    """Each row's number of categories. A blank row with more than two and no model gets the bank's usual one.
+
+    A column of that name that holds no number is an attribute.
+    """
+    column = bank.table.find("categories")
+    if not column or not bank.table.text(column).str.contains(r"^\d").any():
+        return [None] * len(steps)
+    counts = bank.numbers("categories")
+    implied = np.array([len(own) + 1 if own else np.nan for own in steps])
+    fault = "is not one more than the item's number of steps. If the column means something else, give --as-attribute"
+    bank.table.refuse(np.abs(counts - implied) > 0, column, fault)
+    if usual := Counter(found.model[~np.isnan(implied)].tolist()).most_common(1):
+        blank = np.isnan(found.discrimination) & (found.model == "")
+        found.model = np.where(blank & (counts > 2), usual[0][0], found.model)
+    return _optional(counts)
 
 
 def _has_people(table: Table) -> bool:

@@ -32,6 +32,7 @@ def bank_table(items: Sequence[Item], extra: Mapping[str, Sequence[Any] | NDArra
         "time_assumed": pl.Series([1 if item.time_assumed else None for item in items], dtype=pl.Int8),
         "credits": _text(_listed(item.credits) for item in items),
         "steps": _text(_listed(item.steps) for item in items),
+        "categories": pl.Series([_open_categories(item) for item in items], dtype=pl.Int64),
         "note": _text(item.note for item in items),
     }
     for name in TIME_COLUMNS if any(item.times for item in items) else ():
@@ -44,6 +45,11 @@ def bank_table(items: Sequence[Item], extra: Mapping[str, Sequence[Any] | NDArra
             raise DataError(f"the attribute {name!r} has the name of one of the bank's own columns")
         columns[name] = _text(item.attributes.get(name) for item in items)
     return pl.DataFrame(columns)
+
+
+def _open_categories(item: Item) -> int | None:
+    """The number of categories, where no other column implies it."""
+    return item.categories if item.is_partial_credit and not item.steps else None
 
 
 def _text(values: Iterable[str | None]) -> pl.Series:
