@@ -15,7 +15,7 @@ from tempocat.bank.files import FileFormats, ResponseSource, read_bank, split_fo
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models import SKIP, parameters
 from tempocat.bank.monitoring.alarms import Alarm, alarm_of, alarm_table
-from tempocat.bank.monitoring.detectors import ANSWER, SITTING
+from tempocat.bank.monitoring.detectors import ANSWER, MONITORED_SESSION
 from tempocat.bank.monitoring.drift import FALSE_ALARM_RATE, DriftDetectors
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.responses import Responses
@@ -63,7 +63,9 @@ def monitor(
     order = order[batch.person[order].argsort(kind="stable")]
     sessions = _sessions(scores, np.bincount(batch.person[order], minlength=len(scores)), prior_mean, prior_sd)
     detectors = DriftDetectors()
-    raised = detectors.fold(sessions, rows[order], table, items, (float(prior_mean), float(prior_sd)), false_alarm_rate)
+    raised = detectors.update(
+        sessions, rows[order], table, items, (float(prior_mean), float(prior_sd)), false_alarm_rate
+    )
     alarms = [alarm_of(detectors.tracks[number], items[number]) for number in raised]
     return MonitoringResult(alarms, _speeds(batch, rows), len(detectors.watched()))
 
@@ -82,7 +84,7 @@ def _posteriors(batch: Responses, items: Sequence[Item], mean: float, sd: float)
 
 
 def _sessions(scores: Floats, lengths: Ints, mean: float, sd: float) -> Records:
-    sessions = np.empty(len(scores), SITTING)
+    sessions = np.empty(len(scores), MONITORED_SESSION)
     sessions["first"] = lengths.cumsum() - lengths
     sessions["length"] = lengths
     sessions["at"] = np.nan

@@ -25,7 +25,7 @@ BANDS = 14  # of ability
 BINS = 32  # of log time, in each stratum
 RECENT = 256  # times that an item keeps, to describe a change
 
-SITTING = np.dtype(
+MONITORED_SESSION = np.dtype(
     [
         ("number", np.int64),  # from 1; `DriftDetectors` fills it in
         ("first", np.int64),  # its answers are `length` rows from this one

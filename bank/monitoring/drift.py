@@ -27,7 +27,7 @@ class DriftDetectors:
         self.alarmed: list[int] = []
         """The items that have an alarm, oldest alarm first."""
 
-    def fold(
+    def update(
         self,
         sessions: Records,
         answers: Records,
@@ -36,7 +36,7 @@ class DriftDetectors:
         prior: tuple[float, float],
         false_alarm_rate: float = FALSE_ALARM_RATE,
     ) -> list[int]:
-        """Take in `SITTING` rows in order, with their `ANSWER` rows, and return the items that they alarm."""
+        """Take in `MONITORED_SESSION` rows in order, with their `ANSWER` rows, and return the items that they alarm."""
         numbers = answers["item"]
         self._grow(int(numbers.max(initial=-1)) + 1)
         if (new := self.tracks["step"][numbers] == 0).any():

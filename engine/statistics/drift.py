@@ -7,7 +7,7 @@ import numpy as np
 
 from tempocat.bank.items import Item, Status
 from tempocat.bank.monitoring.alarms import Alarm, alarm_of
-from tempocat.bank.monitoring.detectors import ANSWER, SITTING
+from tempocat.bank.monitoring.detectors import ANSWER, MONITORED_SESSION
 from tempocat.bank.monitoring.drift import DriftDetectors
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.notes import Cause, Note, cause_of
@@ -66,7 +66,7 @@ class DriftMonitor:
         answers["item"] = numbers[read]
         for name in ("revision", "answer", "seconds"):
             answers[name] = kept[name]
-        sessions_read = np.empty(len(sessions), SITTING)
+        sessions_read = np.empty(len(sessions), MONITORED_SESSION)
         sessions_read["length"] = np.bincount(finished.owners[read], minlength=len(sessions))
         sessions_read["first"] = sessions_read["length"].cumsum() - sessions_read["length"]
         sessions_read["at"] = np.nan
@@ -77,7 +77,7 @@ class DriftMonitor:
             self.norms.until = float(closed_at.max(initial=self.norms.until))
             sessions_read = sessions_read[closed_at.argsort(kind="stable")]
         settings = (config.prior.mean, config.prior.sd), config.monitor.false_alarm_rate
-        self.raised = self.detectors.fold(
+        self.raised = self.detectors.update(
             sessions_read[sessions_read["length"] > 0], answers, tables.items, self._pool.revisions, *settings
         )
 
