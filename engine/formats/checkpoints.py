@@ -59,6 +59,7 @@ _PRETESTS = Fields(
     places="places",
     population=("population", rows.POPULATION_ROWS),
     abilities=("abilities", rows.POPULATION_ROWS),
+    engagement=("engagement", rows.ENGAGEMENT_ROWS),
 )
 _EXPOSURES = Fields(sessions="sessions", served="served", before="before", bands="bands", open="open", crowd="crowd")
 _SCHEDULE = Fields(closed="closed", next_at="next_at")

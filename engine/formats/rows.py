@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tempocat.bank.ability.population import as_the_prior
+from tempocat.bank.calibration.engagement import ENGAGEMENT
 from tempocat.bank.calibration.online.estimation import ESTIMATE, OBSERVATION
 from tempocat.bank.calibration.online.pretests import TRIAL
 from tempocat.bank.models import PARAMETERS
@@ -81,6 +82,7 @@ class RowLayout:
 
 TALLY_ROWS = RowLayout(TALLY, "responses used entered left criterion pretest_responses")
 POPULATION_ROWS = RowLayout(as_the_prior().dtype, "sessions mean variance")
+ENGAGEMENT_ROWS = RowLayout(ENGAGEMENT, "sessions disengaged omitted")
 PRETEST_ROWS = RowLayout(TRIAL, "item revision verdict criterion in_flight lean_in_flight last_served")
 ESTIMATE_ROWS = RowLayout(
     ESTIMATE,

@@ -20,6 +20,7 @@ from tempocat.engine.cat.state import CANDIDATE, PRETEST, SCORED, UNANSWERED, Se
 from tempocat.engine.cat.validity import VALID
 from tempocat.engine.statistics.cold_start import first_calibration
 from tempocat.engine.statistics.drift import DriftMonitor
+from tempocat.engine.statistics.engagement import screen_disengaged
 from tempocat.engine.statistics.exposure import Exposures
 from tempocat.engine.statistics.recalibration import RecalibrationSchedule, time_weight_version
 from tempocat.engine.statistics.shrinkage import Shrinkage
@@ -194,6 +195,7 @@ class Statistics:
         observations = np.empty(len(steps), OBSERVATION)
         observations["mean"], observations["sd"] = sessions["ability"], sessions["standard_error"]
         trusted = finished.sessions["validity"] == VALID
+        screen_disengaged(self.pretests, finished, self._pool.tables.items, trusted)
         screen(self.pretests.abilities, corrected, trusted, prior.mean, prior.sd)
         weights = reweigh(self.pretests.population, corrected, trusted)
         observations["weights"] = weights[owners]

@@ -7,6 +7,7 @@ from math import exp, sqrt
 import numpy as np
 
 from tempocat.bank.ability.population import as_the_prior
+from tempocat.bank.calibration.engagement import all_engaged
 from tempocat.bank.calibration.online.estimation import ESTIMATE, OBSERVATION, criterion, update
 from tempocat.bank.calibration.online.item_prior import ItemPrior
 from tempocat.bank.calibration.online.verdicts import (
@@ -62,6 +63,8 @@ class Pretests:
         """The examinees, each in SDs of their own prior."""
         self.abilities = as_the_prior()
         """The same, in SDs of the test's prior."""
+        self.engagement = all_engaged()
+        """How many of them do not really answer."""
 
     def align(
         self,

@@ -1,0 +1,117 @@
+"""Which examinees were not really answering, and so must not calibrate items. No response time is needed.
+
+Someone who clicks at random, gives up part-way or skips much of a test scores low, and also misses the easiest items.
+A few such people make a flat item seem to measure ability, and make every sound one look harder.
+
+Each is a rival to the model: from some item on, the answers are right by luck alone. The share of examinees whom the
+rivals explain is learnt as a mixture weight, so that where everyone answers in earnest hardly anyone is left out.
+"""
+
+from math import sqrt
+
+import numpy as np
+
+from tempocat.bank.ability.posterior import HERMITE_POINTS, HERMITE_WEIGHTS
+from tempocat.bank.models import probability
+from tempocat.compiled import Flags, Floats, Ints, Record, Records, compiled, kernel
+
+ENGAGEMENT = np.dtype(
+    [
+        ("sessions", np.int64),
+        ("disengaged", np.float64),  # the share of sessions that the rivals explain
+        ("omitted", np.float64),  # the mean share of a session's scored items that are skipped or timed out
+    ]
+)
+"""What a live test has learnt of its examinees."""
+
+_LUCKS = np.array([0.02, 0.25, 0.5])  # the chance of a right answer: giving up, four options, and two
+_WEIGHTS = HERMITE_WEIGHTS / HERMITE_WEIGHTS.sum()
+_FROM_THE_START = 0.5  # the prior chance that someone who is disengaged was so from the first item
+_FEWEST, _MOST = 0.003, 0.15  # shares of the examinees; more would be a bank that misfits
+_DOUBT = 0.25  # the posterior odds of disengagement at which a session is left out
+_FREE_OMISSIONS = 2.0  # beyond twice the usual number
+_PRIOR_WORTH, _MEMORY = 20, 500  # sessions
+_DECISIVE = 10.0  # the log likelihood that the rivals must add to a finished sample's
+
+
+def all_engaged() -> Records:
+    """One `ENGAGEMENT` row, before any session."""
+    return np.array([(0, 0.02, 0.0)], ENGAGEMENT)
+
+
+@compiled
+def disengagement_odds(items: Records, item: Ints, category: Ints, starts: Ints, means: Floats, sds: Floats) -> Floats:
+    """For each person, how much likelier their answers are if they stopped answering at some point than if not.
+
+    Person p gave the responses `starts[p]:starts[p + 1]`, in that order, and has a normal prior of this mean and SD.
+    The model forecasts each answer from those before it, by a normal approximation of the posterior.
+    """
+    odds = np.ones(len(means))
+    rivals = np.empty(len(_LUCKS))
+    for person in range(len(means)):
+        first, count = starts[person], starts[person + 1] - starts[person]
+        mean, sd = means[person], sds[person]
+        rivals[:] = 0.0
+        for position in range(count):
+            row, answer = items[item[first + position]], category[first + position]
+            forecast, mean, sd = _forecast(row, answer, mean, sd)
+            stops_here = (1.0 - _FROM_THE_START) / count + _FROM_THE_START * (position == 0)
+            for rival in range(len(_LUCKS)):
+                ratio = _by_luck(row, answer, _LUCKS[rival]) / forecast
+                rivals[rival] = min((rivals[rival] + stops_here) * ratio, 1e100)
+        if count:
+            odds[person] = rivals.mean()
+    return odds
+
+
+@kernel
+def _forecast(item: Record, category: int, mean: float, sd: float) -> tuple[float, float, float]:
+    """The chance of this answer at a normal ability, and the ability's mean and SD once it is given."""
+    total = first = second = 0.0
+    for point in range(len(HERMITE_POINTS)):
+        z = HERMITE_POINTS[point]
+        share = _WEIGHTS[point] * max(probability(item, category, mean + sd * z), 1e-9)
+        total += share
+        first += share * z
+        second += share * z * z
+    shift = first / total
+    return total, mean + sd * shift, sd * sqrt(max(second / total - shift * shift, 0.1))
+
+
+@kernel
+def _by_luck(item: Record, category: int, luck: float) -> float:
+    """The chance of an answer from someone who is not trying.
+
+    Among more than two categories it is even, since a run of lowest answers is usual on a questionnaire.
+    """
+    if item.categories > 2:
+        return float(1.0 / item.categories)
+    return float(luck if category else 1.0 - luck)
+
+
+@kernel
+def screen_sessions(engagement: Records, odds: Floats, omitted: Ints, scored: Ints, usable: Flags) -> None:
+    """Mark as not `usable` the sessions that were disengaged or omitted far more than is usual, and learn from all.
+
+    The `odds` and the counts are of scored responses alone, so the choice does not select on pretest answers.
+    """
+    known = engagement[0]
+    for number in range(len(odds)):
+        if not usable[number]:
+            continue
+        share = min(max(known.disengaged, _FEWEST), _MOST)
+        posterior_odds = odds[number] * share / (1.0 - share)
+        omits = omitted[number] > 2.0 * known.omitted * scored[number] + _FREE_OMISSIONS
+        usable[number] = posterior_odds < _DOUBT and not omits
+        known.sessions += 1
+        rate = 1.0 / min(known.sessions + _PRIOR_WORTH, _MEMORY)
+        known.disengaged += rate * (posterior_odds / (1.0 + posterior_odds) - known.disengaged)
+        known.omitted += rate * (omitted[number] / max(scored[number], 1) - known.omitted)
+
+
+def disengaged_persons(odds: Floats) -> Flags:
+    """Those to leave out of a finished sample: nobody, unless the sample as a whole shows that some were disengaged."""
+    shares = np.geomspace(_FEWEST, _MOST, 12)
+    gains = [np.log1p(share * (odds - 1.0)).sum() for share in shares]
+    share = shares[np.argmax(gains)]
+    return np.asarray((odds * share / (1.0 - share) > 1.0) & (max(gains) > _DECISIVE))
