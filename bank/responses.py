@@ -1,6 +1,6 @@
 """A batch of responses, as the parallel arrays that calibration, scoring and replay work on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Literal
 
 import numpy as np
@@ -10,6 +10,8 @@ from tempocat.errors import DataError
 
 Timeouts = Literal["wrong", "zero"]
 """A timeout or skip is a wrong answer without a time, or a score of zero as in Maris and van der Maas."""
+Stakes = Literal["high", "low"]
+"""Under low stakes, rapid guesses are left out of a score, and log-normal times may enter it."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -36,6 +38,16 @@ class Responses:
 
     def __len__(self) -> int:
         return len(self.answer)
+
+    def only(self, kept: NDArray[np.bool_]) -> "Responses":
+        """The same persons and items, with these of the responses."""
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{name: rows[kept] for name, rows in arrays.items() if isinstance(rows, np.ndarray)})
+
+
+def check_stakes(stakes: str) -> None:
+    if stakes not in ("high", "low"):
+        raise DataError(f"stakes is {stakes!r}; it must be high or low")
 
 
 def check_timeouts(timeouts: str) -> None:

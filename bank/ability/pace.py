@@ -3,7 +3,7 @@
 Live sessions, files of responses and calibration all go through `follow`, so they judge every answer alike.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from tempocat.bank.models.lognormal import (
     has_times,
     reset,
 )
-from tempocat.compiled import Flags, Floats, Ints, Record, Records, inline_kernel, kernel
+from tempocat.compiled import Flags, Floats, Ints, Record, Records, inline_kernel, kernel, predicate
 
 
 class Paces(NamedTuple):
@@ -57,6 +57,12 @@ def follow(pace: Record, item: Record, answer: int, seconds: float, mean: float,
     return False
 
 
+@predicate
+def are_guesses(rapid: Any, right: Any) -> Any:
+    """Whether a person's `rapid` answers look like guesses. If nearly all are `right`, they were known beforehand."""
+    return 5 * right < 4 * rapid
+
+
 @inline_kernel
 def with_message(pace: Record, mean: float, sd: float) -> tuple[float, float]:
     """The mean and SD of a normal belief about ability, once the times are multiplied into it."""
@@ -71,6 +77,13 @@ def follow_all(items: Records, rows: Records, starts: Ints, priors: Floats) -> P
     if items["times"]["time_spread"].any():
         _follow_each(items, rows, starts, priors, found.rapid, found.paces)
     return found
+
+
+def guessed(rapid: Flags, right: Flags, owners: Ints) -> Flags:
+    """The `rapid` responses of the people whose rapid responses `are_guesses`. The others are evidence of a leak."""
+    counts = np.bincount(owners[rapid], minlength=owners.max(initial=-1) + 1)
+    rights = np.bincount(owners[rapid & right], minlength=len(counts))
+    return np.asarray(rapid & are_guesses(counts, rights)[owners])
 
 
 def priors_with_times(paces: Records, priors: Floats) -> Floats:

@@ -48,6 +48,11 @@ def times_row(times: ItemTimes | None) -> tuple[float, ...]:
     return *times.columns().values(), exp(times.time_intensity + times.time_spread**2 / 2)
 
 
+def item_times(row: Record) -> ItemTimes | None:
+    """The reverse of `times_row`, to six decimals."""
+    return ItemTimes(*(round(float(row[name]), 6) for name in TIME_COLUMNS)) if row["time_spread"] else None
+
+
 @inline_kernel
 def has_times(times: Record) -> bool:
     return bool(times.time_spread > 0.0)

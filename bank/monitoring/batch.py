@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from tempocat.bank.ability.metric import PRIOR_OPTIONS, metric_error
+from tempocat.bank.ability.pace import follow_all, guessed
 from tempocat.bank.ability.patterns import ResponsePatterns, is_scored
 from tempocat.bank.ability.posterior import HERMITE_WEIGHTS
 from tempocat.bank.answers import on_standard_clock, read_answers
@@ -19,7 +20,7 @@ from tempocat.bank.monitoring.detectors import ANSWER, MONITORED_SESSION
 from tempocat.bank.monitoring.drift import FALSE_ALARM_RATE, DriftDetectors
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.responses import Responses
-from tempocat.compiled import Floats, Ints, Records
+from tempocat.compiled import Flags, Floats, Ints, Records
 from tempocat.errors import DataError
 from tempocat.tables import Source
 
@@ -61,6 +62,7 @@ def monitor(
     rows["answer"], rows["seconds"] = on_standard_clock(batch, table["time_limit"])
     order = np.flatnonzero(np.array([item.status is Status.PRODUCTION for item in items])[batch.item])
     order = order[batch.person[order].argsort(kind="stable")]
+    order = order[~_rapid_guesses(table, rows[order], batch.person[order].astype(np.int64), prior_mean, prior_sd)]
     sessions = _sessions(scores, np.bincount(batch.person[order], minlength=len(scores)), prior_mean, prior_sd)
     detectors = DriftDetectors()
     raised = detectors.update(
@@ -68,6 +70,13 @@ def monitor(
     )
     alarms = [alarm_of(detectors.tracks[number], items[number]) for number in raised]
     return MonitoringResult(alarms, _speeds(batch, rows), len(detectors.watched()))
+
+
+def _rapid_guesses(items: Records, rows: Records, owners: Ints, mean: float, sd: float) -> Flags:
+    """Among `ANSWER` rows, which are sorted by their `owners`."""
+    starts = np.concatenate([[0], np.bincount(owners).cumsum()])
+    rapid = follow_all(items, rows, starts, np.full((len(starts) - 1, 2), (mean, sd), np.float64)).rapid
+    return guessed(rapid, rows["answer"] == items["categories"][rows["item"]] - 1, owners)
 
 
 def _posteriors(batch: Responses, items: Sequence[Item], mean: float, sd: float) -> Floats:

@@ -3,12 +3,13 @@ versions that were used."""
 
 import time
 from collections.abc import Iterator
-from dataclasses import fields
+from dataclasses import astuple, fields
 from math import isclose
 from typing import Any
 
 import numpy as np
 
+from tempocat.bank.item_times import ItemTimes
 from tempocat.bank.items import Item
 from tempocat.bank.notes import cause_of
 from tempocat.engine.audit.steps import is_possible
@@ -105,5 +106,7 @@ def _difference(
 
 
 def _same(was: Any, now: Any) -> bool:
+    if isinstance(was, ItemTimes) and isinstance(now, ItemTimes):  # they are rounded, which may go either way
+        return np.allclose(astuple(was), astuple(now), 0.0, 2 * _CLOSE)
     numbers = isinstance(was, float) and isinstance(now, float)
     return isclose(was, now, rel_tol=_CLOSE, abs_tol=_CLOSE) if numbers else bool(was == now)

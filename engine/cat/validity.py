@@ -221,5 +221,16 @@ def share_left(item: Record, response: Record) -> float:
 
 
 @kernel
+def is_at_once(item: Record, seconds: float) -> bool:
+    """Whether an answer to an item that is scored on time lies in the widest window that a guesser is judged by."""
+    return bool(
+        scored_on_time(item)
+        and 0.0
+        < seconds
+        <= item.non_decision_time + _early(item, _WINDOWS[0]) * (item.time_limit - item.non_decision_time)
+    )
+
+
+@kernel
 def _early(item: Record, window: float) -> float:
     return float(window * min(max(_GLANCE / item.time_limit, 0.1) / _WINDOWS[0], 1.0))

@@ -95,6 +95,7 @@ class PriorSettings(ConfigSection):
 class Time(ConfigSection):
     weight: Literal["learn", "fixed"] = "learn"
     timeouts: Literal["wrong", "zero"] = "wrong"
+    stakes: Literal["high", "low"] = "high"
 
 
 class Score(ConfigSection):

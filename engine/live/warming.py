@@ -7,6 +7,7 @@ from tempocat.engine.config.schema import Config
 from tempocat.engine.formats.records import FORMAT
 from tempocat.engine.live.publishing import Publisher
 from tempocat.engine.session.decision import decide
+from tempocat.engine.session.effort import effort_of
 from tempocat.engine.session.events import History, SessionStarted, session_id
 from tempocat.engine.versions.changes import bank_after
 from tempocat.engine.versions.history import Version, VersionHistory
@@ -46,4 +47,5 @@ def _dry_run(bank: BankSnapshot, version_history: VersionHistory) -> None:
     opening = SessionStarted(FORMAT, "", 1, version, 0.0, prior.mean, prior.sd, 1.0, False, (), None)
     for stop in (RUNNING, EXPIRED):
         decide(History(session_id("", 1), 0, opening), bank, version_history, stop, 0.0, inf)
+    effort_of(History(session_id("", 1), 0, opening), bank.tables.items)
     version_history.policy(version, version + 1).warm(bank.tables)

@@ -40,6 +40,7 @@ RESPONSES = _WHO | {
     "answered_at": pl.Float64,
     "delayed": pl.Int64,
     "delay": pl.Float64,
+    "rapid_guess": pl.Int64,
 }
 RESULTS = _WHO | {
     "ability": pl.Float64,
@@ -60,6 +61,7 @@ RESULTS = _WHO | {
     "speed": pl.Float64,
     "score_error": pl.Float64,
     "passed": pl.Int64,
+    "effort": pl.Float64,
 }
 Batch = list[tuple[Any, ...]]
 Rows = Callable[[History, VersionHistory], Iterable[tuple[Any, ...]]]
@@ -145,6 +147,7 @@ def _responses(history: History, version_history: VersionHistory) -> Iterator[tu
             response.at,
             int(response.delayed),
             response.delay,
+            int(response.rapid_guess),
         )
 
 

@@ -12,6 +12,7 @@ from tempocat.engine.cat.reporting import reported
 from tempocat.engine.cat.state import STOP_REASONS, UNANSWERED, StopReason
 from tempocat.engine.cat.validity import PROVISIONAL, VALID, VALIDITIES, Validity
 from tempocat.engine.config.schema import Config
+from tempocat.engine.session.effort import effort_of
 from tempocat.engine.session.events import AnswerRecorded, History, ItemServed, SessionEnded, SessionRescored
 from tempocat.engine.session.speeds import speed_of
 from tempocat.engine.versions.history import VersionHistory
@@ -62,6 +63,8 @@ class Response:
     at: float
     delay: float = 0.0
     """Seconds by which an outage held the question or the answer up."""
+    rapid_guess: bool = False
+    """It came too soon to be an attempt at the item."""
 
     @property
     def delayed(self) -> bool:
@@ -103,6 +106,8 @@ class Result:
     """Compared with others on the same items, so it grows more precise as they sit the test. No score uses it."""
     score_error: float | None = None
     """The standard error of `score`, on the reporting scale. None without a score."""
+    effort: float | None = None
+    """The share of scored answers that were not rapid guesses. None if there were no times to judge them by."""
 
     @property
     def passed(self) -> bool | None:
@@ -149,6 +154,7 @@ def result_of(history: History, version_history: VersionHistory, norms: Norms | 
     before = result_of(history._replace(rescorings=rescorings[:-1]), version_history) if rescorings else None
     cuts = config.stop.cut_scores
     score, score_error = (None, None) if outcome is None or estimate is None else scaled_score(outcome, config)
+    effort = effort_of(history, version_history.pool.tables.items)
     return Result(
         session=history.id,
         person=opening.person,
@@ -157,14 +163,15 @@ def result_of(history: History, version_history: VersionHistory, norms: Norms | 
         standard_error=last.standard_error,
         score=score,
         score_error=score_error,
+        effort=effort.share,
         validity=VALIDITIES[outcome.validity] if outcome else Validity.INCOMPLETE,
         stop_reason=STOP_REASONS[closing.stop] if closing else None,
         accuracy_ability=outcome.accuracy_ability if outcome else None,
         accuracy_standard_error=outcome.accuracy_error if outcome else None,
         level=sum(estimate >= cut for cut in cuts) if estimate is not None and _decides(outcome, config) else None,
         responses=tuple(
-            _response(version_history.pool.revisions[serving.revision], serving, answer)
-            for serving, answer in zip(history.servings, answers, strict=False)
+            _response(version_history.pool.revisions[serving.revision], serving, answer, rapid)
+            for serving, answer, rapid in zip(history.servings, answers, effort.rapid, strict=False)
             if answer.answer != UNANSWERED
         ),
         version=history.version,
@@ -193,11 +200,20 @@ def scaled_score(outcome: SessionEnded | SessionRescored, config: Config) -> tup
     return float(reported(config.score, np.array([outcome.estimate]), cuts)[0]), config.score.slope * error
 
 
-def _response(item: Item, serving: ItemServed, answer: AnswerRecorded) -> Response:
+def _response(item: Item, serving: ItemServed, answer: AnswerRecorded, rapid: bool) -> Response:
     timeout = item.is_timeout(answer.seconds)
     category = None if answer.answer == SKIP else answer.answer
     pretest = bool(serving.side)
     scored = not (pretest or answer.void)
     return Response(
-        item.id, category, answer.seconds, timeout, pretest, scored, answer.choice, answer.at, float(answer.delay)
+        item.id,
+        category,
+        answer.seconds,
+        timeout,
+        pretest,
+        scored,
+        answer.choice,
+        answer.at,
+        float(answer.delay),
+        rapid,
     )

@@ -24,9 +24,13 @@ def first_calibration(
     if len(log.steps) < needed * max(minimum, 2):
         return None
     from tempocat.bank.calibration.recalibration import cold_start
+    from tempocat.bank.calibration.times.learning import find_rapid_guesses
 
+    responses = responses_of(log, pool)
+    if guesses := find_rapid_guesses(responses, [pool[name] for name in responses.items]):
+        responses = responses.only(~guesses.rapid)
     items = cold_start(
-        responses_of(log, pool),
+        responses,
         [pool.revisions[revision] for revision in revisions],
         needed=needed,
         minimum=minimum,

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tempocat.bank.ability.pace import guessed
 from tempocat.bank.items import Item, Status
 from tempocat.bank.monitoring.alarms import Alarm, alarm_of
 from tempocat.bank.monitoring.detectors import ANSWER, MONITORED_SESSION
@@ -12,6 +13,7 @@ from tempocat.bank.monitoring.drift import DriftDetectors
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.notes import Cause, Note, cause_of
 from tempocat.compiled import Floats
+from tempocat.engine.cat.effort import rapid_steps
 from tempocat.engine.cat.state import SCORED, UNANSWERED, SessionBatch
 from tempocat.engine.cat.validity import VALID
 from tempocat.engine.config.schema import Config
@@ -53,7 +55,10 @@ class DriftMonitor:
             self._needed.clear()
 
     def update(self, finished: SessionBatch, closed_at: Floats | None, config: Config) -> None:
-        """Take in finished sessions, which closed at these Unix seconds. Only valid ones reach the detectors."""
+        """Take in finished sessions, which closed at these Unix seconds.
+
+        Only valid ones reach the detectors, and without their rapid guesses.
+        """
         sessions, steps, tables = finished.sessions, finished.steps, self._pool.tables
         numbers = tables.entries["item"][steps["revision"]]
         timed = has_time(steps, tables.items)
@@ -61,6 +66,9 @@ class DriftMonitor:
         self.norms.sessions += len(sessions)
         read = (steps["role"] == SCORED) & (steps["answer"] != UNANSWERED)
         read &= np.repeat(sessions["validity"] == VALID, sessions["length"])
+        if (rapid := read & rapid_steps(finished, tables.items)).any():
+            right = steps["answer"] == tables.items["categories"][steps["revision"]] - 1
+            read &= ~guessed(rapid, right, finished.owners)
         answers = np.empty(np.count_nonzero(read), ANSWER)
         kept = steps[read]
         answers["item"] = numbers[read]
@@ -128,4 +136,4 @@ def dismissal(version_history: VersionHistory, ids: Sequence[str]) -> Version | 
 
 def _model(item: Item) -> Item:
     """The item without what the detectors ignore. That includes its weight on time, which a leak itself may move."""
-    return replace(item, time_slope=None, time_intercept=None, note="", attributes={})
+    return replace(item, time_slope=None, time_intercept=None, times=None, note="", attributes={})

@@ -15,6 +15,7 @@ from tempocat.bank.items import Item, Status
 from tempocat.bank.monitoring.alarms import Alarm
 from tempocat.bank.notes import Cause, cause_of
 from tempocat.compiled import Floats, Ints, Records
+from tempocat.engine.cat.effort import rapid_steps
 from tempocat.engine.cat.rules import scored_revisions
 from tempocat.engine.cat.state import CANDIDATE, PRETEST, SCORED, UNANSWERED, SelectionState, SessionBatch, UsageCounts
 from tempocat.engine.cat.validity import VALID
@@ -22,6 +23,7 @@ from tempocat.engine.statistics.cold_start import first_calibration
 from tempocat.engine.statistics.drift import DriftMonitor
 from tempocat.engine.statistics.engagement import screen_disengaged
 from tempocat.engine.statistics.exposure import Exposures
+from tempocat.engine.statistics.item_times import with_learnt_times, with_usual_times
 from tempocat.engine.statistics.recalibration import RecalibrationSchedule, time_weight_version
 from tempocat.engine.statistics.shrinkage import Shrinkage
 from tempocat.engine.versions.history import Version, VersionHistory
@@ -95,15 +97,15 @@ class Statistics:
         if (log := self.schedule.due) is not None:
             if self._is_cold_start:
                 return first_calibration(log, self._version_history, self._scored, self._config)
-            if version := time_weight_version(
-                log, self._pool, self._config, self._version_history.time_counts[self.versions - 1]
-            ):
+            time_counts = self._version_history.time_counts[self.versions - 1]
+            reweighted = time_weight_version(log, self._pool, self._config, time_counts)
+            if version := with_learnt_times(reweighted, log, self._pool, self._config):
                 return version
         if self._config.monitor.withdraw and (version := self.drift_monitor.withdrawal(self._config)):
             return version
         passed = Status.PRODUCTION if self._config.pretest.promote == "auto" else Status.CALIBRATED
         items = self.pretests.finished(self._pool, self._stopping_rule, passed, self._routed)
-        return Version("Pretest items finished.", items) if items else None
+        return Version("Pretest items finished.", with_usual_times(items, self._pool)) if items else None
 
     def selection_state(self, versions: int) -> SelectionState:
         """What sessions need to choose items, once so many bank versions are published."""
@@ -201,6 +203,7 @@ class Statistics:
         observations["weights"] = weights[owners]
         observations["category"], observations["residual"] = steps["category"], steps["residual"]
         usable = trusted[owners] & (steps["answer"] != UNANSWERED)
+        usable &= ~rapid_steps(finished, self._pool.tables.items)[pretest]
         self.pretests.observe(items[usable], observations.compress(usable), self._stopping_rule, prior.mean, prior.sd)
         taken = self.pretests.taken()
         tried = self.pretests.trials["item"][taken]

@@ -1,0 +1,45 @@
+"""Which of a session's answers are rapid guesses, and whether it has too many of them.
+
+Nothing here is stored: it follows from the answers' times and the revisions that were served. A scored answer is judged
+from scored answers alone, so pretest items have no bearing on a score.
+"""
+
+from math import nan
+
+import numpy as np
+
+from tempocat.bank.ability.pace import follow, is_judged
+from tempocat.bank.models.lognormal import PACE, guess_chance, has_times, reset
+from tempocat.compiled import Flags, Records, kernel
+from tempocat.engine.cat.state import SCORED, UNANSWERED, SessionBatch
+from tempocat.engine.cat.validity import RAPID_GUESSING, is_at_once
+
+
+def rapid_steps(batch: SessionBatch, items: Records) -> Flags:
+    """For each step of these sessions, whether its answer is a rapid guess. `items` are by revision."""
+    rapid = np.zeros(len(batch.steps), np.bool_)
+    _mark_rapid(batch.sessions, batch.steps, items, np.zeros(1, PACE), rapid)
+    return rapid
+
+
+@kernel
+def _mark_rapid(sessions: Records, steps: Records, items: Records, paces: Records, rapid: Flags) -> None:
+    pace, first = paces[0], 0
+    for session in sessions:
+        reset(pace)
+        mean, sd = session.prior_mean, session.prior_sd
+        lender = -1  # the last scored item that has times, which a pretest item without any borrows
+        for position in range(first, first + session.length):
+            step = steps[position]
+            item = items[step.revision]
+            seconds = nan if step.answer == UNANSWERED else step.seconds
+            if step.role == SCORED and is_judged(item, seconds):
+                rapid[position] = follow(pace, item, step.answer, seconds, mean, sd)
+                lender = step.revision
+            elif seconds > 0.0 and has_times(item.times):
+                rapid[position] = guess_chance(pace, item.times, seconds, mean, sd, False) > 0.5
+            elif seconds > 0.0 and step.role != SCORED and lender >= 0:
+                rapid[position] = guess_chance(pace, items[lender].times, seconds, mean, sd, True) > 0.5
+            elif session.validity == RAPID_GUESSING:
+                rapid[position] = is_at_once(item, seconds)
+        first += session.length

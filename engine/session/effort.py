@@ -1,0 +1,34 @@
+"""The effort in one stored session."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tempocat.bank.models import scored_on_time
+from tempocat.compiled import Records
+from tempocat.engine.cat.effort import rapid_steps
+from tempocat.engine.cat.state import SCORED, SESSION, UNANSWERED, SessionBatch
+from tempocat.engine.session.events import History
+
+
+class Effort(NamedTuple):
+    share: float | None
+    """Of the scored answers that were not rapid guesses. None if no answer could be judged."""
+    rapid: list[bool]
+    """For each item that was served, whether its answer was a rapid guess."""
+
+
+def effort_of(history: History, items: Records) -> Effort:
+    """`items` are `PARAMETERS` rows by revision."""
+    steps, sessions = history.steps(), np.zeros(1, SESSION)
+    session = sessions[0]
+    session["prior_mean"], session["prior_sd"] = history.opening.prior_mean, history.opening.prior_sd
+    session["length"] = len(steps)
+    if history.outcome:
+        session["validity"] = history.outcome.validity
+    rapid = rapid_steps(SessionBatch(sessions, steps), items)
+    scored = (steps["role"] == SCORED) & (steps["answer"] != UNANSWERED)
+    served = items.take(steps["revision"])
+    judged = scored & (steps["seconds"] > 0) & (scored_on_time(served) | (served["times"]["time_spread"] > 0))
+    share = 1.0 - np.count_nonzero(rapid & scored) / np.count_nonzero(scored) if judged.any() else None
+    return Effort(None if share is None else float(share), rapid.tolist())
