@@ -15,7 +15,7 @@ from scipy.special import stdtrit
 
 from tempocat.compiled import Floats
 from tempocat.latency import compare
-from tempocat.simulations.pilot.evidence import Estimate
+from tempocat.simulations.pilot.evidence import Estimate, by_arm
 from tempocat.simulations.pilot.measures import COMPLETED, MEASURES
 from tempocat.simulations.pilot.runs import Run
 from tempocat.simulations.pilot.settings import Goal
@@ -118,14 +118,6 @@ def pooled(groups: pl.DataFrame, key: str) -> pl.DataFrame:
             row[column.name] = float(mean ** (1 / power))
         rows.append(row)
     return pl.DataFrame(rows).fill_nan(None) if rows else groups
-
-
-def by_arm(table: pl.DataFrame) -> dict[str, dict[str, Estimate]]:
-    """Measures, differences or times, by arm and name."""
-    found: dict[str, dict[str, Estimate]] = {}
-    for arm, name, *numbers in table.drop("baseline", strict=False).iter_rows():
-        found.setdefault(arm, {})[name] = Estimate(*numbers)
-    return found
 
 
 def _names(runs: Sequence[Run]) -> Iterator[str]:

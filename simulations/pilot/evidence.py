@@ -44,3 +44,11 @@ class Evidence:
     def assumes_pace(self) -> bool:
         """Whether its times were generated, and for items whose models say nothing about time."""
         return "true_ability" in self.sample.columns and not self.items[0]["model"].is_in(["srt", "wsrt"]).any()
+
+
+def by_arm(table: pl.DataFrame) -> dict[str, dict[str, Estimate]]:
+    """Measures, differences or times, by arm and name."""
+    found: dict[str, dict[str, Estimate]] = {}
+    for arm, name, *numbers in table.drop("baseline", strict=False).iter_rows():
+        found.setdefault(arm, {})[name] = Estimate(*numbers)
+    return found

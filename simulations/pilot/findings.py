@@ -137,9 +137,11 @@ class Findings:
         return found
 
     def report(self) -> "Report":
-        from tempocat.simulations.pilot.report import study_report
+        from tempocat.simulations.pilot.report import StudyResults, study_report
 
-        return study_report(self)
+        return study_report(
+            StudyResults(self.study, self.evidence, self.answer, self.goals, self.differences, self.times)
+        )
 
     def write(self, out: str | Path) -> None:
         """Write the tables, `summary.json`, `config.json` and `report.html` into a folder."""

@@ -1,7 +1,7 @@
 """The report on one arm or a whole study: the answer, then the evidence for it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -9,12 +9,9 @@ from tempocat.reports import COLOURS, Block, Report, Section
 from tempocat.simulations.examinees import BEHAVIOURS
 from tempocat.simulations.pilot import plots, wording
 from tempocat.simulations.pilot.banks import USUAL_SLOPES
-from tempocat.simulations.pilot.comparison import by_arm
-from tempocat.simulations.pilot.evidence import Estimate, Evidence
+from tempocat.simulations.pilot.evidence import Estimate, Evidence, by_arm
 from tempocat.simulations.pilot.measures import MEASURES, written
-
-if TYPE_CHECKING:
-    from tempocat.simulations.pilot.findings import Findings
+from tempocat.simulations.pilot.study import Study
 
 _KEY = (
     "rmse",
@@ -34,6 +31,17 @@ _CALIBRATION = ("pretest_rejected", "pretest_undecided", "slope_error", "difficu
 _MOST_PANELS, _MOST_IN_FOREST, _MOST_KEY_FIGURES, _MOST_CAUTIONS = 6, 60, 5, 12
 
 
+class StudyResults(NamedTuple):
+    """What the report of a study shows. The tables are those that docs/pilots.md describes."""
+
+    study: Study
+    evidence: Sequence[Evidence]
+    answer: str
+    goals: pl.DataFrame
+    differences: pl.DataFrame
+    times: pl.DataFrame
+
+
 def arm_report(arm: Evidence, scenario: Mapping[str, Any], sections: Sequence[Section], lead: str) -> Report:
     """The report on one run. The caller's `lead` comes before the answer, and its `sections` straight after it."""
     method = [Section("How this was simulated", [_assumptions(scenario), _provenance(scenario)])] if scenario else []
@@ -41,20 +49,20 @@ def arm_report(arm: Evidence, scenario: Mapping[str, Any], sections: Sequence[Se
     return Report(arm.name, f"{lead} {wording.of_arm(arm)}".lstrip(), _key_figures(arm), evidence)
 
 
-def study_report(findings: "Findings") -> Report:
-    study, arms = findings.study, findings.evidence
-    featured = wording.featured(arms, findings.goals)
+def study_report(results: StudyResults) -> Report:
+    study, arms = results.study, results.evidence
+    featured = wording.featured(arms, results.goals)
     drawn = arms[: len(COLOURS)]
     if all(arm is not featured for arm in drawn):
         drawn[-1] = featured
     sections = [
-        *_goals(findings),
-        *_comparison(findings, drawn),
+        *_goals(results),
+        *_comparison(results, drawn),
         *_cautions(arms),
-        *_evidence(arms, drawn, findings.times),
-        _method(findings),
+        *_evidence(arms, drawn, results.times),
+        _method(results),
     ]
-    return Report(study.name, findings.answer, _key_figures(featured), sections)
+    return Report(study.name, results.answer, _key_figures(featured), sections)
 
 
 def _key_figures(arm: Evidence) -> dict[str, str]:
@@ -64,25 +72,25 @@ def _key_figures(arm: Evidence) -> dict[str, str]:
     return {MEASURES[name].label: arm.text(name) for name in names}
 
 
-def _goals(findings: "Findings") -> Iterator[Section]:
-    if not findings.study.goals:
+def _goals(results: StudyResults) -> Iterator[Section]:
+    if not results.study.goals:
         return
     marks = {"met": "✓ ", "missed": "✗ ", "unsure": "? ", "not measured": ""}
-    columns: dict[str, list[str]] = {"Arm": [_label(arm.name) for arm in findings.study.arms]}
-    for _, name, verdict, value, lowest, highest in findings.goals.iter_rows():
+    columns: dict[str, list[str]] = {"Arm": [_label(arm.name) for arm in results.study.arms]}
+    for _, name, verdict, value, lowest, highest in results.goals.iter_rows():
         heading = f"{MEASURES[name].label}: {wording.goal(name, lowest, highest)}"
         columns.setdefault(heading, []).append(marks[verdict] + written(name, value))
     key = "✓ is met and ✗ is missed, by the whole of the 95% interval. ? needs more replications to call."
     yield Section("Goals", [pl.DataFrame(columns), key])
 
 
-def _comparison(findings: "Findings", drawn: Sequence[Evidence]) -> Iterator[Section]:
-    arms, goals = findings.evidence, findings.study.goals
+def _comparison(results: StudyResults, drawn: Sequence[Evidence]) -> Iterator[Section]:
+    arms, goals = results.evidence, results.study.goals
     if len(arms) == 1:
         return
     varying = [name for name in (*goals, *_KEY) if len({arm.text(name) for arm in arms}) > 1]
     names = list(dict.fromkeys(varying))[:_MOST_PANELS] or ["rmse"]
-    differences = by_arm(findings.differences)
+    differences = by_arm(results.differences)
     parts = [names] if len(names) <= 4 else [names[:3], names[3:]]
     blocks: list[Block] = [
         plots.forest(arms[:_MOST_IN_FOREST], names, goals),
@@ -179,9 +187,9 @@ def _behaviours(arms: Sequence[Evidence]) -> pl.DataFrame:
     return pl.DataFrame(rows)
 
 
-def _method(findings: "Findings") -> Section:
-    study = findings.study
-    base = findings.study.arms[0].resolved()
+def _method(results: StudyResults) -> Section:
+    study = results.study
+    base = results.study.arms[0].resolved()
     spread = (
         f"Each arm was run {study.replications} times. Intervals in brackets are 95% Monte Carlo intervals across them."
         if study.replications > 1

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from tempocat.bank.items import Item, Status
 from tempocat.bank.monitoring.alarms import Alarm
@@ -21,8 +21,15 @@ _MOST_COLUMNS = 500
 _MOST_CELLS = 2_000_000
 
 
+def _few_columns(row: object) -> object:
+    """Refuse a row that is too wide before its cells are checked: pydantic would list every wrong one."""
+    if isinstance(row, dict) and len(row) > _MOST_COLUMNS:
+        raise ValueError(f"a row has at most {_MOST_COLUMNS} columns")
+    return row
+
+
 class Rows(Message):
-    items: Many[Annotated[dict[Text, str | int | float | None], Field(fail_fast=True)]] = Field(
+    items: Many[Annotated[dict[Text, str | int | float | None], BeforeValidator(_few_columns)]] = Field(
         min_length=1,
         max_length=MOST_ITEMS,
         description="Rows of a bank file, each by column name.",

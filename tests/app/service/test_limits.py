@@ -76,9 +76,14 @@ def test_brackets_in_text_are_not_counted_as_lists(service):
     assert reply.json()["error"] == "unknown_item"
 
 
-def test_every_list_and_dict_of_every_request_stops_at_its_first_fault(service):
+def test_a_row_of_very_many_wrong_cells_is_refused_by_its_width(service):
+    reply = service.admin.post("/bank/items", json={"items": [{f"c{number}": [] for number in range(5000)}]})
+    assert reply.status_code == 422 and "at most 500 columns" in reply.text and "c499" not in reply.text
+
+
+def test_every_list_of_every_request_stops_at_its_first_fault(service):
     def collections(schema):
-        if isinstance(schema, dict) and schema.get("type") in ("list", "dict"):
+        if isinstance(schema, dict) and schema.get("type") == "list":
             yield schema
         for part in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
             yield from collections(part)
