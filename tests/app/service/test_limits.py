@@ -34,7 +34,7 @@ def test_a_large_wrong_body_is_refused_at_its_first_fault(service):
         (ADMIN, "/rescore", f'{{"sessions":{many("1", 450_000)}}}', "sessions.0:"),
         (ADMIN, "/bank/rekey", f'{{"item":"i1","key":{many("1", 450_000)}}}', "key"),
         (ADMIN, "/bank/retire", f'{{"items":{many("1", 100_000)}}}', "items.0:"),
-        (ADMIN, "/bank/items", f'{{"items":[{{{keys}}}]}}', "items.0.0"),
+        (ADMIN, "/bank/items", f'{{"items":[{{{keys}}}]}}', "items.0: a row has at most"),
         (ADMIN, "/bank/items", f'{{"items":{many("{}", 4_700_000)}}}', "100,000 items"),
     ]:
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
