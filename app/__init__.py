@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from tempocat.engine.live.asynchronous import AsyncSessionManager as AsyncSessionManager
     from tempocat.engine.live.manager import SessionManager as SessionManager
     from tempocat.engine.operations import Operations as Operations
+    from tempocat.engine.scoring.dif import dif as dif
     from tempocat.engine.scoring.files import score as score
     from tempocat.engine.session.views import ItemState as ItemState
     from tempocat.engine.session.views import Result as Result
@@ -53,6 +54,7 @@ _HOMES = {
     "Situation": "engine.cat.plugin",
     "Step": "engine.session.views",
     "calibrate": "bank.calibration.batch.calibrate",
+    "dif": "engine.scoring.dif",
     "make_router": "service.router",
     "pilot": "simulations.pilot.findings",
     "audit": "engine.audit.session",

@@ -11,6 +11,7 @@ from tempocat.commands.bank import bank
 from tempocat.commands.calibrate import calibrate
 from tempocat.commands.check import check
 from tempocat.commands.demo import demo
+from tempocat.commands.dif import dif
 from tempocat.commands.help import Command, CommandGroup
 from tempocat.commands.irap import irap
 from tempocat.commands.monitor import monitor
@@ -30,7 +31,7 @@ _JOBS: dict[str, list[Callable[..., None]]] = {
     "Prepare a test": [calibrate, check, simulate, pilot],
     _RUN: [serve],
     "Get and check results": [export, rescore, reopen, audit, replay],
-    "Analyse a file of responses": [score, monitor, irap, pi],
+    "Analyse a file of responses": [score, dif, monitor, irap, pi],
 }
 
 app = typer.Typer(cls=CommandGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
