@@ -1,0 +1,148 @@
+"""DIF of the items being pretested, so that one with large DIF waits for a person instead of being promoted.
+
+It keeps counts, and nothing about any one examinee: for each pretest item, its scores by group and stratum of ability.
+A group is known by a hash until it is large enough to be compared, so the value of someone who is erased is not left
+behind in a checkpoint.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from hashlib import blake2b
+from typing import NamedTuple
+
+import numpy as np
+
+from tempocat.bank.fairness.mantel import ItemDif, item_dif
+from tempocat.bank.items import Item, Status
+from tempocat.bank.notes import Cause, Note
+from tempocat.bank.pool import Pool
+from tempocat.compiled import Floats, Ints
+from tempocat.engine.cat.state import PRETEST, UNANSWERED, SessionBatch
+from tempocat.engine.cat.validity import VALID
+from tempocat.engine.config.schema import PriorSettings
+from tempocat.engine.session.events import Groups
+
+_STRATA = 32
+_STRATUM_WIDTH = 0.25  # in SDs of the test's prior
+_FEWEST_IN_A_GROUP = 20  # responses to an item, for the group to be compared
+_MOST_VALUES = 32  # of one name; further values are passed over
+_MOST_GROUPS = 256
+_FALSE_ALARM_RATE = 0.01  # for one item, over all its comparisons
+_PRIOR_WEIGHT = 3.0  # how many examinees the test's prior counts for, in a group's mean
+
+
+class _Finding(NamedTuple):
+    focal: int
+    reference: int
+    """Both are groups' numbers."""
+    dif: ItemDif
+
+
+class PretestFairness:
+    """Groups are numbered as they first appear. A group is one value of one name, such as language = other."""
+
+    def __init__(self) -> None:
+        self.keys = np.zeros((0, 2), np.int64)
+        """For each group, the hashes of its name and of its value."""
+        self.labels: list[str] = []
+        """For each group, its name and value in words; empty while it is too small to be compared."""
+        self.sessions = np.zeros(0, np.int64)
+        self.evidence = np.zeros((0, 2))
+        """For each group, two sums whose ratio estimates its mean ability, from the test's prior mean."""
+        self.counts: dict[str, Ints] = {}
+        """By item id: groups × strata × categories. It has no rows for groups that came after its last response."""
+
+    def keep_only(self, pretested: Collection[str]) -> None:
+        """Forget the items that are no longer being pretested."""
+        self.counts = {item: counts for item, counts in self.counts.items() if item in pretested}
+
+    def update(self, finished: SessionBatch, groups: Sequence[Groups], pool: Pool, prior: PriorSettings) -> None:
+        """Count the pretest responses of valid sessions. `groups` has an entry for each session."""
+        sessions = finished.sessions
+        usable = (sessions["validity"] == VALID) & np.isfinite(sessions["accuracy_ability"])
+        for session, own_groups in zip(sessions[usable], (groups[n] for n in np.flatnonzero(usable)), strict=True):
+            steps = finished.steps[session["first"] : session["first"] + session["length"]]
+            steps = steps[(steps["role"] == PRETEST) & (steps["answer"] != UNANSWERED) & (steps["category"] >= 0)]
+            for name, value in own_groups:
+                if (group := self._number(name, value)) is None:
+                    continue
+                stratum = self._stratum(session, group, prior)
+                for revision, category in steps[["revision", "category"]].tolist():
+                    self._count(pool.revisions[revision], group, stratum, category)
+
+    def screened(self, item: Item) -> Item:
+        """A finished pretest item as it is, or if it has large DIF, as calibrated with a note that asks for review."""
+        if item.status is Status.REJECTED or item.id not in self.counts:
+            return item
+        findings = list(self._comparisons(self.counts[item.id]))
+        large = [each for each in findings if _is_large(each.dif, len(findings))]
+        if not large:
+            return item
+        focal, reference, dif = min(large, key=lambda each: each.dif.p_value)
+        size = f"effect size {dif.effect_size:+.2f}" if dif.partial_credit else f"delta {dif.delta:+.1f}"
+        earlier = item.note.removeprefix("needs review: ")
+        text = (
+            f"needs review: large DIF, {'harder' if dif.delta < 0 else 'easier'} for {self.labels[focal]} than for "
+            f"{self.labels[reference]} at equal ability ({size}); {earlier}"
+        )
+        return replace(item, status=Status.CALIBRATED, note=Note.of(Cause.LARGE_DIF, text))
+
+    def _number(self, name: str, value: str) -> int | None:
+        """The group's number, with one more session counted in it. None if there are too many groups."""
+        key = _hash(name), _hash(value.casefold())
+        same_name = self.keys[:, 0] == key[0]
+        found = np.flatnonzero(same_name & (self.keys[:, 1] == key[1]))
+        group = int(found[0]) if len(found) else len(self.keys)
+        if not len(found):
+            if group >= _MOST_GROUPS or same_name.sum() >= _MOST_VALUES:
+                return None
+            self.keys = np.append(self.keys, [key], axis=0)
+            self.sessions = np.append(self.sessions, 0)
+            self.evidence = np.append(self.evidence, [[0.0, _PRIOR_WEIGHT]], axis=0)
+            self.labels.append("")
+        self.sessions[group] += 1
+        if self.sessions[group] == _FEWEST_IN_A_GROUP:
+            self.labels[group] = f"{name} = {value}"
+        return group
+
+    def _stratum(self, session: np.void, group: int, prior: PriorSettings) -> int:
+        """Add a session to its group's mean, and return its stratum with that mean as its prior (Kelley's formula).
+
+        Under one prior for all, a weaker group's abilities would be overstated, and sound items would seem hard for it.
+        Ability is from accuracy alone, so that a slower group is not taken for a weaker one.
+        """
+        unexplained = min((session["accuracy_error"] / session["prior_sd"]) ** 2, 1.0)
+        from_answers = session["accuracy_ability"] - prior.mean - unexplained * (session["prior_mean"] - prior.mean)
+        self.evidence[group] += from_answers, 1 - unexplained
+        ability = from_answers + unexplained * self.evidence[group, 0] / self.evidence[group, 1]
+        return min(max(int(ability / prior.sd / _STRATUM_WIDTH + _STRATA / 2), 0), _STRATA - 1)
+
+    def _count(self, item: Item, group: int, stratum: int, category: int) -> None:
+        counts = self.counts.get(item.id, np.zeros((0, _STRATA, 0), np.int64))
+        more_groups = max(group + 1 - counts.shape[0], 0)
+        more_categories = max(item.categories - counts.shape[2], 0)
+        if more_groups or more_categories:
+            counts = self.counts[item.id] = np.pad(counts, ((0, more_groups), (0, 0), (0, more_categories)))
+        counts[group, stratum, category] += 1
+
+    def _comparisons(self, counts: Ints) -> Iterator[_Finding]:
+        """Each group that is large enough, against the largest of its name."""
+        sizes = counts.sum(axis=(1, 2))
+        names = self.keys[: len(counts), 0]
+        for focal in np.flatnonzero(sizes >= _FEWEST_IN_A_GROUP).tolist():
+            reference = int(np.where(names == names[focal], sizes, 0).argmax())
+            if reference != focal:
+                pair: Floats = np.stack([counts[reference], counts[focal]], axis=1).astype(np.float64)
+                yield _Finding(focal, reference, item_dif(pair))
+
+
+def _is_large(dif: ItemDif, comparisons: int) -> bool:
+    """A pretest has a few hundred responses, too few to show that a delta exceeds 1 as category C asks.
+
+    So it is enough that the estimate is large, and that the test against no DIF is clear.
+    """
+    return dif.size >= 1 and dif.p_value * comparisons < _FALSE_ALARM_RATE
+
+
+def _hash(text: str) -> int:
+    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), signed=True)
