@@ -68,6 +68,8 @@ class Item:
     """The model is SRT only because the item has a time limit: nothing says that its times tell of ability."""
     times: ItemTimes | None = None
     """Its log-normal times, for effort, duration and low-stakes scores. A dict of their fields will do."""
+    reversed: bool = False
+    """The question is worded the other way round: its highest answer counts as category 0, and so on."""
 
     def __post_init__(self) -> None:
         inferred = Status.PRETEST if self.discrimination is None else Status.PRODUCTION
@@ -90,6 +92,11 @@ class Item:
             fault = "its parameters must be numbers, its steps and credits lists of them, and its attributes a dict"
         if fault:
             raise DataError(f"item {self.id!r}: {fault}")
+
+    @property
+    def scale(self) -> str:
+        """The name of the scale that the item measures: its attribute `scale`, in any case. Empty if it has none."""
+        return self.attributes.get("scale") or next((v for k, v in self.attributes.items() if k.lower() == "scale"), "")
 
     @property
     def scored_on_time(self) -> bool:
@@ -208,7 +215,12 @@ class Item:
             return "the wsrt model needs credits, and no other model takes them"
         if self.credits and len(set(self.credits)) < 2:
             return "credits must differ between at least two categories"
-        if self.has_ordered_steps and list(self.steps) != sorted(set(self.steps)):
+        if self.reversed not in (False, True):
+            return f"reversed must be True or False, not {self.reversed!r:.60}"
+        if self.reversed and self.has_credits:
+            return "a wsrt item cannot be reversed; list its credits in the other order"
+        falling = (self.discrimination or 0.0) < 0  # a rejected item keeps the estimates that show why
+        if self.has_ordered_steps and list(self.steps) != sorted(set(self.steps), reverse=falling):
             return f"the steps of a grm item must rise, and these are {list(self.steps)}"
         if self.categories is None:
             return f"a {self.model} item without steps needs categories, the number of answers that it tells apart"

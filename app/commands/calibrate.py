@@ -7,7 +7,8 @@ import typer
 
 from tempocat.commands.console import console, progress_bar
 from tempocat.commands.options import Out, Timeouts, bank_options, response_options
-from tempocat.commands.outputs import page_file
+from tempocat.commands.outputs import page_file, table_file
+from tempocat.errors import DataError
 
 if TYPE_CHECKING:
     from tempocat.bank.files import BankFormat, FileFormats, ResponseFormat
@@ -18,16 +19,22 @@ if TYPE_CHECKING:
 def calibrate(
     responses: Annotated[Path, typer.Argument(help="Many people's responses, long or wide.")],
     model: Annotated[
-        Literal["auto", "srt", "srt-common", "srt-time", "cisrt", "wsrt", "rasch", "1pl", "2pl", "3pl"],
-        typer.Option(case_sensitive=False, help="With auto, the data decide on guessing, and on what time is worth."),
+        Literal[
+            "auto", "srt", "srt-common", "srt-time", "cisrt", "wsrt", "rasch", "1pl", "2pl", "3pl", "grm", "gpcm", "pcm"
+        ],
+        typer.Option(case_sensitive=False, help="With auto, the data decide on guessing, partial credit and time."),
     ] = "auto",
     anchors: Annotated[Path | None, typer.Option(help="A bank whose items are held fixed, and set the scale.")] = None,
     bank: Annotated[
-        Path | None, typer.Option(help="A bank with the items' limits, credits and attributes. All are estimated anew.")
+        Path | None,
+        typer.Option(help="The items' scales, reversals, limits, credits and attributes. All are estimated anew."),
     ] = None,
     attribute: Annotated[
         list[str] | None,
         typer.Option(help="Copy this column of a long file into the bank. NAME=COLUMN renames it. May be repeated."),
+    ] = None,
+    categories: Annotated[
+        int | None, typer.Option(help="For grm, gpcm and pcm: how many answers each item has, used or not.")
     ] = None,
     credits: Annotated[
         str | None, typer.Option(help="For wsrt: the credit of each score from 0 up, such as '-0.5,1'.")
@@ -39,6 +46,10 @@ def calibrate(
     priors: Annotated[bool, typer.Option(help="Draw each item a little towards the rest of the bank.")] = True,
     report: Annotated[
         Path | None, typer.Option(help="Write an HTML page on the model and each item's fit.", callback=page_file)
+    ] = None,
+    correlations: Annotated[
+        Path | None,
+        typer.Option(help="Write the correlations of the bank's scales to this table.", callback=table_file),
     ] = None,
     out: Out = None,
     *,
@@ -56,6 +67,7 @@ def calibrate(
             bank=bank,
             anchors=anchors,
             attributes=attribute or (),
+            categories=categories,
             credits=[_number(each, "--credits") for each in credits.replace(",", " ").split()] if credits else (),
             non_decision_time=_delay(non_decision_time),
             priors=priors,
@@ -63,8 +75,12 @@ def calibrate(
             progress=progress,
             **cast("FileFormats", {**response_format, **bank_format}),
         )
+    if correlations and "" in found.scales:
+        raise DataError("--correlations needs scales: give a --bank with a scale column")
     console.print(f"Model: {found.model}, with a weight on time of {found.time_weight:.2f}. {found.reason}")
     write_table(found.table(), out)
+    if correlations:
+        write_table(found.correlations, correlations)
     if report:
         found.write_report(report)
         console.print(f"The report is {report}")

@@ -10,7 +10,7 @@ from typing import Any
 from tempocat.commands.help import Command
 from tempocat.errors import DataError
 
-_OUTPUTS = ("out", "report", "exclusions")
+_OUTPUTS = ("out", "report", "exclusions", "correlations")
 _NOT_TABLES = (".toml", ".sqlite", ".db", ".archive", ".json", ".html", ".htm", ".pdf", ".xls", ".xlsm", ".ods")
 
 

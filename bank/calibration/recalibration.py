@@ -10,13 +10,12 @@ from math import sqrt
 import numpy as np
 
 from tempocat.bank.calibration.batch.auto.time_weight import TimeWeightFit, fit_time_weight, weight_of
-from tempocat.bank.calibration.batch.calibrate import calibrate_inputs
 from tempocat.bank.calibration.batch.estimates import with_time
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs, is_usable, uncalibrated
+from tempocat.bank.calibration.batch.one_scale import fit_scale
 from tempocat.bank.calibration.batch.sample import ResponseSample
-from tempocat.bank.items import Item, Model, Status
-from tempocat.bank.models import parameters
-from tempocat.bank.models.coefficients import has_time_slope
+from tempocat.bank.items import Item, Status
+from tempocat.bank.models import has_time_slope, parameters
 from tempocat.bank.notes import Cause, Note, cause_of
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Floats
@@ -65,7 +64,7 @@ def review_time_weight(log: Responses, items: Sequence[Item], *, timeouts_zero: 
     revised = [
         with_time(item, row)
         for item, row in zip(items, weight_fit.rows, strict=True)
-        if item.model is Model.SRT and item.status is not Status.RETIRED
+        if item.has_time_slope and item.status is not Status.RETIRED
     ]
     change = f"The weight on time goes from {present:.2f} to {weight_fit.weight:.2f}."
     return TimeReview(revised, weight_fit.weight, f"{change} In {sample.persons:,} sessions, {contradiction}.")
@@ -127,7 +126,7 @@ def cold_start(
     if _common_ability(sample, scores) < _COMMON_ABILITY:
         return [replace(item, note=_NOISE) for item in pretest if cause_of(item.note) is not _NOISE.cause] or None
     inputs = CalibrationInputs.of(log, [_blank(pretest[index]) for index in np.flatnonzero(linked)], timeouts_zero)
-    found = calibrate_inputs(inputs, "auto")
+    found = fit_scale(inputs, "auto")
     ready = ready[linked]
     statuses = np.array([item.status for item in found.items])
     slopes = np.zeros(len(pretest))
@@ -147,7 +146,7 @@ def cold_start(
 
 def _centred_scores(sample: ResponseSample, items: Sequence[Item]) -> Floats:
     """Each response's score, on a range of 1, less its item's mean."""
-    scores = sample.category.astype(np.float64)
+    scores = sample.category / np.array([item.categories - 1 for item in items])[sample.item]
     for index, item in enumerate(items):
         if item.credits:
             own = sample.item == index
@@ -192,6 +191,7 @@ def _rescaled(item: Item, mean: float, sd: float) -> Item:
         item,
         discrimination=discrimination / sd,
         difficulty=mean + sd * (item.difficulty or 0.0),
+        steps=tuple(mean + sd * step for step in item.steps),
         discrimination_se=item.discrimination_se and item.discrimination_se / sd,
         difficulty_se=item.difficulty_se and item.difficulty_se * sd,
     )

@@ -43,15 +43,21 @@ def worst_category(item: Record) -> int:
     return worst
 
 
+@inline_kernel
+def turned(item: Record, answer: int) -> int:
+    """The category of an answer, or the answer for a category. They differ only if the item is reversed."""
+    return int(item.categories - 1 - answer if item.reversed and answer >= 0 else answer)
+
+
 @kernel
 def evidence(item: Record, answer: int, seconds: float, timeouts_zero: bool) -> tuple[int, float]:
     """The category and residual that an answer counts as. `seconds` is NaN or 0 where there is no time.
 
-    A skip or a timeout is the worst category. Its time says nothing, or with `timeouts_zero` it scores zero, as in
-    Maris and van der Maas.
+    A reversed item's answer is turned round. A skip or a timeout is the worst category. Its time says nothing, or with
+    `timeouts_zero` it scores zero, as in Maris and van der Maas.
     """
     if answer == SKIP or seconds >= item.time_limit:
         return worst_category(item), 0.0 if timeouts_zero and scored_on_time(item) else nan
     if scored_on_time(item) and seconds > item.non_decision_time:
-        return answer, (item.time_limit - seconds) / (item.time_limit - item.non_decision_time)
-    return answer, nan
+        return turned(item, answer), (item.time_limit - seconds) / (item.time_limit - item.non_decision_time)
+    return turned(item, answer), nan

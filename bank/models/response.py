@@ -104,7 +104,7 @@ def expected_seconds(item: Record, ability: float) -> float:
 
 @inline_kernel
 def draw(item: Record, ability: float, first: float, second: float) -> tuple[int, float]:
-    """An answer and its seconds from two uniform numbers in (0, 1). The time is NaN unless the item is scored on it."""
+    """A category and its seconds from two uniform numbers in (0, 1). The time is NaN unless it is scored."""
     category = item.categories - 1
     while category > 0:
         first -= probability(item, category, ability)

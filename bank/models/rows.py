@@ -40,6 +40,7 @@ PARAMETERS = np.dtype(
         # For each category: its credit (weighted SRT), or the step into it less the difficulty (GPCM, GRM).
         ("levels", np.float64, (MAX_CATEGORIES,)),
         ("times", TIMES),
+        ("reversed", np.bool_),
     ],
     align=True,
 )
@@ -57,7 +58,9 @@ def parameters(items: Sequence[Item]) -> Records:
             levels = (0.0, *(step - item.categories / 2 for step in range(1, item.categories)))
         levels += (0.0,) * (MAX_CATEGORIES - len(levels))
         limits = (item.guessing, item.upper, item.time_limit or inf, item.non_decision_time)
-        rows.append((_CODES[item.model], item.categories, a, b, *time, *limits, levels, times_row(item.times)))
+        rows.append(
+            (_CODES[item.model], item.categories, a, b, *time, *limits, levels, times_row(item.times), item.reversed)
+        )
     return np.array(rows, dtype=PARAMETERS)
 
 

@@ -29,6 +29,7 @@ _FIELDS: dict[str, Any] = {
     "note": "",
     "attributes": {},
     "times": None,  # a map, under the names of the bank file's columns
+    "reversed": False,
 }
 if _differing := _FIELDS.keys() ^ {field.name for field in fields(Item) if field.compare}:
     raise TypeError(f"Item and its stored fields in engine/formats/items.py differ in {sorted(_differing)}")

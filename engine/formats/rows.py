@@ -98,7 +98,7 @@ TIME_ROWS = RowLayout(
 PARAMETER_ROWS = RowLayout(
     PARAMETERS,
     """model categories discrimination difficulty time_slope time_intercept guessing upper time_limit non_decision_time
-    levels times""",
+    levels times reversed""",
     nested=[TIME_ROWS],
 )
 STEP_ROWS = RowLayout(STEP, "revision role side answer category seconds residual spent")

@@ -1,6 +1,6 @@
 """Marginal maximum likelihood on a whole set of responses. Begin at `calibrate`.
 
-`inputs` and `sample` hold the data, `families` states each model's parameters, `mml` fits them, and `auto` chooses
-among the fits. `estimates`, `verdicts` and `pairs` turn the chosen fit into a bank, and `item_fit` and `report`
-describe it.
+`inputs` and `sample` hold the data, and `partial_credit` counts each item's categories. For each scale, `one_scale`
+takes the models in `families`, fits them by `mml`, and lets `auto` choose. `estimates`, `verdicts` and `pairs` turn the
+chosen fit into items. `correlations` relates the scales, and `diagnostics` checks and reports the fit.
 """

@@ -1,19 +1,29 @@
 """A solution as items on the bank's scale, with standard errors and a verdict on each."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import expit
 
 from tempocat.bank.calibration.batch.families import SLOPE_SPREAD, Family, Solution
-from tempocat.bank.calibration.batch.mml.design import loading
+from tempocat.bank.calibration.batch.mml.design import loading, widened
 from tempocat.bank.calibration.batch.mml.fitting import Covariance
 from tempocat.bank.calibration.batch.mml.standard_errors import observed_covariance, standard_errors
 from tempocat.bank.calibration.batch.verdicts import FEWEST_RESPONSES, ItemEvidence, verdict
-from tempocat.bank.items import MAX_DISCRIMINATION, Item, Model, Status
+from tempocat.bank.items import MAX_DISCRIMINATION, Item, Status
 from tempocat.bank.models import parameters
-from tempocat.bank.models.coefficients import GUESSING, INTERCEPT, SLOPE, TIME_INTERCEPT, TIME_SLOPE
-from tempocat.compiled import Floats, Records
+from tempocat.bank.models.coefficients import (
+    GUESSING,
+    INTERCEPT,
+    SLOPE,
+    THRESHOLDS,
+    TIME_INTERCEPT,
+    TIME_SLOPE,
+    set_thresholds,
+    step_counts,
+)
+from tempocat.compiled import Floats, Ints, Records
 
 _USUAL_EVIDENCE = 1.0  # standard errors; fitted to noise, the median slope is nearer than this to 0
 _NO_MAXIMUM = "its likelihood has no finite maximum, so it was given a prior"
@@ -26,13 +36,16 @@ class Estimates:
     items: list[Item]
     errors: dict[str, Floats]
     """The standard errors that an `Item` has no field for, by column name; NaN where there is none."""
+    step_errors: Floats
+    """(items, most steps): the standard errors of the steps that were estimated, padded with NaN."""
     evidence: Floats
     """How many standard errors each item's slope lies above 0 on its own responses, without the bank's prior."""
 
 
 def rows_of(solution: Solution) -> Records:
     """The fitted models as `PARAMETERS` rows on the bank's scale, whatever the sign of their slopes."""
-    (mean, sd), coefficients = solution.population, solution.fit.coefficients
+    mean, sd = solution.population
+    coefficients = solution.fit.coefficients
     rows = parameters(solution.inputs.items)
     slope = _nonzero(coefficients[:, SLOPE])
     rows["discrimination"] = slope / sd
@@ -40,6 +53,7 @@ def rows_of(solution: Solution) -> Records:
     rows["time_slope"] = coefficients[:, TIME_SLOPE] / sd
     rows["time_intercept"] = coefficients[:, TIME_INTERCEPT] - rows["time_slope"] * mean
     rows["guessing"] = expit(coefficients[:, GUESSING])
+    set_thresholds(rows, coefficients[:, THRESHOLDS:])
     return rows
 
 
@@ -61,10 +75,11 @@ def estimates(solution: Solution, times: Records | None, priors: bool) -> Estima
     usual_slope = float(np.median(slopes))
     items = []
     for index, item in enumerate(inputs.items):
-        if times is not None and item.model is Model.SRT and item.time_slope is None:
+        if times is not None and item.has_time_slope and item.time_slope is None:
             item = with_time(item, times[index])
         if item.discrimination is None:
             evidence = ItemEvidence(
+                partial_credit=item.is_partial_credit,
                 responses=int(inputs.sample.counts[index]),
                 constant=bool(inputs.constant[index]),
                 discrimination=float(rows["discrimination"][index]),
@@ -78,29 +93,49 @@ def estimates(solution: Solution, times: Records | None, priors: bool) -> Estima
             )
             status, note = verdict(evidence, priors)
             item = replace(
-                item,
-                discrimination=evidence.discrimination,
-                difficulty=float(rows["difficulty"][index]),
+                with_curve(item, rows[index]),
                 guessing=float(rows["guessing"][index]),
                 discrimination_se=float(errors["discrimination_se"][index]),
                 difficulty_se=float(errors["difficulty_se"][index]),
-                status=Status.REJECTED,  # the one status that takes any slope
-                note=note or _NO_MAXIMUM * bool(solution.needs_prior[index]),
+                note=note
+                or _NO_MAXIMUM * bool(solution.needs_prior[index])
+                or _unused(item, inputs.sample.category_counts[index]),
             )
             possible = status is Status.REJECTED or 0 < evidence.discrimination <= MAX_DISCRIMINATION
             item = replace(item if possible else without_estimates(item), status=status)
         items.append(item)
     del errors["discrimination_se"], errors["difficulty_se"]
-    return Estimates(items, errors, own_slope / own_error)
+    return Estimates(items, errors, _step_errors(solution, covariance), own_slope / own_error)
 
 
 def without_estimates(item: Item) -> Item:
-    return replace(item, discrimination=None, difficulty=None, discrimination_se=None, difficulty_se=None)
+    return replace(item, discrimination=None, difficulty=None, steps=(), discrimination_se=None, difficulty_se=None)
+
+
+def with_curve(item: Item, row: Records) -> Item:
+    """The item with the slope, difficulty and steps of a `PARAMETERS` row. Only as rejected may it have any slope."""
+    steps = row["difficulty"] + row["levels"][1 : item.categories]
+    return replace(
+        item,
+        discrimination=float(row["discrimination"]),
+        difficulty=float(row["difficulty"]),
+        steps=tuple(steps.tolist()) if item.is_partial_credit else (),
+        status=Status.REJECTED,
+    )
 
 
 def with_time(item: Item, row: Records) -> Item:
     """The item with the time slope and intercept of a `PARAMETERS` row."""
     return replace(item, time_slope=float(row["time_slope"]) + 0.0, time_intercept=float(row["time_intercept"]))
+
+
+def _unused(item: Item, counts: Ints) -> str:
+    """A note on the categories of a partial-credit item that have no responses, or nothing."""
+    as_answered = counts[: item.categories][:: -1 if item.reversed else 1]
+    if not item.is_partial_credit or as_answered.all():
+        return ""
+    places = " or ".join(map(str, np.flatnonzero(as_answered == 0) + 1))
+    return f"nobody chose option {places} of {item.categories}, so the steps there are rough"
 
 
 def _nonzero(slopes: Floats) -> Floats:
@@ -110,19 +145,14 @@ def _nonzero(slopes: Floats) -> Floats:
 def _errors(solution: Solution, covariance: Covariance) -> dict[str, Floats]:
     """Standard errors by column name. With anchors, these include the error of the link to their scale."""
     fit = solution.fit
-    (mean, sd) = solution.population
+    mean, sd = solution.population
     ones = np.ones(len(solution.inputs.items))
     slope = _nonzero(fit.coefficients[:, SLOPE])
     intercept = fit.coefficients[:, INTERCEPT]
     time_slope = fit.coefficients[:, TIME_SLOPE]
     guessing = expit(fit.coefficients[:, GUESSING])
 
-    def error(by_coefficient: Floats, by_sd: Floats | float = 0.0, by_mean: Floats | float = 0.0) -> Floats:
-        by_shared = np.zeros((len(ones), len(fit.design.terms)))
-        if solution.inputs.anchored.any():
-            by_shared[:, 0], by_shared[:, 1] = by_sd, by_mean
-        return standard_errors(fit, covariance, by_coefficient, by_shared)
-
+    error = partial(_delta_method, solution, covariance)
     by_difficulty = loading(sd * intercept / slope**2, SLOPE) - loading(sd / slope, INTERCEPT)
     borrowed = solution.inputs.constant * SLOPE_SPREAD  # the error of giving an item a usual slope
     errors = {
@@ -136,6 +166,38 @@ def _errors(solution: Solution, covariance: Covariance) -> dict[str, Floats]:
     if solution.family is Family.THREE_PL:
         errors["guessing_se"] = error(loading(guessing * (1 - guessing), GUESSING))
     return {name: np.where(values > 1e-9, values, np.nan) for name, values in errors.items()}
+
+
+def _step_errors(solution: Solution, covariance: Covariance) -> Floats:
+    """A step lies at mean + sd·(threshold − intercept)/slope."""
+    inputs = solution.inputs
+    coefficients = solution.fit.coefficients
+    sd = solution.population[1]
+    slope = _nonzero(coefficients[:, SLOPE])
+    counts = step_counts(parameters(inputs.items)) * ~inputs.anchored
+    errors = np.full((len(slope), counts.max()), np.nan)
+    for step in range(counts.max()):
+        z = (coefficients[:, THRESHOLDS + step] - coefficients[:, INTERCEPT]) / slope
+        derivatives = widened(loading(-sd * z / slope, SLOPE) - loading(sd / slope, INTERCEPT), coefficients.shape[1])
+        derivatives[:, THRESHOLDS + step] = sd / slope
+        error = _delta_method(solution, covariance, derivatives, z, 1.0)
+        borrowed = inputs.constant * SLOPE_SPREAD * derivatives[:, SLOPE]
+        errors[counts > step, step] = np.hypot(error, borrowed)[counts > step]
+    return errors
+
+
+def _delta_method(
+    solution: Solution,
+    covariance: Covariance,
+    by_coefficient: Floats,
+    by_sd: Floats | float = 0.0,
+    by_mean: Floats | float = 0.0,
+) -> Floats:
+    """The error of one quantity for each item, from its derivatives in the coefficients and in the population."""
+    by_shared = np.zeros((len(by_coefficient), len(solution.fit.design.terms)))
+    if solution.inputs.anchored.any():
+        by_shared[:, 0], by_shared[:, 1] = by_sd, by_mean
+    return standard_errors(solution.fit, covariance, by_coefficient, by_shared)
 
 
 def _unshrunk_slopes(solution: Solution, covariance: Covariance) -> tuple[Floats, Floats]:

@@ -1,4 +1,8 @@
-"""The models that can be calibrated, each as the terms of a `Design`."""
+"""The models that can be calibrated, each as the terms of a `Design`.
+
+A family says which slopes, time parameters and guessing are estimated. A partial-credit item keeps its own model, GRM
+or GPCM, in any family: it has thresholds, and no time parameters or guessing.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,11 +12,21 @@ import numpy as np
 from scipy.special import expit, logit
 
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs
-from tempocat.bank.calibration.batch.mml.design import Design, Term, anchoring, loading
+from tempocat.bank.calibration.batch.mml.design import Design, Term, anchoring, loading, widened
 from tempocat.bank.calibration.batch.mml.fitting import PosteriorMode, fit
-from tempocat.bank.calibration.batch.mml.likelihood import Likelihood
+from tempocat.bank.calibration.batch.mml.likelihood import PSEUDO_COUNT, Likelihood
+from tempocat.bank.calibration.batch.mml.thresholds import threshold_terms
 from tempocat.bank.models import parameters
-from tempocat.bank.models.coefficients import GUESSING, INTERCEPT, SLOPE, TIME_INTERCEPT, TIME_SLOPE
+from tempocat.bank.models.coefficients import (
+    GUESSING,
+    INTERCEPT,
+    SLOPE,
+    THRESHOLDS,
+    TIME_INTERCEPT,
+    TIME_SLOPE,
+    marginal_step_logits,
+    step_counts,
+)
 from tempocat.compiled import Flags, Floats
 
 USUAL_SLOPE, SLOPE_SPREAD = 1.2, 0.6  # the prior mean and SD of a slope, until the data give better
@@ -55,8 +69,8 @@ class Solution:
 
     @property
     def guessing(self) -> float:
-        """The mean guessing parameter of the estimated items."""
-        return float(expit(self.fit.coefficients[~self.inputs.anchored, GUESSING]).mean())
+        """The mean guessing parameter of the items for which it is estimated."""
+        return float(expit(self.fit.coefficients[self.inputs.may_guess, GUESSING]).mean())
 
     @property
     def parameters(self) -> float:
@@ -111,7 +125,8 @@ def _design(inputs: CalibrationInputs, family: Family, time_weight: float) -> De
     plain = family in (Family.SRT, Family.SRT_COMMON)
     fixed_time = ~free & (weighted | (srt & (plain | (given_time & family.uses_time))))
     own_time = srt & ~fixed_time & (not plain) & bool(np.isfinite(inputs.sample.residual).any())
-    terms, offset = anchoring(parameters(inputs.items), ~free, fixed_time + time_weight * (own_time & ~free))
+    rows = parameters(inputs.items)
+    terms, offset = anchoring(rows, ~free, fixed_time + time_weight * (own_time & ~free))
 
     on_time = free * (weighted + time_weight * srt)
     common = family in (Family.SRT_COMMON, Family.ONE_PL)
@@ -119,30 +134,39 @@ def _design(inputs: CalibrationInputs, family: Family, time_weight: float) -> De
     # Left free, the slope of an item that everyone gets right would sink to 0, and its difficulty run off.
     slopes = loading(free, SLOPE) + loading(on_time, TIME_SLOPE)
     held = inputs.constant[:, None] * (not common)
-    offset += USUAL_SLOPE * slopes * held
+    offset[:, :THRESHOLDS] += USUAL_SLOPE * slopes * held
     terms.append(Term(slopes * ~held, USUAL_SLOPE, 1.0, None if common else SLOPE_SPREAD))
     if family is Family.THREE_PL:
-        offset[free, GUESSING] = 0.0
+        offset[inputs.may_guess, GUESSING] = 0.0
         usual = np.median([item.guessing for item in inputs.items if item.guessing] or 0.2)
-        terms.append(Term(loading(free, GUESSING), float(logit(usual)), 0.5, spread=0.6))
+        terms.append(Term(loading(inputs.may_guess, GUESSING), float(logit(usual)), 0.5, spread=0.6))
     if own_time.any():
         terms.append(Term(loading(own_time, TIME_INTERCEPT), 0.0, 3.0, spread=0.4))
     if own_time.any() and family is Family.SRT_TIME:
         terms.append(Term(loading(own_time, TIME_SLOPE), 0.0, 1.0, spread=0.2))
-    return Design.of(terms, offset)
+    return Design.of(terms + threshold_terms(step_counts(rows) * free), offset)
 
 
 def _nearest_deviations(design: Design, coefficients: Floats) -> Floats:
     """The deviations that come closest to these coefficients, with the shared parameters at their prior means."""
     centre = design.offset + design.shared @ np.array([term.mean for term in design.terms])
-    gaps = coefficients[:, :GUESSING] - centre[:, :GUESSING]
-    return np.asarray(np.einsum("ikc,ic->ik", np.linalg.pinv(design.own[:, :GUESSING]), gaps))
+    finite = np.arange(centre.shape[1]) != GUESSING
+    gaps = coefficients[:, finite] - centre[:, finite]
+    return np.asarray(np.einsum("ikc,ic->ik", np.linalg.pinv(design.own[:, finite]), gaps))
 
 
 def _first_deviations(inputs: CalibrationInputs, design: Design) -> Floats:
-    """Starting values: intercepts from the share of right answers, which saves the first few steps."""
+    """Starting values: intercepts and thresholds from the shares of the answers, which saves the first few steps."""
     sample = inputs.sample
     deviations = np.zeros((len(inputs.items), design.own.shape[2]))
     right = (sample.by_item(sample.category > 0) + 0.5) / (sample.counts + 1)
     deviations[:, 0] = 1.25 * logit(right) * ~(inputs.anchored | inputs.has_credits)
+    if len(partial := np.flatnonzero(inputs.is_partial_credit & ~inputs.anchored)):
+        start = widened(loading(np.full(len(partial), USUAL_SLOPE), SLOPE), design.offset.shape[1])
+        for row, index in zip(start, partial, strict=True):
+            item = inputs.items[index]
+            logits = 1.25 * marginal_step_logits(item, sample.category_counts[index, : item.categories] + PSEUDO_COUNT)
+            row[INTERCEPT] = logits.mean()
+            row[THRESHOLDS : THRESHOLDS + len(logits)] = logits.mean() - logits
+        deviations[partial] = _nearest_deviations(design.take(partial), start)
     return deviations

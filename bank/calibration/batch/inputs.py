@@ -45,9 +45,7 @@ class CalibrationInputs:
     @cached_property
     def constant(self) -> Flags:
         """The items to be estimated to which everyone gave the same answer."""
-        found = np.zeros((len(self.items), self.sample.category.max() + 1), bool)
-        found[self.sample.item, self.sample.category] = True
-        return np.asarray((found.sum(axis=1) == 1) & ~self.anchored)
+        return np.asarray((np.count_nonzero(self.sample.category_counts, axis=1) == 1) & ~self.anchored)
 
     @cached_property
     def timed(self) -> Flags:
@@ -57,18 +55,27 @@ class CalibrationInputs:
     @property
     def has_time_slope(self) -> Flags:
         """The SRT items, whose times may have a slope and intercept of their own."""
-        return np.array([item.model is Model.SRT for item in self.items])
+        return np.array([item.has_time_slope for item in self.items])
 
     @property
     def has_credits(self) -> Flags:
         """The items under a weighted rule."""
-        return np.array([bool(item.credits) for item in self.items])
+        return np.array([item.has_credits for item in self.items])
+
+    @property
+    def is_partial_credit(self) -> Flags:
+        return np.array([item.is_partial_credit for item in self.items])
+
+    @property
+    def may_guess(self) -> Flags:
+        """The items whose guessing the 3PL would estimate."""
+        return ~self.anchored & ~self.is_partial_credit
 
     def on_accuracy(self) -> "CalibrationInputs":
         """These inputs without times. Items keep their limits, since an answer past the limit is still wrong."""
         items = []
         for item in self.items:
-            estimated = item.discrimination is None
+            estimated = item.discrimination is None and not item.is_partial_credit
             if item.credits and estimated and item.credits != (min(item.credits), max(item.credits)):
                 raise DataError(f"item {item.id!r} has a credit for each option, which only the wsrt model can use")
             items.append(replace(item, model=Model.LOGISTIC, credits=()) if estimated else item)
@@ -90,14 +97,15 @@ class CalibrationInputs:
 
 
 def uncalibrated(item: Item) -> Item:
-    """The item's limit, scoring rule and attributes, without anything that was estimated."""
-    if item.steps:
-        raise DataError(f"item {item.id!r} has partial-credit steps, which cannot be estimated; give it as an anchor")
+    """The item's limit, categories, scoring rule and attributes, without anything that was estimated."""
     return Item(
         item.id,
         time_limit=item.time_limit,
         non_decision_time=item.non_decision_time,
         credits=item.credits,
+        model=item.model if item.is_partial_credit else None,  # type: ignore[arg-type]
+        categories=item.categories,
+        reversed=item.reversed,
         attributes=item.attributes,
     )
 
@@ -124,6 +132,9 @@ def items_to_calibrate(
             continue
         item = uncalibrated(known.get(name) or Item(name))
         limit = item.time_limit or limits.get(index)
+        if item.is_partial_credit:
+            items.append(replace(item, time_limit=limit))
+            continue
         rule = item.credits or tuple(map(float, credits))
         if rule and not limit:
             raise DataError(f"item {name!r} has credits and no time limit; add a time_limit column or --time-limit")

@@ -15,7 +15,7 @@ from tempocat.bank.calibration.batch.estimates import without_estimates
 from tempocat.bank.calibration.batch.families import Solution, Solver
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs
 from tempocat.bank.items import Item, Status
-from tempocat.bank.models.coefficients import SLOPE, Curves
+from tempocat.bank.models.coefficients import GUESSING, SLOPE, Curves
 from tempocat.compiled import Floats, Ints, compiled
 
 _DEPENDENT, _REPEATED = 0.2, 0.6  # Q3
@@ -43,7 +43,8 @@ def dependent_pairs(solution: Solution) -> tuple[list[DependentPair], list[Depen
     cap = np.clip(1.5 * np.median(slopes), 1.5, 3.0)
     steep = (slopes > cap) & ~inputs.anchored
     capped = coefficients.copy()
-    capped[steep, :-1] *= (cap / slopes[steep])[:, None]
+    capped[steep] *= (cap / slopes[steep])[:, None]
+    capped[:, GUESSING] = coefficients[:, GUESSING]
     if not (suspects := _correlated(solution, capped)):
         return [], []
     suspects = [pair for pair in suspects if not inputs.anchored[pair.second]]

@@ -1,7 +1,8 @@
-"""The result of a calibration, as the bank's table and the report read it."""
+"""The fit of one scale, as the bank's table and the report read it."""
 
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
 from tempocat.bank.calibration.batch.estimates import Estimates
@@ -10,7 +11,7 @@ from tempocat.bank.calibration.batch.inputs import (
     CalibrationInputs,
 )
 from tempocat.bank.calibration.batch.pairs import DependentPair
-from tempocat.bank.files import bank_table
+from tempocat.bank.files.banks.writer import number_list
 from tempocat.bank.items import Item
 
 
@@ -40,6 +41,17 @@ class FittedBank:
         return [(items[pair.first].id, items[pair.second].id, pair.correlation) for pair in self.pairs]
 
     @property
+    def with_unused_categories(self) -> list[str]:
+        """The ids of the estimated partial-credit items that have a category which nobody chose."""
+        used = np.count_nonzero(self.inputs.sample.category_counts, axis=1)
+        estimated = self.inputs.is_partial_credit & ~self.inputs.anchored
+        return [
+            item.id
+            for item, own, count in zip(self.inputs.items, estimated, used, strict=True)
+            if own and count < item.categories
+        ]
+
+    @property
     def description(self) -> str:
         """What the bank's parameters are, in a sentence."""
         if not self.time_weight:
@@ -62,11 +74,12 @@ class FittedBank:
     def converged(self) -> bool:
         return self.solution.fit.converged
 
-    def table(self) -> pl.DataFrame:
-        """The bank in the bank format, with standard errors and each item's number of responses."""
-        inputs = self.inputs
-        figures = pl.DataFrame(self.estimates.errors | {"responses": inputs.sample.counts})
-        places = {item.id: place for place, item in enumerate(inputs.items)}
-        figures = figures[pl.Series([places.get(item.id) for item in self.items], dtype=pl.UInt32)]
-        figures = figures.with_columns(pl.col("responses").fill_null(0)).fill_nan(None)
-        return bank_table(self.items, figures.to_dict(as_series=False))
+    def figures(self) -> pl.DataFrame:
+        """For each answered `item`, the standard errors that an `Item` has no field for, and its responses."""
+        columns = {"item": [item.id for item in self.inputs.items], **self.estimates.errors}
+        figures = pl.DataFrame(columns).fill_nan(None)
+        if self.estimates.step_errors.size:
+            lists = [number_list(tuple(row[~np.isnan(row)])) for row in self.estimates.step_errors]
+            kept = [listed if item.steps else None for listed, item in zip(lists, self.estimates.items, strict=True)]
+            figures = figures.with_columns(steps_se=pl.Series(kept, dtype=pl.String))
+        return figures.with_columns(responses=self.inputs.sample.counts)

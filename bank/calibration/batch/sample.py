@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from tempocat.bank.items import Item
+from tempocat.bank.items import MAX_CATEGORIES, Item
 from tempocat.bank.models import evidence, parameters
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
@@ -54,6 +54,12 @@ class ResponseSample:
     def counts(self) -> Ints:
         """Each item's number of responses."""
         return np.bincount(self.item, minlength=self.item_count)
+
+    @cached_property
+    def category_counts(self) -> Ints:
+        """(items, `MAX_CATEGORIES`): each item's number of responses in each category."""
+        counts = np.bincount(self.item * MAX_CATEGORIES + self.category, minlength=self.item_count * MAX_CATEGORIES)
+        return counts.reshape(self.item_count, MAX_CATEGORIES)
 
     def by_item(self, values: Floats | Flags) -> Floats:
         """Sum `values`, which has an entry for each response, over each item's responses."""

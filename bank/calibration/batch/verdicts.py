@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from tempocat.bank.items import MAX_DISCRIMINATION, Status
 
 MISKEYED = "likely miskeyed: abler people get it wrong more often"
+WRONG_WAY = "likely worded the other way round: its answers fall as the others rise. Check its `reversed` column"
 FEWEST_RESPONSES = 20
 
 _CRITICAL_Z = 2.5  # standard errors
@@ -17,6 +18,7 @@ _WIDEST_ERROR = 2.0  # of a difficulty
 class ItemEvidence:
     """What the data say of one item. Slopes are in logits for one SD of ability, and `difficulty_error` is in SDs."""
 
+    partial_credit: bool
     responses: int
     constant: bool
     """Whether everyone gave the same answer."""
@@ -51,9 +53,9 @@ def _fault(item: ItemEvidence, priors: bool) -> str:
     """The reason to reject the item, or nothing."""
     highest = item.own_slope + _CRITICAL_Z * item.own_error
     if highest < 0:
-        return MISKEYED
+        return WRONG_WAY if item.partial_credit else MISKEYED
     if (highest < _WEAK or (item.slope <= _FLAT and highest < _SOUND)) if priors else item.slope <= 0:
-        return "flat: right answers do not rise with ability"
+        return f"flat: {_rising(item)} do not rise with ability"
     if item.discrimination > MAX_DISCRIMINATION:
         return "its discrimination is too high to be used"
     return ""
@@ -64,10 +66,14 @@ def _doubt(item: ItemEvidence) -> str:
     if item.slope > min(max(_STEEP, 3 * item.usual_slope), _RUNAWAY):
         return "its slope ran away, and would decide every score. Check whether it follows from other answers"
     if item.own_slope <= 0 or item.slope <= max(2 * item.slope_error, _FLAT):
-        return "too little evidence that right answers rise with ability"
+        return f"too little evidence that {_rising(item)} rise with ability"
     # Fitted to noise, some slopes are always a few standard errors above 0, since the fit picks what ability means.
     if not item.one_ability and item.own_slope < 2 * _CRITICAL_Z * item.own_error:
         return "too little evidence that the items measure one ability"
     if item.difficulty_error > _WIDEST_ERROR:
         return "too little evidence of its difficulty"
     return ""
+
+
+def _rising(item: ItemEvidence) -> str:
+    return "its scores" if item.partial_credit else "right answers"

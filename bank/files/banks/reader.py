@@ -26,7 +26,7 @@ from tempocat.tables.table import NO_VALUE, is_unnamed, name_key, spelt_alike
 
 log = logging.getLogger(__name__)
 
-FIGURES = ("responses", "exposure_rate", "criterion", "time_slope_se", "time_intercept_se", "guessing_se")
+FIGURES = ("responses", "exposure_rate", "criterion", "time_slope_se", "time_intercept_se", "guessing_se", "steps_se")
 """Columns that tempocat's exports add. They describe one moment, so they do not come back as attributes."""
 
 _MODELS: dict[str, Model] = {
@@ -107,6 +107,7 @@ def _fields(whole: Table, options: BankFormat) -> dict[str, list[Any]]:
         "credits": [given or ((0.0, 1.0) if model == "cisrt" else ()) for given, model in credits],
         "steps": steps,
         "categories": categories,
+        "reversed": _flags(bank, "reversed"),
         "model": list(map(_MODELS.get, found.model.tolist())),
         "status": list(map(_STATUSES.get, _words(bank, "status", _STATUSES).tolist())),
         "discrimination_se": _optional(bank.numbers("discrimination_se") * metric.slope),

@@ -30,9 +30,10 @@ def bank_table(items: Sequence[Item], extra: Mapping[str, Sequence[Any] | NDArra
     rare = {
         "non_decision_time": pl.Series([item.non_decision_time or None for item in items], dtype=pl.Float64),
         "time_assumed": pl.Series([1 if item.time_assumed else None for item in items], dtype=pl.Int8),
-        "credits": _text(_listed(item.credits) for item in items),
-        "steps": _text(_listed(item.steps) for item in items),
+        "credits": _text(number_list(item.credits) for item in items),
+        "steps": _text(number_list(item.steps) for item in items),
         "categories": pl.Series([_open_categories(item) for item in items], dtype=pl.Int64),
+        "reversed": pl.Series([1 if item.reversed else None for item in items], dtype=pl.Int8),
         "note": _text(item.note for item in items),
     }
     for name in TIME_COLUMNS if any(item.times for item in items) else ():
@@ -41,7 +42,7 @@ def bank_table(items: Sequence[Item], extra: Mapping[str, Sequence[Any] | NDArra
     columns |= {name: values for name, values in rare.items() if values.count()}
     columns |= {name: pl.Series(values, strict=False) for name, values in (extra or {}).items()}
     for name in dict.fromkeys(name for item in items for name in item.attributes):
-        if name in columns or name in rare:
+        if name in columns or (name in rare and name != "reversed"):  # 0.1.0 stored that column as an attribute
             raise DataError(f"the attribute {name!r} has the name of one of the bank's own columns")
         columns[name] = _text(item.attributes.get(name) for item in items)
     return pl.DataFrame(columns)
@@ -56,6 +57,6 @@ def _text(values: Iterable[str | None]) -> pl.Series:
     return pl.Series([value or None for value in values], dtype=pl.String)
 
 
-def _listed(numbers: tuple[float, ...]) -> str | None:
+def number_list(numbers: tuple[float, ...]) -> str | None:
     # The brackets keep a spreadsheet from taking a leading minus sign for a formula.
     return f"[{' '.join(str(float(number)) for number in numbers)}]" if numbers else None

@@ -52,7 +52,7 @@ def read_categories(
     elif options.get("lowest") is None and max(counts) > 2:
         partial = given & (allowed > 2)
         _refuse_zero_as_missing(table, answer[partial], person[partial])
-    if (blank := (answer == SKIP) & ~timeout).any():
+    if (blank := (answer == SKIP) & ~timeout).any() and "attempt" not in table.columns:  # not an export
         log.warning(
             "%s: responses without a score: %s (the first on %s %d). They count as skips. "
             "If those items were not given, say so with --missing NA",
@@ -60,6 +60,19 @@ def read_categories(
         )
     answer[timeout] = SKIP
     return answer
+
+
+def categories_in_use(table: Table, rows: NDArray[np.bool_], options: ResponseFormat) -> int:
+    """One more than the highest score in these rows. Raises `DataError` if it stands apart, as a missing code would."""
+    scores = table.frame["score"].fill_null(0).to_numpy() * rows
+    highest = int(scores.max())
+    lowest = options.get("lowest") or 0
+    if unused := [score for score in range(1, highest) if not (scores == score).any()]:
+        raise DataError(
+            f"{table.place(int(scores.argmax()))}: {highest + lowest} is not a score, since no response has a score of "
+            f"{unused[-1] + lowest}. {cells.SCORE_HINT}. If it is a score, give the items' number of --categories"
+        )
+    return max(highest + 1, 2)
 
 
 def _refuse_scores_from_one(

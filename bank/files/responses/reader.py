@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import chain
 from typing import Any, TypeAlias, Unpack
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tempocat.bank.files.formats import Repeats, ResponseFormat, check_options
 from tempocat.bank.files.responses import cells
-from tempocat.bank.files.responses.categories import read_categories
+from tempocat.bank.files.responses.categories import categories_in_use, read_categories
 from tempocat.bank.files.responses.layouts import Tidy, layout_of
 from tempocat.bank.files.responses.matching import BankIds
 from tempocat.bank.files.responses.matrices import numbered, tidy_matrix
@@ -37,7 +37,7 @@ def read_responses(
     source: ResponseSource,
     categories: Mapping[str, int] | None = None,
     *,
-    usual_categories: int = 2,
+    usual_categories: int | None = 2,
     matrix_items: Sequence[str] | None = None,
     known_only: bool = False,
     by_attempt: bool = False,
@@ -45,9 +45,10 @@ def read_responses(
 ) -> Responses:
     """Read a long or wide table, or a persons × items matrix with NaN for an item that was not given.
 
-    An item has `usual_categories` scores unless `categories` says otherwise. `matrix_items` are the bank's ids in
-    order, and `known_only` refuses any other. A matrix's persons are numbered from "1", and without a bank so are its
-    items. With `by_attempt`, an item that comes again in another attempt of tempocat's export is no repeat.
+    An item has `usual_categories` scores, or with None as many as the file uses, unless `categories` says otherwise.
+    `matrix_items` are the bank's ids in order, and `known_only` refuses any other. A matrix's persons are numbered from
+    "1", and without a bank so are its items. With `by_attempt`, an item that comes again in another attempt of
+    tempocat's export is no repeat.
     Raises `DataError` for whatever could be read in two ways; the message names the place and the option to give.
     """
     check_options(options, ResponseFormat)
@@ -75,6 +76,9 @@ def read_responses(
     person = table.frame.drop_in_place("person").to_physical().to_numpy().astype(np.int32)
     items, item = factorise(table.frame.drop_in_place("item"))
     items = list(map(bank.spelling, items))
+    if usual_categories is None:
+        undeclared = np.array([name not in (categories or {}) for name in items])
+        usual_categories = categories_in_use(table, undeclared[item], options)
     counts = [(categories or {}).get(name, usual_categories) for name in items]
     answer = read_categories(table, items, item, person, counts, options)
     seconds, limit = (_take(table, column) for column in ("seconds", "time_limit"))
@@ -92,9 +96,7 @@ def _of_items(responses: Responses, items: list[str]) -> Responses:
         return responses
     places = {name: place for place, name in enumerate(items)}
     item = np.array([places.get(name, -1) for name in responses.items], np.int32)[responses.item]
-    arrays = {each.name: getattr(responses, each.name) for each in fields(responses)} | {"item": item}
-    kept: dict[str, Any] = {name: array[item >= 0] for name, array in arrays.items() if isinstance(array, np.ndarray)}
-    return replace(responses, items=items, **kept)
+    return replace(responses, items=items, item=item).only(item >= 0)
 
 
 def _tidy_table(blocks: Iterator[Table], bank: BankIds, categories: Mapping[str, int], options: ResponseFormat) -> Tidy:

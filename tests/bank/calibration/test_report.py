@@ -7,12 +7,12 @@ from cohorts import cohort
 
 from tempocat import calibrate, score
 from tempocat.bank.calibration.batch.auto import model_choice
-from tempocat.bank.calibration.batch.item_fit import check_fit
+from tempocat.bank.calibration.batch.diagnostics.item_fit import check_fit
 
 
 def checked(made, model):
     found = calibrate(made.frame(), model)
-    return found, check_fit(found.solution.inputs.sample, found.estimates.items, *found.population)
+    return found, check_fit(found.scales[""].inputs.sample, found.items, *found.population)
 
 
 @pytest.mark.parametrize(("persons", "items", "length"), [(5000, 6, None), (1500, 150, 10)])

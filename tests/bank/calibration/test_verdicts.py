@@ -5,7 +5,7 @@ import pytest
 from cohorts import cohort, estimated
 
 from tempocat import Item, calibrate, score
-from tempocat.bank.calibration.batch.calibrate import Calibration
+from tempocat.bank.calibration.batch.calibration import Calibration
 from tempocat.bank.calibration.batch.families import Family, Solver
 
 
@@ -42,7 +42,9 @@ def test_new_items_take_the_guessing_of_their_anchors():
     pairs = zip(made.discrimination[:18].tolist(), made.difficulty.tolist(), strict=False)
     found = calibrate(made.correct, anchors=[Item(str(n), a, b, guessing=0.25) for n, (a, b) in enumerate(pairs, 1)])
     assert found.model == "3pl"
-    assert (abs(estimated(found.items[18:], "guessing") - 0.25) < 3 * found.estimates.errors["guessing_se"][18:]).all()
+    assert (
+        abs(estimated(found.items[18:], "guessing") - 0.25) < 3 * found.table()["guessing_se"].to_numpy()[18:]
+    ).all()
 
 
 @pytest.mark.parametrize(

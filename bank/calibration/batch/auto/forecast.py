@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tempocat.bank.calibration.batch.sample import ResponseSample
-from tempocat.bank.models import probability
-from tempocat.bank.models.coefficients import time_density
+from tempocat.bank.models import probability, time_density
 from tempocat.compiled import Floats, Ints, Records, kernel
 
 _ENOUGH_RESPONSES = 200_000

@@ -7,7 +7,6 @@ import numpy as np
 
 from tempocat.bank.calibration.batch.families import Family, Solution, Solver
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs
-from tempocat.bank.items import Model
 from tempocat.bank.models.coefficients import two_pl_probability
 
 _TESTED_FLOOR = 0.15
@@ -18,8 +17,8 @@ _CLEARLY_LOWER = 4.0  # AIC
 def try_guessing(solver: Solver, two_pl: Solution) -> Solution | None:
     """The 3PL's fit, or None if the items cannot have guessing or nothing suggests that they do."""
     inputs = solver.inputs
-    timed_anchors = (item.model is Model.SRT and item.discrimination and item.time_slope != 0 for item in inputs.items)
-    if inputs.anchored.all() or inputs.has_credits.any() or any(timed_anchors):
+    timed_anchors = (item.has_time_slope and item.discrimination and item.time_slope != 0 for item in inputs.items)
+    if not inputs.may_guess.any() or inputs.has_credits.any() or any(timed_anchors):
         return None  # no model has both guessing and time
     if anchors_guess(inputs) or score_statistic(two_pl) > _WORTH_TRYING:
         return solver.solve(Family.THREE_PL)
@@ -37,8 +36,10 @@ def case_for_guessing(three_pl: Solution, two_pl: Solution) -> str:
 
 
 def anchors_guess(inputs: CalibrationInputs) -> bool:
-    """Whether most of the anchors have a guessing parameter."""
-    return bool(2 * sum(item.guessing > 0 for item in inputs.items) > inputs.anchored.sum())
+    """Whether most of the right-or-wrong anchors have a guessing parameter."""
+    return bool(
+        2 * sum(item.guessing > 0 for item in inputs.items) > (inputs.anchored & ~inputs.is_partial_credit).sum()
+    )
 
 
 def score_statistic(two_pl: Solution) -> float:
@@ -47,7 +48,7 @@ def score_statistic(two_pl: Solution) -> float:
     Each item's own slope and intercept are projected out, since the 2PL has already bent them towards any floor.
     """
     inputs, evaluation = two_pl.inputs, two_pl.fit.evaluation
-    tested = ~inputs.anchored & ~inputs.constant
+    tested = inputs.may_guess & ~inputs.constant
     line = np.vander(evaluation.curves.nodes, 2)
     counts = evaluation.expected.counts.reshape(len(tested), -1, 2, len(line))[tested].sum(axis=2)
     answers = counts.sum(axis=1)

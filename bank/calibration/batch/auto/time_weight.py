@@ -16,14 +16,8 @@ from tempocat.bank.calibration.batch.mml.fitting import PosteriorMode, fit
 from tempocat.bank.calibration.batch.mml.likelihood import Likelihood
 from tempocat.bank.calibration.batch.sample import ResponseSample
 from tempocat.bank.items import Item
-from tempocat.bank.models.coefficients import (
-    BY_Y,
-    TIME_INTERCEPT,
-    TIME_SLOPE,
-    has_time_slope,
-    pseudo_times,
-    two_pl_probability,
-)
+from tempocat.bank.models import has_time_slope
+from tempocat.bank.models.coefficients import BY_Y, TIME_INTERCEPT, TIME_SLOPE, pseudo_times, two_pl_probability
 from tempocat.compiled import Flags, Floats, Ints, Records
 
 _SHARES = (1.0, 0.7, 0.45, 0.25, 0.1)

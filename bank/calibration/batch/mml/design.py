@@ -11,7 +11,15 @@ from typing import Self
 import numpy as np
 from scipy.special import logit
 
-from tempocat.bank.models.coefficients import COEFFICIENTS, GUESSING, INTERCEPT, SLOPE, TIME_INTERCEPT, TIME_SLOPE
+from tempocat.bank.models.coefficients import (
+    GUESSING,
+    INTERCEPT,
+    SLOPE,
+    THRESHOLDS,
+    TIME_INTERCEPT,
+    TIME_SLOPE,
+    thresholds_of,
+)
 from tempocat.compiled import Flags, Floats, Ints, Records
 
 
@@ -20,7 +28,7 @@ class Term:
     """One parameter that all items share, and optionally each item's deviation from it."""
 
     loading: Floats
-    """(items, 5): what a unit of the term adds to each coefficient."""
+    """(items, coefficients): what a unit of the term adds to each. Columns for thresholds may be left off."""
     mean: float
     sd: float
     """The shared parameter's prior. The search starts at its mean."""
@@ -30,7 +38,12 @@ class Term:
 
 def loading(values: Floats | Flags, *coefficients: int) -> Floats:
     """A term's loading that puts each item's entry of `values` on each of these coefficients."""
-    return np.outer(values, np.isin(range(COEFFICIENTS), coefficients)).astype(float)
+    return np.outer(values, np.isin(range(THRESHOLDS), coefficients)).astype(float)
+
+
+def widened(values: Floats, coefficients: int) -> Floats:
+    """A row for each item, with zeros added so that it has this many coefficients."""
+    return np.pad(values, ((0, 0), (0, coefficients - values.shape[1])))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -39,14 +52,14 @@ class Design:
 
     terms: Sequence[Term]
     offset: Floats
-    """(items, 5)"""
+    """(items, coefficients)"""
     shared: Floats
     own: Floats
-    """(items, 5, terms): the loadings of all terms, and of those with a spread."""
+    """(items, coefficients, terms): the loadings of all terms, and of those with a spread."""
 
     @classmethod
     def of(cls, terms: Sequence[Term], offset: Floats) -> Self:
-        shared = np.stack([term.loading for term in terms], axis=2)
+        shared = np.stack([widened(term.loading, offset.shape[1]) for term in terms], axis=2)
         return cls(terms, offset, shared, shared[:, :, [term.spread is not None for term in terms]])
 
     def take(self, items: Ints) -> Self:
@@ -81,7 +94,7 @@ class Design:
 def coefficients_of(rows: Records, mean: float, sd: float) -> Floats:
     """The coefficients of `PARAMETERS` rows, in a population with this mean and SD."""
     (on_sd, on_mean), offset = anchoring(rows, np.ones(len(rows), bool), np.ones(len(rows)))
-    return offset + sd * on_sd.loading + mean * on_mean.loading
+    return offset + widened(sd * on_sd.loading + mean * on_mean.loading, offset.shape[1])
 
 
 def anchoring(rows: Records, accuracy: Flags, time: Floats) -> tuple[list[Term], Floats]:
@@ -93,6 +106,7 @@ def anchoring(rows: Records, accuracy: Flags, time: Floats) -> tuple[list[Term],
     slope, time_slope = rows["discrimination"] * accuracy, rows["time_slope"] * time
     offset = loading(-slope * rows["difficulty"], INTERCEPT) + loading(rows["time_intercept"] * time, TIME_INTERCEPT)
     offset[:, GUESSING] = logit(rows["guessing"] * accuracy)
+    offset = np.hstack([offset, thresholds_of(rows) * accuracy[:, None]])
     if not accuracy.any():
         return [], offset
     unit = 1 / np.median(abs(slope[accuracy]))

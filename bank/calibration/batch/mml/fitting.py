@@ -12,7 +12,7 @@ import numpy as np
 from tempocat.bank.calibration.batch.mml.design import Design
 from tempocat.bank.calibration.batch.mml.lbfgs import LBFGS
 from tempocat.bank.calibration.batch.mml.likelihood import Likelihood
-from tempocat.bank.models.coefficients import COEFFICIENTS, INTERCEPT, SLOPE, TIME_INTERCEPT, TIME_SLOPE
+from tempocat.bank.models.coefficients import INTERCEPT, SLOPE, THRESHOLDS, TIME_INTERCEPT, TIME_SLOPE
 from tempocat.compiled import Flags, Floats
 
 _VAGUE = 300.0  # a prior SD that moves no identified estimate by 1e-4, and keeps the others finite
@@ -82,6 +82,7 @@ class PosteriorMode:
         self.evaluation = likelihood.evaluate(self.coefficients, nodes, prior.ability_precision)
         penalty = prior.precision * (vector - prior.mean)
         self.value = float(self.evaluation.log_likelihood + (prior.skew - penalty / 2) @ (vector - prior.mean))
+        self.value += self.evaluation.pseudo_log_likelihood
         self.gradient = design.gradient(self.evaluation.gradient) + prior.skew - penalty
         self.converged = False
 
@@ -118,8 +119,10 @@ class PosteriorMode:
         return self.schur_complement.solve(gradient) + self._scale_directions @ gradient @ self._scale_directions
 
     def safe_share(self, step: Floats) -> float:
-        """The share of a step that moves no coefficient by more than `_LONGEST_STEP`."""
-        return float(_LONGEST_STEP / max(abs(self.design.change(step)).max(), _LONGEST_STEP))
+        """The share of a step that moves no coefficient by more than `_LONGEST_STEP`, and leaves the models valid."""
+        change = self.design.change(step)
+        share = float(_LONGEST_STEP / max(abs(change).max(), _LONGEST_STEP))
+        return min(share, self.likelihood.feasible_share(self.coefficients, change))
 
     def covariance_given_abilities(self) -> Covariance:
         return self.schur_complement.covariance()
@@ -127,7 +130,7 @@ class PosteriorMode:
     @cached_property
     def rough_covariance(self) -> Covariance:
         """A cheap approximation to the observed covariance: information on slopes goes as the squared reliability."""
-        shares = np.ones(COEFFICIENTS)
+        shares = np.ones(self.coefficients.shape[1])
         shares[[SLOPE, TIME_SLOPE]] = self._reliability
         information = self.evaluation.information * np.outer(shares, shares)
         return SchurComplement(self.design, self.prior, *self.design.blocks(information)).covariance()
@@ -227,8 +230,11 @@ def _skew(best: PosteriorMode) -> Floats:
     likelihood, evaluation, own = best.likelihood, best.evaluation, best.design.own
     covariance = own @ best.schur_complement.given_shared @ own.swapaxes(1, 2)
     gradient = np.zeros_like(best.coefficients)
-    for coefficient in np.flatnonzero(own.any(axis=(0, 2))):
-        curves = likelihood.curves(best.coefficients + _DIFFERENCE_STEP * np.eye(COEFFICIENTS)[coefficient], best.nodes)
+    # Thresholds are left at their modes: beside a rare category the expansion fails.
+    for coefficient in np.flatnonzero(own.any(axis=(0, 2))[:THRESHOLDS]):
+        curves = likelihood.curves(
+            best.coefficients + _DIFFERENCE_STEP * np.eye(gradient.shape[1])[coefficient], best.nodes
+        )
         change = (likelihood.information(curves, evaluation.expected) - evaluation.information) / _DIFFERENCE_STEP
         gradient[:, coefficient] = -(covariance * change).sum(axis=(1, 2)) / 2
     # The expansion does not hold for an item with a handful of responses.

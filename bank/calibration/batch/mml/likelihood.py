@@ -2,6 +2,9 @@
 
 The items' coefficients, cells and time statistics are defined in `bank/models/coefficients.py`. Each cell's curve is
 tabulated once for all responses, so a response costs one row of additions.
+
+If nobody chose a category of a partial-credit item, the likelihood has no maximum. Such a category gets half a
+response, from a person of whom nothing else is known, which keeps the item's steps finite and in order.
 """
 
 from collections.abc import Sequence
@@ -18,14 +21,16 @@ from tempocat.bank.models import scored_on_time
 from tempocat.bank.models.coefficients import (
     ACCURACY,
     BY_GUESSING,
+    BY_THRESHOLDS,
     BY_X,
     BY_Y,
-    COEFFICIENTS,
     GUESSING,
+    THRESHOLDS,
     TIME,
     TIME_INTERCEPT,
     TIME_SLOPE,
     Curves,
+    ordered_share,
     peak_information,
     standardised,
     tabulate_curves,
@@ -37,6 +42,7 @@ _GRID_LIMIT = 6.0  # the grid runs this many SDs either side of 0
 _FEWEST_NODES, _MOST_NODES = 48, 400
 _WIDEST_SPACING = 1.5  # in posterior SDs; an even grid then integrates a normal curve to 3e-4
 _NEGLIGIBLE = -25.0  # a log posterior this far below its peak counts as 0
+PSEUDO_COUNT = 0.5
 
 
 class ResponseIndex(NamedTuple):
@@ -73,10 +79,12 @@ class Evaluation:
     """The marginal log-likelihood at one set of coefficients, with its derivatives."""
 
     log_likelihood: float
+    pseudo_log_likelihood: float
+    """What the half responses of unused categories add. The derivatives and the counts include them."""
     gradient: Floats
-    """(items, 5)"""
+    """(items, coefficients)"""
     information: Floats
-    """(items, 5, 5): what the responses would say about the coefficients if abilities were known."""
+    """(items, coefficients, coefficients): what the responses would say if abilities were known."""
     curves: Curves
     expected: ExpectedCounts
 
@@ -91,6 +99,15 @@ class Likelihood:
         statistics = np.zeros(0 if np.isnan(sample.residual).all() else len(sample))
         self.index = ResponseIndex(sample.starts, np.empty(len(sample), np.uint32), statistics)
         _index_responses(rows, self._categories, sample.item, sample.category, sample.residual, self.index)
+        estimated = np.array([item.is_partial_credit and item.discrimination is None for item in items])
+        self._unused_cells = np.empty(0, np.int64)
+        if estimated.any():
+            possible = np.arange(self._categories) < (rows["categories"] * estimated)[:, None]
+            self._unused_cells = 2 * np.flatnonzero(possible & (sample.category_counts[:, : self._categories] == 0))
+
+    def feasible_share(self, coefficients: Floats, change: Floats) -> float:
+        """The share of a change in the coefficients, at most 1, after which the models are still valid."""
+        return ordered_share(self._rows, coefficients, change)
 
     def nodes_needed(self, coefficients: Floats) -> int:
         """The size of a grid that is fine enough for the narrowest posteriors of 99% of the persons."""
@@ -107,7 +124,16 @@ class Likelihood:
         expected = ExpectedCounts(counts, np.zeros((len(counts), 2)), np.empty(persons), np.empty(persons))
         total = _add_expected_counts(self.index, curves, aligned_zeros((nodes,), float), expected)
         total += float(self._per_item(expected.time_statistic)[:, 1] @ coefficients[:, TIME_INTERCEPT])
-        return Evaluation(total, self.gradient(curves, expected), self.information(curves, expected), curves, expected)
+        joint = np.exp(curves.log_density[self._unused_cells] + curves.log_prior) + 1e-300
+        counts[self._unused_cells] = PSEUDO_COUNT * joint / joint.sum(axis=1, keepdims=True)
+        return Evaluation(
+            log_likelihood=total,
+            pseudo_log_likelihood=PSEUDO_COUNT * float(np.log(joint.sum(axis=1)).sum()),
+            gradient=self.gradient(curves, expected),
+            information=self.information(curves, expected),
+            curves=curves,
+            expected=expected,
+        )
 
     def posteriors(self, curves: Curves, quantiles: Floats | float = 0.5) -> Posteriors:
         """Each person's posterior. The draw is the node at the person's entry in `quantiles`."""
@@ -115,6 +141,12 @@ class Likelihood:
         found.draw[:] = quantiles
         _summarise_posteriors(self.index, curves, aligned_zeros(curves.nodes.shape, float), found)
         return found
+
+    def posterior_table(self, curves: Curves) -> Floats:
+        """(persons, nodes): each person's whole posterior."""
+        table = aligned_zeros((self.sample.persons, len(curves.nodes)), float)
+        _fill_posteriors(self.index, curves, table)
+        return table
 
     def curves(self, coefficients: Floats, nodes: int, precision: float = 1.0) -> Curves:
         """Tabulate the models on a grid of this many nodes, under a prior for z with this precision."""
@@ -124,9 +156,9 @@ class Likelihood:
         shape = (len(self._rows), self._categories, nodes)
         time_slope = np.repeat(coefficients[:, TIME_SLOPE], 2 * self._categories)
         densities = aligned_zeros((len(time_slope), nodes), float)
-        derivatives = aligned_zeros((3, *shape), float)
+        derivatives = aligned_zeros((BY_THRESHOLDS + coefficients.shape[1] - THRESHOLDS, *shape), float)
         curves = Curves(z, log_prior, densities, time_slope, derivatives, np.zeros(shape))
-        tabulate_curves(self._rows, coefficients, curves)
+        tabulate_curves(self._rows, coefficients, np.empty(self._categories), curves)
         return curves
 
     def gradient(self, curves: Curves, expected: ExpectedCounts) -> Floats:
@@ -137,12 +169,13 @@ class Likelihood:
         untimed, timed = self._counts(expected)
         counts = untimed + timed
         line = np.vander(curves.nodes, 2)
-        gradient = np.empty((len(self._rows), COEFFICIENTS))
+        by_threshold = curves.derivative[BY_THRESHOLDS:]
+        gradient = np.empty((len(self._rows), THRESHOLDS + len(by_threshold)))
         gradient[:, ACCURACY] = _over_categories(counts, curves.derivative[BY_X]) @ line
-        gradient[:, TIME] = _over_categories(timed, curves.derivative[BY_Y]) @ line + self._per_item(
-            expected.time_statistic
-        )
+        gradient[:, TIME] = _over_categories(timed, curves.derivative[BY_Y]) @ line
+        gradient[:, TIME] += self._per_item(expected.time_statistic)
         gradient[:, GUESSING] = _over_categories(counts, curves.derivative[BY_GUESSING]).sum(axis=1)
+        gradient[:, THRESHOLDS:] = np.einsum("icq,kicq->ik", counts, by_threshold)
         return gradient
 
     def information(self, curves: Curves, expected: ExpectedCounts) -> Floats:
@@ -152,12 +185,18 @@ class Likelihood:
         by_x, by_guessing = curves.derivative[BY_X], curves.derivative[BY_GUESSING]
         line = np.vander(curves.nodes, 2)
         square = line[:, :, None] * line[:, None, :]
-        information = np.zeros((len(self._rows), COEFFICIENTS, COEFFICIENTS))
+        by_threshold = curves.derivative[BY_THRESHOLDS:]
+        size = THRESHOLDS + len(by_threshold)
+        information = np.zeros((len(self._rows), size, size))
         information[:, ACCURACY, ACCURACY] = np.tensordot(_over_categories(modelled * by_x, by_x), square, 1)
         information[:, TIME, TIME] = np.tensordot(_over_categories(timed, curves.time_information), square, 1)
         guessed = modelled * by_guessing
         information[:, ACCURACY, GUESSING] = information[:, GUESSING, ACCURACY] = _over_categories(guessed, by_x) @ line
         information[:, GUESSING, GUESSING] = _over_categories(guessed, by_guessing).sum(axis=1)
+        weighted = modelled * by_threshold
+        information[:, THRESHOLDS:, THRESHOLDS:] = np.einsum("kicq,licq->ikl", weighted, by_threshold)
+        information[:, THRESHOLDS:, ACCURACY] = np.einsum("kicq,icq->ikq", weighted, by_x) @ line
+        information[:, ACCURACY, THRESHOLDS:] = information[:, THRESHOLDS:, ACCURACY].swapaxes(1, 2)
         return information
 
     def _counts(self, expected: ExpectedCounts) -> tuple[Floats, Floats]:
@@ -230,6 +269,12 @@ def posterior(index: ResponseIndex, curves: Curves, person: int, out: Floats) ->
     for node in range(len(out)):
         out[node] *= scale
     return mean * scale, max(square * scale - (mean * scale) ** 2, 0.0), peak + log(total)
+
+
+@kernel
+def _fill_posteriors(index: ResponseIndex, curves: Curves, out: Floats) -> None:
+    for person in range(len(out)):
+        posterior(index, curves, person, out[person])
 
 
 @kernel

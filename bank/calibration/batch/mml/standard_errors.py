@@ -11,9 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
+from tempocat.bank.calibration.batch.mml.design import widened
 from tempocat.bank.calibration.batch.mml.fitting import Covariance, PosteriorMode, SchurComplement
 from tempocat.bank.calibration.batch.mml.likelihood import ResponseIndex, posterior
-from tempocat.bank.models.coefficients import BY_GUESSING, BY_Y, COEFFICIENTS, SLOPE, TIME_SLOPE, Curves
+from tempocat.bank.models.coefficients import (
+    BY_GUESSING,
+    BY_THRESHOLDS,
+    BY_Y,
+    SLOPE,
+    THRESHOLDS,
+    TIME_SLOPE,
+    Curves,
+)
 from tempocat.compiled import Flags, Floats, Ints, aligned_zeros, vector_kernel
 
 _MOST_FOR_FULL_MATRIX = 3000  # parameters; their information takes 72 MB
@@ -74,6 +83,7 @@ def standard_errors(fit: PosteriorMode, covariance: Covariance, by_coefficient: 
     `by_coefficient` (items, coefficients) has its derivatives in the item's coefficients, and `by_shared`
     (items, terms) any further derivatives in the shared parameters.
     """
+    by_coefficient = widened(by_coefficient, fit.coefficients.shape[1])
     own = np.einsum("ic,ick->ik", by_coefficient, fit.design.own)
     shared = np.einsum("ic,ics->is", by_coefficient, fit.design.shared) + by_shared
     variance = np.einsum("ij,ijk,ik->i", own, covariance.own, own) + ((shared @ covariance.shared) * shared).sum(axis=1)
@@ -88,7 +98,7 @@ def _complete_information(fit: PosteriorMode) -> Floats:
     information = np.zeros_like(fit.evaluation.information)
     for coefficient in np.flatnonzero(fit.design.shared.any(axis=(0, 2))):
         curves = fit.likelihood.curves(
-            fit.coefficients + _DIFFERENCE_STEP * np.eye(COEFFICIENTS)[coefficient], fit.nodes
+            fit.coefficients + _DIFFERENCE_STEP * np.eye(information.shape[1])[coefficient], fit.nodes
         )
         nudged = fit.likelihood.gradient(curves, fit.evaluation.expected)
         information[:, coefficient] = (fit.evaluation.gradient - nudged) / _DIFFERENCE_STEP
@@ -108,7 +118,7 @@ def _negated_missing_information(fit: PosteriorMode, between_items: bool) -> Flo
     loadings = np.ascontiguousarray(np.concatenate([design.shared, design.own], axis=2).swapaxes(1, 2))
     deviates = np.asarray(design.own.any(axis=(1, 2)))
     weights = aligned_zeros((7, fit.nodes), float)
-    parts = np.empty((COEFFICIENTS, 2))
+    parts = np.empty((loadings.shape[2], 2))
     scratch = weights, parts, np.empty((2, longest)), np.empty(longest, np.uint32)
     model = likelihood.index, fit.evaluation.curves, likelihood.sample.item, own, loadings, deviates
     width = np.sqrt(fit.evaluation.expected.variance.mean()) * abs(fit.coefficients[:, SLOPE]).max()  # in logits
@@ -147,7 +157,7 @@ def _polynomial_weights(nodes: Floats, degree: int, weights: Floats) -> None:
 def _project(derivatives: Floats, item: int, cell: int, weights: Floats, out: Floats) -> None:
     """The parts along p and q of a response's score for each coefficient, without its time statistic."""
     category = cell // 2 - item * derivatives.shape[2]
-    for by in range(3):
+    for by in range(len(derivatives)):
         slope_p = p = slope_q = q = 0.0
         if (by != BY_Y or cell % 2) and (by != BY_GUESSING or derivatives[by, item, 0, 0] != 0.0):
             for node in range(weights.shape[1]):
@@ -156,8 +166,11 @@ def _project(derivatives: Floats, item: int, cell: int, weights: Floats, out: Fl
                 p += derivative * weights[2, node]
                 slope_q += derivative * weights[3, node]
                 q += derivative * weights[4, node]
-        out[2 * by, 0], out[2 * by, 1] = slope_p, slope_q
-        out[min(2 * by + 1, COEFFICIENTS - 1), 0], out[min(2 * by + 1, COEFFICIENTS - 1), 1] = p, q
+        if by < BY_GUESSING:  # x and y each have a slope and an intercept
+            out[2 * by, 0], out[2 * by, 1] = slope_p, slope_q
+            out[2 * by + 1, 0], out[2 * by + 1, 1] = p, q
+        else:
+            out[THRESHOLDS + by - BY_THRESHOLDS, 0], out[THRESHOLDS + by - BY_THRESHOLDS, 1] = p, q
 
 
 @vector_kernel
@@ -190,7 +203,7 @@ def _subtract_score_variances(
                 parts[TIME_SLOPE, 0] += index.time_statistic[response] * sd
             for term in range(loadings.shape[1] if deviates[item] else terms):
                 p = q = 0.0
-                for coefficient in range(COEFFICIENTS):
+                for coefficient in range(len(parts)):
                     p += loadings[item, term, coefficient] * parts[coefficient, 0]
                     q += loadings[item, term, coefficient] * parts[coefficient, 1]
                 if term < terms:

@@ -1,21 +1,29 @@
 """A calibration as one HTML page: the items that need a look, the choice of model, precision, and every item's fit."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from tempocat.bank.calibration.batch.estimates import rows_of
+from tempocat.bank.calibration.batch.diagnostics.item_fit import (
+    ENOUGH_RESPONSES,
+    GROUPS,
+    ItemFit,
+    check_fit,
+    form_information,
+)
+from tempocat.bank.calibration.batch.estimates import rows_of, with_curve
 from tempocat.bank.calibration.batch.families import Family
-from tempocat.bank.calibration.batch.item_fit import ENOUGH_RESPONSES, GROUPS, ItemFit, check_fit, form_information
 from tempocat.bank.calibration.batch.result import FittedBank
-from tempocat.bank.calibration.batch.verdicts import MISKEYED
+from tempocat.bank.calibration.batch.verdicts import MISKEYED, WRONG_WAY
 from tempocat.bank.items import Item, Status
 from tempocat.reports import Block, Card, Gallery, Panel, Point, Report, Section, draw
 
 _MOST_DRAWN, _MOST_PEOPLE_DRAWN = 1000, 5000
 _PANELS = {
     "accuracy": ("Accuracy", "Ability, lowest to highest fifth", "Share right"),
+    "mean score": ("Mean score", "Ability, lowest to highest fifth", "Share of the top"),
     "time": ("Time", "Ability, lowest to highest fifth", "Share of the limit"),
     "conditional accuracy": ("Conditional accuracy", "Time, fastest to slowest fifth", "Share right"),
 }
@@ -31,7 +39,23 @@ _HEADINGS = {
 }
 
 
-def report(found: FittedBank) -> Report:
+def report(scales: Mapping[str, FittedBank], correlations: pl.DataFrame) -> Report:
+    """The report of the one scale, or else the correlations and then each scale's sections under its name."""
+    reports = {name: _scale_report(fit) for name, fit in scales.items()}
+    if len(reports) == 1:
+        return next(iter(reports.values()))
+    overview = pl.DataFrame([{"Scale": name, **each.key_figures} for name, each in reports.items()])
+    between = "These correlations are between the true abilities: errors of measurement do not lower them."
+    sections = [
+        Section("The scales", [[f"{name}: {each.lead}" for name, each in reports.items()], overview]),
+        Section("Correlations", [between, correlations.rename({"scale": ""})]),
+    ]
+    for name, each in reports.items():
+        sections += [replace(section, title=f"{name}: {section.title}") for section in each.sections]
+    return Report("Calibration", f"The bank has {len(scales)} scales, each fitted on its own items.", {}, sections)
+
+
+def _scale_report(found: FittedBank) -> Report:
     item_fit = _item_fit(found)
     table = _item_table(found, item_fit)
     flagged = table.filter(pl.col("Finding") != "")
@@ -73,8 +97,7 @@ def _as_fitted(found: FittedBank) -> list[Item]:
     items = []
     for item, row in zip(found.estimates.items, rows_of(found.solution), strict=True):
         if item.discrimination is None:
-            fitted = {name: float(row[name]) for name in ("discrimination", "difficulty")}
-            items.append(replace(item, status=Status.REJECTED, **fitted))  # type: ignore[arg-type]
+            items.append(with_curve(item, row))
         else:
             items.append(replace(item, status=statuses[item.id]))
     return items
@@ -92,8 +115,10 @@ def _item_table(found: FittedBank, item_fit: ItemFit) -> pl.DataFrame:
         elif inputs.anchored[place]:
             findings[place] = []  # its note is from another calibration
     severity = np.array([{Status.REJECTED: 5.0, Status.PRETEST: 3.0}.get(item.status, 0.0) for item in items])
-    for place in item_fit.checks.filter("fall", "misfits", check="accuracy")["item"]:
-        findings[place] = [MISKEYED]  # an anchor, or an item that shares its slope, has no estimate to show it
+    # An anchor, or an item that shares its slope, has no estimate to show that its answers fall.
+    for check, finding in (("accuracy", MISKEYED), ("mean score", WRONG_WAY)):
+        for place in item_fit.checks.filter("fall", "misfits", check=check)["item"]:
+            findings[place] = [finding]
     misfits = item_fit.checks.filter("misfits").select("item", "check", "gap", pl.col("observed") - pl.col("expected"))
     for place, check, gap, excess in misfits.iter_rows():
         finding = f"{check} is off by {gap:.0%}" + " of the limit" * (check == "time")
@@ -101,7 +126,7 @@ def _item_table(found: FittedBank, item_fit: ItemFit) -> pl.DataFrame:
             finding += f": {'slower' if excess > 0 else 'faster'} than expected"
         findings[place].append(finding)
         severity[place] += gap
-    severity += [10 * (MISKEYED in each) for each in findings]
+    severity += [10 * (MISKEYED in each or WRONG_WAY in each) for each in findings]
     table = pl.DataFrame(
         {
             "Item": [item.id for item in items],
@@ -117,7 +142,15 @@ def _item_table(found: FittedBank, item_fit: ItemFit) -> pl.DataFrame:
     if any(item.guessing for item in items):
         table = table.with_columns(Guessing=pl.Series([item.guessing for item in items], dtype=pl.Float64))
     limits = pl.Series([item.time_limit for item in items], dtype=pl.Float64)
-    for check, heading, unit in (("accuracy", "Right", 1.0), ("time", "Seconds", limits)):
+    highest = pl.Series([item.categories - 1 for item in items])
+    if any(item.steps for item in items):
+        steps = [" ".join(f"{step:.2f}".replace("-", "−") for step in item.steps) for item in items]
+        table = table.with_columns(Steps=pl.Series(steps))
+    for check, heading, unit in (
+        ("accuracy", "Right", 1.0),
+        ("mean score", "Score", highest),
+        ("time", "Seconds", limits),
+    ):
         means = table.join(item_fit.checks.filter(check=check), "item", "left", maintain_order="left")
         if means["observed"].count():
             table = table.with_columns(
@@ -128,14 +161,16 @@ def _item_table(found: FittedBank, item_fit: ItemFit) -> pl.DataFrame:
 
 def _table_notes(found: FittedBank, table: pl.DataFrame) -> list[Block]:
     sample = found.inputs.sample
-    notes = "Right is the share of right answers, with timeouts and skips as wrong."
+    notes = "Right is the share of right answers, with timeouts and skips as wrong." * ("Right" in table.columns)
+    if "Score" in table.columns:
+        notes += " Score is the mean category, counted from 0 and after any reversal."
     if "Seconds" in table.columns and (sample.residual == 0).any():
         notes += " Seconds is the mean time, with timeouts and skips counted at the limit."
     elif "Seconds" in table.columns:
         notes += " Seconds is the mean time of the answers given within the limit: timeouts and skips are left out."
     if sample.counts.max() > ENOUGH_RESPONSES:
         notes += f" Such figures, and the plots, rest on about {ENOUGH_RESPONSES:,} of an item's responses at most."
-    return [notes]
+    return [notes.strip()]
 
 
 def _findings(flagged: pl.DataFrame) -> list[Block]:
@@ -160,7 +195,9 @@ def _pairs(found: FittedBank) -> list[Block]:
 
 def _comparison(found: FittedBank) -> list[Block]:
     blocks: list[Block] = [found.reason, found.comparison.rename(_HEADINGS, strict=False)]
-    if found.comparison.height > 1:
+    if "forecast_gain" not in found.comparison.columns and found.comparison.height > 1:
+        blocks.append("A lower AIC describes the responses better.")
+    elif found.comparison.height > 1:
         timed = " Rows with no weight on time give times a distribution that ignores ability."
         blocks.append(
             f"A lower AIC describes the responses better.{timed if found.inputs.timed.any() else ''} The forecast gain "
@@ -197,18 +234,27 @@ def _precision(found: FittedBank, item_fit: ItemFit) -> list[Block]:
 
 def _fits(table: pl.DataFrame, item_fit: ItemFit) -> list[Block]:
     points: dict[int, dict[str, list[Point]]] = {}
-    groups = item_fit.groups.select("item", "check", "group", "observed", "error", "expected")
+    groups = pl.concat([item_fit.groups, item_fit.categories]).select(
+        "item", "check", "group", "observed", "error", "expected"
+    )
     for place, check, group, observed, error, expected in groups.iter_rows():
         point = Point((group + 0.5) / GROUPS, observed, 2 * error, expected)
         points.setdefault(place, {}).setdefault(check, []).append(point)
     cards = [
-        Card(name, finding, [Panel(*_PANELS[check], each) for check, each in points[place].items()])
+        Card(name, finding, [Panel(*_labels(check), each) for check, each in points[place].items()])
         for place, name, finding in table.select("item", "Item", "Finding").iter_rows()
         if place in points
     ]
     text = "Dots are observed, with two standard errors either way, and lines are expected."
+    if "Score" in table.columns:
+        text += " Categories are counted from 0, after any reversal."
     if "Seconds" in table.columns:
         text += " The panels of time and of conditional accuracy have only the answers whose time counts."
     if len(cards) > _MOST_DRAWN:
         text += f" The first {_MOST_DRAWN:,} items are drawn."
     return [text, Gallery(cards[:_MOST_DRAWN])]
+
+
+def _labels(check: str) -> tuple[str, str, str]:
+    """A panel's title and the labels of its axes. Any check without its own is the number of a category."""
+    return _PANELS.get(check) or (f"Category {check}", "Ability, lowest to highest fifth", "Share choosing it")

@@ -20,18 +20,19 @@ from tempocat.bank.calibration.batch.mml.likelihood import Likelihood
 from tempocat.bank.calibration.batch.sample import ResponseSample
 from tempocat.bank.items import Item
 from tempocat.bank.models import (
+    best_category,
     expected_seconds,
     information,
+    is_partial_credit,
     log_likelihood,
     parameters,
     probability,
     scored_on_time,
 )
-from tempocat.bank.models.credits import best_category
 from tempocat.compiled import Flags, Floats, Records, kernel
 
 GROUPS = 5
-CHECKS = {"accuracy": 0.05, "time": 0.10, "conditional accuracy": 0.10}
+CHECKS = {"accuracy": 0.05, "mean score": 0.05, "time": 0.10, "conditional accuracy": 0.10}
 """Each check, and the root mean square gap between observed and expected that is too small to matter."""
 
 ENOUGH_RESPONSES = 3000  # of one item
@@ -45,6 +46,8 @@ class ItemFit:
 
     groups: pl.DataFrame
     """For each `item` (a position), `check` and `group`: the `observed` and `expected` means, and their `error`."""
+    categories: pl.DataFrame
+    """The same for the share of each category of the partial-credit items. `check` is the category's number."""
     checks: pl.DataFrame
     """For each `item` and `check`: `observed`, `expected`, the `gap` over its groups, whether it `misfits`, and
     whether the observed values clearly `fall` from group to group."""
@@ -61,7 +64,7 @@ class ItemFit:
 
 
 def check_fit(sample: ResponseSample, items: Sequence[Item], mean: float, sd: float) -> ItemFit:
-    """Accuracy and time are compared in groups by ability, and conditional accuracy in groups by time."""
+    """Accuracy, mean score and time are compared in groups by ability, and conditional accuracy in groups by time."""
     rows = parameters(items)
     likelihood = Likelihood(sample, items)
     generator = np.random.default_rng(0)
@@ -75,17 +78,22 @@ def check_fit(sample: ResponseSample, items: Sequence[Item], mean: float, sd: fl
     values = np.full(len(item), nan, _RESPONSE)
     _expect(rows, item, sample.category[kept], sample.residual[kept], ability, values)
     responses = pl.DataFrame(values).with_columns(item=item, ability=ability)
+    partial = is_partial_credit(rows)[item]
+    scores, categories = _partial_credit_groups(rows, item[partial], sample.category[kept][partial], ability[partial])
     timed = responses.filter(pl.col("time").is_not_nan())
     groups = pl.concat(
         [
-            _grouped(responses, "accuracy", "ability", "right", "chance"),
+            _grouped(responses.filter(~partial), "accuracy", "ability", "right", "chance"),
+            scores,
             _grouped(timed, "time", "ability", "time", "expected_time"),
             _grouped(timed, "conditional accuracy", "time", "right", "chance_at_time"),
         ]
     )
     if not (scored := _scored(items)).all():
         people = Likelihood(sample.where(scored[sample.item]), items).posteriors(curves)
-    return ItemFit(groups, _judged(groups, len(items)), mean + sd * people.mean, sd * np.sqrt(people.variance))
+    return ItemFit(
+        groups, categories, _judged(groups, len(items)), mean + sd * people.mean, sd * np.sqrt(people.variance)
+    )
 
 
 def form_information(sample: ResponseSample, items: Sequence[Item], abilities: Floats, timed: bool) -> Floats:
@@ -99,10 +107,31 @@ def _scored(items: Sequence[Item]) -> Flags:
     return np.array([is_usable(item) for item in items])
 
 
+def _partial_credit_groups(
+    rows: Records, item: NDArray[np.int32], category: NDArray[np.int8], ability: Floats
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """For these responses, the groups of the mean score as a share of the highest, and those of each category."""
+    chances = np.zeros((len(item), rows["categories"].max()))
+    _fill_chances(rows, item, ability, chances)
+    numbers = np.arange(chances.shape[1])
+    highest = rows["categories"][item] - 1
+    mean = chances @ numbers / highest
+    responses = pl.DataFrame({"item": item, "ability": ability})
+    scores = responses.with_columns(
+        score=category / highest, mean=mean, variance=chances @ numbers**2 / highest**2 - mean**2
+    )
+    shares = []
+    for number in numbers:
+        chosen = responses.with_columns(chosen=1.0 * (category == number), chance=chances[:, number])
+        shares.append(_grouped(chosen.filter(number <= highest), str(number), "ability", "chosen", "chance"))
+    return _grouped(scores, "mean score", "ability", "score", "mean"), pl.concat(shares)
+
+
 def _grouped(responses: pl.DataFrame, check: str, by: str, observed: str, expected: str) -> pl.DataFrame:
     group = ((pl.col(by).rank("ordinal") - 1) * GROUPS // pl.len()).over("item")
     # The larger of two variances keeps one surprise in a small group from passing for misfit.
-    modelled = pl.lit(0.02) if check == "time" else (pl.col(expected) * (1 - pl.col(expected))).mean()
+    binomial = (pl.col(expected) * (1 - pl.col(expected))).mean()
+    modelled = {"time": pl.lit(0.02), "mean score": pl.mean("variance")}.get(check, binomial)
     variance = pl.max_horizontal(modelled, ((pl.col(observed) - pl.col(expected)) ** 2).mean(), 1e-9)
     return (
         responses.group_by("item", group=group)
@@ -149,6 +178,14 @@ def _expect(
             for other in range(row.categories):
                 odds += exp(log_likelihood(row, other, residual[response], theta) - own)
             found.chance_at_time = 1 / odds
+
+
+@kernel
+def _fill_chances(items: Records, item: NDArray[np.int32], ability: Floats, out: Floats) -> None:
+    for response in range(len(out)):
+        row = items[item[response]]
+        for category in range(row.categories):
+            out[response, category] = probability(row, category, ability[response])
 
 
 @kernel

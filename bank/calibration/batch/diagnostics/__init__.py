@@ -1,0 +1,1 @@
+"""How well a calibrated bank describes its responses, and the HTML report on that."""
