@@ -143,7 +143,9 @@ def rekey(
     config: Config,
     item: OneItem,
     keys: Annotated[list[str], typer.Argument(help="The right choice, or each of several.")],
-    force: Annotated[bool, typer.Option("--force", help="Accept a key that nobody chose.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if nobody chose the key, or too few items would be left.")
+    ] = False,
     reason: Why = "rekeyed",
     store: Store = None,
     archive: Archive = None,
@@ -160,13 +162,14 @@ def reverse(
     config: Config,
     item: OneItem,
     reason: Why = "reversed",
+    force: Annotated[bool, typer.Option("--force", help="Even if too few items would be left.")] = False,
     store: Store = None,
     archive: Archive = None,
     out: Out = None,
 ) -> None:
     """Withdraw an item of two options, swap its right answers with its wrong ones, and rescore."""
     with operating(config, store, archive) as operations:
-        changes = operations.reverse(item, reason=reason)
+        changes = operations.reverse(item, reason=reason, force=force)
     write_changes(changes, out)
 
 
@@ -175,13 +178,14 @@ def drop(
     config: Config,
     item: OneItem,
     reason: Why = "dropped",
+    force: Annotated[bool, typer.Option("--force", help="Even if too few items would be left.")] = False,
     store: Store = None,
     archive: Archive = None,
     out: Out = None,
 ) -> None:
     """Withdraw an item, and rescore its sessions without it."""
     with operating(config, store, archive) as operations:
-        changes = operations.drop(item, reason=reason)
+        changes = operations.drop(item, reason=reason, force=force)
     write_changes(changes, out)
 
 

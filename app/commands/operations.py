@@ -61,13 +61,16 @@ def rescore(
 
 def reopen(
     config: Config,
-    sessions: Annotated[list[str], typer.Argument(help="Session ids, as `export results` lists them.")],
+    who: Annotated[list[str], typer.Argument(help="Examinees' ids, or session ids.")],
+    attempt: Annotated[int, typer.Option(min=1, help="Which attempt of an examinee.")] = 1,
     store: Store = None,
+    archive: Archive = None,
 ) -> None:
-    """Let expired sessions go on from where they stopped."""
-    with joined(config, store) as exam:
-        for session in sessions:
-            console.print(f"Session {session} is open, after {exam.reopen(session).answered:,} answers.")
+    """Let expired sessions go on from where they stopped, even if they have been archived."""
+    with operating(config, store, archive) as operations:
+        for each in who:
+            step = operations.reopen(each, attempt)
+            console.print(f"Session {step.session} is open, after {step.answered:,} answers.")
 
 
 def export(
@@ -131,6 +134,19 @@ def move(
     from tempocat.engine.operations import Operations
 
     console.print(f"Moved {Operations.move(config, store, to):,} sessions. Start the workers on the new store.")
+
+
+@store_commands.command()
+def delete(
+    config: Config,
+    file: Annotated[Path, typer.Argument(help="A new file, for a last backup.")],
+    store: Store = None,
+    force: Annotated[bool, typer.Option("--force", help="Delete it even if it cannot be backed up.")] = False,
+) -> None:
+    """Back the test up, and remove it from its Redis. Stop its workers first."""
+    from tempocat.engine.operations import Operations
+
+    console.print(f"Deleted the test. {Operations.delete(config, file, store, force=force):,} sessions were backed up.")
 
 
 @store_commands.command("archive")

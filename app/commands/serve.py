@@ -26,6 +26,9 @@ def serve(
     pictures: Annotated[
         Path | None, typer.Option(help="The folder of items' pictures. Left out, `pictures` beside the bank.")
     ] = None,
+    publish: Annotated[
+        bool, typer.Option(help="With --no-publish, a store that lacks the test is an error, not a new start.")
+    ] = True,
     quiet: Annotated[bool, typer.Option("--quiet", help="Log only the requests that fail.")] = False,
 ) -> None:
     """Run a test over HTTP, with its test page and dashboard.
@@ -38,7 +41,7 @@ def serve(
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
-    from tempocat.engine.config.schema import Exam, find_rule, read_exam
+    from tempocat.engine.config.schema import Exam, find_rule, read_config, read_exam
     from tempocat.engine.live.manager import SessionManager
     from tempocat.engine.live.opening import default_store
     from tempocat.service.pages import Materials, read_words
@@ -48,14 +51,20 @@ def serve(
 
     if store == "memory" and workers > 1:
         raise ConfigError("workers cannot share a store in memory: name a file or a Redis URL")
-    with ProcessPoolExecutor(1, get_context("spawn")) as reader:  # polars would stay in the worker, at 50 MB
-        exam = reader.submit(read_exam, config).result()
+    if publish:
+        with ProcessPoolExecutor(1, get_context("spawn")) as reader:  # polars would stay in the worker, at 50 MB
+            exam = reader.submit(read_exam, config).result()
+    else:
+        exam = Exam(read_config(config)[0], [])
     find_rule(exam.config, config.parent)
     materials = Materials(read_words(words), pictures or (config.parent / exam.config.bank).with_name("pictures"))
     address = default_store(config) if store is None else store
     given = {role: os.environ.get(f"TEMPOCAT_{role.name}_TOKEN") for role in (Role.DELIVERY, Role.ADMIN)}
     digests_of(given)  # an unfit token is refused before anything is published
-    with launch.listen(host, port) as listener, SessionManager.open(exam, address, background=workers == 1) as manager:
+    with (
+        launch.listen(host, port) as listener,
+        SessionManager.open(exam, address, publish=publish, background=workers == 1) as manager,
+    ):
         verifier, made = stored_verifier(manager.shared_values(), exam.config.name, given, new_tokens)
         for role, token in made.items():
             print(f"TEMPOCAT_{role.name}_TOKEN={token}", flush=True)  # standard error is the log

@@ -17,7 +17,7 @@ from tempocat.engine.cat.core import replay
 from tempocat.engine.cat.state import UNANSWERED
 from tempocat.engine.config.schema import ConfigSource, Exam
 from tempocat.engine.formats.events import parse_history
-from tempocat.engine.live.persons import possible_session_ids
+from tempocat.engine.live.persons import Spellings
 from tempocat.engine.operations.log import Address, Log
 from tempocat.engine.session import arguments
 from tempocat.engine.session.decision import to_arrays
@@ -99,7 +99,7 @@ def audit(
     """
     arguments.check_person(who, attempt)
     with Log.open(config, store, archive) as log:
-        found = log.load([*possible_session_ids(who, attempt), *[who] * is_session_id(who)])
+        found = log.load([*Spellings(log.store).session_ids(who, attempt), *[who] * is_session_id(who)])
         if not found:
             raise UnknownSessionError(f"the test has no session {who!r}, and no attempt {attempt} of such a person")
         history, version_history = parse_history(*next(iter(found.items()))), log.version_history

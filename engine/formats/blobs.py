@@ -1,6 +1,6 @@
 """The names of a test's blobs, and the layout of the small ones."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from hashlib import sha256
 
 import msgpack
@@ -17,6 +17,8 @@ NORMS_SESSIONS = "norms-stamp"
 """How many sessions those norms hold, so that a worker reads them only when they have grown."""
 UPTIME = "uptime"
 """The workers' last heartbeat, and the outages."""
+SPELLINGS = "spellings"
+"""Which sessions of format 1 lie under another spelling of their person's id."""
 ARCHIVE_PATH = "archive"
 """Where the test's archive is."""
 ARCHIVE_IN_USE = "archive-in-use"
@@ -57,3 +59,12 @@ def parse_uptime(stored: bytes | None) -> tuple[float, list[tuple[float, float]]
     if later:
         raise unknown("a heartbeat with a field")
     return heartbeat, list(outages)
+
+
+def pack_spellings(spellings: Mapping[str, Sequence[str]]) -> bytes:
+    """By the hash of a person's id, the hashes of its other spellings that sessions are stored under."""
+    return pack(spellings)
+
+
+def parse_spellings(stored: bytes | None) -> dict[str, list[str]]:
+    return dict(msgpack.unpackb(stored)) if stored else {}

@@ -23,4 +23,5 @@ class StoreAccess(NamedTuple):
     store: MaintainableStore
     publisher: Publisher
     maintenance: Maintenance
-    clock: Callable[[], float]
+    open_versions: Callable[[], set[int]]
+    """The bank versions that the open sessions began on."""

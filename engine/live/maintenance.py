@@ -166,6 +166,7 @@ class Maintenance:
 
         None if it must be tried again, because records that it needed were archived or erased meanwhile.
         """
+        self._publisher.verify()
         statistics = published = self._follow()
         basis = self._last
         versions = basis.selection_state.versions

@@ -12,7 +12,6 @@ from tempocat.engine.formats.records import FORMAT
 from tempocat.engine.live.access import SharedValues, StoreAccess
 from tempocat.engine.live.background import BackgroundWorker
 from tempocat.engine.live.opening import Files
-from tempocat.engine.live.persons import possible_session_ids
 from tempocat.engine.live.queries import Queries
 from tempocat.engine.live.sessions import SOLVER_SECONDS
 from tempocat.engine.live.warming import Warmer
@@ -261,7 +260,7 @@ class SessionManager(Queries):
 
     def store_access(self) -> StoreAccess:
         """For `engine.operations` only."""
-        return StoreAccess(self._store, self._publisher, self._maintenance, self._clock)
+        return StoreAccess(self._store, self._publisher, self._maintenance, self._sessions.open_versions)
 
     def close(self) -> None:
         """Let go of the store. Open sessions stay open, for any manager to continue.
@@ -289,6 +288,7 @@ class SessionManager(Queries):
     def _join(self, files: Files, background: bool) -> None:
         """Publish the files, load the kernels that they need, and start any background maintenance."""
         files.join(self._store, self._publisher, self._maintenance)
+        self._spellings.build(self.config.name)
         warmer = Warmer(self._publisher)
         warmer.warm()
         self._uptime.pulse()
@@ -319,6 +319,6 @@ class SessionManager(Queries):
     def _seen_before(self, person: str, attempt: int) -> list[int]:
         """The numbers of the items that the person's earlier attempts were served."""
         attempts = range(max(attempt - _ATTEMPTS_REMEMBERED, 1), attempt)
-        earlier = [session for number in attempts for session in possible_session_ids(person, number)]
+        earlier = [session for number in attempts for session in self._spellings.session_ids(person, number)]
         revisions = self._sessions.served(earlier) if earlier else []
         return sorted(set(self.version_history.pool.tables.entries["item"][revisions].tolist())) if revisions else []

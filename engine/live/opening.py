@@ -43,7 +43,10 @@ class Files:
             raise StoreError(f"no test can run on its {role.decode()}: name the live store, or restore a backup to one")
         publisher.amend(lambda known: self._version(known) if known else self._first())
         if not publisher.snapshots:
-            raise StoreError(f"the store holds no test called {self._config.name!r}")
+            raise StoreError(
+                f"the store holds no test called {self._config.name!r}. If it has run there, restore it from a backup."
+                " If it is new, publish it with `tempocat bank publish`"
+            )
         if is_superseded(self._digest, publisher.version_history):
             logging.getLogger("tempocat").warning(
                 "Later files of %r have been published than these, and stay in force. To go back to these, change"

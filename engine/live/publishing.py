@@ -60,6 +60,13 @@ class Publisher:
             self.refresh()
         return self.version_history.pool[item]
 
+    def verify(self) -> bool:
+        """Whether the store still has this worker's last snapshot. If it has lost it, this copy starts over."""
+        with self.lock:
+            if lost := self._is_lost(self._store.read([self._own_span()])[0]):
+                self.start_over()
+            return not lost
+
     def start_over(self) -> None:
         """Discard this copy and read it again, after the store has lost writes."""
         with self.lock:
@@ -75,8 +82,7 @@ class Publisher:
     def publish(self, position: int, snapshot: Snapshot, version: Version | None) -> bool:
         """False if another snapshot has taken this position, or the one before has been lost."""
         with self.lock:
-            if self._is_lost(self._store.read([self._own_span()])[0]):
-                self.start_over()
+            if not self.verify():
                 return False
             version = version and replace(version, at=self._clock())
             packed = pack_snapshot(snapshot)

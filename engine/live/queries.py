@@ -13,7 +13,7 @@ from tempocat.engine.config.schema import Config
 from tempocat.engine.formats.events import is_archived, parse_changes, parse_history
 from tempocat.engine.live.clock import StoreClock
 from tempocat.engine.live.maintenance import Maintenance
-from tempocat.engine.live.persons import new_session_id, possible_session_ids
+from tempocat.engine.live.persons import Spellings, new_session_id
 from tempocat.engine.live.publishing import Publisher
 from tempocat.engine.live.sessions import Sessions
 from tempocat.engine.live.uptime import Uptime
@@ -44,6 +44,7 @@ class Queries:
         self._uptime = Uptime(store, self._clock, lambda: publisher.version_history.configs[-1].sessions.expire_after)
         self._sessions = Sessions(store, publisher, self._clock, self._uptime, solver_seconds)
         self._maintenance = Maintenance(store, publisher)
+        self._spellings = Spellings(store)
         self._latest_results: dict[str, _CachedResult] = {}
 
     @property
@@ -71,7 +72,7 @@ class Queries:
     def session_of(self, person: str, attempt: int = 1) -> str:
         """The id that this attempt's session has, or will have. Ids that look the same are one person's."""
         arguments.check_person(person, attempt)
-        possible = possible_session_ids(person, attempt)
+        possible = self._spellings.session_ids(person, attempt)
         if len(possible) == 1:
             return possible[0]
         return next(compress(possible, self._store.load(possible)), new_session_id(person, attempt))

@@ -8,14 +8,15 @@ from tempocat.bank.progress import Progress
 from tempocat.engine.cat.validity import PROVISIONAL
 from tempocat.engine.live.manager import SessionManager
 from tempocat.engine.operations import backup
-from tempocat.engine.operations.archiving import archive_sessions
+from tempocat.engine.operations.archiving import archive_sessions, bring_back_expired
 from tempocat.engine.operations.erasure import erase_person
 from tempocat.engine.operations.log import Address, Log
 from tempocat.engine.operations.rescoring import Change, Rescorer, check_keys, touching
-from tempocat.engine.session.views import Result
+from tempocat.engine.session.events import is_session_id
+from tempocat.engine.session.views import Result, Step
 from tempocat.engine.versions import changes, safeguards
 from tempocat.engine.versions.history import Rule, Version, VersionHistory
-from tempocat.errors import ConflictError, DataError
+from tempocat.errors import ConflictError, DataError, UnknownSessionError
 
 __all__ = ["Change", "Log", "Operations"]
 
@@ -27,6 +28,7 @@ class Operations:
     """
 
     restore, move = staticmethod(backup.restore), staticmethod(backup.move)
+    delete = staticmethod(backup.delete)
 
     def __init__(self, exam: SessionManager, archive: Address | None = None, progress: Progress | None = None) -> None:
         self._exam, self._progress = exam, progress
@@ -36,6 +38,14 @@ class Operations:
     def result(self, session: str) -> Result:
         """A session's result, even if it has been archived."""
         return self.log.result(session)
+
+    def reopen(self, who: str, attempt: int = 1) -> Step:
+        """As the manager's, but `who` may be a person's id too, and an archived session is brought back."""
+        session = who if is_session_id(who) and self.log.load([who]) else self._exam.session_of(who, attempt)
+        if not self.log.load([session]):
+            raise UnknownSessionError(f"the test has no session {who!r}, and no attempt {attempt} of such a person")
+        bring_back_expired(self.log, session)
+        return self._exam.reopen(session)
 
     def touched(self, item: str) -> list[str]:
         """The sessions that were served an item, whether or not they answered it."""
@@ -52,19 +62,22 @@ class Operations:
         if not keys or not all(isinstance(each, str) and each for each in keys):
             raise DataError(f"key must be the text of the right choice, or a list of them, not {key!r:.60}")
         check_keys(self.log, item, keys, force)
-        return self._correct(item, "key", reason, tuple(sorted(set(keys))))
+        return self._correct(item, "key", reason, force, tuple(sorted(set(keys))))
 
-    def reverse(self, item: str, *, reason: str = "reversed") -> list[Change]:
+    def reverse(self, item: str, *, reason: str = "reversed", force: bool = False) -> list[Change]:
         """Withdraw an item of two options that was keyed the wrong way round, and swap right with wrong."""
-        return self._correct(item, "reverse", reason)
+        return self._correct(item, "reverse", reason, force)
 
-    def drop(self, item: str, *, reason: str = "dropped") -> list[Change]:
-        """Withdraw an item, and score its sessions without it."""
-        return self._correct(item, "drop", reason)
+    def drop(self, item: str, *, reason: str = "dropped", force: bool = False) -> list[Change]:
+        """Withdraw an item, and score its sessions without it.
+
+        Like every correction, it raises `ConfigError` if the test cannot do without the item, unless by `force`.
+        """
+        return self._correct(item, "drop", reason, force)
 
     def undo(self, item: str, *, reason: str = "correction undone") -> list[Change]:
         """Count a corrected item's answers as they were sent. It stays withdrawn."""
-        return self._correct(item, "undo", reason)
+        return self._correct(item, "undo", reason, force=False)
 
     def rescore(
         self, sessions: Iterable[str] | None = None, *, everyone: bool = False, reason: str = "a later bank version"
@@ -133,10 +146,11 @@ class Operations:
         """Remove every attempt of an examinee from the store and its archive, and count them."""
         return erase_person(self._exam, self.log, person)
 
-    def _correct(self, item: str, rule: Rule, reason: str, keys: tuple[str, ...] = ()) -> list[Change]:
+    def _correct(self, item: str, rule: Rule, reason: str, force: bool, keys: tuple[str, ...] = ()) -> list[Change]:
         def change(version_history: VersionHistory) -> Version | None:
-            if version := changes.correction(version_history, item, rule, keys, reason):
-                safeguards.check_correction(version_history, version)
+            version = changes.correction(version_history, item, rule, keys, reason)
+            if version and version.withdrawn and not force:
+                safeguards.check_withdrawal(version_history, version, self._access.open_versions)
             return version
 
         self.log.check_archive()

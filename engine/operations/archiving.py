@@ -14,7 +14,8 @@ from tempocat.engine.formats.events import is_archived, pack_events, parse_chang
 from tempocat.engine.live.maintenance import Maintenance
 from tempocat.engine.operations.log import Log, in_batches, loaded, spans
 from tempocat.engine.session.events import Tombstone
-from tempocat.errors import StoreError
+from tempocat.engine.session.transitions import State, state_of
+from tempocat.errors import ConflictError, StoreError
 from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, VERSIONS, Replacement, Span
 from tempocat.stores.sqlite.store import SqliteStore
 
@@ -23,14 +24,20 @@ def archive_sessions(log: Log, maintenance: Maintenance, path: Path, before: flo
     """Archive the sessions that closed by `before`, in Unix seconds, and count them."""
     store = log.store
     closed = []
+    tombstones = set[str]()
     _prepare(log, path)
     for batch in in_batches(sorted(store.sessions())):
         for session, events in loaded(store, batch).items():
-            if not is_archived(events) and (end := parse_history(session, events).closing) and end.at <= before:
+            if is_archived(events):
+                tombstones.add(session)
+            elif (end := parse_history(session, events).closing) and end.at <= before:
                 closed.append(session)
-    snapshots, cursors = (
-        maintenance.checkpoint_all()
-    )  # after the search, so that the statistics have every session found
+    if tombstones:
+        with log.archive() as present:
+            tombstones.difference_update(present.sessions())
+        log.load(sorted(tombstones))  # it raises if the archive is an old copy, which must not be added to
+    # After the search, so that the statistics have every session found.
+    snapshots, cursors = maintenance.checkpoint_all()
     with log.writing_archive(path) as (archive, check):
         copied = catch_up(log, archive)
         if store.get(ARCHIVE_PATH) != str(path).encode():
@@ -44,6 +51,15 @@ def archive_sessions(log: Log, maintenance: Maintenance, path: Path, before: flo
         store.trim(change_log, cursor)
     store.trim(SNAPSHOTS, snapshots - 1)
     return count
+
+
+def bring_back_expired(log: Log, session: str) -> None:
+    """Put an archived session that expired back in the live store. Any other raises `ConflictError`."""
+    [stored] = log.store.load([session])
+    if stored and is_archived(stored) and (events := log.load([session]).get(session)):
+        if state_of(parse_history(session, events)) is not State.EXPIRED:
+            raise ConflictError(f"session {session} did not expire: it is over, and has been archived")
+        log.store.replace([Replacement(session, stored, events)])
 
 
 def catch_up(log: Log, archive: SqliteStore) -> list[Span]:

@@ -106,6 +106,31 @@ def move(config: ConfigSource | Exam, source: Address | None, target: Address) -
             return _load(new, copy_of(old))
 
 
+def delete(config: ConfigSource | Exam, backup: Address, store: Address | None = None, *, force: bool = False) -> int:
+    """Back a test up to the new file `backup`, remove it from its Redis, and count its sessions.
+
+    `force` also removes a test that cannot be backed up, such as what is left of one that a cluster has partly lost.
+    """
+    from tempocat.stores.redis.store import RedisStore  # redis-py is slow to import
+
+    name = settings_of(config).name
+    address = default_store(config) if store is None else store
+    with closing(open_store(address, name, create=False, reading=True)) as opened:
+        if not isinstance(opened, RedisStore):
+            raise StoreError(
+                "only a test in Redis is deleted this way: move a SQLite store's three files aside instead"
+            )
+        try:
+            with existing(config, address) as source:
+                count = back_up(Log(source), name, Path(backup))
+        except StoreError as error:
+            if not force:
+                raise StoreError(f"nothing was deleted, since the backup failed: {error}") from error
+            count = 0
+        opened.delete()
+    return count
+
+
 @contextmanager
 def _new_file(path: Path, name: str) -> Iterator[SqliteStore]:
     """A new SQLite store, which is removed again if the work on it fails."""

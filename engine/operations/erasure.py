@@ -2,7 +2,7 @@
 
 from tempocat.engine.formats.events import is_archived, parse_history
 from tempocat.engine.live.manager import SessionManager
-from tempocat.engine.live.persons import possible_session_ids
+from tempocat.engine.live.persons import Spellings
 from tempocat.engine.operations.log import Log, loaded, spans
 from tempocat.engine.session.arguments import check_person
 from tempocat.stores.protocol import CHANGE_LOGS, MaintainableStore, shard_of
@@ -11,7 +11,8 @@ from tempocat.stores.protocol import CHANGE_LOGS, MaintainableStore, shard_of
 def erase_person(exam: SessionManager, log: Log, person: str) -> int:
     """Erase a person's sessions, and count them. If it is cut off, running it again finishes the job."""
     check_person(person, 1)
-    prefixes = tuple(session.removesuffix("1") for session in possible_session_ids(person, 1))
+    spellings = Spellings(log.store)
+    prefixes = tuple(session.removesuffix("1") for session in spellings.session_ids(person, 1))
     log.check_archive()
     sessions = _sessions_of(log.store, prefixes)
     if sessions:
@@ -23,7 +24,10 @@ def erase_person(exam: SessionManager, log: Log, person: str) -> int:
             _blank_changes(log.store, prefix)
     log.store.remove(sessions)  # even of none, since an earlier run may have left copies in a write-ahead log
     # The archive comes second, since an archiving run itself removes only what the live store has lost by then.
-    return len({*sessions, *_erase_archived(log, prefixes)})
+    erased = {*sessions, *_erase_archived(log, prefixes)}
+    if spellings.forget(person):
+        log.store.remove([])  # to clear the write-ahead log of the index as it was
+    return len(erased)
 
 
 def _erase_archived(log: Log, prefixes: tuple[str, ...]) -> list[str]:

@@ -54,14 +54,6 @@ def check_withdrawal(
         _refuse(version_history, "; ".join(found), _FORCE)
 
 
-def check_correction(version_history: VersionHistory, version: Version) -> None:
-    """A faulty item is worse than a shorter test, so only the withdrawal of the very last one is refused."""
-    before, after = _supply(version_history, version)
-    if before and not after:
-        cause = f"item {version.items[0].id!r} is the last that can be scored, and correcting it withdraws it"
-        _refuse(version_history, cause, "Add items first, or withdraw it with `force`")
-
-
 def _refuse(version_history: VersionHistory, cause: str | None, advice: str) -> None:
     if cause:
         raise ConfigError(f"{version_history.configs[-1].name}: {cause}. {advice}")

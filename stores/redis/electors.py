@@ -91,6 +91,8 @@ class _SentinelView(NamedTuple):
     replacing: bool
     """Whether it is failing this primary over."""
     replicas: dict[Host, _Reachability]
+    barred: set[Host]
+    """The replicas whose `replica-priority` is 0, which it never promotes."""
     stale_after: float
     """It passes over a replica whose link to the primary has been down for more seconds than these."""
 
@@ -101,7 +103,7 @@ class Sentinels:
         self._service = str(pools.address.service)
         self._hosts = dict.fromkeys(pools.address.hosts)
         self._poller = _Poller()
-        self._replica_check = _ReplicaCheck(pools, primary)
+        self._replica_check = _ReplicaCheck(pools, unsynced_may_stand=True)  # sentinelSelectSlave does not ask
         self._known: set[Host] = set()
 
     def quorum(self, role: Role) -> Quorum:
@@ -121,9 +123,10 @@ class Sentinels:
         self._known = listed
         stale_after = max(view.stale_after for view in views)
         reachabilities = {host: max(view.replicas.get(host, _Reachability.DOWN) for view in views) for host in listed}
+        barred = {host for host in listed - role.attached.keys() if all(host in view.barred for view in views)}
         awaited = [
             host
-            for host in listed
+            for host in listed - barred
             if not self._replica_check.is_lost(host, reachabilities[host], role, lambda: stale_after)
         ]
         unlisted = len(role.attached.keys() - listed)  # the sentinels will hear of them within ten seconds
@@ -144,11 +147,12 @@ class Sentinels:
         self._hosts.update(dict.fromkeys(_host_of(mapping(other)) for other in others))
         replacing = b"failover_in_progress" in watched["flags"] and _host_of(watched) == self._primary
         reachabilities = {_host_of(replica): _reachability_of(replica) for replica in map(mapping, replicas)}
+        barred = {_host_of(replica) for replica in map(mapping, replicas) if replica["slave-priority"] == b"0"}
         # sentinelSelectSlave allows ten times down-after. The rest is for the age of what it knows of the replica.
         stale_after = 11 * int(watched["down-after-milliseconds"]) / 1000 + 2
         primary = chosen[0].decode(), int(chosen[1])
         return _SentinelView(
-            name, len(others) + 1, int(watched["config-epoch"]), primary, replacing, reachabilities, stale_after
+            name, len(others) + 1, int(watched["config-epoch"]), primary, replacing, reachabilities, barred, stale_after
         )
 
 
@@ -167,7 +171,7 @@ class ClusterPrimaries:
     def __init__(self, pools: ConnectionPools, primary: Host) -> None:
         self._pools, self._primary = pools, primary
         self._poller = _Poller()
-        self._replica_check = _ReplicaCheck(pools, primary)
+        self._replica_check = _ReplicaCheck(pools, unsynced_may_stand=False)
 
     def quorum(self, role: Role) -> Quorum:
         own = _members(self._pools.server(self._primary))
@@ -209,9 +213,9 @@ class ClusterPrimaries:
 class _ReplicaCheck:
     """Decides whether a replica is lost, from what the electors say and from its own `INFO`, which is fresher."""
 
-    def __init__(self, pools: ConnectionPools, primary: Host) -> None:
+    def __init__(self, pools: ConnectionPools, *, unsynced_may_stand: bool) -> None:
         self._pools = pools
-        self._primary = primary
+        self._unsynced_may_stand = unsynced_may_stand
         self._poller = _Poller()
 
     def is_lost(self, replica: Host, reachability: _Reachability, role: Role, stale_after: Callable[[], float]) -> bool:
@@ -224,12 +228,11 @@ class _ReplicaCheck:
                 reachability is _Reachability.DISCONNECTED and _refuses_connections(replica)
             )
         info = infos[0]
-        if info["role"] == "master":  # either this primary's successor, or its predecessor that has yet to rejoin
-            own = self._info(self._primary)
-            return bool(own) and info["master_replid2"] != own["master_replid"]
+        if info["role"] == "master":  # this primary's successor, or its predecessor that has yet to rejoin
+            return False
         unlinked = int(info.get("master_link_down_since_seconds", 0))
         if unlinked < 0:  # it has yet to sync since it started or was demoted
-            return True
+            return not self._unsynced_may_stand and stale_after() < inf
         return unlinked > 0 and unlinked >= stale_after()
 
     def _info(self, host: Host) -> dict[str, str]:

@@ -1,12 +1,10 @@
 """Refusing a Redis on which a test cannot run, or may be lost."""
 
-from contextlib import suppress
-
 import redis
 
 from tempocat.errors import StoreError
 from tempocat.stores.redis.address import Host, named
-from tempocat.stores.redis.connection_pool import ConnectionPool
+from tempocat.stores.redis.connection_pool import Send, parse_info
 from tempocat.stores.redis.failures import translated
 from tempocat.stores.redis.rights import missing_rights
 from tempocat.stores.redis.router import Router
@@ -20,7 +18,7 @@ def check_servers(router: Router, *, disposable: bool) -> None:
     try:
         for host, key in router.servers().items():
             pool = router.pools.server(host)
-            settings = _settings(pool)
+            settings = _settings(pool.replies)
             _check_version(host, settings)
             replicated = bool(router.address.service or router.clustered or int(settings.get("connected_slaves", 0)))
             clustered = router.clustered or settings.get("cluster_enabled") == "1"
@@ -40,6 +38,13 @@ def check_servers(router: Router, *, disposable: bool) -> None:
         raise translated(error, router.address) from None
 
 
+def recheck_primary(host: Host, send: Send) -> None:
+    """Raise `StoreError` if a primary has come back, or been promoted, with settings that may lose the test."""
+    settings = _settings(send)
+    if settings.get("role") != "slave":  # a replica refuses writes, and switches its file off while it syncs
+        _check_durability(host, settings)
+
+
 def _check_version(host: Host, settings: dict[str, str]) -> None:
     version = settings.get("redis_version")  # Valkey gives that of the Redis it was forked from
     if version and tuple(map(int, version.split(".")[:2])) < OLDEST:
@@ -48,6 +53,8 @@ def _check_version(host: Host, settings: dict[str, str]) -> None:
 
 
 def _check_durability(host: Host, settings: dict[str, str]) -> None:
+    if settings.get("loading") == "1":  # its append-only file shows as off meanwhile
+        raise redis.BusyLoadingError("Redis is loading its data")
     # The volatile-* policies evict only keys that expire, and none of ours does.
     if (policy := settings.get("maxmemory_policy", "")).startswith("allkeys"):
         raise _refusal(host, f"may evict responses: its maxmemory-policy is {policy}", "maxmemory-policy noeviction")
@@ -64,12 +71,12 @@ def _refusal(host: Host, fault: str, setting: str) -> StoreError:
     )
 
 
-def _settings(pool: ConnectionPool) -> dict[str, str]:
+def _settings(send: Send) -> dict[str, str]:
     """What the server will tell. Hosted services often forbid CONFIG, and some users may not send INFO."""
-    with suppress(redis.ResponseError):
-        return pool.info("default")
-    settings = {}
-    with suppress(redis.ResponseError):
-        (_, policy), (_, logged) = pool.run([("CONFIG", "GET", "maxmemory-policy"), ("CONFIG", "GET", "appendonly")])
-        settings = {"maxmemory_policy": policy.decode(), "aof_enabled": "1" if logged == b"yes" else "0"}
-    return settings
+    [info] = send([("INFO", "default")])
+    if not isinstance(info, Exception):
+        return parse_info(info)
+    policy, logged = send([("CONFIG", "GET", "maxmemory-policy"), ("CONFIG", "GET", "appendonly")])
+    if isinstance(policy, Exception) or isinstance(logged, Exception):
+        return {}
+    return {"maxmemory_policy": policy[1].decode(), "aof_enabled": "1" if logged[1] == b"yes" else "0"}

@@ -90,7 +90,7 @@ class Primary:
             if time.monotonic() > deadline:
                 raise UnconfirmedError(
                     f"{confirmations} of the {review.quorum.awaited} replicas of {named(self._host)} confirmed the"
-                    " call, so a failover could take it back"
+                    " call, so a failover could take it back. If a replica cannot sync, stop it"
                 )
             time.sleep(_POLL)
             _, confirmations, role = self._waited([], touch, review)

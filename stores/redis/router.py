@@ -14,8 +14,8 @@ import redis
 from redis import exceptions
 
 from tempocat.errors import StoreUnavailableError
-from tempocat.stores.redis.address import TIMEOUT, Address, Host
-from tempocat.stores.redis.connection_pool import Command, ConnectionPools
+from tempocat.stores.redis.address import TIMEOUT, Host
+from tempocat.stores.redis.connection_pool import Check, Command, ConnectionPools
 from tempocat.stores.redis.electors import ClusterPrimaries, Electors, NoElectors, Sentinels
 from tempocat.stores.redis.failures import REDIRECTED, UnconfirmedError, translated
 from tempocat.stores.redis.keys import Head, Shard
@@ -41,9 +41,11 @@ class Confirm(Enum):
 
 
 class Router:
-    def __init__(self, address: Address, places: Iterable[Head | Shard]) -> None:
-        self.address = address
-        self.pools = ConnectionPools(address)
+    def __init__(self, pools: ConnectionPools, places: Iterable[Head | Shard], check: Check | None) -> None:
+        """`check` is made of each primary whenever it may have changed."""
+        self.address = pools.address
+        self.pools = pools
+        self._check = check
         self._states = {place.slot: place.state for place in places}
         self._touches = {slot: script_in_full("touch", state) for slot, state in self._states.items()}
         self._topology = Topology(self.pools, self._states)
@@ -96,6 +98,10 @@ class Router:
             time.sleep(pause)
             pause = 0.05
 
+    def expire_checks(self) -> None:
+        for primary in list(self._primaries.values()):
+            primary.pool.expire_check()
+
     def close(self) -> None:
         self.pools.close()
 
@@ -120,7 +126,7 @@ class Router:
         replies = self._exchange(host, commands, touch, confirm)
         unknown = [number for number, reply in enumerate(replies) if type(reply) is exceptions.NoScriptError]
         if unknown:
-            self.pools.server(host).run(LOAD)
+            self.pools.server(host, self._check).run(LOAD)
             again = self._exchange(host, [commands[number] for number in unknown], touch, confirm)
             for number, reply in zip(unknown, again, strict=True):
                 replies[number] = reply
@@ -150,4 +156,4 @@ class Router:
             electors = Sentinels(self.pools, host)
         elif self.clustered:
             electors = ClusterPrimaries(self.pools, host)
-        return self._primaries.setdefault(host, Primary(host, self.pools.server(host), electors))
+        return self._primaries.setdefault(host, Primary(host, self.pools.server(host, self._check), electors))

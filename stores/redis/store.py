@@ -23,9 +23,8 @@ from tempocat.stores.protocol import (
     mark_of,
     shard_of,
 )
-from tempocat.stores.redis.address import parse_address
-from tempocat.stores.redis.connection_pool import Command, mapping
-from tempocat.stores.redis.fitness import check_servers
+from tempocat.stores.redis.connection_pool import Command, mapping, pools_of
+from tempocat.stores.redis.fitness import check_servers, recheck_primary
 from tempocat.stores.redis.keys import PLACEHOLDER, Head, Shard, keys_of, trimmed_field
 from tempocat.stores.redis.origin import ORIGIN, Origin
 from tempocat.stores.redis.router import Confirm, Request, Router
@@ -45,7 +44,9 @@ class RedisStore:
                 log: (shard.slot, shard.state, shard.change_log) for log, shard in zip(CHANGE_LOGS, shards, strict=True)
             },
         }
-        self._router = router = Router(parse_address(url), [head, *shards])
+        self._router = router = Router(
+            pools_of(url), [head, *shards], None if disposable or reading else recheck_primary
+        )
         self._origin = Origin(router, head, shards)
         try:
             if not reading:
@@ -232,11 +233,16 @@ class RedisStore:
         self._origin.propagate()
         return True
 
+    def delete(self) -> None:
+        """Remove all of the test. The head goes first, so that a worker which is still running is refused."""
+        self._router.run([(place.slot, ("DEL", *place[1:])) for place in (self._head, *self._shards)])
+
     def now(self) -> float:
         seconds, microseconds = self._router.call(self._head.slot, "TIME", confirm=Confirm.NOTHING)
         return int(seconds) + int(microseconds) / 1e6
 
     def probe(self) -> None:
+        self._router.expire_checks()
         places: list[Head | Shard] = [self._head, *self._shards] if self._router.clustered else [self._head]
         touches = [(place.slot, script("touch", (place.state,))) for place in places]
         self._in_this_test(touches, places, Confirm.WRITTEN)

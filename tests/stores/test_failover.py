@@ -186,3 +186,32 @@ def test_a_full_primary_with_a_replica_can_be_read(tmp_path):
         acknowledge(store, "f1")
         group.primary.client.config_set("maxmemory", 1)
         assert in_the_end(lambda: store.load(["f1"])) == [b"events"]
+
+
+def test_a_failover_and_a_failover_back_lose_nothing(tmp_path):
+    with servers.sentinel_group(tmp_path, *QUICK) as group:
+        store, sentinel = open_store(group.url, "exam"), group.electors[0].client
+        acknowledge(store, "f1")
+        group.fail_over()
+        eventually(lambda: sentinel.sentinel_master("exams")["port"] == group.replicas[0].port)
+        eventually(lambda: [seen["flags"] for seen in sentinel.sentinel_slaves("exams")] == ["slave"])
+        assert servers.is_primary(group.primary)  # it has yet to be demoted, and Sentinel would promote it
+        for _ in range(3):
+            with pytest.raises(StoreUnavailableError):
+                start(store, "f2")
+        group.primary.client.replicaof("127.0.0.1", group.replicas[0].port)
+        acknowledge(store, "f2")
+        assert group.primary.client.hexists(SESSIONS, "f2")
+
+
+def test_a_replica_that_never_synced_is_awaited_while_sentinel_would_promote_it(tmp_path):
+    with servers.sentinel_group(tmp_path, *QUICK) as group:
+        store, (replica,), sentinel = open_store(group.url, "exam"), group.replicas, group.electors[0].client
+        acknowledge(store, "f1")
+        replica.kill()
+        replica.launch("--masteruser", "nobody", "--masterauth", "wrong")
+        eventually(lambda: replica.client.ping() and sentinel.sentinel_slaves("exams")[0]["flags"] == "slave")
+        with pytest.raises(StoreUnavailableError, match="0 of the 1 replicas"):
+            start(store, "f2")
+        replica.client.config_set("replica-priority", 0)
+        acknowledge(store, "f2")

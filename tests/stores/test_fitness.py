@@ -3,13 +3,14 @@
 import re
 from pathlib import Path
 
+import exams
 import pytest
 import records
 import servers
 from records import fill, go_on
 from servers import RedisServer, eventually
 
-from tempocat import Operations, StoreError, StoreUnavailableError
+from tempocat import Operations, SessionManager, StoreError, StoreUnavailableError
 from tempocat.stores import open_store
 from tempocat.stores.redis import fitness
 from tempocat.stores.redis.keys import keys_of
@@ -163,3 +164,41 @@ def test_a_test_whose_origin_was_never_recorded_goes_on_and_is_guarded(nodes):
         for node in nodes:
             node.client.flushall()
         refuses(worker, step)
+
+
+def test_a_running_worker_refuses_a_redis_that_has_lost_its_append_only_file(redis_server):
+    with SessionManager.open(
+        exams.exam(records.ITEMS, store={"disposable": False}), redis_server.url, background=False
+    ) as exam:
+        step = exam.start("ada")
+        redis_server.client.save()
+        redis_server.kill()
+        redis_server.launch("--appendonly", "no")
+        eventually(redis_server.client.ping)
+        with pytest.raises(StoreError, match="no append-only file"):
+            exam.respond(step.session, step.item.id, True, 5.0)
+        redis_server.client.config_set("appendonly", "yes")
+        step = exam.respond(step.session, step.item.id, True, 5.0)
+        assert step.answered == 1
+        redis_server.client.config_set("maxmemory-policy", "allkeys-lru")
+        for call in (exam.check_health, lambda: exam.respond(step.session, step.item.id, True, 5.0)):
+            with pytest.raises(StoreError, match="may evict"):
+                call()
+
+
+def test_a_test_that_was_begun_afresh_is_saved_and_deleted_to_make_way_for_a_restore(redis_server, tmp_path):
+    url = redis_server.url
+    with records.opened(url) as exam:
+        fill(exam, range(3))
+        Operations(exam).backup(tmp_path / "backup")
+    redis_server.client.flushall()
+    other = open_store(url, "other")
+    other.put("kept", b"1")
+    with records.opened(url) as afresh:
+        afresh.start("late")
+        assert Operations.delete(records.EXAM, tmp_path / "afresh", url) == 1
+        with pytest.raises(StoreError, match="no longer holds"):
+            afresh.start("later")
+    assert Operations.restore(records.EXAM, tmp_path / "backup", url) == 3
+    assert Operations.restore(records.EXAM, tmp_path / "afresh", f"{url}/1") == 1
+    assert other.get("kept") == b"1"

@@ -34,9 +34,13 @@ class Correction(Message):
     reason: Text | None = Field(None, description="Kept with each new score.")
 
 
+class Removal(Correction):
+    force: bool = Field(False, description="Even if too few items would be left.")
+
+
 class Rekeying(Correction):
     key: Text | Annotated[Many[Text], Field(min_length=1)] = Field(description="The right choice, or several.")
-    force: bool = Field(False, description="Accept a key that nobody chose.")
+    force: bool = Field(False, description="Even if nobody chose the key, or too few items would be left.")
 
 
 class Rescoring(Message):
@@ -71,12 +75,12 @@ def correction_router(exam: AsyncSessionManager, verifier: TokenVerifier) -> API
         return await _operate(exam, Operations.rekey, **asked.model_dump(exclude_none=True))
 
     @router.post("/bank/reverse")
-    async def reverse(asked: Correction) -> list[Change]:
+    async def reverse(asked: Removal) -> list[Change]:
         """Withdraw an item of two options that was keyed the wrong way round, swap right with wrong, and rescore."""
         return await _operate(exam, Operations.reverse, **asked.model_dump(exclude_none=True))
 
     @router.post("/bank/drop")
-    async def drop(asked: Correction) -> list[Change]:
+    async def drop(asked: Removal) -> list[Change]:
         """Withdraw an item, and score its sessions without it."""
         return await _operate(exam, Operations.drop, **asked.model_dump(exclude_none=True))
 

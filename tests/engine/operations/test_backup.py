@@ -29,6 +29,7 @@ def test_a_test_is_the_same_after_moving_to_redis_and_restoring_from_there(sqlit
         for each in exam, twin:
             fill(each, range(20, 25)), go_on(each, "slow", 2)
         assert state(exam) == state(twin)
+        exam.tend(), twin.tend()
         assert Operations(exam).backup(tmp_path / "backup") == 26
     assert Operations.restore(EXAM, tmp_path / "backup", tmp_path / "restored") == 26
     with records.opened(tmp_path / "restored", clock=still) as exam:

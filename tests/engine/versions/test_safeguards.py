@@ -74,11 +74,9 @@ def test_the_last_items_are_not_withdrawn_by_a_slip(shared_address):
         with pytest.raises(ConfigError, match="only 4 items"):
             manager.withdraw("i3")
         operations = Operations(manager)
-        for name in ("i3", "i4", "i5", "i6"):
-            operations.drop(name)
-        with pytest.raises(ConfigError, match="the last"):
-            operations.drop("i7")
-        assert statuses(manager).count("production") == 1
+        with pytest.raises(ConfigError, match="only 4 items"):
+            operations.drop("i3")
+        assert statuses(manager).count("production") == 5
 
 
 def test_withdrawing_a_replaced_bank_waits_for_the_sessions_that_are_on_it(store_address):
