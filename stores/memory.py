@@ -17,6 +17,7 @@ from tempocat.stores.protocol import (
     Replacement,
     Series,
     Span,
+    is_person_record,
     shard_of,
 )
 
@@ -82,7 +83,7 @@ class MemoryStore:
 
     def sessions(self) -> Iterator[str]:
         with self._lock:
-            return iter(list(self._sessions))
+            return iter([key for key in self._sessions if not is_person_record(key)])
 
     def get(self, name: str) -> bytes | None:
         return self._blobs.get(name)
@@ -102,7 +103,7 @@ class MemoryStore:
 
     def replace(self, replacements: Sequence[Replacement]) -> list[bool]:
         with self._lock:
-            applied = [self._sessions.get(session) == before for session, before, _ in replacements]
+            applied = [self._sessions.get(session, b"") == before for session, before, _ in replacements]
             self._sessions.update((session, after) for session, _, after in compress(replacements, applied))
             return applied
 

@@ -3,6 +3,8 @@
 For one named test it holds:
 
 - **Sessions.** Each is its own append-only log of events, and the source of truth about that attempt.
+- **Person records**, for those who have come back. They lie among the sessions, under attempt 0: `load`, `replace`,
+  `remove` and `dump` treat them alike, and `sessions` leaves them out.
 - **Change logs**, one for each shard: a short change record for every commit, in commit order. Maintenance reads them
   to update the statistics.
 - **Snapshots** and **versions**: two immutable, numbered series, published together.
@@ -27,6 +29,11 @@ SERIES = (*CHANGE_LOGS, SNAPSHOTS, VERSIONS)
 def shard_of(session: str) -> int:
     """A session id begins with its shard, as one hexadecimal digit."""
     return int(session[0], 16)
+
+
+def is_person_record(key: str) -> bool:
+    """Whether a key among the sessions is that of a person's record."""
+    return key.endswith("-0")
 
 
 def mark_of(version: bytes) -> bytes:
@@ -149,7 +156,10 @@ class MaintainableStore(Store, Protocol):
         """Delete these sessions, each atomically, passing over unknown ones. Their change records stay."""
 
     def replace(self, replacements: Sequence[Replacement]) -> list[bool]:
-        """Rewrite closed sessions, each atomically and only if it still holds `before`. No change record is added."""
+        """Rewrite closed sessions or person records, each atomically and only if it still holds `before`.
+
+        An empty `before` creates one that does not exist. No change record is added.
+        """
 
     def blank(self, series: str, position: int) -> None:
         """Empty one entry, if it exists."""

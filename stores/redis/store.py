@@ -20,6 +20,7 @@ from tempocat.stores.protocol import (
     Replacement,
     Series,
     Span,
+    is_person_record,
     mark_of,
     shard_of,
 )
@@ -133,7 +134,7 @@ class RedisStore:
     def sessions(self) -> Iterator[str]:
         for shard in self._shards:
             for session in self._router.call(shard.slot, "HKEYS", shard.sessions):
-                if session:  # not the placeholder
+                if session and not is_person_record(session.decode()):  # an empty one is the placeholder
                     yield session.decode()
 
     def get(self, name: str) -> bytes | None:

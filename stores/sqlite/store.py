@@ -16,6 +16,7 @@ from tempocat.stores.protocol import (
     Replacement,
     Series,
     Span,
+    is_person_record,
     shard_of,
 )
 from tempocat.stores.sqlite.database import FORMAT, Database
@@ -87,7 +88,8 @@ class SqliteStore:
 
     def sessions(self) -> Iterator[str]:
         with self._reading() as db:
-            return iter([session for (session,) in db.execute("SELECT id FROM sessions WHERE test = ?", (self._test,))])
+            rows = db.execute("SELECT id FROM sessions WHERE test = ?", (self._test,))
+            return iter([key for (key,) in rows if not is_person_record(key)])
 
     def get(self, name: str) -> bytes | None:
         with self._reading() as db:
@@ -107,12 +109,16 @@ class SqliteStore:
         self._database.empty_log()  # it still has copies of their pages
 
     def replace(self, replacements: Sequence[Replacement]) -> list[bool]:
-        statement = "UPDATE sessions SET events = ? WHERE test = ? AND id = ? AND events = ?"
+        update = "UPDATE sessions SET events = ? WHERE test = ? AND id = ? AND events = ?"
+        create = "INSERT OR IGNORE INTO sessions VALUES (?, ?, NULL, ?)"
         with self._writing() as db:
-            return [
-                db.execute(statement, (after, self._test, session, before)).rowcount == 1
-                for session, before, after in replacements
-            ]
+            applied = []
+            for key, before, after in replacements:
+                if before:
+                    applied.append(db.execute(update, (after, self._test, key, before)).rowcount == 1)
+                else:
+                    applied.append(db.execute(create, (self._test, key, after)).rowcount == 1)
+            return applied
 
     def keep(self, sessions: Mapping[str, bytes]) -> None:
         """For an archive: take in closed sessions, except where it has these events and more already."""

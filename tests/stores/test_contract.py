@@ -159,10 +159,18 @@ def test_of_many_racing_threads_one_wins(store):
 
 def test_a_session_is_replaced_only_as_it_was_read(store):
     add(store, "a1"), add(store, "31")
-    replacements = [Replacement("a1", b"e", EVERY_BYTE), Replacement("31", b"x", b"y"), Replacement("32", b"", b"y")]
+    replacements = [Replacement("a1", b"e", EVERY_BYTE), Replacement("31", b"x", b"y"), Replacement("32", b"e", b"y")]
     assert store.replace(replacements) == [True, False, False]
     assert (store.load(["a1", "31", "32"]), whole(store, CHANGE_LOGS[10])) == ([EVERY_BYTE, b"e", None], [b"n"])
     assert store.replace([]) == []
+
+
+def test_a_person_record_is_created_once_and_is_no_session(store):
+    add(store, "a-1")
+    assert sum(race(lambda number: store.replace([Replacement("a-0", b"", b"%d" % number)])[0], 8)) == 1
+    [record] = store.load(["a-0"])
+    assert store.dump().sessions == {"a-0": record, "a-1": b"e"}
+    assert list(store.sessions()) == ["a-1"]
 
 
 def test_a_removed_session_is_gone_and_its_notes_stay(store):
