@@ -7,6 +7,7 @@ from typing import Any
 from tempocat.bank.items import Item
 from tempocat.bank.notes import Cause, Note, cause_of
 from tempocat.engine.formats.records import unknown
+from tempocat.errors import DataError
 
 # Each stored field of `Item`, with the value that its absence means. A new field of `Item` is added here.
 _FIELDS: dict[str, Any] = {
@@ -74,7 +75,10 @@ def parse_item(row: Mapping[str, Any], stored_format: int) -> Item:
         values["note"] = _note_of_format_1(values["note"])
     if not values.keys() <= _FIELDS.keys():
         raise unknown(f"an item with a field {min(values.keys() - _FIELDS.keys())!r}")
-    return Item(**values)
+    try:
+        return Item(**values)
+    except DataError as error:  # it was valid when it was published
+        raise unknown(f"a kind of item ({error})") from None
 
 
 def _note_of_format_1(text: str) -> str:

@@ -109,6 +109,7 @@ LATER = {
     "version": lambda: parse_version(packed({"format": FORMAT + 1})),
     "version's field": lambda: parse_version(version_with(later=1)),
     "item's field": lambda: parse_version(version_with(items=[{"id": "q", "later": 1}])),
+    "item's model": lambda: parse_version(version_with(items=[{"id": "q", "model": "later"}])),
     "config's key": lambda: parse_version(version_with(config={"name": "exam", "later": 1})),
 }
 
