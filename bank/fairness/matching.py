@@ -49,7 +49,7 @@ class TotalScore:
 
 
 class ExpectedTrueScore:
-    """Matches on the posterior mean of ability from accuracy alone, and so on the true score that rises with it."""
+    """Matches on the posterior mean of ability, and so on the true score that rises with it. Times play no part."""
 
     def __init__(self, sample: GroupedResponses) -> None:
         self._sample = sample
@@ -68,7 +68,7 @@ class ExpectedTrueScore:
 
     def strata(self, anchors: Flags) -> Strata:
         sample = self._sample
-        anchored = anchors[sample.item]
+        anchored = anchors[sample.item] & ~sample.timeout
         likelihood = self._likelihood(anchored)
         ability = np.empty(len(anchored))
         gaps = []
@@ -80,7 +80,7 @@ class ExpectedTrueScore:
             gaps.append((own[1].mean - own[0].mean) / np.sqrt((own[0].sd ** 2 + own[1].sd ** 2) / 2))
             rows = np.flatnonzero(on_scale[sample.profile])
             ability[rows] = self._means(likelihood, common)[sample.profile[rows]]
-            studied = rows[~anchored[rows]]
+            studied = rows[~anchored[rows] & ~sample.timeout[rows]]
             curves = self._with_rough_curves(studied, ability)
             for chunk in np.array_split(studied, 1 + len(studied) // _RESPONSES_AT_ONCE):
                 with_own_item = likelihood[sample.profile[chunk]] * curves[self._curve[chunk]]

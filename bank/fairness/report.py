@@ -32,7 +32,7 @@ _GROUP_HEADINGS = {
     "median_seconds": "Median seconds",
     "timeout_rate": "Share of timeouts",
     "timeout_cost": "Cost of timeouts",
-    "speed_cost": "Cost if times are scored",
+    "speed_cost": "Added if times count",
     "clock_cost": "Cost as scored",
     "clock_cost_se": "Its standard error",
 }
@@ -88,7 +88,8 @@ def _curves(results: DifResults, flagged: pl.DataFrame) -> Plot:
 def _draw_curves(axes: Axes, cells: pl.DataFrame) -> None:
     """Strata are joined into bands. A group's point lies at its own mean stratum, so that the bands add no gap."""
     size = pl.col("responses")
-    band = ((size.cum_sum().max().over("stratum") - 1) * _POINTS_A_CURVE // size.sum()).alias("band")
+    cells = cells.with_columns(so_far=size.cum_sum())
+    band = ((pl.max("so_far").over("stratum") - 1) * _POINTS_A_CURVE // size.sum()).alias("band")
     means = [((pl.col(name) * size).sum() / size.sum()).alias(name) for name in ("stratum", "mean_score")]
     points = cells.with_columns(band).group_by("focal", "band").agg(*means, size.sum()).filter(size >= 3).sort("band")
     for focal, label in (False, "Reference"), (True, "Focal"):
@@ -103,8 +104,8 @@ def _times(results: DifResults) -> list[Section]:
     if results.groups["clock_cost"].count():
         blocks.append(
             "A cost is in units of ability: how far a group's mean falls below the mean from its answers alone, with "
-            "timeouts left out. Being hurried into wrong answers is not counted. A limit that slows one group on "
-            "every item shows here, and not as DIF."
+            "timeouts left out. Being hurried into wrong answers is not counted. Timeouts show here, "
+            "and not as DIF."
         )
     if not isnan(results.times.pi):
         caption = "Each item's chance that a focal examinee is slower than an equally able reference examinee."
@@ -135,7 +136,7 @@ def _method(results: DifResults) -> Section:
     purification = "Flagged items were taken out of the match" if results.purified else "The match was not purified"
     notes = [
         f"Examinees are matched on the {results.matched_on}. {purification}; it rests on "
-        f"{results.items.height - left_out:,} items, and on the item being studied. Timeouts count as wrong.",
+        f"{results.items.height - left_out:,} items, and on the item being studied. Timeouts are left out.",
         "Right-or-wrong items: the Mantel–Haenszel test, with ETS's categories. B needs a significant delta of at "
         "least 1 either way, and C one of at least 1.5 that is significantly beyond 1.",
         f"Partial-credit items: Mantel's test. B needs an effect size beyond {MODERATE_EFFECT} with p under 0.05, and "

@@ -32,7 +32,7 @@ class GroupedResponses:
     group: Ints
     """`REFERENCE` or `FOCAL`."""
     score: Ints
-    """The category. A timeout is 0."""
+    """The category. It is 0 for a timeout, which the statistics of DIF leave out, since it says more of the clock."""
     seconds: Floats
     """On the item's own clock, and the limit for a timeout. NaN for a skip, or without a time."""
     timeout: Flags
@@ -55,7 +55,7 @@ class GroupedResponses:
         skipped = (answer == SKIP) & ~timeout
         usable = (groups[responses.person] != NEITHER) & ~(skipped & (categories[responses.item] > 2))
         usable &= _is_first(responses)
-        kept = _subset(responses, usable)
+        kept = subset(responses, usable)
         scales = np.unique([value_named(item.attributes, "scale") for item in items], return_inverse=True)[1]
         scale_count = int(scales.max()) + 1
         keys, profile = np.unique(kept.person.astype(np.int64) * scale_count + scales[kept.item], return_inverse=True)
@@ -78,8 +78,8 @@ class GroupedResponses:
 
     @property
     def is_complete(self) -> bool:
-        """Whether everyone has a score on every item."""
-        return len(self.score) == len(np.unique(self.responses.person)) * len(self.items)
+        """Whether everyone answered every item in time."""
+        return int((~self.timeout).sum()) == len(np.unique(self.responses.person)) * len(self.items)
 
     @property
     def has_parameters(self) -> Flags:
@@ -101,7 +101,7 @@ def _is_first(responses: Responses) -> Flags:
     return first
 
 
-def _subset(responses: Responses, keep: Flags) -> Responses:
+def subset(responses: Responses, keep: Flags) -> Responses:
     values = {field.name: getattr(responses, field.name) for field in fields(responses)}
     arrays: dict[str, Any] = {name: value[keep] for name, value in values.items() if isinstance(value, np.ndarray)}
     return replace(responses, **arrays)

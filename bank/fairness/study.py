@@ -1,6 +1,5 @@
 """A study of DIF: match the two groups, test each item, purify the match, and compare the times."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from tempocat.bank.fairness.groups import Contrast
 from tempocat.bank.fairness.mantel import ItemDif, item_dif
 from tempocat.bank.fairness.matching import ExpectedTrueScore, Matching, Strata, TotalScore
 from tempocat.bank.fairness.results import DifResults
-from tempocat.bank.fairness.sample import FOCAL, REFERENCE, GroupedResponses
+from tempocat.bank.fairness.sample import FOCAL, REFERENCE, GroupedResponses, subset
 from tempocat.bank.fairness.times import ClockCost, clock_costs, compare_times
 from tempocat.bank.items import Item
 from tempocat.bank.responses import Responses
@@ -24,8 +23,6 @@ from tempocat.errors import DataError
 
 if TYPE_CHECKING:
     from tempocat.reports import Report
-
-log = logging.getLogger(__name__)
 
 _MOST_PURIFICATIONS = 10
 
@@ -61,8 +58,8 @@ def study_dif(
             raise DataError(f"nobody whose {contrast.name} is {value} has a response")
     has_bank = any(map(is_scored, items))
     by_total = sample.is_complete and not has_bank
-    if not has_bank and (not by_total or sample.timeout.any()):
-        sample = _calibrated(sample, required=not by_total)
+    if not (has_bank or by_total):
+        sample = _calibrated(sample)
     scored = _scored(sample)
     eligible = np.ones(len(items), bool) if by_total else np.bincount(sample.item, scored, len(items)) > 0
     if eligible.sum() < 2:
@@ -102,8 +99,8 @@ def _scored(sample: GroupedResponses) -> Flags:
     return counted & sample.has_parameters[sample.item]
 
 
-def _calibrated(sample: GroupedResponses, required: bool) -> GroupedResponses:
-    """The sample with parameters fitted to both groups together, on accuracy alone."""
+def _calibrated(sample: GroupedResponses) -> GroupedResponses:
+    """The sample with parameters fitted to both groups together, from the answers that were given in time."""
     plain = replace(
         sample.responses,
         answer=sample.score.astype(np.int8),
@@ -113,16 +110,11 @@ def _calibrated(sample: GroupedResponses, required: bool) -> GroupedResponses:
         attempt=None,
     )
     try:
-        fitted = {item.id: item for item in calibrate(plain, "gpcm" if sample.categories.max() > 2 else "2pl").items}
+        calibration = calibrate(subset(plain, ~sample.timeout), "gpcm" if sample.categories.max() > 2 else "2pl")
     except DataError as error:
-        if required:
-            raise DataError(
-                f"not everyone has every item, so matching needs a --bank. None could be fitted: {error}"
-            ) from None
-        log.warning("What the clock costs is not known without a --bank, and none could be fitted: %s", error)
-        return sample
-    items = [fitted.get(item.id, item) for item in sample.items]
-    return replace(sample, items=items)
+        raise DataError(f"not everyone answered every item, so give a --bank. None could be fitted: {error}") from None
+    fitted = {item.id: item for item in calibration.items}
+    return replace(sample, items=[fitted.get(item.id, item) for item in sample.items])
 
 
 def _purified(
@@ -147,14 +139,16 @@ def _purified(
 def _test_items(sample: GroupedResponses, stratum: Ints) -> list[ItemDif]:
     shape = len(sample.items), int(stratum.max()) + 1, 2, int(sample.categories.max())
     cells = np.ravel_multi_index((sample.item, stratum, sample.group, sample.score), shape)
-    counts = np.bincount(cells, minlength=int(np.prod(shape))).reshape(shape)
+    counts = np.bincount(cells[~sample.timeout], minlength=int(np.prod(shape))).reshape(shape)
     return [item_dif(own[:, :, :categories]) for own, categories in zip(counts, sample.categories, strict=True)]
 
 
 def _item_table(sample: GroupedResponses, found: Sequence[ItemDif]) -> pl.DataFrame:
     schema = {name: pl.String if name == "category" else pl.Float64 for name in ItemDif._fields}
     table = pl.DataFrame(list(map(tuple, found)), schema, orient="row")
-    counts = np.bincount(2 * sample.item + sample.group, minlength=2 * len(found))
+    cell = 2 * sample.item + sample.group
+    counts = np.bincount(cell[~sample.timeout], minlength=2 * len(found))
+    timeouts = np.bincount(cell[sample.timeout], minlength=2 * len(found))
     favoured = pl.when(pl.col("delta") < 0).then(pl.lit("reference")).otherwise(pl.lit("focal"))
     return table.select(
         pl.Series("item", sample.responses.items),
@@ -162,6 +156,8 @@ def _item_table(sample: GroupedResponses, found: Sequence[ItemDif]) -> pl.DataFr
         favours=pl.when(pl.col("category") != "A").then(favoured),
         reference_responses=counts[REFERENCE::2],
         focal_responses=counts[FOCAL::2],
+        reference_timeouts=timeouts[REFERENCE::2],
+        focal_timeouts=timeouts[FOCAL::2],
     )
 
 
@@ -189,7 +185,10 @@ def _group_table(sample: GroupedResponses, contrast: Contrast, costs: Sequence[C
 def _curves(sample: GroupedResponses, stratum: Ints) -> pl.DataFrame:
     columns = {"item": sample.item, "stratum": stratum, "focal": sample.group == FOCAL, "score": sample.score}
     cells = (
-        pl.DataFrame(columns).group_by("item", "stratum", "focal").agg(responses=pl.len(), mean_score=pl.mean("score"))
+        pl.DataFrame(columns)
+        .filter(~sample.timeout)
+        .group_by("item", "stratum", "focal")
+        .agg(responses=pl.len(), mean_score=pl.mean("score"))
     )
     cells = cells.sort("item", "stratum", "focal")
     return cells.with_columns(item=pl.Series(sample.responses.items).gather(cells["item"]))

@@ -92,6 +92,7 @@ def test_a_slower_group_and_what_the_clock_costs_it(tmp_path):
     assert study.groups["clock_cost"][1] > 2 * study.groups["clock_cost"][0]
     assert study.times.pi == pytest.approx(0.68, abs=0.03)  # Φ(log 1.4 / (0.5 √2))
     assert study.times.p_value < 1e-6
+    assert "C" not in study.table()["category"]
     assert dif(log, time_limit=LIMIT, **FOCAL).groups["clock_cost"].to_list() == pytest.approx(lost, abs=0.08)
     study.write_report(tmp_path / "dif.html")
     assert (
