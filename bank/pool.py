@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from tempocat.bank.ability.posterior import LATTICE_SPACING, NODES
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models import PARAMETERS, curve_count, information_parts, parameters, steepness, tabulate
+from tempocat.bank.scales import scale_of
 from tempocat.compiled import Floats, Ints, Records, aligned_zeros, kernel
 from tempocat.errors import UnknownItemError
 
@@ -28,6 +29,7 @@ ENTRY = np.dtype(
         ("died", np.int32),
         ("withdrawn", np.int32),  # the version from which no session may use it, whatever version that started on
         ("first_curve", np.int32),
+        ("scale", np.int16),  # its place in `Pool.scales`; 0 in a one-scale test, and for an item on none of them
         ("production", np.bool_),
         ("pretest", np.bool_),
     ],
@@ -58,7 +60,9 @@ class Tables(NamedTuple):
 
 
 class Pool:
-    def __init__(self, prior_mean: float, prior_sd: float) -> None:
+    def __init__(self, prior_mean: float, prior_sd: float, scales: Sequence[str] = ()) -> None:
+        self.scales = tuple(scales)
+        """The names of the test's scales. A one-scale test has none."""
         self.revisions: list[Item] = []
         self.numbers: dict[str, int] = {}
         """Each item's number, by its id."""
@@ -143,7 +147,8 @@ class Pool:
             self.latest.append(revision)
             number = self.numbers[item.id] = len(self.latest) - 1
         roles = item.status is Status.PRODUCTION, item.status is Status.PRETEST
-        self._entries[revision] = (number, self.versions, NEVER, NEVER, self._curves_used, *roles)
+        scale = self.scales.index(scale_of(item)) if self.scales and scale_of(item) in self.scales else 0
+        self._entries[revision] = (number, self.versions, NEVER, NEVER, self._curves_used, scale, *roles)
         if item.status is Status.PRODUCTION:
             self._curves_used += curve_count(self._items[revision])
 

@@ -5,6 +5,7 @@ from math import cos, exp, isnan, log, pi, sqrt
 import numpy as np
 
 from tempocat.bank.models import SKIP, best_category, draw, evidence
+from tempocat.bank.scales import MAX_SCALES
 from tempocat.compiled import Floats, Record, Records, inline_kernel, kernel
 from tempocat.engine.cat.draws import ANSWER, TIME, derive, uniform
 
@@ -23,6 +24,7 @@ EXAMINEE = np.dtype(
         ("arrival", np.float64),  # seconds after the test opened
         ("leak", np.int64),  # with `leak_share`, says which items have leaked: the same ones for all who share it
         ("leak_share", np.float64),
+        ("offsets", np.float64, (MAX_SCALES,)),  # by scale: how far the ability on it lies above `ability`
     ]
 )
 
@@ -39,15 +41,21 @@ def examinees(abilities: Floats, generator: np.random.Generator, first: int = 0)
     return rows
 
 
+def set_abilities(rows: Records, abilities: Floats) -> None:
+    """Give `EXAMINEE` rows an ability on each scale, from an array by examinee and scale. `ability` is their mean."""
+    rows["ability"] = abilities.mean(axis=1)
+    rows["offsets"][:, : abilities.shape[1]] = abilities - rows["ability"][:, None]
+
+
 @inline_kernel
-def answer(examinee: Record, item: Record, number: int) -> tuple[int, float, float]:
+def answer(examinee: Record, item: Record, number: int, scale: int = 0) -> tuple[int, float, float]:
     """Draw an examinee's response to the item with these true parameters.
 
     Returns the answer, its seconds (NaN for none) and the seconds spent. The draw depends on the item's `number` and
     not on when it comes, so the arms of a study share it.
     """
     first, second = uniform(examinee.seed, ANSWER, number), uniform(examinee.seed, TIME, number)
-    category, seconds = draw(item, examinee.ability, first, second)
+    category, seconds = draw(item, examinee.ability + examinee.offsets[scale], first, second)
     if isnan(seconds) and examinee.usual_seconds:
         # Log-logistic with shape 4. It stays under any limit, since the item's model knows no timeouts.
         usual = min(examinee.usual_seconds, item.time_limit / 2)

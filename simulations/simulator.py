@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from tempocat.engine.cat.core import advance, initialise, update
 from tempocat.engine.cat.draws import SESSION_SEED, derive
 from tempocat.engine.cat.policy import Plan, Policy
 from tempocat.engine.cat.rules import RANDOM_FORM, CompiledRules
+from tempocat.engine.cat.scales.workspace import JOINT
 from tempocat.engine.cat.state import (
     EXPIRED,
     FREE,
@@ -21,6 +23,7 @@ from tempocat.engine.cat.state import (
     SESSION,
     STEP,
     UNANSWERED,
+    ScaleWorkspace,
     SelectionState,
     SessionBatch,
     UsageCounts,
@@ -43,6 +46,16 @@ They stop being served at once, so routing is the same, and a million examinees 
 _NOBODY = SessionBatch.joined([])
 
 
+class _OpenSession(NamedTuple):
+    """A session that has been simulated, but has not closed yet in the examinees' time. Its rows are kept as bytes."""
+
+    closes_at: float
+    seed: int
+    row: bytes
+    steps: bytes
+    scales: bytes
+
+
 class Simulator:
     """Runs examinees through an exam. `truth` gives each of its items' true parameters, in the same order.
 
@@ -59,8 +72,8 @@ class Simulator:
         """The bank version that the latest batch was tested on."""
         self._truth = parameters(truth)
         self._batch = batch
-        self._open: list[tuple[float, int, bytes, bytes]] = []
-        """A heap of the sessions that have not closed: when each will, its seed, its row and its steps."""
+        self._open: list[_OpenSession] = []
+        """A heap, with the first to close on top."""
         self._tables = self.version_history.pool.rank()
         self._has_backlog = False
         self._next_proposal = 0
@@ -113,15 +126,16 @@ class Simulator:
         sessions = np.zeros(len(examinees), SESSION)
         sessions["prior_mean"], sessions["prior_sd"], sessions["timed"] = config.prior.mean, config.prior.sd, True
         steps = np.empty(len(examinees) * (config.stop.max_items + config.pretest.per_session) + 1, STEP)
+        scales = np.zeros((len(examinees), len(self.version_history.pool.scales)), SESSION)
         if not policy.compiled:
-            self._test_step_by_step(examinees, policy, sessions, steps)
-            return SessionBatch(sessions, steps[: sessions["length"].sum()])
+            self._test_step_by_step(examinees, policy, sessions, scales, steps)
+            return SessionBatch(sessions, steps[: sessions["length"].sum()], scales if scales.size else None)
         workspace = policy.workspace(tables)
         end = 0
         stride = 1 if policy.reestimates else len(examinees)
         workspace = workspace._replace(grid=aligned_zeros(workspace.grid.shape, workspace.grid.dtype))
         for first in range(0, len(examinees), stride):
-            some = examinees[first : first + stride], sessions[first : first + stride]
+            some = examinees[first : first + stride], sessions[first : first + stride], scales[first : first + stride]
             end = _test(
                 *some,
                 self._truth,
@@ -134,10 +148,13 @@ class Simulator:
                 self._selection_state,
             )
             if policy.reestimates:
-                policy.reestimate(sessions[first], workspace.responses[: sessions["scored"][first]], tables)
-        return SessionBatch(sessions, steps[:end])
+                policy.reestimate(sessions[first], workspace, tables)
+                _copy_scales(workspace.scales, scales[first])
+        return SessionBatch(sessions, steps[:end], scales if scales.size else None)
 
-    def _test_step_by_step(self, examinees: Records, policy: Policy, sessions: Records, steps: Records) -> None:
+    def _test_step_by_step(
+        self, examinees: Records, policy: Policy, sessions: Records, scales: Records, steps: Records
+    ) -> None:
         """As the live manager does it, for rules that need Python."""
         first = 0
         for number, examinee in enumerate(examinees):
@@ -156,22 +173,26 @@ class Simulator:
                 if not _answer(examinee, session[0], self._truth, steps[end], self._tables):
                     session["stop"] = EXPIRED
                 end += 1
+            _copy_scales(workspace.scales, scales[number])
             first = end
 
     def _keep_open(self, finished: SessionBatch, arrivals: Floats) -> None:
-        sessions, steps = finished
+        sessions, steps, scales = finished
         ends = arrivals + sessions["elapsed"] + self._config.sessions.expire_after * (sessions["stop"] == EXPIRED)
         for number, (seed, first, length) in enumerate(sessions[["seed", "first", "length"]].tolist()):
-            own = sessions[number : number + 1].tobytes(), steps[first : first + length].tobytes()
-            heappush(self._open, (float(ends[number]), seed, *own))
+            row = sessions[number : number + 1].tobytes()
+            own_steps = steps[first : first + length].tobytes()
+            own_scales = b"" if scales is None else scales[number].tobytes()
+            heappush(self._open, _OpenSession(float(ends[number]), seed, row, own_steps, own_scales))
 
     def _closed_by(self, now: float) -> SessionBatch:
-        sessions, steps = bytearray(), bytearray()
-        while self._open and self._open[0][0] <= now:
-            _, _, session, own = heappop(self._open)
-            sessions += session
-            steps += own
-        return SessionBatch(np.frombuffer(sessions, SESSION), np.frombuffer(steps, STEP)).renumbered()
+        closed = []
+        while self._open and self._open[0].closes_at <= now:
+            closed.append(heappop(self._open))
+        sessions = np.frombuffer(bytearray().join(each.row for each in closed), SESSION)
+        steps = np.frombuffer(bytearray().join(each.steps for each in closed), STEP)
+        scales = np.frombuffer(bytearray().join(each.scales for each in closed), SESSION)
+        return SessionBatch(sessions, steps, scales.reshape(len(closed), -1) if scales.size else None).renumbered()
 
     def _learn(self, started: SessionBatch, closed: SessionBatch) -> None:
         """A round of the statistics, and another on any version that it publishes, as the live maintenance does."""
@@ -203,15 +224,24 @@ def _answer(examinee: Record, session: Record, truth: Records, step: Record, tab
     """False if the examinee walks out instead."""
     if session.scored + 1 == examinee.leaves_at:
         return False
-    number = tables.entries[step.revision].item
-    step.answer, step.seconds, step.spent = answer(examinee, truth[number], number)
+    entry = tables.entries[step.revision]
+    step.answer, step.seconds, step.spent = answer(examinee, truth[entry.item], entry.item, entry.scale)
     return True
+
+
+@inline_kernel
+def _copy_scales(scales: ScaleWorkspace | None, rows: Records) -> None:
+    if scales is None:
+        return
+    for scale in range(len(rows)):
+        rows[scale] = scales.rows[JOINT, scale]
 
 
 @kernel
 def _test(
     examinees: Records,
     sessions: Records,
+    scales: Records,
     truth: Records,
     seed: int,
     steps: Records,
@@ -235,6 +265,7 @@ def _test(
                 session.stop = EXPIRED
             update(session, steps[end], workspace, compiled_rules, tables)
             end += 1
+        _copy_scales(workspace.scales, scales[number])
         for position in range(session.first, end):
             workspace.availability[tables.entries[steps[position].revision].item] = FREE
     return end

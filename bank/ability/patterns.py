@@ -47,7 +47,7 @@ class ResponsePatterns(NamedTuple):
         table = parameters(items)
         kept = np.flatnonzero(owners >= 0)
         kept = kept[np.argsort(owners[kept], kind="stable")]
-        rows = np.empty(len(kept), posterior.RESPONSE)
+        rows = np.zeros(len(kept), posterior.RESPONSE)
         answers, seconds = on_standard_clock(batch, table["time_limit"])
         rows["item"], rows["answer"], rows["seconds"] = batch.item[kept], answers[kept], seconds[kept]
         _fill_evidence(table, rows, timeouts_zero[owners[kept]])

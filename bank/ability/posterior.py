@@ -45,6 +45,7 @@ RESPONSE = np.dtype(
         ("seconds", np.float64),  # on the standard clock, without extra time
         ("category", np.int64),
         ("residual", np.float64),
+        ("offset", np.float64),  # with several scales, the ability on its item's scale less the one being judged
     ]
 )
 

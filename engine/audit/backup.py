@@ -37,10 +37,10 @@ def verify_backup(
 
 
 def _rules_of(config: ConfigSource | Exam) -> dict[str, Any]:
-    """The config as it would be published, with the rules of its constraint and passage files read in."""
+    """The config as it would be published, with its constraint, passage and correlation files read in."""
     if isinstance(config, Exam):
         return config.config.published()
     settings, folder = read_config(config)
     with suppress(DataError):  # a backup is replayed without those files too
-        settings = settings.model_copy(update={"content": settings.content.resolved(folder)})
+        settings = settings.resolved(folder)
     return settings.published()

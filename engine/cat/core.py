@@ -5,15 +5,19 @@ turn. The simulator keeps its workspace between steps. A live step rebuilds it w
 `advance`, so the two agree to the last bit.
 """
 
-from math import isnan, nan
+from math import nan
 
-from tempocat.bank.ability.posterior import absorb, begin, quadrature, update_moments
+from tempocat.bank.ability.posterior import quadrature
 from tempocat.bank.models import evidence
 from tempocat.bank.pool import Tables
 from tempocat.compiled import Record, Records, inline_kernel, kernel
+from tempocat.engine.cat.estimation import absorb_last, start_posterior, update_accuracy_posterior
 from tempocat.engine.cat.reporting import guard_against_quitting, report
 from tempocat.engine.cat.routing import pretest_is_due, route
 from tempocat.engine.cat.rules import BY_QUOTAS, NO_CONTENT, RANDOM_FORM, CompiledRules
+from tempocat.engine.cat.scales.posterior import absorb_in_scale, combine_accuracy, combine_scales, start_scales
+from tempocat.engine.cat.scales.priorities import scales_end, set_priorities
+from tempocat.engine.cat.scales.reporting import conclude_scales, estimate_scales, set_offsets
 from tempocat.engine.cat.selection import select
 from tempocat.engine.cat.state import (
     BANK_EXHAUSTED,
@@ -27,6 +31,7 @@ from tempocat.engine.cat.state import (
     TOO_SHORT,
     UNANSWERED,
     WITH_TIME,
+    ScaleWorkspace,
     SelectionState,
     Workspace,
 )
@@ -38,18 +43,30 @@ from tempocat.engine.content.quotas import mark_allowed, may_stop
 @inline_kernel
 def initialise(session: Record, workspace: Workspace, compiled_rules: CompiledRules, tables: Tables) -> None:
     """Start a session from its prior. Its `stop` is left as it is."""
-    session.length = session.scored = session.pretested = 0
-    session.elapsed = 0.0
-    session.has_times = session.stalling = False
-    session.absorbed = 0
-    session.lateness = session.guessing = 0.0
-    _from_prior(session, workspace.grid[WITH_TIME], workspace.responses, compiled_rules.rules[0], tables)
-    session.ability, session.standard_error = session.prior_mean, session.prior_sd
+    _start(session, workspace, compiled_rules.rules[0], tables)
+    combine_scales(workspace.scales, session, tables)
 
 
 @inline_kernel
 def update(session: Record, step: Record, workspace: Workspace, compiled_rules: CompiledRules, tables: Tables) -> None:
     """Take in the next step, and fill in what its answer counts as. Only a scored step moves the posterior."""
+    _record(session, step, workspace, compiled_rules, tables)
+    combine_scales(workspace.scales, session, tables)
+
+
+@inline_kernel
+def _start(session: Record, workspace: Workspace, rules: Record, tables: Tables) -> None:
+    session.length = session.pretested = 0
+    session.elapsed = 0.0
+    session.stalling = False
+    session.lateness = session.guessing = 0.0
+    start_posterior(session, workspace.grid[WITH_TIME], workspace.responses, rules, tables)
+    start_scales(workspace.scales, session, rules, tables)
+
+
+@inline_kernel
+def _record(session: Record, step: Record, workspace: Workspace, compiled_rules: CompiledRules, tables: Tables) -> None:
+    """`update`, without combining the scales, which a replay needs to do only once."""
     rules, item, entry = compiled_rules.rules[0], tables.items[step.revision], tables.entries[step.revision]
     workspace.availability[entry.item] = BARRED
     session.length += 1
@@ -67,11 +84,10 @@ def update(session: Record, step: Record, workspace: Workspace, compiled_rules: 
     if rules.content != NO_CONTENT:
         workspace.given[session.scored] = _column(compiled_rules, step.revision)
     session.scored += 1
-    grid = workspace.grid[WITH_TIME]
-    absorb(grid, item, tables.curves, entry.first_curve, response.category, response.residual)
-    update_moments(grid, tables.items, workspace.responses, session.scored, True)
-    session.ability, session.standard_error = grid.mean, grid.sd
-    session.has_times |= not isnan(response.residual)
+    if workspace.scales is None:
+        absorb_last(session, workspace.grid[WITH_TIME], workspace.responses, tables)
+    else:
+        absorb_in_scale(workspace.scales, session, response, tables)
     watch_for_stalling(session, item, response)
 
 
@@ -97,7 +113,7 @@ def advance(
     if session.stop == RUNNING:
         _select_next(session, step, workspace, compiled_rules, tables, selection_state)
     if session.stop != RUNNING:
-        _finalise(session, workspace, compiled_rules, tables)
+        finalise(session, workspace, compiled_rules.rules[0], tables)
 
 
 @inline_kernel
@@ -118,9 +134,15 @@ def _select_next(
     early = RUNNING
     could_end = may_end_early(session, rules, content_is_met)
     if could_end or session.stalling:
-        update_accuracy_posterior(session, workspace.grid[FROM_ACCURACY], workspace.responses, rules, tables)
-    if could_end:
-        early = early_end(session, rules, tables.items, workspace.responses[: session.scored])
+        _update_accuracy(session, workspace, rules, tables)
+    responses = workspace.responses[: session.scored]
+    set_priorities(
+        workspace.scales, session, rules, responses, workspace.availability, selection_state.versions, tables
+    )
+    if could_end and workspace.scales is None:
+        early = early_end(session, rules, tables.items, responses)
+    elif could_end:
+        early = scales_end(workspace.scales, session, rules)
     stop = stop_reason(session, rules, early)
     step.answer, step.category, step.seconds, step.residual, step.spent = UNANSWERED, 0, nan, nan, 0.0
     while True:
@@ -147,34 +169,29 @@ def _select_next(
 
 
 @kernel
-def _finalise(session: Record, workspace: Workspace, compiled_rules: CompiledRules, tables: Tables) -> None:
-    """Fill in the result of a session that has its `stop` and `shortfall`."""
-    rules = compiled_rules.rules[0]
-    quadrature(workspace.grid[WITH_TIME], session.weights)
-    update_accuracy_posterior(session, workspace.grid[FROM_ACCURACY], workspace.responses, rules, tables)
-    report(session, rules, tables.items, workspace.responses[: session.scored])
+def finalise(session: Record, workspace: Workspace, rules: Record, tables: Tables) -> None:
+    """Fill in the result of a session that has its `stop` and `shortfall`.
+
+    Under another estimator than the posterior mean, `Policy.reestimate` must follow.
+    """
+    responses = workspace.responses[: session.scored]
+    _update_accuracy(session, workspace, rules, tables)
+    if workspace.scales is None:
+        quadrature(workspace.grid[WITH_TIME], session.weights)
+    set_offsets(workspace.scales, session, responses, tables)
+    report(session, rules, tables.items, responses)
+    estimate_scales(workspace.scales, session, rules, responses, tables)
     if not rules.reestimates:
-        guard_against_quitting(session, rules)
+        conclude(session, workspace.scales, rules)
 
 
 @kernel
-def update_accuracy_posterior(session: Record, grid: Record, responses: Records, rules: Record, tables: Tables) -> None:
-    """Bring the posterior from accuracy alone up to date.
-
-    A grid that has left the lattice starts again, so the result does not depend on how often this was called.
-    """
-    if not session.has_times:
-        session.accuracy_ability, session.accuracy_error = session.ability, session.standard_error
-    elif session.absorbed < session.scored:
-        if not (session.absorbed and grid.on_lattice):
-            _from_prior(session, grid, responses, rules, tables)
-            session.absorbed = 0
-        for position in range(session.absorbed, session.scored):
-            revision, category = responses[position].item, responses[position].category
-            absorb(grid, tables.items[revision], tables.curves, tables.entries[revision].first_curve, category, nan)
-        update_moments(grid, tables.items, responses, session.scored, False)
-        session.absorbed = session.scored
-        session.accuracy_ability, session.accuracy_error = grid.mean, grid.sd
+def conclude(session: Record, scales: ScaleWorkspace | None, rules: Record) -> None:
+    """The last part of a result, once every estimate is that of the config's estimator."""
+    if scales is None:
+        guard_against_quitting(session, rules, rules.cut_count)
+    else:
+        conclude_scales(scales, session, rules)
 
 
 @kernel
@@ -182,20 +199,20 @@ def replay(
     session: Record, steps: Records, workspace: Workspace, compiled_rules: CompiledRules, tables: Tables
 ) -> None:
     """Bring the workspace to where a session stands after these steps."""
-    initialise(session, workspace, compiled_rules, tables)
+    _start(session, workspace, compiled_rules.rules[0], tables)
     for position in range(len(steps)):
-        update(session, steps[position], workspace, compiled_rules, tables)
+        _record(session, steps[position], workspace, compiled_rules, tables)
+    combine_scales(workspace.scales, session, tables)
     if session.stalling:
-        update_accuracy_posterior(
-            session, workspace.grid[FROM_ACCURACY], workspace.responses, compiled_rules.rules[0], tables
-        )
+        _update_accuracy(session, workspace, compiled_rules.rules[0], tables)
 
 
 @inline_kernel
-def _from_prior(session: Record, grid: Record, responses: Records, rules: Record, tables: Tables) -> None:
-    begin(grid, session.prior_mean, session.prior_sd, tables.start, tables.spacing)
-    grid.on_lattice = rules.rule != RANDOM_FORM  # only production items are tabulated
-    update_moments(grid, tables.items, responses, 0, True)
+def _update_accuracy(session: Record, workspace: Workspace, rules: Record, tables: Tables) -> None:
+    if workspace.scales is None:
+        update_accuracy_posterior(session, workspace.grid[FROM_ACCURACY], workspace.responses, rules, tables)
+    else:
+        combine_accuracy(workspace.scales, session, rules, tables)
 
 
 @kernel

@@ -1,7 +1,7 @@
 """A selection rule of the user's own, named in the config as `module:function`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pkgutil import resolve_name
 
 import numpy as np
@@ -20,11 +20,13 @@ class Situation:
     items: Sequence[Item]
     """Every item that the session's bank version scores."""
     information: Floats
-    """Of each item, at the ability."""
+    """Of each item, at the ability. With several scales, how far it would lower the variances of those that need it."""
     given: Sequence[Item] = ()
     """The scored items answered so far, in order."""
     answers: Sequence[int] = ()
     """The category that each of those counts as."""
+    scales: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """With several scales, each one's ability and standard error."""
 
 
 class PluggedRule:

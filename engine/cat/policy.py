@@ -14,18 +14,22 @@ from tempocat.bank.ability.posterior import RESPONSE
 from tempocat.bank.items import Item
 from tempocat.bank.pool import Pool, Tables
 from tempocat.compiled import Ints, Record, Records, kernel
-from tempocat.engine.cat.core import advance, replay
+from tempocat.engine.cat.core import advance, conclude, replay
 from tempocat.engine.cat.plugin import PluggedRule, Situation
-from tempocat.engine.cat.reporting import guard_against_quitting, replace_estimate, rests_on_time
+from tempocat.engine.cat.reporting import replace_estimate, rests_on_time
 from tempocat.engine.cat.rules import BY_PLAN, BY_QUOTAS, PLUGGED_IN, CompiledRules, compile_rules
+from tempocat.engine.cat.scales.workspace import JOINT, OWN, CompiledScales
 from tempocat.engine.cat.selection import NEVER, score_items, selection_estimate
 from tempocat.engine.cat.state import (
     BARRED,
     CANDIDATE,
+    FROM_ACCURACY,
     RUNNING,
     SESSION,
     STEP,
     VOID,
+    WITH_TIME,
+    ScaleWorkspace,
     SelectionState,
     Workspace,
 )
@@ -69,6 +73,7 @@ class Policy:
         self.config, self._pool, self._version = config, pool, version
         self.compiled_rules = compiled_rules = compile_rules(config, pool, version, time_counts)
         self._rule = PluggedRule(config.selection.rule) if compiled_rules.rules["rule"][0] == PLUGGED_IN else None
+        self._scales = CompiledScales.of(config, pool, compiled_rules.revisions) if pool.scales else None
         self._planner: ShadowTests | None = None
         self._pretests: PretestRules | None = None
         content = config.content
@@ -83,13 +88,13 @@ class Policy:
         """Whether the kernels alone can choose."""
         self.reestimates = bool(compiled_rules.rules["reestimates"][0])
 
-    def workspace(self, tables: Tables) -> Workspace:
-        """A new workspace in which every item is free."""
+    def workspace(self, tables: Tables, length: int = 0) -> Workspace:
+        """A new workspace in which every item is free. It has room for a whole test, or for `length` scored items."""
+        length = length or self.config.stop.max_items
         scratch = (SCRATCH_ROWS, len(self.compiled_rules.quotas.parent))
-        shortlist = self.config.selection.randomesque
-        return Workspace.sized(
-            self.config.stop.max_items, tables.item_count, len(self.compiled_rules.revisions), scratch, shortlist
-        )
+        columns = len(self.compiled_rules.revisions)
+        scales = self._scales.workspace(length) if self._scales else None
+        return Workspace.sized(length, tables.item_count, columns, scratch, self.config.selection.randomesque, scales)
 
     def advance(
         self,
@@ -114,12 +119,14 @@ class Policy:
         else:
             plan = self._advance_in_python(sessions[0], steps, workspace, tables, selection_state, plan, seconds)
         if self.reestimates and sessions["stop"][0] != RUNNING:
-            self.reestimate(sessions[0], workspace.responses[: sessions["scored"][0]], tables)
+            self.reestimate(sessions[0], workspace, tables)
         return plan
 
     def warm(self, tables: Tables) -> None:
         """Load what a session may meet only later: any estimator, and the solver that a withdrawal can call for."""
-        self.reestimate(np.zeros(1, SESSION)[0], np.zeros(0, RESPONSE), tables)
+        if self.reestimates:
+            self._replace_estimate(np.zeros(1, SESSION)[0], np.zeros(0, RESPONSE), (0.0, 1.0), tables)
+            conclude(np.zeros(1, SESSION)[0], None, self.compiled_rules.rules[0])
         if self._has_content:
             from tempocat.engine.content import planning
 
@@ -131,21 +138,44 @@ class Policy:
                 sessions[0], np.zeros(1, STEP), self.workspace(tables), tables, selection_state, Plan(), 0.0
             )
 
-    def reestimate(self, session: Record, responses: Records, tables: Tables) -> None:
-        """Replace a stopped session's estimate, a posterior mean, by that of the config's estimator."""
-        if np.isnan(session["estimate"]):
+    def reestimate(self, session: Record, workspace: Workspace, tables: Tables) -> None:
+        """Complete a stopped session's result, with the config's estimator in place of the posterior mean."""
+        rules = self.compiled_rules.rules[0]
+        scales = workspace.scales
+        if scales is None:
+            prior = session["prior_mean"], session["prior_sd"]
+            self._replace_estimate(session, workspace.responses[: session["scored"]], prior, tables)
+        else:
+            self._replace_scale_estimates(session, scales, tables)
+        conclude(session, scales, rules)
+
+    def _replace_scale_estimates(self, session: Record, scales: ScaleWorkspace, tables: Tables) -> None:
+        """The other scales reach an estimate through its prior, so ML and WLE borrow nothing from them."""
+        errors = []
+        for scale, decides in enumerate(scales.details["decides"]):
+            row = scales.rows[OWN if decides else JOINT, scale]
+            prior = row["prior_mean"], row["prior_sd"]
+            if self.compiled_rules.rules["uses_prior"][0] and not decides:
+                timed = rests_on_time(row, self.compiled_rules.rules[0]) or not session["has_times"]
+                normal = scales.normals[WITH_TIME if timed else FROM_ACCURACY]
+                prior = normal["cavity_mean"][scale], normal["cavity_sd"][scale]
+            self._replace_estimate(row, scales.responses[scale, : scales.counts[scale]], prior, tables)
+            errors.append(row["estimate_error"])
+        if not self.compiled_rules.rules["uses_prior"][0]:
+            session["estimate_error"] = hypot(*errors) / len(errors)
+
+    def _replace_estimate(self, row: Record, responses: Records, prior: tuple[float, float], tables: Tables) -> None:
+        if np.isnan(row["estimate"]):
             return
-        if not rests_on_time(session, self.compiled_rules.rules[0]):
+        if not rests_on_time(row, self.compiled_rules.rules[0]):
             responses = responses.copy()
             responses["residual"] = nan
         method = Estimator(self.config.score.estimator).code
         bounds = self.config.score.bounds or (nan, nan)
-        prior = session["prior_mean"], session["prior_sd"]
         found, error = estimate(tables.items, responses, method, *prior, *bounds)
         if self.config.score.estimator == "map":  # the curvature at the mode understates a skewed posterior's spread
-            error = hypot(session["estimate_error"], found - session["estimate"])
-        replace_estimate(session, self.compiled_rules.rules[0], found, error)
-        guard_against_quitting(session, self.compiled_rules.rules[0])
+            error = hypot(row["estimate_error"], found - row["estimate"])
+        replace_estimate(row, self.compiled_rules.rules[0], found, error)
 
     def _items_of(self, revisions: Ints) -> tuple[Item, ...]:
         return tuple(self._pool.revisions[revision] for revision in revisions.tolist())
@@ -206,8 +236,15 @@ class Policy:
 
     def _situation(self, session: Record, workspace: Workspace) -> Situation:
         responses = workspace.responses[: session["scored"]]
-        state = *selection_estimate(session), self._items, workspace.values.copy()
-        return Situation(*state, self._items_of(responses["item"]), tuple(responses["category"].tolist()))
+        rows = () if workspace.scales is None else workspace.scales.rows[JOINT]
+        return Situation(
+            *selection_estimate(session),
+            self._items,
+            workspace.values.copy(),
+            self._items_of(responses["item"]),
+            tuple(responses["category"].tolist()),
+            dict(zip(self._pool.scales, map(selection_estimate, rows), strict=True)),
+        )
 
 
 def _replan(

@@ -34,6 +34,12 @@ def report(session: Record, rules: Record, items: Records, responses: Records) -
         session.validity = CUT_SHORT
     elif rules.rule == RANDOM_FORM and session.validity != NO_ANSWERS:
         session.validity = PROVISIONAL
+    choose_estimate(session, rules, items, responses)
+
+
+@kernel
+def choose_estimate(session: Record, rules: Record, items: Records, responses: Records) -> None:
+    """Fill in `estimate` and `estimate_error` from the posterior that the session's `validity` allows, if any."""
     if session.validity in (NO_ANSWERS, INCOMPLETE, CUT_SHORT):
         session.estimate, session.estimate_error = nan, nan
     elif not (rules.time_counts and session.validity == VALID):
@@ -59,18 +65,19 @@ def replace_estimate(session: Record, rules: Record, estimate: float, error: flo
 
 
 @kernel
-def guard_against_quitting(session: Record, rules: Record) -> None:
+def guard_against_quitting(session: Record, rules: Record, cut_count: int) -> None:
     """If the clock ended the test, take away what running it out could gain: a lucky pass, and the prior's pull.
 
     The estimate is held just under the lowest cut that it reaches, but not clearly. A cut is reached clearly if it is
     with the config's confidence, or by more than the remaining items could well have undone (stochastic curtailment).
+    `cut_count` is the rules' own, or 0 for a scale that the cuts do not apply to.
     """
     if session.shortfall != OUT_OF_TIME or isnan(session.estimate):
         return
     not_reached = max(1.0 - session.scored / rules.max_items, 0.0)
     margin = session.estimate_error * min(rules.critical_value, _CURTAILMENT * sqrt(not_reached))
     highest, lowest = inf, -inf
-    for cut in rules.cut_scores[: rules.cut_count]:
+    for cut in rules.cut_scores[:cut_count]:
         if session.estimate - cut >= margin:
             lowest = max(lowest, cut)
         elif session.estimate >= cut:

@@ -15,6 +15,7 @@ from tempocat.bank.pool import Tables
 from tempocat.compiled import Record, inline_kernel, kernel
 from tempocat.engine.cat.draws import PLACEMENT, ROUTING, uniform
 from tempocat.engine.cat.rules import NEAREST, RANDOM
+from tempocat.engine.cat.scales.posterior import on_scale
 from tempocat.engine.cat.state import FREE, SelectionState, Workspace
 
 _LEAD = 0.25  # the share of the test that comes before any pretest item, so that there is an ability to route on
@@ -48,7 +49,7 @@ def route(
         entry = tables.entries[candidate.revision]
         if entry.died < selection_state.versions or workspace.availability[entry.item] != FREE:
             continue
-        x = candidate.discrimination * (session.ability - candidate.difficulty)
+        x = candidate.discrimination * (on_scale(workspace.scales, session, entry.scale).ability - candidate.difficulty)
         side = 1 if x >= 0 else -1
         cost = _TIE * uniform(session.seed, ROUTING, entry.item)
         if rules.routing != RANDOM:

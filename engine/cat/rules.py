@@ -43,6 +43,8 @@ RULES = np.dtype(
         ("timeouts_zero", np.bool_),
         ("time_counts", np.bool_),  # whether a valid session's score uses its times
         ("reestimates", np.bool_),  # whether the estimate to report is other than the posterior mean
+        ("fewest_per_scale", np.int64),
+        ("decides_on_mean", np.bool_),  # whether the cut scores apply to the mean of several scales
         ("uses_prior", np.bool_),  # whether the prior pulls on the estimate to report
     ],
     align=True,
@@ -71,7 +73,11 @@ def scored_revisions(config: Config, pool: Pool, version: int) -> tuple[Ints, bo
         return production, False
     pretest = pool.having("pretest", version)
     enough = max(_COLD_START_ITEMS, round(config.stop.max_items * max(4, 2 / config.exposure.max_rate)))
-    return pretest[:enough] if config.content == Content() else pretest, True
+    if config.content != Content():
+        return pretest, True
+    scales = pool.tables.entries["scale"][pretest]
+    count = max(len(pool.scales), 1)
+    return np.sort(np.concatenate([pretest[scales == scale][: -(-enough // count)] for scale in range(count)])), True
 
 
 def compile_rules(config: Config, pool: Pool, version: int, time_counts: bool) -> CompiledRules:
@@ -103,6 +109,8 @@ def compile_rules(config: Config, pool: Pool, version: int, time_counts: bool) -
         "timeouts_zero": config.time.timeouts == "zero",
         "time_counts": time_counts,
         "reestimates": (config.score.estimator, config.score.bounds) != ("eap", None),
+        "fewest_per_scale": config.scales.min_items,
+        "decides_on_mean": bool(stop.cut_scores) and config.scales.decide == "mean",
         "uses_prior": config.score.estimator in ("eap", "map"),
     }
     for name, value in values.items():

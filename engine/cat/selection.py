@@ -2,7 +2,8 @@
 
 Every rule gives each item a value. The best few go on a shortlist, and one of them is drawn: with the default list of
 one, that is the best. Ties go to the earlier revision. While an examinee seems to be stalling, items are valued as in
-an untimed test.
+an untimed test. With several scales, an item is valued at the ability on its own scale, and weighed by how much that
+scale is needed.
 """
 
 from math import inf, isnan, log2, pi, sqrt
@@ -25,6 +26,16 @@ from tempocat.engine.cat.rules import (
     SUCCESS_RATE,
     CompiledRules,
 )
+from tempocat.engine.cat.scales.posterior import on_scale, scale_count
+from tempocat.engine.cat.scales.priorities import (
+    grid_mass,
+    information_worth,
+    is_wanted,
+    scale_rank,
+    selection_grid,
+    set_priorities,
+    worth,
+)
 from tempocat.engine.cat.state import BARRED, FREE, FROM_ACCURACY, WITH_TIME, SelectionState, Workspace
 
 _MOST_OVERUSE, _GRADES = 32, 3  # grades for each doubling that an item's chance would need to make it eligible
@@ -44,12 +55,18 @@ def select(
     """The revision to serve, or −1 if none is left. Under content rules, `workspace.allowed` must be filled."""
     rules = compiled_rules.rules[0]
     listed = 0
-    cell = (selection_estimate(session)[0] - tables.start) / tables.spacing
-    if rules.rule == INFORMATION and rules.content != BY_PLAN and 0 <= cell < NODES - 1:
-        listed = _search(session, workspace, compiled_rules, tables, selection_state, tables.ranks[int(cell)], listed)
-        listed = _search(
-            session, workspace, compiled_rules, tables, selection_state, tables.recent_ranks[int(cell)], listed
-        )
+    searches = rules.rule == INFORMATION and rules.content != BY_PLAN
+    for scale in range(scale_count(workspace.scales) if searches else 0):
+        if not is_wanted(workspace.scales, scale):
+            continue
+        cell = (selection_estimate(on_scale(workspace.scales, session, scale))[0] - tables.start) / tables.spacing
+        if not 0 <= cell < NODES - 1:
+            listed = 0
+            break
+        ranks = tables.ranks[int(cell)]
+        listed = _search(session, workspace, compiled_rules, tables, selection_state, scale, ranks, listed)
+        ranks = tables.recent_ranks[int(cell)]
+        listed = _search(session, workspace, compiled_rules, tables, selection_state, scale, ranks, listed)
     if not listed:
         listed = _scan(session, workspace, compiled_rules, tables, selection_state)
     if listed <= 1:
@@ -80,10 +97,13 @@ def score_items(
     penalties: Ints,
 ) -> None:
     """Fill in every column's value under the selection rule, and its penalty, from 0 to `NEVER`."""
+    responses = workspace.responses[: session.scored]
+    rules = compiled_rules.rules[0]
+    set_priorities(
+        workspace.scales, session, rules, responses, workspace.availability, selection_state.versions, tables
+    )
     for column in range(len(compiled_rules.revisions)):
-        workspace.values[column] = _value(
-            session, workspace, compiled_rules.rules[0], tables, compiled_rules.revisions[column]
-        )
+        workspace.values[column] = _value(session, workspace, rules, tables, compiled_rules.revisions[column])
         penalties[column] = _graded_penalty(
             session, workspace, tables.entries[compiled_rules.revisions[column]], selection_state
         )
@@ -124,13 +144,14 @@ def _search(
     compiled_rules: CompiledRules,
     tables: Tables,
     selection_state: SelectionState,
+    scale: int,
     ranks: Records,
     listed: int,
 ) -> int:
-    """Shortlist the most informative free items, stopping at the first whose ceiling is too low."""
+    """Shortlist a scale's most informative free items, stopping at the first whose ceiling is too low."""
     version = compiled_rules.rules[0].version
-    to_beat = _to_beat(workspace, listed)
-    ability = selection_estimate(session)[0]
+    to_beat = _to_beat(workspace, listed, scale)
+    ability = selection_estimate(on_scale(workspace.scales, session, scale))[0]
     timed = _uses_time(session)
     share = 1.0 if timed else tables.untimed_share  # a ceiling is on the information with time
     for rank in range(len(ranks)):
@@ -138,6 +159,8 @@ def _search(
             break
         revision = ranks[rank].revision
         entry = tables.entries[np.uint32(revision)]  # an unsigned index needs no check for counting from the end
+        if workspace.scales is not None and entry.scale != scale:
+            continue
         if workspace.availability[np.uint32(entry.item)] != FREE:
             continue
         if not entry.born <= version < entry.died or (
@@ -145,15 +168,18 @@ def _search(
         ):
             continue
         if penalty(session, workspace, entry, selection_state) == FREE:
-            value = information(tables.items[revision], ability, timed)
+            value = worth(workspace.scales, scale, information(tables.items[revision], ability, timed))
             listed = _shortlist(workspace, listed, revision, value)
-            to_beat = _to_beat(workspace, listed)
+            to_beat = _to_beat(workspace, listed, scale)
     return listed
 
 
 @inline_kernel
-def _to_beat(workspace: Workspace, listed: int) -> float:
-    return float(workspace.shortlist_values[listed - 1]) if listed == len(workspace.shortlist) else -inf
+def _to_beat(workspace: Workspace, listed: int, scale: int) -> float:
+    """The information that an item on this scale needs to get on the shortlist."""
+    if listed < len(workspace.shortlist):
+        return -inf
+    return information_worth(workspace.scales, scale, workspace.shortlist_values[listed - 1])
 
 
 @kernel
@@ -167,12 +193,16 @@ def _scan(
     """Shortlist the best of the least penalised items, by looking at every one. Returns the list's length."""
     rules = compiled_rules.rules[0]
     listed = 0
-    least = NEVER - 1
+    least = 2 * NEVER
     for column in range(len(compiled_rules.revisions)):
         if rules.content != NO_CONTENT and not workspace.allowed[column]:
             continue
         revision = compiled_rules.revisions[column]
         graded = _graded_penalty(session, workspace, tables.entries[revision], selection_state)
+        if graded == NEVER:
+            continue
+        if not is_wanted(workspace.scales, tables.entries[revision].scale):
+            graded += NEVER
         if graded < least:
             listed, least = 0, graded
         if graded == least:
@@ -201,25 +231,29 @@ def _shortlist(workspace: Workspace, listed: int, revision: int, value: float) -
 @inline_kernel
 def _value(session: Record, workspace: Workspace, rules: Record, tables: Tables, revision: int) -> float:
     item = tables.items[revision]
+    scales = workspace.scales
+    scale = tables.entries[revision].scale
     timed = _uses_time(session)
-    ability, error = selection_estimate(session)
+    ability, error = selection_estimate(on_scale(scales, session, scale))
     if rules.rule in (INFORMATION, PLUGGED_IN):
-        return information(item, ability, timed)
+        return worth(scales, scale, information(item, ability, timed))
     if rules.rule == POSTERIOR_INFORMATION:
-        grid = workspace.grid[FROM_ACCURACY if session.stalling else WITH_TIME]
-        return _posterior_information(grid, tables, revision, timed)
+        grid = selection_grid(scales, workspace.grid, FROM_ACCURACY if session.stalling else WITH_TIME, scale)
+        return worth(scales, scale, _posterior_information(grid, tables, revision, timed) / grid_mass(scales, scale))
     if rules.rule == PER_SECOND:
         seconds = expected_seconds(item, ability)
         if isnan(seconds):
             seconds = item.time_limit / 2 if item.time_limit < inf else rules.usual_seconds
-        return information(item, ability, timed) / seconds
+        return worth(scales, scale, information(item, ability, timed)) / seconds
     if rules.rule == SUCCESS_RATE:
-        return -abs(_expected_success(item, ability, error) - float(rules.success_rate))
+        return -abs(_expected_success(item, ability, error) - float(rules.success_rate)) - scale_rank(scales, scale)
     if rules.rule == STRATIFIED:  # Chang and Ying (1999): flat items first, each matched on difficulty
         stratum = 0
         while stratum + 1 < rules.strata and item.discrimination >= rules.stratum_floors[stratum + 1]:
             stratum += 1
-        detour = abs(stratum - session.scored * rules.strata // rules.max_items)
+        detour = abs(stratum - session.scored * rules.strata // rules.max_items) + rules.strata * scale_rank(
+            scales, scale
+        )
         return float(-abs(ability - item.difficulty) / session.prior_sd - _OTHER_STRATUM * detour)
     return uniform(session.seed, FORM, tables.entries[revision].item)
 

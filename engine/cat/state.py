@@ -77,6 +77,7 @@ SESSION = np.dtype(
         ("absorbed", np.int32),  # how many scored responses are in the posterior from accuracy
         ("lateness", np.float64),  # a cumulative sum of how late the misses came
         ("guessing", np.float64),  # and one of how far misses that were not quick outnumber right answers
+        ("scales_apart", np.bool_),  # its scales' priors are independent, whatever the config's correlations
         # `Policy` sets these two before each step, under the rules that need Python.
         ("plan_unmet", np.bool_),  # the items so far are not a valid test under the shadow test's blueprint
         ("pretest_at_once", np.bool_),  # a passage of pretest items has begun, so the rest of it comes next
@@ -114,6 +115,26 @@ class SelectionState(NamedTuple):
     candidates: Records
 
 
+class ScaleWorkspace(NamedTuple):
+    """What a workspace needs more in a test with several scales. The package `scales` makes it and works on it."""
+
+    correlations: Floats
+    revisions: Ints
+    """Those that may be scored, one scale's after another's."""
+    details: Records
+    """A `SCALE` row for each scale."""
+    rows: Records
+    """`SESSION` rows, by `OWN` or `JOINT` and then by scale."""
+    grids: Records
+    """By `OWN` or `JOINT`, by `WITH_TIME` or `FROM_ACCURACY`, and by scale."""
+    normals: Records
+    """`JOINT_NORMAL` rows: `WITH_TIME`, `FROM_ACCURACY` and `SCRATCH`."""
+    responses: Records
+    """By scale, its scored responses."""
+    counts: Ints
+    """By scale, how many those are."""
+
+
 class Workspace(NamedTuple):
     """The scratch arrays in which one session at a time is worked out."""
 
@@ -131,12 +152,22 @@ class Workspace(NamedTuple):
     scratch: Ints
     shortlist: Ints
     shortlist_values: Floats
+    scales: ScaleWorkspace | None
+    """None in a one-scale test. With several, their posteriors are here and `grid` is not used."""
 
     @classmethod
-    def sized(cls, length: int, items: int, columns: int, scratch: tuple[int, int], shortlist: int) -> "Workspace":
+    def sized(
+        cls,
+        length: int,
+        items: int,
+        columns: int,
+        scratch: tuple[int, int],
+        shortlist: int,
+        scales: ScaleWorkspace | None,
+    ) -> "Workspace":
         return cls(
             np.empty(2, GRID),
-            np.empty(length, RESPONSE),
+            np.zeros(length, RESPONSE),
             np.zeros(items, np.int8),
             np.empty(columns, np.bool_),
             np.empty(columns),
@@ -144,6 +175,7 @@ class Workspace(NamedTuple):
             np.empty(scratch, np.int64),
             np.empty(shortlist, np.int64),
             np.empty(shortlist),
+            scales,
         )
 
 
@@ -152,6 +184,8 @@ class SessionBatch(NamedTuple):
 
     sessions: Records
     steps: Records
+    scales: Records | None = None
+    """With several scales: `SESSION` rows by session and scale, whose priors are what the other scales said of each."""
 
     @property
     def owners(self) -> Ints:
@@ -160,13 +194,30 @@ class SessionBatch(NamedTuple):
 
     def only(self, chosen: Flags) -> "SessionBatch":
         steps = self.steps.compress(np.repeat(chosen, self.sessions["length"]))
-        return SessionBatch(self.sessions.compress(chosen), steps).renumbered()
+        scales = None if self.scales is None else self.scales[chosen]
+        return SessionBatch(self.sessions.compress(chosen), steps, scales).renumbered()
+
+    def by_scale(self, entries: Records) -> "SessionBatch":
+        """Each scale of each session as a one-scale session, with just its own steps. Row r is of scale r % count.
+
+        Whatever learns from one-scale sessions can learn from these. `entries` are the pool's.
+        """
+        if self.scales is None:
+            return self
+        rows = self.scales.copy()
+        for name in ("validity", "stop", "shortfall", "timed"):
+            rows[name] = self.sessions[name][:, None]
+        rows = rows.ravel()
+        owners = self.owners * self.scales.shape[1] + entries["scale"][self.steps["revision"]]
+        rows["length"] = np.bincount(owners, minlength=len(rows))
+        return SessionBatch(rows, self.steps[owners.argsort(kind="stable")]).renumbered()
 
     @classmethod
     def joined(cls, parts: "list[SessionBatch]") -> "SessionBatch":
         sessions = np.frombuffer(bytearray().join(part.sessions.tobytes() for part in parts), SESSION)
         steps = np.frombuffer(bytearray().join(part.steps.tobytes() for part in parts), STEP)
-        return cls(sessions, steps).renumbered()
+        scales = [part.scales for part in parts if part.scales is not None]
+        return cls(sessions, steps, np.concatenate(scales, dtype=SESSION) if scales else None).renumbered()
 
     def renumbered(self) -> "SessionBatch":
         """Set each session's `first` from the lengths, in place, and return the batch."""

@@ -25,9 +25,9 @@ def may_end_early(session: Record, rules: Record, content_is_met: bool) -> bool:
 @kernel
 def early_end(session: Record, rules: Record, items: Records, responses: Records) -> int:
     """`STANDARD_ERROR`, `CLASSIFIED` or `RUNNING`, by the posterior that would be reported if the test ended here."""
-    by_accuracy = _rule_met(session.accuracy_ability, session.accuracy_error, rules)
-    with_time = _rule_met(session.ability, session.standard_error, rules)
-    at_bound = _rule_met(session.accuracy_ability + allowance(session), session.accuracy_error, rules)
+    by_accuracy = rule_met(session.accuracy_ability, session.accuracy_error, rules, rules.cut_count)
+    with_time = rule_met(session.ability, session.standard_error, rules, rules.cut_count)
+    at_bound = rule_met(session.accuracy_ability + allowance(session), session.accuracy_error, rules, rules.cut_count)
     if with_time == by_accuracy == at_bound or not rules.time_counts:
         return by_accuracy
     if judge(items, responses, session.ability, session.accuracy_ability) != VALID:
@@ -57,10 +57,17 @@ def shortfall(session: Record, rules: Record, content_is_met: bool, early: int) 
 
 
 @kernel
-def _rule_met(ability: float, error: float, rules: Record) -> int:
+def rule_met(ability: float, error: float, rules: Record, cut_count: int) -> int:
+    """`STANDARD_ERROR`, `CLASSIFIED` or `RUNNING`. `cut_count` is the rules' own, or 0 where the cuts do not apply."""
     if error <= rules.standard_error:
         return STANDARD_ERROR
-    for cut in range(rules.cut_count):
+    return CLASSIFIED if is_classified(ability, error, rules, cut_count) else RUNNING
+
+
+@kernel
+def is_classified(ability: float, error: float, rules: Record, cut_count: int) -> bool:
+    """Whether there are cut scores, and the ability is on a known side of each with the config's confidence."""
+    for cut in range(cut_count):
         if abs(ability - rules.cut_scores[cut]) < rules.critical_value * error:
-            return RUNNING
-    return CLASSIFIED if rules.cut_count else RUNNING
+            return False
+    return cut_count > 0

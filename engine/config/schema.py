@@ -2,14 +2,17 @@
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from tempocat.bank.items import Item
+from tempocat.bank.scales import Correlations, completed, read_correlations, scales_in_use
 from tempocat.engine.config.toml import read_toml, validated
 from tempocat.engine.content.rules import Content
 from tempocat.errors import ConfigError
@@ -114,6 +117,32 @@ class Score(ConfigSection):
         return ends
 
 
+class ScaleSettings(ConfigSection):
+    correlations: Annotated[float, Field(gt=-1, lt=1)] | str | Correlations | None = None
+    """One number for every pair, a file, or the table that the file was read into."""
+    min_items: int = Field(1, ge=0, le=MAX_LENGTH)
+    decide: Literal["each", "mean"] | Annotated[tuple[str, ...], Field(min_length=1)] = "each"
+    enabled: bool = True
+
+    @field_validator("correlations")
+    @classmethod
+    def _whole(cls, correlations: object) -> object:
+        return completed(correlations) if isinstance(correlations, dict) else correlations
+
+    def names(self, items: Iterable[Item]) -> tuple[str, ...]:
+        """The scales of a test that begins with these items, sorted. A one-scale test has none."""
+        names = scales_in_use(items) if self.enabled else ()
+        return names if len(names) > 1 else ()
+
+    def matrix(self, names: Sequence[str]) -> NDArray[np.float64]:
+        """The correlations of these scales, which are 0 unless given."""
+        if isinstance(self.correlations, str):
+            raise ConfigError(f"scales.correlations: {self.correlations} has not been read; use `read_exam`")
+        if isinstance(self.correlations, dict):
+            return np.array([[self.correlations[one][other] for other in names] for one in names])
+        return np.where(np.eye(len(names)), 1.0, self.correlations or 0.0)
+
+
 class Monitor(ConfigSection):
     enabled: bool = True
     withdraw: bool = False
@@ -164,9 +193,25 @@ class Config(ConfigSection):
     prior: PriorSettings = PriorSettings()
     time: Time = Time()
     score: Score = Score()
+    scales: ScaleSettings = ScaleSettings()
     monitor: Monitor = Monitor()
     sessions: SessionSettings = SessionSettings()
     store: StoreOptions = StoreOptions()
+
+    def decides_on(self, scale: str) -> bool:
+        """Whether there are cut scores that apply to this one of several scales."""
+        decide = self.scales.decide
+        return bool(self.stop.cut_scores) and (decide == "each" or (decide != "mean" and scale in decide))
+
+    def resolved(self, folder: Path) -> Self:
+        """The config with its rules' files read in, so that it can be published. Paths are relative to `folder`."""
+        scales = self.scales
+        if isinstance(scales.correlations, str):
+            from tempocat.tables.forks import unforked
+
+            table = unforked(read_correlations, folder / scales.correlations)
+            scales = scales.model_copy(update={"correlations": table})
+        return self.model_copy(update={"content": self.content.resolved(folder), "scales": scales})
 
     def published(self, whole: bool = True) -> dict[str, Any]:
         """The rules of the test, as plain data, without the paths and options that belong to one machine."""
@@ -217,4 +262,4 @@ def read_exam(source: ConfigSource | Exam) -> Exam:
     if not config.bank:
         raise ConfigError(f"{'config' if isinstance(source, Mapping) else source}: bank: name the file of items")
     items = unforked(read_bank, folder / config.bank, **config.bank_format.model_dump(exclude_none=True))
-    return Exam(config.model_copy(update={"content": config.content.resolved(folder)}), items)
+    return Exam(config.resolved(folder), items)

@@ -17,6 +17,7 @@ from tempocat.engine.session.events import (
     Event,
     History,
     ItemServed,
+    ScaleFigures,
     SessionEnded,
     SessionReopened,
     SessionRescored,
@@ -35,18 +36,27 @@ _STARTED = Layout(
     ),
 )
 _SERVED = Layout(
-    ItemServed, "a served item", ("revision", "side", "snapshot", "ability", "standard_error", "plan", "fallback")
+    ItemServed,
+    "a served item",
+    ("revision", "side", "snapshot", "ability", "standard_error", "plan", "fallback", "scales"),
 )
 _ANSWERED = Layout(AnswerRecorded, "an answer", ("at", "answer", "seconds", "spent", "void", "choice", "delay"))
 _ENDED = Layout(
-    SessionEnded, "a session's end", ("at", "snapshot", "stop", *_FIGURES, "weights", "estimate_error", "shortfall")
+    SessionEnded,
+    "a session's end",
+    ("at", "snapshot", "stop", *_FIGURES, "weights", "estimate_error", "shortfall", "scales"),
 )
 _RESCORED = Layout(
-    SessionRescored, "a rescoring", ("at", "versions", "version", "reason", "amendments", *_FIGURES, "estimate_error")
+    SessionRescored,
+    "a rescoring",
+    ("at", "versions", "version", "reason", "amendments", *_FIGURES, "estimate_error", "scales"),
 )
 _TOMBSTONE = Layout(Tombstone, "an archived session", ("revisions",))
 _REOPENED = Layout(SessionReopened, "a reopening", ("at",))
 _AMENDMENT = Layout(Amendment, "an amended answer", ("position", "answer", "void"))
+_SCALE = Layout(
+    ScaleFigures, "a scale's result", ("scored", *_FIGURES[1:], "estimate_error", "prior_mean", "prior_sd", "weights")
+)
 _CHANGE = Layout(ChangeRecord, "a change record", ("opened", "answered", "served", "side", "closed"))
 
 _EVENTS: dict[int, Layout[Any]] = {
@@ -118,6 +128,8 @@ def _parse_event(row: tuple[Any, ...]) -> Any:
     if layout is None:
         raise unknown("a kind of event")
     event = layout.parse(row[1:])
+    if (layout is _ENDED or layout is _RESCORED) and event.scales:
+        event = event._replace(scales=tuple(map(_SCALE.parse, event.scales)))
     if layout is _RESCORED:
         return event._replace(amendments=tuple(map(_AMENDMENT.parse, event.amendments)))
     return event

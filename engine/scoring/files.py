@@ -276,7 +276,7 @@ def _report_each(
         if not np.isnan(session.estimate):
             estimates = timed if rests_on_time(session, rules[0]) else untimed
             replace_estimate(session, rules[0], estimates[number, 0], estimates[number, 1])
-            guard_against_quitting(session, rules[0])
+            guard_against_quitting(session, rules[0], rules[0].cut_count)
 
 
 def _scores_alike(one: Config, other: Config) -> bool:

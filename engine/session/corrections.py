@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from tempocat.bank.ability.posterior import RESPONSE
 from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP
 from tempocat.bank.pool import Pool
 from tempocat.compiled import Records
 from tempocat.engine.cat.policy import Plan
 from tempocat.engine.cat.state import SCORED, SESSION, UNANSWERED, VOID
+from tempocat.engine.session.decision import figures_of
 from tempocat.engine.session.events import FIGURES, Amendment, AnswerRecorded, History, SessionEnded, SessionRescored
 from tempocat.engine.versions.history import ItemCorrection, VersionHistory
 from tempocat.engine.versions.snapshot import BLANK
@@ -131,12 +131,9 @@ def _figures(history: History, steps: Records, version_history: VersionHistory, 
     sessions["timed"] = not opening.untimed
     sessions["stop"] = history.closing.stop
     sessions["shortfall"] = history.closing.shortfall  # an item that is dropped afterwards does not cut a test short
-    # The session may be longer than this version's tests are.
-    workspace = policy.workspace(tables)._replace(
-        responses=np.empty(len(steps), RESPONSE), given=np.empty(len(steps), np.int64)
-    )
+    workspace = policy.workspace(tables, len(steps))  # the session may be longer than this version's tests are
     policy.advance(sessions, steps, workspace, tables, BLANK.selection_state, Plan())
-    return [sessions[name].item() for name in FIGURES]
+    return figures_of(sessions[0], workspace, FIGURES)
 
 
 def _says_the_same(found: SessionRescored, history: History, version_history: VersionHistory) -> bool:
@@ -144,7 +141,9 @@ def _says_the_same(found: SessionRescored, history: History, version_history: Ve
     assert history.outcome is not None
     # Format 1 judged and reported by other rules, which alone are no reason to replace a result.
     names = _POSTERIORS if history.outcome.estimate_error is None else FIGURES
-    pairs = ((getattr(found, name), getattr(history.outcome, name)) for name in names)
+    pairs = [(getattr(found, name), getattr(history.outcome, name)) for name in names if name != "scales"]
+    for now, was in zip(found.scales, history.outcome.scales, strict=True):
+        pairs += zip(now.numbers(), was.numbers(), strict=True)
     new, old = version_history.configs[found.version], version_history.configs[history.version]
     return (
         found.amendments == history.amendments

@@ -1,13 +1,17 @@
 """Asking the adaptive core what follows a session's events: the next item, or the result."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 
 from tempocat.bank.pool import Tables
-from tempocat.compiled import Ints, Records
+from tempocat.compiled import Ints, Record, Records
 from tempocat.engine.cat.draws import SESSION_SEED, derive
 from tempocat.engine.cat.policy import Plan, Policy
+from tempocat.engine.cat.scales.workspace import JOINT
 from tempocat.engine.cat.state import BARRED, RUNNING, SEEN, SESSION, Workspace
-from tempocat.engine.session.events import History, ItemServed, SessionEnded, session_key
+from tempocat.engine.session.events import History, ItemServed, ScaleFigures, SessionEnded, session_key
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.engine.versions.snapshot import BankSnapshot
 
@@ -24,13 +28,23 @@ def decide(
     before = Plan() if policy.compiled else Plan(last_plan(history, policy.compiled_rules.revisions))
     plan = policy.advance(sessions, steps, workspace, bank.tables, selection_state, before, seconds)
     if session["stop"] != RUNNING:
-        return SessionEnded(now, bank.number, *(session[name].tolist() for name in SessionEnded._fields[2:]))
+        return SessionEnded(now, bank.number, *figures_of(session, workspace, SessionEnded._fields[2:]))
     revision, _, side, *_ = steps.item(-1)
     changed = plan is not before and not np.array_equal(plan.columns, before.columns)
     ability, error = float(session["ability"]), float(session["standard_error"])
-    return ItemServed(
-        revision, side, bank.number, ability, error, plan.columns.tolist() if changed else None, plan.fallback
-    )
+    columns = plan.columns.tolist() if changed else None
+    scales: tuple[tuple[float, float], ...] = ()
+    if workspace.scales is not None:
+        rows = workspace.scales.rows[JOINT]
+        scales = tuple(zip(rows["ability"].tolist(), rows["standard_error"].tolist(), strict=True))
+    return ItemServed(revision, side, bank.number, ability, error, columns, plan.fallback, scales)
+
+
+def figures_of(session: Record, workspace: Workspace, names: Iterable[str]) -> list[Any]:
+    """These fields of the event that ends or rescores a session, from the core's result."""
+    rows = () if workspace.scales is None else workspace.scales.rows[JOINT]
+    scales = tuple(ScaleFigures(*(row[name].tolist() for name in ScaleFigures._fields)) for row in rows)
+    return [scales if name == "scales" else session[name].tolist() for name in names]
 
 
 def to_arrays(history: History, policy: Policy, tables: Tables) -> tuple[Workspace, Records, Records]:

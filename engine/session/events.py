@@ -57,6 +57,8 @@ class ItemServed(NamedTuple):
     plan: Sequence[int] | None = None
     """The shadow test, where it has changed other than by losing the items given."""
     fallback: bool = False
+    scales: Sequence[Sequence[float]] = ()
+    """With several scales, the ability and standard error of each, in the order of their names."""
     """The solver ran out of time, and the plan is the best that was known."""
 
 
@@ -76,8 +78,27 @@ class AnswerRecorded(NamedTuple):
     """Seconds by which an outage held the question or its answer up."""
 
 
+class ScaleFigures(NamedTuple):
+    """The result on one of several scales. The fields are those of its `SESSION` row."""
+
+    scored: int
+    ability: float
+    standard_error: float
+    accuracy_ability: float
+    accuracy_error: float
+    estimate: float
+    estimate_error: float
+    prior_mean: float
+    """With `prior_sd`, what the prior and the other scales' responses say of it."""
+    prior_sd: float
+    weights: Sequence[float]
+
+    def numbers(self) -> tuple[float, ...]:
+        return *self[:-1], *self.weights
+
+
 class SessionEnded(NamedTuple):
-    """The result. From `stop` on, the fields are those of a `SESSION` row."""
+    """The result. From `stop` on, the fields but `scales` are those of a `SESSION` row."""
 
     at: float
     snapshot: int
@@ -92,6 +113,8 @@ class SessionEnded(NamedTuple):
     estimate_error: float | None = None
     """None in format 1, whose scores were rounded without regard to the cut scores."""
     shortfall: int = COMPLETE
+    scales: Sequence[ScaleFigures] = ()
+    """In the order of their names. A one-scale test has none."""
 
 
 class Amendment(NamedTuple):
@@ -119,6 +142,7 @@ class SessionRescored(NamedTuple):
     accuracy_error: float
     estimate: float
     estimate_error: float | None = None
+    scales: Sequence[ScaleFigures] = ()
 
 
 FIGURES = SessionRescored._fields[5:]

@@ -11,7 +11,7 @@ import numpy as np
 from tempocat.compiled import Floats, Records, kernel
 from tempocat.engine.cat.core import interpret
 from tempocat.engine.cat.state import SESSION, STEP, UNANSWERED, SelectionState, SessionBatch, UsageCounts
-from tempocat.engine.session.events import ChangeRecord, History, SessionEnded
+from tempocat.engine.session.events import ChangeRecord, History, ScaleFigures, SessionEnded
 from tempocat.engine.statistics.totals import Statistics
 from tempocat.engine.versions.history import Version, VersionHistory
 
@@ -66,6 +66,8 @@ def finished(histories: Sequence[History], version_history: VersionHistory) -> S
     if not histories:
         return SessionBatch(sessions, np.zeros(0, STEP))
     for name in SessionEnded._fields[2:]:
+        if name == "scales":
+            continue
         sessions[name] = [getattr(history.closing, name) for history in histories]
     sessions["length"] = [len(history.servings) for history in histories]
     sessions["prior_mean"] = [history.opening.prior_mean for history in histories]
@@ -76,7 +78,17 @@ def finished(histories: Sequence[History], version_history: VersionHistory) -> S
         version_history.configs[history.opening.version].time.timeouts == "zero" for history in histories
     ]
     _interpret(steps, version_history.pool.tables.items, np.repeat(zero, sessions["length"]))
-    return SessionBatch(sessions, steps).renumbered()
+    return SessionBatch(sessions, steps, _scale_rows(histories, len(version_history.pool.scales))).renumbered()
+
+
+def _scale_rows(histories: Sequence[History], count: int) -> Records | None:
+    if not count:
+        return None
+    figures = [scale for history in histories if history.closing for scale in history.closing.scales]
+    rows = np.zeros(len(figures), SESSION)
+    for name in ScaleFigures._fields:
+        rows[name] = [getattr(scale, name) for scale in figures]
+    return rows.reshape(-1, count)
 
 
 @kernel

@@ -12,6 +12,7 @@ from tempocat.bank.items import Item, Status
 from tempocat.engine.cat.plugin import PluggedRule, Situation
 from tempocat.engine.config.scale_checks import scale_errors
 from tempocat.engine.config.schema import Config
+from tempocat.engine.config.several_scales import several_scales_errors
 from tempocat.engine.content.rules import Content
 from tempocat.engine.versions.history import ItemCorrection, Rule, Version, VersionHistory
 from tempocat.errors import ConfigError, ConflictError, DataError
@@ -139,7 +140,8 @@ def checked(version_history: VersionHistory | None, version: Version | None) -> 
     if version is not None:
         config = version.config or (version_history.configs[-1] if version_history else None)
         assert config is not None
-        if found := bank_errors(config, bank_after(version_history, version)):
+        scales = version_history.pool.scales if version_history else None
+        if found := bank_errors(config, bank_after(version_history, version), scales):
             raise ConfigError(f"{config.name}: {'; '.join(found)}")
     return version
 
@@ -161,9 +163,12 @@ def bank_warnings(items: Sequence[Item]) -> list[str]:
     return [f"pretest item {odd[0].id!r} has {has} one, so examinees can tell that it does not count.{more}"]
 
 
-def bank_errors(config: Config, items: Sequence[Item]) -> list[str]:
-    """Why these items cannot make this test. Without content rules or a cap, a small bank only shortens it."""
-    if errors := list(scale_errors(config, items)):
+def bank_errors(config: Config, items: Sequence[Item], scales: Sequence[str] | None = None) -> list[str]:
+    """Why these items cannot make this test. Without content rules or a cap, a small bank only shortens it.
+
+    `scales` are those of the running test, if there is one.
+    """
+    if errors := [*scale_errors(config, items), *several_scales_errors(config, items, scales)]:
         return errors
     statuses = {item.status for item in items}
     if Status.PRODUCTION not in statuses:

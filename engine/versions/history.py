@@ -62,7 +62,9 @@ class VersionHistory:
 
     def __init__(self, first: Version) -> None:
         assert first.config is not None
-        self.pool = Pool(first.config.prior.mean, first.config.prior.sd)
+        # In format 1, which has no `time_declared`, `scale` was an attribute like any other.
+        scales = () if first.time_declared is None else first.config.scales.names(first.items)
+        self.pool = Pool(first.config.prior.mean, first.config.prior.sd, scales)
         self.versions: list[Version] = []
         self.configs: list[Config] = []
         """The config in force, by version."""

@@ -79,7 +79,7 @@ class _ArmReader:
         values = _overridden(self._scenario | {"test": test}, changes)
         config = validated(Config, values.pop("test"), origin)
         scenario = validated(Scenario, values, origin)
-        config = config.model_copy(update={"content": config.content.resolved(test_folder)})
+        config = config.resolved(test_folder)
         find_rule(config, test_folder)
         layout = config.bank_format.model_dump(exclude_none=True)
         bank: list[Item] = []

@@ -1,0 +1,108 @@
+"""The posteriors of a session's scales: each from its own items, and then all together through their correlations."""
+
+from math import isnan, sqrt
+
+from tempocat.bank.ability.correlated import propagate
+from tempocat.bank.pool import Tables
+from tempocat.compiled import Record, inline_kernel, kernel
+from tempocat.engine.cat.estimation import absorb_last, start_posterior, update_accuracy_posterior
+from tempocat.engine.cat.scales.workspace import JOINT, OWN
+from tempocat.engine.cat.state import FROM_ACCURACY, WITH_TIME, ScaleWorkspace
+
+
+@inline_kernel
+def scale_count(scales: ScaleWorkspace | None) -> int:
+    if scales is None:
+        return 1
+    return len(scales.details)
+
+
+@inline_kernel
+def on_scale(scales: ScaleWorkspace | None, session: Record, scale: int) -> Record:
+    """The `SESSION` row that holds the ability on this scale. In a one-scale test that is the session's own."""
+    if scales is None:
+        return session
+    return scales.rows[JOINT, scale]
+
+
+@kernel
+def start_scales(scales: ScaleWorkspace | None, session: Record, rules: Record, tables: Tables) -> None:
+    """Start each scale from its prior. `combine_scales` must follow."""
+    if scales is None:
+        return
+    for scale in range(len(scales.details)):
+        details = scales.details[scale]
+        own = scales.rows[OWN, scale]
+        joint = scales.rows[JOINT, scale]
+        own.prior_mean = joint.prior_mean = details.prior_mean if details.prior_sd else session.prior_mean
+        own.prior_sd = joint.prior_sd = details.prior_sd if details.prior_sd else session.prior_sd
+        start_posterior(own, scales.grids[OWN, WITH_TIME, scale], scales.responses[scale], rules, tables)
+        scales.counts[scale] = 0
+
+
+@inline_kernel
+def absorb_in_scale(scales: ScaleWorkspace | None, session: Record, response: Record, tables: Tables) -> None:
+    """Take a scored response into its own scale's posterior. `combine_scales` must follow, at once or after more."""
+    if scales is None:
+        return
+    scale = tables.entries[response.item].scale
+    own = scales.rows[OWN, scale]
+    scales.responses[scale, own.scored] = response
+    own.scored += 1
+    scales.counts[scale] = own.scored
+    absorb_last(own, scales.grids[OWN, WITH_TIME, scale], scales.responses[scale], tables)
+    session.has_times |= not isnan(response.residual)
+
+
+@kernel
+def combine_scales(scales: ScaleWorkspace | None, session: Record, tables: Tables) -> None:
+    """Set each scale's ability from all the responses, with their times, and the session's from the scales'."""
+    if scales is None:
+        return
+    session.ability, session.standard_error = _combine(scales, session, WITH_TIME, tables)
+    for scale in range(len(scales.details)):
+        row = scales.rows[JOINT, scale]
+        row.ability = scales.normals[WITH_TIME].mean[scale]
+        row.standard_error = sqrt(scales.normals[WITH_TIME].covariance[scale, scale])
+        row.stalling = session.stalling
+
+
+@kernel
+def combine_accuracy(scales: ScaleWorkspace | None, session: Record, rules: Record, tables: Tables) -> None:
+    """As `combine_scales`, which must have run, for the posteriors from accuracy alone."""
+    if scales is None:
+        return
+    if session.has_times and session.absorbed == session.scored:
+        return
+    for scale in range(len(scales.details)):
+        own = scales.rows[OWN, scale]
+        update_accuracy_posterior(own, scales.grids[OWN, FROM_ACCURACY, scale], scales.responses[scale], rules, tables)
+        if session.has_times and not own.has_times:
+            scales.grids[OWN, FROM_ACCURACY, scale] = scales.grids[OWN, WITH_TIME, scale]
+    if session.has_times:
+        session.accuracy_ability, session.accuracy_error = _combine(scales, session, FROM_ACCURACY, tables)
+        session.absorbed = session.scored
+    else:
+        session.accuracy_ability, session.accuracy_error = session.ability, session.standard_error
+    normal = scales.normals[FROM_ACCURACY if session.has_times else WITH_TIME]
+    for scale in range(len(scales.details)):
+        row = scales.rows[JOINT, scale]
+        row.accuracy_ability = normal.mean[scale]
+        row.accuracy_error = sqrt(normal.covariance[scale, scale])
+
+
+@kernel
+def _combine(scales: ScaleWorkspace, session: Record, kind: int, tables: Tables) -> tuple[float, float]:
+    """Pass messages between the posteriors of one kind. Returns the mean and SD of the scales' mean."""
+    normal = scales.normals[kind]
+    own = scales.grids[OWN, kind]
+    joint = scales.grids[JOINT, kind]
+    apart = session.scales_apart
+    timed = kind == WITH_TIME
+    propagate(normal, own, joint, scales.correlations, apart, tables.items, scales.responses, scales.counts, timed)
+    total = variance = 0.0
+    for scale in range(len(own)):
+        total += normal.mean[scale]
+        for other in range(len(own)):
+            variance += normal.covariance[scale, other]
+    return total / len(own), sqrt(variance) / len(own)
