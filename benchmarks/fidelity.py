@@ -63,7 +63,7 @@ def _live(exam: Exam, truth: Sequence[Item], people: Records) -> Run:
 
 def _simulated(exam: Exam, truth: Sequence[Item], people: Records, batch: int) -> Run:
     simulator = Simulator(exam, truth, batch)
-    sessions, steps = SessionBatch.joined(list(simulator.run(people)))
+    sessions, steps, _ = SessionBatch.joined(list(simulator.run(people)))
     ids = np.array([item.id for item in simulator.version_history.pool.revisions])
     tests = [ids[own["revision"][own["role"] == SCORED]].tolist() for own in np.split(steps, sessions["first"][1:])]
     return Run(sessions["ability"], tests, simulator.statistics.tallies["used"][KNOWN:])

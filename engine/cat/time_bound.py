@@ -62,7 +62,7 @@ def _log_model(session: Record, items: Records, responses: Records) -> float:
     for response in responses:
         item = items[response.item]
         if is_timed(item, response):
-            total += log(residual_density(item, response, session.ability + response.offset))
+            total += log(residual_density(item, response, session.ability))
     return float(total)
 
 

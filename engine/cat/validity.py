@@ -154,7 +154,8 @@ def _guesses_slowly(items: Records, responses: Records, ability: float) -> bool:
         item = items[response.item]
         if is_timed(item, response):
             chance = _LUCK if response.answer == best_category(item) else (1.0 - _LUCK) / (item.categories - 1)
-            log_odds += log(chance) - log_likelihood(item, response.answer, share_left(item, response), ability)
+            own = ability + response.offset
+            log_odds += log(chance) - log_likelihood(item, response.answer, share_left(item, response), own)
     return log_odds > log(_GUESSING_ODDS)
 
 
@@ -170,7 +171,9 @@ def _lets_misses_expire(items: Records, responses: Records, ability: float, gain
         if not scored_on_time(item):
             continue
         if _expired(item, response):
-            wrong = (1.0 - _ORDINARY_TIMEOUTS) * (1.0 - probability(item, best_category(item), ability))
+            wrong = (1.0 - _ORDINARY_TIMEOUTS) * (
+                1.0 - probability(item, best_category(item), ability + response.offset)
+            )
             odds *= _NEARLY_ALL * (_ORDINARY_TIMEOUTS + wrong) / _ORDINARY_TIMEOUTS
             timed_out |= response.seconds >= item.time_limit
         elif response.answer != best_category(item):
@@ -200,7 +203,7 @@ def _odds(
 @kernel
 def residual_density(item: Record, response: Record, ability: float) -> float:
     """Of the residual under the model, given the answer."""
-    return max(time_density(item, response.answer, share_left(item, response), ability), 1e-12)
+    return max(time_density(item, response.answer, share_left(item, response), ability + response.offset), 1e-12)
 
 
 @kernel

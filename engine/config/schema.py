@@ -205,13 +205,18 @@ class Config(ConfigSection):
 
     def resolved(self, folder: Path) -> Self:
         """The config with its rules' files read in, so that it can be published. Paths are relative to `folder`."""
-        scales = self.scales
-        if isinstance(scales.correlations, str):
-            from tempocat.tables.forks import unforked
+        content, scales = self.content, self.scales
+        if not (content.constraints_file or content.passages_file or isinstance(scales.correlations, str)):
+            return self
+        from tempocat.engine.content.testdesign import with_files  # these load polars
+        from tempocat.tables.forks import unforked
 
+        if content.constraints_file or content.passages_file:
+            content = unforked(with_files, content, folder)
+        if isinstance(scales.correlations, str):
             table = unforked(read_correlations, folder / scales.correlations)
             scales = scales.model_copy(update={"correlations": table})
-        return self.model_copy(update={"content": self.content.resolved(folder), "scales": scales})
+        return self.model_copy(update={"content": content, "scales": scales})
 
     def published(self, whole: bool = True) -> dict[str, Any]:
         """The rules of the test, as plain data, without the paths and options that belong to one machine."""

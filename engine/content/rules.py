@@ -1,7 +1,6 @@
 """The `[content]` section of a config. docs/content.md says what each rule means."""
 
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
@@ -162,12 +161,3 @@ class Content(_Section):
         for kind in kinds:
             for number, rule in enumerate(getattr(self, kind), 1):
                 yield kind, rule if rule.name else rule.model_copy(update={"name": f"content.{kind} {number}"})
-
-    def resolved(self, folder: Path) -> "Content":
-        """The same rules with the files read in, so that they can be published. Paths are relative to `folder`."""
-        if not (self.constraints_file or self.passages_file):
-            return self
-        from tempocat.engine.content.testdesign import with_files
-        from tempocat.tables.forks import unforked
-
-        return unforked(with_files, self, folder)

@@ -9,7 +9,7 @@ from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP
 from tempocat.bank.monitoring.norms import Norms, Speed
 from tempocat.engine.cat.reporting import reported
-from tempocat.engine.cat.state import STOP_REASONS, UNANSWERED, StopReason
+from tempocat.engine.cat.state import SCORED, STOP_REASONS, UNANSWERED, StopReason
 from tempocat.engine.cat.validity import PROVISIONAL, VALID, VALIDITIES, Validity
 from tempocat.engine.config.schema import Config
 from tempocat.engine.session.effort import effort_of
@@ -77,6 +77,22 @@ class Response:
 
 
 @dataclass(frozen=True, slots=True)
+class ScaleResult:
+    """The result on one of a test's several scales."""
+
+    ability: float
+    """The posterior mean, given the responses on every scale. `standard_error` is the posterior SD."""
+    standard_error: float
+    score: float | None
+    """What to report, as the session's is. If the cut scores apply to this scale, it rests on its own items alone."""
+    score_error: float | None
+    items: int
+    """How many of its own items were scored."""
+    level: int | None = None
+    """How many of the cut scores it reaches. None unless they apply to it."""
+
+
+@dataclass(frozen=True, slots=True)
 class Result:
     session: str
     person: str
@@ -108,6 +124,8 @@ class Result:
     """The standard error of `score`, on the reporting scale. None without a score."""
     effort: float | None = None
     """The share of scored answers that were not rapid guesses. None if there were no times to judge them by."""
+    scales: dict[str, ScaleResult] = field(default_factory=dict, hash=False)
+    """By name, in a test with several. `ability` is then their mean, and so is `score` unless each must pass."""
 
     @property
     def passed(self) -> bool | None:
@@ -164,6 +182,7 @@ def result_of(history: History, version_history: VersionHistory, norms: Norms | 
         score=score,
         score_error=score_error,
         effort=effort.share,
+        scales=_scale_results(history, version_history) if version_history.pool.scales else {},
         validity=VALIDITIES[outcome.validity] if outcome else Validity.INCOMPLETE,
         stop_reason=STOP_REASONS[closing.stop] if closing else None,
         accuracy_ability=outcome.accuracy_ability if outcome else None,
@@ -182,6 +201,28 @@ def result_of(history: History, version_history: VersionHistory, norms: Norms | 
         earlier=(*before.earlier, before) if before else (),
         speed=speed_of(history, version_history, norms) if norms else None,
     )
+
+
+def _scale_results(history: History, version_history: VersionHistory) -> dict[str, ScaleResult]:
+    pool = version_history.pool
+    if history.outcome is None:
+        steps = history.steps()[: len(history.answers)]
+        scored = steps["revision"][(steps["role"] == SCORED) & (steps["answer"] != UNANSWERED)]
+        counts = np.bincount(pool.tables.entries["scale"][scored], minlength=len(pool.scales)).tolist()
+        so_far = zip(pool.scales, history.servings[-1].scales, counts, strict=True)
+        return {name: ScaleResult(ability, error, None, None, count) for name, (ability, error), count in so_far}
+    config = version_history.configs[history.version]
+    results = {}
+    for name, found in zip(pool.scales, history.outcome.scales, strict=True):
+        score = error = level = None
+        if not isnan(found.estimate):
+            cuts = config.stop.cut_scores if config.decides_on(name) else ()
+            score = float(reported(config.score, np.array([found.estimate]), cuts)[0])
+            error = config.score.slope * found.estimate_error
+            if cuts and _decides(history.outcome, config):
+                level = sum(found.estimate >= cut for cut in cuts)
+        results[name] = ScaleResult(found.ability, found.standard_error, score, error, found.scored, level)
+    return results
 
 
 def _decides(outcome: SessionEnded | SessionRescored | None, config: Config) -> bool:

@@ -43,7 +43,7 @@ def people(count, seed=1):
 def simulated(config, rows):
     exam = read_exam(config)
     simulator, abilities, tests, stops = Simulator(exam, exam.items), [], [], []
-    for sessions, steps in simulator.run(rows):
+    for sessions, steps, _ in simulator.run(rows):
         abilities += sessions["ability"].tolist()
         stops += [STOP_REASONS[code] for code in sessions["stop"]]
         for own in np.split(steps, sessions["first"][1:]):

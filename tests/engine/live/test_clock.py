@@ -87,7 +87,7 @@ def test_rescoring_neither_lifts_a_short_test_nor_shortens_a_whole_one():
 def test_a_simulation_cuts_tests_short_as_well():
     rows = examinees(np.full(20, 2.0), np.random.default_rng(0))
     stop = {"min_items": 20, "cut_scores": [0.0], "max_seconds": 30}
-    for sessions, _ in Simulator(exam(TIMED, stop=stop), TIMED).run(rows):
+    for sessions, *_ in Simulator(exam(TIMED, stop=stop), TIMED).run(rows):
         outcomes = {(STOP_REASONS[row["stop"]], VALIDITIES[row["validity"]]) for row in sessions}
         assert outcomes == {("max_seconds", "cut_short")} and np.isnan(sessions["estimate"]).all()
 
