@@ -48,12 +48,12 @@ def refuse_live_tests(address: str | Path, store: MaintainableStore) -> None:
                 )
 
 
-def take_test(manager: SessionManager, person: str, examinee: Record, truth: Records) -> Result:
+def take_test(manager: SessionManager, person: str, examinee: Record, truth: Records, attempt: int = 1) -> Result:
     """Take an `EXAMINEE` row through one whole test.
 
     `truth` has the true `parameters` of the bank's items, in order.
     """
-    step = manager.start(person)
+    step = manager.start(person, attempt)
     while step.item:
         number = manager.version_history.pool.numbers[step.item.id]
         category, seconds, _ = answer(examinee, truth[number], number)

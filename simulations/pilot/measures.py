@@ -37,6 +37,8 @@ MEASURES = {
     "reported_rmse": Measure("RMSE of the reported ability"),
     "mean_standard_error": Measure("Mean standard error"),
     "reliability": Measure("Marginal reliability"),
+    "gain": Measure("Measured gain", signed=True),
+    "true_gain": Measure("True gain", signed=True),
     "mean_items": Measure("Mean scored items", "items"),
     "mean_seconds": Measure("Mean duration", "seconds"),
     "long_seconds": Measure("Duration, 95th percentile", "seconds"),
@@ -60,6 +62,7 @@ MEASURES = {
     "slope_error": Measure("Mean error of calibrated slopes", "share", signed=True),
     "difficulty_rmse": Measure("RMSE of calibrated difficulties"),
 }
+_GAINS = pl.col("ability", "true_ability").last() - pl.col("ability", "true_ability").first()
 COMPLETED = ~pl.col("stop_reason").is_in(["expired", "ended"])
 _BAND_WIDTH, _BANDS = 0.5, 6  # in prior SDs, and how many on each side of the middle one
 
@@ -84,6 +87,10 @@ def of_examinees(examinees: pl.DataFrame, config: Config) -> Values:
         if np.ptp(true) and np.ptp(ability):
             values["correlation"] = float(np.mean((true - true.mean()) * ability) / (true.std() * ability.std()))
         values["reported_rmse"] = _root_mean_square((reported - true)[~np.isnan(reported)])
+    if true is not None and "attempt" in table.columns:
+        gains = table.group_by("person", maintain_order=True).agg(_GAINS)
+        values["gain"] = _mean(gains["ability"].to_numpy())
+        values["true_gain"] = _mean(gains["true_ability"].to_numpy())
     values["mean_standard_error"] = _mean(error)
     values["reliability"] = float(ability.var() / (ability.var() + np.mean(error**2)))
     values["mean_items"] = _mean(table["items"].to_numpy())

@@ -70,6 +70,25 @@ def by_ability(arms: Sequence[Evidence], names: Sequence[str], caption: str) -> 
     return plot
 
 
+def growth(arms: Sequence[Evidence]) -> Plot:
+    """Plot the mean ability and the RMSE by attempt."""
+    error = ((pl.col("ability") - pl.col("true_ability")) ** 2).mean().sqrt().alias("rmse")
+    with draw("By attempt. Dashed lines are the true mean.", columns=2, height=2.9) as plot:
+        level, precision = plot.axes
+        for arm, colour in zip(arms, COLOURS, strict=False):
+            if "attempt" in arm.sample.columns:
+                means = arm.sample.group_by("attempt").agg(pl.mean("ability", "true_ability"), error).sort("attempt")
+                level.plot(means["attempt"], means["ability"], color=colour)
+                level.plot(means["attempt"], means["true_ability"], color=colour, linestyle="--", linewidth=1)
+                precision.plot(means["attempt"], means["rmse"], color=colour)
+        level.set(title="Mean ability", xlabel="Attempt")
+        precision.set(title="RMSE", xlabel="Attempt", ylim=(0, 1.08 * precision.get_ylim()[1]))
+        for axes in plot.axes:
+            axes.locator_params("x", integer=True)
+        _legend(plot, arms)
+    return plot
+
+
 def lengths(arms: Sequence[Evidence]) -> Iterator[Plot]:
     """Plot the tests' lengths in items, where they differ, and in minutes, where there are times."""
     done = [arm.sample.filter(COMPLETED) for arm in arms]

@@ -130,6 +130,8 @@ def _evidence(
         pace = ["No item is scored on time, so durations follow from the pace that the simulation assumes."]
         pace *= all(arm.assumes_pace for arm in arms)
         yield Section("Length and duration", [*pace, *plots.lengths(drawn), table(_LENGTH), *_times(times)])
+    if has("gain"):
+        yield Section("Growth", [plots.growth(drawn), table(("gain", "true_gain"))])
     if has("classification_accuracy"):
         plot = plots.by_ability(drawn, ("pass_rate", "classification_accuracy"), "Dotted lines are the cut scores.")
         yield Section("Decisions", [plot, table(_DECISIONS)])
@@ -211,7 +213,13 @@ def _assumptions(scenario: Mapping[str, Any]) -> list[str]:
     points = [f"{crowd}, with abilities drawn from {_law(people.get('ability', normal))}."]
     if people["shift"]:
         points.append(f"Their mean shifts by {people['shift']:g} along the stream.")
-    if "per_day" in people:
+    if people["attempts"] > 1:
+        points.append(
+            f"Each makes {people['attempts']:,} attempts, with the days between from {_law(people['days_between'])}. "
+            f"Growth is from {_law(people['growth_per_week'])} a week and {_law(people['growth_per_attempt'])} an "
+            f"attempt, with a weekly drift of {people['weekly_drift']:g}. Measures count each attempt as an examinee."
+        )
+    elif "per_day" in people:
         points.append(f"{people['per_day']:,g} arrive a day, within {people['hours_a_day']:g} hours, and overlap.")
     if kinds := [f"{kind} {people[kind]:.1%}" for kind in ("dropout", *BEHAVIOURS[1:]) if people[kind]]:
         points.append(f"Not all follow the model: {', '.join(kinds)}.")

@@ -13,6 +13,8 @@ from tempocat.simulations.examinees import BEHAVIOURS
 
 MAX_EXAMINEES = 10_000_000
 """The limit for one run, which is one replication of one arm."""
+MAX_ATTEMPTS = 1_000_000
+"""The limit for one run of examinees who come back."""
 MAX_ITEMS = 100_000
 MAX_RUNS = 10_000
 
@@ -126,11 +128,19 @@ class Population(ConfigSection):
     lognormal: Share = 0.0
     leaked: Share = 0.0
     leaked_items: Share = 0.2
+    attempts: int = Field(default=1, ge=1, le=10_000)
+    days_between: Distribution = Distribution(values=(7,))
+    growth_per_week: Distribution = Distribution(values=(0,))
+    growth_per_attempt: Distribution = Distribution(values=(0,))
+    """Each learner draws their own two rates."""
+    weekly_drift: float = Field(default=0.0, ge=0, le=1e6)
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
         if sum(self.misbehaving) > 1 + 1e-9:
             raise ValueError(f"{', '.join(BEHAVIOURS[1:])} add up to {sum(self.misbehaving):g}, which is above 1")
+        if self.attempts > 1 and self.dropout:
+            raise ValueError("dropout is simulated only with one attempt each")
         if self.shift_between[0] > self.shift_between[1]:
             raise ValueError("shift_between should be [start, end]")
         return self
@@ -161,6 +171,12 @@ class Scenario(ConfigSection):
     bank: Bank = Bank()
     truth: Truth = Truth()
     population: Population = Population()
+
+    @model_validator(mode="after")
+    def _few_enough(self) -> Self:
+        if self.population.attempts > 1 and self.examinees * self.population.attempts > MAX_ATTEMPTS:
+            raise ValueError(f"examinees times population.attempts should be at most {MAX_ATTEMPTS:,}")
+        return self
 
 
 class StudyFile(Scenario):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, time
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,10 @@ from tempocat.engine.versions.history import VersionHistory
 from tempocat.errors import ConfigError, StoreError
 from tempocat.simulations.examinees import BEHAVIOURS
 from tempocat.simulations.pilot.arm import Arm
+from tempocat.simulations.pilot.learners import Visits, visits
 from tempocat.simulations.pilot.outcome import Outcome
 from tempocat.simulations.pilot.population import DAY
+from tempocat.simulations.pilot.streams import Streams
 from tempocat.simulations.pilot.study import read_study
 from tempocat.simulations.pilot.tally import Tally, named
 from tempocat.simulations.sandbox import sandbox, take_test
@@ -49,11 +51,13 @@ def simulate(
     arm = read_study(config, changes).arms[0]
     if examinees is not None:  # exactly so many, whatever the arm says
         arm = replace(arm, scenario=arm.scenario.model_copy(update={"examinees": examinees, "until_calibrated": False}))
-    return run(arm, 0, progress) if store is None else _run_live(arm, store, progress)
+    return run(arm, 0, progress) if store is None else _run_live(arm, 0, store, progress)
 
 
 def run(arm: Arm, replication: int, progress: Progress | None = None) -> Outcome:
     find_rule(arm.exam.config, arm.folder)
+    if arm.scenario.population.attempts > 1:  # only a manager keeps a record of each person
+        return _run_live(arm, replication, "memory", progress)
     exam, truth = arm.exam_and_truth(replication)
     simulator = Simulator(exam, truth, min(max(arm.scenario.examinees // _ROUNDS, STEERED_BATCH), _LARGEST_BATCH))
     tally = Tally(simulator.version_history)
@@ -70,24 +74,28 @@ def run(arm: Arm, replication: int, progress: Progress | None = None) -> Outcome
     return crowd.outcome(tally, simulator.statistics, truth, seconds - sum(loading))
 
 
-def _run_live(arm: Arm, store: str | Path, progress: Progress | None) -> Outcome:
+def _run_live(arm: Arm, replication: int, store: str | Path, progress: Progress | None) -> Outcome:
     population = arm.scenario.population
-    if population.dropout or population.per_day:
+    if population.dropout or (population.per_day and population.attempts == 1):
         raise ConfigError("a run through a store takes one examinee at a time: leave out dropout and per_day")
-    exam, truth = arm.exam_and_truth(0)
-    with sandbox(exam, store, background=False) as manager:
+    exam, truth = arm.exam_and_truth(replication)
+    clock = _Clock(population.attempts > 1)
+    with sandbox(exam, store, background=False, clock=clock) as manager:
         with manager.statistics() as statistics:
             started = statistics.started
         if started or manager.version_history.items() != exam.items:
             raise StoreError(f"the store holds an earlier run of {exam.config.name!r}: name an empty store")
         tally = Tally(manager.version_history)
-        crowd = _ExamineeSource(arm, 0, progress)
+        crowd = _ExamineeSource(arm, replication, progress)
         true = parameters(truth)
         start = perf_counter()
         for rows in crowd:
             for first in range(0, len(rows), STEERED_BATCH):
-                batch = enumerate(rows[first : first + STEERED_BATCH], len(tally) + 1)
-                results = [take_test(manager, str(number), row, true) for number, row in batch]
+                results = []
+                for place, row in enumerate(rows[first : first + STEERED_BATCH], len(tally)):
+                    clock.arrival = float(row["arrival"])
+                    person, attempt = crowd.who(place)
+                    results.append(take_test(manager, str(person), row, true, attempt))
                 histories = [manager.load_session(result.session) for result in results]
                 tally.add(finished(histories, manager.version_history), [result.version for result in results])
                 manager.tend()
@@ -97,15 +105,35 @@ def _run_live(arm: Arm, store: str | Path, progress: Progress | None) -> Outcome
             return crowd.outcome(tally, statistics, truth, perf_counter() - start)
 
 
+class _Clock:
+    """Unix seconds: the real ones or, if it is `simulated`, those of the latest arrival since it was made."""
+
+    def __init__(self, simulated: bool) -> None:
+        self._start = float(int(time())) if simulated else None
+        self.arrival = 0.0
+
+    def __call__(self) -> float:
+        return time() if self._start is None else self._start + self.arrival
+
+
 class _ExamineeSource:
     """Hands out an arm's examinees until there have been enough, and keeps what their table needs of them."""
 
     def __init__(self, arm: Arm, replication: int, progress: Progress | None) -> None:
         self._arm, self._replication, self._progress, self._over = arm, replication, progress, False
         self._kept: dict[str, list[Records]] = {"ability": [], "behaviour": [], "arrival": []}
+        self._visits: Visits | None = None
+        population = arm.scenario.population
+        if population.attempts > 1:
+            firsts = np.concatenate(list(arm.examinees(replication)))
+            self._visits = visits(firsts, population, Streams(arm.seed, replication))
+
+    def who(self, place: int) -> tuple[int, int]:
+        """The person and attempt of the session at this place in the stream."""
+        return (int(self._visits.persons[place]), int(self._visits.attempts[place])) if self._visits else (place + 1, 1)
 
     def __iter__(self) -> Iterator[Records]:
-        for rows in self._arm.examinees(self._replication):
+        for rows in [self._visits.examinees] if self._visits else self._arm.examinees(self._replication):
             for name, parts in self._kept.items():
                 parts.append(rows[name].copy())
             yield rows
@@ -116,14 +144,16 @@ class _ExamineeSource:
         scenario = self._arm.scenario
         self._over = scenario.until_calibrated and _has_calibrated_all(version_history)
         if self._progress:
-            self._progress(tested, tested if self._over else scenario.examinees)
+            self._progress(tested, tested if self._over else scenario.examinees * scenario.population.attempts)
         return self._over
 
     def outcome(self, tally: Tally, statistics: Statistics, truth: list[Item], seconds: float) -> Outcome:
         population = self._arm.scenario.population
         kept = {name: np.concatenate(self._kept.pop(name))[: len(tally)] for name in list(self._kept)}
         columns: dict[str, Any] = {"person": np.arange(1, len(tally) + 1, dtype=np.int32)}
-        if population.per_day:
+        if self._visits:
+            columns = {"person": self._visits.persons[: len(tally)], "attempt": self._visits.attempts[: len(tally)]}
+        if population.per_day or self._visits:
             columns["day"] = kept["arrival"] / DAY
         if any(population.misbehaving):
             columns["behaviour"] = named(kept["behaviour"], BEHAVIOURS)
