@@ -74,7 +74,7 @@ def item_dif(counts: Floats) -> ItemDif:
         category = _category_by_delta(abs(delta), delta_se, p_value)
     else:
         delta_se = nan
-        category = _category_by_effect(abs(effect_size), p_value)
+        category = _category_by_effect(abs(effect_size), chi_square, p_value)
     return ItemDif(chi_square, p_value, odds_ratio, delta, category, delta_se, effect_size)
 
 
@@ -114,8 +114,12 @@ def _category_by_delta(delta: float, error: float, p_value: float) -> Category:
     return "C" if delta >= LARGE_DELTA and surely_moderate else "B"
 
 
-def _category_by_effect(effect: float, p_value: float) -> Category:
-    """NAEP's thresholds. C is tested at 1%, or small samples would put one sound item in twenty there."""
+def _category_by_effect(effect: float, chi_square: float, p_value: float) -> Category:
+    """NAEP's thresholds. As with delta, C must be significantly above the threshold of B, and its test must be clear.
+
+    Otherwise a small sample would put one sound item in twenty there.
+    """
     if p_value >= _SIGNIFICANT or effect <= MODERATE_EFFECT:
         return "A"
-    return "C" if effect > LARGE_EFFECT and p_value < _CLEARLY_SIGNIFICANT else "B"
+    surely_moderate = effect * (1 - _ONE_SIDED_Z / sqrt(chi_square)) > MODERATE_EFFECT
+    return "C" if effect > LARGE_EFFECT and surely_moderate and p_value < _CLEARLY_SIGNIFICANT else "B"

@@ -11,7 +11,6 @@ from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Flags, Floats, Ints
-from tempocat.tables.names import value_named
 
 REFERENCE, FOCAL, NEITHER = 0, 1, -1
 _NEARLY_THE_LIMIT = 0.98
@@ -47,6 +46,7 @@ class GroupedResponses:
 
         A skipped right-or-wrong item is wrong, and a skipped partial-credit item is left out.
         """
+        responses, items = _turned_round(responses, items, categories)
         limits = np.array([item.time_limit or np.inf for item in items])
         answer, seconds = on_standard_clock(responses, limits)
         limit = np.where(np.isfinite(limits[responses.item]), limits[responses.item], responses.time_limit)
@@ -56,7 +56,7 @@ class GroupedResponses:
         usable = (groups[responses.person] != NEITHER) & ~(skipped & (categories[responses.item] > 2))
         usable &= _is_first(responses)
         kept = subset(responses, usable)
-        scales = np.unique([value_named(item.attributes, "scale") for item in items], return_inverse=True)[1]
+        scales = np.unique([item.scale for item in items], return_inverse=True)[1]
         scale_count = int(scales.max()) + 1
         keys, profile = np.unique(kept.person.astype(np.int64) * scale_count + scales[kept.item], return_inverse=True)
         return cls(
@@ -85,6 +85,13 @@ class GroupedResponses:
     def has_parameters(self) -> Flags:
         """For each item, whether the bank gives it a slope above 0."""
         return np.array([(item.discrimination or 0) > 0 for item in self.items])
+
+
+def _turned_round(responses: Responses, items: list[Item], categories: Ints) -> tuple[Responses, list[Item]]:
+    """The responses and items as if no item were reversed, so that a higher score always means more of the ability."""
+    turned = np.array([item.reversed for item in items])[responses.item] & (responses.answer >= 0)
+    answer = np.where(turned, categories[responses.item] - 1 - responses.answer, responses.answer).astype(np.int8)
+    return replace(responses, answer=answer), [replace(item, reversed=False) for item in items]
 
 
 def _is_first(responses: Responses) -> Flags:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tempocat.bank.ability.patterns import ResponsePatterns
 from tempocat.bank.fairness.sample import FOCAL, REFERENCE, GroupedResponses
+from tempocat.bank.items import Item
 from tempocat.compiled import Flags, Floats, Ints, Records
 from tempocat.latency.index import compare, compare_sorted
 
@@ -68,7 +69,7 @@ def clock_costs(
     profiles = len(sample.profile_group)
     priors = np.tile(np.array(prior, np.float64), (profiles, 1))
     # An item without parameters is never scored, but it needs a row.
-    items = [item if item.discrimination else replace(item, discrimination=1, difficulty=0) for item in sample.items]
+    items = [item if item.discrimination else Item(item.id, 1.0, 0.0) for item in sample.items]
     responses = replace(sample.responses, answer=np.where(sample.timeout, 0, sample.responses.answer).astype(np.int8))
 
     def patterns(counted: Flags) -> ResponsePatterns:

@@ -119,3 +119,23 @@ def test_groups_that_cannot_be_compared_are_refused(people, options, message):
 def test_a_code_for_missing_is_not_taken_for_a_score():
     with pytest.raises(DataError, match="--missing 9"):
         dif({"id": ["p", "q"], "sex": ["f", "m"], "Q1": [1, 9], "Q2": [0, 1]}, group="sex", focal="f")
+
+
+def test_reversed_items_and_scales_are_matched_as_the_bank_says():
+    """The focal group is weaker on one scale only, which a match on all items would take for DIF."""
+    generator = np.random.default_rng(6)
+    a, b, steps = np.full(6, 1.5), np.linspace(-1, 1, 6), (-0.8, 0, 0.8)
+    shifts = 0.8 * (np.arange(6) == 2)
+    scores = np.hstack([dense(a, b, shifts, 2000, generator, steps), dense(a, b, 0 * a, 2000, generator, steps, gap=0)])
+    scores[:, 2] = 3 - scores[:, 2]
+    bank = {"item": range(1, 13), "scale": ["x"] * 6 + ["y"] * 6, "reversed": np.arange(12) == 2}
+    table = dif(scores, persons(2000), bank=bank, **FOCAL).table()
+    assert table.filter(pl.col("category") != "A").select("item", "favours").rows() == [("3", "reference")]
+
+
+def test_the_command_writes_the_table_and_the_report(cli, tmp_path):
+    log, _ = timed(np.ones(5), np.zeros(5), 200, 1.4, np.random.default_rng(7))
+    log.write_csv(path := tmp_path / "log.csv")
+    done = cli("dif", path, "--group", "group", "--focal", "b", "--no-purify", "--report", tmp_path / "dif.html")
+    assert done.stdout == dif(log, purify=False, **FOCAL).table().write_csv()
+    assert "times as long" in (tmp_path / "dif.html").read_text()
