@@ -230,12 +230,13 @@ def _skew(best: PosteriorMode) -> Floats:
     likelihood, evaluation, own = best.likelihood, best.evaluation, best.design.own
     covariance = own @ best.schur_complement.given_shared @ own.swapaxes(1, 2)
     gradient = np.zeros_like(best.coefficients)
-    # Thresholds are left at their modes: beside a rare category the expansion fails.
     for coefficient in np.flatnonzero(own.any(axis=(0, 2))[:THRESHOLDS]):
         curves = likelihood.curves(
             best.coefficients + _DIFFERENCE_STEP * np.eye(gradient.shape[1])[coefficient], best.nodes
         )
         change = (likelihood.information(curves, evaluation.expected) - evaluation.information) / _DIFFERENCE_STEP
         gradient[:, coefficient] = -(covariance * change).sum(axis=(1, 2)) / 2
+    # Steps stay at their modes. Beside a rare category the expansion fails, and would shift the whole scale.
+    gradient[likelihood.step_counts > 0, INTERCEPT] = 0.0
     # The expansion does not hold for an item with a handful of responses.
     return np.asarray(gradient * np.minimum(likelihood.sample.counts / _FEWEST_FOR_SKEW, 1)[:, None] ** 2)

@@ -33,6 +33,7 @@ from tempocat.bank.models.coefficients import (
     ordered_share,
     peak_information,
     standardised,
+    step_counts,
     tabulate_curves,
     time_statistic,
 )
@@ -95,6 +96,8 @@ class Likelihood:
     def __init__(self, sample: ResponseSample, items: Sequence[Item]) -> None:
         self.sample = sample
         self._rows = rows = standardised(items)
+        self.step_counts = step_counts(rows)
+        """Each item's number of thresholds."""
         self._categories = int(rows["categories"].max())
         statistics = np.zeros(0 if np.isnan(sample.residual).all() else len(sample))
         self.index = ResponseIndex(sample.starts, np.empty(len(sample), np.uint32), statistics)

@@ -121,7 +121,8 @@ def _negated_missing_information(fit: PosteriorMode, between_items: bool) -> Flo
     parts = np.empty((loadings.shape[2], 2))
     scratch = weights, parts, np.empty((2, longest)), np.empty(longest, np.uint32)
     model = likelihood.index, fit.evaluation.curves, likelihood.sample.item, own, loadings, deviates
-    width = np.sqrt(fit.evaluation.expected.variance.mean()) * abs(fit.coefficients[:, SLOPE]).max()  # in logits
+    steepness = abs(fit.coefficients[:, SLOPE]) * np.sqrt(np.maximum(likelihood.step_counts, 1))
+    width = np.sqrt(fit.evaluation.expected.variance.mean()) * steepness.max()  # in logits
     for pair in range(min(int(1 + width**3), _MOST_PAIRS)):  # found to keep the errors within about 1%
         _subtract_score_variances(*model, 2 * pair + 2, *scratch, information)
     return information
