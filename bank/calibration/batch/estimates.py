@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from tempocat.bank.calibration.batch.families import SLOPE_SPREAD, Family, Solution
+from tempocat.bank.calibration.batch.flatness import flat_chances
 from tempocat.bank.calibration.batch.mml.design import loading, widened
 from tempocat.bank.calibration.batch.mml.fitting import Covariance
 from tempocat.bank.calibration.batch.mml.standard_errors import observed_covariance, standard_errors
@@ -25,6 +26,7 @@ from tempocat.bank.models.coefficients import (
 )
 from tempocat.compiled import Floats, Ints, Records
 
+_LEAST_PRECISION = 0.25  # of a slope on its own responses
 _USUAL_EVIDENCE = 1.0  # standard errors; fitted to noise, the median slope is nearer than this to 0
 _NO_MAXIMUM = "its likelihood has no finite maximum, so it was given a prior"
 
@@ -72,6 +74,7 @@ def estimates(solution: Solution, times: Records | None, priors: bool) -> Estima
     sd = solution.population[1]
     judged = (own_slope / own_error)[(inputs.sample.counts >= FEWEST_RESPONSES) & np.isfinite(own_error)]
     one_ability = bool(inputs.anchored.any() or not len(judged) or np.median(judged) > _USUAL_EVIDENCE)
+    flat_chance = flat_chances(own_slope, own_error)
     usual_slope = float(np.median(slopes))
     items = []
     for index, item in enumerate(inputs.items):
@@ -87,6 +90,7 @@ def estimates(solution: Solution, times: Records | None, priors: bool) -> Estima
                 slope_error=errors["discrimination_se"][index] * sd,
                 own_slope=own_slope[index],
                 own_error=own_error[index],
+                flat_chance=flat_chance[index],
                 usual_slope=usual_slope,
                 one_ability=one_ability,
                 difficulty_error=errors["difficulty_se"][index] / sd,
@@ -208,5 +212,10 @@ def _unshrunk_slopes(solution: Solution, covariance: Covariance) -> tuple[Floats
     if not len(terms):
         return slopes, np.full(len(slopes), np.inf)
     deviation, precision = (fit.design.split(each)[1][:, terms[0]] for each in (fit.vector, fit.prior.precision))
-    own_precision = np.maximum(1 / covariance.own[:, terms[0], terms[0]] - precision, 1e-3)
-    return slopes + deviation * precision / own_precision, own_precision**-0.5
+    # Given the shared parameters, the variance of an item's deviation is that of its slope.
+    cross = covariance.cross[:, terms[0]]
+    through_shared = (cross * np.linalg.solve(covariance.shared, cross.T).T).sum(axis=1)
+    own_precision = np.maximum(1 / (covariance.own[:, terms[0], terms[0]] - through_shared) - precision, 1e-3)
+    # Where the responses say next to nothing, as of a hard item under the 3PL, the division only magnifies noise.
+    informed = own_precision > _LEAST_PRECISION
+    return slopes + informed * deviation * precision / own_precision, own_precision**-0.5

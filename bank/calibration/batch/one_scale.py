@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
@@ -13,6 +14,7 @@ from tempocat.bank.calibration.batch.auto.model_choice import (
     choose,
     comparison_row,
 )
+from tempocat.bank.calibration.batch.disengaged import without_disengaged
 from tempocat.bank.calibration.batch.estimates import estimates, rows_of
 from tempocat.bank.calibration.batch.families import Family, Solver
 from tempocat.bank.calibration.batch.inputs import (
@@ -32,10 +34,25 @@ def fit_scale(
     undecided: Collection[str] = (),
     on_step: Callable[[], None] | None = None,
 ) -> FittedBank:
-    """Choose and fit the model, and fit it again for as long as items turn out to repeat others.
+    """Choose and fit the model. `undecided` has the ids of partial-credit items whose model is to be chosen too.
 
-    `undecided` has the ids of partial-credit items whose model is to be chosen too.
+    On a one-scale test of right-or-wrong items, `auto` leaves out persons who were not really answering.
     """
+    fit = partial(_fit, model=model, priors=priors, has_times=has_times, undecided=undecided, on_step=on_step)
+    if model == "auto" and all(item.categories == 2 and not item.scale for item in inputs.items):
+        return without_disengaged(fit(inputs), fit)
+    return fit(inputs)
+
+
+def _fit(
+    inputs: CalibrationInputs,
+    model: str,
+    priors: bool,
+    has_times: bool,
+    undecided: Collection[str],
+    on_step: Callable[[], None] | None,
+) -> FittedBank:
+    """Fit again for as long as items turn out to repeat others."""
     partial_credit = None
     if undecided := {item.id for item in inputs.items if item.id in undecided}:
         partial_credit = choose_model(inputs, undecided, on_step)

@@ -1,7 +1,8 @@
 """Locally dependent pairs: items whose answers agree more than ability explains, as when a question is entered twice.
 
 The measure is Yen's Q3, the correlation of two items' residuals. A fit can hide a pair from it by making both slopes so
-steep that the pair defines the ability, so pairs are first looked for under a cap on the slopes.
+steep that the pair defines the ability, so copies are first looked for without a model, and then pairs under a cap on
+the slopes.
 """
 
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from tempocat.bank.calibration.batch.copies import COPIED, alike_pairs
 from tempocat.bank.calibration.batch.estimates import without_estimates
 from tempocat.bank.calibration.batch.families import Solution, Solver
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs
@@ -40,16 +42,21 @@ def dependent_pairs(solution: Solution) -> tuple[list[DependentPair], list[Depen
     """
     inputs, coefficients = solution.inputs, solution.fit.coefficients
     slopes = abs(coefficients[:, SLOPE])
+    alike = [pair for pair in _ordered(inputs, alike_pairs(inputs.sample, slopes)) if not inputs.anchored[pair.second]]
+    if copies := [pair for pair in alike if pair.correlation > COPIED]:
+        seconds = {pair.second for pair in copies}
+        return [], [pair for pair in copies if pair.first not in seconds]  # each is named with the item that stays
     cap = np.clip(1.5 * np.median(slopes), 1.5, 3.0)
     steep = (slopes > cap) & ~inputs.anchored
     capped = coefficients.copy()
     capped[steep] *= (cap / slopes[steep])[:, None]
     capped[:, GUESSING] = coefficients[:, GUESSING]
-    if not (suspects := _correlated(solution, capped)):
+    if not (suspects := _correlated(solution, capped)) and not alike:
         return [], []
     suspects = [pair for pair in suspects if not inputs.anchored[pair.second]]
     repeats = [pair for pair in suspects if pair.correlation > _REPEATED]
-    if not repeats and (doubtful := [pair for pair in suspects if steep[pair.first] or steep[pair.second]]):
+    doubtful = [pair for pair in suspects if steep[pair.first] or steep[pair.second]] or alike
+    if not repeats and doubtful:
         apart = Solver(without_repeats(inputs, doubtful)).solve(solution.family).fit.coefficients[:, SLOPE]
         repeats = [pair for pair in doubtful if slopes[pair.first] > max(cap, _INFLATED * abs(apart[pair.first]))]
     return _correlated(solution, coefficients), repeats
@@ -84,7 +91,7 @@ def with_pairs_noted(
 
 
 def _correlated(solution: Solution, coefficients: Floats) -> list[DependentPair]:
-    """Each item's most correlated partner, if Q3 is both large and beyond chance. An anchor comes first in its pair."""
+    """Each item's most correlated partner, if Q3 is both large and beyond chance."""
     inputs, sample, likelihood = solution.inputs, solution.inputs.sample, solution.fit.likelihood
     curves = likelihood.curves(coefficients, solution.fit.nodes)
     abilities = likelihood.posteriors(curves).mean
@@ -93,11 +100,17 @@ def _correlated(solution: Solution, coefficients: Floats) -> list[DependentPair]
     critical_z = -ndtri(_FALSE_ALARMS / tests)
     moments = _score_moments(curves, np.array([item.categories for item in inputs.items]))
     partners, correlations = _partners(sample.starts, sample.item, sample.category, places, *moments, critical_z)
-    rank = np.argsort(np.lexsort((-sample.counts, ~inputs.anchored)))
+    found = np.flatnonzero(correlations > _DEPENDENT).tolist()
+    return _ordered(inputs, {(item, int(partners[item])): float(correlations[item]) for item in found})
+
+
+def _ordered(inputs: CalibrationInputs, correlations: dict[tuple[int, int], float]) -> list[DependentPair]:
+    """Each pair once, with an anchor first, or else the item that has more responses."""
+    rank = np.argsort(np.lexsort((-inputs.sample.counts, ~inputs.anchored)))
     pairs = {}
-    for item in np.flatnonzero(correlations > _DEPENDENT).tolist():
-        first, second = sorted((item, int(partners[item])), key=rank.__getitem__)
-        pairs[first, second] = DependentPair(first, second, float(correlations[item]))
+    for items, correlation in correlations.items():
+        first, second = sorted(items, key=rank.__getitem__)
+        pairs[first, second] = DependentPair(first, second, correlation)
     return list(pairs.values())
 
 

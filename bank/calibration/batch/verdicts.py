@@ -11,6 +11,7 @@ FEWEST_RESPONSES = 20
 _CRITICAL_Z = 2.5  # standard errors
 _FLAT, _WEAK, _SOUND = 0.1, 0.2, 0.5  # slopes
 _STEEP, _RUNAWAY = 6.0, 10.0
+_HARDLY_FLAT = 0.02  # a posterior probability
 _WIDEST_ERROR = 2.0  # of a difficulty
 
 
@@ -29,6 +30,8 @@ class ItemEvidence:
     own_slope: float
     own_error: float
     """The slope and its error without shrinkage towards the other items."""
+    flat_chance: float
+    """The posterior probability that its slope is 0, given the slopes of the whole bank."""
     usual_slope: float
     """The bank's median slope."""
     difficulty_error: float
@@ -65,7 +68,8 @@ def _doubt(item: ItemEvidence) -> str:
     """The reason to leave the item for pretesting, or nothing."""
     if item.slope > min(max(_STEEP, 3 * item.usual_slope), _RUNAWAY):
         return "its slope ran away, and would decide every score. Check whether it follows from other answers"
-    if item.own_slope <= 0 or item.slope <= max(2 * item.slope_error, _FLAT):
+    rises = item.own_slope > _CRITICAL_Z * item.own_error or item.flat_chance < _HARDLY_FLAT
+    if not rises or item.slope <= max(2 * item.slope_error, _FLAT):
         return f"too little evidence that {_rising(item)} rise with ability"
     # Fitted to noise, some slopes are always a few standard errors above 0, since the fit picks what ability means.
     if not item.one_ability and item.own_slope < 2 * _CRITICAL_Z * item.own_error:

@@ -63,6 +63,54 @@ def test_a_question_entered_again_is_named_and_counts_once(items, copies, agreem
     np.testing.assert_allclose(estimated(found.items[:items]), estimated(calibrate(made.correct).items), atol=0.03)
 
 
+@pytest.mark.parametrize(("items", "copies", "agreement"), [(12, 1, 1.0), (20, 2, 1.0), (6, 3, 1.0), (12, 1, 0.8)])
+def test_copies_do_not_capture_a_fit_with_guessing(items, copies, agreement):
+    for seed in range(3):
+        made, generator = cohort(1000, items, guessing=0.25, seed=seed), np.random.default_rng(seed + 10)
+        first = made.correct[:, 0]
+        again = np.where(generator.random(1000) < agreement, first, generator.permutation(first))
+        found = calibrate(np.column_stack([made.correct, *[again] * copies]))
+        added = [str(items + 1 + copy) for copy in range(copies)]
+        assert [pair[:2] for pair in found.dependent_pairs] == [("1", name) for name in added]
+        assert {item.status for item in found.items[items:]} == {"rejected"}
+        scores = [score(bank.items[:items], made.correct)["score"] for bank in (found, calibrate(made.correct))]
+        assert (scores[0] - scores[1]).std() < 0.1
+
+
+def test_a_hard_item_whose_slope_guessing_hides_is_not_called_miskeyed():
+    generator = np.random.default_rng(0)
+    for seed in range(8):
+        bank = np.append(0.7, generator.uniform(0.8, 1.8, 11)), np.append(2.3, generator.normal(size=11))
+        assert "miskeyed" not in calibrate(cohort(1000, 12, bank=bank, guessing=0.25, seed=seed).correct).items[0].note
+
+
+@pytest.mark.parametrize("persons", [100, 300])
+def test_about_one_flat_item_in_a_hundred_reaches_production(persons):
+    generator, promoted = np.random.default_rng(0), []
+    for seed in range(20):
+        slopes = np.append(np.full(10, 0.01), generator.uniform(0.7, 2, 30))
+        found = calibrate(cohort(persons, 40, bank=(slopes, generator.normal(size=40)), seed=seed).correct, "2pl")
+        promoted.append([item.status == "production" for item in found.items])
+    assert np.sum(promoted, axis=0)[:10].sum() <= 5  # of 200; at 1%, more has a chance of 1 in 60
+    assert np.mean(promoted, axis=0)[10:].mean() > 0.85
+
+
+@pytest.mark.parametrize("behaviour", ["clicks", "quits"])
+def test_persons_who_are_not_answering_promote_no_flat_item_and_bend_no_sound_one(behaviour):
+    made, generator = cohort(1500, 40), np.random.default_rng(1)
+    made.correct[:, 7::8] = generator.random((1500, 5)) < 0.85
+    clean = calibrate(made.correct)
+    if behaviour == "clicks":
+        made.correct[:75] = generator.random((75, 40)) < 0.25
+    else:
+        made.correct[:150] *= np.arange(40) < generator.integers(5, 35, (150, 1))
+    found = calibrate(made.correct)
+    assert "left out" in found.reason and "left out" not in clean.reason
+    assert ids(found, "production") == ids(clean, "production") == [str(n + 1) for n in range(40) if n % 8 != 7]
+    slopes = [[item.discrimination for item in each.items if item.status == "production"] for each in (found, clean)]
+    assert np.mean(slopes[0]) == pytest.approx(np.mean(slopes[1]), rel=0.05)
+
+
 def test_a_milder_dependence_is_named_and_both_items_stay():
     made, generator = cohort(2000, 30, bank=(np.full(30, 1.2), np.zeros(30))), np.random.default_rng(1)
     made.correct[:, 7] = np.where(generator.random(2000) < 0.35, made.correct[:, 2], made.correct[:, 7])
@@ -102,7 +150,8 @@ def test_noise_puts_next_to_nothing_into_production():
 
 def test_a_real_item_without_a_usable_difficulty_is_left_for_pretesting(shared):
     found = calibrate(shared / "data/chess/responses.csv")
-    assert (ids(found, "pretest"), ids(found, "rejected")) == (["Y15"], [])
+    # The slopes of the other two are within 2.5 standard errors of 0.
+    assert (ids(found, "pretest"), ids(found, "rejected")) == (["Y15", "Y27", "Y36"], [])
 
 
 def test_slopes_from_112_responses_are_unbiased_and_their_intervals_cover():
@@ -110,7 +159,7 @@ def test_slopes_from_112_responses_are_unbiased_and_their_intervals_cover():
     for seed in range(100, 108):
         made = cohort(1500, 200, 15, seed=seed)
         items = calibrate(made.frame(), "2pl").items
-        assert sum(item.status == "production" for item in items) >= 190
+        assert sum(item.status == "production" for item in items) >= 180
         errors.append(estimated(items)[0] - made.truth(items)[0])
         widths.append(1.96 * estimated(items, "discrimination_se")[0])
     assert abs(np.mean(errors)) < 0.03

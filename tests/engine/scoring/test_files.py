@@ -77,6 +77,16 @@ def test_without_the_trail_unscored_answers_still_do_not_count(exported):
         tempocat.score(KNOWN + blanked(NEW), exported / "responses.csv", ignore=["trail"])
 
 
+def test_the_skips_in_an_export_are_real_and_draw_no_warning(tmp_path, caplog):
+    with opened(KNOWN, stop={"max_items": 6}) as manager:
+        step = manager.start("kim")
+        while step.item:
+            step = manager.respond(step.session, step.item.id, None if step.answered == 2 else True, 9.0)
+        Operations(manager).export_responses(tmp_path / "responses.csv")
+    assert len(tempocat.score(KNOWN, tmp_path / "responses.csv")) == 1
+    assert not caplog.text
+
+
 def test_another_bank_gives_other_scores_and_says_so(exported, caplog):
     harder = [replace(item, difficulty=item.difficulty + 0.5) for item in KNOWN + NEW]
     scores = tempocat.score(harder, exported / "responses.csv")
