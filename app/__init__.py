@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from tempocat.engine.operations import Operations as Operations
     from tempocat.engine.scoring.dif import dif as dif
     from tempocat.engine.scoring.files import score as score
+    from tempocat.engine.scoring.review import review as review
     from tempocat.engine.session.views import ItemState as ItemState
     from tempocat.engine.session.views import Result as Result
     from tempocat.engine.session.views import Step as Step
@@ -60,6 +61,7 @@ _HOMES = {
     "audit": "engine.audit.session",
     "replay": "simulations.replay",
     "monitor": "bank.monitoring.batch",
+    "review": "engine.scoring.review",
     "score": "engine.scoring.files",
     "simulate": "simulations.pilot.simulation",
 }

@@ -1,13 +1,14 @@
 """A file of responses, read against the bank that they answer."""
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from tempocat.bank.files import ResponseFormat, ResponseSource, read_responses
 from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP
 from tempocat.bank.responses import Responses
-from tempocat.compiled import Floats
+from tempocat.compiled import Floats, Ints
 
 
 def read_answers(
@@ -20,6 +21,15 @@ def read_answers(
         source, categories, matrix_items=list(by_id), known_only=True, by_attempt=by_attempt, **options
     )
     return batch, [by_id[name] for name in batch.items]
+
+
+def sessions_in(batch: Responses) -> tuple[pl.DataFrame, Ints]:
+    """A row for each person, or each attempt of one, and the row of each response."""
+    persons = pl.Series("person", batch.persons, pl.String)
+    if batch.attempt is None:
+        return persons.to_frame(), batch.person.astype(np.int64)
+    pairs, owners = np.unique(batch.person.astype(np.int64) << 32 | batch.attempt, return_inverse=True)
+    return pl.DataFrame({"person": persons.gather(pairs >> 32), "attempt": pairs & 0xFFFFFFFF}), owners
 
 
 def on_standard_clock(batch: Responses, limits: Floats) -> tuple[NDArray[np.int8], Floats]:

@@ -43,6 +43,12 @@ def calibrate(
         str | None, typer.Option(help="Seconds that pass before anyone can answer, or 'estimate'.")
     ] = None,
     timeouts: Timeouts = "wrong",
+    stakes: Annotated[
+        Literal["high", "low"], typer.Option(help="With low, learn how far times may enter a low-stakes score.")
+    ] = "high",
+    keep_rapid_guesses: Annotated[
+        bool, typer.Option("--keep-rapid-guesses", help="Fit every answer, however soon it came.")
+    ] = False,
     priors: Annotated[bool, typer.Option(help="Draw each item a little towards the rest of the bank.")] = True,
     report: Annotated[
         Path | None, typer.Option(help="Write an HTML page on the model and each item's fit.", callback=page_file)
@@ -72,6 +78,8 @@ def calibrate(
             non_decision_time=_delay(non_decision_time),
             priors=priors,
             timeouts=timeouts,
+            stakes=stakes,
+            keep_rapid_guesses=keep_rapid_guesses,
             progress=progress,
             **cast("FileFormats", {**response_format, **bank_format}),
         )

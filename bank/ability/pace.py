@@ -6,9 +6,10 @@ Live sessions, files of responses and calibration all go through `follow`, so th
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tempocat.bank.models import SKIP
-from tempocat.bank.models.credits import best_category
+from tempocat.bank.models.credits import best_category, turned
 from tempocat.bank.models.lognormal import (
     PACE,
     ability_message,
@@ -19,6 +20,9 @@ from tempocat.bank.models.lognormal import (
     reset,
 )
 from tempocat.compiled import Flags, Floats, Ints, Record, Records, inline_kernel, kernel, predicate
+
+LEAST_EFFORT = 0.9
+"""With a smaller share of engaged answers, and two rapid guesses or more, a person is flagged (Wise and Kong, 2005)."""
 
 
 class Paces(NamedTuple):
@@ -53,7 +57,7 @@ def follow(pace: Record, item: Record, answer: int, seconds: float, mean: float,
     if pace.guessing > 0.5:
         return True
     if answer != SKIP:
-        add_time(pace, times, answer == best_category(item), seconds)
+        add_time(pace, times, turned(item, answer) == best_category(item), seconds)
     return False
 
 
@@ -77,6 +81,11 @@ def follow_all(items: Records, rows: Records, starts: Ints, priors: Floats) -> P
     if items["times"]["time_spread"].any():
         _follow_each(items, rows, starts, priors, found.rapid, found.paces)
     return found
+
+
+def is_right(items: Records, item: NDArray[np.integer], answers: NDArray[np.integer]) -> Flags:
+    """For each response, whether its answer to that row of `items` earns full credit."""
+    return np.asarray(answers == np.where(items["reversed"], 0, items["categories"] - 1)[item])
 
 
 def guessed(rapid: Flags, right: Flags, owners: Ints) -> Flags:

@@ -15,7 +15,7 @@ from math import erfc, exp, log, pi, sqrt
 import numpy as np
 
 from tempocat.bank.item_times import TIME_COLUMNS, ItemTimes
-from tempocat.compiled import Record, inline_kernel, kernel
+from tempocat.compiled import Flags, Floats, Record, Records, inline_kernel, kernel
 
 TIMES = np.dtype([(name, np.float64) for name in (*TIME_COLUMNS, "mean_seconds")])
 """The fields of `ItemTimes`, and the mean time of a right answer at ability 0 and speed 0. All zero is no times."""
@@ -51,6 +51,12 @@ def times_row(times: ItemTimes | None) -> tuple[float, ...]:
 def item_times(row: Record) -> ItemTimes | None:
     """The reverse of `times_row`, to six decimals."""
     return ItemTimes(*(round(float(row[name]), 6) for name in TIME_COLUMNS)) if row["time_spread"] else None
+
+
+def expected_log_seconds(times: Records, right: Flags, abilities: Floats) -> Floats:
+    """At the usual speed, for arrays with an entry a response."""
+    if_right = times["time_intensity"] + times["time_loading"] * abilities
+    return np.asarray(if_right + ~right * (times["wrong_intensity"] + times["wrong_loading"] * abilities))
 
 
 @inline_kernel

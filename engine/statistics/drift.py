@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tempocat.bank.ability.pace import guessed
+from tempocat.bank.ability.pace import guessed, is_right
 from tempocat.bank.items import Item, Status
 from tempocat.bank.monitoring.alarms import Alarm, alarm_of
 from tempocat.bank.monitoring.detectors import ANSWER, MONITORED_SESSION
@@ -67,7 +67,7 @@ class DriftMonitor:
         read = (steps["role"] == SCORED) & (steps["answer"] != UNANSWERED)
         read &= np.repeat(sessions["validity"] == VALID, sessions["length"])
         if (rapid := read & rapid_steps(finished, tables.items)).any():
-            right = steps["answer"] == tables.items["categories"][steps["revision"]] - 1
+            right = is_right(tables.items, steps["revision"], steps["answer"])
             read &= ~guessed(rapid, right, finished.owners)
         answers = np.empty(np.count_nonzero(read), ANSWER)
         kept = steps[read]

@@ -119,12 +119,27 @@ function drawRemoved({ removed, items }) {
   fill("removed", removed, () => table(removed, layout, "No item has left the test."));
 }
 
+const effortText = (value) => (value === null ? "–" : percent(value));
+
+function drawReview({ to_review: sessions, effort }) {
+  $("review-note").textContent =
+    (effort === null ? "" : `In the latest sessions, ${percent(effort)} of answers were not rapid guesses. `) +
+    "A reason is no proof of misconduct, and changes no score.";
+  const layout = [
+    ["Person", ({ person, attempt }) => (attempt > 1 ? `${person} (attempt ${attempt})` : person)],
+    ["Reasons", ({ signs }) => signs.reasons],
+    ["Effort", ({ signs }) => effortText(signs.effort), "number minor"],
+  ];
+  fill("review", sessions, () => table(sessions, layout, "None of the latest sessions stands out."));
+}
+
 function drawLatest(latest) {
   const verdict = ({ validity }) => element("span", { className: validity === "valid" ? "" : "flag" }, words(validity));
   const layout = [
     ["Person", (result) => result.person],
     ["Ability", (result) => `${decimal(result.ability)} ± ${decimal(result.standard_error)}`, "number minor"],
     ["Score", (result) => decimal(result.score, result.score % 1 ? 2 : 0), "number"],
+    ["Effort", (result) => effortText(result.effort), "number minor"],
     ["Validity", verdict],
   ];
   fill("latest", latest, () => table(latest, layout, "No session has finished yet."));
@@ -141,6 +156,7 @@ function draw(overview) {
   drawExposure(overview.exposure, overview.items.production);
   drawPretests(overview);
   drawRemoved(overview);
+  drawReview(overview);
   drawLatest(overview.latest);
   enter(true);
 }

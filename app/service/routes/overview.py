@@ -1,8 +1,12 @@
 """All that the dashboard shows, in one reply whose size grows with neither the bank nor the log."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from heapq import nlargest
+from math import inf
+from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -14,10 +18,14 @@ from tempocat.engine.cat.rules import scored_revisions
 from tempocat.engine.cat.state import StopReason
 from tempocat.engine.cat.validity import Validity
 from tempocat.engine.live.manager import SessionManager
-from tempocat.engine.session.views import ItemState
+from tempocat.engine.session.review import ReviewedSession, review_sessions
+from tempocat.engine.session.views import ItemState, result_of
 from tempocat.engine.versions.changes import OUT_OF_USE
+from tempocat.errors import ArchivedError
 
 _BINS = np.linspace(-4, 4, 25)  # in the prior's SDs
+_REVIEWED = 300  # sessions
+_REVIEW_SECONDS = 30.0
 _CURVE, _PRETESTS, _REMOVED, _FEW = 100, 200, 50, 8
 
 
@@ -31,6 +39,7 @@ class Closed:
     validity: Validity
     stop_reason: StopReason | None
     finished_at: float
+    effort: float | None
 
 
 class Abilities(BaseModel):
@@ -71,11 +80,24 @@ class Overview(BaseModel):
     watching: bool = Field(description="Whether the config lets alarms be raised.")
     alarms: list[Alarm] = Field(description="Those on production items first.")
     latest: list[Closed]
+    effort: float | None = Field(description="The mean of the latest sessions. Null if no answer could be judged.")
+    to_review: list[ReviewedSession] = Field(
+        description="Of the latest 300 sessions, up to 8 that most deserve a look."
+    )
+
+
+class _Reviewed(NamedTuple):
+    """The last review of the latest sessions, with how many had finished by then, and when it was made."""
+
+    finished: int
+    at: float
+    sessions: list[ReviewedSession]
 
 
 class Overseer:
     def __init__(self, manager: SessionManager) -> None:
         self._manager = manager
+        self._reviewed = _Reviewed(0, -inf, [])
 
     def overview(self) -> Overview:
         manager = self._manager
@@ -87,6 +109,7 @@ class Overseer:
             rates = statistics.exposures.rates().tolist()
         items = manager.version_history.items()[: len(tallies)]
         closed = self._latest()
+        efforts = [each.effort for each in closed if each.effort is not None]
         statuses = Counter(item.status for item in items)
         criteria = np.nan_to_num(tallies["criterion"], nan=np.inf)
         tried = sorted(
@@ -113,7 +136,24 @@ class Overseer:
             watching=manager.config.monitor.enabled,
             alarms=sorted(alarms, key=lambda alarm: alarm.status is not Status.PRODUCTION),
             latest=nlargest(_FEW, closed, lambda each: each.finished_at),
+            effort=fmean(efforts) if efforts else None,
+            to_review=self._to_review(closed, finished),
         )
+
+    def _to_review(self, closed: list[Closed], finished: int) -> list[ReviewedSession]:
+        """A review reads every response, so it is made again only after a while, or after a tenth more sessions."""
+        manager, last = self._manager, self._reviewed
+        is_old = finished != last.finished and manager.now() - last.at > _REVIEW_SECONDS
+        if is_old or finished > 1.1 * last.finished:
+            latest = nlargest(_REVIEWED, closed, lambda each: each.finished_at)
+            histories = []
+            with suppress(ArchivedError):  # one has been archived just now, and the next review will not name it
+                histories = manager.find_sessions([each.session for each in latest])
+            results = [result_of(history, manager.version_history) for history in histories if history]
+            notable = [each for each in review_sessions(results, manager.version_history) if each.signs.reasons]
+            self._reviewed = last = _Reviewed(finished, manager.now(), notable[:_FEW])
+        present = {each.session for each in closed}  # an erased person must not linger
+        return [each for each in last.sessions if each.session in present]
 
     def _states(self, ids: list[str]) -> list[ItemState]:
         return self._manager.items(*ids) if ids else []

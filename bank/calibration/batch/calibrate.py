@@ -22,12 +22,14 @@ from tempocat.bank.calibration.batch.inputs import (
 )
 from tempocat.bank.calibration.batch.one_scale import fit_scale
 from tempocat.bank.calibration.batch.partial_credit import PARTIAL_CREDIT_FAMILIES, as_partial_credit, count_categories
+from tempocat.bank.calibration.batch.timing import with_item_times, with_loadings
+from tempocat.bank.calibration.times.learning import find_rapid_guesses
 from tempocat.bank.files import FileFormats, ResponseFormat, ResponseSource, read_bank, read_responses, split_formats
 from tempocat.bank.files.responses.attributes import read_attributes
 from tempocat.bank.files.responses.matrices import numbered
 from tempocat.bank.items import MAX_CATEGORIES, Item, Model, Status
 from tempocat.bank.progress import Progress
-from tempocat.bank.responses import Responses, Timeouts, check_timeouts
+from tempocat.bank.responses import Responses, Stakes, Timeouts, check_stakes, check_timeouts
 from tempocat.errors import DataError
 from tempocat.tables import Source
 
@@ -48,6 +50,8 @@ def calibrate(
     non_decision_time: NonDecisionTime = None,
     priors: bool = True,
     timeouts: Timeouts = "wrong",
+    stakes: Stakes = "high",
+    keep_rapid_guesses: bool = False,
     progress: Progress | None = None,
     **formats: Unpack[FileFormats],
 ) -> Calibration:
@@ -58,11 +62,14 @@ def calibrate(
     The calibrated items of `anchors` are held fixed and set the scale.
     `attributes` are columns of a long table to copy into the bank, each as `COLUMN` or `NAME=COLUMN`.
     `categories`, `credits` and `non_decision_time` hold for items that `bank` gives none.
+    Items that are not scored by the SRT rule get log-normal times, and rapid guesses are left out unless they are to be
+    kept. With low `stakes`, the times get loadings on ability, for a low-stakes score.
     Raises `DataError` for a disconnected design, and for a model that the data cannot support.
     """
     model = str(model).lower()
     _check(model, timeouts, credits, non_decision_time)
     _check_categories(model, categories, credits)
+    check_stakes(stakes)
     model = "1pl" if model == "rasch" else model
     credits = (0.0, 1.0) if model == "cisrt" else tuple(credits)
     bank_format, options = split_formats(formats)
@@ -97,6 +104,12 @@ def calibrate(
     ]
 
     has_times = bool((batch.seconds > 0).any())
+    guesses = None if "srt" in model else find_rapid_guesses(batch, items)
+    whole = batch if stakes == "low" else None
+    left_out = 0 if keep_rapid_guesses or guesses is None else int(guesses.rapid.sum())
+    if guesses and left_out:
+        batch = batch.only(~guesses.rapid)
+        log.warning("%s answers were rapid guesses, and are left out", f"{left_out:,}")
     inputs = _inputs_by_scale(batch, items, timeouts == "zero")
     on_step = _step_counter(
         progress, sum(120 if model == "auto" and each.timed.any() else 25 for each in inputs.values())
@@ -105,6 +118,12 @@ def calibrate(
         batch = batch.only(np.zeros(len(batch), bool))  # only correlations need the responses again
     fits = {name: fit_scale(each, model, priors, has_times, undecided, on_step) for name, each in inputs.items()}
     correlations = estimate_correlations(batch, fits, timeouts == "zero")
+    if guesses:
+        fits = {name: with_item_times(fit, guesses, fixed) for name, fit in fits.items()}
+    if guesses and whole is not None and len(fits) == 1:
+        fits = {name: with_loadings(fit, whole, fixed) for name, fit in fits.items()}
+    elif guesses and whole is not None:
+        log.warning("with several scales, times do not enter a low-stakes score, though rapid guesses are left out")
     if progress:
         progress(100, 100)
     estimated = [item for fit in fits.values() for item in fit.items]

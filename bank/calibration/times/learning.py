@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tempocat.bank.ability.pace import follow_all
 from tempocat.bank.ability.patterns import ResponsePatterns
 from tempocat.bank.calibration.times.choice import TimeChoice, choose_times
 from tempocat.bank.calibration.times.fitting import Variant
-from tempocat.bank.calibration.times.rapid_guesses import Screening, screen
+from tempocat.bank.calibration.times.rapid_guesses import Screening, screen, thinned, with_times
 from tempocat.bank.item_times import ItemTimes
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models.lognormal import item_times
@@ -33,6 +34,8 @@ class RapidGuesses(NamedTuple):
     """By item id, without loadings."""
     rapid: Flags
     """By response, in the batch's order."""
+    like_srt: bool
+    """The times are spread as SRT has them."""
 
 
 class LearntTimes(NamedTuple):
@@ -51,12 +54,17 @@ def find_rapid_guesses(batch: Responses, items: Sequence[Item]) -> RapidGuesses 
     if not (batch.seconds > 0).any():
         return None
     eligible = np.array([not item.has_credits for item in items])
-    if (screening := screen(patterns_of(batch, items), eligible)) is None:
+    sample = batch.only(thinned(batch.person, batch.item))
+    if (screening := screen(patterns_of(sample, items), eligible)) is None:
         return None
-    rapid = np.empty(len(batch), np.bool_)
-    rapid[np.argsort(batch.person, kind="stable")] = screening.rapid
+    rapid = np.zeros(len(batch), np.bool_)
+    if screening.times["rapid_seconds"].any():
+        priors = np.full((len(batch.persons), 2), (0.0, 1.0))  # without loadings, they play no part
+        found = follow_all(*with_times(patterns_of(batch, items), screening.times), priors)
+        rapid[np.argsort(batch.person, kind="stable")] = found.rapid
+        rapid &= (np.bincount(batch.item[~rapid], minlength=len(items)) > 0)[batch.item]  # no item is left with none
     rows = zip(items, map(item_times, screening.times), strict=True)
-    return RapidGuesses({item.id: times for item, times in rows if times}, rapid)
+    return RapidGuesses({item.id: times for item, times in rows if times}, rapid, screening.like_srt)
 
 
 def learn_times(

@@ -9,6 +9,7 @@ from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from tempocat.bank.ability.pace import follow_all
@@ -41,7 +42,8 @@ def screen(patterns: ResponsePatterns, eligible: Flags, difficulties: Floats | N
 
     Without `difficulties`, the items' mean scores stand in for them.
     """
-    sample = TimeSample.of(patterns, eligible[patterns.rows["item"]] & thinned(patterns))
+    fitted = eligible[patterns.rows["item"]] & thinned(patterns.owners, patterns.rows["item"])
+    sample = TimeSample.of(patterns, fitted)
     if len(sample.item) < _FEWEST_TIMES or np.count_nonzero(np.bincount(sample.person)) < FEWEST_PERSONS:
         return None
     quartiles = _upper_quartiles(sample, len(eligible))
@@ -51,7 +53,7 @@ def screen(patterns: ResponsePatterns, eligible: Flags, difficulties: Floats | N
         difficulties = -logit(_mean_scores(patterns.rows["item"], _scores(patterns), len(eligible)))
     slow_enough = sample.log_seconds > quartiles[sample.item] + np.log(_FIRST_SHARE)
     first = _judged(patterns, fit_times(sample.only(slow_enough), difficulties), eligible)
-    sample = TimeSample.of(patterns, eligible[patterns.rows["item"]] & thinned(patterns) & ~first.rapid)
+    sample = TimeSample.of(patterns, fitted & ~first.rapid)
     times = fit_times(sample, difficulties)
     if _are_like_srt(sample, patterns.items, times):
         times[~eligible] = 0
@@ -59,14 +61,14 @@ def screen(patterns: ResponsePatterns, eligible: Flags, difficulties: Floats | N
     return _judged(patterns, times, eligible)
 
 
-def thinned(patterns: ResponsePatterns) -> Flags:
-    """The responses of enough people for a fit, spread evenly over the file. An item with few keeps them all."""
-    item = patterns.rows["item"]
-    stride = len(item) // max(_ENOUGH_TIMES, _ENOUGH_AN_ITEM * len(patterns.items))
+def thinned(person: NDArray[np.integer], item: NDArray[np.integer]) -> Flags:
+    """The responses of a fixed random choice of enough people for a fit. An item with few responses keeps them all."""
+    counts = np.bincount(item)
+    stride = len(item) // max(_ENOUGH_TIMES, _ENOUGH_AN_ITEM * len(counts))
     if stride < 2:
         return np.ones(len(item), np.bool_)
-    people = np.random.default_rng(0).random(len(patterns.starts) - 1) < 1 / stride
-    return np.asarray(np.repeat(people, np.diff(patterns.starts)) | (np.bincount(item) < _ENOUGH_AN_ITEM)[item])
+    people = np.random.default_rng(0).random(int(person.max()) + 1) < 1 / stride
+    return np.asarray(people[person] | (counts < _ENOUGH_AN_ITEM)[item])
 
 
 def with_times(patterns: ResponsePatterns, times: Records) -> ResponsePatterns:
