@@ -20,6 +20,7 @@ from tempocat.commands.outputs import SparesInputs
 from tempocat.commands.pi import pi
 from tempocat.commands.pilot import pilot
 from tempocat.commands.replay import audit, replay
+from tempocat.commands.review import review
 from tempocat.commands.score import score
 from tempocat.commands.serve import serve
 from tempocat.commands.simulate import simulate
@@ -31,7 +32,7 @@ _JOBS: dict[str, list[Callable[..., None]]] = {
     "Prepare a test": [calibrate, check, simulate, pilot],
     _RUN: [serve],
     "Get and check results": [export, rescore, reopen, audit, replay],
-    "Analyse a file of responses": [score, dif, monitor, irap, pi],
+    "Analyse a file of responses": [score, review, dif, monitor, irap, pi],
 }
 
 app = typer.Typer(cls=CommandGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

@@ -106,10 +106,11 @@ def calibrate(
     has_times = bool((batch.seconds > 0).any())
     guesses = None if "srt" in model else find_rapid_guesses(batch, items)
     whole = batch if stakes == "low" else None
-    left_out = 0 if keep_rapid_guesses or guesses is None else int(guesses.rapid.sum())
-    if guesses and left_out:
+    left_out: dict[str, int] = {}
+    if guesses and guesses.rapid.any() and not keep_rapid_guesses:
+        left_out = dict(zip(batch.items, np.bincount(batch.item[guesses.rapid]).tolist(), strict=False))
         batch = batch.only(~guesses.rapid)
-        log.warning("%s answers were rapid guesses, and are left out", f"{left_out:,}")
+        log.warning("%s answers were rapid guesses, and are left out", f"{guesses.rapid.sum():,}")
     inputs = _inputs_by_scale(batch, items, timeouts == "zero")
     on_step = _step_counter(
         progress, sum(120 if model == "auto" and each.timed.any() else 25 for each in inputs.values())
@@ -119,7 +120,7 @@ def calibrate(
     fits = {name: fit_scale(each, model, priors, has_times, undecided, on_step) for name, each in inputs.items()}
     correlations = estimate_correlations(batch, fits, timeouts == "zero")
     if guesses:
-        fits = {name: with_item_times(fit, guesses, fixed) for name, fit in fits.items()}
+        fits = {name: with_item_times(fit, guesses, fixed, left_out) for name, fit in fits.items()}
     if guesses and whole is not None and len(fits) == 1:
         fits = {name: with_loadings(fit, whole, fixed) for name, fit in fits.items()}
     elif guesses and whole is not None:

@@ -33,6 +33,8 @@ class FittedBank:
     inputs: CalibrationInputs = field(repr=False)
     """Every response. The solution's own inputs lack the answers to an item that repeats another."""
     pairs: list[DependentPair] = field(repr=False)
+    rapid_guesses: dict[str, int] = field(repr=False, default_factory=dict)
+    """By item id, how many of its responses were left out of `inputs`. It is empty if none were."""
 
     @property
     def dependent_pairs(self) -> list[tuple[str, str, float]]:
@@ -82,4 +84,6 @@ class FittedBank:
             lists = [number_list(tuple(row[~np.isnan(row)])) for row in self.estimates.step_errors]
             kept = [listed if item.steps else None for listed, item in zip(lists, self.estimates.items, strict=True)]
             figures = figures.with_columns(steps_se=pl.Series(kept, dtype=pl.String))
-        return figures.with_columns(responses=self.inputs.sample.counts)
+        left_out = np.array([self.rapid_guesses.get(item.id, 0) for item in self.inputs.items])
+        figures = figures.with_columns(responses=self.inputs.sample.counts + left_out)
+        return figures.with_columns(rapid_guesses=left_out) if self.rapid_guesses else figures

@@ -9,15 +9,20 @@ from tempocat.bank.calibration.times.learning import RapidGuesses, learn_times, 
 from tempocat.bank.responses import Responses
 
 
-def with_item_times(fit: FittedBank, guesses: RapidGuesses, anchors: Collection[str]) -> FittedBank:
-    """The fit, with log-normal times that have no loadings. Anchors stay as they are."""
+def with_item_times(
+    fit: FittedBank, guesses: RapidGuesses, anchors: Collection[str], left_out: dict[str, int]
+) -> FittedBank:
+    """The fit, with log-normal times that have no loadings, and the counts of rapid guesses that were `left_out`.
+
+    Anchors stay as they are.
+    """
     items = [
         item
         if item.id in anchors or not may_take_times(item) or (guesses.like_srt and item.scored_on_time)
         else replace(item, times=guesses.times.get(item.id))
         for item in fit.items
     ]
-    return replace(fit, items=items)
+    return replace(fit, items=items, rapid_guesses=left_out)
 
 
 def with_loadings(fit: FittedBank, batch: Responses, anchors: Collection[str]) -> FittedBank:

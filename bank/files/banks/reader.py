@@ -26,7 +26,16 @@ from tempocat.tables.table import NO_VALUE, is_unnamed, name_key, spelt_alike
 
 log = logging.getLogger(__name__)
 
-FIGURES = ("responses", "exposure_rate", "criterion", "time_slope_se", "time_intercept_se", "guessing_se", "steps_se")
+FIGURES = (
+    "responses",
+    "rapid_guesses",
+    "exposure_rate",
+    "criterion",
+    "time_slope_se",
+    "time_intercept_se",
+    "guessing_se",
+    "steps_se",
+)
 """Columns that tempocat's exports add. They describe one moment, so they do not come back as attributes."""
 
 _MODELS: dict[str, Model] = {
