@@ -7,6 +7,7 @@ from math import isfinite
 
 from tempocat.bank.item_times import ItemTimes
 from tempocat.errors import DataError
+from tempocat.tables.names import id_key, value_named
 
 MAX_CATEGORIES = 12
 MAX_DISCRIMINATION = 100.0
@@ -96,7 +97,8 @@ class Item:
     @property
     def scale(self) -> str:
         """The name of the scale that the item measures: its attribute `scale`, in any case. Empty if it has none."""
-        return self.attributes.get("scale") or next((v for k, v in self.attributes.items() if k.lower() == "scale"), "")
+        name = id_key(value_named(self.attributes, "scale"))
+        return "" if name == "NA" else name
 
     @property
     def scored_on_time(self) -> bool:

@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 from tempocat.bank.ability.posterior import LATTICE_SPACING, NODES
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models import PARAMETERS, curve_count, information_parts, parameters, steepness, tabulate
-from tempocat.bank.scales import scale_of
 from tempocat.compiled import Floats, Ints, Records, aligned_zeros, kernel
 from tempocat.errors import UnknownItemError
 
@@ -147,7 +146,7 @@ class Pool:
             self.latest.append(revision)
             number = self.numbers[item.id] = len(self.latest) - 1
         roles = item.status is Status.PRODUCTION, item.status is Status.PRETEST
-        scale = self.scales.index(scale_of(item)) if self.scales and scale_of(item) in self.scales else 0
+        scale = self.scales.index(item.scale) if self.scales and item.scale in self.scales else 0
         self._entries[revision] = (number, self.versions, NEVER, NEVER, self._curves_used, scale, *roles)
         if item.status is Status.PRODUCTION:
             self._curves_used += curve_count(self._items[revision])

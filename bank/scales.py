@@ -7,7 +7,7 @@ import numpy as np
 
 from tempocat.bank.items import Item, Status
 from tempocat.errors import DataError
-from tempocat.tables.names import id_key, value_named
+from tempocat.tables.names import id_key
 
 MAX_SCALES = 32
 Correlations = dict[str, dict[str, float]]
@@ -17,19 +17,13 @@ _ROUNDING = 0.006  # between the two cells of one pair
 _SMALLEST_EIGENVALUE = 1e-4
 
 
-def scale_of(item: Item) -> str:
-    """The item's `scale` attribute. It is empty if the item has none."""
-    name = id_key(value_named(item.attributes, "scale"))
-    return "" if name == "NA" else name
-
-
 def is_in_use(item: Item) -> bool:
     return item.status not in (Status.RETIRED, Status.REJECTED)
 
 
 def scales_in_use(items: Iterable[Item]) -> tuple[str, ...]:
     """The names of the scales of the items that are not retired or rejected, sorted."""
-    return tuple(sorted({scale_of(item) for item in items if item.attributes and is_in_use(item)} - {""}))
+    return tuple(sorted({item.scale for item in items if item.attributes and is_in_use(item)} - {""}))
 
 
 def read_correlations(path: Path) -> Correlations:

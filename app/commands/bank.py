@@ -75,7 +75,7 @@ def add(
         before = len(exam.version_history.items())
         exam.add(new)
         console.print(f"Added {len(exam.version_history.items()) - before:,} of {len(new):,} items. {_standing(exam)}")
-        for caution in bank_warnings(exam.version_history.items()):
+        for caution in bank_warnings(exam.version_history.items(), exam.version_history.pool.scales):
             console.print(f"Caution: {caution}")
 
 
@@ -115,7 +115,7 @@ def withdraw(
     with joined(config, store) as exam:
         exam.withdraw(*items, reason=reason, force=force)
         console.print(f"Withdrawn. {_standing(exam)}")
-        for fault in bank_errors(exam.config, exam.version_history.items()):
+        for fault in bank_errors(exam.config, exam.version_history.items(), exam.version_history.pool.scales):
             console.print(f"Caution: {fault}")
 
 

@@ -26,6 +26,9 @@ def check(config: Annotated[Path, typer.Argument(help="A test's config.")]) -> N
     production = [item for item in exam.items if item.status is Status.PRODUCTION]
     pretest = sum(item.status is Status.PRETEST for item in exam.items)
     console.print(f"{config} can be given, with {len(production):,} production and {pretest:,} pretest items.")
+    if scales := exam.config.scales.names(exam.items):
+        apart = ", each by its own items, as [scales] gives no correlations" * (not exam.config.scales.correlations)
+        console.print(f"It measures {len(scales)} scales ({', '.join(scales)}){apart}.", markup=False)
     if not production:
         return
     stop, content = exam.config.stop, exam.config.content

@@ -22,9 +22,12 @@ _OUTLYING = 4.5  # SDs: one in 150,000 of a normal population
 _FURTHEST = 4.0  # SDs: one wild session must not widen the population for all the others
 
 
-def as_the_prior() -> Records:
-    """A population estimate that has seen no session, and so equals the prior. It is one row, updated in place."""
-    return np.array([(0, 0.0, 1.0)], _POPULATION)
+def as_the_prior(scales: int = 1) -> Records:
+    """A population estimate that has seen no session, and so equals the prior. It is updated in place.
+
+    It has a row for each scale. The functions here then take a row for each scale of each session, in that order.
+    """
+    return np.array([(0, 0.0, 1.0)] * scales, _POPULATION)
 
 
 def reweigh(population: Records, sessions: Records, usable: Flags, memory: int = _MEMORY) -> Floats:
@@ -40,11 +43,11 @@ def reweigh(population: Records, sessions: Records, usable: Flags, memory: int =
 
 @kernel
 def _reweigh(populations: Records, sessions: Records, usable: Flags, memory: int, weights: Floats) -> None:
-    population = populations[0]
     for number in range(len(sessions)):
         if not usable[number]:
             continue
         session = sessions[number]
+        population = populations[number % len(populations)]
         centre = (session.ability - session.prior_mean) / session.prior_sd
         scale = session.standard_error / session.prior_sd
         at_centre = centre**2 - (centre - population.mean) ** 2 / population.variance
@@ -68,13 +71,13 @@ def screen(distributions: Records, sessions: Records, usable: Flags, mean: float
     """Mark as not `usable` the sessions that lie far outside the rest, and update the estimate of the rest.
 
     One response from such an ability, which comes of a mistaken prior, would outweigh hundreds. The choice rests on
-    abilities alone, so it biases no item. `distributions` is one row, in SDs of the test's own prior of this `mean`
+    abilities alone, so it biases no item. `distributions` is in SDs of the test's own prior of this `mean`
     and `sd`. Outliers move it a little, so that a whole group of them is soon taken in.
     """
-    distribution = distributions[0]
     for number in range(len(sessions)):
         if not usable[number]:
             continue
+        distribution = distributions[number % len(distributions)]
         gap = (sessions[number].ability - mean) / sd - distribution.mean
         distance = hypot(gap, sessions[number].standard_error / sd)
         furthest = _OUTLYING * sqrt(max(distribution.variance, 1.0))

@@ -20,9 +20,9 @@ _ODDS = 20_000.0  # over the false-alarm rate; 2,500 would just keep to it where
 class DriftDetectors:
     """`tracks` has a `TRACK` row for each item, indexed by the item's number."""
 
-    def __init__(self) -> None:
+    def __init__(self, scales: int = 1) -> None:
         self.tracks = np.zeros(0, TRACK)
-        self.population = as_the_prior()
+        self.population = as_the_prior(scales)
         self.sessions = 0
         self.alarmed: list[int] = []
         """The items that have an alarm, oldest alarm first."""
@@ -36,7 +36,10 @@ class DriftDetectors:
         prior: tuple[float, float],
         false_alarm_rate: float = FALSE_ALARM_RATE,
     ) -> list[int]:
-        """Take in `MONITORED_SESSION` rows in order, with their `ANSWER` rows, and return the items that they alarm."""
+        """Take in `MONITORED_SESSION` rows in order, with their `ANSWER` rows, and return the items that they alarm.
+
+        With several scales, a session has a row for each.
+        """
         numbers = answers["item"]
         self._grow(int(numbers.max(initial=-1)) + 1)
         if (new := self.tracks["step"][numbers] == 0).any():
@@ -46,8 +49,8 @@ class DriftDetectors:
                 )
         sessions = sessions.copy()
         sessions["weights"] = reweigh(self.population, sessions, np.ones(len(sessions), np.bool_), _MEMORY)
-        sessions["number"] = np.arange(len(sessions)) + self.sessions + 1
-        self.sessions += len(sessions)
+        sessions["number"] = np.arange(len(sessions)) // len(self.population) + self.sessions + 1
+        self.sessions += len(sessions) // len(self.population)
         if not observe(self.tracks, sessions, answers, parameters, prior, _ODDS / false_alarm_rate):
             return []
         fresh = np.setdiff1d(numbers[self.tracks["alarmed"][numbers]], self.alarmed)

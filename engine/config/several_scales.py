@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tempocat.bank.items import Item, Status
-from tempocat.bank.scales import MAX_SCALES, is_in_use, is_possible, scale_of, scales_in_use
+from tempocat.bank.scales import MAX_SCALES, is_in_use, is_possible, scales_in_use
 from tempocat.engine.config.schema import Config
 
 _ONE_SCALE = "If the column `scale` only describes the items of a one-scale test, set enabled = false under [scales]"
@@ -37,7 +37,7 @@ def _item_errors(items: Sequence[Item], names: Sequence[str], is_new: bool) -> I
         if (other := spellings.setdefault(name.casefold(), name)) != name:
             yield f"the bank has the scales {other!r} and {name!r}: spell them alike, or name them apart"
     for item in filter(is_in_use, items):
-        if not (name := scale_of(item)):
+        if not (name := item.scale):
             yield f"item {item.id!r} has no scale: give it one of {', '.join(names)}" + f". {_ONE_SCALE}" * is_new
             return
         if name not in names:

@@ -36,7 +36,7 @@ from tempocat.tables.names import name_key
 if TYPE_CHECKING:
     from tempocat.tables import Table
 
-_SCORING = {"stop", "prior", "time", "score"}
+_SCORING = {"stop", "prior", "time", "score", "scales"}
 _SECRET = ("prompt", "options", "key", "picture", "picturetext", "optionpictures")  # as `name_key` gives them
 
 

@@ -29,9 +29,13 @@ _NORMAL_WEIGHTS = HERMITE_WEIGHTS / HERMITE_WEIGHTS.sum()
 
 
 class RecalibrationSchedule:
-    """Counts finished sessions, and keeps those that the next review will read."""
+    """Counts finished sessions, and keeps those that the next review will read.
 
-    def __init__(self) -> None:
+    With several `scales`, it takes a row for each scale of a session, as `SessionBatch.by_scale` gives them.
+    """
+
+    def __init__(self, scales: int = 1) -> None:
+        self._scales = scales
         self.closed = 0
         """Sessions finished since the schedule began."""
         self.next_at = _FIRST
@@ -48,14 +52,14 @@ class RecalibrationSchedule:
 
     def add(self, finished: SessionBatch, cold: bool) -> None:
         """Take in finished sessions. During a `cold` start all are kept, and reviews come every 10% more."""
-        self.closed = self.closed + len(finished.sessions)
+        self.closed = self.closed + len(finished.sessions) // self._scales
         self.due = None
         if len(finished.sessions) and (cold or self.closed > self.next_at - _WINDOW):
             self.parts.append(finished)
         if self.closed >= self.next_at:
             log = SessionBatch.joined(self.parts)
             if not cold:
-                log = log.only(np.arange(len(log.sessions)) >= len(log.sessions) - _WINDOW)
+                log = log.only(np.arange(len(log.sessions)) >= len(log.sessions) - _WINDOW * self._scales)
             self.next_at = int(1.1 * self.closed) if cold else 2 * self.closed
             self.due = log
             self.parts = [log] if cold or self.closed < _WINDOW else []

@@ -49,8 +49,9 @@ def check_withdrawal(
         cause = "sessions that are running on an earlier bank would run out of items. `retire` spares them"
         _refuse(version_history, cause, _FORCE)
     config = version_history.configs[-1]
-    found = bank_errors(config, bank_after(version_history, version))
-    if found and not bank_errors(config, version_history.items()):
+    scales = version_history.pool.scales
+    found = bank_errors(config, bank_after(version_history, version), scales)
+    if found and not bank_errors(config, version_history.items(), scales):
         _refuse(version_history, "; ".join(found), _FORCE)
 
 

@@ -23,6 +23,7 @@ export function drawEnding(state, { stop_reason: reason, score, report } = {}) {
 
 function outcome(score, report) {
   if (score === null) return [element("p", {}, words.unscored)];
+  if (report.scales.length) return profile(report);
   const { percentile, rescaled, mean, low, high, provisional } = report;
   const figure = (text, id) => element("strong", { id, dir: "ltr" }, text);
   const shown = figure(number(score), "score");
@@ -33,6 +34,20 @@ function outcome(score, report) {
     element("p", { id: "headline" }, element("span", { className: "muted" }, title), " ", headline),
     element("p", {}, say("percentile", { share: number(percentile / 100, { style: "percent" }) })),
     element("p", { className: "muted small" }, ...own, say("scale", { mean, low, high })),
+    element("p", { className: "notice" }, provisional ? words.provisional : ""),
+  ];
+}
+
+/** A line for each of several scales. Their mean is not shown: it need not stand for anything. */
+function profile(report) {
+  const { scales, rescaled, mean, low, high, provisional } = report;
+  const line = ({ name, score, percentile }) =>
+    element("p", { className: "scale" }, element("span", {}, name), " ", element("strong", { dir: "ltr" }, number(rescaled ? score : percentile)));
+  return [
+    element("p", { id: "decision" }, decision(report)),
+    element("p", { className: "muted" }, rescaled ? words.your_score : words.your_percentile),
+    ...scales.filter(({ score }) => score !== null).map(line),
+    element("p", { className: "muted small" }, rescaled ? say("scale", { mean, low, high }) : ""),
     element("p", { className: "notice" }, provisional ? words.provisional : ""),
   ];
 }

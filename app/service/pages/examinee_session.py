@@ -182,7 +182,7 @@ class ExamineeSessions:
         screen = Screen(test=test, state=state, rules=rules, stop_reason=result.stop_reason)
         if self._show_scores and state == "finished" and history.outcome:
             screen.score = result.score
-            screen.report = report_of(result, history.outcome.estimate, version_history.configs[history.version])
+            screen.report = report_of(result, history.outcome, version_history.configs[history.version])
         return screen
 
     def _shown(self, history: History, rules: Rules) -> Shown:

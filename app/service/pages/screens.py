@@ -10,6 +10,7 @@ from tempocat.engine.cat.reporting import reported
 from tempocat.engine.cat.state import StopReason
 from tempocat.engine.cat.validity import Validity
 from tempocat.engine.config.schema import Config
+from tempocat.engine.session.events import SessionEnded, SessionRescored
 from tempocat.engine.session.views import Result
 from tempocat.service.pages.delays import LEAST_DELAY
 from tempocat.service.pages.questions import Scoring
@@ -49,6 +50,12 @@ class Shown(BaseModel):
     excusable: Excusable
 
 
+class ScaleScore(BaseModel):
+    name: str
+    score: float | None
+    percentile: int | None
+
+
 class ClosingScreen(BaseModel):
     """The closing page's score, with the error, range and decision that give it a meaning."""
 
@@ -60,6 +67,7 @@ class ClosingScreen(BaseModel):
     level: int | None
     levels: int
     provisional: bool
+    scales: list[ScaleScore] = Field(description="Shown in place of the one score, if the test has several.")
 
 
 class Screen(BaseModel):
@@ -72,13 +80,21 @@ class Screen(BaseModel):
     report: ClosingScreen | None = None
 
 
-def report_of(result: Result, estimate: float, config: Config) -> ClosingScreen:
-    """The closing page's figures for a result. `estimate` is the ability that the score stands for."""
+def report_of(result: Result, outcome: SessionEnded | SessionRescored, config: Config) -> ClosingScreen:
+    """The closing page's figures for a result. `outcome` has the abilities that its scores stand for."""
     prior, scale = config.prior, config.score
     low, mean, high = reported(scale, prior.mean + prior.sd * np.array([-1.0, 0.0, 1.0])).tolist()
-    share = None if result.score is None else NormalDist(prior.mean, prior.sd).cdf(estimate)
+
+    def percentile(ability: float, score: float | None) -> int | None:
+        return None if score is None else min(max(round(100 * NormalDist(prior.mean, prior.sd).cdf(ability)), 1), 99)
+
+    scales = [
+        ScaleScore(name=name, score=found.score, percentile=percentile(figures.estimate, found.score))
+        for (name, found), figures in zip(result.scales.items(), outcome.scales, strict=True)
+    ]
     return ClosingScreen(
-        percentile=None if share is None else min(max(round(100 * share), 1), 99),
+        percentile=None if scales else percentile(outcome.estimate, result.score),
+        scales=scales,
         rescaled=(scale.slope, scale.intercept) != (1, 0),
         mean=mean,
         low=low,
