@@ -74,7 +74,8 @@ def test_copies_do_not_capture_a_fit_with_guessing(items, copies, agreement):
         assert [pair[:2] for pair in found.dependent_pairs] == [("1", name) for name in added]
         assert {item.status for item in found.items[items:]} == {"rejected"}
         scores = [score(bank.items[:items], made.correct)["score"] for bank in (found, calibrate(made.correct))]
-        assert (scores[0] - scores[1]).std() < 0.1
+        errors = [np.std(each.to_numpy() - made.ability) for each in scores]
+        assert errors[0] < 1.03 * errors[1]
 
 
 def test_a_hard_item_whose_slope_guessing_hides_is_not_called_miskeyed():
