@@ -27,7 +27,7 @@ _PASSED_OVER = 10.0  # seconds for which an elector that timed out is not asked,
 _View = TypeVar("_View")
 
 
-class Role(NamedTuple):
+class Replication(NamedTuple):
     """A server's reply to `ROLE`."""
 
     offset: int
@@ -44,7 +44,7 @@ class Quorum(NamedTuple):
 
 
 class Electors(Protocol):
-    def quorum(self, role: Role) -> Quorum:
+    def quorum(self, role: Replication) -> Quorum:
         """Raises `UnconfirmedError` if they have chosen another primary."""
 
 
@@ -65,7 +65,7 @@ class NoElectors:
         self._since: dict[Host, tuple[int | None, float]] = {}
         """What each replica has confirmed, or None once it is detached, and since when."""
 
-    def quorum(self, role: Role) -> Quorum:
+    def quorum(self, role: Replication) -> Quorum:
         now = time.monotonic()
         awaited = 0
         for host in {*role.attached, *self._since}:
@@ -106,7 +106,7 @@ class Sentinels:
         self._replica_check = _ReplicaCheck(pools, unsynced_may_stand=True)  # sentinelSelectSlave does not ask
         self._known: set[Host] = set()
 
-    def quorum(self, role: Role) -> Quorum:
+    def quorum(self, role: Replication) -> Quorum:
         views = self._views()
         epoch = max((view.epoch for view in views), default=0)
         views = [view for view in views if view.epoch == epoch]
@@ -173,7 +173,7 @@ class ClusterPrimaries:
         self._poller = _Poller()
         self._replica_check = _ReplicaCheck(pools, unsynced_may_stand=False)
 
-    def quorum(self, role: Role) -> Quorum:
+    def quorum(self, role: Replication) -> Quorum:
         own = _members(self._pools.server(self._primary))
         me = next(member for member in own.values() if "myself" in member.flags)
         if "master" not in me.flags:  # since `role` was read. It has no replicas left, and must not pass for alone
@@ -192,7 +192,7 @@ class ClusterPrimaries:
         lost = sum(self._is_lost(replica, views, role) for replica in replicas)
         return Quorum(known, known - lost)
 
-    def _is_lost(self, replica: _Member, views: list[dict[str, _Member]], role: Role) -> bool:
+    def _is_lost(self, replica: _Member, views: list[dict[str, _Member]], role: Replication) -> bool:
         reachability = max(view[replica.id].reachability for view in views if replica.id in view)
         return self._replica_check.is_lost(replica.host, reachability, role, partial(self._stale_after, replica.host))
 
@@ -218,7 +218,9 @@ class _ReplicaCheck:
         self._unsynced_may_stand = unsynced_may_stand
         self._poller = _Poller()
 
-    def is_lost(self, replica: Host, reachability: _Reachability, role: Role, stale_after: Callable[[], float]) -> bool:
+    def is_lost(
+        self, replica: Host, reachability: _Reachability, role: Replication, stale_after: Callable[[], float]
+    ) -> bool:
         """Whether no failover could choose it. `reachability` is the best that any elector of a majority reports."""
         if replica in role.attached and reachability is not _Reachability.DOWN:
             return False

@@ -15,7 +15,7 @@ from redis.exceptions import NoPermissionError
 
 from tempocat.stores.redis.address import Host, named
 from tempocat.stores.redis.connection_pool import Command, ConnectionPool
-from tempocat.stores.redis.electors import Electors, NoElectors, Quorum, Role
+from tempocat.stores.redis.electors import Electors, NoElectors, Quorum, Replication
 from tempocat.stores.redis.failures import UnconfirmedError
 
 _WAIT_MILLISECONDS = 200
@@ -26,7 +26,7 @@ _HOLDS_COMPLETE = 5.0
 _HOLDS_ALONE = 1.0
 _HOLDS_DEGRADED = 0.25
 _HOLDS_WITHOUT_ROLE = 10.0  # since that review blocks
-_ALONE = Role(0, {})
+_ALONE = Replication(0, {})
 
 
 class Review(NamedTuple):
@@ -65,7 +65,7 @@ class Primary:
 
     def _waited(
         self, commands: Sequence[Command], touch: Sequence[Command], review: Review
-    ) -> tuple[list[Any], int, Role]:
+    ) -> tuple[list[Any], int, Replication]:
         """The replies, how many replicas confirmed them, and the primary's role after that."""
         wait = ("WAIT", review.quorum.awaited, _WAIT_MILLISECONDS)
         *replies, confirmations, described = self.pool.replies([*commands, *touch, wait, ("ROLE",)])
@@ -75,7 +75,7 @@ class Primary:
             confirmations = 0
         return replies[: len(commands)], confirmations, role
 
-    def _await(self, role: Role, confirmations: int, touch: Sequence[Command]) -> None:
+    def _await(self, role: Replication, confirmations: int, touch: Sequence[Command]) -> None:
         """Until the replicas have all that the primary had at `role`, or those that lack it count as lost."""
         deadline = time.monotonic() + _PATIENCE
         offset = role.offset
@@ -95,14 +95,14 @@ class Primary:
             time.sleep(_POLL)
             _, confirmations, role = self._waited([], touch, review)
 
-    def _review(self, role: Role) -> Review:
+    def _review(self, role: Replication) -> Review:
         quorum = self._electors.quorum(role)
         holds = _HOLDS_DEGRADED if quorum.awaited < quorum.known else _HOLDS_COMPLETE if quorum.known else _HOLDS_ALONE
         now = time.monotonic()
         self._last = review = Review(frozenset(role.attached), quorum, now, now + holds)
         return review
 
-    def _parsed(self, reply: Any) -> Role | None:
+    def _parsed(self, reply: Any) -> Replication | None:
         """A reply to `ROLE`, or None if the server is not the primary."""
         unmanaged = isinstance(self._electors, NoElectors)
         if isinstance(reply, Exception):
@@ -110,7 +110,7 @@ class Primary:
                 return _ALONE
             raise reply
         if reply[0] == b"master":
-            return Role(reply[1], {(host.decode(), int(port)): int(offset) for host, port, offset in reply[2]})
+            return Replication(reply[1], {(host.decode(), int(port)): int(offset) for host, port, offset in reply[2]})
         if unmanaged and not self._last.quorum.known:
             return _ALONE  # the URL names a replica, which can be read, and refuses writes by itself
         self._last = self._last._replace(until=-inf)
