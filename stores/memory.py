@@ -59,6 +59,9 @@ class MemoryStore:
         with self._lock:
             return len(self._series[series])
 
+    def activity(self) -> int:
+        return sum(map(self.count, SERIES))
+
     def publish(self, position: int, snapshot: bytes, version: bytes | None) -> bool:
         with self._lock:
             if len(self._series[SNAPSHOTS]) != position:

@@ -99,6 +99,9 @@ class Store(Protocol):
     def count(self, series: str) -> int:
         """How many entries a series has ever had."""
 
+    def activity(self) -> int:
+        """A number that changes with every commit and publication. It is cheap enough to ask for every second."""
+
     def publish(self, position: int, snapshot: bytes, version: bytes | None) -> bool:
         """Append a snapshot, and with it any new version, only if it lands at `position`. Tells every shard."""
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from fastapi import APIRouter
+from prometheus_client.registry import Collector
 
 from tempocat.engine.live.asynchronous import AsyncSessionManager
 from tempocat.engine.live.manager import SessionManager
@@ -12,7 +13,7 @@ from tempocat.service.routes.bank import bank_router, watch_router
 from tempocat.service.routes.delivery import delivery_routers
 from tempocat.service.routes.examinee import examinee_routers
 from tempocat.service.routes.health import health_router
-from tempocat.service.routes.metrics import Requests, metrics_router
+from tempocat.service.routes.metrics import metrics_router
 from tempocat.service.routes.records import correction_router, records_router
 from tempocat.service.tokens import Role, TokenVerifier, digest_of
 
@@ -43,7 +44,7 @@ def router_of(
     verifier: TokenVerifier,
     show_scores: bool,
     materials: Materials,
-    requests: Requests | None = None,
+    requests: Collector | None = None,
 ) -> APIRouter:
     verifier.share_through(exam.manager.shared_values())
     router = APIRouter()

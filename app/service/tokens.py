@@ -23,6 +23,9 @@ class Role(StrEnum):
     EXAMINEE = "examinee"
 
 
+_STORED_ROLES = (Role.DELIVERY, Role.ADMIN)
+
+
 class TokenVerifier:
     """Recognises the tokens of one test. Verifiers made from the same digests agree, in any process.
 
@@ -115,13 +118,33 @@ def stored_verifier(
     """
     digests = digests_of(given)
     made = {}
-    stored = [role for role in (Role.DELIVERY, Role.ADMIN) if role not in digests]
+    stored = [role for role in _STORED_ROLES if role not in digests]
     for role in stored:
         token = f"{role}_{secrets.token_urlsafe(24)}"
         if store.put(token_blob(role), _digest(token), replace=renew):
             made[role] = token
         digests[role] = store.get(token_blob(role)) or _digest(token)
     return TokenVerifier(test, digests, given.get(Role.DELIVERY), stored), made
+
+
+def stored_verifiers(
+    stores: Mapping[str, SharedValues], given: Mapping[Role, str | None], renew: bool = False
+) -> tuple[dict[str, TokenVerifier], dict[Role, str]]:
+    """As `stored_verifier`, for the tests of one server, by name. A test that has no tokens yet gets the others'."""
+    first = next((test for test, store in stores.items() if _has_tokens(store)), next(iter(stores)))
+    verifier, made = stored_verifier(stores[first], first, given, renew)
+    verifiers = {first: verifier}
+    for test, store in stores.items():
+        if test != first:
+            for role in _STORED_ROLES:
+                if given.get(role) is None and (digest := stores[first].get(token_blob(role))):
+                    store.put(token_blob(role), digest, replace=renew)
+            verifiers[test], _ = stored_verifier(store, test, given)
+    return verifiers, made
+
+
+def _has_tokens(store: SharedValues) -> bool:
+    return any(store.get(token_blob(role)) for role in _STORED_ROLES)
 
 
 def _check_different(digests: Mapping[Role, bytes]) -> None:

@@ -19,9 +19,31 @@ _Returned = TypeVar("_Returned")
 _THREADS = 16
 
 
-class _Threads(NamedTuple):
+class _Started(NamedTuple):
     pool: ThreadPoolExecutor
     group_committer: GroupCommitter
+
+
+class CallThreads:
+    """The threads on which awaited calls run. They start at the first call, and again in a forked process."""
+
+    def __init__(self) -> None:
+        self._started: _Started | None = None
+        guard_forks(self, Layer.MANAGER, in_child=CallThreads._forget)
+
+    def started(self) -> _Started:
+        if self._started is None:
+            self._started = _Started(ThreadPoolExecutor(_THREADS, "tempocat-call"), GroupCommitter())
+        return self._started
+
+    def close(self) -> None:
+        """Blocks until the calls under way have finished."""
+        pool, group_committer = self.started()
+        group_committer.close()
+        pool.shutdown()
+
+    def _forget(self) -> None:
+        self._started = None
 
 
 def _awaitable(
@@ -40,10 +62,11 @@ class AsyncSessionManager:
     A call that is cancelled may still be stored. Send it again, and it counts once.
     """
 
-    def __init__(self, manager: SessionManager) -> None:
+    def __init__(self, manager: SessionManager, threads: CallThreads | None = None) -> None:
+        """Several tests may share their `threads`, which the caller then closes first."""
         self.manager = manager
-        self._threads: _Threads | None = None
-        guard_forks(self, Layer.MANAGER, in_child=AsyncSessionManager._forget_threads)
+        self._threads = threads or CallThreads()
+        self._owns_threads = threads is None
 
     @classmethod
     async def open(cls, config: ConfigSource | Exam, store: str | Path | None = None, **options: Any) -> Self:
@@ -59,7 +82,7 @@ class AsyncSessionManager:
     ) -> _Returned:
         """Call `function(manager, ...)` off the loop."""
         call = partial(function, self.manager, *given, **named)
-        return await asyncio.get_running_loop().run_in_executor(self._started().pool, call)
+        return await asyncio.get_running_loop().run_in_executor(self._threads.started().pool, call)
 
     async def respond(
         self,
@@ -72,9 +95,8 @@ class AsyncSessionManager:
         delay: float = 0.0,
     ) -> Step:
         """As `SessionManager.respond`. Answers that arrive together are stored together."""
-        return await self._started().group_committer.submit(
-            AnswerRequest(session, item, correct, seconds, choice, delay)
-        )
+        request = AnswerRequest(session, item, correct, seconds, choice, delay)
+        return await self._threads.started().group_committer.submit(self.manager, request)
 
     session_of = _awaitable(SessionManager.session_of)
     now = _awaitable(SessionManager.now)
@@ -105,8 +127,8 @@ class AsyncSessionManager:
 
     async def close(self) -> None:
         """Let the calls under way finish, and close the manager."""
-        await asyncio.to_thread(self._started().group_committer.close)
-        await asyncio.to_thread(self._started().pool.shutdown)
+        if self._owns_threads:
+            await asyncio.to_thread(self._threads.close)
         await asyncio.to_thread(self.manager.close)
 
     async def __aenter__(self) -> Self:
@@ -114,12 +136,3 @@ class AsyncSessionManager:
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
-
-    def _started(self) -> _Threads:
-        """They start at the first call, and again in a forked process."""
-        if self._threads is None:
-            self._threads = _Threads(ThreadPoolExecutor(_THREADS, "tempocat-call"), GroupCommitter(self.manager))
-        return self._threads
-
-    def _forget_threads(self) -> None:
-        self._threads = None

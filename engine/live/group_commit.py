@@ -22,13 +22,15 @@ _BATCH = 64
 
 
 class _Waiting(NamedTuple):
+    manager: SessionManager
     request: AnswerRequest
     future: asyncio.Future[Step]
 
 
 class GroupCommitter:
-    def __init__(self, manager: SessionManager) -> None:
-        self._manager = manager
+    """One thread for any number of tests."""
+
+    def __init__(self) -> None:
         self._queue: SimpleQueue[list[_Waiting] | None] = SimpleQueue()
         """None tells the thread to stop."""
         self._arrived: dict[asyncio.AbstractEventLoop, list[_Waiting]] = {}
@@ -38,14 +40,14 @@ class GroupCommitter:
         self._thread = threading.Thread(target=self._work, name="tempocat-group-commit", daemon=True)
         self._thread.start()
 
-    def submit(self, request: AnswerRequest) -> asyncio.Future[Step]:
+    def submit(self, manager: SessionManager, request: AnswerRequest) -> asyncio.Future[Step]:
         """The outcome of `SessionManager.respond`, to be awaited."""
         loop = asyncio.get_running_loop()
         if loop not in self._arrived:
             self._arrived[loop] = []
             loop.call_soon(self._enqueue, loop)
         future = loop.create_future()
-        self._arrived[loop].append(_Waiting(request, future))
+        self._arrived[loop].append(_Waiting(manager, request, future))
         return future
 
     def close(self) -> None:
@@ -67,15 +69,20 @@ class GroupCommitter:
         while True:
             taken = [self._queue.get()]
             taken += [self._queue.get() for _ in range(self._queue.qsize())]
-            self._commit([waiting for arrived in taken for waiting in arrived or ()])
+            by_manager = defaultdict(list)
+            for arrived in taken:
+                for waiting in arrived or ():
+                    by_manager[waiting.manager].append(waiting)
+            for manager, answers in by_manager.items():
+                self._commit(manager, answers)
             if taken[-1] is None:
                 return
 
-    def _commit(self, taken: list[_Waiting]) -> None:
+    def _commit(self, manager: SessionManager, taken: list[_Waiting]) -> None:
         for start in range(0, len(taken), _BATCH):
             batch = taken[start : start + _BATCH]
             try:
-                _deliver(batch, self._manager.respond_all([waiting.request for waiting in batch]))
+                _deliver(batch, manager.respond_all([waiting.request for waiting in batch]))
             except Exception as error:  # the later batches would each wait out the same timeout
                 _fail(taken[start:], error)
                 return

@@ -33,7 +33,7 @@ class Uptime:
     """`expire_after` gives the config's seconds, which set the pace. Safe from any thread."""
 
     def __init__(self, store: Store, clock: Callable[[], float], expire_after: Callable[[], float]) -> None:
-        self._store, self._clock, self._expire_after = store, clock, expire_after
+        self._store, self._clock, self.expire_after = store, clock, expire_after
         self.lock = threading.Lock()
         self.has_thread = False
         """Whether a thread calls `pulse` all the time, so that a pause between calls is itself an outage."""
@@ -43,12 +43,12 @@ class Uptime:
         self._ticks = -inf
 
     def interrupt(self) -> None:
-        """Note that the store has just failed this worker."""
+        """Record that the store has just failed this worker."""
         self._in_service_at = None
 
     def pulse(self) -> None:
-        """Beat if it is time to. A failure is noted, and not raised."""
-        if monotonic() - self._ticks >= self._interval():
+        """Beat if it is time to. A failure is recorded, and not raised."""
+        if monotonic() - self._ticks >= self.interval():
             with suppress(StoreError):
                 self.beat()
 
@@ -63,6 +63,10 @@ class Uptime:
             finally:
                 self._ticks = monotonic()
 
+    def interval(self) -> float:
+        """The seconds between heartbeats."""
+        return min(self.expire_after() / 10, _SLOWEST_BEAT)
+
     def downtime(self, start: float, end: float) -> float:
         """The seconds of outage between two moments, as of the last beat."""
         return sum(max(min(outage.end, end) - max(outage.start, start), 0.0) for outage in self._outages)
@@ -75,9 +79,6 @@ class Uptime:
                 moment -= outage.end - outage.start
         return moment
 
-    def _interval(self) -> float:
-        return min(self._expire_after() / 10, _SLOWEST_BEAT)
-
     def _beat(self) -> float:
         if isinstance(self._clock, StoreClock):
             self._clock.synchronise()
@@ -86,12 +87,12 @@ class Uptime:
             return now  # a store that has lost the test must stay empty, for a restore
         last, rows = parse_uptime(stored)
         outages = [Outage(start, min(end, now)) for start, end in rows if start < now]
-        slack = max(3 * self._interval(), _SHORTEST_OUTAGE)
+        slack = max(3 * self.interval(), _SHORTEST_OUTAGE)
         if is_outage := now - last > slack and not self._has_served_since(last, now, slack):
             outages.append(Outage(last, now))
         if len(outages) > _OUTAGES_KEPT:
             outages[:2] = [Outage(outages[0].start, outages[1].end)]
-        if is_outage or abs(now - last) >= self._interval():  # or else another worker has just done so
+        if is_outage or abs(now - last) >= self.interval():  # or else another worker has just done so
             self._store.put(UPTIME, pack_uptime(now, outages))
         self._outages, self._in_service_at = outages, now
         return now

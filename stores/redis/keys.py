@@ -20,7 +20,7 @@ class Head(NamedTuple):
 
     slot: int
     state: bytes
-    """Hash: the `format`, the counts of `snapshots` and `versions`, the last one's `mark`, `trimmed:SERIES`,
+    """Hash: the `format`, the counts of `commits`, `snapshots` and `versions`, the last one's `mark`, `trimmed:SERIES`,
     the test's `origin`, and whether that has been `copied` to the shards of a cluster."""
     snapshots: bytes
     """List."""
@@ -37,7 +37,7 @@ class Shard(NamedTuple):
 
     slot: int
     state: bytes
-    """Hash: `trimmed:SERIES` and, on a cluster, a copy of the head's `snapshots`, `versions`, `mark` and `origin`."""
+    """Hash: `trimmed:SERIES`. On a cluster, its `commits` and a copy of the head's counts, `mark` and `origin`."""
     sessions: bytes
     """Hash of events by session. Its values take just their size, where a string grown by APPEND takes up to twice."""
     due: bytes

@@ -100,6 +100,11 @@ class RedisStore:
         ((trimmed, kept, _),) = self._in_this_test([self._on_series("read", series, 0, 0)], [self._head], confirm)
         return int(trimmed + kept)
 
+    def activity(self) -> int:
+        places: list[Head | Shard] = [self._head, *self._shards] if self._router.clustered else [self._head]
+        requests: list[Request] = [(place.slot, ("HMGET", place.state, "commits", SNAPSHOTS)) for place in places]
+        return sum(int(count or 0) for counts in self._router.run(requests, Confirm.NOTHING) for count in counts)
+
     def publish(self, position: int, snapshot: bytes, version: bytes | None) -> bool:
         head = self._head
         self._check_head()

@@ -61,6 +61,10 @@ class SqliteStore:
         with self._reading() as db:
             return self._count(db, series)
 
+    def activity(self) -> int:
+        with self._reading() as db:
+            return sum(self._count(db, series) for series in SERIES)
+
     def publish(self, position: int, snapshot: bytes, version: bytes | None) -> bool:
         with self._writing() as db:
             if self._count(db, SNAPSHOTS) != position:

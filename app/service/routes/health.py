@@ -18,18 +18,29 @@ class Health(BaseModel):
     status: str = "ok"
 
 
+class SharedHealthCheck:
+    """A check is a write that anyone may ask for, so callers share one, and cannot take the answers' threads."""
+
+    def __init__(self) -> None:
+        self._under_way: dict[tuple[asyncio.AbstractEventLoop, AsyncSessionManager], asyncio.Task[None]] = {}
+
+    async def check(self, exam: AsyncSessionManager) -> None:
+        """Raise `StoreError` unless an answer could be stored now."""
+        key = asyncio.get_running_loop(), exam
+        if key not in self._under_way:
+            self._under_way[key] = asyncio.create_task(exam.run(_check))
+            self._under_way[key].add_done_callback(lambda _: self._under_way.pop(key))
+        await asyncio.shield(self._under_way[key])
+
+
 def health_router(exam: AsyncSessionManager, verifier: TokenVerifier) -> APIRouter:
     router = authorised_router(verifier, tag="health")
-    under_way: dict[asyncio.AbstractEventLoop, asyncio.Task[None]] = {}
+    shared = SharedHealthCheck()
 
     @router.get("/healthz", responses=documented(503))
     async def health() -> Health:
         """Whether this worker could store an answer now. It needs no token."""
-        # A check is a write that anyone may ask for, so callers share one, and cannot take the answers' threads.
-        if (loop := asyncio.get_running_loop()) not in under_way:
-            under_way[loop] = loop.create_task(exam.run(_check))
-            under_way[loop].add_done_callback(lambda _: under_way.pop(loop))
-        await asyncio.shield(under_way[loop])
+        await shared.check(exam)
         return Health()
 
     return router

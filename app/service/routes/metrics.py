@@ -27,9 +27,30 @@ class Requests:
         labels = ("method", "route", "status")
         seconds = Histogram("tempocat_request_seconds", "Time to answer.", labels, buckets=_BUCKETS, registry=None)
         self.collector: Collector = MultiProcessCollector(None, folder) if folder else seconds  # type: ignore[no-untyped-call]
-        self.observer: Callable[[str, str, int], Callable[[float], None]] = cache(
-            lambda *labels: seconds.labels(*labels).observe
+        self.observer: Callable[[str, str, str, int], Callable[[float], None]] = cache(
+            lambda prefix, method, route, status: seconds.labels(method, f"{prefix}\t{route}", status).observe
         )
+        """By a test's path prefix, and a request's method, route and status."""
+
+    def of_test(self, prefix: str) -> Collector:
+        return _OwnRequests(self, f"{prefix}\t")
+
+
+class _OwnRequests(Collector):
+    """The requests of one test, among those of all that a server has."""
+
+    def __init__(self, requests: Requests, prefix: str) -> None:
+        self._requests = requests
+        self._prefix = prefix
+
+    def collect(self) -> Iterable[Metric]:
+        for metric in self._requests.collector.collect():
+            metric.samples = [
+                sample._replace(labels=sample.labels | {"route": sample.labels["route"].removeprefix(self._prefix)})
+                for sample in metric.samples
+                if sample.labels["route"].startswith(self._prefix)
+            ]
+            yield metric
 
 
 class _Figures(Collector):
@@ -65,12 +86,12 @@ class _Figures(Collector):
         yield items
 
 
-def metrics_router(exam: AsyncSessionManager, verifier: TokenVerifier, requests: Requests | None) -> APIRouter:
+def metrics_router(exam: AsyncSessionManager, verifier: TokenVerifier, requests: Collector | None) -> APIRouter:
     router = authorised_router(verifier, Role.DELIVERY, Role.ADMIN, tag="health")
     registry = CollectorRegistry()
     registry.register(_Figures(exam.manager))
     if requests:
-        registry.register(requests.collector)
+        registry.register(requests)
 
     @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
     async def metrics() -> Response:

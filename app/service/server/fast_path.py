@@ -31,7 +31,8 @@ class FastPath:
         self._app, self._exam, self._verifier = app, exam, verifier
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if not (path := _PATH.fullmatch(scope["path"])) or not self._is_ordinary(scope):
+        path = _PATH.fullmatch(scope["path"], len(scope.get("root_path", "")))
+        if not path or not self._is_ordinary(scope):
             return await self._app(scope, receive, send)
         first = await receive()
         if (answer := _answer_in(first)) is None:

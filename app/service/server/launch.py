@@ -3,6 +3,7 @@
 import inspect
 import os
 import socket
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -39,15 +40,15 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def run(listener: socket.socket, worker_config: WorkerConfig, workers: int = 1) -> None:
+def run(listener: socket.socket, *configs: WorkerConfig, workers: int = 1) -> None:
     """Serve until interrupted. One worker is this process; of several, any that dies is replaced."""
     if workers == 1:
         with suppress(KeyboardInterrupt):
-            uvicorn.Server(_settings(worker_config, 1)).run([listener])
+            uvicorn.Server(_settings(configs, 1)).run([listener])
         return
     with TemporaryDirectory(prefix="tempocat-metrics-") as counts:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = counts  # each worker reads it as it imports the library
-        supervisor = _supervisor(_settings(replace(worker_config, counts=counts), workers), listener)
+        supervisor = _supervisor(_settings([replace(config, counts=counts) for config in configs], workers), listener)
         supervisor.run()
     if any(process.process.exitcode == _STARTUP_FAILURE for process in supervisor.processes):
         raise TempocatError("a worker could not start, and the log says why")
@@ -62,9 +63,9 @@ def _supervisor(settings: uvicorn.Config, listener: socket.socket) -> Multiproce
     return Multiprocess(**arguments)
 
 
-def _settings(worker_config: WorkerConfig, workers: int) -> uvicorn.Config:
+def _settings(configs: Sequence[WorkerConfig], workers: int) -> uvicorn.Config:
     return uvicorn.Config(
-        partial(Worker, worker_config),
+        partial(Worker, *configs),
         factory=True,
         workers=workers,
         lifespan="on",

@@ -23,6 +23,7 @@ end
 -- A full Redis refuses a script only at its first write, and only if that one takes memory: so HSET goes first.
 redis.call('HSET', sessions, session, earlier .. events)
 redis.call('RPUSH', change_log, record)
+redis.call('HINCRBY', published, 'commits', 1)
 if due_at == '' then
   redis.call('ZREM', due, session)
 else
