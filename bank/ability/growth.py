@@ -60,9 +60,9 @@ class Growth(NamedTuple):
     """The longest gap, in weeks, that the log can speak for. Beyond it no growth is assumed, and doubt grows."""
 
 
-def forecast(path: Records, growth: Growth) -> tuple[float, float]:
+def forecast(path: Record, growth: Growth) -> tuple[float, float]:
     """The mean and SD of ability at the attempt that follows those of one `PATH` row."""
-    mean, variance = _forecast(path[0], int(path["length"][0]), np.array(growth))
+    mean, variance = _forecast(path, int(path["length"]), np.array(growth))
     return mean, sqrt(variance)
 
 

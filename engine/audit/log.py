@@ -9,6 +9,7 @@ from itertools import chain
 
 from tempocat.bank.progress import Progress
 from tempocat.engine.audit.earlier import is_earlier, score_differences
+from tempocat.engine.audit.learners import PastChecks
 from tempocat.engine.audit.rounds import rebuilt
 from tempocat.engine.audit.steps import IMPOSSIBLE, decisions, differences, is_possible, lapse_decisions, views_of
 from tempocat.engine.formats.events import pack_change, parse_history
@@ -92,6 +93,7 @@ class SessionChecks:
         views, starts = views_of(Log(store), version_history), {}
         for history in histories_of(store, sessions):
             starts[history.id] = history.servings[0].snapshot if history.servings else 0
+        pasts = PastChecks(store, version_history)
         # In order of starting, so that sessions on one version share its policy.
         for number, history in enumerate(histories_of(store, sorted(sessions, key=starts.__getitem__)), 1):
             if not is_possible(history, version_history):
@@ -106,7 +108,7 @@ class SessionChecks:
                 made = chain(
                     decisions(history, views, version_history), lapse_decisions(history, views, version_history)
                 )
-                self._note(history, differences(history, made, version_history))
+                self._note(history, chain(pasts.differences(history), differences(history, made, version_history)))
                 self._steps += len(history.servings)
                 self._pretests += sum(bool(serving.side) for serving in history.servings)
                 self._fallbacks += sum(serving.fallback for serving in history.servings)

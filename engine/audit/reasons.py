@@ -159,6 +159,8 @@ def conditions(history: History, version_history: VersionHistory) -> Iterator[st
     yield f"Person {opening.person}, attempt {opening.attempt} (session {history.id}), began on {moment(opening.at)}."
     yield f"The test was {version_history.configs[opening.version].name}, in bank version {opening.version}."
     yield f"The ability started from the prior, {opening.prior_mean:g} ± {opening.prior_sd:g}."
+    if opening.past and opening.past.attempts:
+        yield f"That was forecast from the learner's earlier results, the last in attempt {opening.past.attempts[-1]}."
     if opening.untimed:
         yield "The session was untimed, and scored on accuracy."
     elif opening.extra_time != 1:

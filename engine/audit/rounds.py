@@ -85,6 +85,8 @@ def _difference(
         or list(version.withdrawn) != list(published.withdrawn)
     ):
         return f"bank version {logged.versions - 1} changes other items than the responses call for"
+    if version and version.growth != published.growth:
+        return f"bank version {logged.versions - 1} has another growth or drift than the attempts give"
     for made, item in zip(version.items if version else (), published.items, strict=False):
         if cause_of(item.note) is not cause_of(made.note):
             return f"item {item.id!r} was given the note {item.note!r}, and the responses give {made.note!r}"

@@ -5,6 +5,7 @@ from functools import lru_cache
 from math import inf, isclose, isnan, nan
 from typing import NamedTuple
 
+from tempocat.bank.ability.growth import WINDOW
 from tempocat.bank.models import SKIP
 from tempocat.engine.audit.reasons import is_rounding_tie
 from tempocat.engine.cat.state import EXPIRED, RUNNING, STOP_REASONS, UNANSWERED
@@ -13,7 +14,8 @@ from tempocat.engine.formats.snapshots import parse_snapshot
 from tempocat.engine.operations.log import Log
 from tempocat.engine.session.corrections import rescoring
 from tempocat.engine.session.decision import decide
-from tempocat.engine.session.events import Event, History, ItemServed, SessionEnded
+from tempocat.engine.session.events import Event, History, ItemServed, LearnerPast, SessionEnded
+from tempocat.engine.session.learners import scale_names
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.engine.versions.snapshot import BankSnapshot
 from tempocat.stores.protocol import SNAPSHOTS, Span
@@ -102,7 +104,8 @@ def differences(history: History, made: Iterable[Decision], version_history: Ver
             yield f"{place} the log has {in_log}, and the engine gives {given}"
     for count, was in enumerate(history.rescorings):
         earlier = history._replace(rescorings=history.rescorings[:count])
-        now = rescoring(earlier, version_history, was.version, was.versions, was.at, was.reason)
+        past = was.past or history.opening.past
+        now = rescoring(earlier, version_history, was.version, was.versions, was.at, was.reason, past)
         if now is None or (now.amendments, now.validity) != (was.amendments, was.validity):
             yield f"rescoring {count + 1} does not follow from the corrections to its items"
         elif figure := figure_difference(was, now):
@@ -124,12 +127,28 @@ def is_possible(history: History, version_history: VersionHistory) -> bool:
         return False
     if not all(0 <= serving.revision < len(revisions) for serving in history.servings):
         return False
+    if not all(_is_whole(event.past, version_history) for event in (opening, *history.rescorings) if event.past):
+        return False
+    if len(opening.scale_priors) not in (0, len(version_history.pool.scales)):
+        return False
     answered = list(zip(history.servings, history.answers, strict=False))
     scored = sum(not (serving.side or answer.void) for serving, answer in answered)
     return scored <= version_history.configs[opening.version].stop.max_items and all(
         answer.answer in (UNANSWERED, SKIP, *range(revisions[serving.revision].categories))
         for serving, answer in answered
     )
+
+
+def _is_whole(past: LearnerPast, version_history: VersionHistory) -> bool:
+    """Whether a learner's past has every number for each of its attempts and scales."""
+    columns = [
+        past.gaps,
+        past.practice,
+        *(column for scale in past.scales for column in (scale.precisions, scale.shifts)),
+    ]
+    if len(past.attempts) > WINDOW or any(len(column) != len(past.attempts) for column in columns):
+        return False
+    return not past.attempts or len(past.scales) == len(scale_names(version_history))
 
 
 def figure_difference(logged: Event, decided: Event, names: Iterable[str] = _FIGURES) -> str | None:

@@ -162,6 +162,11 @@ class SessionSettings(ConfigSection):
     max_delay_seconds: Positive = 90.0
 
 
+class Learners(ConfigSection):
+    track: bool = False
+    return_after: Annotated[float, Field(ge=0)] | None = None
+
+
 class StoreOptions(ConfigSection):
     disposable: bool = False
 
@@ -196,6 +201,7 @@ class Config(ConfigSection):
     scales: ScaleSettings = ScaleSettings()
     monitor: Monitor = Monitor()
     sessions: SessionSettings = SessionSettings()
+    learners: Learners = Learners()
     store: StoreOptions = StoreOptions()
 
     def decides_on(self, scale: str) -> bool:

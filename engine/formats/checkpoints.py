@@ -63,7 +63,11 @@ _PRETESTS = Fields(
 )
 _EXPOSURES = Fields(sessions="sessions", served="served", before="before", bands="bands", open="open", crowd="crowd")
 _SCHEDULE = Fields(closed="closed", next_at="next_at")
+_GROWTH = Fields(
+    paths=("paths", rows.PATH_ROWS), scales="scales", names="names", attempts="attempts", next_at="next_at"
+)
 _PARTS = {
+    "growth": (attrgetter("growth"), _GROWTH),
     "pretests": (attrgetter("pretests"), _PRETESTS),
     "exposures": (attrgetter("exposures"), _EXPOSURES),
     "schedule": (attrgetter("schedule"), _SCHEDULE),

@@ -4,12 +4,13 @@ A session is stored as its events, one after another. Each is a msgpack array: t
 The first event's first field is the format number.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgpack
 
 from tempocat.engine.formats.records import Layout, check_format, pack, unknown
+from tempocat.engine.session.attempts import StoredAttempt
 from tempocat.engine.session.events import (
     Amendment,
     AnswerRecorded,
@@ -17,7 +18,9 @@ from tempocat.engine.session.events import (
     Event,
     History,
     ItemServed,
+    LearnerPast,
     ScaleFigures,
+    ScalePast,
     SessionEnded,
     SessionReopened,
     SessionRescored,
@@ -32,7 +35,7 @@ _STARTED = Layout(
     "a session's start",
     (
         *("format", "person", "attempt", "version", "at", "prior_mean", "prior_sd"),
-        *("extra_time", "untimed", "seen", "only", "server_timed"),
+        *("extra_time", "untimed", "seen", "only", "server_timed", "past", "scale_priors"),
     ),
 )
 _SERVED = Layout(
@@ -49,14 +52,16 @@ _ENDED = Layout(
 _RESCORED = Layout(
     SessionRescored,
     "a rescoring",
-    ("at", "versions", "version", "reason", "amendments", *_FIGURES, "estimate_error", "scales"),
+    ("at", "versions", "version", "reason", "amendments", *_FIGURES, "estimate_error", "scales", "past", "priors"),
 )
-_TOMBSTONE = Layout(Tombstone, "an archived session", ("revisions",))
+_TOMBSTONE = Layout(Tombstone, "an archived session", ("revisions", "answered", "opening", "closing", "rescoring"))
 _REOPENED = Layout(SessionReopened, "a reopening", ("at",))
 _AMENDMENT = Layout(Amendment, "an amended answer", ("position", "answer", "void"))
 _SCALE = Layout(
     ScaleFigures, "a scale's result", ("scored", *_FIGURES[1:], "estimate_error", "prior_mean", "prior_sd", "weights")
 )
+_PAST = Layout(LearnerPast, "a learner's past", ("attempts", "gaps", "practice", "scales"))
+_SCALE_PAST = Layout(ScalePast, "a learner's past", ("mean", "sd", "precisions", "shifts"))
 _CHANGE = Layout(ChangeRecord, "a change record", ("opened", "answered", "served", "side", "closed"))
 
 _EVENTS: dict[int, Layout[Any]] = {
@@ -88,7 +93,7 @@ def parse_history(session: str, stored: bytes, known: History | None = None) -> 
     rows = _rows(stored)
     first = next(rows)
     check_format(first[1])
-    return History(session, 0, _STARTED.parse(first[1:])).extended(map(_parse_event, rows), len(stored))
+    return History(session, 0, _parse_event(first)).extended(map(_parse_event, rows), len(stored))
 
 
 def is_archived(stored: bytes) -> bool:
@@ -96,11 +101,18 @@ def is_archived(stored: bytes) -> bool:
     return stored[1] == _CODES[Tombstone]
 
 
-def revisions_served(session: str, stored: bytes) -> Sequence[int]:
-    """The item revisions that a session was served, even if it has been archived."""
-    if is_archived(stored):
-        return _TOMBSTONE.parse(next(_rows(stored))[1:]).revisions
-    return [serving.revision for serving in parse_history(session, stored).servings]
+def parse_attempt(session: str, attempt: int, stored: bytes) -> StoredAttempt:
+    """A stored session, or what its tombstone keeps of it."""
+    if not is_archived(stored):
+        return StoredAttempt.of(parse_history(session, stored))
+    tombstone = _TOMBSTONE.parse(next(_rows(stored))[1:])
+    history = None
+    if tombstone.opening and tombstone.closing:
+        events = [_parse_event((_CODES[SessionEnded], *tombstone.closing))]
+        if tombstone.rescoring:
+            events.append(_parse_event((_CODES[SessionRescored], *tombstone.rescoring)))
+        history = History(session, 0, _parse_event((_CODES[SessionStarted], *tombstone.opening))).extended(events)
+    return StoredAttempt(attempt, tombstone.revisions, tombstone.answered, history)
 
 
 def pack_change(change: ChangeRecord) -> bytes:
@@ -130,6 +142,9 @@ def _parse_event(row: tuple[Any, ...]) -> Any:
     event = layout.parse(row[1:])
     if (layout is _ENDED or layout is _RESCORED) and event.scales:
         event = event._replace(scales=tuple(map(_SCALE.parse, event.scales)))
+    if layout in (_STARTED, _RESCORED) and event.past:
+        past = _PAST.parse(event.past)
+        event = event._replace(past=past._replace(scales=tuple(map(_SCALE_PAST.parse, past.scales))))
     if layout is _RESCORED:
         return event._replace(amendments=tuple(map(_AMENDMENT.parse, event.amendments)))
     return event

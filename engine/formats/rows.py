@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tempocat.bank.ability.growth import PATH
 from tempocat.bank.ability.population import as_the_prior
 from tempocat.bank.calibration.engagement import ENGAGEMENT
 from tempocat.bank.calibration.online.estimation import ESTIMATE, OBSERVATION
@@ -101,6 +102,7 @@ PARAMETER_ROWS = RowLayout(
     levels times reversed""",
     nested=[TIME_ROWS],
 )
+PATH_ROWS = RowLayout(PATH, "length mean sd precision shift practice weeks")
 STEP_ROWS = RowLayout(STEP, "revision role side answer category seconds residual spent")
 SESSION_ROWS = RowLayout(
     SESSION,

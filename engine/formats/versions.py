@@ -10,6 +10,7 @@ from typing import Any
 import msgpack
 import numpy as np
 
+from tempocat.bank.ability.growth import Growth
 from tempocat.engine.config.schema import Config
 from tempocat.engine.config.toml import validated
 from tempocat.engine.formats.items import pack_item, parse_item
@@ -26,7 +27,12 @@ _PLAIN_FIELDS = {
     "time_borne_out": "time_borne_out",
     "dismisses_alarms": "dismisses_alarms",
 }
-_OTHER_FIELDS = {"format", "nonce", "items", "config", "filing", "corrections"}
+_OTHER_FIELDS = {"format", "nonce", "items", "config", "filing", "corrections", "growth"}
+_GROWTH = Layout(
+    Growth,
+    "a fit of growth",
+    ("per_week", "per_attempt", "per_week_sd", "per_attempt_sd", "weekly_drift", "attempt_drift", "horizon"),
+)
 _CORRECTION = Layout(ItemCorrection, "an item's correction", ("item", "rule", "keys", "reason", "version"))
 
 
@@ -39,6 +45,7 @@ def pack_version(version: Version) -> bytes:
         "config": version.config and version.config.published(),
         "filing": _pack_file_diff(version),
         "corrections": version.corrections,
+        "growth": version.growth,
     }
     record |= {stored: getattr(version, attribute) for stored, attribute in _PLAIN_FIELDS.items()}
     packed: bytes = msgpack.packb(record, default=_builtin)
@@ -65,6 +72,7 @@ def parse_version(stored: bytes) -> Version:
         config=record["config"] and _parse_config(record["config"]),
         file_diff=file_diff,
         corrections=[_CORRECTION.parse(row) for row in record["corrections"]],
+        growth=record.get("growth") and {scale: _GROWTH.parse(row) for scale, row in record["growth"].items()},
         **{attribute: record[name] for name, attribute in _PLAIN_FIELDS.items() if name in record},
     )
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+from tempocat.engine.live.attempts import Attempts
 from tempocat.engine.live.maintenance import Maintenance
 from tempocat.engine.live.publishing import Publisher
 from tempocat.stores.protocol import MaintainableStore
@@ -20,6 +21,7 @@ class SharedValues(Protocol):
 class StoreAccess(NamedTuple):
     """What `engine.operations` needs to copy and rewrite a test's records. Nothing else may ask for it."""
 
+    attempts: Attempts
     store: MaintainableStore
     publisher: Publisher
     maintenance: Maintenance

@@ -4,32 +4,32 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from tempocat.bank.items import Item, Status
 from tempocat.engine.config.schema import ConfigSource, Exam
 from tempocat.engine.formats.records import FORMAT
 from tempocat.engine.live.access import SharedValues, StoreAccess
+from tempocat.engine.live.attempts import Person
 from tempocat.engine.live.background import BackgroundWorker
 from tempocat.engine.live.opening import Files
 from tempocat.engine.live.queries import Queries
 from tempocat.engine.live.sessions import SOLVER_SECONDS
 from tempocat.engine.live.warming import Warmer
 from tempocat.engine.session import arguments, transitions
+from tempocat.engine.session.attempts import StoredAttempt, begin
 from tempocat.engine.session.events import History, SessionStarted
 from tempocat.engine.session.transitions import AnswerRequest
 from tempocat.engine.session.views import Result, Step, result_of, step_of
 from tempocat.engine.statistics.drift import dismissal
 from tempocat.engine.versions import changes, safeguards
 from tempocat.engine.versions.history import Version, VersionHistory
-from tempocat.errors import StoreError
+from tempocat.errors import ArchivedError, StoreError, UnknownSessionError
 from tempocat.forking import Layer, guard_forks
 from tempocat.stores.protocol import MaintainableStore
 
 if TYPE_CHECKING:
     from tempocat.tables import Source
-
-_ATTEMPTS_REMEMBERED = 100
 
 
 class SessionManager(Queries):
@@ -45,6 +45,7 @@ class SessionManager(Queries):
         super().__init__(store, clock, solver_seconds)
         self._background_worker: BackgroundWorker | None = None
         self._closed = False
+        self._sessions.on_learner_close = self._attempts.follow_past
 
     @classmethod
     def open(
@@ -81,7 +82,7 @@ class SessionManager(Queries):
     def start(
         self,
         person: str,
-        attempt: int = 1,
+        attempt: int | Literal["next"] = 1,
         *,
         prior: tuple[float, float] | None = None,
         extra_time: float = 1.0,
@@ -91,16 +92,26 @@ class SessionManager(Queries):
     ) -> Step:
         """Begin a session, or resume it if it has begun. A retake avoids the items of earlier attempts.
 
+        An `attempt` of "next" is the person's latest if that is open, and otherwise a new one. Where learners are
+        tracked, a later attempt starts from the earlier ones, unless it has a `prior`.
+
         `prior` is this examinee's mean and SD. `extra_time` multiplies every limit, and `untimed` lifts them and
         scores on accuracy. `only` names the items that may be served. `server_timed` says that each item is shown as it
         is served: someone who leaves on their last item has then timed out on it, and gets a score.
         """
-        arguments.check_person(person, attempt)
+        is_next = isinstance(attempt, str) and attempt == "next"
+        arguments.check_person(person, 1 if is_next else attempt)
         arguments.check_conditions(prior, extra_time)
-        session = self.session_of(person, int(attempt))
         names = arguments.listed(only)
-        seen = self._seen_before(person, int(attempt))
+        known: Person | None
         while True:
+            if is_next:
+                known, number = self._next_attempt(person)
+                arguments.check_person(person, number)
+            else:
+                number = int(attempt)
+                known = self._attempts.load(person, number) if number > 1 else None
+            session = self.session_of(person, number)
             allowed = None if names is None else self._item_numbers(names)
             context = self._sessions.context()
             version = context.bank.snapshot.selection_state.versions - 1
@@ -108,23 +119,33 @@ class SessionManager(Queries):
             opening = SessionStarted(
                 format=FORMAT,
                 person=person,
-                attempt=int(attempt),
+                attempt=number,
                 version=version,
                 at=context.now,
                 prior_mean=mean,
                 prior_sd=sd,
                 extra_time=float(extra_time),
                 untimed=bool(untimed),
-                seen=seen,
+                seen=(),
                 only=allowed,
                 server_timed=bool(server_timed),
             )
+            record = None
+            if known and number > 1:
+                record, opening = begin(known.record, opening, prior is not None, context.version_history)
             first = transitions.start(History(session, 0, opening), context)
+            if known and record and not self._attempts.save(known, record):
+                continue
             if history := self._sessions.commit([first], context)[0]:
                 return step_of(history, context.version_history, 0)
             if history := self._sessions.find([session])[0]:
                 arguments.check_same_conditions(history.opening, opening, prior is not None)
                 return self.resume(session)
+
+    def next_attempt(self, person: str) -> int:
+        """The attempt that `start(person, "next")` would resume or begin now."""
+        arguments.check_person(person, 1)
+        return self._next_attempt(person)[1]
 
     def respond(
         self,
@@ -172,7 +193,8 @@ class SessionManager(Queries):
 
         A session that is open is only resumed, and one that closed in any other way raises `ConflictError`.
         """
-        self._sessions.apply(session, transitions.reopen)
+        history = self._sessions.apply(session, transitions.reopen)
+        self._attempts.revise(history.opening.person, [StoredAttempt.of(history)])
         return self.resume(session)
 
     def result(self, session: str) -> Result:
@@ -260,7 +282,9 @@ class SessionManager(Queries):
 
     def store_access(self) -> StoreAccess:
         """For `engine.operations` only."""
-        return StoreAccess(self._store, self._publisher, self._maintenance, self._sessions.open_versions)
+        return StoreAccess(
+            self._attempts, self._store, self._publisher, self._maintenance, self._sessions.open_versions
+        )
 
     def close(self) -> None:
         """Let go of the store. Open sessions stay open, for any manager to continue.
@@ -300,6 +324,14 @@ class SessionManager(Queries):
         locks = self._uptime.lock, self._maintenance.lock, self._publisher.lock, self._sessions.lock
         guard_forks(self, Layer.MANAGER, locks)
 
+    def _next_attempt(self, person: str) -> tuple[Person, int]:
+        """An open attempt that has been abandoned expires first."""
+        while (known := self._attempts.load(person)).open_session:
+            with suppress(ArchivedError, UnknownSessionError):  # it has closed and gone since
+                if not self._sessions.load(known.open_session).closing:
+                    return known, known.record.latest
+        return known, known.record.latest + 1
+
     def _item_numbers(self, ids: Sequence[str]) -> list[int]:
         known = [self._publisher.known_item(name).id for name in ids]
         return [self.version_history.pool.numbers[name] for name in known]
@@ -315,10 +347,3 @@ class SessionManager(Queries):
             return version
 
         self.amend(change)
-
-    def _seen_before(self, person: str, attempt: int) -> list[int]:
-        """The numbers of the items that the person's earlier attempts were served."""
-        attempts = range(max(attempt - _ATTEMPTS_REMEMBERED, 1), attempt)
-        earlier = [session for number in attempts for session in self._spellings.session_ids(person, number)]
-        revisions = self._sessions.served(earlier) if earlier else []
-        return sorted(set(self.version_history.pool.tables.entries["item"][revisions].tolist())) if revisions else []

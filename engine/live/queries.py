@@ -11,6 +11,7 @@ from tempocat.bank.items import Item
 from tempocat.bank.monitoring.alarms import Alarm
 from tempocat.engine.config.schema import Config
 from tempocat.engine.formats.events import is_archived, parse_changes, parse_history
+from tempocat.engine.live.attempts import Attempts
 from tempocat.engine.live.clock import StoreClock
 from tempocat.engine.live.maintenance import Maintenance
 from tempocat.engine.live.persons import Spellings, new_session_id
@@ -18,11 +19,13 @@ from tempocat.engine.live.publishing import Publisher
 from tempocat.engine.live.sessions import Sessions
 from tempocat.engine.live.uptime import Uptime
 from tempocat.engine.session import arguments
+from tempocat.engine.session.attempts import Attempt, growth_curve
 from tempocat.engine.session.events import History
 from tempocat.engine.session.views import ItemState, Result, result_of
 from tempocat.engine.statistics.totals import Statistics
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.engine.versions.snapshot import BankSnapshot
+from tempocat.errors import ArchivedError
 from tempocat.stores.protocol import CHANGE_LOGS, MaintainableStore, Span
 
 _LATEST_RECORDS = 2048  # of each change log: about a thousand sessions of thirty items in all
@@ -45,6 +48,7 @@ class Queries:
         self._sessions = Sessions(store, publisher, self._clock, self._uptime, solver_seconds)
         self._maintenance = Maintenance(store, publisher)
         self._spellings = Spellings(store)
+        self._attempts = Attempts(store, publisher, self._spellings, self._clock)
         self._latest_results: dict[str, _CachedResult] = {}
 
     @property
@@ -76,6 +80,22 @@ class Queries:
         if len(possible) == 1:
             return possible[0]
         return next(compress(possible, self._store.load(possible)), new_session_id(person, attempt))
+
+    def history(self, person: str) -> list[Attempt]:
+        """The results of a person's closed attempts, oldest first, with 95% intervals: their growth curve.
+
+        An archived attempt comes without its responses. Only a test with `[learners]` settings keeps that much, and any
+        other raises `ArchivedError` for it.
+        """
+        arguments.check_person(person, 1)
+        histories = []
+        for session, stored in self._attempts.of_person(person).items():
+            if stored.history is None:
+                raise ArchivedError(f"session {session} has been archived: `Operations.history` reads it")
+            opening = stored.history.opening
+            histories.append(stored.history._replace(opening=opening._replace(person=opening.person or person)))
+        self.refresh()
+        return growth_curve(histories, self.version_history)
 
     def find_sessions(self, sessions: Sequence[str]) -> list[History | None]:
         """Each session's events as they are stored, or None for an unknown one. Raises `ArchivedError`."""

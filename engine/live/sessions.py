@@ -10,7 +10,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from tempocat.engine.formats.events import pack_change, pack_events, parse_history, revisions_served
+from tempocat.engine.formats.events import pack_change, pack_events, parse_history
 from tempocat.engine.live.publishing import Publisher
 from tempocat.engine.live.uptime import Uptime
 from tempocat.engine.session import arguments, transitions
@@ -49,6 +49,8 @@ class Sessions:
         self.commits = 0
         """How many it has sent to the store."""
         self.on_commit: Callable[[int], None] = lambda count: None
+        self.on_learner_close: Callable[[History], None] = lambda history: None
+        """Called once an attempt that started from its learner's past has closed."""
 
     def bank(self) -> BankSnapshot:
         """The latest snapshot that this worker knows of."""
@@ -116,6 +118,9 @@ class Sessions:
         if None in stored and receipts[-1].snapshots < self._publisher.snapshots:
             self._publisher.refresh()  # the store may have been restored from an older backup
         self.on_commit(len(commits))
+        for history in stored:
+            if history and history.closing and history.opening.past:
+                self.on_learner_close(history)
         return stored
 
     def load(self, session: str) -> History:
@@ -126,13 +131,6 @@ class Sessions:
         """Each session as it is stored, or None. It writes nothing. Raises `ArchivedError`."""
         stored = zip(sessions, self._read(sessions), strict=True)
         return [self._parse(session, events) if events else None for session, events in stored]
-
-    def served(self, sessions: Sequence[str]) -> list[int]:
-        """The item revisions that these sessions were given, if they exist or are archived."""
-        stored = zip(sessions, self._read(sessions), strict=True)
-        revisions = [revision for session, events in stored if events for revision in revisions_served(session, events)]
-        self._publisher.refresh()
-        return revisions
 
     def open_versions(self) -> set[int]:
         """The bank versions that the open sessions began on. It reads them all."""

@@ -12,6 +12,7 @@ from tempocat.engine.operations.archiving import archive_sessions, bring_back_ex
 from tempocat.engine.operations.erasure import erase_person
 from tempocat.engine.operations.log import Address, Log
 from tempocat.engine.operations.rescoring import Change, Rescorer, check_keys, touching
+from tempocat.engine.session.attempts import Attempt
 from tempocat.engine.session.events import is_session_id
 from tempocat.engine.session.views import Result, Step
 from tempocat.engine.versions import changes, safeguards
@@ -46,6 +47,10 @@ class Operations:
             raise UnknownSessionError(f"the test has no session {who!r}, and no attempt {attempt} of such a person")
         bring_back_expired(self.log, session)
         return self._exam.reopen(session)
+
+    def history(self, person: str) -> list[Attempt]:
+        """As the manager's, with archived attempts read whole from the archive."""
+        return self.log.history(person)
 
     def touched(self, item: str) -> list[str]:
         """The sessions that were served an item, whether or not they answered it."""
@@ -103,7 +108,7 @@ class Operations:
                 raise ConflictError(f"session {running[0]} is still open")
             found = [(result.version, result.session) for result in results]
         self.log.check_archive()
-        return Rescorer(self.log, self._exam.now, version, reason).run(found, self._progress)
+        return Rescorer(self.log, self._access.attempts, self._exam.now, version, reason).run(found, self._progress)
 
     def export_bank(self, out: Address | None = None) -> None:
         """The bank as it stands, in the bank format, with the present estimates of its pretest items."""
@@ -156,4 +161,4 @@ class Operations:
         self.log.check_archive()
         self._exam.amend(change)
         found = [(history.version, history.id) for history, _, _ in touching(self.log, item, self._progress)]
-        return Rescorer(self.log, self._exam.now).run(found, self._progress)
+        return Rescorer(self.log, self._access.attempts, self._exam.now).run(found, self._progress)

@@ -13,7 +13,7 @@ from tempocat.engine.formats.blobs import ARCHIVE_PATH, ARCHIVE_ROLE, ROLE
 from tempocat.engine.formats.events import is_archived, pack_events, parse_change, parse_history
 from tempocat.engine.live.maintenance import Maintenance
 from tempocat.engine.operations.log import Log, in_batches, loaded, spans
-from tempocat.engine.session.events import Tombstone
+from tempocat.engine.session.attempts import tombstone_of
 from tempocat.engine.session.transitions import State, state_of
 from tempocat.errors import ConflictError, StoreError
 from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, VERSIONS, Replacement, Span
@@ -145,8 +145,9 @@ def _move(log: Log, archive: SqliteStore, sessions: list[str], before: float, ch
         for session, events in loaded(log.store, sessions).items()
         if not is_archived(events)
     }
+    version_history = log.version_history
     replacements = [
-        Replacement(session, events, pack_events([Tombstone([serving.revision for serving in history.servings])]))
+        Replacement(session, events, pack_events([tombstone_of(history, version_history)]))
         for session, (events, history) in histories.items()
         if history.closing and history.closing.at <= before  # it may have been reopened since the search
     ]

@@ -27,7 +27,16 @@ from tempocat.engine.operations.log import (
 )
 from tempocat.errors import StoreError
 from tempocat.stores import open_store
-from tempocat.stores.protocol import SERIES, SNAPSHOTS, VERSIONS, Contents, MaintainableStore, Series, Span
+from tempocat.stores.protocol import (
+    SERIES,
+    SNAPSHOTS,
+    VERSIONS,
+    Contents,
+    MaintainableStore,
+    Series,
+    Span,
+    is_person_record,
+)
 from tempocat.stores.sqlite.store import SqliteStore
 
 
@@ -46,7 +55,7 @@ def back_up(log: Log, name: str, path: Path) -> int:
             archived = _archive_digest(copy)
         contents.blobs.update({BACKUP_DIGESTS: contents_digest(contents) + archived, ROLE: BACKUP_ROLE})
         backup.restore(contents)
-    return len(contents.sessions)
+    return _session_count(contents)
 
 
 def restore(
@@ -146,6 +155,10 @@ def _new_file(path: Path, name: str) -> Iterator[SqliteStore]:
         raise
 
 
+def _session_count(contents: Contents) -> int:
+    return sum(not is_person_record(key) for key in contents.sessions)
+
+
 def _tombstones(contents: Contents) -> list[str]:
     return sorted(session for session, events in contents.sessions.items() if is_archived(events))
 
@@ -201,7 +214,7 @@ def _load(target: MaintainableStore, contents: Contents) -> int:
     was_empty = target.restore(contents)
     if contents_digest(target.dump()) != contents_digest(contents):
         raise StoreError("the copy reads back otherwise: was it opened too soon?") if was_empty else _occupied()
-    return len(contents.sessions)
+    return _session_count(contents)
 
 
 def _occupied() -> StoreError:

@@ -1,6 +1,7 @@
-"""Erasing an examinee: their sessions, and the change records that name them, in the store and in its archive."""
+"""Erasing an examinee: their sessions, their record and the change records that name them, archived or not."""
 
 from tempocat.engine.formats.events import is_archived, parse_history
+from tempocat.engine.live.attempts import record_key
 from tempocat.engine.live.manager import SessionManager
 from tempocat.engine.live.persons import Spellings
 from tempocat.engine.operations.log import Log, loaded, spans
@@ -22,7 +23,8 @@ def erase_person(exam: SessionManager, log: Log, person: str) -> int:
         exam.store_access().maintenance.checkpoint_all()
         for prefix in prefixes:
             _blank_changes(log.store, prefix)
-    log.store.remove(sessions)  # even of none, since an earlier run may have left copies in a write-ahead log
+    # Even with no session left, an earlier run may have left copies in a write-ahead log.
+    log.store.remove([*sessions, record_key(person)])
     # The archive comes second, since an archiving run itself removes only what the live store has lost by then.
     erased = {*sessions, *_erase_archived(log, prefixes)}
     if spellings.forget(person):

@@ -18,8 +18,12 @@ from tempocat.engine.formats.blobs import (
 )
 from tempocat.engine.formats.events import is_archived, parse_history
 from tempocat.engine.formats.snapshots import MOVED, parse_snapshot
+from tempocat.engine.live.attempts import Attempts
 from tempocat.engine.live.opening import default_store
+from tempocat.engine.live.persons import Spellings
 from tempocat.engine.live.publishing import Publisher
+from tempocat.engine.session.arguments import check_person
+from tempocat.engine.session.attempts import Attempt, growth_curve
 from tempocat.engine.session.events import History, is_session_id
 from tempocat.engine.session.views import Result, result_of
 from tempocat.engine.versions.history import VersionHistory
@@ -79,6 +83,13 @@ class Log:
         if not (is_session_id(session) and (found := self.load([session]))):
             raise UnknownSessionError(f"there is no session {session!r:.80}")
         return result_of(parse_history(session, found[session]), self.version_history)
+
+    def history(self, person: str) -> list[Attempt]:
+        """The results of a person's closed attempts, oldest first, archived ones included."""
+        check_person(person, 1)
+        sessions = Attempts(self.store, self._publisher, Spellings(self.store), time.time).of_person(person)
+        histories = [history for batch in self.batches(list(sessions)) for history in batch]
+        return growth_curve(histories, self.version_history)
 
     def load(self, sessions: Sequence[str]) -> dict[str, bytes]:
         """The stored events of those of these sessions that exist, from the archive if need be."""

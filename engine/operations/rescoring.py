@@ -1,17 +1,21 @@
 """Finding the sessions that a change bears on, and putting their new scores on record."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tempocat.bank.items import Item
 from tempocat.bank.progress import Progress
+from tempocat.engine.config.schema import Learners
 from tempocat.engine.formats.events import is_archived, pack_events, parse_history
+from tempocat.engine.live.attempts import Attempts
 from tempocat.engine.operations.archiving import catch_up, forget_erased
+from tempocat.engine.operations.learners import rescore_in_order
 from tempocat.engine.operations.log import Log, in_batches, loaded
 from tempocat.engine.session.corrections import needs_choice, rescoring
 from tempocat.engine.session.events import AnswerRecorded, History
+from tempocat.engine.session.learners import AttemptSummary, revised_past
 from tempocat.engine.session.views import result_of
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.errors import ConflictError
@@ -64,18 +68,48 @@ def check_keys(log: Log, item: str, keys: Sequence[str], force: bool) -> None:
 class Rescorer:
     """Rescores under all the corrections so far, and under bank `version`, or else each session's own."""
 
-    def __init__(self, log: Log, clock: Callable[[], float], version: int | None = None, reason: str | None = None):
-        self._log, self._clock, self._version, self._reason = log, clock, version, reason
+    def __init__(
+        self,
+        log: Log,
+        attempts: Attempts,
+        clock: Callable[[], float],
+        version: int | None = None,
+        reason: str | None = None,
+    ) -> None:
+        self._log = log
+        self._attempts = attempts
+        self._clock = clock
+        self._version = version
+        self._reason = reason
         self._changes: list[Change] = []
+        self._chosen: set[str] = set()
+        self._earlier: Mapping[str, Sequence[AttemptSummary]] = {}
+        """For the learners' sessions at hand, the summaries of their earlier attempts."""
 
     def run(self, found: list[tuple[int, str]], progress: Progress | None) -> list[Change]:
-        """Rescore the sessions in `found`, given as (version, id), so that each version's rules are compiled once."""
+        """Rescore the sessions in `found`, given as (version, id), and the later attempts that started from them."""
+        self._chosen = {session for _, session in found}
+        for_learners = any(config.learners != Learners() for config in self._log.version_history.configs)
+        done = set[str]()
+        # In order of version, so that each version's rules are compiled once.
         for batch in in_batches([session for _, session in sorted(found)], progress):
-            if archived := self._rescore(self._log.store, batch):
-                with self._log.writing_archive() as (archive, _):
-                    forget_erased(self._log, archive, catch_up(self._log, archive))
-                    self._rescore(archive, archived)
+            if for_learners:
+                persons = {history.opening.person for read in self._log.batches(batch) for history in read} - done
+                rescore_in_order(self._log, self._attempts, sorted(persons), self._rescore_learners)
+                done |= persons
+            else:
+                self._rescore_anywhere(batch)
         return sorted(self._changes, key=lambda change: (change.person, change.attempt))
+
+    def _rescore_learners(self, earlier: Mapping[str, Sequence[AttemptSummary]]) -> None:
+        self._earlier = earlier
+        self._rescore_anywhere(list(earlier))
+
+    def _rescore_anywhere(self, sessions: Sequence[str]) -> None:
+        if archived := self._rescore(self._log.store, sessions):
+            with self._log.writing_archive() as (archive, _):
+                forget_erased(self._log, archive, catch_up(self._log, archive))
+                self._rescore(archive, archived)
 
     def _rescore(self, store: MaintainableStore, sessions: Sequence[str]) -> list[str]:
         """Rescore the sessions that `store` holds whole, and return those that it has only as tombstones."""
@@ -101,8 +135,12 @@ class Rescorer:
         """The event to append to a session, which is empty if the session is open or nothing changes."""
         if history.closing is None:
             return b""
-        version = max(self._version or 0, history.version)
-        found = rescoring(history, version_history, version, len(version_history.versions), self._clock(), self._reason)
+        is_chosen = history.id in self._chosen
+        version = max(self._version or 0, history.version) if is_chosen else history.version
+        reason = self._reason if is_chosen else None
+        past = revised_past(history, self._earlier[history.id], version_history) if self._earlier else None
+        versions = len(version_history.versions)
+        found = rescoring(history, version_history, version, versions, self._clock(), reason, past)
         return pack_events([found]) if found else b""
 
 

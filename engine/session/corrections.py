@@ -16,8 +16,17 @@ from tempocat.bank.pool import Pool
 from tempocat.compiled import Records
 from tempocat.engine.cat.policy import Plan
 from tempocat.engine.cat.state import SCORED, SESSION, UNANSWERED, VOID
-from tempocat.engine.session.decision import figures_of
-from tempocat.engine.session.events import FIGURES, Amendment, AnswerRecorded, History, SessionEnded, SessionRescored
+from tempocat.engine.session.decision import figures_of, set_conditions
+from tempocat.engine.session.events import (
+    FIGURES,
+    Amendment,
+    AnswerRecorded,
+    History,
+    LearnerPast,
+    SessionEnded,
+    SessionRescored,
+)
+from tempocat.engine.session.learners import forecasts, under_version
 from tempocat.engine.versions.history import ItemCorrection, VersionHistory
 from tempocat.engine.versions.snapshot import BLANK
 
@@ -25,12 +34,20 @@ _POSTERIORS = ("ability", "standard_error", "accuracy_ability", "accuracy_error"
 
 
 def rescoring(
-    history: History, version_history: VersionHistory, version: int, versions: int, at: float, reason: str | None = None
+    history: History,
+    version_history: VersionHistory,
+    version: int,
+    versions: int,
+    at: float,
+    reason: str | None = None,
+    past: LearnerPast | None = None,
 ) -> SessionRescored | None:
     """A closed session under bank `version` and the corrections in the first `versions`. None if nothing would change.
 
-    Without a `reason` it gives that of the latest correction that bears on it.
+    Without a `reason` it gives that of the latest correction that bears on it. `past` replaces a learner's.
     """
+    past_in_force = history.conditions.past
+    past = past or past_in_force
     sent = history.steps(spare=1)
     pool = version_history.pool
     steps = sent.copy()
@@ -41,13 +58,22 @@ def rescoring(
         _advance_revisions(steps[: len(history.answers)], pool, version)
     amended = np.flatnonzero((steps["answer"] != sent["answer"]) | (steps["role"] != sent["role"])).tolist()
     amendments = tuple(Amendment(row, int(steps["answer"][row]), bool(steps["role"][row] == VOID)) for row in amended)
-    if (version, amendments) == (history.version, history.amendments):
+    if (version, amendments, past) == (history.version, history.amendments, past_in_force):
         return None
-    if reason is None:
+    if reason is None and amendments == history.amendments:
+        reason = "an earlier attempt was rescored"
+    elif reason is None:
         reason = max((correction for _, correction in applied), key=lambda each: each.version).reason
-    found = SessionRescored(
-        at, versions, version, reason, amendments, *_figures(history, steps, version_history, version)
+    opening = history.opening
+    revised: dict[str, Any] = {}
+    if past and past != opening.past:
+        priors = forecasts(past, opening.version, version_history)
+        opening = opening.forecast_from(past, priors)
+        revised = {"past": past, "priors": priors}
+    figures = dict(
+        zip(FIGURES, _figures(history._replace(opening=opening), steps, version_history, version), strict=True)
     )
+    found = SessionRescored(at, versions, version, reason, amendments, **figures, **revised)
     return None if _says_the_same(found, history, version_history) else found
 
 
@@ -58,6 +84,7 @@ def figures_as_logged(
     steps = history.steps(spare=1)
     version = history.opening.version
     if isinstance(logged, SessionRescored):
+        history = history._replace(opening=history._replace(rescorings=(logged,)).conditions)
         for position, answer, void in logged.amendments:
             steps["answer"][position] = answer
             if void:
@@ -119,19 +146,13 @@ def _advance_revisions(steps: Records, pool: Pool, version: int) -> None:
 
 def _figures(history: History, steps: Records, version_history: VersionHistory, version: int) -> list[Any]:
     assert history.closing is not None
-    opening = history.opening
     policy = version_history.policy(version, version + 1)
     tables = version_history.pool.tables
-    usual = version_history.configs[opening.version].prior
-    prior = (opening.prior_mean, opening.prior_sd)
-    if prior == (usual.mean, usual.sd):  # an examinee's own prior stays, and the test's follows the version
-        prior = policy.config.prior.mean, policy.config.prior.sd
     sessions = np.zeros(1, SESSION)
-    sessions["prior_mean"], sessions["prior_sd"] = prior
-    sessions["timed"] = not opening.untimed
     sessions["stop"] = history.closing.stop
     sessions["shortfall"] = history.closing.shortfall  # an item that is dropped afterwards does not cut a test short
     workspace = policy.workspace(tables, len(steps))  # the session may be longer than this version's tests are
+    set_conditions(sessions[0], workspace, under_version(history.opening, version, version_history))
     policy.advance(sessions, steps, workspace, tables, BLANK.selection_state, Plan())
     return figures_of(sessions[0], workspace, FIGURES)
 

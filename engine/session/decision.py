@@ -11,7 +11,7 @@ from tempocat.engine.cat.draws import SESSION_SEED, derive
 from tempocat.engine.cat.policy import Plan, Policy
 from tempocat.engine.cat.scales.workspace import JOINT
 from tempocat.engine.cat.state import BARRED, RUNNING, SEEN, SESSION, Workspace
-from tempocat.engine.session.events import History, ItemServed, ScaleFigures, SessionEnded, session_key
+from tempocat.engine.session.events import History, ItemServed, ScaleFigures, SessionEnded, SessionStarted, session_key
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.engine.versions.snapshot import BankSnapshot
 
@@ -61,9 +61,18 @@ def to_arrays(history: History, policy: Policy, tables: Tables) -> tuple[Workspa
         workspace.availability[list(opening.only)] = availability
     session = sessions[0]
     session["seed"] = derive(policy.config.seed, SESSION_SEED, session_key(history.id))
+    set_conditions(session, workspace, opening)
+    return workspace, steps, sessions
+
+
+def set_conditions(session: Record, workspace: Workspace, opening: SessionStarted) -> None:
+    """Give a `SESSION` row and its workspace the priors and the timing that the session began with."""
     session["prior_mean"], session["prior_sd"] = opening.prior_mean, opening.prior_sd
     session["timed"] = not opening.untimed
-    return workspace, steps, sessions
+    if opening.scale_priors and workspace.scales is not None:
+        details = workspace.scales.details
+        details["prior_mean"], details["prior_sd"] = zip(*opening.scale_priors, strict=True)
+        session["scales_apart"] = True
 
 
 def last_plan(history: History, revisions: Ints) -> Ints:

@@ -23,6 +23,28 @@ _SESSION_ID = re.compile(r"[0-9a-f]{24}-[1-9][0-9]{0,6}")
 _STEP = struct.Struct("=ibbbbddd")  # the bytes of a `STEP` row
 
 
+class ScalePast(NamedTuple):
+    """A learner's earlier attempts on one scale, in thousandths of the test's prior SD from its mean."""
+
+    mean: int
+    """With `sd`, the prior of the first of them."""
+    sd: int
+    precisions: Sequence[int]
+    """With `shifts`, each attempt's likelihood, as `bank.ability.growth` defines it."""
+    shifts: Sequence[int]
+
+
+class LearnerPast(NamedTuple):
+    """The latest attempts that a learner's prior is forecast from, oldest first. Whole numbers are short to store."""
+
+    attempts: Sequence[int]
+    gaps: Sequence[int]
+    """Seconds from the start of each to that of the next, or of this one."""
+    practice: Sequence[int]
+    """Thousandths of a test that each answered."""
+    scales: Sequence[ScalePast]
+
+
 class SessionStarted(NamedTuple):
     """Who sits the test, under which bank version and on what conditions."""
 
@@ -42,6 +64,15 @@ class SessionStarted(NamedTuple):
     """If given, no other item may be served."""
     server_timed: bool = False
     """Whether an item's clock starts when it is served, so that it can run out with nobody there."""
+    past: LearnerPast | None = None
+    """What the prior was forecast from, in a later attempt of a learner who is tracked."""
+    scale_priors: Sequence[tuple[float, float]] = ()
+    """With several scales and such a past, each scale's mean and SD. They are independent of each other."""
+
+    def forecast_from(self, past: LearnerPast, priors: Sequence[tuple[float, float]]) -> Self:
+        """With this past, and the mean and SD that it gives on each scale, or on all alike."""
+        mean, sd = (sum(column) / len(priors) for column in zip(*priors, strict=True))
+        return self._replace(past=past, prior_mean=mean, prior_sd=sd, scale_priors=priors if len(priors) > 1 else ())
 
 
 class ItemServed(NamedTuple):
@@ -143,15 +174,24 @@ class SessionRescored(NamedTuple):
     estimate: float
     estimate_error: float | None = None
     scales: Sequence[ScaleFigures] = ()
+    past: LearnerPast | None = None
+    """A learner's, if it differs from the start's because an earlier attempt has been rescored."""
+    priors: Sequence[tuple[float, float]] = ()
+    """The forecasts from that past, as `SessionStarted.forecast_from` takes them."""
 
 
-FIGURES = SessionRescored._fields[5:]
+FIGURES = tuple(name for name in SessionRescored._fields[5:] if name not in ("past", "priors"))
 
 
 class Tombstone(NamedTuple):
     """What an archived session leaves: it keeps the attempt from starting again, and a retake from its items."""
 
     revisions: Sequence[int]
+    answered: int = 0
+    opening: SessionStarted | None = None
+    """With the next two, the result without its person or answers. Only a test for learners keeps it."""
+    closing: SessionEnded | None = None
+    rescoring: SessionRescored | None = None
 
 
 class SessionReopened(NamedTuple):
@@ -284,6 +324,12 @@ class History(NamedTuple):
     def version(self) -> int:
         """The bank version under which it is scored."""
         return (self.rescorings[-1] if self.rescorings else self.opening).version
+
+    @property
+    def conditions(self) -> SessionStarted:
+        """Its start, with the past and priors under which it is scored now, if it is a learner's."""
+        last = self.rescorings[-1] if self.rescorings else None
+        return self.opening.forecast_from(last.past, last.priors) if last and last.past else self.opening
 
     @property
     def amendments(self) -> Sequence[Amendment]:

@@ -23,6 +23,8 @@ class LogStretch(NamedTuple):
     finished: SessionBatch
     closed_at: Floats | None = None
     """When each finished session closed, in Unix seconds, if that is known."""
+    returns: Sequence[History] = ()
+    """Those of them that started from a learner's past."""
 
 
 class Round(NamedTuple):
@@ -56,7 +58,8 @@ def stretch_of(
     opened, answered, served, sides = np.array([change[:4] for change in changes], np.int64).reshape(-1, 4).T
     usage = UsageCounts(int(opened.sum()), served[served >= 0], sides[served >= 0], answered[answered >= 0])
     closed_at = np.array([history.closing.at for history in histories if history.closing], np.float64)
-    return LogStretch(usage, finished(histories, version_history), closed_at)
+    returns = [history for history in histories if history.opening.past and history.closing]
+    return LogStretch(usage, finished(histories, version_history), closed_at, returns)
 
 
 def finished(histories: Sequence[History], version_history: VersionHistory) -> SessionBatch:

@@ -4,6 +4,8 @@ Only `update` changes anything. So whoever takes in the same stretches of the lo
 same statistics, whether that is live maintenance, the worker that takes over from it, the simulator or an audit.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tempocat.bank.ability.population import reweigh, screen
@@ -19,10 +21,12 @@ from tempocat.engine.cat.effort import rapid_steps
 from tempocat.engine.cat.rules import scored_revisions
 from tempocat.engine.cat.state import CANDIDATE, PRETEST, SCORED, UNANSWERED, SelectionState, SessionBatch, UsageCounts
 from tempocat.engine.cat.validity import VALID
+from tempocat.engine.session.events import History
 from tempocat.engine.statistics.cold_start import first_calibration
 from tempocat.engine.statistics.drift import DriftMonitor
 from tempocat.engine.statistics.engagement import screen_disengaged
 from tempocat.engine.statistics.exposure import Exposures
+from tempocat.engine.statistics.growth import GrowthFit
 from tempocat.engine.statistics.item_times import with_learnt_times, with_usual_times
 from tempocat.engine.statistics.recalibration import RecalibrationSchedule, time_weight_version
 from tempocat.engine.statistics.shrinkage import Shrinkage
@@ -51,6 +55,7 @@ class Statistics:
         self._monitoring = monitoring
         self.pretests = Pretests()
         self.exposures = Exposures()
+        self.growth = GrowthFit()
         self.schedule = RecalibrationSchedule()
         self._shrinkage = Shrinkage(self._pool)
         self.tallies = np.zeros(0, TALLY)
@@ -65,9 +70,15 @@ class Statistics:
         return int(self.exposures.sessions[0])
 
     def update(
-        self, versions: int, usage: UsageCounts, finished: SessionBatch, closed_at: Floats | None = None
+        self,
+        versions: int,
+        usage: UsageCounts,
+        finished: SessionBatch,
+        closed_at: Floats | None = None,
+        returns: Sequence[History] = (),
     ) -> None:
         """Take in the first `versions` of the bank, and then the next stretch of the log. Times are Unix seconds."""
+        self.growth.update(self._version_history.versions[self.versions : versions], returns, self._version_history)
         if versions != self.versions:
             self._align(versions)
         numbers = self._pool.tables.entries["item"]
@@ -101,6 +112,8 @@ class Statistics:
             reweighted = time_weight_version(log, self._pool, self._config, time_counts)
             if version := with_learnt_times(reweighted, log, self._pool, self._config):
                 return version
+        if version := self.growth.proposal():
+            return version
         if self._config.monitor.withdraw and (version := self.drift_monitor.withdrawal(self._config)):
             return version
         passed = Status.PRODUCTION if self._config.pretest.promote == "auto" else Status.CALIBRATED

@@ -1,10 +1,11 @@
 """Every version of a test's bank and config. A version is written as its difference from the one before."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from tempocat.bank.ability.growth import Growth
 from tempocat.bank.items import Item
 from tempocat.bank.pool import Pool
 from tempocat.engine.cat.policy import Policy
@@ -55,6 +56,8 @@ class Version:
     """The log has shown how far times can be trusted, and the items' parameters agree with it."""
     dismisses_alarms: bool = False
     """An operator has cleared the drift alarms of its `items`, which are otherwise unchanged."""
+    growth: Mapping[str, Growth] | None = None
+    """How learners grow on each scale, as newly fitted to the log."""
 
 
 class VersionHistory:
@@ -70,6 +73,8 @@ class VersionHistory:
         """The config in force, by version."""
         self.corrections: dict[str, list[ItemCorrection]] = {}
         """Each corrected item's corrections, oldest first."""
+        self.growth: list[Mapping[str, Growth]] = []
+        """By version and scale. A scale that has not been fitted yet is absent."""
         self.time_counts: list[bool] = []
         """By version: whether a valid session's score uses its times."""
         self._time_declared = True  # format 1 did not record it, and time counted
@@ -87,6 +92,7 @@ class VersionHistory:
         for correction in version.corrections:
             self.corrections.setdefault(correction.item, []).append(correction)
         self.time_counts.append(self._follow_time(version))
+        self.growth.append(version.growth or (self.growth[-1] if number else {}))
         self.versions.append(version)
 
     def items(self) -> list[Item]:

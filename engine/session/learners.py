@@ -1,0 +1,175 @@
+"""Carrying a learner's ability from one attempt to the next.
+
+A closed attempt is reduced to an `AttemptSummary`. A new attempt stores the latest summaries as its `LearnerPast`, and
+its prior is the forecast from that past under its bank version's `Growth`. So each session holds all that its prior
+rests on, and can be replayed or rescored by itself.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tempocat.bank.ability.growth import PATH, WINDOW, Growth, forecast
+from tempocat.compiled import Records
+from tempocat.engine.cat.validity import FEW_ANSWERS, NO_ANSWERS, PROVISIONAL, RAPID_GUESSING, VALID
+from tempocat.engine.config.schema import PriorSettings
+from tempocat.engine.session.events import (
+    History,
+    LearnerPast,
+    ScaleFigures,
+    ScalePast,
+    SessionEnded,
+    SessionRescored,
+    SessionStarted,
+)
+from tempocat.engine.versions.history import VersionHistory
+
+_UNINFORMATIVE = (NO_ANSWERS, FEW_ANSWERS, RAPID_GUESSING, PROVISIONAL)
+_WEEK = 7 * 86_400
+_PARTS = 1000  # a `LearnerPast` holds thousandths
+
+
+class Evidence(NamedTuple):
+    """What one attempt showed on one scale: its prior, and its likelihood exp(shift·θ − precision·θ²/2)."""
+
+    prior_mean: float
+    prior_sd: float
+    precision: float
+    shift: float
+
+
+class AttemptSummary(NamedTuple):
+    """What later attempts need of a closed one. Times are Unix seconds."""
+
+    attempt: int
+    started_at: float
+    finished_at: float
+    practice: float
+    """The share of a test that was answered, up to 1."""
+    evidence: Mapping[str, Evidence]
+    """By scale."""
+
+
+def scale_names(version_history: VersionHistory) -> tuple[str, ...]:
+    """The scales that are tracked. A test's only scale has the empty name."""
+    return version_history.pool.scales or ("",)
+
+
+def summary_of(history: History, answered: int, version_history: VersionHistory) -> AttemptSummary | None:
+    """None while the attempt is open, and if its answers say nothing about ability, as rapid guesses do.
+
+    Response times are part of the evidence only where they count in the score.
+    """
+    outcome = history.outcome
+    if not (history.closing and outcome and answered) or outcome.validity in _UNINFORMATIVE:
+        return None
+    config = version_history.configs[history.version]
+    opening = under_version(history.conditions, history.version, version_history)
+    with_time = outcome.validity == VALID and version_history.time_counts[history.version]
+    names = scale_names(version_history)
+    priors = opening.scale_priors or [(opening.prior_mean, opening.prior_sd)] * len(names)
+    posteriors: Sequence[ScaleFigures | SessionEnded | SessionRescored] = outcome.scales or [outcome]
+    evidence = {}
+    for name, (mean, sd), found in zip(names, priors, posteriors, strict=True):
+        ability = found.ability if with_time else found.accuracy_ability
+        error = found.standard_error if with_time else found.accuracy_error
+        precision = max(error**-2 - sd**-2, 0.0)  # with guessing, a posterior can be wider than its prior
+        evidence[name] = Evidence(mean, sd, precision, ability * (precision + sd**-2) - mean / sd**2)
+    practice = min(answered / config.stop.shortest, 1.0)
+    return AttemptSummary(opening.attempt, opening.at, history.closing.at, practice, evidence)
+
+
+def past_of(
+    summaries: Iterable[AttemptSummary], opening: SessionStarted, version_history: VersionHistory
+) -> LearnerPast:
+    """The past of the attempt that `opening` begins, from summaries in the order of their attempts."""
+    usual = version_history.configs[opening.version].prior
+    names = scale_names(version_history)
+    earlier = [summary for summary in summaries if summary.attempt < opening.attempt][-WINDOW:]
+    next_starts = [*(summary.started_at for summary in earlier[1:]), opening.at]
+    return LearnerPast(
+        attempts=tuple(summary.attempt for summary in earlier),
+        gaps=tuple(max(round(at - summary.started_at), 0) for summary, at in zip(earlier, next_starts, strict=False)),
+        practice=tuple(round(_PARTS * summary.practice) for summary in earlier),
+        scales=tuple(_scale_past(earlier, name, usual) for name in names) if earlier else (),
+    )
+
+
+def revised_past(
+    history: History, summaries: Iterable[AttemptSummary], version_history: VersionHistory
+) -> LearnerPast | None:
+    """A session's past, from the present summaries of the attempts that had closed when it began.
+
+    None if the session did not start from its learner's past.
+    """
+    opening = history.opening
+    if opening.past is None:
+        return None
+    closed = (each for each in summaries if each.attempt in opening.past.attempts or each.finished_at <= opening.at)
+    return past_of(closed, opening, version_history)
+
+
+def under_version(opening: SessionStarted, version: int, version_history: VersionHistory) -> SessionStarted:
+    """A start as it is scored under a later bank version: the test's prior follows that, and an examinee's stays."""
+    usual = version_history.configs[opening.version].prior
+    if (opening.prior_mean, opening.prior_sd) != (usual.mean, usual.sd):
+        return opening
+    later = version_history.configs[version].prior
+    return opening._replace(prior_mean=later.mean, prior_sd=later.sd)
+
+
+def forecasts(past: LearnerPast, version: int, version_history: VersionHistory) -> tuple[tuple[float, float], ...]:
+    """The mean and SD of ability on each scale after this past. After an empty one, just the test's prior."""
+    usual = version_history.configs[version].prior
+    if not past.attempts:
+        return ((usual.mean, usual.sd),)
+    growth = version_history.growth[version]
+    paths = zip(scale_names(version_history), _paths(past), strict=True)
+    standard = [forecast(path, growth.get(name, Growth())) for name, path in paths]
+    return tuple((usual.mean + usual.sd * mean, usual.sd * sd) for mean, sd in standard)
+
+
+def paths_through(history: History, version_history: VersionHistory) -> dict[str, Records]:
+    """For each scale, a `PATH` row of a returning learner's past and this attempt, as it was first scored.
+
+    It is empty if either says nothing.
+    """
+    past = history.opening.past
+    summary = summary_of(history._replace(rescorings=()), len(history.answers), version_history)
+    if not (past and past.attempts and summary):
+        return {}
+    config = version_history.configs[history.opening.version]
+    names = scale_names(version_history)
+    paths = _paths(past)
+    last = len(past.attempts)
+    for path, name in zip(paths, names, strict=True):
+        own = _scale_past([summary], name, config.prior)
+        path["precision"][last] = own.precisions[0] / _PARTS
+        path["shift"][last] = own.shifts[0] / _PARTS
+    paths["length"] += 1
+    return {name: paths[row : row + 1] for row, name in enumerate(names) if paths["precision"][row, last]}
+
+
+def _scale_past(summaries: list[AttemptSummary], name: str, usual: PriorSettings) -> ScalePast:
+    evidence = [summary.evidence[name] for summary in summaries]
+    return ScalePast(
+        mean=round(_PARTS * (evidence[0].prior_mean - usual.mean) / usual.sd),
+        sd=max(round(_PARTS * evidence[0].prior_sd / usual.sd), 1),
+        precisions=tuple(round(_PARTS * each.precision * usual.sd**2) for each in evidence),
+        shifts=tuple(round(_PARTS * (each.shift - each.precision * usual.mean) * usual.sd) for each in evidence),
+    )
+
+
+def _paths(past: LearnerPast) -> Records:
+    """A `PATH` row for each scale."""
+    length = len(past.attempts)
+    paths = np.zeros(len(past.scales), PATH)
+    paths["length"] = length
+    paths["weeks"][:, :length] = np.divide(past.gaps, _WEEK)
+    paths["practice"][:, :length] = np.divide(past.practice, _PARTS)
+    paths["mean"] = [scale.mean / _PARTS for scale in past.scales]
+    paths["sd"] = [scale.sd / _PARTS for scale in past.scales]
+    paths["precision"][:, :length] = np.divide([scale.precisions for scale in past.scales], _PARTS)
+    paths["shift"][:, :length] = np.divide([scale.shifts for scale in past.scales], _PARTS)
+    return paths
