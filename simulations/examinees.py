@@ -4,7 +4,7 @@ from math import cos, exp, isnan, log, pi, sqrt
 
 import numpy as np
 
-from tempocat.bank.models import SKIP, best_category, draw, evidence
+from tempocat.bank.models import SKIP, best_category, draw, evidence, turned
 from tempocat.bank.scales import MAX_SCALES
 from tempocat.compiled import Floats, Record, Records, inline_kernel, kernel
 from tempocat.engine.cat.draws import ANSWER, TIME, derive, uniform
@@ -62,7 +62,7 @@ def answer(examinee: Record, item: Record, number: int, scale: int = 0) -> tuple
         seconds = min(usual * sqrt(sqrt(second / (1.0 - second))), 0.99 * item.time_limit)
     if examinee.behaviour != MODEL:
         category, seconds = _misbehave(examinee, item, number, category, seconds)
-    return category, seconds, 0.0 if isnan(seconds) else min(seconds, item.time_limit)
+    return turned(item, category), seconds, 0.0 if isnan(seconds) else min(seconds, item.time_limit)
 
 
 @kernel

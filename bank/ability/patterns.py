@@ -12,7 +12,7 @@ from tempocat.bank.ability import posterior
 from tempocat.bank.ability.estimators import EAP, estimate
 from tempocat.bank.answers import on_standard_clock
 from tempocat.bank.items import Item, Status
-from tempocat.bank.models import curve_count, evidence, parameters, tabulate
+from tempocat.bank.models import curve_count, evidence, parameters, tabulate, turned
 from tempocat.bank.progress import Progress
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Flags, Floats, Ints, Records, compiled, kernel
@@ -110,6 +110,7 @@ def _fill_evidence(items: Records, rows: Records, timeouts_zero: Flags) -> None:
     for position in range(len(rows)):
         row = rows[position]
         row.category, row.residual = evidence(items[row.item], row.answer, row.seconds, timeouts_zero[position])
+        row.answer = turned(items[row.item], row.answer)
 
 
 def _lattice(items: Records, rows: Records, starts: Ints, mean: float, sd: float) -> _Lattice:

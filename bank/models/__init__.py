@@ -17,7 +17,7 @@ Only this package knows a model's equations or compares model codes, and an unkn
 """
 
 from tempocat.bank.models.accuracy import log_probability, probability, probability_and_slope
-from tempocat.bank.models.credits import SKIP, best_category, category_credit, category_slope, evidence
+from tempocat.bank.models.credits import SKIP, best_category, category_credit, category_slope, evidence, turned
 from tempocat.bank.models.response import (
     ability_score,
     draw,
@@ -98,5 +98,6 @@ __all__ = [
     "time_factor",
     "time_log_density",
     "time_score",
+    "turned",
     "warm_term",
 ]

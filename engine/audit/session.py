@@ -129,6 +129,8 @@ def _row(decision: Decision, history: History, version_history: VersionHistory) 
     row: dict[str, Any] = {name: getattr(item, name) for name in ("discrimination", "difficulty", "time_limit")}
     row |= {"step": position + 1, "item": item.id, "snapshot": serving.snapshot, "answer": "none"}
     row["role"] = "pretest" if serving.side else "withdrawn" if answer and answer.void else "scored"
+    if answer and answer.declined:
+        row["role"] = "declined"
     row["why"] = (
         "Chosen by an earlier release."
         if is_earlier(history)
@@ -140,6 +142,7 @@ def _row(decision: Decision, history: History, version_history: VersionHistory) 
         return row | {"ability": serving.ability, "standard_error": serving.standard_error}
     late = item.is_timeout(answer.seconds)
     marks = ("wrong", "right") if item.categories == 2 else [f"category {n}" for n in range(item.categories)]
+    marks = marks[::-1] if item.reversed else marks
     row["answer"], row["seconds"] = "timeout" if late else (*marks, "skipped")[answer.answer], answer.seconds
     row["ability"], row["standard_error"] = _posterior(before, serving, answer, view, version_history)
     if row["role"] == "scored":

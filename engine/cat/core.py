@@ -8,7 +8,7 @@ turn. The simulator keeps its workspace between steps. A live step rebuilds it w
 from math import nan
 
 from tempocat.bank.ability.posterior import quadrature
-from tempocat.bank.models import evidence
+from tempocat.bank.models import evidence, turned
 from tempocat.bank.pool import Tables
 from tempocat.compiled import Record, Records, inline_kernel, kernel
 from tempocat.engine.cat.estimation import absorb_last, start_posterior, update_accuracy_posterior
@@ -78,7 +78,8 @@ def _record(session: Record, step: Record, workspace: Workspace, compiled_rules:
     if step.role != SCORED:
         return
     response = workspace.responses[session.scored]
-    response.item, response.answer, response.seconds = step.revision, step.answer, step.seconds
+    response.item, response.seconds = step.revision, step.seconds
+    response.answer = turned(item, step.answer)
     response.category = step.category
     response.residual = nan if rules.rule == RANDOM_FORM else step.residual
     if rules.content != NO_CONTENT:

@@ -108,6 +108,7 @@ class Score(ConfigSection):
     intercept: float = 0.0
     range: tuple[float, float] | None = None
     decimals: int | None = Field(None, ge=-6, le=12)
+    skips: Literal["wrong", "missing"] = "wrong"
 
     @field_validator("bounds", "range")
     @classmethod
@@ -160,6 +161,7 @@ class SessionSettings(ConfigSection):
     expire_after: Positive = 86_400.0
     max_delays: int = Field(3, ge=0)
     max_delay_seconds: Positive = 90.0
+    repeat_items: bool = False
 
 
 class Learners(ConfigSection):

@@ -43,7 +43,9 @@ _SERVED = Layout(
     "a served item",
     ("revision", "side", "snapshot", "ability", "standard_error", "plan", "fallback", "scales"),
 )
-_ANSWERED = Layout(AnswerRecorded, "an answer", ("at", "answer", "seconds", "spent", "void", "choice", "delay"))
+_ANSWERED = Layout(
+    AnswerRecorded, "an answer", ("at", "answer", "seconds", "spent", "void", "choice", "delay", "declined")
+)
 _ENDED = Layout(
     SessionEnded,
     "a session's end",

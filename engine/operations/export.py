@@ -41,6 +41,7 @@ RESPONSES = _WHO | {
     "delayed": pl.Int64,
     "delay": pl.Float64,
     "rapid_guess": pl.Int64,
+    "declined": pl.Int64,
 }
 RESULTS = _WHO | {
     "ability": pl.Float64,
@@ -148,6 +149,7 @@ def _responses(history: History, version_history: VersionHistory) -> Iterator[tu
             int(response.delayed),
             response.delay,
             int(response.rapid_guess),
+            int(response.declined),
         )
 
 

@@ -59,6 +59,10 @@ def to_arrays(history: History, policy: Policy, tables: Tables) -> tuple[Workspa
         availability = workspace.availability[list(opening.only)]
         workspace.availability[:] = BARRED
         workspace.availability[list(opening.only)] = availability
+    # Another item takes the place of a declined one, so someone who declines everything would get the whole bank.
+    config = policy.config
+    if config.score.skips == "missing" and sum(each.declined for each in history.answers) >= config.stop.max_items:
+        workspace.availability[:] = BARRED
     session = sessions[0]
     session["seed"] = derive(policy.config.seed, SESSION_SEED, session_key(history.id))
     set_conditions(session, workspace, opening)

@@ -102,11 +102,13 @@ class AnswerRecorded(NamedTuple):
     spent: float = 0
     """The seconds that count against the test's `max_seconds`, if it has any."""
     void: bool = False
-    """The item had been withdrawn."""
+    """It is not scored: the item had been withdrawn, or was declined."""
     choice: str | None = None
     """The option that was picked, which lets the item be rekeyed."""
     delay: float = 0
     """Seconds by which an outage held the question or its answer up."""
+    declined: bool = False
+    """A skip or a timeout in a test where those are missing answers. The core sees it as `UNANSWERED`."""
 
 
 class ScaleFigures(NamedTuple):
@@ -358,4 +360,5 @@ _made = tuple.__new__  # a named tuple of all its fields, in half the time that 
 def _row(serving: ItemServed, answer: AnswerRecorded) -> bytes:
     role = PRETEST if serving.side else VOID if answer.void else SCORED
     seconds = nan if answer.seconds is None else answer.seconds
-    return _STEP.pack(serving.revision, role, serving.side, answer.answer, 0, seconds, nan, answer.spent)
+    given = UNANSWERED if answer.declined else answer.answer
+    return _STEP.pack(serving.revision, role, serving.side, given, 0, seconds, nan, answer.spent)

@@ -114,12 +114,14 @@ def answer(history: History, context: Context, request: AnswerRequest) -> Transi
     category = arguments.category(item, request.correct)
     seconds = arguments.standard_seconds(item, opening, request.seconds)
     spent = 0.0
-    if context.version_history.configs[opening.version].stop.max_seconds and not opening.untimed:
+    config = context.version_history.configs[opening.version]
+    if config.stop.max_seconds and not opening.untimed:
         elapsed = max(context.now - history.last_active - request.delay, 0) / opening.extra_time
         spent = min(seconds or elapsed, item.time_limit or inf)
-    void = _is_withdrawn(revision, context.bank)
+    declined = config.score.skips == "missing" and (category == SKIP or item.is_timeout(seconds))
+    void = declined or _is_withdrawn(revision, context.bank)
     delay = float(request.delay) or 0  # the integer 0 is stored in one byte
-    recorded = AnswerRecorded(context.now, category, seconds, spent or 0, void, request.choice, delay)
+    recorded = AnswerRecorded(context.now, category, seconds, spent or 0, void, request.choice, delay, declined)
     return _advance(history, Action.ANSWER, context, (recorded,))
 
 
@@ -156,6 +158,8 @@ def expire(history: History, context: Context) -> Transition:
     if opening.server_timed and (ran_out or pending.side):
         limit = item.time_limit if ran_out else None
         skip = AnswerRecorded(context.now, SKIP, limit, limit or 0, _is_withdrawn(pending.revision, context.bank))
+        if context.version_history.configs[opening.version].score.skips == "missing":
+            skip = skip._replace(void=True, declined=True)
         skipped = _advance(history, Action.ANSWER, context, (skip,))
         if skipped.after.closing:
             return skipped

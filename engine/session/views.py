@@ -58,13 +58,15 @@ class Response:
     timeout: bool
     pretest: bool
     scored: bool
-    """False for a pretest item, and for one that had been withdrawn or has been dropped."""
+    """False for a pretest item, and for one that was declined, had been withdrawn or has been dropped."""
     choice: str | None
     at: float
     delay: float = 0.0
     """Seconds by which an outage held the question or the answer up."""
     rapid_guess: bool = False
     """It came too soon to be an attempt at the item."""
+    declined: bool = False
+    """It was skipped or timed out, in a test where that is a missing answer."""
 
     @property
     def delayed(self) -> bool:
@@ -257,4 +259,5 @@ def _response(item: Item, serving: ItemServed, answer: AnswerRecorded, rapid: bo
         answer.at,
         float(answer.delay),
         rapid,
+        answer.declined,
     )

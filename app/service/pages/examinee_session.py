@@ -162,6 +162,7 @@ class ExamineeSessions:
         return Rules(
             scoring="accuracy" if untimed and form.scoring != "rating" else form.scoring,
             timeouts=config.time.timeouts,
+            may_decline=config.score.skips == "missing",
             timed=form.timed and not untimed,
             most_questions=form.most_questions,
             max_seconds=whole,
@@ -193,14 +194,14 @@ class ExamineeSessions:
         spent = sum(answer.spent for answer in history.answers) * history.opening.extra_time
         return Shown(
             turn=len(history.answers),
-            number=1 + sum(answer.answer != UNANSWERED for answer in history.answers),
+            number=1 + sum(answer.answer != UNANSWERED and not answer.declined for answer in history.answers),
             text=questions.cell(item, "text") or None,
             picture=pictures.data_url(self._folder, picture) if picture else None,
             picture_text=questions.cell(item, "picture_text") or None,
             prompt=questions.cell(item, "prompt"),
             options=questions.typed_options(item),
             option_pictures=[pictures.data_url(self._folder, name) for name in questions.option_pictures(item)],
-            skippable=not questions.is_rating(item),  # a skip would count as the lowest rating
+            skippable=rules.may_decline or not questions.is_rating(item),  # else it would be the lowest rating
             time_limit=limit,
             seconds_left=limit and max(limit - elapsed, 0.0),
             elapsed=elapsed,

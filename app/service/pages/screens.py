@@ -21,6 +21,7 @@ State = Literal["ready", "question", "finished", "expired", "ended", "archived",
 class Rules(BaseModel):
     scoring: Scoring
     timeouts: Literal["wrong", "zero"]
+    may_decline: bool = Field(description="Whether a skip or a timeout is a missing answer, and not a wrong one.")
     timed: bool
     most_questions: int
     max_seconds: float | None

@@ -118,6 +118,8 @@ function drawRules(rules) {
   }
   $("length").textContent = say("length", { count: rules.most_questions });
   $("timeouts").textContent = rules.timeouts === "zero" ? words.timeout_is_free : words.timeout_is_wrong;
+  $("may-decline").hidden = !rules.may_decline;
+  if (rules.may_decline) $("unanswered").hidden = $("no-answer").hidden = true;
   $("clock-rule").hidden = !rules.timed;
   $("whole-rule").hidden = rules.max_seconds === null;
   $("whole-rule").textContent = say("whole_rule", { duration: duration(rules.max_seconds) });
@@ -138,6 +140,7 @@ function drawQuestion(question, rules, unseen) {
   $("options").classList.toggle("pictured", pictures.length > 0);
   $("options").replaceChildren(...options.map((option, at) => optionButton(at, keys[at], option, pictures[at])));
   $("late").hidden = true;
+  $("skip").textContent = rules.may_decline ? words.decline : words.skip;
   $("skip").hidden = !question.skippable;
   $("skip").disabled = $("next").disabled = false;
   open = { turn, keys, clocks: new Clocks(question, rules, unseen), drawnAt: performance.now() };

@@ -55,7 +55,7 @@ def read_categories(
     if (blank := (answer == SKIP) & ~timeout).any() and "attempt" not in table.columns:  # not an export
         log.warning(
             "%s: responses without a score: %s (the first on %s %d). They count as skips. "
-            "If those items were not given, say so with --missing NA",
+            "If those items were not given or were declined, say so with --missing NA",
             *(table.name, f"{blank.sum():,}", table.line_word, table.lines[blank.argmax()]),
         )
     answer[timeout] = SKIP

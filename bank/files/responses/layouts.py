@@ -101,7 +101,7 @@ class Long:
             if role not in columns:
                 table.require(role, hint=f"Name it with --{role}, or give --layout wide if a row is a person")
         if all(map(table.find, _EXPORTED)):
-            columns |= {role: column for role in ("attempt", "scored") if (column := table.find(role))}
+            columns |= {role: column for role in ("attempt", "scored", "declined") if (column := table.find(role))}
         elif not options.get("correct"):
             refuse_key_as_scores(table, columns)
         others = [name for name in table.columns if name not in columns.values() and not is_unnamed(name)]
@@ -132,6 +132,8 @@ class Long:
             timeout = table.flags(columns["timeout"]) == 1
             frame["timeout"] = pl.Series(timeout)
             not_given = not_given & ~timeout
+        if "declined" in columns:
+            not_given = not_given | (table.flags(columns["declined"]) == 1)
         if "seconds" in columns:
             frame["seconds"] = pl.Series(cells.times(table, columns["seconds"], self.options, not_given))
         if "time_limit" in columns:
