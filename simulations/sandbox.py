@@ -55,8 +55,10 @@ def take_test(manager: SessionManager, person: str, examinee: Record, truth: Rec
     """
     step = manager.start(person, attempt)
     while step.item:
-        number = manager.version_history.pool.numbers[step.item.id]
-        category, seconds, _ = answer(examinee, truth[number], number)
+        pool = manager.version_history.pool
+        number = pool.numbers[step.item.id]
+        scale = pool.tables.entries["scale"][pool.latest[number]]
+        category, seconds, _ = answer(examinee, truth[number], number, scale)
         step = manager.respond(
             step.session, step.item.id, None if category < 0 else category, None if isnan(seconds) else seconds
         )

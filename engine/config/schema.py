@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from tempocat.bank.items import Item
 from tempocat.bank.scales import Correlations, completed, read_correlations, scales_in_use
@@ -26,6 +26,16 @@ SELECTION_RULES = ("information", "posterior_information", "information_per_seco
 Positive = Annotated[float, Field(gt=0)]
 Probability = Annotated[float, Field(gt=0, lt=1)]
 Levels = Annotated[tuple[float, ...], Field(max_length=MAX_LEVELS - 1)]
+
+
+def _checked_correlations(given: object) -> object:
+    if isinstance(given, float) and not -1 < given < 1:
+        raise ValueError("a correlation must lie between −1 and 1")
+    return completed(given) if isinstance(given, dict) else given
+
+
+CorrelationSource = Annotated[float | str | Correlations | None, AfterValidator(_checked_correlations)]
+"""One number for every pair of scales, a file, or the table that the file was read into."""
 
 
 class ConfigSection(BaseModel):
@@ -119,16 +129,10 @@ class Score(ConfigSection):
 
 
 class ScaleSettings(ConfigSection):
-    correlations: Annotated[float, Field(gt=-1, lt=1)] | str | Correlations | None = None
-    """One number for every pair, a file, or the table that the file was read into."""
+    correlations: CorrelationSource = None
     min_items: int = Field(1, ge=0, le=MAX_LENGTH)
     decide: Literal["each", "mean"] | Annotated[tuple[str, ...], Field(min_length=1)] = "each"
     enabled: bool = True
-
-    @field_validator("correlations")
-    @classmethod
-    def _whole(cls, correlations: object) -> object:
-        return completed(correlations) if isinstance(correlations, dict) else correlations
 
     def names(self, items: Iterable[Item]) -> tuple[str, ...]:
         """The scales of a test that begins with these items, sorted. A one-scale test has none."""

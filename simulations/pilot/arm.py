@@ -43,9 +43,11 @@ class Arm:
         truth = true_items(items, self.known_truth, self.scenario, config.prior, streams)
         return Exam(config, items if settings.use_time else on_accuracy(items)), truth
 
-    def examinees(self, replication: int) -> Iterator[Records]:
+    def examinees(self, replication: int, scales: Sequence[str] = ()) -> Iterator[Records]:
         scenario = self.scenario
-        return stream(scenario.population, scenario.examinees, self.exam.config, Streams(self.seed, replication))
+        return stream(
+            scenario.population, scenario.examinees, self.exam.config, Streams(self.seed, replication), scales
+        )
 
     def resolved(self) -> dict[str, Any]:
         """Every setting, defaults included, as plain data."""

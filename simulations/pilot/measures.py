@@ -9,6 +9,7 @@ import polars as pl
 
 from tempocat.compiled import Floats
 from tempocat.engine.config.schema import Config
+from tempocat.simulations.pilot.scales import of_scales
 
 Values = dict[str, float | None]
 Z = 1.959963984540054
@@ -37,6 +38,9 @@ MEASURES = {
     "reported_rmse": Measure("RMSE of the reported ability"),
     "mean_standard_error": Measure("Mean standard error"),
     "reliability": Measure("Marginal reliability"),
+    "scale_rmse": Measure("RMSE on a scale"),
+    "scale_coverage": Measure("Coverage on a scale", "share"),
+    "scale_standard_error": Measure("Mean standard error on a scale"),
     "gain": Measure("Measured gain", signed=True),
     "true_gain": Measure("True gain", signed=True),
     "mean_items": Measure("Mean scored items", "items"),
@@ -79,27 +83,33 @@ def of_examinees(examinees: pl.DataFrame, config: Config) -> Values:
     table = examinees if done.all() else examinees.filter(done)
     ability, error, reported = (table[name].to_numpy() for name in ("ability", "standard_error", "reported_ability"))
     true = table["true_ability"].to_numpy() if "true_ability" in table.columns else None
-    if true is not None:
+    true_score = true
+    if true is not None and true_score is not None:
         values["rmse"] = _root_mean_square(ability - true)
         values["bias"] = _mean(ability - true)
+        if "true_lowest_ability" in table.columns:  # what the score stands for, when each of several scales must pass
+            true_score = table["true_lowest_ability"].to_numpy()
         reported_error = table["score_error"].to_numpy() / config.score.slope
-        values["coverage"] = _mean((np.abs(reported - true) <= Z * reported_error)[~np.isnan(reported)])
+        values["coverage"] = _mean((np.abs(reported - true_score) <= Z * reported_error)[~np.isnan(reported)])
         if np.ptp(true) and np.ptp(ability):
             values["correlation"] = float(np.mean((true - true.mean()) * ability) / (true.std() * ability.std()))
-        values["reported_rmse"] = _root_mean_square((reported - true)[~np.isnan(reported)])
+        values["reported_rmse"] = _root_mean_square((reported - true_score)[~np.isnan(reported)])
     if true is not None and "attempt" in table.columns:
         gains = table.group_by("person", maintain_order=True).agg(_GAINS)
         values["gain"] = _mean(gains["ability"].to_numpy())
         values["true_gain"] = _mean(gains["true_ability"].to_numpy())
     values["mean_standard_error"] = _mean(error)
     values["reliability"] = float(ability.var() / (ability.var() + np.mean(error**2)))
+    values |= of_scales(table)
     values["mean_items"] = _mean(table["items"].to_numpy())
     if len(seconds := table["seconds"].drop_nulls().to_numpy()):
         values["mean_seconds"] = _mean(seconds)
         values["long_seconds"] = float(np.quantile(seconds, 0.95))
     values["flagged"] = _mean((~table["validity"].is_in(["valid", "provisional"])).to_numpy())
     decided = (table["validity"] != "provisional").to_numpy()
-    return values | _classification(reported[decided], None if true is None else true[decided], config.stop.cut_scores)
+    return values | _classification(
+        reported[decided], None if true_score is None else true_score[decided], config.stop.cut_scores
+    )
 
 
 def of_items(items: pl.DataFrame, examinees: int) -> Values:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import polars as pl
 
 from tempocat.engine.config.schema import Config
-from tempocat.simulations.pilot import measures, wording
+from tempocat.simulations.pilot import measures, scales, wording
 from tempocat.simulations.pilot.evidence import SAMPLE, Estimate, Evidence
 from tempocat.simulations.results import write_results
 
@@ -49,6 +49,11 @@ class Outcome:
     def by_behaviour(self) -> pl.DataFrame:
         return measures.by_behaviour(self.examinees, self.config)
 
+    @cached_property
+    def by_scale(self) -> pl.DataFrame:
+        """Empty for a one-scale test."""
+        return scales.by_scale(self.examinees.filter(measures.COMPLETED))
+
     def tables(self) -> dict[str, pl.DataFrame]:
         return {name: getattr(self, name) for name in TABLES}
 
@@ -65,7 +70,8 @@ class Outcome:
     def write(self, out: str | Path, sections: Sequence["Section"] = (), lead: str = "") -> None:
         """Write the tables, `summary.json`, `config.json` and `report.html` into a folder."""
         settings = {"test": self.config.model_dump(mode="json", exclude_none=True), **self.scenario}
-        write_results(out, settings, self.tables(), self.summary, self.report(sections, lead))
+        tables = self.tables() | ({"by_scale": self.by_scale} if len(self.by_scale) else {})
+        write_results(out, settings, tables, self.summary, self.report(sections, lead))
 
     def _evidence(self) -> Evidence:
         estimates = {name: Estimate(self.summary[name]) for name in measures.MEASURES if name in self.summary}

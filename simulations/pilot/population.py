@@ -1,12 +1,13 @@
 """The stream of examinees: who they are, when they come, and how they behave."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from tempocat.compiled import Floats, Records
 from tempocat.engine.config.schema import Config
-from tempocat.simulations.examinees import BEHAVIOURS, examinees
+from tempocat.simulations.examinees import BEHAVIOURS, examinees, set_abilities
+from tempocat.simulations.pilot.scales import correlated, true_correlations
 from tempocat.simulations.pilot.settings import Distribution, Population
 from tempocat.simulations.pilot.streams import Streams, shares
 
@@ -14,7 +15,9 @@ DAY = 86_400.0
 _CHUNK = 4096
 
 
-def stream(population: Population, count: int, config: Config, streams: Streams) -> Iterator[Records]:
+def stream(
+    population: Population, count: int, config: Config, streams: Streams, scales: Sequence[str] = ()
+) -> Iterator[Records]:
     """Generate `count` `EXAMINEE` rows in order of arrival, a few thousand at a time."""
     distribution = population.ability or Distribution(normal=(config.prior.mean, config.prior.sd))
     ability, own, behaviour, dropout, gaps = map(streams.generator, ("ability", "own", "behaviour", "dropout", "gaps"))
@@ -23,7 +26,12 @@ def stream(population: Population, count: int, config: Config, streams: Streams)
     for first in range(0, count, _CHUNK):
         size = min(_CHUNK, count - first)
         shift = population.shift * _shifted((first + np.arange(size) + 0.5) / count, *population.shift_between)
-        rows = examinees(distribution.quantiles(shares(ability, size)) + shift, own, first_key + first)
+        rows = examinees(shift, own, first_key + first)
+        if scales:
+            correlations = true_correlations(population, config, scales)
+            set_abilities(rows, correlated(distribution, correlations, ability, size) + shift[:, None])
+        else:
+            rows["ability"] += distribution.quantiles(shares(ability, size))
         rows["usual_seconds"], rows["leak"], rows["leak_share"] = population.seconds, leak, population.leaked_items
         if any(population.misbehaving):
             kinds = np.searchsorted(np.cumsum(population.misbehaving), behaviour.random(size), side="right")

@@ -10,10 +10,12 @@ from tempocat.simulations.examinees import BEHAVIOURS
 from tempocat.simulations.pilot import plots, wording
 from tempocat.simulations.pilot.banks import USUAL_SLOPES
 from tempocat.simulations.pilot.evidence import Estimate, Evidence, by_arm
-from tempocat.simulations.pilot.measures import MEASURES, written
+from tempocat.simulations.pilot.measures import COMPLETED, MEASURES, written
+from tempocat.simulations.pilot.scales import by_scale
 from tempocat.simulations.pilot.study import Study
 
 _KEY = (
+    "scale_rmse",
     "rmse",
     "classification_accuracy",
     "mean_items",
@@ -23,6 +25,7 @@ _KEY = (
     "max_exposure",
 )
 _PRECISION = ("rmse", "bias", "coverage", "mean_standard_error", "reliability")
+_ON_A_SCALE = ("scale_rmse", "scale_coverage", "scale_standard_error")
 _LENGTH = ("mean_items", "mean_seconds", "long_seconds", "completed")
 _DECISIONS = ("pass_rate", "classification_accuracy", "false_pass", "false_fail")
 _USE = ("max_exposure", "overlap", "unused", "violations")
@@ -130,6 +133,9 @@ def _evidence(
         pace = ["No item is scored on time, so durations follow from the pace that the simulation assumes."]
         pace *= all(arm.assumes_pace for arm in arms)
         yield Section("Length and duration", [*pace, *plots.lengths(drawn), table(_LENGTH), *_times(times)])
+    if has("scale_standard_error"):
+        note = "Everywhere else in this report, ability is the mean of the scales."
+        yield Section("Each scale", [note, _scales(drawn), table(_ON_A_SCALE)])
     if has("gain"):
         yield Section("Growth", [plots.growth(drawn), table(("gain", "true_gain"))])
     if has("classification_accuracy"):
@@ -177,6 +183,17 @@ def _times(times: pl.DataFrame | None) -> Iterator[Block]:
     yield pl.DataFrame({"Arm": list(arms)} | cells)
 
 
+def _scales(arms: Sequence[Evidence]) -> pl.DataFrame:
+    rows = [
+        ({"Arm": arm.name} if len(arms) > 1 else {})
+        | {"Scale": row.pop("scale")}
+        | {MEASURES[name].label: written(name, value) for name, value in row.items()}
+        for arm in arms
+        for row in by_scale(arm.sample.filter(COMPLETED)).iter_rows(named=True)
+    ]
+    return pl.DataFrame(rows)
+
+
 def _behaviours(arms: Sequence[Evidence]) -> pl.DataFrame:
     names = ("examinees", "bias", "rmse", "flagged", "pass_rate")
     rows = [
@@ -211,6 +228,8 @@ def _assumptions(scenario: Mapping[str, Any]) -> list[str]:
     normal = {"normal": prior.values()}
     crowd = f"{'Up to ' * scenario['until_calibrated']}{scenario['examinees']:,} examinees"
     points = [f"{crowd}, with abilities drawn from {_law(people.get('ability', normal))}."]
+    if isinstance(correlations := people.get("correlations"), float):
+        points.append(f"Their abilities on any two scales correlate {correlations:g}.")
     if people["shift"]:
         points.append(f"Their mean shifts by {people['shift']:g} along the stream.")
     if people["attempts"] > 1:

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from tempocat.bank.items import MAX_CATEGORIES
 from tempocat.compiled import Floats
-from tempocat.engine.config.schema import ConfigSection, Positive
+from tempocat.engine.config.schema import ConfigSection, CorrelationSource, Positive
 from tempocat.simulations.examinees import BEHAVIOURS
 
 MAX_EXAMINEES = 10_000_000
@@ -116,6 +116,8 @@ class Truth(ConfigSection):
 class Population(ConfigSection):
     ability: Distribution | None = None
     """The distribution of true ability. Left out, it is the test's prior."""
+    correlations: CorrelationSource = None
+    """Between several scales' true abilities. Left out, they are those that the test assumes."""
     shift: Moderate = 0.0
     shift_between: tuple[Share, Share] = (0.0, 1.0)
     per_day: float | None = Field(default=None, ge=1e-3, le=1e9)

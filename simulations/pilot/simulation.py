@@ -1,6 +1,6 @@
 """One replication of one arm, in the simulator or through a live manager."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter, time
@@ -11,7 +11,7 @@ import numpy as np
 from tempocat.bank.items import Item
 from tempocat.bank.models import parameters
 from tempocat.bank.progress import Progress
-from tempocat.compiled import Records, loading_timer
+from tempocat.compiled import Floats, Records, loading_timer
 from tempocat.engine.config.schema import ConfigSource, find_rule
 from tempocat.engine.statistics.rounds import finished
 from tempocat.engine.statistics.totals import Statistics
@@ -22,6 +22,7 @@ from tempocat.simulations.pilot.arm import Arm
 from tempocat.simulations.pilot.learners import Visits, visits
 from tempocat.simulations.pilot.outcome import Outcome
 from tempocat.simulations.pilot.population import DAY
+from tempocat.simulations.pilot.scales import true_columns
 from tempocat.simulations.pilot.streams import Streams
 from tempocat.simulations.pilot.study import read_study
 from tempocat.simulations.pilot.tally import Tally, named
@@ -61,7 +62,7 @@ def run(arm: Arm, replication: int, progress: Progress | None = None) -> Outcome
     exam, truth = arm.exam_and_truth(replication)
     simulator = Simulator(exam, truth, min(max(arm.scenario.examinees // _ROUNDS, STEERED_BATCH), _LARGEST_BATCH))
     tally = Tally(simulator.version_history)
-    crowd = _ExamineeSource(arm, replication, progress)
+    crowd = _ExamineeSource(arm, replication, progress, simulator.version_history.pool.scales)
     with loading_timer() as loading:
         start = perf_counter()
         for rows in crowd:
@@ -86,7 +87,7 @@ def _run_live(arm: Arm, replication: int, store: str | Path, progress: Progress 
         if started or manager.version_history.items() != exam.items:
             raise StoreError(f"the store holds an earlier run of {exam.config.name!r}: name an empty store")
         tally = Tally(manager.version_history)
-        crowd = _ExamineeSource(arm, replication, progress)
+        crowd = _ExamineeSource(arm, replication, progress, manager.version_history.pool.scales)
         true = parameters(truth)
         start = perf_counter()
         for rows in crowd:
@@ -119,13 +120,15 @@ class _Clock:
 class _ExamineeSource:
     """Hands out an arm's examinees until there have been enough, and keeps what their table needs of them."""
 
-    def __init__(self, arm: Arm, replication: int, progress: Progress | None) -> None:
+    def __init__(self, arm: Arm, replication: int, progress: Progress | None, scales: Sequence[str]) -> None:
+        self._scales = scales
+        self._offsets: list[Floats] = []
         self._arm, self._replication, self._progress, self._over = arm, replication, progress, False
         self._kept: dict[str, list[Records]] = {"ability": [], "behaviour": [], "arrival": []}
         self._visits: Visits | None = None
         population = arm.scenario.population
         if population.attempts > 1:
-            firsts = np.concatenate(list(arm.examinees(replication)))
+            firsts = np.concatenate(list(arm.examinees(replication, scales)))
             self._visits = visits(firsts, population, Streams(arm.seed, replication))
 
     def who(self, place: int) -> tuple[int, int]:
@@ -133,9 +136,10 @@ class _ExamineeSource:
         return (int(self._visits.persons[place]), int(self._visits.attempts[place])) if self._visits else (place + 1, 1)
 
     def __iter__(self) -> Iterator[Records]:
-        for rows in [self._visits.examinees] if self._visits else self._arm.examinees(self._replication):
+        for rows in [self._visits.examinees] if self._visits else self._arm.examinees(self._replication, self._scales):
             for name, parts in self._kept.items():
                 parts.append(rows[name].copy())
+            self._offsets.append(rows["offsets"][:, : len(self._scales)].copy())
             yield rows
             if self._over:
                 return
@@ -157,7 +161,10 @@ class _ExamineeSource:
             columns["day"] = kept["arrival"] / DAY
         if any(population.misbehaving):
             columns["behaviour"] = named(kept["behaviour"], BEHAVIOURS)
-        outcome = tally.outcome(statistics, columns | {"true_ability": kept["ability"]}, truth)
+        columns["true_ability"] = kept["ability"]
+        abilities = kept["ability"][:, None] + np.concatenate(self._offsets)[: len(tally)]
+        columns |= true_columns(abilities, self._arm.exam.config, self._scales)
+        outcome = tally.outcome(statistics, columns, truth)
         outcome.summary["simulation_seconds"] = seconds
         return replace(outcome, scenario=self._arm.resolved())
 

@@ -11,12 +11,14 @@ from typing import Any
 
 from tempocat.bank.files import read_bank
 from tempocat.bank.items import Item
+from tempocat.bank.scales import read_correlations
 from tempocat.engine.config.schema import Config, ConfigSource, Exam, find_rule
 from tempocat.engine.config.toml import read_toml, validated
 from tempocat.engine.versions.changes import bank_errors
 from tempocat.errors import ConfigError, DataError
 from tempocat.simulations.pilot.arm import Arm
 from tempocat.simulations.pilot.measures import MEASURES
+from tempocat.simulations.pilot.scales import true_correlations
 from tempocat.simulations.pilot.settings import MAX_RUNS, Distribution, Goal, Scenario, StudyFile
 
 _Overrides = list[tuple[str, Any]]
@@ -80,6 +82,9 @@ class _ArmReader:
         config = validated(Config, values.pop("test"), origin)
         scenario = validated(Scenario, values, origin)
         config = config.resolved(test_folder)
+        if isinstance(file := scenario.population.correlations, str):
+            population = scenario.population.model_copy(update={"correlations": read_correlations(self._folder / file)})
+            scenario = scenario.model_copy(update={"population": population})
         find_rule(config, test_folder)
         layout = config.bank_format.model_dump(exclude_none=True)
         bank: list[Item] = []
@@ -92,8 +97,11 @@ class _ArmReader:
         truth = self._read_bank(self._folder / scenario.truth.file, **layout) if scenario.truth.file else []
         arm = Arm(name, dict(overrides), scenario, Exam(config, bank), truth, self._seed, test_folder.resolve())
         try:
-            found = bank_errors(config, arm.exam_and_truth(0)[0].items)
-        except DataError as error:
+            items = arm.exam_and_truth(0)[0].items
+            found = bank_errors(config, items)
+            if not found and (scales := config.scales.names(items)):
+                true_correlations(scenario.population, config, scales)
+        except (ConfigError, DataError) as error:
             found = [str(error)]
         if found:
             raise ConfigError(f"{origin}: {'; '.join(found)}")

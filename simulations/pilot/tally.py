@@ -17,6 +17,7 @@ from tempocat.engine.cat.state import EXPIRED, PRETEST, SCORED, STOP_REASONS, UN
 from tempocat.engine.cat.validity import PROVISIONAL, VALIDITIES
 from tempocat.engine.content.audit import ContentAudit
 from tempocat.engine.content.rules import Content
+from tempocat.engine.operations.scale_columns import SCALE_ROW, scale_rows, scale_table
 from tempocat.engine.statistics.totals import Statistics
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.simulations.pilot.outcome import Outcome
@@ -46,6 +47,7 @@ class Tally:
     def __init__(self, version_history: VersionHistory) -> None:
         self._version_history = version_history
         self._rows = bytearray()
+        self._scale_rows = bytearray()
         self._counts = np.zeros(0, _COUNTS)
         self._tests: list[tuple[int, Ints]] = []
         """The version and scored revisions of each test that is to be audited."""
@@ -69,6 +71,8 @@ class Tally:
                 steps = finished.steps[finished.sessions["first"][place] :][: finished.sessions["length"][place]]
                 self._tests.append((int(rows["version"][place]), steps["revision"][steps["role"] == SCORED]))
         self._rows += rows.data
+        if finished.scales is not None:
+            self._scale_rows += scale_rows(finished.scales).tobytes()
 
     def outcome(
         self, statistics: Statistics, columns: Mapping[str, Any], truth: Sequence[Item] | None = None
@@ -91,6 +95,9 @@ class Tally:
                 "version": rows["version"],
             }
         ).fill_nan(None)
+        if scales := self._version_history.pool.scales:
+            by_scale = np.frombuffer(self._scale_rows, SCALE_ROW).reshape(len(rows), len(scales))
+            examinees = examinees.hstack(scale_table(config, scales, by_scale, rows["validity"] != PROVISIONAL))
         items = self._items(statistics, examinees, truth).fill_nan(None)
         return Outcome.measured(config, examinees, items, self._audit())
 

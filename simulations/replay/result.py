@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from tempocat.engine.operations.log import BATCH
+from tempocat.engine.operations.scale_columns import scale_cells, scale_schema
 from tempocat.engine.session.events import FIGURES, History
 from tempocat.engine.session.views import result_of
 from tempocat.engine.statistics.rounds import finished
@@ -35,7 +36,7 @@ class Replay:
     """docs/replay.md describes each column and each entry of `summary`."""
 
     scores: pl.DataFrame
-    """A row a session, in order of arrival: `person, ability, standard_error, score, validity, items`."""
+    """By session, in order of arrival: `person, ability, standard_error, score, validity, items`, and scales."""
     outcome: Outcome
     """The closed sessions and the items, as a simulation gives them."""
     findings: Sequence[str]
@@ -70,9 +71,10 @@ def tabulated(
     histories: Iterable[History], version_history: VersionHistory, statistics: Statistics
 ) -> tuple[pl.DataFrame, Outcome]:
     """The scores in force of these sessions, and the outcome of those that have closed."""
-    histories, tally, parts, persons = iter(histories), Tally(version_history), [pl.DataFrame(schema=_SCORES)], []
+    schema = _SCORES | scale_schema(version_history.pool.scales)
+    histories, tally, parts, persons = iter(histories), Tally(version_history), [pl.DataFrame(schema=schema)], []
     while batch := list(islice(histories, BATCH)):
-        parts.append(pl.DataFrame([_row(history, version_history) for history in batch], _SCORES, orient="row"))
+        parts.append(pl.DataFrame([_row(history, version_history) for history in batch], schema, orient="row"))
         closed = [_as_rescored(history) for history in batch if history.closing]
         tally.add(finished(closed, version_history), [history.opening.version for history in closed])
         persons += [history.opening.person for history in closed]
@@ -82,7 +84,8 @@ def tabulated(
 def _row(history: History, version_history: VersionHistory) -> tuple[Any, ...]:
     result = result_of(history, version_history)
     scored = sum(response.scored for response in result.responses)
-    return result.person, result.ability, result.standard_error, result.score, result.validity.value, scored
+    overall = result.person, result.ability, result.standard_error, result.score, result.validity.value, scored
+    return *overall, *scale_cells(result)
 
 
 def _as_rescored(history: History) -> History:
