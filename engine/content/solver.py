@@ -130,15 +130,10 @@ def _load(programme: Programme, integer: Flags, **options: bool | float | str) -
 def _run(solver: Any) -> None:
     """HiGHS keeps a scheduler for each calling thread, and fails any solve that asks for another number of threads.
 
-    So ours is removed after the solve. Where the host has one, it is left as it is, and the solve goes to a new thread.
+    So ours is removed after the solve. Where the host has another, that stays, and the solve goes to a new thread.
     """
-    hosts_threads = highspy.Highs.getThreadSchedulerNumThreads()
-    if hosts_threads > 1:
+    if solver.run() == highspy.HighsStatus.kError:
         with ThreadPoolExecutor(1) as aside:
-            aside.submit(_run, solver).result()
-        return
-    try:
-        solver.run()
-    finally:
-        if not hosts_threads:
-            highspy.Highs.resetThreadScheduler(True)
+            aside.submit(solver.run).result()
+    else:
+        highspy.Highs.resetGlobalScheduler(True)

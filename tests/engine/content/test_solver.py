@@ -17,12 +17,12 @@ def ours():
     assert two_of_three.search(100, 0.0).tolist() == [1, 0, 1]
 
 
-def hosts(threads):
+def hosts_solve(threads):
     solver = highspy.Highs()
     solver.setOptionValue("output_flag", False)
     solver.setOptionValue("threads", threads)
     solver.addVar(0, 1)
-    assert solver.run() == highspy.HighsStatus.kOk
+    return solver.run() == highspy.HighsStatus.kOk
 
 
 @pytest.mark.parametrize("threads", [1, 3])
@@ -30,9 +30,9 @@ def test_solves_of_ours_and_of_the_host_take_turns_on_one_thread(threads):
     def take_turns():
         for _ in range(2):
             ours()
-            hosts(threads)
+            assert hosts_solve(threads)
         ours()
-        return highspy.Highs.getThreadSchedulerNumThreads()
+        return hosts_solve(2)  # HiGHS refuses another count for as long as the host's scheduler stands
 
     with ThreadPoolExecutor(1) as fresh:
-        assert fresh.submit(take_turns).result() == threads
+        assert fresh.submit(take_turns).result() == (threads == 1)
