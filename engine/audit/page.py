@@ -1,6 +1,7 @@
 """The audit of one session as an HTML page."""
 
 from collections.abc import Sequence
+from itertools import cycle
 
 import polars as pl
 from matplotlib.ticker import MaxNLocator
@@ -14,9 +15,12 @@ def audit_page(result: Result, steps: pl.DataFrame, opening: Sequence[str], endi
     with draw(
         "The ability after each step, within two standard errors, and the difficulty of each scored item."
     ) as plot:
-        axes, ability, error = plot.axes[0], steps["ability"], steps["standard_error"]
-        axes.fill_between(steps["step"], ability - 2 * error, ability + 2 * error, alpha=0.12, linewidth=0)
-        axes.plot(steps["step"], ability, color=COLOURS[0], label="ability")
+        axes = plot.axes[0]
+        lines = steps.partition_by("scale") if result.scales else [steps]
+        for part, colour in zip(lines, cycle(COLOURS)):
+            ability, error = part["ability"], part["standard_error"]
+            axes.fill_between(part["step"], ability - 2 * error, ability + 2 * error, color=colour, alpha=0.12, lw=0)
+            axes.plot(part["step"], ability, color=colour, label=part["scale"][0] if result.scales else "ability")
         scored, right = steps.filter(pl.col("answer_effect").is_not_null()), pl.col("answer") == "right"
         missed = pl.col("answer").is_in(["wrong", "timeout", "skipped"])
         kinds = (

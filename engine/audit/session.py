@@ -14,6 +14,7 @@ from tempocat.engine.audit.earlier import is_earlier, score_differences
 from tempocat.engine.audit.log import named, refuse
 from tempocat.engine.audit.steps import IMPOSSIBLE, Decision, decisions, differences, is_possible, views_of
 from tempocat.engine.cat.core import replay
+from tempocat.engine.cat.scales.workspace import JOINT
 from tempocat.engine.cat.state import UNANSWERED
 from tempocat.engine.config.schema import ConfigSource, Exam
 from tempocat.engine.formats.events import parse_history
@@ -50,7 +51,10 @@ _STEPS = {
 
 @dataclass(frozen=True)
 class Audit:
-    """`str` gives it all in words. docs/replay.md describes the columns of `steps`."""
+    """`str` gives it all in words. docs/replay.md describes the columns of `steps`.
+
+    With several scales, a step's abilities are on its item's own scale.
+    """
 
     result: Result
     steps: pl.DataFrame
@@ -112,7 +116,10 @@ def audit(
     )
     refuse([f"{named(history)}: {difference}" for difference in wrong][:1])
     rows = [_row(decision, history, version_history) for decision in made[: len(history.servings)]]
-    result, steps = result_of(history, version_history), pl.DataFrame(rows, _STEPS)
+    result, steps = (
+        result_of(history, version_history),
+        pl.DataFrame(rows, _STEPS | ({"scale": pl.String} if version_history.pool.scales else {})),
+    )
     return Audit(
         result,
         steps,
@@ -131,15 +138,18 @@ def _row(decision: Decision, history: History, version_history: VersionHistory) 
     row["role"] = "pretest" if serving.side else "withdrawn" if answer and answer.void else "scored"
     if answer and answer.declined:
         row["role"] = "declined"
+    ability, error = reasons.estimate_before(serving, view)
+    if serving.scales:
+        row["scale"] = item.scale
     row["why"] = (
         "Chosen by an earlier release."
         if is_earlier(history)
         else reasons.why_served(before, serving, view, version_history)
     )
     if item.categories == 2 and not serving.side:
-        row["chance"] = probability(view.tables.items[serving.revision], 1, serving.ability)
+        row["chance"] = probability(view.tables.items[serving.revision], 1, ability)
     if answer is None or answer.answer == UNANSWERED:
-        return row | {"ability": serving.ability, "standard_error": serving.standard_error}
+        return row | {"ability": ability, "standard_error": error}
     late = item.is_timeout(answer.seconds)
     marks = ("wrong", "right") if item.categories == 2 else [f"category {n}" for n in range(item.categories)]
     marks = marks[::-1] if item.reversed else marks
@@ -147,17 +157,21 @@ def _row(decision: Decision, history: History, version_history: VersionHistory) 
     row["ability"], row["standard_error"] = _posterior(before, serving, answer, view, version_history)
     if row["role"] == "scored":
         alone = _posterior(before, serving, answer if late else answer._replace(seconds=None), view, version_history)[0]
-        row["answer_effect"], row["time_effect"] = alone - serving.ability, row["ability"] - alone
+        row["answer_effect"], row["time_effect"] = alone - ability, row["ability"] - alone
     return row
 
 
 def _posterior(
     before: History, serving: ItemServed, answer: AnswerRecorded, view: BankSnapshot, version_history: VersionHistory
 ) -> tuple[float, float]:
+    """The ability on the item's scale after this answer, and its standard error."""
     policy = version_history.policy(before.opening.version, view.snapshot.selection_state.versions)
     workspace, steps, sessions = to_arrays(before.extended((serving, answer), 0), policy, view.tables)
     replay(sessions[0], steps[:-1], workspace, policy.compiled_rules, view.tables)
-    return float(sessions["ability"][0]), float(sessions["standard_error"][0])
+    row = sessions[0]
+    if workspace.scales is not None:
+        row = workspace.scales.rows[JOINT, view.tables.entries["scale"][serving.revision]]
+    return float(row["ability"]), float(row["standard_error"])
 
 
 def _ending(history: History, result: Result, version_history: VersionHistory) -> Iterator[str]:
@@ -182,7 +196,7 @@ def _ending(history: History, result: Result, version_history: VersionHistory) -
 
 
 def _told(row: dict[str, Any]) -> str:
-    facts = [row["role"]]
+    facts = [row["role"], *([f"scale {row['scale']}"] if "scale" in row else [])]
     if row["discrimination"] is not None:
         facts.append(f"a = {row['discrimination']:.2f}, b = {row['difficulty']:.2f}")
     if row["chance"] is not None:

@@ -1,9 +1,11 @@
 """Deciding a logged session's steps again, each under the snapshot that it names."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from math import inf, isclose, isnan, nan
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from tempocat.bank.ability.growth import WINDOW
 from tempocat.bank.models import SKIP
@@ -14,7 +16,7 @@ from tempocat.engine.formats.snapshots import parse_snapshot
 from tempocat.engine.operations.log import Log
 from tempocat.engine.session.corrections import rescoring
 from tempocat.engine.session.decision import decide
-from tempocat.engine.session.events import Event, History, ItemServed, LearnerPast, SessionEnded
+from tempocat.engine.session.events import Event, History, ItemServed, LearnerPast, ScaleFigures, SessionEnded
 from tempocat.engine.session.learners import scale_names
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.engine.versions.snapshot import BankSnapshot
@@ -129,6 +131,9 @@ def is_possible(history: History, version_history: VersionHistory) -> bool:
         return False
     if not all(_is_whole(event.past, version_history) for event in (opening, *history.rescorings) if event.past):
         return False
+    with_scales: list[Any] = [*history.servings, *filter(None, [closing]), *history.rescorings]
+    if any(len(event.scales) != len(version_history.pool.scales) for event in with_scales):
+        return False
     if len(opening.scale_priors) not in (0, len(version_history.pool.scales)):
         return False
     answered = list(zip(history.servings, history.answers, strict=False))
@@ -158,7 +163,14 @@ def figure_difference(logged: Event, decided: Event, names: Iterable[str] = _FIG
         was = nan if was is None else was
         if not (isclose(was, now, rel_tol=TOLERANCE, abs_tol=TOLERANCE) or (isnan(was) and isnan(now))):
             return f"the log has {_FIGURES[name]} of {was:.10g}, and the answers give {now:.10g}"
+    was, now = _scale_numbers(logged), _scale_numbers(decided)
+    if was and not np.allclose(was, now, TOLERANCE, TOLERANCE, equal_nan=True):
+        return "the log has other figures for a scale than the answers give"
     return None
+
+
+def _scale_numbers(event: Event) -> list[Sequence[float]]:
+    return [scale.numbers() if isinstance(scale, ScaleFigures) else scale for scale in getattr(event, "scales", ())]
 
 
 def _told(event: ItemServed | SessionEnded, version_history: VersionHistory) -> str:

@@ -18,6 +18,7 @@ from tempocat.engine.cat.state import UNANSWERED
 from tempocat.engine.formats.blobs import ARCHIVE_ROLE, ROLE
 from tempocat.engine.live.maintenance import shared_norms
 from tempocat.engine.operations.log import BATCH, Address, Log
+from tempocat.engine.operations.scale_columns import scale_cells, scale_schema
 from tempocat.engine.operations.trail import Trails
 from tempocat.engine.session.events import History
 from tempocat.engine.session.views import ItemState, result_of
@@ -92,7 +93,7 @@ def export_results(
     """Write a row for each session, or each of `sessions`, with the score in force."""
     log.check_archive()
     batches = _batches(log, partial(_result, shared_norms(log.store)), progress, sessions)
-    unforked_stream(_write_rows, batches, RESULTS, out)
+    unforked_stream(_write_rows, batches, RESULTS | scale_schema(log.version_history.pool.scales), out)
 
 
 def _batches(log: Log, rows: Rows, progress: Progress | None, sessions: Sequence[str] | None = None) -> Iterator[Batch]:
@@ -163,4 +164,4 @@ def _result(norms: Norms, history: History, version_history: VersionHistory) -> 
         "speed": result.speed and result.speed.index,
         "passed": None if result.passed is None else int(result.passed),
     }
-    yield tuple(derived[name] if name in derived else getattr(result, name) for name in RESULTS)
+    yield (*(derived[name] if name in derived else getattr(result, name) for name in RESULTS), *scale_cells(result))

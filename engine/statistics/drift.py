@@ -30,7 +30,7 @@ class DriftMonitor:
 
     def __init__(self, version_history: VersionHistory) -> None:
         self._version_history, self._pool = version_history, version_history.pool
-        self.detectors = DriftDetectors()
+        self.detectors = DriftDetectors(max(len(self._pool.scales), 1))
         self.norms = Norms()
         self.raised: list[int] = []
         """The items that the last `update` alarmed."""
@@ -59,11 +59,13 @@ class DriftMonitor:
 
         Only valid ones reach the detectors, and without their rapid guesses.
         """
+        self.norms.sessions += len(finished.sessions)
+        scales = len(self.detectors.population)
+        finished = finished.by_scale(self._pool.tables.entries)
         sessions, steps, tables = finished.sessions, finished.steps, self._pool.tables
         numbers = tables.entries["item"][steps["revision"]]
         timed = has_time(steps, tables.items)
         self.norms.add(numbers[timed].astype(np.int64), steps["seconds"][timed])
-        self.norms.sessions += len(sessions)
         read = (steps["role"] == SCORED) & (steps["answer"] != UNANSWERED)
         read &= np.repeat(sessions["validity"] == VALID, sessions["length"])
         if (rapid := read & rapid_steps(finished, tables.items)).any():
@@ -81,12 +83,14 @@ class DriftMonitor:
         for name in _POSTERIOR:
             sessions_read[name] = sessions[name]
         if closed_at is not None:  # a stretch of the log comes shard by shard
+            closed_at = closed_at.repeat(scales)
             sessions_read["at"] = closed_at
             self.norms.until = float(closed_at.max(initial=self.norms.until))
             sessions_read = sessions_read[closed_at.argsort(kind="stable")]
+        is_read = sessions_read["length"].reshape(-1, scales).any(axis=1).repeat(scales)
         settings = (config.prior.mean, config.prior.sd), config.monitor.false_alarm_rate
         self.raised = self.detectors.update(
-            sessions_read[sessions_read["length"] > 0], answers, tables.items, self._pool.revisions, *settings
+            sessions_read[is_read], answers, tables.items, self._pool.revisions, *settings
         )
 
     def alarms(self, numbers: Sequence[int]) -> list[Alarm]:
