@@ -35,7 +35,7 @@ _STARTED = Layout(
     "a session's start",
     (
         *("format", "person", "attempt", "version", "at", "prior_mean", "prior_sd"),
-        *("extra_time", "untimed", "seen", "only", "server_timed", "past", "scale_priors"),
+        *("extra_time", "untimed", "seen", "only", "server_timed", "past", "scale_priors", "groups"),
     ),
 )
 _SERVED = Layout(

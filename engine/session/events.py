@@ -45,6 +45,10 @@ class LearnerPast(NamedTuple):
     scales: Sequence[ScalePast]
 
 
+Groups = Sequence[tuple[str, str]]
+"""An examinee's groups, as pairs of a name and a value such as ("language", "other"), sorted by name."""
+
+
 class SessionStarted(NamedTuple):
     """Who sits the test, under which bank version and on what conditions."""
 
@@ -73,6 +77,9 @@ class SessionStarted(NamedTuple):
         """With this past, and the mean and SD that it gives on each scale, or on all alike."""
         mean, sd = (sum(column) / len(priors) for column in zip(*priors, strict=True))
         return self._replace(past=past, prior_mean=mean, prior_sd=sd, scale_priors=priors if len(priors) > 1 else ())
+
+    groups: Groups = ()
+    """For studies of fairness. Neither selection nor scoring reads them."""
 
 
 class ItemServed(NamedTuple):
