@@ -39,11 +39,14 @@ class _Finding(NamedTuple):
 
 
 class PretestFairness:
-    """Groups are numbered as they first appear. A group is one value of one name, such as language = other."""
+    """A group is one value of one name, such as language = other.
+
+    Groups are numbered as they first appear. A test of several scales numbers them anew on each.
+    """
 
     def __init__(self) -> None:
         self.keys = np.zeros((0, 2), np.int64)
-        """For each group, the hashes of its name and of its value."""
+        """For each group, the hashes of its scale and name, and of its value."""
         self.labels: list[str] = []
         """For each group, its name and value in words; empty while it is too small to be compared."""
         self.sessions = np.zeros(0, np.int64)
@@ -58,13 +61,15 @@ class PretestFairness:
 
     def update(self, finished: SessionBatch, groups: Sequence[Groups], pool: Pool, prior: PriorSettings) -> None:
         """Count the pretest responses of valid sessions. `groups` has an entry for each session."""
-        sessions = finished.sessions
-        usable = (sessions["validity"] == VALID) & np.isfinite(sessions["accuracy_ability"])
-        for session, own_groups in zip(sessions[usable], (groups[n] for n in np.flatnonzero(usable)), strict=True):
-            steps = finished.steps[session["first"] : session["first"] + session["length"]]
+        scales = max(len(pool.scales), 1)
+        by_scale = finished.by_scale(pool.tables.entries)
+        sessions = by_scale.sessions
+        for row in np.flatnonzero((sessions["validity"] == VALID) & np.isfinite(sessions["accuracy_ability"])).tolist():
+            session = sessions[row]
+            steps = by_scale.steps[session["first"] : session["first"] + session["length"]]
             steps = steps[(steps["role"] == PRETEST) & (steps["answer"] != UNANSWERED) & (steps["category"] >= 0)]
-            for name, value in own_groups:
-                if (group := self._number(name, value)) is None:
+            for name, value in groups[row // scales]:
+                if (group := self._number(name, value, row % scales)) is None:
                     continue
                 stratum = self._stratum(session, group, prior)
                 for revision, category in steps[["revision", "category"]].tolist():
@@ -87,9 +92,9 @@ class PretestFairness:
         )
         return replace(item, status=Status.CALIBRATED, note=Note.of(Cause.LARGE_DIF, text))
 
-    def _number(self, name: str, value: str) -> int | None:
+    def _number(self, name: str, value: str, scale: int) -> int | None:
         """The group's number, with one more session counted in it. None if there are too many groups."""
-        key = _hash(name), _hash(value.casefold())
+        key = _hash(f"{scale} {name}"), _hash(value.casefold())
         same_name = self.keys[:, 0] == key[0]
         found = np.flatnonzero(same_name & (self.keys[:, 1] == key[1]))
         group = int(found[0]) if len(found) else len(self.keys)
