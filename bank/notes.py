@@ -12,6 +12,8 @@ class Cause(Enum):
     """Its pretest reached the cap on responses without a verdict."""
     NO_COMMON_ABILITY = auto()
     """A cold start cannot calibrate it, since the answers to different items are unrelated."""
+    LARGE_DIF = auto()
+    """Its pretest showed that equally able groups score differently on it."""
 
 
 class Note(str):

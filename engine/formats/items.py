@@ -40,6 +40,7 @@ _CAUSES = {
     2: Cause.WITHDRAWN_ON_ALARM,
     3: Cause.NEEDS_REVIEW,
     4: Cause.NO_COMMON_ABILITY,
+    5: Cause.LARGE_DIF,
 }
 _CAUSE_CODES = {cause: code for code, cause in _CAUSES.items()}
 _NOTES_IN_FORMAT_1 = {  # it stored no cause, and wrote notes that began so

@@ -94,14 +94,15 @@ function drawExposure({ cap, curve, unused, highest }, items) {
   fill("highest", highest, () => table(highest, [ID, DIFFICULTY, EXPOSURE, BUTTONS], "No item is in production yet."));
 }
 
-function drawPretests({ pretests, cutoff, items, cold_start: cold }) {
+function drawPretests({ pretests, cutoff, items, cold_start: cold, large_dif: held }) {
   const waiting = items.pretest + items.calibrated - pretests.length;
   const rule = cold
     ? `Cold start: the bank is calibrated once nearly every item has ${whole(cold.needed)} responses. Until then scores are provisional.`
     : `An item is calibrated once its criterion falls to ${cutoff}.`;
   $("pretest-note").textContent = rule + (waiting ? ` ${whole(waiting)} more are not shown.` : "");
   fill("cold", cold, () => (cold ? progressBar(cold.progress) : []));
-  const progress = ({ status, criterion, responses }) => {
+  const progress = ({ id, status, criterion, responses }) => {
+    if (held.includes(id)) return element("span", { className: "flag" }, "Large DIF");
     if (status === "calibrated" && criterion > cutoff) return element("span", { className: "flag" }, "Needs review");
     const share = cold ? responses / cold.needed : criterion ? cutoff / criterion : 0;
     return progressBar(status === "calibrated" ? 1 : Math.min(share, 0.99));

@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 
 from tempocat.bank.items import Status
 from tempocat.bank.monitoring.alarms import Alarm
+from tempocat.bank.notes import Cause, cause_of
 from tempocat.compiled import Ints
 from tempocat.engine.cat.rules import scored_revisions
 from tempocat.engine.cat.state import StopReason
@@ -75,6 +76,7 @@ class Overview(BaseModel):
     exposure: Exposure
     cutoff: float
     pretests: list[ItemState] = Field(description="Up to 200: those that await approval, then the furthest along.")
+    large_dif: list[str] = Field(description="The ids of the items that await approval because of large DIF.")
     cold_start: ColdStart | None = Field(description="Null once the bank has production items.")
     removed: list[ItemState] = Field(description="The 50 that were last rejected or retired. A note says why.")
     watching: bool = Field(description="Whether the config lets alarms be raised.")
@@ -131,6 +133,7 @@ class Overseer:
             exposure=self._exposure(exposed),
             cutoff=manager.config.pretest.cutoff,
             pretests=self._states([name for *_, name in tried[:_PRETESTS]]),
+            large_dif=[item.id for item in items if cause_of(item.note) is Cause.LARGE_DIF],
             cold_start=self._cold_start(tallies["responses"]),
             removed=self._states([name for _, name in nlargest(_REMOVED, removed)]),
             watching=manager.config.monitor.enabled,
