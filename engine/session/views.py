@@ -128,6 +128,8 @@ class Result:
     """The share of scored answers that were not rapid guesses. None if there were no times to judge them by."""
     scales: dict[str, ScaleResult] = field(default_factory=dict, hash=False)
     """By name, in a test with several. `ability` is then their mean, and so is `score` unless each must pass."""
+    groups: dict[str, str] = field(default_factory=dict, hash=False)
+    """As the host gave them to `start`. No score uses them."""
 
     @property
     def passed(self) -> bool | None:
@@ -179,6 +181,7 @@ def result_of(history: History, version_history: VersionHistory, norms: Norms | 
         session=history.id,
         person=opening.person,
         attempt=opening.attempt,
+        groups=dict(opening.groups),
         ability=last.ability,
         standard_error=last.standard_error,
         score=score,
