@@ -1,11 +1,13 @@
 """A batch of responses, as the parallel arrays that calibration, scoring and replay work on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tempocat.bank.items import Item
 from tempocat.errors import DataError
 
 Timeouts = Literal["wrong", "zero"]
@@ -43,6 +45,13 @@ class Responses:
         """The same persons and items, with these of the responses."""
         arrays = {field.name: getattr(self, field.name) for field in fields(self)}
         return replace(self, **{name: rows[kept] for name, rows in arrays.items() if isinstance(rows, np.ndarray)})
+
+
+def without_declined(responses: Responses, items: Sequence[Item]) -> Responses:
+    """The responses less the skips and timeouts, for a test in which those are missing. `items` match their own."""
+    usual = np.array([item.time_limit or np.inf for item in items])[responses.item]
+    limits = np.where(np.isfinite(responses.time_limit), responses.time_limit, usual)
+    return responses.only((responses.answer >= 0) & ~(responses.seconds >= limits))
 
 
 def check_stakes(stakes: str) -> None:

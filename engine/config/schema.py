@@ -165,7 +165,6 @@ class SessionSettings(ConfigSection):
     expire_after: Positive = 86_400.0
     max_delays: int = Field(3, ge=0)
     max_delay_seconds: Positive = 90.0
-    repeat_items: bool = False
 
 
 class Learners(ConfigSection):

@@ -21,7 +21,7 @@ from tempocat.bank.calibration.batch.inputs import (
     uncalibrated,
 )
 from tempocat.bank.calibration.batch.one_scale import fit_scale
-from tempocat.bank.calibration.batch.partial_credit import PARTIAL_CREDIT_FAMILIES, as_partial_credit, count_categories
+from tempocat.bank.calibration.batch.partial_credit import PARTIAL_CREDIT_FAMILIES, as_partial_credit, with_categories
 from tempocat.bank.calibration.batch.timing import with_item_times, with_loadings
 from tempocat.bank.calibration.times.learning import find_rapid_guesses
 from tempocat.bank.files import FileFormats, ResponseFormat, ResponseSource, read_bank, read_responses, split_formats
@@ -87,16 +87,7 @@ def calibrate(
     if anchors is not None and fixed.keys().isdisjoint(batch.items):
         raise DataError("no calibrated item of the anchors has responses, so nothing ties the new items to their scale")
     items = items_to_calibrate(batch, known, fixed, credits, non_decision_time)
-    undeclared = set(batch.items) - declared.keys()
-    counts = dict.fromkeys(undeclared, categories or 2)
-    if usual is None:
-        counts = count_categories(batch, undeclared, may_be_codes=model == "auto")
-    undecided = {name for name, number in counts.items() if number > 2 and model == "auto"}
-    counts |= declared
-    items = [
-        item if item.id in fixed or item.has_credits else as_partial_credit(item, model, counts[item.id])
-        for item in items
-    ]
+    items, undecided = with_categories(batch, items, model, None if usual is None else categories or 2)
     copied = _attributes(responses, attributes, options)
     items = [
         replace(item, attributes={**item.attributes, **copied[item.id]}) if item.id in copied else item
@@ -128,6 +119,8 @@ def calibrate(
     if progress:
         progress(100, 100)
     estimated = [item for fit in fits.values() for item in fit.items]
+    if categories:
+        known = {name: _like_the_others(item, estimated, categories) for name, item in known.items()}
     found = Calibration.of(_whole_bank(batch.items, estimated, known, fixed), fits, correlations)
     _warn(found, estimated)
     return found
@@ -204,6 +197,14 @@ def _columns(responses: ResponseSource) -> list[Item]:
     """An item for each column of a matrix, so that the bank lines up with it even if a column is blank."""
     first_row = responses[0] if isinstance(responses, np.ndarray | list) and len(responses) else ()
     return [Item(name) for name in numbered(np.size(first_row))]
+
+
+def _like_the_others(item: Item, estimated: list[Item], categories: int) -> Item:
+    """A blank item that names no categories gets these, and the model of the estimated ones. Others are unchanged."""
+    if item.discrimination is not None or not item.is_right_or_wrong:
+        return item
+    model = next((each.model for each in estimated if each.is_partial_credit), Model.GRM)
+    return as_partial_credit(item, model, categories)
 
 
 def _whole_bank(

@@ -100,7 +100,9 @@ def _correlated(solution: Solution, coefficients: Floats) -> list[DependentPair]
     critical_z = -ndtri(_FALSE_ALARMS / tests)
     moments = _score_moments(curves, np.array([item.categories for item in inputs.items]))
     partners, correlations = _partners(sample.starts, sample.item, sample.category, places, *moments, critical_z)
-    found = np.flatnonzero(correlations > _DEPENDENT).tolist()
+    # An error in a person's ability pushes the residuals of a rising and a falling item the same way.
+    same_sign = coefficients[:, SLOPE] * coefficients[partners, SLOPE] > 0
+    found = np.flatnonzero((correlations > _DEPENDENT) & same_sign).tolist()
     return _ordered(inputs, {(item, int(partners[item])): float(correlations[item]) for item in found})
 
 

@@ -31,7 +31,25 @@ class PartialCreditChoice(NamedTuple):
     """A row of the model comparison for each candidate."""
 
 
-def count_categories(responses: Responses, names: Collection[str], may_be_codes: bool) -> dict[str, int]:
+def with_categories(
+    responses: Responses, items: Sequence[Item], model: str, usual: int | None
+) -> tuple[list[Item], set[str]]:
+    """The items with their categories and partial-credit models, and the ids of those whose model `auto` must choose.
+
+    A blank item that names no categories gets the `usual` number, or without that as many as its responses show.
+    """
+    undeclared = {item.id for item in items if item.discrimination is None and item.is_right_or_wrong}
+    counts = dict.fromkeys(undeclared, usual) if usual else _count_categories(responses, undeclared, model == "auto")
+    items = [
+        as_partial_credit(item, model, counts.get(item.id, item.categories))
+        if item.discrimination is None and not item.has_credits
+        else item
+        for item in items
+    ]
+    return items, {name for name, count in counts.items() if count > 2 and model == "auto"}
+
+
+def _count_categories(responses: Responses, names: Collection[str], may_be_codes: bool) -> dict[str, int]:
     """How many categories each of the named items has, judged by its highest score.
 
     Where most items share one answer scale, an item whose answers thin out before its end is taken to share it too.
