@@ -138,7 +138,7 @@ def _row(decision: Decision, history: History, version_history: VersionHistory) 
     row["role"] = "pretest" if serving.side else "withdrawn" if answer and answer.void else "scored"
     if answer and answer.declined:
         row["role"] = "declined"
-    ability, error = reasons.estimate_before(serving, view)
+    ability, error = serving.estimate_on(view.tables.entries["scale"][serving.revision])
     if serving.scales:
         row["scale"] = item.scale
     row["why"] = (

@@ -2,7 +2,10 @@
 
 import logging
 
-from tempocat.bank.items import Status
+import numpy as np
+
+from tempocat.bank.items import Item, Status
+from tempocat.bank.pool import Pool
 from tempocat.compiled import Ints
 from tempocat.engine.cat.state import SessionBatch
 from tempocat.engine.cat.validity import PROVISIONAL
@@ -18,30 +21,24 @@ _READY_SHARE = 0.9  # of a cold start's items
 def first_calibration(
     log: SessionBatch, version_history: VersionHistory, revisions: Ints, config: Config
 ) -> Version | None:
-    """The version that ends a cold start on these `revisions`, or notes why it cannot. None if it is too soon."""
-    log, pool = log.only(log.sessions["validity"] == PROVISIONAL), version_history.pool
-    needed, minimum = config.pretest.cold_start_responses, int(_READY_SHARE * len(revisions))
-    if len(log.steps) < needed * max(minimum, 2):
-        return None
-    from tempocat.bank.calibration.recalibration import cold_start
-    from tempocat.bank.calibration.times.learning import find_rapid_guesses
+    """The version that ends a cold start on these `revisions`, or notes why it cannot. None if it is too soon.
 
-    responses = responses_of(log, pool)
-    if guesses := find_rapid_guesses(responses, [pool[name] for name in responses.items]):
-        responses = responses.only(~guesses.rapid)
-    items = cold_start(
-        responses,
-        [pool.revisions[revision] for revision in revisions],
-        needed=needed,
-        minimum=minimum,
-        length=config.stop.max_items,
-        timeouts_zero=config.time.timeouts == "zero",
-        mean=config.prior.mean,
-        sd=config.prior.sd,
-    )
-    if not items:
-        return None
-    sessions = f"{len(log.sessions):,} sessions"
+    With several scales, `log` is split by scale. Each is calibrated by itself, and they all end together.
+    """
+    log, pool = log.only(log.sessions["validity"] == PROVISIONAL), version_history.pool
+    count = max(len(pool.scales), 1)
+    items: list[Item] = []
+    for scale in range(count):
+        own = (np.arange(len(log.sessions)) % count == scale) & (log.sessions["length"] > 0)
+        own_revisions = revisions[pool.tables.entries["scale"][revisions] == scale]
+        found = _calibrated(log.only(own), pool, own_revisions, config, -(-config.stop.max_items // count))
+        if not found:
+            return None
+        if not any(item.status is Status.PRODUCTION for item in found):
+            items = found
+            break
+        items += found
+    sessions = f"{len(log.sessions) // count:,} sessions"
     if not any(item.status is Status.PRODUCTION for item in items):
         reason = f"The cold start promotes nothing after {sessions}: {items[0].note}."
         logging.getLogger("tempocat").warning("%s", reason)
@@ -55,3 +52,27 @@ def first_calibration(
             "The cold start goes on after %s, since its sound items cannot make the test: %s", sessions, error
         )
         return None
+
+
+def _calibrated(log: SessionBatch, pool: Pool, revisions: Ints, config: Config, length: int) -> list[Item] | None:
+    """The items of one scale that change, as `cold_start` gives them. `length` is its share of a test."""
+    needed = config.pretest.cold_start_responses
+    minimum = int(_READY_SHARE * len(revisions))
+    if len(log.steps) < needed * max(minimum, 2):
+        return None
+    from tempocat.bank.calibration.recalibration import cold_start
+    from tempocat.bank.calibration.times.learning import find_rapid_guesses
+
+    responses = responses_of(log, pool)
+    if guesses := find_rapid_guesses(responses, [pool[name] for name in responses.items]):
+        responses = responses.only(~guesses.rapid)
+    return cold_start(
+        responses,
+        [pool.revisions[revision] for revision in revisions],
+        needed=needed,
+        minimum=minimum,
+        length=length,
+        timeouts_zero=config.time.timeouts == "zero",
+        mean=config.prior.mean,
+        sd=config.prior.sd,
+    )
