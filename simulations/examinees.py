@@ -5,6 +5,7 @@ from math import cos, exp, isnan, log, pi, sqrt
 import numpy as np
 
 from tempocat.bank.models import SKIP, best_category, draw, evidence, turned
+from tempocat.bank.models.lognormal import draw_seconds, has_times
 from tempocat.bank.scales import MAX_SCALES
 from tempocat.compiled import Floats, Record, Records, inline_kernel, kernel
 from tempocat.engine.cat.draws import ANSWER, TIME, derive, uniform
@@ -56,13 +57,31 @@ def answer(examinee: Record, item: Record, number: int, scale: int = 0) -> tuple
     """
     first, second = uniform(examinee.seed, ANSWER, number), uniform(examinee.seed, TIME, number)
     category, seconds = draw(item, examinee.ability + examinee.offsets[scale], first, second)
-    if isnan(seconds) and examinee.usual_seconds:
+    if has_times(item.times):
+        seconds = _log_normal_seconds(examinee, item, number, category, scale)
+    elif isnan(seconds) and examinee.usual_seconds:
         # Log-logistic with shape 4. It stays under any limit, since the item's model knows no timeouts.
         usual = min(examinee.usual_seconds, item.time_limit / 2)
         seconds = min(usual * sqrt(sqrt(second / (1.0 - second))), 0.99 * item.time_limit)
     if examinee.behaviour != MODEL:
         category, seconds = _misbehave(examinee, item, number, category, seconds)
     return turned(item, category), seconds, 0.0 if isnan(seconds) else min(seconds, item.time_limit)
+
+
+@kernel
+def _log_normal_seconds(examinee: Record, item: Record, number: int, category: int, scale: int) -> float:
+    """Only the lowest category can be a timeout, since the item's calibration counted timeouts as that."""
+    own = derive(examinee.seed, TIME, -1)
+    ability = examinee.ability + examinee.offsets[scale] + item.times.time_disturbance * _normal(own, -2)
+    right = category == best_category(item)
+    seconds = draw_seconds(item.times, right, ability, _normal(own, -1), _normal(own, number))
+    return float(min(seconds, 0.99 * item.time_limit if category else item.time_limit))
+
+
+@kernel
+def _normal(seed: int, number: int) -> float:
+    """A standard normal draw, by the method of Box and Muller."""
+    return sqrt(-2 * log(uniform(seed, ANSWER, number))) * cos(2 * pi * uniform(seed, TIME, number))
 
 
 @kernel

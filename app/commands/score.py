@@ -34,6 +34,10 @@ def score(
     lower: Annotated[float | None, typer.Option(help="The lowest ability.", show_default="mean − 8 SD")] = None,
     upper: Annotated[float | None, typer.Option(help="The highest ability.", show_default="mean + 8 SD")] = None,
     timeouts: Annotated[Literal["wrong", "zero"] | None, typer.Option(help=TIMEOUTS_HELP, show_default="wrong")] = None,
+    stakes: Annotated[
+        Literal["high", "low"] | None,
+        typer.Option(help="With low, rapid guesses are left out and log-normal times may count.", show_default="high"),
+    ] = None,
     accuracy_only: Annotated[bool, typer.Option("--accuracy-only", help="Ignore how long answers took.")] = False,
     out: Out = None,
     *,
@@ -54,6 +58,7 @@ def score(
             lower=lower,
             upper=upper,
             timeouts=timeouts,
+            stakes=stakes,
             accuracy_only=accuracy_only,
             progress=progress,
             **cast("FileFormats", {**response_format, **bank_format}),

@@ -3,7 +3,7 @@
 Live sessions, files of responses and calibration all go through `follow`, so they judge every answer alike.
 """
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,8 +21,10 @@ from tempocat.bank.models.lognormal import (
 )
 from tempocat.compiled import Flags, Floats, Ints, Record, Records, inline_kernel, kernel, predicate
 
-LEAST_EFFORT = 0.9
-"""With a smaller share of engaged answers, and two rapid guesses or more, a person is flagged (Wise and Kong, 2005)."""
+if TYPE_CHECKING:  # it imports polars, which a live test does without
+    from tempocat.bank.ability.patterns import ResponsePatterns
+
+_LEAST_EFFORT = 0.9  # Wise and Kong (2005)
 
 
 class Paces(NamedTuple):
@@ -62,6 +64,12 @@ def follow(pace: Record, item: Record, answer: int, seconds: float, mean: float,
 
 
 @predicate
+def too_many_guesses(guesses: Any, answers: Any) -> Any:
+    """Whether a person is flagged for so many rapid guesses among so many answers. One alone may be a slip."""
+    return (guesses > 1) & (answers - guesses < _LEAST_EFFORT * answers)
+
+
+@predicate
 def are_guesses(rapid: Any, right: Any) -> Any:
     """Whether a person's `rapid` answers look like guesses. If nearly all are `right`, they were known beforehand."""
     return 5 * right < 4 * rapid
@@ -81,6 +89,15 @@ def follow_all(items: Records, rows: Records, starts: Ints, priors: Floats) -> P
     if items["times"]["time_spread"].any():
         _follow_each(items, rows, starts, priors, found.rapid, found.paces)
     return found
+
+
+def efforts(patterns: "ResponsePatterns", rapid: Flags) -> Floats:
+    """Each person's share of answers that are not `rapid`. NaN if none of their answers could be judged."""
+    has_spread = patterns.items["times"]["time_spread"] > 0
+    if not has_spread.any():
+        return np.full(len(patterns.starts) - 1, np.nan)
+    judged = patterns.per_person(has_spread[patterns.rows["item"]] & (patterns.rows["seconds"] > 0)) > 0
+    return np.where(judged, 1 - patterns.per_person(rapid) / np.maximum(np.diff(patterns.starts), 1), np.nan)
 
 
 def is_right(items: Records, item: NDArray[np.integer], answers: NDArray[np.integer]) -> Flags:

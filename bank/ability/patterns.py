@@ -59,6 +59,10 @@ class ResponsePatterns(NamedTuple):
         """The person of each row."""
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
+    def per_person(self, chosen: Flags) -> Ints:
+        """For each person, how many of their rows are chosen."""
+        return np.diff(np.concatenate([[0], np.cumsum(chosen)])[self.starts])
+
     def only(self, kept: Flags) -> Self:
         """The same people, with these of their rows."""
         return self._replace(rows=self.rows[kept], starts=np.concatenate([[0], np.cumsum(kept)])[self.starts])

@@ -48,6 +48,8 @@ RESPONSE = np.dtype(
         ("offset", np.float64),  # with several scales, the ability on its item's scale less the one being judged
     ]
 )
+LEFT_OUT = -1
+"""The category of a response that counts towards the length, but is no evidence. No estimator may be given it."""
 
 HERMITE_POINTS, HERMITE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 """Five-point Gauss-Hermite quadrature for a standard normal. The weights are not normalised."""
@@ -106,6 +108,8 @@ def begin(grid: Record, prior_mean: float, prior_sd: float, start: float, spacin
 @kernel
 def absorb(grid: Record, item: Record, curves: Floats, first: int, category: int, residual: float) -> None:
     """Multiply in one response, whose item is tabulated from row `first` of `curves`. `update_moments` must follow."""
+    if category == LEFT_OUT:
+        return
     weights = grid.weights
     ramp = grid.ramp
     chances = curves[first + category]
@@ -209,7 +213,8 @@ def _evaluate(grid: Record, items: Records, responses: Records, count: int, time
         for position in range(count):
             response = responses[position]
             residual = response.residual if timed else np.nan
-            total += log_likelihood(items[response.item], response.category, residual, ability)
+            if response.category != LEFT_OUT:
+                total += log_likelihood(items[response.item], response.category, residual, ability)
         grid.weights[node] = total
         peak = max(peak, total)
     first, last = NODES, 0

@@ -11,7 +11,7 @@ from math import exp, isnan, sqrt
 import numpy as np
 from scipy.special import xlogy
 
-from tempocat.bank.ability.pace import LEAST_EFFORT, follow_all, guessed, is_right
+from tempocat.bank.ability.pace import efforts, follow_all, guessed, is_right, too_many_guesses
 from tempocat.bank.ability.patterns import ResponsePatterns
 from tempocat.bank.calibration.times.fitting import TimeSample
 from tempocat.bank.calibration.times.rapid_guesses import screen, with_times
@@ -62,9 +62,8 @@ def signs_of(patterns: ResponsePatterns, scored: Flags, abilities: Floats, mean:
     fits = np.empty(count)
     _person_fits(*patterns.only(scored[rows["item"]] & ~guesses), abilities, fits)
     answers, guess_counts = np.diff(patterns.starts), np.bincount(owners[guesses], minlength=count)
-    judged = np.bincount(owners, (rows["seconds"] > 0) & (times["time_spread"] > 0)[rows["item"]], count) > 0
-    efforts = np.where(judged, 1 - np.bincount(owners[rapid], minlength=count) / np.maximum(answers, 1), np.nan)
-    lacking = (guess_counts > 1) & (answers - guess_counts < LEAST_EFFORT * answers)
+    shares = efforts(patterns, rapid)
+    lacking = too_many_guesses(guess_counts, answers)
     guess_z = lacking * np.maximum(_excess(guess_counts, _USUAL_RAPID * answers), _FAR_OUT)
 
     found = []
@@ -89,7 +88,7 @@ def signs_of(patterns: ResponsePatterns, scored: Flags, abilities: Floats, mean:
                 time_ratio=exp(slowness[person]) if timed else None,
                 fast_right=int(fast_right[person]) if timed else None,
                 person_fit=None if isnan(fit) else fit,
-                effort=float(efforts[person]) if judged[person] else None,
+                effort=None if isnan(shares[person]) else float(shares[person]),
             )
         )
     return found

@@ -9,8 +9,10 @@ from math import nan
 
 from tempocat.bank.ability.posterior import quadrature
 from tempocat.bank.models import evidence, turned
+from tempocat.bank.models.lognormal import reset
 from tempocat.bank.pool import Tables
 from tempocat.compiled import Record, Records, inline_kernel, kernel
+from tempocat.engine.cat.effort import follow_pace, pass_message
 from tempocat.engine.cat.estimation import absorb_last, start_posterior, update_accuracy_posterior
 from tempocat.engine.cat.reporting import guard_against_quitting, report
 from tempocat.engine.cat.routing import pretest_is_due, route
@@ -60,6 +62,7 @@ def _start(session: Record, workspace: Workspace, rules: Record, tables: Tables)
     session.elapsed = 0.0
     session.stalling = False
     session.lateness = session.guessing = 0.0
+    reset(session.pace)
     start_posterior(session, workspace.grid[WITH_TIME], workspace.responses, rules, tables)
     start_scales(workspace.scales, session, rules, tables)
 
@@ -85,7 +88,11 @@ def _record(session: Record, step: Record, workspace: Workspace, compiled_rules:
     if rules.content != NO_CONTENT:
         workspace.given[session.scored] = _column(compiled_rules, step.revision)
     session.scored += 1
+    if rules.low_stakes or rules.is_paced:
+        follow_pace(session, item, response, rules)
     if workspace.scales is None:
+        if rules.low_stakes:
+            pass_message(session, workspace.grid[WITH_TIME])
         absorb_last(session, workspace.grid[WITH_TIME], workspace.responses, tables)
     else:
         absorb_in_scale(workspace.scales, session, response, tables)

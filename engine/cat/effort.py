@@ -8,11 +8,45 @@ from math import nan
 
 import numpy as np
 
-from tempocat.bank.ability.pace import follow, is_judged
-from tempocat.bank.models.lognormal import PACE, guess_chance, has_times, reset
-from tempocat.compiled import Flags, Records, kernel
+from tempocat.bank.ability.pace import are_guesses, follow, is_judged, too_many_guesses
+from tempocat.bank.ability.posterior import LEFT_OUT, set_message
+from tempocat.bank.models.credits import best_category, turned
+from tempocat.bank.models.lognormal import PACE, ability_message, guess_chance, has_times, reset
+from tempocat.compiled import Flags, Record, Records, inline_kernel, kernel
 from tempocat.engine.cat.state import SCORED, UNANSWERED, SessionBatch
 from tempocat.engine.cat.validity import RAPID_GUESSING, is_at_once
+
+
+@kernel
+def follow_pace(session: Record, item: Record, response: Record, rules: Record) -> None:
+    """Take a scored response's time into the session's pace. Under low stakes, a rapid guess is left out."""
+    rapid = follow(session.pace, item, response.answer, response.seconds, session.prior_mean, session.prior_sd)
+    if rapid and rules.low_stakes:
+        response.category, response.residual = LEFT_OUT, nan
+
+
+@inline_kernel
+def pass_message(session: Record, grid: Record) -> None:
+    """Let the session's log-normal times into its posterior, if they say anything. `update_moments` must follow."""
+    precision, shift = ability_message(session.pace)
+    if precision > 0.0:
+        set_message(grid, precision, shift)
+        session.has_message = True
+
+
+@kernel
+def lacks_effort(session: Record, items: Records, responses: Records) -> bool:
+    """Whether too many of the scored `RESPONSE` rows are rapid guesses. It works `session.pace` out afresh."""
+    reset(session.pace)
+    rapid = right = 0
+    for response in responses:
+        item = items[response.item]
+        if is_judged(item, response.seconds) and follow(
+            session.pace, item, response.answer, response.seconds, session.prior_mean, session.prior_sd
+        ):
+            rapid += 1
+            right += turned(item, response.answer) == best_category(item)
+    return bool(too_many_guesses(rapid, len(responses)) and are_guesses(rapid, right))
 
 
 def rapid_steps(batch: SessionBatch, items: Records) -> Flags:

@@ -15,7 +15,7 @@ from tempocat.engine.cat.rules import RANDOM_FORM
 def start_posterior(session: Record, grid: Record, responses: Records, rules: Record, tables: Tables) -> None:
     """Forget every response, and put the session's prior in the grid."""
     session.scored = session.absorbed = 0
-    session.has_times = False
+    session.has_times = session.has_message = False
     _from_prior(session, grid, responses, rules, tables)
     session.ability, session.standard_error = session.prior_mean, session.prior_sd
 
@@ -37,7 +37,7 @@ def update_accuracy_posterior(session: Record, grid: Record, responses: Records,
 
     A grid that has left the lattice starts again, so the result does not depend on how often this was called.
     """
-    if not session.has_times:
+    if not (session.has_times or session.has_message):
         session.accuracy_ability, session.accuracy_error = session.ability, session.standard_error
     elif session.absorbed < session.scored:
         if not (session.absorbed and grid.on_lattice):

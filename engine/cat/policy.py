@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from tempocat.bank.ability.estimators import Estimator, estimate
-from tempocat.bank.ability.posterior import RESPONSE
+from tempocat.bank.ability.pace import with_message
+from tempocat.bank.ability.posterior import LEFT_OUT, RESPONSE
 from tempocat.bank.items import Item
 from tempocat.bank.pool import Pool, Tables
 from tempocat.compiled import Ints, Record, Records, kernel
@@ -144,6 +145,8 @@ class Policy:
         scales = workspace.scales
         if scales is None:
             prior = session["prior_mean"], session["prior_sd"]
+            if session["has_message"] and rests_on_time(session, rules):
+                prior = with_message(session["pace"], *prior)
             self._replace_estimate(session, workspace.responses[: session["scored"]], prior, tables)
         else:
             self._replace_scale_estimates(session, scales, tables)
@@ -167,8 +170,8 @@ class Policy:
     def _replace_estimate(self, row: Record, responses: Records, prior: tuple[float, float], tables: Tables) -> None:
         if np.isnan(row["estimate"]):
             return
+        responses = responses[responses["category"] != LEFT_OUT]
         if not rests_on_time(row, self.compiled_rules.rules[0]):
-            responses = responses.copy()
             responses["residual"] = nan
         method = Estimator(self.config.score.estimator).code
         bounds = self.config.score.bounds or (nan, nan)
@@ -236,6 +239,7 @@ class Policy:
 
     def _situation(self, session: Record, workspace: Workspace) -> Situation:
         responses = workspace.responses[: session["scored"]]
+        responses = responses[responses["category"] != LEFT_OUT]
         rows = () if workspace.scales is None else workspace.scales.rows[JOINT]
         return Situation(
             *selection_estimate(session),

@@ -2,7 +2,7 @@
 
 Invariants:
 - The estimate uses time only if the bank version lets time count and the verdict is `VALID`, and only within
-  the bound of `time_bound`.
+  the bound of `time_bound`. That is for SRT: log-normal times enter under low stakes alone, and then always.
 - The level is how many cut scores the estimate reaches, so a session that may not pass has no estimate at the cut.
 - A score is at or above a cut's mark on the reporting scale exactly when the estimate reaches that cut.
 """
@@ -13,10 +13,11 @@ from math import ceil, inf, isnan, nan, sqrt
 import numpy as np
 
 from tempocat.compiled import Floats, Record, Records, kernel
+from tempocat.engine.cat.effort import lacks_effort
 from tempocat.engine.cat.rules import RANDOM_FORM
 from tempocat.engine.cat.state import EXPIRED, OUT_OF_TIME, TOO_SHORT
 from tempocat.engine.cat.time_bound import allowance, exceeds_bound
-from tempocat.engine.cat.validity import CUT_SHORT, INCOMPLETE, NO_ANSWERS, PROVISIONAL, VALID, judge
+from tempocat.engine.cat.validity import CUT_SHORT, INCOMPLETE, NO_ANSWERS, PROVISIONAL, RAPID_GUESSING, VALID, judge
 from tempocat.engine.config.schema import Score
 
 _CURTAILMENT = 2.576  # standard errors: the items not reached would have undone 1 such pass in 200
@@ -28,6 +29,10 @@ _LEAST_INFORMATION = 1.0  # in units of the prior's precision, so that no distan
 def report(session: Record, rules: Record, items: Records, responses: Records) -> None:
     """Fill in `validity`, `estimate` and `estimate_error`, from both posteriors and the scored `RESPONSE` rows."""
     session.validity = judge(items, responses, session.ability, session.accuracy_ability)
+    # Log-normal times must not move a high-stakes score, as they would by taking SRT's times out of it.
+    moves_score = rules.time_counts and not rules.low_stakes and abs(session.ability - session.accuracy_ability) > 1e-9
+    if session.validity == VALID and not moves_score and lacks_effort(session, items, responses):
+        session.validity = RAPID_GUESSING
     if session.stop >= EXPIRED:
         session.validity = INCOMPLETE
     elif session.shortfall == TOO_SHORT:
@@ -42,6 +47,8 @@ def choose_estimate(session: Record, rules: Record, items: Records, responses: R
     """Fill in `estimate` and `estimate_error` from the posterior that the session's `validity` allows, if any."""
     if session.validity in (NO_ANSWERS, INCOMPLETE, CUT_SHORT):
         session.estimate, session.estimate_error = nan, nan
+    elif rests_on_message(session):
+        session.estimate, session.estimate_error = session.ability, session.standard_error
     elif not (rules.time_counts and session.validity == VALID):
         session.estimate, session.estimate_error = session.accuracy_ability, session.accuracy_error
     elif exceeds_bound(session, items, responses):
@@ -53,7 +60,15 @@ def choose_estimate(session: Record, rules: Record, items: Records, responses: R
 @kernel
 def rests_on_time(session: Record, rules: Record) -> bool:
     """Whether the estimate that `report` has just filled in is the posterior mean with time."""
+    if rests_on_message(session):
+        return True
     return bool(rules.time_counts and session.validity == VALID and session.estimate == session.ability)
+
+
+@kernel
+def rests_on_message(session: Record) -> bool:
+    """Whether log-normal times are in the posterior, and no SRT time is. Such a low-stakes score is not guarded."""
+    return bool(session.has_message and not session.has_times)
 
 
 @kernel

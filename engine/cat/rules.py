@@ -32,7 +32,12 @@ RULES = np.dtype(
         ("success_rate", np.float64),
         ("strata", np.int64),
         ("stratum_floors", np.float64, (MAX_LEVELS,)),
-        ("usual_seconds", np.float64),  # of an item that is not scored on time and has no limit
+        ("usual_seconds", np.float64),  # of an item whose model has no times
+        ("has_times", np.bool_),  # whether any item has log-normal times
+        ("speed_sd", np.float64),  # of those times
+        ("is_paced", np.bool_),  # whether selection fits the test into `max_seconds`
+        ("has_pretests", np.bool_),
+        ("low_stakes", np.bool_),
         ("content", np.int64),
         ("per_session", np.int64),
         ("routing", np.int64),
@@ -108,6 +113,7 @@ def compile_rules(config: Config, pool: Pool, version: int, time_counts: bool) -
         "cutoff": pretest.cutoff,
         "timeouts_zero": config.time.timeouts == "zero",
         "time_counts": time_counts,
+        "low_stakes": config.time.stakes == "low" and not cold,
         "reestimates": (config.score.estimator, config.score.bounds) != ("eap", None),
         "fewest_per_scale": config.scales.min_items,
         "decides_on_mean": bool(stop.cut_scores) and config.scales.decide == "mean",
@@ -121,7 +127,14 @@ def compile_rules(config: Config, pool: Pool, version: int, time_counts: bool) -
         rules["stratum_floors"][0, : selection.strata] = np.quantile(
             slopes, np.arange(selection.strata) / selection.strata
         )
-    if values["rule"] == PER_SECOND:
+    times = pool.tables.items["times"][revisions]
+    if len(times := times[times["time_spread"] > 0]):
+        rules["usual_seconds"] = np.median(times["mean_seconds"])
+        rules["speed_sd"] = np.median(times["speed_sd"])
+        rules["has_times"] = True
+        rules["is_paced"] = stop.max_seconds is not None
+        rules["has_pretests"] = len(pool.having("pretest", version)) > 0
+    elif values["rule"] == PER_SECOND:
         limits = pool.tables.items["time_limit"][revisions]
         rules["usual_seconds"] = np.median(limits[limits < np.inf]) / 2 if (limits < np.inf).any() else 1.0
     return CompiledRules(rules, revisions, NO_QUOTAS)

@@ -3,18 +3,19 @@
 Every rule gives each item a value. The best few go on a shortlist, and one of them is drawn: with the default list of
 one, that is the best. Ties go to the earlier revision. While an examinee seems to be stalling, items are valued as in
 an untimed test. With several scales, an item is valued at the ability on its own scale, and weighed by how much that
-scale is needed.
+scale is needed. Under a total time, information counts for less on an item that the examinee cannot afford.
 """
 
-from math import inf, isnan, log2, pi, sqrt
+from math import inf, log2, pi, sqrt
 
 import numpy as np
 
 from tempocat.bank.ability.posterior import HERMITE_POINTS, HERMITE_WEIGHTS, NODES
-from tempocat.bank.models import category_credit, expected_seconds, information, probability
+from tempocat.bank.models import category_credit, information, probability
 from tempocat.bank.pool import Tables
 from tempocat.compiled import Ints, Record, Records, inline_kernel, kernel
 from tempocat.engine.cat.draws import ELIGIBILITY, FORM, RANDOMESQUE, uniform
+from tempocat.engine.cat.duration import affordability, item_seconds, set_budget
 from tempocat.engine.cat.rules import (
     BY_PLAN,
     INFORMATION,
@@ -54,6 +55,7 @@ def select(
 ) -> int:
     """The revision to serve, or −1 if none is left. Under content rules, `workspace.allowed` must be filled."""
     rules = compiled_rules.rules[0]
+    set_budget(session, rules)
     listed = 0
     searches = rules.rule == INFORMATION and rules.content != BY_PLAN
     for scale in range(scale_count(workspace.scales) if searches else 0):
@@ -97,6 +99,7 @@ def score_items(
     penalties: Ints,
 ) -> None:
     """Fill in every column's value under the selection rule, and its penalty, from 0 to `NEVER`."""
+    set_budget(session, compiled_rules.rules[0])
     responses = workspace.responses[: session.scored]
     rules = compiled_rules.rules[0]
     set_priorities(
@@ -149,7 +152,8 @@ def _search(
     listed: int,
 ) -> int:
     """Shortlist a scale's most informative free items, stopping at the first whose ceiling is too low."""
-    version = compiled_rules.rules[0].version
+    rules = compiled_rules.rules[0]
+    version = rules.version
     to_beat = _to_beat(workspace, listed, scale)
     ability = selection_estimate(on_scale(workspace.scales, session, scale))[0]
     timed = _uses_time(session)
@@ -168,7 +172,9 @@ def _search(
         ):
             continue
         if penalty(session, workspace, entry, selection_state) == FREE:
-            value = worth(workspace.scales, scale, information(tables.items[revision], ability, timed))
+            item = tables.items[revision]
+            value = information(item, ability, timed) * affordability(session, item, ability, rules)
+            value = worth(workspace.scales, scale, value)
             listed = _shortlist(workspace, listed, revision, value)
             to_beat = _to_beat(workspace, listed, scale)
     return listed
@@ -235,16 +241,16 @@ def _value(session: Record, workspace: Workspace, rules: Record, tables: Tables,
     scale = tables.entries[revision].scale
     timed = _uses_time(session)
     ability, error = selection_estimate(on_scale(scales, session, scale))
-    if rules.rule in (INFORMATION, PLUGGED_IN):
+    if rules.rule == PLUGGED_IN:
         return worth(scales, scale, information(item, ability, timed))
+    if rules.rule == INFORMATION:
+        return worth(scales, scale, information(item, ability, timed) * affordability(session, item, ability, rules))
     if rules.rule == POSTERIOR_INFORMATION:
         grid = selection_grid(scales, workspace.grid, FROM_ACCURACY if session.stalling else WITH_TIME, scale)
-        return worth(scales, scale, _posterior_information(grid, tables, revision, timed) / grid_mass(scales, scale))
+        value = _posterior_information(grid, tables, revision, timed) / grid_mass(scales, scale)
+        return worth(scales, scale, value * affordability(session, item, ability, rules))
     if rules.rule == PER_SECOND:
-        seconds = expected_seconds(item, ability)
-        if isnan(seconds):
-            seconds = item.time_limit / 2 if item.time_limit < inf else rules.usual_seconds
-        return worth(scales, scale, information(item, ability, timed)) / seconds
+        return worth(scales, scale, information(item, ability, timed)) / item_seconds(item, ability, rules)
     if rules.rule == SUCCESS_RATE:
         return -abs(_expected_success(item, ability, error) - float(rules.success_rate)) - scale_rank(scales, scale)
     if rules.rule == STRATIFIED:  # Chang and Ying (1999): flat items first, each matched on difficulty

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tempocat.bank.ability.posterior import GRID, HERMITE_POINTS, RESPONSE
+from tempocat.bank.models.lognormal import PACE
 from tempocat.compiled import Flags, Floats, Ints, Records
 
 
@@ -77,6 +78,9 @@ SESSION = np.dtype(
         ("absorbed", np.int32),  # how many scored responses are in the posterior from accuracy
         ("lateness", np.float64),  # a cumulative sum of how late the misses came
         ("guessing", np.float64),  # and one of how far misses that were not quick outnumber right answers
+        ("pace", PACE),  # what its log-normal times show, where the rules need that
+        ("has_message", np.bool_),  # whether those times are in the posterior, as they may be under low stakes
+        ("budget", np.float64),  # the seconds that it can afford for the next item, at the usual speed; 0 is any
         ("scales_apart", np.bool_),  # its scales' priors are independent, whatever the config's correlations
         # `Policy` sets these two before each step, under the rules that need Python.
         ("plan_unmet", np.bool_),  # the items so far are not a valid test under the shadow test's blueprint

@@ -1,6 +1,7 @@
 """The stopping rules, and whether a test that was forced to stop is long enough to score."""
 
 from tempocat.compiled import Record, Records, kernel
+from tempocat.engine.cat.reporting import rests_on_message
 from tempocat.engine.cat.state import (
     CLASSIFIED,
     COMPLETE,
@@ -27,6 +28,8 @@ def early_end(session: Record, rules: Record, items: Records, responses: Records
     """`STANDARD_ERROR`, `CLASSIFIED` or `RUNNING`, by the posterior that would be reported if the test ended here."""
     by_accuracy = rule_met(session.accuracy_ability, session.accuracy_error, rules, rules.cut_count)
     with_time = rule_met(session.ability, session.standard_error, rules, rules.cut_count)
+    if rests_on_message(session):
+        return with_time
     at_bound = rule_met(session.accuracy_ability + allowance(session), session.accuracy_error, rules, rules.cut_count)
     if with_time == by_accuracy == at_bound or not rules.time_counts:
         return by_accuracy

@@ -19,13 +19,14 @@ import polars as pl
 
 from tempocat.bank.ability.estimators import DEFAULT_REACH, EAP, Estimator
 from tempocat.bank.ability.metric import PRIOR_OPTIONS, metric_error
+from tempocat.bank.ability.pace import efforts, follow_all, priors_with_times
 from tempocat.bank.ability.patterns import ResponsePatterns, is_scored
-from tempocat.bank.answers import read_answers
+from tempocat.bank.answers import read_answers, sessions_in
 from tempocat.bank.files import FileFormats, ResponseSource, read_bank, split_formats
 from tempocat.bank.items import Item, Status, declares_time
 from tempocat.bank.pool import Pool
 from tempocat.bank.progress import Progress
-from tempocat.bank.responses import Responses, Timeouts, check_timeouts
+from tempocat.bank.responses import Responses, Stakes, Timeouts, check_stakes, check_timeouts
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
 from tempocat.engine.cat.reporting import guard_against_quitting, replace_estimate, report, reported, rests_on_time
 from tempocat.engine.cat.rules import compile_rules
@@ -45,6 +46,7 @@ log = logging.getLogger(__name__)
 _RESULT = np.dtype(
     [
         *((name, np.float64) for name in ("ability", "standard_error", "score", "score_error", "level")),
+        ("effort", np.float64),
         ("validity", np.int64),
     ]
 )
@@ -59,6 +61,7 @@ class _Options(NamedTuple):
     lower: float | None
     upper: float | None
     timeouts: Timeouts | None
+    stakes: Stakes | None
     accuracy_only: bool
 
     @property
@@ -70,6 +73,7 @@ class _Options(NamedTuple):
         if self.estimator not in (None, *Estimator):
             raise DataError(f"estimator is {self.estimator!r}; it must be one of {', '.join(Estimator)}")
         check_timeouts(self.timeouts or "wrong")
+        check_stakes(self.stakes or "high")
         mean = config.prior.mean if self.prior_mean is None else float(self.prior_mean)
         sd = config.prior.sd if self.prior_sd is None else float(self.prior_sd)
         bounds = config.score.bounds
@@ -85,7 +89,7 @@ class _Options(NamedTuple):
         changes: dict[str, dict[str, Any]] = {
             "prior": {"mean": mean, "sd": sd},
             "score": {"estimator": self.estimator or config.score.estimator, "bounds": bounds},
-            "time": {"timeouts": self.timeouts or config.time.timeouts},
+            "time": {"timeouts": self.timeouts or config.time.timeouts, "stakes": self.stakes or config.time.stakes},
         }
         return config.model_copy(
             update={name: getattr(config, name).model_copy(update=values) for name, values in changes.items()}
@@ -106,6 +110,7 @@ def score(
     lower: float | None = None,
     upper: float | None = None,
     timeouts: Timeouts | None = None,
+    stakes: Stakes | None = None,
     accuracy_only: bool = False,
     progress: Progress | None = None,
     **formats: Unpack[FileFormats],
@@ -114,9 +119,10 @@ def score(
 
     `bank` may be a test's config. Cut scores add `level` and `passed`, and the engine's own export adds `attempt`.
     The columns of a matrix of responses are the bank's items, in order. A response with its own time limit is scored
-    on the share of that limit. Raises `DataError` for an item that the bank does not have.
+    on the share of that limit. A bank with log-normal times adds `effort`, and with low `stakes` they leave rapid
+    guesses out and may enter the score. Raises `DataError` for an item that the bank does not have.
     """
-    given = _Options(estimator, prior_mean, prior_sd, lower, upper, timeouts, accuracy_only)
+    given = _Options(estimator, prior_mean, prior_sd, lower, upper, timeouts, stakes, accuracy_only)
     bank_format, options = split_formats(formats)
     exam = read_exam(bank) if isinstance(bank, Exam) or is_config(bank) else None  # type: ignore[arg-type]
     if exam and bank_format:
@@ -125,7 +131,7 @@ def score(
     if isinstance(responses, str | os.PathLike) and (path := Path(responses)).exists() and not path.is_file():
         responses = read_table(path, options.get("sheet"))  # a pipe can be read only once
     batch, answered = read_answers(responses, items, options, by_attempt=True)
-    who, owners = _sessions(batch)
+    who, owners = sessions_in(batch)
     logged = logged_sessions(responses, options, who) if batch.attempt is not None else [None] * len(who)
     counted, unknown = _counted(batch, answered)
     lacking = np.bincount(owners[unknown], minlength=len(who)) > 0
@@ -147,6 +153,8 @@ def score(
         theirs = Config.model_validate({"name": "test"} | json.loads(scoring.config if scoring else "{}"))
         config = given.applied(exam.config if exam else theirs)
         _check(config, items, by_options=exam is None)
+        if stakes == "low" and not any(item.times or item.scored_on_time for item in answered):
+            log.warning("the bank has no log-normal times, so low stakes change nothing: calibrate with --stakes low")
         time_counts = scoring.time_counts if scoring else declares_time(items) or config.time.weight == "fixed"
         places = np.full(len(who), -1)
         places[members] = np.arange(len(members))
@@ -173,15 +181,6 @@ def score(
             f"{differing:,}",
         )
     return _table(who, results, bool(has_cuts))
-
-
-def _sessions(batch: Responses) -> tuple[pl.DataFrame, Ints]:
-    """A row for each person, or each attempt of one, and the row of each response."""
-    persons = pl.Series("person", batch.persons, pl.String)
-    if batch.attempt is None:
-        return persons.to_frame(), batch.person.astype(np.int64)
-    pairs, owners = np.unique(batch.person.astype(np.int64) << 32 | batch.attempt, return_inverse=True)
-    return pl.DataFrame({"person": persons.gather(pairs >> 32), "attempt": pairs & 0xFFFFFFFF}), owners
 
 
 def _counted(batch: Responses, items: Sequence[Item]) -> tuple[Flags, Flags]:
@@ -243,9 +242,20 @@ def _results(
     """Finish the `sessions`, and give a `_RESULT` row for each. Its `ability` is by the estimator of the options."""
     priors = np.column_stack([sessions["prior_mean"], sessions["prior_sd"]])
 
+    rapid, paces = follow_all(*patterns, priors)
+    evidence, timed_priors = patterns, priors
+    if rules["low_stakes"][0]:
+        evidence = patterns.only(~rapid)
+        if not given.accuracy_only:
+            timed_priors = priors_with_times(paces, priors)
+            sessions["has_message"] = paces["ability_precision"] > 0
+    sessions["has_times"] = evidence.per_person(~np.isnan(evidence.rows["residual"])) > 0
+
     def with_and_without_time(method: int, bounds: tuple[float, float]) -> tuple[Floats, Floats]:
-        found = patterns.estimates(priors, method, bounds, progress)
-        return found, patterns.without_times().estimates(priors, method, bounds) if patterns.has_times else found
+        found = evidence.estimates(timed_priors, method, bounds, progress)
+        if not (sessions["has_times"] | sessions["has_message"]).any():
+            return found, found
+        return found, evidence.without_times().estimates(priors, method, bounds)
 
     means = estimates = with_and_without_time(EAP, (nan, nan))
     sessions["ability"], sessions["standard_error"] = means[0].T
@@ -259,6 +269,7 @@ def _results(
     results["score"] = reported(config.score, sessions["estimate"], cuts)
     results["score_error"] = config.score.slope * sessions["estimate_error"]
     results["level"], results["validity"] = levels(sessions["estimate"], cuts), sessions["validity"]
+    results["effort"] = efforts(patterns, rapid)
     return results
 
 
@@ -288,4 +299,7 @@ def _table(who: pl.DataFrame, results: Records, has_cuts: bool) -> pl.DataFrame:
     validity = pl.Series([each.value for each in VALIDITIES]).gather(results["validity"])
     table = who.with_columns(pl.DataFrame(figures).fill_nan(None)).with_columns(validity=validity)
     level = table.drop_in_place("level").cast(pl.Int64)
-    return table.with_columns(level, passed=(level > 0).cast(pl.Int64)) if has_cuts else table
+    if has_cuts:
+        table = table.with_columns(level, passed=(level > 0).cast(pl.Int64))
+    effort = pl.Series("effort", results["effort"], nan_to_null=True)
+    return table.with_columns(effort) if effort.count() else table

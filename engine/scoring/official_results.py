@@ -64,5 +64,6 @@ def take_official(
             continue
         scaled = (nan, nan) if np.isnan(outcome.estimate) else scaled_score(outcome, config)
         level = levels(np.array(outcome.estimate), config.stop.cut_scores)
-        results[number] = (outcome.ability, outcome.standard_error, *scaled, level, outcome.validity)
+        effort = results["effort"][number]
+        results[number] = (outcome.ability, outcome.standard_error, *scaled, level, effort, outcome.validity)
     return differing
