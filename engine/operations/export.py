@@ -92,8 +92,10 @@ def export_results(
 ) -> None:
     """Write a row for each session, or each of `sessions`, with the score in force."""
     log.check_archive()
-    batches = _batches(log, partial(_result, shared_norms(log.store)), progress, sessions)
-    unforked_stream(_write_rows, batches, RESULTS | scale_schema(log.version_history.pool.scales), out)
+    groups = sorted({name for batch in log.batches(sessions) for each in batch for name, _ in each.opening.groups})
+    schema = RESULTS | scale_schema(log.version_history.pool.scales) | {f"group_{name}": pl.String for name in groups}
+    batches = _batches(log, partial(_result, shared_norms(log.store), groups), progress, sessions)
+    unforked_stream(_write_rows, batches, schema, out)
 
 
 def _batches(log: Log, rows: Rows, progress: Progress | None, sessions: Sequence[str] | None = None) -> Iterator[Batch]:
@@ -124,7 +126,7 @@ def _write_rows(batches: Iterable[Batch], schema: dict[str, Any], out: Address |
 
 
 def _frame(rows: Batch, schema: dict[str, Any]) -> pl.DataFrame:
-    moments = pl.col("^.*_at$")
+    moments = pl.selectors.ends_with("_at") & pl.selectors.float()
     frame = pl.DataFrame(rows, schema, orient="row")
     return frame.with_columns((moments * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC")))
 
@@ -154,7 +156,9 @@ def _responses(history: History, version_history: VersionHistory) -> Iterator[tu
         )
 
 
-def _result(norms: Norms, history: History, version_history: VersionHistory) -> Iterator[tuple[Any, ...]]:
+def _result(
+    norms: Norms, groups: Sequence[str], history: History, version_history: VersionHistory
+) -> Iterator[tuple[Any, ...]]:
     result = result_of(history, version_history, norms)
     derived = {
         "validity": result.validity.value,
@@ -164,4 +168,5 @@ def _result(norms: Norms, history: History, version_history: VersionHistory) -> 
         "speed": result.speed and result.speed.index,
         "passed": None if result.passed is None else int(result.passed),
     }
-    yield (*(derived[name] if name in derived else getattr(result, name) for name in RESULTS), *scale_cells(result))
+    cells = (derived[name] if name in derived else getattr(result, name) for name in RESULTS)
+    yield (*cells, *scale_cells(result), *map(result.groups.get, groups))
