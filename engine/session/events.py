@@ -99,6 +99,11 @@ class ItemServed(NamedTuple):
     """With several scales, the ability and standard error of each, in the order of their names."""
     """The solver ran out of time, and the plan is the best that was known."""
 
+    def estimate_on(self, scale: int) -> tuple[float, float]:
+        """The ability and standard error on this scale, or in a one-scale test the session's own."""
+        ability, error = self.scales[scale] if self.scales else (self.ability, self.standard_error)
+        return ability, error
+
 
 class AnswerRecorded(NamedTuple):
     at: float
