@@ -95,9 +95,9 @@ class ItemServed(NamedTuple):
     plan: Sequence[int] | None = None
     """The shadow test, where it has changed other than by losing the items given."""
     fallback: bool = False
+    """The solver ran out of time, and the plan is the best that was known."""
     scales: Sequence[Sequence[float]] = ()
     """With several scales, the ability and standard error of each, in the order of their names."""
-    """The solver ran out of time, and the plan is the best that was known."""
 
     def estimate_on(self, scale: int) -> tuple[float, float]:
         """The ability and standard error on this scale, or in a one-scale test the session's own."""
