@@ -11,6 +11,7 @@ from tempocat.tables.names import id_key, value_named
 
 MAX_CATEGORIES = 12
 MAX_DISCRIMINATION = 100.0
+MAX_FEATURES = 100
 
 
 class Status(StrEnum):

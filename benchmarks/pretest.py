@@ -7,8 +7,8 @@ import numpy as np
 from benchmarks import peer
 from benchmarks.measure import FULL, print_table
 from tempocat import Item
-from tempocat.bank.calibration.online.estimation import spread
-from tempocat.bank.calibration.online.pretests import needs_review
+from tempocat.bank.calibration.online.published import needs_review
+from tempocat.bank.calibration.online.state import spread
 from tempocat.bank.models import parameters
 from tempocat.engine.config.schema import Config, Exam, Pretest
 from tempocat.simulations.examinees import examinees

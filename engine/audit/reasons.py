@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from math import isclose
+from math import isclose, log
 
 import numpy as np
 from numpy.typing import NDArray
@@ -118,7 +118,13 @@ def _why_routed(serving: ItemServed, view: BankSnapshot, config: Config) -> str:
     if not len(chosen):
         return "It was not among the pretest items that wanted responses."
     a, b, progress = (float(chosen[name][0]) for name in ("discrimination", "difficulty", "progress"))
-    point = pretest.design_point if serving.side > 0 else 1 - pretest.design_point
+    if chosen["reach"][0] and pretest.routing != "random":
+        return (
+            f"Routed from {len(candidates)} pretest items for the expected fall in its criterion, allowing for waiting."
+            f" Its estimates were a = {a:.2f} and a mean step of {b:.2f}, {progress:.0%} calibrated."
+        )
+    logit = log(pretest.design_point / (1 - pretest.design_point)) * (1 - float(chosen["narrowing"][0]))
+    point = logistic(serving.side * logit)
     how = {
         "nearest": f"for its nearness to the design point {point:.2f}, allowing for balance and waiting",
         "gain": "for the most expected progress in its calibration, allowing for waiting",

@@ -3,7 +3,8 @@
 The chosen candidate has the least cost. Costs are in probability: `nearest` begins with the distance from the
 examinee's chance of success to the nearer design point, and `gain` with how far short of the best possible progress
 the response would fall. With guessing, the chance is that of knowing the answer, so the design points lie between the
-guessing and 1.
+guessing and 1. They move towards 0.5 for an item whose features tell its slope. A partial-credit item has no design
+points, and under either rule its cost follows the expected fall in its criterion.
 """
 
 from math import inf
@@ -22,6 +23,7 @@ _LEAD = 0.25  # the share of the test that comes before any pretest item, so tha
 _BALANCE = 0.5  # an item served on one side of its difficulty only never identifies its slope
 _PATIENCE = 0.015  # for each missed turn: items far from everyone must get responses, but not take every slot
 _TIMING = 0.03  # new items go early, and nearly finished ones late, when the ability is best known
+_SPAN = 0.25  # of the costs under either rule, from the best examinee for an item to the worst
 _TIE = 1e-3
 _GAIN = 3.0  # probability for a unit of progress in 1/criterion, of which a well placed response makes about 0.08
 
@@ -54,8 +56,11 @@ def route(
         cost = _TIE * uniform(session.seed, ROUTING, entry.item)
         if rules.routing != RANDOM:
             cost += _TIMING * abs(candidate.progress - test_progress) - _PATIENCE * candidate.waiting
-            if rules.routing == NEAREST:
+            if candidate.reach:
+                cost += _SPAN * ((rules.routing == NEAREST) - _tabulated_gain(candidate, x))
+            elif rules.routing == NEAREST:
                 from_peak = x - peak_logit(candidate.guessing) if candidate.guessing else x
+                from_peak /= 1.0 - candidate.narrowing
                 cost += abs(logistic(abs(from_peak)) - rules.design_point) + _BALANCE * side * candidate.side_imbalance
             else:
                 timed = session.timed and scored_on_time(tables.items[candidate.revision])
@@ -63,6 +68,15 @@ def route(
         if cost < least:
             least, step.revision, step.side = cost, candidate.revision, side
     return least < inf
+
+
+@kernel
+def _tabulated_gain(candidate: Record, x: float) -> float:
+    """The expected fall in a partial-credit item's criterion, as a share of the largest, by linear interpolation."""
+    last = len(candidate.gains) - 1
+    position = min(max((x / candidate.reach + 1.0) * last / 2, 0.0), last)
+    node = min(int(position), last - 1)
+    return float((candidate.gains[node] * (node + 1 - position) + candidate.gains[node + 1] * (position - node)) / 255)
 
 
 @kernel

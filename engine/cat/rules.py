@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tempocat.bank.calibration.online.estimation import spread
+from tempocat.bank.calibration.online.state import spread
 from tempocat.bank.pool import Pool
 from tempocat.compiled import Ints, Records
 from tempocat.engine.config.schema import MAX_LEVELS, SELECTION_RULES, Config

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tempocat.bank.ability.posterior import GRID, HERMITE_POINTS, RESPONSE
+from tempocat.bank.calibration.online.state import GAIN_NODES
 from tempocat.bank.models.lognormal import PACE
 from tempocat.compiled import Flags, Floats, Ints, Records
 
@@ -99,6 +100,9 @@ CANDIDATE = np.dtype(
         ("progress", "<f4"),  # from 0 when it is new to 1 when it is finished
         ("waiting", "<f4"),  # how many of its fair turns have passed since it was last served
         ("guessing", "<f4"),
+        ("narrowing", "<f4"),  # how far its design points move towards 0.5, as a share of their logits
+        ("reach", "<f4"),  # 0 unless it has partial credit; then `gains` spans x from −reach to reach
+        ("gains", "u1", (GAIN_NODES,)),  # the expected fall in its criterion, from 0 to 255 at the best ability
     ]
 )
 """A pretest item that needs more responses, with its present estimates."""

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from tempocat.bank.items import Item
+from tempocat.bank.items import MAX_FEATURES, Item
 from tempocat.bank.scales import Correlations, completed, read_correlations, scales_in_use
 from tempocat.engine.config.toml import read_toml, validated
 from tempocat.engine.content.rules import Content
@@ -93,6 +93,7 @@ class Pretest(ConfigSection):
     max_responses: int = Field(800, ge=1, le=10_000)
     min_discrimination: float = Field(0.2, ge=0)
     cold_start_responses: int = Field(100, ge=10)
+    features: tuple[str, ...] = Field((), max_length=MAX_FEATURES)
 
 
 class ExposureSettings(ConfigSection):

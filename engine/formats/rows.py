@@ -13,8 +13,9 @@ import numpy as np
 from tempocat.bank.ability.growth import PATH
 from tempocat.bank.ability.population import as_the_prior
 from tempocat.bank.calibration.engagement import ENGAGEMENT
-from tempocat.bank.calibration.online.estimation import ESTIMATE, OBSERVATION
+from tempocat.bank.calibration.online.feature_priors import MEASUREMENT
 from tempocat.bank.calibration.online.pretests import TRIAL
+from tempocat.bank.calibration.online.state import ESTIMATE, OBSERVATION
 from tempocat.bank.models import PARAMETERS
 from tempocat.bank.models.lognormal import TIMES
 from tempocat.bank.monitoring.detectors import MARK, TRACK
@@ -84,11 +85,17 @@ class RowLayout:
 TALLY_ROWS = RowLayout(TALLY, "responses used entered left criterion pretest_responses")
 POPULATION_ROWS = RowLayout(as_the_prior().dtype, "sessions mean variance")
 ENGAGEMENT_ROWS = RowLayout(ENGAGEMENT, "sessions disengaged omitted")
-PRETEST_ROWS = RowLayout(TRIAL, "item revision verdict criterion in_flight lean_in_flight last_served")
+PRETEST_ROWS = RowLayout(
+    TRIAL,
+    "item revision verdict criterion in_flight lean_in_flight last_served reach gains",
+    renamed={"lean_in_flight": "imbalance_in_flight"},
+)
+MEASUREMENT_ROWS = RowLayout(MEASUREMENT, "mean precision start")
 ESTIMATE_ROWS = RowLayout(
     ESTIMATE,
     """count read refitted time_weight prior_mean prior_precision point covariance information free_slope free_slope_se
-    lean""",
+    lean feature_precision bank_precision""",
+    renamed={"lean": "side_imbalance"},
 )
 OBSERVATION_ROWS = RowLayout(OBSERVATION, "mean sd weights category residual")
 TIME_ROWS = RowLayout(

@@ -26,6 +26,9 @@ _CANDIDATE_FIELDS = [
     ("progress", "<f4"),
     ("waiting", "<f4"),
     ("guessing", "<f4"),
+    ("narrowing", "<f4"),
+    ("reach", "<f4"),
+    ("gains", "u1", (16,)),
 ]
 _CANDIDATE_BY_FORMAT = {1: np.dtype(_CANDIDATE_FIELDS[:8]), 2: np.dtype(_CANDIDATE_FIELDS)}
 if _CANDIDATE_BY_FORMAT[FORMAT] != CANDIDATE:

@@ -5,23 +5,26 @@ same statistics, whether that is live maintenance, the worker that takes over fr
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from tempocat.bank.ability.population import reweigh, screen
-from tempocat.bank.calibration.online.estimation import OBSERVATION, spread
+from tempocat.bank.calibration.online.feature_priors import FeaturePriors
 from tempocat.bank.calibration.online.item_prior import ItemPrior
 from tempocat.bank.calibration.online.pretests import Pretests
+from tempocat.bank.calibration.online.state import OBSERVATION, spread
 from tempocat.bank.calibration.online.verdicts import StoppingRule
 from tempocat.bank.items import Item, Status
 from tempocat.bank.monitoring.alarms import Alarm
 from tempocat.bank.notes import Cause, cause_of
-from tempocat.compiled import Floats, Ints, Records
+from tempocat.compiled import Floats, Ints
 from tempocat.engine.cat.effort import rapid_steps
 from tempocat.engine.cat.rules import scored_revisions
 from tempocat.engine.cat.state import CANDIDATE, PRETEST, SCORED, UNANSWERED, SelectionState, SessionBatch, UsageCounts
 from tempocat.engine.cat.validity import VALID
 from tempocat.engine.session.events import History
+from tempocat.engine.statistics.candidates import routing_candidates
 from tempocat.engine.statistics.cold_start import first_calibration
 from tempocat.engine.statistics.drift import DriftMonitor
 from tempocat.engine.statistics.engagement import screen_disengaged
@@ -54,6 +57,7 @@ class Statistics:
         self.drift_monitor = DriftMonitor(version_history)
         self._monitoring = monitoring
         self.pretests = Pretests()
+        self._features = FeaturePriors(self._pool)
         self.exposures = Exposures()
         self.growth = GrowthFit()
         self.schedule = RecalibrationSchedule()
@@ -92,7 +96,7 @@ class Statistics:
             items = numbers[finished.steps["revision"][scored]]
             self.exposures.count_in_bands(finished.sessions["ability"], finished.owners[scored], items)
         if len(self._pretest) and not self._is_cold_start:
-            self.pretests.dispatch(served[pretest], usage.sides[pretest], self.started)
+            self.pretests.count_served(served[pretest], usage.sides[pretest], self.started)
             tried = usage.answered[self._pool.tables.entries["pretest"][usage.answered]]
             np.add.at(self.tallies["pretest_responses"], numbers[tried], 1)
             self._calibrate(finished)
@@ -117,19 +121,27 @@ class Statistics:
         if self._config.monitor.withdraw and (version := self.drift_monitor.withdrawal(self._config)):
             return version
         passed = Status.PRODUCTION if self._config.pretest.promote == "auto" else Status.CALIBRATED
-        items = self.pretests.finished(self._pool, self._stopping_rule, passed, self._routed)
+        items = self.pretests.finished(self._pool, self._stopping_rule, passed)
         return Version("Pretest items finished.", with_usual_times(items, self._pool)) if items else None
 
     def selection_state(self, versions: int) -> SelectionState:
         """What sessions need to choose items, once so many bank versions are published."""
-        candidates = self._candidates() if len(self._pretest) else _NO_CANDIDATES
+        candidates = _NO_CANDIDATES
+        if len(self._pretest):
+            per_session = self._config.pretest.per_session
+            candidates = routing_candidates(self.pretests, self._stopping_rule, per_session, self.started)
         return SelectionState(versions, self.exposures.eligibility(self._config.exposure), candidates)
 
     def estimated(self, number: int, item: Item) -> Item:
-        """An item with its present estimates, if it is being pretested."""
-        place = self.pretests.places[number] if number < len(self.pretests.places) else -1
-        tried = place >= 0 and item.status is Status.PRETEST
-        return self.pretests.estimated(int(place), item, self._stopping_rule, self._routed) if tried else item
+        """An item with its present estimates, if it is being pretested, or with its features' forecast if it waits."""
+        if item.status is not Status.PRETEST or number >= len(self.pretests.slots):
+            return item
+        slot = int(self.pretests.slots[number])
+        if slot >= 0 and self.pretests.estimates["count"][slot]:
+            return self.pretests.estimated(slot, item, self._stopping_rule)
+        if self._features.has_features and not self._is_cold_start:
+            return self.pretests.forecast(self._pool, self._pool.latest[number], self._item_prior)
+        return item
 
     def alarms(self) -> list[Alarm]:
         """The drift alarms that stand, oldest first."""
@@ -138,6 +150,7 @@ class Statistics:
     def resume(self, refit_pretests: bool = False) -> None:
         """Make ready to go on, once the stored attributes have been set from a checkpoint."""
         self._derive_from_version()
+        self.pretests.cover(len(self.pretests.slots))
         if refit_pretests:
             self.pretests.refit(self.pretests.taken(), self._pool, self._item_prior, self._stopping_rule)
 
@@ -151,7 +164,6 @@ class Statistics:
         self._pretest = waiting[np.argsort(self._pool.tables.entries["item"][waiting], kind="stable")]
         self._learns_weight = config.time.weight == "learn"
         pretest = config.pretest
-        self._routed = pretest.routing != "random"
         self._stopping_rule = StoppingRule(
             pretest.cutoff,
             spread(pretest.nu),
@@ -159,10 +171,13 @@ class Statistics:
             pretest.min_discrimination / config.prior.sd,
             weak=config.prior.mean - config.prior.sd / 2,
             able=config.prior.mean + config.prior.sd / 2,
+            routed=pretest.routing != "random",
         )
         known = self._scored[:0] if self._is_cold_start or not len(self._pretest) else self._scored
         self._shrinkage.align(known)
-        self._item_prior = ItemPrior.of(items, known, config.prior.mean, config.prior.sd, not self._learns_weight)
+        prior = ItemPrior.of(items, known, config.prior.mean, config.prior.sd, not self._learns_weight)
+        self._features.align(version, pretest.features, prior.normals, config.prior.sd)
+        self._item_prior = replace(prior, features=self._features)
 
     def _align(self, versions: int) -> None:
         """Follow the bank versions that are new since the last update."""
@@ -183,7 +198,7 @@ class Statistics:
             self._pool, item_count, self._pretest, self._item_prior, self._stopping_rule, self._removed()
         )
         self.tallies["left"][self.pretests.trials["item"][self.pretests.taken()]] = -1
-        self.tallies["left"][tried[self.pretests.places[tried] < 0]] = self.started
+        self.tallies["left"][tried[self.pretests.slots[tried] < 0]] = self.started
 
     def _removed(self) -> list[int]:
         """The items that are retired only because their rows have left the bank file."""
@@ -203,10 +218,10 @@ class Statistics:
         owners = finished.owners[pretest]
         prior = self._config.prior
         mean = prior.mean + prior.sd * float(self.pretests.abilities["mean"][0])
-        corrected = self._shrinkage.corrected(finished, mean, self._routed)
+        corrected = self._shrinkage.corrected(finished, mean, self._stopping_rule.routed)
         sessions = corrected.take(owners)
         items: Ints = self._pool.tables.entries["item"][steps["revision"]].astype(np.int64)
-        self.pretests.recall(items, steps["side"])
+        self.pretests.count_returned(items, steps["side"])
         observations = np.empty(len(steps), OBSERVATION)
         observations["mean"], observations["sd"] = sessions["ability"], sessions["standard_error"]
         trusted = finished.sessions["validity"] == VALID
@@ -217,7 +232,14 @@ class Statistics:
         observations["category"], observations["residual"] = steps["category"], steps["residual"]
         usable = trusted[owners] & (steps["answer"] != UNANSWERED)
         usable &= ~rapid_steps(finished, self._pool.tables.items)[pretest]
-        self.pretests.observe(items[usable], observations.compress(usable), self._stopping_rule, prior.mean, prior.sd)
+        self.pretests.observe(
+            self._pool,
+            steps["revision"][usable],
+            observations.compress(usable),
+            self._stopping_rule,
+            prior.mean,
+            prior.sd,
+        )
         taken = self.pretests.taken()
         tried = self.pretests.trials["item"][taken]
         self.tallies["used"][tried] = self.pretests.estimates["count"][taken]
@@ -225,28 +247,10 @@ class Statistics:
 
     def _admit(self) -> None:
         """Begin pretesting waiting items while there is room. One that only awaits open sessions takes up none."""
-        free = self._config.pretest.at_a_time - len(self.pretests.wanting(self._stopping_rule))
+        free = self._config.pretest.at_a_time - len(self.pretests.needing_responses(self._stopping_rule))
         if free > 0 and len(self._pretest) > len(self.pretests.taken()):
             new = self.pretests.admit(
-                self._pool, self._pretest, free, self._item_prior, self._stopping_rule.spread, self.started
+                self._pool, self._pretest, free, self._item_prior, self._stopping_rule, self.started
             )
             self.tallies["entered"][new] = self.started
             self.tallies["left"][new] = -1
-
-    def _candidates(self) -> Records:
-        """A `CANDIDATE` row for each pretest item that needs more responses."""
-        places = self.pretests.wanting(self._stopping_rule)
-        trials = self.pretests.trials.take(places)
-        estimates = self.pretests.estimates.take(places)
-        candidates = np.empty(len(places), CANDIDATE)
-        candidates["revision"], candidates["time_weight"] = trials["revision"], estimates["time_weight"]
-        candidates["discrimination"] = np.exp(estimates["point"][:, 0])
-        candidates["difficulty"] = estimates["point"][:, 1]
-        candidates["covariance"] = estimates["covariance"][:, (0, 0, 1), (0, 1, 1)]
-        seen = estimates["count"] + trials["in_flight"]
-        candidates["side_imbalance"] = (estimates["lean"] + trials["lean_in_flight"]) / (seen + 10)
-        candidates["progress"] = np.minimum(self._stopping_rule.cutoff / trials["criterion"], 1)
-        candidates["guessing"] = self.pretests.items["guessing"][places]
-        turn = max(len(places) / max(self._config.pretest.per_session, 1), 1)
-        candidates["waiting"] = (self.started - trials["last_served"]) / turn
-        return candidates

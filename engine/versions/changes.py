@@ -8,7 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from tempocat.bank.calibration.features import feature_errors
 from tempocat.bank.items import Item, Status
+from tempocat.bank.models import parameters
+from tempocat.bank.models.design import steps_of
 from tempocat.engine.cat.plugin import PluggedRule, Situation
 from tempocat.engine.config.scale_checks import scale_errors
 from tempocat.engine.config.schema import Config
@@ -170,12 +173,17 @@ def bank_errors(config: Config, items: Sequence[Item], scales: Sequence[str] | N
     """
     if errors := [*scale_errors(config, items), *several_scales_errors(config, items, scales)]:
         return errors
+    if errors := [f"pretest.features: {error}" for error in feature_errors(config.pretest.features, items)]:
+        return errors
     statuses = {item.status for item in items}
     if Status.PRODUCTION not in statuses:
         if Status.PRETEST not in statuses:
             return ["the bank has no production or pretest item"]
-        blank = {"discrimination": 1.0, "difficulty": 0.0, "status": Status.PRODUCTION}
-        items = [replace(item, **blank) for item in items if item.status is Status.PRETEST]  # type: ignore[arg-type]
+        waiting = [item for item in items if item.status is Status.PRETEST]
+        items = [
+            replace(item, discrimination=1.0, difficulty=0.0, steps=steps_of(row), status=Status.PRODUCTION)
+            for item, row in zip(waiting, parameters(waiting), strict=True)
+        ]
     if ":" in config.selection.rule:
         scored = [item for item in items if item.status is Status.PRODUCTION]
         PluggedRule(config.selection.rule)(Situation(config.prior.mean, config.prior.sd, scored, np.ones(len(scored))))

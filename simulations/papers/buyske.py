@@ -10,7 +10,7 @@ from scipy.special import logit
 
 from tempocat.bank.ability.estimators import Estimator, estimate
 from tempocat.bank.ability.posterior import RESPONSE
-from tempocat.bank.calibration.online.estimation import spread
+from tempocat.bank.calibration.online.state import spread
 from tempocat.bank.items import Item
 from tempocat.compiled import Floats, Records
 from tempocat.engine.cat.state import SessionBatch

@@ -12,9 +12,10 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, logit
 
-from tempocat.bank.calibration.online.estimation import OBSERVATION, criterion, update
+from tempocat.bank.calibration.online.estimation import update
 from tempocat.bank.calibration.online.item_prior import ItemPrior
 from tempocat.bank.calibration.online.pretests import Pretests
+from tempocat.bank.calibration.online.state import OBSERVATION, criterion
 from tempocat.bank.calibration.online.verdicts import StoppingRule
 from tempocat.bank.items import Item
 from tempocat.bank.models import draw, evidence, information_parts, parameters
@@ -75,8 +76,9 @@ def calibrate(items: Sequence[Item], seeds: Ints, design: PretestDesign) -> Floa
     pool.apply([Item("new", time_limit=items[0].time_limit)])
     usual = ItemPrior.of(pool.tables.items, first[:0], 0.0, 1.0)
     vague = replace(usual, log_slope_sd=_PRIOR_SD, difficulty_sd=_PRIOR_SD)
-    trials.align(pool, 1, first, vague, StoppingRule(design.cutoff, design.spread, design.max_responses, 0.0))
-    trials.admit(pool, first, 1, vague, design.spread, 0)
+    rule = StoppingRule(design.cutoff, design.spread, design.max_responses, 0.0)
+    trials.align(pool, 1, first, vague, rule)
+    trials.admit(pool, first, 1, vague, rule, 0)
     estimates = trials.estimates[:1].repeat(len(items))
     estimated = trials.items[:1].repeat(len(items))
     held = np.zeros(design.max_responses, OBSERVATION)
@@ -103,7 +105,9 @@ def _calibrate(
                 estimate.count += 1
             for refit in (estimate.count == design.max_responses, True):  # a stop must survive a full fit
                 update(estimate, item, held, refit)
-                finished = estimate.count == design.max_responses or criterion(estimate, design.spread) < design.cutoff
+                finished = (
+                    estimate.count == design.max_responses or criterion(estimate, item, design.spread) < design.cutoff
+                )
                 if refit or not finished:
                     break
 

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field, model_validator
 
-from tempocat.bank.calibration.online.pretests import needs_review
+from tempocat.bank.calibration.online.published import needs_review
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models import parameters
 from tempocat.compiled import Floats, Records

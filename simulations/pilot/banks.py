@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import exp
 from statistics import median
+from typing import Any
 
 import numpy as np
 
 from tempocat.bank.calibration.online.item_prior import ItemPrior
-from tempocat.bank.items import MAX_DISCRIMINATION, Item, Model, Status
+from tempocat.bank.items import MAX_DISCRIMINATION, Item, Status
 from tempocat.bank.models import allows_guessing, parameters
 from tempocat.engine.config.schema import Config, PriorSettings
 from tempocat.errors import DataError
@@ -26,12 +27,10 @@ def generated(bank: Bank, config: Config, read: Sequence[Item], streams: Streams
     """The production items that `bank` asks for, and then its blank ones."""
     count = bank.items or 0
     prior = config.prior
-    offsets = prior.sd * _STEP_SPREAD * np.linspace(-1, 1, bank.categories - 1) * (bank.categories > 2)
     drawn = _parameters("item", count, bank, prior, streams)
     items = []
     for item, (a, b) in zip(_blank("item", count, bank, read, streams), drawn, strict=True):
-        steps, model = (tuple((b + offsets).tolist()), Model(bank.model)) if bank.model else ((), item.model)
-        items.append(replace(item, discrimination=a, difficulty=b, steps=steps, model=model, status=Status.PRODUCTION))
+        items.append(replace(_with_curve(item, a, b, prior), status=Status.PRODUCTION))
     items += _blank("new", bank.pretest, bank, read, streams)
     for name in sorted({item.id for item in items} & {item.id for item in read}):
         raise DataError(f"bank.pretest adds an item {name!r}, and the bank has one of that name")
@@ -60,27 +59,40 @@ def true_items(
         item.time_slope / item.discrimination for item in items if item.time_slope is not None and item.discrimination
     ]
     usual_weight = median(weights) if weights else None
+    production = np.flatnonzero([item.status is Status.PRODUCTION for item in items])
+    expected = ItemPrior.of(parameters(items), production, prior.mean, prior.sd, trusts_time=True)
     true = []
-    for item, (log_ratio, shift) in zip(_with_asymptotes(items, prior), errors.tolist(), strict=True):
+    for item, (log_ratio, shift) in zip(_with_asymptotes(items, expected), errors.tolist(), strict=True):
         pretest = item.status is Status.PRETEST
         drawn = next(new) if item.discrimination is None else None
         if item.id in given:
             item = given[item.id]
         elif drawn:
-            item = _weighted(replace(item, discrimination=drawn[0], difficulty=drawn[1]), usual_weight)
+            slope = expected.common_slope if item.has_fixed_slope else drawn[0]
+            item = _weighted(_with_curve(item, slope, drawn[1], prior), usual_weight)
         elif log_ratio or shift:
             item = _moved(item, exp(log_ratio), shift)
         item = _weighted(item, truth.time_weight)
-        true.append(_moved(item, -1.0, 0.0) if pretest and next(miskeyed) else item)
+        true.append(_miskeyed(item) if pretest and next(miskeyed) else item)
     return true
 
 
-def _with_asymptotes(items: Sequence[Item], prior: PriorSettings) -> list[Item]:
+def _with_curve(item: Item, a: float, b: float, prior: PriorSettings) -> Item:
+    """A blank item with this slope and difficulty, and with evenly spaced steps if it has partial credit."""
+    offsets = prior.sd * _STEP_SPREAD * np.linspace(-1, 1, item.categories - 1) * (item.categories > 2)
+    steps = tuple((b + offsets).tolist()) if item.is_partial_credit else ()
+    return replace(item, discrimination=a, difficulty=b, steps=steps)
+
+
+def _miskeyed(item: Item) -> Item:
+    """The item as it behaves if its key is wrong, or if it has partial credit and is worded the other way round."""
+    return replace(item, reversed=not item.reversed) if item.is_partial_credit else _moved(item, -1.0, 0.0)
+
+
+def _with_asymptotes(items: Sequence[Item], expected: ItemPrior) -> list[Item]:
     """Give pretest items the bank's guessing, if it has any, as the engine assumes."""
     rows = parameters(items)
     found = list(items)
-    known = np.flatnonzero([item.status is Status.PRODUCTION for item in items])
-    expected = ItemPrior.of(rows, known, prior.mean, prior.sd, trusts_time=True)
     for place, item in enumerate(items):
         if expected.has_asymptotes and item.status is Status.PRETEST:
             expected.adapt(row := rows[place], item, rows, items)
@@ -106,9 +118,13 @@ def _blank(kind: str, count: int, bank: Bank, read: Sequence[Item], streams: Str
     limits: list[float | None] = [None] * count
     guessing = [0.0] * count
     attributes = [dict[str, str]() for _ in range(count)]
+    kinds: list[dict[str, Any]] = [{"model": bank.model, "categories": bank.categories} if bank.model else {}] * count
     if read:
         models = [read[place] for place in (streams.shares(f"{kind} model", count) * len(read)).astype(int)]
         limits, guessing = [item.time_limit for item in models], [item.guessing for item in models]
+        kinds = [
+            {"model": item.model, "categories": item.categories} if item.is_partial_credit else {} for item in models
+        ]
         common = {name for name, values in _distinct(read).items() if 2 * values <= len(read)}
         attributes = [{name: text for name, text in item.attributes.items() if name in common} for item in models]
     if bank.time_limit:
@@ -122,7 +138,7 @@ def _blank(kind: str, count: int, bank: Bank, read: Sequence[Item], streams: Str
         for own, place in zip(attributes, places, strict=True):
             own[name] = values[place]
     return [
-        Item(f"{kind}{n + 1}", time_limit=limits[n], guessing=guessing[n], attributes=attributes[n])
+        Item(f"{kind}{n + 1}", time_limit=limits[n], guessing=guessing[n], attributes=attributes[n], **kinds[n])
         for n in range(count)
     ]
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tempocat.bank.calibration.online.pretests import needs_review
+from tempocat.bank.calibration.online.published import needs_review
 from tempocat.bank.items import Item
 from tempocat.compiled import Ints, Records, kernel
 from tempocat.engine.cat.reporting import reported

@@ -1,171 +1,170 @@
 """One pretest item's estimate, kept up to date as its responses arrive.
 
-The estimate is the posterior mode of (log a, b, κ), with x = a(θ − b) and y = weight·x + κ. Each response's
-likelihood is integrated over its examinee's posterior. New responses move the estimate by one Newton step; all of
-them are read again whenever their number has grown by half, and before any verdict.
+The estimate is the posterior mode. New responses move it by one Newton step. All of them are read again whenever their
+number has grown by half, and before any verdict.
 """
 
-from functools import cache
-from math import exp, isnan, log, sqrt
+from math import exp, log, sqrt
 
 import numpy as np
 
-from tempocat.bank.ability.posterior import HERMITE_POINTS
-from tempocat.bank.models import information_parts, probability_and_slope, time_density, time_score
+from tempocat.bank.calibration.features import tempered_precisions
+from tempocat.bank.calibration.online.likelihood import add_partial_credit, add_response
+from tempocat.bank.calibration.online.state import DIFFICULTY, LOG_SLOPE, OFFSETS, TIME_SHIFT, parameter_count
+from tempocat.bank.models.design import set_offsets
 from tempocat.compiled import Floats, Record, Records, compiled, kernel
 
-OBSERVATION = np.dtype(
-    [
-        ("mean", np.float64),
-        ("sd", np.float64),
-        ("weights", np.float64, (len(HERMITE_POINTS),)),
-        ("category", np.int64),
-        ("residual", np.float64),
-    ]
-)
-ESTIMATE = np.dtype(
-    [
-        ("count", np.int64),  # observations held
-        ("read", np.int64),  # of them, how many the estimate reflects
-        ("refitted", np.int64),  # the count at the last full fit
-        ("time_weight", np.float64),
-        ("prior_mean", np.float64, (3,)),
-        ("prior_precision", np.float64, (3,)),
-        ("point", np.float64, (3,)),
-        ("covariance", np.float64, (3, 3)),
-        ("information", np.float64, (3, 3)),  # of the likelihood, in slope, intercept and κ
-        ("free_slope", np.float64),  # the slope with no prior, which may be negative
-        ("free_slope_se", np.float64),
-        ("lean", np.float64),  # examinees above the difficulty less those below it
-    ]
-)
 _LONGEST_STEP = 0.7  # in logits
-
-
-@cache
-def spread(nu: float) -> float:
-    """The criterion's constant c = 1/(2ψ′(ν + 1)), where ν says how closely the item's users will match it."""
-    terms = nu + 1 + np.arange(1000)
-    return float(0.5 / ((terms**-2.0).sum() + 1 / (terms[-1] + 0.5)))  # ψ′'s series, and the integral of its tail
-
-
-@kernel
-def criterion(estimate: Record, spread: float) -> float:
-    """Buyske's eq. 4: Var(a)/a² + c·a²·Var(b), where `spread` is c."""
-    return float(estimate.covariance[0, 0] + spread * exp(2 * estimate.point[0]) * estimate.covariance[1, 1])
-
-
-@kernel
-def place(item: Record, estimate: Record) -> None:
-    """Give a `PARAMETERS` row the estimated values."""
-    item.discrimination, item.difficulty = exp(estimate.point[0]), estimate.point[1]
-    item.time_slope = estimate.time_weight * item.discrimination
-    item.time_intercept = estimate.point[2] - item.time_slope * item.difficulty
+_CONVERGED = 0.1  # the length of a step, in posterior SDs
 
 
 @compiled
 def update(estimate: Record, item: Record, observations: Records, refit: bool) -> None:
-    """Bring `estimate`, and the `item` row with it, up to its `count` of observations."""
+    """Bring an `ESTIMATE`, and the item's `PARAMETERS` row with it, up to its `count` of `OBSERVATION` rows."""
     refit = refit or estimate.count >= 1.5 * estimate.refitted
-    gradient, scratch = np.zeros(3), np.zeros((3, 3))
+    size = parameter_count(item)
+    gradient = np.zeros(size)
+    scratch = np.zeros((3, size, size))
     for _ in range(30 if refit else 1):
-        place(item, estimate)
+        _set_parameters(item, estimate)
         gradient[:] = 0.0
         if refit:
-            estimate.information[:] = 0.0
-            estimate.read, estimate.refitted, estimate.lean = 0, estimate.count, 0.0
+            estimate.information[:size, :size] = 0.0
+            estimate.read = 0
+            estimate.refitted = estimate.count
+            estimate.side_imbalance = 0.0
         for position in range(estimate.read, estimate.count):
-            _observe(estimate, item, observations[position], gradient)
+            seen = observations[position]
+            if size > OFFSETS:
+                add_partial_credit(estimate, item, seen, gradient, scratch)
+            else:
+                add_response(estimate, item, seen, gradient)
+            estimate.side_imbalance += np.sign(seen.mean - item.difficulty)
         estimate.read = estimate.count
-        if _step(estimate, gradient, refit, scratch) < 0.1:
+        converged = _newton_step(estimate, gradient, refit, scratch) < _CONVERGED
+        prior_moved = refit and _temper_prior(estimate, scratch[0])
+        if converged and not prior_moved:
             break
-    place(item, estimate)
+    _set_parameters(item, estimate)
 
 
 @kernel
-def _observe(estimate: Record, item: Record, seen: Record, gradient: Floats) -> None:
-    """Add one response's score and information, less what not knowing the ability loses (Louis, 1982)."""
-    weight, timed = estimate.time_weight, not isnan(seen.residual)
-    total = slope = level = shift = aa = ac = cc = ak = ck = kk = 0.0
-    for point in range(len(HERMITE_POINTS)):
-        ability = seen.mean + seen.sd * HERMITE_POINTS[point]
-        density, by_x = probability_and_slope(item, seen.category, ability)
-        on_x, on_y = information_parts(item, ability)
-        by_y = 0.0
-        if timed:
-            density *= time_density(item, seen.category, seen.residual, ability)
-            by_y = time_score(item, seen.category, seen.residual, ability)
-        on_y *= timed
-        by_x += weight * by_y
-        share = seen.weights[point] * max(density, 1e-200)
-        centred = ability - estimate.prior_mean[1]
-        both, cross = on_x + weight * weight * on_y - by_x * by_x, weight * on_y - by_x * by_y
-        total += share
-        slope, level, shift = slope + share * by_x * centred, level + share * by_x, shift + share * by_y
-        aa, ac, cc = aa + share * both * centred * centred, ac + share * both * centred, cc + share * both
-        ak, ck, kk = ak + share * cross * centred, ck + share * cross, kk + share * (on_y - by_y * by_y)
-    score, second = (slope / total, level / total, shift / total), ((aa, ac, ak), (ac, cc, ck), (ak, ck, kk))
-    for row in range(3):
-        gradient[row] += score[row]
-        for column in range(3):
-            estimate.information[row, column] += second[row][column] / total + score[row] * score[column]
-    estimate.lean += np.sign(seen.mean - item.difficulty)
+def likelihood_of(estimate: Record, parameter: int) -> tuple[float, float]:
+    """What the responses alone say of one parameter, as a mean and a precision: its posterior divided by its prior."""
+    prior = estimate.prior_precision[parameter]
+    precision = max(1.0 / estimate.covariance[parameter, parameter] - prior, 1e-6)
+    point = estimate.point[parameter]
+    return point + (point - estimate.prior_mean[parameter]) * prior / precision, precision
 
 
 @kernel
-def _step(estimate: Record, gradient: Floats, with_prior: bool, precision: Floats) -> float:
-    """Take one Newton step, and return its length in posterior SDs."""
-    a, information, covariance = exp(estimate.point[0]), estimate.information, estimate.covariance
-    for row in range(3):
-        for column in range(3):
-            precision[row, column] = information[row, column] + (row == column) * 1e-9
-    precision[2, 2] += estimate.prior_precision[2]
-    if with_prior and _invert(precision, covariance):
-        estimate.free_slope = a + covariance[0, 0] * gradient[0] + covariance[0, 1] * gradient[1]
-        estimate.free_slope_se = sqrt(covariance[0, 0])
+def _set_parameters(item: Record, estimate: Record) -> None:
+    """Give a `PARAMETERS` row the estimated values."""
+    item.discrimination = exp(estimate.point[LOG_SLOPE])
+    item.difficulty = estimate.point[DIFFICULTY]
+    item.time_slope = estimate.time_weight * item.discrimination
+    item.time_intercept = estimate.point[TIME_SHIFT] - item.time_slope * item.difficulty
+    if parameter_count(item) > OFFSETS:
+        # A category that nobody has chosen keeps about the width that half a response would give it.
+        set_offsets(item, estimate.point[OFFSETS:], 2.0 / (estimate.count + 10))
 
-    # The derivatives of (slope, intercept, κ) in (log a, b, κ).
-    jacobian = ((a, 0.0, 0.0), (-a * (estimate.point[1] - estimate.prior_mean[1]), -a, 0.0), (0.0, 0.0, 1.0))
-    gradient[0], gradient[1] = jacobian[0][0] * gradient[0] + jacobian[1][0] * gradient[1], -a * gradient[1]
-    for row in range(3):
-        gradient[row] -= with_prior * estimate.prior_precision[row] * (estimate.point[row] - estimate.prior_mean[row])
+
+@kernel
+def _temper_prior(estimate: Record, scratch: Floats) -> bool:
+    """Loosen the features' prior as far as the responses contradict it, and say whether it changed much."""
+    gaps, own, tempered = scratch[0, :TIME_SHIFT], scratch[1, :TIME_SHIFT], scratch[2, :TIME_SHIFT]
+    for parameter in (LOG_SLOPE, DIFFICULTY):
+        mean, own[parameter] = likelihood_of(estimate, parameter)
+        gaps[parameter] = mean - estimate.prior_mean[parameter]
+        tempered[parameter] = estimate.prior_precision[parameter]
+    tempered_precisions(estimate.feature_precision, estimate.bank_precision, gaps, own, tempered)
+    moved = False
+    for parameter in (LOG_SLOPE, DIFFICULTY):
+        if abs(log(tempered[parameter] / estimate.prior_precision[parameter])) > 0.05:
+            estimate.prior_precision[parameter] = tempered[parameter]
+            moved = True
+    return moved
+
+
+@kernel
+def _newton_step(estimate: Record, gradient: Floats, with_prior: bool, scratch: Floats) -> float:
+    """Take one Newton step, and return its length in posterior SDs.
+
+    Without `with_prior` the gradient is of new responses only: the prior's and the earlier ones' cancel at the mode.
+    """
+    size = len(gradient)
+    point = estimate.point
+    matrix = scratch[0]
+    step = scratch[1, 0]
+    a = exp(point[LOG_SLOPE])
+    if with_prior:
+        _fit_free_slope(estimate, gradient, matrix)
+    lever = point[DIFFICULTY] - estimate.prior_mean[DIFFICULTY]
+    _to_log_slope_and_difficulty(gradient, a, lever)
+    for row in range(size):
+        gradient[row] -= with_prior * estimate.prior_precision[row] * (point[row] - estimate.prior_mean[row])
     for trust in (1.0, 0.0):  # a few odd responses can make the information indefinite; the prior's never is
-        for row in range(3):
-            for column in range(3):
-                precision[row, column] = (row == column) * estimate.prior_precision[row]
-                for i in range(3):
-                    for j in range(3):
-                        precision[row, column] += trust * jacobian[i][row] * information[i, j] * jacobian[j][column]
-        if _invert(precision, covariance):
+        for row in range(size):
+            for column in range(size):
+                matrix[row, column] = estimate.information[row, column] if trust else 0.0
+            _to_log_slope_and_difficulty(matrix[row], a, lever)
+        for column in range(size):
+            _to_log_slope_and_difficulty(matrix[:, column], a, lever)
+            matrix[column, column] += estimate.prior_precision[column]
+        if _invert(matrix):
             break
-
-    step = (
-        _row_product(covariance, 0, gradient),
-        _row_product(covariance, 1, gradient),
-        _row_product(covariance, 2, gradient),
-    )
-    damping = _LONGEST_STEP / max(abs(step[0]), a * abs(step[1]), abs(step[2]), _LONGEST_STEP)
-    for row in range(3):
-        estimate.point[row] += damping * step[row]
-    estimate.point[0] = min(estimate.point[0], estimate.prior_mean[0] + log(10.0))
-    return sqrt(abs(step[0] * gradient[0] + step[1] * gradient[1] + step[2] * gradient[2]))
-
-
-@kernel
-def _row_product(matrix: Floats, row: int, vector: Floats) -> float:
-    return float(matrix[row, 0] * vector[0] + matrix[row, 1] * vector[1] + matrix[row, 2] * vector[2])
+    longest = _LONGEST_STEP
+    square = 0.0
+    for row in range(size):
+        step[row] = 0.0
+        for column in range(size):
+            estimate.covariance[row, column] = matrix[row, column]
+            step[row] += matrix[row, column] * gradient[column]
+        longest = max(longest, abs(step[row]) * (a if row == DIFFICULTY else 1.0))
+        square += step[row] * gradient[row]
+    for row in range(size):
+        point[row] += _LONGEST_STEP / longest * step[row]
+    point[LOG_SLOPE] = min(point[LOG_SLOPE], estimate.prior_mean[LOG_SLOPE] + log(10.0))
+    return sqrt(abs(square))
 
 
 @kernel
-def _invert(matrix: Floats, inverse: Floats) -> bool:
-    """Invert a symmetric 3 × 3 matrix by its cofactors, and say whether it was positive definite."""
-    for row in range(3):
-        for column in range(3):
-            i, j, k, m = (row + 1) % 3, (row + 2) % 3, (column + 1) % 3, (column + 2) % 3
-            inverse[row, column] = matrix[i, k] * matrix[j, m] - matrix[i, m] * matrix[j, k]
-    determinant = _row_product(matrix, 0, inverse[0])
-    definite = matrix[0, 0] > 0.0 and inverse[2, 2] > 0.0 and determinant > 0.0
-    for row in range(3):
-        for column in range(3):
-            inverse[row, column] /= determinant
-    return bool(definite)
+def _fit_free_slope(estimate: Record, gradient: Floats, matrix: Floats) -> None:
+    """Estimate the slope itself by one Newton step, with no prior on it or on the intercept."""
+    size = len(gradient)
+    for row in range(size):
+        for column in range(size):
+            matrix[row, column] = estimate.information[row, column]
+        matrix[row, row] += estimate.prior_precision[row] if row == TIME_SHIFT else 1e-9
+    if _invert(matrix):
+        estimate.free_slope = exp(estimate.point[LOG_SLOPE])
+        for column in range(size):
+            estimate.free_slope += matrix[LOG_SLOPE, column] * gradient[column]
+        estimate.free_slope_se = sqrt(matrix[LOG_SLOPE, LOG_SLOPE])
+
+
+@kernel
+def _to_log_slope_and_difficulty(derivatives: Floats, a: float, lever: float) -> None:
+    """Turn derivatives in the slope and intercept into those in log a and b, where the intercept is −a·`lever`."""
+    derivatives[LOG_SLOPE] = a * (derivatives[LOG_SLOPE] - lever * derivatives[DIFFICULTY])
+    derivatives[DIFFICULTY] *= -a
+
+
+@kernel
+def _invert(matrix: Floats) -> bool:
+    """Invert a symmetric matrix in place by Gauss-Jordan elimination. False, and spoilt, unless positive definite."""
+    size = len(matrix)
+    for pivot in range(size):
+        if not matrix[pivot, pivot] > 0.0:
+            return False
+        scale = 1.0 / matrix[pivot, pivot]
+        matrix[pivot, pivot] = 1.0
+        for column in range(size):
+            matrix[pivot, column] *= scale
+        for row in range(size):
+            if row != pivot:
+                factor = matrix[row, pivot]
+                matrix[row, pivot] = 0.0
+                for column in range(size):
+                    matrix[row, column] -= factor * matrix[pivot, column]
+    return True

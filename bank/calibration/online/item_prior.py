@@ -8,17 +8,26 @@ from string import ascii_uppercase
 
 import numpy as np
 
+from tempocat.bank.calibration.features import Normals
+from tempocat.bank.calibration.online.feature_priors import FeaturePriors
+from tempocat.bank.calibration.online.state import DIFFICULTY, FIXED, LOG_SLOPE, OFFSETS, TIME_SHIFT
 from tempocat.bank.items import Item
-from tempocat.bank.models import drop_time, has_time_slope, is_right_or_wrong
+from tempocat.bank.models import drop_time, has_time_slope, is_partial_credit, is_right_or_wrong, scored_on_time
+from tempocat.bank.models.design import offsets_of
+from tempocat.bank.pool import Pool
 from tempocat.compiled import Floats, Ints, Record, Records
 
 _LEAST_SLOPE_SD = 0.4  # of log a: a bank with one common slope says little about a new item's own
+_TIME_SHIFT_SD = 2.0  # logits, as is the next
+_OFFSET_SD = 2.5
 _FEWEST_PEERS = 3
 _MOST_PEERS = 500
 
 
 @dataclass(frozen=True, slots=True)
 class ItemPrior:
+    """Log slope and difficulty are normal. With `features`, each item has means and SDs of its own."""
+
     log_slope: float
     log_slope_sd: float
     difficulty: float
@@ -30,12 +39,15 @@ class ItemPrior:
     trusts_time: bool
     """Whether a time limit makes a new item an SRT item."""
     has_asymptotes: bool
+    common_slope: float
+    """The slope of a PCM item: the one shared by most partial-credit items, or by most items, or else 1."""
+    features: FeaturePriors | None = None
 
     @classmethod
     def of(
         cls, items: Records, known: Ints, prior_mean: float, prior_sd: float, trusts_time: bool = False
     ) -> "ItemPrior":
-        """From the `known` rows of a `PARAMETERS` array. A small bank is eked out by ten items typical of the scale.
+        """From the `known` rows of a `PARAMETERS` array. A small bank is padded with ten items typical of the scale.
 
         Time is trusted too if any known item is an SRT item, or none is known.
         """
@@ -52,7 +64,47 @@ class ItemPrior:
             peers,
             trusts_time or len(timed) > 0 or len(peers) == 0,
             bool(items["guessing"][peers].any() or (items["upper"][peers] < 1).any()),
+            _common_slope(a[is_partial_credit(items)[known]] if len(known) else a) or _common_slope(a) or 1.0,
         )
+
+    @property
+    def normals(self) -> Normals:
+        """The prior of log slope and difficulty, without features."""
+        return Normals(np.array([self.log_slope, self.difficulty]), np.square([self.log_slope_sd, self.difficulty_sd]))
+
+    def assign(self, estimate: Record, pool: Pool, revision: int, measurements: Records) -> None:
+        """Give an `ESTIMATE` the prior of a pretest revision. One without responses starts from its mean."""
+        item = pool.revisions[revision]
+        bank = self.normals
+        own = self.features.of(revision, measurements) if self.features else bank
+        mean, precision = estimate["prior_mean"], estimate["prior_precision"]
+        mean[[LOG_SLOPE, DIFFICULTY]] = own.mean
+        precision[[LOG_SLOPE, DIFFICULTY]] = 1 / own.variance
+        estimate["bank_precision"] = 1 / bank.variance
+        estimate["feature_precision"] = (own.variance < bank.variance) / own.variance
+        if item.has_fixed_slope:
+            mean[LOG_SLOPE] = estimate["point"][LOG_SLOPE] = log(item.discrimination or self.common_slope)
+            precision[LOG_SLOPE] = FIXED
+            estimate["feature_precision"][LOG_SLOPE] = 0.0
+        if item.is_partial_credit:
+            row = pool.tables.items[revision : revision + 1].copy()[0]
+            row["discrimination"] = item.discrimination or 1.0  # a blank row's steps are one logit apart
+            offsets = offsets_of(row)
+            mean[OFFSETS : OFFSETS + len(offsets)] = offsets
+            precision[OFFSETS:] = _OFFSET_SD**-2
+        if not estimate["count"]:
+            estimate["point"] = mean
+
+    def model_for(self, estimate: Record, pool: Pool, revision: int) -> Record:
+        """The `PARAMETERS` row that a pretest revision is calibrated as. Its `ESTIMATE` is told how time counts."""
+        row = pool.tables.items[revision : revision + 1].copy()[0]
+        self.adapt(row, pool.revisions[revision], pool.tables.items, pool.revisions)
+        estimate["time_weight"] = 1.0 if self.time_weight is None else self.time_weight
+        if not scored_on_time(row):
+            estimate["time_weight"] = estimate["point"][TIME_SHIFT] = 0.0
+        own_time = has_time_slope(row) and self.time_weight is not None
+        estimate["prior_precision"][TIME_SHIFT] = _TIME_SHIFT_SD**-2 if own_time else FIXED
+        return row
 
     def adapt(self, row: Record, item: Item, rows: Records, revisions: Sequence[Item]) -> None:
         """Give a pretest item's `PARAMETERS` row what the item leaves open: its asymptotes, and whether time counts.
@@ -93,6 +145,12 @@ def option_count(item: Item) -> int:
     return count if count > 1 else 0
 
 
+def _common_slope(slopes: Floats) -> float | None:
+    """The slope that most of these items have, if there is one."""
+    middle = float(np.sort(slopes)[len(slopes) // 2]) if len(slopes) else None
+    return middle if 2 * np.count_nonzero(slopes == middle) > max(len(slopes), 2) else None
+
+
 def _usual(values: Floats) -> float:
     """The mean of those that are not 0, if they are the majority."""
     given = values[values > 0]
@@ -100,6 +158,7 @@ def _usual(values: Floats) -> float:
 
 
 def _time_weight(items: Records, timed: Ints) -> float | None:
+    """The `timed` rows' time slopes as a share of their slopes, or None if they are all plain SRT."""
     a, b, slope, intercept = (
         items[name][timed] for name in ("discrimination", "difficulty", "time_slope", "time_intercept")
     )

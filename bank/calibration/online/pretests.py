@@ -1,64 +1,59 @@
-"""The pretest items now being calibrated: what each has seen, how far it has come, and its verdict."""
+"""The pretest items now being calibrated: each one's responses, estimates and verdict."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from math import exp, sqrt
+from math import log
 
 import numpy as np
 
 from tempocat.bank.ability.population import as_the_prior
 from tempocat.bank.calibration.engagement import all_engaged
-from tempocat.bank.calibration.online.estimation import ESTIMATE, OBSERVATION, criterion, update
+from tempocat.bank.calibration.features import starting_values
+from tempocat.bank.calibration.online.estimation import likelihood_of, update
+from tempocat.bank.calibration.online.feature_priors import MEASUREMENT
 from tempocat.bank.calibration.online.item_prior import ItemPrior
-from tempocat.bank.calibration.online.verdicts import (
-    CALIBRATED,
-    FLAT,
-    MISKEYED,
-    RUNNING,
-    UNDECIDED,
-    StoppingRule,
-    judge,
-)
-from tempocat.bank.items import MAX_DISCRIMINATION, Item, Status
-from tempocat.bank.models import PARAMETERS, has_time_slope, scored_on_time
-from tempocat.bank.notes import Cause, Note, cause_of
+from tempocat.bank.calibration.online.published import fit_finally, slope_bias, with_estimates, with_verdict
+from tempocat.bank.calibration.online.state import DIFFICULTY, ESTIMATE, GAIN_NODES, LOG_SLOPE, OBSERVATION, criterion
+from tempocat.bank.calibration.online.steps import tabulate_gains
+from tempocat.bank.calibration.online.verdicts import CALIBRATED, RUNNING, StoppingRule, judge
+from tempocat.bank.items import Item, Status
+from tempocat.bank.models import PARAMETERS, has_time_slope
+from tempocat.bank.models.design import offset_count
 from tempocat.bank.pool import Pool
-from tempocat.compiled import Ints, Records, compiled
+from tempocat.compiled import Flags, Ints, Records, compiled
 
 TRIAL = np.dtype(
     [
-        ("item", np.int64),  # −1 in a free place
+        ("item", np.int64),  # −1 in a free slot
         ("revision", np.int64),
         ("verdict", np.int64),
         ("criterion", np.float64),
-        ("in_flight", np.int64),  # served to sessions that have not closed
-        ("lean_in_flight", np.int64),
+        ("in_flight", np.int64),  # times served to sessions that have not closed
+        ("imbalance_in_flight", np.int64),  # of those, examinees above its difficulty less those below it
         ("last_served", np.int64),  # how many sessions had started by then
+        ("reach", np.float64),  # as `tabulate_gains` gives this and the next; 0 for an item without offsets
+        ("gains", np.float64, (GAIN_NODES,)),
     ]
 )
-_PAUSED = -2  # the verdict in a place that is kept, without its item, for that item's return
+"""The progress of one item's pretest."""
+_PAUSED = -2  # the verdict in a slot that is kept, without its item, for that item's return
 _FEWEST_TO_FINISH = 9.0  # over the cutoff: about what the best design would need
+_FEWEST_IF_SLOPE_KNOWN = 6.5
 _FURTHER = 1.2
-_FIXED = 1e12  # the prior precision of a parameter that is not estimated
-_LOOSENING = 3.0  # of the prior's SDs, for the estimate of an item that has its verdict
-_LOOSENING_IF_PRECISE = 10.0
-_STOPPING_BIAS = 0.75  # the slope's relative bias, over Var(log a); both are measured by simulation
-_ROUTING_BIAS = 0.75  # what routing adds to it, or half of this where it could not reach the design points
-
-
-def needs_review(item: Item) -> bool:
-    """Whether an item waits for a person because its pretest reached the cap without a verdict."""
-    return item.status is Status.CALIBRATED and cause_of(item.note) is Cause.NEEDS_REVIEW
+_TABULATE_EVERY = 4  # responses
 
 
 class Pretests:
-    """Parallel arrays with a row for each place. Items take places in the bank's order. Items go by their numbers."""
+    """Parallel arrays with a row for each *slot*. Items take slots in the bank's order, and go by their numbers."""
 
     def __init__(self) -> None:
-        self.trials, self.estimates = np.zeros(0, TRIAL), np.zeros(0, ESTIMATE)
-        self.items, self.observations = np.zeros(0, PARAMETERS), np.zeros((0, 0), OBSERVATION)
-        self.places = np.zeros(0, np.int64)
-        """Each item's place, or −1."""
+        self.trials = np.zeros(0, TRIAL)
+        self.estimates = np.zeros(0, ESTIMATE)
+        self.items = np.zeros(0, PARAMETERS)
+        self.observations = np.zeros((0, 0), OBSERVATION)
+        self.slots = np.zeros(0, np.int64)
+        """Each item's slot, or −1."""
+        self.measurements = np.zeros(0, MEASUREMENT)
+        """By item."""
         self.population = as_the_prior()
         """The examinees, each in SDs of their own prior."""
         self.abilities = as_the_prior()
@@ -67,191 +62,173 @@ class Pretests:
         """How many of them do not really answer."""
 
     def align(
-        self,
-        pool: Pool,
-        item_count: int,
-        pretest: Ints,
-        expected: ItemPrior,
-        standard: StoppingRule,
-        away: Sequence[int] = (),
+        self, pool: Pool, item_count: int, pretest: Ints, prior: ItemPrior, rule: StoppingRule, away: Sequence[int] = ()
     ) -> None:
         """Follow a new bank version, whose `pretest` revisions these are.
 
-        An edited item keeps what it has learnt, and so does one that is only `away` and may come back.
+        An edited item keeps its responses, unless its categories have changed. So does one that is only `away`, and
+        may come back.
         """
         revisions = np.full(item_count, -1)
         revisions[pool.tables.entries["item"][pretest]] = pretest
-        self.places = np.append(self.places, np.full(len(revisions) - len(self.places), -1))
+        self.slots = np.append(self.slots, np.full(item_count - len(self.slots), -1))
+        self.cover(item_count)
         self._resume_paused(pool)
         taken = self.taken()
         gone = taken[revisions[self.trials["item"][taken]] < 0]
+        for slot in gone[self.trials["verdict"][gone] == CALIBRATED]:
+            self._measure(slot, pool, rule)
         pausing = np.isin(self.trials["item"][gone], away) & (self.trials["verdict"][gone] == RUNNING)
         self.trials["verdict"][gone[pausing]] = _PAUSED
-        self.places[self.trials["item"][gone]] = -1
+        self.slots[self.trials["item"][gone]] = -1
         self.trials["item"][gone] = -1
         taken = self.taken()
-        edited = revisions[self.trials["item"][taken]] != self.trials["revision"][taken]
-        self.trials["revision"][taken] = revisions[self.trials["item"][taken]]
-        weight = 1.0 if expected.time_weight is None else expected.time_weight
-        reweighed = np.abs(self.estimates["time_weight"][taken] - weight) > 1e-6
-        self.refit(taken[edited | (reweighed & has_time_slope(self.items)[taken])], pool, expected, standard)
+        current = revisions[self.trials["item"][taken]]
+        edited = current != self.trials["revision"][taken]
+        recoded = taken[~_same_categories(pool.tables.items[current], self.items[taken])]
+        self.estimates[recoded] = np.zeros((), ESTIMATE)
+        self.trials["verdict"][recoded] = RUNNING
+        self.trials["revision"][taken] = current
+        for slot in taken[edited]:
+            prior.assign(self.estimates[slot], pool, self.trials["revision"][slot], self.measurements)
+        weight = 1.0 if prior.time_weight is None else prior.time_weight
+        reweighed = (np.abs(self.estimates["time_weight"][taken] - weight) > 1e-6) & has_time_slope(self.items)[taken]
+        self.refit(taken[edited | reweighed], pool, prior, rule)
 
-    def refit(self, places: Ints, pool: Pool, expected: ItemPrior, standard: StoppingRule) -> None:
-        """Read these places' responses again, under the model that the bank now calls for."""
-        for place in places:
-            self._describe(place, pool, expected)
-            update(self.estimates[place], self.items[place], self.observations[place], True)
-            self.trials["criterion"][place] = criterion(self.estimates[place], standard.spread)
+    def cover(self, item_count: int) -> None:
+        """Give so many items a measurement, which is empty for those that had none."""
+        if item_count > len(self.measurements):
+            self.measurements = np.append(self.measurements, np.zeros(item_count - len(self.measurements), MEASUREMENT))
 
-    def admit(self, pool: Pool, pretest: Ints, count: int, expected: ItemPrior, spread: float, now: int) -> Ints:
-        """Give places to the first `count` of the `pretest` revisions that have none, and return their items.
+    def refit(self, slots: Ints, pool: Pool, prior: ItemPrior, rule: StoppingRule) -> None:
+        """Read these slots' responses again, under the model that the bank now calls for."""
+        for slot in slots:
+            trial, estimate, row = self.trials[slot], self.estimates[slot], self.items[slot]
+            self.items[slot] = prior.model_for(estimate, pool, trial["revision"])
+            update(estimate, row, self.observations[slot], True)
+            trial["criterion"] = criterion(estimate, row, rule.spread)
+            trial["reach"] = tabulate_gains(estimate, row, rule.spread, trial["gains"]) if offset_count(row) else 0.0
 
-        The revisions come in the order of their items.
+    def admit(self, pool: Pool, pretest: Ints, count: int, prior: ItemPrior, rule: StoppingRule, now: int) -> Ints:
+        """Give slots to the first `count` of the `pretest` revisions that have none, and return their items.
+
+        The revisions come in the order of their items. `now` is how many sessions have started.
         """
         pretest = pretest[: np.count_nonzero(self.trials["item"] >= 0) + count]
         items = pool.tables.entries["item"][pretest]
-        waiting = np.flatnonzero(self.places[items] < 0)[:count]
+        waiting = np.flatnonzero(self.slots[items] < 0)[:count]
         self._make_room(len(self.trials) - len(self._free()) + len(waiting), self.observations.shape[1])
-        for place, revision in zip(self._free(), pretest[waiting], strict=False):
-            item, number = pool.revisions[revision], pool.tables.entries["item"][revision]
-            self.places[number], self.estimates[place] = place, np.zeros((), ESTIMATE)
-            estimate = self.estimates[place]
-            guess = expected.difficulty if item.difficulty is None else item.difficulty
-            estimate["prior_mean"][:2] = estimate["point"][:2] = expected.log_slope, guess
-            estimate["prior_precision"][:2] = expected.log_slope_sd**-2, expected.difficulty_sd**-2
-            self.trials[place] = (number, revision, RUNNING, 0.0, 0, 0, now)
-            self._describe(int(place), pool, expected)
-            update(estimate, self.items[place], self.observations[place], True)
-            self.trials["criterion"][place] = criterion(estimate, spread)
+        slots = self._free()[: len(waiting)]
+        for slot, revision, number in zip(slots, pretest[waiting], items[waiting], strict=True):
+            self.slots[number] = slot
+            self.trials[slot] = (number, revision, RUNNING, 0.0, 0, 0, now, 0.0, 0.0)
+            self.estimates[slot] = np.zeros((), ESTIMATE)
+            prior.assign(self.estimates[slot], pool, revision, self.measurements)
+        self.refit(slots, pool, prior, rule)
         return items[waiting].astype(np.int64)
 
     def taken(self) -> Ints:
+        """The slots that hold an item."""
         return np.flatnonzero(self.trials["item"] >= 0)
 
-    def wanting(self, standard: StoppingRule) -> Ints:
-        """The places whose items need more responses than are on their way."""
+    def needing_responses(self, rule: StoppingRule) -> Ints:
+        """The slots whose items need more responses than open sessions will bring."""
         count = self.estimates["count"]
-        projected = np.minimum(count * self.trials["criterion"] / standard.cutoff, 2 * count)
+        projected = np.minimum(count * self.trials["criterion"] / rule.cutoff, 2 * count)
         # One that is precise enough and still running needs more to show that its slope is positive.
         projected = np.where(projected > count, projected, _FURTHER * count)
-        needed = np.minimum(np.maximum(projected, _FEWEST_TO_FINISH / standard.cutoff), standard.max_responses)
+        fewest = np.where(self.estimates["feature_precision"][:, LOG_SLOPE], _FEWEST_IF_SLOPE_KNOWN, _FEWEST_TO_FINISH)
+        needed = np.minimum(np.maximum(projected, fewest / rule.cutoff), rule.max_responses)
         running = (self.trials["item"] >= 0) & (self.trials["verdict"] == RUNNING)
         return np.flatnonzero(running & (self.trials["in_flight"] < np.maximum(needed - count, 1)))
 
-    def dispatch(self, items: Ints, sides: Ints, now: int) -> None:
-        """Count items as served, each to an examinee above (1) or below (−1) its difficulty."""
-        self.trials["last_served"][self._travel(items, sides, 1)] = now
+    def count_served(self, items: Ints, sides: Ints, now: int) -> None:
+        """Count items as in flight, each to an examinee above (1) or below (−1) its difficulty."""
+        self.trials["last_served"][self._add_in_flight(items, sides, 1)] = now
 
-    def recall(self, items: Ints, sides: Ints) -> None:
+    def count_returned(self, items: Ints, sides: Ints) -> None:
         """Count items as back from sessions that have closed, whether with a usable response or not."""
-        self._travel(items, sides, -1)
+        self._add_in_flight(items, sides, -1)
 
-    def observe(self, items: Ints, observations: Records, standard: StoppingRule, mean: float, sd: float) -> None:
-        """Learn from `OBSERVATION` rows, in order. One for an item that has its verdict is passed over.
+    def observe(self, pool: Pool, revisions: Ints, new: Records, rule: StoppingRule, mean: float, sd: float) -> None:
+        """Learn from `new` `OBSERVATION` rows in order, which are of these `revisions`.
 
-        `mean` and `sd` are of the test's prior.
+        One is passed over if its item has a verdict, or other categories by now. `mean` and `sd` are the test's prior.
         """
-        most = min(self.estimates["count"].max(initial=0) + len(items), standard.max_responses)
-        self._make_room(len(self.trials), most)
-        places = self.places[items]
+        if not len(self.trials):
+            return
+        self._make_room(len(self.trials), min(self.estimates["count"].max() + len(new), rule.max_responses))
+        slots = self.slots[pool.tables.entries["item"][revisions]]
+        if (earlier := np.flatnonzero(self.trials["revision"][slots] != revisions)).size:
+            slots[earlier[~_same_categories(pool.tables.items[revisions[earlier]], self.items[slots[earlier]])]] = -1
         _, shift, variance = self.abilities[0].item()
-        examinees = mean + sd * shift, sd * sqrt(variance)
-        _observe(self.trials, self.estimates, self.items, self.observations, places, observations, standard, *examinees)
+        examinees = mean + sd * shift, sd * variance**0.5
+        _observe(self.trials, self.estimates, self.items, self.observations, slots, new, rule, *examinees)
 
-    def estimated(self, place: int, item: Item, standard: StoppingRule, routed: bool) -> Item:
-        """The item with its present estimates.
+    def estimated(self, slot: int, item: Item, rule: StoppingRule) -> Item:
+        """The item with its present estimates, which are its final ones once it has a verdict."""
+        estimate = self.estimates[slot : slot + 1].copy()[0]
+        row = self.items[slot : slot + 1].copy()[0]
+        verdict = self.trials["verdict"][slot]
+        bias = 0.0 if verdict == RUNNING else fit_finally(estimate, row, self.observations[slot], verdict, rule)
+        return with_estimates(item, estimate, row, bias)
 
-        The bank's prior steadies routing, but pulls steep slopes down and shallow ones up, so a finished item is
-        fitted again almost without it. Routing and stopping both end a pretest sooner when the slope has come out
-        high, and its slope is corrected for that.
-        """
-        estimate, row = self.estimates[place : place + 1].copy()[0], self.items[place : place + 1].copy()[0]
-        if not estimate["count"]:
-            return item
-        verdict = self.trials["verdict"][place]
-        if verdict != RUNNING:
-            estimate["prior_precision"][:2] /= (_LOOSENING_IF_PRECISE if verdict == CALIBRATED else _LOOSENING) ** 2
-            update(estimate, row, self.observations[place], True)
-        log_a, b, time_shift = estimate["point"].tolist()
-        log_a_variance, b_variance, _ = estimate["covariance"].diagonal().tolist()
-        reach = 1.0 if criterion(self.estimates[place], standard.spread) <= standard.cutoff else 0.5
-        bias = (_STOPPING_BIAS + _ROUTING_BIAS * reach * routed) * log_a_variance if verdict == CALIBRATED else 0.0
-        a = exp(log_a) / (1 + bias)
-        # Far from its examinees, b is a ratio with the slope below, whose variance has this second-order term.
-        b_variance += 8 * float(estimate["covariance"][0, 1]) ** 2
-        slope = float(estimate["time_weight"]) * a
-        own_time = estimate["prior_precision"][2] != _FIXED
-        return replace(
-            item if scored_on_time(row) else item.on_accuracy_alone(),
-            guessing=float(row["guessing"]),
-            upper=float(row["upper"]),
-            discrimination=min(a, MAX_DISCRIMINATION),
-            difficulty=b,
-            time_slope=slope if own_time else None,
-            time_intercept=time_shift - slope * b if own_time else None,
-            discrimination_se=exp(log_a) * sqrt(log_a_variance),
-            difficulty_se=sqrt(b_variance),
-        )
+    def forecast(self, pool: Pool, revision: int, prior: ItemPrior) -> Item:
+        """A pretest revision with the estimates that it would have before any response."""
+        estimate = np.zeros(1, ESTIMATE)[0]
+        prior.assign(estimate, pool, revision, self.measurements)
+        row = prior.model_for(estimate, pool, revision)
+        update(estimate, row, np.zeros(0, OBSERVATION), True)
+        return with_estimates(pool.revisions[revision], estimate, row)
 
-    def finished(self, pool: Pool, standard: StoppingRule, passed: Status, routed: bool) -> list[Item]:
-        """The next revision of each item that has its verdict. One that met the criterion becomes `passed`.
-
-        One that reached the cap without a verdict either way becomes calibrated, and so waits for approval.
-        """
+    def finished(self, pool: Pool, rule: StoppingRule, passed: Status) -> list[Item]:
+        """The next revision of each item that has its verdict. One that met the criterion becomes `passed`."""
         items = []
-        for place in np.flatnonzero((self.trials["item"] >= 0) & (self.trials["verdict"] != RUNNING)):
-            verdict, count = self.trials["verdict"][place], self.estimates["count"][place]
-            reached = self.trials["criterion"][place]
-            doubt = f"its criterion is still {reached:.3f}" if reached > standard.cutoff else "it may be flat"
-            status, note = {
-                CALIBRATED: (passed, f"calibrated on {count} responses"),
-                MISKEYED: (Status.REJECTED, f"likely miskeyed: abler examinees did worse, in {count} responses"),
-                FLAT: (Status.REJECTED, f"flat: it hardly told abilities apart, in {count} responses"),
-                UNDECIDED: (
-                    Status.CALIBRATED,
-                    Note.of(Cause.NEEDS_REVIEW, f"needs review: {doubt}, at the cap of {count} responses"),
-                ),
-            }[verdict]
-            item = self.estimated(int(place), pool.revisions[self.trials["revision"][place]], standard, routed)
-            items.append(replace(item, status=status, note=note))
+        for slot in np.flatnonzero((self.trials["item"] >= 0) & (self.trials["verdict"] != RUNNING)).tolist():
+            trial = self.trials[slot]
+            item = self.estimated(slot, pool.revisions[trial["revision"]], rule)
+            count = self.estimates["count"][slot]
+            items.append(with_verdict(item, trial["verdict"], count, trial["criterion"], rule.cutoff, passed))
         return items
+
+    def _measure(self, slot: int, pool: Pool, rule: StoppingRule) -> None:
+        """Keep what the responses said of an item that has passed."""
+        estimate = self.estimates[slot]
+        item = pool.revisions[self.trials["revision"][slot]]
+        log_slope, slope_precision = likelihood_of(estimate, LOG_SLOPE)
+        difficulty, difficulty_precision = likelihood_of(estimate, DIFFICULTY)
+        log_slope -= log(1 + slope_bias(estimate, self.items[slot], rule) * estimate["covariance"][0, 0])
+        precisions = 0.0 if item.has_fixed_slope else slope_precision, difficulty_precision
+        means = 0.0 if item.has_fixed_slope else log_slope, difficulty
+        self.measurements[self.trials["item"][slot]] = means, precisions, starting_values(item)
 
     def _free(self) -> Ints:
         return np.flatnonzero((self.trials["item"] < 0) & (self.trials["verdict"] != _PAUSED))
 
     def _resume_paused(self, pool: Pool) -> None:
-        """Give each paused place its item again. What was in flight has come back unseen meanwhile."""
-        for place in np.flatnonzero(self.trials["verdict"] == _PAUSED):
-            trial = self.trials[place]
-            trial["item"], trial["verdict"] = pool.tables.entries["item"][trial["revision"]], RUNNING
-            trial["in_flight"] = trial["lean_in_flight"] = 0
-            self.places[trial["item"]] = place
+        """Give each paused slot its item again. Whatever was in flight has come back meanwhile, and was not counted."""
+        for slot in np.flatnonzero(self.trials["verdict"] == _PAUSED):
+            trial = self.trials[slot]
+            trial["item"] = pool.tables.entries["item"][trial["revision"]]
+            trial["verdict"] = RUNNING
+            trial["in_flight"] = trial["imbalance_in_flight"] = 0
+            self.slots[trial["item"]] = slot
 
-    def _describe(self, place: int, pool: Pool, expected: ItemPrior) -> None:
-        revision = self.trials["revision"][place]
-        self.items[place] = pool.tables.items[revision]
-        expected.adapt(self.items[place], pool.revisions[revision], pool.tables.items, pool.revisions)
-        estimate, plain = self.estimates[place], expected.time_weight is None
-        estimate["time_weight"] = 1.0 if plain else expected.time_weight
-        if not scored_on_time(self.items[place]):
-            estimate["time_weight"] = estimate["point"][2] = 0.0
-        estimate["prior_precision"][2] = 0.25 if has_time_slope(self.items[place]) and not plain else _FIXED
+    def _add_in_flight(self, items: Ints, sides: Ints, direction: int) -> Ints:
+        """Add or take away these servings, and return the slots of those whose items have one."""
+        slots = self.slots[items]
+        slots, sides = slots[slots >= 0], sides[slots >= 0]
+        in_flight = self.trials["in_flight"]
+        np.add.at(in_flight, slots, direction)
+        np.maximum(in_flight, 0, out=in_flight)  # some may have been served in an earlier pretest of the item
+        np.add.at(self.trials["imbalance_in_flight"], slots, direction * sides)
+        return slots
 
-    def _travel(self, items: Ints, sides: Ints, direction: int) -> Ints:
-        places = self.places[items]
-        places, sides = places[places >= 0], sides[places >= 0]
-        np.add.at(self.trials["in_flight"], places, direction)
-        np.maximum(
-            self.trials["in_flight"], 0, out=self.trials["in_flight"]
-        )  # some may have left under an earlier trial
-        np.add.at(self.trials["lean_in_flight"], places, direction * sides)
-        return places
-
-    def _make_room(self, places: int, observations: int) -> None:
+    def _make_room(self, slots: int, observations: int) -> None:
         held, width = self.observations.shape
-        if places <= held and observations <= width:
+        if slots <= held and observations <= width:
             return
-        more = max(places - held, 0)
+        more = max(slots - held, 0)
         self.trials = np.append(self.trials, np.full(more, -1, TRIAL))
         self.estimates = np.append(self.estimates, np.zeros(more, ESTIMATE))
         self.items = np.append(self.items, np.zeros(more, PARAMETERS))
@@ -260,24 +237,31 @@ class Pretests:
         self.observations = grown
 
 
+def _same_categories(rows: Records, others: Records) -> Flags:
+    """Whether a category of each row means the same in the other."""
+    return np.asarray((rows["categories"] == others["categories"]) & (rows["reversed"] == others["reversed"]))
+
+
 @compiled
 def _observe(
     trials: Records,
     estimates: Records,
     items: Records,
     held: Records,
-    places: Ints,
+    slots: Ints,
     new: Records,
-    standard: StoppingRule,
+    rule: StoppingRule,
     mean: float,
     sd: float,
 ) -> None:
-    for position in range(len(places)):
-        place = places[position]
-        if place < 0 or trials[place].verdict != RUNNING:
+    for position in range(len(slots)):
+        slot = slots[position]
+        if slot < 0 or trials[slot].verdict != RUNNING:
             continue
-        trial, estimate = trials[place], estimates[place]
-        if estimate.count < standard.max_responses:
-            held[place, estimate.count] = new[position]
+        trial, estimate = trials[slot], estimates[slot]
+        if estimate.count < rule.max_responses:
+            held[slot, estimate.count] = new[position]
             estimate.count += 1
-        trial.verdict, trial.criterion = judge(estimate, items[place], held[place], standard, mean, sd)
+        trial.verdict, trial.criterion = judge(estimate, items[slot], held[slot], rule, mean, sd)
+        if trial.reach > 0.0 and estimate.count % _TABULATE_EVERY == 0:
+            trial.reach = tabulate_gains(estimate, items[slot], rule.spread, trial.gains)

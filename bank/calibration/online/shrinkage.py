@@ -1,7 +1,7 @@
-"""Abilities for calibrating new items, freed of the luck in the scored items' slopes.
+"""Abilities for calibrating new items, corrected for the estimation error in the scored items' slopes.
 
 Each published slope is unbiased, but selection favours the items whose slopes came out highest. Abilities measured on
-them lie too close together, by about 2%. New items would inherit that and hand it on, and a bank that renews itself
+them lie too close together, by about 2%. New items would inherit that and pass it on, and a bank that renews itself
 would shrink without end. So calibration uses each slope's posterior mean, given the bank's own distribution of slopes
 (Tweedie's formula; Efron, 2011). Scores never do.
 """

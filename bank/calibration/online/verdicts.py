@@ -10,12 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tempocat.bank.calibration.online.estimation import criterion, update
-from tempocat.bank.models import category_slope, has_credits
-from tempocat.bank.models.design import logit_information
+from tempocat.bank.calibration.online.estimation import update
+from tempocat.bank.calibration.online.state import criterion, slope_knowledge
+from tempocat.bank.calibration.online.steps import served_step_error
+from tempocat.bank.models import has_credits, is_right_or_wrong
+from tempocat.bank.models.design import logit_information, null_scores, offset_count, peak_logit
 from tempocat.compiled import Record, Records, compiled, kernel
 
 RUNNING, CALIBRATED, MISKEYED, FLAT, UNDECIDED = range(5)
+"""The verdicts. `UNDECIDED` is that of an item which reached the cap on responses with none of the others."""
 
 _FEWEST_TO_REJECT = 30
 _LOOK_EVERY = 10  # responses
@@ -26,6 +29,9 @@ _NEARLY_SURE = 3.0
 _FLOOR = 0.4  # shares right: about what guessing gives, and what slips leave
 _CEILING = 0.85
 _FIXED_DESIGN = 26.0  # over the cutoff: the 400 responses that a field test without routing usually takes
+_ALLOWANCE = 1.2  # times the best design's responses: what routing takes when it finds examinees at the design points
+_DESIGN_LOGIT = 1.1  # of the design point 0.75
+_PER_STEP = 0.2  # how much longer a field test is for each further step of an item
 _TAIL = 1.28  # SDs: an item for the furthest tenth of examinees is judged where that tail begins
 _NODES = np.linspace(-2.0, 2.0, 9)  # in SDs of the examinees who will meet an item
 _WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
@@ -43,6 +49,8 @@ class StoppingRule(NamedTuple):
     weak: float = -inf
     able: float = inf
     """Examinees whose mean lies outside these two are unlike those whom the test is for."""
+    routed: bool = False
+    """Whether examinees are chosen for their abilities."""
 
 
 class Trend(NamedTuple):
@@ -54,40 +62,41 @@ class Trend(NamedTuple):
     """The most that any one response adds to the slope, or takes from it."""
     mean_ability: float
     mean_score: float
+    """As a share of the highest category."""
 
 
 @compiled
 def judge(
-    estimate: Record, item: Record, observations: Records, standard: StoppingRule, mean: float, sd: float
+    estimate: Record, item: Record, observations: Records, rule: StoppingRule, mean: float, sd: float
 ) -> tuple[int, float]:
     """Update an `ESTIMATE`, and return its verdict and criterion. The examinees have this `mean` and `sd`."""
     update(estimate, item, observations, False)
-    reached = remaining_error(estimate, standard, mean, sd)
-    at_cap = estimate.count >= standard.max_responses
-    if not (at_cap or reached <= standard.cutoff or estimate.count % _LOOK_EVERY == 0):
+    reached = remaining_error(estimate, item, rule, mean, sd)
+    at_cap = estimate.count >= rule.max_responses
+    if not (at_cap or reached <= rule.cutoff or estimate.count % _LOOK_EVERY == 0):
         return RUNNING, reached
     found = trend(item, observations[: estimate.count])
-    if _verdict(estimate, item, found, reached, standard, -inf, mean) == RUNNING:
+    if _verdict(estimate, item, found, reached, rule, -inf, mean) == RUNNING:
         return RUNNING, reached
     update(estimate, item, observations, True)  # a verdict must survive a full fit
-    reached = remaining_error(estimate, standard, mean, sd)
-    return _verdict(estimate, item, found, reached, standard, estimate.free_slope, mean), reached
+    reached = remaining_error(estimate, item, rule, mean, sd)
+    return _verdict(estimate, item, found, reached, rule, estimate.free_slope, mean), reached
 
 
 @kernel
 def _verdict(
-    estimate: Record, item: Record, found: Trend, reached: float, standard: StoppingRule, slope: float, mean: float
+    estimate: Record, item: Record, found: Trend, reached: float, rule: StoppingRule, slope: float, mean: float
 ) -> int:
     """`slope` is the model's, without a prior. Before a full fit it is −inf, so that no verdict is missed."""
-    least, at_cap = standard.min_discrimination, estimate.count >= standard.max_responses
+    least, at_cap = rule.min_discrimination, estimate.count >= rule.max_responses
     rises = found.slope - found.influence > _SURE * found.error
-    finished = rises and reached <= standard.cutoff
+    finished = rises and reached <= rule.cutoff
     if finished and slope >= least:
         return CALIBRATED
     if finished and slope + _LIKELY * estimate.free_slope_se < least:
         return FLAT
-    last_look = at_cap and standard.weak <= mean <= standard.able  # among unusual examinees, a person decides
-    if estimate.count >= _FEWEST_TO_REJECT and _is_clearly_under(least, item, found, standard, last_look):
+    last_look = at_cap and rule.weak <= mean <= rule.able  # among unusual examinees, a person decides
+    if estimate.count >= _FEWEST_TO_REJECT and _is_clearly_under(least, item, found, rule, last_look):
         if found.slope + _FALLING * found.error < 0.0:
             return MISKEYED
         if not rises or slope < least:  # one step understates a steep slope
@@ -96,11 +105,11 @@ def _verdict(
 
 
 @kernel
-def _is_clearly_under(least: float, item: Record, found: Trend, standard: StoppingRule, last_look: bool) -> bool:
+def _is_clearly_under(least: float, item: Record, found: Trend, rule: StoppingRule, last_look: bool) -> bool:
     """Whether the trend shows a slope under the `least`."""
     # A sound item that is far too hard for a weak group is flat among them, or even falls as distractors draw them.
-    too_hard = found.mean_ability < standard.weak and found.mean_score < _FLOOR
-    too_easy = found.mean_ability > standard.able and found.mean_score > _CEILING
+    too_hard = found.mean_ability < rule.weak and found.mean_score < _FLOOR
+    too_easy = found.mean_ability > rule.able and found.mean_score > _CEILING
     if not has_credits(item) and (too_hard or too_easy):
         return False
     if item.guessing:  # it flattens the trend, the more so the harder the item is
@@ -111,19 +120,34 @@ def _is_clearly_under(least: float, item: Record, found: Trend, standard: Stoppi
     return slope + _SURE * found.error < least
 
 
-@kernel
-def remaining_error(estimate: Record, standard: StoppingRule, mean: float, sd: float) -> float:
+@compiled
+def remaining_error(estimate: Record, item: Record, rule: StoppingRule, mean: float, sd: float) -> float:
     """Buyske's criterion, or the error for the examinees who will meet the item, if that is less.
 
-    The criterion assumes examinees at the design points. An item that has had a fixed design's responses without
+    The criterion assumes examinees at the design points. An item that has had `_enough_responses` without
     meeting it lacks them, and from then on only its error among the examinees that there are holds it back.
     """
-    ideal = criterion(estimate, standard.spread)
-    responses = min(_FIXED_DESIGN / standard.cutoff, standard.max_responses)
-    floor = standard.cutoff * (responses / estimate.count)
+    ideal = criterion(estimate, item, rule.spread)
+    responses = min(_enough_responses(estimate, item, rule), rule.max_responses)
+    floor = rule.cutoff * (responses / estimate.count)
     if ideal <= floor or 2 * estimate.count < responses:
         return ideal
-    return min(ideal, max(floor, _served_error(estimate, standard.spread, mean, sd)))
+    if offset_count(item):
+        return min(ideal, max(floor, served_step_error(estimate, item, rule.spread, mean, sd)))
+    return min(ideal, max(floor, _served_error(estimate, rule.spread, mean, sd)))
+
+
+@kernel
+def _enough_responses(estimate: Record, item: Record, rule: StoppingRule) -> float:
+    """The responses of a field test without routing, or a little more than the best design's if the item is routed."""
+    responses = _FIXED_DESIGN * (1.0 + _PER_STEP * offset_count(item))
+    if rule.routed and is_right_or_wrong(item):
+        peak = peak_logit(item.guessing)
+        below = logit_information(peak - _DESIGN_LOGIT, item.guessing, estimate.time_weight)
+        above = logit_information(peak + _DESIGN_LOGIT, item.guessing, estimate.time_weight)
+        unknown = 1.0 - slope_knowledge(estimate, rule.cutoff)
+        responses = min(responses, _ALLOWANCE * (unknown / _DESIGN_LOGIT**2 + rule.spread) * 2 / (below + above))
+    return responses / rule.cutoff
 
 
 @kernel
@@ -144,18 +168,24 @@ def _served_error(estimate: Record, spread: float, mean: float, sd: float) -> fl
     return spread * total / matched
 
 
-@kernel
+@compiled
 def trend(item: Record, observations: Records) -> Trend:
-    """Of `OBSERVATION` rows. With nothing to compare, as when all answers are alike, its error is infinite."""
-    ability = score = 0.0
+    """The trend in `OBSERVATION` rows. Its error is infinite with nothing to compare, as when answers are alike."""
+    shares = np.zeros(item.categories)
+    ability = 0.0
     for seen in observations:
-        ability += seen.mean
-        score += category_slope(item, seen.category)
-    ability /= len(observations)
-    score /= len(observations)
+        ability += seen.mean / len(observations)
+        shares[seen.category] += 1.0
+    shares /= len(observations)
+    values = np.zeros(item.categories)
+    null_scores(item, shares, values)
+    mean_value = score = 0.0
+    for category in range(item.categories):
+        mean_value += shares[category] * values[category]
+        score += shares[category] * category / (item.categories - 1)
     abilities = scores = products = largest = 0.0
     for seen in observations:
-        above, better = seen.mean - ability, category_slope(item, seen.category) - score
+        above, better = seen.mean - ability, values[seen.category] - mean_value
         abilities += above * above
         scores += better * better
         products += above * better

@@ -1,0 +1,100 @@
+"""A pretest item as users see it: with its estimates so far, or with its final ones and its verdict."""
+
+from dataclasses import replace
+from math import exp, sqrt
+
+import numpy as np
+
+from tempocat.bank.calibration.online.estimation import update
+from tempocat.bank.calibration.online.state import (
+    DIFFICULTY,
+    FIXED,
+    LOG_SLOPE,
+    OFFSETS,
+    TIME_SHIFT,
+    criterion,
+)
+from tempocat.bank.calibration.online.verdicts import CALIBRATED, FLAT, MISKEYED, StoppingRule
+from tempocat.bank.items import MAX_DISCRIMINATION, Item, Status
+from tempocat.bank.models import scored_on_time
+from tempocat.bank.models.design import steps_of
+from tempocat.bank.notes import Cause, Note, cause_of
+from tempocat.compiled import Record, Records
+
+_LOOSENING = 3.0  # of the prior's SDs, for the estimate of an item that has its verdict
+_LOOSENING_IF_PRECISE = 10.0
+_STOPPING_BIAS = 0.75  # the slope's relative bias, over Var(log a); both are measured by simulation
+_ROUTING_BIAS = 0.75  # what routing adds to it, or half of this where it could not reach the design points
+
+
+def needs_review(item: Item) -> bool:
+    """Whether an item waits for a person because its pretest reached the cap without a verdict."""
+    return item.status is Status.CALIBRATED and cause_of(item.note) is Cause.NEEDS_REVIEW
+
+
+def slope_bias(estimate: Record, row: Record, rule: StoppingRule) -> float:
+    """The relative bias of a promoted item's slope, over the variance of its log.
+
+    Routing and stopping both end a pretest sooner when the slope has come out high.
+    """
+    reach = 1.0 if criterion(estimate, row, rule.spread) <= rule.cutoff else 0.5
+    return _STOPPING_BIAS + _ROUTING_BIAS * reach * rule.routed
+
+
+def fit_finally(estimate: Record, row: Record, observations: Records, verdict: int, rule: StoppingRule) -> float:
+    """Refit a finished item's `ESTIMATE` and row in place, and return the relative bias that is left in its slope.
+
+    The bank's prior steadies routing, but pulls steep slopes down and shallow ones up, so it is all but dropped. What
+    the item's features add to it is kept.
+    """
+    bias = slope_bias(estimate, row, rule) if verdict == CALIBRATED else 0.0
+    prior = estimate["prior_precision"]
+    kept = (prior[:TIME_SHIFT] - estimate["bank_precision"]) * (estimate["feature_precision"] > 0)
+    loosening = _LOOSENING_IF_PRECISE if verdict == CALIBRATED else _LOOSENING
+    prior[:TIME_SHIFT] = np.maximum(prior[:TIME_SHIFT] / loosening**2, kept)
+    prior[OFFSETS:] /= _LOOSENING**2
+    estimate["feature_precision"] = 0.0
+    update(estimate, row, observations, True)
+    variance = float(estimate["covariance"][LOG_SLOPE, LOG_SLOPE])
+    return bias * variance * (1.0 - max(float(kept[LOG_SLOPE]), 0.0) * variance)
+
+
+def with_estimates(item: Item, estimate: Record, row: Record, bias: float = 0.0) -> Item:
+    """The item with the values of an `ESTIMATE` and its `PARAMETERS` row, and with its slope freed of `bias`."""
+    log_a, b, time_shift = estimate["point"][:OFFSETS].tolist()
+    covariance = estimate["covariance"]
+    a = float(np.exp(estimate["prior_mean"][LOG_SLOPE])) if item.has_fixed_slope else exp(log_a) / (1 + bias)
+    # Far from its examinees, b is a ratio with the slope below, whose variance has this second-order term.
+    b_variance = covariance[DIFFICULTY, DIFFICULTY] + 8 * covariance[LOG_SLOPE, DIFFICULTY] ** 2
+    time_slope = float(estimate["time_weight"]) * a
+    own_time = estimate["prior_precision"][TIME_SHIFT] != FIXED
+    return replace(
+        item if scored_on_time(row) else item.on_accuracy_alone(),
+        guessing=float(row["guessing"]),
+        upper=float(row["upper"]),
+        discrimination=min(round(a, 14) if item.has_fixed_slope else a, MAX_DISCRIMINATION),
+        difficulty=b,
+        steps=steps_of(row),
+        time_slope=time_slope if own_time else None,
+        time_intercept=time_shift - time_slope * b if own_time else None,
+        discrimination_se=None if item.has_fixed_slope else exp(log_a) * sqrt(covariance[LOG_SLOPE, LOG_SLOPE]),
+        difficulty_se=sqrt(b_variance),
+    )
+
+
+def with_verdict(item: Item, verdict: int, count: int, reached: float, cutoff: float, passed: Status) -> Item:
+    """The item with the status and note of its verdict, after `count` responses and with the criterion `reached`.
+
+    One that met the criterion becomes `passed`. One that is undecided at the cap becomes calibrated, and so waits.
+    """
+    if verdict == CALIBRATED:
+        return replace(item, status=passed, note=f"calibrated on {count} responses")
+    if verdict == MISKEYED:
+        fault = "miskeyed or reversed" if item.is_partial_credit else "miskeyed"
+        note = f"likely {fault}: abler examinees did worse, in {count} responses"
+        return replace(item, status=Status.REJECTED, note=note)
+    if verdict == FLAT:
+        return replace(item, status=Status.REJECTED, note=f"flat: it hardly told abilities apart, in {count} responses")
+    doubt = f"its criterion is still {reached:.3f}" if reached > cutoff else "it may be flat"
+    note = Note.of(Cause.NEEDS_REVIEW, f"needs review: {doubt}, at the cap of {count} responses")
+    return replace(item, status=Status.CALIBRATED, note=note)
