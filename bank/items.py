@@ -222,7 +222,7 @@ class Item:
             return f"reversed must be True or False, not {self.reversed!r:.60}"
         if self.reversed and self.has_credits:
             return "a wsrt item cannot be reversed; list its credits in the other order"
-        falling = (self.discrimination or 0.0) < 0  # a rejected item keeps the estimates that show why
+        falling = bool((self.discrimination or 0.0) < 0)  # a rejected item keeps the estimates that show why
         if self.has_ordered_steps and list(self.steps) != sorted(set(self.steps), reverse=falling):
             return f"the steps of a grm item must rise, and these are {list(self.steps)}"
         if self.categories is None:
