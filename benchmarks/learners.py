@@ -156,6 +156,7 @@ def simulated(timed: bool, seed: int) -> dict[str, list[float]]:
         app = App(items, track, selection={"rule": "success_rate", "randomesque": 4})
         answers, abilities, errors = stream_of([practise(app, week, truth, generator) for week in true])
         rows[name] = figures(abilities, answers["forecast"], answers, errors)
+    rows["Untracked"][-1] = np.nan  # it was served other items, so its loss does not compare
     rows["Filter told the truth"] = figures(*told_filter(answers), answers)
     tuned = np.array([figures(*each, answers) for each in every_elo(answers)])
     rows["Elo, tuned"] = [*tuned[tuned[:, 2].argmin(), :3], tuned[:, 3].min()]
@@ -234,7 +235,9 @@ def main() -> None:
         for method in runs[0]:
             gain, coverage, error, loss = np.mean([run[method] for run in runs], axis=0)
             covered = "" if np.isnan(coverage) else f"{coverage:.1%}"
-            rows.append([model, method, f"{gain:.0%}", covered, f"{error:.3f}", f"{loss:.4f}"])
+            rows.append(
+                [model, method, f"{gain:.0%}", covered, f"{error:.3f}", "" if np.isnan(loss) else f"{loss:.3f}"]
+            )
     header = ["Items", "Method", "Gain measured", "Coverage", "RMSE", "Log loss"]
     print_table(f"{LEARNERS} learners, {LENGTH} items a week for {WEEKS} weeks, {len(SEEDS)} seeds", header, rows)
     if SHARED.exists():

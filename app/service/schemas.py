@@ -1,12 +1,12 @@
 """The JSON that goes in and out. The engine checks what values mean; these say what shape they have."""
 
 from dataclasses import fields
-from typing import Annotated, Any, TypeVar, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 from pydantic_core import PydanticCustomError
 
-from tempocat.engine.session import views
+from tempocat.engine.session import attempts, views
 from tempocat.engine.session.arguments import MAX_ATTEMPT, MAX_EXTRA_TIME, MAX_TEXT
 from tempocat.service.errors import UNKNOWN_KEY
 
@@ -33,9 +33,14 @@ class Message(BaseModel):
         return body
 
 
-class Sitting(Message):
+class Person(Message):
     person: Text
-    attempt: int = Field(1, ge=1, le=MAX_ATTEMPT)
+
+
+class Sitting(Person):
+    attempt: Annotated[int, Field(ge=1, le=MAX_ATTEMPT)] | Literal["next"] = Field(
+        1, description="`next` is the open attempt, or else a new one."
+    )
     extra_time: float = Field(1.0, ge=1, le=MAX_EXTRA_TIME, description="Multiplies every time limit.")
     untimed: bool = Field(False, description="Lifts the limits, and scores on accuracy.")
 
@@ -63,3 +68,4 @@ def _mirror(view: Any, **others: Any) -> type[BaseModel]:
 Step = _mirror(views.Step, deadline=float | None)
 Response = _mirror(views.Response, correct=bool | None, delayed=bool)
 Result = _mirror(views.Result, passed=bool | None, responses=list[Response], earlier=list["Result"])  # type: ignore[valid-type, misc]
+Attempt = _mirror(attempts.Attempt, passed=bool | None, responses=list[Response], earlier=list[Result])  # type: ignore[valid-type]

@@ -99,6 +99,8 @@ class AsyncSessionManager:
         return await self._threads.started().group_committer.submit(self.manager, request)
 
     session_of = _awaitable(SessionManager.session_of)
+    next_attempt = _awaitable(SessionManager.next_attempt)
+    history = _awaitable(SessionManager.history)
     now = _awaitable(SessionManager.now)
     refresh = _awaitable(SessionManager.refresh)
     snapshot = _awaitable(SessionManager.snapshot)

@@ -4,6 +4,7 @@ from fastapi import APIRouter
 
 from tempocat.engine.live.asynchronous import AsyncSessionManager
 from tempocat.engine.operations import Operations
+from tempocat.engine.session.attempts import Attempt
 from tempocat.engine.session.views import Result, Step
 from tempocat.errors import ArchivedError
 from tempocat.service import schemas
@@ -57,5 +58,13 @@ def delivery_routers(exam: AsyncSessionManager, verifier: TokenVerifier) -> list
             return await exam.result(session)
         except ArchivedError:
             return await exam.run(lambda manager: Operations(manager).result(session))
+
+    @results.post("/history", response_model=list[schemas.Attempt])  # type: ignore[name-defined]
+    async def history(asked: schemas.Person) -> list[Attempt]:
+        """A person's closed attempts, oldest first, with 95% intervals. It is a POST to keep their id out of logs."""
+        try:
+            return await exam.history(asked.person)
+        except ArchivedError:
+            return await exam.run(lambda manager: Operations(manager).history(asked.person))
 
     return [steps, starts, results]

@@ -20,9 +20,9 @@ DAY = 86_400
 class Invite(Sitting):
     valid_for: int = Field(7 * DAY, ge=1, le=366 * DAY, description="Seconds within which the test may be begun.")
 
-    def claims(self, now: float) -> Claims:
-        check_person(self.person, self.attempt)
-        return Claims(self.person, self.attempt, self.extra_time, self.untimed, int(now) + self.valid_for)
+    def claims(self, now: float, attempt: int = 1) -> Claims:
+        check_person(self.person, attempt)
+        return Claims(self.person, attempt, self.extra_time, self.untimed, int(now) + self.valid_for)
 
 
 class Invitation(BaseModel):
@@ -67,7 +67,8 @@ def examinee_routers(
     @host.post("/invitations")
     async def invite(asked: Invite, request: Request) -> Invitation:
         """A link to the test page for one attempt of one person. No clock runs until they press Begin."""
-        claims = asked.claims(exam.manager.now())
+        attempt = await exam.next_attempt(asked.person) if asked.attempt == "next" else asked.attempt
+        claims = asked.claims(exam.manager.now(), attempt)
         token = bearer(request.headers["authorization"])
         await exam.run(lambda _: examinee_sessions.check_invitation(claims))
         session = await exam.run(SessionManager.session_of, claims.person, claims.attempt)

@@ -34,6 +34,23 @@ def test_a_test_over_http_equals_one_in_python(service):
     assert [(r["item"], r["correct"]) for r in result["responses"]] == [(r.item, r.correct) for r in expected.responses]
 
 
+def test_next_attempts_and_their_history(service):
+    ended = []
+    for _ in range(2):
+        step, _ = started(service, "a/da", attempt="next")
+        invited = service.delivery.post("/invitations", json={"person": "a/da", "attempt": "next"}).json()
+        assert invited["session"] == step["session"]
+        ended.append(service.delivery.post(f"/sessions/{step['session']}/end").json())
+    curve = service.delivery.post("/history", json={"person": "a/da"}).raise_for_status().json()
+    assert [(each["attempt"], each["ability"]) for each in curve] == [
+        (1, ended[0]["ability"]),
+        (2, ended[1]["ability"]),
+    ]
+    assert curve[0]["ci_high"] == pytest.approx(1.96, abs=0.01)
+    refused = service.delivery.post("/sessions", json={"person": "ada", "attempt": "last"})
+    assert refused.status_code == 422 and "next" in refused.text
+
+
 def test_every_request_can_be_sent_again(service):
     step, responses = started(service, extra_time=1.5, prior=[1, 0.5])
     assert (step["ability"], step["deadline"]) == (pytest.approx(1), service.clock.now + 45)
