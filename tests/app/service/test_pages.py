@@ -261,3 +261,21 @@ def test_both_pages_in_firefox(plain, tmp_path):
         assert [response.correct for response in plain.manager.result(invitation["session"]).responses] == [True] * 3
         tab.goto(f"{plain.url}/dashboard#{ADMIN}")
         tab.shows("Sessions finished")
+
+
+def test_a_respondent_may_decline_a_question_where_the_config_allows_it(page):
+    columns = {"prompt": "I felt tired.", "options": "Never | Sometimes | Always"}
+    items = [Item(f"q{n}", 1.5, steps=(-1, 1), model="grm", attributes=columns) for n in range(4)]
+    with hosted(items, stop={"max_items": 2}, score={"skips": "missing"}) as service:
+        invitation = invite(service)
+        page.goto(f"{service.url}/{invitation['link']}")
+        expect(page.get_by_text("You may leave any question unanswered")).to_be_visible()
+        page.click("#begin")
+        for number, button in ((1, "Sometimes"), (2, "I prefer not to answer"), (2, "Sometimes")):
+            expect(page.locator("#skip")).to_be_enabled()
+            reach(page, number)
+            page.get_by_role("button", name=button).click()
+        expect(page.get_by_role("heading")).to_have_text("You have finished")
+        result = service.manager.result(invitation["session"])
+    assert [response.declined for response in result.responses] == [False, True, False]
+    assert result.score == pytest.approx(0, abs=1e-9)  # two middle answers to symmetric items

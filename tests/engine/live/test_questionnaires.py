@@ -1,0 +1,116 @@
+"""Declined questions, reversed items and follow-ups, under the shipped questionnaire config."""
+
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from ratings import chances
+
+from tempocat import SessionManager, calibrate, score, simulate
+from tempocat.engine.config.schema import Exam, read_exam
+
+CONFIG = Path(__file__).parents[3] / "configs/questionnaire.toml"
+EXAM = read_exam(CONFIG)
+ITEMS = {item.id: item for item in EXAM.items}
+
+
+def changed(section, **values):
+    config = EXAM.config
+    return Exam(config.model_copy(update={section: getattr(config, section).model_copy(update=values)}), EXAM.items)
+
+
+def sit(manager, answer, person="ada", attempt=1):
+    """`answer` takes an item and its position, and gives the option that is ticked, or None."""
+    step = manager.start(person, attempt)
+    while step.item:
+        step = manager.respond(step.session, step.item.id, answer(ITEMS[step.item.id], step.answered))
+    return manager.result(step.session)
+
+
+def t_score(answers):
+    """By numerical integration, from pairs of an item and its category."""
+    grid = np.linspace(-8, 8, 1601)
+    weights = np.exp(-(grid**2) / 2)
+    for item, category in answers:
+        weights *= chances("grm", item.discrimination, item.steps, grid)[:, category]
+    return 50 + 10 * grid @ weights / weights.sum()
+
+
+def often_tired(item, position):
+    return None if position in (1, 3) else 1 if item.reversed else 3
+
+
+def test_a_declined_question_is_missing_and_another_takes_its_place():
+    with SessionManager.open(changed("stop", min_items=12), "memory") as manager:
+        result = sit(manager, often_tired)
+    scored = [ITEMS[response.item] for response in result.responses if response.scored]
+    assert [number for number, response in enumerate(result.responses) if response.declined] == [1, 3]
+    assert len(scored) == 12 and len({response.item for response in result.responses}) == len(result.responses)
+    assert result.score == pytest.approx(t_score((item, 3) for item in scored), abs=0.06)
+
+
+def test_by_default_a_skip_is_the_lowest_category_even_of_a_reversed_item():
+    def answer(item, _):
+        return None if item.id == "tired-02" else 1 if item.reversed else 3
+
+    exam = Exam(changed("score", skips="wrong").config, EXAM.items[:5])
+    with SessionManager.open(exam, "memory") as manager:
+        result = sit(manager, answer, "ada")
+    given = [(ITEMS[response.item], 0 if response.answer is None else 3) for response in result.responses]
+    assert all(response.scored and not response.declined for response in result.responses)
+    assert {0, 3} == {category for _, category in given}
+    assert result.score == pytest.approx(t_score(given), abs=0.06)
+
+
+@pytest.mark.parametrize(("min_items", "validity"), [(4, "cut_short"), (None, "no_answers")])
+def test_someone_who_declines_everything_is_not_asked_the_whole_bank_and_gets_no_score(min_items, validity):
+    with SessionManager.open(changed("stop", min_items=min_items), "memory") as manager:
+        result = sit(manager, lambda *_: None)
+    assert (len(result.responses), result.score, result.validity) == (12, None, validity)
+
+
+def test_a_declined_new_question_teaches_its_calibration_nothing():
+    with SessionManager.open(EXAM, "memory") as manager:
+        for person in range(5):
+            sit(manager, lambda item, _: 2 if item.steps or item.id == "tired-21" else None, str(person))
+        manager.tend()
+        counts = {item.id: item.calibration_responses for item in manager.items()}
+    assert (counts["tired-21"], counts["tired-22"]) == (5, 0)
+
+
+@pytest.mark.parametrize(("return_after", "repeats"), [(0, True), (None, False)])
+def test_a_follow_up_may_repeat_items(return_after, repeats):
+    with SessionManager.open(changed("learners", return_after=return_after), "memory") as manager:
+        first, second = (sit(manager, lambda *_: 2, attempt=attempt) for attempt in (1, 2))
+    asked = [{response.item for response in each.responses if response.scored} for each in (first, second)]
+    assert asked[0] == asked[1] if repeats else asked[0].isdisjoint(asked[1])
+
+
+def test_the_export_replays_scores_and_calibrates_without_the_declined(cli, tmp_path):
+    generator = np.random.default_rng(0)
+    store, log = tmp_path / "store.sqlite", tmp_path / "log.csv"
+    with SessionManager.open(CONFIG, store) as manager:
+        results = [sit(manager, lambda *_: generator.choice([None, 0, 1, 2, 3, 4]), str(n)) for n in range(30)]
+    assert cli("export", "responses", CONFIG, "--store", store, "--out", log).returncode == 0
+    declined = pl.read_csv(log)["declined"]
+    assert declined.sum() == sum(response.declined for each in results for response in each.responses) > 0
+    replayed = cli("replay", CONFIG, log)
+    assert replayed.returncode == 0, replayed.stderr
+    scores = dict(score(CONFIG, log).select("person", "score").iter_rows())
+    assert scores == {each.person: each.score for each in results}
+    assert calibrate(log, bank=EXAM.items).table()["responses"].sum() == (declined == 0).sum()
+
+
+def test_a_files_blank_answers_follow_the_config():
+    answers = pl.DataFrame({"person": "ada", "item": list(ITEMS)[:6], "correct": [3, 0, None, 2, None, 3]})
+    expected = t_score(zip([EXAM.items[n] for n in (0, 1, 3, 5)], [3, 4, 2, 3], strict=True))
+    assert score(CONFIG, answers)["score"][0] == pytest.approx(expected, abs=0.06)
+
+
+def test_simulated_respondents_answer_reversed_items_the_other_way_round(tmp_path):
+    pl.read_csv(CONFIG.with_name("questionnaire-items.csv")).drop("reversed").write_csv(tmp_path / "plain.csv")
+    plain = tomllib.loads(CONFIG.read_text()) | {"bank": str(tmp_path / "plain.csv")}
+    first, second = (simulate(config, examinees=200) for config in (CONFIG, plain))
+    assert first.examinees.equals(second.examinees)
