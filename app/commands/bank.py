@@ -75,7 +75,7 @@ def add(
         before = len(exam.version_history.items())
         exam.add(new)
         console.print(f"Added {len(exam.version_history.items()) - before:,} of {len(new):,} items. {_standing(exam)}")
-        for caution in bank_warnings(exam.version_history.items(), exam.version_history.pool.scales):
+        for caution in bank_warnings(exam.version_history.items()):
             console.print(f"Caution: {caution}")
 
 

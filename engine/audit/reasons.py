@@ -54,6 +54,7 @@ def why_served(before: History, serving: ItemServed, view: BankSnapshot, version
     own = values[revisions == serving.revision].max(initial=-np.inf)
     better = left & (values > own)
     merit = _MERITS.get(selection.rule, f"the rule {selection.rule}")
+    merit += ", weighed by the scales' needs" * bool(serving.scales)
     words = f"Number {better.sum() + 1} of the {left.sum():,} items left, by {merit} ({own:.3f})."
     if better.any():
         drawn = f"lost the draw among the best {selection.randomesque}" if selection.randomesque > 1 else "passed over"
@@ -101,11 +102,15 @@ def _field(before: History, serving: ItemServed, view: BankSnapshot, policy: Pol
         )
     entries = tables.entries[compiled_rules.revisions]
     held = np.array([penalty(sessions[0], workspace, entry, selection_state) for entry in entries])
+    is_spared = np.zeros(len(entries), np.bool_)
+    if workspace.scales is not None:
+        is_spared = ~workspace.scales.details["wanted"][entries["scale"]]
     obstacles = {
         "withdrawn": entries["withdrawn"] < selection_state.versions,
         "not among the items allowed to this session": marks[entries["item"]] == BARRED,
         "at odds with a pretest item that was shown": held == BARRED,
         "seen in an earlier attempt": marks[entries["item"]] == SEEN,
+        "on a scale that needed less": is_spared,
         "held back by exposure control": held != FREE,
         "not open under the content rules": ~workspace.allowed & (compiled_rules.rules["content"] != NO_CONTENT),
     }
@@ -123,6 +128,7 @@ def _why_routed(serving: ItemServed, view: BankSnapshot, config: Config) -> str:
             f"Routed from {len(candidates)} pretest items for the expected fall in its criterion, allowing for waiting."
             f" Its estimates were a = {a:.2f} and a mean step of {b:.2f}, {progress:.0%} calibrated."
         )
+    ability = serving.estimate_on(view.tables.entries["scale"][serving.revision])[0]
     logit = log(pretest.design_point / (1 - pretest.design_point)) * (1 - float(chosen["narrowing"][0]))
     point = logistic(serving.side * logit)
     how = {
@@ -132,7 +138,7 @@ def _why_routed(serving: ItemServed, view: BankSnapshot, config: Config) -> str:
     }
     return (
         f"Routed from {len(candidates)} pretest items {how[pretest.routing]}. Its estimates (a = {a:.2f}, b = {b:.2f},"
-        f" {progress:.0%} calibrated) gave this examinee a chance of {logistic(a * (serving.ability - b)):.2f}."
+        f" {progress:.0%} calibrated) gave this examinee a chance of {logistic(a * (ability - b)):.2f}."
     )
 
 
@@ -143,6 +149,10 @@ def why_stopped(closing: SessionEnded | None, config: Config) -> str:
     match STOP_REASONS[closing.stop]:
         case StopReason.MAX_ITEMS:
             return f"It stopped at the full length of {stop.max_items} scored items."
+        case StopReason.STANDARD_ERROR if closing.scales:
+            return f"It stopped as every scale's standard error had reached {stop.standard_error:g}."
+        case StopReason.BANK_EXHAUSTED if closing.scales:
+            return "It stopped as no item was left that could give a scale what it still needed."
         case StopReason.STANDARD_ERROR:
             error = closing.estimate_error if config.score.estimator == "eap" else None
             figure = "" if error is None else f", {error:.3f},"
@@ -177,12 +187,22 @@ def verdict(result: Result, config: Config, time_counts: bool) -> Iterator[str]:
     """From the ability to the score."""
     accuracy, scale, cuts = result.accuracy_ability, config.score, config.stop.cut_scores
     alone = "" if accuracy in (None, result.ability) else f" On accuracy alone it is {accuracy:.3f}."
-    yield f"The ability is {result.ability:.3f} ± {result.standard_error:.3f}.{alone}"
+    for name, found in result.scales.items():
+        score = "" if found.score is None else f" Its score is {found.score:.6g}"
+        score += ", from its own items alone." if config.decides_on(name) and score else "." * bool(score)
+        ability = f"{found.ability:.3f} ± {found.standard_error:.3f}"
+        yield f"On {name}, with {found.items} of its own items, the ability is {ability}.{score}"
+    what = "mean of the scales" if result.scales else "ability"
+    yield f"The {what} is {result.ability:.3f} ± {result.standard_error:.3f}.{alone}"
     yield f"Validity: {result.validity}. {_VERDICTS[result.validity]}"
     if result.score is not None:
         how = f"the {scale.estimator.upper()} estimate"
         how += f" × {scale.slope:g} {scale.intercept:+g}" * ((scale.slope, scale.intercept) != (1, 0))
         how += " kept within {:g} to {:g}".format(*scale.range) if scale.range else ""
+        if result.scales:
+            how += (
+                ", of the lowest scale that must pass" if any(map(config.decides_on, result.scales)) else ", averaged"
+            )
         level = f" It reaches {result.level} of the {len(cuts)} cut scores." * bool(cuts)
         if result.validity is Validity.VALID and accuracy != result.ability and not time_counts:
             how += ", on accuracy alone, as no log had yet borne the bank's times out"

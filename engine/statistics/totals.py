@@ -56,11 +56,12 @@ class Statistics:
         self._version_history, self._pool = version_history, version_history.pool
         self.drift_monitor = DriftMonitor(version_history)
         self._monitoring = monitoring
-        self.pretests = Pretests()
+        scales = max(len(self._pool.scales), 1)
+        self.pretests = Pretests(scales)
         self._features = FeaturePriors(self._pool)
         self.exposures = Exposures()
         self.growth = GrowthFit()
-        self.schedule = RecalibrationSchedule()
+        self.schedule = RecalibrationSchedule(scales)
         self._shrinkage = Shrinkage(self._pool)
         self.tallies = np.zeros(0, TALLY)
         """By item."""
@@ -95,17 +96,18 @@ class Statistics:
             scored = finished.steps["role"] == SCORED
             items = numbers[finished.steps["revision"][scored]]
             self.exposures.count_in_bands(finished.sessions["ability"], finished.owners[scored], items)
+        by_scale = finished.by_scale(self._pool.tables.entries)
         if len(self._pretest) and not self._is_cold_start:
             self.pretests.count_served(served[pretest], usage.sides[pretest], self.started)
             tried = usage.answered[self._pool.tables.entries["pretest"][usage.answered]]
             np.add.at(self.tallies["pretest_responses"], numbers[tried], 1)
-            self._calibrate(finished)
+            self._calibrate(by_scale)
             self._admit()
         if self._config.monitor.withdraw or (self._monitoring and self._config.monitor.enabled):
             self.drift_monitor.update(finished, closed_at, self._config)
         self.schedule.due = None
         if self._is_cold_start or self._learns_weight:
-            self.schedule.add(finished, self._is_cold_start)
+            self.schedule.add(by_scale, self._is_cold_start)
 
     def proposal(self) -> Version | None:
         """The bank version that the last `update` calls for, if any."""
@@ -212,12 +214,12 @@ class Statistics:
         ]
 
     def _calibrate(self, finished: SessionBatch) -> None:
-        """Add these sessions' pretest answers to their items' estimates."""
+        """Add these sessions' pretest answers to their items' estimates. Several scales come split by scale."""
         pretest = finished.steps["role"] == PRETEST
         steps = finished.steps.compress(pretest)
         owners = finished.owners[pretest]
         prior = self._config.prior
-        mean = prior.mean + prior.sd * float(self.pretests.abilities["mean"][0])
+        mean = prior.mean + prior.sd * float(self.pretests.abilities["mean"].mean())
         corrected = self._shrinkage.corrected(finished, mean, self._stopping_rule.routed)
         sessions = corrected.take(owners)
         items: Ints = self._pool.tables.entries["item"][steps["revision"]].astype(np.int64)

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
-from exams import reply
+
+from tempocat.bank.models import draw, parameters
 
 NAMES = ("maths", "reading", "science")
 CORRELATIONS = np.array([[1.0, 0.5, 0.8], [0.5, 1.0, 0.6], [0.8, 0.6, 1.0]])
@@ -28,12 +29,13 @@ def sit(manager, person, abilities, truth, generator, **conditions):
     while step.item:
         item = truth[step.item.id]
         ability = abilities[NAMES.index(item.attributes["scale"])]
-        step = manager.respond(step.session, item.id, *reply(item, ability, generator))
+        category, seconds = draw(parameters([item])[0], ability, *generator.random(2))
+        step = manager.respond(step.session, item.id, category, seconds if item.time_limit else None)
     return manager.result(step.session)
 
 
 def exact_moments(responses, items, correlations=CORRELATIONS):
-    """The posterior's mean and covariance, for logistic and plain SRT items."""
+    """The posterior's mean and covariance, for logistic, 3PL and plain SRT items."""
     nodes = np.linspace(-5.0, 5.0, 67) + 1e-7
     points = np.stack(np.meshgrid(nodes, nodes, nodes, indexing="ij"), axis=-1).reshape(-1, 3)
     likelihoods = np.ones((3, len(nodes)))

@@ -45,7 +45,7 @@ _TABULATE_EVERY = 4  # responses
 class Pretests:
     """Parallel arrays with a row for each *slot*. Items take slots in the bank's order, and go by their numbers."""
 
-    def __init__(self) -> None:
+    def __init__(self, scales: int = 1) -> None:
         self.trials = np.zeros(0, TRIAL)
         self.estimates = np.zeros(0, ESTIMATE)
         self.items = np.zeros(0, PARAMETERS)
@@ -54,9 +54,9 @@ class Pretests:
         """Each item's slot, or −1."""
         self.measurements = np.zeros(0, MEASUREMENT)
         """By item."""
-        self.population = as_the_prior()
+        self.population = as_the_prior(scales)
         """The examinees, each in SDs of their own prior."""
-        self.abilities = as_the_prior()
+        self.abilities = as_the_prior(scales)
         """The same, in SDs of the test's prior."""
         self.engagement = all_engaged()
         """How many of them do not really answer."""
@@ -161,7 +161,8 @@ class Pretests:
         slots = self.slots[pool.tables.entries["item"][revisions]]
         if (earlier := np.flatnonzero(self.trials["revision"][slots] != revisions)).size:
             slots[earlier[~_same_categories(pool.tables.items[revisions[earlier]], self.items[slots[earlier]])]] = -1
-        _, shift, variance = self.abilities[0].item()
+        shift = float(self.abilities["mean"].mean())  # over the scales, if there are several
+        variance = float(self.abilities["variance"].mean() + self.abilities["mean"].var())
         examinees = mean + sd * shift, sd * variance**0.5
         _observe(self.trials, self.estimates, self.items, self.observations, slots, new, rule, *examinees)
 
