@@ -11,7 +11,7 @@ from tempocat.engine.config.schema import ConfigSource, Exam
 from tempocat.engine.formats.records import FORMAT
 from tempocat.engine.live.access import SharedValues, StoreAccess
 from tempocat.engine.live.attempts import Person
-from tempocat.engine.live.background import BackgroundWorker
+from tempocat.engine.live.background import SHARED_THREAD, BackgroundThread, BackgroundWorker
 from tempocat.engine.live.opening import Files
 from tempocat.engine.live.queries import Queries
 from tempocat.engine.live.sessions import SOLVER_SECONDS
@@ -55,7 +55,7 @@ class SessionManager(Queries):
         *,
         publish: bool = True,
         force: bool = False,
-        background: bool = True,
+        background: bool | Literal["shared"] = True,
         clock: Callable[[], float] | None = None,
         solver_seconds: float = SOLVER_SECONDS,
     ) -> Self:
@@ -65,6 +65,7 @@ class SessionManager(Queries):
         the test must exist, and the bank file is not read. Without `background` no thread calibrates or expires
         sessions: that then happens only in `tend`, `close` and the calls that change items. `clock` gives Unix seconds,
         in place of the store's time. `solver_seconds` is how long an examinee may wait for a shadow test.
+        With `background="shared"`, all such managers of a process take turns on one thread.
 
         Files that would retire items in bulk, or leave too few for the test, raise `ConfigError`. `force` publishes
         them, and files that later ones have replaced: it is for a deliberate step, never for a worker's start.
@@ -309,7 +310,7 @@ class SessionManager(Queries):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _join(self, files: Files, background: bool) -> None:
+    def _join(self, files: Files, background: bool | Literal["shared"]) -> None:
         """Publish the files, load the kernels that they need, and start any background maintenance."""
         files.join(self._store, self._publisher, self._maintenance)
         self._spellings.build(self.config.name)
@@ -317,10 +318,10 @@ class SessionManager(Queries):
         warmer.warm()
         self._uptime.pulse()
         if background:
-            worker = BackgroundWorker(self._store, self._maintenance, self._uptime, self._sessions.expire, warmer.warm)
-            self._background_worker = worker
-            self._sessions.on_commit = worker.count_commits
-            guard_forks(worker, Layer.MANAGER, [worker.lock], in_child=BackgroundWorker.forget_thread)
+            thread = SHARED_THREAD if background == "shared" else BackgroundThread()
+            self._background_worker = BackgroundWorker(
+                thread, self._store, self._maintenance, self._sessions, self._uptime, warmer.warm
+            )
         locks = self._uptime.lock, self._maintenance.lock, self._publisher.lock, self._sessions.lock
         guard_forks(self, Layer.MANAGER, locks)
 

@@ -59,6 +59,9 @@ class Sessions:
             self._announced = min(self._announced, self._publisher.snapshots)  # the store may have lost some
         return self._publisher.view
 
+    def now(self) -> float:
+        return self._clock()
+
     def context(self) -> Context:
         return Context(self.bank(), self._publisher.version_history, self._clock(), self._solver_seconds)
 

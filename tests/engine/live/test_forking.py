@@ -52,7 +52,7 @@ def test_a_fork_while_another_thread_is_at_work(sqlite_path, part):
     held = threading.Event()
 
     def hold():
-        with getattr(manager, part).lock:
+        with getattr(manager, f"_{part}").lock:
             held.set()
             threading.Event().wait(0.2)
 
@@ -62,7 +62,7 @@ def test_a_fork_while_another_thread_is_at_work(sqlite_path, part):
 
     with opened(ITEMS, sqlite_path, background=True) as manager:
         threading.Thread(target=hold).start()
-        held.wait()
+        assert held.wait(10)
         assert succeeds(forked(work))
         assert manager.items("i3")[0].status == "retired"
 
