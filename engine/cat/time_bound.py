@@ -12,8 +12,8 @@ from tempocat.compiled import Record, Records, kernel
 from tempocat.engine.cat.validity import is_timed, residual_density, share_left
 
 _ALLOWANCE = 0.06  # prior SDs
-_PLAUSIBLE_RISE = 2.0  # SDs of the difference between the two estimates, under the model
-_CLEARLY = 20.0  # the Bayes factor by which the model must beat a pace of the examinee's own
+_PLAUSIBLE_RISE = 2.33  # SDs of the difference between the two estimates, under the model
+_CLEARLY = 3.0  # the Bayes factor by which the model must beat a pace of the examinee's own
 # The normal-inverse-gamma prior of an own pace, in shares of the limit left. Weights are in responses.
 _USUAL_LEFT_IF_RIGHT = 0.7
 _USUAL_LEFT_IF_MISSED = 0.4
