@@ -6,6 +6,7 @@ from tempocat.bank.ability.estimators import DEFAULT_REACH
 from tempocat.bank.ability.metric import metric_error
 from tempocat.bank.items import Item, Status
 from tempocat.engine.config.schema import Config
+from tempocat.engine.config.subscores import subscore_errors
 
 _LARGEST_SCORE = 1e15  # past this, whole numbers are no longer told apart
 _WIDEST_BOUNDS = 1e4  # prior SDs from the prior mean
@@ -13,6 +14,7 @@ _WIDEST_BOUNDS = 1e4  # prior SDs from the prior mean
 
 def scale_errors(config: Config, items: Sequence[Item]) -> Iterator[str]:
     """Why the test would give scores that are not finite, mean nothing, or are the same for everyone."""
+    yield from subscore_errors(config, items)
     mean, sd, scale = config.prior.mean, config.prior.sd, config.score
     production = [item for item in items if item.status is Status.PRODUCTION]
     if error := metric_error(production, mean, sd, "mean = {mean} and sd = {sd} under [prior]"):

@@ -119,6 +119,7 @@ class Score(ConfigSection):
     intercept: float = 0.0
     range: tuple[float, float] | None = None
     decimals: int | None = Field(None, ge=-6, le=12)
+    subscores: str | None = Field(None, min_length=1)
     skips: Literal["wrong", "missing"] = "wrong"
 
     @field_validator("bounds", "range")

@@ -50,6 +50,14 @@ class ContentAudit:
                     broken.append(f"{rule.name} ({part})" if part else rule.name)
         return broken + list(self._sequence_violations(test))
 
+    def counts(self, test: Sequence[str]) -> Iterator[tuple[str, CountRule, int]]:
+        """Each rule that counts a whole test's items, named as by `violations`, with how many of them the test has."""
+        given = set(test)
+        for _, rule, parts in self._rules:
+            if isinstance(rule, CountRule) and rule.of == "items" and rule.per != "passage" and not rule.sum:
+                for part, members in parts.items():
+                    yield f"{rule.name} ({part})" if part else rule.name, rule, len(members & given)
+
     def _parts(self, rule: Group) -> dict[str, set[str]]:
         table = self._cells[rule.of]
         listed = table.keys() & set(rule.ids) if rule.ids else table.keys()

@@ -15,6 +15,8 @@ from tempocat.bank.models import SKIP
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.progress import Progress
 from tempocat.engine.cat.state import UNANSWERED
+from tempocat.engine.cat.subscores import subscore_column
+from tempocat.engine.config.subscores import subscore_names
 from tempocat.engine.formats.blobs import ARCHIVE_ROLE, ROLE
 from tempocat.engine.live.maintenance import shared_norms
 from tempocat.engine.operations.log import BATCH, Address, Log
@@ -65,6 +67,7 @@ RESULTS = _WHO | {
     "passed": pl.Int64,
     "effort": pl.Float64,
 }
+_SUBSCORE = dict.fromkeys(("ability", "standard_error", "score", "score_error"), pl.Float64) | {"items": pl.Int64}
 Batch = list[tuple[Any, ...]]
 Rows = Callable[[History, VersionHistory], Iterable[tuple[Any, ...]]]
 
@@ -93,8 +96,12 @@ def export_results(
     """Write a row for each session, or each of `sessions`, with the score in force."""
     log.check_archive()
     groups = sorted({name for batch in log.batches(sessions) for each in batch for name, _ in each.opening.groups})
-    schema = RESULTS | scale_schema(log.version_history.pool.scales) | {f"group_{name}": pl.String for name in groups}
-    batches = _batches(log, partial(_result, shared_norms(log.store), groups), progress, sessions)
+    version_history = log.version_history
+    attributes = {config.score.subscores for config in version_history.configs}
+    subscores = sorted({name for each in attributes for name in subscore_names(version_history.pool.revisions, each)})
+    schema = RESULTS | scale_schema(version_history.pool.scales) | {f"group_{name}": pl.String for name in groups}
+    schema |= {subscore_column(name, figure): kind for name in subscores for figure, kind in _SUBSCORE.items()}
+    batches = _batches(log, partial(_result, shared_norms(log.store), groups, subscores), progress, sessions)
     unforked_stream(_write_rows, batches, schema, out)
 
 
@@ -157,7 +164,7 @@ def _responses(history: History, version_history: VersionHistory) -> Iterator[tu
 
 
 def _result(
-    norms: Norms, groups: Sequence[str], history: History, version_history: VersionHistory
+    norms: Norms, groups: Sequence[str], subscores: Sequence[str], history: History, version_history: VersionHistory
 ) -> Iterator[tuple[Any, ...]]:
     result = result_of(history, version_history, norms)
     derived = {
@@ -169,4 +176,5 @@ def _result(
         "passed": None if result.passed is None else int(result.passed),
     }
     cells = (derived[name] if name in derived else getattr(result, name) for name in RESULTS)
-    yield (*cells, *scale_cells(result), *map(result.groups.get, groups))
+    parts = (getattr(result.subscores.get(name), figure, None) for name in subscores for figure in _SUBSCORE)
+    yield (*cells, *scale_cells(result), *map(result.groups.get, groups), *parts)

@@ -13,9 +13,9 @@ import numpy as np
 from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP
 from tempocat.bank.pool import Pool
-from tempocat.compiled import Records
+from tempocat.compiled import Record, Records
 from tempocat.engine.cat.policy import Plan
-from tempocat.engine.cat.state import SCORED, SESSION, UNANSWERED, VOID
+from tempocat.engine.cat.state import SCORED, SESSION, UNANSWERED, VOID, Workspace
 from tempocat.engine.session.decision import figures_of, set_conditions
 from tempocat.engine.session.events import (
     FIGURES,
@@ -81,6 +81,13 @@ def figures_as_logged(
     history: History, logged: SessionEnded | SessionRescored, version_history: VersionHistory
 ) -> dict[str, Any]:
     """The figures that a closed session's answers give under the bank version and amendments that `logged` names."""
+    return dict(zip(FIGURES, figures_of(*replayed(history, logged, version_history), FIGURES), strict=True))
+
+
+def replayed(
+    history: History, logged: SessionEnded | SessionRescored, version_history: VersionHistory
+) -> tuple[Record, Workspace]:
+    """A closed session's `SESSION` row and workspace, under the bank version and amendments that `logged` names."""
     steps = history.steps(spare=1)
     version = history.opening.version
     if isinstance(logged, SessionRescored):
@@ -92,7 +99,7 @@ def figures_as_logged(
         if logged.version != version:
             version = logged.version
             _advance_revisions(steps[: len(history.answers)], version_history.pool, version)
-    return dict(zip(FIGURES, _figures(history, steps, version_history, version), strict=True))
+    return _replay(history, steps, version_history, version)
 
 
 def corrections_of(
@@ -145,6 +152,12 @@ def _advance_revisions(steps: Records, pool: Pool, version: int) -> None:
 
 
 def _figures(history: History, steps: Records, version_history: VersionHistory, version: int) -> list[Any]:
+    return figures_of(*_replay(history, steps, version_history, version), FIGURES)
+
+
+def _replay(
+    history: History, steps: Records, version_history: VersionHistory, version: int
+) -> tuple[Record, Workspace]:
     assert history.closing is not None
     policy = version_history.policy(version, version + 1)
     tables = version_history.pool.tables
@@ -154,7 +167,7 @@ def _figures(history: History, steps: Records, version_history: VersionHistory, 
     workspace = policy.workspace(tables, len(steps))  # the session may be longer than this version's tests are
     set_conditions(sessions[0], workspace, under_version(history.opening, version, version_history))
     policy.advance(sessions, steps, workspace, tables, BLANK.selection_state, Plan())
-    return figures_of(sessions[0], workspace, FIGURES)
+    return sessions[0], workspace
 
 
 def _says_the_same(found: SessionRescored, history: History, version_history: VersionHistory) -> bool:

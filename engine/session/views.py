@@ -8,6 +8,7 @@ import numpy as np
 from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP
 from tempocat.bank.monitoring.norms import Norms, Speed
+from tempocat.compiled import Record
 from tempocat.engine.cat.reporting import reported
 from tempocat.engine.cat.state import SCORED, STOP_REASONS, UNANSWERED, StopReason
 from tempocat.engine.cat.validity import PROVISIONAL, VALID, VALIDITIES, Validity
@@ -15,6 +16,7 @@ from tempocat.engine.config.schema import Config
 from tempocat.engine.session.effort import effort_of
 from tempocat.engine.session.events import AnswerRecorded, History, ItemServed, SessionEnded, SessionRescored
 from tempocat.engine.session.speeds import speed_of
+from tempocat.engine.session.subscores import subscores_of
 from tempocat.engine.versions.history import VersionHistory
 
 
@@ -80,10 +82,10 @@ class Response:
 
 @dataclass(frozen=True, slots=True)
 class ScaleResult:
-    """The result on one of a test's several scales."""
+    """The result on one of a test's several scales, or one of its subscores."""
 
     ability: float
-    """The posterior mean, given the responses on every scale. `standard_error` is the posterior SD."""
+    """The posterior mean, given the responses on every scale, or a subscore's own. `standard_error` is its SD."""
     standard_error: float
     score: float | None
     """What to report, as the session's is. If the cut scores apply to this scale, it rests on its own items alone."""
@@ -130,6 +132,8 @@ class Result:
     """By name, in a test with several. `ability` is then their mean, and so is `score` unless each must pass."""
     groups: dict[str, str] = field(default_factory=dict, hash=False)
     """As the host gave them to `start`. No score uses them."""
+    subscores: dict[str, ScaleResult] = field(default_factory=dict, hash=False)
+    """By each value that the scored items have of the attribute `score.subscores`. Empty while the session is open."""
 
     @property
     def passed(self) -> bool | None:
@@ -182,6 +186,7 @@ def result_of(history: History, version_history: VersionHistory, norms: Norms | 
         person=opening.person,
         attempt=opening.attempt,
         groups=dict(opening.groups),
+        subscores={name: _subscore(row) for name, row in subscores_of(history, version_history).items()},
         ability=last.ability,
         standard_error=last.standard_error,
         score=score,
@@ -228,6 +233,11 @@ def _scale_results(history: History, version_history: VersionHistory) -> dict[st
                 level = sum(found.estimate >= cut for cut in cuts)
         results[name] = ScaleResult(found.ability, found.standard_error, score, error, found.scored, level)
     return results
+
+
+def _subscore(row: Record) -> ScaleResult:
+    ability, standard_error, score, score_error, items = row.item()
+    return ScaleResult(ability, standard_error, *((None, None) if isnan(score) else (score, score_error)), items)
 
 
 def _decides(outcome: SessionEnded | SessionRescored | None, config: Config) -> bool:

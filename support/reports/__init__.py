@@ -3,8 +3,21 @@
 This package loads matplotlib, so import it where a report is wanted and no sooner.
 """
 
-from tempocat.reports.page import Block, Report, Section
+from tempocat.reports.page import Block, Report, Section, numerals
 from tempocat.reports.panels import Card, Gallery, Panel, Point
 from tempocat.reports.plots import COLOURS, GREY, Plot, draw
 
-__all__ = ["COLOURS", "GREY", "Block", "Card", "Gallery", "Panel", "Plot", "Point", "Report", "Section", "draw"]
+__all__ = [
+    "COLOURS",
+    "GREY",
+    "Block",
+    "Card",
+    "Gallery",
+    "Panel",
+    "Plot",
+    "Point",
+    "Report",
+    "Section",
+    "draw",
+    "numerals",
+]

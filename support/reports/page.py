@@ -34,6 +34,7 @@ class Report:
     lead: str
     key_figures: Mapping[str, str | float] = field(default_factory=dict)
     sections: Sequence[Section] = ()
+    subtitle: str = ""
 
     def html(self) -> str:
         environment = jinja2.Environment(
@@ -44,7 +45,7 @@ class Report:
             lstrip_blocks=True,
         )
         environment.filters["cell"] = _cell
-        environment.filters["is_numeric"] = lambda dtype: dtype.is_numeric()
+        environment.filters["is_numeric"] = _is_numeric
         environment.tests["plot"] = lambda block: isinstance(block, Plot)
         environment.tests["gallery"] = lambda block: isinstance(block, Gallery)
         environment.tests["table"] = lambda block: isinstance(block, pl.DataFrame)
@@ -52,11 +53,26 @@ class Report:
             report=self, most_rows=_MOST_ROWS, most_unscrolled=_MOST_UNSCROLLED, version=version("tempocat")
         )
 
-    def write(self, path: str | Path) -> None:
-        """Write the page, and any folders that lead to it."""
+    def write(self, path: str | Path, private: bool = False) -> None:
+        """Write the page, and any folders that lead to it. Only its owner can read a `private` one."""
         html = self.html()
         Path(path).parent.mkdir(parents=True, exist_ok=True)
+        if private and (Path(path).is_file() or not Path(path).exists()):
+            Path(path).touch(0o600)
+            Path(path).chmod(0o600)
         Path(path).write_text(html, encoding="utf-8")
+
+
+def numerals(texts: Sequence[str]) -> pl.Series:
+    """A table's column of numbers that are written out already. It is aligned as numbers are."""
+    return pl.Series(texts, dtype=pl.Enum(list(dict.fromkeys(texts))))
+
+
+def _is_numeric(column: pl.Series) -> bool:
+    """Whether it holds numbers, or is an enum of `numerals`: each has a digit, or is the dash of a missing one."""
+    if isinstance(column.dtype, pl.Enum):
+        return bool(column.dtype.categories.str.contains(r"^[−-]?\d|^–$").all())
+    return column.dtype.is_numeric()
 
 
 def _cell(value: object) -> str:

@@ -1,0 +1,47 @@
+"""A closed session's subscores, under the bank version and corrections of the result in force."""
+
+from functools import partial
+from math import isnan, nan
+
+import numpy as np
+
+from tempocat.bank.ability.estimators import estimate
+from tempocat.bank.ability.posterior import LEFT_OUT
+from tempocat.compiled import Floats, Record, Records
+from tempocat.engine.cat.subscores import subscore_rows
+from tempocat.engine.cat.time_bound import exceeds_bound
+from tempocat.engine.cat.validity import VALID
+from tempocat.engine.config.subscores import subscore_of
+from tempocat.engine.session.corrections import replayed
+from tempocat.engine.session.events import History
+from tempocat.engine.versions.history import VersionHistory
+
+
+def subscores_of(history: History, version_history: VersionHistory) -> dict[str, Record]:
+    """A `SUBSCORE` row for each value that the session's scored items have, by sorted name. None while it is open."""
+    scale = version_history.configs[history.version].score
+    if not scale.subscores or history.outcome is None:
+        return {}
+    pool = version_history.pool
+    session, workspace = replayed(history, history.outcome, version_history)
+    responses = workspace.responses[: session["scored"]]
+    time_counts = version_history.time_counts[history.version] and history.outcome.validity == VALID
+    on_time = np.array([time_counts and not exceeds_bound(session, pool.tables.items, responses)])
+    has_score = np.array([not isnan(history.outcome.estimate)])
+    responses = responses[responses["category"] != LEFT_OUT]
+    names = [subscore_of(pool.revisions[revision], scale.subscores) for revision in responses["item"].tolist()]
+    found = {}
+    for name in sorted(set(names) - {""}):
+        own = responses[[each == name for each in names]]
+        estimator = partial(_estimate, pool.tables.items, own, session)
+        found[name] = subscore_rows(estimator, np.array([len(own)]), has_score, on_time, scale)[0]
+    return found
+
+
+def _estimate(
+    items: Records, responses: Records, session: Record, timed: bool, method: int, bounds: tuple[float, float]
+) -> Floats:
+    if not timed:
+        responses = responses.copy()
+        responses["residual"] = nan
+    return np.array([estimate(items, responses, method, session["prior_mean"], session["prior_sd"], *bounds)])
