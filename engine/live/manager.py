@@ -1,6 +1,6 @@
 """The session manager: what a delivery server calls. Its read-only methods are in `queries.py`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -90,6 +90,7 @@ class SessionManager(Queries):
         untimed: bool = False,
         only: Iterable[str] | None = None,
         server_timed: bool = False,
+        groups: Mapping[str, str | None] | None = None,
     ) -> Step:
         """Begin a session, or resume it if it has begun. A retake avoids the items of earlier attempts.
 
@@ -99,10 +100,12 @@ class SessionManager(Queries):
         `prior` is this examinee's mean and SD. `extra_time` multiplies every limit, and `untimed` lifts them and
         scores on accuracy. `only` names the items that may be served. `server_timed` says that each item is shown as it
         is served: someone who leaves on their last item has then timed out on it, and gets a score.
+        `groups`, such as {"language": "other"}, are kept for studies of fairness, and affect neither items nor score.
         """
         is_next = isinstance(attempt, str) and attempt == "next"
         arguments.check_person(person, 1 if is_next else attempt)
         arguments.check_conditions(prior, extra_time)
+        group_pairs = arguments.checked_groups(groups)
         names = arguments.listed(only)
         known: Person | None
         while True:
@@ -130,6 +133,7 @@ class SessionManager(Queries):
                 seen=(),
                 only=allowed,
                 server_timed=bool(server_timed),
+                groups=group_pairs,
             )
             record = None
             if known and number > 1:

@@ -1,7 +1,7 @@
 """Checking what a host sends about an examinee, before anything is stored."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from math import isfinite
 from numbers import Integral, Real
 from typing import Any, cast
@@ -12,12 +12,15 @@ from tempocat.bank.ability.estimators import DEFAULT_REACH
 from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP
 from tempocat.engine.config.schema import PriorSettings
-from tempocat.engine.session.events import SessionStarted
+from tempocat.engine.session.events import Groups, SessionStarted
 from tempocat.errors import ConflictError, DataError, InvalidResponseError
+from tempocat.tables.names import id_key
 
 MAX_TEXT = 256
 MAX_ATTEMPT = 1_000_000
 MAX_EXTRA_TIME = 100.0
+MAX_GROUPS = 8
+MAX_GROUP_TEXT = 64
 
 
 def check_person(person: Any, attempt: Any) -> None:
@@ -34,6 +37,24 @@ def check_conditions(prior: Any, extra_time: Any) -> None:
             raise DataError(f"prior must be a mean and an SD of at least 0.001, both within 1e6, not {prior!r:.60}")
     if not (_is_number(extra_time) and 1 <= extra_time <= MAX_EXTRA_TIME):
         raise DataError(f"extra_time is a factor from 1 to {MAX_EXTRA_TIME:g}, such as 1.5, not {extra_time!r:.60}")
+
+
+def checked_groups(groups: Any) -> Groups:
+    """A host's `groups` as they are stored: names in lower case, and values stripped. A blank value is left out."""
+    if groups is None:
+        return ()
+    if not isinstance(groups, Mapping) or len(groups) > MAX_GROUPS:
+        raise DataError(f"groups must map up to {MAX_GROUPS} names to values, as in {{'language': 'other'}}")
+    pairs: dict[str, str] = {}
+    for name, value in groups.items():
+        if not (_is_text(name) and 0 < len(id_key(name)) <= MAX_GROUP_TEXT):
+            raise DataError(f"a group's name must be text of 1 to {MAX_GROUP_TEXT} characters, not {name!r:.70}")
+        if value is not None and not (_is_text(value) and len(value) <= MAX_GROUP_TEXT):
+            raise DataError(f"group {name!r} must be text of at most {MAX_GROUP_TEXT} characters, not {value!r:.70}")
+        if (key := id_key(name).lower()) in pairs:
+            raise DataError(f"groups names {key!r} twice")
+        pairs[key] = id_key(value or "")
+    return tuple(sorted((name, value) for name, value in pairs.items() if value))
 
 
 def usable_prior(own: tuple[float, float] | None, usual: PriorSettings) -> tuple[float, float]:
@@ -62,6 +83,8 @@ def check_same_conditions(began: SessionStarted, asked: SessionStarted, own_prio
     for name in names:
         if getattr(began, name) != getattr(asked, name):
             raise ConflictError(f"attempt {began.attempt} has already begun, with {name} = {getattr(began, name)}")
+    if not set(asked.groups) <= set(began.groups):
+        raise ConflictError(f"attempt {began.attempt} has already begun, with other groups")
     if asked.only is not None and (began.only is None or set(began.only) != set(asked.only)):
         raise ConflictError(f"attempt {began.attempt} has already begun, with other items in `only`")
 
