@@ -14,6 +14,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from tempocat.engine.live.persons import new_session_id
+from tempocat.engine.session.events import Groups
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _SIGNATURE_BYTES = 64
 _PADDED_TO = 64  # bytes, so that a link's length does not tell a short id from a long one
+_PADDED_WITH_GROUPS = 256  # nor one group from another
 
 
 class Claims(NamedTuple):
@@ -35,6 +37,7 @@ class Claims(NamedTuple):
     untimed: bool
     begin_by: int
     """The last moment at which the test may be begun, in Unix seconds."""
+    groups: Groups = ()
 
     @property
     def session(self) -> str:
@@ -46,8 +49,8 @@ def public_key(test: str, delivery_token: str) -> bytes:
 
 
 def sign(claims: Claims, test: str, delivery_token: str) -> bytes:
-    payload = json.dumps(claims, separators=(",", ":")).encode()
-    payload += b" " * (-len(payload) % _PADDED_TO)
+    payload = json.dumps(claims if claims.groups else claims[:-1], separators=(",", ":")).encode()
+    payload += b" " * (-len(payload) % (_PADDED_WITH_GROUPS if claims.groups else _PADDED_TO))
     return _private_key(test, delivery_token).sign(payload) + payload
 
 
@@ -62,7 +65,8 @@ def verify(signed: bytes, key: bytes) -> Claims | None:
         Ed25519PublicKey.from_public_bytes(key).verify(signature, claims)
     except InvalidSignature:
         return None
-    return Claims(*json.loads(claims))
+    read = Claims(*json.loads(claims))
+    return read._replace(groups=tuple((name, value) for name, value in read.groups))
 
 
 def encrypt(signed: bytes, test: str, digest: bytes) -> str:

@@ -3,11 +3,11 @@
 from dataclasses import fields
 from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
+from pydantic import BaseModel, ConfigDict, Field, create_model, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
 from tempocat.engine.session import attempts, views
-from tempocat.engine.session.arguments import MAX_ATTEMPT, MAX_EXTRA_TIME, MAX_TEXT
+from tempocat.engine.session.arguments import MAX_ATTEMPT, MAX_EXTRA_TIME, MAX_GROUPS, MAX_TEXT
 from tempocat.service.errors import UNKNOWN_KEY
 
 _MOST_KEYS = 100
@@ -43,6 +43,17 @@ class Sitting(Person):
     )
     extra_time: float = Field(1.0, ge=1, le=MAX_EXTRA_TIME, description="Multiplies every time limit.")
     untimed: bool = Field(False, description="Lifts the limits, and scores on accuracy.")
+    groups: dict[str, str | None] | None = Field(
+        None, description='Such as {"language": "other"}, for studies of fairness. They affect neither items nor score.'
+    )
+
+    @field_validator("groups", mode="before")
+    @classmethod
+    def _few_groups(cls, groups: Any) -> Any:
+        """Refuse too many before pydantic lists an error for each."""
+        if isinstance(groups, dict) and len(groups) > MAX_GROUPS:
+            raise PydanticCustomError("too_many_groups", "there may be at most {most} groups", {"most": MAX_GROUPS})
+        return groups
 
 
 class Start(Sitting):

@@ -52,7 +52,7 @@ class ExamineeSessions:
             others = f" ({len(faults) - 1} more have faults too)" * (len(faults) > 1)
             raise ConflictError(f"the test page cannot show {faults[0]}{others}")
         if history := self._manager.find_sessions([self._manager.session_of(claims.person, claims.attempt)])[0]:
-            asked = history.opening._replace(extra_time=claims.extra_time, untimed=claims.untimed)
+            asked = history.opening._replace(extra_time=claims.extra_time, untimed=claims.untimed, groups=claims.groups)
             check_same_conditions(history.opening, asked, own_prior=False)
 
     def look(self, link: ExamineeLink) -> Screen:
@@ -77,7 +77,12 @@ class ExamineeSessions:
             return screen
         claims = link.claims
         self._manager.start(
-            claims.person, claims.attempt, extra_time=claims.extra_time, untimed=claims.untimed, server_timed=True
+            claims.person,
+            claims.attempt,
+            extra_time=claims.extra_time,
+            untimed=claims.untimed,
+            server_timed=True,
+            groups=dict(claims.groups),
         )
         return self.look(link)
 
