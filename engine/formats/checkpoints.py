@@ -67,7 +67,9 @@ _SCHEDULE = Fields(closed="closed", next_at="next_at")
 _GROWTH = Fields(
     paths=("paths", rows.PATH_ROWS), scales="scales", names="names", attempts="attempts", next_at="next_at"
 )
+_FAIRNESS = Fields(keys="keys", labels="labels", sessions="sessions", evidence="evidence", counts="counts")
 _PARTS = {
+    "fairness": (attrgetter("fairness"), _FAIRNESS),
     "growth": (attrgetter("growth"), _GROWTH),
     "pretests": (attrgetter("pretests"), _PRETESTS),
     "exposures": (attrgetter("exposures"), _EXPOSURES),

@@ -23,12 +23,13 @@ from tempocat.engine.cat.effort import rapid_steps
 from tempocat.engine.cat.rules import scored_revisions
 from tempocat.engine.cat.state import CANDIDATE, PRETEST, SCORED, UNANSWERED, SelectionState, SessionBatch, UsageCounts
 from tempocat.engine.cat.validity import VALID
-from tempocat.engine.session.events import History
+from tempocat.engine.session.events import Groups, History
 from tempocat.engine.statistics.candidates import routing_candidates
 from tempocat.engine.statistics.cold_start import first_calibration
 from tempocat.engine.statistics.drift import DriftMonitor
 from tempocat.engine.statistics.engagement import screen_disengaged
 from tempocat.engine.statistics.exposure import Exposures
+from tempocat.engine.statistics.fairness import PretestFairness
 from tempocat.engine.statistics.growth import GrowthFit
 from tempocat.engine.statistics.item_times import with_learnt_times, with_usual_times
 from tempocat.engine.statistics.recalibration import RecalibrationSchedule, time_weight_version
@@ -60,6 +61,7 @@ class Statistics:
         self.pretests = Pretests(scales)
         self._features = FeaturePriors(self._pool)
         self.exposures = Exposures()
+        self.fairness = PretestFairness()
         self.growth = GrowthFit()
         self.schedule = RecalibrationSchedule(scales)
         self._shrinkage = Shrinkage(self._pool)
@@ -81,6 +83,7 @@ class Statistics:
         finished: SessionBatch,
         closed_at: Floats | None = None,
         returns: Sequence[History] = (),
+        groups: Sequence[Groups] = (),
     ) -> None:
         """Take in the first `versions` of the bank, and then the next stretch of the log. Times are Unix seconds."""
         self.growth.update(self._version_history.versions[self.versions : versions], returns, self._version_history)
@@ -103,6 +106,8 @@ class Statistics:
             np.add.at(self.tallies["pretest_responses"], numbers[tried], 1)
             self._calibrate(by_scale)
             self._admit()
+        if any(groups) and not self._is_cold_start and (finished.steps["role"] == PRETEST).any():
+            self.fairness.update(finished, groups, self._pool, self._config.prior)
         if self._config.monitor.withdraw or (self._monitoring and self._config.monitor.enabled):
             self.drift_monitor.update(finished, closed_at, self._config)
         self.schedule.due = None
@@ -124,6 +129,7 @@ class Statistics:
             return version
         passed = Status.PRODUCTION if self._config.pretest.promote == "auto" else Status.CALIBRATED
         items = self.pretests.finished(self._pool, self._stopping_rule, passed)
+        items = list(map(self.fairness.screened, items))
         return Version("Pretest items finished.", with_usual_times(items, self._pool)) if items else None
 
     def selection_state(self, versions: int) -> SelectionState:
@@ -185,6 +191,7 @@ class Statistics:
         """Follow the bank versions that are new since the last update."""
         news = self._version_history.versions[self.versions : versions]
         self.drift_monitor.align(self.versions, versions)
+        self.fairness.keep_pretested(self._pool, versions - 1)
         was_cold = self.versions and self._is_cold_start
         self.versions = versions
         self._derive_from_version()
