@@ -11,7 +11,7 @@ import numpy as np
 from tempocat.compiled import Floats, Records, kernel
 from tempocat.engine.cat.core import interpret
 from tempocat.engine.cat.state import SESSION, STEP, UNANSWERED, SelectionState, SessionBatch, UsageCounts
-from tempocat.engine.session.events import ChangeRecord, History, ScaleFigures, SessionEnded
+from tempocat.engine.session.events import ChangeRecord, Groups, History, ScaleFigures, SessionEnded
 from tempocat.engine.statistics.totals import Statistics
 from tempocat.engine.versions.history import Version, VersionHistory
 
@@ -25,6 +25,8 @@ class LogStretch(NamedTuple):
     """When each finished session closed, in Unix seconds, if that is known."""
     returns: Sequence[History] = ()
     """Those of them that started from a learner's past."""
+    groups: Sequence[Groups] = ()
+    """Each finished session's groups; or nothing, if none has any."""
 
 
 class Round(NamedTuple):
@@ -59,7 +61,8 @@ def stretch_of(
     usage = UsageCounts(int(opened.sum()), served[served >= 0], sides[served >= 0], answered[answered >= 0])
     closed_at = np.array([history.closing.at for history in histories if history.closing], np.float64)
     returns = [history for history in histories if history.opening.past and history.closing]
-    return LogStretch(usage, finished(histories, version_history), closed_at, returns)
+    groups = [history.opening.groups for history in histories if history.closing]
+    return LogStretch(usage, finished(histories, version_history), closed_at, returns, groups)
 
 
 def finished(histories: Sequence[History], version_history: VersionHistory) -> SessionBatch:
