@@ -5,7 +5,7 @@ A group is known by a hash until it is large enough to be compared, so the value
 behind in a checkpoint.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from hashlib import blake2b
 from typing import NamedTuple
@@ -55,9 +55,11 @@ class PretestFairness:
         self.counts: dict[str, Ints] = {}
         """By item id: groups × strata × categories. It has no rows for groups that came after its last response."""
 
-    def keep_only(self, pretested: Collection[str]) -> None:
-        """Forget the items that are no longer being pretested."""
-        self.counts = {item: counts for item, counts in self.counts.items() if item in pretested}
+    def keep_pretested(self, pool: Pool, version: int) -> None:
+        """Forget the items that are not being pretested in this bank version."""
+        if self.counts:
+            pretested = {pool.revisions[revision].id for revision in pool.having("pretest", version)}
+            self.counts = {item: counts for item, counts in self.counts.items() if item in pretested}
 
     def update(self, finished: SessionBatch, groups: Sequence[Groups], pool: Pool, prior: PriorSettings) -> None:
         """Count the pretest responses of valid sessions. `groups` has an entry for each session."""

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from tempocat.engine.live.asynchronous import AsyncSessionManager
 from tempocat.engine.live.manager import SessionManager
-from tempocat.engine.session.arguments import check_person
+from tempocat.engine.session.arguments import check_person, checked_groups
 from tempocat.service.auth import authorised_router, bearer
 from tempocat.service.pages.examinee_session import ExamineeLink, ExamineeSessions
 from tempocat.service.pages.screens import Screen
@@ -22,7 +22,8 @@ class Invite(Sitting):
 
     def claims(self, now: float, attempt: int = 1) -> Claims:
         check_person(self.person, attempt)
-        return Claims(self.person, attempt, self.extra_time, self.untimed, int(now) + self.valid_for)
+        begin_by = int(now) + self.valid_for
+        return Claims(self.person, attempt, self.extra_time, self.untimed, begin_by, checked_groups(self.groups))
 
 
 class Invitation(BaseModel):
