@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from tempocat.engine.live.asynchronous import AsyncSessionManager as AsyncSessionManager
     from tempocat.engine.live.manager import SessionManager as SessionManager
     from tempocat.engine.operations import Operations as Operations
+    from tempocat.engine.reports.sources import report as report
     from tempocat.engine.scoring.dif import dif as dif
     from tempocat.engine.scoring.files import score as score
     from tempocat.engine.scoring.review import review as review
@@ -60,6 +61,7 @@ _HOMES = {
     "pilot": "simulations.pilot.findings",
     "audit": "engine.audit.session",
     "replay": "simulations.replay",
+    "report": "engine.reports.sources",
     "monitor": "bank.monitoring.batch",
     "review": "engine.scoring.review",
     "score": "engine.scoring.files",

@@ -20,6 +20,7 @@ from tempocat.commands.outputs import SparesInputs
 from tempocat.commands.pi import pi
 from tempocat.commands.pilot import pilot
 from tempocat.commands.replay import audit, replay
+from tempocat.commands.report import report
 from tempocat.commands.review import review
 from tempocat.commands.score import score
 from tempocat.commands.serve import serve
@@ -31,7 +32,7 @@ _JOBS: dict[str, list[Callable[..., None]]] = {
     "Try it": [demo],
     "Prepare a test": [calibrate, check, simulate, pilot],
     _RUN: [serve],
-    "Get and check results": [export, rescore, reopen, audit, replay],
+    "Get and check results": [export, report, rescore, reopen, audit, replay],
     "Analyse a file of responses": [score, review, dif, monitor, irap, pi],
 }
 

@@ -1,6 +1,7 @@
 """The endpoints of a delivery server, which shows items and marks answers itself."""
 
 from fastapi import APIRouter
+from fastapi.responses import HTMLResponse
 
 from tempocat.engine.live.asynchronous import AsyncSessionManager
 from tempocat.engine.operations import Operations
@@ -9,6 +10,7 @@ from tempocat.engine.session.views import Result, Step
 from tempocat.errors import ArchivedError
 from tempocat.service import schemas
 from tempocat.service.auth import authorised_router
+from tempocat.service.routes.records import report_page
 from tempocat.service.tokens import Role, TokenVerifier
 
 RESPONSES = "/sessions/{session}/responses"
@@ -58,6 +60,11 @@ def delivery_routers(exam: AsyncSessionManager, verifier: TokenVerifier) -> list
             return await exam.result(session)
         except ArchivedError:
             return await exam.run(lambda manager: Operations(manager).result(session))
+
+    @results.get("/sessions/{session}/report", response_class=HTMLResponse)
+    async def score_report(session: str) -> HTMLResponse:
+        """The examinee's score report, as one page to hand on to them. It names no item."""
+        return await exam.run(report_page, session)
 
     @results.post("/history", response_model=list[schemas.Attempt])  # type: ignore[name-defined]
     async def history(asked: schemas.Person) -> list[Attempt]:

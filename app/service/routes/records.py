@@ -7,7 +7,7 @@ from typing import Annotated, Literal, TypeVar
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from fastapi import APIRouter, Query
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, HTMLResponse
 from pydantic import BaseModel, Field
 from starlette.background import BackgroundTask
 
@@ -16,6 +16,7 @@ from tempocat.engine.live.manager import SessionManager
 from tempocat.engine.operations import Change, Operations
 from tempocat.service.auth import authorised_router
 from tempocat.service.bodies import LARGE_BODY
+from tempocat.service.errors import PRIVATE
 from tempocat.service.schemas import ItemId, Many, Message, Text
 from tempocat.service.tokens import Role, TokenVerifier
 
@@ -107,6 +108,11 @@ def records_router(exam: AsyncSessionManager, verifier: TokenVerifier) -> APIRou
         """One row for each response, session or item."""
         return await exam.run(_download, f"{table}.{format}", _EXPORTS[table])
 
+    @router.get("/report", response_class=HTMLResponse)
+    async def board_report() -> HTMLResponse:
+        """The board's report on every closed session, as one page."""
+        return await exam.run(report_page)
+
     @router.get("/backup", response_class=FileResponse, responses={200: _FILE})
     async def backup() -> FileResponse:
         """A zip file of the backup and any archive. Unpacked, it is what `tempocat store restore` takes."""
@@ -127,6 +133,13 @@ def records_router(exam: AsyncSessionManager, verifier: TokenVerifier) -> APIRou
 
 async def _operate(exam: AsyncSessionManager, operation: Callable[..., _Outcome], **arguments: object) -> _Outcome:
     return await exam.run(lambda manager: operation(Operations(manager), **arguments))
+
+
+def report_page(manager: SessionManager, session: str | None = None) -> HTMLResponse:
+    """The board's report, or one session's."""
+    from tempocat.engine.reports.sources import report_html  # matplotlib is slow to import
+
+    return HTMLResponse(report_html(manager, session), headers=PRIVATE)
 
 
 def _download(manager: SessionManager, name: str, write: Callable[[Operations, Path], object]) -> FileResponse:

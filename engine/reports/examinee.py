@@ -1,0 +1,215 @@
+"""One examinee's score report, in plain words. It names no item, and says nothing of any one answer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import hypot
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from tempocat.engine.cat.validity import Validity
+from tempocat.engine.config.schema import Config
+from tempocat.engine.reports.wording import Scale, Z, day
+from tempocat.engine.session.views import Result
+from tempocat.reports import COLOURS, GREY, Block, Plot, Report, Section, draw, numerals
+
+_WHY_NO_SCORE = {
+    Validity.NO_ANSWERS: "No question was answered, so there is no score.",
+    Validity.CUT_SHORT: "The test ended before enough questions were answered, so there is no score.",
+    Validity.INCOMPLETE: "The test has not been finished, so there is no score.",
+}
+_NOTES = {
+    Validity.PROVISIONAL: "The questions are new, so this score is provisional. It will be worked out again.",
+    Validity.CUT_SHORT: (
+        "Time ran out before the test was over. Passing then takes a score clearly above the mark, "
+        "so yours is reported just under it."
+    ),
+    Validity.FEW_ANSWERS: "Most questions were left unanswered, and they count as wrong.",
+}
+_ON_ACCURACY = "Your score rests on your answers alone, and not on how long they took."
+
+
+class Part(NamedTuple):
+    """A score with its error, on the reporting scale: of one area or scale, or of one attempt."""
+
+    name: str
+    score: float
+    error: float
+    items: int = 0
+    level: int | None = None
+
+
+@dataclass(frozen=True)
+class ScoreCard:
+    """All that the report may show."""
+
+    config: Config
+    person: str
+    attempt: int
+    validity: Validity
+    score: float | None
+    error: float | None
+    level: int | None
+    profile: Sequence[Part] = ()
+    has_scales: bool = False
+    """Whether the profile is of several scales, and not of the subscores of one."""
+    finished_at: float | None = None
+    rescored_at: float | None = None
+    attempts: Sequence[Part] = field(default=())
+    """The scored attempts up to this one, named by their dates."""
+
+
+def card_of(result: Result, config: Config, attempts: Sequence[Result] = ()) -> ScoreCard:
+    profile = [
+        Part(name, part.score, part.score_error, part.items, part.level)
+        for name, part in (result.scales or result.subscores).items()
+        if part.score is not None and part.score_error is not None
+    ]
+    so_far = [
+        Part(day(each.finished_at), each.score, each.score_error)
+        for each in attempts
+        if each.attempt <= result.attempt and each.finished_at and each.score is not None and each.score_error
+    ]
+    figures = result.validity, result.score, result.score_error, result.level
+    dates = result.finished_at, result.rescored_at
+    return ScoreCard(config, result.person, result.attempt, *figures, profile, bool(result.scales), *dates, so_far)
+
+
+def card_of_row(row: Mapping[str, Any], config: Config) -> ScoreCard:
+    """From a row of the table that `score` gives."""
+    profile, has_scales = [], any(column.startswith("scale_") for column in row)
+    prefix = "scale_" if has_scales else "subscore_"
+    for column, error in row.items():
+        if column.startswith(prefix) and column.endswith("_score_error") and error is not None:
+            stem = column.removesuffix("_score_error")
+            items, level = row.get(f"{stem}_items", 0), row.get(f"{stem}_level")
+            profile.append(Part(stem.removeprefix(prefix), row[f"{stem}_score"], error, items, level))
+    figures = Validity(row["validity"]), row["score"], row["score_error"], row.get("level")
+    return ScoreCard(config, row["person"], row.get("attempt", 1), *figures, profile, has_scales)
+
+
+def examinee_report(card: ScoreCard) -> Report:
+    title = f"Score report: {card.config.name}"
+    sitting = card.person + f", attempt {card.attempt}" * (card.attempt > 1)
+    sitting += f", {day(card.finished_at)}" if card.finished_at else ""
+    if card.score is None or card.error is None:
+        return Report(title, _WHY_NO_SCORE.get(card.validity, "There is no score."), subtitle=sitting)
+    scale = Scale(card.config)
+    figures: dict[str, str | float] = {}
+    if card.level is not None:
+        figures["Result"] = _decision(card.level, scale)
+    figures |= {"Your score": scale.text(card.score), "Likely range": scale.interval_text(card.score, card.error)}
+    if len(scale.marks) == 1:
+        figures["Pass mark"] = scale.mark_text(scale.marks[0])
+    sections = [Section("Your score", _score_blocks(card, Part("Your score", card.score, card.error), scale))]
+    if card.profile:
+        sections.append(Section("Your profile", _profile_blocks(card, card.score, card.error, scale)))
+    if len(card.attempts) > 1:
+        sections.append(Section("Your progress", _progress_blocks(card.attempts, scale)))
+    return Report(title, _lead(card, card.score, scale), figures, sections, subtitle=sitting)
+
+
+def _decision(level: int, scale: Scale) -> str:
+    if len(scale.marks) > 1:
+        return f"Level {level} of {len(scale.marks)}"
+    return "Passed" if level else "Not passed"
+
+
+def _lead(card: ScoreCard, score: float, scale: Scale) -> str:
+    yours = f"Your score is {scale.text(score)}"
+    if card.level is None:
+        return f"{yours}."
+    verdict = "You passed." if card.level else "You did not pass."
+    if deciding := [part.name for part in card.profile if part.level is not None]:
+        return f"{verdict} The pass mark of {scale.mark_text(scale.marks[0])} applies to {', '.join(deciding)}."
+    if len(scale.marks) == 1:
+        return f"{verdict} {yours}, and the pass mark is {scale.mark_text(scale.marks[0])}."
+    marks = ", ".join(map(scale.mark_text, scale.marks))
+    return f"{yours}, which reaches {card.level} of the {len(scale.marks)} marks: {marks}."
+
+
+def _score_blocks(card: ScoreCard, total: Part, scale: Scale) -> list[Block]:
+    text = (
+        "No test measures exactly: on another day, with other questions, your score would differ a little. "
+        f"We can be 95% sure that your true level lies in the range {scale.interval_text(total.score, total.error)}."
+    )
+    low, high = scale.interval(total.score, total.error)
+    if card.level is not None and any(low < mark < high for mark in scale.marks):
+        text += " That range includes a mark, so the result was close. It rests on the score itself."
+    blocks: list[Block] = [_bars([total], scale, "The dot is your score, and the bar its likely range."), text]
+    if card.validity is not Validity.VALID:
+        blocks.append(_NOTES.get(card.validity, _ON_ACCURACY))
+    if card.rescored_at:
+        blocks.append(f"This score was worked out again on {day(card.rescored_at)}, and replaces any earlier one.")
+    return blocks
+
+
+def _profile_blocks(card: ScoreCard, score: float, error: float, scale: Scale) -> list[Block]:
+    table = {
+        "Scale" if card.has_scales else "Area": [part.name for part in card.profile],
+        "Questions": pl.Series([part.items for part in card.profile]),
+        "Score": numerals([scale.text(part.score) for part in card.profile]),
+        "Likely range": numerals([scale.interval_text(part.score, part.error) for part in card.profile]),
+        "In words": [_standing(part, card, score, scale) for part in card.profile],
+    }
+    text = "Each score has its own likely range. Where two ranges overlap much, the difference may be chance."
+    if not card.has_scales:
+        text = (
+            "Each area rests on fewer questions than the whole test, so it is less sure, and lies nearer the average. "
+            "Where ranges overlap much, the difference may be chance."
+        ) + " The areas play no part in the result." * (card.level is not None)
+    return [_bars(card.profile, scale, "Your score in each, with its likely range."), pl.DataFrame(table), text]
+
+
+def _standing(part: Part, card: ScoreCard, total: float, scale: Scale) -> str:
+    """Only a difference that the part's interval bears out is put into words."""
+    if part.level is not None:
+        return _decision(part.level, scale)
+    settings = card.config.score
+    if card.has_scales:
+        against, name = settings.slope * card.config.prior.mean + settings.intercept, "the average"
+    elif len(scale.marks) == 1:
+        against, name = scale.marks[0], "the pass mark"
+    else:
+        against, name = total, "your overall score"
+    if abs(part.score - against) <= Z * part.error:
+        return f"Not clearly above or below {name}"
+    return f"{'Above' if part.score > against else 'Below'} {name}"
+
+
+def _progress_blocks(attempts: Sequence[Part], scale: Scale) -> list[Block]:
+    first, last = attempts[0], attempts[-1]
+    change = last.score - first.score
+    text = f"Your score has {'risen' if change > 0 else 'fallen'} by {scale.figure(abs(change))} since {first.name}"
+    text += "." if abs(change) > Z * hypot(first.error, last.error) else ", which is within what chance could do."
+    with draw("Your score at each attempt, with its likely range.", height=2.4) as plot:
+        axes, places = plot.axes[0], range(1, len(attempts) + 1)
+        lows, highs = zip(*(scale.interval(each.score, each.error) for each in attempts), strict=True)
+        axes.fill_between(places, lows, highs, color=COLOURS[0], alpha=0.18, linewidth=0)
+        axes.plot(places, [each.score for each in attempts], marker="o")
+        for mark in scale.marks:
+            axes.axhline(mark, color=GREY, linestyle="--")
+        labelled = places[:: (len(attempts) + 5) // 6]
+        axes.set_xticks(labelled, [attempts[place - 1].name for place in labelled])
+        axes.set_ylabel("Score")
+    return [plot, text]
+
+
+def _bars(parts: Sequence[Part], scale: Scale, caption: str) -> Plot:
+    with draw(caption, height=0.65 + 0.33 * len(parts)) as plot:
+        axes = plot.axes[0]
+        for row, part in enumerate(parts):
+            axes.plot(
+                scale.interval(part.score, part.error), (row, row), color=COLOURS[5], linewidth=9, solid_capstyle="butt"
+            )
+            axes.plot(part.score, row, "o", color=COLOURS[-1], markersize=8)
+        for number, mark in enumerate(scale.marks, 1):
+            axes.axvline(mark, color=COLOURS[1], linestyle="--")
+            label = "Pass mark" if len(scale.marks) == 1 else f"Level {number}"
+            axes.text(mark, 1.02, label, transform=axes.get_xaxis_transform(), ha="center", va="bottom")
+        low, high = axes.get_xlim()
+        axes.set_xlim(min(low, scale.usual[0]), max(high, scale.usual[1]))
+        axes.set_yticks(range(len(parts)), [part.name[:30] for part in parts])
+        axes.set_ylim(len(parts) - 0.4, -0.6)
+        axes.grid(False, axis="y")
+    return plot
