@@ -15,9 +15,19 @@ import numpy as np
 from tempocat.compiled import Floats, Record, Records, kernel
 from tempocat.engine.cat.effort import lacks_effort
 from tempocat.engine.cat.rules import RANDOM_FORM
+from tempocat.engine.cat.slowness import is_merely_slow
 from tempocat.engine.cat.state import EXPIRED, OUT_OF_TIME, TOO_SHORT
 from tempocat.engine.cat.time_bound import allowance, exceeds_bound
-from tempocat.engine.cat.validity import CUT_SHORT, INCOMPLETE, NO_ANSWERS, PROVISIONAL, RAPID_GUESSING, VALID, judge
+from tempocat.engine.cat.validity import (
+    CUT_SHORT,
+    INCOMPLETE,
+    NO_ANSWERS,
+    PROVISIONAL,
+    RAPID_GUESSING,
+    STALLING,
+    VALID,
+    judge,
+)
 from tempocat.engine.config.schema import Score
 
 _CURTAILMENT = 2.576  # standard errors: the items not reached would have undone 1 such pass in 200
@@ -40,6 +50,8 @@ def report(session: Record, rules: Record, items: Records, responses: Records) -
     elif rules.rule == RANDOM_FORM and session.validity != NO_ANSWERS:
         session.validity = PROVISIONAL
     choose_estimate(session, rules, items, responses)
+    if session.validity == STALLING and is_merely_slow(items, responses, session.accuracy_ability):
+        session.validity = VALID  # its estimate stays that from accuracy
 
 
 @kernel
