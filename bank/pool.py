@@ -2,8 +2,8 @@
 
 Invariants:
 - Revisions are numbered in the order of publication and never change. Items are numbered too, by first appearance.
-- Bank version v is the revisions with born ≤ v < died, so one set of tables serves all versions, and a new version
-  tabulates only what it adds.
+- Bank version v is the revisions with born ≤ v < died, so one set of tables serves all versions.
+- A revision is tabulated at its first use, so the items of a large bank that are never served take little memory.
 - One thread applies changes while others read. A change writes nothing that a reader of an earlier version can see.
 """
 
@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from tempocat.bank.ability.posterior import LATTICE_SPACING, NODES
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models import PARAMETERS, curve_count, information_parts, parameters, steepness, tabulate
-from tempocat.compiled import Floats, Ints, Records, aligned_zeros, kernel
+from tempocat.compiled import Floats, Ints, Record, Records, aligned_zeros, inline_kernel, kernel
+from tempocat.compiled.lazy_tables import acquire, release, untouched_zeros
 from tempocat.errors import UnknownItemError
 
 NEVER = np.iinfo(np.int32).max
@@ -36,6 +37,8 @@ ENTRY = np.dtype(
 )
 RANK = np.dtype([("revision", np.int32), ("ceiling", np.float32)])
 _MOST_RECENT = 128
+_MOST_KEPT = 2048  # revisions whose information stays tabulated after they have been ranked together
+_CURVES, _INFORMATION = range(2)
 
 
 class Tables(NamedTuple):
@@ -44,9 +47,11 @@ class Tables(NamedTuple):
     items: Records
     entries: Records
     curves: Floats
-    """Likelihood factors on the lattice, from each entry's `first_curve`."""
+    """Likelihood factors on the lattice. Only `tabulated_curves` says where a revision's are, and fills them in."""
     information: NDArray[np.float32]
-    """(revision, timed, node)."""
+    """(revision, timed, node). A revision's part is valid only after `tabulate_information`."""
+    tabulated: NDArray[np.uint8]
+    """(revision, `_CURVES` or `_INFORMATION`): whether that has been filled in."""
     ranks: Records
     """(cell, rank): for each cell of the lattice, production revisions by falling ceiling on their information."""
     recent_ranks: Records
@@ -70,15 +75,11 @@ class Pool:
         self.versions = 0
         self._prior = prior_mean, prior_sd
         self._items, self._entries = np.empty(0, PARAMETERS), np.empty(0, ENTRY)
-        self._curves = np.empty((0, NODES))
-        self._information = np.empty((0, 2, NODES), np.float32)
         self._curves_used = self._ranked = 0
         spacing = LATTICE_SPACING * prior_sd
         ranks = np.empty((NODES - 1, 0), RANK)
         start = prior_mean - spacing * (NODES - 1) / 2
-        self.tables = Tables(
-            self._items, self._entries, self._curves, self._information, ranks, ranks, start, spacing, 0
-        )
+        self.tables = Tables(self._items, self._entries, *_blank_tables(0, 0), ranks, ranks, start, spacing, 0)
 
     def __getitem__(self, item: str) -> Item:
         """An item as it stands. Raises `UnknownItemError`."""
@@ -104,7 +105,6 @@ class Pool:
         first = len(self.revisions)
         end = len(self.revisions) + len(items)
         self._items, self._entries = _room(self._items, end), _room(self._entries, end)
-        self._information = _room(self._information, end)
         self._items[first:end] = parameters(items)
         unknown = first + np.flatnonzero([item.discrimination is None for item in items])
         self._items["difficulty"][unknown] = self._prior[0]
@@ -115,24 +115,22 @@ class Pool:
             earlier["withdrawn"][hit] = self.versions
         for revision, item in enumerate(items, first):
             self._enter(revision, item)
-        self._curves = _room(self._curves, self._curves_used)
-        tables = self.tables._replace(
-            items=self._items[:end],
-            entries=self._entries[:end],
-            curves=self._curves,
-            information=self._information,
-            item_count=len(self.latest),
-        )
-        _tabulate_from(tables, first)
-        self.tables = tables._replace(untimed_share=max(tables.untimed_share, _untimed_share(tables, first)))
+        tables = self.tables._replace(items=self._items[:end], entries=self._entries[:end], item_count=len(self.latest))
+        if end > len(tables.tabulated) or self._curves_used > len(tables.curves):
+            curves, information, tabulated = _blank_tables(2 * end, 2 * self._curves_used)
+            tables = tables._replace(curves=curves, information=information, tabulated=tabulated)
+        self.tables = tables
         self.versions += 1
 
     def rank(self) -> Tables:
         """The tables, with every version so far in their ranks."""
         tables = self.tables
         if not self._ranked or len(tables.items) - self._ranked > _MOST_RECENT:
-            tables, self._ranked = tables._replace(ranks=_ranking(tables, 0)), len(tables.items)
-        self.tables = tables._replace(recent_ranks=_ranking(tables, self._ranked))
+            ranks, share = _ranking(tables, 0)
+            tables = tables._replace(ranks=ranks, untimed_share=share)
+            self._ranked = len(tables.items)
+        ranks, share = _ranking(tables, self._ranked)
+        self.tables = tables._replace(recent_ranks=ranks, untimed_share=max(tables.untimed_share, share))
         return self.tables
 
     def _enter(self, revision: int, item: Item) -> None:
@@ -161,44 +159,72 @@ def _room(array: NDArray[Any], rows: int) -> NDArray[Any]:
     return grown
 
 
+def _blank_tables(revisions: int, curves: int) -> tuple[Floats, NDArray[np.float32], NDArray[np.uint8]]:
+    """`curves`, `information` and `tabulated`, which are only ever replaced together."""
+    information = untouched_zeros((revisions, 2, NODES), np.float32)
+    return untouched_zeros((curves, NODES), np.float64), information, np.zeros((revisions, 2), np.uint8)
+
+
+@inline_kernel
+def tabulated_curves(tables: Tables, revision: int) -> int:
+    """The row of `tables.curves` at which a production revision's begin."""
+    entry = tables.entries[revision]
+    if entry.production and not tables.tabulated[revision, _CURVES]:
+        tabulate(tables.items[revision], tables.start, tables.spacing, tables.curves, entry.first_curve)
+        release()
+        tables.tabulated[revision, _CURVES] = 1
+    acquire()
+    return int(entry.first_curve)
+
+
+@inline_kernel
+def tabulate_information(tables: Tables, revision: int) -> None:
+    """Make sure that `tables.information` has a production revision's."""
+    if not tables.tabulated[revision, _INFORMATION]:
+        _fill_information(tables.items[revision], tables.start, tables.spacing, tables.information[revision])
+        release()
+        tables.tabulated[revision, _INFORMATION] = 1
+    acquire()
+
+
 @kernel
-def _tabulate_from(tables: Tables, first: int) -> None:
-    for revision in range(first, len(tables.items)):
-        item, entry = tables.items[revision], tables.entries[revision]
-        if entry.production:
-            tabulate(item, tables.start, tables.spacing, tables.curves, entry.first_curve)
-            for node in range(NODES):
-                accuracy, time = information_parts(item, tables.start + tables.spacing * node)
-                tables.information[revision, 0, node] = accuracy * item.discrimination**2
-                tables.information[revision, 1, node] = accuracy * item.discrimination**2 + time * item.time_slope**2
+def _fill_information(item: Record, start: float, spacing: float, out: NDArray[np.float32]) -> None:
+    for node in range(NODES):
+        accuracy, time = information_parts(item, start + spacing * node)
+        out[0, node] = accuracy * item.discrimination**2
+        out[1, node] = accuracy * item.discrimination**2 + time * item.time_slope**2
 
 
-def _untimed_share(tables: Tables, first: int) -> float:
-    information = tables.information[first + np.flatnonzero(tables.entries["production"][first:])]
-    shares = (information[:, 0] + 1e-37) / (information[:, 1] + 1e-37)
-    return float(shares.max(initial=0.0)) + 1e-6  # the margin covers rounding to single precision
-
-
-def _ranking(tables: Tables, first: int) -> Records:
-    """`Tables.ranks` for the production revisions from `first` on."""
+def _ranking(tables: Tables, first: int) -> tuple[Records, float]:
+    """`Tables.ranks` and `Tables.untimed_share` for the production revisions from `first` on."""
     revisions = first + np.flatnonzero(tables.entries["production"][first:])
     ranks = np.empty((NODES - 1, len(revisions)), RANK)
-    _fill_ceilings(tables, revisions, ranks)
+    share = _fill_ceilings(tables, revisions, ranks, np.empty((2, NODES), np.float32))
     # Read as one integer, a rank's high half is its ceiling, and positive floats sort as their bits do.
     keys = ranks.view("<i8")
     np.negative(keys, out=keys)
     keys.sort(axis=1)
     np.negative(keys, out=keys)
-    return ranks
+    return ranks, share + 1e-6  # the margin covers rounding to single precision
 
 
 @kernel
-def _fill_ceilings(tables: Tables, revisions: Ints, ranks: Records) -> None:
+def _fill_ceilings(tables: Tables, revisions: Ints, ranks: Records, scratch: NDArray[np.float32]) -> float:
+    """Returns the largest share of its information that any of the revisions keeps without its time."""
+    share = 0.0
     for column in range(len(revisions)):
         revision = revisions[column]
+        if len(revisions) <= _MOST_KEPT:
+            tabulate_information(tables, revision)
+            information = tables.information[revision]
+        else:
+            _fill_information(tables.items[revision], tables.start, tables.spacing, scratch)
+            information = scratch
+        for node in range(NODES):
+            share = max(share, (information[0, node] + 1e-37) / (information[1, node] + 1e-37))
         # In every model (log I)″ ≥ −1.5·steepness², which bounds how far I can rise between two nodes.
         rise = exp(min(1.5 * (steepness(tables.items[revision]) * tables.spacing) ** 2 / 8, 60.0)) + 1e-6
         for cell in range(NODES - 1):
-            ends = max(tables.information[revision, 1, cell], tables.information[revision, 1, cell + 1])
             ranks[cell, column].revision = revision
-            ranks[cell, column].ceiling = (ends + 1e-37) * rise
+            ranks[cell, column].ceiling = (max(information[1, cell], information[1, cell + 1]) + 1e-37) * rise
+    return share

@@ -6,7 +6,7 @@
 from math import isnan, nan
 
 from tempocat.bank.ability.posterior import absorb, begin, update_moments
-from tempocat.bank.pool import Tables
+from tempocat.bank.pool import Tables, tabulated_curves
 from tempocat.compiled import Record, Records, inline_kernel, kernel
 from tempocat.engine.cat.rules import RANDOM_FORM
 
@@ -24,7 +24,7 @@ def start_posterior(session: Record, grid: Record, responses: Records, rules: Re
 def absorb_last(session: Record, grid: Record, responses: Records, tables: Tables) -> None:
     """Take the last of the session's scored responses into the posterior with time."""
     response = responses[session.scored - 1]
-    first_curve = tables.entries[response.item].first_curve
+    first_curve = tabulated_curves(tables, response.item)
     absorb(grid, tables.items[response.item], tables.curves, first_curve, response.category, response.residual)
     update_moments(grid, tables.items, responses, session.scored, True)
     session.ability, session.standard_error = grid.mean, grid.sd
@@ -45,7 +45,7 @@ def update_accuracy_posterior(session: Record, grid: Record, responses: Records,
             session.absorbed = 0
         for position in range(session.absorbed, session.scored):
             revision, category = responses[position].item, responses[position].category
-            absorb(grid, tables.items[revision], tables.curves, tables.entries[revision].first_curve, category, nan)
+            absorb(grid, tables.items[revision], tables.curves, tabulated_curves(tables, revision), category, nan)
         update_moments(grid, tables.items, responses, session.scored, False)
         session.absorbed = session.scored
         session.accuracy_ability, session.accuracy_error = grid.mean, grid.sd

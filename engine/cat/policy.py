@@ -4,6 +4,7 @@ Most rules run wholly in the kernels. Three need Python between the kernels' cal
 bear on pretest items, and a rule that the user has plugged in.
 """
 
+from collections.abc import Callable
 from math import hypot, inf, nan
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,6 +16,7 @@ from tempocat.bank.ability.posterior import LEFT_OUT, RESPONSE
 from tempocat.bank.items import Item
 from tempocat.bank.pool import Pool, Tables
 from tempocat.compiled import Ints, Record, Records, kernel
+from tempocat.compiled.entry_points import entry_point
 from tempocat.engine.cat.core import advance, conclude, replay
 from tempocat.engine.cat.plugin import PluggedRule, Situation
 from tempocat.engine.cat.reporting import replace_estimate, rests_on_time
@@ -87,6 +89,7 @@ class Policy:
             self._add_content(versions, earlier)
         self.compiled = not (self._rule or self._planner or self._pretests)
         """Whether the kernels alone can choose."""
+        self._advance_compiled: Callable[..., None] | None = None
         self.reestimates = bool(compiled_rules.rules["reestimates"][0])
 
     def workspace(self, tables: Tables, length: int = 0) -> Workspace:
@@ -116,7 +119,9 @@ class Policy:
             born = tables.entries["born"][selection_state.candidates["revision"]]
             selection_state = selection_state._replace(candidates=selection_state.candidates[born <= self._version])
         if self.compiled:
-            _replay_and_advance(sessions, steps, workspace, self.compiled_rules, tables, selection_state)
+            arguments = sessions, steps, workspace, self.compiled_rules, tables, selection_state
+            self._advance_compiled = self._advance_compiled or entry_point(_replay_and_advance, *arguments)
+            self._advance_compiled(*arguments)
         else:
             plan = self._advance_in_python(sessions[0], steps, workspace, tables, selection_state, plan, seconds)
         if self.reestimates and sessions["stop"][0] != RUNNING:

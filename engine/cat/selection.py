@@ -12,7 +12,7 @@ import numpy as np
 
 from tempocat.bank.ability.posterior import HERMITE_POINTS, HERMITE_WEIGHTS, NODES
 from tempocat.bank.models import category_credit, information, probability
-from tempocat.bank.pool import Tables
+from tempocat.bank.pool import Tables, tabulate_information
 from tempocat.compiled import Ints, Record, Records, inline_kernel, kernel
 from tempocat.engine.cat.draws import ELIGIBILITY, FORM, RANDOMESQUE, uniform
 from tempocat.engine.cat.duration import affordability, item_seconds, set_budget
@@ -270,6 +270,7 @@ def _posterior_information(grid: Record, tables: Tables, revision: int, timed: b
     total = 0.0
     if grid.on_lattice:
         weights = grid.weights
+        tabulate_information(tables, revision)
         tabulated = tables.information[revision, int(timed)]
         sums = grid.ramp
         for lane in range(_LANES):  # in a fixed order, or the last bits would break ties differently on each processor

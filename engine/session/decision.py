@@ -1,7 +1,8 @@
 """Asking the adaptive core what follows a session's events: the next item, or the result."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -10,34 +11,68 @@ from tempocat.compiled import Ints, Record, Records
 from tempocat.engine.cat.draws import SESSION_SEED, derive
 from tempocat.engine.cat.policy import Plan, Policy
 from tempocat.engine.cat.scales.workspace import JOINT
-from tempocat.engine.cat.state import BARRED, RUNNING, SEEN, SESSION, Workspace
+from tempocat.engine.cat.state import BARRED, FREE, RUNNING, SEEN, SESSION, Workspace
 from tempocat.engine.session.events import History, ItemServed, ScaleFigures, SessionEnded, SessionStarted, session_key
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.engine.versions.snapshot import BankSnapshot
+
+_NO_PLAN = Plan()
+_ROWS_KEPT = 2048
+
+
+class _Arrays:
+    """The arrays in which the core works out one step. Making them takes longer than the step, so they are reused."""
+
+    def __init__(self, policy: Policy, tables: Tables) -> None:
+        self.workspace = policy.workspace(tables)
+        self.sessions = np.zeros(1, SESSION)
+        self.row = self.sessions.view(np.uint8).data
+        """The bytes of the one row of `sessions`. This and the next three are quicker to use than the row's fields."""
+        self.stop = self.sessions["stop"].data
+        self.ability = self.sessions["ability"].data
+        self.standard_error = self.sessions["standard_error"].data
+
+
+class _Cache(NamedTuple):
+    """What the steps under one policy keep for each other. No result depends on it."""
+
+    spare: list[_Arrays]
+    first_rows: dict[str, tuple[SessionStarted, bytes]]
+    """By session, its start and the `SESSION` row that follows from that."""
+
+
+_caches: WeakKeyDictionary[Policy, _Cache] = WeakKeyDictionary()
 
 
 def decide(
     history: History, bank: BankSnapshot, version_history: VersionHistory, stop: int, now: float, seconds: float
 ) -> ItemServed | SessionEnded:
     """What follows a session's events under a snapshot. Pure, unless the solver runs out of its `seconds`."""
-    opening, selection_state = history.opening, bank.snapshot.selection_state
-    policy = version_history.policy(opening.version, selection_state.versions)
-    workspace, steps, sessions = to_arrays(history, policy, bank.tables)
-    session = sessions[0]
-    session["stop"] = stop
-    before = Plan() if policy.compiled else Plan(last_plan(history, policy.compiled_rules.revisions))
-    plan = policy.advance(sessions, steps, workspace, bank.tables, selection_state, before, seconds)
-    if session["stop"] != RUNNING:
-        return SessionEnded(now, bank.number, *figures_of(session, workspace, SessionEnded._fields[2:]))
-    revision, _, side, *_ = steps.item(-1)
-    changed = plan is not before and not np.array_equal(plan.columns, before.columns)
-    ability, error = float(session["ability"]), float(session["standard_error"])
-    columns = plan.columns.tolist() if changed else None
-    scales: tuple[tuple[float, float], ...] = ()
-    if workspace.scales is not None:
-        rows = workspace.scales.rows[JOINT]
-        scales = tuple(zip(rows["ability"].tolist(), rows["standard_error"].tolist(), strict=True))
-    return ItemServed(revision, side, bank.number, ability, error, columns, plan.fallback, scales)
+    selection_state = bank.snapshot.selection_state
+    policy = version_history.policy(history.opening.version, selection_state.versions)
+    cache = _caches.get(policy) or _caches.setdefault(policy, _Cache([], {}))
+    arrays = _loaded(history, policy, bank.tables, cache)
+    workspace = arrays.workspace
+    steps = history.steps(spare=1)
+    arrays.stop[0] = stop
+    before = _NO_PLAN if policy.compiled else Plan(last_plan(history, policy.compiled_rules.revisions))
+    plan = policy.advance(arrays.sessions, steps, workspace, bank.tables, selection_state, before, seconds)
+    outcome: ItemServed | SessionEnded
+    if arrays.stop[0] != RUNNING:
+        outcome = SessionEnded(now, bank.number, *figures_of(arrays.sessions[0], workspace, SessionEnded._fields[2:]))
+    else:
+        revision, _, side, *_ = steps.item(-1)
+        changed = plan is not before and not np.array_equal(plan.columns, before.columns)
+        columns = plan.columns.tolist() if changed else None
+        scales: tuple[tuple[float, float], ...] = ()
+        if workspace.scales is not None:
+            rows = workspace.scales.rows[JOINT]
+            scales = tuple(zip(rows["ability"].tolist(), rows["standard_error"].tolist(), strict=True))
+        ability, error = arrays.ability[0], arrays.standard_error[0]
+        outcome = ItemServed(revision, side, bank.number, ability, error, columns, plan.fallback, scales)
+    if workspace.scales is None:  # that of several scales holds the session's priors
+        cache.spare.append(arrays)
+    return outcome
 
 
 def figures_of(session: Record, workspace: Workspace, names: Iterable[str]) -> list[Any]:
@@ -49,10 +84,21 @@ def figures_of(session: Record, workspace: Workspace, names: Iterable[str]) -> l
 
 def to_arrays(history: History, policy: Policy, tables: Tables) -> tuple[Workspace, Records, Records]:
     """A session as the core takes it: a workspace, its steps and then a blank one, and one `SESSION` row."""
+    arrays = _loaded(history, policy, tables, _Cache([], {}))
+    return arrays.workspace, history.steps(spare=1), arrays.sessions
+
+
+def _loaded(history: History, policy: Policy, tables: Tables, cache: _Cache) -> _Arrays:
+    """Arrays that no other thread has, with the session's row and the items that are available to it."""
+    try:
+        arrays = cache.spare.pop()
+    except IndexError:
+        arrays = _Arrays(policy, tables)
+    if len(arrays.workspace.availability) != tables.item_count:
+        arrays = _Arrays(policy, tables)
     opening = history.opening
-    workspace = policy.workspace(tables)
-    steps = history.steps(spare=1)
-    sessions = np.zeros(1, SESSION)
+    workspace = arrays.workspace
+    workspace.availability.fill(FREE)
     if opening.seen:
         workspace.availability[list(opening.seen)] = SEEN
     if opening.only is not None:
@@ -63,10 +109,19 @@ def to_arrays(history: History, policy: Policy, tables: Tables) -> tuple[Workspa
     config = policy.config
     if config.score.skips == "missing" and sum(each.declined for each in history.answers) >= config.stop.max_items:
         workspace.availability[:] = BARRED
-    session = sessions[0]
-    session["seed"] = derive(policy.config.seed, SESSION_SEED, session_key(history.id))
+    known = cache.first_rows.get(history.id)
+    if known and known[0] is opening:
+        arrays.row[:] = known[1]
+        return arrays
+    arrays.row[:] = bytes(SESSION.itemsize)
+    session = arrays.sessions[0]
+    session["seed"] = derive(config.seed, SESSION_SEED, session_key(history.id))
     set_conditions(session, workspace, opening)
-    return workspace, steps, sessions
+    if workspace.scales is None:
+        if len(cache.first_rows) >= _ROWS_KEPT:
+            cache.first_rows.clear()
+        cache.first_rows[history.id] = opening, bytes(arrays.row)
+    return arrays
 
 
 def set_conditions(session: Record, workspace: Workspace, opening: SessionStarted) -> None:

@@ -121,6 +121,7 @@ def test_a_cold_start_ends_in_a_child_whose_parent_has_used_polars(limit):
         with opened(blanked(truth), stop={"max_items": 6}, pretest={"cold_start_responses": 60}) as manager:
             for person in range(200):
                 take(manager, str(person), generator.normal(), by_id(truth), generator)
+            manager.tend()
             assert any(item.status == "production" for item in manager.items())
 
     cold_start()  # so that the child need not compile
