@@ -149,7 +149,12 @@ def tabulate_curves(items: Records, coefficients: Floats, chances: Floats, out: 
             credit = time_factor(item, category, 0.0)[1]
             for node, z in enumerate(out.nodes):
                 x = coefficients[index, SLOPE] * z + coefficients[index, INTERCEPT]
-                log_chance, out.derivative[BY_X, index, category, node] = log_probability(item, category, x)
+                if item.model == GPCM and category:  # from the category below, which spares summing over all again
+                    log_chance = out.log_density[cell - 2, node] + x - item.levels[category]
+                    by_x = out.derivative[BY_X, index, category - 1, node] + 1.0
+                else:
+                    log_chance, by_x = log_probability(item, category, x)
+                out.derivative[BY_X, index, category, node] = by_x
                 out.log_density[cell, node] = log_chance
                 if item.guessing > 0.0:
                     odds = probability(item, 0, x) / probability(item, 1, x) if category else -1.0
