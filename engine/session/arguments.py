@@ -16,6 +16,8 @@ from tempocat.engine.session.events import Groups, SessionStarted
 from tempocat.errors import ConflictError, DataError, InvalidResponseError
 from tempocat.tables.names import id_key
 
+_FLOATS = (float, np.floating)
+_BOOLS = (bool, np.bool_)
 MAX_TEXT = 256
 MAX_ATTEMPT = 1_000_000
 MAX_EXTRA_TIME = 100.0
@@ -103,7 +105,7 @@ def category(item: Item, correct: Any) -> int:
     """The answer as a category or `SKIP`."""
     if correct is None:
         return SKIP
-    if isinstance(correct, bool | np.bool_):
+    if isinstance(correct, _BOOLS):
         if item.categories == 2:
             return int(correct)
     elif _is_number(correct) and correct in range(item.categories):
@@ -133,8 +135,10 @@ def check_choice_and_delay(choice: Any, delay: Any) -> None:
 
 
 def _is_number(value: Any) -> bool:
-    if isinstance(value, float | np.floating):
+    if isinstance(value, _FLOATS):
         return isfinite(value)
+    if type(value) is int:  # quicker than the check against `Real`
+        return abs(value) < 1e300
     return isinstance(value, Real) and not isinstance(value, bool) and abs(cast(float, value)) < 1e300
 
 
