@@ -1,13 +1,16 @@
 """The scales that a bank's items measure, and the table of their correlations."""
 
 from collections.abc import Iterable, Mapping
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tempocat.bank.items import Item, Status
 from tempocat.errors import DataError
 from tempocat.tables.names import id_key
+
+if TYPE_CHECKING:
+    from tempocat.tables import Source
 
 MAX_SCALES = 32
 Correlations = dict[str, dict[str, float]]
@@ -26,11 +29,11 @@ def scales_in_use(items: Iterable[Item]) -> tuple[str, ...]:
     return tuple(sorted({item.scale for item in items if item.attributes and is_in_use(item)} - {""}))
 
 
-def read_correlations(path: Path) -> Correlations:
+def read_correlations(source: "Source") -> Correlations:
     """Read a square table whose first column is `scale`. One of its triangles may be blank. Raises `DataError`."""
     from tempocat.tables import read_table
 
-    table = read_table(path).without_empty_rows()
+    table = read_table(source).without_empty_rows()
     first = table.find("scale") or table.columns[0]  # R and pandas leave the corner blank
     names = [id_key(name) for name in table.text(first, required=True)]
     columns = {id_key(column): column for column in table.columns if column != first}

@@ -38,6 +38,9 @@ def score(
         Literal["high", "low"] | None,
         typer.Option(help="With low, rapid guesses are left out and log-normal times may count.", show_default="high"),
     ] = None,
+    correlations: Annotated[
+        Path | None, typer.Option(help="A square table of the correlations of the bank's scales, if it has several.")
+    ] = None,
     accuracy_only: Annotated[bool, typer.Option("--accuracy-only", help="Ignore how long answers took.")] = False,
     out: Out = None,
     *,
@@ -59,6 +62,7 @@ def score(
             upper=upper,
             timeouts=timeouts,
             stakes=stakes,
+            correlations=correlations,
             accuracy_only=accuracy_only,
             progress=progress,
             **cast("FileFormats", {**response_format, **bank_format}),

@@ -28,7 +28,8 @@ def several_scales_errors(config: Config, items: Sequence[Item], running: Sequen
         yield f"the bank has {len(names):,} scales, and the limit is {MAX_SCALES}. {_ONE_SCALE}"
     else:
         yield from _item_errors(items, names, is_new=running is None)
-        yield from _settings_errors(config, names)
+        yield from settings_errors(config, names)
+        yield from _length_errors(config, names)
 
 
 def _item_errors(items: Sequence[Item], names: Sequence[str], is_new: bool) -> Iterator[str]:
@@ -48,7 +49,8 @@ def _item_errors(items: Sequence[Item], names: Sequence[str], is_new: bool) -> I
         yield f"the scale {lacking[0]!r} has no production item to measure it with"
 
 
-def _settings_errors(config: Config, names: Sequence[str]) -> Iterator[str]:
+def settings_errors(config: Config, names: Sequence[str]) -> Iterator[str]:
+    """Why the correlations, or the scales that are to decide, do not fit these scales."""
     settings = config.scales
     if isinstance(settings.correlations, dict):
         if lacking := [name for name in names if name not in settings.correlations]:
@@ -60,6 +62,10 @@ def _settings_errors(config: Config, names: Sequence[str]) -> Iterator[str]:
         yield "scales.decide says what the cut scores apply to, and there are none: give stop.cut_scores"
     if isinstance(settings.decide, tuple) and (unknown := [name for name in settings.decide if name not in names]):
         yield f"scales.decide names {unknown[0]!r}, which is not one of the bank's scales: {', '.join(names)}"
+
+
+def _length_errors(config: Config, names: Sequence[str]) -> Iterator[str]:
+    settings = config.scales
     if settings.min_items * len(names) > config.stop.max_items:
         needed = f"{len(names)} scales need {settings.min_items * len(names)} items (scales.min_items each)"
         yield f"{needed}, and stop.max_items is {config.stop.max_items}"

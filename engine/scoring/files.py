@@ -27,16 +27,19 @@ from tempocat.bank.items import Item, Status, declares_time
 from tempocat.bank.pool import Pool
 from tempocat.bank.progress import Progress
 from tempocat.bank.responses import Responses, Stakes, Timeouts, check_stakes, check_timeouts
+from tempocat.bank.scales import Correlations, read_correlations
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
 from tempocat.engine.cat.reporting import guard_against_quitting, replace_estimate, report, reported, rests_on_time
 from tempocat.engine.cat.rules import compile_rules
 from tempocat.engine.cat.state import BANK_EXHAUSTED, ENDED, RUNNING, SESSION
 from tempocat.engine.cat.stopping import shortfall
-from tempocat.engine.cat.validity import VALIDITIES
+from tempocat.engine.cat.validity import PROVISIONAL, VALIDITIES
 from tempocat.engine.config.scale_checks import scale_errors
 from tempocat.engine.config.schema import Config, Exam, read_exam
+from tempocat.engine.operations.scale_columns import SCALE_ROW, scale_table
 from tempocat.engine.operations.trail import ScoringRules
 from tempocat.engine.scoring.official_results import levels, logged_sessions, take_official
+from tempocat.engine.scoring.several_scales import finish_on_scales, scales_to_score, scoring_policy
 from tempocat.engine.session.events import History
 from tempocat.errors import ConfigError, DataError
 from tempocat.tables import Source, read_table
@@ -62,7 +65,13 @@ class _Options(NamedTuple):
     upper: float | None
     timeouts: Timeouts | None
     stakes: Stakes | None
+    correlations: Correlations | None
     accuracy_only: bool
+
+    @property
+    def choose_estimator(self) -> bool:
+        """Whether `ability` is to be by the estimator and bounds, in place of the posterior mean."""
+        return (self.estimator, self.lower, self.upper) != (None, None, None)
 
     @property
     def are_set(self) -> bool:
@@ -90,6 +99,7 @@ class _Options(NamedTuple):
             "prior": {"mean": mean, "sd": sd},
             "score": {"estimator": self.estimator or config.score.estimator, "bounds": bounds},
             "time": {"timeouts": self.timeouts or config.time.timeouts, "stakes": self.stakes or config.time.stakes},
+            "scales": {"correlations": self.correlations or config.scales.correlations},
         }
         return config.model_copy(
             update={name: getattr(config, name).model_copy(update=values) for name, values in changes.items()}
@@ -111,6 +121,7 @@ def score(
     upper: float | None = None,
     timeouts: Timeouts | None = None,
     stakes: Stakes | None = None,
+    correlations: Source | None = None,
     accuracy_only: bool = False,
     progress: Progress | None = None,
     **formats: Unpack[FileFormats],
@@ -120,9 +131,11 @@ def score(
     `bank` may be a test's config. Cut scores add `level` and `passed`, and the engine's own export adds `attempt`.
     The columns of a matrix of responses are the bank's items, in order. A response with its own time limit is scored
     on the share of that limit. A bank with log-normal times adds `effort`, and with low `stakes` they leave rapid
-    guesses out and may enter the score. Raises `DataError` for an item that the bank does not have.
+    guesses out and may enter the score. A bank with several scales adds columns for each, and they share evidence
+    through `correlations`, a square table. Raises `DataError` for an item that the bank does not have.
     """
-    given = _Options(estimator, prior_mean, prior_sd, lower, upper, timeouts, stakes, accuracy_only)
+    table = None if correlations is None else read_correlations(correlations)
+    given = _Options(estimator, prior_mean, prior_sd, lower, upper, timeouts, stakes, table, accuracy_only)
     bank_format, options = split_formats(formats)
     exam = read_exam(bank) if isinstance(bank, Exam) or is_config(bank) else None  # type: ignore[arg-type]
     if exam and bank_format:
@@ -149,6 +162,7 @@ def score(
     for session, own in enumerate(logged):
         groups[own and own.scoring].append(session)
     differing = has_cuts = 0
+    scale_tables = []
     for scoring, members in groups.items():
         theirs = Config.model_validate({"name": "test"} | json.loads(scoring.config if scoring else "{}"))
         config = given.applied(exam.config if exam else theirs)
@@ -163,24 +177,40 @@ def score(
         sessions = _conditions(histories, config, own_priors)
         zero = sessions["timed"] & (config.time.timeouts == "zero")
         patterns = ResponsePatterns.of(batch, answered, np.where(counted, places[owners], -1), zero)
-        rules = _rules(config, answered, time_counts and not accuracy_only)
-        found = _results(
-            patterns.without_times() if accuracy_only else patterns, sessions, rules, config, given, progress
-        )
+        if scales := scales_to_score(config, items, histories):
+            policy, pool = scoring_policy(config, answered, scales, patterns, time_counts and not accuracy_only)
+            starts = histories if own_priors else [None] * len(histories)
+            shown = _shown_fields(given)
+            by_scale = finish_on_scales(sessions, patterns, starts, policy, pool, shown, progress)
+            rapid, _ = follow_all(*patterns, _priors(sessions))
+            found = _result_rows(sessions, np.column_stack([sessions[name] for name in shown]), config)
+            found["effort"] = efforts(patterns, rapid)
+        else:
+            rules = _rules(config, answered, time_counts and not accuracy_only)
+            evidence = patterns.without_times() if accuracy_only else patterns
+            found = _results(evidence, sessions, rules, config, given, progress)
+            by_scale = np.empty((len(members), 0), SCALE_ROW)
         if not given.are_set and (scoring is None or _scores_alike(config, theirs)):
-            differing += take_official(found, sessions, histories, lacking[members], config)
+            differing += take_official(found, by_scale, sessions, histories, lacking[members], config)
         elif lacking[members].any():
             raise DataError(
                 "the config's bank lacks items' parameters that the test has learnt: name its exported bank"
             )
         results[members], has_cuts = found, has_cuts + len(config.stop.cut_scores)
+        if scales:
+            columns = scale_table(config, scales, by_scale, found["validity"] != PROVISIONAL)
+            scale_tables.append(columns.with_columns(row=np.array(members)))
     if differing:
         log.warning(
             "%s sessions were officially scored with other item parameters than this bank has,"
             " so their scores here are not the official ones",
             f"{differing:,}",
         )
-    return _table(who, results, bool(has_cuts))
+    scores = _table(who, results, bool(has_cuts))
+    if scale_tables:
+        rows = scores.with_columns(row=np.arange(len(scores)))
+        scores = rows.join(pl.concat(scale_tables, how="diagonal"), "row", "left", maintain_order="left").drop("row")
+    return scores
 
 
 def _counted(batch: Responses, items: Sequence[Item]) -> tuple[Flags, Flags]:
@@ -215,7 +245,7 @@ def _conditions(histories: Sequence[History | None], config: Config, own_priors:
     sessions["prior_mean"], sessions["prior_sd"], sessions["timed"] = config.prior.mean, config.prior.sd, True
     for number, history in enumerate(histories):
         if history:
-            session, opening, closing = sessions[number], history.opening, history.closing
+            session, opening, closing = sessions[number], history.conditions, history.closing
             session["timed"] = not opening.untimed
             session["stop"], session["shortfall"] = (closing.stop, closing.shortfall) if closing else (ENDED, 0)
             if own_priors:
@@ -240,7 +270,7 @@ def _results(
     progress: Progress | None,
 ) -> Records:
     """Finish the `sessions`, and give a `_RESULT` row for each. Its `ability` is by the estimator of the options."""
-    priors = np.column_stack([sessions["prior_mean"], sessions["prior_sd"]])
+    priors = _priors(sessions)
 
     rapid, paces = follow_all(*patterns, priors)
     evidence, timed_priors = patterns, priors
@@ -262,14 +292,34 @@ def _results(
     sessions["accuracy_ability"], sessions["accuracy_error"] = means[1].T
     if rules["reestimates"][0]:
         estimates = with_and_without_time(Estimator(config.score.estimator).code, config.score.bounds or (nan, nan))
-    _report_each(sessions, rules, *patterns, *estimates)
+    to_report = [each.copy() for each in estimates]
+    if config.score.estimator == "map":  # as live: the curvature at the mode understates a skewed posterior's spread
+        for mode, mean in zip(to_report, means, strict=True):
+            mode[:, 1] = np.hypot(mean[:, 1], mode[:, 0] - mean[:, 0])
+    _report_each(sessions, rules, *patterns, *to_report)
+    results = _result_rows(sessions, (estimates if given.choose_estimator else means)[0], config)
+    results["effort"] = efforts(patterns, rapid)
+    return results
+
+
+def _priors(sessions: Records) -> Floats:
+    return np.column_stack([sessions["prior_mean"], sessions["prior_sd"]])
+
+
+def _shown_fields(given: _Options) -> tuple[str, str]:
+    """With several scales, the fields of a `SESSION` row that are shown as `ability` and `standard_error`."""
+    if given.choose_estimator:
+        return "estimate", "estimate_error"
+    return ("accuracy_ability", "accuracy_error") if given.accuracy_only else ("ability", "standard_error")
+
+
+def _result_rows(sessions: Records, shown: Floats, config: Config) -> Records:
+    """`_RESULT` rows for finished sessions, without `effort`. `shown` has each one's ability and standard error."""
     results, cuts = np.empty(len(sessions), _RESULT), config.stop.cut_scores
-    shown = means if (given.estimator, given.lower, given.upper) == (None, None, None) else estimates
-    results["ability"], results["standard_error"] = shown[0].T
+    results["ability"], results["standard_error"] = shown.T
     results["score"] = reported(config.score, sessions["estimate"], cuts)
     results["score_error"] = config.score.slope * sessions["estimate_error"]
     results["level"], results["validity"] = levels(sessions["estimate"], cuts), sessions["validity"]
-    results["effort"] = efforts(patterns, rapid)
     return results
 
 
@@ -291,7 +341,7 @@ def _report_each(
 
 
 def _scores_alike(one: Config, other: Config) -> bool:
-    return all(getattr(one, name) == getattr(other, name) for name in ("stop", "prior", "time", "score"))
+    return all(getattr(one, name) == getattr(other, name) for name in ("stop", "prior", "time", "score", "scales"))
 
 
 def _table(who: pl.DataFrame, results: Records, has_cuts: bool) -> pl.DataFrame:

@@ -48,11 +48,17 @@ def levels(estimates: Floats, cuts: Sequence[float]) -> Floats:
 
 
 def take_official(
-    results: Records, sessions: Records, histories: Sequence[History | None], lacking: Flags, config: Config
+    results: Records,
+    by_scale: Records,
+    sessions: Records,
+    histories: Sequence[History | None],
+    lacking: Flags,
+    config: Config,
 ) -> int:
     """Put in the official result of each session whose item parameters the bank does not contradict. Counts the rest.
 
     The weight on time that a test had learnt by then is in no bank file, so the ability from accuracy is compared.
+    `by_scale` has `SCALE_ROW` rows by session and scale.
     """
     differing = 0
     for number, history in enumerate(histories):
@@ -66,4 +72,6 @@ def take_official(
         level = levels(np.array(outcome.estimate), config.stop.cut_scores)
         effort = results["effort"][number]
         results[number] = (outcome.ability, outcome.standard_error, *scaled, level, effort, outcome.validity)
+        for scale, figures in enumerate(outcome.scales):
+            by_scale[number, scale] = tuple(getattr(figures, name) for name in by_scale.dtype.names or ())
     return differing
