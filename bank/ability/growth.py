@@ -3,10 +3,11 @@
 All abilities here are in SDs of the test's prior, from its mean. Over a gap of `weeks`, after an attempt that gave so
 much `practice` (1 for a whole one),
 
-    ability' = ability + weekly rate·weeks + attempt rate·practice + drift
+    ability' = ability + weekly rate·weeks + attempt rate·practice + early gain·practice + drift
 
-Each learner has their own two rates, normal around the population's. Drift is normal, with a variance that is linear
-in weeks and in practice. Now and then ability jumps instead, and the filter weighs that by the next answers.
+Each learner has their own two rates, normal around the population's. The early gain is the same for all, and fades
+from one attempt to the next, as a learning curve flattens. Drift is normal, with a variance that is linear in weeks and
+in practice. Now and then ability jumps instead, and the filter weighs that by the next answers.
 
 An attempt enters as a normal likelihood, exp(shift·ability − precision·ability²/2). That is its posterior divided by
 its prior, so it holds the attempt's own answers and nothing of the earlier ones.
@@ -25,6 +26,7 @@ WINDOW = 24
 PATH = np.dtype(
     [
         ("length", np.int32),  # how many attempts it holds, oldest first
+        ("earlier", np.int32),  # how many the learner made before those
         ("mean", np.float32),  # with `sd`, the prior of the first
         ("sd", np.float32),
         ("precision", np.float32, (WINDOW + 1,)),
@@ -40,8 +42,9 @@ _JUMP_VARIANCE = 1.0
 _BREAK_SD = 0.06  # for each week by which a gap exceeds the horizon: a learner may go on learning, or forget
 _SHORTEST_HORIZON = 2.0  # weeks
 _WIDEST = 1.5  # the largest SD of a forecast
-_RATE_SD = 0.15  # of the prior on the population's rates
-_LOG_SD = 1.2  # of the prior on the logarithms of the four SDs
+_RATE_SD = 0.15  # of the prior on the population's rates and early gain
+_LOG_SD = 1.2  # of the prior on the logarithms of the SDs and the fading
+_STEP_VARIANCE = 0.75  # of a short attempt around its forecast, about 0.5², times the three parameters of the mean step
 _DIGITS = 3
 
 
@@ -56,6 +59,9 @@ class Growth(NamedTuple):
     weekly_drift: float = 0.1
     """The SD of a week's drift, as `attempt_drift` is that of an attempt's."""
     attempt_drift: float = 0.1
+    early_gain: float = 0.0
+    """What the first attempt adds beyond the rates. For each later one it is less by the factor exp(−`fading`)."""
+    fading: float = 0.3
     horizon: float = _SHORTEST_HORIZON
     """The longest gap, in weeks, that the log can speak for. Beyond it no growth is assumed, and doubt grows."""
 
@@ -76,18 +82,22 @@ def fit_growth(paths: Records) -> Growth:
 
     gaps = paths["weeks"][np.arange(len(paths)), paths["length"] - 2]
     horizon = max(2 * float(np.quantile(gaps, 0.9)), _SHORTEST_HORIZON)
-    centre = np.array([0.0, 0.0, *np.log(Growth()[2:6])])
-    spread = np.array([_RATE_SD] * 2 + [_LOG_SD] * 4)
+    defaults = np.array(Growth()[:-1])
+    spread = np.where(defaults > 0, _LOG_SD, _RATE_SD)
 
     def parameters(point: Floats) -> Floats:
-        values = centre + spread * point
-        return np.array([*values[:2], *np.exp(values[2:]), horizon])
+        """`point` is in prior SDs: of the logarithm for a parameter that must be positive."""
+        return np.append(np.where(defaults > 0, defaults * np.exp(spread * point), spread * point), horizon)
 
     def cost(point: Floats) -> float:
         return float(point @ point / 2 - _log_likelihood(paths, parameters(point)))
 
-    found = minimize(cost, np.zeros(6), method="SLSQP", bounds=[(-20, 20)] * 2 + [(-3, 3)] * 4, options={"ftol": 1e-3})
-    return Growth(*(round(float(value), _DIGITS) for value in parameters(found.x)))
+    bounds = [(-3, 3) if default else (-20, 20) for default in defaults]
+    found = minimize(cost, np.zeros(len(defaults)), method="SLSQP", bounds=bounds, options={"ftol": 1e-3})
+    growth = Growth(*parameters(found.x).tolist())
+    # The fit's own error in the mean step is, to a learner, one more doubt about their rate.
+    growth = growth._replace(per_attempt_sd=sqrt(growth.per_attempt_sd**2 + _STEP_VARIANCE / len(paths)))
+    return Growth(*(round(value, _DIGITS) for value in growth))
 
 
 @kernel
@@ -117,8 +127,10 @@ def _forecast(path: Record, count: int, growth: Floats) -> tuple[float, float]:
 
     The state is ability (a) and the learner's weekly (w) and attempt (p) rates, whose covariances are `aa` to `pp`.
     """
-    a, w, p = float(path.mean), growth[0], growth[1]
-    aa, ww, pp = float(path.sd) ** 2, growth[2] ** 2, growth[3] ** 2
+    w, p, w_sd, p_sd, weekly_drift, attempt_drift, early_gain, fading, horizon = growth
+    a, aa, ww, pp = float(path.mean), float(path.sd) ** 2, w_sd**2, p_sd**2
+    early_gain *= exp(-fading * path.earlier)
+    fade = exp(-fading)
     aw = ap = wp = 0.0
     for attempt in range(count):
         precision, shift = float(path.precision[attempt]), float(path.shift[attempt])
@@ -143,12 +155,13 @@ def _forecast(path: Record, count: int, growth: Floats) -> tuple[float, float]:
         aw *= gain + between * ability_gap * rate_gap
         ap *= gain + between * ability_gap * rate_gap
         # Move on to the next attempt.
-        practice, weeks = float(path.practice[attempt]), min(float(path.weeks[attempt]), growth[6])
+        practice, weeks = float(path.practice[attempt]), min(float(path.weeks[attempt]), horizon)
         beyond = path.weeks[attempt] - weeks
-        a += w * weeks + p * practice
+        a += w * weeks + (p + early_gain) * practice
+        early_gain *= fade
         new_aw, new_ap = aw + ww * weeks + wp * practice, ap + wp * weeks + pp * practice
         aa += (aw + new_aw) * weeks + (ap + new_ap) * practice
-        aa += growth[4] ** 2 * path.weeks[attempt] + growth[5] ** 2 * practice + (_BREAK_SD * beyond) ** 2
+        aa += weekly_drift**2 * path.weeks[attempt] + attempt_drift**2 * practice + (_BREAK_SD * beyond) ** 2
         shrink = min(_WIDEST / sqrt(aa), 1.0)
         aa, aw, ap = aa * shrink * shrink, new_aw * shrink, new_ap * shrink
     return a, aa

@@ -109,7 +109,7 @@ PARAMETER_ROWS = RowLayout(
     levels times reversed""",
     nested=[TIME_ROWS],
 )
-PATH_ROWS = RowLayout(PATH, "length mean sd precision shift practice weeks")
+PATH_ROWS = RowLayout(PATH, "length earlier mean sd precision shift practice weeks")
 STEP_ROWS = RowLayout(STEP, "revision role side answer category seconds residual spent")
 SESSION_ROWS = RowLayout(
     SESSION,

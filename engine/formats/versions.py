@@ -31,7 +31,17 @@ _OTHER_FIELDS = {"format", "nonce", "items", "config", "filing", "corrections", 
 _GROWTH = Layout(
     Growth,
     "a fit of growth",
-    ("per_week", "per_attempt", "per_week_sd", "per_attempt_sd", "weekly_drift", "attempt_drift", "horizon"),
+    (
+        "per_week",
+        "per_attempt",
+        "per_week_sd",
+        "per_attempt_sd",
+        "weekly_drift",
+        "attempt_drift",
+        "early_gain",
+        "fading",
+        "horizon",
+    ),
 )
 _CORRECTION = Layout(ItemCorrection, "an item's correction", ("item", "rule", "keys", "reason", "version"))
 

@@ -166,6 +166,7 @@ def _paths(past: LearnerPast) -> Records:
     length = len(past.attempts)
     paths = np.zeros(len(past.scales), PATH)
     paths["length"] = length
+    paths["earlier"] = past.attempts[0] - 1
     paths["weeks"][:, :length] = np.divide(past.gaps, _WEEK)
     paths["practice"][:, :length] = np.divide(past.practice, _PARTS)
     paths["mean"] = [scale.mean / _PARTS for scale in past.scales]

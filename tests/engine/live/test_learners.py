@@ -49,6 +49,10 @@ def finish(exam, step, ability, generator):
     return exam.result(step.session)
 
 
+def mean_step(growth, weeks):
+    return growth.per_week + growth.per_attempt + growth.early_gain * np.exp(-growth.fading * np.arange(weeks)).mean()
+
+
 def test_next_is_the_open_attempt_or_a_new_one(clock, generator):
     with opened(clock, learners={}) as exam:
         first = exam.start("ann", "next")
@@ -125,7 +129,16 @@ def test_growth_is_followed_nearly_as_by_a_filter_that_is_told_it(clock, generat
     assert (found[-1] - found[0]).mean() == pytest.approx((true[-1] - true[0]).mean(), rel=0.1)
     assert 0.92 <= np.mean(abs(found - true) < 1.96 * errors) <= 0.97
     assert np.sum((found - true) ** 2) < 1.15**2 * np.sum((learning.told_filter(results, ITEMS) - true) ** 2)
-    assert growth.per_week + growth.per_attempt == pytest.approx(learning.RATE, abs=0.025)
+    assert mean_step(growth, 13) == pytest.approx(learning.RATE, abs=0.025)
+
+
+def test_a_learning_curve_that_flattens_is_not_overshot(clock, generator):
+    true = generator.normal(size=50) + 2 * (1 - np.exp(-np.arange(10)[:, None] / 3))
+    with opened(clock) as exam:
+        results = learning.practise(exam, clock, true, ITEMS, generator)
+    errors = column(results, "ability") - true
+    assert abs(errors[-3:].mean()) < 0.1
+    assert np.mean(abs(errors) < 1.96 * column(results, "standard_error")) > 0.9
 
 
 @pytest.mark.parametrize(("change", "away"), [(1.5, 0), (-1.5, 0), (-1.0, 40), (2.0, 40)])
@@ -179,7 +192,7 @@ def test_each_scale_is_tracked(clock, generator):
             found[:, week, number] = [each.ability for each in scales], [each.standard_error for each in scales]
             exam.tend()
         growth = exam.version_history.growth[-1]
-    assert [growth[name].per_week + growth[name].per_attempt for name in "xy"] == pytest.approx([0.25, 0], abs=0.05)
+    assert [mean_step(growth[name], 7) for name in "xy"] == pytest.approx([0.25, 0], abs=0.05)
     assert 0.9 < np.mean(abs(found[0] - true) < 1.96 * found[1]) < 0.98
     assert found[1, -1].mean() < 0.8 * found[1, 0].mean()
 
