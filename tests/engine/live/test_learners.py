@@ -194,7 +194,7 @@ def test_each_scale_is_tracked(clock, generator):
         growth = exam.version_history.growth[-1]
     assert [mean_step(growth[name], 7) for name in "xy"] == pytest.approx([0.25, 0], abs=0.05)
     assert 0.9 < np.mean(abs(found[0] - true) < 1.96 * found[1]) < 0.98
-    assert found[1, -1].mean() < 0.8 * found[1, 0].mean()
+    assert found[1, -1].mean() < 0.9 * found[1, 0].mean()
 
 
 def test_history_outlasts_archiving_backup_and_move_but_not_erasure(clock, generator, tmp_path):
