@@ -33,7 +33,7 @@ class PastChecks:
             _priors(forecast), _priors(opening), TOLERANCE, TOLERANCE
         ):
             yield "its prior is not the forecast from its earlier attempts"
-        for past in dict.fromkeys(event.past for event in (opening, *history.rescorings)):
+        for past in dict.fromkeys([opening.past, *(rescoring.past for rescoring in history.rescorings)]):
             if past and (attempt := self._first_misquoted(history, past)):
                 yield f"its prior rests on a result that attempt {attempt} never had"
 

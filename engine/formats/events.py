@@ -134,7 +134,7 @@ def parse_change(entry: bytes) -> ChangeRecord:
 def _rows(stored: bytes) -> Iterator[tuple[Any, ...]]:
     unpacker = msgpack.Unpacker(use_list=False, read_size=len(stored) + 1)
     unpacker.feed(stored)
-    return unpacker  # type: ignore[no-any-return]
+    return unpacker
 
 
 def _parse_event(row: tuple[Any, ...]) -> Any:

@@ -45,19 +45,20 @@ class Layout(Generic[Record]):
     """
 
     def __init__(self, kind: type[Record], what: str, fields: Sequence[str]) -> None:
-        self.kind: Any = kind
+        named_tuple: Any = kind
+        self.kind = kind
         self._what = what
         self._length = len(fields)
-        self._shortest = len(fields) - len(self.kind._field_defaults)
-        if tuple(fields) != self.kind._fields:
+        self._shortest = len(fields) - len(named_tuple._field_defaults)
+        if tuple(fields) != named_tuple._fields:
             raise TypeError(f"{kind.__name__} differs from its stored layout: append new fields to both")
 
     def parse(self, row: Sequence[Any]) -> Record:
         """The record, with defaults for the fields added since it was stored. Raises `StoreError` if it has more."""
         if len(row) == self._length:
-            return tuple.__new__(self.kind, row)  # type: ignore[no-any-return]  # twice as fast as the constructor
+            return tuple.__new__(self.kind, row)  # twice as fast as the constructor
         if len(row) > self._length:
             raise unknown(f"{self._what} with a field")
         if len(row) < self._shortest:
             raise StoreError(f"the store is damaged: {self._what} has {len(row)} of its {self._shortest} fields")
-        return self.kind(*row)  # type: ignore[no-any-return]
+        return self.kind(*row)

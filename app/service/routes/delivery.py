@@ -66,7 +66,7 @@ def delivery_routers(exam: AsyncSessionManager, verifier: TokenVerifier) -> list
         """The examinee's score report, as one page to hand on to them. It names no item."""
         return await exam.run(report_page, session)
 
-    @results.post("/history", response_model=list[schemas.Attempt])  # type: ignore[name-defined]
+    @results.post("/history", response_model=list[schemas.Attempt])  # type: ignore[valid-type]
     async def history(asked: schemas.Person) -> list[Attempt]:
         """A person's closed attempts, oldest first, with 95% intervals. It is a POST to keep their id out of logs."""
         try:
