@@ -51,6 +51,7 @@ def run_demo(store: str | Path, seed: int, progress: Progress) -> Demo:
         while len(verdicts) < NEW_ITEMS and len(results) < len(people):
             for person in people[len(results) : len(results) + 5]:
                 results.append(take_test(exam, f"examinee-{len(results) + 1}", person, rows))
+            exam.tend()
             new = exam.items()[KNOWN_ITEMS:]
             verdicts = {item.id: (len(results), item) for item in new if item.status is not Status.PRETEST} | verdicts
             progress(round(100 * sum(_share_done(item, config) for item in new)), 100 * NEW_ITEMS)
