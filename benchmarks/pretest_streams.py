@@ -21,12 +21,12 @@ BEHIND = 300
 """Items that keep the stream full until the last followed one has ended."""
 
 
-def partial_credit(count: int, model: str, generator: np.random.Generator, prefix: str) -> list[Item]:
-    """Five categories, a ~ U(1, 2.5) or half that for GPCM, a mean step ~ N(0, 0.7²), and gaps ~ U(0.5, 1)."""
-    slopes = {"grm": generator.uniform(1, 2.5, count), "gpcm": generator.uniform(0.6, 1.6, count), "pcm": [1.0] * count}
+def partial_credit(count: int, model: str, generator: np.random.Generator, prefix: str, sd: float = 1.0) -> list[Item]:
+    """Five categories, with a ~ U(0.5, 2.5) unless it is PCM, a mean step ~ N(0, sd²), and gaps ~ U(0.5, 1)."""
+    slopes = np.ones(count) if model == "pcm" else generator.uniform(0.5, 2.5, count)
     steps = generator.uniform(0.5, 1.0, (count, 4)).cumsum(axis=1)
-    steps += generator.normal(0, 0.7, (count, 1)) - steps.mean(axis=1, keepdims=True)
-    return [Item(f"{prefix}{n}", slopes[model][n], steps=tuple(steps[n]), model=model) for n in range(count)]
+    steps += generator.normal(0, sd, (count, 1)) - steps.mean(axis=1, keepdims=True)
+    return [Item(f"{prefix}{n}", slopes[n], steps=steps[n], model=model) for n in range(count)]
 
 
 def in_families(count: int, families: int, slope_sd: float, generator: np.random.Generator) -> list[Item]:

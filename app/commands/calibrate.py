@@ -33,6 +33,10 @@ def calibrate(
         list[str] | None,
         typer.Option(help="Copy this column of a long file into the bank. NAME=COLUMN renames it. May be repeated."),
     ] = None,
+    feature: Annotated[
+        list[str] | None,
+        typer.Option(help="Learn each item's prior from this attribute, such as its family. May be repeated."),
+    ] = None,
     categories: Annotated[
         int | None, typer.Option(help="For grm, gpcm and pcm: how many answers each item has, used or not.")
     ] = None,
@@ -73,6 +77,7 @@ def calibrate(
             bank=bank,
             anchors=anchors,
             attributes=attribute or (),
+            features=feature or (),
             categories=categories,
             credits=[_number(each, "--credits") for each in credits.replace(",", " ").split()] if credits else (),
             non_decision_time=_delay(non_decision_time),

@@ -8,32 +8,23 @@ left, every item gets the bank's prior.
 Arrays with a last axis of 2 hold log slope and difficulty.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import exp, isfinite, log, nan
 from typing import NamedTuple
 
 import numpy as np
 
+from tempocat.bank.calibration.mixed_model import Normals, fit_mixed_model
 from tempocat.bank.items import Item, Status
-from tempocat.compiled import Floats, Ints, compiled, kernel
+from tempocat.compiled import Floats, Ints, kernel
 from tempocat.tables.names import column_named, id_key, value_named
 
 _FEWEST_ITEMS = 10
-_SWEEPS = 40
-_FIRST_PRUNING = 15  # sweeps
-_LEAST_EVIDENCE = 2.5  # log marginal likelihood that a term must add
 _FURTHEST = 4.0  # SDs of a numeric feature, past which its line is not followed
 _LEAST_SD = np.array([0.05, 0.1])  # of log a, and of b in prior SDs: no family is taken to be more alike than this
 _ODDS_OF_DEFYING = 0.03  # that an item is unlike what its features say
 _AUTHOR_SD = np.array([0.4, 0.5])  # likewise: how far off starting values are taken to be, until that is learnt
 _AUTHOR_WORTH = 5.0  # items that this guess counts for
-
-
-class Normals(NamedTuple):
-    """Independent normal distributions."""
-
-    mean: Floats
-    variance: Floats
 
 
 class CalibratedItems(NamedTuple):
@@ -60,12 +51,13 @@ class FeatureTable:
         """The same values as numbers: NaN for a blank, and infinite for text."""
         self._known_levels: list[dict[object, int]] = [{} for _ in names]
 
-    def extend(self, items: Sequence[Item]) -> None:
+    def extend(self, items: Sequence[Mapping[str, str]]) -> None:
+        """Add a row for each of these items' attributes."""
         levels = np.zeros((len(items), len(self.names)), np.int64)
         numbers = np.zeros(levels.shape)
         for feature, (name, known) in enumerate(zip(self.names, self._known_levels, strict=True)):
-            for row, item in enumerate(items):
-                text = id_key(value_named(item.attributes, name)).casefold()
+            for row, attributes in enumerate(items):
+                text = id_key(value_named(attributes, name)).casefold()
                 number = numbers[row, feature] = _number(text)
                 value = number if isfinite(number) else text if number > 0 else object()
                 levels[row, feature] = known.setdefault(value, len(known))
@@ -164,7 +156,10 @@ def _regress_on_features(
         if len(used) >= _FEWEST_ITEMS and np.mean(values[used] == np.median(values[used])) < 0.5:
             observed = Normals(values[used], noise[used])
             rows = known.rows[used]
-            fits[column] = used, _fit(levels, multipliers, rows, observed, bank.variance[column], least[column])
+            fits[column] = (
+                used,
+                fit_mixed_model(levels, multipliers, rows, observed, bank.variance[column], least[column]),
+            )
     if not any(fit.terms for _, fit in fits.values()):
         return
     for column, (used, fit) in fits.items():
@@ -205,80 +200,6 @@ def _regress_on_starts(
     design = regressors(starts[given], priors.mean[given, column], priors.variance[given, column])
     priors.mean[given, column] += design @ coefficients
     priors.variance[given, column] = share * priors.variance[given, column] + (design @ covariance * design).sum(axis=1)
-
-
-class _Regression(NamedTuple):
-    mean: Floats
-    """The forecast for each row. `mean_variance` is how uncertain that is."""
-    mean_variance: Floats
-    residual_variance: float
-    terms: int
-    """How many were kept, besides the intercept."""
-
-
-@compiled
-def _fit(levels: Ints, multipliers: Floats, rows: Ints, observed: Normals, total: float, least: float) -> _Regression:
-    """Fit the random effects by backfitting, and their variances by MacKay's (1992) fixed point.
-
-    `observed` belongs to these `rows`. The `total` variance starts the search, and `least` bounds the residual's.
-    """
-    count = len(levels)
-    effects = np.zeros((count, levels.max() + 1))
-    doubts = np.zeros(effects.shape)  # the effects' posterior variances
-    variances = np.full(count, total / count)  # 0 for a term that has been dropped
-    variances[0] = 1e6 * (total + observed.mean[0] ** 2)
-    evidence = np.full(count, np.inf)
-    residuals = observed.mean.copy()
-    residual_variance = total / 2
-    error = 0.0
-    for sweep in range(_SWEEPS):
-        weights = 1.0 / (residual_variance + observed.variance)
-        uncertain = np.zeros(len(rows))
-        weakest = int(evidence.argmin())
-        if sweep >= _FIRST_PRUNING and evidence[weakest] < _LEAST_EVIDENCE:
-            for index, row in enumerate(rows):
-                residuals[index] += multipliers[weakest, row] * effects[weakest, levels[weakest, row]]
-            effects[weakest] = doubts[weakest] = variances[weakest] = 0.0
-            evidence[weakest] = np.inf
-        for term in range(count):
-            if not variances[term]:
-                continue
-            own = levels[term]
-            size = own.max() + 1
-            precisions = np.zeros(size)
-            sums = np.zeros(size)
-            for index, row in enumerate(rows):
-                multiplier = multipliers[term, row]
-                residuals[index] += multiplier * effects[term, own[row]]
-                precisions[own[row]] += weights[index] * multiplier * multiplier
-                sums[own[row]] += weights[index] * multiplier * residuals[index]
-            squares = determined = gain = 0.0
-            for level in range(size):
-                doubts[term, level] = 1.0 / (precisions[level] + 1.0 / variances[term])
-                effects[term, level] = sums[level] * doubts[term, level]
-                if precisions[level]:
-                    squares += effects[term, level] ** 2
-                    determined += precisions[level] * doubts[term, level]
-                    gain += (sums[level] * effects[term, level] + log(doubts[term, level] / variances[term])) / 2
-            for index, row in enumerate(rows):
-                residuals[index] -= multipliers[term, row] * effects[term, own[row]]
-                uncertain[index] += multipliers[term, row] ** 2 * doubts[term, own[row]]
-            if term:
-                variances[term] = max(squares / max(determined, 1e-300), 1e-6 * total)
-                evidence[term] = gain
-        information = score = 0.0
-        for index, weight in enumerate(weights):  # a step of Fisher scoring
-            information += weight * weight
-            score += weight * (weight * (residuals[index] ** 2 + uncertain[index]) - 1.0)
-        residual_variance = max(residual_variance + score / information, residual_variance / 3, least)
-        error = (2.0 / information) ** 0.5
-    mean = np.zeros(levels.shape[1])
-    mean_variance = np.zeros(levels.shape[1])
-    for term in range(count):
-        mean += multipliers[term] * effects[term][levels[term]]
-        mean_variance += multipliers[term] ** 2 * doubts[term][levels[term]]
-    # Too narrow a prior costs more than too wide a one, so the residual variance is taken one standard error high.
-    return _Regression(mean, mean_variance, residual_variance + error, np.count_nonzero(variances) - 1)
 
 
 def _point(item: Item) -> tuple[float, float]:

@@ -5,18 +5,18 @@ steps lie about its difficulty. A step's threshold, a·(step − difficulty), is
 the offsets are their coordinates in the orthonormal basis `CONTRASTS`.
 """
 
-from math import log, sqrt
+from math import exp, log, sqrt
 
 import numpy as np
 
 from tempocat.bank.items import MAX_CATEGORIES
-from tempocat.bank.models.accuracy import probability
 from tempocat.bank.models.coefficients import threshold_score
 from tempocat.bank.models.credits import category_slope
 from tempocat.bank.models.rows import has_ordered_steps, is_partial_credit
 from tempocat.bank.models.special import logistic, tilted_variance
 from tempocat.compiled import Floats, Record, inline_kernel, kernel
 
+_FURTHEST_LOGIT = 30.0
 MAX_OFFSETS = MAX_CATEGORIES - 2
 CONTRASTS = np.array(
     [np.r_[[-1] * n, n, [0] * (MAX_OFFSETS - n)] / sqrt(n * (n + 1)) for n in range(1, MAX_OFFSETS + 1)]
@@ -92,8 +92,7 @@ def offset_scores(item: Record, ability: float, chances: Floats, by_x: Floats, b
     `by_x` is indexed by category, and `by_offset` by category and offset.
     """
     x = item.discrimination * (ability - item.difficulty)
-    for category in range(item.categories):
-        chances[category] = probability(item, category, ability)
+    _fill_chances(item, x, chances)
     for category in range(item.categories):
         by_x[category] = 0.0
         by_offset[category, :] = 0.0
@@ -103,6 +102,22 @@ def offset_scores(item: Record, ability: float, chances: Floats, by_x: Floats, b
                 by_x[category] -= score
                 for offset in range(item.categories - 2):
                     by_offset[category, offset] += CONTRASTS[offset, step] * score
+
+
+@kernel
+def _fill_chances(item: Record, x: float, chances: Floats) -> None:
+    """Every category's probability at once, with one exponential for each step."""
+    chances[0] = total = 1.0
+    for step in range(1, item.categories):
+        logit = min(max(x - item.discrimination * item.levels[step], -_FURTHEST_LOGIT), _FURTHEST_LOGIT)
+        if has_ordered_steps(item):
+            chances[step] = logistic(logit)
+            chances[step - 1] = max(chances[step - 1] - chances[step], 1e-16)
+        else:
+            chances[step] = chances[step - 1] * exp(logit)
+            total += chances[step]
+    for category in range(item.categories):
+        chances[category] /= total
 
 
 @kernel

@@ -23,15 +23,17 @@ from tempocat.bank.calibration.batch.inputs import (
 from tempocat.bank.calibration.batch.one_scale import fit_scale
 from tempocat.bank.calibration.batch.partial_credit import PARTIAL_CREDIT_FAMILIES, as_partial_credit, with_categories
 from tempocat.bank.calibration.batch.timing import with_item_times, with_loadings
+from tempocat.bank.calibration.feature_refit import refit_on_features
 from tempocat.bank.calibration.times.learning import find_rapid_guesses
 from tempocat.bank.files import FileFormats, ResponseFormat, ResponseSource, read_bank, read_responses, split_formats
 from tempocat.bank.files.responses.attributes import read_attributes
 from tempocat.bank.files.responses.matrices import numbered
-from tempocat.bank.items import MAX_CATEGORIES, Item, Model, Status
+from tempocat.bank.items import MAX_CATEGORIES, MAX_FEATURES, Item, Model, Status
 from tempocat.bank.progress import Progress
 from tempocat.bank.responses import Responses, Stakes, Timeouts, check_stakes, check_timeouts
 from tempocat.errors import DataError
 from tempocat.tables import Source
+from tempocat.tables.names import column_named
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +47,7 @@ def calibrate(
     bank: Source | Sequence[Item] | None = None,
     anchors: Source | Sequence[Item] | None = None,
     attributes: Sequence[str] = (),
+    features: Sequence[str] = (),
     categories: int | None = None,
     credits: Sequence[float] = (),
     non_decision_time: NonDecisionTime = None,
@@ -61,6 +64,8 @@ def calibrate(
     A matrix's columns are its items, in order, or else "1", "2" and so on. Each scale is fitted on its own items.
     The calibrated items of `anchors` are held fixed and set the scale.
     `attributes` are columns of a long table to copy into the bank, each as `COLUMN` or `NAME=COLUMN`.
+    `features` are attributes, or such columns, from which each item's prior is learnt. So are the starting values of
+    the bank's pretest items. An item of the bank that has no responses then gets its prior for its estimates.
     `categories`, `credits` and `non_decision_time` hold for items that `bank` gives none.
     Items that are not scored by the SRT rule get log-normal times, and rapid guesses are left out unless they are to be
     kept. With low `stakes`, the times get loadings on ability, for a low-stakes score.
@@ -70,6 +75,8 @@ def calibrate(
     _check(model, timeouts, credits, non_decision_time)
     _check_categories(model, categories, credits)
     check_stakes(stakes)
+    if len(features) and not priors:
+        raise DataError("features give the items their priors, so they do not go with --no-priors")
     model = "1pl" if model == "rasch" else model
     credits = (0.0, 1.0) if model == "cisrt" else tuple(credits)
     bank_format, options = split_formats(formats)
@@ -88,7 +95,9 @@ def calibrate(
         raise DataError("no calibrated item of the anchors has responses, so nothing ties the new items to their scale")
     items = items_to_calibrate(batch, known, fixed, credits, non_decision_time)
     items, undecided = with_categories(batch, items, model, None if usual is None else categories or 2)
+    features = [features] if isinstance(features, str) else list(features)
     copied = _attributes(responses, attributes, options)
+    copied = _with_feature_columns(copied, responses, features, list(known.values()), options)
     items = [
         replace(item, attributes={**item.attributes, **copied[item.id]}) if item.id in copied else item
         for item in items
@@ -116,12 +125,15 @@ def calibrate(
         fits = {name: with_loadings(fit, whole, fixed) for name, fit in fits.items()}
     elif guesses and whole is not None:
         log.warning("with several scales, times do not enter a low-stakes score, though rapid guesses are left out")
-    if progress:
-        progress(100, 100)
     estimated = [item for fit in fits.values() for item in fit.items]
     if categories:
         known = {name: _like_the_others(item, estimated, categories) for name, item in known.items()}
-    found = Calibration.of(_whole_bank(batch.items, estimated, known, fixed), fits, correlations)
+    whole_bank = _whole_bank(batch.items, estimated, known, fixed)
+    if features:
+        whole_bank, fits = refit_on_features(whole_bank, fits, features, known)
+    if progress:
+        progress(100, 100)
+    found = Calibration.of(whole_bank, fits, correlations)
     _warn(found, estimated)
     return found
 
@@ -191,6 +203,26 @@ def _attributes(responses: ResponseSource, wanted: Sequence[str], options: Respo
     if isinstance(responses, np.ndarray | list | Responses):
         raise DataError("only a long table of responses has item attributes: give them in a bank")
     return read_attributes(responses, [wanted] if isinstance(wanted, str) else wanted, options)
+
+
+def _with_feature_columns(
+    copied: dict[str, dict[str, str]],
+    responses: ResponseSource,
+    features: list[str],
+    known: list[Item],
+    options: ResponseFormat,
+) -> dict[str, dict[str, str]]:
+    """The attributes `copied` from the responses, with each feature that neither they nor the `known` items have."""
+    if len(features) > MAX_FEATURES:
+        raise DataError(f"there are {len(features)} features, and the limit is {MAX_FEATURES}")
+    given = [*(item.attributes for item in known), *copied.values()] if features else []
+    present = {name for attributes in given for name in attributes}
+    lacking = [name for name in features if column_named(present, name) is None]
+    try:
+        more = _attributes(responses, lacking, options)
+    except DataError as error:
+        raise DataError(f"no item of the bank has the feature {' or '.join(map(repr, lacking))}, and {error}") from None
+    return {name: copied.get(name, {}) | more.get(name, {}) for name in copied.keys() | more.keys()}
 
 
 def _columns(responses: ResponseSource) -> list[Item]:

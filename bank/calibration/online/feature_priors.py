@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tempocat.bank.calibration.features import CalibratedItems, FeatureTable, Normals, feature_priors, given_values
+from tempocat.bank.calibration.features import CalibratedItems, FeatureTable, feature_priors, given_values
+from tempocat.bank.calibration.mixed_model import Normals
 from tempocat.bank.items import Status
 from tempocat.bank.pool import Pool
 from tempocat.compiled import Records
@@ -73,7 +74,7 @@ class FeaturePriors:
 
     def _read(self, revisions: int) -> None:
         """Take in the first so many revisions, of which only the new ones cost anything."""
-        self._table.extend(self._pool.revisions[len(self._table.levels) : revisions])
+        self._table.extend([item.attributes for item in self._pool.revisions[len(self._table.levels) : revisions]])
         new = given_values(self._pool.revisions[len(self._values) : revisions])
         self._values = np.vstack([self._values, new.mean])
         self._variances = np.vstack([self._variances, new.variance])

@@ -8,7 +8,7 @@ from string import ascii_uppercase
 
 import numpy as np
 
-from tempocat.bank.calibration.features import Normals
+from tempocat.bank.calibration.mixed_model import Normals
 from tempocat.bank.calibration.online.feature_priors import FeaturePriors
 from tempocat.bank.calibration.online.state import DIFFICULTY, FIXED, LOG_SLOPE, OFFSETS, TIME_SHIFT
 from tempocat.bank.items import Item

@@ -32,6 +32,7 @@ _FIXED_DESIGN = 26.0  # over the cutoff: the 400 responses that a field test wit
 _ALLOWANCE = 1.2  # times the best design's responses: what routing takes when it finds examinees at the design points
 _DESIGN_LOGIT = 1.1  # of the design point 0.75
 _PER_STEP = 0.2  # how much longer a field test is for each further step of an item
+_ROUTED_SHARE = 0.75  # of a fixed design's responses, for partial credit: about what the allowance is for the 2PL
 _TAIL = 1.28  # SDs: an item for the furthest tenth of examinees is judged where that tail begins
 _NODES = np.linspace(-2.0, 2.0, 9)  # in SDs of the examinees who will meet an item
 _WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
@@ -141,7 +142,9 @@ def remaining_error(estimate: Record, item: Record, rule: StoppingRule, mean: fl
 def _enough_responses(estimate: Record, item: Record, rule: StoppingRule) -> float:
     """The responses of a field test without routing, or a little more than the best design's if the item is routed."""
     responses = _FIXED_DESIGN * (1.0 + _PER_STEP * offset_count(item))
-    if rule.routed and is_right_or_wrong(item):
+    if rule.routed and offset_count(item):
+        responses *= _ROUTED_SHARE
+    elif rule.routed and is_right_or_wrong(item):
         peak = peak_logit(item.guessing)
         below = logit_information(peak - _DESIGN_LOGIT, item.guessing, estimate.time_weight)
         above = logit_information(peak + _DESIGN_LOGIT, item.guessing, estimate.time_weight)
