@@ -122,7 +122,8 @@ class Statistics:
             time_counts = self._version_history.time_counts[self.versions - 1]
             reweighted = time_weight_version(log, self._pool, self._config, time_counts)
             if version := with_learnt_times(reweighted, log, self._pool, self._config):
-                return version
+                counting = " Each scale of a session counts as a session here." * bool(self._pool.scales)
+                return replace(version, reason=version.reason + counting)
         if version := self.growth.proposal():
             return version
         if self._config.monitor.withdraw and (version := self.drift_monitor.withdrawal(self._config)):
