@@ -34,7 +34,7 @@ _VERDICTS = {
     Validity.VALID: "Nothing points to rapid guessing or stalling, so the times stand.",
     Validity.NO_ANSWERS: "No scored item was answered in time, so there is no score.",
     Validity.FEW_ANSWERS: "Under a quarter of the items were answered in time, so the score is on accuracy alone.",
-    Validity.RAPID_GUESSING: "The answers came too fast to have been worked out, so the score is on accuracy alone.",
+    Validity.RAPID_GUESSING: "Too many answers came too fast to have been worked out, so the times earn no trust.",
     Validity.STALLING: "Misses came at or just before the limit beyond chance, so the score is on accuracy alone.",
     Validity.PROVISIONAL: "The bank was not calibrated yet, so the score is provisional and on accuracy alone.",
     Validity.CUT_SHORT: "The test ended too soon for a score, or ran out of time too near a cut score to reach it.",
@@ -55,6 +55,8 @@ def why_served(before: History, serving: ItemServed, view: BankSnapshot, version
     better = left & (values > own)
     merit = _MERITS.get(selection.rule, f"the rule {selection.rule}")
     merit += ", weighed by the scales' needs" * bool(serving.scales)
+    if policy.compiled_rules.rules["is_paced"][0] and selection.rule in ("information", "posterior_information"):
+        merit += ", less for an item too long for the time left"
     words = f"Number {better.sum() + 1} of the {left.sum():,} items left, by {merit} ({own:.3f})."
     if better.any():
         drawn = f"lost the draw among the best {selection.randomesque}" if selection.randomesque > 1 else "passed over"

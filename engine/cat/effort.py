@@ -36,7 +36,12 @@ def pass_message(session: Record, grid: Record) -> None:
 
 @kernel
 def lacks_effort(session: Record, items: Records, responses: Records) -> bool:
-    """Whether too many of the scored `RESPONSE` rows are rapid guesses. It works `session.pace` out afresh."""
+    """Whether too many of the scored `RESPONSE` rows are rapid guesses. It may work `session.pace` out again."""
+    quick = 0
+    for response in responses:
+        quick += response.seconds < items[response.item].times.rapid_seconds
+    if not too_many_guesses(quick, len(responses)):  # where most sessions end
+        return False
     reset(session.pace)
     rapid = right = 0
     for response in responses:

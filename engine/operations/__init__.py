@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from math import isfinite
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tempocat.bank.progress import Progress
 from tempocat.engine.cat.validity import PROVISIONAL
@@ -18,6 +19,9 @@ from tempocat.engine.session.views import Result, Step
 from tempocat.engine.versions import changes, safeguards
 from tempocat.engine.versions.history import Rule, Version, VersionHistory
 from tempocat.errors import ConflictError, DataError, UnknownSessionError
+
+if TYPE_CHECKING:
+    from tempocat.engine.session.review import ReviewedSession
 
 __all__ = ["Change", "Log", "Operations"]
 
@@ -55,6 +59,13 @@ class Operations:
     def touched(self, item: str) -> list[str]:
         """The sessions that were served an item, whether or not they answered it."""
         return [history.id for history, _, _ in touching(self.log, item, self._progress)]
+
+    def review(self) -> "list[ReviewedSession]":
+        """The finished sessions, ranked by how much they deserve a look, each with its reasons. No score changes."""
+        from tempocat.engine.session.review import review_sessions  # it loads the fitting code
+
+        self.log.check_archive()
+        return review_sessions(self.log.results(), self.log.version_history)
 
     def rekey(
         self, item: str, key: str | Sequence[str], *, reason: str = "rekeyed", force: bool = False

@@ -61,6 +61,8 @@ def true_items(
     usual_weight = median(weights) if weights else None
     production = np.flatnonzero([item.status is Status.PRODUCTION for item in items])
     expected = ItemPrior.of(parameters(items), production, prior.mean, prior.sd, trusts_time=True)
+    times = [item.times for item in items if item.times]  # a new item takes as long as one of these, at random
+    lenders = iter(streams.shares("times", len(items) * bool(times)))
     true = []
     for item, (log_ratio, shift) in zip(_with_asymptotes(items, expected), errors.tolist(), strict=True):
         pretest = item.status is Status.PRETEST
@@ -73,6 +75,8 @@ def true_items(
         elif log_ratio or shift:
             item = _moved(item, exp(log_ratio), shift)
         item = _weighted(item, truth.time_weight)
+        if pretest and times and not item.times:
+            item = replace(item, times=times[int(next(lenders) * len(times))])
         true.append(_miskeyed(item) if pretest and next(miskeyed) else item)
     return true
 
@@ -160,7 +164,7 @@ def _matched(items: Sequence[Item], known: Sequence[Item]) -> dict[str, Item]:
         untimed_2pl = true.allows_guessing and (true.time_limit, true.guessing, true.upper) == (None, 0, 1)
         limit = item.time_limit or true.time_limit
         model = item.model if item.has_time_slope and untimed_2pl else true.model
-        matched[true.id] = replace(true, time_limit=limit, model=model)
+        matched[true.id] = replace(true, time_limit=limit, model=model, times=true.times or item.times)
     if known and not matched:
         raise DataError("the file of true parameters has none for any item of the bank: do the ids match?")
     return matched

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from math import isnan, nan
+from math import exp, isnan, nan
 from typing import Any
 
 import numpy as np
@@ -131,6 +131,9 @@ class Tally:
         }
         if "day" in examinees.columns and len(examinees):
             columns["finished_day"] = examinees["day"].gather(np.maximum(before - 1, 0)).set(~finished, None)
+        if truth and any(item.times for item in truth):
+            usual = [item.times and exp(item.times.time_intensity) for item in truth]
+            columns["true_seconds"] = pl.Series(usual, dtype=pl.Float64)
         columns["note"] = pl.Series([item.note or None for item in items], dtype=pl.String)
         columns["needs_review"] = pl.Series([needs_review(item) for item in items], dtype=pl.Boolean)
         return pl.DataFrame(columns)

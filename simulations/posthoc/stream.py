@@ -62,7 +62,10 @@ class Stream:
         self._answers, self._seconds = on_standard_clock(batch, limits)
         self._answers[self._seconds >= limits[batch.item]] = SKIP  # so that it stays a timeout when its time is hidden
         self.has_times = bool(
-            ((self._seconds > 0) & np.array([item.scored_on_time for item in items])[batch.item]).any()
+            (
+                (self._seconds > 0)
+                & np.array([item.scored_on_time or item.times is not None for item in items])[batch.item]
+            ).any()
         )
         self._rows = np.split(np.argsort(batch.person, kind="stable"), np.cumsum(np.bincount(batch.person))[:-1])
 

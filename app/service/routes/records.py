@@ -14,6 +14,7 @@ from starlette.background import BackgroundTask
 from tempocat.engine.live.asynchronous import AsyncSessionManager
 from tempocat.engine.live.manager import SessionManager
 from tempocat.engine.operations import Change, Operations
+from tempocat.engine.session.review import ReviewedSession
 from tempocat.service.auth import authorised_router
 from tempocat.service.bodies import LARGE_BODY
 from tempocat.service.errors import PRIVATE
@@ -112,6 +113,11 @@ def records_router(exam: AsyncSessionManager, verifier: TokenVerifier) -> APIRou
     async def board_report() -> HTMLResponse:
         """The board's report on every closed session, as one page."""
         return await exam.run(report_page)
+
+    @router.get("/review")
+    async def review(top: Annotated[int, Query(ge=1, le=10_000)] = 100) -> list[ReviewedSession]:
+        """The finished sessions that most deserve a look, with reasons. It reads the whole log."""
+        return (await _operate(exam, Operations.review))[:top]
 
     @router.get("/backup", response_class=FileResponse, responses={200: _FILE})
     async def backup() -> FileResponse:

@@ -104,7 +104,7 @@ def _choose_model(
         return choose(comparison, priors), comparison.table()
     if model == "auto" and not weighted.any():
         comparison = ModelComparison(Solver(inputs.on_accuracy(), on_step))
-        why = f"Time cannot be used, since the responses have {lack}."
+        why = f"Time cannot be used by the SRT rule, since the responses have {lack}."
         if inputs.is_partial_credit.all():
             why = "The bank names it."
         return choose(comparison, priors, why), comparison.table()

@@ -6,6 +6,7 @@ import numpy as np
 from browsers import fits
 from exams import bank, blanked, by_id, take
 from hosting import ADMIN, DELIVERY, hosted
+from paces import people, sit, timed_bank
 from playwright.sync_api import expect
 from servers import eventually
 
@@ -149,3 +150,17 @@ def test_old_figures_are_marked_in_view_through_a_frozen_server_and_a_failover(p
         crowd(service, by_id(known), 1, generator, "after")
         page.clock.run_for(3000)
         expect(page.locator("#ability-note")).to_contain_text("The latest 6 scored")
+
+
+def test_the_service_and_the_dashboard_show_effort_and_sessions_to_review(page):
+    items = timed_bank(60)
+    with hosted(items, stop={"max_items": 12}) as service:
+        sit(service.manager, "honest", people(items, 30))
+        [tired] = sit(service.manager, "<b>tired</b>", people(items, 1), 8)
+        admin = {"Authorization": f"Bearer {ADMIN}"}
+        [first] = page.request.get(f"{service.url}/review?top=1", headers=admin).json()
+        assert (first["session"], first["signs"]["reasons"]) == (tired.session, "4 of 12 answers were rapid guesses")
+        assert page.request.get(f"{service.url}/review").status == 401
+        page.goto(f"{service.url}/dashboard#{ADMIN}")
+        expect(page.locator("#review tbody tr").first).to_contain_text("<b>tired</b> 0")
+        assert fits(page)
