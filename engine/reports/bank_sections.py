@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from tempocat.bank.items import Status
+from tempocat.engine.content.rules import CountRule
 from tempocat.engine.reports.blueprint import Compliance
 from tempocat.engine.reports.cohort import Cohort
 from tempocat.engine.reports.item_analysis import FEWEST_FOR_FIGURES
@@ -63,21 +64,28 @@ def _blueprint(compliance: Compliance) -> list[Block]:
     kept = compliance.tests - compliance.faulty
     text = f"{kept:,} of {counted(compliance.tests, 'whole test')} kept every content rule."
     # A rule that only forbids what no test held tells the reader nothing.
-    shown = {
-        name: each for name, each in compliance.delivered.items() if each.most or not each.asked.startswith("max 0")
-    }
+    shown = {name: each for name, each in compliance.delivered.items() if each.most or each.rule.max != 0}
     names = list(dict.fromkeys([*shown, *compliance.broken]))
     if not names:
         return [text]
     found = [shown.get(name) for name in names]
     table = {
         "Rule": [name.removeprefix("content.") for name in names],
-        "Asks for": [each.asked if each else "" for each in found],
-        "Mean": numerals([number(each.total / each.tests, 1) if each else "–" for each in found]),
+        "Asks for": [_asked(each.rule) if each else "" for each in found],
+        "Mean items": numerals([number(each.total / each.tests, 1) if each else "–" for each in found]),
         "Range": numerals([f"{each.least:g} to {each.most:g}" if each else "–" for each in found]),
         "Tests that broke it": [compliance.broken[name] for name in names],
     }
     return [text, pl.DataFrame(table)]
+
+
+def _asked(rule: CountRule) -> str:
+    counts = {"exactly": rule.exactly, "at least": rule.min, "at most": rule.max}
+    shares = {"about": rule.share, "at least": rule.min_share, "at most": rule.max_share}
+    limits = [f"{words} {count:g}" for words, count in counts.items() if count is not None]
+    limits += [f"{words} {share:.0%}" for words, share in shares.items() if share is not None]
+    named_by_value = rule.name.startswith("content.shares.")
+    return ", ".join(limits) + f" where {rule.where}" * bool(rule.where and not named_by_value)
 
 
 def _items(items: pl.DataFrame, doubted: Mapping[str, str]) -> list[Block]:
@@ -109,7 +117,7 @@ def _items(items: pl.DataFrame, doubted: Mapping[str, str]) -> list[Block]:
 
 def _distractors(options: pl.DataFrame) -> list[Block]:
     if not len(options):
-        return ["The options that examinees picked are not on record. They come with an answer's `choice`."]
+        return ["The options that examinees picked are not on record, only whether they were right."]
     cells: dict[str, list[str]] = {}
     for row in options.iter_rows(named=True):
         name = row["option"] if len(row["option"]) <= _LONGEST_OPTION else f"{row['option'][:_LONGEST_OPTION]}…"

@@ -10,7 +10,7 @@ import numpy as np
 
 from tempocat.engine.cat.state import COMPLETE, EXPIRED
 from tempocat.engine.content.audit import ContentAudit
-from tempocat.engine.content.rules import Content
+from tempocat.engine.content.rules import Content, CountRule
 from tempocat.engine.session.events import History
 from tempocat.engine.versions.history import VersionHistory
 
@@ -21,7 +21,7 @@ _AUDITS_KEPT = 16
 class Delivered:
     """How much of what one rule counts the tests held."""
 
-    asked: str
+    rule: CountRule
     tests: int = 0
     total: float = 0.0
     least: float = inf
@@ -47,7 +47,7 @@ class Compliance:
         self.faulty += bool(broken)
         self.broken.update(sorted(broken))
         for name, rule, count in audit.counts(test):
-            found = self.delivered.get(name) or self.delivered.setdefault(name, Delivered(str(rule)))
+            found = self.delivered.get(name) or self.delivered.setdefault(name, Delivered(rule))
             found.tests += 1
             found.total += count
             found.least = min(found.least, count)

@@ -76,7 +76,7 @@ def _findings(
     if cohort.other_scale:
         yield (
             f"{counted(cohort.other_scale, 'session')} had an earlier reporting scale or cut score, "
-            "which distorts the figures on scores. `tempocat rescore --everyone` applies the present ones."
+            "which distorts the figures on scores. Rescoring everyone applies the present ones."
         )
     if figures["examinees"] < 5 * FEWEST_FOR_FIGURES:
         yield "With so few examinees, every figure here is rough."
@@ -85,7 +85,7 @@ def _findings(
     for row in tables["groups"].filter("clearly_lower").iter_rows(named=True):
         yield (
             f"Where {row['grouping']} is {row['group']}, {percent(row['pass_rate'], 0)} passed, which is under four "
-            "fifths of the highest rate. That alone shows no bias: `tempocat dif` compares the items at equal ability."
+            "fifths of the highest rate. That alone shows no bias: a DIF analysis compares the items at equal ability."
         )
     if "subscores" in tables and len(idle := tables["subscores"].filter(~pl.col("adds_value"))):
         yield f"These subscores tell no more than the total does: {_listed(idle['subscore'].to_list())}."

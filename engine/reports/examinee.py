@@ -24,7 +24,7 @@ _NOTES = {
         "Time ran out before the test was over. Passing then takes a score clearly above the mark, "
         "so yours is reported just under it."
     ),
-    Validity.FEW_ANSWERS: "Most questions were left unanswered, and they count as wrong.",
+    Validity.FEW_ANSWERS: "Most questions were left unanswered, so the score may not show your true level.",
 }
 _ON_ACCURACY = "Your score rests on your answers alone, and not on how long they took."
 
@@ -96,11 +96,11 @@ def examinee_report(card: ScoreCard) -> Report:
         return Report(title, _WHY_NO_SCORE.get(card.validity, "There is no score."), subtitle=sitting)
     scale = Scale(card.config)
     figures: dict[str, str | float] = {}
-    if card.level is not None:
+    if card.level is not None and scale.is_exam:
         figures["Result"] = _decision(card.level, scale)
     figures |= {"Your score": scale.text(card.score), "Likely range": scale.interval_text(card.score, card.error)}
     if len(scale.marks) == 1:
-        figures["Pass mark"] = scale.mark_text(scale.marks[0])
+        figures[scale.mark_name.capitalize()] = scale.mark_text(scale.marks[0])
     sections = [Section("Your score", _score_blocks(card, Part("Your score", card.score, card.error), scale))]
     if card.profile:
         sections.append(Section("Your profile", _profile_blocks(card, card.score, card.error, scale)))
@@ -112,6 +112,8 @@ def examinee_report(card: ScoreCard) -> Report:
 def _decision(level: int, scale: Scale) -> str:
     if len(scale.marks) > 1:
         return f"Level {level} of {len(scale.marks)}"
+    if not scale.is_exam:
+        return "At or above the threshold" if level else "Below the threshold"
     return "Passed" if level else "Not passed"
 
 
@@ -119,6 +121,8 @@ def _lead(card: ScoreCard, score: float, scale: Scale) -> str:
     yours = f"Your score is {scale.text(score)}"
     if card.level is None:
         return f"{yours}."
+    if not scale.is_exam and len(scale.marks) == 1:
+        return f"{yours}: {_decision(card.level, scale).lower()} of {scale.mark_text(scale.marks[0])}."
     verdict = "You passed." if card.level else "You did not pass."
     if deciding := [part.name for part in card.profile if part.level is not None]:
         return f"{verdict} The pass mark of {scale.mark_text(scale.marks[0])} applies to {', '.join(deciding)}."
@@ -135,7 +139,7 @@ def _score_blocks(card: ScoreCard, total: Part, scale: Scale) -> list[Block]:
     )
     low, high = scale.interval(total.score, total.error)
     if card.level is not None and any(low < mark < high for mark in scale.marks):
-        text += " That range includes a mark, so the result was close. It rests on the score itself."
+        text += f" That range includes a {scale.mark_name}, so the result was close. It goes by the score alone."
     blocks: list[Block] = [_bars([total], scale, "The dot is your score, and the bar its likely range."), text]
     if card.validity is not Validity.VALID:
         blocks.append(_NOTES.get(card.validity, _ON_ACCURACY))
@@ -169,7 +173,7 @@ def _standing(part: Part, card: ScoreCard, total: float, scale: Scale) -> str:
     if card.has_scales:
         against, name = settings.slope * card.config.prior.mean + settings.intercept, "the average"
     elif len(scale.marks) == 1:
-        against, name = scale.marks[0], "the pass mark"
+        against, name = scale.marks[0], f"the {scale.mark_name}"
     else:
         against, name = total, "your overall score"
     if abs(part.score - against) <= Z * part.error:
@@ -205,7 +209,7 @@ def _bars(parts: Sequence[Part], scale: Scale, caption: str) -> Plot:
             axes.plot(part.score, row, "o", color=COLOURS[-1], markersize=8)
         for number, mark in enumerate(scale.marks, 1):
             axes.axvline(mark, color=COLOURS[1], linestyle="--")
-            label = "Pass mark" if len(scale.marks) == 1 else f"Level {number}"
+            label = scale.mark_name.capitalize() if len(scale.marks) == 1 else f"Level {number}"
             axes.text(mark, 1.02, label, transform=axes.get_xaxis_transform(), ha="center", va="bottom")
         low, high = axes.get_xlim()
         axes.set_xlim(min(low, scale.usual[0]), max(high, scale.usual[1]))

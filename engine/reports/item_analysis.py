@@ -38,6 +38,7 @@ class ItemAnalysis:
         self._patterns = ResponsePatterns.of(responses, items, owners, np.zeros(everyone, bool)).without_times()
         self._priors = np.column_stack([cohort.examinees["prior_mean"], cohort.examinees["prior_sd"]])
         self._item = self._patterns.rows["item"]
+        self._answers = responses.answer[kept]  # as given, even to a reversed item
         self._choices = cohort.choices[kept]
         assert responses.scored is not None
         self._scored = responses.scored[kept]
@@ -84,9 +85,8 @@ class ItemAnalysis:
         choosers are clearly abler than those who earned the marks.
         """
         picked = pl.Series([*self._cohort.options, None], dtype=pl.String).gather(self._choices)
-        rows = self._patterns.rows
         graded = pl.Series((self._patterns.items["categories"][self._item] > 2) & (self._choices == NO_CHOICE))
-        option = pl.when(graded).then(pl.Series(rows["answer"]).cast(pl.String)).otherwise(picked)
+        option = pl.when(graded).then(pl.Series(self._answers).cast(pl.String)).otherwise(picked)
         table = self._responses.with_columns(option=pl.when("omitted").then(None).otherwise(option))
         table = table.filter(pl.col("option").is_not_null().any().over("place"))
         table = table.filter(pl.col("option").is_not_null() | pl.col("omitted"))

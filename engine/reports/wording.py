@@ -32,6 +32,9 @@ class Scale:
         self._places = self._usual_places if score.decimals is None else max(score.decimals, 0)
         self.marks = sorted(score.slope * cut + score.intercept for cut in config.stop.cut_scores)
         """The cut scores."""
+        self.is_exam = score.skips == "wrong"
+        """Otherwise it is a questionnaire, on which nobody passes or fails."""
+        self.mark_name = "pass mark" if self.is_exam else "threshold"
         middle, reach = score.slope * config.prior.mean + score.intercept, _USUAL_REACH * score.slope * config.prior.sd
         self.usual = self._within_range(middle - reach, middle + reach)
         """The scores that most examinees lie between."""

@@ -40,6 +40,7 @@ from tempocat.engine.operations.scale_columns import SCALE_ROW, scale_table
 from tempocat.engine.operations.trail import ScoringRules
 from tempocat.engine.scoring.official_results import levels, logged_sessions, take_official
 from tempocat.engine.scoring.several_scales import finish_on_scales, scales_to_score, scoring_policy
+from tempocat.engine.scoring.subscores import subscore_table
 from tempocat.engine.session.events import History
 from tempocat.errors import ConfigError, DataError
 from tempocat.tables import Source, read_table
@@ -162,7 +163,7 @@ def score(
     for session, own in enumerate(logged):
         groups[own and own.scoring].append(session)
     differing = has_cuts = 0
-    scale_tables = []
+    profiles = []
     for scoring, members in groups.items():
         theirs = Config.model_validate({"name": "test"} | json.loads(scoring.config if scoring else "{}"))
         config = given.applied(exam.config if exam else theirs)
@@ -190,6 +191,9 @@ def score(
             evidence = patterns.without_times() if accuracy_only else patterns
             found = _results(evidence, sessions, rules, config, given, progress)
             by_scale = np.empty((len(members), 0), SCALE_ROW)
+            if config.score.subscores:
+                columns = subscore_table(evidence, answered, sessions, config, bool(rules["time_counts"][0]))
+                profiles.append(columns.with_columns(row=np.array(members)))
         if not given.are_set and (scoring is None or _scores_alike(config, theirs)):
             differing += take_official(found, by_scale, sessions, histories, lacking[members], config)
         elif lacking[members].any():
@@ -199,7 +203,7 @@ def score(
         results[members], has_cuts = found, has_cuts + len(config.stop.cut_scores)
         if scales:
             columns = scale_table(config, scales, by_scale, found["validity"] != PROVISIONAL)
-            scale_tables.append(columns.with_columns(row=np.array(members)))
+            profiles.append(columns.with_columns(row=np.array(members)))
     if differing:
         log.warning(
             "%s sessions were officially scored with other item parameters than this bank has,"
@@ -207,9 +211,9 @@ def score(
             f"{differing:,}",
         )
     scores = _table(who, results, bool(has_cuts))
-    if scale_tables:
+    if profiles:
         rows = scores.with_columns(row=np.arange(len(scores)))
-        scores = rows.join(pl.concat(scale_tables, how="diagonal"), "row", "left", maintain_order="left").drop("row")
+        scores = rows.join(pl.concat(profiles, how="diagonal"), "row", "left", maintain_order="left").drop("row")
     return scores
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from math import isnan
-from typing import Any, Unpack, cast
+from typing import Any, NamedTuple, Unpack, cast
 
 import numpy as np
 import polars as pl
@@ -60,22 +60,45 @@ def read_bank(source: Source | Sequence[Item], **options: Unpack[BankFormat]) ->
 
     Raises `DataError`, naming the line, for an impossible item, a repeated id or a column that could mean two things.
     """
+    return _read(source, options, uncalibrated=False).items
+
+
+class ItemList(NamedTuple):
+    """The items that are to be calibrated."""
+
+    items: list[Item]
+    field_tested: frozenset[str] = frozenset()
+    """The ids of those that were seeded, unscored, among a form's operational items."""
+
+
+def read_item_list(source: Source | Sequence[Item], **options: Unpack[BankFormat]) -> ItemList:
+    """As `read_bank`, but also takes the list of a form's items, which calls some scored and gives no parameters."""
+    return _read(source, options, uncalibrated=True)
+
+
+def _read(source: Source | Sequence[Item], options: BankFormat, uncalibrated: bool) -> ItemList:
     check_options(options, BankFormat)
     if isinstance(source, list | tuple) and source and all(isinstance(item, Item) for item in source):
         if given := [name for name, value in options.items() if value]:
             raise DataError(f"{given[0]} says how to read a bank's file or table, and these items are read already")
         if repeated := [name for name, count in Counter(item.id for item in source).items() if count > 1]:
             raise DataError(f"the bank has item {repeated[0]!r} more than once")
-        return list(source)
+        return ItemList(list(source))
     table = _without_prefix(read_bank_table(cast(Source, source), options))
     fields = _fields(table, options)
+    statuses, field_tested = fields["status"], frozenset[str]()
+    if uncalibrated and Status.PRODUCTION in statuses and not any(fields["discrimination"]):
+        field_tested = frozenset(
+            id for id, status in zip(fields["id"], statuses, strict=True) if status is Status.PRETEST
+        )
+        fields["status"] = [None if status is Status.PRODUCTION else status for status in statuses]
     items = []
     for row, values in enumerate(zip(*fields.values(), strict=True)):
         try:
             items.append(Item(**dict(zip(fields, values, strict=True))))
         except DataError as error:
             raise DataError(f"{table.place(row)}: {error}") from None
-    return items
+    return ItemList(items, field_tested)
 
 
 def _without_prefix(table: Table) -> Table:

@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 import pytest
 from exams import bank, by_id, opened, take
+from polars.testing import assert_frame_equal
 from scipy.special import expit
 
-from tempocat import ConfigError, Operations
+from tempocat import ConfigError, Operations, score
 
 GRID = np.linspace(-8, 8, 3201)
 AREAS = ("algebra", "geometry", "", "algebra")
@@ -73,6 +74,20 @@ def test_a_correction_rescores_them_and_the_export_has_them(tmp_path):
     for area, found in result.subscores.items():
         for figure in ("ability", "standard_error", "score", "score_error", "items"):
             assert row[f"subscore_{area}_{figure}"] == pytest.approx(getattr(found, figure))
+
+
+@pytest.mark.parametrize("estimator", ["eap", "wle"])
+def test_a_scored_file_has_the_live_ones(estimator, tmp_path):
+    items, generator = labelled(30.0), np.random.default_rng(0)
+    with opened(items, score=SCALE | {"estimator": estimator}, stop={"max_items": 5}) as manager:
+        for number in range(60):
+            take(manager, f"p{number}", generator.normal(), by_id(items), generator)
+        Operations(manager).export_results(tmp_path / "results.csv")
+        Operations(manager).export_responses(tmp_path / "responses.csv")
+    columns = pl.col("person", "^subscore_.*$")
+    live = pl.read_csv(tmp_path / "results.csv").select(columns).sort("person")
+    assert live.width == 11 and 0 < live["subscore_geometry_score"].null_count() < 60
+    assert_frame_equal(score(items, tmp_path / "responses.csv").select(columns).sort("person"), live, abs_tol=1e-4)
 
 
 def test_an_attribute_that_no_item_has_is_refused():
