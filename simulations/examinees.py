@@ -25,6 +25,10 @@ EXAMINEE = np.dtype(
         ("arrival", np.float64),  # seconds after the test opened
         ("leak", np.int64),  # with `leak_share`, says which items have leaked: the same ones for all who share it
         ("leak_share", np.float64),
+        ("group", np.int64),  # a number that the simulation gives a name
+        ("slowness", np.float64),  # multiplies every time, unless it is 0
+        ("dif", np.float64),  # how much harder some items are for this examinee
+        ("dif_share", np.float64),  # of the items; with `leak`, it says which
         ("offsets", np.float64, (MAX_SCALES,)),  # by scale: how far the ability on it lies above `ability`
     ]
 )
@@ -48,6 +52,12 @@ def set_abilities(rows: Records, abilities: Floats) -> None:
     rows["offsets"][:, : abilities.shape[1]] = abilities - rows["ability"][:, None]
 
 
+@kernel
+def has_dif(examinee: Record, number: int) -> bool:
+    """Whether the item of this number is among those that are harder for the examinee's group."""
+    return bool(uniform(examinee.leak, TIME, number) < examinee.dif_share)
+
+
 @inline_kernel
 def answer(examinee: Record, item: Record, number: int, scale: int = 0) -> tuple[int, float, float]:
     """Draw an examinee's response to the item with these true parameters.
@@ -56,13 +66,18 @@ def answer(examinee: Record, item: Record, number: int, scale: int = 0) -> tuple
     not on when it comes, so the arms of a study share it.
     """
     first, second = uniform(examinee.seed, ANSWER, number), uniform(examinee.seed, TIME, number)
-    category, seconds = draw(item, examinee.ability + examinee.offsets[scale], first, second)
+    ability = examinee.ability + examinee.offsets[scale]
+    if examinee.dif and has_dif(examinee, number):
+        ability -= examinee.dif
+    category, seconds = draw(item, ability, first, second)
     if has_times(item.times):
         seconds = _log_normal_seconds(examinee, item, number, category, scale)
     elif isnan(seconds) and examinee.usual_seconds:
         # Log-logistic with shape 4. It stays under any limit, since the item's model knows no timeouts.
         usual = min(examinee.usual_seconds, item.time_limit / 2)
         seconds = min(usual * sqrt(sqrt(second / (1.0 - second))), 0.99 * item.time_limit)
+    if examinee.slowness:
+        seconds *= examinee.slowness
     if examinee.behaviour != MODEL:
         category, seconds = _misbehave(examinee, item, number, category, seconds)
     return turned(item, category), seconds, 0.0 if isnan(seconds) else min(seconds, item.time_limit)

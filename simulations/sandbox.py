@@ -1,6 +1,6 @@
 """Generated or replayed examinees in a live manager, kept away from real ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from math import inf, isnan
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 from tempocat.compiled import Record, Records
 from tempocat.engine.config.schema import Exam
 from tempocat.engine.live.manager import SessionManager
+from tempocat.engine.session.events import Groups
 from tempocat.engine.session.views import Result
 from tempocat.errors import StoreError
 from tempocat.simulations.examinees import answer
@@ -48,12 +49,19 @@ def refuse_live_tests(address: str | Path, store: MaintainableStore) -> None:
                 )
 
 
-def take_test(manager: SessionManager, person: str, examinee: Record, truth: Records, attempt: int = 1) -> Result:
+def take_test(
+    manager: SessionManager,
+    person: str,
+    examinee: Record,
+    truth: Records,
+    attempt: int = 1,
+    groups: Sequence[Groups] = (),
+) -> Result:
     """Take an `EXAMINEE` row through one whole test.
 
-    `truth` has the true `parameters` of the bank's items, in order.
+    `truth` has the true `parameters` of the bank's items, in order. `groups` is by the examinee's `group` number.
     """
-    step = manager.start(person, attempt)
+    step = manager.start(person, attempt, groups=dict(groups[examinee["group"]]) if groups else None)
     while step.item:
         pool = manager.version_history.pool
         number = pool.numbers[step.item.id]

@@ -30,6 +30,7 @@ from tempocat.engine.cat.state import (
     Workspace,
 )
 from tempocat.engine.config.schema import Exam
+from tempocat.engine.session.events import Groups
 from tempocat.engine.statistics.rounds import LogStretch, run_round
 from tempocat.engine.statistics.totals import Statistics
 from tempocat.engine.versions.history import Version, VersionHistory
@@ -61,9 +62,17 @@ class Simulator:
 
     Examinees with an `arrival` overlap: what a session is served counts from its start, and what it answers from its
     end, or from its expiry if the examinee walked out. With `watching` the drift monitor raises alarms.
+    `groups` has what a host would give to `start`, for each `group` number that examinees have.
     """
 
-    def __init__(self, exam: Exam, truth: Sequence[Item], batch: int = STEERED_BATCH, watching: bool = False) -> None:
+    def __init__(
+        self,
+        exam: Exam,
+        truth: Sequence[Item],
+        batch: int = STEERED_BATCH,
+        watching: bool = False,
+        groups: Sequence[Groups] = (),
+    ) -> None:
         first = Version("The bank as given.", exam.items, config=exam.config, time_declared=declares_time(exam.items))
         self.version_history = VersionHistory(first)
         self.statistics = Statistics(self.version_history, watching)
@@ -72,6 +81,9 @@ class Simulator:
         """The bank version that the latest batch was tested on."""
         self._truth = parameters(truth)
         self._batch = batch
+        self._groups = groups
+        self._group_numbers: dict[int, int] = {}
+        """By the seed of each session that the statistics have not seen close."""
         self._open: list[_OpenSession] = []
         """A heap, with the first to close on top."""
         self._tables = self.version_history.pool.rank()
@@ -89,6 +101,10 @@ class Simulator:
             batch = examinees[done : done + (self._steered_batch() if steered else self._plain_batch(policy))]
             finished = closed = self._test(batch, policy)
             done += len(batch)
+            if self._groups:
+                self._group_numbers.update(
+                    zip(finished.sessions["seed"].tolist(), batch["group"].tolist(), strict=True)
+                )
             if batch["arrival"][-1] and (steered or self._open):
                 self._keep_open(finished, batch["arrival"])
                 closed = self._closed_by(examinees["arrival"][min(done, len(examinees) - 1)] if steered else inf)
@@ -200,7 +216,7 @@ class Simulator:
             answered = closed.steps["revision"][closed.steps["answer"] != UNANSWERED]
             usage = UsageCounts(len(started.sessions), started.steps["revision"], started.steps["side"], answered)
             versions = len(self.version_history.versions)
-            stretch = LogStretch(usage, closed)
+            stretch = LogStretch(usage, closed, groups=self._groups_of(closed))
             self._selection_state, version = run_round(self.statistics, versions, stretch, self._may_propose)
             if version is None:
                 break
@@ -209,6 +225,10 @@ class Simulator:
             started = _NOBODY
             closed = _NOBODY
         self._has_backlog = len(self._selection_state.candidates) >= self._config.pretest.at_a_time
+
+    def _groups_of(self, closed: SessionBatch) -> list[Groups]:
+        seeds = closed.sessions["seed"].tolist() if self._groups else []
+        return [self._groups[self._group_numbers.pop(seed)] for seed in seeds]
 
     def _may_propose(self) -> bool:
         statistics = self.statistics

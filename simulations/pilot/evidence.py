@@ -32,6 +32,7 @@ class Evidence:
     """The table of items of each replication."""
     by_ability: pl.DataFrame
     by_behaviour: pl.DataFrame
+    by_group: pl.DataFrame
     rules_broken: Mapping[str, int]
 
     def value(self, measure: str) -> float | None:

@@ -20,7 +20,7 @@ from tempocat.tables import write_blocks
 if TYPE_CHECKING:
     from tempocat.reports import Report
 
-_TABLES = ("measures", "differences", "goals", "times", "replications", "by_ability", "by_behaviour")
+_TABLES = ("measures", "differences", "goals", "times", "replications", "by_ability", "by_behaviour", "by_group")
 
 
 def pilot(
@@ -86,6 +86,10 @@ class Findings:
         return _stacked([_labelled(arm.by_behaviour, arm=arm.name) for arm in self.evidence])
 
     @property
+    def by_group(self) -> pl.DataFrame:
+        return _stacked([_labelled(arm.by_group, arm=arm.name) for arm in self.evidence])
+
+    @property
     def items(self) -> pl.DataFrame:
         return _stacked([part.collect() for part in self._parts("items")])
 
@@ -128,11 +132,11 @@ class Findings:
                 run.table("examinees").gather_every(1 + run.summary["examinees"] * len(runs) // SAMPLE).collect()
                 for run in runs
             ]
-            bands, kinds = (
+            bands, kinds, groups = (
                 comparison.pooled(_stacked([run.table(f"by_{key}").collect() for run in runs]), key)
-                for key in ("ability", "behaviour")
+                for key in ("ability", "behaviour", "group")
             )
-            tables = _stacked(samples), [run.table("items").collect() for run in runs], bands, kinds
+            tables = _stacked(samples), [run.table("items").collect() for run in runs], bands, kinds, groups
             found.append(Evidence(arm.name, arm.exam.config, estimates[arm.name], *tables, broken))
         return found
 

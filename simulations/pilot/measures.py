@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from tempocat.compiled import Floats
+from tempocat.compiled import Floats, Ints
 from tempocat.engine.config.schema import Config
 from tempocat.simulations.pilot.scales import of_scales
 
@@ -51,6 +51,7 @@ MEASURES = {
     "classification_accuracy": Measure("Classified correctly", "share"),
     "false_pass": Measure("Placed too high", "share"),
     "false_fail": Measure("Placed too low", "share"),
+    "group_gap": Measure("Widest gap in bias between groups"),
     "max_exposure": Measure("Highest exposure rate", "share"),
     "unused": Measure("Production items never used", "share"),
     "overlap": Measure("Overlap of two tests", "share"),
@@ -98,6 +99,8 @@ def of_examinees(examinees: pl.DataFrame, config: Config) -> Values:
         gains = table.group_by("person", maintain_order=True).agg(_GAINS)
         values["gain"] = _mean(gains["ability"].to_numpy())
         values["true_gain"] = _mean(gains["true_ability"].to_numpy())
+        if "group" in table.columns:
+            values["group_gap"] = _widest_gap(reported - true, table["group"].to_physical().to_numpy())
     values["mean_standard_error"] = _mean(error)
     values["reliability"] = float(ability.var() / (ability.var() + np.mean(error**2)))
     values |= of_scales(table)
@@ -138,6 +141,21 @@ def by_behaviour(examinees: pl.DataFrame, config: Config) -> pl.DataFrame:
         return pl.DataFrame(schema={"behaviour": pl.String, "examinees": pl.Int64})
     scored = examinees.with_columns(ability=pl.coalesce("reported_ability", "ability"))
     return _by(scored, config, pl.col("behaviour")).drop("coverage", strict=False)
+
+
+def by_group(examinees: pl.DataFrame, config: Config) -> pl.DataFrame:
+    """The measures by simulated group. Bias and RMSE are those of the reported ability."""
+    if "group" not in examinees.columns:
+        return pl.DataFrame(schema={"group": pl.String, "examinees": pl.Int64})
+    scored = examinees.with_columns(ability=pl.coalesce("reported_ability", "ability"))
+    return _by(scored, config, pl.col("group"))
+
+
+def _widest_gap(errors: Floats, groups: Ints) -> float | None:
+    """The highest mean error of a group less the lowest, among those who have a score."""
+    scored = ~np.isnan(errors)
+    biases = [errors[scored & (groups == group)].mean() for group in np.unique(groups[scored])]
+    return float(np.ptp(biases)) if len(biases) > 1 else None
 
 
 def _by(examinees: pl.DataFrame, config: Config, key: pl.Expr) -> pl.DataFrame:

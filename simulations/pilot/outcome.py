@@ -17,7 +17,7 @@ from tempocat.simulations.results import write_results
 if TYPE_CHECKING:
     from tempocat.reports import Report, Section
 
-TABLES = ("examinees", "items", "by_ability", "by_behaviour")
+TABLES = ("examinees", "items", "by_ability", "by_behaviour", "by_group")
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,10 @@ class Outcome:
         """Empty for a one-scale test."""
         return scales.by_scale(self.examinees.filter(measures.COMPLETED))
 
+    @cached_property
+    def by_group(self) -> pl.DataFrame:
+        return measures.by_group(self.examinees, self.config)
+
     def tables(self) -> dict[str, pl.DataFrame]:
         return {name: getattr(self, name) for name in TABLES}
 
@@ -76,5 +80,5 @@ class Outcome:
     def _evidence(self) -> Evidence:
         estimates = {name: Estimate(self.summary[name]) for name in measures.MEASURES if name in self.summary}
         sample = self.examinees.gather_every(1 + len(self.examinees) // SAMPLE)
-        tables = sample, [self.items], self.by_ability, self.by_behaviour
+        tables = sample, [self.items], self.by_ability, self.by_behaviour, self.by_group
         return Evidence(self.config.name, self.config, estimates, *tables, self.summary.get("rules_broken", {}))

@@ -22,6 +22,7 @@ def stream(
     distribution = population.ability or Distribution(normal=(config.prior.mean, config.prior.sd))
     ability, own, behaviour, dropout, gaps = map(streams.generator, ("ability", "own", "behaviour", "dropout", "gaps"))
     first_key, leak = streams.generator("keys").integers(2**62, size=2).tolist()
+    membership = streams.generator("groups")
     last_day = 0.0
     for first in range(0, count, _CHUNK):
         size = min(_CHUNK, count - first)
@@ -33,6 +34,8 @@ def stream(
         else:
             rows["ability"] += distribution.quantiles(shares(ability, size))
         rows["usual_seconds"], rows["leak"], rows["leak_share"] = population.seconds, leak, population.leaked_items
+        if population.groups:
+            _assign_groups(rows, population, membership)
         if any(population.misbehaving):
             kinds = np.searchsorted(np.cumsum(population.misbehaving), behaviour.random(size), side="right")
             rows["behaviour"] = (kinds + 1) % len(BEHAVIOURS)
@@ -44,6 +47,18 @@ def stream(
             rows["arrival"] = DAY * (days // 1 + days % 1 * population.hours_a_day / 24)
             last_day = days[-1]
         yield rows
+
+
+def _assign_groups(rows: Records, population: Population, generator: np.random.Generator) -> None:
+    groups = list(population.groups.values())
+    drawn = np.searchsorted(np.cumsum([group.share for group in groups]), generator.random(len(rows)), side="right")
+    rows["group"] = (drawn + 1) % (len(groups) + 1)
+    for number, group in enumerate(groups, 1):
+        members = rows["group"] == number
+        rows["ability"][members] += group.shift
+        rows["slowness"][members] = group.slowness
+        rows["dif"][members] = group.dif
+        rows["dif_share"][members] = group.dif_items
 
 
 def _shifted(progress: Floats, start: float, end: float) -> Floats:

@@ -1,7 +1,7 @@
 """The report on one arm or a whole study: the answer, then the evidence for it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
@@ -148,7 +148,13 @@ def _evidence(
         yield Section("Pretest items", blocks)
     if any(len(arm.by_behaviour) for arm in arms):
         note = "Bias and RMSE are those of the reported ability: a flagged session is scored on accuracy alone."
-        yield Section("Examinees who break the model", [note, _behaviours(drawn)])
+        yield Section("Examinees who break the model", [note, _breakdown(drawn, "behaviour")])
+    if any(len(arm.by_group) for arm in arms):
+        note = (
+            "Bias is the reported ability less the true one. Scores are drawn towards the prior, so a weaker group has a"
+            " slightly higher bias even in a fair test."
+        )
+        yield Section("Groups", [note, _breakdown(drawn, "group"), table(["group_gap"])])
 
 
 def _table(
@@ -194,14 +200,14 @@ def _scales(arms: Sequence[Evidence]) -> pl.DataFrame:
     return pl.DataFrame(rows)
 
 
-def _behaviours(arms: Sequence[Evidence]) -> pl.DataFrame:
+def _breakdown(arms: Sequence[Evidence], key: Literal["behaviour", "group"]) -> pl.DataFrame:
     names = ("examinees", "bias", "rmse", "flagged", "pass_rate")
     rows = [
         ({"Arm": arm.name} if len(arms) > 1 else {})
-        | {"Behaviour": group["behaviour"]}
+        | {key.capitalize(): group[key]}
         | {MEASURES[name].label: written(name, group[name]) for name in names if name in group}
         for arm in arms
-        for group in arm.by_behaviour.iter_rows(named=True)
+        for group in (arm.by_group if key == "group" else arm.by_behaviour).iter_rows(named=True)
     ]
     return pl.DataFrame(rows)
 
@@ -242,6 +248,11 @@ def _assumptions(scenario: Mapping[str, Any]) -> list[str]:
         points.append(f"{people['per_day']:,g} arrive a day, within {people['hours_a_day']:g} hours, and overlap.")
     if kinds := [f"{kind} {people[kind]:.1%}" for kind in ("dropout", *BEHAVIOURS[1:]) if people[kind]]:
         points.append(f"Not all follow the model: {', '.join(kinds)}.")
+    for name, group in people["groups"].items():
+        points.append(
+            f"{group['share']:.0%} are in the group “{name}”: their ability is shifted by {group['shift']:g}, they take"
+            f" {group['slowness']:g} times as long, and {group['dif_items']:.0%} of items are {group['dif']:g} harder for them."
+        )
     points.append(f"An item that is not scored on time takes about {people['seconds']:g} s, or half its limit if less.")
     if "items" in bank:
         points.append(f"The bank is generated, anew in each replication: {bank['items']:,} production items.")

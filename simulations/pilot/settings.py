@@ -9,6 +9,8 @@ from scipy.special import ndtri
 from tempocat.bank.items import MAX_CATEGORIES
 from tempocat.compiled import Floats
 from tempocat.engine.config.schema import ConfigSection, CorrelationSource, Positive
+from tempocat.engine.session.arguments import MAX_GROUP_TEXT
+from tempocat.engine.session.events import Groups
 from tempocat.simulations.examinees import BEHAVIOURS
 
 MAX_EXAMINEES = 10_000_000
@@ -17,6 +19,7 @@ MAX_ATTEMPTS = 1_000_000
 """The limit for one run of examinees who come back."""
 MAX_ITEMS = 100_000
 MAX_RUNS = 10_000
+REFERENCE_GROUP = "reference"
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Moderate = Annotated[float, Field(ge=-1e7, le=1e7)]
@@ -113,6 +116,20 @@ class Truth(ConfigSection):
     """The share of pretest items that are miskeyed."""
 
 
+class SimulatedGroup(ConfigSection):
+    """A share of the examinees, and how they differ from the rest."""
+
+    share: float = Field(gt=0, le=1)
+    shift: Moderate = 0.0
+    """Added to their ability."""
+    slowness: float = Field(default=1.0, ge=0.01, le=100)
+    """Multiplies their times."""
+    dif: Moderate = 0.0
+    """How much harder some items are for them."""
+    dif_items: Share = 0.2
+    """The share of the bank's items that are."""
+
+
 class Population(ConfigSection):
     ability: Distribution | None = None
     """The distribution of true ability. Left out, it is the test's prior."""
@@ -130,6 +147,9 @@ class Population(ConfigSection):
     lognormal: Share = 0.0
     leaked: Share = 0.0
     leaked_items: Share = 0.2
+    groups: dict[Annotated[str, Field(min_length=1, max_length=MAX_GROUP_TEXT)], SimulatedGroup] = Field(
+        default_factory=dict, max_length=20
+    )
     attempts: int = Field(default=1, ge=1, le=10_000)
     days_between: Distribution = Distribution(values=(7,))
     growth_per_week: Distribution = Distribution(values=(0,))
@@ -143,9 +163,23 @@ class Population(ConfigSection):
             raise ValueError(f"{', '.join(BEHAVIOURS[1:])} add up to {sum(self.misbehaving):g}, which is above 1")
         if self.attempts > 1 and self.dropout:
             raise ValueError("dropout is simulated only with one attempt each")
+        if sum(group.share for group in self.groups.values()) > 1 + 1e-9:
+            raise ValueError("the shares of the groups add up to more than 1")
+        if REFERENCE_GROUP in self.groups:
+            raise ValueError(f"{REFERENCE_GROUP!r} is the name of those who are in none of the groups")
         if self.shift_between[0] > self.shift_between[1]:
             raise ValueError("shift_between should be [start, end]")
         return self
+
+    @property
+    def group_names(self) -> list[str]:
+        """By an examinee's `group` number. Empty without groups."""
+        return [REFERENCE_GROUP, *self.groups] if self.groups else []
+
+    @property
+    def session_groups(self) -> list[Groups]:
+        """Likewise, what a host would give to `start`."""
+        return [(("group", name),) for name in self.group_names]
 
     @property
     def misbehaving(self) -> list[float]:

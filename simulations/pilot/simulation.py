@@ -11,13 +11,13 @@ import numpy as np
 from tempocat.bank.items import Item
 from tempocat.bank.models import parameters
 from tempocat.bank.progress import Progress
-from tempocat.compiled import Floats, Records, loading_timer
+from tempocat.compiled import Flags, Floats, Records, loading_timer
 from tempocat.engine.config.schema import ConfigSource, find_rule
 from tempocat.engine.statistics.rounds import finished
 from tempocat.engine.statistics.totals import Statistics
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.errors import ConfigError, StoreError
-from tempocat.simulations.examinees import BEHAVIOURS
+from tempocat.simulations.examinees import BEHAVIOURS, has_dif
 from tempocat.simulations.pilot.arm import Arm
 from tempocat.simulations.pilot.learners import Visits, visits
 from tempocat.simulations.pilot.outcome import Outcome
@@ -60,7 +60,12 @@ def run(arm: Arm, replication: int, progress: Progress | None = None) -> Outcome
     if arm.scenario.population.attempts > 1:  # only a manager keeps a record of each person
         return _run_live(arm, replication, "memory", progress)
     exam, truth = arm.exam_and_truth(replication)
-    simulator = Simulator(exam, truth, min(max(arm.scenario.examinees // _ROUNDS, STEERED_BATCH), _LARGEST_BATCH))
+    simulator = Simulator(
+        exam,
+        truth,
+        min(max(arm.scenario.examinees // _ROUNDS, STEERED_BATCH), _LARGEST_BATCH),
+        groups=arm.scenario.population.session_groups,
+    )
     tally = Tally(simulator.version_history)
     crowd = _ExamineeSource(arm, replication, progress, simulator.version_history.pool.scales)
     with loading_timer() as loading:
@@ -96,7 +101,7 @@ def _run_live(arm: Arm, replication: int, store: str | Path, progress: Progress 
                 for place, row in enumerate(rows[first : first + STEERED_BATCH], len(tally)):
                     clock.arrival = float(row["arrival"])
                     person, attempt = crowd.who(place)
-                    results.append(take_test(manager, str(person), row, true, attempt))
+                    results.append(take_test(manager, str(person), row, true, attempt, population.session_groups))
                 histories = [manager.load_session(result.session) for result in results]
                 tally.add(finished(histories, manager.version_history), [result.version for result in results])
                 manager.tend()
@@ -124,7 +129,7 @@ class _ExamineeSource:
         self._scales = scales
         self._offsets: list[Floats] = []
         self._arm, self._replication, self._progress, self._over = arm, replication, progress, False
-        self._kept: dict[str, list[Records]] = {"ability": [], "behaviour": [], "arrival": []}
+        self._kept: dict[str, list[Records]] = {"ability": [], "behaviour": [], "arrival": [], "group": []}
         self._visits: Visits | None = None
         population = arm.scenario.population
         if population.attempts > 1:
@@ -164,9 +169,21 @@ class _ExamineeSource:
         columns["true_ability"] = kept["ability"]
         abilities = kept["ability"][:, None] + np.concatenate(self._offsets)[: len(tally)]
         columns |= true_columns(abilities, self._arm.exam.config, self._scales)
+        if population.groups:
+            columns["group"] = named(kept["group"], population.group_names)
         outcome = tally.outcome(statistics, columns, truth)
+        if any(group.dif for group in population.groups.values()):
+            outcome = replace(outcome, items=outcome.items.with_columns(true_dif=self._true_dif(len(outcome.items))))
         outcome.summary["simulation_seconds"] = seconds
         return replace(outcome, scenario=self._arm.resolved())
+
+    def _true_dif(self, items: int) -> Flags:
+        """For each item, whether it is harder or easier for some group."""
+        examinee = next(self._arm.examinees(self._replication, self._scales))[0]
+        examinee["dif_share"] = max(
+            group.dif_items for group in self._arm.scenario.population.groups.values() if group.dif
+        )
+        return np.array([has_dif(examinee, number) for number in range(items)])
 
 
 def _has_calibrated_all(version_history: VersionHistory) -> bool:

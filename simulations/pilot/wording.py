@@ -32,6 +32,11 @@ def of_arm(arm: Evidence, subject: str = "The test") -> str:
     sentences = [f"{subject} {precision}, from {length} on average."]
     if arm.value("classification_accuracy") is not None:
         sentences.append(f"It classifies {arm.text('classification_accuracy')} of examinees correctly.")
+    if arm.value("group_gap") is not None:
+        lowest, *_, highest = arm.by_group.sort("bias")["group"]
+        sentences.append(
+            f"Beyond any true difference, it scores the group {_quoted(lowest)} {arm.text('group_gap')} lower than {_quoted(highest)}."
+        )
     if arm.value("violations"):
         sentences.append(f"{arm.text('violations')} of its tests break a content rule.")
     return " ".join([*sentences, *_pretesting(arm)])
