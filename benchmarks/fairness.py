@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from benchmarks.measure import FULL, print_table
-from tempocat import Item, dif
+from tempocat import Item, dif, simulate
 from tempocat.compiled import Floats
 from tests.support.two_groups import adaptive, dense, persons, slopes_and_difficulties
 
@@ -30,6 +30,20 @@ def main() -> None:
     ]
     header = ["Test", "People", "Sound items in C", "Shifted items in B or C", "In C"]
     print_table(f"A tenth of the items are {SHIFT} harder for the focal group ({STUDIES} studies each)", header, rows)
+    rows = [_pretests(shift, limit) for limit in (None, 30) for shift in (SHIFT, 1.2)]
+    print_table("Pretest items that are held for review", ["Items", "Shift", "Sound ones", "Shifted ones"], rows)
+
+
+def _pretests(shift: float, time_limit: float | None) -> list[str]:
+    """A 20-item test, in which half of the examinees are weaker, and find a fifth of all items harder."""
+    group = {"share": 0.5, "shift": -0.7, "dif": shift, "dif_items": 0.2}
+    bank = {"items": 300, "pretest": 500 if FULL else 100} | ({"time_limit": time_limit} if time_limit else {})
+    test = {"name": "fairness", "stop": {"max_items": 20}, "pretest": {"per_session": 5}}
+    study = {"test": test, "bank": bank, "population": {"groups": {"other": group}}}
+    items = simulate(study | {"examinees": 100_000, "until_calibrated": True}).items.filter("pretested")
+    held = items["note"].str.contains("large DIF").fill_null(False).to_numpy()
+    shifted = items["true_dif"].to_numpy()
+    return ["SRT" if time_limit else "2PL", f"{shift}", f"{held[~shifted].mean():.1%}", f"{held[shifted].mean():.0%}"]
 
 
 def _adaptive(length: int) -> Design:

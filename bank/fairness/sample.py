@@ -1,8 +1,8 @@
 """The responses of two groups, arranged for a study of DIF."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -55,7 +55,7 @@ class GroupedResponses:
         skipped = (answer == SKIP) & ~timeout
         usable = (groups[responses.person] != NEITHER) & ~(skipped & (categories[responses.item] > 2))
         usable &= _is_first(responses)
-        kept = subset(responses, usable)
+        kept = responses.only(usable)
         scales = np.unique([item.scale for item in items], return_inverse=True)[1]
         scale_count = int(scales.max()) + 1
         keys, profile = np.unique(kept.person.astype(np.int64) * scale_count + scales[kept.item], return_inverse=True)
@@ -106,9 +106,3 @@ def _is_first(responses: Responses) -> Flags:
     pairs = responses.person[rows].astype(np.int64) * len(responses.items) + responses.item[rows]
     first[rows[np.unique(pairs, return_index=True)[1]]] = True
     return first
-
-
-def subset(responses: Responses, keep: Flags) -> Responses:
-    values = {field.name: getattr(responses, field.name) for field in fields(responses)}
-    arrays: dict[str, Any] = {name: value[keep] for name, value in values.items() if isinstance(value, np.ndarray)}
-    return replace(responses, **arrays)

@@ -14,7 +14,7 @@ from tempocat.bank.fairness.groups import Contrast
 from tempocat.bank.fairness.mantel import ItemDif, item_dif
 from tempocat.bank.fairness.matching import ExpectedTrueScore, Matching, Strata, TotalScore
 from tempocat.bank.fairness.results import DifResults
-from tempocat.bank.fairness.sample import FOCAL, REFERENCE, GroupedResponses, subset
+from tempocat.bank.fairness.sample import FOCAL, REFERENCE, GroupedResponses
 from tempocat.bank.fairness.times import ClockCost, clock_costs, compare_times
 from tempocat.bank.items import Item
 from tempocat.bank.responses import Responses
@@ -112,7 +112,7 @@ def _calibrated(sample: GroupedResponses) -> GroupedResponses:
     model = "gpcm" if sample.categories.max() > 2 else "2pl"
     scales = [Item(item.id, attributes={"scale": item.scale}) for item in sample.items if item.scale]
     try:
-        calibration = calibrate(subset(plain, ~sample.timeout), model, bank=scales or None)
+        calibration = calibrate(plain.only(~sample.timeout), model, bank=scales or None)
     except DataError as error:
         raise DataError(f"not everyone answered every item, so give a --bank. None could be fitted: {error}") from None
     fitted = {item.id: item for item in calibration.items}

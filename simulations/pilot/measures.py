@@ -95,12 +95,12 @@ def of_examinees(examinees: pl.DataFrame, config: Config) -> Values:
         if np.ptp(true) and np.ptp(ability):
             values["correlation"] = float(np.mean((true - true.mean()) * ability) / (true.std() * ability.std()))
         values["reported_rmse"] = _root_mean_square((reported - true_score)[~np.isnan(reported)])
+        if "group" in table.columns:
+            values["group_gap"] = _widest_gap(reported - true_score, table["group"].to_physical().to_numpy())
     if true is not None and "attempt" in table.columns:
         gains = table.group_by("person", maintain_order=True).agg(_GAINS)
         values["gain"] = _mean(gains["ability"].to_numpy())
         values["true_gain"] = _mean(gains["true_ability"].to_numpy())
-        if "group" in table.columns:
-            values["group_gap"] = _widest_gap(reported - true, table["group"].to_physical().to_numpy())
     values["mean_standard_error"] = _mean(error)
     values["reliability"] = float(ability.var() / (ability.var() + np.mean(error**2)))
     values |= of_scales(table)

@@ -151,8 +151,8 @@ def _evidence(
         yield Section("Examinees who break the model", [note, _breakdown(drawn, "behaviour")])
     if any(len(arm.by_group) for arm in arms):
         note = (
-            "Bias is the reported ability less the true one. Scores are drawn towards the prior, so a weaker group has a"
-            " slightly higher bias even in a fair test."
+            "Bias is the reported ability less the true one. Scores are drawn towards the prior, so a weaker group has"
+            " a slightly higher bias even in a fair test."
         )
         yield Section("Groups", [note, _breakdown(drawn, "group"), table(["group_gap"])])
 
@@ -251,7 +251,8 @@ def _assumptions(scenario: Mapping[str, Any]) -> list[str]:
     for name, group in people["groups"].items():
         points.append(
             f"{group['share']:.0%} are in the group “{name}”: their ability is shifted by {group['shift']:g}, they take"
-            f" {group['slowness']:g} times as long, and {group['dif_items']:.0%} of items are {group['dif']:g} harder for them."
+            f" {group['slowness']:g} times as long,"
+            f" and {group['dif_items']:.0%} of items are {group['dif']:g} harder for them."
         )
     points.append(f"An item that is not scored on time takes about {people['seconds']:g} s, or half its limit if less.")
     if "items" in bank:

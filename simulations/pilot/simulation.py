@@ -60,12 +60,8 @@ def run(arm: Arm, replication: int, progress: Progress | None = None) -> Outcome
     if arm.scenario.population.attempts > 1:  # only a manager keeps a record of each person
         return _run_live(arm, replication, "memory", progress)
     exam, truth = arm.exam_and_truth(replication)
-    simulator = Simulator(
-        exam,
-        truth,
-        min(max(arm.scenario.examinees // _ROUNDS, STEERED_BATCH), _LARGEST_BATCH),
-        groups=arm.scenario.population.session_groups,
-    )
+    batch_size = min(max(arm.scenario.examinees // _ROUNDS, STEERED_BATCH), _LARGEST_BATCH)
+    simulator = Simulator(exam, truth, batch_size, groups=arm.scenario.population.session_groups)
     tally = Tally(simulator.version_history)
     crowd = _ExamineeSource(arm, replication, progress, simulator.version_history.pool.scales)
     with loading_timer() as loading:

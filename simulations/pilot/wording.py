@@ -35,7 +35,8 @@ def of_arm(arm: Evidence, subject: str = "The test") -> str:
     if arm.value("group_gap") is not None:
         lowest, *_, highest = arm.by_group.sort("bias")["group"]
         sentences.append(
-            f"Beyond any true difference, it scores the group {_quoted(lowest)} {arm.text('group_gap')} lower than {_quoted(highest)}."
+            f"Beyond any true difference, it scores the group {_quoted(lowest)}"
+            f" {arm.text('group_gap')} lower than {_quoted(highest)}."
         )
     if arm.value("violations"):
         sentences.append(f"{arm.text('violations')} of its tests break a content rule.")

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from exams import bank, blanked, by_id, opened, take
+from exams import bank, blanked, by_id, exam, opened, take
 from hosting import client, hosted, shown_bank
 
-from tempocat import Item, Operations, dif
+from tempocat import Item, Operations, dif, replay
 from tempocat.engine.formats.blobs import ARCHIVE_CHECKPOINT, CHECKPOINT
 from tempocat.engine.formats.checkpoints import parse_checkpoint
 from tempocat.errors import ConflictError, DataError
@@ -61,6 +61,9 @@ def test_a_pretest_item_with_large_dif_waits_for_a_person(tmp_path):
             tmp_path / "responses.csv", tmp_path / "results.csv", group="language", focal="other", bank=manager.items()
         )
         assert exported.table().equals(study.table())
+        replay(
+            exam(KNOWN + blanked(NEW), seed=1, **SETTINGS), tmp_path / "responses.csv"
+        )  # raises unless it holds it too
         manager.approve("unfair")
         assert (manager.items("unfair")[0].status, Overseer(manager).overview().large_dif) == ("production", [])
 
