@@ -18,9 +18,9 @@ def test_a_slower_group_loses_to_the_clock(tmp_path):
     as_fast, slower = findings.measures.filter(measure="group_gap")["value"]
     assert as_fast < 0.06 and slower > 0.3
     groups = findings.by_group.filter(arm="slower")
-    assert groups["group"].to_list() == ["reference", "other"]
-    assert groups["examinees"][1] / 1500 == pytest.approx(0.3, abs=0.04)
-    assert groups["bias"][0] - groups["bias"][1] == pytest.approx(slower)
+    assert groups["group"].to_list() == ["other", "reference"]
+    assert groups["examinees"][0] / 1500 == pytest.approx(0.3, abs=0.04)
+    assert groups["bias"][1] - groups["bias"][0] == pytest.approx(slower)
     assert "Widest gap in bias" in (tmp_path / "report.html").read_text()
 
 
