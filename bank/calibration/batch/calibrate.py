@@ -26,6 +26,7 @@ from tempocat.bank.calibration.batch.timing import with_item_times, with_loading
 from tempocat.bank.calibration.feature_refit import refit_on_features
 from tempocat.bank.calibration.times.learning import find_rapid_guesses
 from tempocat.bank.files import FileFormats, ResponseFormat, ResponseSource, read_bank, read_responses, split_formats
+from tempocat.bank.files.banks.reader import ItemList, read_item_list
 from tempocat.bank.files.responses.attributes import read_attributes
 from tempocat.bank.files.responses.matrices import numbered
 from tempocat.bank.items import MAX_CATEGORIES, MAX_FEATURES, Item, Model, Status
@@ -82,7 +83,7 @@ def calibrate(
     bank_format, options = split_formats(formats)
     given = read_bank(anchors, **bank_format) if anchors is not None else []
     fixed = {item.id: item for item in given if is_usable(item)}
-    listed = read_bank(bank, **bank_format) if bank is not None else _columns(responses)
+    listed, field_tested = read_item_list(bank, **bank_format) if bank is not None else ItemList(_columns(responses))
     known = {item.id: item for item in (*listed, *given)} | {item.id: item for item in listed if bank is not None}
     declared = {
         name: item.categories for name, item in (known | fixed).items() if name in fixed or not item.is_right_or_wrong
@@ -126,6 +127,7 @@ def calibrate(
     elif guesses and whole is not None:
         log.warning("with several scales, times do not enter a low-stakes score, though rapid guesses are left out")
     estimated = [item for fit in fits.values() for item in fit.items]
+    estimated = [_unscored(item) if item.id in field_tested else item for item in estimated]
     if categories:
         known = {name: _like_the_others(item, estimated, categories) for name, item in known.items()}
     whole_bank = _whole_bank(batch.items, estimated, known, fixed)
@@ -136,6 +138,11 @@ def calibrate(
     found = Calibration.of(whole_bank, fits, correlations)
     _warn(found, estimated)
     return found
+
+
+def _unscored(item: Item) -> Item:
+    """A field-test item did not count in its form's scores, so it waits for approval in place of production."""
+    return replace(item, status=Status.CALIBRATED) if item.status is Status.PRODUCTION else item
 
 
 def _inputs_by_scale(batch: Responses, items: list[Item], timeouts_zero: bool) -> dict[str, CalibrationInputs]:
