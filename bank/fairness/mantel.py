@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from tempocat.compiled import Floats
+from tempocat.compiled import Floats, Ints
 
 Category = Literal["A", "B", "C"]
 """Negligible, moderate or large DIF."""
@@ -48,7 +48,7 @@ class ItemDif(NamedTuple):
         return abs(self.effect_size) / LARGE_EFFECT if self.partial_credit else abs(self.delta) / LARGE_DELTA
 
 
-def item_dif(counts: Floats) -> ItemDif:
+def item_dif(counts: Floats | Ints) -> ItemDif:
     """`counts` is strata × 2 × categories, with the reference group first and the categories from the lowest."""
     counts = counts[(counts.sum(axis=2) > 0).all(axis=1)].astype(np.float64)
     scores = np.arange(counts.shape[2])

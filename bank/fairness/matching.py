@@ -130,7 +130,7 @@ class ExpectedTrueScore:
 
     def _means(self, likelihood: Floats, population: "_Normal") -> Floats:
         prior = population.density(self._grid)
-        return likelihood @ (prior * self._grid) / (likelihood @ prior)
+        return np.asarray(likelihood @ (prior * self._grid) / (likelihood @ prior))
 
 
 class _Normal(NamedTuple):

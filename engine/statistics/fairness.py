@@ -16,7 +16,7 @@ from tempocat.bank.fairness.mantel import ItemDif, item_dif
 from tempocat.bank.items import Item, Status
 from tempocat.bank.notes import Cause, Note
 from tempocat.bank.pool import Pool
-from tempocat.compiled import Floats, Ints
+from tempocat.compiled import Ints
 from tempocat.engine.cat.state import PRETEST, UNANSWERED, SessionBatch
 from tempocat.engine.cat.validity import VALID
 from tempocat.engine.config.schema import PriorSettings
@@ -139,7 +139,7 @@ class PretestFairness:
         for focal in np.flatnonzero(sizes >= _FEWEST_IN_A_GROUP).tolist():
             reference = int(np.where(names == names[focal], sizes, 0).argmax())
             if reference != focal:
-                pair: Floats = np.stack([counts[reference], counts[focal]], axis=1).astype(np.float64)
+                pair = np.stack([counts[reference], counts[focal]], axis=1)
                 yield _Finding(focal, reference, item_dif(pair))
 
 
