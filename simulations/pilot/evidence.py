@@ -44,7 +44,8 @@ class Evidence:
     @property
     def assumes_pace(self) -> bool:
         """Whether its times were generated, and for items whose models say nothing about time."""
-        return "true_ability" in self.sample.columns and not self.items[0]["model"].is_in(["srt", "wsrt"]).any()
+        timed = "true_seconds" in self.items[0].columns or self.items[0]["model"].is_in(["srt", "wsrt"]).any()
+        return "true_ability" in self.sample.columns and not timed
 
 
 def by_arm(table: pl.DataFrame) -> dict[str, dict[str, Estimate]]:

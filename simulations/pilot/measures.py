@@ -46,6 +46,7 @@ MEASURES = {
     "mean_items": Measure("Mean scored items", "items"),
     "mean_seconds": Measure("Mean duration", "seconds"),
     "long_seconds": Measure("Duration, 95th percentile", "seconds"),
+    "out_of_time": Measure("Ran out of time", "share"),
     "flagged": Measure("Sessions flagged", "share"),
     "pass_rate": Measure("Pass rate", "share"),
     "classification_accuracy": Measure("Classified correctly", "share"),
@@ -108,6 +109,8 @@ def of_examinees(examinees: pl.DataFrame, config: Config) -> Values:
     if len(seconds := table["seconds"].drop_nulls().to_numpy()):
         values["mean_seconds"] = _mean(seconds)
         values["long_seconds"] = float(np.quantile(seconds, 0.95))
+    if config.stop.max_seconds:
+        values["out_of_time"] = _mean((table["stop_reason"] == "max_seconds").to_numpy())
     values["flagged"] = _mean((~table["validity"].is_in(["valid", "provisional"])).to_numpy())
     decided = (table["validity"] != "provisional").to_numpy()
     return values | _classification(

@@ -26,7 +26,7 @@ _KEY = (
 )
 _PRECISION = ("rmse", "bias", "coverage", "mean_standard_error", "reliability")
 _ON_A_SCALE = ("scale_rmse", "scale_coverage", "scale_standard_error")
-_LENGTH = ("mean_items", "mean_seconds", "long_seconds", "completed")
+_LENGTH = ("mean_items", "mean_seconds", "long_seconds", "out_of_time", "completed")
 _DECISIONS = ("pass_rate", "classification_accuracy", "false_pass", "false_fail")
 _USE = ("max_exposure", "overlap", "unused", "violations")
 _PRETEST = ("pretest_finished", "responses_per_item", "responses_needed", "examinees_needed", "days_needed")
@@ -130,7 +130,7 @@ def _evidence(
         caption = "By ability, in bands half a prior SD wide."
         caption += " Posterior means lean towards the prior's mean, so some bias at the ends is expected." * has("rmse")
         yield Section("Precision", [plots.by_ability(drawn, names, caption), table(_PRECISION)])
-        pace = ["No item is scored on time, so durations follow from the pace that the simulation assumes."]
+        pace = ["No item has calibrated times, so durations follow from the pace that the simulation assumes."]
         pace *= all(arm.assumes_pace for arm in arms)
         yield Section("Length and duration", [*pace, *plots.lengths(drawn), table(_LENGTH), *_times(times)])
     if has("scale_standard_error"):
@@ -254,7 +254,7 @@ def _assumptions(scenario: Mapping[str, Any]) -> list[str]:
             f" {group['slowness']:g} times as long,"
             f" and {group['dif_items']:.0%} of items are {group['dif']:g} harder for them."
         )
-    points.append(f"An item that is not scored on time takes about {people['seconds']:g} s, or half its limit if less.")
+    points.append(f"An item without calibrated times takes about {people['seconds']:g} s, or half its limit if less.")
     if "items" in bank:
         points.append(f"The bank is generated, anew in each replication: {bank['items']:,} production items.")
     if "items" in bank or bank["pretest"]:

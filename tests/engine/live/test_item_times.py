@@ -1,0 +1,112 @@
+"""Log-normal times in a live test: effort, low stakes, learning from the log, duration and review."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from exams import bank, exam, opened
+from gaming import LIMIT, knowledge
+from gaming import sit as sit_srt
+from paces import errors, people, sit, timed_bank, without_times
+
+from tempocat import Item, Operations, replay, review, score, simulate
+from tempocat.bank.files import bank_table
+
+ITEMS = timed_bank(120)
+GROUP = people(ITEMS, 150)
+
+
+@pytest.mark.parametrize("click_seconds", [(0.5, 0.5), (1, 3)])
+def test_clicking_through_the_last_third_is_noticed_and_only_low_stakes_leave_it_out(click_seconds):
+    with opened(without_times(ITEMS)) as plain, opened(ITEMS) as high, opened(ITEMS, time={"stakes": "low"}) as low:
+        as_given, flagged, left_out = (sit(each, "p", GROUP, 20, click_seconds) for each in (plain, high, low))
+    assert [result.score for result in flagged] == [result.score for result in as_given]
+    assert np.mean([result.validity == "rapid_guessing" for result in flagged]) > 0.95
+    assert np.median([result.effort for result in flagged]) == pytest.approx(2 / 3, abs=0.04)
+    assert not any(response.rapid_guess for result in flagged for response in result.responses[:20])
+    assert {result.effort for result in as_given} == {None}
+    gaps, covered = errors(left_out, GROUP)
+    assert errors(flagged, GROUP)[0].mean() < -0.15
+    assert abs(gaps.mean()) < 0.1 and covered.mean() > 0.9
+
+
+def test_honest_examinees_at_thrice_the_usual_speed_are_not_flagged():
+    with opened(ITEMS) as manager:
+        results = sit(manager, "p", people(ITEMS, 300, pace=1 / 3))
+    assert np.mean([result.validity != "valid" for result in results]) <= 0.01
+
+
+@pytest.mark.parametrize("estimator", ["eap", "map", "wle"])
+def test_a_low_stakes_test_scores_as_its_export_does_and_replays(estimator, tmp_path):
+    items = timed_bank(60, loading=-0.3)
+    settings = {"stop": {"max_items": 12}, "time": {"stakes": "low"}, "score": {"estimator": estimator}}
+    with opened(items, **settings) as manager:
+        results = sit(manager, "honest", people(items, 10)) + sit(manager, "tired", people(items, 10, seed=2), 8)
+        Operations(manager).export_responses(path := tmp_path / "responses.csv")
+    assert all(abs(result.ability - result.accuracy_ability) > 1e-6 for result in results)
+    responses = pl.read_csv(path)
+    assert responses["rapid_guess"].sum() == 40
+    again = score(exam(items, **settings), responses.select("person", "item", "correct", "seconds"))
+    for result in results:
+        row = again.filter(person=result.person).row(0, named=True)
+        assert (row["score"], row["effort"]) == pytest.approx((result.score, result.effort), abs=1e-4)
+        assert row["validity"] == result.validity
+    assert len(replay(exam(items, **settings), path).scores) == 20  # it raises on any mismatch
+
+
+def test_a_test_learns_its_times_and_then_keeps_clickers_out_of_its_pretests(tmp_path):
+    items = [*without_times(ITEMS[:100]), *(Item(item.id) for item in ITEMS[100:])]
+    with opened(items, tmp_path / "store.sqlite", stop={"max_items": 12}) as manager:
+        sit(manager, "honest", people(ITEMS, 60), tend=True)
+        learnt = [(item.times, true.times) for item, true in zip(manager.items(), ITEMS[:100], strict=False)]
+        assert np.corrcoef([[times.time_intensity for times in pair] for pair in learnt], rowvar=False)[0, 1] > 0.4
+        used = sum(item.calibration_responses for item in manager.items())
+        clickers = sit(manager, "clicker", people(ITEMS, 50), 0, tend=True)
+        assert {(result.validity, result.effort) for result in clickers} == {("rapid_guessing", 0.0)}
+        assert sum(item.calibration_responses for item in manager.items()) == used > 0
+    ranked = review(exam(items), store=tmp_path / "store.sqlite")
+    assert ranked["person"][:50].str.starts_with("clicker").all()
+
+
+def test_times_that_the_log_bears_out_are_kept():
+    with opened(ITEMS, stop={"max_items": 12}) as manager:
+        sit(manager, "p", people(ITEMS, 110), tend=True)
+        assert len(manager.version_history.versions) == 1
+
+
+def test_information_per_second_prefers_the_quicker_of_two_equal_items():
+    slow, quick = (
+        replace(ITEMS[0], id=name, times=replace(ITEMS[0].times, time_intensity=log))
+        for name, log in (("i0", 4), ("i1", 2))
+    )
+    with opened([slow, quick], stop={"max_items": 1}, selection={"rule": "information_per_second"}) as manager:
+        assert manager.start("p").item.id == "i1"
+
+
+def test_a_pilot_forecasts_durations_and_pacing_halves_those_who_run_out(tmp_path):
+    bank_table(ITEMS).write_csv(truth := tmp_path / "truth.csv")
+    bank_table(without_times(ITEMS)).write_csv(plain := tmp_path / "plain.csv")
+    with opened(ITEMS, stop={"max_items": 20}) as manager:
+        seconds = [sum(each.seconds for each in result.responses) for result in sit(manager, "p", GROUP)]
+    forecast = simulate({"name": "t", "bank": str(truth), "stop": {"max_items": 20}}, 2000).summary
+    assert forecast["mean_seconds"] == pytest.approx(np.mean(seconds), rel=0.07)
+    settings = {"stop": {"max_items": 20, "max_seconds": 1.1 * forecast["mean_seconds"]}, "time": {"weight": "fixed"}}
+    blind, paced = (
+        simulate({"name": "t", "bank": str(path), **settings}, 2000, truth=truth).summary for path in (plain, truth)
+    )
+    assert paced["out_of_time"] < blind["out_of_time"] / 2
+    assert paced["rmse"] < 1.02 * blind["rmse"]
+
+
+def test_a_group_that_is_slow_throughout_is_not_called_stalling_and_stallers_are():
+    items = bank(200, limit=LIMIT)
+    minds = list(knowledge(items, np.random.default_rng(1).normal(size=100)))
+    with opened(items, time={"weight": "fixed"}) as manager:
+        slow = [sit_srt(manager, f"slow {n}", mind.knows, (mind.seconds + LIMIT) / 2) for n, mind in enumerate(minds)]
+        late = [
+            sit_srt(manager, f"late {n}", mind.knows, np.where(mind.knows, mind.seconds, 19.5))
+            for n, mind in enumerate(minds)
+        ]
+    assert sum(result.validity == "stalling" for result in slow) <= 2
+    assert sum(result.validity == "stalling" for result in late) >= 90
