@@ -26,7 +26,7 @@ from tempocat.bank.files import FileFormats, ResponseSource, read_bank, split_fo
 from tempocat.bank.items import Item, Status, declares_time
 from tempocat.bank.pool import Pool
 from tempocat.bank.progress import Progress
-from tempocat.bank.responses import Responses, Stakes, Timeouts, check_stakes, check_timeouts
+from tempocat.bank.responses import Responses, Stakes, Timeouts, check_stakes, check_timeouts, without_declined
 from tempocat.bank.scales import Correlations, read_correlations
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
 from tempocat.engine.cat.reporting import guard_against_quitting, replace_estimate, report, reported, rests_on_time
@@ -145,6 +145,8 @@ def score(
     if isinstance(responses, str | os.PathLike) and (path := Path(responses)).exists() and not path.is_file():
         responses = read_table(path, options.get("sheet"))  # a pipe can be read only once
     batch, answered = read_answers(responses, items, options, by_attempt=True)
+    if exam and exam.config.score.skips == "missing" and batch.attempt is None:  # an export marks its own
+        batch = without_declined(batch, answered)
     who, owners = sessions_in(batch)
     logged = logged_sessions(responses, options, who) if batch.attempt is not None else [None] * len(who)
     counted, unknown = _counted(batch, answered)
