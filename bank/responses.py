@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,7 +44,8 @@ class Responses:
     def only(self, kept: NDArray[np.bool_]) -> "Responses":
         """The same persons and items, with these of the responses."""
         arrays = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{name: rows[kept] for name, rows in arrays.items() if isinstance(rows, np.ndarray)})
+        taken: dict[str, Any] = {name: rows[kept] for name, rows in arrays.items() if isinstance(rows, np.ndarray)}
+        return replace(self, **taken)
 
 
 def without_declined(responses: Responses, items: Sequence[Item]) -> Responses:

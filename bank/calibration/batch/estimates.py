@@ -7,11 +7,11 @@ import numpy as np
 from scipy.special import expit
 
 from tempocat.bank.calibration.batch.families import SLOPE_SPREAD, Family, Solution
-from tempocat.bank.calibration.batch.flatness import flat_chances
 from tempocat.bank.calibration.batch.mml.design import loading, widened
 from tempocat.bank.calibration.batch.mml.fitting import Covariance
 from tempocat.bank.calibration.batch.mml.standard_errors import observed_covariance, standard_errors
-from tempocat.bank.calibration.batch.verdicts import FEWEST_RESPONSES, ItemEvidence, verdict
+from tempocat.bank.calibration.batch.screening.flatness import flat_chances
+from tempocat.bank.calibration.batch.screening.verdicts import FEWEST_RESPONSES, ItemEvidence, verdict
 from tempocat.bank.items import MAX_DISCRIMINATION, Item, Status
 from tempocat.bank.models import parameters
 from tempocat.bank.models.coefficients import (

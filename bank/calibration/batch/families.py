@@ -165,7 +165,8 @@ def _first_deviations(inputs: CalibrationInputs, design: Design) -> Floats:
         start = widened(loading(np.full(len(partial), USUAL_SLOPE), SLOPE), design.offset.shape[1])
         for row, index in zip(start, partial, strict=True):
             item = inputs.items[index]
-            logits = 1.25 * marginal_step_logits(item, sample.category_counts[index, : item.categories] + PSEUDO_COUNT)
+            counts = sample.category_counts[index, : item.categories].astype(float) + PSEUDO_COUNT
+            logits = 1.25 * marginal_step_logits(item, counts)
             row[INTERCEPT] = logits.mean()
             row[THRESHOLDS : THRESHOLDS + len(logits)] = logits.mean() - logits
         deviations[partial] = _nearest_deviations(design.take(partial), start)

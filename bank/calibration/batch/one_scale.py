@@ -14,15 +14,20 @@ from tempocat.bank.calibration.batch.auto.model_choice import (
     choose,
     comparison_row,
 )
-from tempocat.bank.calibration.batch.disengaged import without_disengaged
 from tempocat.bank.calibration.batch.estimates import estimates, rows_of
 from tempocat.bank.calibration.batch.families import Family, Solver
 from tempocat.bank.calibration.batch.inputs import (
     CalibrationInputs,
 )
-from tempocat.bank.calibration.batch.pairs import DependentPair, dependent_pairs, with_pairs_noted, without_repeats
 from tempocat.bank.calibration.batch.partial_credit import PARTIAL_CREDIT_FAMILIES, choose_model, model_name
 from tempocat.bank.calibration.batch.result import FittedBank
+from tempocat.bank.calibration.batch.screening.disengaged import without_disengaged
+from tempocat.bank.calibration.batch.screening.pairs import (
+    DependentPair,
+    dependent_pairs,
+    with_pairs_noted,
+    without_repeats,
+)
 from tempocat.errors import DataError
 
 

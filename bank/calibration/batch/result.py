@@ -10,7 +10,7 @@ from tempocat.bank.calibration.batch.families import Family, Solution
 from tempocat.bank.calibration.batch.inputs import (
     CalibrationInputs,
 )
-from tempocat.bank.calibration.batch.pairs import DependentPair
+from tempocat.bank.calibration.batch.screening.pairs import DependentPair
 from tempocat.bank.files.banks.writer import number_list
 from tempocat.bank.items import Item
 

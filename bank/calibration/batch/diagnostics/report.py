@@ -16,7 +16,7 @@ from tempocat.bank.calibration.batch.diagnostics.item_fit import (
 from tempocat.bank.calibration.batch.estimates import rows_of, with_curve
 from tempocat.bank.calibration.batch.families import Family
 from tempocat.bank.calibration.batch.result import FittedBank
-from tempocat.bank.calibration.batch.verdicts import MISKEYED, WRONG_WAY
+from tempocat.bank.calibration.batch.screening.verdicts import MISKEYED, WRONG_WAY
 from tempocat.bank.items import Item, Status
 from tempocat.reports import Block, Card, Gallery, Panel, Point, Report, Section, draw
 

@@ -230,7 +230,7 @@ def _skew(best: PosteriorMode) -> Floats:
     likelihood, evaluation, own = best.likelihood, best.evaluation, best.design.own
     covariance = own @ best.schur_complement.given_shared @ own.swapaxes(1, 2)
     gradient = np.zeros_like(best.coefficients)
-    for coefficient in np.flatnonzero(own.any(axis=(0, 2))[:THRESHOLDS]):
+    for coefficient in np.flatnonzero(own[:, :THRESHOLDS].any(axis=(0, 2))):
         curves = likelihood.curves(
             best.coefficients + _DIFFERENCE_STEP * np.eye(gradient.shape[1])[coefficient], best.nodes
         )

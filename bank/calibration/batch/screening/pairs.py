@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from tempocat.bank.calibration.batch.copies import COPIED, alike_pairs
 from tempocat.bank.calibration.batch.estimates import without_estimates
 from tempocat.bank.calibration.batch.families import Solution, Solver
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs
+from tempocat.bank.calibration.batch.screening.copies import COPIED, alike_pairs
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models.coefficients import GUESSING, SLOPE, Curves
 from tempocat.compiled import Floats, Ints, compiled

@@ -39,7 +39,9 @@ def alike_pairs(sample: ResponseSample, slopes: Floats) -> dict[tuple[int, int],
 def _residuals(sample: ResponseSample, items: Ints) -> tuple[Floats, Floats]:
     """Persons × `items`: the residual of each score on its person's mean score, or 0; and 1 where there is one."""
     person = sample.by_response(np.arange(sample.persons))
-    deviations = sample.category - (sample.by_item(sample.category) / np.maximum(sample.counts, 1))[sample.item]
+    deviations = (
+        sample.category - (sample.by_item(sample.category.astype(float)) / np.maximum(sample.counts, 1))[sample.item]
+    )
     level = (np.bincount(person, deviations) / np.diff(sample.starts))[person]
     deviations -= level * (sample.by_item(deviations * level) / (sample.by_item(level**2) + 1e-12))[sample.item]
     wanted = np.isin(sample.item, items)
