@@ -86,8 +86,10 @@ def _fill(manager: SessionManager, truth: list[Item], generator: np.random.Gener
     count = 0
     for count, examinee in enumerate(examinees(generator.normal(size=_MOST_EXAMINEES), generator), 1):
         take_test(manager, f"generated-{count}", examinee, true)
-        if count % 10 == 0 and any(item.status is Status.CALIBRATED for item in manager.items()):
-            break
+        if count % 10 == 0:
+            manager.tend()
+            if any(item.status is Status.CALIBRATED for item in manager.items()):
+                break
     return count
 
 
