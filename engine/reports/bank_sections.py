@@ -95,6 +95,9 @@ def _items(items: pl.DataFrame, doubted: Mapping[str, str]) -> list[Block]:
         doubted.get(item, "" if status == "production" else status)
         for item, status in items.select("item", "status").iter_rows()
     ]
+    items = items.with_columns(
+        pl.when(pl.col("status") != Status.REJECTED.value).then("difficulty")
+    )  # if flat, it is wild
     table = {
         "Item": items["item"],
         "Responses": items["responses"],

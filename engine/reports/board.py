@@ -93,9 +93,11 @@ def _findings(
     margin = 3 * np.sqrt(cap * (1 - cap) / figures["examinees"])
     in_production = tables["items"].filter(pl.col("status") == Status.PRODUCTION.value)
     if len(over := in_production.filter(pl.col("exposure") > cap + margin)):
-        yield f"These items passed the exposure cap of {cap:.0%}: {_listed(over['item'].to_list())}."
+        yield f"These items exceeded the exposure cap of {cap:.0%}: {_listed(over['item'].to_list())}."
     if cohort.compliance.faulty:
         yield f"{cohort.compliance.faulty:,} of {counted(cohort.compliance.tests, 'test')} broke a content rule."
+    if len(rejected := tables["items"].filter(pl.col("responses") > 0, exposure=0, status=Status.REJECTED.value)):
+        yield f"These items were given, but are rejected and count in no score: {_listed(rejected['item'].to_list())}."
     if doubted:
         yield f"Check the keys of {_listed([f'{item} ({why})' for item, why in doubted.items()])}."
 

@@ -1,5 +1,6 @@
 """`report`: an examinee's or the board's report, from a test's log or from a file of responses."""
 
+import threading
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -21,10 +22,15 @@ from tempocat.engine.reports.examinee import ScoreCard, card_of, card_of_row, ex
 from tempocat.engine.reports.files import file_cohort, scored_file, with_groups
 from tempocat.engine.session.events import is_session_id
 from tempocat.errors import ConfigError, DataError, UnknownSessionError
+from tempocat.forking import Layer, guard_forks
 from tempocat.reports import Report
 from tempocat.tables import Source
 from tempocat.tables.forks import unforked
-from tempocat.tables.names import id_key
+from tempocat.tables.names import column_named, id_key
+
+_DRAWING = threading.Lock()
+"""A server's threads take turns, since matplotlib's settings belong to the whole process."""
+guard_forks(Cohort, Layer.MANAGER, [_DRAWING])  # any owner that lives as long as the process
 
 
 def report(
@@ -83,7 +89,8 @@ def _page(found: Cohort | ScoreCard) -> Report:
 
 
 def _html(found: Cohort | ScoreCard) -> str:
-    return _page(found).html()
+    with _DRAWING:
+        return _page(found).html()
 
 
 def _log_of(
@@ -121,10 +128,10 @@ def _grouped(cohort: Cohort, table: ResponseSource | None, names: Sequence[str],
         return cohort
     if table is not None:
         return with_groups(cohort, table, names, options)
-    if absent := [name for name in names if name not in cohort.groups]:
+    if absent := [name for name in names if not column_named(cohort.groups, name)]:
         known = f"Sessions have {', '.join(cohort.groups)}" if cohort.groups else "Give a table of them with --persons"
         raise DataError(f"no session was started with the group {absent[0]!r}. {known}")
-    return replace(cohort, groups={name: cohort.groups[name] for name in names})
+    return replace(cohort, groups={name: cohort.groups[column_named(cohort.groups, name) or name] for name in names})
 
 
 def _with_subscores(cohort: Cohort, attribute: str | None) -> Cohort:
