@@ -8,6 +8,7 @@ from typing import Any
 
 from tempocat.compiled import Record, Records
 from tempocat.engine.config.schema import Exam
+from tempocat.engine.formats.blobs import SANDBOX, pack_count
 from tempocat.engine.live.manager import SessionManager
 from tempocat.engine.session.events import Groups
 from tempocat.engine.session.views import Result
@@ -15,9 +16,6 @@ from tempocat.errors import StoreError
 from tempocat.simulations.examinees import answer
 from tempocat.stores import open_store
 from tempocat.stores.protocol import CHANGE_LOGS, MaintainableStore, Store
-
-_MARK = "rehearsal"
-"""The name of the blob that says how many commits the store had when its last sandbox ended."""
 
 
 @contextmanager
@@ -36,13 +34,13 @@ def sandbox(exam: Exam, store: str | Path | None = None, **options: Any) -> Iter
             with SessionManager.open(exam, address, solver_seconds=inf, **options) as manager:
                 yield manager
         finally:
-            marked.put(_MARK, _commits(marked))
+            marked.put(SANDBOX, _commits(marked))
 
 
 def refuse_live_tests(address: str | Path, store: MaintainableStore) -> None:
     for name in sorted(store.tests()):
         with closing(open_store(address, name, disposable=True)) as other:
-            if other.get(_MARK) != _commits(other):
+            if other.get(SANDBOX) != _commits(other):
                 raise StoreError(
                     f"the store holds the live test {name!r}, which generated or replayed examinees must stay"
                     " out of: name an empty store, or none"
@@ -74,4 +72,4 @@ def take_test(
 
 
 def _commits(store: Store) -> bytes:
-    return b"%d" % sum(map(store.count, CHANGE_LOGS))
+    return pack_count(sum(map(store.count, CHANGE_LOGS)))

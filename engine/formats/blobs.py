@@ -25,6 +25,8 @@ ARCHIVE_IN_USE = "archive-in-use"
 """The path of the archive that an operation last began to write to."""
 BACKUP_DIGESTS = "digests"
 """In a backup: the digest of its contents, followed by that of any archive."""
+SANDBOX = "rehearsal"
+"""How many commits the store had when its last sandbox ended."""
 ROLE = "role"
 """Marks a SQLite file as one of these two, on which no test may run."""
 BACKUP_ROLE = b"backup"
@@ -39,6 +41,11 @@ def token_blob(role: str) -> str:
 def link_key_blob(token_digest: bytes) -> str:
     """The blob with the public key that checks the links made with a delivery token."""
     return f"link-key-{sha256(token_digest).hexdigest()[:16]}"
+
+
+def used_link_blob(token: str) -> str:
+    """The blob which records that an examinee's link has had a session."""
+    return f"used-{sha256(token.rstrip('=').encode()).hexdigest()[:24]}"
 
 
 def pack_count(count: int) -> bytes:

@@ -2,6 +2,9 @@
 
 from math import inf
 
+import numpy as np
+
+from tempocat.bank.ability.growth import PATH, Growth, forecast
 from tempocat.engine.cat.state import EXPIRED, RUNNING
 from tempocat.engine.config.schema import Config
 from tempocat.engine.formats.records import FORMAT
@@ -49,3 +52,5 @@ def _dry_run(bank: BankSnapshot, version_history: VersionHistory) -> None:
         decide(History(session_id("", 1), 0, opening), bank, version_history, stop, 0.0, inf)
     effort_of(History(session_id("", 1), 0, opening), bank.tables.items)
     version_history.policy(version, version + 1).warm(bank.tables)
+    if version_history.configs[version].learners.track:
+        forecast(np.zeros(1, PATH)[0], Growth())

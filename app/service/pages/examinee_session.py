@@ -2,12 +2,12 @@
 
 import logging
 from functools import lru_cache
-from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
 from tempocat.bank.items import Item
 from tempocat.engine.cat.state import UNANSWERED, StopReason
+from tempocat.engine.formats.blobs import used_link_blob
 from tempocat.engine.live.manager import SessionManager
 from tempocat.engine.session.arguments import check_same_conditions
 from tempocat.engine.session.events import History
@@ -32,7 +32,7 @@ class ExamineeLink(NamedTuple):
 
         It names nobody, so it outlives an erasure.
         """
-        return f"used-{sha256(self.token.rstrip('=').encode()).hexdigest()[:24]}"
+        return used_link_blob(self.token)
 
 
 class ExamineeSessions:
