@@ -1,7 +1,7 @@
 """`tempocat review`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -10,7 +10,7 @@ from tempocat.commands.live import Store
 from tempocat.commands.options import Out, bank_options, response_options
 
 if TYPE_CHECKING:
-    from tempocat.bank.files import BankFormat, ResponseFormat
+    from tempocat.bank.files import BankFormat, FileFormats, ResponseFormat
 
 
 @response_options
@@ -45,8 +45,7 @@ def review(
         top=top,
         prior_mean=prior_mean,
         prior_sd=prior_sd,
-        **response_format,
-        **bank_format,
+        **cast("FileFormats", {**response_format, **bank_format}),
     )
     notable = (table["reasons"] != "").sum()
     console.print(f"{notable:,} of the {len(table):,} listed have a reason for a look. None is proof of misconduct.")

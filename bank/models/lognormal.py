@@ -44,7 +44,7 @@ _FARTHEST = 6.0  # SDs between a forecast and a limit, past which the normal tai
 def times_row(times: ItemTimes | None) -> tuple[float, ...]:
     """The values of a `TIMES` row."""
     if times is None:
-        return (0.0,) * len(TIMES)
+        return (0.0,) * (len(TIME_COLUMNS) + 1)
     return *times.columns().values(), exp(times.time_intensity + times.time_spread**2 / 2)
 
 

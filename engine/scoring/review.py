@@ -98,6 +98,7 @@ def _recorded(
     patterns = ResponsePatterns.of(batch, answered, owners, np.zeros(len(who), np.bool_))
     on_accuracy = patterns.only(scored[patterns.rows["item"]]).without_times()
     abilities = on_accuracy.estimates(np.full((len(who), 2), (mean, sd)))[:, 0]
+    scored &= len({item.scale for item in answered}) == 1  # person fit needs one ability
     table = _with_signs(who, signs_of(patterns, scored, abilities.copy(), mean, sd))
     return table.sort("priority", descending=True, maintain_order=True)
 

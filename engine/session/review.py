@@ -28,7 +28,8 @@ class ReviewedSession:
 def review_sessions(results: Iterable[Result], version_history: VersionHistory) -> list[ReviewedSession]:
     """Those that have finished, the most notable first. Items count with their latest parameters."""
     pool = version_history.pool
-    finished, abilities, rows = [], [], []
+    finished: list[Result] = []
+    abilities, rows = [], []
     for result in results:
         if result.stop_reason is None:
             continue
@@ -47,7 +48,7 @@ def review_sessions(results: Iterable[Result], version_history: VersionHistory) 
     owners = np.where(batch.answer < categories, batch.person, -1)  # an item may have lost a category since
     patterns = ResponsePatterns.of(batch, items, owners, np.zeros(len(finished), np.bool_))
     prior = version_history.configs[-1].prior
-    scored = np.array([is_scored(each) for each in items])
+    scored = np.array([is_scored(each) and len(pool.scales) < 2 for each in items])  # person fit needs one ability
     found = signs_of(patterns, scored, np.array(abilities), prior.mean, prior.sd)
     reviewed = [
         ReviewedSession(result.session, result.person, result.attempt, _with_verdict(signs, result))
