@@ -19,7 +19,7 @@ from benchmarks.measure import FULL, print_table
 from benchmarks.storm import failover
 from tempocat.stores import open_store
 from tempocat.stores.protocol import Commit
-from tempocat.stores.redis.address import parse_address
+from tempocat.stores.redis.connection_pool import pools_of
 from tempocat.stores.redis.keys import keys_of
 from tempocat.stores.redis.router import Confirm, Router
 from tempocat.stores.redis.scripts import script
@@ -112,7 +112,7 @@ def _clients(folder: Path) -> list[list[str]]:
         }
         calls: dict[str, Callable[[], object]] = {}
         for kind, (url, client) in theirs.items():
-            link = Router(parse_address(url), [head, *shards])
+            link = Router(pools_of(url), [head, *shards], None)
             calls[f"{kind}, ours"] = partial(link.call, head.slot, *command, confirm=Confirm.WRITTEN)
             calls[f"{kind}, redis-py's"] = partial(client.execute_command, *command)
         return _in_turns(calls)

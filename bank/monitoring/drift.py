@@ -1,6 +1,5 @@
 """The drift tests of a whole bank: each item's state, and the current population of examinees."""
 
-import mmap
 from collections.abc import Iterable, Sequence
 from math import hypot
 from typing import Any
@@ -11,6 +10,7 @@ from tempocat.bank.ability.population import as_the_prior, reweigh
 from tempocat.bank.items import Item
 from tempocat.bank.monitoring.detectors import TRACK, observe
 from tempocat.compiled import Ints, Records
+from tempocat.compiled.lazy_tables import untouched_zeros
 
 FALSE_ALARM_RATE = 0.01
 _MEMORY = 50  # sessions: the population must be followed sooner than a test could blame it on an item
@@ -87,10 +87,8 @@ class DriftDetectors:
     def _grow(self, count: int) -> None:
         """Make room for `count` items. Rows that were never written take no memory, so only the others are copied."""
         if count > len(self.tracks):
-            # numpy's own zeros ask for huge pages, of which a few scattered rows would fill all.
-            pages = mmap.mmap(-1, (count + count // 2) * TRACK.itemsize, access=mmap.ACCESS_COPY)
             numbers = self.watched()
-            tracks = np.frombuffer(pages, TRACK)
+            tracks = untouched_zeros((count + count // 2,), TRACK)
             tracks[numbers] = self.tracks[numbers]
             self.tracks = tracks
 

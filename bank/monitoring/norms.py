@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tempocat.compiled import Floats, Ints
+from tempocat.compiled.lazy_tables import untouched_zeros
 
 FEWEST_OTHERS = 5
 """An item counts towards a speed once it has so many other times."""
@@ -62,9 +63,19 @@ class Norms:
         self._grow(int(state["numbers"].max(initial=-1)) + 1)
         self.counts[state["numbers"]], self.sessions, self.until = state["counts"], state["sessions"], state["until"]
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Norms":
+        """It leaves the rows of unused items untouched, as a plain copy would not."""
+        copied = Norms()
+        copied.restore(self.state())
+        return copied
+
     def _grow(self, count: int) -> None:
+        """Most of a large bank is never served, and those rows take no memory."""
         if count > len(self.counts):
-            self.counts = np.pad(self.counts, ((0, count + count // 2 - len(self.counts)), (0, 0)))
+            used = np.flatnonzero(self.counts.any(axis=1))
+            grown = untouched_zeros((count + count // 2, _BINS), np.uint32)
+            grown[used] = self.counts[used]
+            self.counts = grown
 
 
 def _bins(seconds: Floats) -> Ints:

@@ -57,6 +57,17 @@ def test_a_new_store_is_empty(store):
     assert store.count(SNAPSHOTS) == 0
 
 
+def test_activity_changes_with_each_commit_and_publication_and_with_nothing_else(store):
+    seen = [store.activity()]
+    for write in (lambda: add(store, "a1"), lambda: add(store, "b1"), lambda: store.publish(0, b"snapshot", None)):
+        write()
+        seen.append(store.activity())
+    assert len(set(seen)) == 4
+    store.put("blob", b"")
+    store.lease("holder", 1.0)
+    assert store.activity() == seen[-1]
+
+
 def test_a_commit_lands_only_after_the_tail_that_it_names(store):
     add(store, "a1", events=b"ab\0c")
     tails = [b"b", b"xab\0c", b"\0d", b"\0c"]

@@ -115,3 +115,9 @@ def test_the_demo_lets_a_newcomer_in_and_links_its_dashboard(monkeypatch):
     monkeypatch.setattr(launch, "run", visit)
     serve_demo(0, say=said.append)
     assert said[0].startswith("Take the test at http://127.0.0.1:")
+
+
+def test_without_publishing_it_never_begins_a_test(cli, config, redis_server):
+    refused = cli("serve", config, "--store", redis_server.url, "--port", 0, "--no-publish")
+    assert refused.returncode == 1 and "restore it from a backup" in refused.stderr
+    assert redis_server.client.dbsize() == 0
