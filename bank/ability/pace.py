@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tempocat.bank.models import SKIP
-from tempocat.bank.models.credits import best_category, turned
+from tempocat.bank.models.credits import best_category
 from tempocat.bank.models.lognormal import (
     PACE,
     ability_message,
@@ -46,6 +46,7 @@ def is_judged(item: Record, seconds: float) -> bool:
 def follow(pace: Record, item: Record, answer: int, seconds: float, mean: float, sd: float) -> bool:
     """Take in a person's next answer, and say whether it is a rapid guess. `mean` and `sd` are their prior's.
 
+    A reversed item's `answer` must be turned round already, as in a `RESPONSE` row.
     A skip can be rapid too. Otherwise its time says nothing.
     """
     if not is_judged(item, seconds):
@@ -59,7 +60,7 @@ def follow(pace: Record, item: Record, answer: int, seconds: float, mean: float,
     if pace.guessing > 0.5:
         return True
     if answer != SKIP:
-        add_time(pace, times, turned(item, answer) == best_category(item), seconds)
+        add_time(pace, times, answer == best_category(item), seconds)
     return False
 
 
@@ -101,8 +102,13 @@ def efforts(patterns: "ResponsePatterns", rapid: Flags) -> Floats:
 
 
 def is_right(items: Records, item: NDArray[np.integer], answers: NDArray[np.integer]) -> Flags:
-    """For each response, whether its answer to that row of `items` earns full credit."""
+    """For each response, whether its answer, as given, to that row of `items` earns full credit."""
     return np.asarray(answers == np.where(items["reversed"], 0, items["categories"] - 1)[item])
+
+
+def right_rows(items: Records, rows: Records) -> Flags:
+    """`is_right` for `RESPONSE` rows, whose answers are turned round already."""
+    return np.asarray(rows["answer"] == items["categories"][rows["item"]] - 1)
 
 
 def guessed(rapid: Flags, right: Flags, owners: Ints) -> Flags:

@@ -41,7 +41,7 @@ GRID = np.dtype(
 RESPONSE = np.dtype(
     [
         ("item", np.int64),  # a row of the `PARAMETERS` array
-        ("answer", np.int64),
+        ("answer", np.int64),  # or `SKIP`; that of a reversed item is turned round
         ("seconds", np.float64),  # on the standard clock, without extra time
         ("category", np.int64),
         ("residual", np.float64),

@@ -11,7 +11,7 @@ from math import exp, isnan, sqrt
 import numpy as np
 from scipy.special import xlogy
 
-from tempocat.bank.ability.pace import efforts, follow_all, guessed, is_right, too_many_guesses
+from tempocat.bank.ability.pace import efforts, follow_all, guessed, right_rows, too_many_guesses
 from tempocat.bank.ability.patterns import ResponsePatterns
 from tempocat.bank.calibration.times.fitting import TimeSample
 from tempocat.bank.calibration.times.rapid_guesses import screen, with_times
@@ -56,7 +56,7 @@ def signs_of(patterns: ResponsePatterns, scored: Flags, abilities: Floats, mean:
     patterns = _with_missing_times(patterns)
     rapid = follow_all(*patterns, np.full((count, 2), (mean, sd), np.float64)).rapid
     rows, times = patterns.rows, patterns.items["times"]
-    guesses = guessed(rapid, is_right(patterns.items, rows["item"], rows["answer"]), owners)
+    guesses = guessed(rapid, right_rows(patterns.items, rows), owners)
     sample = TimeSample.of(patterns, (times["time_spread"] > 0)[rows["item"]] & ~guesses)
     slowness, speeds, fast_right, fast_z = _time_signs(sample, times, abilities)
     fits = np.empty(count)

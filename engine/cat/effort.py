@@ -50,7 +50,7 @@ def lacks_effort(session: Record, items: Records, responses: Records) -> bool:
             session.pace, item, response.answer, response.seconds, session.prior_mean, session.prior_sd
         ):
             rapid += 1
-            right += turned(item, response.answer) == best_category(item)
+            right += response.answer == best_category(item)
     return bool(too_many_guesses(rapid, len(responses)) and are_guesses(rapid, right))
 
 
@@ -73,7 +73,7 @@ def _mark_rapid(sessions: Records, steps: Records, items: Records, paces: Record
             item = items[step.revision]
             seconds = nan if step.answer == UNANSWERED else step.seconds
             if step.role == SCORED and is_judged(item, seconds):
-                rapid[position] = follow(pace, item, step.answer, seconds, mean, sd)
+                rapid[position] = follow(pace, item, turned(item, step.answer), seconds, mean, sd)
                 lender = step.revision
             elif seconds > 0.0 and has_times(item.times):
                 rapid[position] = guess_chance(pace, item.times, seconds, mean, sd, False) > 0.5

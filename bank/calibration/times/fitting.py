@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import erfcx
 
-from tempocat.bank.ability.pace import is_right
+from tempocat.bank.ability.pace import right_rows
 from tempocat.bank.ability.patterns import ResponsePatterns
 from tempocat.bank.models import SKIP
 from tempocat.bank.models.lognormal import TIMES
@@ -57,7 +57,7 @@ class TimeSample(NamedTuple):
         limits = items["time_limit"][rows["item"]]
         timeout = rows["seconds"] >= limits
         kept = kept & (rows["seconds"] > 0) & (timeout | (rows["answer"] != SKIP))
-        right = is_right(items, rows["item"], rows["answer"]) & ~timeout
+        right = right_rows(items, rows) & ~timeout
         log_seconds = np.log(np.minimum(rows["seconds"], limits)[kept])
         return cls(patterns.owners[kept], rows["item"][kept], right[kept], log_seconds, timeout[kept])
 

@@ -1,6 +1,7 @@
 """Declined questions, reversed items and follow-ups, under the shipped questionnaire config."""
 
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -114,3 +115,20 @@ def test_simulated_respondents_answer_reversed_items_the_other_way_round(tmp_pat
     plain = tomllib.loads(CONFIG.read_text()) | {"bank": str(tmp_path / "plain.csv")}
     first, second = (simulate(config, examinees=200) for config in (CONFIG, plain))
     assert first.examinees.equals(second.examinees)
+
+
+@pytest.mark.parametrize("stakes", ["high", "low"])
+def test_reversing_items_and_their_answers_changes_no_timed_score(stakes):
+    times = {"time_intensity": 1.5, "time_spread": 0.4, "time_loading": -0.3, "wrong_intensity": 0.7}
+    plain = [replace(item, reversed=False, times=times) for item in EXAM.items[:6]]
+    worded = [replace(item, reversed=True) for item in plain]
+    config = changed("time", stakes=stakes).config
+    scores = []
+    for items, option in ((plain, 4), (worded, 0)):
+        with SessionManager.open(Exam(config, items), "memory") as manager:
+            step = manager.start("ada")
+            while step.item:
+                step = manager.respond(step.session, step.item.id, option, 5.0)
+        in_file = score(Exam(config, items), np.full((1, 6), option), seconds=np.full((1, 6), 5.0), lowest=0)
+        scores.append((step.ability, in_file["ability"][0]))
+    assert scores[0] == scores[1]
