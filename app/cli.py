@@ -10,6 +10,7 @@ import typer
 from tempocat.commands.bank import bank
 from tempocat.commands.calibrate import calibrate
 from tempocat.commands.check import check
+from tempocat.commands.compile import compile
 from tempocat.commands.demo import demo
 from tempocat.commands.dif import dif
 from tempocat.commands.help import Command, CommandGroup
@@ -31,7 +32,7 @@ _RUN = "Run a test"
 _JOBS: dict[str, list[Callable[..., None]]] = {
     "Try it": [demo],
     "Prepare a test": [calibrate, check, simulate, pilot],
-    _RUN: [serve],
+    _RUN: [serve, compile],
     "Get and check results": [export, report, rescore, reopen, audit, replay],
     "Analyse a file of responses": [score, review, dif, monitor, irap, pi],
 }
