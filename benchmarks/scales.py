@@ -77,7 +77,7 @@ def _bfi() -> Iterator[list[str]]:
     found = tempocat.calibrate(responses, bank=SHARED / "data/bfi/items.csv", model="grm", lowest=1)
     names = found.correlations["scale"].to_list()
     correlations = table(found.correlations.drop("scale").to_numpy(), names)
-    for target in (0.5, 0.6, 0.7):
+    for target in (0.5, 0.6):
         lengths, reached = [], []
         for assumed in (0.0, correlations):
             test = exam(found.items, scales={"correlations": assumed}, stop={"standard_error": target, "max_items": 25})

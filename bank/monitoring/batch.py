@@ -55,16 +55,19 @@ def monitor(
         raise DataError(f"false_alarm_rate is {false_alarm_rate}; it must lie between 0 and 1, such as 0.01")
     bank_format, options = split_formats(formats)
     batch, items = read_answers(responses, read_bank(bank, **bank_format), options)
-    scores = _posteriors(batch, items, prior_mean, prior_sd)
+    # Each scale of a person is monitored as a session of its own.
+    names, scales = np.unique([item.scale for item in items], return_inverse=True)
+    owners = batch.person.astype(np.int64) * len(names) + scales[batch.item]
+    scores = _posteriors(batch, items, owners, len(batch.persons) * len(names), prior_mean, prior_sd)
     table = parameters(items)
     rows = np.empty(len(batch), ANSWER)
     rows["item"] = rows["revision"] = batch.item
     rows["answer"], rows["seconds"] = on_standard_clock(batch, table["time_limit"])
     order = np.flatnonzero(np.array([item.status is Status.PRODUCTION for item in items])[batch.item])
-    order = order[batch.person[order].argsort(kind="stable")]
-    order = order[~_rapid_guesses(table, rows[order], batch.person[order].astype(np.int64), prior_mean, prior_sd)]
-    sessions = _sessions(scores, np.bincount(batch.person[order], minlength=len(scores)), prior_mean, prior_sd)
-    detectors = DriftDetectors()
+    order = order[owners[order].argsort(kind="stable")]
+    order = order[~_rapid_guesses(table, rows[order], owners[order], prior_mean, prior_sd)]
+    sessions = _sessions(scores, np.bincount(owners[order], minlength=len(scores)), prior_mean, prior_sd)
+    detectors = DriftDetectors(len(names))
     raised = detectors.update(
         sessions, rows[order], table, items, (float(prior_mean), float(prior_sd)), false_alarm_rate
     )
@@ -79,15 +82,14 @@ def _rapid_guesses(items: Records, rows: Records, owners: Ints, mean: float, sd:
     return guessed(rapid, is_right(items, rows["item"], rows["answer"]), owners)
 
 
-def _posteriors(batch: Responses, items: Sequence[Item], mean: float, sd: float) -> Floats:
-    """Each person's posterior mean and SD."""
+def _posteriors(batch: Responses, items: Sequence[Item], owners: Ints, count: int, mean: float, sd: float) -> Floats:
+    """The posterior mean and SD of each of `count` sessions. `owners` has the session of each response."""
     scored = np.array([is_scored(item) for item in items])
-    count = len(batch.persons)
     if not scored.any():
         raise DataError("none of the responses is to a production item, so there is nothing to watch")
     if error := metric_error(list(filter(is_scored, items)), mean, sd, PRIOR_OPTIONS):
         raise DataError(error)
-    owners = np.where(scored[batch.item], batch.person, -1)
+    owners = np.where(scored[batch.item], owners, -1)
     patterns = ResponsePatterns.of(batch, items, owners, np.zeros(count, np.bool_))
     return patterns.estimates(np.full((count, 2), (mean, sd), np.float64))
 

@@ -24,10 +24,10 @@ pretest.per_session = 1
 """
 
 
-def write(folder, square=SQUARE, rules=RULES, items=(*ITEMS, *blanked(NEW))):
-    write_table(bank_table(list(items)), folder / "items.csv")
+def write(folder, square=SQUARE):
+    write_table(bank_table([*ITEMS, *blanked(NEW)]), folder / "items.csv")
     (folder / "correlations.csv").write_text(square)
-    (folder / "exam.toml").write_text(rules)
+    (folder / "exam.toml").write_text(RULES)
     return folder / "exam.toml"
 
 
@@ -191,3 +191,14 @@ def test_a_running_test_keeps_its_scales_and_can_switch_them_off_only_at_the_sta
         manager.add([Item("x", 1.0, 0.0, attributes={"scale": "art"})])
     with opened(ITEMS, scales={"enabled": False}) as manager:
         assert sit(manager, "ann", [0, 0, 0], by_id(ITEMS), np.random.default_rng(0)).scales == {}
+
+
+def test_monitoring_a_file_does_not_take_a_rise_on_one_scale_for_drift():
+    items, generator = on_scales(bank(30, limit=None)), np.random.default_rng(0)
+    abilities = generator.normal(size=(3000, 3))
+    abilities[1000:, 0] += np.linspace(0, 1, 2000)
+    slopes, difficulties = np.array([(item.discrimination, item.difficulty) for item in items]).T
+    logits = slopes * (np.tile(abilities, 10) - difficulties)
+    logits[1500:, 4] += 2.0
+    right = (generator.logistic(size=logits.shape) < logits).astype(float)
+    assert [alarm.item for alarm in tempocat.monitor(items, right).alarms] == ["i4"]
