@@ -70,7 +70,7 @@ def decide(
             scales = tuple(zip(rows["ability"].tolist(), rows["standard_error"].tolist(), strict=True))
         ability, error = arrays.ability[0], arrays.standard_error[0]
         outcome = ItemServed(revision, side, bank.number, ability, error, columns, plan.fallback, scales)
-    if workspace.scales is None:  # that of several scales holds the session's priors
+    if not history.opening.scale_priors:  # they stay in the workspace
         cache.spare.append(arrays)
     return outcome
 
@@ -117,7 +117,7 @@ def _loaded(history: History, policy: Policy, tables: Tables, cache: _Cache) -> 
     session = arrays.sessions[0]
     session["seed"] = derive(config.seed, SESSION_SEED, session_key(history.id))
     set_conditions(session, workspace, opening)
-    if workspace.scales is None:
+    if not opening.scale_priors:
         if len(cache.first_rows) >= _ROWS_KEPT:
             cache.first_rows.clear()
         cache.first_rows[history.id] = opening, bytes(arrays.row)
