@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from tempocat.bank.ability.metric import PRIOR_OPTIONS, metric_error
-from tempocat.bank.ability.pace import follow_all, guessed, is_right
+from tempocat.bank.ability.pace import follow_all, guessed, right_rows
 from tempocat.bank.ability.patterns import ResponsePatterns, is_scored
 from tempocat.bank.ability.posterior import HERMITE_WEIGHTS
 from tempocat.bank.answers import on_standard_clock, read_answers
@@ -78,8 +78,11 @@ def monitor(
 def _rapid_guesses(items: Records, rows: Records, owners: Ints, mean: float, sd: float) -> Flags:
     """Among `ANSWER` rows, which are sorted by their `owners`."""
     starts = np.concatenate([[0], np.bincount(owners).cumsum()])
+    rows = rows.copy()
+    flipped = items["reversed"][rows["item"]] & (rows["answer"] != SKIP)
+    rows["answer"][flipped] = items["categories"][rows["item"][flipped]] - 1 - rows["answer"][flipped]
     rapid = follow_all(items, rows, starts, np.full((len(starts) - 1, 2), (mean, sd), np.float64)).rapid
-    return guessed(rapid, is_right(items, rows["item"], rows["answer"]), owners)
+    return guessed(rapid, right_rows(items, rows), owners)
 
 
 def _posteriors(batch: Responses, items: Sequence[Item], owners: Ints, count: int, mean: float, sd: float) -> Floats:
