@@ -41,11 +41,13 @@ def test_groups_change_neither_items_nor_score():
 
 
 def test_a_pretest_item_with_large_dif_waits_for_a_person(tmp_path):
-    store = tmp_path / "test.sqlite"
-    for people in range(100), range(100, 600):  # the counts must survive a checkpoint
-        with opened(KNOWN + blanked(NEW), store, seed=1, **SETTINGS) as manager:
-            sit_two_groups(manager, people)
-    with opened(KNOWN + blanked(NEW), store, seed=1, **SETTINGS) as manager:
+    with opened(KNOWN + blanked(NEW), seed=1, **SETTINGS) as manager:
+        sit_two_groups(manager, range(100))
+        manager.store_access().maintenance.save()
+        saved = parse_checkpoint(manager.shared_values().get(CHECKPOINT)).statistics(manager.version_history).fairness
+        assert saved.labels in (["language = home", "language = other"], ["language = other", "language = home"])
+        assert saved.counts["unfair"].sum(axis=(1, 2)).tolist() == [50, 50]
+        sit_two_groups(manager, range(100, 600))
         sound, unfair = manager.items("sound", "unfair")
         assert (sound.status, unfair.status) == ("production", "calibrated")
         assert "large DIF" in unfair.note
