@@ -9,8 +9,10 @@ from math import nan
 import numpy as np
 
 from tempocat.bank.ability.estimators import EAP, Estimator
-from tempocat.compiled import Flags, Floats, Ints, Records
+from tempocat.compiled import Flags, Floats, Ints, Record, Records, kernel
 from tempocat.engine.cat.reporting import reported
+from tempocat.engine.cat.time_bound import exceeds_bound
+from tempocat.engine.cat.validity import VALID, judge
 from tempocat.engine.config.schema import Score
 
 SUBSCORE = np.dtype(
@@ -23,6 +25,13 @@ Estimate = Callable[[bool, int, tuple[float, float]], Floats]
 def subscore_column(name: str, figure: str) -> str:
     """The heading of one `SUBSCORE` field in a table of results."""
     return f"subscore_{name}_{figure}"
+
+
+@kernel
+def times_stand(session: Record, items: Records, responses: Records) -> bool:
+    """Whether a session's total rests on its SRT times in full, in a test where time counts."""
+    valid = judge(items, responses, session.ability, session.accuracy_ability) == VALID
+    return bool(valid and not exceeds_bound(session, items, responses))
 
 
 def subscore_rows(estimate: Estimate, items: Ints, has_score: Flags, on_time: Flags, scale: Score) -> Records:

@@ -103,11 +103,11 @@ def _choices(source: ResponseSource, options: ResponseFormat, batch: Responses) 
     rows = zip(table.text(person), table.text(item), attempts.tolist(), table.text(chosen), strict=True)
     picked = {(id_key(who), id_key(what), attempt): choice for who, what, attempt, choice in rows if who and what}
     persons, items = list(map(id_key, batch.persons)), list(map(id_key, batch.items))
-    attempts = np.ones(len(batch)) if batch.attempt is None else batch.attempt
+    own_attempts = [1] * len(batch) if batch.attempt is None else batch.attempt.tolist()
     places: dict[str, int] = {}
     choices = (
         picked.get((persons[who], items[what], attempt))
-        for who, what, attempt in zip(batch.person.tolist(), batch.item.tolist(), attempts.tolist(), strict=True)
+        for who, what, attempt in zip(batch.person.tolist(), batch.item.tolist(), own_attempts, strict=True)
     )
     codes = [places.setdefault(choice, len(places)) if choice else NO_CHOICE for choice in choices]
     return np.array(codes, np.int64), list(places)

@@ -7,10 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+import numpy as np
 import polars as pl
 
 from tempocat.bank.files import ResponseFormat, ResponseSource
 from tempocat.bank.progress import Progress
+from tempocat.bank.responses import Responses
 from tempocat.engine.config.schema import ConfigSource, Exam, read_exam
 from tempocat.engine.config.subscores import subscore_errors
 from tempocat.engine.live.manager import SessionManager
@@ -126,6 +128,8 @@ def _grouped(cohort: Cohort, table: ResponseSource | None, names: Sequence[str],
     """With the named groups, from the table if there is one and otherwise from those that sessions started with."""
     if not names:
         return cohort
+    if isinstance(table, Responses | np.ndarray | list):
+        raise DataError("a matrix of responses has no groups: give a table of them as `persons`")
     if table is not None:
         return with_groups(cohort, table, names, options)
     if absent := [name for name in names if not column_named(cohort.groups, name)]:

@@ -10,8 +10,7 @@ from tempocat.bank.ability.pace import follow_all
 from tempocat.bank.ability.patterns import ResponsePatterns
 from tempocat.bank.items import Item
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
-from tempocat.engine.cat.subscores import SUBSCORE, subscore_column, subscore_rows
-from tempocat.engine.cat.time_bound import exceeds_bound
+from tempocat.engine.cat.subscores import SUBSCORE, subscore_column, subscore_rows, times_stand
 from tempocat.engine.cat.validity import VALID
 from tempocat.engine.config.schema import Config
 from tempocat.engine.config.subscores import subscore_names, subscore_of
@@ -24,7 +23,7 @@ def subscore_table(
     attribute = config.score.subscores or ""
     priors = np.column_stack([sessions["prior_mean"], sessions["prior_sd"]])
     on_time = (sessions["validity"] == VALID) & time_counts
-    _clear_bounded(sessions, *patterns, on_time)
+    _keep_standing_times(sessions, *patterns, on_time)
     if config.time.stakes == "low":
         patterns = patterns.only(~follow_all(*patterns, priors)[0])
     labels = np.array([subscore_of(item, attribute) for item in items])
@@ -45,7 +44,7 @@ def _estimates(
 
 
 @kernel
-def _clear_bounded(sessions: Records, items: Records, rows: Records, starts: Ints, on_time: Flags) -> None:
+def _keep_standing_times(sessions: Records, items: Records, rows: Records, starts: Ints, on_time: Flags) -> None:
     for number in range(len(sessions)):
-        if on_time[number] and exceeds_bound(sessions[number], items, rows[starts[number] : starts[number + 1]]):
+        if on_time[number] and not times_stand(sessions[number], items, rows[starts[number] : starts[number + 1]]):
             on_time[number] = False

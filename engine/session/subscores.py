@@ -8,8 +8,7 @@ import numpy as np
 from tempocat.bank.ability.estimators import estimate
 from tempocat.bank.ability.posterior import LEFT_OUT
 from tempocat.compiled import Floats, Record, Records
-from tempocat.engine.cat.subscores import subscore_rows
-from tempocat.engine.cat.time_bound import exceeds_bound
+from tempocat.engine.cat.subscores import subscore_rows, times_stand
 from tempocat.engine.cat.validity import VALID
 from tempocat.engine.config.subscores import subscore_of
 from tempocat.engine.session.corrections import replayed
@@ -26,7 +25,7 @@ def subscores_of(history: History, version_history: VersionHistory) -> dict[str,
     session, workspace = replayed(history, history.outcome, version_history)
     responses = workspace.responses[: session["scored"]]
     time_counts = version_history.time_counts[history.version] and history.outcome.validity == VALID
-    on_time = np.array([time_counts and not exceeds_bound(session, pool.tables.items, responses)])
+    on_time = np.array([time_counts and times_stand(session, pool.tables.items, responses)])
     has_score = np.array([not isnan(history.outcome.estimate)])
     responses = responses[responses["category"] != LEFT_OUT]
     names = [subscore_of(pool.revisions[revision], scale.subscores) for revision in responses["item"].tolist()]

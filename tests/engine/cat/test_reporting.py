@@ -74,8 +74,10 @@ def test_time_counts_once_the_log_bears_it_out_and_replay_agrees(tmp_path):
     with opened(ASSUMED, **SHORT) as manager:
         results, _ = gaming.study(manager, ASSUMED, 220)
         Operations(manager).export_responses(tmp_path / "log.csv")
-    counted = [uses_time(result) for result in results if result.validity == "valid"]
-    assert counted == sorted(counted) and not any(counted[:45]) and counted[-1]
+    valid = [result for result in results if result.validity == "valid"]
+    before, after = ([uses_time(result) for result in valid if result.version == version] for version in (0, 1))
+    assert len(before) >= 45 and not any(before)
+    assert len(after) > 100 and after.count(False) <= 0.01 * len(after)  # one who is merely slow is scored on accuracy
     scores = replay(exam(ASSUMED, **SHORT), tmp_path / "log.csv").scores
     assert sorted(scores["score"]) == sorted(result.score for result in results)
 
