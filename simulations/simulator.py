@@ -34,7 +34,7 @@ from tempocat.engine.session.events import Groups
 from tempocat.engine.statistics.rounds import LogStretch, run_round
 from tempocat.engine.statistics.totals import Statistics
 from tempocat.engine.versions.history import Version, VersionHistory
-from tempocat.simulations.examinees import answer
+from tempocat.simulations.examinees import MODEL, answer
 
 STEERED_BATCH = 8
 """Examinees between two maintenance rounds, when others' responses affect selection: about as many as live."""
@@ -57,6 +57,14 @@ class _OpenSession(NamedTuple):
     scales: bytes
 
 
+def _needs_times(exam: Exam, truth: Sequence[Item]) -> bool:
+    """Whether learning log-normal times could change the tests of examinees who follow the model."""
+    config = exam.config
+    if config.stop.max_seconds or config.time.stakes == "low" or config.selection.rule == "information_per_second":
+        return True
+    return any(item.times or item.scored_on_time for item in (*exam.items, *truth))
+
+
 class Simulator:
     """Runs examinees through an exam. `truth` gives each of its items' true parameters, in the same order.
 
@@ -76,6 +84,7 @@ class Simulator:
         first = Version("The bank as given.", exam.items, config=exam.config, time_declared=declares_time(exam.items))
         self.version_history = VersionHistory(first)
         self.statistics = Statistics(self.version_history, watching)
+        self.statistics.learns_times = _needs_times(exam, truth)
         self._config = exam.config
         self.version = 0
         """The bank version that the latest batch was tested on."""
@@ -93,6 +102,7 @@ class Simulator:
 
     def run(self, examinees: Records) -> Iterator[SessionBatch]:
         """Test `EXAMINEE` rows in order, and yield their sessions a batch at a time."""
+        self.statistics.learns_times |= bool((examinees["behaviour"] != MODEL).any())
         done = 0
         while done < len(examinees):
             self.version = self._selection_state.versions - 1

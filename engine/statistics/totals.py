@@ -57,6 +57,8 @@ class Statistics:
         self._version_history, self._pool = version_history, version_history.pool
         self.drift_monitor = DriftMonitor(version_history)
         self._monitoring = monitoring
+        self.learns_times = True
+        """Whether a review gives items log-normal times. A simulation in which they would do nothing saves the work."""
         scales = max(len(self._pool.scales), 1)
         self.pretests = Pretests(scales)
         self._features = FeaturePriors(self._pool)
@@ -120,8 +122,10 @@ class Statistics:
             if self._is_cold_start:
                 return first_calibration(log, self._version_history, self._scored, self._config)
             time_counts = self._version_history.time_counts[self.versions - 1]
-            reweighted = time_weight_version(log, self._pool, self._config, time_counts)
-            if version := with_learnt_times(reweighted, log, self._pool, self._config):
+            version = time_weight_version(log, self._pool, self._config, time_counts)
+            if self.learns_times:
+                version = with_learnt_times(version, log, self._pool, self._config)
+            if version:
                 counting = " Each scale of a session counts as a session here." * bool(self._pool.scales)
                 return replace(version, reason=version.reason + counting)
         if version := self.growth.proposal():
