@@ -1,21 +1,25 @@
 """What online calibration costs and delivers in a live stream, and how often its verdicts are right."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks import peer
 from benchmarks.measure import FULL, print_table
+from benchmarks.pretest_streams import BEHIND, COLUMNS, follow, in_families, partial_credit
 from tempocat import Item
 from tempocat.bank.calibration.online.published import needs_review
-from tempocat.bank.calibration.online.state import spread
 from tempocat.bank.models import parameters
 from tempocat.engine.config.schema import Config, Exam, Pretest
 from tempocat.simulations.examinees import examinees
 from tempocat.simulations.simulator import Simulator
 
-KNOWN, FOLLOWED = 500, 3000
-_BEHIND = 1500  # items that keep the stream full until the last followed one has ended
+KNOWN = 500
+FOLLOWED = 1500
+FOLLOWED_IN_FAMILIES = 700
+FOLLOWED_WITH_STEPS = 200
 _FLAT = (0.01, 0.01)
 
 
@@ -44,14 +48,9 @@ CASES = (
 
 
 def main() -> None:
-    print_table(
-        "SRT, 30 scored items, 5 of 50 pretest items each, cap 800",
-        [
-            *("Routing", "Seed", "Mean responses", "95th percentile", "Rejected", "Left for review"),
-            *("Log criterion, by real error", "Slope error", "Coverage of a", "Coverage of b"),
-        ],
-        (stream(routing, seed) for routing in ("nearest", "gain", "random") for seed in range(1, 4 if FULL else 2)),
-    )
+    for seed in range(1, 4 if FULL else 2):
+        title = f"30 scored items, 5 of 50 pretest items each, cap 800, seed {seed}"
+        print_table(title, ["Items", "Routing", *COLUMNS], streams(seed))
     print_table(
         "Verdicts under the default settings: 30 scored items from a bank of 500",
         [
@@ -92,32 +91,34 @@ def verdicts(case: Case, count: int) -> list[object]:
     return [*row, f"{errors.mean():+.1%}", thirds, f"{(found['difficulty'] - true['difficulty']).mean():+.3f}"]
 
 
-def stream(routing: str, seed: int, promote: str = "auto") -> list[object]:
+def right_or_wrong(routing: str, seed: int, timed: bool) -> list[object]:
+    known, new = peer.bank(KNOWN, 100 + seed), peer.bank(FOLLOWED + BEHIND, 200 + seed, prefix="new")
+    if not timed:
+        known, new = ([replace(item.on_accuracy_alone(), time_limit=None) for item in items] for items in (known, new))
+    return ["SRT" if timed else "2PL", f"`{routing}`", *follow(known, new, seed, routing=routing)]
+
+
+def with_steps(model: str, routing: str, seed: int) -> list[object]:
     generator = np.random.default_rng(seed)
-    known, new = peer.bank(KNOWN, 100 + seed), peer.bank(FOLLOWED + _BEHIND, 200 + seed, prefix="new")
-    bank = known + [Item(item.id, time_limit=item.time_limit) for item in new]
-    pretest = Pretest.model_validate({"routing": routing, "promote": promote})
-    simulator = Simulator(Exam(Config(name="stream", seed=seed, pretest=pretest), bank), known + new)
-    followed, tested = slice(KNOWN, KNOWN + FOLLOWED), 0
-    while (simulator.statistics.tallies["left"][followed] < 0).any():
-        batches = simulator.run(examinees(generator.normal(size=2000), generator, tested))
-        tested += sum(len(batch.sessions) for batch in batches)
-    items, responses = (
-        simulator.version_history.items()[followed],
-        simulator.statistics.tallies["pretest_responses"][followed],
-    )
-    a, b, a_error, b_error = np.array(
-        [(item.discrimination, item.difficulty, item.discrimination_se, item.difficulty_se) for item in items]
-    ).T
-    true_a, true_b = np.array([(item.discrimination, item.difficulty) for item in new[:FOLLOWED]]).T
-    criterion = (a / true_a - 1) ** 2 + spread(pretest.nu) * true_a**2 * (b - true_b) ** 2
-    return [
-        *(f"`{routing}`", seed, f"{responses.mean():.0f}", f"{np.percentile(responses, 95):.0f}"),
-        f"{np.mean([item.status == 'rejected' for item in items]):.1%}",
-        f"{np.mean([needs_review(item) for item in items]):.1%}",
-        *(f"{np.log(criterion).mean():.2f}", f"{np.mean(a / true_a - 1):+.1%}"),
-        *(f"{np.mean(abs(a - true_a) < 1.96 * a_error):.1%}", f"{np.mean(abs(b - true_b) < 1.96 * b_error):.1%}"),
-    ]
+    known = partial_credit(300, model, generator, "known")
+    new = partial_credit(FOLLOWED_WITH_STEPS + BEHIND, model, generator, "new")
+    return [model.upper(), f"`{routing}`", *follow(known, new, seed, routing=routing)]
+
+
+def with_families(routing: str, seed: int) -> list[object]:
+    items = in_families(KNOWN + FOLLOWED_IN_FAMILIES + BEHIND, 50, 0.1, np.random.default_rng(seed))
+    found = follow(items[:KNOWN], items[KNOWN:], seed, routing=routing, features=["family"])
+    return ["SRT in families", f"`{routing}`", *found]
+
+
+def streams(seed: int) -> Iterator[list[object]]:
+    for routing in ("nearest", "gain", "random"):
+        yield right_or_wrong(routing, seed, timed=True)
+    yield right_or_wrong("nearest", seed, timed=False)
+    yield with_families("nearest", seed)
+    for model in ("grm", "gpcm"):
+        for routing in ("nearest", "random"):
+            yield with_steps(model, routing, seed)
 
 
 if __name__ == "__main__":

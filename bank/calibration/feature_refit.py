@@ -113,6 +113,8 @@ def _refit_scale(
     has_slopes = np.asarray(fit.solution.fit.design.own[free, SLOPE].any(axis=1))
     for _ in range(_PASSES):
         own.variance[~has_slopes, 0] = np.inf
+        # A log slope's precision grows with the square of the slope, so those that came out high weigh more.
+        own.mean[:, 0] -= 2 * covariance[:, 0, 0]
         known = CalibratedItems(
             np.append(free, anchors),
             Normals(np.vstack([own.mean, fixed.mean]), np.vstack([own.variance, fixed.variance])),
@@ -122,6 +124,11 @@ def _refit_scale(
         priors = feature_priors(table, known, starts, bank, 1.0)
         points, covariance, own = _combine(likelihoods, points, Normals(priors.mean[free], priors.variance[free]), bank)
 
+    # The fit's mean slope is unbiased, and sets the unit of the scale where anchors do not. Features must leave it.
+    if has_slopes.any() and (priors.mean[:, 0] != bank.mean[0]).any():
+        drift = np.log(np.exp(points[:, 0]).mean() / slopes.mean()) * len(free) / len(usual)
+        points[:, 0] -= drift
+        priors.mean[:, 0] -= drift
     revised = list(fit.items)
     rows = rows_of(fit.solution)
     informed = (priors.mean[free] != bank.mean).any(axis=1)

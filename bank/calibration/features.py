@@ -22,7 +22,7 @@ from tempocat.tables.names import column_named, id_key, value_named
 _FEWEST_ITEMS = 10
 _FURTHEST = 4.0  # SDs of a numeric feature, past which its line is not followed
 _LEAST_SD = np.array([0.05, 0.1])  # of log a, and of b in prior SDs: no family is taken to be more alike than this
-_ODDS_OF_DEFYING = 0.03  # that an item is unlike what its features say
+_ODDS_OF_DEFYING = 0.02  # that an item is unlike what its features say
 _AUTHOR_SD = np.array([0.4, 0.5])  # likewise: how far off starting values are taken to be, until that is learnt
 _AUTHOR_WORTH = 5.0  # items that this guess counts for
 

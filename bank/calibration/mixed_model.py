@@ -96,5 +96,9 @@ def fit_mixed_model(
     for term in range(count):
         mean += multipliers[term] * effects[term][levels[term]]
         mean_variance += multipliers[term] ** 2 * doubts[term][levels[term]]
+        # Past the range in which a line was fitted, what it adds is as likely wrong as right.
+        seen = multipliers[term][rows]
+        beyond = np.maximum(multipliers[term] - seen.max(), 0.0) + np.maximum(seen.min() - multipliers[term], 0.0)
+        mean_variance += (beyond * effects[term, 0]) ** 2
     # Too narrow a prior costs more than too wide a one, so the residual variance is taken one standard error high.
     return MixedFit(mean, mean_variance, residual_variance + error, int(np.count_nonzero(variances)) - 1)

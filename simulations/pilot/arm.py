@@ -40,7 +40,7 @@ class Arm:
         config = self.exam.config
         settings = self.scenario.bank
         items = [*self.exam.items, *generated(settings, config, self.exam.items, streams)]
-        truth = true_items(items, self.known_truth, self.scenario, config.prior, streams)
+        truth = true_items(items, self.known_truth, self.scenario, config, streams)
         return Exam(config, items if settings.use_time else on_accuracy(items)), truth
 
     def examinees(self, replication: int, scales: Sequence[str] = ()) -> Iterator[Records]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tempocat.bank.calibration.features import CalibratedItems, FeatureTable, feature_priors, given_values
 from tempocat.bank.calibration.online.item_prior import ItemPrior
 from tempocat.bank.items import MAX_DISCRIMINATION, Item, Status
 from tempocat.bank.models import allows_guessing, parameters
@@ -45,13 +46,13 @@ def on_accuracy(items: Sequence[Item]) -> list[Item]:
 
 
 def true_items(
-    items: Sequence[Item], known: Sequence[Item], scenario: Scenario, prior: PriorSettings, streams: Streams
+    items: Sequence[Item], known: Sequence[Item], scenario: Scenario, config: Config, streams: Streams
 ) -> list[Item]:
     """Each item's true parameters: those in `known`, or else the bank's with an error added, or else generated."""
     truth = scenario.truth
+    prior = config.prior
     given = _matched(items, known)
     blank = sum(item.discrimination is None for item in items)
-    new = iter(_parameters("new", blank, scenario.bank, prior, streams))
     miskeyed = iter(streams.shares("miskeyed", len(items)) < truth.miskeyed)
     errors = streams.generator("errors").standard_normal((len(items), 2))
     errors *= truth.discrimination_error, truth.difficulty_error
@@ -63,6 +64,10 @@ def true_items(
     expected = ItemPrior.of(parameters(items), production, prior.mean, prior.sd, trusts_time=True)
     times = [item.times for item in items if item.times]  # a new item takes as long as one of these, at random
     lenders = iter(streams.shares("times", len(items) * bool(times)))
+    drawn_values = _parameters("new", blank, scenario.bank, prior, streams)
+    if config.pretest.features:
+        drawn_values = _following_features(drawn_values, items, expected, scenario.bank, config, streams)
+    new = iter(drawn_values)
     true = []
     for item, (log_ratio, shift) in zip(_with_asymptotes(items, expected), errors.tolist(), strict=True):
         pretest = item.status is Status.PRETEST
@@ -79,6 +84,33 @@ def true_items(
             item = replace(item, times=times[int(next(lenders) * len(times))])
         true.append(_miskeyed(item) if pretest and next(miskeyed) else item)
     return true
+
+
+def _following_features(
+    drawn: list[tuple[float, float]],
+    items: Sequence[Item],
+    expected: ItemPrior,
+    bank: Bank,
+    config: Config,
+    streams: Streams,
+) -> list[tuple[float, float]]:
+    """The blank items' slopes and difficulties, drawn from what the production items say of their features.
+
+    Those `drawn` already stand where the features say nothing, or `bank` gives a distribution.
+    """
+    table = FeatureTable(config.pretest.features)
+    table.extend([item.attributes for item in items])
+    production = np.flatnonzero([item.status is Status.PRODUCTION for item in items])
+    no_starts = np.full((len(items), 2), np.nan)
+    known = CalibratedItems(
+        production, given_values([items[n] for n in production]), no_starts[production], np.zeros(2)
+    )
+    priors = feature_priors(table, known, no_starts, expected.normals, config.prior.sd)
+    blank = np.flatnonzero([item.discrimination is None for item in items])
+    values = streams.generator("features").normal(priors.mean[blank], np.sqrt(priors.variance[blank]))
+    values[:, 0] = np.exp(values[:, 0]).clip(max=MAX_DISCRIMINATION)
+    follows = (priors.mean[blank] != expected.normals.mean) & [not bank.discrimination, not bank.difficulty]
+    return [(a, b) for a, b in np.where(follows, values, np.reshape(drawn, (-1, 2))).tolist()]
 
 
 def _with_curve(item: Item, a: float, b: float, prior: PriorSettings) -> Item:

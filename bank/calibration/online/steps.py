@@ -1,15 +1,12 @@
-"""The precision of a partial-credit item's steps: where it matters, and which examinees would improve it most."""
-
-from math import exp
+"""Which examinees would most improve the estimates of a partial-credit item."""
 
 import numpy as np
 
 from tempocat.bank.calibration.online.state import DIFFICULTY, GAIN_NODES, LOG_SLOPE, OFFSETS, parameter_count
-from tempocat.bank.models.design import CONTRASTS, offset_scores
+from tempocat.bank.models.design import offset_scores
 from tempocat.compiled import Floats, Record, compiled
 
 _MARGIN = 2.5  # logits that the table of gains reaches past the outermost step
-_LOGISTIC_VARIANCE = 2.9  # of the normal curve nearest to a step's information, in logits
 
 
 @compiled
@@ -44,24 +41,3 @@ def tabulate_gains(estimate: Record, item: Record, spread: float, gains: Floats)
         gains[node] = fall / (1.0 + leverage)
     gains /= max(gains.max(), 1e-300)
     return float(reach)
-
-
-@compiled
-def served_step_error(estimate: Record, item: Record, spread: float, mean: float, sd: float) -> float:
-    """The criterion, with each step weighted by its information among examinees of this `mean` and `sd`."""
-    size = parameter_count(item)
-    a = item.discrimination
-    gradient = np.zeros(size)  # of a step, times a
-    gradient[DIFFICULTY] = a
-    total = weights = 1e-300
-    for step in range(item.categories - 1):
-        level = item.levels[step + 1]
-        gradient[LOG_SLOPE] = -a * level
-        for row in range(OFFSETS, size):
-            gradient[row] = CONTRASTS[row - OFFSETS, step]
-        weight = exp(-((item.difficulty + level - mean) ** 2) / (sd * sd + _LOGISTIC_VARIANCE / (a * a)) / 2)
-        weights += weight
-        for row in range(size):
-            for column in range(size):
-                total += weight * gradient[row] * estimate.covariance[row, column] * gradient[column]
-    return float(estimate.covariance[LOG_SLOPE, LOG_SLOPE] + spread * total / weights)

@@ -5,16 +5,15 @@ second is judged on the `trend` of its answers, because the estimate of log a ca
 look precise, and because a model with guessing cannot fall, so that a miskeyed item would look hard.
 """
 
-from math import exp, inf, sqrt
+from math import inf, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from tempocat.bank.calibration.online.estimation import update
-from tempocat.bank.calibration.online.state import criterion, slope_knowledge
-from tempocat.bank.calibration.online.steps import served_step_error
+from tempocat.bank.calibration.online.state import DIFFICULTY, LOG_SLOPE, OFFSETS, criterion, slope_knowledge
 from tempocat.bank.models import has_credits, is_right_or_wrong
-from tempocat.bank.models.design import logit_information, null_scores, offset_count, peak_logit
+from tempocat.bank.models.design import CONTRASTS, logit_information, null_scores, offset_count, peak_logit
 from tempocat.compiled import Record, Records, compiled, kernel
 
 RUNNING, CALIBRATED, MISKEYED, FLAT, UNDECIDED = range(5)
@@ -23,16 +22,17 @@ RUNNING, CALIBRATED, MISKEYED, FLAT, UNDECIDED = range(5)
 _FEWEST_TO_REJECT = 30
 _LOOK_EVERY = 10  # responses
 _SURE = 3.5  # standard errors; the slope is looked at many times on the way
+_IF_EXPECTED = 0.6  # fewer, for as long as an item's responses agree with the slope that its features give
 _FALLING = 2.0  # standard errors, to tell a miskeyed item from a flat one once it is rejected
 _LIKELY = 0.5  # standard errors, for the one look at the end, as is the next
 _NEARLY_SURE = 3.0
 _FLOOR = 0.4  # shares right: about what guessing gives, and what slips leave
 _CEILING = 0.85
 _FIXED_DESIGN = 26.0  # over the cutoff: the 400 responses that a field test without routing usually takes
-_ALLOWANCE = 1.2  # times the best design's responses: what routing takes when it finds examinees at the design points
+_ALLOWANCE = 1.3  # times the best design's responses: what routing takes when it finds examinees at the design points
 _DESIGN_LOGIT = 1.1  # of the design point 0.75
 _PER_STEP = 0.2  # how much longer a field test is for each further step of an item
-_ROUTED_SHARE = 0.75  # of a fixed design's responses, for partial credit: about what the allowance is for the 2PL
+_ROUTED_SHARE = 0.7  # of a fixed design's responses, for partial credit: a little over the best design's
 _TAIL = 1.28  # SDs: an item for the furthest tenth of examinees is judged where that tail begins
 _NODES = np.linspace(-2.0, 2.0, 9)  # in SDs of the examinees who will meet an item
 _WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
@@ -90,7 +90,8 @@ def _verdict(
 ) -> int:
     """`slope` is the model's, without a prior. Before a full fit it is −inf, so that no verdict is missed."""
     least, at_cap = rule.min_discrimination, estimate.count >= rule.max_responses
-    rises = found.slope - found.influence > _SURE * found.error
+    sure = _SURE - _IF_EXPECTED * slope_knowledge(estimate, rule.cutoff)
+    rises = found.slope - found.influence > sure * found.error
     finished = rises and reached <= rule.cutoff
     if finished and slope >= least:
         return CALIBRATED
@@ -121,7 +122,7 @@ def _is_clearly_under(least: float, item: Record, found: Trend, rule: StoppingRu
     return slope + _SURE * found.error < least
 
 
-@compiled
+@kernel
 def remaining_error(estimate: Record, item: Record, rule: StoppingRule, mean: float, sd: float) -> float:
     """Buyske's criterion, or the error for the examinees who will meet the item, if that is less.
 
@@ -133,9 +134,7 @@ def remaining_error(estimate: Record, item: Record, rule: StoppingRule, mean: fl
     floor = rule.cutoff * (responses / estimate.count)
     if ideal <= floor or 2 * estimate.count < responses:
         return ideal
-    if offset_count(item):
-        return min(ideal, max(floor, served_step_error(estimate, item, rule.spread, mean, sd)))
-    return min(ideal, max(floor, _served_error(estimate, rule.spread, mean, sd)))
+    return min(ideal, max(floor, _served_error(estimate, item, rule.spread, mean, sd)))
 
 
 @kernel
@@ -154,20 +153,34 @@ def _enough_responses(estimate: Record, item: Record, rule: StoppingRule) -> flo
 
 
 @kernel
-def _served_error(estimate: Record, spread: float, mean: float, sd: float) -> float:
+def _served_error(estimate: Record, item: Record, spread: float, mean: float, sd: float) -> float:
     """c times the variance of x = a(θ − b), averaged over those who will be served the item, by its information.
 
     Selection picks examinees with x ~ N(0, 1/c) from the population. From an endless one, this is Buyske's criterion.
+    Under partial credit it is the mean over the steps, each taken as an item of its own.
     """
-    a, b, covariance = exp(estimate.point[0]), estimate.point[1], estimate.covariance
+    a, b, covariance = item.discrimination, item.difficulty, estimate.covariance
+    steps = offset_count(item) + 1
     pull = spread * (a * sd) ** 2
-    centre = mean + sd * min(max((b - mean) / sd * pull / (1 + pull), -_TAIL), _TAIL)
     total = matched = 0.0
-    for node in range(len(_NODES)):
-        x = a * (centre + _NODES[node] * sd / sqrt(1 + pull) - b)
-        variance = x * x * covariance[0, 0] - 2 * x * a * covariance[0, 1] + a * a * covariance[1, 1]
-        total += _WEIGHTS[node] * logit_information(x, 0.0, 0.0) * variance
-        matched += _WEIGHTS[node] * logit_information(_NODES[node] / sqrt(spread), 0.0, 0.0)
+    for step in range(steps):
+        location = b + item.levels[step + 1] * (steps > 1)
+        centre = mean + sd * min(max((location - mean) / sd * pull / (1 + pull), -_TAIL), _TAIL)
+        # The variance of the step's logit is a quadratic in x.
+        linear = -2 * a * covariance[LOG_SLOPE, DIFFICULTY]
+        constant = a * a * covariance[DIFFICULTY, DIFFICULTY]
+        for offset in range(steps - 1):
+            contrast, row = CONTRASTS[offset, step], covariance[OFFSETS + offset]
+            linear -= 2 * contrast * row[LOG_SLOPE]
+            constant += 2 * a * contrast * row[DIFFICULTY]
+            for other in range(steps - 1):
+                constant += contrast * CONTRASTS[other, step] * row[OFFSETS + other]
+        for node in range(len(_NODES)):
+            ability = centre + _NODES[node] * sd / sqrt(1 + pull)
+            x = a * (ability - b)
+            variance = x * x * covariance[LOG_SLOPE, LOG_SLOPE] + x * linear + constant
+            total += _WEIGHTS[node] * logit_information(a * (ability - location), 0.0, 0.0) * variance
+            matched += _WEIGHTS[node] * logit_information(_NODES[node] / sqrt(spread), 0.0, 0.0)
     return spread * total / matched
 
 

@@ -32,13 +32,14 @@ def bank_table(items: Sequence[Item], extra: Mapping[str, Sequence[Any] | NDArra
         "time_assumed": pl.Series([1 if item.time_assumed else None for item in items], dtype=pl.Int8),
         "credits": _text(number_list(item.credits) for item in items),
         "steps": _text(number_list(item.steps) for item in items),
-        "categories": pl.Series([_open_categories(item) for item in items], dtype=pl.Int64),
         "reversed": pl.Series([1 if item.reversed else None for item in items], dtype=pl.Int8),
         "note": _text(item.note for item in items),
     }
     for name in TIME_COLUMNS if any(item.times for item in items) else ():
         values = pl.Series([item.times and getattr(item.times, name) for item in items], dtype=pl.Float64)
         rare[name] = values if name == "time_intensity" or (values != 0).any() else values.clear()
+    if any(counts := [_open_categories(item) for item in items]):  # otherwise an attribute may have this name
+        rare["categories"] = pl.Series(counts, dtype=pl.Int64)
     columns |= {name: values for name, values in rare.items() if values.count()}
     columns |= {name: pl.Series(values, strict=False) for name, values in (extra or {}).items()}
     for name in dict.fromkeys(name for item in items for name in item.attributes):
