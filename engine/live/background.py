@@ -38,7 +38,8 @@ class BackgroundThread:
     def __init__(self) -> None:
         self._workers: list[BackgroundWorker] = []
         self._lock = threading.Lock()
-        self._forget_thread()
+        self._thread: threading.Thread | None = None
+        self._woken = threading.Event()
         guard_forks(self, Layer.MANAGER, [self._lock], in_child=BackgroundThread._forget_thread)
 
     def add(self, worker: "BackgroundWorker") -> None:
@@ -64,7 +65,7 @@ class BackgroundThread:
         self._woken.set()
 
     def _forget_thread(self) -> None:
-        self._thread: threading.Thread | None = None
+        self._thread = None
         self._woken = threading.Event()
         self._workers = []
 

@@ -40,8 +40,8 @@ class Sessions:
         self._uptime = uptime
         self._solver_seconds = solver_seconds
         self.lock = threading.Lock()
-        self._cache: OrderedDict[str, History] = OrderedDict()
-        """Open sessions as this worker last wrote them. If another worker has gone on since, a commit fails."""
+        self._cache: OrderedDict[str, tuple[History, float]] = OrderedDict()
+        """Open sessions as this worker last wrote them, and when each is due. If one is stale, its commit fails."""
         self._restarts = 0
         """The publisher's count of them when the cache was last emptied."""
         self._announced = 0
@@ -70,14 +70,12 @@ class Sessions:
 
         After a `StoreError`, which is raised, any of them may have been stored.
         """
-        outcomes: dict[int, Step | Exception] = {}
+        outcomes: list[Step | Exception | None] = [None] * len(requests)
         waiting: Sequence[int] = range(len(requests))
         while waiting:
             self._try_answers(requests, waiting, outcomes)
-            if len(outcomes) == len(requests):
-                break
-            waiting = [number for number in waiting if number not in outcomes]
-        return [outcomes[number] for number in range(len(requests))]
+            waiting = () if all(outcomes) else [number for number in waiting if outcomes[number] is None]
+        return outcomes  # type: ignore[return-value]  # none is None any more
 
     def apply(self, session: str, decide: Callable[[History, Context], Transition | None]) -> History:
         """Commit the transition that `decide` makes of a stored session, if it makes one. Returns the session."""
@@ -111,10 +109,10 @@ class Sessions:
             for transition, commit, receipt in zip(decided, commits, receipts, strict=True):
                 history = transition.after.stored(commit.events) if receipt.applied else None
                 stored.append(history)
-                self._announced = max(self._announced, receipt.snapshots)
                 self._cache.pop(commit.session, None)
                 if history and commit.due is not None:
-                    self._cache[commit.session] = history
+                    self._cache[commit.session] = history, commit.due
+            self._announced = max(self._announced, receipts[-1].snapshots)
             while len(self._cache) > _SESSIONS_CACHED:
                 self._cache.popitem(last=False)
             self.commits += len(commits)
@@ -154,12 +152,14 @@ class Sessions:
                 self.load(session)
 
     def _try_answers(
-        self, requests: Sequence[AnswerRequest], waiting: Sequence[int], outcomes: dict[int, Step | Exception]
+        self, requests: Sequence[AnswerRequest], waiting: Sequence[int], outcomes: list[Step | Exception | None]
     ) -> None:
         """Fill in `outcomes`, except for an answer that loses a race or is its session's second in the batch."""
         context = self.context()
-        histories = {number: self._cached_if_awaited(requests[number], context) for number in waiting}
-        if None in histories.values():
+        histories: dict[int, History | None] = {}
+        for number in waiting:
+            histories[number] = self._cached_if_awaited(requests[number], context)
+        if loading := None in histories.values():
             self._load_missing(requests, histories, outcomes)
             context = self.context()  # loading may have brought a later snapshot
         decided: dict[int, Transition] = {}
@@ -170,7 +170,7 @@ class Sessions:
             request = requests[number]
             try:
                 arguments.check_choice_and_delay(request.choice, request.delay)
-                if awaits(history, request.item, context.version_history):
+                if not loading or awaits(history, request.item, context.version_history):
                     decided[number] = transitions.answer(history, context, request)
                     changed.add(history.id)
                 else:
@@ -187,7 +187,7 @@ class Sessions:
         self,
         requests: Sequence[AnswerRequest],
         histories: dict[int, History | None],
-        outcomes: dict[int, Step | Exception],
+        outcomes: list[Step | Exception | None],
     ) -> None:
         """Fill the gaps in `histories` with one read. A session that cannot be had gets its error in `outcomes`."""
         missing = {number: requests[number].session for number, history in histories.items() if history is None}
@@ -201,12 +201,12 @@ class Sessions:
 
     def _cached_if_awaited(self, request: AnswerRequest, context: Context) -> History | None:
         """The cached session, if the answer can be decided on it without a read."""
-        history = self._cached(request.session) if isinstance(request.session, str) else None
-        if history and awaits(history, request.item, context.version_history) and context.now < self._due(history):
-            return history
-        return None
+        if not isinstance(request.session, str) or (cached := self._cached(request.session)) is None:
+            return None
+        history, due = cached
+        return history if context.now < due and awaits(history, request.item, context.version_history) else None
 
-    def _cached(self, session: str) -> History | None:
+    def _cached(self, session: str) -> tuple[History, float] | None:
         if self._restarts != self._publisher.restarts:
             with self.lock:
                 self._cache.clear()
@@ -227,7 +227,8 @@ class Sessions:
 
     def _parse(self, session: str, events: bytes) -> History:
         """Also catches up with the snapshots and bank versions that the session names."""
-        history = parse_history(session, events, self._cached(session))
+        cached = self._cached(session)
+        history = parse_history(session, events, cached[0] if cached else None)
         last = history.closing or history.servings[-1]
         self._publisher.refresh(None if history.rescorings else last.snapshot + 1)
         return history

@@ -1,6 +1,6 @@
 """The life of a session, as pure functions: its events and an action go in, and the events to append come out.
 
-`LEGAL` lists every change of state. Each `Transition` is made by `_transition`, which checks it against that table, so
+`LEGAL` lists every change of state. Each `Transition` is checked against that table as it is made, so
 no other sequence of events can be stored. Nothing here reads a clock or a store: the caller passes in a `Context`,
 commits the transition, and starts again from the stored events if another writer came first.
 
@@ -170,10 +170,11 @@ def reopen(history: History, context: Context) -> Transition | None:
     """Let an expired session go on. None if it is open. Raises `ConflictError` if it closed in another way."""
     if state_of(history) is State.OPEN:
         return None
-    if (state_of(history), Action.REOPEN) not in LEGAL:
-        raise _refusal(history, Action.REOPEN)
+    destinations = _destinations(history, Action.REOPEN)
     events = (SessionReopened(context.now),)
-    return _transition(history, Action.REOPEN, events, history.extended(events), ChangeRecord(True, -1, -1, 0, None))
+    after = history.extended(events)
+    assert state_of(after) in destinations
+    return Transition(history, events, after, ChangeRecord(True, -1, -1, 0, None))
 
 
 def awaits(history: History, item: str, version_history: VersionHistory) -> bool:
@@ -206,18 +207,18 @@ def _advance(
     before: History, action: Action, context: Context, events: tuple[Event, ...], stop: int = RUNNING
 ) -> Transition:
     """Append `events`, and then the next item or the result. A `stop` other than `RUNNING` forces the result."""
-    if (state_of(before), action) not in LEGAL:
-        raise _refusal(before, action)
+    destinations = _destinations(before, action)
     bank, version_history, now, solver_seconds = context
     history = before.extended(events)
     outcome = decide(history, bank, version_history, stop, now, solver_seconds)
     history = history.extended((outcome,))
+    assert state_of(history) in destinations
     events += (outcome,)
     opened = action is Action.START
     answered = before.servings[-1].revision if action is Action.ANSWER else -1
     if isinstance(outcome, ItemServed):
         record = ChangeRecord(opened, answered, outcome.revision, outcome.side, None)
-        return _transition(before, action, events, history, record)
+        return Transition(before, events, history, record)
     # A session that was open when one of its items was corrected is rescored as it closes.
     versions = bank.snapshot.selection_state.versions
     if version_history.corrections and (
@@ -226,14 +227,15 @@ def _advance(
         history = history.extended((rescored,))
         events += (rescored,)
     record = ChangeRecord(opened, answered, -1, len(history.lapses), history.id)
-    return _transition(before, action, events, history, record)
+    return Transition(before, events, history, record)
 
 
-def _transition(
-    before: History, action: Action, events: tuple[Event, ...], after: History, record: ChangeRecord
-) -> Transition:
-    assert state_of(after) in LEGAL[state_of(before), action]
-    return Transition(before, events, after, record)
+def _destinations(history: History, action: Action) -> tuple[State, ...]:
+    """The states that an action may lead to. Raises `ConflictError` if the session's state does not allow it."""
+    destinations = LEGAL.get((state_of(history), action))
+    if destinations is None:
+        raise _refusal(history, action)
+    return destinations
 
 
 def _refusal(history: History, action: Action) -> ConflictError:

@@ -241,7 +241,8 @@ class RedisStore:
 
     def delete(self) -> None:
         """Remove all of the test. The head goes first, so that a worker which is still running is refused."""
-        self._router.run([(place.slot, ("DEL", *place[1:])) for place in (self._head, *self._shards)])
+        places: list[Head | Shard] = [self._head, *self._shards]
+        self._router.run([(place.slot, ("DEL", *place[1:])) for place in places])
 
     def now(self) -> float:
         seconds, microseconds = self._router.call(self._head.slot, "TIME", confirm=Confirm.NOTHING)

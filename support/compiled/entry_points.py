@@ -23,8 +23,9 @@ def entry_point(kernel: _Kernel, *arguments: Any) -> _Kernel:
     return cast(_Kernel, _found[key])
 
 
-def _type_key(value: Any) -> Hashable:
+def _type_key(value: Any) -> tuple[Any, ...]:
     """All that `numba.typeof` depends on, in a fraction of its time."""
     if isinstance(value, np.ndarray):
         return value.dtype, value.ndim, value.flags.c_contiguous, value.flags.writeable
-    return (type(value), *map(_type_key, value)) if isinstance(value, tuple) else type(value)
+    parts = value if isinstance(value, tuple) else ()
+    return type(value), *map(_type_key, parts)
