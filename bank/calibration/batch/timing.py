@@ -40,4 +40,12 @@ def with_loadings(fit: FittedBank, batch: Responses, anchors: Collection[str]) -
         return replace(fit, items=items, reason=f"{fit.reason} {learnt.reason}")
     in_place = " They take the place of the weight on time." * bool(fit.time_weight)
     items = [item.on_accuracy_alone() for item in items]
-    return replace(fit, items=items, time_weight=0.0, reason=f"{fit.reason} {learnt.reason}{in_place}")
+    errors = {name: values for name, values in fit.estimates.errors.items() if not name.startswith("time_")}
+    return replace(
+        fit,
+        items=items,
+        model=fit.model.replace("srt-time", "2pl"),
+        time_weight=0.0,
+        reason=f"{fit.reason} {learnt.reason}{in_place}",
+        estimates=replace(fit.estimates, errors=errors),
+    )
