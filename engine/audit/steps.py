@@ -129,7 +129,8 @@ def is_possible(history: History, version_history: VersionHistory) -> bool:
         return False
     if not all(0 <= serving.revision < len(revisions) for serving in history.servings):
         return False
-    if not all(_is_whole(event.past, version_history) for event in (opening, *history.rescorings) if event.past):
+    pasts = [opening.past, *(later.past for later in history.rescorings)]
+    if not all(_is_whole(past, version_history) for past in pasts if past):
         return False
     with_scales: list[Any] = [*history.servings, *filter(None, [closing]), *history.rescorings]
     if any(len(event.scales) != len(version_history.pool.scales) for event in with_scales):

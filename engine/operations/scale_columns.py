@@ -52,7 +52,7 @@ def scale_rows(rows: Records) -> Records:
 
 def scale_table(config: Config, scales: Sequence[str], rows: Records, decided: Flags) -> pl.DataFrame:
     """The columns for `SCALE_ROW` rows by session and scale. Only the `decided` sessions get a level."""
-    columns = {}
+    columns: dict[str, Any] = {}
     for scale, own in zip(scales, rows.T, strict=True):
         cuts = config.stop.cut_scores if config.decides_on(scale) else ()
         has_level = decided & ~np.isnan(own["estimate"]) & bool(cuts)
