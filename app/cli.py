@@ -2,8 +2,7 @@
 
 import io
 import sys
-from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -29,7 +28,7 @@ from tempocat.commands.simulate import simulate
 from tempocat.errors import TempocatError
 
 _RUN = "Run a test"
-_JOBS: dict[str, list[Callable[..., None]]] = {
+_JOBS: dict[str, list[Any]] = {
     "Try it": [demo],
     "Prepare a test": [calibrate, check, simulate, pilot],
     _RUN: [serve, compile],

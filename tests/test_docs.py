@@ -84,5 +84,5 @@ def test_content_rules_and_studies_have_every_key_documented(model, page):
 def test_every_command_and_public_name_is_in_the_manual():
     manual = "".join(page.read_text("utf-8") for page in PAGES)
     commands = [command.name or command.callback.__name__ for command in app.registered_commands]
-    assert [name for name in commands if not re.search(f"(tempocat |`){name} ", manual)] == []
+    assert [name for name in commands if not re.search(f"(tempocat |`){name}[ `]", manual)] == []
     assert [name for name in tempocat.__all__ if not re.search(rf"\b{name}\b", manual)] == []

@@ -153,7 +153,7 @@ def _likelihoods(solution: Solution, items: Ints) -> _Likelihoods:
     through_shared = covariance.cross @ np.linalg.solve(covariance.shared, covariance.cross.swapaxes(1, 2))
     own = fit.design.own[items][:, [SLOPE, INTERCEPT]]
     deviations, precisions = (fit.design.split(each)[1][items] for each in (fit.vector, fit.prior.precision))
-    shared_slope = ~own[:, 0].any(axis=1)
+    shared_slope = np.asarray(~own[:, 0].any(axis=1))
     tiny = shared_slope[:, None, None] * np.diag([1 / _FIXED, 0.0])
     posterior = np.linalg.inv(own @ (covariance.own - through_shared)[items] @ own.swapaxes(1, 2) + tiny)
     prior = np.linalg.inv(own / precisions[:, None] @ own.swapaxes(1, 2) + 2 * tiny)

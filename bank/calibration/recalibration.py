@@ -151,7 +151,8 @@ def _centred_scores(sample: ResponseSample, items: Sequence[Item]) -> Floats:
         if item.credits:
             own = sample.item == index
             scores[own] = np.array(item.credits)[sample.category[own]] / np.ptp(item.credits)
-    return scores - (sample.by_item(scores) / np.maximum(sample.counts, 1))[sample.item]
+    means = sample.by_item(scores) / np.maximum(sample.counts, 1)
+    return np.asarray(scores - means[sample.item])
 
 
 def _common_ability(sample: ResponseSample, scores: Floats) -> float:

@@ -36,8 +36,8 @@ from tempocat.engine.cat.stopping import shortfall
 from tempocat.engine.cat.validity import PROVISIONAL, VALIDITIES
 from tempocat.engine.config.scale_checks import scale_errors
 from tempocat.engine.config.schema import Config, Exam, read_exam
+from tempocat.engine.formats.trails import ScoringRules
 from tempocat.engine.operations.scale_columns import SCALE_ROW, scale_table
-from tempocat.engine.operations.trail import ScoringRules
 from tempocat.engine.scoring.official_results import levels, logged_sessions, take_official
 from tempocat.engine.scoring.several_scales import finish_on_scales, scales_to_score, scoring_policy
 from tempocat.engine.scoring.subscores import subscore_table

@@ -103,7 +103,7 @@ def _following_features(
     production = np.flatnonzero([item.status is Status.PRODUCTION for item in items])
     no_starts = np.full((len(items), 2), np.nan)
     known = CalibratedItems(
-        production, given_values([items[n] for n in production]), no_starts[production], np.zeros(2)
+        production, given_values([items[n] for n in production.tolist()]), no_starts[production], np.zeros(2)
     )
     priors = feature_priors(table, known, no_starts, expected.normals, config.prior.sd)
     blank = np.flatnonzero([item.discrimination is None for item in items])

@@ -11,7 +11,7 @@ import polars as pl
 from tempocat.bank.progress import Progress
 from tempocat.engine.config.schema import ConfigSource
 from tempocat.simulations.pilot import comparison, wording
-from tempocat.simulations.pilot.evidence import SAMPLE, Evidence
+from tempocat.simulations.pilot.evidence import SAMPLE, Evidence, by_arm
 from tempocat.simulations.pilot.runs import run_all
 from tempocat.simulations.pilot.study import Study, read_study
 from tempocat.simulations.results import claim, write_config, write_results
@@ -100,12 +100,12 @@ class Findings:
     @cached_property
     def answer(self) -> str:
         """The study in a few sentences."""
-        return wording.of_study(self.evidence, comparison.by_arm(self.differences), self.goals)
+        return wording.of_study(self.evidence, by_arm(self.differences), self.goals)
 
     @property
     def summary(self) -> dict[str, Any]:
         def plain(table: pl.DataFrame) -> dict[str, Any]:
-            arms = comparison.by_arm(table).items()
+            arms = by_arm(table).items()
             return {arm: {name: estimate._asdict() for name, estimate in own.items()} for arm, own in arms}
 
         return {
@@ -121,7 +121,7 @@ class Findings:
 
     @cached_property
     def evidence(self) -> list[Evidence]:
-        estimates = comparison.by_arm(self.measures)
+        estimates = by_arm(self.measures)
         found = []
         for arm in self.study.arms:
             runs = self.runs[arm.name]

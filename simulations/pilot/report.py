@@ -55,7 +55,7 @@ def arm_report(arm: Evidence, scenario: Mapping[str, Any], sections: Sequence[Se
 def study_report(results: StudyResults) -> Report:
     study, arms = results.study, results.evidence
     featured = wording.featured(arms, results.goals)
-    drawn = arms[: len(COLOURS)]
+    drawn = list(arms[: len(COLOURS)])
     if all(arm is not featured for arm in drawn):
         drawn[-1] = featured
     sections = [

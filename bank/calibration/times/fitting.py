@@ -9,7 +9,7 @@ calibration), and keeps them from following a trait that only the times share.
 """
 
 from enum import StrEnum
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import erfcx
@@ -62,7 +62,8 @@ class TimeSample(NamedTuple):
         return cls(patterns.owners[kept], rows["item"][kept], right[kept], log_seconds, timeout[kept])
 
     def only(self, chosen: Flags) -> Self:
-        return self._make(array[chosen] for array in self)
+        columns: list[Any] = list(self)
+        return type(self)(*(column[chosen] for column in columns))
 
 
 def fit_times(
@@ -150,12 +151,12 @@ class _Regression:
         self._residuals = self._log_seconds - self._fitted - slowness[person]
         # What the items' terms can explain is left to them. That is so at the solution, and it speeds the way there.
         slowness[answered] -= self._person_terms @ np.linalg.lstsq(self._person_terms, slowness[answered])[0]
-        self._slowness = slowness
+        self._slowness = np.asarray(slowness, np.float64)
 
     def fit_spreads(self) -> None:
         """With the expectation step for timeouts, which lie in a normal's upper tail."""
         sample, late = self._sample, np.flatnonzero(self._sample.timeout)
-        squares = self._residuals**2 + self._slowness_errors[sample.person]
+        squares = np.asarray(self._residuals**2 + self._slowness_errors[sample.person], np.float64)
         expected = self._log_seconds[late] - self._residuals[late]
         sd = np.sqrt(self._variances[sample.item[late]])
         gap = (sample.log_seconds[late] - expected) / sd
