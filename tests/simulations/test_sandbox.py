@@ -27,7 +27,7 @@ NEW = bank(6, 2, prefix="new")
 def test_the_simulator_and_the_manager_choose_the_same_items_and_scores(settings):
     test = exam(KNOWN + blanked(NEW), seed=5, stop={"max_items": 12, "standard_error": 0.3}, **settings)
     generator = np.random.default_rng(0)
-    people = examinees(generator.normal(size=200), generator)
+    people = examinees(generator.normal(size=260), generator)
     people["key"] = [session_key(session_id(str(person), 1)) for person in range(len(people))]
     simulator = Simulator(test, KNOWN + NEW, batch=1)
     with sandbox(test, background=False) as manager:

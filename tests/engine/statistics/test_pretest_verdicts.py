@@ -159,6 +159,7 @@ def test_an_item_that_is_undecided_at_the_cap_waits_with_its_estimates():
     with opened(KNOWN + blanked([new]), stop={"max_items": 5}, pretest={"max_responses": 40}) as manager:
         for person in range(45):
             take(manager, str(person), generator.normal(), by_id([*KNOWN, new]), generator)
+        manager.tend()
         [item] = manager.items("new")
         assert (item.status, item.calibration_responses) == ("calibrated", 40)
         assert item.note.startswith("needs review")
