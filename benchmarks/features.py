@@ -21,13 +21,13 @@ def main() -> None:
     if not DATA.is_dir():
         print(f"Skipped: there is no {DATA}")
         return
-    cases = {"The bank's": (), "The design's three": DESIGN, "And `template`": (*DESIGN, "template")}
+    cases = ((), 0), ((), 10), ((*DESIGN, "template"), 0)
     print_table(
         "Log loss of the answers to a held-out item of mars_calibration, after n responses, under the 2PL",
-        ["Prior", "n = 0", "10", "30"],
+        ["Prior", "n", "Log loss"],
         (
-            [name, *("{:.3f} ({:.3f})".format(*log_losses(DATA, names, n)) for n in (0, 10, 30))]
-            for name, names in cases.items()
+            [", ".join(names) or "The bank's", n, "{:.3f} ({:.3f})".format(*log_losses(DATA, names, n))]
+            for names, n in cases
         ),
     )
 

@@ -202,6 +202,7 @@ def test_no_sound_item_of_a_real_licensure_exam_is_rejected(shared, order):
             step = manager.start(str(person), only=only)
             while step.item:
                 step = manager.respond(step.session, step.item.id, bool(row[int(step.item.id) - 1]))
+        manager.tend()
         items = manager.items()[len(known) :]
     assert len(sound) > 20
     assert sound <= {item.id for item in items if item.status in ("production", "calibrated")}
