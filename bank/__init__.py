@@ -1,1 +1,1 @@
-"""Psychometrics: items, their response models and files, ability estimation, calibration and drift monitoring."""
+"""Psychometrics: items, their response models and files, ability estimation, calibration, fairness and drift."""

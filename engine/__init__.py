@@ -1,1 +1,1 @@
-"""Examinees: posterior, selection, pretest routing, stopping, and the session manager."""
+"""Tests and their sessions, from the adaptive core to the live manager. docs/architecture.md has the layers."""

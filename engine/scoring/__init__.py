@@ -1,1 +1,1 @@
-"""Scoring a file of responses by the rules of a live test."""
+"""`score`, `review` and `dif`: responses judged afterwards, by a live test's rules. Live scoring is in `cat`."""

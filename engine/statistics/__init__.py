@@ -1,1 +1,1 @@
-"""What all sessions add up to: exposure counts, pretest estimates, drift and recalibration. Pure."""
+"""What all sessions add up to: exposure counts, pretest estimates, drift, DIF, growth and recalibration. Pure."""
