@@ -11,10 +11,8 @@ from tempocat.engine.cat.validity import INCOMPLETE, NO_ANSWERS, VALID
 from tempocat.engine.formats.events import pack_events
 from tempocat.engine.formats.records import FORMAT
 from tempocat.engine.session.corrections import figures_as_logged
-from tempocat.engine.session.events import Event, History, ItemServed, SessionEnded, SessionRescored
+from tempocat.engine.session.events import POSTERIOR_FIGURES, Event, History, ItemServed, SessionEnded, SessionRescored
 from tempocat.engine.versions.history import VersionHistory
-
-_POSTERIORS = ("ability", "standard_error", "accuracy_ability", "accuracy_error")
 
 
 def is_earlier(history: History) -> bool:
@@ -32,7 +30,8 @@ def score_differences(history: History, version_history: VersionHistory) -> Iter
         else:
             version = logged.version if isinstance(logged, SessionRescored) else history.opening.version
             is_mean = not version_history.policy(version, version + 1).reestimates
-            difference = figure_difference(logged, worked, _POSTERIORS) or _estimate_difference(logged, worked, is_mean)
+            difference = figure_difference(logged, worked, POSTERIOR_FIGURES)
+            difference = difference or _estimate_difference(logged, worked, is_mean)
         if difference:
             yield f"{place} {difference}"
 
@@ -55,8 +54,7 @@ def _estimate_difference(
 
 
 class Renumbering:
-    """Fits the sessions of a format 1 export to a version history that lacks the versions which the test
-    published itself.
+    """Fits a format 1 export's sessions to a version history without the versions that maintenance published.
 
     Such an export has the first bank and the changes made by hand, but no promoted item's parameters and no learnt
     weight on time. Each served revision is replaced by the one that the item had in `version_history` at the time.

@@ -48,7 +48,7 @@ def why_served(before: History, serving: ItemServed, view: BankSnapshot, version
         return _why_routed(serving, view, policy.config)
     if policy.compiled_rules.rules["rule"][0] == RANDOM_FORM:
         return "Drawn at random, as the bank was not calibrated yet."
-    values, obstacles = _field(before, serving, view, policy)
+    values, obstacles = _values_and_obstacles(before, serving, view, policy)
     revisions, selection = policy.compiled_rules.revisions, policy.config.selection
     left = ~np.isin(revisions, [earlier.revision for earlier in before.servings])
     own = values[revisions == serving.revision].max(initial=-np.inf)
@@ -85,13 +85,14 @@ def is_rounding_tie(
         return False
     if any(earlier.revision == logged.revision for earlier in before.servings):
         return False
-    values, obstacles = _field(before, logged, view, policy)
+    values, obstacles = _values_and_obstacles(before, logged, view, policy)
     return len(set(obstacles[columns])) == 1 and isclose(*values[columns], rel_tol=_ROUNDING)
 
 
-def _field(before: History, serving: ItemServed, view: BankSnapshot, policy: Policy) -> tuple[Floats, NDArray[np.str_]]:
-    """For each column of the compiled rules: its value under the selection rule, and what stood in its way, if
-    anything."""
+def _values_and_obstacles(
+    before: History, serving: ItemServed, view: BankSnapshot, policy: Policy
+) -> tuple[Floats, NDArray[np.str_]]:
+    """For each item that may be scored: its value under the selection rule, and any obstacle to serving it."""
     selection_state, tables, compiled_rules = view.snapshot.selection_state, view.tables, policy.compiled_rules
     workspace, steps, sessions = to_arrays(before, policy, tables)
     marks = workspace.availability.copy()
@@ -205,7 +206,7 @@ def verdict(result: Result, config: Config, time_counts: bool) -> Iterator[str]:
             how += (
                 ", of the lowest scale that must pass" if any(map(config.decides_on, result.scales)) else ", averaged"
             )
-        level = f" It reaches {result.level} of the {len(cuts)} cut scores." * bool(cuts)
+        level = f" It reaches {result.level} of the {len(cuts)} cut scores." * (result.level is not None)
         if result.validity is Validity.VALID and accuracy != result.ability and not time_counts:
             how += ", on accuracy alone, as no log had yet borne the bank's times out"
         yield f"The score is {result.score:.6g}: {how}.{level}"

@@ -10,7 +10,7 @@ import numpy as np
 from tempocat.bank.ability.growth import WINDOW
 from tempocat.bank.models import SKIP
 from tempocat.engine.audit.reasons import is_rounding_tie
-from tempocat.engine.cat.state import EXPIRED, RUNNING, STOP_REASONS, UNANSWERED
+from tempocat.engine.cat.state import ENDED, EXPIRED, RUNNING, STOP_REASONS, UNANSWERED
 from tempocat.engine.cat.validity import VALIDITIES
 from tempocat.engine.formats.snapshots import parse_snapshot
 from tempocat.engine.operations.log import Log
@@ -88,7 +88,7 @@ def _decided(
         if isinstance(decided, ItemServed) and is_rounding_tie(before, logged, decided, view, version_history):
             return decided._replace(revision=logged.revision)
         return decided
-    stop = logged.stop if logged.stop >= EXPIRED else RUNNING
+    stop = logged.stop if logged.stop in (EXPIRED, ENDED) else RUNNING
     decided = decide(before, view, version_history, stop, logged.at, inf)
     return decided if isinstance(decided, SessionEnded) else decide(before, view, version_history, stop, logged.at, 0.0)
 

@@ -16,7 +16,7 @@ from tempocat.compiled import Floats, Record, Records, kernel
 from tempocat.engine.cat.effort import lacks_effort
 from tempocat.engine.cat.rules import RANDOM_FORM
 from tempocat.engine.cat.slowness import is_merely_slow
-from tempocat.engine.cat.state import EXPIRED, OUT_OF_TIME, TOO_SHORT
+from tempocat.engine.cat.state import ENDED, EXPIRED, OUT_OF_TIME, TOO_SHORT
 from tempocat.engine.cat.time_bound import allowance, exceeds_bound
 from tempocat.engine.cat.validity import (
     CUT_SHORT,
@@ -43,7 +43,7 @@ def report(session: Record, rules: Record, items: Records, responses: Records) -
     moves_score = rules.time_counts and not rules.low_stakes and abs(session.ability - session.accuracy_ability) > 1e-9
     if session.validity == VALID and not moves_score and lacks_effort(session, items, responses):
         session.validity = RAPID_GUESSING
-    if session.stop >= EXPIRED:
+    if session.stop in (EXPIRED, ENDED):
         session.validity = INCOMPLETE
     elif session.shortfall == TOO_SHORT:
         session.validity = CUT_SHORT

@@ -21,7 +21,7 @@ def record_key(person: str) -> str:
     return new_session_id(person, 0)
 
 
-class Person(NamedTuple):
+class LoadedPerson(NamedTuple):
     """A person's record as it was read, and brought up to date."""
 
     key: str
@@ -43,7 +43,7 @@ class Attempts:
         self._spellings = spellings
         self._clock = clock
 
-    def load(self, person: str, attempt: int = 1) -> Person:
+    def load(self, person: str, attempt: int = 1) -> LoadedPerson:
         """Two reads, however many attempts there have been. It writes nothing.
 
         Without a record, as in a store of format 1, the sessions are searched for: from the first on, and before
@@ -55,9 +55,9 @@ class Attempts:
         found = self.find(person, record.pending) if stored else self._search(person, attempt)
         record = self._updated(record, list(found.values()))
         latest = (session for session, each in found.items() if each.attempt == record.latest and each.is_open)
-        return Person(key, stored or b"", record, next(latest, None))
+        return LoadedPerson(key, stored or b"", record, next(latest, None))
 
-    def save(self, person: Person, record: PersonRecord) -> bool:
+    def save(self, person: LoadedPerson, record: PersonRecord) -> bool:
         """False, with nothing written, if the record has changed since it was loaded."""
         packed = pack_person(record)
         return packed == person.stored or self._store.replace([Replacement(person.key, person.stored, packed)])[0]

@@ -10,7 +10,7 @@ from tempocat.bank.items import Item, Status
 from tempocat.engine.config.schema import ConfigSource, Exam
 from tempocat.engine.formats.records import FORMAT
 from tempocat.engine.live.access import SharedValues, StoreAccess
-from tempocat.engine.live.attempts import Person
+from tempocat.engine.live.attempts import LoadedPerson
 from tempocat.engine.live.background import SHARED_THREAD, BackgroundThread, BackgroundWorker
 from tempocat.engine.live.opening import Files
 from tempocat.engine.live.queries import Queries
@@ -107,7 +107,7 @@ class SessionManager(Queries):
         arguments.check_conditions(prior, extra_time)
         group_pairs = arguments.checked_groups(groups)
         names = arguments.listed(only)
-        known: Person | None
+        known: LoadedPerson | None
         while True:
             if is_next:
                 known, number = self._next_attempt(person)
@@ -329,7 +329,7 @@ class SessionManager(Queries):
         locks = self._uptime.lock, self._maintenance.lock, self._publisher.lock, self._sessions.lock
         guard_forks(self, Layer.MANAGER, locks)
 
-    def _next_attempt(self, person: str) -> tuple[Person, int]:
+    def _next_attempt(self, person: str) -> tuple[LoadedPerson, int]:
         """An open attempt that has been abandoned expires first."""
         while (known := self._attempts.load(person)).open_session:
             with suppress(ArchivedError, UnknownSessionError):  # it has closed and gone since

@@ -83,6 +83,8 @@ class Rescorer:
         self._reason = reason
         self._changes: list[Change] = []
         self._chosen: set[str] = set()
+        self._in_order: set[str] = set()
+        """The sessions that have been rescored together with their person's other attempts."""
         self._earlier: Mapping[str, Sequence[AttemptSummary]] = {}
         """For the learners' sessions at hand, the summaries of their earlier attempts."""
 
@@ -97,12 +99,14 @@ class Rescorer:
                 persons = {history.opening.person for read in self._log.batches(batch) for history in read} - done
                 rescore_in_order(self._log, self._attempts, sorted(persons), self._rescore_learners)
                 done |= persons
-            else:
-                self._rescore_anywhere(batch)
+                self._earlier = {}
+            # A person's attempts are found through their record, which may lack one that format 1 stored.
+            self._rescore_anywhere([session for session in batch if session not in self._in_order])
         return sorted(self._changes, key=lambda change: (change.person, change.attempt))
 
     def _rescore_learners(self, earlier: Mapping[str, Sequence[AttemptSummary]]) -> None:
         self._earlier = earlier
+        self._in_order.update(earlier)
         self._rescore_anywhere(list(earlier))
 
     def _rescore_anywhere(self, sessions: Sequence[str]) -> None:

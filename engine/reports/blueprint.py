@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from tempocat.engine.cat.state import COMPLETE, EXPIRED
+from tempocat.engine.cat.state import COMPLETE, ENDED, EXPIRED
 from tempocat.engine.content.audit import ContentAudit
 from tempocat.engine.content.rules import Content, CountRule
 from tempocat.engine.session.events import History
@@ -57,7 +57,7 @@ class Compliance:
         """Count a closed session as it was delivered, under the rules and bank that it started with."""
         closing, version, pool = history.closing, history.opening.version, version_history.pool
         content = version_history.configs[version].content
-        if not closing or closing.stop >= EXPIRED or closing.shortfall != COMPLETE or content == _NO_RULES:
+        if not closing or closing.stop in (EXPIRED, ENDED) or closing.shortfall != COMPLETE or content == _NO_RULES:
             return
         if version not in self._audits:
             if len(self._audits) >= _AUDITS_KEPT:

@@ -15,7 +15,7 @@ from tempocat.engine.formats.events import parse_history
 from tempocat.engine.formats.trails import ScoringRules
 from tempocat.engine.operations.trail import exported_sessions
 from tempocat.engine.session.events import History
-from tempocat.engine.session.views import scaled_score
+from tempocat.engine.session.views import has_level, scaled_score
 from tempocat.tables import Table, read_table
 from tempocat.tables.names import id_key, name_key
 
@@ -69,7 +69,7 @@ def take_official(
             differing += 1
             continue
         scaled = (nan, nan) if np.isnan(outcome.estimate) else scaled_score(outcome, config)
-        level = levels(np.array(outcome.estimate), config.stop.cut_scores)
+        level = levels(np.array(outcome.estimate), config.stop.cut_scores) if has_level(outcome, config) else nan
         effort = results["effort"][number]
         results[number] = (outcome.ability, outcome.standard_error, *scaled, level, effort, outcome.validity)
         for scale, figures in enumerate(outcome.scales):

@@ -19,6 +19,7 @@ from tempocat.engine.cat.state import SCORED, SESSION, UNANSWERED, VOID, Workspa
 from tempocat.engine.session.decision import figures_of, set_conditions
 from tempocat.engine.session.events import (
     FIGURES,
+    POSTERIOR_FIGURES,
     Amendment,
     AnswerRecorded,
     History,
@@ -29,8 +30,6 @@ from tempocat.engine.session.events import (
 from tempocat.engine.session.learners import forecasts, under_version
 from tempocat.engine.versions.history import ItemCorrection, VersionHistory
 from tempocat.engine.versions.snapshot import BLANK
-
-_POSTERIORS = ("ability", "standard_error", "accuracy_ability", "accuracy_error")
 
 
 def rescoring(
@@ -88,18 +87,11 @@ def replayed(
     history: History, logged: SessionEnded | SessionRescored, version_history: VersionHistory
 ) -> tuple[Record, Workspace]:
     """A closed session's `SESSION` row and workspace, under the bank version and amendments that `logged` names."""
-    steps = history.steps(spare=1)
-    version = history.opening.version
-    if isinstance(logged, SessionRescored):
-        history = history._replace(opening=history._replace(rescorings=(logged,)).conditions)
-        for position, answer, void in logged.amendments:
-            steps["answer"][position] = answer
-            if void:
-                steps["role"][position] = VOID
-        if logged.version != version:
-            version = logged.version
-            _advance_revisions(steps[: len(history.answers)], version_history.pool, version)
-    return _replay(history, steps, version_history, version)
+    history = history._replace(rescorings=(logged,) if isinstance(logged, SessionRescored) else ())
+    steps = history.amended_steps(spare=1)
+    if history.version != history.opening.version:
+        _advance_revisions(steps[: len(history.answers)], version_history.pool, history.version)
+    return _replay(history._replace(opening=history.conditions), steps, version_history, history.version)
 
 
 def corrections_of(
@@ -174,7 +166,7 @@ def _says_the_same(found: SessionRescored, history: History, version_history: Ve
     """Whether a rescoring changes nothing, as when a later version differs only in items that the session lacks."""
     assert history.outcome is not None
     # Format 1 judged and reported by other rules, which alone are no reason to replace a result.
-    names = _POSTERIORS if history.outcome.estimate_error is None else FIGURES
+    names = POSTERIOR_FIGURES if history.outcome.estimate_error is None else FIGURES
     pairs = [(getattr(found, name), getattr(history.outcome, name)) for name in names if name != "scales"]
     for now, was in zip(found.scales, history.outcome.scales, strict=True):
         pairs += zip(now.numbers(), was.numbers(), strict=True)

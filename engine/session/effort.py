@@ -1,4 +1,4 @@
-"""The effort in one stored session."""
+"""Which of a stored session's answers are rapid guesses, and the share that are not."""
 
 from typing import NamedTuple
 
@@ -20,9 +20,10 @@ class Effort(NamedTuple):
 
 def effort_of(history: History, items: Records) -> Effort:
     """`items` are `PARAMETERS` rows by revision."""
-    steps, sessions = history.steps(), np.zeros(1, SESSION)
+    steps, sessions = history.amended_steps(), np.zeros(1, SESSION)
     session = sessions[0]
-    session["prior_mean"], session["prior_sd"] = history.opening.prior_mean, history.opening.prior_sd
+    conditions = history.conditions
+    session["prior_mean"], session["prior_sd"] = conditions.prior_mean, conditions.prior_sd
     session["length"] = len(steps)
     if history.outcome:
         session["validity"] = history.outcome.validity

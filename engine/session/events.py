@@ -72,14 +72,13 @@ class SessionStarted(NamedTuple):
     """What the prior was forecast from, in a later attempt of a learner who is tracked."""
     scale_priors: Sequence[tuple[float, float]] = ()
     """With several scales and such a past, each scale's mean and SD. They are independent of each other."""
+    groups: Groups = ()
+    """For studies of fairness. Neither selection nor scoring reads them."""
 
     def forecast_from(self, past: LearnerPast, priors: Sequence[tuple[float, float]]) -> Self:
         """With this past, and the mean and SD that it gives on each scale, or on all alike."""
         mean, sd = (sum(column) / len(priors) for column in zip(*priors, strict=True))
         return self._replace(past=past, prior_mean=mean, prior_sd=sd, scale_priors=priors if len(priors) > 1 else ())
-
-    groups: Groups = ()
-    """For studies of fairness. Neither selection nor scoring reads them."""
 
 
 class ItemServed(NamedTuple):
@@ -195,6 +194,9 @@ class SessionRescored(NamedTuple):
 
 
 FIGURES = tuple(name for name in SessionRescored._fields[5:] if name not in ("past", "priors"))
+"""The fields of a rescoring that the core works out."""
+POSTERIOR_FIGURES = ("ability", "standard_error", "accuracy_ability", "accuracy_error")
+"""Those of them that no rule of judging or reporting bears on, so that format 1 gave the same."""
 
 
 class Tombstone(NamedTuple):
@@ -363,6 +365,15 @@ class History(NamedTuple):
         """A `STEP` row for each serving, not yet interpreted, and then `spare` blank ones."""
         unanswered = _row(self.servings[-1], _NO_ANSWER) if len(self.servings) > len(self.answers) else b""
         return np.frombuffer(bytearray(self.rows + unanswered + bytes(spare * _STEP.size)), STEP)
+
+    def amended_steps(self, spare: int = 0) -> Records:
+        """As `steps`, with each answer as it counts in the result in force."""
+        steps = self.steps(spare)
+        for position, answer, void in self.amendments:
+            steps["answer"][position] = answer
+            if void:
+                steps["role"][position] = VOID
+        return steps
 
 
 _NO_ANSWER = AnswerRecorded(0.0, UNANSWERED, None)

@@ -66,12 +66,13 @@ def summary_of(history: History, answered: int, version_history: VersionHistory)
         return None
     config = version_history.configs[history.version]
     opening = under_version(history.conditions, history.version, version_history)
-    with_time = outcome.validity == VALID and version_history.time_counts[history.version]
+    time_counts = outcome.validity == VALID and version_history.time_counts[history.version]
     names = scale_names(version_history)
     priors = opening.scale_priors or [(opening.prior_mean, opening.prior_sd)] * len(names)
     posteriors: Sequence[ScaleFigures | SessionEnded | SessionRescored] = outcome.scales or [outcome]
     evidence = {}
     for name, (mean, sd), found in zip(names, priors, posteriors, strict=True):
+        with_time = time_counts and found.estimate != found.accuracy_ability  # they are equal for someone merely slow
         ability = found.ability if with_time else found.accuracy_ability
         error = found.standard_error if with_time else found.accuracy_error
         precision = max(error**-2 - sd**-2, 0.0)  # with guessing, a posterior can be wider than its prior

@@ -197,7 +197,7 @@ def result_of(history: History, version_history: VersionHistory, norms: Norms | 
         stop_reason=STOP_REASONS[closing.stop] if closing else None,
         accuracy_ability=outcome.accuracy_ability if outcome else None,
         accuracy_standard_error=outcome.accuracy_error if outcome else None,
-        level=sum(estimate >= cut for cut in cuts) if estimate is not None and _decides(outcome, config) else None,
+        level=sum(estimate >= cut for cut in cuts) if estimate is not None and has_level(outcome, config) else None,
         responses=tuple(
             _response(version_history.pool.revisions[serving.revision], serving, answer, rapid)
             for serving, answer, rapid in zip(history.servings, answers, effort.rapid, strict=False)
@@ -229,7 +229,7 @@ def _scale_results(history: History, version_history: VersionHistory) -> dict[st
             cuts = config.stop.cut_scores if config.decides_on(name) else ()
             score = float(reported(config.score, np.array([found.estimate]), cuts)[0])
             error = config.score.slope * found.estimate_error
-            if cuts and _decides(history.outcome, config):
+            if cuts and has_level(history.outcome, config):
                 level = sum(found.estimate >= cut for cut in cuts)
         results[name] = ScaleResult(found.ability, found.standard_error, score, error, found.scored, level)
     return results
@@ -237,11 +237,13 @@ def _scale_results(history: History, version_history: VersionHistory) -> dict[st
 
 def _subscore(row: Record) -> ScaleResult:
     ability, standard_error, score, score_error, items = row.item()
-    return ScaleResult(ability, standard_error, *((None, None) if isnan(score) else (score, score_error)), items)
+    if isnan(score):
+        score = score_error = None
+    return ScaleResult(ability, standard_error, score, score_error, items)
 
 
-def _decides(outcome: SessionEnded | SessionRescored | None, config: Config) -> bool:
-    """Whether the result gets a level. One on uncalibrated items does not, unless format 1 recorded it."""
+def has_level(outcome: SessionEnded | SessionRescored | None, config: Config) -> bool:
+    """Whether a result with a score gets a level. One on uncalibrated items does not, unless format 1 recorded it."""
     if outcome is None or not config.stop.cut_scores:
         return False
     return outcome.validity != PROVISIONAL or outcome.estimate_error is None

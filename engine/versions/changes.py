@@ -19,7 +19,7 @@ from tempocat.engine.config.several_scales import several_scales_errors
 from tempocat.engine.content.rules import Content
 from tempocat.engine.versions.history import ItemCorrection, Rule, Version, VersionHistory
 from tempocat.errors import ConfigError, ConflictError, DataError
-from tempocat.tables.names import column_named
+from tempocat.tables.names import column_named, value_named
 
 OUT_OF_USE = (Status.RETIRED, Status.REJECTED)
 _LONGEST_REASON = 256  # it is stored with every session that it rescores
@@ -120,9 +120,10 @@ def named(version_history: VersionHistory, ids: Sequence[str]) -> list[Item]:
 def _has_reversed_key(version_history: VersionHistory, item: Item) -> bool:
     """Whether its latest correction is a reversal, and its `key` attribute has not changed since."""
     made = version_history.corrections.get(item.id)
-    if not made or made[-1].rule != "reverse" or "key" not in item.attributes:
+    if not made or made[-1].rule != "reverse" or not column_named(item.attributes, "key"):
         return False
-    return item.attributes["key"] == version_history.versions[made[-1].version].items[0].attributes.get("key")
+    [as_reversed] = version_history.versions[made[-1].version].items
+    return value_named(item.attributes, "key") == value_named(as_reversed.attributes, "key")
 
 
 def _as_attribute(keys: Sequence[str]) -> str:

@@ -13,7 +13,7 @@ from tempocat.bank.calibration.online.published import needs_review
 from tempocat.bank.items import Item
 from tempocat.compiled import Ints, Records, kernel
 from tempocat.engine.cat.reporting import reported
-from tempocat.engine.cat.state import EXPIRED, PRETEST, SCORED, STOP_REASONS, UNANSWERED, SessionBatch
+from tempocat.engine.cat.state import ENDED, EXPIRED, PRETEST, SCORED, STOP_REASONS, UNANSWERED, SessionBatch
 from tempocat.engine.cat.validity import PROVISIONAL, VALIDITIES
 from tempocat.engine.content.audit import ContentAudit
 from tempocat.engine.content.rules import Content
@@ -66,7 +66,7 @@ class Tally:
         _count(finished.sessions, finished.steps, tables.items, tables.entries, rows, self._counts)
         if self._version_history.configs[-1].content != self._no_content:
             numbers = len(self) + np.arange(len(rows))
-            whole = (rows["stop"] < EXPIRED) & (rows["validity"] != PROVISIONAL)
+            whole = ~np.isin(rows["stop"], (EXPIRED, ENDED)) & (rows["validity"] != PROVISIONAL)
             for place in np.flatnonzero(whole & ((numbers < _AUDIT_ALL) | (numbers % _AUDIT_ONE_IN == 0))):
                 steps = finished.steps[finished.sessions["first"][place] :][: finished.sessions["length"][place]]
                 self._tests.append((int(rows["version"][place]), steps["revision"][steps["role"] == SCORED]))

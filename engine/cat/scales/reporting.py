@@ -14,8 +14,8 @@ from tempocat.bank.pool import Tables
 from tempocat.compiled import Record, Records, inline_kernel, kernel
 from tempocat.engine.cat.reporting import choose_estimate, guard_against_quitting, rests_on_time
 from tempocat.engine.cat.scales.workspace import JOINT, OWN
-from tempocat.engine.cat.state import WITH_TIME, ScaleWorkspace
-from tempocat.engine.cat.validity import CUT_SHORT, VALID
+from tempocat.engine.cat.state import RUNNING, WITH_TIME, ScaleWorkspace
+from tempocat.engine.cat.validity import CUT_SHORT, VALID, judge
 
 
 @inline_kernel
@@ -40,10 +40,14 @@ def estimate_scales(
     """Fill in the estimate of each scale's `reported_row`, under the session's `validity`, and their mean's error."""
     if scales is None:
         return
+    validity = session.validity
+    if session.stop != RUNNING and session.has_times and validity == VALID:
+        # `report` calls someone who is merely slow valid, but their scores stay on accuracy.
+        validity = judge(tables.items, responses, session.ability, session.accuracy_ability)
     for scale in range(len(scales.details)):
         row = reported_row(scales, scale)
-        row.validity = session.validity
-        if session.has_times and session.validity == VALID:
+        row.validity = validity
+        if session.has_times and validity == VALID:
             # Whether a scale's times can be trusted is judged on the whole session's, with the other scales' abilities
             # held at what their answers alone say.
             for response in responses:

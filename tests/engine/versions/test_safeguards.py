@@ -138,6 +138,13 @@ def test_a_rekeying_outlasts_other_edits_and_a_rollback(shared_address):
     assert published(with_attributes(KEYED, key="C")) == {"key": "C", "topic": "sums"}
 
 
+def test_a_reversed_items_wrong_key_is_found_under_any_spelling_of_its_column():
+    with opened([replace(item, attributes={"Key": "B"}) for item in KEYED]) as manager:
+        Operations(manager).reverse("i0")
+        with pytest.raises(ConflictError, match="still wrong"):
+            manager.approve("i0")
+
+
 def test_a_reversed_item_does_not_come_back_with_its_wrong_key(sqlite_path):
     with opened(KEYED, sqlite_path) as manager:
         Operations(manager).reverse("i0")
