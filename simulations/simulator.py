@@ -30,6 +30,7 @@ from tempocat.engine.cat.state import (
     Workspace,
 )
 from tempocat.engine.config.schema import Exam
+from tempocat.engine.content.enemies import mark_enemies
 from tempocat.engine.session.events import Groups
 from tempocat.engine.statistics.rounds import LogStretch, run_round
 from tempocat.engine.statistics.totals import Statistics
@@ -297,5 +298,8 @@ def _test(
             end += 1
         _copy_scales(workspace.scales, scales[number])
         for position in range(session.first, end):
-            workspace.availability[tables.entries[steps[position].revision].item] = FREE
+            item = tables.entries[steps[position].revision].item
+            workspace.availability[item] = FREE
+            if len(compiled_rules.enemies.members):
+                mark_enemies(compiled_rules.enemies, item, workspace.availability, FREE)
     return end

@@ -32,6 +32,7 @@ from tempocat.engine.cat.state import (
     SCORED,
     TOO_SHORT,
     UNANSWERED,
+    VOID,
     WITH_TIME,
     ScaleWorkspace,
     SelectionState,
@@ -39,6 +40,7 @@ from tempocat.engine.cat.state import (
 )
 from tempocat.engine.cat.stopping import early_end, may_end_early, shortfall, stop_reason
 from tempocat.engine.cat.validity import watch_for_stalling
+from tempocat.engine.content.enemies import mark_enemies
 from tempocat.engine.content.quotas import mark_allowed, may_stop
 
 
@@ -72,6 +74,8 @@ def _record(session: Record, step: Record, workspace: Workspace, compiled_rules:
     """`update`, without combining the scales, which a replay needs to do only once."""
     rules, item, entry = compiled_rules.rules[0], tables.items[step.revision], tables.entries[step.revision]
     workspace.availability[entry.item] = BARRED
+    if len(compiled_rules.enemies.members) and step.role != VOID:
+        mark_enemies(compiled_rules.enemies, entry.item, workspace.availability, BARRED)
     session.length += 1
     session.elapsed += step.spent
     if step.answer == UNANSWERED:

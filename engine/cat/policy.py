@@ -1,7 +1,7 @@
 """A bank version's rules, applied to one session for one step.
 
-Most rules run wholly in the kernels. Three need Python between the kernels' calls: shadow tests, content rules that
-bear on pretest items, and a rule that the user has plugged in.
+Most rules run wholly in the kernels. Three need Python between the kernels' calls: shadow tests, passages and
+exclusions that bear on pretest items, and a rule that the user has plugged in.
 """
 
 from collections.abc import Callable
@@ -83,8 +83,6 @@ class Policy:
         self._has_content = content != _NO_CONTENT
         self._binds_pretests = bool(content.enemies or content.exclude or content.passage)
         self._items = self._items_of(compiled_rules.revisions) if self._has_content or self._rule else ()
-        if self._binds_pretests:
-            self._add_pretests()
         if self._has_content:
             self._add_content(versions, earlier)
         self.compiled = not (self._rule or self._planner or self._pretests)
@@ -188,22 +186,27 @@ class Policy:
     def _items_of(self, revisions: Ints) -> tuple[Item, ...]:
         return tuple(self._pool.revisions[revision] for revision in revisions.tolist())
 
-    def _add_pretests(self) -> None:
+    def _add_pretests(self) -> PretestRules | None:
         pretest = self._pool.having("pretest", self._version)
-        if len(pretest) and self.compiled_rules.rules["per_session"][0]:
-            pretests = PretestRules(self.config.content, self._items, self._items_of(pretest))
-            self._pretests = pretests if pretests.apply else None
-            self._revisions = np.append(self.compiled_rules.revisions, pretest)
-            self._places = _inverse(self._revisions)
-            """Each revision's number in `_pretests`, of which `_revisions` is the reverse."""
+        if not (self._binds_pretests and len(pretest) and self.compiled_rules.rules["per_session"][0]):
+            return None
+        self._revisions = np.append(self.compiled_rules.revisions, pretest)
+        self._places = _inverse(self._revisions)
+        """Each revision's place in `_pretests`, of which `_revisions` is the reverse."""
+        numbers = self._pool.tables.entries["item"][self._revisions].astype(np.int64)
+        pretests = PretestRules(self.config.content, self._items, self._items_of(pretest), numbers)
+        self.compiled_rules = self.compiled_rules._replace(enemies=pretests.enemies)
+        return pretests
 
     def _add_content(self, versions: int, earlier: "Policy | None") -> None:
         rules, revisions = self.compiled_rules.rules, self.compiled_rules.revisions
         blueprint = Blueprint(self.config.content, self._items, int(rules["shortest"][0]), self.config.stop.max_items)
         at_risk = self._pool.tables.entries["withdrawn"][revisions] < versions
-        if self._pretests:
-            at_risk |= self._pretests.threatened()
+        if pretests := self._add_pretests():
+            at_risk |= pretests.threatened()
         quotas = compile_quotas(blueprint, at_risk)
+        if pretests and (pretests.needs_python or (quotas is None and len(pretests.enemies.members))):
+            self._pretests = pretests
         if quotas is None:
             from tempocat.engine.content.shadow import ShadowTests  # the solver is slow to import
 
@@ -227,7 +230,7 @@ class Policy:
         if session["stop"] == RUNNING:
             if self._pretests:
                 shown = self._places[steps["revision"][:-1][steps["role"][:-1] != VOID]]
-                ruled_out = self._revisions[self._pretests.ruled_out(shown)]
+                ruled_out = self._revisions[self._pretests.left_behind(shown)]
                 workspace.availability[tables.entries["item"][ruled_out]] = BARRED
             penalties = np.empty(len(workspace.values), np.int64)
             score_items(session, workspace, self.compiled_rules, tables, selection_state, penalties)

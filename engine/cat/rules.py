@@ -9,6 +9,7 @@ from tempocat.bank.calibration.online.state import spread
 from tempocat.bank.pool import Pool
 from tempocat.compiled import Ints, Records
 from tempocat.engine.config.schema import MAX_LEVELS, SELECTION_RULES, Config
+from tempocat.engine.content.enemies import NO_ENEMIES, Enemies
 from tempocat.engine.content.quotas import Quotas
 from tempocat.engine.content.rules import Content
 
@@ -69,6 +70,8 @@ class CompiledRules(NamedTuple):
     quotas: Quotas
     columns: Ints = _NOTHING
     """The column of each revision, or −1. Empty unless content is held by quotas."""
+    enemies: Enemies = NO_ENEMIES
+    """By item number, the groups that hold a pretest item. The quotas or the shadow test keep the others."""
 
 
 def scored_revisions(config: Config, pool: Pool, version: int) -> tuple[Ints, bool]:

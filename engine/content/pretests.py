@@ -11,6 +11,7 @@ import numpy as np
 from tempocat.bank.items import Item
 from tempocat.compiled import Flags, Ints
 from tempocat.engine.content.blueprint import Blueprint
+from tempocat.engine.content.enemies import Enemies, mark_all_enemies
 from tempocat.engine.content.rules import Content
 
 
@@ -22,38 +23,41 @@ class PretestChoice(NamedTuple):
 
 
 class PretestRules:
-    """Items are numbered through the `scored` ones and then the `pretest` ones. `shown` lists both kinds, in order."""
+    """Items have places through the `scored` ones and then the `pretest` ones. `shown` lists both kinds, in order.
 
-    def __init__(self, content: Content, scored: Sequence[Item], pretest: Sequence[Item]) -> None:
+    `numbers` gives each place's item number in the pool.
+    """
+
+    def __init__(self, content: Content, scored: Sequence[Item], pretest: Sequence[Item], numbers: Ints) -> None:
         kept = ("enemies", "exclude", "passage", "passages")
         rules = Content.model_construct(**{key: getattr(content, key) for key in kept})
         self._blueprint = blueprint = Blueprint(rules, [*scored, *pretest], 1, 1)
         self._passage = blueprint.passages.of_item
         self._pretest = np.arange(blueprint.size) >= len(scored)
         self._new_passage = (self._passage >= 0) & ~np.isin(self._passage, self._passage[: len(scored)])
-        touched = blueprint.columns(np.flatnonzero(self._pretest)) > 0
-        groups = [row.columns for row in blueprint.rows if row.kind == "enemies" and touched[row.columns].any()]
-        self._members = np.concatenate([np.zeros(0, np.int64), *groups])
-        self._groups = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+        self._numbers = numbers
+        self.enemies = self._compiled([row.columns for row in blueprint.rows if row.kind == "enemies"])
+        """The groups that hold a pretest item, by the items' `numbers`."""
         excluded = np.zeros(blueprint.width, np.bool_)
         for row in blueprint.rows:
-            excluded[row.columns] |= row.kind == "exclude"
+            if row.kind == "exclude":
+                excluded[row.columns] = True
         self._usable = self._pretest & ~self._by_item(excluded)
-        self.apply = bool(groups or blueprint.passages.ids or (self._usable != self._pretest).any())
-        """Whether any rule affects these pretest items."""
+        self.needs_python = bool(blueprint.passages.ids or (self._usable != self._pretest).any())
+        """Whether any rule but `enemies` affects these pretest items."""
 
     def threatened(self) -> Flags:
         """The scored items that a pretest item could rule out."""
         return self._enemies(np.flatnonzero(self._pretest))[~self._pretest]
 
-    def ruled_out(self, shown: Ints) -> Flags:
-        """The enemies of what has been shown, and the items of each passage that has been left."""
+    def left_behind(self, shown: Ints) -> Flags:
+        """The items of each passage that has been left."""
         left = np.setdiff1d(self._passage[shown], [-1, *self._passage[shown[-1:]]])
-        return self._enemies(shown) | np.isin(self._passage, left)
+        return np.isin(self._passage, left)
 
     def choices(self, shown: Ints, plan: Ints) -> PretestChoice:
         """A pretest item of a scored passage comes while that passage is shown. Any other comes between passages."""
-        usable = self._usable & ~self.ruled_out(shown) & ~self._enemies(plan)
+        usable = self._usable & ~self.left_behind(shown) & ~self._enemies(np.append(shown, plan))
         usable[shown] = False
         present = self._passage[shown[-1]] if len(shown) else -1
         within = usable & (self._passage == present) & (present >= 0)
@@ -63,11 +67,27 @@ class PretestRules:
         return PretestChoice(within | (usable & (self._new_passage | (self._passage < 0))), False)
 
     def _enemies(self, items: Ints) -> Flags:
-        chosen = self._blueprint.columns(items) > 0
-        taken = np.isin(self._groups, self._groups[chosen[self._members]])
-        enemies = np.zeros(self._blueprint.width, np.bool_)
-        enemies[self._members[taken]] = True
-        return self._by_item(enemies & ~chosen)
+        marks = np.zeros(self._numbers.max() + 1, np.int8)
+        mark_all_enemies(self.enemies, self._numbers[items], marks, 1)
+        return np.asarray(marks[self._numbers] > 0)
+
+    def _compiled(self, groups: list[Ints]) -> Enemies:
+        """Those of these groups of columns that hold a pretest item, with each passage spelt out as its items."""
+        blueprint = self._blueprint
+        columns = np.concatenate([np.zeros(0, np.int64), *groups])
+        group = np.repeat(np.arange(len(groups)), [len(each) for each in groups])
+        touched = blueprint.columns(np.flatnonzero(self._pretest)) > 0
+        kept = np.isin(group, group[touched[columns]])
+        group, columns = group[kept], columns[kept]
+        items = columns
+        if (columns >= blueprint.size).any():
+            parts = [
+                [column] if column < blueprint.size else np.flatnonzero(self._passage == column - blueprint.size)
+                for column in columns
+            ]
+            sizes = [len(part) for part in parts]
+            group, columns, items = np.repeat(group, sizes), np.repeat(columns, sizes), np.concatenate(parts)
+        return Enemies.of(group, columns, self._numbers[items])
 
     def _by_item(self, columns: Flags) -> Flags:
         """The items that are marked, or whose passage is."""
