@@ -70,6 +70,7 @@ def _test(rules: dict[str, Any], folder: Path) -> None:
             exam.start(person, "next")
         tempocat.audit(config, person, store)
         tempocat.replay(config, export)
+        tempocat.replay(config, export, ignore=["trail"])
 
 
 def _files(folder: Path) -> None:

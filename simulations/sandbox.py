@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tempocat.compiled import Record, Records
-from tempocat.engine.config.schema import Exam
+from tempocat.engine.config.schema import Config, Exam
 from tempocat.engine.formats.blobs import SANDBOX, pack_count
 from tempocat.engine.live.manager import SessionManager
 from tempocat.engine.session.events import Groups
@@ -35,6 +35,17 @@ def sandbox(exam: Exam, store: str | Path | None = None, **options: Any) -> Iter
                 yield manager
         finally:
             marked.put(SANDBOX, _commits(marked))
+
+
+def keep(copy: MaintainableStore, config: Config, address: str | Path, as_sandbox: bool = False) -> None:
+    """Write a whole test to a store at once. Raises `StoreError` if that has a live test, or one of this name."""
+    contents = copy.dump()
+    if as_sandbox:
+        contents.blobs[SANDBOX] = _commits(copy)
+    with closing(open_store(address, config.name, disposable=config.store.disposable)) as target:
+        refuse_live_tests(address, target)
+        if not target.restore(contents):
+            raise StoreError(f"the store already holds a test called {config.name!r}: name an empty store, or none")
 
 
 def refuse_live_tests(address: str | Path, store: MaintainableStore) -> None:

@@ -112,13 +112,11 @@ class Policy:
 
         A stop that is already set stands, with its shortfall. A shadow test is sought for at most `seconds`.
         """
-        if self._binds_pretests and selection_state.versions > self._version + 1:
-            # This policy knows nothing of the enemies of later items, so it does not pretest them.
-            born = tables.entries["born"][selection_state.candidates["revision"]]
-            selection_state = selection_state._replace(candidates=selection_state.candidates[born <= self._version])
+        if self._binds_pretests:
+            selection_state = self.known_candidates(selection_state, tables)
         if self.compiled:
             arguments = sessions, steps, workspace, self.compiled_rules, tables, selection_state
-            self._advance_compiled = self._advance_compiled or entry_point(_replay_and_advance, *arguments)
+            self._advance_compiled = self._advance_compiled or entry_point(replay_and_advance, *arguments)
             self._advance_compiled(*arguments)
         else:
             plan = self._advance_in_python(sessions[0], steps, workspace, tables, selection_state, plan, seconds)
@@ -126,11 +124,17 @@ class Policy:
             self.reestimate(sessions[0], workspace, tables)
         return plan
 
+    def known_candidates(self, selection_state: SelectionState, tables: Tables) -> SelectionState:
+        """Under rules that bind pretest items, without those of later versions, whose enemies this policy lacks."""
+        if not self._binds_pretests or selection_state.versions <= self._version + 1:
+            return selection_state
+        born = tables.entries["born"][selection_state.candidates["revision"]]
+        return selection_state._replace(candidates=selection_state.candidates[born <= self._version])
+
     def warm(self, tables: Tables) -> None:
         """Load what a session may meet only later: any estimator, and the solver that a withdrawal can call for."""
-        if self.reestimates:
-            self._replace_estimate(np.zeros(1, SESSION)[0], np.zeros(0, RESPONSE), (0.0, 1.0), tables)
-            conclude(np.zeros(1, SESSION)[0], None, self.compiled_rules.rules[0])
+        self._replace_estimate(np.zeros(1, SESSION)[0], np.zeros(0, RESPONSE), (0.0, 1.0), tables)
+        conclude(np.zeros(1, SESSION)[0], None, self.compiled_rules.rules[0])
         if self._has_content:
             from tempocat.engine.content import planning
 
@@ -279,7 +283,7 @@ def _inverse(numbers: Ints) -> Ints:
 
 
 @kernel
-def _replay_and_advance(
+def replay_and_advance(
     sessions: Records,
     steps: Records,
     workspace: Workspace,

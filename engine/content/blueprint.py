@@ -97,12 +97,12 @@ class Blueprint:
     def _rule_rows(self, kind: Kind, rule: Group) -> Iterator[Row]:
         table, offset = (self.items, 0) if rule.of == "items" else (self.passages, self.size)
         for part, members in self._parts(rule, table):
-            row = Row(members + offset, kind=kind, rule=rule, part=part)
+            row = Row(members + offset, upper=1 if kind == "enemies" else inf, kind=kind, rule=rule, part=part)
             if isinstance(rule, CountRule):
                 row = _counted(row, rule, table[rule.sum].numbers[table[rule.sum].codes[members]] if rule.sum else None)
                 yield from self._if_given(row, self.passages.rows[part]) if rule.per == "passage" else [row]
             elif kind == "enemies":
-                yield replace(row, upper=1)
+                yield row
             elif kind == "include":
                 yield from (
                     replace(row, columns=np.array([one + offset]), lower=1, part=table.ids[one]) for one in members

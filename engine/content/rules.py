@@ -1,6 +1,7 @@
 """The `[content]` section of a config. docs/content.md says what each rule means."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
@@ -146,7 +147,8 @@ class Content(_Section):
 
     @property
     def uses_passages(self) -> bool:
-        on_passages = any(rule.of == "passages" or rule.per == "passage" for _, rule in self.rules())
+        rules = *self.count, *self.enemies, *self.include, *self.exclude, *self.all_or_none
+        on_passages = any(rule.of == "passages" or rule.per == "passage" for rule in rules)
         return bool(on_passages or self.passage or self.passages or self.passage_order)
 
     def rules(self) -> Iterator[tuple[Kind, Group]]:
@@ -160,4 +162,10 @@ class Content(_Section):
         kinds: tuple[Kind, ...] = ("count", "enemies", "include", "exclude", "all_or_none")
         for kind in kinds:
             for number, rule in enumerate(getattr(self, kind), 1):
-                yield kind, rule if rule.name else rule.model_copy(update={"name": f"content.{kind} {number}"})
+                yield kind, rule if rule.name else _named(rule, f"content.{kind} {number}")
+
+
+@lru_cache(2**14)
+def _named(rule: Group, name: str) -> Group:
+    """Cached, since every bank version asks again, and a copy is slow."""
+    return rule.model_copy(update={"name": name})

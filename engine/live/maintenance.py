@@ -68,6 +68,12 @@ def unarchived(store: Store, sessions: Sequence[str]) -> list[History]:
     return [parse_history(session, events) for session, events in stored if events and not is_archived(events)]
 
 
+def log_alarms(statistics: Statistics) -> None:
+    """Warn of the drift alarms that the last round raised."""
+    for alarm in statistics.drift_monitor.alarms(statistics.drift_monitor.raised):
+        logging.getLogger("tempocat").warning("%s", alarm.message)
+
+
 class Maintenance:
     def __init__(self, store: Store, publisher: Publisher) -> None:
         self._store, self._publisher, self.lock = store, publisher, threading.RLock()
@@ -155,8 +161,7 @@ class Maintenance:
         self._last = snapshot
         self._ahead = None
         self.has_published = True
-        for alarm in statistics.drift_monitor.alarms(statistics.drift_monitor.raised):
-            logging.getLogger("tempocat").warning("%s", alarm.message)
+        log_alarms(statistics)
         self._share(statistics.drift_monitor.norms, min(self._shared // 16, _NORMS_EVERY))
         if self._position - self._saved >= _CHECKPOINT_EVERY:
             self.save()

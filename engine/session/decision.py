@@ -98,13 +98,14 @@ def _loaded(history: History, policy: Policy, tables: Tables, cache: _Cache) -> 
         arrays = _Arrays(policy, tables)
     opening = history.opening
     workspace = arrays.workspace
-    workspace.availability.fill(FREE)
+    if opening.only is None:
+        workspace.availability.fill(FREE)
+    else:
+        workspace.availability.fill(BARRED)
+        workspace.availability.put(opening.only, FREE)
     if opening.seen:
-        workspace.availability[list(opening.seen)] = SEEN
-    if opening.only is not None:
-        availability = workspace.availability[list(opening.only)]
-        workspace.availability[:] = BARRED
-        workspace.availability[list(opening.only)] = availability
+        seen = list(opening.seen)
+        workspace.availability[seen] = np.maximum(workspace.availability[seen], SEEN)
     # Another item takes the place of a declined one, so someone who declines everything would get the whole bank.
     config = policy.config
     if config.score.skips == "missing" and sum(each.declined for each in history.answers) >= config.stop.max_items:

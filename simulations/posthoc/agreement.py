@@ -1,6 +1,6 @@
 """How well abilities agree with an outside criterion, as a test grows."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -47,14 +47,13 @@ def read_criterion(source: Source, column: str | None, persons: Sequence[str], n
     return Criterion(column, values)
 
 
-def paths(histories: Iterable[History], criterion: Criterion) -> list[Floats]:
-    """For each person who has the criterion, the ability before any scored item and after each."""
-    found = []
+def noting_paths(histories: Iterable[History], criterion: Criterion, paths: list[Floats]) -> Iterator[History]:
+    """Pass the sessions on. For each that has the criterion, `paths` gets its ability at first and after each item."""
     for history, value in zip(histories, criterion.values, strict=True):
         if history.closing and not np.isnan(value):
             before = [serving.ability for serving in history.servings if not serving.side]
-            found.append(np.array([*before, history.closing.ability]))
-    return found
+            paths.append(np.array([*before, history.closing.ability]))
+        yield history
 
 
 def agreement(arms: Mapping[str, list[Floats]], criterion: Criterion) -> pl.DataFrame:

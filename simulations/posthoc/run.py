@@ -1,17 +1,14 @@
 """Post-hoc simulation: how a config would have tested the people in another test's log."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, deque
 from pathlib import Path
 from typing import Any
 
 from tempocat.bank.progress import Progress
+from tempocat.compiled import Floats
 from tempocat.engine.config.schema import Exam
-from tempocat.engine.live.manager import SessionManager
-from tempocat.engine.operations import Operations
-from tempocat.engine.session.events import History
-from tempocat.simulations.posthoc.agreement import Criterion, agreement, paths
-from tempocat.simulations.posthoc.stream import Gaps, Stream, replayed
+from tempocat.simulations.posthoc.agreement import Criterion, agreement, noting_paths
+from tempocat.simulations.posthoc.stream import Gaps, Stream, replayed, sitting_of
 from tempocat.simulations.replay.result import Replay, tabulated
 
 
@@ -24,22 +21,22 @@ def try_out(
 ) -> Replay:
     count = len(stream.persons)
     gaps = Gaps()
-    arms = {}
+    arms: dict[str, list[Floats]] = {}
     again = criterion is not None and stream.has_times
     total = count * (1 + again)
-    with replayed(exam, stream, store, lambda done: progress(done, total), gaps) as manager:
-        manager.tend()
-        with manager.statistics() as statistics:
-            scores, outcome = tabulated(_histories(manager, stream), manager.version_history, statistics)
-        changes = Counter(version.reason for version in manager.version_history.versions[1:] if not version.file_diff)
+    with sitting_of(exam, stream, store) as sitting:
+        histories = replayed(sitting, stream, lambda done: progress(done, total), gaps)
         if criterion:
-            name = "with time" if again else "without time"
-            arms[name] = paths(_histories(manager, stream), criterion)
+            histories = noting_paths(
+                histories, criterion, arms.setdefault("with time" if again else "without time", [])
+            )
+        scores, outcome = tabulated(histories, sitting.version_history, sitting.statistics)
+    changes = Counter(version.reason for version in sitting.version_history.versions[1:] if not version.file_diff)
     if criterion and again:
-        with replayed(
-            _unwatched(exam), stream, None, lambda done: progress(count + done, total), untimed=True
-        ) as manager:
-            arms["without time"] = paths(_histories(manager, stream), criterion)
+        with sitting_of(_unwatched(exam), stream, None) as sitting:
+            histories = replayed(sitting, stream, lambda done: progress(count + done, total), untimed=True)
+            arms["without time"] = []
+            deque(noting_paths(histories, criterion, arms["without time"]), maxlen=0)
     table = gaps.table()
     summary = outcome.summary
     counts = {name: table[name].sum() for name in table.columns[1:]}
@@ -82,7 +79,3 @@ def _findings(summary: dict[str, Any], persons: int) -> list[str]:
         missed,
         *(f"In {summary[name]:,} of them {done}." for name, done in remedies.items() if summary[name]),
     ]
-
-
-def _histories(manager: SessionManager, stream: Stream) -> Iterator[History]:
-    return (history for batch in Operations(manager).log.batches(stream.sessions) for history in batch)

@@ -2,7 +2,6 @@
 
 import logging
 import os
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +12,11 @@ from tempocat.bank.responses import Responses
 from tempocat.engine.audit.backup import verify_backup
 from tempocat.engine.audit.export import verify_export
 from tempocat.engine.audit.log import histories_of
-from tempocat.engine.config.schema import Config, ConfigSource, Exam, read_exam
+from tempocat.engine.config.schema import ConfigSource, Exam, read_exam
 from tempocat.engine.operations.log import settings_of
-from tempocat.errors import DataError, StoreError
+from tempocat.errors import DataError
 from tempocat.simulations.replay.result import Replay, tabulated
-from tempocat.simulations.sandbox import refuse_live_tests
-from tempocat.stores import open_store
-from tempocat.stores.protocol import MaintainableStore
+from tempocat.simulations.sandbox import keep
 from tempocat.stores.sqlite.files import is_database
 from tempocat.tables import Table, read_blocks, read_table
 from tempocat.tables.table import name_key
@@ -62,15 +59,8 @@ def replay_own(
     if store is not None:
         if not verified.is_complete:
             raise DataError("an export of a test that began under an earlier release cannot fill a store: use a backup")
-        _keep(verified.store, settings_of(config), store)
+        keep(verified.store, settings_of(config), store)
     histories = histories_of(verified.store, verified.sessions)
-    scores, outcome = tabulated(histories, verified.version_history, verified.statistics)
+    scores, outcome = tabulated(histories, verified.version_history, lambda: verified.statistics)
     outcome.summary.update(verified.counts)
     return Replay(scores, outcome, verified.findings)
-
-
-def _keep(copy: MaintainableStore, config: Config, address: str | Path) -> None:
-    with closing(open_store(address, config.name, disposable=config.store.disposable)) as target:
-        refuse_live_tests(address, target)
-        if not target.restore(copy.dump()):
-            raise StoreError(f"the store already holds a test called {config.name!r}: name an empty store, or none")

@@ -1,6 +1,6 @@
 """What a replay gives back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -68,9 +68,12 @@ class Replay:
 
 
 def tabulated(
-    histories: Iterable[History], version_history: VersionHistory, statistics: Statistics
+    histories: Iterable[History], version_history: VersionHistory, statistics: Callable[[], Statistics]
 ) -> tuple[pl.DataFrame, Outcome]:
-    """The scores in force of these sessions, and the outcome of those that have closed."""
+    """The scores in force of these sessions, and the outcome of those that have closed.
+
+    `statistics` is asked once the sessions have been read, since reading them may be what runs the test.
+    """
     schema = _SCORES | scale_schema(version_history.pool.scales)
     histories, tally, parts, persons = iter(histories), Tally(version_history), [pl.DataFrame(schema=schema)], []
     while batch := list(islice(histories, BATCH)):
@@ -78,7 +81,7 @@ def tabulated(
         closed = [_as_rescored(history) for history in batch if history.closing]
         tally.add(finished(closed, version_history), [history.opening.version for history in closed])
         persons += [history.opening.person for history in closed]
-    return pl.concat(parts), tally.outcome(statistics, {"person": pl.Series(persons, dtype=pl.String)})
+    return pl.concat(parts), tally.outcome(statistics(), {"person": pl.Series(persons, dtype=pl.String)})
 
 
 def _row(history: History, version_history: VersionHistory) -> tuple[Any, ...]:

@@ -127,3 +127,38 @@ def test_the_report_leads_with_the_replay_and_counts_what_it_says(tmp_path):
     assert "4 items are each scored in 100" in page
     _, bands = np.unique((2 * replayed.scores["ability"].to_numpy()).round(), return_counts=True)
     assert f"leaves out {bands[bands < 10].sum()} examinees" in page
+
+
+@pytest.mark.parametrize("spread", [0, 12, 400])
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {"exposure": {"max_rate": 0.8}, "pretest": {"per_session": 2, "cutoff": 1.5}},
+        {
+            "content": {"enemies": [["new0", ITEMS[3].id]]},
+            "selection": {"randomesque": 2},
+            "time": {"timeouts": "zero"},
+        },
+        {"score": {"skips": "missing"}},
+    ],
+)
+def test_a_replay_without_a_store_equals_one_through_the_live_manager(sqlite_path, rules, spread):
+    """The log has gaps, skips and missing times. Its people come one by one, in short runs of turns, or all mixed."""
+    new = [Item(f"new{n}", 1.2, difficulty, 30.0) for n, difficulty in enumerate((-0.5, 0.0, 0.5))]
+    row = pl.int_range(pl.len())
+    log = log_of([*ITEMS, *new], 70).filter(row % 7 > 0)
+    log = log.with_columns(seconds=pl.when(row % 11 == 0).then(0.0).when(row % 13 == 0).then(31.0).otherwise("seconds"))
+    log = log[np.argsort(np.arange(len(log)) + np.random.default_rng(0).uniform(0, spread, len(log)))]
+    test = exam([*ITEMS, *blanked(new)], stop={"max_items": 8}, **rules)
+    storeless, live = tempocat.replay(test, log), tempocat.replay(test, log, sqlite_path)
+    assert storeless.scores.equals(live.scores) and storeless.items.equals(live.items)
+    assert storeless.gaps.equals(live.gaps) and storeless.findings == live.findings
+    assert tempocat.replay(test, sqlite_path).scores["ability"].sort().equals(live.scores["ability"].sort())
+
+
+def test_a_second_log_goes_on_with_the_test_in_its_store(sqlite_path):
+    log = log_of(ITEMS, 4)
+    for half in log[:24], log[24:]:
+        tempocat.replay(exam(ITEMS), half, sqlite_path)
+    with Log.open(exam(ITEMS), sqlite_path) as stored:
+        assert sorted(result.person for result in stored.results()) == ["p0", "p1", "p2", "p3"]
