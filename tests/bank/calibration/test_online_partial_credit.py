@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from tempocat import Item
 from tempocat.bank.calibration.online.item_prior import ItemPrior
 from tempocat.bank.calibration.online.pretests import Pretests
-from tempocat.bank.calibration.online.state import OBSERVATION
+from tempocat.bank.calibration.online.state import OBSERVATION, criterion
 from tempocat.bank.calibration.online.verdicts import StoppingRule
 from tempocat.bank.pool import Pool
 
@@ -32,7 +32,7 @@ def pretested(model, means, sd, categories):
         np.nan,
     )
     pretests.observe(pool, first.repeat(len(means)), seen, rule, 0.0, 1.0)
-    return pretests.estimated(0, pool.revisions[0], rule), pretests.trials["criterion"][0]
+    return pretests.estimated(0, pool.revisions[0], rule), criterion(pretests.estimates[0], pretests.items[0], SPREAD)
 
 
 @pytest.mark.parametrize("model", ["grm", "gpcm"])
@@ -52,10 +52,10 @@ def test_estimates_and_errors_are_those_of_the_marginal_likelihood(model):
         for j in moves
     ]
     variances = np.linalg.inv(np.array(hessian) / 4e-6).diagonal()
-    item, criterion = pretested(model, means, 0.4, categories)
+    item, reached = pretested(model, means, 0.4, categories)
     assert [item.discrimination, *item.steps] == pytest.approx(best, abs=0.01)
     assert item.discrimination_se == pytest.approx(np.sqrt(variances[0]), rel=0.05)
-    assert criterion == pytest.approx(
+    assert reached == pytest.approx(
         variances[0] / best[0] ** 2 + SPREAD * best[0] ** 2 * variances[1:].mean(), rel=0.07
     )
 
