@@ -35,7 +35,7 @@ from tempocat.engine.formats.trails import ExportHeader, Trail
 from tempocat.engine.live.publishing import Publisher
 from tempocat.engine.operations.export import responses_frame
 from tempocat.engine.operations.log import in_batches
-from tempocat.engine.operations.trail import exported_sessions, notes_of
+from tempocat.engine.operations.trail import change_records_of, exported_sessions
 from tempocat.engine.session.events import ChangeRecord, session_id
 from tempocat.engine.statistics.rounds import stretch_of
 from tempocat.engine.statistics.totals import Statistics
@@ -49,7 +49,7 @@ from tempocat.tables import Table
 
 _NEEDED = ("session", "position", "person", "attempt", "item", "correct", "seconds", "trail")
 _OTHERWISE = "To replay the responses as an outside log, give --ignore trail --order answered_at"
-_ERASED = "Sessions were erased from this test, and what they steered cannot be rebuilt: replay a backup instead."
+_ERASED = "Sessions were erased from this test, so its later snapshots cannot be rebuilt: replay a backup instead."
 
 
 class _Trails:
@@ -94,8 +94,8 @@ class _Trails:
             self.sessions[session] = events
             versions = max((rescoring.versions for rescoring in history.rescorings), default=0)
             self.latest[session] = (history.closing or history.servings[-1]).snapshot + 1, versions
-            for number, note in zip(counted, notes_of(history), strict=True):
-                self.commits[number].append((shard_of(session), place if note.closed else -1, note))
+            for number, change in zip(counted, change_records_of(history), strict=True):
+                self.commits[number].append((shard_of(session), place if change.closed else -1, change))
         return True
 
     def store(self) -> MemoryStore:
@@ -103,8 +103,8 @@ class _Trails:
         store, series = MemoryStore(), {name: Series(0, []) for name in (*CHANGE_LOGS, SNAPSHOTS, VERSIONS)}
         for number in sorted(self.commits, key=lambda number: (number < 0, number)):
             self.commits[number].sort(key=lambda commit: commit[:2])
-            for shard, _, note in self.commits[number]:
-                series[CHANGE_LOGS[shard]].entries.append(pack_change(note))
+            for shard, _, change in self.commits[number]:
+                series[CHANGE_LOGS[shard]].entries.append(pack_change(change))
         store.restore(Contents(self.sessions, {}, series, {}))
         return store
 
@@ -192,7 +192,7 @@ def _rebuild(
         commits = log.commits.get(number, [])
         for shard, _, _ in commits:
             cursors[shard] += 1
-        if made := next_round(statistics, version_history, store, [note for _, _, note in commits]):
+        if made := next_round(statistics, version_history, store, [change for _, _, change in commits]):
             publisher.publish(number, Snapshot(made[0], versions, tuple(cursors)), made[1])
         else:
             refuse([f"by snapshot {number} the log uses a bank version that its responses do not give"], advice)

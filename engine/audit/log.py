@@ -18,7 +18,7 @@ from tempocat.engine.live.maintenance import Maintenance
 from tempocat.engine.live.persons import possible_session_ids
 from tempocat.engine.live.publishing import Publisher
 from tempocat.engine.operations.log import Log, in_batches, loaded
-from tempocat.engine.operations.trail import first_format, notes_of
+from tempocat.engine.operations.trail import change_records_of, first_format
 from tempocat.engine.session.events import History
 from tempocat.engine.statistics.totals import Statistics
 from tempocat.engine.versions.history import VersionHistory
@@ -157,7 +157,7 @@ def named(history: History) -> str:
 
 def told_rebuilt(snapshots: int, version_history: VersionHistory) -> str:
     latest = len(version_history.versions) - 1
-    return f"So do the {snapshots:,} snapshots that steered them, up to bank version {latest:,}."
+    return f"So do the {snapshots:,} snapshots that they were chosen under, up to bank version {latest:,}."
 
 
 def refuse(mismatches: Sequence[str], advice: str = "") -> None:
@@ -181,9 +181,9 @@ def _unfit(session: str, store: Store, version_history: VersionHistory) -> str |
 def _unaccounted(store: Store, sessions: Sequence[str]) -> Iterator[str]:
     """A change log has one record for each commit of its sessions, unless some of either have been erased."""
     for shard, name in enumerate(CHANGE_LOGS):
-        notes = Counter(store.read([Span(name, 0, store.count(name))])[0])
-        if b"" not in notes:
+        records = Counter(store.read([Span(name, 0, store.count(name))])[0])
+        if b"" not in records:
             for history in histories_of(store, [session for session in sessions if shard_of(session) == shard]):
-                notes.subtract(map(pack_change, notes_of(history)))
-            if odd := sum(map(abs, notes.values())):
+                records.subtract(map(pack_change, change_records_of(history)))
+            if odd := sum(map(abs, records.values())):
                 yield f"{odd:,} commits are in only one of {name} and its sessions: one was removed, added or changed"

@@ -1,5 +1,4 @@
-"""Maintenance's rounds, folded again from the sessions: they must give the selection state and the bank
-versions that were used."""
+"""Running maintenance's rounds again from the sessions. They must give the logged snapshots and bank versions."""
 
 import time
 from collections.abc import Iterator
@@ -29,19 +28,19 @@ _CLOSE = 1e-6  # an estimate is the end of an iteration, and selection state hol
 
 
 def next_round(
-    statistics: Statistics, version_history: VersionHistory, store: Store, notes: list[ChangeRecord]
+    statistics: Statistics, version_history: VersionHistory, store: Store, records: list[ChangeRecord]
 ) -> Round | None:
-    """What maintenance publishes after these notes. None if they name a session or an item that does not exist."""
-    closed, versions = [note.closed for note in notes if note.closed], len(version_history.versions)
+    """What maintenance publishes after these change records. None if they name an unknown session or item."""
+    closed, versions = [record.closed for record in records if record.closed], len(version_history.versions)
     stored = zip(closed, store.load(closed), strict=True)
     # A rescoring may lie in this round's future, and maintenance does not read it.
     histories = [parse_history(session, events)._replace(rescorings=()) for session, events in stored if events]
     known = range(-1, len(version_history.pool.revisions))
     if len(histories) < len(closed) or not all(is_possible(history, version_history) for history in histories):
         return None
-    if not all(note.answered in known and note.served in known for note in notes):
+    if not all(record.answered in known and record.served in known for record in records):
         return None
-    return run_round(statistics, versions, stretch_of(notes, histories, version_history))
+    return run_round(statistics, versions, stretch_of(records, histories, version_history))
 
 
 def rebuilt(store: Store) -> Iterator[str | None]:
@@ -57,12 +56,12 @@ def rebuilt(store: Store) -> Iterator[str | None]:
         if is_amendment(snapshot, last):
             selection_state, version = last.selection_state._replace(versions=last.selection_state.versions + 1), None
         else:
-            feeds = store.read([Span(*span) for span in zip(CHANGE_LOGS, last.cursors, snapshot.cursors, strict=True)])
-            notes = parse_changes(entry for feed in feeds for entry in feed)
-            if len(notes) < sum(snapshot.cursors) - sum(last.cursors):
+            logs = store.read([Span(*span) for span in zip(CHANGE_LOGS, last.cursors, snapshot.cursors, strict=True)])
+            records = parse_changes(entry for log in logs for entry in log)
+            if len(records) < sum(snapshot.cursors) - sum(last.cursors):
                 return
             statistics = statistics or Statistics(publisher.version_history)
-            if not (made := next_round(statistics, publisher.version_history, store, notes)):
+            if not (made := next_round(statistics, publisher.version_history, store, records)):
                 yield f"snapshot {number} counted a session that is missing from the log, or impossible"
                 return
             selection_state, version = made

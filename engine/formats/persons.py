@@ -7,7 +7,7 @@ import msgpack
 
 from tempocat.engine.formats.records import FORMAT, Layout, check_format, pack
 from tempocat.engine.session.attempts import PersonRecord, Sighting
-from tempocat.engine.session.learners import AttemptSummary, Evidence
+from tempocat.engine.session.learners import AttemptEvidence, AttemptSummary
 
 
 class _StoredPerson(NamedTuple):
@@ -23,7 +23,7 @@ _PERSON = Layout(_StoredPerson, "a person's record", ("format", "runs", "pending
 _SUMMARY = Layout(
     AttemptSummary, "an attempt's summary", ("attempt", "started_at", "finished_at", "practice", "evidence")
 )
-_EVIDENCE = Layout(Evidence, "an attempt's evidence", ("prior_mean", "prior_sd", "precision", "shift"))
+_EVIDENCE = Layout(AttemptEvidence, "an attempt's evidence", ("prior_mean", "prior_sd", "precision", "shift"))
 
 
 def pack_person(record: PersonRecord) -> bytes:

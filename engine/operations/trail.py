@@ -73,7 +73,7 @@ def is_amendment(snapshot: Snapshot, last: Snapshot) -> bool:
     return (snapshot.basis, snapshot.cursors) == (last.basis, last.cursors)
 
 
-def notes_of(history: History) -> list[ChangeRecord]:
+def change_records_of(history: History) -> list[ChangeRecord]:
     """The change record of each of a session's commits."""
     changes: list[ChangeRecord] = []
     pending = -1
@@ -151,7 +151,7 @@ class Trails:
         """A change record names no session until that closes, but equal records can stand in for each other."""
         if shard_of(history.id) != self._shard:
             self._read_change_log(shard_of(history.id))
-        queues = [self._counted.get(pack_change(change)) for change in notes_of(history)]
+        queues = [self._counted.get(pack_change(change)) for change in change_records_of(history)]
         counted, places = zip(*(queue.popleft() if queue else (-1, -1) for queue in queues), strict=True)
         packed = pack_events(history._replace(opening=history.opening._replace(person="")).events())
         return SessionRecord(history.id, packed, counted, places[-1] if history.closing else -1)

@@ -30,7 +30,7 @@ _WEEK = 7 * 86_400
 _PARTS = 1000  # a `LearnerPast` holds thousandths
 
 
-class Evidence(NamedTuple):
+class AttemptEvidence(NamedTuple):
     """What one attempt showed on one scale: its prior, and its likelihood exp(shift·θ − precision·θ²/2)."""
 
     prior_mean: float
@@ -47,7 +47,7 @@ class AttemptSummary(NamedTuple):
     finished_at: float
     practice: float
     """The share of a test that was answered, up to 1."""
-    evidence: Mapping[str, Evidence]
+    evidence: Mapping[str, AttemptEvidence]
     """By scale."""
 
 
@@ -76,7 +76,7 @@ def summary_of(history: History, answered: int, version_history: VersionHistory)
         ability = found.ability if with_time else found.accuracy_ability
         error = found.standard_error if with_time else found.accuracy_error
         precision = max(error**-2 - sd**-2, 0.0)  # with guessing, a posterior can be wider than its prior
-        evidence[name] = Evidence(mean, sd, precision, ability * (precision + sd**-2) - mean / sd**2)
+        evidence[name] = AttemptEvidence(mean, sd, precision, ability * (precision + sd**-2) - mean / sd**2)
     practice = min(answered / config.stop.shortest, 1.0)
     return AttemptSummary(opening.attempt, opening.at, history.closing.at, practice, evidence)
 
