@@ -21,10 +21,14 @@ MODERATE_EFFECT, LARGE_EFFECT = 0.17, 0.25
 _SIGNIFICANT = 0.05
 _CLEARLY_SIGNIFICANT = 0.01
 _ONE_SIDED_Z = 1.645
+_LEAST_SHARE_WITHIN = 0.15  # of the variance of an item's score; on a long test even a steep item keeps 0.3
 
 
 class ItemDif(NamedTuple):
-    """One item's statistics. They are NaN, and the category None, if no stratum has both groups and two scores."""
+    """One item's statistics. They are NaN, and the category None, if no stratum has both groups and two scores.
+
+    The category alone is None for a partial-credit item that is most of its own match, and whose DIF is left open.
+    """
 
     chi_square: float = nan
     p_value: float = nan
@@ -69,12 +73,16 @@ def item_dif(counts: Floats | Ints) -> ItemDif:
     odds_ratio, log_error = _common_odds_ratio(counts)
     delta = -DELTA_PER_LOGIT * log(odds_ratio) if odds_ratio else inf
     effect_size = _standardised_difference(counts)
+    category: Category | None
     if right_or_wrong:
         delta_se = DELTA_PER_LOGIT * log_error
         category = _category_by_delta(abs(delta), delta_se, p_value)
     else:
         delta_se = nan
         category = _category_by_effect(abs(effect_size), chi_square, p_value)
+        all_squares = pooled.sum(axis=0) @ (scores - np.average(means, weights=total)) ** 2
+        if category == "A" and squares.sum() < _LEAST_SHARE_WITHIN * all_squares:
+            category = _category_in_own_match(abs(delta), chi_square, p_value)
     return ItemDif(chi_square, p_value, odds_ratio, delta, category, delta_se, effect_size)
 
 
@@ -123,3 +131,14 @@ def _category_by_effect(effect: float, chi_square: float, p_value: float) -> Cat
         return "A"
     surely_moderate = effect * (1 - _ONE_SIDED_Z / sqrt(chi_square)) > MODERATE_EFFECT
     return "C" if effect > LARGE_EFFECT and surely_moderate and p_value < _CLEARLY_SIGNIFICANT else "B"
+
+
+def _category_in_own_match(delta: float, chi_square: float, p_value: float) -> Category | None:
+    """For a partial-credit item whose score all but fixes the stratum, as on a scale of one to three items.
+
+    Its effect size is then near 0 whatever its DIF, but its odds ratio does not shrink. So delta decides, with an error
+    taken from the test, and the item is cleared only if delta is significantly short of large.
+    """
+    error = delta / sqrt(chi_square) if chi_square else inf
+    category = _category_by_delta(delta, error, p_value)
+    return category if category != "A" or delta + _ONE_SIDED_Z * error < LARGE_DELTA else None

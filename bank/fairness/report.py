@@ -141,7 +141,8 @@ def _method(results: DifResults) -> Section:
         "least 1 either way, and C one of at least 1.5 that is significantly beyond 1.",
         f"Partial-credit items: Mantel's test. B needs an effect size beyond {MODERATE_EFFECT} with p under 0.05, and "
         f"C one beyond {LARGE_EFFECT} that is significantly beyond {MODERATE_EFFECT}, with p under 0.01. "
-        "The effect size is the gap in mean score, in SDs of the item.",
+        "The effect size is the gap in mean score, in SDs of the item. Where an item is most of its own match, "
+        "as on a very short scale, that gap is always small, so delta decides.",
         "A bias that all items share cannot be told from a difference in ability.",
     ]
     return Section("Method", [notes])

@@ -63,7 +63,7 @@ class DifResults:
             f"Comparing {self.label(True)} (the focal group) with {self.label(False)}, large DIF (C) was found in "
             f"{large.height:,} of {self.items.height - untested:,} items{direction}, and moderate DIF (B) in "
             f"{self.items.filter(category='B').height:,}."
-        ) + (f" Another {untested:,} had too few responses, or too alike, to be compared." if untested else "")
+        ) + f" Another {untested:,} had too few responses, or too few items beside them, to be judged." * (untested > 0)
 
 
 def _change(cost: float) -> str:

@@ -12,7 +12,7 @@ from tempocat.bank.fairness.study import ClockRules, DifStudy, study_dif
 from tempocat.bank.files import FileFormats, ResponseFormat, ResponseSource, read_bank, read_responses, split_formats
 from tempocat.bank.files.banks.columns import listed
 from tempocat.bank.items import MAX_CATEGORIES, Item, declares_time
-from tempocat.bank.responses import Responses
+from tempocat.bank.responses import Responses, without_declined
 from tempocat.engine.config.schema import Config, read_exam
 from tempocat.engine.live.manager import SessionManager
 from tempocat.engine.operations import Operations
@@ -67,6 +67,8 @@ def dif(
         exam = read_exam(bank)  # type: ignore[arg-type]
         rules = _rules(exam.config, declares_time(exam.items))
         inputs = _of_file(responses, list(exam.items), rules, None if persons is not None else group, options)
+        if exam.config.score.skips == "missing" and inputs.responses.attempt is None:  # an export marks its own
+            inputs = inputs._replace(responses=without_declined(inputs.responses, inputs.items))
     else:
         items = [] if bank is None else read_bank(bank, **bank_format)
         rules = ClockRules(time_counts=declares_time(items))

@@ -8,7 +8,7 @@ import json
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import isfinite, nan
 from pathlib import Path
@@ -108,6 +108,9 @@ class _Options(NamedTuple):
 
 
 def is_config(source: object) -> bool:
+    """Whether it is a TOML file, or a dict that names its bank, as a dict of columns does not."""
+    if isinstance(source, Mapping):
+        return isinstance(source.get("bank"), str | os.PathLike)
     return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".toml"
 
 

@@ -139,3 +139,28 @@ def test_the_command_writes_the_table_and_the_report(cli, tmp_path):
     done = cli("dif", path, "--group", "group", "--focal", "b", "--no-purify", "--report", tmp_path / "dif.html")
     assert done.stdout == dif(log, purify=False, **FOCAL).table().write_csv()
     assert "times as long" in (tmp_path / "dif.html").read_text()
+
+
+def test_an_item_whose_score_fixes_the_stratum_of_nearly_everyone_is_not_judged():
+    counts = np.array([[[200, 0, 0], [200, 0, 0]], [[0, 5, 4], [0, 6, 3]], [[0, 0, 200], [0, 0, 200]]])
+    assert item_dif(counts).category is None
+
+
+@pytest.mark.parametrize(("shift", "category"), [(0.6, "C"), (0, "A")])
+def test_a_graded_item_that_is_most_of_its_own_match_is_not_cleared_by_its_effect_size(shift, category):
+    a, b, steps = np.array([3.0, 1.5, 1.5]), np.zeros(3), (-1.5, -0.5, 0.5, 1.5)
+    scores = dense(a, b, np.array([shift, 0, 0]), 4000, np.random.default_rng(8), steps)
+    bank = [Item(str(n + 1), a[n], steps=steps, model="grm") for n in range(3)]
+    found = dif(scores, persons(4000), bank=bank, **FOCAL).table().row(0, named=True)
+    assert abs(found["effect_size"]) < 0.17 and found["category"] == category
+
+
+@pytest.mark.parametrize(("skips", "category"), [("wrong", "C"), ("missing", "A")])
+def test_a_question_that_one_group_declines_follows_the_config(skips, category, tmp_path):
+    scores = dense(np.full(8, 1.5), np.zeros(8), np.zeros(8), 2000, np.random.default_rng(9), gap=0)
+    scores[1::4, 0] = np.nan
+    person, item = np.indices(scores.shape).reshape(2, -1) + 1
+    log = pl.DataFrame({"person": person, "item": item, "correct": scores.ravel()}).fill_nan(None)
+    pl.DataFrame({"item": range(1, 9), "discrimination": 1.5, "difficulty": 0.0}).write_csv(tmp_path / "items.csv")
+    config = {"name": "survey", "bank": str(tmp_path / "items.csv"), "score": {"skips": skips}}
+    assert dif(log, persons(2000), bank=config, **FOCAL).table()["category"][0] == category
