@@ -12,7 +12,7 @@ from tempocat.engine.reports.blueprint import Compliance
 from tempocat.engine.reports.cohort import Cohort
 from tempocat.engine.reports.item_analysis import FEWEST_FOR_FIGURES
 from tempocat.engine.reports.score_sections import two_places, written
-from tempocat.engine.reports.wording import counted, number, percent
+from tempocat.engine.reports.wording import Scale, counted, number, percent
 from tempocat.reports import COLOURS, Block, Section, draw, numerals
 
 _whole_percent = partial(percent, places=0)
@@ -32,7 +32,8 @@ def sections(
     yield Section("Item exposure", _exposure(tables["items"], figures, cohort.config.exposure.max_rate))
     yield Section("Blueprint compliance", _blueprint(cohort.compliance))
     yield Section("Item statistics", _items(tables["items"], doubted))
-    yield Section("Distractor analysis", _distractors(tables["options"]))
+    is_exam = Scale(cohort.config).is_exam
+    yield Section("Distractor analysis" if is_exam else "Answers", _distractors(tables["options"], is_exam))
 
 
 def _scorable(items: pl.DataFrame) -> pl.DataFrame:
@@ -89,7 +90,7 @@ def _asked(rule: CountRule) -> str:
 
 
 def _items(items: pl.DataFrame, doubted: Mapping[str, str]) -> list[Block]:
-    items = items.filter(pl.col("responses") > 0)
+    items = items.filter((pl.col("responses") > 0) | (pl.col("omitted") > 0))
     items = items.sort(~pl.col("item").is_in(list(doubted)), maintain_order=True)
     notes = [
         doubted.get(item, "" if status == "production" else status)
@@ -118,7 +119,7 @@ def _items(items: pl.DataFrame, doubted: Mapping[str, str]) -> list[Block]:
     return [text, pl.DataFrame(table)]
 
 
-def _distractors(options: pl.DataFrame) -> list[Block]:
+def _distractors(options: pl.DataFrame, is_exam: bool) -> list[Block]:
     if not len(options):
         return ["The options that examinees picked are not on record, only whether they were right."]
     cells: dict[str, list[str]] = {}
@@ -133,4 +134,9 @@ def _distractors(options: pl.DataFrame) -> list[Block]:
         "Each option has the share who picked it, and its point-biserial, which should be negative for a wrong one. "
         "✓ marks full marks, and (!) a wrong option whose choosers are clearly abler than those who earned them."
     )
+    if not is_exam:
+        text = (
+            "Each answer, as it was ticked, has the share who gave it and its point-biserial, which should rise "
+            "towards the answer that scores highest. ✓ marks that answer, and (!) one whose choosers stand higher."
+        )
     return [text, pl.DataFrame({"Item": list(cells)} | table)]

@@ -57,6 +57,8 @@ class Cohort:
     """For each way of grouping, every examinee's value, which is empty if it is not known."""
     scales: Mapping[str, Floats] = field(default_factory=dict)
     """For each of several scales, (examinees, 2): the scores and their errors."""
+    declined: Ints | None = None
+    """For each item, how many examinees with a score declined it. These are not in `responses`. None if not known."""
     still_open: int = 0
     other_scale: int = 0
     """How many sessions were reported under other score settings or cut scores than the test has now."""
@@ -83,6 +85,7 @@ class _Gatherer:
         self._scales = defaultdict[str, list[tuple[float, float]]](list)
         self._versions: list[int] = []
         self._compliance = Compliance()
+        self._declined: list[int] = []
         self._still_open = 0
 
     def add(self, histories: Sequence[History], version_history: VersionHistory) -> None:
@@ -96,6 +99,10 @@ class _Gatherer:
                 answer = SKIP if response.answer is None or response.timeout else response.answer
                 number = version_history.pool.numbers[response.item]
                 answers.append((len(self._persons), number, answer, response.scored, self._option(response.choice)))
+            if result.score is not None:
+                self._declined += [
+                    version_history.pool.numbers[each.item] for each in result.responses if each.declined
+                ]
             self._add_examinee(history, result)
             self._compliance.add_logged(history, version_history)
         self._answers.append(np.array(answers, _ANSWER))
@@ -125,6 +132,7 @@ class _Gatherer:
             compliance=self._compliance.finished(),
             groups={name: [groups.get(name, "") for groups in self._groups] for name in names},
             scales={name: np.array(scores, np.float64) for name, scores in self._scales.items()},
+            declined=np.bincount(np.array(self._declined, np.int64), minlength=len(items)),
             still_open=self._still_open,
             other_scale=sum(reporting[version] != reporting[-1] for version in self._versions),
         )

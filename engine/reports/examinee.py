@@ -26,6 +26,7 @@ _NOTES = {
     ),
     Validity.FEW_ANSWERS: "Most questions were left unanswered, so the score may not show your true level.",
 }
+_INEXACT = "No test measures exactly: on another day, with other questions, your score would differ a little."
 _ON_ACCURACY = "Your score rests on your answers alone, and not on how long they took."
 
 
@@ -57,6 +58,7 @@ class ScoreCard:
     rescored_at: float | None = None
     attempts: Sequence[Part] = field(default=())
     """The scored attempts up to this one, named by their dates."""
+    unscored_scales: Sequence[str] = ()
 
 
 def card_of(result: Result, config: Config, attempts: Sequence[Result] = ()) -> ScoreCard:
@@ -72,29 +74,40 @@ def card_of(result: Result, config: Config, attempts: Sequence[Result] = ()) -> 
     ]
     figures = result.validity, result.score, result.score_error, result.level
     dates = result.finished_at, result.rescored_at
-    return ScoreCard(config, result.person, result.attempt, *figures, profile, bool(result.scales), *dates, so_far)
+    unscored = [name for name, part in result.scales.items() if part.score is None]
+    return ScoreCard(
+        config, result.person, result.attempt, *figures, profile, bool(result.scales), *dates, so_far, unscored
+    )
 
 
 def card_of_row(row: Mapping[str, Any], config: Config) -> ScoreCard:
     """From a row of the table that `score` gives."""
     profile, has_scales = [], any(column.startswith("scale_") for column in row)
     prefix = "scale_" if has_scales else "subscore_"
+    unscored = []
     for column, error in row.items():
-        if column.startswith(prefix) and column.endswith("_score_error") and error is not None:
+        if column.startswith(prefix) and column.endswith("_score_error"):
             stem = column.removesuffix("_score_error")
             items, level = row.get(f"{stem}_items", 0), row.get(f"{stem}_level")
-            profile.append(Part(stem.removeprefix(prefix), row[f"{stem}_score"], error, items, level))
+            if error is not None:
+                profile.append(Part(stem.removeprefix(prefix), row[f"{stem}_score"], error, items, level))
+            elif has_scales:
+                unscored.append(stem.removeprefix(prefix))
     figures = Validity(row["validity"]), row["score"], row["score_error"], row.get("level")
-    return ScoreCard(config, row["person"], row.get("attempt", 1), *figures, profile, has_scales)
+    return ScoreCard(
+        config, row["person"], row.get("attempt", 1), *figures, profile, has_scales, unscored_scales=unscored
+    )
 
 
 def examinee_report(card: ScoreCard) -> Report:
     title = f"Score report: {card.config.name}"
     sitting = card.person + f", attempt {card.attempt}" * (card.attempt > 1)
     sitting += f", {day(card.finished_at)}" if card.finished_at else ""
+    scale = Scale(card.config)
+    if card.has_scales and card.profile and not scale.marks:
+        return _profile_report(card, scale, title, sitting)
     if card.score is None or card.error is None:
         return Report(title, _WHY_NO_SCORE.get(card.validity, "There is no score."), subtitle=sitting)
-    scale = Scale(card.config)
     figures: dict[str, str | float] = {}
     if card.level is not None and scale.is_exam:
         figures["Result"] = _decision(card.level, scale)
@@ -103,10 +116,23 @@ def examinee_report(card: ScoreCard) -> Report:
         figures[scale.mark_name.capitalize()] = scale.mark_text(scale.marks[0])
     sections = [Section("Your score", _score_blocks(card, Part("Your score", card.score, card.error), scale))]
     if card.profile:
-        sections.append(Section("Your profile", _profile_blocks(card, card.score, card.error, scale)))
+        sections.append(Section("Your profile", _profile_blocks(card, scale)))
     if len(card.attempts) > 1:
         sections.append(Section("Your progress", _progress_blocks(card.attempts, scale)))
     return Report(title, _lead(card, card.score, scale), figures, sections, subtitle=sitting)
+
+
+def _profile_report(card: ScoreCard, scale: Scale, title: str, sitting: str) -> Report:
+    """For several scales without a cut score. Their mean does not lead: it need not stand for anything."""
+    lead = f"Your scores are: {'; '.join(f'{part.name} {scale.text(part.score)}' for part in card.profile)}."
+    blocks = [*_profile_blocks(card, scale), f"{_INEXACT} We can be 95% sure of each likely range."]
+    if card.unscored_scales:
+        blocks.append(f"Too few questions were answered for a score on {', '.join(card.unscored_scales)}.")
+    sections = [Section("Your profile", blocks + _notes(card))]
+    if len(card.attempts) > 1:
+        progress = ["This follows the mean of your scales.", *_progress_blocks(card.attempts, scale)]
+        sections.append(Section("Your progress", progress))
+    return Report(title, lead, {}, sections, subtitle=sitting)
 
 
 def _decision(level: int, scale: Scale) -> str:
@@ -134,27 +160,31 @@ def _lead(card: ScoreCard, score: float, scale: Scale) -> str:
 
 def _score_blocks(card: ScoreCard, total: Part, scale: Scale) -> list[Block]:
     text = (
-        "No test measures exactly: on another day, with other questions, your score would differ a little. "
+        f"{_INEXACT} "
         f"We can be 95% sure that your true level lies in the range {scale.interval_text(total.score, total.error)}."
     )
     low, high = scale.interval(total.score, total.error)
     if card.level is not None and any(low < mark < high for mark in scale.marks):
         text += f" That range includes a {scale.mark_name}, so the result was close. It goes by the score alone."
-    blocks: list[Block] = [_bars([total], scale, "The dot is your score, and the bar its likely range."), text]
-    if card.validity is not Validity.VALID:
+    return [_bars([total], scale, "The dot is your score, and the bar its likely range."), text, *_notes(card)]
+
+
+def _notes(card: ScoreCard) -> list[Block]:
+    blocks: list[Block] = []
+    if card.validity is not Validity.VALID and card.score is not None:
         blocks.append(_NOTES.get(card.validity, _ON_ACCURACY))
     if card.rescored_at:
         blocks.append(f"This score was worked out again on {day(card.rescored_at)}, and replaces any earlier one.")
     return blocks
 
 
-def _profile_blocks(card: ScoreCard, score: float, error: float, scale: Scale) -> list[Block]:
+def _profile_blocks(card: ScoreCard, scale: Scale) -> list[Block]:
     table = {
         "Scale" if card.has_scales else "Area": [part.name for part in card.profile],
         "Questions": pl.Series([part.items for part in card.profile]),
         "Score": numerals([scale.text(part.score) for part in card.profile]),
         "Likely range": numerals([scale.interval_text(part.score, part.error) for part in card.profile]),
-        "In words": [_standing(part, card, score, scale) for part in card.profile],
+        "In words": [_standing(part, card, scale) for part in card.profile],
     }
     text = "Each score has its own likely range. Where two ranges overlap much, the difference may be chance."
     if not card.has_scales:
@@ -165,17 +195,17 @@ def _profile_blocks(card: ScoreCard, score: float, error: float, scale: Scale) -
     return [_bars(card.profile, scale, "Your score in each, with its likely range."), pl.DataFrame(table), text]
 
 
-def _standing(part: Part, card: ScoreCard, total: float, scale: Scale) -> str:
+def _standing(part: Part, card: ScoreCard, scale: Scale) -> str:
     """Only a difference that the part's interval bears out is put into words."""
     if part.level is not None:
         return _decision(part.level, scale)
     settings = card.config.score
-    if card.has_scales:
+    if card.has_scales or card.score is None:
         against, name = settings.slope * card.config.prior.mean + settings.intercept, "the average"
     elif len(scale.marks) == 1:
         against, name = scale.marks[0], f"the {scale.mark_name}"
     else:
-        against, name = total, "your overall score"
+        against, name = card.score, "your overall score"
     if abs(part.score - against) <= Z * part.error:
         return f"Not clearly above or below {name}"
     return f"{'Above' if part.score > against else 'Below'} {name}"

@@ -58,10 +58,16 @@ def file_cohort(exam: Exam, source: ResponseSource, options: ResponseFormat, pro
         for name in scales_of(scores)
     }
     compliance = _compliance(exam, responses)
+    declined: Ints | None = np.zeros(len(exam.items), np.int64)
     if exam.config.score.skips == "missing":
         answered = responses.answer != SKIP
+        counted = ~answered & ~np.isnan(examinees["score"])[responses.person]
+        # An export's declined questions are passed over as it is read.
+        declined = np.bincount(responses.item[counted], minlength=len(exam.items)) if batch.attempt is None else None
         responses, choices = responses.only(answered), choices[answered]
-    return Cohort(exam.config, exam.items, examinees, responses, choices, picked, compliance, scales=scales)
+    return Cohort(
+        exam.config, exam.items, examinees, responses, choices, picked, compliance, scales=scales, declined=declined
+    )
 
 
 def with_groups(cohort: Cohort, persons: Source, names: Sequence[str], options: ResponseFormat) -> Cohort:

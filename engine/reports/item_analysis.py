@@ -56,7 +56,10 @@ class ItemAnalysis:
         )
 
     def items(self) -> pl.DataFrame:
-        """A row for each item of the bank. `mean_score` is a share of full marks, and `exposure` of the examinees."""
+        """A row for each item of the bank. `mean_score` is a share of full marks, and `exposure` of the examinees.
+
+        `omitted` is the share of those who were given the item who skipped it, ran out of time or declined it.
+        """
         bank = self._cohort.items
         enough = pl.len() >= FEWEST_FOR_FIGURES
         figures = self._responses.group_by("place").agg(
@@ -64,7 +67,7 @@ class ItemAnalysis:
             exposure=pl.sum("scored") / max(int(self._has_score.sum()), 1),
             mean_score=pl.mean("earned"),
             point_biserial=pl.when(enough).then(pl.corr("earned", "rest")).fill_nan(None),
-            omitted=pl.mean("omitted"),
+            omitted=pl.sum("omitted"),
         )
         described = pl.DataFrame(
             {
@@ -76,7 +79,9 @@ class ItemAnalysis:
             }
         )
         table = described.join(figures, "place", how="left", maintain_order="left").drop("place")
-        return table.with_columns(pl.col("responses", "exposure").fill_null(0))
+        table = table.with_columns(pl.col("responses", "exposure", "omitted").fill_null(0))
+        declined = pl.lit(nan if self._cohort.declined is None else pl.Series(self._cohort.declined))
+        return table.with_columns(((pl.col("omitted") + declined) / (pl.col("responses") + declined)).fill_nan(None))
 
     def options(self) -> pl.DataFrame:
         """A row for each option of the items whose choices are on record, or each category of a partial-credit item.

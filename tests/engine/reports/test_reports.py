@@ -213,3 +213,25 @@ def test_nobody_passes_a_questionnaire_and_its_categories_are_its_options():
     assert board.tables["items"]["point_biserial"].min() > 0.4
     assert board.tables["options"].filter(item="q0")["responses"].to_list() == np.bincount(answers[:, 0]).tolist()
     assert "pass" not in words(report(test, "60", responses=answers.astype(float))).lower()
+
+
+def test_a_declined_question_is_an_omission_and_a_profile_has_no_overall_score():
+    ratings = {"steps": (-1.0, 0.0, 1.0), "model": "grm"}
+    items = [Item(f"q{n}", 1.5, **ratings, attributes={"scale": ("calm", "energy")[n % 2]}) for n in range(6)]
+    rules = {"stop": {"max_items": 6}, "score": {"skips": "missing", "estimator": "wle"}}
+    rows = [(str(n), item.id, None if n < 3 and item.id == "q0" else n % 4) for n in range(12) for item in items]
+    rows += [("calm only", item.id, 2 if item.scale == "calm" else None) for item in items]
+    answers = {(person, item): answer for person, item, answer in rows}
+    log = pl.DataFrame(rows, ["person", "item", "correct"], orient="row")
+    with opened(items, **rules) as manager:
+        for person in log["person"].unique(maintain_order=True):
+            step = manager.start(person)
+            while step.item:
+                step = manager.respond(step.session, step.item.id, answers[person, step.item.id])
+        for source in ({"config": manager}, {"config": exam(items, **rules), "responses": log}):
+            board = report(**source)
+            assert board.tables["items"]["omitted"].to_list() == [0.25, 0, 0, 0, 0, 0]
+            assert "wrong option" not in words(board)
+            text = words(report(**source, session="calm only"))
+            assert "Your scores are: calm" in text and "for a score on energy" in text
+            assert "Your score is" not in words(report(**source, session="5"))
