@@ -30,6 +30,11 @@ def main() -> None:
             (_quotas(size, redis.url) for size in (200, 500, 5000)),
         )
         print_table(
+            "10,000 examinees, 500 SRT items and 250 to pretest, some of which have an enemy among the 500",
+            ["Enemy rules", "Examinees per CPU-second", "× mirt"],
+            map(_pretest_enemies, (0, 25, 250)),
+        )
+        print_table(
             "5,000 examinees, 30 of 500 2PL items",
             ["Selection", "RMSE", "Highest exposure", "Highest in a band", "Items used"],
             _exposure(redis.url),
@@ -81,6 +86,14 @@ def _quotas(size: int, store: str) -> list[str]:
         f"{their_rate:,.0f}",
         f"{rate:,.0f} ({rate / their_rate:.1f} ×)",
     ]
+
+
+def _pretest_enemies(rules: int) -> list[str]:
+    scored, new, people = peer.bank(500, 0), peer.bank(250, 1, prefix="new"), sittings.people(10_000)
+    pairs = [[first.id, second.id] for first, second in zip(new[:rules], scored, strict=False)]
+    exam = _exam("enemies", [*scored, *(Item(item.id, time_limit=30.0) for item in new)], content={"enemies": pairs})
+    rate = len(people) / seconds(lambda: list(Simulator(exam, [*scored, *new]).run(people)), 2)
+    return [str(rules), f"{rate:,.0f}", f"{rate / peer.mirt_batch_rate(peer.bank(500, 0, None)):.1f}"]
 
 
 def _exposure(store: str) -> Iterator[list[object]]:

@@ -1,6 +1,7 @@
-"""Replaying an outside log and the engine's own, and auditing a session, beside mirt's step on the same bank."""
+"""Replaying an outside log and the engine's own, exporting, and auditing a session, beside mirt's step."""
 
 import logging
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,10 +13,12 @@ import tempocat
 from benchmarks import peer
 from benchmarks.measure import FULL, command, print_table, seconds
 from tempocat import Item
+from tempocat.bank import srt
 from tempocat.bank.files import bank_table
 from tempocat.bank.models import parameters
-from tempocat.engine.config.schema import read_exam
-from tempocat.engine.operations import Operations
+from tempocat.engine.config.schema import Config, Exam, read_exam
+from tempocat.engine.operations import Log, Operations
+from tempocat.engine.operations.export import export_responses
 from tempocat.simulations.examinees import examinees
 from tempocat.simulations.sandbox import sandbox, take_test
 from tempocat.tables import write_table
@@ -56,8 +59,45 @@ def measured(folder: Path, people: int, peer_step: float) -> list[tuple[object, 
     ]
 
 
+def full_log(items: list[Item], people: int) -> pl.DataFrame:
+    """Everyone's response to every item, one person after another."""
+    generator = np.random.default_rng(3)
+    abilities = generator.normal(size=people)
+    correct, times = np.transpose([srt.sample(item, abilities, generator) for item in items], (1, 2, 0))
+    persons, ids = np.arange(people).astype(str).repeat(len(items)), [item.id for item in items] * people
+    return pl.DataFrame({"person": persons, "item": ids, "correct": correct.ravel(), "seconds": times.ravel()})
+
+
+def on_sixty_items(people: int, folder: Path) -> Iterator[str]:
+    """Microseconds for each row that is read or written, and times faster than mirt's step just before."""
+    items, store = peer.bank(60, 0), folder / f"{people}.sqlite"
+    exam, log = Exam(Config(name="sixty"), items), full_log(items, people)
+
+    def export() -> None:
+        with Log.open(exam, store) as stored:
+            export_responses(stored, folder / "export.csv")
+
+    tempocat.replay(exam, log[: 60 * 60])  # loads the kernels
+    jobs = [
+        (partial(tempocat.replay, exam, log), len(log)),
+        (partial(tempocat.replay, exam, log.sort("item", maintain_order=True)), len(log)),
+        (partial(tempocat.replay, exam, log, store), len(log)),
+        (export, people * peer.LENGTH),
+    ]
+    yield f"{people:,}"
+    for job, rows in jobs:
+        theirs, ours = peer.mirt_step_seconds(items), seconds(job, 1) / rows
+        yield f"{ours * 1e6:.1f} ({theirs / ours:.0f} ×)"
+
+
 def main() -> None:
     logging.disable(logging.WARNING)
+    with TemporaryDirectory() as folder:
+        print_table(
+            "Everyone answered all 60 items, and is given 30: CPU µs a row, and times faster than mirt's step",
+            ["People", "Replay, person by person", "All at once", "Into SQLite", "Export"],
+            (list(on_sixty_items(5 * people, Path(folder))) for people in SIZES[1:]),
+        )
     peer_step, rows = peer.mirt_step_seconds(BANK), []
     for people in SIZES:
         with TemporaryDirectory() as folder:

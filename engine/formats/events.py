@@ -80,7 +80,9 @@ _CODES = {layout.kind: code for code, layout in _EVENTS.items()}
 
 def pack_events(events: Iterable[Event]) -> bytes:
     """The bytes to append to a session."""
-    return b"".join([msgpack.packb((_CODES[type(event)], *event)) for event in events])
+    rows = [(_CODES[type(event)], *event) for event in events]
+    header = 1 if len(rows) < 16 else 3 if len(rows) < 2**16 else 5  # of the array: one call packs all the quickest
+    return pack(rows)[header:]
 
 
 def parse_history(session: str, stored: bytes, known: History | None = None) -> History:
@@ -139,6 +141,8 @@ def _rows(stored: bytes) -> Iterator[tuple[Any, ...]]:
 
 def _parse_event(row: tuple[Any, ...]) -> Any:
     layout = _EVENTS.get(row[0])
+    if layout is _SERVED or layout is _ANSWERED:  # nearly all are
+        return layout.parse(row[1:])
     if layout is None:
         raise unknown("a kind of event")
     event = layout.parse(row[1:])

@@ -1,20 +1,18 @@
 """Responses and results as tables, a batch of sessions at a time.
 
-Rows are made apart from frames, since a forked process must leave polars to another.
+Cells are made apart from frames, since a forked process must leave polars to another.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import Any
 
 import polars as pl
 
 from tempocat.bank.files import bank_table
-from tempocat.bank.models import SKIP
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.progress import Progress
-from tempocat.engine.cat.state import UNANSWERED
 from tempocat.engine.cat.subscores import subscore_column
 from tempocat.engine.config.subscores import subscore_names
 from tempocat.engine.formats.blobs import ARCHIVE_ROLE, ROLE
@@ -22,8 +20,9 @@ from tempocat.engine.live.maintenance import shared_norms
 from tempocat.engine.operations.log import BATCH, Address, Log
 from tempocat.engine.operations.scale_columns import scale_cells, scale_schema
 from tempocat.engine.operations.trail import Trails
+from tempocat.engine.session.effort import rapid_guesses
 from tempocat.engine.session.events import History
-from tempocat.engine.session.views import ItemState, result_of
+from tempocat.engine.session.views import ItemState, response_columns, result_of
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.tables import write_blocks, write_table
 from tempocat.tables.forks import unforked, unforked_stream
@@ -68,8 +67,9 @@ RESULTS = _WHO | {
     "effort": pl.Float64,
 }
 _SUBSCORE = dict.fromkeys(("ability", "standard_error", "score", "score_error"), pl.Float64) | {"items": pl.Int64}
-Batch = list[tuple[Any, ...]]
-Rows = Callable[[History, VersionHistory], Iterable[tuple[Any, ...]]]
+Batch = list[list[Any]]
+"""A list of cells for each column; or nothing, for no rows."""
+Row = tuple[Any, ...]
 
 
 def export_bank(items: Sequence[ItemState], out: Address | None) -> None:
@@ -80,14 +80,16 @@ def export_responses(log: Log, out: Address | None, progress: Progress | None = 
     """Write a row for each response, with the `trail` that a replay needs. An archive alone gives no trails."""
     log.check_archive()
     if log.store.get(ROLE) == ARCHIVE_ROLE:
-        unforked_stream(_write_rows, _batches(log, _responses, progress), RESPONSES, out)
+        batches = _response_batches(zip(log.histories(progress), repeat(None)), log.version_history)
+        unforked_stream(_write_rows, batches, RESPONSES, out)
     else:
-        unforked_stream(_write_rows, _batches_with_trails(log, progress), RESPONSES | {"trail": pl.String}, out)
+        batches = _response_batches(Trails(log).of(log.histories(progress)), log.version_history)
+        unforked_stream(_write_rows, batches, RESPONSES | {"trail": pl.String}, out)
 
 
 def responses_frame(histories: Iterable[History], version_history: VersionHistory) -> pl.DataFrame:
     """These sessions' rows of the responses export, without trails."""
-    return _frame([row for history in histories for row in _responses(history, version_history)], RESPONSES)
+    return _frame(_joined(_responses(history, None, version_history) for history in histories), RESPONSES)
 
 
 def export_results(
@@ -101,25 +103,35 @@ def export_results(
     subscores = sorted({name for each in attributes for name in subscore_names(version_history.pool.revisions, each)})
     schema = RESULTS | scale_schema(version_history.pool.scales) | {f"group_{name}": pl.String for name in groups}
     schema |= {subscore_column(name, figure): kind for name in subscores for figure, kind in _SUBSCORE.items()}
-    batches = _batches(log, partial(_result, shared_norms(log.store), groups, subscores), progress, sessions)
+    batches = _result_batches(log, partial(_result, shared_norms(log.store), groups, subscores), progress, sessions)
     unforked_stream(_write_rows, batches, schema, out)
 
 
-def _batches(log: Log, rows: Rows, progress: Progress | None, sessions: Sequence[str] | None = None) -> Iterator[Batch]:
+def _response_batches(
+    sessions: Iterable[tuple[History, list[str] | None]], version_history: VersionHistory
+) -> Iterator[Batch]:
+    """The columns of `RESPONSES`, and then each session's trail if they have them."""
+    sessions = iter(sessions)
+    while batch := _joined(_responses(*session, version_history) for session in islice(sessions, BATCH)):
+        yield batch
+
+
+def _joined(parts: Iterable[Sequence[Iterable[Any]]]) -> Batch:
+    """Each part is let go as soon as it is taken in, which spares the garbage collector."""
+    batch = Batch()
+    for part in parts:
+        batch = batch or [[] for _ in part]
+        for column, cells in zip(batch, part, strict=True):
+            column.extend(cells)
+    return batch
+
+
+def _result_batches(
+    log: Log, row: Callable[[History, VersionHistory], Row], progress: Progress | None, sessions: Sequence[str] | None
+) -> Iterator[Batch]:
     for histories in log.batches(sessions, progress):
         version_history = log.version_history
-        yield [row for history in histories for row in rows(history, version_history)]
-
-
-def _batches_with_trails(log: Log, progress: Progress | None) -> Iterator[Batch]:
-    trailed = Trails(log).of(log.histories(progress))
-    while batch := list(islice(trailed, BATCH)):
-        version_history = log.version_history
-        yield [
-            (*row, cell)
-            for history, cells in batch
-            for row, cell in zip(_responses(history, version_history), cells, strict=True)
-        ]
+        yield [list(column) for column in zip(*(row(history, version_history) for history in histories), strict=True)]
 
 
 def _write_bank(items: Sequence[ItemState], out: Address | None) -> None:
@@ -129,43 +141,44 @@ def _write_bank(items: Sequence[ItemState], out: Address | None) -> None:
 
 
 def _write_rows(batches: Iterable[Batch], schema: dict[str, Any], out: Address | None) -> None:
-    write_blocks((_frame(rows, schema) for rows in chain([Batch()], batches)), out)
+    write_blocks((_frame(batch, schema) for batch in chain([Batch()], batches)), out)
 
 
-def _frame(rows: Batch, schema: dict[str, Any]) -> pl.DataFrame:
+def _frame(batch: Batch, schema: dict[str, Any]) -> pl.DataFrame:
     moments = pl.selectors.ends_with("_at") & pl.selectors.float()
-    frame = pl.DataFrame(rows, schema, orient="row")
+    frame = pl.DataFrame(dict(zip(schema, batch, strict=True)) if batch else None, schema)
     return frame.with_columns((moments * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC")))
 
 
-def _responses(history: History, version_history: VersionHistory) -> Iterator[tuple[Any, ...]]:
-    who = history.id, history.opening.person, history.opening.attempt
-    pairs = (pair for pair in zip(history.servings, history.answers, strict=False) if pair[1].answer != UNANSWERED)
-    responses = result_of(history, version_history).responses
-    for position, (response, (serving, answer)) in enumerate(zip(responses, pairs, strict=True), 1):
-        yield (
-            *who,
-            position,
-            response.item,
-            response.answer,
-            response.seconds,
-            version_history.pool.revisions[serving.revision].time_limit,
-            int(response.timeout),
-            int(response.pretest),
-            int(response.scored),
-            response.choice,
-            None if answer.answer == SKIP else answer.answer,
-            response.at,
-            int(response.delayed),
-            response.delay,
-            int(response.rapid_guess),
-            int(response.declined),
-        )
+def _responses(history: History, trail: list[str] | None, version_history: VersionHistory) -> list[Iterable[Any]]:
+    found = response_columns(history, version_history, rapid_guesses(history, version_history.pool.tables.items))
+    count = len(found.item)
+    columns: list[Iterable[Any]] = [
+        [history.id] * count,
+        [history.opening.person] * count,
+        [history.opening.attempt] * count,
+        range(1, count + 1),
+        found.item,
+        found.answer,
+        found.seconds,
+        found.time_limit,
+        found.timeout,
+        found.pretest,
+        found.scored,
+        found.choice,
+        found.sent,
+        found.at,
+        map(bool, found.delay),
+        found.delay,
+        found.rapid_guess,
+        found.declined,
+    ]
+    return columns if trail is None else [*columns, trail]
 
 
 def _result(
     norms: Norms, groups: Sequence[str], subscores: Sequence[str], history: History, version_history: VersionHistory
-) -> Iterator[tuple[Any, ...]]:
+) -> Row:
     result = result_of(history, version_history, norms)
     derived = {
         "validity": result.validity.value,
@@ -177,4 +190,4 @@ def _result(
     }
     cells = (derived[name] if name in derived else getattr(result, name) for name in RESULTS)
     parts = (getattr(result.subscores.get(name), figure, None) for name in subscores for figure in _SUBSCORE)
-    yield (*cells, *scale_cells(result), *map(result.groups.get, groups), *parts)
+    return (*cells, *scale_cells(result), *map(result.groups.get, groups), *parts)

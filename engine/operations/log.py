@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import starmap
 from pathlib import Path
 from typing import Self
 
@@ -71,7 +72,11 @@ class Log:
             yield [parse_history(session, events) for session, events in self.load(batch).items()]
 
     def histories(self, progress: Progress | None = None) -> Iterator[History]:
-        return (history for batch in self.batches(progress=progress) for history in batch)
+        """Every session by rising id, parsed one at a time. `version_history` is kept up with those yielded."""
+        for batch in in_batches(sorted(self.store.sessions()), progress):
+            stored = self.load(batch)
+            self._publisher.refresh()
+            yield from starmap(parse_history, stored.items())
 
     def results(self) -> Iterator[Result]:
         for batch in self.batches():

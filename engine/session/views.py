@@ -1,7 +1,10 @@
 """What a host gets back: steps, results and the states of items."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from math import isnan
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +17,7 @@ from tempocat.engine.cat.state import SCORED, STOP_REASONS, UNANSWERED, StopReas
 from tempocat.engine.cat.validity import PROVISIONAL, VALID, VALIDITIES, Validity
 from tempocat.engine.config.schema import Config
 from tempocat.engine.session.effort import effort_of
-from tempocat.engine.session.events import AnswerRecorded, History, ItemServed, SessionEnded, SessionRescored
+from tempocat.engine.session.events import History, SessionEnded, SessionRescored
 from tempocat.engine.session.speeds import speed_of
 from tempocat.engine.session.subscores import subscores_of
 from tempocat.engine.versions.history import VersionHistory
@@ -78,6 +81,25 @@ class Response:
     def correct(self) -> bool | None:
         """Whether it earned any credit. None is a skip."""
         return None if self.answer is None else self.answer > 0 and not self.timeout
+
+
+class ResponseColumns(NamedTuple):
+    """A session's responses: a column for each field of `Response`, in its order, and then two more."""
+
+    item: Sequence[str]
+    answer: Sequence[int | None]
+    seconds: Sequence[float | None]
+    timeout: Sequence[bool]
+    pretest: Sequence[bool]
+    scored: Sequence[bool]
+    choice: Sequence[str | None]
+    at: Sequence[float]
+    delay: Sequence[float]
+    rapid_guess: Sequence[bool]
+    declined: Sequence[bool]
+    sent: Sequence[int | None]
+    """The answer before any correction."""
+    time_limit: Sequence[float | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,9 +196,6 @@ def result_of(history: History, version_history: VersionHistory, norms: Norms | 
     config = version_history.configs[history.version]
     last = outcome or history.servings[-1]
     estimate = None if outcome is None or isnan(outcome.estimate) else outcome.estimate
-    answers = list(history.answers)
-    for position, category, void in history.amendments:
-        answers[position] = answers[position]._replace(answer=category, void=void or answers[position].void)
     before = result_of(history._replace(rescorings=rescorings[:-1]), version_history) if rescorings else None
     cuts = config.stop.cut_scores
     score, score_error = (None, None) if outcome is None or estimate is None else scaled_score(outcome, config)
@@ -198,11 +217,7 @@ def result_of(history: History, version_history: VersionHistory, norms: Norms | 
         accuracy_ability=outcome.accuracy_ability if outcome else None,
         accuracy_standard_error=outcome.accuracy_error if outcome else None,
         level=sum(estimate >= cut for cut in cuts) if estimate is not None and has_level(outcome, config) else None,
-        responses=tuple(
-            _response(version_history.pool.revisions[serving.revision], serving, answer, rapid)
-            for serving, answer, rapid in zip(history.servings, answers, effort.rapid, strict=False)
-            if answer.answer != UNANSWERED
-        ),
+        responses=tuple(map(Response, *response_columns(history, version_history, effort.rapid)[:-2])),
         version=history.version,
         started_at=opening.at,
         finished_at=closing.at if closing else None,
@@ -258,21 +273,30 @@ def scaled_score(outcome: SessionEnded | SessionRescored, config: Config) -> tup
     return float(reported(config.score, np.array([outcome.estimate]), cuts)[0]), config.score.slope * error
 
 
-def _response(item: Item, serving: ItemServed, answer: AnswerRecorded, rapid: bool) -> Response:
-    timeout = item.is_timeout(answer.seconds)
-    category = None if answer.answer == SKIP else answer.answer
-    pretest = bool(serving.side)
-    scored = not (pretest or answer.void)
-    return Response(
-        item.id,
-        category,
-        answer.seconds,
-        timeout,
-        pretest,
-        scored,
-        answer.choice,
-        answer.at,
-        float(answer.delay),
-        rapid,
-        answer.declined,
+def response_columns(history: History, version_history: VersionHistory, rapid: Sequence[bool]) -> ResponseColumns:
+    """A session's responses as they count now. `rapid` says of each item served whether its answer is a rapid guess."""
+    sent = history.answers
+    answers = list(sent)
+    for position, category, void in history.amendments:
+        answers[position] = answers[position]._replace(answer=category, void=void or answers[position].void)
+    kept = [answer.answer != UNANSWERED for answer in sent]
+    if not any(kept):
+        return ResponseColumns(*[()] * len(ResponseColumns._fields))
+    revisions, sides, *_ = zip(*compress(history.servings, kept), strict=True)
+    at, categories, seconds, _, void, choices, delays, declined = zip(*compress(answers, kept), strict=True)
+    items = list(map(version_history.pool.revisions.__getitem__, revisions))
+    return ResponseColumns(
+        item=[item.id for item in items],
+        answer=[None if category == SKIP else category for category in categories],
+        seconds=seconds,
+        timeout=list(map(Item.is_timeout, items, seconds)),
+        pretest=list(map(bool, sides)),
+        scored=[not (side or is_void) for side, is_void in zip(sides, void, strict=True)],
+        choice=choices,
+        at=at,
+        delay=list(map(float, delays)),
+        rapid_guess=list(compress(rapid, kept)),
+        declined=declined,
+        sent=[None if answer.answer == SKIP else answer.answer for answer in compress(sent, kept)],
+        time_limit=[item.time_limit for item in items],
     )

@@ -8,7 +8,6 @@ from typing import Any
 
 import polars as pl
 
-from tempocat.engine.operations.log import BATCH
 from tempocat.engine.operations.scale_columns import scale_cells, scale_schema
 from tempocat.engine.session.events import FIGURES, History
 from tempocat.engine.session.views import result_of
@@ -20,6 +19,7 @@ from tempocat.simulations.pilot.tally import Tally
 from tempocat.simulations.results import claim
 from tempocat.tables import write_table
 
+_AT_ONCE = 32  # sessions: more would outlive the garbage collector's quick passes
 TABLES = ("scores", "gaps", "agreement")
 _SCORES = {
     "person": pl.String,
@@ -76,12 +76,12 @@ def tabulated(
     """
     schema = _SCORES | scale_schema(version_history.pool.scales)
     histories, tally, parts, persons = iter(histories), Tally(version_history), [pl.DataFrame(schema=schema)], []
-    while batch := list(islice(histories, BATCH)):
+    while batch := list(islice(histories, _AT_ONCE)):
         parts.append(pl.DataFrame([_row(history, version_history) for history in batch], schema, orient="row"))
         closed = [_as_rescored(history) for history in batch if history.closing]
         tally.add(finished(closed, version_history), [history.opening.version for history in closed])
         persons += [history.opening.person for history in closed]
-    return pl.concat(parts), tally.outcome(statistics(), {"person": pl.Series(persons, dtype=pl.String)})
+    return pl.concat(parts, rechunk=True), tally.outcome(statistics(), {"person": pl.Series(persons, dtype=pl.String)})
 
 
 def _row(history: History, version_history: VersionHistory) -> tuple[Any, ...]:
