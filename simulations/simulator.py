@@ -1,6 +1,6 @@
 """Generated examinees through the engine's own core and statistics, without a store."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from heapq import heappop, heappush
 from math import inf
 from typing import NamedTuple
@@ -10,7 +10,8 @@ import numpy as np
 from tempocat.bank.items import Item, declares_time
 from tempocat.bank.models import parameters
 from tempocat.bank.pool import Tables
-from tempocat.compiled import Floats, Record, Records, aligned_zeros, inline_kernel, kernel
+from tempocat.compiled import Floats, Ints, Record, Records, aligned_zeros, compiled, inline_kernel, kernel
+from tempocat.compiled.entry_points import entry_point
 from tempocat.engine.cat.core import advance, initialise, update
 from tempocat.engine.cat.draws import SESSION_SEED, derive
 from tempocat.engine.cat.policy import Plan, Policy
@@ -99,10 +100,17 @@ class Simulator:
         self._tables = self.version_history.pool.rank()
         self._has_backlog = False
         self._next_proposal = 0
+        self._prepared: tuple[Policy, Workspace] | None = None
+        self._test_compiled: Callable[..., int] | None = None
+        self._blank = np.zeros(1, SESSION)
+        """A session before its first item."""
+        self._blank["prior_mean"], self._blank["prior_sd"] = exam.config.prior.mean, exam.config.prior.sd
+        self._blank["timed"] = True
         self._learn(_NOBODY, _NOBODY)
 
     def run(self, examinees: Records) -> Iterator[SessionBatch]:
         """Test `EXAMINEE` rows in order, and yield their sessions a batch at a time."""
+        examinees = np.require(examinees, requirements="CW")  # as the entry point of `_test` expects
         self.statistics.learns_times |= bool((examinees["behaviour"] != MODEL).any())
         done = 0
         while done < len(examinees):
@@ -150,34 +158,33 @@ class Simulator:
 
     def _test(self, examinees: Records, policy: Policy) -> SessionBatch:
         config, tables = self._config, self._tables
-        sessions = np.zeros(len(examinees), SESSION)
-        sessions["prior_mean"], sessions["prior_sd"], sessions["timed"] = config.prior.mean, config.prior.sd, True
+        sessions = self._blank.repeat(len(examinees))
         steps = np.empty(len(examinees) * (config.stop.max_items + config.pretest.per_session) + 1, STEP)
         scales = np.zeros((len(examinees), len(self.version_history.pool.scales)), SESSION)
         if not policy.compiled:
             self._test_step_by_step(examinees, policy, sessions, scales, steps)
             return SessionBatch(sessions, steps[: sessions["length"].sum()], scales if scales.size else None)
-        workspace = policy.workspace(tables)
+        workspace = self._workspace(policy)
         end = 0
         stride = 1 if policy.reestimates else len(examinees)
-        workspace = workspace._replace(grid=aligned_zeros(workspace.grid.shape, workspace.grid.dtype))
         for first in range(0, len(examinees), stride):
             some = examinees[first : first + stride], sessions[first : first + stride], scales[first : first + stride]
-            end = _test(
-                *some,
-                self._truth,
-                config.seed,
-                steps,
-                end,
-                workspace,
-                policy.compiled_rules,
-                tables,
-                self._selection_state,
-            )
+            bank = policy.compiled_rules, tables, self._selection_state
+            arguments = *some, self._truth, config.seed, steps, end, workspace, *bank
+            self._test_compiled = self._test_compiled or entry_point(_test, *arguments)
+            end = self._test_compiled(*arguments)
             if policy.reestimates:
                 policy.reestimate(sessions[first], workspace, tables)
                 _copy_scales(workspace.scales, scales[first])
         return SessionBatch(sessions, steps[:end], scales if scales.size else None)
+
+    def _workspace(self, policy: Policy) -> Workspace:
+        """The one that all batches share until there is another policy. `_test` leaves every item in it free."""
+        if self._prepared is None or self._prepared[0] is not policy:
+            workspace = policy.workspace(self._tables)
+            self._prepared = policy, workspace._replace(grid=aligned_zeros(workspace.grid.shape, workspace.grid.dtype))
+            self._test_compiled = None
+        return self._prepared[1]
 
     def _test_step_by_step(
         self, examinees: Records, policy: Policy, sessions: Records, scales: Records, steps: Records
@@ -224,8 +231,7 @@ class Simulator:
     def _learn(self, started: SessionBatch, closed: SessionBatch) -> None:
         """A round of the statistics, and another on any version that it publishes, as the live maintenance does."""
         while True:
-            answered = closed.steps["revision"][closed.steps["answer"] != UNANSWERED]
-            usage = UsageCounts(len(started.sessions), started.steps["revision"], started.steps["side"], answered)
+            usage = UsageCounts(len(started.sessions), *_usage(started.steps, closed.steps))
             versions = len(self.version_history.versions)
             stretch = LogStretch(usage, closed, groups=self._groups_of(closed))
             self._selection_state, version = run_round(self.statistics, versions, stretch, self._may_propose)
@@ -248,6 +254,22 @@ class Simulator:
             return False
         self._next_proposal = statistics.started + statistics.started // _LAG
         return True
+
+
+@compiled
+def _usage(started: Records, closed: Records) -> tuple[Ints, Ints, Ints]:
+    """The revisions and sides of the steps of sessions that started, and the revisions that closed ones answered."""
+    served = np.empty(len(started), np.int64)
+    sides = np.empty(len(started), np.int64)
+    for position in range(len(started)):
+        served[position] = started[position].revision
+        sides[position] = started[position].side
+    answered = np.empty(len(closed), np.int64)
+    count = 0
+    for step in closed:
+        answered[count] = step.revision
+        count += step.answer != UNANSWERED
+    return served, sides, answered[:count]
 
 
 @inline_kernel

@@ -14,15 +14,15 @@ from tempocat.bank.ability.growth import PATH
 from tempocat.bank.ability.population import as_the_prior
 from tempocat.bank.calibration.engagement import ENGAGEMENT
 from tempocat.bank.calibration.online.feature_priors import MEASUREMENT
-from tempocat.bank.calibration.online.pretests import TRIAL
 from tempocat.bank.calibration.online.state import ESTIMATE, OBSERVATION
+from tempocat.bank.calibration.online.trials import TRIAL
 from tempocat.bank.models import PARAMETERS
 from tempocat.bank.models.lognormal import TIMES
 from tempocat.bank.monitoring.detectors import MARK, TRACK
 from tempocat.compiled import Records
 from tempocat.engine.cat.state import SESSION, STEP
 from tempocat.engine.formats.records import unknown
-from tempocat.engine.statistics.totals import TALLY
+from tempocat.engine.statistics.tallies import TALLY
 
 
 class RowLayout:

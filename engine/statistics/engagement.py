@@ -1,11 +1,13 @@
 """Which of a batch of closed sessions were answered in earnest, and so may calibrate pretest items."""
 
+from math import sqrt
+
 import numpy as np
 
 from tempocat.bank.calibration.engagement import disengagement_odds, screen_sessions
 from tempocat.bank.calibration.online.pretests import Pretests
 from tempocat.bank.models import SKIP
-from tempocat.compiled import Flags, Records
+from tempocat.compiled import Flags, Records, compiled
 from tempocat.engine.cat.state import SCORED, UNANSWERED, SessionBatch
 
 
@@ -14,22 +16,44 @@ def screen_disengaged(pretests: Pretests, finished: SessionBatch, items: Records
 
     With several scales, `finished` and `usable` have a row for each scale of a session, and its rows go together.
     """
-    sessions = finished.sessions
-    if not len(sessions):
-        return
-    scored = (finished.steps["role"] == SCORED) & (finished.steps["answer"] != UNANSWERED)
-    steps, owners = finished.steps.compress(scored), finished.owners[scored]
-    revisions = steps["revision"].astype(np.int64)
-    starts = np.searchsorted(owners, np.arange(len(sessions) + 1))
-    scales = len(pretests.population)
-    mean, variance = (np.resize(pretests.population[name], len(sessions)) for name in ("mean", "variance"))
-    means = sessions["prior_mean"] + sessions["prior_sd"] * mean
-    sds = sessions["prior_sd"] * np.sqrt(variance)
-    odds = disengagement_odds(items, revisions, steps["category"].astype(np.int64), starts, means, sds)
-    omitted = (steps["answer"] == SKIP) | (steps["seconds"] >= items["time_limit"][revisions])
-    omissions = np.bincount(owners[omitted], minlength=len(sessions))
-    omissions, lengths = (each.reshape(-1, scales).sum(axis=1) for each in (omissions, np.diff(starts)))
-    engaged = usable[::scales].copy()
-    odds = odds.reshape(-1, scales).prod(axis=1).clip(max=1e100)
-    screen_sessions(pretests.engagement, odds, omissions, lengths, engaged)
-    usable &= engaged.repeat(scales)
+    _screen(pretests.engagement, pretests.population, finished.sessions, finished.steps, items, usable)
+
+
+@compiled
+def _screen(
+    engagement: Records, populations: Records, sessions: Records, steps: Records, items: Records, usable: Flags
+) -> None:
+    scales = len(populations)
+    people = len(sessions) // scales
+    revisions = np.empty(len(steps), np.int64)
+    categories = np.empty(len(steps), np.int64)
+    starts = np.zeros(len(sessions) + 1, np.int64)
+    means = np.empty(len(sessions))
+    sds = np.empty(len(sessions))
+    omissions = np.zeros(people, np.int64)
+    lengths = np.zeros(people, np.int64)
+    first = end = 0
+    for row in range(len(sessions)):
+        session, population = sessions[row], populations[row % scales]
+        means[row] = session.prior_mean + session.prior_sd * population.mean
+        sds[row] = session.prior_sd * sqrt(population.variance)
+        for position in range(first, first + session.length):
+            step = steps[position]
+            if step.role == SCORED and step.answer != UNANSWERED:
+                revisions[end] = step.revision
+                categories[end] = step.category
+                omissions[row // scales] += step.answer == SKIP or step.seconds >= items[step.revision].time_limit
+                end += 1
+        first += session.length
+        starts[row + 1] = end
+        lengths[row // scales] += end - starts[row]
+    by_scale = disengagement_odds(items, revisions, categories, starts, means, sds)
+    odds = np.empty(people)
+    for person in range(people):
+        product = 1.0
+        for scale in range(scales):
+            product *= by_scale[person * scales + scale]
+        odds[person] = min(product, 1e100)
+    screen_sessions(engagement, odds, omissions, lengths, usable[::scales])
+    for row in range(len(sessions)):
+        usable[row] &= usable[row - row % scales]

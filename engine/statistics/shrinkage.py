@@ -36,7 +36,7 @@ class Shrinkage:
         """The sessions, with another `ability` and `standard_error`. The population has this `mean`."""
         if not len(self._ratios):
             return finished.sessions
-        sessions = finished.sessions.copy()
+        sessions = finished.sessions.take(np.arange(len(finished.sessions)))  # `copy` goes field by field
         inward = _INWARD_IF_ROUTED if routed else _INWARD_IF_RANDOM
         _correct(sessions, finished.steps, self._pool.tables.items, self._ratios, mean, inward)
         return sessions

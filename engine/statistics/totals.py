@@ -13,15 +13,15 @@ from tempocat.bank.ability.population import reweigh, screen
 from tempocat.bank.calibration.online.feature_priors import FeaturePriors
 from tempocat.bank.calibration.online.item_prior import ItemPrior
 from tempocat.bank.calibration.online.pretests import Pretests
-from tempocat.bank.calibration.online.state import OBSERVATION, spread
+from tempocat.bank.calibration.online.state import spread
 from tempocat.bank.calibration.online.verdicts import StoppingRule
 from tempocat.bank.items import Item, Status
 from tempocat.bank.monitoring.alarms import Alarm
 from tempocat.bank.notes import Cause, cause_of
-from tempocat.compiled import Floats, Ints
+from tempocat.compiled import Floats
 from tempocat.engine.cat.effort import rapid_steps
 from tempocat.engine.cat.rules import scored_revisions
-from tempocat.engine.cat.state import CANDIDATE, PRETEST, SCORED, UNANSWERED, SelectionState, SessionBatch, UsageCounts
+from tempocat.engine.cat.state import CANDIDATE, PRETEST, SCORED, SelectionState, SessionBatch, UsageCounts
 from tempocat.engine.cat.validity import VALID
 from tempocat.engine.session.events import Groups, History
 from tempocat.engine.statistics.candidates import routing_candidates
@@ -34,19 +34,17 @@ from tempocat.engine.statistics.growth import GrowthFit
 from tempocat.engine.statistics.item_times import with_learnt_times, with_usual_times
 from tempocat.engine.statistics.recalibration import RecalibrationSchedule, time_weight_version
 from tempocat.engine.statistics.shrinkage import Shrinkage
+from tempocat.engine.statistics.tallies import (
+    TALLY,
+    UNTRIED,
+    copy_progress,
+    count_answers,
+    pretest_observations,
+    returned_items,
+    served_items,
+)
 from tempocat.engine.versions.history import Version, VersionHistory
 
-TALLY = np.dtype(
-    [
-        ("responses", np.int64),  # every answer acknowledged, skips and timeouts included
-        ("used", np.int64),  # of them, how many its online calibration rests on
-        ("entered", np.int64),  # how many sessions had started when its pretest began; −1 if it has had none
-        ("left", np.int64),  # and when that ended
-        ("criterion", np.float64),
-        ("pretest_responses", np.int64),  # the responses that it had as a pretest item
-    ]
-)
-_UNTRIED = np.array((0, 0, -1, -1, np.nan, 0), TALLY)
 _NO_CANDIDATES = np.zeros(0, CANDIDATE)
 
 
@@ -91,21 +89,19 @@ class Statistics:
         self.growth.update(self._version_history.versions[self.versions : versions], returns, self._version_history)
         if versions != self.versions:
             self._align(versions)
-        numbers = self._pool.tables.entries["item"]
-        served = numbers[usage.served]
-        pretest = usage.sides != 0
-        self.exposures.count(usage.started, len(finished.sessions), served[~pretest])
-        np.add.at(self.tallies["responses"], numbers[usage.answered], 1)
+        entries = self._pool.tables.entries
+        pretesting = len(self._pretest) > 0 and not self._is_cold_start
+        served, tried, sides = served_items(usage.served, usage.sides, entries)
+        self.exposures.count(usage.started, len(finished.sessions), served)
+        count_answers(self.tallies, usage.answered, entries, pretesting)
         self.finished += len(finished.sessions)
         if len(self.exposures.bands):
             scored = finished.steps["role"] == SCORED
-            items = numbers[finished.steps["revision"][scored]]
+            items = entries["item"][finished.steps["revision"][scored]]
             self.exposures.count_in_bands(finished.sessions["ability"], finished.owners[scored], items)
-        by_scale = finished.by_scale(self._pool.tables.entries)
-        if len(self._pretest) and not self._is_cold_start:
-            self.pretests.count_served(served[pretest], usage.sides[pretest], self.started)
-            tried = usage.answered[self._pool.tables.entries["pretest"][usage.answered]]
-            np.add.at(self.tallies["pretest_responses"], numbers[tried], 1)
+        by_scale = finished.by_scale(entries)
+        if pretesting:
+            self.pretests.count_served(tried, sides, self.started)
             self._calibrate(by_scale)
             self._admit()
         if any(groups) and not self._is_cold_start and (finished.steps["role"] == PRETEST).any():
@@ -205,7 +201,7 @@ class Statistics:
         entries = self._pool.tables.entries
         item_count = int(entries["item"][entries["born"] < versions].max()) + 1
         if item_count > len(self.tallies):
-            self.tallies = np.append(self.tallies, np.full(item_count - len(self.tallies), _UNTRIED))
+            self.tallies = np.append(self.tallies, np.full(item_count - len(self.tallies), UNTRIED))
         self.exposures.align(self._config.exposure, item_count, entries["item"][self._scored])
         tried = self.pretests.trials["item"][self.pretests.taken()]
         self.pretests.align(
@@ -227,37 +223,18 @@ class Statistics:
 
     def _calibrate(self, finished: SessionBatch) -> None:
         """Add these sessions' pretest answers to their items' estimates. Several scales come split by scale."""
-        pretest = finished.steps["role"] == PRETEST
-        steps = finished.steps.compress(pretest)
-        owners = finished.owners[pretest]
-        prior = self._config.prior
-        mean = prior.mean + prior.sd * float(self.pretests.abilities["mean"].mean())
+        pretests, tables, prior = self.pretests, self._pool.tables, self._config.prior
+        pretests.count_returned(*returned_items(finished.steps, tables.entries))
+        mean, _ = pretests.examinees(prior.mean, prior.sd)
         corrected = self._shrinkage.corrected(finished, mean, self._stopping_rule.routed)
-        sessions = corrected.take(owners)
-        items: Ints = self._pool.tables.entries["item"][steps["revision"]].astype(np.int64)
-        self.pretests.count_returned(items, steps["side"])
-        observations = np.empty(len(steps), OBSERVATION)
-        observations["mean"], observations["sd"] = sessions["ability"], sessions["standard_error"]
         trusted = finished.sessions["validity"] == VALID
-        screen_disengaged(self.pretests, finished, self._pool.tables.items, trusted)
-        screen(self.pretests.abilities, corrected, trusted, prior.mean, prior.sd)
-        weights = reweigh(self.pretests.population, corrected, trusted)
-        observations["weights"] = weights[owners]
-        observations["category"], observations["residual"] = steps["category"], steps["residual"]
-        usable = trusted[owners] & (steps["answer"] != UNANSWERED)
-        usable &= ~rapid_steps(finished, self._pool.tables.items)[pretest]
-        self.pretests.observe(
-            self._pool,
-            steps["revision"][usable],
-            observations.compress(usable),
-            self._stopping_rule,
-            prior.mean,
-            prior.sd,
-        )
-        taken = self.pretests.taken()
-        tried = self.pretests.trials["item"][taken]
-        self.tallies["used"][tried] = self.pretests.estimates["count"][taken]
-        self.tallies["criterion"][tried] = self.pretests.trials["criterion"][taken]
+        screen_disengaged(pretests, finished, tables.items, trusted)
+        screen(pretests.abilities, corrected, trusted, prior.mean, prior.sd)
+        weights = reweigh(pretests.population, corrected, trusted)
+        rapid = rapid_steps(finished, tables.items)
+        revisions, observations = pretest_observations(corrected, finished.steps, weights, trusted, rapid)
+        pretests.observe(self._pool, revisions, observations, self._stopping_rule, prior.mean, prior.sd)
+        copy_progress(self.tallies, pretests.trials, pretests.estimates)
 
     def _admit(self) -> None:
         """Begin pretesting waiting items while there is room. One that only awaits open sessions takes up none."""

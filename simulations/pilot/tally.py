@@ -70,7 +70,7 @@ class Tally:
             for place in np.flatnonzero(whole & ((numbers < _AUDIT_ALL) | (numbers % _AUDIT_ONE_IN == 0))):
                 steps = finished.steps[finished.sessions["first"][place] :][: finished.sessions["length"][place]]
                 self._tests.append((int(rows["version"][place]), steps["revision"][steps["role"] == SCORED]))
-        self._rows += rows.data
+        self._rows += rows.tobytes()
         if finished.scales is not None:
             self._scale_rows += scale_rows(finished.scales).tobytes()
 

@@ -1,7 +1,7 @@
 """The pretest items now being calibrated: each one's responses, estimates and verdict."""
 
 from collections.abc import Sequence
-from math import log
+from math import log, sqrt
 
 import numpy as np
 
@@ -12,34 +12,24 @@ from tempocat.bank.calibration.online.estimation import likelihood_of, update
 from tempocat.bank.calibration.online.feature_priors import MEASUREMENT
 from tempocat.bank.calibration.online.item_prior import ItemPrior
 from tempocat.bank.calibration.online.published import fit_finally, slope_bias, with_estimates, with_verdict
-from tempocat.bank.calibration.online.state import DIFFICULTY, ESTIMATE, GAIN_NODES, LOG_SLOPE, OBSERVATION, criterion
+from tempocat.bank.calibration.online.state import DIFFICULTY, ESTIMATE, LOG_SLOPE, OBSERVATION, criterion
 from tempocat.bank.calibration.online.steps import tabulate_gains
-from tempocat.bank.calibration.online.verdicts import CALIBRATED, RUNNING, StoppingRule, judge
+from tempocat.bank.calibration.online.trials import (
+    TRIAL,
+    add_in_flight,
+    add_observations,
+    check_slots,
+    same_categories,
+    slots_in_need,
+)
+from tempocat.bank.calibration.online.verdicts import CALIBRATED, RUNNING, StoppingRule
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models import PARAMETERS, has_time_slope
 from tempocat.bank.models.design import offset_count
 from tempocat.bank.pool import Pool
-from tempocat.compiled import Flags, Ints, Records, compiled
+from tempocat.compiled import Ints, Records, kernel
 
-TRIAL = np.dtype(
-    [
-        ("item", np.int64),  # −1 in a free slot
-        ("revision", np.int64),
-        ("verdict", np.int64),
-        ("criterion", np.float64),
-        ("in_flight", np.int64),  # times served to sessions that have not closed
-        ("imbalance_in_flight", np.int64),  # of those, examinees above its difficulty less those below it
-        ("last_served", np.int64),  # how many sessions had started by then
-        ("reach", np.float64),  # as `tabulate_gains` gives this and the next; 0 for an item without offsets
-        ("gains", np.float64, (GAIN_NODES,)),
-    ]
-)
-"""The progress of one item's pretest."""
 _PAUSED = -2  # the verdict in a slot that is kept, without its item, for that item's return
-_FEWEST_TO_FINISH = 9.0  # over the cutoff: about what the best design would need
-_FEWEST_IF_SLOPE_KNOWN = 6.5
-_FURTHER = 1.2
-_TABULATE_EVERY = 4  # responses
 
 
 class Pretests:
@@ -78,14 +68,15 @@ class Pretests:
         gone = taken[revisions[self.trials["item"][taken]] < 0]
         for slot in gone[self.trials["verdict"][gone] == CALIBRATED]:
             self._measure(slot, pool, rule)
-        pausing = np.isin(self.trials["item"][gone], away) & (self.trials["verdict"][gone] == RUNNING)
-        self.trials["verdict"][gone[pausing]] = _PAUSED
+        if len(away):
+            pausing = np.isin(self.trials["item"][gone], away) & (self.trials["verdict"][gone] == RUNNING)
+            self.trials["verdict"][gone[pausing]] = _PAUSED
         self.slots[self.trials["item"][gone]] = -1
         self.trials["item"][gone] = -1
         taken = self.taken()
         current = revisions[self.trials["item"][taken]]
         edited = current != self.trials["revision"][taken]
-        recoded = taken[~_same_categories(pool.tables.items[current], self.items[taken])]
+        recoded = taken[~same_categories(pool.tables.items[current], self.items[taken])]
         self.estimates[recoded] = np.zeros((), ESTIMATE)
         self.trials["verdict"][recoded] = RUNNING
         self.trials["revision"][taken] = current
@@ -129,26 +120,23 @@ class Pretests:
 
     def taken(self) -> Ints:
         """The slots that hold an item."""
-        return np.flatnonzero(self.trials["item"] >= 0)
+        return (self.trials["item"] >= 0).nonzero()[0]
 
     def needing_responses(self, rule: StoppingRule) -> Ints:
         """The slots whose items need more responses than open sessions will bring."""
-        count = self.estimates["count"]
-        projected = np.minimum(count * self.trials["criterion"] / rule.cutoff, 2 * count)
-        # One that is precise enough and still running needs more to show that its slope is positive.
-        projected = np.where(projected > count, projected, _FURTHER * count)
-        fewest = np.where(self.estimates["feature_precision"][:, LOG_SLOPE], _FEWEST_IF_SLOPE_KNOWN, _FEWEST_TO_FINISH)
-        needed = np.minimum(np.maximum(projected, fewest / rule.cutoff), rule.max_responses)
-        running = (self.trials["item"] >= 0) & (self.trials["verdict"] == RUNNING)
-        return np.flatnonzero(running & (self.trials["in_flight"] < np.maximum(needed - count, 1)))
+        return slots_in_need(self.trials, self.estimates, rule.cutoff, rule.max_responses)
 
     def count_served(self, items: Ints, sides: Ints, now: int) -> None:
         """Count items as in flight, each to an examinee above (1) or below (−1) its difficulty."""
-        self.trials["last_served"][self._add_in_flight(items, sides, 1)] = now
+        add_in_flight(self.trials, self.slots[items], sides, 1, now)
 
     def count_returned(self, items: Ints, sides: Ints) -> None:
         """Count items as back from sessions that have closed, whether with a usable response or not."""
-        self._add_in_flight(items, sides, -1)
+        add_in_flight(self.trials, self.slots[items], sides, -1, 0)
+
+    def examinees(self, mean: float, sd: float) -> tuple[float, float]:
+        """The mean and SD of the examinees' abilities, given those of the test's prior."""
+        return _mixture(self.abilities, mean, sd)
 
     def observe(self, pool: Pool, revisions: Ints, new: Records, rule: StoppingRule, mean: float, sd: float) -> None:
         """Learn from `new` `OBSERVATION` rows in order, which are of these `revisions`.
@@ -157,14 +145,11 @@ class Pretests:
         """
         if not len(self.trials):
             return
-        self._make_room(len(self.trials), min(self.estimates["count"].max() + len(new), rule.max_responses))
         slots = self.slots[pool.tables.entries["item"][revisions]]
-        if (earlier := np.flatnonzero(self.trials["revision"][slots] != revisions)).size:
-            slots[earlier[~_same_categories(pool.tables.items[revisions[earlier]], self.items[slots[earlier]])]] = -1
-        shift = float(self.abilities["mean"].mean())  # over the scales, if there are several
-        variance = float(self.abilities["variance"].mean() + self.abilities["mean"].var())
-        examinees = mean + sd * shift, sd * variance**0.5
-        _observe(self.trials, self.estimates, self.items, self.observations, slots, new, rule, *examinees)
+        most = check_slots(slots, revisions, pool.tables.items, self.items, self.estimates)
+        self._make_room(len(self.trials), min(most + len(new), rule.max_responses))
+        examinees = self.examinees(mean, sd)
+        add_observations(self.trials, self.estimates, self.items, self.observations, slots, new, rule, *examinees)
 
     def estimated(self, slot: int, item: Item, rule: StoppingRule) -> Item:
         """The item with its present estimates, which are its final ones once it has a verdict."""
@@ -215,16 +200,6 @@ class Pretests:
             trial["in_flight"] = trial["imbalance_in_flight"] = 0
             self.slots[trial["item"]] = slot
 
-    def _add_in_flight(self, items: Ints, sides: Ints, direction: int) -> Ints:
-        """Add or take away these servings, and return the slots of those whose items have one."""
-        slots = self.slots[items]
-        slots, sides = slots[slots >= 0], sides[slots >= 0]
-        in_flight = self.trials["in_flight"]
-        np.add.at(in_flight, slots, direction)
-        np.maximum(in_flight, 0, out=in_flight)  # some may have been served in an earlier pretest of the item
-        np.add.at(self.trials["imbalance_in_flight"], slots, direction * sides)
-        return slots
-
     def _make_room(self, slots: int, observations: int) -> None:
         held, width = self.observations.shape
         if slots <= held and observations <= width:
@@ -238,31 +213,14 @@ class Pretests:
         self.observations = grown
 
 
-def _same_categories(rows: Records, others: Records) -> Flags:
-    """Whether a category of each row means the same in the other."""
-    return np.asarray((rows["categories"] == others["categories"]) & (rows["reversed"] == others["reversed"]))
-
-
-@compiled
-def _observe(
-    trials: Records,
-    estimates: Records,
-    items: Records,
-    held: Records,
-    slots: Ints,
-    new: Records,
-    rule: StoppingRule,
-    mean: float,
-    sd: float,
-) -> None:
-    for position in range(len(slots)):
-        slot = slots[position]
-        if slot < 0 or trials[slot].verdict != RUNNING:
-            continue
-        trial, estimate = trials[slot], estimates[slot]
-        if estimate.count < rule.max_responses:
-            held[slot, estimate.count] = new[position]
-            estimate.count += 1
-        trial.verdict, trial.criterion = judge(estimate, items[slot], held[slot], rule, mean, sd)
-        if trial.reach > 0.0 and estimate.count % _TABULATE_EVERY == 0:
-            trial.reach = tabulate_gains(estimate, items[slot], rule.spread, trial.gains)
+@kernel
+def _mixture(populations: Records, mean: float, sd: float) -> tuple[float, float]:
+    """The mean and SD over all scales, of `populations` that are in SDs of a prior with this `mean` and `sd`."""
+    shift = within = between = 0.0
+    for population in populations:
+        shift += population.mean
+        within += population.variance
+    shift /= len(populations)
+    for population in populations:
+        between += (population.mean - shift) ** 2
+    return mean + sd * shift, sd * sqrt((within + between) / len(populations))

@@ -15,7 +15,9 @@ from tempocat.compiled import Floats, Record, inline_kernel
 
 _GRID = np.linspace(-2.4, 1.8, 71)  # log slopes, less their mean
 _STEP = _GRID[1] - _GRID[0]
-_SQUARED_GAPS = np.subtract.outer(_GRID, _GRID) ** 2
+_SQUARED_GAPS = (_GRID - _GRID[0]) ** 2  # by how many nodes apart two are
+_NODES_APART = np.abs(np.subtract.outer(np.arange(len(_GRID)), np.arange(len(_GRID))))
+_FURTHEST = 200.0  # the largest exponent of the noise's density, which keeps products out of the slow subnormal range
 _EM_STEPS = 8  # stopping early keeps the distribution smooth
 _LARGEST = 0.3  # of a correction, in log slope
 
@@ -29,10 +31,12 @@ def slope_ratios(slopes: Floats, errors: Floats) -> Floats:
     logs = (logs - logs.mean()).clip(_GRID[0], _GRID[-1])
     counts = np.bincount(np.rint((logs - _GRID[0]) / _STEP).astype(np.int64), minlength=len(_GRID))
     # The steeper items are the ones that are served, so theirs is the noise to take out of the distribution.
-    noise = np.exp(-_SQUARED_GAPS / (2 * max(variances[logs >= min(0.0, logs.max())].mean(), _STEP**2)))
+    variance = max(variances[logs >= min(0.0, logs.max())].mean(), _STEP**2)
+    noise = np.exp(-np.minimum(_SQUARED_GAPS / (2 * variance), _FURTHEST))[_NODES_APART]
+    totals = noise.sum(axis=0)
     true = np.ones(len(_GRID))
     for _ in range(_EM_STEPS):
-        true *= noise @ (counts / (noise @ true + 1e-300)) / noise.sum(axis=0)
+        true *= noise @ (counts / (noise @ true + 1e-300)) / totals
     rises = np.interp(logs, _GRID, np.gradient(np.log(noise @ true + 1e-300), _STEP))
     rises -= np.average(rises, weights=slopes[estimated] * variances)  # the mean slope is unbiased, and is kept
     ratios[estimated] = np.exp((variances * rises).clip(-_LARGEST, _LARGEST))
