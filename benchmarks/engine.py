@@ -11,7 +11,8 @@ import numpy as np
 
 from benchmarks import peer
 from benchmarks.measure import FULL, command, print_table, python, seconds
-from tempocat import Item, SessionManager
+from benchmarks.pilot import write_study
+from tempocat import Item, SessionManager, simulate
 from tempocat.bank.files import bank_table
 from tempocat.bank.models import draw, parameters
 from tempocat.engine.config.schema import Config, Exam
@@ -33,6 +34,11 @@ def main() -> None:
             map(_simulation, SIZES),
         )
         print_table(
+            "With pretest routing and calibration, 500 SRT items: examinees a second, and times mirt's plain batch",
+            ["Examinees", "Items finished", "mirt", "tempocat", "RMSE"],
+            (_pretesting(count, folder) for count in (10_000, 100_000)),
+        )
+        print_table(
             "Live step: median µs, and times faster than mirt's, which stores nothing",
             ["Items", "Model", "mirt", "Memory", "Redis, `everysec`", "SQLite"],
             (row for size in SIZES for row in _live(size, ["memory", redis.url, folder / "steps.sqlite"])),
@@ -52,15 +58,24 @@ def _simulation(size: int) -> list[str]:
     for limit in MODELS.values():
         items, estimates = peer.bank(size, size, limit), []
 
-        def simulate(items: list[Item] = items, estimates: list[np.ndarray] = estimates) -> None:
+        def run(items: list[Item] = items, estimates: list[np.ndarray] = estimates) -> None:
             simulator = Simulator(Exam(Config(name="benchmark"), items), items)
             estimates[:] = [finished.sessions["ability"] for finished in simulator.run(people)]
 
-        rates.append(len(people) / seconds(simulate))
+        rates.append(len(people) / seconds(run))
         errors.append(np.sqrt(np.mean((np.concatenate(estimates) - people["ability"]) ** 2)))
     mirt = peer.mirt_batch_rate(peer.bank(size, size))
     ours = (f"{rate:,.0f} ({rate / mirt:.0f} ×)" for rate in rates)
     return [f"{size:,}", f"{mirt:,.0f}", *ours, *(f"{error:.3f}" for error in errors)]
+
+
+def _pretesting(count: int, folder: Path) -> list[str]:
+    """The best of three runs by the simulation's own clock, which is the wall's, as in `benchmarks.pilot`."""
+    study = write_study(folder, count)
+    summary = min((simulate(study).summary for _ in range(3)), key=lambda summary: summary["simulation_seconds"])
+    rate, mirt = count / summary["simulation_seconds"], peer.mirt_batch_rate(peer.bank(500, 500))
+    finished = f"{summary['pretest_finished']:.0%}"
+    return [f"{count:,}", finished, f"{mirt:,.0f}", f"{rate:,.0f} ({rate / mirt:.1f} ×)", f"{summary['rmse']:.3f}"]
 
 
 def _live(size: int, stores: Sequence[str | Path]) -> Iterator[list[str]]:

@@ -16,6 +16,12 @@ _EXAMINEES_FOR_AN_ITEM = 40  # fewer than one needs, so that pretesting never ru
 _FROM_PYTHON = "import json, sys, tempocat; print(json.dumps(tempocat.simulate(sys.argv[1]).summary))"
 
 
+def write_study(folder: Path, examinees: int) -> Path:
+    """The headline job: so many examinees on 500 SRT items, with more pretest items than they can finish."""
+    (study := folder / "study.toml").write_text(_PLAIN.format(examinees, examinees // _EXAMINEES_FOR_AN_ITEM))
+    return study
+
+
 def _simulations(folder: Path) -> Iterator[list[object]]:
     mirt = peer.mirt_batch_rate(peer.bank(500, 0, None))
     yield ["mirt, no pretesting", "", "", f"{mirt:,.0f}", "1", "", ""]
@@ -40,7 +46,8 @@ def _simulations(folder: Path) -> Iterator[list[object]]:
 def _workers(folder: Path) -> Iterator[list[object]]:
     count, alone = 100_000 if FULL else 25_000, None
     arms = 'replications = 4\ngrid.pretest.routing = ["nearest", "gain"]\n'
-    (study := folder / "study.toml").write_text(_PLAIN.format(count, count // _EXAMINEES_FOR_AN_ITEM) + arms)
+    study = write_study(folder, count)
+    study.write_text(study.read_text() + arms)
     for workers in (1, 2):
         cost = command("pilot", study, "--out", folder / f"study-{workers}", "--workers", workers)
         alone = alone or cost.seconds
