@@ -2,13 +2,11 @@
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from tempocat.bank.files import ResponseFormat, ResponseSource, read_responses
 from tempocat.bank.items import Item
-from tempocat.bank.models import SKIP
 from tempocat.bank.responses import Responses
-from tempocat.compiled import Floats, Ints
+from tempocat.compiled import Ints
 
 
 def read_answers(
@@ -30,14 +28,3 @@ def sessions_in(batch: Responses) -> tuple[pl.DataFrame, Ints]:
         return persons.to_frame(), batch.person.astype(np.int64)
     pairs, owners = np.unique(batch.person.astype(np.int64) << 32 | batch.attempt, return_inverse=True)
     return pl.DataFrame({"person": persons.gather(pairs >> 32), "attempt": pairs & 0xFFFFFFFF}), owners
-
-
-def on_standard_clock(batch: Responses, limits: Floats) -> tuple[NDArray[np.int8], Floats]:
-    """The answers and seconds as if every response had had its item's own time limit, which `limits` gives by item.
-
-    A response that was given another limit, as with extra time, keeps the share of it that it used.
-    """
-    given = batch.time_limit
-    standard = limits[batch.item]
-    scale = np.divide(standard, given, out=np.ones(len(batch)), where=np.isfinite(given + standard))
-    return np.where(batch.seconds >= given, np.int8(SKIP), batch.answer), batch.seconds * scale

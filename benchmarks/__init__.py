@@ -2,4 +2,6 @@
 
 import os
 
-os.environ.update(dict.fromkeys(["OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS"], "1"))
+os.environ.update(
+    dict.fromkeys(["OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS", "NUMBA_NUM_THREADS"], "1")
+)

@@ -5,14 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from math import isnan, nan
 from typing import NamedTuple, Self
 
+import numba
 import numpy as np
-import polars as pl
+from numpy.typing import NDArray
 
 from tempocat.bank.ability import posterior
 from tempocat.bank.ability.estimators import EAP, estimate
-from tempocat.bank.answers import on_standard_clock
 from tempocat.bank.items import Item, Status
-from tempocat.bank.models import curve_count, evidence, parameters, tabulate, turned
+from tempocat.bank.models import SKIP, curve_count, evidence, parameters, tabulate, turned
 from tempocat.bank.progress import Progress
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Flags, Floats, Ints, Records, compiled, kernel
@@ -97,7 +97,7 @@ class ResponsePatterns(NamedTuple):
                 _estimate_each(*block, method, bounds, results[first:last])
             return last
 
-        with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
+        with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as threads:
             for done in threads.map(estimate_block, range(0, len(results), _PERSONS_AT_ONCE)):
                 if progress:
                     progress(done, len(results))
@@ -163,3 +163,14 @@ def _estimate_each(
         own = rows[starts[person] : starts[person + 1]]
         mean, sd = priors[person, 0], priors[person, 1]
         results[person, 0], results[person, 1] = estimate(items, own, method, mean, sd, lower, upper)
+
+
+def on_standard_clock(batch: Responses, limits: Floats) -> tuple[NDArray[np.int8], Floats]:
+    """The answers and seconds as if every response had had its item's own time limit, which `limits` gives by item.
+
+    A response that was given another limit, as with extra time, keeps the share of it that it used.
+    """
+    given = batch.time_limit
+    standard = limits[batch.item]
+    scale = np.divide(standard, given, out=np.ones(len(batch)), where=np.isfinite(given + standard))
+    return np.where(batch.seconds >= given, np.int8(SKIP), batch.answer), batch.seconds * scale

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from tempocat.bank.answers import on_standard_clock
+from tempocat.bank.ability.patterns import on_standard_clock
 from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP
 from tempocat.bank.responses import Responses

@@ -9,9 +9,9 @@ import polars as pl
 
 from tempocat.bank.ability.metric import PRIOR_OPTIONS, metric_error
 from tempocat.bank.ability.pace import follow_all, guessed, right_rows
-from tempocat.bank.ability.patterns import ResponsePatterns, is_scored
+from tempocat.bank.ability.patterns import ResponsePatterns, is_scored, on_standard_clock
 from tempocat.bank.ability.posterior import HERMITE_WEIGHTS
-from tempocat.bank.answers import on_standard_clock, read_answers
+from tempocat.bank.answers import read_answers
 from tempocat.bank.files import FileFormats, ResponseSource, read_bank, split_formats
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models import SKIP, parameters

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tempocat.bank.ability.patterns import is_scored
-from tempocat.bank.answers import on_standard_clock, read_answers, sessions_in
+from tempocat.bank.ability.patterns import is_scored, on_standard_clock
+from tempocat.bank.answers import read_answers, sessions_in
 from tempocat.bank.fairness.groups import read_groups
 from tempocat.bank.files import ResponseFormat, ResponseSource
 from tempocat.bank.files.responses.layouts import find_column

@@ -18,7 +18,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from tempocat.bank.answers import on_standard_clock, read_answers
+from tempocat.bank.ability.patterns import on_standard_clock
+from tempocat.bank.answers import read_answers
 from tempocat.bank.files import ResponseFormat, ResponseSource
 from tempocat.bank.models import SKIP, parameters
 from tempocat.bank.responses import Responses

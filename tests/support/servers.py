@@ -181,12 +181,12 @@ def sentinel_group(folder, *settings, program="redis-server", replicas=1, sentin
         followers = [started(RedisServer, f"replica-{number}", *following) for number in range(replicas)]
         watchers = [started(Sentinel, f"sentinel-{number}") for number in range(sentinels)]
         eventually(lambda: all(map(is_in_sync, followers)))
-        for drift_monitor in watchers:
-            drift_monitor.client.sentinel_monitor("exams", "127.0.0.1", primary.port, sentinels // 2 + 1)
+        for watcher in watchers:
+            watcher.client.sentinel_monitor("exams", "127.0.0.1", primary.port, sentinels // 2 + 1)
             timing = ("down-after-milliseconds", DOWN_AFTER, "failover-timeout", 3 * DOWN_AFTER)
-            drift_monitor.client.execute_command("SENTINEL", "SET", "exams", *timing)
-        eventually(lambda: all(_sees(drift_monitor) == (replicas, sentinels - 1) for drift_monitor in watchers))
-        hosts = ",".join(f"127.0.0.1:{drift_monitor.port}" for drift_monitor in watchers)
+            watcher.client.execute_command("SENTINEL", "SET", "exams", *timing)
+        eventually(lambda: all(_sees(watcher) == (replicas, sentinels - 1) for watcher in watchers))
+        hosts = ",".join(f"127.0.0.1:{watcher.port}" for watcher in watchers)
         yield Replicated(f"redis+sentinel://{hosts}/exams", primary, followers, watchers)
 
 

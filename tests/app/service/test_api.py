@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
+from servers import eventually
 
 from tempocat import ConfigError, make_router
 
@@ -139,6 +140,7 @@ def test_an_outage_is_a_503_and_service_resumes(redis_server, capsys):
         assert [str(redis_server.port) in reply.text for reply in replies] == [True, False]
         assert figures(service.admin)["tempocat_store_up"] == 0
         redis_server.start()
+        eventually(lambda: service.nobody.get("/healthz").is_success)  # Redis first loads its file
         assert service.delivery.post(responses, json=answer).json()["answered"] == 1
         assert service.nobody.get("/healthz").json() == {"status": "ok"}
     log = capsys.readouterr().err

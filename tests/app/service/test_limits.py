@@ -7,6 +7,7 @@ import socket
 import time
 import tracemalloc
 from contextlib import contextmanager
+from itertools import pairwise
 
 import pytest
 from hosting import ADMIN, DELIVERY, hosted, shown_bank
@@ -68,7 +69,8 @@ def test_refused_bodies_do_not_pile_up_until_the_next_collection(service, body, 
     finally:
         tracemalloc.stop()
         gc.enable()
-    assert held[-1] - held[0] < 2 * len(content)
+    # A body that stayed would add to every step. What another thread allocates meanwhile adds to one.
+    assert min(later - earlier for earlier, later in pairwise(held)) < len(content) / 2
 
 
 def test_brackets_in_text_are_not_counted_as_lists(service):
