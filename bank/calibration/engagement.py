@@ -90,19 +90,25 @@ def _by_luck(item: Record, category: int, luck: float) -> float:
 
 
 @kernel
-def screen_sessions(engagement: Records, odds: Floats, omitted: Ints, scored: Ints, usable: Flags) -> None:
+def screen_sessions(
+    engagement: Records, odds: Floats, omitted: Ints, scored: Ints, usable: Flags, engaged: Flags
+) -> None:
     """Mark as not `usable` the sessions that were disengaged or omitted far more than is usual, and learn from all.
 
     The `odds` and the counts are of scored responses alone, so the choice does not select on pretest answers.
+    `engaged` gets those that were more likely in earnest than not. Many of those in doubt are only weak, and an
+    estimate of the population that left them out would be too high.
     """
     known = engagement[0]
     for number in range(len(odds)):
+        engaged[number] = False
         if not usable[number]:
             continue
         share = min(max(known.disengaged, _FEWEST), _MOST)
         posterior_odds = odds[number] * share / (1.0 - share)
         omits = omitted[number] > 2.0 * known.omitted * scored[number] + _FREE_OMISSIONS
         usable[number] = posterior_odds < _DOUBT and not omits
+        engaged[number] = posterior_odds < 1.0 and not omits
         known.sessions += 1
         rate = 1.0 / min(known.sessions + _PRIOR_WORTH, _MEMORY)
         known.disengaged += rate * (posterior_odds / (1.0 + posterior_odds) - known.disengaged)

@@ -11,18 +11,19 @@ from tempocat.compiled import Flags, Records, compiled
 from tempocat.engine.cat.state import SCORED, UNANSWERED, SessionBatch
 
 
-def screen_disengaged(pretests: Pretests, finished: SessionBatch, items: Records, usable: Flags) -> None:
+def screen_disengaged(pretests: Pretests, finished: SessionBatch, items: Records, usable: Flags) -> Flags:
     """Mark as not `usable` the sessions of quitters, skippers and random clickers. `items` are by revision.
 
-    With several scales, `finished` and `usable` have a row for each scale of a session, and its rows go together.
+    Returns those that count towards the population: the usable ones, and those that are only in doubt.
+    With several scales, `finished` and `usable` have a row for each scale of a session, and its first row decides.
     """
-    _screen(pretests.engagement, pretests.population, finished.sessions, finished.steps, items, usable)
+    return _screen(pretests.engagement, pretests.population, finished.sessions, finished.steps, items, usable)
 
 
 @compiled
 def _screen(
     engagement: Records, populations: Records, sessions: Records, steps: Records, items: Records, usable: Flags
-) -> None:
+) -> Flags:
     scales = len(populations)
     people = len(sessions) // scales
     revisions = np.empty(len(steps), np.int64)
@@ -54,6 +55,10 @@ def _screen(
         for scale in range(scales):
             product *= by_scale[person * scales + scale]
         odds[person] = min(product, 1e100)
-    screen_sessions(engagement, odds, omissions, lengths, usable[::scales])
+    engaged = np.empty(people, np.bool_)
+    screen_sessions(engagement, odds, omissions, lengths, usable[::scales], engaged)
+    counted = np.empty(len(sessions), np.bool_)
     for row in range(len(sessions)):
-        usable[row] &= usable[row - row % scales]
+        counted[row] = engaged[row // scales]
+        usable[row] = usable[row - row % scales]
+    return counted

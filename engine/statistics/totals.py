@@ -228,9 +228,10 @@ class Statistics:
         mean, _ = pretests.examinees(prior.mean, prior.sd)
         corrected = self._shrinkage.corrected(finished, mean, self._stopping_rule.routed)
         trusted = finished.sessions["validity"] == VALID
-        screen_disengaged(pretests, finished, tables.items, trusted)
-        screen(pretests.abilities, corrected, trusted, prior.mean, prior.sd)
-        weights = reweigh(pretests.population, corrected, trusted)
+        engaged = screen_disengaged(pretests, finished, tables.items, trusted)
+        screen(pretests.abilities, corrected, engaged, prior.mean, prior.sd)
+        weights = reweigh(pretests.population, corrected, engaged)
+        trusted &= engaged
         rapid = rapid_steps(finished, tables.items)
         revisions, observations = pretest_observations(corrected, finished.steps, weights, trusted, rapid)
         pretests.observe(self._pool, revisions, observations, self._stopping_rule, prior.mean, prior.sd)
