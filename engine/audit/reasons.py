@@ -13,11 +13,11 @@ from tempocat.engine.cat.core import replay
 from tempocat.engine.cat.policy import Plan, Policy
 from tempocat.engine.cat.rules import NO_CONTENT, RANDOM_FORM
 from tempocat.engine.cat.selection import penalty, score_items
-from tempocat.engine.cat.state import BARRED, FREE, SEEN, STOP_REASONS, StopReason
+from tempocat.engine.cat.state import BARRED, FREE, SEEN, StopReason
 from tempocat.engine.cat.validity import Validity
 from tempocat.engine.config.schema import Config
-from tempocat.engine.session.decision import last_plan, to_arrays
-from tempocat.engine.session.events import History, ItemServed, SessionEnded
+from tempocat.engine.session.decision import last_plan, stop_reason_of, to_arrays
+from tempocat.engine.session.events import History, ItemServed
 from tempocat.engine.session.views import Result
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.engine.versions.snapshot import BankSnapshot
@@ -145,11 +145,11 @@ def _why_routed(serving: ItemServed, view: BankSnapshot, config: Config) -> str:
     )
 
 
-def why_stopped(closing: SessionEnded | None, config: Config) -> str:
-    stop = config.stop
+def why_stopped(history: History, config: Config) -> str:
+    stop, closing = config.stop, history.closing
     if closing is None:
         return "The session is still open."
-    match STOP_REASONS[closing.stop]:
+    match stop_reason_of(history, config):
         case StopReason.MAX_ITEMS:
             return f"It stopped at the full length of {stop.max_items} scored items."
         case StopReason.STANDARD_ERROR if closing.scales:
@@ -167,6 +167,8 @@ def why_stopped(closing: SessionEnded | None, config: Config) -> str:
             return f"It stopped as the test's {stop.max_seconds:g} seconds were used up."
         case StopReason.BANK_EXHAUSTED:
             return "It stopped as no item was left that it could be given."
+        case StopReason.DECLINED:
+            return f"It stopped as {stop.max_items} questions had been declined."
         case StopReason.EXPIRED:
             return f"It expired after {config.sessions.expire_after:g} seconds without an answer."
         case _:

@@ -176,7 +176,7 @@ def _posterior(
 
 def _ending(history: History, result: Result, version_history: VersionHistory) -> Iterator[str]:
     first = (*result.earlier, result)[0]
-    yield reasons.why_stopped(history.closing, version_history.configs[first.version])
+    yield reasons.why_stopped(history, version_history.configs[first.version])
     yield from reasons.verdict(
         first, version_history.configs[first.version], version_history.time_counts[first.version]
     )

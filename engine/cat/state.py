@@ -25,9 +25,11 @@ class StopReason(StrEnum):
     EXPIRED = "expired"
     ENDED = "ended"
     """By the host."""
+    DECLINED = "declined"
+    """Too many questions were declined. It has no code: the core is offered no more items, and runs out of them."""
 
 
-STOP_REASONS = (None, *StopReason)
+STOP_REASONS = (None, *(reason for reason in StopReason if reason is not StopReason.DECLINED))
 """Indexed by the codes that the kernels use."""
 RUNNING, MAX_ITEMS, STANDARD_ERROR, CLASSIFIED, MAX_SECONDS, BANK_EXHAUSTED, EXPIRED, ENDED = range(len(STOP_REASONS))
 

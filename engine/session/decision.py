@@ -11,7 +11,8 @@ from tempocat.compiled import Ints, Record, Records
 from tempocat.engine.cat.draws import SESSION_SEED, derive
 from tempocat.engine.cat.policy import Plan, Policy
 from tempocat.engine.cat.scales.workspace import JOINT
-from tempocat.engine.cat.state import BARRED, FREE, RUNNING, SEEN, SESSION, Workspace
+from tempocat.engine.cat.state import BARRED, FREE, RUNNING, SEEN, SESSION, STOP_REASONS, StopReason, Workspace
+from tempocat.engine.config.schema import Config
 from tempocat.engine.session.events import History, ItemServed, ScaleFigures, SessionEnded, SessionStarted, session_key
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.engine.versions.snapshot import BankSnapshot
@@ -75,6 +76,19 @@ def decide(
     return outcome
 
 
+def stop_reason_of(history: History, config: Config) -> StopReason | None:
+    """Why the session closed, or None while it is open. `config` is the one that it began under."""
+    reason = STOP_REASONS[history.closing.stop] if history.closing else None
+    if reason is StopReason.BANK_EXHAUSTED and _declined_too_many(history, config):
+        return StopReason.DECLINED
+    return reason
+
+
+def _declined_too_many(history: History, config: Config) -> bool:
+    """Another item takes the place of a declined one, so without a cap someone could be asked the whole bank."""
+    return config.score.skips == "missing" and sum(each.declined for each in history.answers) >= config.stop.max_items
+
+
 def figures_of(session: Record, workspace: Workspace, names: Iterable[str]) -> list[Any]:
     """These fields of the event that ends or rescores a session, from the core's result."""
     rows = () if workspace.scales is None else workspace.scales.rows[JOINT]
@@ -106,9 +120,8 @@ def _loaded(history: History, policy: Policy, tables: Tables, cache: _Cache) -> 
     if opening.seen:
         seen = list(opening.seen)
         workspace.availability[seen] = np.maximum(workspace.availability[seen], SEEN)
-    # Another item takes the place of a declined one, so someone who declines everything would get the whole bank.
     config = policy.config
-    if config.score.skips == "missing" and sum(each.declined for each in history.answers) >= config.stop.max_items:
+    if _declined_too_many(history, config):
         workspace.availability[:] = BARRED
     known = cache.first_rows.get(history.id)
     if known and known[0] is opening:

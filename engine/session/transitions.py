@@ -12,10 +12,10 @@ from math import inf
 from typing import NamedTuple
 
 from tempocat.bank.models import SKIP
-from tempocat.engine.cat.state import ENDED, EXPIRED, RUNNING, STOP_REASONS, UNANSWERED
+from tempocat.engine.cat.state import ENDED, EXPIRED, RUNNING, UNANSWERED
 from tempocat.engine.session import arguments
 from tempocat.engine.session.corrections import rescoring
-from tempocat.engine.session.decision import decide
+from tempocat.engine.session.decision import decide, stop_reason_of
 from tempocat.engine.session.events import (
     AnswerRecorded,
     ChangeRecord,
@@ -170,7 +170,7 @@ def reopen(history: History, context: Context) -> Transition | None:
     """Let an expired session go on. None if it is open. Raises `ConflictError` if it closed in another way."""
     if state_of(history) is State.OPEN:
         return None
-    destinations = _destinations(history, Action.REOPEN)
+    destinations = _destinations(history, Action.REOPEN, context.version_history)
     events = (SessionReopened(context.now),)
     after = history.extended(events)
     assert state_of(after) in destinations
@@ -200,14 +200,14 @@ def repeated_reply(history: History, request: AnswerRequest, version_history: Ve
     if history.pending:
         pending = revisions[history.pending.revision].id
         raise ConflictError(f"the session awaits item {pending!r}, not {request.item!r}")
-    raise _refusal(history, Action.ANSWER)
+    raise _refusal(history, Action.ANSWER, version_history)
 
 
 def _advance(
     before: History, action: Action, context: Context, events: tuple[Event, ...], stop: int = RUNNING
 ) -> Transition:
     """Append `events`, and then the next item or the result. A `stop` other than `RUNNING` forces the result."""
-    destinations = _destinations(before, action)
+    destinations = _destinations(before, action, context.version_history)
     bank, version_history, now, solver_seconds = context
     history = before.extended(events)
     outcome = decide(history, bank, version_history, stop, now, solver_seconds)
@@ -230,18 +230,18 @@ def _advance(
     return Transition(before, events, history, record)
 
 
-def _destinations(history: History, action: Action) -> tuple[State, ...]:
+def _destinations(history: History, action: Action, version_history: VersionHistory) -> tuple[State, ...]:
     """The states that an action may lead to. Raises `ConflictError` if the session's state does not allow it."""
     destinations = LEGAL.get((state_of(history), action))
     if destinations is None:
-        raise _refusal(history, action)
+        raise _refusal(history, action, version_history)
     return destinations
 
 
-def _refusal(history: History, action: Action) -> ConflictError:
+def _refusal(history: History, action: Action, version_history: VersionHistory) -> ConflictError:
     if history.closing is None:
         return ConflictError(f"cannot {action} a session that is {state_of(history)}")
-    reason = STOP_REASONS[history.closing.stop]
+    reason = stop_reason_of(history, version_history.configs[history.opening.version])
     if action is Action.REOPEN:
         return ConflictError(f"session {history.id} did not expire: it is over ({reason})")
     return ConflictError(f"the session is over ({reason})")

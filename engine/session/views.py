@@ -13,9 +13,10 @@ from tempocat.bank.models import SKIP
 from tempocat.bank.monitoring.norms import Norms, Speed
 from tempocat.compiled import Record
 from tempocat.engine.cat.reporting import reported
-from tempocat.engine.cat.state import SCORED, STOP_REASONS, UNANSWERED, StopReason
+from tempocat.engine.cat.state import SCORED, UNANSWERED, StopReason
 from tempocat.engine.cat.validity import PROVISIONAL, VALID, VALIDITIES, Validity
 from tempocat.engine.config.schema import Config
+from tempocat.engine.session.decision import stop_reason_of
 from tempocat.engine.session.effort import effort_of
 from tempocat.engine.session.events import History, SessionEnded, SessionRescored
 from tempocat.engine.session.speeds import speed_of
@@ -213,7 +214,7 @@ def result_of(history: History, version_history: VersionHistory, norms: Norms | 
         effort=effort.share,
         scales=_scale_results(history, version_history) if version_history.pool.scales else {},
         validity=VALIDITIES[outcome.validity] if outcome else Validity.INCOMPLETE,
-        stop_reason=STOP_REASONS[closing.stop] if closing else None,
+        stop_reason=stop_reason_of(history, version_history.configs[opening.version]),
         accuracy_ability=outcome.accuracy_ability if outcome else None,
         accuracy_standard_error=outcome.accuracy_error if outcome else None,
         level=sum(estimate >= cut for cut in cuts) if estimate is not None and has_level(outcome, config) else None,

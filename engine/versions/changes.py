@@ -167,6 +167,19 @@ def bank_warnings(items: Sequence[Item]) -> list[str]:
     return [f"pretest item {odd[0].id!r} has {has} one, so examinees can tell that it does not count.{more}"]
 
 
+def _right_or_wrong_among_ratings(config: Config, items: Sequence[Item]) -> list[str]:
+    """A questionnaire's new row that lacks its categories would refuse a rating in the middle of a session."""
+    counts = {item.categories for item in items if item.status is Status.PRODUCTION}
+    if config.score.skips != "missing" or min(counts, default=2) == 2:
+        return []
+    return [
+        f"pretest item {item.id!r} would be right-or-wrong, and every scored question is a rating: give it a model and "
+        f"categories, such as grm and {max(counts)}, or grm and 2 for yes or no"
+        for item in items
+        if item.status is Status.PRETEST and item.is_right_or_wrong and not value_named(item.attributes, "key")
+    ][:1]
+
+
 def bank_errors(config: Config, items: Sequence[Item], scales: Sequence[str] | None = None) -> list[str]:
     """Why these items cannot make this test. Without content rules or a cap, a small bank only shortens it.
 
@@ -175,6 +188,8 @@ def bank_errors(config: Config, items: Sequence[Item], scales: Sequence[str] | N
     if errors := [*scale_errors(config, items), *several_scales_errors(config, items, scales)]:
         return errors
     if errors := [f"pretest.features: {error}" for error in feature_errors(config.pretest.features, items)]:
+        return errors
+    if errors := _right_or_wrong_among_ratings(config, items):
         return errors
     statuses = {item.status for item in items}
     if Status.PRODUCTION not in statuses:

@@ -8,6 +8,7 @@ const REASONS = {
   bank_exhausted: words.stopped_at_length,
   standard_error: words.stopped_at_precision,
   classified: words.stopped_at_precision,
+  declined: words.stopped_at_declines,
   max_seconds: words.stopped_at_time,
 };
 

@@ -76,7 +76,8 @@ def conclude_scales(scales: ScaleWorkspace | None, session: Record, rules: Recor
     if scales is None:
         return
     count = len(scales.details)
-    if not isnan(session.estimate):
+    may_score = not isnan(session.estimate)
+    if may_score:
         session.estimate = 0.0
         for scale in range(count):
             session.estimate += reported_row(scales, scale).estimate / count
@@ -96,10 +97,14 @@ def conclude_scales(scales: ScaleWorkspace | None, session: Record, rules: Recor
         if decides and (isnan(row.estimate) or row.estimate < lowest):
             lowest = row.estimate
             lowest_error = row.estimate_error
+        if rules.fewest_per_scale and not scales.counts[scale]:  # its score would be all borrowed
+            row.estimate = row.estimate_error = nan
         _finish_row(scales, scale, row)
     if lowest != inf:
         session.estimate = lowest
         session.estimate_error = lowest_error
+    if may_score and isnan(session.estimate):  # ML and WLE have no estimate for a scale without answers
+        session.validity = CUT_SHORT
 
 
 @inline_kernel

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from ratings import chances
 
-from tempocat import SessionManager, calibrate, score, simulate
+from tempocat import ConfigError, Item, SessionManager, calibrate, score, simulate
 from tempocat.engine.config.schema import Exam, read_exam
 
 CONFIG = Path(__file__).parents[3] / "configs/questionnaire.toml"
@@ -70,6 +70,37 @@ def test_someone_who_declines_everything_is_not_asked_the_whole_bank_and_gets_no
     with SessionManager.open(changed("stop", min_items=min_items), "memory") as manager:
         result = sit(manager, lambda *_: None)
     assert (len(result.responses), result.score, result.validity) == (12, None, validity)
+    assert result.stop_reason == "declined"
+
+
+def test_a_bank_that_runs_out_before_the_cap_on_declines_is_exhausted():
+    with SessionManager.open(Exam(EXAM.config, EXAM.items[:5]), "memory") as manager:
+        assert sit(manager, lambda *_: None).stop_reason == "bank_exhausted"
+
+
+def test_a_new_question_must_say_how_many_answers_it_has():
+    with SessionManager.open(EXAM, "memory") as manager:
+        with pytest.raises(ConfigError, match=r"'blank' would be right-or-wrong.*grm and 5"):
+            manager.add([Item("blank")])
+        manager.add([Item("yes-no", model="grm", categories=2)])
+        assert "yes-no" in [item.id for item in manager.items()]
+
+
+@pytest.mark.parametrize(
+    ("estimator", "min_items", "borrowed", "validity"),
+    [("eap", 1, False, "valid"), ("eap", 0, True, "valid"), ("wle", 1, False, "cut_short")],
+)
+def test_a_scale_whose_questions_are_all_declined_has_no_score(estimator, min_items, borrowed, validity):
+    items = [replace(item, attributes={"scale": "ab"[n % 2]}) for n, item in enumerate(EXAM.items[:10])]
+    scales = EXAM.config.scales.model_copy(update={"correlations": 0.6, "min_items": min_items})
+    exam = Exam(changed("score", estimator=estimator).config.model_copy(update={"scales": scales}), items)
+    answered = {item.id: 2 for item in items[::2]}
+    with SessionManager.open(exam, "memory") as manager:
+        result = sit(manager, lambda item, _: answered.get(item.id))
+    assert result.validity == validity and result.scales["a"].score is not None
+    assert (result.scales["b"].score is not None) == borrowed
+    [row] = score(exam, {"person": ["ada"] * 5, "item": list(answered), "correct": [2] * 5}, lowest=0).to_dicts()
+    assert (row["scale_b_score"], row["validity"]) == (result.scales["b"].score, validity)
 
 
 def test_a_declined_new_question_teaches_its_calibration_nothing():
