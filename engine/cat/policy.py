@@ -216,7 +216,7 @@ class Policy:
 
             rules["content"] = BY_PLAN
             self._planner = ShadowTests(blueprint, earlier._planner if earlier else None)
-        else:
+        elif not quotas.allows_all():
             rules["content"] = BY_QUOTAS
             self.compiled_rules = self.compiled_rules._replace(quotas=quotas, columns=_inverse(revisions))
 

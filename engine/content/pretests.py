@@ -29,8 +29,14 @@ class PretestRules:
     """
 
     def __init__(self, content: Content, scored: Sequence[Item], pretest: Sequence[Item], numbers: Ints) -> None:
-        kept = ("enemies", "exclude", "passage", "passages")
-        rules = Content.model_construct(**{key: getattr(content, key) for key in kept})
+        new = {item.id for item in pretest}
+        enemies = tuple(
+            rule
+            for kind, rule in content.rules()
+            if kind == "enemies" and not (rule.of == "items" and rule.ids and new.isdisjoint(rule.ids))
+        )
+        kept = ("exclude", "passage", "passages")
+        rules = Content.model_construct(enemies=enemies, **{key: getattr(content, key) for key in kept})
         self._blueprint = blueprint = Blueprint(rules, [*scored, *pretest], 1, 1)
         self._passage = blueprint.passages.of_item
         self._pretest = np.arange(blueprint.size) >= len(scored)

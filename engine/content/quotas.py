@@ -35,6 +35,10 @@ class Quotas(NamedTuple):
     member_starts: Ints
     members: Ints
 
+    def allows_all(self) -> bool:
+        """Whether any items at all make a valid test, as when each enemy group has one scored item at most."""
+        return len(self.parent) == 1 and bool((self.node >= 0).all() and (np.diff(self.member_starts) < 2).all())
+
 
 def compile_quotas(blueprint: Blueprint, withdrawn: Flags) -> Quotas | None:
     """None if the rules are not of this kind, or if the bank is not provably deep enough for them."""

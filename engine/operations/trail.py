@@ -6,7 +6,7 @@ sessions without a response, and the later bank versions. Snapshots are left out
 maintenance's versions too, and needs those of the trail only where the test began under an earlier release.
 """
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import islice
@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tempocat.engine.cat.state import UNANSWERED
 from tempocat.engine.formats.blobs import ARCHIVE_CHECKPOINT
 from tempocat.engine.formats.digests import fingerprint
-from tempocat.engine.formats.events import pack_change, pack_events
+from tempocat.engine.formats.events import pack_events, parse_changes
 from tempocat.engine.formats.snapshots import MOVED, parse_snapshot
 from tempocat.engine.formats.trails import ExportHeader, ScoringRules, SessionRecord, Trail, pack_trail, parse_trail
 from tempocat.engine.formats.versions import format_of_version, redact_version
@@ -23,6 +23,7 @@ from tempocat.engine.operations.log import Log, spans
 from tempocat.engine.session.events import (
     AnswerRecorded,
     ChangeRecord,
+    Event,
     History,
     ItemServed,
     SessionEnded,
@@ -36,6 +37,7 @@ from tempocat.tables.names import name_key
 if TYPE_CHECKING:
     from tempocat.tables import Table
 
+ChangeRow = tuple[bool, int, int, int, str | None]
 _SCORING = {"stop", "prior", "time", "score", "scales"}
 _SECRET = ("prompt", "options", "key", "picture", "picturetext", "optionpictures")  # as `name_key` gives them
 
@@ -75,21 +77,26 @@ def is_amendment(snapshot: Snapshot, last: Snapshot) -> bool:
 
 def change_records_of(history: History) -> list[ChangeRecord]:
     """The change record of each of a session's commits."""
-    changes: list[ChangeRecord] = []
+    return list(map(ChangeRecord._make, _change_rows(history.id, history.events())))
+
+
+def _change_rows(session: str, events: Iterable[Event]) -> list[ChangeRow]:
+    """The same as plain tuples, which are quicker to make."""
+    changes: list[ChangeRow] = []
     pending = -1
     answered = -1
     reopenings = 0
-    for event in history.events():
-        if isinstance(event, AnswerRecorded):
+    for event in events:
+        if type(event) is AnswerRecorded:
             answered = -1 if event.answer == UNANSWERED else pending
-        elif isinstance(event, ItemServed):
-            changes.append(ChangeRecord(not changes, answered, event.revision, event.side, None))
+        elif type(event) is ItemServed:
+            changes.append((not changes, answered, event.revision, event.side, None))
             pending = event.revision
             answered = -1
         elif isinstance(event, SessionEnded):
-            changes.append(ChangeRecord(not changes, answered, -1, reopenings, history.id))
+            changes.append((not changes, answered, -1, reopenings, session))
         elif isinstance(event, SessionReopened):
-            changes.append(ChangeRecord(True, -1, -1, 0, None))
+            changes.append((True, -1, -1, 0, None))
             reopenings += 1
     return changes
 
@@ -103,7 +110,8 @@ class Trails:
         self._amendments = list[tuple[int, bytes]]()
         self._promotions: list[tuple[int, bytes]] = []
         self._cursors: list[tuple[int, ...]] = []
-        self._counted: defaultdict[bytes, deque[tuple[int, int]]] = defaultdict(deque)
+        self._counted: dict[ChangeRow, list[tuple[int, int]]] = {}
+        """For each record of the shard in hand, the snapshots that counted it and its places, latest first."""
         last = BLANK
         for number, snapshot in enumerate(map(parse_snapshot, self._entries(SNAPSHOTS))):
             if number and snapshot.selection_state.versions > last.selection_state.versions:
@@ -151,19 +159,25 @@ class Trails:
         """A change record names no session until that closes, but equal records can stand in for each other."""
         if shard_of(history.id) != self._shard:
             self._read_change_log(shard_of(history.id))
-        queues = [self._counted.get(pack_change(change)) for change in change_records_of(history)]
-        counted, places = zip(*(queue.popleft() if queue else (-1, -1) for queue in queues), strict=True)
-        packed = pack_events(history._replace(opening=history.opening._replace(person="")).events())
-        return SessionRecord(history.id, packed, counted, places[-1] if history.closing else -1)
+        events = list(history.events())
+        events[0] = history.opening._replace(person="")
+        queues = map(self._counted.get, _change_rows(history.id, events))
+        counted, places = zip(*[queue.pop() if queue else (-1, -1) for queue in queues], strict=True)
+        return SessionRecord(history.id, pack_events(events), counted, places[-1] if history.closing else -1)
 
     def _read_change_log(self, shard: int) -> None:
         self._shard, start = shard, 0
-        self._counted.clear()
         change_log = enumerate(self._entries(CHANGE_LOGS[shard]))
+        counted: defaultdict[bytes, list[tuple[int, int]]] = defaultdict(list)
         for number, cursors in enumerate(self._cursors):
-            for place, change in islice(change_log, cursors[shard] - start):
-                self._counted[change].append((number, place))
-            start = cursors[shard]
+            if cursors[shard] > start:
+                for place, change in islice(change_log, cursors[shard] - start):
+                    counted[change].append((number, place))
+                start = cursors[shard]
+        counted.pop(b"", None)  # erased
+        self._counted = {
+            change: found[::-1] for change, found in zip(parse_changes(counted), counted.values(), strict=True)
+        }
 
     def _entries(self, series: str) -> Iterator[bytes]:
         stretches = spans(series, 0, self._log.store.count(series))

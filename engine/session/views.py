@@ -284,7 +284,7 @@ def response_columns(history: History, version_history: VersionHistory, rapid: S
     if not any(kept):
         return ResponseColumns(*[()] * len(ResponseColumns._fields))
     revisions, sides, *_ = zip(*compress(history.servings, kept), strict=True)
-    at, categories, seconds, _, void, choices, delays, declined = zip(*compress(answers, kept), strict=True)
+    at, categories, seconds, _, voids, choices, delays, declined = zip(*compress(answers, kept), strict=True)
     items = list(map(version_history.pool.revisions.__getitem__, revisions))
     return ResponseColumns(
         item=[item.id for item in items],
@@ -292,7 +292,7 @@ def response_columns(history: History, version_history: VersionHistory, rapid: S
         seconds=seconds,
         timeout=list(map(Item.is_timeout, items, seconds)),
         pretest=list(map(bool, sides)),
-        scored=[not (side or is_void) for side, is_void in zip(sides, void, strict=True)],
+        scored=[not (side or void) for side, void in zip(sides, voids, strict=True)],
         choice=choices,
         at=at,
         delay=list(map(float, delays)),

@@ -103,3 +103,20 @@ def test_publishing_in_arrears_changes_no_routing(monkeypatch):
     monkeypatch.setattr("tempocat.simulations.simulator._LAG", 3)
     fewer, same = run()
     assert fewer < versions and same.all() and same.mean() == pytest.approx(used.mean(), rel=0.1)
+
+
+@pytest.mark.parametrize("scored_enemies", [1, 3])
+def test_no_simulated_test_has_a_pretest_item_and_its_enemy(scored_enemies):
+    """The enemies are the steepest items, which most tests want. They are free again for the next examinee."""
+    scored, new = bank(80), bank(4, 1, prefix="new")
+    steepest = [item.id for item in sorted(scored, key=lambda item: -item.discrimination)]
+    groups = [{item.id, *steepest[number::4][:scored_enemies]} for number, item in enumerate(new)]
+    content = {"enemies": [sorted(group) for group in groups]}
+    test = exam([*scored, *blanked(new)], stop={"max_items": 10}, pretest={"per_session": 2}, content=content)
+    simulator = Simulator(test, [*scored, *new])
+    batch = SessionBatch.joined(list(simulator.run(crowd(120))))
+    ids = np.array([item.id for item in simulator.version_history.pool.revisions])[batch.steps["revision"]]
+    tests = [set(ids[batch.owners == number]) for number in range(120)]
+    assert all(len(group & given) <= 1 for group in groups for given in tests)
+    assert set().union(*tests[-8:]) & {item.id for item in new}
+    assert sum(bool(given & set(steepest[:4])) for given in tests) > 60
