@@ -86,7 +86,7 @@ def run_live(folder, people, rules=RULES, scored=None, midway=None, afterwards=N
 
 @pytest.fixture(scope="session")
 def live(tmp_path_factory):
-    return run_live(tmp_path_factory.mktemp("live"), 300)
+    return run_live(tmp_path_factory.mktemp("live"), 420)
 
 
 @pytest.fixture(scope="session")
