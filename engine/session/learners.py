@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tempocat.bank.ability.growth import PATH, WINDOW, Growth, forecast
+from tempocat.bank.models import scored_on_time
 from tempocat.compiled import Records
-from tempocat.engine.cat.validity import FEW_ANSWERS, NO_ANSWERS, PROVISIONAL, RAPID_GUESSING, VALID
+from tempocat.engine.cat.validity import FEW_ANSWERS, NO_ANSWERS, PROVISIONAL, RAPID_GUESSING
 from tempocat.engine.config.schema import PriorSettings
 from tempocat.engine.session.events import (
     History,
@@ -25,7 +26,8 @@ from tempocat.engine.session.events import (
 )
 from tempocat.engine.versions.history import VersionHistory
 
-_UNINFORMATIVE = (NO_ANSWERS, FEW_ANSWERS, RAPID_GUESSING, PROVISIONAL)
+_UNINFORMATIVE = (NO_ANSWERS, FEW_ANSWERS, PROVISIONAL)
+_NEGLIGIBLE = 1e-4  # prior SDs
 _WEEK = 7 * 86_400
 _PARTS = 1000  # a `LearnerPast` holds thousandths
 
@@ -57,26 +59,36 @@ def scale_names(version_history: VersionHistory) -> tuple[str, ...]:
 
 
 def summary_of(history: History, answered: int, version_history: VersionHistory) -> AttemptSummary | None:
-    """None while the attempt is open, and if its answers say nothing about ability, as rapid guesses do.
+    """None while the attempt is open, and if its answers say nothing about ability.
 
-    Response times are part of the evidence only where they count in the score.
+    Rapid guesses count as they do in the attempt's own score, so under high stakes rushing undoes no bad attempt.
+    Only a session that the SRT model finds to be guesses throughout is passed over.
+
+    SRT times are part of the evidence only where the score took them in full, or their bound would hold for one attempt
+    alone. Log-normal times never are: a person's own speed would mislead in the same way at every attempt.
     """
     outcome = history.outcome
     if not (history.closing and outcome and answered) or outcome.validity in _UNINFORMATIVE:
         return None
+    has_srt_times = outcome.ability != outcome.accuracy_ability and _has_srt_items(history.version, version_history)
+    if has_srt_times and outcome.validity == RAPID_GUESSING:
+        return None
     config = version_history.configs[history.version]
     opening = under_version(history.conditions, history.version, version_history)
-    time_counts = outcome.validity == VALID and version_history.time_counts[history.version]
     names = scale_names(version_history)
     priors = opening.scale_priors or [(opening.prior_mean, opening.prior_sd)] * len(names)
     posteriors: Sequence[ScaleFigures | SessionEnded | SessionRescored] = outcome.scales or [outcome]
     evidence = {}
+    has_moved = False
     for name, (mean, sd), found in zip(names, priors, posteriors, strict=True):
-        with_time = time_counts and found.estimate != found.accuracy_ability  # they are equal for someone merely slow
+        with_time = has_srt_times and found.estimate == found.ability
         ability = found.ability if with_time else found.accuracy_ability
         error = found.standard_error if with_time else found.accuracy_error
         precision = max(error**-2 - sd**-2, 0.0)  # with guessing, a posterior can be wider than its prior
         evidence[name] = AttemptEvidence(mean, sd, precision, ability * (precision + sd**-2) - mean / sd**2)
+        has_moved |= max(abs(ability - mean), abs(error - sd)) > _NEGLIGIBLE * sd
+    if not has_moved:  # every answer was left out, and so was no practice either
+        return None
     practice = min(answered / config.stop.shortest, 1.0)
     return AttemptSummary(opening.attempt, opening.at, history.closing.at, practice, evidence)
 
@@ -134,9 +146,11 @@ def forecasts(past: LearnerPast, version: int, version_history: VersionHistory) 
 def paths_through(history: History, version_history: VersionHistory) -> dict[str, Records]:
     """For each scale, a `PATH` row of a returning learner's past and this attempt, as it was first scored.
 
-    It is empty if either says nothing.
+    It is empty if either says nothing, or if the attempt was rapid guessing.
     """
     past = history.opening.past
+    if history.closing and history.closing.validity == RAPID_GUESSING:
+        return {}
     summary = summary_of(history._replace(rescorings=()), len(history.answers), version_history)
     if not (past and past.attempts and summary):
         return {}
@@ -150,6 +164,11 @@ def paths_through(history: History, version_history: VersionHistory) -> dict[str
         path["shift"][last] = own.shifts[0] / _PARTS
     paths["length"] += 1
     return {name: paths[row : row + 1] for row, name in enumerate(names) if paths["precision"][row, last]}
+
+
+def _has_srt_items(version: int, version_history: VersionHistory) -> bool:
+    pool = version_history.pool
+    return bool(scored_on_time(pool.tables.items)[pool.having("production", version)].any())
 
 
 def _scale_past(summaries: list[AttemptSummary], name: str, usual: PriorSettings) -> ScalePast:

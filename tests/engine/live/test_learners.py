@@ -7,6 +7,7 @@ from dataclasses import replace
 import exams
 import learning
 import numpy as np
+import paces
 import pytest
 from learning import WEEK, column
 
@@ -165,6 +166,48 @@ def test_rapid_guesses_and_an_own_prior_are_not_carried(clock, generator):
         assert step.ability == pytest.approx(before.ability, abs=0.15)
         exam.end(step.session)
         assert exam.start("ann", "next", prior=(-1, 2)).ability == pytest.approx(-1)
+
+
+def answer_with(exam, person, seconds, wrong_from=8):
+    """One attempt, in which two answers in three are right until `wrong_from`. `seconds` has a time for each."""
+    step = exam.start(person, "next")
+    while step.item:
+        right = step.answered % 3 > 0 and step.answered < wrong_from
+        step = exam.respond(step.session, step.item.id, right, seconds[step.answered])
+    return exam.result(step.session)
+
+
+def test_under_high_stakes_rushing_undoes_no_bad_attempt(clock):
+    with opened(clock, items=paces.timed_bank(60)) as exam:
+        assert answer_with(exam, "rushed", [20] * 3 + [0.4] * 5, wrong_from=3).validity == "rapid_guessing"
+        assert answer_with(exam, "patient", [20] * 8, wrong_from=3).validity == "valid"
+        assert answer_with(exam, "rushed", [20] * 8).score == answer_with(exam, "patient", [20] * 8).score
+
+
+def test_under_low_stakes_only_the_earnest_answers_are_carried(clock):
+    with opened(clock, items=paces.timed_bank(60, loading=-0.3), time={"stakes": "low"}) as exam:
+        tired = answer_with(exam, "ann", [60] * 6 + [0.4] * 2, wrong_from=6)
+        assert tired.validity == "rapid_guessing"
+        assert abs(tired.ability - tired.accuracy_ability) > 0.02
+        assert answer_with(exam, "ann", [0.4] * 8).effort == 0
+        assert exam.start("ann", "next").ability == pytest.approx(tired.accuracy_ability, abs=0.005)
+        assert [summary.attempt for summary in exam._attempts.load("ann").record.summaries] == [1]
+
+
+def test_gaming_the_clock_does_not_add_up_over_attempts(clock, generator):
+    """Learners of ability 0 give their right answers early and their misses late, though too early for a verdict."""
+    scores = []
+    with opened(clock) as exam:
+        for person, _ in np.ndindex(30, 6):
+            step = exam.start(str(person), "next")
+            while step.item:
+                item = TRUTH[step.item.id]
+                right = bool(generator.logistic() < -item.discrimination * item.difficulty)
+                share = generator.uniform(0.1, 0.3) if right else generator.uniform(0.55, 0.8)
+                step = exam.respond(step.session, item.id, right, share * item.time_limit)
+            scores.append(exam.result(step.session).score)
+            clock.now += 86_400
+    assert np.mean(scores[5::6]) < 0.15
 
 
 def test_a_prior_in_other_units_gives_the_same_curve(clock):
