@@ -68,6 +68,7 @@ class FeatureTable:
         """(terms, rows): the level of each term that each row has, and what multiplies that level's effect.
 
         The first term is the intercept. Which others there are depends on the `calibrated` rows alone.
+        A row that has no number for a numeric feature has a multiplier of NaN.
         """
         same = np.zeros(len(self.levels), np.int64)
         ones = np.ones(len(self.levels))
@@ -79,7 +80,7 @@ class FeatureTable:
                 groupings.append((distinct, levels))
             given = numbers[calibrated][~np.isnan(numbers[calibrated])]
             if distinct > 2 and len(given) and np.isfinite(given).all() and 0 < (sd := given.std()) < np.inf:
-                z = np.nan_to_num((numbers - given.mean()) / sd, posinf=0.0)
+                z = np.where(np.isfinite(numbers), (numbers - given.mean()) / sd, nan)
                 lines.append((same, z.clip(-_FURTHEST, _FURTHEST)))
         # Coarse terms come first, so that a family's effect is only what its other features leave unexplained.
         terms = [(same, ones), *lines, *((levels, ones) for _, levels in sorted(groupings, key=lambda pair: pair[0]))]

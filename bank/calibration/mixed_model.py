@@ -39,9 +39,14 @@ def fit_mixed_model(
     """Fit the random effects by backfitting, and their variances by MacKay's (1992) fixed point.
 
     `levels` and `multipliers` are (terms, rows). A term with too little evidence is dropped.
+    A multiplier of NaN is unknown, and is taken to have a mean of 0 and an SD of 1.
     `observed` belongs to these `rows`. The `total` variance starts the search, and `least` bounds the residual's.
     """
     count = len(levels)
+    unknown = np.isnan(multipliers)
+    multipliers = np.where(unknown, 0.0, multipliers)
+    for row in rows:  # what these rows leave unknown is in the residual variance
+        unknown[:, row] = False
     effects = np.zeros((count, levels.max() + 1))
     doubts = np.zeros(effects.shape)  # the effects' posterior variances
     variances = np.full(count, total / count)  # 0 for a term that has been dropped
@@ -96,6 +101,7 @@ def fit_mixed_model(
     for term in range(count):
         mean += multipliers[term] * effects[term][levels[term]]
         mean_variance += multipliers[term] ** 2 * doubts[term][levels[term]]
+        mean_variance += unknown[term] * effects[term, 0] ** 2
         # Past the range in which a line was fitted, what it adds is as likely wrong as right.
         seen = multipliers[term][rows]
         beyond = np.maximum(multipliers[term] - seen.max(), 0.0) + np.maximum(seen.min() - multipliers[term], 0.0)

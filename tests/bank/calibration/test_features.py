@@ -73,3 +73,13 @@ def test_the_features_of_real_puzzles_are_worth_ten_responses(shared, monkeypatc
 
     data = shared / "data/mars_calibration"
     assert log_losses(data, (*DESIGN, "template"), 0, range(2))[0] < log_losses(data, (), 10, range(2))[0]
+
+
+@pytest.mark.parametrize("unknown", ["", "NA", "unsure"])
+def test_a_forecast_without_its_numeric_feature_is_as_wide_as_its_error(responses, unknown):
+    bank = BANK[:ANSWERED] + [
+        Item(item.id, attributes=item.attributes | {"rules": unknown}) for item in BANK[ANSWERED:]
+    ]
+    found = tempocat.calibrate(responses, "2pl", bank=bank, features=["family", "rules"])
+    forecasts, errors = values(found, "difficulty", "difficulty_se")[:, ANSWERED:]
+    assert 0.7 < np.sqrt(np.mean(((forecasts - DIFFICULTIES[ANSWERED:]) / errors) ** 2)) < 1.3
