@@ -60,7 +60,7 @@ def follow(pace: Record, item: Record, answer: int, seconds: float, mean: float,
     if pace.guessing > 0.5:
         return True
     if answer != SKIP:
-        add_time(pace, times, answer == best_category(item), seconds)
+        add_time(pace, times, answer == best_category(item), seconds, mean, sd)
     return False
 
 

@@ -38,6 +38,7 @@ _KEEP_GUESSING = 0.9  # and that one who has just guessed does so again
 _GUESS_DENSITY = 0.4  # of log seconds. It is level, but fades out towards `rapid_seconds`
 _FASTEST = log(3.0)  # nobody is taken to be engaged at more than three times the usual speed, or three SDs of speed
 _UNKNOWN_SPREAD = 1.0  # of an item that borrows its times from another
+_LONGEST = 5.0  # SDs of log seconds among all people, past which a time holds a break or is in the wrong unit
 _FARTHEST = 6.0  # SDs between a forecast and a limit, past which the normal tail would underflow
 
 
@@ -114,9 +115,12 @@ def guess_chance(pace: Record, times: Record, seconds: float, mean: float, sd: f
 
 
 @inline_kernel
-def add_time(pace: Record, times: Record, right: bool, seconds: float) -> None:
-    """Take in the time of an engaged answer."""
-    _add(pace, times, right, log(seconds), times.time_spread**2)
+def add_time(pace: Record, times: Record, right: bool, seconds: float, mean: float, sd: float) -> None:
+    """Take in the time of an engaged answer, unless it is too long to say anything of the person's pace."""
+    intensity, loading = terms(times, right)
+    variance = times.time_spread**2 + times.speed_sd**2 + (loading * sd) ** 2
+    if log(seconds) < intensity + loading * mean + _LONGEST * sqrt(variance):
+        _add(pace, times, right, log(seconds), times.time_spread**2)
 
 
 @kernel

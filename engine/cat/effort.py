@@ -35,8 +35,11 @@ def pass_message(session: Record, grid: Record) -> None:
 
 
 @kernel
-def lacks_effort(session: Record, items: Records, responses: Records) -> bool:
-    """Whether too many of the scored `RESPONSE` rows are rapid guesses. It may work `session.pace` out again."""
+def lacks_effort(session: Record, rules: Record, items: Records, responses: Records) -> bool:
+    """Whether too many of the scored `RESPONSE` rows are rapid guesses. It may work `session.pace` out again.
+
+    Under low stakes that holds even if they are right, since the score has left them out.
+    """
     quick = 0
     for response in responses:
         quick += response.seconds < items[response.item].times.rapid_seconds
@@ -51,7 +54,7 @@ def lacks_effort(session: Record, items: Records, responses: Records) -> bool:
         ):
             rapid += 1
             right += response.answer == best_category(item)
-    return bool(too_many_guesses(rapid, len(responses)) and are_guesses(rapid, right))
+    return bool(too_many_guesses(rapid, len(responses)) and (rules.low_stakes or are_guesses(rapid, right)))
 
 
 def rapid_steps(batch: SessionBatch, items: Records) -> Flags:

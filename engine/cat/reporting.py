@@ -41,7 +41,7 @@ def report(session: Record, rules: Record, items: Records, responses: Records) -
     session.validity = judge(items, responses, session.ability, session.accuracy_ability)
     # Log-normal times must not move a high-stakes score, as they would by taking SRT's times out of it.
     moves_score = rules.time_counts and not rules.low_stakes and abs(session.ability - session.accuracy_ability) > 1e-9
-    if session.validity == VALID and not moves_score and lacks_effort(session, items, responses):
+    if session.validity == VALID and not moves_score and lacks_effort(session, rules, items, responses):
         session.validity = RAPID_GUESSING
     if session.stop in (EXPIRED, ENDED):
         session.validity = INCOMPLETE

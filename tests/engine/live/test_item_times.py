@@ -37,6 +37,29 @@ def test_honest_examinees_at_thrice_the_usual_speed_are_not_flagged():
     assert np.mean([result.validity != "valid" for result in results]) <= 0.01
 
 
+def test_a_low_stakes_score_that_leaves_out_right_answers_is_flagged():
+    group = people(ITEMS, 1)
+    fluent = group._replace(right=np.ones_like(group.right), seconds=np.full_like(group.seconds, 0.4))
+    with opened(ITEMS) as high, opened(ITEMS, time={"stakes": "low"}) as low:
+        [counted], [left_out] = sit(high, "p", fluent), sit(low, "p", fluent)
+    assert (counted.validity, left_out.validity, left_out.effort) == ("valid", "rapid_guessing", 0.0)
+
+
+def test_a_break_or_a_time_in_milliseconds_says_nothing_of_ability():
+    items = timed_bank(60, loading=-0.3)
+    group = people(items, 5)
+    on_break = np.arange(60) % 3 == 0
+    with opened(items, stop={"max_items": 12}, time={"stakes": "low"}) as manager:
+        milliseconds = sit(manager, "ms", group._replace(seconds=1000 * group.seconds))
+        breaks, untimed = (
+            [result.score for result in sit(manager, f"{time}", group._replace(seconds=seconds))]
+            for time in (30_000, 0)
+            for seconds in [np.where(on_break, time, group.seconds)]
+        )
+    assert all(result.score == pytest.approx(result.accuracy_ability) for result in milliseconds)
+    assert breaks == pytest.approx(untimed)
+
+
 @pytest.mark.parametrize("estimator", ["eap", "map", "wle"])
 def test_a_low_stakes_test_scores_as_its_export_does_and_replays(estimator, tmp_path):
     items = timed_bank(60, loading=-0.3)
