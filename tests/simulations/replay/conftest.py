@@ -76,6 +76,7 @@ def run_live(folder, people, rules=RULES, scored=None, midway=None, afterwards=N
     if afterwards:
         afterwards(operations)
     results = {who: operations.result(session) for who, session in sessions.items() if operations.log.load([session])}
+    workers[0].tend()  # an export replays to the estimates that were last published
     live = Live(config, results, workers[0].items())
     operations.backup(live.backup)
     operations.export_responses(live.export)
