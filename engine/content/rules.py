@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from tempocat.engine.content.conditions import from_table, parse
+from tempocat.engine.content.conditions import comparisons, from_table, parse
 
 Kind = Literal["count", "enemies", "include", "exclude", "all_or_none"]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -150,6 +150,16 @@ class Content(_Section):
         rules = *self.count, *self.enemies, *self.include, *self.exclude, *self.all_or_none
         on_passages = any(rule.of == "passages" or rule.per == "passage" for rule in rules)
         return bool(on_passages or self.passage or self.passages or self.passage_order)
+
+    def attributes(self) -> set[str]:
+        """The names of the attributes that the rules read, as they are spelt here."""
+        names = {self.passage, *(order.by for order in (self.order, self.passage_order) if order)}
+        names.update(rule.sum for rule in self.count)
+        for _, rule in self.rules():
+            names.add(rule.per)
+            if rule.where:
+                names.update(comparison.attribute for comparison in comparisons(parse(rule.where)))
+        return names - {""}
 
     def rules(self) -> Iterator[tuple[Kind, Group]]:
         """Every rule but the orders, each with a name. `shares` is spelt out as counts."""

@@ -13,6 +13,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from tempocat.engine.cat.state import UNANSWERED
+from tempocat.engine.config.schema import Config
 from tempocat.engine.formats.blobs import ARCHIVE_CHECKPOINT
 from tempocat.engine.formats.digests import fingerprint
 from tempocat.engine.formats.events import pack_events, parse_changes
@@ -112,12 +113,13 @@ class Trails:
         self._cursors: list[tuple[int, ...]] = []
         self._counted: dict[ChangeRow, list[tuple[int, int]]] = {}
         """For each record of the shard in hand, the snapshots that counted it and its places, latest first."""
+        secret = _secret_attributes(log.version_history.configs)
         last = BLANK
         for number, snapshot in enumerate(map(parse_snapshot, self._entries(SNAPSHOTS))):
             if number and snapshot.selection_state.versions > last.selection_state.versions:
                 [stored] = log.read(Span(VERSIONS, last.selection_state.versions, snapshot.selection_state.versions))
                 versions = self._amendments if is_amendment(snapshot, last) else self._promotions
-                versions.append((number, redact_version(stored, _is_secret)))
+                versions.append((number, redact_version(stored, lambda name: name_key(name) in secret)))
             self._cursors.append((last := snapshot).cursors)
         whole = log.store.get(ARCHIVE_CHECKPOINT) is None or all(
             change for change_log in CHANGE_LOGS for change in self._entries(change_log)
@@ -184,9 +186,15 @@ class Trails:
         return (entry for span in stretches for entry in self._log.read(span) if entry != MOVED)
 
 
-def _is_secret(attribute: str) -> bool:
-    """Whether an export must not give this attribute away. No choice of an item depends on these."""
-    return name_key(attribute) in _SECRET
+def _secret_attributes(configs: Iterable[Config]) -> set[str]:
+    """The attributes that an export must not give away, as `name_key` gives them.
+
+    `text` is a passage to show, unless a config reads it: it then names a group of items, and a replay needs it.
+    """
+    read: set[str] = set()
+    for config in {id(config): config for config in configs}.values():  # most versions share their config
+        read.update(config.content.attributes(), config.pretest.features, [config.score.subscores or ""])
+    return {*_SECRET} if "text" in map(name_key, read) else {*_SECRET, "text"}
 
 
 def _rows(history: History) -> int:

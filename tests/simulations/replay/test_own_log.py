@@ -18,6 +18,7 @@ from exams import bank
 
 import tempocat
 from tempocat import ConfigError, DataError, Item, MismatchError, Operations, SessionManager, StoreError
+from tempocat.engine.formats.trails import parse_trail
 from tempocat.engine.session.events import session_id
 from tempocat.stores.protocol import CHANGE_LOGS
 
@@ -70,6 +71,22 @@ def test_changes_by_hand_corrections_and_archiving_replay_too(another, tmp_path)
     for kind in KINDS:
         assert_same_scores(tempocat.replay(live.config, getattr(live, kind)), live, kind)
     assert "Rescored" in str(tempocat.audit(live.config, "p0"))
+
+
+@pytest.mark.parametrize("rule", ["", 'passage = "text"', 'enemies = { where = { Text = "the fox" } }'])
+def test_a_trail_holds_no_content_of_an_item_but_a_text_that_the_rules_read(tmp_path, rule):
+    (tmp_path / "items.csv").write_text("item,discrimination,difficulty,text\na,1,0,the fox\nb,1,1,\nc,1,2,\n")
+    (config := tmp_path / "exam.toml").write_text(f'bank = "items.csv"\n[stop]\nmax_items = 2\n[content]\n{rule}')
+    shown = dict.fromkeys(["prompt", "options", "key", "picture", "picture_text", "option_pictures"], "hidden")
+    with SessionManager.open(config, background=False) as exam:
+        exam.add([Item("added", 2.0, 0.0, attributes=shown | {"text": "the fox"})])
+        step = exam.start("ada")
+        while step.item:
+            step = exam.respond(step.session, step.item.id, False)
+        Operations(exam).export_responses(tmp_path / "log.csv")
+    [(_, version)] = parse_trail(pl.read_csv(tmp_path / "log.csv")["trail"].to_list()).amendments
+    assert b"hidden" not in version and (b"the fox" in version) == bool(rule)
+    assert tempocat.replay(config, tmp_path / "log.csv").scores["items"].to_list() == [2]
 
 
 def test_a_cold_start_and_the_rescoring_that_follows_it_replay(tmp_path):
