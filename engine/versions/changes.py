@@ -65,7 +65,11 @@ def reinstatement(version_history: VersionHistory, ids: Sequence[str]) -> Versio
             raise ConflictError(f"item {item.id!r} has never been in use: give it a status in the bank file")
         if any(latest.rule in ("reverse", "drop") for latest in version_history.corrections.get(item.id, [])[-1:]):
             raise ConflictError(f"item {item.id!r} was reversed or dropped: mend it in the bank file, or undo that")
-    items = [replace(last_in_use[item.id], note="reinstated", attributes=item.attributes) for item in out]
+    items = []
+    for item in out:
+        before = last_in_use[item.id]
+        doubt = before.note if before.status is Status.CALIBRATED else ""  # whoever approves it must still see this
+        items.append(replace(before, note=doubt or "reinstated", attributes=item.attributes))
     return Version("Items were reinstated.", items) if items else None
 
 
@@ -75,7 +79,7 @@ def as_seen(
     """Return the ids. Raises `ConflictError` if an item has neither the status `seen` nor the one `wanted`."""
     for item in named(version_history, ids) if seen else ():
         if item.status not in (seen, wanted):
-            note = f" ({item.note})" if item.note else ""
+            note = f" ({item.note})" if item.note and item.note != item.status else ""
             raise ConflictError(f"the status of item {item.id!r} has changed from {seen} to {item.status}{note}")
     return ids
 

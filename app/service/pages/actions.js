@@ -11,7 +11,10 @@ const ACTIONS = {
     reasoned: true,
   },
   Dismiss: { path: "alarms/dismiss", effect: "Its alarm is cleared, and it is watched afresh." },
-  "Put back": { path: "bank/reinstate", effect: "It gets the status that it had before. A pretest starts afresh." },
+  "Put back": {
+    path: "bank/reinstate",
+    effect: "It gets the status that it had before, and any alarm on it is cleared. A pretest starts afresh.",
+  },
 };
 export const OFFERED = {
   calibrated: ["Approve", "Reject"],

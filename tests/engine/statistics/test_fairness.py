@@ -66,6 +66,9 @@ def test_a_pretest_item_with_large_dif_waits_for_a_person(tmp_path):
         replay(
             exam(KNOWN + blanked(NEW), seed=1, **SETTINGS), tmp_path / "responses.csv"
         )  # raises unless it holds it too
+        manager.reject("unfair")
+        manager.reinstate("unfair")
+        assert (manager.item("unfair").note, Overseer(manager).overview().large_dif) == (unfair.note, ["unfair"])
         manager.approve("unfair")
         assert (manager.items("unfair")[0].status, Overseer(manager).overview().large_dif) == ("production", [])
 
