@@ -88,6 +88,18 @@ function drawAbilities({ edges, counts, mean, sd, validity }) {
   fill("abilities", [counts, labels], () => columns(counts, labels, { format: whole, unit: 1 }));
 }
 
+function drawScales(scales) {
+  const layout = [
+    ["Scale", (scale) => scale.name],
+    ["Items", (scale) => whole(scale.items), "number"],
+    ["Mean", (scale) => decimal(scale.mean), "number"],
+    ["SD", (scale) => decimal(scale.sd), "number"],
+    ["Mean standard error", (scale) => decimal(scale.standard_error), "number minor"],
+  ];
+  $("several").hidden = !scales.length;
+  fill("scales", scales, () => table(scales, layout, ""));
+}
+
 function drawExposure({ cap, curve, unused, highest }, items) {
   $("exposure-note").textContent = `The share of sessions that each item is in. Unused: ${whole(unused)} of ${whole(items)}.`;
   fill("exposure", [curve, cap], () => columns(curve, ["most used", "least used"], { format: percent, unit: 0.01, cap }));
@@ -136,10 +148,15 @@ function drawReview({ to_review: sessions, effort }) {
 
 function drawLatest(latest) {
   const verdict = ({ validity }) => element("span", { className: validity === "valid" ? "" : "flag" }, words(validity));
+  const scoreText = ({ score }) => decimal(score, score % 1 ? 2 : 0);
+  const named = ({ person, scales }) => {
+    const profile = Object.entries(scales).map(([name, scale]) => `${name} ${scoreText(scale)}`);
+    return element("div", {}, person, profile.length ? remark(profile.join(", ")) : null);
+  };
   const layout = [
-    ["Person", (result) => result.person],
+    ["Person", named],
     ["Ability", (result) => `${decimal(result.ability)} ± ${decimal(result.standard_error)}`, "number minor"],
-    ["Score", (result) => decimal(result.score, result.score % 1 ? 2 : 0), "number"],
+    ["Score", scoreText, "number"],
     ["Effort", (result) => effortText(result.effort), "number minor"],
     ["Validity", verdict],
   ];
@@ -154,6 +171,7 @@ function draw(overview) {
   drawFigures(overview);
   drawAlarms(overview);
   drawAbilities(overview.abilities);
+  drawScales(overview.scales);
   drawExposure(overview.exposure, overview.items.production);
   drawPretests(overview);
   drawRemoved(overview);

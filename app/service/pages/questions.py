@@ -43,10 +43,15 @@ def options(item: Item) -> list[str]:
 
 def typed_options(item: Item) -> list[str]:
     """An item's options, as they are shown: one of several lines keeps the indentation of its first."""
-    return [
-        part.removeprefix(" " if number else "").lstrip("\r\n").rstrip() if "\n" in part.strip() else part.strip()
-        for number, part in enumerate(_parts(cell(item, "options")))
-    ]
+    parts = _parts(cell(item, "options"))
+    shown = []
+    for number, part in enumerate(parts):
+        indentation = len(part) - len(part.lstrip(" "))
+        # One space belongs to the bar if the bar has one before it too, or if it makes the indentation odd.
+        is_padded = number and (parts[number - 1].endswith(" ") or indentation % 2)
+        typed = part.removeprefix(" " if is_padded else "").lstrip("\r\n").rstrip()
+        shown.append(typed if "\n" in part.strip() else part.strip())
+    return shown
 
 
 def option_pictures(item: Item) -> list[str]:

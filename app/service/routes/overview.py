@@ -1,6 +1,7 @@
 """All that the dashboard shows, in one reply whose size grows with neither the bank nor the log."""
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from heapq import nlargest
@@ -11,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel, Field
 
-from tempocat.bank.items import Status
+from tempocat.bank.items import Item, Status
 from tempocat.bank.monitoring.alarms import Alarm
 from tempocat.bank.notes import Cause, cause_of
 from tempocat.compiled import Ints
@@ -20,7 +21,7 @@ from tempocat.engine.cat.state import StopReason
 from tempocat.engine.cat.validity import Validity
 from tempocat.engine.live.manager import SessionManager
 from tempocat.engine.session.review import ReviewedSession, review_sessions
-from tempocat.engine.session.views import ItemState, result_of
+from tempocat.engine.session.views import ItemState, ScaleResult, result_of
 from tempocat.engine.versions.changes import OUT_OF_USE
 from tempocat.errors import ArchivedError
 
@@ -41,6 +42,7 @@ class Closed:
     stop_reason: StopReason | None
     finished_at: float
     effort: float | None
+    scales: dict[str, ScaleResult]
 
 
 class Abilities(BaseModel):
@@ -51,6 +53,16 @@ class Abilities(BaseModel):
     mean: float | None
     sd: float | None
     validity: dict[Validity, int] = Field(description="Of the latest sessions, scored or not.")
+
+
+class ScaleSummary(BaseModel):
+    """One of a test's several scales, over the latest scored sessions."""
+
+    name: str
+    items: int = Field(description="Those in production.")
+    mean: float | None
+    sd: float | None
+    standard_error: float | None = Field(description="The mean of the sessions'.")
 
 
 class Exposure(BaseModel):
@@ -73,6 +85,7 @@ class Overview(BaseModel):
     responses: int
     items: dict[Status, int]
     abilities: Abilities
+    scales: list[ScaleSummary] = Field(description="Empty unless the test has several, and a session has finished.")
     exposure: Exposure
     cutoff: float
     pretests: list[ItemState] = Field(description="Up to 200: those that await approval, then the furthest along.")
@@ -130,6 +143,7 @@ class Overseer:
             responses=int(tallies["responses"].sum()),
             items={status: statuses[status] for status in Status},
             abilities=_abilities(closed, manager.config.prior.mean, manager.config.prior.sd),
+            scales=_scales(closed, items),
             exposure=self._exposure(exposed),
             cutoff=manager.config.pretest.cutoff,
             pretests=self._states([name for *_, name in tried[:_PRETESTS]]),
@@ -198,3 +212,24 @@ def _abilities(closed: list[Closed], mean: float, sd: float) -> Abilities:
         sd=abilities.std(ddof=1) if len(abilities) > 1 else None,
         validity=Counter(each.validity for each in closed),
     )
+
+
+def _scales(closed: list[Closed], items: Sequence[Item]) -> list[ScaleSummary]:
+    names = sorted({name for each in closed for name in each.scales})
+    if not names:
+        return []
+    in_production = Counter(item.scale for item in items if item.status is Status.PRODUCTION)
+    summaries = []
+    for name in names:
+        results = [each.scales[name] for each in closed if each.score is not None and name in each.scales]
+        abilities = np.array([result.ability for result in results])
+        summaries.append(
+            ScaleSummary(
+                name=name,
+                items=in_production[name],
+                mean=abilities.mean() if results else None,
+                sd=abilities.std(ddof=1) if len(results) > 1 else None,
+                standard_error=fmean(result.standard_error for result in results) if results else None,
+            )
+        )
+    return summaries

@@ -18,7 +18,7 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from starlette.exceptions import HTTPException
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.routing import Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -141,6 +141,9 @@ class Worker:
 
     async def _reply_for_server(self, path: str) -> Response:
         """For a path that belongs to none of several tests."""
+        if path == "/":
+            words = next(iter(self._tests.values())).config.materials.words
+            return PlainTextResponse(f"{words['no_link']}\n\n{words['no_link_why']}\n")
         if path != "/healthz":
             return refusal(404, "not_found", "this server has several tests: a path begins with the name of one")
         try:

@@ -21,7 +21,7 @@ ID_NAMES = (
     *("question_id", "naep_id", "question", "name", unnamed(0)),
 )
 PROMPT_NAMES = ("prompt", "question", "stem", "text")
-_SHOWN_AS_TYPED = ("prompt", "passage", "options")
+_SHOWN_AS_TYPED = ("prompt", "text", "passage", "options")
 
 
 @dataclass

@@ -36,6 +36,7 @@ def test_it_shows_the_test_and_its_buttons_work(page):
         page.fill("#token", ADMIN)
         page.keyboard.press("Enter")
         expect(page.locator("#ability-note")).to_contain_text("The latest 30 scored")
+        assert page.is_hidden("#several")
         assert fits(page) and "#" not in page.url and page.locator("img").count() == 0
         expect(page.locator("#pretests tbody tr").nth(1)).to_contain_text("new30")
         exposed = page.inner_text("#highest td")
@@ -55,6 +56,24 @@ def test_it_shows_the_test_and_its_buttons_work(page):
         act(page, "Put back", exposed, "#found")
         assert service.manager.item(exposed).status == "production"
         assert service.manager.start("next", only=[exposed]).item.id == exposed
+
+
+def test_it_shows_each_of_several_scales(page):
+    items = [replace(item, attributes={"scale": MARKUP if n < 15 else "reading"}) for n, item in enumerate(bank(40))]
+    with hosted(items, stop={"max_items": 8}) as service:
+        results = crowd(service, by_id(items), 6, np.random.default_rng(1))
+        page.goto(f"{service.url}/dashboard#{ADMIN}")
+        expect(page.locator("#scales tbody tr")).to_have_count(2)
+        for row, name, count in (0, MARKUP, "15"), (1, "reading", "25"):
+            abilities = [result.scales[name].ability for result in results]
+            errors = [result.scales[name].standard_error for result in results]
+            figures = np.mean(abilities), np.std(abilities, ddof=1), np.mean(errors)
+            cells = page.locator("#scales tbody tr").nth(row).locator("td").all_text_contents()
+            assert cells == [name, count, *(f"{figure:.2f}".replace("-", "−") for figure in figures)]
+        expect(page.locator("#latest")).to_contain_text(
+            f"reading {results[0].scales['reading'].score:.2f}".replace("-", "−")
+        )
+        assert fits(page) and page.locator("img").count() == 0
 
 
 def test_an_action_names_the_state_that_it_saw_and_cannot_seem_cancelled(page):

@@ -11,7 +11,9 @@ from hosting import ADMIN, DELIVERY, hosted, key_of, shown_bank, threaded
 from playwright.sync_api import expect
 
 from tempocat import Item, make_router
+from tempocat.bank.files import read_bank
 from tempocat.errors import StoreUnavailableError
+from tempocat.service.pages import questions
 
 MARKUP = "<img src=x onerror=alert(1)>"
 PASSAGE = "A line of a long passage.\n" * 80
@@ -197,6 +199,13 @@ def test_text_is_shown_as_typed_and_no_key_is_another_options_text(page):
             "parts => parts.map(part => getComputedStyle(part).direction)"
         )
         assert directions == ["rtl", "ltr", "rtl", "ltr", "ltr", "ltr"]
+
+
+@pytest.mark.parametrize("bar", ["|", " | ", "| "])
+def test_a_banks_passage_and_options_keep_the_indentation_of_their_first_line(bar):
+    code = ["    a()\n    b()", "    a()\nb()", "a()\n    c()", "  d()\n  e()"]
+    [item] = read_bank({"item": ["q"], "prompt": ["Which?"], "text": [code[0]], "options": [bar.join(code)]})
+    assert (questions.cell(item, "text"), questions.typed_options(item)) == (code[0], code)
 
 
 def test_likert_items_with_pictures_in_another_language_under_a_hosts_prefix(page, tmp_path):

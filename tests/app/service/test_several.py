@@ -41,6 +41,7 @@ def test_each_is_served_under_its_name_and_one_added_later_takes_the_same_tokens
             assert examinee.post("/sums/examinee/begin").status_code == 401
             paths = "/healthz", "/sums/dashboard", "/sums/openapi.json", "/sessions", "/sumsx/healthz"
             assert [examinee.get(path).status_code for path in paths] == [200, 200, 200, 404, 404]
+            assert examinee.get("/").text.startswith("This test needs a personal link")
 
 
 def test_two_of_one_name_are_refused_before_anything_is_stored(cli, configs):
