@@ -25,6 +25,7 @@ _PATIENCE = 0.015  # for each missed turn: items far from everyone must get resp
 _TIMING = 0.03  # new items go early, and nearly finished ones late, when the ability is best known
 _SPAN = 0.25  # of the costs under either rule, from the best examinee for an item to the worst
 _TIE = 1e-3
+_ROUNDING = 1e-9
 _GAIN = 3.0  # probability for a unit of progress in 1/criterion, of which a well placed response makes about 0.08
 
 
@@ -53,21 +54,45 @@ def route(
             continue
         x = candidate.discrimination * (on_scale(workspace.scales, session, entry.scale).ability - candidate.difficulty)
         side = 1 if x >= 0 else -1
+        timing = _TIMING * abs(candidate.progress - test_progress) - _PATIENCE * candidate.waiting
+        balance = _BALANCE * side * candidate.side_imbalance
+        from_peak = 0.0
+        if rules.routing == NEAREST and not candidate.reach:
+            from_peak = _from_peak(candidate, x)
+            if timing + balance + _least_distance(from_peak, rules.design_point) > least + _ROUNDING:
+                continue  # as most candidates do, which saves their draws and exponentials
         cost = _TIE * uniform(session.seed, ROUTING, entry.item)
         if rules.routing != RANDOM:
-            cost += _TIMING * abs(candidate.progress - test_progress) - _PATIENCE * candidate.waiting
+            cost += timing
             if candidate.reach:
                 cost += _SPAN * ((rules.routing == NEAREST) - _tabulated_gain(candidate, x))
             elif rules.routing == NEAREST:
-                from_peak = x - peak_logit(candidate.guessing) if candidate.guessing else x
-                from_peak /= 1.0 - candidate.narrowing
-                cost += abs(logistic(abs(from_peak)) - rules.design_point) + _BALANCE * side * candidate.side_imbalance
+                cost += abs(logistic(from_peak) - rules.design_point) + balance
             else:
                 timed = session.timed and scored_on_time(tables.items[candidate.revision])
                 cost -= _GAIN * _expected_gain(candidate, x, timed, rules.spread)
         if cost < least:
             least, step.revision, step.side = cost, candidate.revision, side
     return least < inf
+
+
+@inline_kernel
+def _from_peak(candidate: Record, x: float) -> float:
+    """How far x is from the item's most informative point, in logits that are stretched as its design points narrow."""
+    gap = x - peak_logit(candidate.guessing) if candidate.guessing else x
+    return float(abs(gap / (1.0 - candidate.narrowing)))
+
+
+@inline_kernel
+def _least_distance(logit: float, design_point: float) -> float:
+    """A lower bound on |logistic(logit) − design_point|, for a logit of 0 or more, that needs no exponential.
+
+    With t = tanh(logit/2) the logistic is (1 + t)/2. Two convergents of Lambert's continued fraction enclose t.
+    """
+    half = min(logit / 2, 1.5)  # the lower convergent falls from about here on
+    below = 3.0 * half / (3.0 + half * half)
+    above = logit / 2
+    return max((1.0 + below) / 2 - design_point, design_point - (1.0 + above) / 2, 0.0)
 
 
 @kernel

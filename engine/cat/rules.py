@@ -130,8 +130,8 @@ def compile_rules(config: Config, pool: Pool, version: int, time_counts: bool) -
         rules["stratum_floors"][0, : selection.strata] = np.quantile(
             slopes, np.arange(selection.strata) / selection.strata
         )
-    times = pool.tables.items["times"][revisions]
-    if len(times := times[times["time_spread"] > 0]):
+    times = pool.tables.items["times"]
+    if len(times := times[revisions[times["time_spread"][revisions] > 0]]):
         rules["usual_seconds"] = np.median(times["mean_seconds"])
         rules["speed_sd"] = np.median(times["speed_sd"])
         rules["has_times"] = True

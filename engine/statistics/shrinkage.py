@@ -5,7 +5,7 @@ import numpy as np
 from tempocat.bank.calibration.online.shrinkage import change, move, slope_ratios
 from tempocat.bank.pool import Pool
 from tempocat.compiled import Floats, Ints, Records, kernel
-from tempocat.engine.cat.state import SCORED, UNANSWERED, SessionBatch
+from tempocat.engine.cat.state import SCORED, SESSION, UNANSWERED, SessionBatch
 
 # An error in the slope turns an item's curve about the examinees who calibrated it. They lie this share of the way
 # from its difficulty to the population's mean. Both figures come from simulation.
@@ -36,7 +36,7 @@ class Shrinkage:
         """The sessions, with another `ability` and `standard_error`. The population has this `mean`."""
         if not len(self._ratios):
             return finished.sessions
-        sessions = finished.sessions.take(np.arange(len(finished.sessions)))  # `copy` goes field by field
+        sessions = np.frombuffer(bytearray(finished.sessions.tobytes()), SESSION)  # `copy` goes field by field
         inward = _INWARD_IF_ROUTED if routed else _INWARD_IF_RANDOM
         _correct(sessions, finished.steps, self._pool.tables.items, self._ratios, mean, inward)
         return sessions
