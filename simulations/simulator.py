@@ -110,7 +110,7 @@ class Simulator:
 
     def run(self, examinees: Records) -> Iterator[SessionBatch]:
         """Test `EXAMINEE` rows in order, and yield their sessions a batch at a time."""
-        examinees = np.require(examinees, requirements="CW")  # as the entry point of `_test` expects
+        examinees = np.require(examinees, requirements=["C", "W"])  # as the entry point of `_test` expects
         self.statistics.learns_times |= bool((examinees["behaviour"] != MODEL).any())
         done = 0
         while done < len(examinees):
