@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from datetime import UTC, datetime
 from math import isnan, log, sqrt
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 _CLEAR = 3.0  # standard errors, for naming a change that the alarm's own test did not look at
 _FEWEST_BEFORE = 20  # responses: fewer cannot show that an item ever behaved as the bank says
+
+Restart = Literal["dismissed", "put back"]
+"""Why the watch on an item began afresh under the same parameters."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,8 +61,8 @@ class _SpeedChange(NamedTuple):
     z: float
 
 
-def alarm_of(track: Record, item: Item, dismissed: bool = False) -> Alarm:
-    """The alarm of a `TRACK` row that has one. If one was `dismissed` before, the track begins at the dismissal."""
+def alarm_of(track: Record, item: Item, restart: Restart | None = None) -> Alarm:
+    """The alarm of a `TRACK` row that has one. After a `restart`, the track begins there."""
     began, raised, now, test = track["began"], track["raised"], track["now"], track["test"]
     count = int(now["responses"] - began["responses"])
     observed, expected, slope = (float(now[name] - began[name]) / count for name in ("right", "expected", "slope"))
@@ -79,8 +82,10 @@ def alarm_of(track: Record, item: Item, dismissed: bool = False) -> Alarm:
     began_at, raised_at = (None if isnan(mark["at"]) else float(mark["at"]) for mark in (began, raised))
     date = "" if began_at is None else f" ({datetime.fromtimestamp(began_at, UTC):%Y-%m-%d %H:%M} UTC)"
     misfit = first <= _FEWEST_BEFORE and test in (EASIER, HARDER)
-    if dismissed and first <= _FEWEST_BEFORE:
+    if restart == "dismissed" and first <= _FEWEST_BEFORE:
         opening = f"is still {change}, although its alarm was dismissed. Of the {count:,} answers since"
+    elif restart == "put back" and first <= _FEWEST_BEFORE:
+        opening = f"has been {change} since it was put back. Of the {count:,} answers since"
     elif misfit:
         opening = f"misfits: it has been {'easier' if test == EASIER else 'harder'} than the bank says from the start. "
         opening += f"Of {count:,} answers"
@@ -96,7 +101,7 @@ def alarm_of(track: Record, item: Item, dismissed: bool = False) -> Alarm:
     support = {EASIER: score_z, HARDER: -score_z, FASTER: speed_z, SLOWER: -speed_z, KNOWN: max(score_z, speed_z)}
     if now["responses"] - raised["responses"] >= RECENT and support[test] < _CLEAR:
         message += " Later answers do not bear the change out."
-    elif test == KNOWN or change == "easier and faster" or (dismissed and signs["easier"]):
+    elif test == KNOWN or change == "easier and faster" or (restart and signs["easier"]):
         message += " It may have leaked."
     elif misfit:
         message += " Check its key, and recalibrate it."

@@ -7,7 +7,7 @@ import numpy as np
 
 from tempocat.bank.ability.pace import guessed, is_right
 from tempocat.bank.items import Item, Status
-from tempocat.bank.monitoring.alarms import Alarm, alarm_of
+from tempocat.bank.monitoring.alarms import Alarm, Restart, alarm_of
 from tempocat.bank.monitoring.detectors import ANSWER, MONITORED_SESSION
 from tempocat.bank.monitoring.drift import DriftDetectors
 from tempocat.bank.monitoring.norms import Norms
@@ -96,7 +96,7 @@ class DriftMonitor:
     def alarms(self, numbers: Sequence[int]) -> list[Alarm]:
         """The alarms of the items with these numbers."""
         tracks = self.detectors.tracks
-        return [alarm_of(tracks[number], self._item(number), self._was_dismissed(number)) for number in numbers]
+        return [alarm_of(tracks[number], self._item(number), self._last_restart(number)) for number in numbers]
 
     def withdrawal(self, config: Config) -> Version | None:
         """The version that withdraws the longest-alarmed item, within the config's cap, if the test can spare it."""
@@ -116,17 +116,24 @@ class DriftMonitor:
                 self._needed.add(number)
         return None
 
-    def _was_dismissed(self, number: int) -> bool:
-        """Whether an alarm on this item has been dismissed since it got its present parameters."""
+    def _last_restart(self, number: int) -> Restart | None:
+        """Why the watch on this item last began afresh, if it has since the item got its present parameters."""
         entries = self._pool.tables.entries
         item = self._item(number)
+        in_production_later = was_out = False
         for revision in np.flatnonzero(entries["item"] == number)[::-1]:
             earlier = self._pool.revisions[revision]
             if (earlier.discrimination, earlier.difficulty) != (item.discrimination, item.difficulty):
                 break
-            if self._version_history.versions[entries["born"][revision]].dismisses_alarms:
-                return True
-        return False
+            if earlier.status is not Status.PRODUCTION:
+                was_out = in_production_later
+            elif was_out:
+                return "put back"
+            elif self._version_history.versions[entries["born"][revision]].dismisses_alarms:
+                return "dismissed"
+            else:
+                in_production_later = True
+        return None
 
     def _item(self, number: int) -> Item:
         return self._pool.revisions[self._pool.latest[number]]

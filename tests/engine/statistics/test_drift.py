@@ -101,6 +101,16 @@ def test_an_alarm_lasts_until_it_is_dismissed_or_the_item_is_recalibrated():
         assert manager.alarms() == []
 
 
+def test_a_leaked_item_that_is_put_back_is_not_said_to_misfit_from_the_start():
+    with alarmed() as manager:
+        manager.withdraw("i1")
+        assert "put back" not in manager.alarms()[0].message
+        manager.reinstate("i1")
+        run(manager, range(190, 330), ["i1"])
+        [alarm] = manager.alarms()
+        assert "since it was put back" in alarm.message and alarm.message.endswith("It may have leaked.")
+
+
 def test_speed_reaches_every_worker_and_never_changes_a_score(tmp_path):
     def hurried(manager):
         run(manager, range(40))
