@@ -28,6 +28,7 @@ _NOTES = {
 }
 _INEXACT = "No test measures exactly: on another day, with other questions, your score would differ a little."
 _ON_ACCURACY = "Your score rests on your answers alone, and not on how long they took."
+_RUSHED = "Some answers came too fast to have been worked out, so the score may not show your true level."
 
 
 class Part(NamedTuple):
@@ -171,7 +172,9 @@ def _score_blocks(card: ScoreCard, total: Part, scale: Scale) -> list[Block]:
 
 def _notes(card: ScoreCard) -> list[Block]:
     blocks: list[Block] = []
-    if card.validity is not Validity.VALID and card.score is not None:
+    if card.validity is Validity.RAPID_GUESSING and card.config.time.stakes == "low":
+        blocks.append(_RUSHED)
+    elif card.validity is not Validity.VALID and card.score is not None:
         blocks.append(_NOTES.get(card.validity, _ON_ACCURACY))
     if card.rescored_at:
         blocks.append(f"This score was worked out again on {day(card.rescored_at)}, and replaces any earlier one.")

@@ -13,7 +13,7 @@ _MOST_PLACES = 12
 
 VERDICTS = {
     Validity.VALID: "Valid",
-    Validity.RAPID_GUESSING: "Answered very quickly: scored on accuracy alone",
+    Validity.RAPID_GUESSING: "Answered very quickly",
     Validity.STALLING: "Waited on misses: scored on accuracy alone",
     Validity.FEW_ANSWERS: "Few answers: scored on accuracy alone",
     Validity.PROVISIONAL: "Provisional: the items were not calibrated yet",

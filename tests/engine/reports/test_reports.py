@@ -6,6 +6,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
+import paces
 import polars as pl
 import pytest
 from exams import bank, exam, opened
@@ -177,6 +178,15 @@ def test_mistakes_are_named(given):
         report(group="sex", **given.source)
     with pytest.raises(DataError, match="Check the ids"):
         report(persons=pl.DataFrame({"person": ["x"], "sex": ["f"]}), group="sex", **given.source)
+
+
+@pytest.mark.parametrize("stakes", ["high", "low"])
+def test_only_a_high_stakes_score_is_said_to_ignore_rapid_times(stakes):
+    items = paces.timed_bank(40)
+    with opened(items, stop={"max_items": 12}, time={"stakes": stakes}) as manager:
+        [result] = paces.sit(manager, "p", paces.people(items, 1), clicks_from=6)
+        text = words(report(manager, result.session))
+    assert ("not on how long they took" in text, "too fast" in text) == (stakes == "high", stakes == "low")
 
 
 def test_a_learner_sees_their_progress():
