@@ -22,7 +22,9 @@ from tempocat.tables.names import column_named, id_key, value_named
 _FEWEST_ITEMS = 10
 _FURTHEST = 4.0  # SDs of a numeric feature, past which its line is not followed
 _LEAST_SD = np.array([0.05, 0.1])  # of log a, and of b in prior SDs: no family is taken to be more alike than this
-_ODDS_OF_DEFYING = 0.02  # that an item is unlike what its features say
+# That an item's log slope, and its difficulty, are unlike what its features say. The first is well above what banks
+# show: a weak item that is held to a steep family gets twice its slope, and a doubted one only takes more responses.
+_ODDS_OF_DEFYING = np.array([0.2, 0.02])
 _AUTHOR_SD = np.array([0.4, 0.5])  # likewise: how far off starting values are taken to be, until that is learnt
 _AUTHOR_WORTH = 5.0  # items that this guess counts for
 
@@ -123,7 +125,7 @@ def tempered_precisions(narrow: Floats, bank: Floats, gaps: Floats, own: Floats,
             if_follows = narrow[column] / (narrow[column] + own[column])
             if_defies = bank[column] / (bank[column] + 2 * own[column])
             log_ratio = (gaps[column] ** 2 * own[column] * (if_follows - if_defies) + log(if_defies / if_follows)) / 2
-            follows = min(follows, 1.0 / (1.0 + _ODDS_OF_DEFYING * exp(min(log_ratio, 50.0))))
+            follows = min(follows, 1.0 / (1.0 + _ODDS_OF_DEFYING[column] * exp(min(log_ratio, 50.0))))
             weight = follows * if_follows + (1.0 - follows) * if_defies
             tempered[column] = own[column] * weight / (1.0 - weight)
 

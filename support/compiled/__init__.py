@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, get_args
 
 import numba
 import numpy as np
@@ -145,9 +145,20 @@ def _digest(function: Callable[..., Any]) -> str:
             if name.isupper() and isinstance(value, int | float | np.ndarray)
         ]
         sources = Path(inspect.getfile(function)).read_bytes() + Path(__file__).read_bytes()
-        described = sources + f"{callees}{constants}".encode()
+        # numba's index of cached signatures names these classes, and cannot be read once one has gone.
+        tuples = "".join(map(_described, function.__globals__.values()))
+        described = sources + f"{callees}{constants}{tuples}".encode()
         _digests[function.__module__] = hashlib.blake2b(described, digest_size=8).hexdigest()
     return _digests[function.__module__]
+
+
+def _described(kind: object) -> str:
+    """The home and fields of a named tuple's class, with those of the named tuples in it. Empty for anything else."""
+    if not (isinstance(kind, type) and issubclass(kind, tuple)):
+        return ""
+    fields = inspect.get_annotations(kind)
+    inner = (_described(part) for field in fields.values() for part in (field, *get_args(field)))
+    return f"{kind.__module__}.{kind.__name__}{list(fields)}{''.join(inner)}"
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

@@ -46,3 +46,16 @@ def test_a_read_only_cache_is_used(tmp_path):
     )
     assert "Compiling" in first.stderr and second.stderr == ""
     assert second.stdout.startswith(f"8\n{temporary}") and not list(temporary.iterdir())
+
+
+def test_a_named_tuple_may_move_to_another_module(tmp_path):
+    """The kernel's own source stays as it is, and its cached signature names the class in its old home."""
+    kernel = "from rules import Rules, RULES\nfrom tempocat.compiled import kernel\n"
+    (tmp_path / "caller.py").write_text(kernel + "print(kernel(lambda rules: rules.limits.most)(RULES))")
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    for home in ("first", "second"):
+        (tmp_path / f"{home}.py").write_text("from typing import *\nclass Limits(NamedTuple):\n most: int")
+        rules = "class Rules(NamedTuple):\n limits: Limits\nRULES = Rules(Limits(7))"
+        (tmp_path / "rules.py").write_text(f"from {home} import *\n{rules}")
+        assert subprocess.check_output([sys.executable, "-B", tmp_path / "caller.py"], env=environment) == b"7\n"
+        (tmp_path / f"{home}.py").unlink()
