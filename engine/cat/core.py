@@ -12,7 +12,6 @@ from tempocat.bank.models import evidence, turned
 from tempocat.bank.models.lognormal import reset
 from tempocat.bank.pool import Tables
 from tempocat.compiled import Record, Records, inline_kernel, kernel
-from tempocat.engine.cat.effort import follow_pace, pass_message
 from tempocat.engine.cat.estimation import absorb_last, start_posterior, update_accuracy_posterior
 from tempocat.engine.cat.reporting import guard_against_quitting, report
 from tempocat.engine.cat.routing import pretest_is_due, route
@@ -39,6 +38,7 @@ from tempocat.engine.cat.state import (
     Workspace,
 )
 from tempocat.engine.cat.stopping import early_end, may_end_early, shortfall, stop_reason
+from tempocat.engine.cat.timing.effort import follow_pace, pass_message
 from tempocat.engine.cat.validity import watch_for_stalling
 from tempocat.engine.content.enemies import mark_enemies
 from tempocat.engine.content.quotas import mark_allowed, may_stop

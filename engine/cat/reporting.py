@@ -13,11 +13,11 @@ from math import ceil, inf, isnan, nan, sqrt
 import numpy as np
 
 from tempocat.compiled import Floats, Record, Records, kernel
-from tempocat.engine.cat.effort import lacks_effort
 from tempocat.engine.cat.rules import RANDOM_FORM
-from tempocat.engine.cat.slowness import is_merely_slow
 from tempocat.engine.cat.state import ENDED, EXPIRED, OUT_OF_TIME, TOO_SHORT
-from tempocat.engine.cat.time_bound import allowance, exceeds_bound
+from tempocat.engine.cat.timing.effort import lacks_effort
+from tempocat.engine.cat.timing.slowness import is_merely_slow
+from tempocat.engine.cat.timing.time_bound import allowance, exceeds_bound
 from tempocat.engine.cat.validity import (
     CUT_SHORT,
     INCOMPLETE,

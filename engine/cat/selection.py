@@ -15,7 +15,6 @@ from tempocat.bank.models import category_credit, information, probability
 from tempocat.bank.pool import Tables, tabulate_information
 from tempocat.compiled import Ints, Record, Records, inline_kernel, kernel
 from tempocat.engine.cat.draws import ELIGIBILITY, FORM, RANDOMESQUE, uniform
-from tempocat.engine.cat.duration import affordability, item_seconds, set_budget
 from tempocat.engine.cat.rules import (
     BY_PLAN,
     INFORMATION,
@@ -38,6 +37,7 @@ from tempocat.engine.cat.scales.priorities import (
     worth,
 )
 from tempocat.engine.cat.state import BARRED, FREE, FROM_ACCURACY, WITH_TIME, SelectionState, Workspace
+from tempocat.engine.cat.timing.duration import affordability, item_seconds, set_budget
 
 _MOST_OVERUSE, _GRADES = 32, 3  # grades for each doubling that an item's chance would need to make it eligible
 NEVER = 4 * _MOST_OVERUSE

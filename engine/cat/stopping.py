@@ -12,7 +12,7 @@ from tempocat.engine.cat.state import (
     STANDARD_ERROR,
     TOO_SHORT,
 )
-from tempocat.engine.cat.time_bound import allowance, exceeds_bound
+from tempocat.engine.cat.timing.time_bound import allowance, exceeds_bound
 from tempocat.engine.cat.validity import VALID, judge
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from tempocat.bank.ability.estimators import EAP, Estimator
 from tempocat.compiled import Flags, Floats, Ints, Record, Records, kernel
 from tempocat.engine.cat.reporting import reported
-from tempocat.engine.cat.time_bound import exceeds_bound
+from tempocat.engine.cat.timing.time_bound import exceeds_bound
 from tempocat.engine.cat.validity import VALID, judge
 from tempocat.engine.config.schema import Score
 

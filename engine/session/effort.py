@@ -6,8 +6,8 @@ import numpy as np
 
 from tempocat.bank.models import scored_on_time
 from tempocat.compiled import Flags, Records
-from tempocat.engine.cat.effort import rapid_steps
 from tempocat.engine.cat.state import SCORED, SESSION, UNANSWERED, SessionBatch
+from tempocat.engine.cat.timing.effort import rapid_steps
 from tempocat.engine.session.events import History
 
 

@@ -13,8 +13,8 @@ from tempocat.bank.monitoring.drift import DriftDetectors
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.notes import Cause, Note, cause_of
 from tempocat.compiled import Floats
-from tempocat.engine.cat.effort import rapid_steps
 from tempocat.engine.cat.state import SCORED, UNANSWERED, SessionBatch
+from tempocat.engine.cat.timing.effort import rapid_steps
 from tempocat.engine.cat.validity import VALID
 from tempocat.engine.config.schema import Config
 from tempocat.engine.session.speeds import has_time

@@ -19,9 +19,9 @@ from tempocat.bank.items import Item, Status
 from tempocat.bank.monitoring.alarms import Alarm
 from tempocat.bank.notes import Cause, cause_of
 from tempocat.compiled import Floats
-from tempocat.engine.cat.effort import rapid_steps
 from tempocat.engine.cat.rules import scored_revisions
 from tempocat.engine.cat.state import CANDIDATE, PRETEST, SCORED, SelectionState, SessionBatch, UsageCounts
+from tempocat.engine.cat.timing.effort import rapid_steps
 from tempocat.engine.cat.validity import VALID
 from tempocat.engine.session.events import Groups, History
 from tempocat.engine.statistics.candidates import routing_candidates

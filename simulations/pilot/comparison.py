@@ -15,8 +15,8 @@ from scipy.special import stdtrit
 
 from tempocat.compiled import Floats
 from tempocat.latency import compare
-from tempocat.simulations.pilot.evidence import Estimate, by_arm
 from tempocat.simulations.pilot.measures import COMPLETED, MEASURES
+from tempocat.simulations.pilot.report.evidence import Estimate, by_arm
 from tempocat.simulations.pilot.runs import Run
 from tempocat.simulations.pilot.settings import Goal
 

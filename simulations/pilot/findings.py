@@ -10,8 +10,9 @@ import polars as pl
 
 from tempocat.bank.progress import Progress
 from tempocat.engine.config.schema import ConfigSource
-from tempocat.simulations.pilot import comparison, wording
-from tempocat.simulations.pilot.evidence import SAMPLE, Evidence, by_arm
+from tempocat.simulations.pilot import comparison
+from tempocat.simulations.pilot.report import wording
+from tempocat.simulations.pilot.report.evidence import SAMPLE, Evidence, by_arm
 from tempocat.simulations.pilot.runs import run_all
 from tempocat.simulations.pilot.study import Study, read_study
 from tempocat.simulations.results import claim, write_config, write_results
@@ -141,7 +142,7 @@ class Findings:
         return found
 
     def report(self) -> "Report":
-        from tempocat.simulations.pilot.report import StudyResults, study_report
+        from tempocat.simulations.pilot.report.page import StudyResults, study_report
 
         return study_report(
             StudyResults(self.study, self.evidence, self.answer, self.goals, self.differences, self.times)

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, Self
 import polars as pl
 
 from tempocat.engine.config.schema import Config
-from tempocat.simulations.pilot import measures, scales, wording
-from tempocat.simulations.pilot.evidence import SAMPLE, Estimate, Evidence
+from tempocat.simulations.pilot import measures, scales
+from tempocat.simulations.pilot.report import wording
+from tempocat.simulations.pilot.report.evidence import SAMPLE, Estimate, Evidence
 from tempocat.simulations.results import write_results
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ class Outcome:
         return wording.of_arm(self._evidence())
 
     def report(self, sections: Sequence["Section"] = (), lead: str = "") -> "Report":
-        from tempocat.simulations.pilot.report import arm_report
+        from tempocat.simulations.pilot.report.page import arm_report
 
         return arm_report(self._evidence(), self.scenario, sections, lead)
 

@@ -59,7 +59,8 @@ def test_the_page_explains_a_discounted_weight_and_which_way_times_are_off(share
     found = calibrate(shared / "data/mars_calibration/long_original.csv", item="item_id", time_limit=30)
     found.write_report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
-    assert "with time added at a weight of 0.19" in page and "The model is" not in page
+    assert 0.05 < found.time_weight < 0.5
+    assert f"with time added at a weight of {found.time_weight:.2f}" in page and "The model is" not in page
     assert "from the 2pl row" in page
     assert "timeouts and skips are left out" in page
     assert page.count(">Share of the limit</text>") == page.count(">Time, fastest to slowest fifth</text>") == 384

@@ -7,10 +7,10 @@ import polars as pl
 
 from tempocat.reports import COLOURS, Block, Report, Section
 from tempocat.simulations.examinees import BEHAVIOURS
-from tempocat.simulations.pilot import plots, wording
 from tempocat.simulations.pilot.banks import USUAL_SLOPES
-from tempocat.simulations.pilot.evidence import Estimate, Evidence, by_arm
 from tempocat.simulations.pilot.measures import COMPLETED, MEASURES, written
+from tempocat.simulations.pilot.report import plots, wording
+from tempocat.simulations.pilot.report.evidence import Estimate, Evidence, by_arm
 from tempocat.simulations.pilot.scales import by_scale
 from tempocat.simulations.pilot.study import Study
 

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from tempocat.reports import COLOURS, GREY, Plot, draw
-from tempocat.simulations.pilot.evidence import Evidence
 from tempocat.simulations.pilot.measures import COMPLETED, MEASURES
+from tempocat.simulations.pilot.report.evidence import Evidence
 from tempocat.simulations.pilot.settings import Goal
 
 _FEWEST_IN_BAND = 10

@@ -5,8 +5,8 @@ from operator import itemgetter
 
 import polars as pl
 
-from tempocat.simulations.pilot.evidence import Estimate, Evidence
 from tempocat.simulations.pilot.measures import MEASURES, written
+from tempocat.simulations.pilot.report.evidence import Estimate, Evidence
 
 _Differences = Mapping[str, Mapping[str, Estimate]]
 _COMPARED = {
