@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
 from tempocat.bank.items import Item, Status
+from tempocat.bank.monitoring.alarms import Alarm
 from tempocat.engine.config.schema import ConfigSource, Exam
 from tempocat.engine.formats.records import FORMAT
 from tempocat.engine.live.access import SharedValues, StoreAccess
@@ -20,7 +21,7 @@ from tempocat.engine.session import arguments, transitions
 from tempocat.engine.session.attempts import StoredAttempt, begin
 from tempocat.engine.session.events import History, SessionStarted
 from tempocat.engine.session.transitions import AnswerRequest
-from tempocat.engine.session.views import Result, Step, result_of, step_of
+from tempocat.engine.session.views import ItemState, Result, Step, result_of, step_of
 from tempocat.engine.statistics.drift import dismissal
 from tempocat.engine.versions import changes, safeguards
 from tempocat.engine.versions.history import Version, VersionHistory
@@ -45,6 +46,7 @@ class SessionManager(Queries):
         super().__init__(store, clock, solver_seconds)
         self._background_worker: BackgroundWorker | None = None
         self._closed = False
+        self._commits_shown = 0
         self._sessions.on_learner_close = self._attempts.follow_past
 
     @classmethod
@@ -276,6 +278,31 @@ class SessionManager(Queries):
         """Do now what the background thread does: expire abandoned sessions, calibrate, and publish what follows."""
         self._sessions.expire()
         self._maintenance.run()
+
+    def items(self, *ids: str) -> list[ItemState]:
+        """These items or else every one, with every response acknowledged so far taken into account.
+
+        If answers that this manager stored call for a promotion or a withdrawal, that is published first.
+        """
+        self._publish_own_verdicts()
+        return super().items(*ids)
+
+    def alarms(self) -> list[Alarm]:
+        """The items whose times or scores have changed, oldest alarm first. It publishes what `items` would."""
+        self._publish_own_verdicts()
+        return super().alarms()
+
+    def _publish_own_verdicts(self) -> None:
+        """So a script that gives tests and then looks at the bank need not wait for maintenance.
+
+        The service's polls call the methods of `Queries`, and never publish.
+        """
+        if self._sessions.commits != self._commits_shown:
+            self._commits_shown = self._sessions.commits
+            with self.statistics() as statistics:
+                is_due = statistics.may_change_items()
+            if is_due:
+                self._maintenance.run()
 
     def check_health(self) -> None:
         """Raise `StoreError` unless this worker could store an answer now."""

@@ -112,6 +112,11 @@ class Statistics:
         if self._is_cold_start or self._learns_weight:
             self.schedule.add(by_scale, self._is_cold_start)
 
+    def may_change_items(self) -> bool:
+        """Whether a `proposal` could give items another status or other parameters. Unlike that, it costs nothing."""
+        alarmed = self._config.monitor.withdraw and len(self.drift_monitor.detectors.alarmed) > 0
+        return alarmed or self.schedule.due is not None or len(self.pretests.decided_slots()) > 0
+
     def proposal(self) -> Version | None:
         """The bank version that the last `update` calls for, if any."""
         if (log := self.schedule.due) is not None:

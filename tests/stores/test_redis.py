@@ -45,7 +45,7 @@ def test_a_commit_that_timed_out_lands_once(redis_server):
 
 
 def test_loading_is_an_outage_that_passes(redis_server):
-    store = open_store(redis_server.url, "exam")
+    store = open_store(redis_server.url, "exam", disposable=True)  # it comes back from a snapshot, which loads slowly
     start(store, "11")
     redis_server.client.config_set("rdbcompression", "no")
     redis_server.client.mset({f"filler-{number}": "x" * 2000 for number in range(20)})

@@ -9,6 +9,7 @@ from tempocat.bank.items import Item, Status
 from tempocat.bank.monitoring.alarms import Alarm
 from tempocat.engine.live.asynchronous import AsyncSessionManager
 from tempocat.engine.live.manager import SessionManager
+from tempocat.engine.live.queries import Queries
 from tempocat.engine.session.views import ItemState
 from tempocat.errors import DataError
 from tempocat.service.auth import authorised_router
@@ -53,11 +54,11 @@ def bank_router(exam: AsyncSessionManager, verifier: TokenVerifier) -> APIRouter
     @router.get("/bank/items")
     async def items() -> list[ItemState]:
         """Every item as it stands, with all the responses acknowledged so far taken into account."""
-        return await exam.items()
+        return await exam.run(Queries.items)
 
     @router.get("/bank/items/{item:path}")
     async def item(item: str) -> ItemState:
-        return (await exam.items(item))[0]
+        return (await exam.run(Queries.items, item))[0]
 
     @router.post("/bank/items")
     async def add(rows: Rows) -> list[ItemState]:
@@ -109,7 +110,7 @@ def watch_router(exam: AsyncSessionManager, verifier: TokenVerifier) -> APIRoute
     @router.get("/alarms")
     async def alarms() -> list[Alarm]:
         """The items whose times or scores have changed, oldest alarm first."""
-        return await exam.alarms()
+        return await exam.run(Queries.alarms)
 
     @router.post("/alarms/dismiss")
     async def dismiss(chosen: Chosen) -> list[Alarm]:

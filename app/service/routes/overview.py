@@ -20,6 +20,7 @@ from tempocat.engine.cat.rules import scored_revisions
 from tempocat.engine.cat.state import StopReason
 from tempocat.engine.cat.validity import Validity
 from tempocat.engine.live.manager import SessionManager
+from tempocat.engine.live.queries import Queries
 from tempocat.engine.session.review import ReviewedSession, review_sessions
 from tempocat.engine.session.views import ItemState, ScaleResult, result_of
 from tempocat.engine.versions.changes import OUT_OF_USE
@@ -173,7 +174,7 @@ class Overseer:
         return [each for each in last.sessions if each.session in present]
 
     def _states(self, ids: list[str]) -> list[ItemState]:
-        return self._manager.items(*ids) if ids else []
+        return Queries.items(self._manager, *ids) if ids else []
 
     def _cold_start(self, responses: Ints) -> ColdStart | None:
         """The progress of a cold start, if one is running. `responses` has each item's count."""

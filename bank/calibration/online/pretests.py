@@ -167,10 +167,14 @@ class Pretests:
         update(estimate, row, np.zeros(0, OBSERVATION), True)
         return with_estimates(pool.revisions[revision], estimate, row)
 
+    def decided_slots(self) -> Ints:
+        """The slots of the items that have their verdicts."""
+        return np.flatnonzero((self.trials["item"] >= 0) & (self.trials["verdict"] != RUNNING))
+
     def finished(self, pool: Pool, rule: StoppingRule, passed: Status) -> list[Item]:
         """The next revision of each item that has its verdict. One that met the criterion becomes `passed`."""
         items = []
-        for slot in np.flatnonzero((self.trials["item"] >= 0) & (self.trials["verdict"] != RUNNING)).tolist():
+        for slot in self.decided_slots().tolist():
             trial = self.trials[slot]
             item = self.estimated(slot, pool.revisions[trial["revision"]], rule)
             count = self.estimates["count"][slot]

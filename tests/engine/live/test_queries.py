@@ -4,11 +4,12 @@ import ast
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
-from exams import bank, blanked, opened
+from exams import bank, blanked, by_id, opened, take
 from hosting import hosted
 
-from tempocat import SessionManager
+from tempocat import Item, SessionManager
 from tempocat.engine.operations import Operations
 
 ROOT = Path(__file__).parents[3]
@@ -94,3 +95,18 @@ def test_nothing_reaches_through_the_manager():
             for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
                 if isinstance(node, ast.Attribute) and ast.unparse(node.value) != "self":
                     assert node.attr not in barred, f"{path}:{node.lineno}"
+
+
+def test_a_verdict_is_published_by_its_own_managers_items_and_never_by_a_poll():
+    known, new = bank(40), Item("new", 2.0, 0.0, 30.0)
+    truth, generator = by_id([*known, new]), np.random.default_rng([0, 1])
+    with hosted(
+        [*known, *blanked([new])], background=False, stop={"max_items": 10}, pretest={"cutoff": 0.2}
+    ) as service:
+        for person in range(200):
+            take(service.manager, f"p{person}", generator.normal(), truth, generator)
+        before = service.manager._store.dump()
+        for path in ("/metrics", "/overview", "/bank/items", "/alarms"):
+            assert service.admin.get(path).status_code == 200
+        assert service.manager._store.dump() == before
+        assert service.manager.items("new")[0].status == "production"

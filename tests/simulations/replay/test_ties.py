@@ -8,7 +8,7 @@ import tempocat
 from tempocat import Item, MismatchError, Operations
 from tempocat.bank.ability.posterior import GRID, NODES
 from tempocat.engine.cat import selection
-from tempocat.engine.live import sessions
+from tempocat.engine.session import transitions
 
 DIFFICULTIES = {"a": -0.75, "b": -0.25, "twin of b": -0.25, "c": 0.25, "twin of c": 0.25, "d": 0.75}
 ITEMS = [Item(name, 1.0, difficulty) for name, difficulty in DIFFICULTIES.items()]
@@ -29,7 +29,7 @@ def test_the_compiled_sum_has_the_bits_of_the_same_sum_in_python():
 
 @pytest.mark.parametrize(("first", "replays"), [("b", True), ("c", True), ("a", False), ("twin", False)])
 def test_either_side_of_a_tie_replays_and_no_other_item(first, replays, tmp_path, monkeypatch):
-    decide = sessions.decide
+    decide = transitions.decide
 
     def otherwise(history, *given):
         decided = decide(history, *given)
@@ -38,7 +38,7 @@ def test_either_side_of_a_tie_replays_and_no_other_item(first, replays, tmp_path
         return decided._replace(revision=decided.revision + 1 if first == "twin" else list(DIFFICULTIES).index(first))
 
     with opened(ITEMS, **SETTINGS) as manager, monkeypatch.context() as patch:
-        patch.setattr(sessions, "decide", otherwise)
+        patch.setattr(transitions, "decide", otherwise)
         step = manager.start("ada")
         while step.item:
             step = manager.respond(step.session, step.item.id, True)
