@@ -1,4 +1,4 @@
-"""An examinee's token: a ticket, signed and then encrypted, so that it needs no record and shows nothing.
+"""An examinee's token: its claims, signed and then encrypted, so that it needs no record and shows nothing.
 
 Signing takes the delivery token itself, which no store holds. Checking takes only the public key, and decrypting only
 the delivery token's digest. So a server that knows just those two admits examinees, and nobody who reads its store or a

@@ -47,7 +47,7 @@ class _Step(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class _Scores:
-    """The sufficient statistics. A *cell* is a difficulty, expected_counts under one weight, with or without a time."""
+    """The sufficient statistics. A *cell* is a difficulty, met under one weight, with or without a time."""
 
     counts: Any  # sparse, persons × cells
     person_total: Floats

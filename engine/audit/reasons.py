@@ -31,7 +31,7 @@ _MERITS = {
     "stratified": "nearness in difficulty within its stratum",
 }
 _VERDICTS = {
-    Validity.VALID: "Nothing points to rapid guessing or stalling, so the times stand.",
+    Validity.VALID: "The session is not flagged for rapid guessing or stalling.",
     Validity.NO_ANSWERS: "No scored item was answered in time, so there is no score.",
     Validity.FEW_ANSWERS: "Under a quarter of the items were answered in time, so the score is on accuracy alone.",
     Validity.RAPID_GUESSING: "Too many answers came too fast to have been worked out, so the times earn no trust.",

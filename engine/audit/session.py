@@ -27,6 +27,7 @@ from tempocat.engine.session.views import Result, result_of
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.engine.versions.snapshot import BankSnapshot
 from tempocat.errors import UnknownSessionError
+from tempocat.reports.text_file import write_text
 from tempocat.tables import write_table
 
 _WIDTH = 110
@@ -69,24 +70,17 @@ class Audit:
     def write(self, out: str | Path) -> None:
         """Write a page if the suffix is .html, the words if it is .txt, or else the table of steps.
 
-        Only its owner can read a new file.
+        Only its owner can read the file.
         """
         match Path(out).suffix.lower():
             case ".html":
                 from tempocat.engine.audit.page import audit_page  # it loads matplotlib
 
-                page = audit_page(self.result, self.steps, self.opening, self.ending)
-                _write_privately(Path(out), page.html())
+                audit_page(self.result, self.steps, self.opening, self.ending).write(out, private=True)
             case ".txt":
-                _write_privately(Path(out), f"{self}\n")
+                write_text(out, f"{self}\n", private=True)
             case _:
                 write_table(self.steps, out, private=True)
-
-
-def _write_privately(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.touch(0o600)
-    path.write_text(text, encoding="utf-8")
 
 
 def audit(

@@ -115,7 +115,9 @@ def _as_totals(low: float, high: float, length: tuple[float, float] | None, unit
     if length is None or isnan(sum(length)):
         raise ValueError(f"an Average needs a Number row, with LB, UB and no CONDITION, that says how many {units}")
     fewest, most = length
-    return low * (fewest if low == high else most), high * fewest
+    if low == high:
+        return low * fewest, high * fewest
+    return max(low * fewest, low * most), min(high * fewest, high * most)
 
 
 def _add_rule(fields: dict[str, Any], kind: str, condition: str, limits: dict[str, Any], **group: Any) -> None:
@@ -135,7 +137,7 @@ def _add_rule(fields: dict[str, Any], kind: str, condition: str, limits: dict[st
             fields[key] = Order(by=condition)
         case known if known in _GROUPS:
             members = _members(condition)
-            if not members or ("per" in members and known in ("include", "exclude")):
+            if not members or ("per" in members and _GROUPS[known] in ("include", "exclude")):
                 raise ValueError(f"{kind} needs a CONDITION that picks some {group['of']}")
             fields[_GROUPS[known]] += (Group(**group, **members),)
         case _:

@@ -77,7 +77,7 @@ class BackgroundThread:
                 self._woken.clear()
                 worker = min(self._workers, key=lambda each: each.due)
             if (seconds := worker.due - monotonic()) > 0:
-                self._woken.wait(seconds)
+                self._woken.wait(min(seconds, _IDLE_POLL))  # a stopped worker is never due
             else:
                 worker.take_turn()
 

@@ -138,9 +138,11 @@ class Sessions:
         sessions = self._store.overdue(sys.float_info.max, 2**31)
         versions = set[int]()
         for start in range(0, len(sessions), _READ_AT_ONCE):
-            with suppress(ArchivedError):  # one has closed and been archived since
-                histories = self.find(sessions[start : start + _READ_AT_ONCE])
-                versions.update(history.opening.version for history in histories if history)
+            some = sessions[start : start + _READ_AT_ONCE]
+            for session, events in zip(some, self._read(some), strict=True):
+                with suppress(ArchivedError):  # it has closed and been archived since
+                    if events:
+                        versions.add(self._parse(session, events).opening.version)
         return versions
 
     def expire(self) -> None:

@@ -25,7 +25,7 @@ from tempocat.engine.operations.log import (
     settings_of,
     spans,
 )
-from tempocat.errors import StoreError
+from tempocat.errors import StoreError, StoreUnavailableError
 from tempocat.stores import open_store
 from tempocat.stores.protocol import (
     SERIES,
@@ -130,10 +130,16 @@ def delete(config: ConfigSource | Exam, backup: Address, store: Address | None =
                 "only a test in Redis is deleted this way: move a SQLite store's three files aside instead"
             )
         try:
+            with _new_file(Path(backup), name):  # a slip in the backup's name is no reason to go without one
+                pass
+        except StoreError as error:
+            raise StoreError(f"nothing was deleted, since the backup failed: {error}") from error
+        Path(backup).unlink()
+        try:
             with existing(config, address) as source:
                 count = back_up(Log(source), name, Path(backup))
         except StoreError as error:
-            if not force:
+            if not force or type(error) is StoreUnavailableError:
                 raise StoreError(f"nothing was deleted, since the backup failed: {error}") from error
             count = 0
         opened.delete()

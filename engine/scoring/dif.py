@@ -65,7 +65,7 @@ def dif(
                 f"a config says how to read its own bank: set {next(iter(bank_format))} under [bank_format]"
             )
         exam = read_exam(bank)  # type: ignore[arg-type]
-        rules = _rules(exam.config, declares_time(exam.items))
+        rules = _rules(exam.config, declares_time(exam.items) or exam.config.time.weight == "fixed")
         inputs = _of_file(responses, list(exam.items), rules, None if persons is not None else group, options)
         if exam.config.score.skips == "missing" and inputs.responses.attempt is None:  # an export marks its own
             inputs = inputs._replace(responses=without_declined(inputs.responses, inputs.items))

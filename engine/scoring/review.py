@@ -13,6 +13,7 @@ from tempocat.bank.answers import read_answers, sessions_in
 from tempocat.bank.files import FileFormats, ResponseSource, read_bank, split_formats
 from tempocat.bank.items import Item
 from tempocat.bank.monitoring.review import Signs, signs_of
+from tempocat.bank.responses import without_declined
 from tempocat.engine.config.schema import ConfigSource, Exam, read_exam
 from tempocat.engine.operations.log import Address, Log
 from tempocat.engine.scoring.files import is_config
@@ -73,7 +74,7 @@ def _recorded(
     test: object, responses: ResponseSource | None, mean: float | None, sd: float | None, formats: FileFormats
 ) -> pl.DataFrame:
     bank_format, options = split_formats(formats)
-    usual_mean, usual_sd = 0.0, 1.0
+    usual_mean, usual_sd, skips = 0.0, 1.0, "wrong"
     if responses is None:
         from tempocat.bank.calibration.batch.calibrate import calibrate
 
@@ -82,11 +83,14 @@ def _recorded(
     elif isinstance(test, Exam) or is_config(test):
         exam = read_exam(cast(ConfigSource, test))
         items, usual_mean, usual_sd = exam.items, exam.config.prior.mean, exam.config.prior.sd
+        skips = exam.config.score.skips
     else:
         items = read_bank(cast(Source, test), **bank_format)
     mean = usual_mean if mean is None else float(mean)
     sd = usual_sd if sd is None else float(sd)
     batch, answered = read_answers(responses, items, options, by_attempt=True)
+    if skips == "missing" and batch.attempt is None:  # an export marks its own
+        batch = without_declined(batch, answered)
     scored = np.array([is_scored(item) for item in answered])
     if not scored.any():
         raise DataError("none of the responses is to a production item, so there is nothing to review")

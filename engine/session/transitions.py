@@ -127,6 +127,7 @@ def answer(history: History, context: Context, request: AnswerRequest) -> Transi
 
 def last_answer(history: History, context: Context, request: AnswerRequest) -> Transition | None:
     """As `answer`, but None unless the item is pending and its answer finishes the test."""
+    arguments.check_choice_and_delay(request.choice, request.delay)
     if not awaits(history, request.item, context.version_history):
         return None
     transition = answer(history, context, request)

@@ -109,6 +109,8 @@ def _accuracy(table: Table, form: Format) -> Floats:
     except DataError as error:
         if form.needs_accuracy:
             raise DataError(f"{error}. Name another with --column correct=NAME, or drop --min-accuracy") from None
+        if "correct" in form.columns:
+            raise
     return np.full(len(table), np.nan)
 
 

@@ -45,7 +45,7 @@ class Reproduction:
     """In the paper's order."""
 
     def write(self, out: str | Path) -> None:
-        """Write `report.html`, `summary.json`, `schema.json`, a CSV for each table and an SVG for each figure."""
+        """Write `report.html`, `summary.json`, `config.json`, a CSV for each table and an SVG for each figure."""
         out = write_results(out, self.settings.model_dump(mode="json"), self.tables, self.summary, self.report)
         for number, plot in enumerate(self.figures, 1):
             plot.save(out / f"figure-{number}.svg")

@@ -15,9 +15,9 @@ from tempocat.engine.audit.log import histories_of
 from tempocat.engine.config.schema import ConfigSource, Exam, read_exam
 from tempocat.engine.operations.log import settings_of
 from tempocat.errors import DataError
+from tempocat.errors.paths import is_database
 from tempocat.simulations.replay.result import Replay, tabulated
 from tempocat.simulations.sandbox import keep
-from tempocat.stores.sqlite.files import is_database
 from tempocat.tables import Table, read_blocks, read_table
 from tempocat.tables.table import name_key
 

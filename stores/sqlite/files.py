@@ -5,9 +5,8 @@ it, SQLite's included ("How To Corrupt An SQLite Database File", 2.2). The next 
 take itself for the last, and delete the write-ahead log that this one is still writing to.
 """
 
-import sqlite3
 import stat
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 _SUFFIXES = ("", "-wal", "-shm")
@@ -47,17 +46,6 @@ class StoreFiles:
     def lost(self) -> Path | None:
         """The first file that has been deleted, moved or replaced since it was opened."""
         return next((path for path, identity in self._opened.items() if _identity(path) != identity), None)
-
-
-def is_database(path: Path) -> bool:
-    """Whether a file is a SQLite database, sound or damaged. Safe on a store that this process has open."""
-    if not path.is_file():
-        return False
-    try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1&mode=ro", uri=True)) as connection:
-            return bool(connection.execute("PRAGMA page_count").fetchone()[0])
-    except sqlite3.DatabaseError as error:
-        return error.sqlite_errorcode not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CANTOPEN)
 
 
 def _identity(path: Path) -> Identity:

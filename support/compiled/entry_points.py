@@ -26,6 +26,7 @@ def entry_point(kernel: _Kernel, *arguments: Any) -> _Kernel:
 def _type_key(value: Any) -> tuple[Any, ...]:
     """All that `numba.typeof` depends on, in a fraction of its time."""
     if isinstance(value, np.ndarray):
-        return value.dtype, value.ndim, value.flags.c_contiguous, value.flags.writeable
+        flags = value.flags
+        return value.dtype, value.ndim, flags.c_contiguous, flags.f_contiguous, flags.writeable
     parts = value if isinstance(value, tuple) else ()
     return type(value), *map(_type_key, parts)

@@ -1,10 +1,11 @@
-"""Why a file could not be opened."""
+"""Why a file cannot be opened, or must not be written over."""
 
 import difflib
 import errno
 import os
 import re
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 from pathlib import Path
 
 
@@ -31,3 +32,21 @@ def check_not_a_store(path: Path) -> None:
     database = re.sub(r"-(wal|shm)$", "", os.path.realpath(path))
     if Path(f"{database}-wal").exists():
         raise OSError(errno.EBUSY, "it belongs to a SQLite store that is in use", str(path))
+
+
+def is_database(path: Path) -> bool:
+    """Whether a file is a SQLite database, sound or damaged. Safe on a store that this process has open."""
+    if not path.is_file():
+        return False
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1&mode=ro", uri=True)) as connection:
+            return bool(connection.execute("PRAGMA page_count").fetchone()[0])
+    except sqlite3.DatabaseError as error:
+        return error.sqlite_errorcode not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CANTOPEN)
+
+
+def check_replaceable(path: Path) -> None:
+    """Raise `OSError` if writing an output there would destroy a store, an archive or a backup."""
+    check_not_a_store(path)
+    if is_database(path):
+        raise OSError(errno.EEXIST, "it is a SQLite database, which an output never replaces", str(path))

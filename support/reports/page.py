@@ -11,6 +11,7 @@ import polars as pl
 
 from tempocat.reports.panels import Gallery
 from tempocat.reports.plots import Plot
+from tempocat.reports.text_file import write_text
 
 Block = str | list[str] | pl.DataFrame | Plot | Gallery
 """A paragraph, a list, a table, a plot or many small ones. Text is always shown as written, never read as HTML."""
@@ -55,12 +56,7 @@ class Report:
 
     def write(self, path: str | Path, private: bool = False) -> None:
         """Write the page, and any folders that lead to it. Only its owner can read a `private` one."""
-        html = self.html()
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        if private and (Path(path).is_file() or not Path(path).exists()):
-            Path(path).touch(0o600)
-            Path(path).chmod(0o600)
-        Path(path).write_text(html, encoding="utf-8")
+        write_text(path, self.html(), private)
 
 
 def numerals(texts: Sequence[str]) -> pl.Series:

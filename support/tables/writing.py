@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from tempocat.errors import DataError
-from tempocat.errors.paths import check_not_a_store
+from tempocat.errors.paths import check_replaceable
 from tempocat.tables.forks import claim_polars
 from tempocat.tables.printing import print_utf8
 
@@ -77,7 +77,7 @@ def _drafted(out: Path, private: bool) -> Iterator[BinaryIO]:
     # A device or a pipe cannot be replaced, only written to.
     draft = target if out.exists() and not out.is_file() else target.with_name(f".{target.name}.{os.getpid()}.part")
     try:
-        check_not_a_store(out)
+        check_replaceable(out)
         if draft != target:
             _create(draft, 0o600 if private else target.stat().st_mode & 0o777 if target.exists() else None)
         with (out if draft == target else draft).open("wb") as file:

@@ -41,8 +41,8 @@ def test_ragged_shuffled_blocks_with_slow_trials_score_as_the_paper_defines(meth
         own = own if score["trial_type"] == "overall" else own.filter(trial_type=int(score["trial_type"]))
         pairs = own.partition_by("block_pair")
         outcomes = np.concatenate([all_pairs.outcomes(*sides(pair)).ravel() for pair in pairs])
-        worker_config = [sides(pair.filter(RT <= 10)) for pair in pairs]
-        each_d = [(b.mean() - a.mean()) / np.r_[a, b].std(ddof=1) for a, b in worker_config if len(a) and len(b)]
+        within_limit = [sides(pair.filter(RT <= 10)) for pair in pairs]
+        each_d = [(b.mean() - a.mean()) / np.r_[a, b].std(ddof=1) for a, b in within_limit if len(a) and len(b)]
         assert (score["pi"], score["d"]) == pytest.approx((outcomes.mean(), np.mean(each_d)))
         alone = compare(*sides(own), within=sides(own.with_columns(rt="block_pair")), method=method)
         assert (score["ci_low"], score["p_value"]) == pytest.approx((alone.ci_low, alone.p_value))

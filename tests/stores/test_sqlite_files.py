@@ -13,8 +13,8 @@ import records
 import tempocat
 from tempocat import ConfigError, DataError, Operations, SessionManager, StoreError, StoreUnavailableError
 from tempocat.bank.files import read_bank
+from tempocat.errors.paths import is_database
 from tempocat.stores.sqlite import database
-from tempocat.stores.sqlite.files import is_database
 
 SUFFIXES = ("", "-wal", "-shm")
 COUNT = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); print(*db.execute(sys.argv[2]).fetchone()); db.close()"

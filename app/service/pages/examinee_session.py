@@ -222,10 +222,7 @@ def _awaits(history: History, turn: int) -> bool:
 
 
 def _elapsed(history: History, now: float) -> float:
-    """The seconds since the question was served, kept above 0.
-
-    Between machines whose clocks differ it could be negative, and a time of 0 scores on accuracy alone.
-    """
+    """The seconds since the question was served. If clocks disagree this can be 0, which scores on accuracy alone."""
     return max(now - history.last_active, 0.0)
 
 

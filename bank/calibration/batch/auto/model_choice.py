@@ -124,9 +124,7 @@ def _choose_time_model(comparison: ModelComparison, priors: bool) -> ModelChoice
     elif (loss := Gain.between(_forecast(srt, timed=False), comparison.scores(Family.SRT))).exceeds(2.0):
         against = f"Plain SRT forecasts answers better without its times, by {loss}."
     elif srt.aic > comparison.fitted(Family.TWO_PL).aic - _CLEARLY_LOWER:
-        against = (
-            "Plain SRT does not items_to_calibrate the times clearly better than a model in which they ignore ability."
-        )
+        against = "Plain SRT does not describe the times clearly better than a model in which they ignore ability."
     else:
         reason = f"Times follow SRT: giving them their own slopes does not clearly fit better (AIC {-misfit:+,.0f})."
         return as_fitted(comparison.fitted(Family.SRT, priors), reason)
