@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tempocat.bank.files.banks.columns import ID_NAMES, BankColumns, Numbers, listed, read_bank_table
 from tempocat.bank.files.banks.dialects import TESTDESIGN_CODES, Parameters, read_parameters
-from tempocat.bank.files.banks.metric import read_metric
+from tempocat.bank.files.banks.metric import Metric, read_metric
 from tempocat.bank.files.banks.mistakes import check_unread_columns, refuse_footer, slope_advice, warn_of_failed_lookups
 from tempocat.bank.files.banks.steps import number_lists
 from tempocat.bank.files.formats import BankFormat, check_options
@@ -125,6 +125,7 @@ def _fields(whole: Table, options: BankFormat) -> dict[str, list[Any]]:
     credits = zip(number_lists(bank, "credits"), found.model.tolist(), strict=True)
     categories = _categories(bank, found, steps)
     note = bank.take("note")
+    time_slope = bank.numbers("time_slope")
     return {
         "id": _ids(bank),
         "discrimination": _optional(found.discrimination * metric.slope),
@@ -132,8 +133,8 @@ def _fields(whole: Table, options: BankFormat) -> dict[str, list[Any]]:
         "time_limit": _optional(_time_limits(bank)),
         "guessing": np.nan_to_num(found.guessing).tolist(),
         "upper": np.nan_to_num(found.upper, nan=1.0).tolist(),
-        "time_slope": _optional(bank.numbers("time_slope")),
-        "time_intercept": _optional(bank.numbers("time_intercept")),
+        "time_slope": _optional(time_slope * metric.sd),
+        "time_intercept": _optional(bank.numbers("time_intercept") + np.nan_to_num(time_slope) * metric.mean),
         "non_decision_time": np.nan_to_num(bank.numbers("non_decision_time")).tolist(),
         "time_assumed": _flags(bank, "time_assumed"),
         "credits": [given or ((0.0, 1.0) if model == "cisrt" else ()) for given, model in credits],
@@ -145,7 +146,7 @@ def _fields(whole: Table, options: BankFormat) -> dict[str, list[Any]]:
         "discrimination_se": _optional(bank.numbers("discrimination_se") * metric.slope),
         "difficulty_se": _optional(bank.numbers("difficulty_se") / metric.sd),
         "note": table.text(note).fill_null("").to_list() if note else [""] * len(table),
-        "times": _times(bank),
+        "times": _times(bank, metric),
         # Last, since they are the columns that nothing else took.
         "attributes": _attributes(whole, bank, found, options),
     }
@@ -233,11 +234,16 @@ def _time_limits(bank: BankColumns) -> Numbers:
     return limits
 
 
-def _times(bank: BankColumns) -> list[dict[str, float] | None]:
+def _times(bank: BankColumns, metric: Metric) -> list[dict[str, float] | None]:
     """Each item's log-normal times, as the cells that are not blank. Only a bank with a `time_spread` has any."""
     if not bank.table.find("time_spread"):
         return [None] * len(bank.table)
-    rows = np.column_stack([bank.numbers(name) for name in TIME_COLUMNS]).tolist()
+    columns = {name: bank.numbers(name) for name in TIME_COLUMNS}
+    for intensity, loading in ("time_intensity", "time_loading"), ("wrong_intensity", "wrong_loading"):
+        columns[intensity] = columns[intensity] + np.nan_to_num(columns[loading]) * metric.mean
+        columns[loading] = columns[loading] * metric.sd
+    columns["time_disturbance"] = columns["time_disturbance"] / metric.sd
+    rows = np.column_stack(list(columns.values())).tolist()
     return [
         {name: value for name, value in zip(TIME_COLUMNS, row, strict=True) if not isnan(value)} or None for row in rows
     ]

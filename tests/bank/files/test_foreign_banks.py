@@ -120,3 +120,14 @@ def test_the_promis_bank(shared):
     path = shared / "data/promis_anxiety/bank_original.csv"
     expected = [(row["item_id"], Model.GRM, *(float(row[f"cb{k}"]) for k in range(1, 5))) for row in rows(path)]
     assert [(item.id, item.model, *item.steps) for item in read_bank(path)] == expected
+
+
+def test_standardising_keeps_what_each_examinee_is_expected_to_take(saved):
+    bank = saved(
+        "item,a,b,model,time_limit,time_slope,time_intercept,time_intensity,time_spread,time_loading,latent_mean,latent_variance",
+        "q,1,0,srt,30,0.5,0.25,,,,1,4",
+        "r,1,0,2pl,,,,2,0.5,-0.25,1,4",
+    )
+    q, r = read_bank(bank, latent="standardise")
+    assert (q.time_slope, q.time_intercept) == (1, 0.75)
+    assert (r.times.time_loading, r.times.time_intensity) == (-0.5, 1.75)
