@@ -48,10 +48,12 @@ def check(manager, acknowledged=()):
     assert [item.responses for item in items] == [sum(name == item.id for _, name in stored) for item in items]
     valid = sum(result.validity == "valid" for result in results)
     # Each valid session counts once, unless its answers look like those of someone who gave up.
-    assert sum(item.calibration_responses for item in items) in (2 * valid, 2 * valid - 2)
+    calibrating = sum(item.calibration_responses for item in items)
+    assert calibrating in (2 * valid, 2 * valid - 2)
     with join("memory", background=False) as alone:
         serve(alone, range(PEOPLE))
         assert [alone.result(result.session).ability for result in results] == [result.ability for result in results]
+        assert calibrating == sum(item.calibration_responses for item in alone.items())
 
 
 def worker(address):
