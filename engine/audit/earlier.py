@@ -7,12 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import isclose, isnan, nan
 
 from tempocat.engine.audit.steps import TOLERANCE, figure_difference
-from tempocat.engine.cat.validity import INCOMPLETE, NO_ANSWERS, VALID
+from tempocat.engine.cat.state import COMPLETE
+from tempocat.engine.cat.validity import CUT_SHORT, INCOMPLETE, NO_ANSWERS, VALID
 from tempocat.engine.formats.events import pack_events
 from tempocat.engine.formats.records import FORMAT
 from tempocat.engine.session.corrections import figures_as_logged
 from tempocat.engine.session.events import POSTERIOR_FIGURES, Event, History, ItemServed, SessionEnded, SessionRescored
 from tempocat.engine.versions.history import VersionHistory
+
+Outcome = SessionEnded | SessionRescored
 
 
 def is_earlier(history: History) -> bool:
@@ -21,24 +24,50 @@ def is_earlier(history: History) -> bool:
 
 def score_differences(history: History, version_history: VersionHistory) -> Iterator[str]:
     """How the logged result and each rescoring differ from what the answers give."""
-    results: list[SessionEnded | SessionRescored] = [history.closing, *history.rescorings] if history.closing else []
+    if history.closing is None:
+        return
+    results: list[Outcome] = [history.closing, *history.rescorings]
     for count, logged in enumerate(results):
         worked = logged._replace(**figures_as_logged(history, logged, version_history))
-        place = f"in rescoring {count}" if count else f"after {len(history.answers)} answers"
-        if logged.estimate_error is not None:
-            difference = figure_difference(logged, worked)
-        else:
-            version = logged.version if isinstance(logged, SessionRescored) else history.opening.version
-            is_mean = not version_history.policy(version, version + 1).reestimates
+        version = logged.version if isinstance(logged, SessionRescored) else history.opening.version
+        is_mean = not version_history.policy(version, version + 1).reestimates
+        if logged.estimate_error is None:
             difference = figure_difference(logged, worked, POSTERIOR_FIGURES)
-            difference = difference or _estimate_difference(logged, worked, is_mean)
+            difference = difference or _format_1_difference(logged, worked, is_mean)
+        else:
+            is_mean &= history.closing.shortfall == COMPLETE and not logged.scales
+            difference = figure_difference(logged, _under_logged_verdict(logged, worked, is_mean))
         if difference:
+            place = f"in rescoring {count}" if count else f"after {len(history.answers)} answers"
             yield f"{place} {difference}"
 
 
-def _estimate_difference(
-    logged: SessionEnded | SessionRescored, worked: SessionEnded | SessionRescored, is_mean: bool
-) -> str | None:
+def _under_logged_verdict(logged: Outcome, worked: Outcome, is_mean: bool) -> Outcome:
+    """`worked`, with the logged estimates if another verdict on the session's times accounts for them.
+
+    A verdict says how far the estimate moves from the posterior on accuracy towards that with time. If the estimate
+    `is_mean` of a posterior, it must lie between the two. Any other is known only under this release's own verdict.
+    """
+    has_other_verdict = logged.validity != worked.validity
+    if isnan(logged.estimate):
+        is_explained = has_other_verdict and logged.validity in (NO_ANSWERS, INCOMPLETE, CUT_SHORT)
+    elif is_mean:
+        highest = max(logged.accuracy_ability, logged.ability) if logged.validity == VALID else logged.accuracy_ability
+        rests_on_time = (logged.estimate, logged.estimate_error) == (logged.ability, logged.standard_error)
+        is_bounded = logged.accuracy_ability <= logged.estimate <= highest
+        is_explained = rests_on_time or (is_bounded and logged.estimate_error == logged.accuracy_error)
+    else:
+        is_explained = has_other_verdict
+    if not is_explained:
+        return worked
+    scales = [
+        now._replace(estimate=was.estimate, estimate_error=was.estimate_error)
+        for now, was in zip(worked.scales, logged.scales, strict=True)
+    ]
+    return worked._replace(estimate=logged.estimate, estimate_error=logged.estimate_error, scales=scales)
+
+
+def _format_1_difference(logged: Outcome, worked: Outcome, is_mean: bool) -> str | None:
     """In format 1 a valid session's estimate rested on time, and a flagged one's on accuracy."""
     if logged.validity in (NO_ANSWERS, INCOMPLETE):
         expected = nan

@@ -118,7 +118,8 @@ def verify_export(exam: Exam, table: Table, progress: Progress) -> VerifiedLog:
             f" published, or replay a backup, which has them. {_OTHERWISE}"
         )
     if log.origin.began < FORMAT:
-        return _verify_scores(log, replace(first, time_declared=None), table, progress)
+        first = replace(first, time_declared=None) if log.origin.began == 1 else first
+        return _verify_scores(log, first, table, progress)
     store, advice, rounds = log.store(), _ERASED * (not log.origin.whole), log.origin.snapshots
     total = rounds + len(log.sessions)
     version_history, statistics = _rebuild(store, log, first, lambda done, _: progress(done, total), advice)

@@ -1,8 +1,7 @@
 """The format number, and the field lists through which records are packed and parsed.
 
 A record is stored as a msgpack array. To add a field, give it a default at the end of the record's type, and append
-its name to the type's `Layout`. Records that were stored without it then get the default. A release that writes
-anything which the one before cannot read raises `FORMAT`.
+its name to the type's `Layout`. Records that were stored without it then get the default.
 """
 
 from collections.abc import Sequence
@@ -12,8 +11,10 @@ import msgpack
 
 from tempocat.errors import StoreError
 
-FORMAT = 2
-"""What this release writes. It reads every earlier format too. Release 0.1.0 wrote format 1."""
+RELEASES = ("0.1.0", "0.2.0", "0.3.0")
+"""Each has a format of its own, from 1 on, which tells an audit whose rules made a log. The last is this release."""
+FORMAT = len(RELEASES)
+"""What this release writes. It reads every earlier format too."""
 
 Record = TypeVar("Record", bound=tuple[Any, ...])
 

@@ -1,7 +1,7 @@
 """Snapshots as they are stored."""
 
 import zlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgpack
 import numpy as np
@@ -15,22 +15,24 @@ from tempocat.errors import StoreError
 MOVED = b"moved"
 """Published as the last snapshot and version of a test that has moved. It stops every commit and every worker."""
 
-# `CANDIDATE`'s fields, in its order. A new one goes at the end of both, and is zero in snapshots of an earlier format.
-_CANDIDATE_FIELDS = [
-    ("revision", "<i4"),
-    ("discrimination", "<f4"),
-    ("difficulty", "<f4"),
-    ("time_weight", "<f4"),
-    ("covariance", "<f4", (3,)),
-    ("side_imbalance", "<f4"),
-    ("progress", "<f4"),
-    ("waiting", "<f4"),
-    ("guessing", "<f4"),
-    ("narrowing", "<f4"),
-    ("reach", "<f4"),
-    ("gains", "u1", (16,)),
-]
-_CANDIDATE_BY_FORMAT = {1: np.dtype(_CANDIDATE_FIELDS[:8]), 2: np.dtype(_CANDIDATE_FIELDS)}
+# `CANDIDATE`'s fields in its order, by the format that added them. They are zero in snapshots of an earlier format.
+_CANDIDATE_FIELDS: dict[int, list[Any]] = {
+    1: [
+        ("revision", "<i4"),
+        ("discrimination", "<f4"),
+        ("difficulty", "<f4"),
+        ("time_weight", "<f4"),
+        ("covariance", "<f4", (3,)),
+        ("side_imbalance", "<f4"),
+        ("progress", "<f4"),
+        ("waiting", "<f4"),
+    ],
+    2: [("guessing", "<f4"), ("narrowing", "<f4"), ("reach", "<f4"), ("gains", "u1", (16,))],
+}
+_CANDIDATE_BY_FORMAT = {
+    number: np.dtype([field for since, fields in _CANDIDATE_FIELDS.items() if since <= number for field in fields])
+    for number in range(1, FORMAT + 1)
+}
 if _CANDIDATE_BY_FORMAT[FORMAT] != CANDIDATE:
     raise TypeError("CANDIDATE differs from its stored layout in engine/formats/snapshots.py")
 

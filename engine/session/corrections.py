@@ -164,15 +164,21 @@ def _replay(
 
 def _says_the_same(found: SessionRescored, history: History, version_history: VersionHistory) -> bool:
     """Whether a rescoring changes nothing, as when a later version differs only in items that the session lacks."""
-    assert history.outcome is not None
-    # Format 1 judged and reported by other rules, which alone are no reason to replace a result.
-    names = POSTERIOR_FIGURES if history.outcome.estimate_error is None else FIGURES
-    pairs = [(getattr(found, name), getattr(history.outcome, name)) for name in names if name != "scales"]
-    for now, was in zip(found.scales, history.outcome.scales, strict=True):
-        pairs += zip(now.numbers(), was.numbers(), strict=True)
+    outcome = history.outcome
+    assert outcome is not None
     new, old = version_history.configs[found.version], version_history.configs[history.version]
-    return (
-        found.amendments == history.amendments
-        and all(a == b or (isnan(a) and isnan(b)) for a, b in pairs)
-        and (new.score, new.stop.cut_scores) == (old.score, old.stop.cut_scores)
+    if found.amendments != history.amendments or (new.score, new.stop.cut_scores) != (old.score, old.stop.cut_scores):
+        return False
+    if _agree(found, outcome):
+        return True
+    # An earlier release judged and reported by other rules, which alone are no reason to replace a result.
+    return all(getattr(found, name) == getattr(outcome, name) for name in POSTERIOR_FIGURES) and _agree(
+        found, outcome._replace(**figures_as_logged(history, outcome, version_history))
     )
+
+
+def _agree(found: SessionRescored, outcome: SessionEnded | SessionRescored) -> bool:
+    pairs = [(getattr(found, name), getattr(outcome, name)) for name in FIGURES if name != "scales"]
+    for now, was in zip(found.scales, outcome.scales, strict=True):
+        pairs += zip(now.numbers(), was.numbers(), strict=True)
+    return all(a == b or (b is not None and isnan(a) and isnan(b)) for a, b in pairs)

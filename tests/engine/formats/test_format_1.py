@@ -1,7 +1,6 @@
 """What 0.1.0 stored still opens, gives the results that it gave, replays, and takes more answers."""
 
 import shutil
-from contextlib import closing
 from pathlib import Path
 
 import msgpack
@@ -10,13 +9,10 @@ import polars as pl
 import pytest
 import redis
 from exams import reply
-from polars.testing import assert_frame_equal
+from released import assert_has_the_columns_of, assert_scores, forge
 
 import tempocat
 from tempocat import Item, Operations, SessionManager
-from tempocat.engine.formats.events import parse_history
-from tempocat.stores import open_store
-from tempocat.stores.protocol import Replacement
 
 FIXTURES = Path(__file__).parents[2] / "fixtures" / "format-1"
 ARCHIVE = "archive.sqlite"
@@ -44,15 +40,6 @@ def store(request):
     with Path("exam.toml").open("a") as config:
         config.write("\n[store]\ndisposable = true\n")
     return url
-
-
-def assert_has_the_columns_of(found, old, rows=None):
-    """Every cell that 0.1.0 exported is exported again."""
-    expected = pl.read_csv(old, infer_schema_length=None).drop("trail", "speed", strict=False)
-    found = pl.read_csv(found, infer_schema_length=None).select(expected.columns)
-    if rows is not None:
-        found, expected = found.filter(rows), expected.filter(rows)
-    assert_frame_equal(found, expected, check_dtypes=False)
 
 
 def finish(exam, person, generator):
@@ -97,13 +84,6 @@ def test_open_sessions_and_pretests_go_on(store):
         assert_scores(tempocat.replay("exam.toml", log), "new-results.csv")
 
 
-def assert_scores(replayed, results):
-    expected = pl.read_csv(results).filter(pl.col("score").is_not_null()).sort("person", "ability")
-    found = replayed.scores.filter(pl.col("score").is_not_null()).sort("person", "ability")
-    columns = "person", "ability", "standard_error", "score", "validity"
-    assert_frame_equal(found.select(columns), expected.select(columns))
-
-
 @pytest.mark.parametrize("log", ["exam.sqlite", "backup.sqlite", "responses.csv"])
 def test_old_logs_replay(log):
     assert_scores(tempocat.replay("exam.toml", log, archive=ARCHIVE if log == "exam.sqlite" else None), "results.csv")
@@ -135,11 +115,7 @@ def test_a_replay_says_what_it_took_as_logged(log):
 @pytest.mark.parametrize("figure", ["ability", "accuracy_ability", "estimate"])
 def test_a_changed_score_in_an_old_log_is_found(figure):
     session = pl.read_csv("results.csv").filter(person="p100")["session"].item()
-    with closing(open_store("exam.sqlite", "exam")) as store:
-        [stored] = store.load([session])
-        logged = getattr(parse_history(session, stored).closing, figure)
-        forged = stored.replace(msgpack.packb(logged), msgpack.packb(logged + 0.01))
-        assert store.replace([Replacement(session, stored, forged)]) == [True]
+    forge("exam", session, lambda closing: {figure: getattr(closing, figure) + 0.01})
     with pytest.raises(tempocat.MismatchError, match="'p100'"):
         tempocat.replay("exam.toml", "exam.sqlite", archive=ARCHIVE)
 

@@ -1,0 +1,121 @@
+"""What 0.2.0 stored still opens, gives the results that it gave, replays, and takes more answers."""
+
+import shutil
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from released import assert_has_the_columns_of, assert_scores, forge
+
+import tempocat
+from tempocat import Operations, SessionManager
+from tempocat.engine.cat.validity import STALLING
+from tempocat.engine.formats.records import FORMAT, RELEASES
+
+ROOT = Path(__file__).parents[3]
+every_test = pytest.mark.parametrize("test", ["timed", "licence", "profile", "battery", "practice"])
+
+
+@pytest.fixture(autouse=True)
+def copies(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "tests" / "fixtures" / "format-2", tmp_path / "old")
+    monkeypatch.chdir(tmp_path / "old")
+
+
+def archive_of(test):
+    return "timed-archive.sqlite" if test == "timed" else None
+
+
+def finish(exam, person, generator, attempt=1):
+    step = exam.start(person, attempt)
+    while step.item:
+        step = exam.respond(step.session, step.item.id, int(generator.random() < 0.6), generator.uniform(8, 22))
+    return exam.result(step.session)
+
+
+def test_every_release_has_a_format_and_every_earlier_one_its_files():
+    assert tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"] == RELEASES[-1]
+    assert all((ROOT / "tests" / "fixtures" / f"format-{number}").is_dir() for number in range(1, FORMAT))
+
+
+@every_test
+def test_results_responses_and_bank_are_as_they_were(test):
+    with SessionManager.open(f"{test}.toml", background=False) as exam:
+        assert sum(version.file_diff is not None for version in exam.version_history.versions) == 1
+        operations = Operations(exam, archive_of(test))
+        operations.export_results("results.csv")
+        operations.export_responses("responses.csv")
+        operations.export_bank("bank.csv")
+    assert_has_the_columns_of("results.csv", f"{test}-results.csv")
+    assert_has_the_columns_of("responses.csv", f"{test}-responses.csv")
+    assert_has_the_columns_of("bank.csv", f"{test}-bank.csv", pl.col("status") != "pretest")
+    new, old = (pl.read_csv(name).filter(status="pretest") for name in ("bank.csv", f"{test}-bank.csv"))
+    assert new["responses"].to_list() == old["responses"].to_list()
+
+
+def test_a_backup_is_restored():
+    Operations.restore("timed.toml", "timed-backup.sqlite", "restored.sqlite", "archive.sqlite")
+    with SessionManager.open("timed.toml", "restored.sqlite", background=False) as exam:
+        Operations(exam, "archive.sqlite").export_results("results.csv")
+        assert finish(exam, "open2", np.random.default_rng(0)).score is not None
+    assert_has_the_columns_of("results.csv", "timed-results.csv")
+
+
+@every_test
+def test_open_sessions_pretests_and_retakes_go_on(test):
+    generator = np.random.default_rng(0)
+    with SessionManager.open(f"{test}.toml", background=False) as exam:
+        before = sum(item.calibration_responses or 0 for item in exam.items())
+        for answers in range(3):
+            assert exam.start(f"open{answers}").answered == answers
+            assert finish(exam, f"open{answers}", generator).score is not None
+        for number in range(10):
+            finish(exam, f"new{number}", generator)
+        assert finish(exam, "p1", generator, "next").attempt == (4 if test == "practice" else 2)
+        exam.tend()
+        assert sum(item.calibration_responses or 0 for item in exam.items()) > before > 0
+        operations = Operations(exam, archive_of(test))
+        operations.export_results("results.csv")
+        operations.export_responses("responses.csv")
+        operations.backup("backup.sqlite")
+    assert_has_the_columns_of("results.csv", f"{test}-results.csv", ~pl.col("person").str.contains("^(open|new|p1$)"))
+    for log in ("responses.csv", "backup.sqlite"):
+        assert_scores(tempocat.replay(f"{test}.toml", log), "results.csv")
+
+
+@every_test
+@pytest.mark.parametrize("log", [".sqlite", "-responses.csv"])
+def test_logs_replay_with_their_choices_as_logged(test, log):
+    replayed = tempocat.replay(f"{test}.toml", test + log, archive=archive_of(test) if log == ".sqlite" else None)
+    assert_scores(replayed, f"{test}-results.csv")
+    findings = " ".join(replayed.findings)
+    assert "earlier release" in findings and "replays exactly" not in findings and "Replay a backup" not in findings
+
+
+def valid_session(test):
+    valid = pl.read_csv(f"{test}-results.csv").filter(pl.col("rescored_at").is_null(), validity="valid")
+    return valid.sort("started_at")["session"][-1]
+
+
+@every_test
+@pytest.mark.parametrize("figure", ["ability", "accuracy_ability", "estimate", "estimate_error"])
+def test_a_changed_score_is_found(test, figure):
+    session = valid_session(test)
+    forge(test, session, lambda closing: {figure: getattr(closing, figure) + 0.01})
+    with pytest.raises(tempocat.MismatchError):
+        tempocat.audit(f"{test}.toml", session, archive=archive_of(test))
+
+
+def test_another_verdict_is_taken_as_logged_with_the_score_that_it_gives():
+    session = valid_session("timed")
+    forge(
+        "timed",
+        session,
+        lambda end: {"validity": STALLING, "estimate": end.accuracy_ability, "estimate_error": end.accuracy_error},
+    )
+    assert tempocat.audit("timed.toml", session, archive=archive_of("timed")).result.validity == "stalling"
+    forge("timed", session, lambda end: {"estimate": end.accuracy_ability + 0.01})
+    with pytest.raises(tempocat.MismatchError):
+        tempocat.audit("timed.toml", session, archive=archive_of("timed"))
