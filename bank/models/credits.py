@@ -3,7 +3,7 @@
 from math import nan
 
 from tempocat.bank.models.rows import has_credits, scored_on_time
-from tempocat.compiled import Record, inline_kernel, kernel
+from tempocat.compiled import Record, inline_kernel
 
 SKIP = -1
 """The answer of someone who gave none."""
@@ -21,7 +21,7 @@ def category_slope(item: Record, category: int) -> float:
     return float(item.levels[category] / 2 if has_credits(item) else category)
 
 
-@kernel
+@inline_kernel
 def best_category(item: Record) -> int:
     """The highest category, unless a weighted rule gives another more credit."""
     best = item.categories - 1
@@ -49,7 +49,7 @@ def turned(item: Record, answer: int) -> int:
     return int(item.categories - 1 - answer if item.reversed and answer >= 0 else answer)
 
 
-@kernel
+@inline_kernel
 def evidence(item: Record, answer: int, seconds: float, timeouts_zero: bool) -> tuple[int, float]:
     """The category and residual that an answer counts as. `seconds` is NaN or 0 where there is no time.
 

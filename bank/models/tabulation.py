@@ -14,7 +14,7 @@ from tempocat.bank.models.times import tilt
 from tempocat.compiled import Floats, Record, inline_kernel, kernel
 
 
-@kernel
+@inline_kernel
 def steepness(item: Record) -> float:
     """The fastest that the log odds of any two responses change with ability."""
     reach = item.categories - 1.0

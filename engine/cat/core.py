@@ -158,8 +158,8 @@ def _select_next(
     stop = stop_reason(session, rules, early)
     step.answer, step.category, step.seconds, step.residual, step.spent = UNANSWERED, 0, nan, nan, 0.0
     while True:
-        due = pretest_is_due(session, rules, stop != RUNNING or session.pretest_at_once)
-        if due and session.elapsed < rules.max_seconds:
+        may_pretest = len(selection_state.candidates) > 0 and session.elapsed < rules.max_seconds
+        if may_pretest and pretest_is_due(session, rules, stop != RUNNING or session.pretest_at_once):
             step.role = PRETEST
             if route(session, step, workspace, rules, tables, selection_state):
                 return
