@@ -26,6 +26,8 @@ from numba.core import event
 from numba.extending import register_jitable
 from numpy.typing import DTypeLike, NDArray
 
+from tempocat.compiled.linking import Kernel
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -113,12 +115,14 @@ def _temporary_folder() -> Path:
 
 
 def _compile(function: _Function, **options: Any) -> _Function:
+    if numba.config.DISABLE_JIT:
+        return function
     folder = _writable_folder(_digest(function))
     # numba reads this setting once, while decorating, so the host's own kernels are not affected.
     hosts_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
         options = {
-            "cache": True,
+            "nopython": True,
             "nogil": True,
             "error_model": "numpy",
             "no_cfunc_wrapper": True,
@@ -127,7 +131,9 @@ def _compile(function: _Function, **options: Any) -> _Function:
             "forceinline": False,
             "fastmath": False,
         } | options
-        return cast(_Function, numba.njit(function, **options))
+        dispatcher = Kernel(function, targetoptions=options)
+        dispatcher.enable_caching()
+        return cast(_Function, dispatcher)
     finally:
         numba.config.CACHE_DIR = hosts_folder
 
@@ -144,7 +150,8 @@ def _digest(function: Callable[..., Any]) -> str:
             for name, value in sorted(function.__globals__.items())
             if name.isupper() and isinstance(value, int | float | np.ndarray)
         ]
-        sources = Path(inspect.getfile(function)).read_bytes() + Path(__file__).read_bytes()
+        files = inspect.getfile(function), inspect.getfile(Kernel), __file__
+        sources = b"".join(Path(file).read_bytes() for file in files)
         # numba's index of cached signatures names these classes, and cannot be read once one has gone.
         tuples = "".join(map(_described, function.__globals__.values()))
         described = sources + f"{callees}{constants}{tuples}".encode()
