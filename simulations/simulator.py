@@ -40,11 +40,13 @@ from tempocat.simulations.examinees import MODEL, answer
 
 STEERED_BATCH = 8
 """Examinees between two maintenance rounds, when others' responses affect selection: about as many as live."""
+LARGEST_STEERED_BATCH = 64
 _PLAIN_BATCH, _SLOW_BATCH = 1024, 32
-_LAG = 200
+_RESPONSES_A_ROUND = 3  # for each pretest item: so many cost it no efficiency, and twice as many about 2%
+_LAG = 50
 """While items queue for pretesting, finished ones are published after at most 1/_LAG of the examinees so far.
 
-They stop being served at once, so routing is the same, and a million examinees make a thousand versions, not 20,000.
+They stop being served at once, so routing is the same, and a million examinees make 400 versions, not 20,000.
 """
 _NOBODY = SessionBatch.joined([])
 
@@ -145,9 +147,14 @@ class Simulator:
         return bool(self._config.pretest.per_session and len(self.statistics.pretests.taken()))
 
     def _steered_batch(self) -> int:
-        """A large batch would heap responses on the last few pretest items."""
-        last_few = not self._has_backlog and len(self.statistics.pretests.taken())
-        return min(self._batch, STEERED_BATCH) if last_few else self._batch
+        """Many pretest items share a batch's responses thinly, but a large one would heap them on the last few."""
+        config = self._config
+        if not self._has_backlog:
+            return min(self._batch, STEERED_BATCH) if len(self.statistics.pretests.taken()) else self._batch
+        if self._batch < STEERED_BATCH or len(self._selection_state.eligibility) or config.monitor.withdraw:
+            return self._batch
+        shared = _RESPONSES_A_ROUND * config.pretest.at_a_time // max(config.pretest.per_session, 1)
+        return max(self._batch, min(shared, LARGEST_STEERED_BATCH))
 
     def _plain_batch(self, policy: Policy) -> int:
         """How many examinees can be tested before maintenance might publish a new version."""

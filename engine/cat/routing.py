@@ -7,7 +7,7 @@ guessing and 1. They move towards 0.5 for an item whose features tell its slope.
 points, and under either rule its cost follows the expected fall in its criterion.
 """
 
-from math import inf
+from math import inf, log
 
 from tempocat.bank.models import scored_on_time
 from tempocat.bank.models.design import logit_information, peak_logit
@@ -26,6 +26,7 @@ _TIMING = 0.03  # new items go early, and nearly finished ones late, when the ab
 _SPAN = 0.25  # of the costs under either rule, from the best examinee for an item to the worst
 _TIE = 1e-3
 _ROUNDING = 1e-9
+_CHORD = 1.5  # logits
 _GAIN = 3.0  # probability for a unit of progress in 1/criterion, of which a well placed response makes about 0.08
 
 
@@ -47,11 +48,10 @@ def route(
     """Put the best pretest item in `step`, and say whether there was one."""
     least = inf
     test_progress = (session.pretested + 0.5) / rules.per_session
+    bound = _distance_bound(rules.design_point)
     for place in range(len(selection_state.candidates)):
         candidate = selection_state.candidates[place]
         entry = tables.entries[candidate.revision]
-        if entry.died < selection_state.versions or workspace.availability[entry.item] != FREE:
-            continue
         x = candidate.discrimination * (on_scale(workspace.scales, session, entry.scale).ability - candidate.difficulty)
         side = 1 if x >= 0 else -1
         timing = _TIMING * abs(candidate.progress - test_progress) - _PATIENCE * candidate.waiting
@@ -59,8 +59,10 @@ def route(
         from_peak = 0.0
         if rules.routing == NEAREST and not candidate.reach:
             from_peak = _from_peak(candidate, x)
-            if timing + balance + _least_distance(from_peak, rules.design_point) > least + _ROUNDING:
+            if timing + balance + _least_distance(from_peak, bound) > least + _ROUNDING:
                 continue  # as most candidates do, which saves their draws and exponentials
+        if entry.died < selection_state.versions or workspace.availability[entry.item] != FREE:
+            continue
         cost = _TIE * uniform(session.seed, ROUTING, entry.item)
         if rules.routing != RANDOM:
             cost += timing
@@ -80,19 +82,24 @@ def route(
 def _from_peak(candidate: Record, x: float) -> float:
     """How far x is from the item's most informative point, in logits that are stretched as its design points narrow."""
     gap = x - peak_logit(candidate.guessing) if candidate.guessing else x
-    return float(abs(gap / (1.0 - candidate.narrowing)))
+    return float(abs(gap / (1.0 - candidate.narrowing) if candidate.narrowing else gap))
 
 
 @inline_kernel
-def _least_distance(logit: float, design_point: float) -> float:
-    """A lower bound on |logistic(logit) − design_point|, for a logit of 0 or more, that needs no exponential.
+def _distance_bound(design_point: float) -> tuple[float, float, float]:
+    """The design point's logit, the logistic's slope there, and that of its chord over the next `_CHORD` logits."""
+    logit = log(design_point / (1.0 - design_point))
+    return logit, design_point * (1.0 - design_point), (logistic(logit + _CHORD) - design_point) / _CHORD
 
-    With t = tanh(logit/2) the logistic is (1 + t)/2. Two convergents of Lambert's continued fraction enclose t.
+
+@inline_kernel
+def _least_distance(logit: float, bound: tuple[float, float, float]) -> float:
+    """A lower bound on |logistic(logit) − design point|, for a logit of 0 or more, that needs no exponential.
+
+    The logistic is concave there, so it lies under its tangent and over its chord.
     """
-    half = min(logit / 2, 1.5)  # the lower convergent falls from about here on
-    below = 3.0 * half / (3.0 + half * half)
-    above = logit / 2
-    return max((1.0 + below) / 2 - design_point, design_point - (1.0 + above) / 2, 0.0)
+    design_logit, tangent, chord = bound
+    return max(tangent * (design_logit - logit), chord * min(logit - design_logit, _CHORD))
 
 
 @kernel

@@ -27,9 +27,9 @@ from tempocat.simulations.pilot.streams import Streams
 from tempocat.simulations.pilot.study import read_study
 from tempocat.simulations.pilot.tally import Tally, named
 from tempocat.simulations.sandbox import sandbox, take_test
-from tempocat.simulations.simulator import STEERED_BATCH, Simulator
+from tempocat.simulations.simulator import LARGEST_STEERED_BATCH, STEERED_BATCH, Simulator
 
-_ROUNDS, _LARGEST_BATCH = 20_000, 64
+_ROUNDS = 20_000
 """A very long run has more examinees between two rounds of maintenance, as a very busy test has."""
 
 
@@ -60,7 +60,7 @@ def run(arm: Arm, replication: int, progress: Progress | None = None) -> Outcome
     if arm.scenario.population.attempts > 1:  # only a manager keeps a record of each person
         return _run_live(arm, replication, "memory", progress)
     exam, truth = arm.exam_and_truth(replication)
-    batch_size = min(max(arm.scenario.examinees // _ROUNDS, STEERED_BATCH), _LARGEST_BATCH)
+    batch_size = min(max(arm.scenario.examinees // _ROUNDS, STEERED_BATCH), LARGEST_STEERED_BATCH)
     simulator = Simulator(exam, truth, batch_size, groups=arm.scenario.population.session_groups)
     tally = Tally(simulator.version_history)
     crowd = _ExamineeSource(arm, replication, progress, simulator.version_history.pool.scales)

@@ -16,11 +16,13 @@ from tempocat.compiled import Floats, Record, Records, compiled, kernel
 
 _LONGEST_STEP = 0.7  # in logits
 _CONVERGED = 0.1  # the length of a step, in posterior SDs
+_CLOSE_ENOUGH = 0.5  # for a fit on the way: what is left after such a step is of the order of its square
 
 
 @compiled
 def update(estimate: Record, item: Record, observations: Records, refit: bool) -> None:
     """Bring an `ESTIMATE`, and the item's `PARAMETERS` row with it, up to its `count` of `OBSERVATION` rows."""
+    tolerance = _CONVERGED if refit else _CLOSE_ENOUGH
     refit = refit or estimate.count >= 1.5 * estimate.refitted
     size = parameter_count(item)
     gradient = np.zeros(size)
@@ -41,7 +43,7 @@ def update(estimate: Record, item: Record, observations: Records, refit: bool) -
                 add_response(estimate, item, seen, gradient)
             estimate.side_imbalance += np.sign(seen.mean - item.difficulty)
         estimate.read = estimate.count
-        converged = _newton_step(estimate, gradient, refit, scratch) < _CONVERGED
+        converged = _newton_step(estimate, gradient, refit, scratch) < tolerance
         prior_moved = refit and _temper_prior(estimate, scratch[0])
         if converged and not prior_moved:
             break
