@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from tempocat.errors import DataError
+from tempocat.outputs import write_text
 from tempocat.tables import write_table
 
 if TYPE_CHECKING:
@@ -55,6 +56,4 @@ def write_config(settings: Mapping[str, Any], out: Path) -> None:
 
 def write_json(values: Mapping[str, Any], path: Path) -> None:
     """Write JSON so that the file appears complete or not at all."""
-    draft = path.with_suffix(".part")
-    draft.write_text(json.dumps(values, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-    draft.replace(path)
+    write_text(path, json.dumps(values, indent=2, ensure_ascii=False) + "\n")

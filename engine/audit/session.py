@@ -27,7 +27,7 @@ from tempocat.engine.session.views import Result, result_of
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.engine.versions.snapshot import BankSnapshot
 from tempocat.errors import UnknownSessionError
-from tempocat.reports.text_file import write_text
+from tempocat.outputs import write_text
 from tempocat.tables import write_table
 
 _WIDTH = 110

@@ -9,9 +9,9 @@ from pathlib import Path
 import jinja2
 import polars as pl
 
+from tempocat.outputs import write_text
 from tempocat.reports.panels import Gallery
 from tempocat.reports.plots import Plot
-from tempocat.reports.text_file import write_text
 
 Block = str | list[str] | pl.DataFrame | Plot | Gallery
 """A paragraph, a list, a table, a plot or many small ones. Text is always shown as written, never read as HTML."""

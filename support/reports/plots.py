@@ -13,6 +13,8 @@ from matplotlib import style, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tempocat.outputs import write_text
+
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#1c2430")
 """Okabe and Ito's palette, which colour-blind readers can tell apart. Series take these in turn."""
 GREY = "#8a93a0"
@@ -62,7 +64,7 @@ class Plot:
     def save(self, path: str | Path) -> None:
         """Write the figure alone, in the format that the suffix names."""
         if Path(path).suffix == ".svg":
-            Path(path).write_text(self.svg(), encoding="utf-8")
+            write_text(path, self.svg())
             return
         with _look():
             self.figure.savefig(path)

@@ -1,8 +1,6 @@
 """Writing tables, whole or not at all, so that a spreadsheet never runs a user's text as a formula."""
 
-import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from itertools import chain, islice
 from math import isfinite
 from pathlib import Path
@@ -12,7 +10,7 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from tempocat.errors import DataError
-from tempocat.errors.paths import check_replaceable
+from tempocat.outputs import drafted
 from tempocat.tables.forks import claim_polars
 from tempocat.tables.printing import print_utf8
 
@@ -56,7 +54,7 @@ def write_blocks(blocks: Iterable[pl.DataFrame], out: str | Path | None = None, 
     out = Path(out)
     first = next(frames)
     frames = chain([first], frames)
-    with _drafted(out, private or not _PERSONAL.isdisjoint(first.columns)) as file:
+    with drafted(out, private or not _PERSONAL.isdisjoint(first.columns)) as file:
         match out.suffix.lower():
             case ".parquet" | ".pq":
                 _write_parquet(frames, file)
@@ -68,35 +66,6 @@ def write_blocks(blocks: Iterable[pl.DataFrame], out: str | Path | None = None, 
                 separator = "\t" if suffix == ".tsv" else ","
                 for number, block in enumerate(frames):
                     _as_text(block).write_csv(file, separator=separator, include_header=not number)
-
-
-@contextmanager
-def _drafted(out: Path, private: bool) -> Iterator[BinaryIO]:
-    """A temporary file that replaces `out` once it has been written whole."""
-    target = out.resolve()
-    # A device or a pipe cannot be replaced, only written to.
-    draft = target if out.exists() and not out.is_file() else target.with_name(f".{target.name}.{os.getpid()}.part")
-    try:
-        check_replaceable(out)
-        if draft != target:
-            _create(draft, 0o600 if private else target.stat().st_mode & 0o777 if target.exists() else None)
-        with (out if draft == target else draft).open("wb") as file:
-            yield file
-        if draft != target:
-            draft.replace(target)
-    except OSError as error:
-        raise DataError(f"cannot write {out}: {error.strerror or error}") from None
-    finally:
-        if draft != target and draft.exists():
-            draft.unlink()
-
-
-def _create(draft: Path, mode: int | None) -> None:
-    """Create the file with its final mode: whoever opened it under a wider one could go on reading it."""
-    draft.unlink(missing_ok=True)  # left by a killed process that had this id
-    draft.touch(0o666 if mode is None else 0o600, exist_ok=False)
-    if mode is not None and mode != 0o600:
-        draft.chmod(mode | 0o200)
 
 
 def _write_parquet(blocks: Iterator[pl.DataFrame], file: BinaryIO) -> None:
