@@ -19,7 +19,7 @@ from tempocat.errors import (
     UnknownItemError,
     UnknownSessionError,
 )
-from tempocat.tables import forks as _forks  # noqa: F401  (to see whether the host imported polars first)
+from tempocat.tables import forks as _forks  # early, to see whether the host imported polars first
 
 if TYPE_CHECKING:
     from tempocat.bank.calibration.batch.calibrate import calibrate as calibrate
@@ -67,6 +67,11 @@ _HOMES = {
     "score": "engine.scoring.files",
     "simulate": "simulations.pilot.simulation",
 }
+_AFTER_A_FORK = {
+    **dict.fromkeys(("calibrate", "score", "review"), _forks.fork_safe),
+    **dict.fromkeys(("dif", "monitor", "pilot", "replay", "simulate"), _forks.refused_after_fork),
+}
+"""How each analysis fares where polars would hang. The results of the second kind need polars to be read at all."""
 __all__ = [
     "ArchivedError",
     "ConfigError",
@@ -90,7 +95,11 @@ def __getattr__(name: str) -> Any:
         return version("tempocat")
     if name not in _HOMES:
         raise AttributeError(f"module 'tempocat' has no attribute {name!r}")
-    return getattr(import_module(f"tempocat.{_HOMES[name]}"), name)
+    found = getattr(import_module(f"tempocat.{_HOMES[name]}"), name)
+    if name in _AFTER_A_FORK:
+        found = globals()[name] = _AFTER_A_FORK[name](found)
+        found.__module__ = __name__  # where pickle is to look for it
+    return found
 
 
 def __dir__() -> list[str]:

@@ -1,14 +1,18 @@
 """polars does not survive a fork: once a process has used it, its children wait for threads that they lack.
 
-Whether a host has used it cannot be known. So a child whose parent had imported it reads and writes its tables in a
-new process. Import this module before polars, or that import is taken for the host's.
+So a child whose parent had imported it reads and writes a live test's tables in a new process. An analysis moves to
+one only if polars is seen to have lost its threads. Import this module before polars, or that import is taken for the
+host's.
 """
 
 import os
 import pickle
+import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import wraps
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO, Concatenate, ParamSpec, TypeVar
@@ -20,7 +24,8 @@ from tempocat.tables.printing import print_utf8
 _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
 _Batch = TypeVar("_Batch")
-_HELPER = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import _help; _help(sys.argv[1])"
+_NEW_PROCESS = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import _run_call; _run_call(sys.argv[1])"
+_POOL_THREAD = re.compile(r"polars-\d+")
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, among the flags that proc_pid_stat(5) gives as field 9
 
 
@@ -29,22 +34,57 @@ class _Polars:
 
     def __init__(self) -> None:
         self.used = False
-        self.used_by_parent = False
         self.imported_by_parent = "polars" in sys.modules and _may_be_a_fork()
+        self._hangs: bool | None = None
+        """None until it has been looked into."""
 
     def inherit(self) -> None:
-        self.used_by_parent = self.used
         self.imported_by_parent = "polars" in sys.modules
+        self._hangs = True if self.used or self._hangs else None
+
+    def hangs(self) -> bool:
+        """Whether polars is known to have started its threads in a parent process."""
+        if self._hangs is None:
+            self._hangs = self.imported_by_parent and _has_lost_its_threads()
+        return self._hangs
 
 
 def claim_polars() -> None:
     """Record that this process is about to use polars. Raises `TempocatError` if that is sure to hang."""
-    if _polars.used_by_parent:
+    if _polars.hangs():
         raise TempocatError(
-            "this process was forked from one that had read a table, so polars would hang in it:"
+            "this process was forked from one that had used polars, which would hang in it:"
             ' start processes with "spawn", or fork before the first table is read'
         )
     _polars.used = True
+
+
+def fork_safe(analysis: Callable[_Arguments, _Returned]) -> Callable[_Arguments, _Returned]:
+    """Let a function or a method run in a new process where polars would hang. It then reports no `progress`.
+
+    Its arguments and its outcome must pickle, as frames do even then.
+    """
+
+    @wraps(analysis)
+    def call(*given: _Arguments.args, **named: _Arguments.kwargs) -> _Returned:
+        if not _polars.hangs():
+            return analysis(*given, **named)
+        named.pop("progress", None)
+        outcome: _Returned = _in_new_process(call, None, given, named)
+        return outcome
+
+    return call
+
+
+def refused_after_fork(analysis: Callable[_Arguments, _Returned]) -> Callable[_Arguments, _Returned]:
+    """Let a function raise `TempocatError` at once where polars would hang."""
+
+    @wraps(analysis)
+    def call(*given: _Arguments.args, **named: _Arguments.kwargs) -> _Returned:
+        claim_polars()
+        return analysis(*given, **named)
+
+    return call
 
 
 def unforked(
@@ -83,7 +123,7 @@ def _in_new_process(
             for batch in batches or ():
                 pickle.dump(batch, call)
         with Path(folder, "printed").open("w+", encoding="utf-8", newline="") as printed:
-            line = [sys.executable, "-c", _HELPER, folder, *map(str, sys.path)]
+            line = [sys.executable, "-c", _NEW_PROCESS, folder, *map(str, sys.path)]
             subprocess.run(line, stdout=printed, check=True)
             printed.seek(0)
             while text := printed.read(2**20):
@@ -94,7 +134,7 @@ def _in_new_process(
     return outcome
 
 
-def _help(folder: str) -> None:
+def _run_call(folder: str) -> None:
     """The new process's side of `_in_new_process`."""
     with Path(folder, "call").open("rb") as call:
         function, has_batches, given, named = pickle.load(call)
@@ -111,6 +151,25 @@ def _unpickled(file: BinaryIO) -> Iterator[object]:
             yield pickle.load(file)
         except EOFError:
             return
+
+
+def _has_lost_its_threads() -> bool:
+    """Whether polars has a pool whose threads this process lacks. Only Linux can tell."""
+    import polars
+
+    before = _threads()
+    polars.thread_pool_size()  # this starts the pool, unless that has been done
+    threads = _threads()
+    return bool(threads) and threads.keys() <= before.keys() and not any(map(_POOL_THREAD.match, threads.values()))
+
+
+def _threads() -> dict[str, str]:
+    """The names of this process's threads, by id."""
+    names = {}
+    for file in Path("/proc/self/task").glob("*/comm"):
+        with suppress(OSError):  # it has ended since
+            names[file.parent.name] = file.read_text(errors="replace")
+    return names
 
 
 def _may_be_a_fork() -> bool:

@@ -11,6 +11,7 @@ from tempocat.bank.calibration.batch.result import FittedBank
 from tempocat.bank.files import bank_table
 from tempocat.bank.items import Item
 from tempocat.errors import DataError
+from tempocat.tables.forks import fork_safe
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,6 +60,10 @@ class Calibration:
     @property
     def comparison(self) -> pl.DataFrame:
         """A row for each model that was fitted, and with several scales a column `scale`."""
+        return self._comparison()
+
+    @fork_safe
+    def _comparison(self) -> pl.DataFrame:
         tables = [fit.comparison.select(pl.lit(name).alias("scale"), pl.all()) for name, fit in self.scales.items()]
         return pl.concat(tables, how="diagonal") if len(tables) > 1 else tables[0].drop("scale")
 
@@ -84,6 +89,7 @@ class Calibration:
         """The ids of items whose answers agree more than ability explains, and the correlation of their residuals."""
         return [pair for fit in self.scales.values() for pair in fit.dependent_pairs]
 
+    @fork_safe
     def table(self) -> pl.DataFrame:
         """The bank in the bank format, with standard errors and each item's number of responses."""
         figures = pl.concat([fit.figures() for fit in self.scales.values()], how="diagonal")
@@ -91,6 +97,7 @@ class Calibration:
         figures = ids.join(figures, "item", "left", maintain_order="left").drop("item")
         return bank_table(self.items, figures.with_columns(pl.col("responses").fill_null(0)).to_dict(as_series=False))
 
+    @fork_safe
     def write_report(self, path: str | Path) -> None:
         """One self-contained HTML page on the model, the test and each item's fit."""
         from tempocat.bank.calibration.batch.diagnostics.report import report

@@ -12,6 +12,7 @@ import pytest
 from exams import bank, blanked, by_id, opened, take
 from servers import eventually
 
+import tempocat
 from tempocat import AsyncSessionManager, DataError, Operations, SessionManager, TempocatError
 from tempocat.tables import read_table
 
@@ -149,3 +150,40 @@ def test_a_child_opens_a_test_after_its_host_has_used_polars(tmp_path, early):
     (tmp_path / "exam.toml").write_text('bank = "items.csv"')
     ran = subprocess.run([sys.executable, "-c", HOST.format(early=early)], cwd=tmp_path, capture_output=True, text=True)
     assert ran.stdout == "q1\n", ran.stderr
+
+
+ANALYSING_HOST = """
+import os, polars
+{early}
+{use}
+if not os.fork():
+    import signal, tempocat
+    signal.alarm(200)
+    calibration = tempocat.calibrate("responses.csv", "2pl", progress=lambda done, total: None)
+    print(calibration.table()["difficulty"].to_list(), len(calibration.comparison))
+    print(tempocat.score(calibration.items, "responses.csv")["ability"].to_list(), flush=True)
+    try:
+        tempocat.monitor(calibration.items, "responses.csv")
+    except tempocat.TempocatError as error:
+        print(error, flush=True)
+    os._exit(0)
+os.wait()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows a process's threads")
+@pytest.mark.parametrize(("early", "uses_polars"), [("import tempocat", True), ("", True), ("", False)])
+def test_a_child_calibrates_and_scores_after_its_host_has_used_polars(tmp_path, early, uses_polars):
+    generator = np.random.default_rng(0)
+    right = generator.logistic(size=(200, 6)) < generator.normal(size=(200, 1))
+    pl.DataFrame(right.astype(int)).insert_column(0, pl.Series("person", range(200))).write_csv(
+        responses := tmp_path / "responses.csv"
+    )
+    script = ANALYSING_HOST.format(early=early, use='polars.DataFrame({"a": [1, 2]}).write_csv()' * uses_polars)
+    ran = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    calibration = tempocat.calibrate(responses, "2pl")
+    assert ran.stdout.splitlines()[:2] == [
+        f"{calibration.table()['difficulty'].to_list()} {len(calibration.comparison)}",
+        str(tempocat.score(calibration.items, responses)["ability"].to_list()),
+    ], ran.stderr
+    assert ("was forked" in ran.stdout) == uses_polars
