@@ -1,5 +1,6 @@
 """All the endpoints of one test, as a router that any FastAPI app can include."""
 
+import logging
 from pathlib import Path
 
 from fastapi import APIRouter
@@ -15,6 +16,7 @@ from tempocat.service.routes.examinee import examinee_routers
 from tempocat.service.routes.health import health_router
 from tempocat.service.routes.metrics import metrics_router
 from tempocat.service.routes.records import correction_router, records_router
+from tempocat.service.server.logs import hide_sessions
 from tempocat.service.tokens import Role, TokenVerifier, digest_of
 
 
@@ -36,6 +38,7 @@ def make_router(
     tokens = {Role.DELIVERY: delivery_token, Role.ADMIN: admin_token}
     digests = {role: digest_of(role, token) for role, token in tokens.items()}
     materials = Materials(read_words(words), None if pictures is None else Path(pictures))
+    logging.getLogger("uvicorn.access").addFilter(hide_sessions)
     return router_of(exam, TokenVerifier(exam.manager.config.name, digests, delivery_token), show_scores, materials)
 
 

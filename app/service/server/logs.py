@@ -32,6 +32,13 @@ class JsonLines(logging.Formatter):
         return _without_sessions(json.dumps(line))
 
 
+def hide_sessions(record: logging.LogRecord) -> bool:
+    """A filter for uvicorn's access log in a host's app, whose paths would show the sessions' ids."""
+    if isinstance(record.args, tuple):
+        record.args = tuple(_SESSION.sub("SESSION", part) if isinstance(part, str) else part for part in record.args)
+    return True
+
+
 CONFIG = {
     "version": 1,
     "disable_existing_loggers": False,

@@ -2,16 +2,18 @@
 
 import hmac
 import json
+import logging
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from contextlib import closing, contextmanager
 from hashlib import sha256
 
 import pytest
 from exams import opened
-from hosting import ADMIN, DELIVERY, client, shown_bank, threaded
+from fastapi import FastAPI
+from hosting import ADMIN, DELIVERY, client, shown_bank, sit, threaded
 from servers import eventually
 
-from tempocat import Operations
+from tempocat import Operations, make_router
 from tempocat.service import links
 from tempocat.service.server.worker import Worker, WorkerConfig
 from tempocat.service.tokens import Role, stored_verifier
@@ -97,3 +99,13 @@ def test_a_link_shows_neither_the_person_nor_the_length_of_their_id(service):
 def test_a_link_of_format_1_works_if_no_store_held_its_key(sqlite_path, test_name, delivery, status):
     with served(sqlite_path, delivery) as url:
         assert begin(url, as_in_format_1(test_name, sha256(delivery.encode()).digest())) == status
+
+
+def test_a_hosts_access_log_cannot_confirm_a_guess_at_a_person(caplog):
+    app = FastAPI()
+    with opened(shown_bank(), stop={"max_items": 2}) as manager, caplog.at_level(logging.INFO, "uvicorn.access"):
+        app.include_router(make_router(manager, delivery_token=DELIVERY, admin_token=ADMIN))
+        with threaded(app) as url, client(url, DELIVERY) as delivery:
+            session = sit(delivery, "ada")["session"]
+    logged = " ".join(record.getMessage() for record in caplog.records if record.name == "uvicorn.access")
+    assert "/sessions/SESSION/responses" in logged and session[:12] not in logged
