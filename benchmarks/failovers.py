@@ -100,7 +100,7 @@ def _waiting(folder: Path, policy: str) -> list[list[str]]:
 
 def _clients(folder: Path) -> list[list[str]]:
     head, shards = keys_of("exam")
-    command = script("tell", (head.state,), 0, 0, b"")
+    command = script("propagate", (head.state,), 0, 0, b"")
     with (
         servers.cluster(folder / "cluster", *_EVERYSEC) as nodes,
         servers.sentinel_group(folder / "sentinel", *_EVERYSEC, replicas=0) as group,

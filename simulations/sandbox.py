@@ -31,7 +31,7 @@ def sandbox(exam: Exam, store: str | Path | None = None, **options: Any) -> Iter
         refuse_live_tests(address, marked)
         try:
             # Nobody is waiting, and a busy machine must not change a choice.
-            with SessionManager.open(exam, address, solver_seconds=inf, **options) as manager:
+            with SessionManager.open(Exam(config, exam.items), address, solver_seconds=inf, **options) as manager:
                 yield manager
         finally:
             marked.put(SANDBOX, _commits(marked))

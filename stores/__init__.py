@@ -40,6 +40,16 @@ def open_store(
     return SqliteStore(Path(address), name)
 
 
+def redis_location(address: str | Path) -> str | None:
+    """A Redis URL's servers and database, without its login or options. None for any other store."""
+    if not _REDIS_URL.match(str(address)):
+        return None
+    from tempocat.stores.redis.address import parse_address
+
+    parsed = parse_address(str(address))
+    return f"{parsed}/{parsed.options.get('db', 0)}"
+
+
 def is_new_file(address: str | Path) -> bool:
     """Whether opening this address would create a store on disk."""
     if not isinstance(address, str | PathLike) or address == "memory" or _MISTYPED_URL.match(str(address)):

@@ -40,7 +40,11 @@ def publish(
     config: Config,
     store: Store = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Even if they retire items in bulk, leave too few, or are earlier files.")
+        bool,
+        typer.Option(
+            "--force",
+            help="Even if they retire many items, leave too few, are older, or begin a lost test afresh.",
+        ),
     ] = False,
 ) -> None:
     """Publish the config and its bank file, or the edits to them. The store is created if need be."""

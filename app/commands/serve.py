@@ -101,7 +101,7 @@ def _read_exams(configs: list[Path], with_banks: bool) -> dict[Path, "Exam"]:
         with ProcessPoolExecutor(1, get_context("spawn")) as reader:  # polars would stay in the worker, at 50 MB
             exams = dict(zip(configs, reader.map(read_exam, configs), strict=True))
     else:
-        exams = {path: Exam(read_config(path)[0], []) for path in configs}
+        exams = {path: Exam(read_config(path)[0], [], path) for path in configs}
     for path, exam in exams.items():
         find_rule(exam.config, path.parent)
     return exams

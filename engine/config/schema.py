@@ -242,6 +242,8 @@ class Exam:
 
     config: Config
     items: list[Item]
+    path: Path | None = None
+    """The config's file, if it was read from one."""
 
 
 ConfigSource = str | Path | Mapping[str, Any]
@@ -280,4 +282,4 @@ def read_exam(source: ConfigSource | Exam) -> Exam:
     if not config.bank:
         raise ConfigError(f"{'config' if isinstance(source, Mapping) else source}: bank: name the file of items")
     items = unforked(read_bank, folder / config.bank, **config.bank_format.model_dump(exclude_none=True))
-    return Exam(config.resolved(folder), items)
+    return Exam(config.resolved(folder), items, None if isinstance(source, Mapping) else Path(source))

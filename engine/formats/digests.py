@@ -5,7 +5,7 @@ from hashlib import blake2b
 
 from tempocat.bank.items import Item
 from tempocat.engine.config.schema import Exam
-from tempocat.engine.formats.blobs import UPTIME
+from tempocat.engine.formats.blobs import PLACED_ON_PURPOSE, UPTIME
 from tempocat.engine.formats.items import item_fields
 from tempocat.engine.formats.records import pack
 from tempocat.engine.versions.history import Version
@@ -29,10 +29,10 @@ def fingerprint(first: Version) -> str:
 
 
 def contents_digest(contents: Contents) -> bytes:
-    """A digest of a store's dump, without the heartbeat, which even an idle worker rewrites."""
+    """A digest of a store's dump, without the blobs that a faithful copy may differ in."""
     digest = blake2b(digest_size=32)
     series = {name: (entries.first, entries.entries) for name, entries in contents.series.items()}
-    blobs = {name: value for name, value in contents.blobs.items() if name != UPTIME}
+    blobs = {name: value for name, value in contents.blobs.items() if name not in (UPTIME, PLACED_ON_PURPOSE)}
     for part in (contents.sessions, contents.due, series, blobs):
         for pair in sorted(part.items()):
             digest.update(pack(pair))

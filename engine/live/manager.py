@@ -70,10 +70,11 @@ class SessionManager(Queries):
         With `background="shared"`, all such managers of a process take turns on one thread.
 
         Files that would retire items in bulk, or leave too few for the test, raise `ConfigError`. `force` publishes
-        them, and files that later ones have replaced: it is for a deliberate step, never for a worker's start.
+        them, and files that later ones have replaced: it is for a deliberate step, never for a worker's start. It also
+        begins a test afresh on a Redis that has lost it, which otherwise raises `StoreError`.
         """
-        files = Files(config, publish, force)
-        opened = files.open_store(store)
+        files = Files(config, store, publish, force)
+        opened = files.open_store()
         try:
             manager = cls(opened, clock, solver_seconds)
             manager._join(files, background)

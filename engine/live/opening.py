@@ -5,9 +5,10 @@ from functools import cache
 from pathlib import Path
 
 from tempocat.engine.config.schema import ConfigSource, Exam, read_config, read_exam
-from tempocat.engine.formats.blobs import ROLE
+from tempocat.engine.formats.blobs import PLACED_ON_PURPOSE, ROLE
 from tempocat.engine.formats.digests import files_digest
 from tempocat.engine.live.maintenance import Maintenance
+from tempocat.engine.live.origins import KnownOrigin
 from tempocat.engine.live.publishing import Publisher
 from tempocat.engine.live.warming import warm_ahead
 from tempocat.engine.versions import changes, safeguards, truncation
@@ -21,7 +22,7 @@ from tempocat.stores.protocol import MaintainableStore
 class Files:
     """A config and, if they are to be published, its bank. Raises `ConfigError` or `DataError`."""
 
-    def __init__(self, source: ConfigSource | Exam, publish: bool, force: bool = False) -> None:
+    def __init__(self, source: ConfigSource | Exam, address: str | Path | None, publish: bool, force: bool) -> None:
         self._force = force
         exam = read_exam(source) if publish or isinstance(source, Exam) else None
         self._source = source
@@ -29,24 +30,30 @@ class Files:
         self._config = exam.config if exam else read_config(source)[0]  # type: ignore[arg-type]
         self._digest = files_digest(self._exam) if self._exam else ""
         self._first = cache(lambda: self._version(None))
+        self._address = default_store(source) if address is None else address
 
-    def open_store(self, address: str | Path | None) -> MaintainableStore:
-        address = default_store(self._source) if address is None else address
-        if is_new_file(address):
+    def open_store(self) -> MaintainableStore:
+        if is_new_file(self._address):
             self._first()  # files that are refused must not leave an empty store behind
         config = self._config
-        return open_store(address, config.name, disposable=config.store.disposable, create=self._exam is not None)
+        return open_store(self._address, config.name, disposable=config.store.disposable, create=self._exam is not None)
 
     def join(self, store: MaintainableStore, publisher: Publisher, maintenance: Maintenance) -> None:
         """Publish them unless they were published before, and catch up with the store."""
         if role := store.get(ROLE):
             raise StoreError(f"no test can run on its {role.decode()}: name the live store, or restore a backup to one")
+        origin = KnownOrigin(self._source, self._config, self._address)
+        if not (on_purpose := self._force and origin.is_replaced(store)):
+            origin.check(store)
         publisher.amend(lambda known: self._version(known) if known else self._first())
         if not publisher.snapshots:
             raise StoreError(
                 f"the store holds no test called {self._config.name!r}. If it has run there, restore it from a backup."
                 " If it is new, publish it with `tempocat bank publish`"
             )
+        if on_purpose:
+            store.put(PLACED_ON_PURPOSE, b"1")
+        origin.remember(store)
         if is_superseded(self._digest, publisher.version_history):
             logging.getLogger("tempocat").warning(
                 "Later files of %r have been published than these, and stay in force. To go back to these, change"

@@ -9,11 +9,19 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from tempocat.engine.config.schema import Config, ConfigSource, Exam
-from tempocat.engine.formats.blobs import ARCHIVE_PATH, ARCHIVE_ROLE, BACKUP_DIGESTS, BACKUP_ROLE, ROLE
+from tempocat.engine.formats.blobs import (
+    ARCHIVE_PATH,
+    ARCHIVE_ROLE,
+    BACKUP_DIGESTS,
+    BACKUP_ROLE,
+    PLACED_ON_PURPOSE,
+    ROLE,
+)
 from tempocat.engine.formats.digests import archive_digest, contents_digest
 from tempocat.engine.formats.events import is_archived, pack_events, parse_history
 from tempocat.engine.formats.snapshots import MOVED
 from tempocat.engine.live.opening import default_store
+from tempocat.engine.live.origins import KnownOrigin
 from tempocat.engine.operations.log import (
     Address,
     Log,
@@ -38,6 +46,10 @@ from tempocat.stores.protocol import (
     is_person_record,
 )
 from tempocat.stores.sqlite.store import SqliteStore
+
+
+class _UnwritableError(StoreError):
+    """A file for a copy cannot be made, which says nothing against the test."""
 
 
 def back_up(log: Log, name: str, path: Path) -> int:
@@ -119,29 +131,25 @@ def delete(config: ConfigSource | Exam, backup: Address, store: Address | None =
     """Back a test up to the new file `backup`, remove it from its Redis, and count its sessions.
 
     `force` also removes a test that cannot be backed up, such as what is left of one that a cluster has partly lost.
+    It does not excuse a backup that fails for its file's name, or for an outage.
     """
     from tempocat.stores.redis.store import RedisStore  # redis-py is slow to import
 
-    name = settings_of(config).name
+    settings = settings_of(config)
     address = default_store(config) if store is None else store
-    with closing(open_store(address, name, create=False, reading=True)) as opened:
+    with closing(open_store(address, settings.name, create=False, reading=True)) as opened:
         if not isinstance(opened, RedisStore):
             raise StoreError(
                 "only a test in Redis is deleted this way: move a SQLite store's three files aside instead"
             )
-        try:
-            with _new_file(Path(backup), name):  # a slip in the backup's name is no reason to go without one
-                pass
-        except StoreError as error:
-            raise StoreError(f"nothing was deleted, since the backup failed: {error}") from error
-        Path(backup).unlink()
+        count = 0
         try:
             with existing(config, address) as source:
-                count = back_up(Log(source), name, Path(backup))
+                count = back_up(Log(source), settings.name, Path(backup))
+                KnownOrigin(config, settings, address).forget(source)
         except StoreError as error:
-            if not force or type(error) is StoreUnavailableError:
+            if not force or isinstance(error, StoreUnavailableError | _UnwritableError):
                 raise StoreError(f"nothing was deleted, since the backup failed: {error}") from error
-            count = 0
         opened.delete()
     return count
 
@@ -152,7 +160,7 @@ def _new_file(path: Path, name: str) -> Iterator[SqliteStore]:
     try:
         path.touch(0o600, exist_ok=False)
     except OSError as error:
-        raise StoreError(f"cannot make {path}: {error.strerror}") from None
+        raise _UnwritableError(f"cannot make {path}: {error.strerror}") from None
     try:
         with closing(SqliteStore(path, name)) as store:
             yield store
@@ -217,6 +225,7 @@ def _target(settings: Config, address: Address) -> MaintainableStore:
 
 def _load(target: MaintainableStore, contents: Contents) -> int:
     """Fill an empty store, check that it reads back the same, and count the sessions."""
+    contents.blobs[PLACED_ON_PURPOSE] = b"1"
     was_empty = target.restore(contents)
     if contents_digest(target.dump()) != contents_digest(contents):
         raise StoreError("the copy reads back otherwise: was it opened too soon?") if was_empty else _occupied()
