@@ -43,10 +43,10 @@ STEERED_BATCH = 8
 LARGEST_STEERED_BATCH = 64
 _PLAIN_BATCH, _SLOW_BATCH = 1024, 32
 _RESPONSES_A_ROUND = 3  # for each pretest item: so many cost it no efficiency, and twice as many about 2%
-_LAG = 50
-"""While items queue for pretesting, finished ones are published after at most 1/_LAG of the examinees so far.
+_ARREARS = 0.02
+"""While items queue for pretesting, finished ones are published once they are this share of the scored bank.
 
-They stop being served at once, so routing is the same, and a million examinees make 400 versions, not 20,000.
+They stop being served at once, so routing is the same, and a million examinees make 200 versions, not 20,000.
 """
 _NOBODY = SessionBatch.joined([])
 
@@ -101,7 +101,10 @@ class Simulator:
         """A heap, with the first to close on top."""
         self._tables = self.version_history.pool.rank()
         self._has_backlog = False
-        self._next_proposal = 0
+        self._is_ending = False
+        self._scored_count = 0
+        self.finished_after: dict[int, int] = {}
+        """How many examinees had started when each item finished its pretest, if it was published later. By number."""
         self._prepared: tuple[Policy, Workspace] | None = None
         self._test_compiled: Callable[..., int] | None = None
         self._blank = np.zeros(1, SESSION)
@@ -118,6 +121,7 @@ class Simulator:
         while done < len(examinees):
             self.version = self._selection_state.versions - 1
             policy = self.version_history.policy(self.version, self.version + 1)
+            self._scored_count = len(policy.compiled_rules.revisions)
             steered = self._is_steered()
             batch = examinees[done : done + (self._steered_batch() if steered else self._plain_batch(policy))]
             finished = closed = self._test(batch, policy)
@@ -129,14 +133,13 @@ class Simulator:
             if batch["arrival"][-1] and (steered or self._open):
                 self._keep_open(finished, batch["arrival"])
                 closed = self._closed_by(examinees["arrival"][min(done, len(examinees) - 1)] if steered else inf)
-            if done == len(examinees):
-                self._next_proposal = 0
+            self._is_ending = done == len(examinees)
             self._learn(finished, closed)
             yield finished
 
     def drain(self) -> None:
         """Let the sessions that are still open close, and publish all that follows."""
-        self._next_proposal = 0
+        self._is_ending = True
         self._learn(_NOBODY, self._closed_by(inf))
 
     def _is_steered(self) -> bool:
@@ -255,12 +258,14 @@ class Simulator:
         return [self._groups[self._group_numbers.pop(seed)] for seed in seeds]
 
     def _may_propose(self) -> bool:
-        statistics = self.statistics
+        statistics, pretests = self.statistics, self.statistics.pretests
         urgent = statistics.schedule.due is not None or self._config.monitor.withdraw or self._batch < STEERED_BATCH
-        if self._has_backlog and statistics.started < self._next_proposal and not urgent:
-            return False
-        self._next_proposal = statistics.started + statistics.started // _LAG
-        return True
+        if urgent or self._is_ending or not self._has_backlog:
+            return True
+        decided = pretests.trials["item"][pretests.decided_slots()].tolist()
+        for item in decided:
+            self.finished_after.setdefault(item, statistics.started)
+        return not 0 < len(decided) < _ARREARS * self._scored_count
 
 
 @compiled

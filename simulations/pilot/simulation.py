@@ -62,7 +62,7 @@ def run(arm: Arm, replication: int, progress: Progress | None = None) -> Outcome
     exam, truth = arm.exam_and_truth(replication)
     batch_size = min(max(arm.scenario.examinees // _ROUNDS, STEERED_BATCH), LARGEST_STEERED_BATCH)
     simulator = Simulator(exam, truth, batch_size, groups=arm.scenario.population.session_groups)
-    tally = Tally(simulator.version_history)
+    tally = Tally(simulator.version_history, simulator.finished_after)
     crowd = _ExamineeSource(arm, replication, progress, simulator.version_history.pool.scales)
     with loading_timer() as loading:
         start = perf_counter()

@@ -42,9 +42,13 @@ _AUDIT_ALL, _AUDIT_ONE_IN = 10_000, 100
 
 
 class Tally:
-    """Collects finished sessions. It keeps a short row for each examinee, and none of their responses."""
+    """Collects finished sessions. It keeps a short row for each examinee, and none of their responses.
 
-    def __init__(self, version_history: VersionHistory) -> None:
+    `finished_after` is a simulator's, which is read only for the outcome.
+    """
+
+    def __init__(self, version_history: VersionHistory, finished_after: Mapping[int, int] | None = None) -> None:
+        self._finished_after = {} if finished_after is None else finished_after
         self._version_history = version_history
         self._rows = bytearray()
         self._scale_rows = bytearray()
@@ -110,6 +114,7 @@ class Tally:
         ended = np.zeros(len(items), np.int64)
         np.maximum.at(ended, entries["item"][entries["pretest"]], entries["died"][entries["pretest"]])
         before = np.searchsorted(examinees["version"].cum_max().to_numpy(), ended)
+        before[list(self._finished_after)] = list(self._finished_after.values())
         finished = pl.Series((ended > 0) & (ended < pool.versions))
         criteria = np.append(statistics.tallies["criterion"], np.full(len(items) - len(statistics.tallies), nan))
         columns: dict[str, Any] = {

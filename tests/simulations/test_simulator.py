@@ -97,12 +97,16 @@ def test_publishing_in_arrears_changes_no_routing(monkeypatch):
     def run():
         simulator = Simulator(exam(KNOWN + blanked(new), stop={"max_items": 8}, pretest=pretest), KNOWN + new)
         list(simulator.run(rows))
-        return len(simulator.version_history.versions), simulator.statistics.tallies["used"][len(KNOWN) :]
+        return simulator, simulator.statistics.tallies[len(KNOWN) :]
 
-    versions, used = run()
-    monkeypatch.setattr("tempocat.simulations.simulator._LAG", 3)
-    fewer, same = run()
-    assert fewer < versions and same.all() and same.mean() == pytest.approx(used.mean(), rel=0.1)
+    monkeypatch.setattr("tempocat.simulations.simulator._ARREARS", 0.0)
+    at_once, tallies = run()
+    monkeypatch.setattr("tempocat.simulations.simulator._ARREARS", 6 / len(KNOWN))
+    in_arrears, later = run()
+    assert len(in_arrears.version_history.versions) < len(at_once.version_history.versions)
+    assert later["used"].all() and later["used"].mean() == pytest.approx(tallies["used"].mean(), rel=0.1)
+    first = tallies["left"].argmin()
+    assert in_arrears.finished_after[len(KNOWN) + first] == tallies["left"][first] < later["left"][first]
 
 
 @pytest.mark.parametrize("scored_enemies", [1, 3])
