@@ -172,14 +172,11 @@ class SessionManager(Queries):
         `delay` puts on record the seconds lost to an outage. Without `seconds`, they cost the examinee nothing.
         An answer that is sent again gets the reply it got before, and a different one raises `ConflictError`.
         """
-        [outcome] = self._sessions.answer([AnswerRequest(session, item, correct, seconds, choice, delay)])
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
+        return self._sessions.answer(AnswerRequest(session, item, correct, seconds, choice, delay))
 
     def respond_all(self, requests: Sequence[AnswerRequest]) -> list[Step | Exception]:
         """As `respond` for each in turn, with one write for all. An answer that is refused gives its error."""
-        return self._sessions.answer(requests)
+        return self._sessions.answer_all(requests)
 
     def respond_if_last(self, request: AnswerRequest) -> None:
         """Record an answer only if its item is pending and it finishes the test, so that no item is served unseen."""

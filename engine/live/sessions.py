@@ -13,7 +13,7 @@ from contextlib import suppress
 from tempocat.engine.formats.events import pack_change, pack_events, parse_history
 from tempocat.engine.live.publishing import Publisher
 from tempocat.engine.live.uptime import Uptime
-from tempocat.engine.session import arguments, transitions
+from tempocat.engine.session import transitions
 from tempocat.engine.session.events import History, is_session_id
 from tempocat.engine.session.transitions import AnswerRequest, Context, Transition, awaits
 from tempocat.engine.session.views import Step, step_of
@@ -65,7 +65,19 @@ class Sessions:
     def context(self) -> Context:
         return Context(self.bank(), self._publisher.version_history, self._clock(), self._solver_seconds)
 
-    def answer(self, requests: Sequence[AnswerRequest]) -> list[Step | Exception]:
+    def answer(self, request: AnswerRequest) -> Step:
+        """The step that follows an answer. Usually its session is as this worker left it, and need not be read."""
+        context = self.context()
+        if history := self._cached_if_awaited(request, context):
+            [after] = self.commit([transitions.answer(history, context, request)], context)
+            if after:
+                return step_of(after, context.version_history, len(after.answers))
+        [outcome] = self.answer_all([request])
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    def answer_all(self, requests: Sequence[AnswerRequest]) -> list[Step | Exception]:
         """Each answer's next step, or the error that it alone has caused, usually after one write for all.
 
         After a `StoreError`, which is raised, any of them may have been stored.
@@ -106,17 +118,19 @@ class Sessions:
             raise
         stored: list[History | None] = []
         with self.lock:
-            for transition, commit, receipt in zip(decided, commits, receipts, strict=True):
-                history = transition.after.stored(commit.events) if receipt.applied else None
+            for number, (applied, snapshots) in enumerate(receipts):
+                commit = commits[number]
+                history = decided[number].after.stored(commit.events) if applied else None
                 stored.append(history)
                 self._cache.pop(commit.session, None)
                 if history and commit.due is not None:
                     self._cache[commit.session] = history, commit.due
-            self._announced = max(self._announced, receipts[-1].snapshots)
+                if snapshots > self._announced:
+                    self._announced = snapshots
             while len(self._cache) > _SESSIONS_CACHED:
                 self._cache.popitem(last=False)
             self.commits += len(commits)
-        if None in stored and receipts[-1].snapshots < self._publisher.snapshots:
+        if receipts[-1].snapshots < self._publisher.snapshots and None in stored:
             self._publisher.refresh()  # the store may have been restored from an older backup
         self.on_commit(len(commits))
         for history in stored:
@@ -171,7 +185,6 @@ class Sessions:
                 continue
             request = requests[number]
             try:
-                arguments.check_choice_and_delay(request.choice, request.delay)
                 if not loading or awaits(history, request.item, context.version_history):
                     decided[number] = transitions.answer(history, context, request)
                     changed.add(history.id)

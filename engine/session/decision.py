@@ -62,7 +62,7 @@ def decide(
     if arrays.stop[0] != RUNNING:
         outcome = SessionEnded(now, bank.number, *figures_of(arrays.sessions[0], workspace, SessionEnded._fields[2:]))
     else:
-        revision, _, side, *_ = steps.item(-1)
+        revision, _, side = steps.item(-1)[:3]
         changed = plan is not before and not np.array_equal(plan.columns, before.columns)
         columns = plan.columns.tolist() if changed else None
         scales: tuple[tuple[float, float], ...] = ()

@@ -108,6 +108,7 @@ def start(history: History, context: Context) -> Transition:
 
 def answer(history: History, context: Context, request: AnswerRequest) -> Transition:
     """Record the answer to the pending item, and serve the next or finish. Raises `InvalidResponseError`."""
+    arguments.check_choice_and_delay(request.choice, request.delay)
     opening = history.opening
     revision = history.servings[-1].revision
     item = context.version_history.pool.revisions[revision]
@@ -186,6 +187,7 @@ def awaits(history: History, item: str, version_history: VersionHistory) -> bool
 
 def repeated_reply(history: History, request: AnswerRequest, version_history: VersionHistory) -> Step:
     """For an answer to an item that is not pending: the reply that it got before, or else `ConflictError`."""
+    arguments.check_choice_and_delay(request.choice, request.delay)
     revisions = version_history.pool.revisions
     for position, (serving, recorded) in enumerate(zip(history.servings, history.answers, strict=False)):
         item = revisions[serving.revision]

@@ -72,31 +72,12 @@ class Router:
 
     def run(self, requests: Sequence[Request], confirm: Confirm = Confirm.SEEN) -> list[Any]:
         """The replies, in order, usually after one round trip to each server concerned."""
-        replies: list[Any] = [None] * len(requests)
-        pending: Sequence[int] = range(len(requests))
-        deadline = time.monotonic() + TIMEOUT
-        pause = 0.0
-        while True:
-            try:
-                for number, reply in self._dispatch(requests, pending, confirm):
-                    replies[number] = reply
-                pending = [number for number in pending if isinstance(replies[number], Exception)]
-                if not pending:
-                    return replies
-                error = replies[pending[0]]
-            except (redis.RedisError, OSError) as raised:
-                error = raised
-            failure = translated(error, self.address)
-            if isinstance(failure, StoreUnavailableError):
-                self._topology.forget()
-            if isinstance(error, exceptions.ReadOnlyError | UnconfirmedError):
-                self.close()  # the host's name may have gone to the new primary
-            if not isinstance(error, REDIRECTED) or time.monotonic() > deadline:
-                raise failure from None
-            if requests[0][1] == _MULTI:  # a transaction ran not at all
-                pending = range(len(requests))
-            time.sleep(pause)
-            pause = 0.05
+        started = time.monotonic()
+        replies = self._attempt(requests, confirm)
+        for reply in replies:
+            if isinstance(reply, Exception):
+                return self._retried(requests, replies, confirm, started + TIMEOUT)
+        return replies
 
     def expire_checks(self) -> None:
         for primary in list(self._primaries.values()):
@@ -105,27 +86,55 @@ class Router:
     def close(self) -> None:
         self.pools.close()
 
-    def _dispatch(
-        self, requests: Sequence[Request], numbers: Sequence[int], confirm: Confirm
-    ) -> Iterable[tuple[int, Any]]:
-        """The number of each of these requests with its reply, which may be an error."""
-        routes = self._topology.routes()
-        batches: defaultdict[Host, list[int]] = defaultdict(list)
-        for number in numbers:
-            batches[routes[requests[number][0]]].append(number)
-        for host, batch in batches.items():
-            touch = [self._touches[requests[batch[0]][0]]]
-            replies = self._send(host, [requests[number][1] for number in batch], touch, confirm)
-            for number, reply in zip(batch, replies, strict=True):
-                if type(reply) is exceptions.AskError and requests[0][1] != _MULTI:
-                    yield number, self._follow(host, reply, requests[number], confirm)
-                else:
-                    yield number, reply
+    def _retried(self, requests: Sequence[Request], replies: list[Any], confirm: Confirm, deadline: float) -> list[Any]:
+        """Send again what was redirected, until no reply is an error. Raises `StoreError` for any other failure."""
+        pause = 0.0
+        while failed := [number for number, reply in enumerate(replies) if isinstance(reply, Exception)]:
+            error = replies[failed[0]]
+            failure = translated(error, self.address)
+            if isinstance(failure, StoreUnavailableError):
+                self._topology.forget()
+            if isinstance(error, exceptions.ReadOnlyError | UnconfirmedError):
+                self.close()  # the host's name may have gone to the new primary
+            if not isinstance(error, REDIRECTED) or time.monotonic() > deadline:
+                raise failure from None
+            if requests[0][1] == _MULTI:  # a transaction ran not at all
+                failed = list(range(len(requests)))
+            time.sleep(pause)
+            pause = 0.05
+            again = self._attempt([requests[number] for number in failed], confirm)
+            for number, reply in zip(failed, again, strict=True):
+                replies[number] = reply
+        return replies
 
-    def _send(self, host: Host, commands: list[Command], touch: list[Command], confirm: Confirm) -> list[Any]:
+    def _attempt(self, requests: Sequence[Request], confirm: Confirm) -> list[Any]:
+        """Each request's reply, which may be an error. That of a failed connection stands for every reply."""
+        try:
+            routes = self._topology.routes()
+            if requests and not self._topology.clustered:
+                return self._send(routes[requests[0][0]], requests, confirm)
+            return self._send_to_nodes(routes, requests, confirm)
+        except (redis.RedisError, OSError) as error:
+            return [error] * len(requests)
+
+    def _send_to_nodes(self, routes: dict[int, Host], requests: Sequence[Request], confirm: Confirm) -> list[Any]:
+        batches: defaultdict[Host, list[int]] = defaultdict(list)
+        for number, (slot, _) in enumerate(requests):
+            batches[routes[slot]].append(number)
+        replies: list[Any] = [None] * len(requests)
+        for host, batch in batches.items():
+            answered = self._send(host, [requests[number] for number in batch], confirm)
+            for number, reply in zip(batch, answered, strict=True):
+                is_moving = type(reply) is exceptions.AskError and requests[0][1] != _MULTI
+                replies[number] = self._follow(host, reply, requests[number], confirm) if is_moving else reply
+        return replies
+
+    def _send(self, host: Host, requests: Sequence[Request], confirm: Confirm) -> list[Any]:
+        commands = [command for _, command in requests]
+        touch = [self._touches[requests[0][0]]]
         replies = self._exchange(host, commands, touch, confirm)
-        unknown = [number for number, reply in enumerate(replies) if type(reply) is exceptions.NoScriptError]
-        if unknown:
+        if exceptions.NoScriptError in map(type, replies):
+            unknown = [number for number, reply in enumerate(replies) if type(reply) is exceptions.NoScriptError]
             self.pools.server(host, self._check).run(LOAD)
             again = self._exchange(host, [commands[number] for number in unknown], touch, confirm)
             for number, reply in zip(unknown, again, strict=True):

@@ -10,20 +10,21 @@ local counts = redis.call('HMGET', published, 'snapshots', 'versions', 'mark', '
 if origin ~= (counts[4] or '') then
   return -2
 end
-if mark ~= '' and mark ~= counts[3] and tonumber(versions) >= tonumber(counts[2] or 0) then
+local is_current = tonumber(versions) >= tonumber(counts[2] or 0)
+if is_current and mark ~= '' and mark ~= counts[3] then
   return -1
 end
 local receipt = 2 * tonumber(counts[1] or 0)
 local earlier = redis.call('HGET', sessions, session) or ''
 local fits = #earlier == tonumber(length) and earlier:sub(#earlier - #tail + 1) == tail
-if not fits or tonumber(versions) < tonumber(counts[2] or 0) then
+if not (fits and is_current) then
   return receipt
 end
 
 -- A full Redis refuses a script only at its first write, and only if that one takes memory: so HSET goes first.
 redis.call('HSET', sessions, session, earlier .. events)
 redis.call('RPUSH', change_log, record)
-redis.call('HINCRBY', published, 'commits', 1)
+redis.call('HINCRBY', published, 'commits', '1')
 if due_at == '' then
   redis.call('ZREM', due, session)
 else
