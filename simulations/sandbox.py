@@ -15,7 +15,7 @@ from tempocat.engine.session.views import Result
 from tempocat.errors import StoreError
 from tempocat.simulations.examinees import answer
 from tempocat.stores import open_store
-from tempocat.stores.protocol import CHANGE_LOGS, MaintainableStore, Store
+from tempocat.stores.protocol import CHANGE_LOGS, Contents, MaintainableStore, Store
 
 
 @contextmanager
@@ -37,11 +37,11 @@ def sandbox(exam: Exam, store: str | Path | None = None, **options: Any) -> Iter
             marked.put(SANDBOX, _commits(marked))
 
 
-def keep(copy: MaintainableStore, config: Config, address: str | Path, as_sandbox: bool = False) -> None:
+def keep(contents: Contents, config: Config, address: str | Path, as_sandbox: bool = False) -> None:
     """Write a whole test to a store at once. Raises `StoreError` if that has a live test, or one of this name."""
-    contents = copy.dump()
     if as_sandbox:
-        contents.blobs[SANDBOX] = _commits(copy)
+        logs = (contents.series[name] for name in CHANGE_LOGS)
+        contents.blobs[SANDBOX] = pack_count(sum(first + len(entries) for first, entries in logs))
     with closing(open_store(address, config.name, disposable=config.store.disposable)) as target:
         refuse_live_tests(address, target)
         if not target.restore(contents):

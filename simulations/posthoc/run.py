@@ -8,7 +8,9 @@ from tempocat.bank.progress import Progress
 from tempocat.compiled import Floats
 from tempocat.engine.config.schema import Exam
 from tempocat.simulations.posthoc.agreement import Criterion, agreement, noting_paths
-from tempocat.simulations.posthoc.stream import Gaps, Stream, replayed, sitting_of
+from tempocat.simulations.posthoc.gaps import Gaps
+from tempocat.simulations.posthoc.stream import Stream
+from tempocat.simulations.posthoc.turns import replayed, sitting_of
 from tempocat.simulations.replay.result import Replay, tabulated
 
 

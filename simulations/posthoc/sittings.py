@@ -1,10 +1,13 @@
 """Two ways to take replayed people through a test, which give the same sessions.
 
-`LiveSitting` uses a manager, so that its store gets everything. `StorelessSitting` calls the manager's transitions and
-rounds itself, and so neither packs nor parses anything.
+`StorelessSitting` calls the manager's transitions and rounds itself, and so parses nothing and packs only what is to be
+kept. `LiveSitting` uses a manager, and adds to a store that has an earlier replay.
 """
 
+from dataclasses import replace
+from itertools import chain
 from math import inf
+from operator import add
 from typing import Protocol
 
 from tempocat.engine.formats.records import FORMAT
@@ -18,11 +21,8 @@ from tempocat.engine.statistics.rounds import run_round, stretch_of
 from tempocat.engine.statistics.totals import Statistics
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.engine.versions.snapshot import BankSnapshot, Snapshot
-from tempocat.simulations.posthoc.runs import Run, run_turns
-from tempocat.stores.protocol import shard_of
-
-Replies = dict[str, tuple[int | None, float | None]]
-"""What to send for each item that a person answered: the answer and its seconds."""
+from tempocat.simulations.posthoc.recording import Recording
+from tempocat.stores.protocol import SHARDS, shard_of
 
 
 class Sitting(Protocol):
@@ -36,9 +36,6 @@ class Sitting(Protocol):
 
     def answer(self, history: History, request: AnswerRequest) -> History:
         """Answer the pending item."""
-
-    def run(self, history: History, replies: Replies, most: int, with_gaps: bool) -> Run:
-        """Answer up to `most` items in a row, as far as that can be done at once and leaves the session open."""
 
     def tend(self) -> None:
         """Run maintenance on all that has happened."""
@@ -62,9 +59,6 @@ class LiveSitting:
         self._manager.respond(request.session, request.item, request.correct, request.seconds)
         return self._manager.load_session(history.id)
 
-    def run(self, history: History, replies: Replies, most: int, with_gaps: bool) -> Run:
-        return Run(history, [], [])
-
     def tend(self) -> None:
         self._manager.tend()
 
@@ -76,17 +70,17 @@ class LiveSitting:
 class StorelessSitting:
     """Takes over the bank and statistics of a manager, which must be closed before anyone starts."""
 
-    def __init__(self, manager: SessionManager) -> None:
+    def __init__(self, manager: SessionManager, recording: Recording | None = None) -> None:
         self.version_history = manager.version_history
+        self._recording = recording
         self._statistics = LiveSitting(manager).statistics()
-        self._context = Context(manager.snapshot(), self.version_history, manager.now(), inf)
-        self._records: list[ChangeRecord] = []
+        self.context = Context(manager.snapshot(), self.version_history, manager.now(), inf)
+        self._records: list[list[ChangeRecord]] = [[] for _ in range(SHARDS)]
+        """Since the last round, which takes them shard by shard."""
         self._closed: list[History] = []
-        self._shards: list[int] = []
-        """That of each record. A round takes the records shard by shard."""
 
     def bank(self) -> BankSnapshot:
-        return self._context.bank
+        return self.context.bank
 
     def start(self, person: str, only: list[str], untimed: bool) -> History:
         version = len(self.version_history.versions) - 1
@@ -96,7 +90,7 @@ class StorelessSitting:
             person=person,
             attempt=1,
             version=version,
-            at=self._context.now,
+            at=self.context.now,
             prior_mean=prior.mean,
             prior_sd=prior.sd,
             extra_time=1.0,
@@ -104,41 +98,42 @@ class StorelessSitting:
             seen=(),
             only=list(map(self.version_history.pool.numbers.__getitem__, only)),
         )
-        return self._taken(transitions.start(History(new_session_id(person, 1), 0, opening), self._context))
+        return self._taken(transitions.start(History(new_session_id(person, 1), 0, opening), self.context))
 
     def answer(self, history: History, request: AnswerRequest) -> History:
-        return self._taken(transitions.answer(history, self._context, request))
+        return self._taken(transitions.answer(history, self.context, request))
 
-    def run(self, history: History, replies: Replies, most: int, with_gaps: bool) -> Run:
-        run = run_turns(history, self._context, replies.values(), most, with_gaps)
-        self._records += run.records
-        self._shards += [shard_of(history.id)] * len(run.records)
-        return run
+    def add_record(self, session: str, record: ChangeRecord) -> None:
+        """Count a commit in the next round."""
+        self._records[shard_of(session)].append(record)
 
     def tend(self) -> None:
-        version_history = self.version_history
-        while self._records or self._statistics.versions < len(version_history.versions):
-            order = sorted(range(len(self._records)), key=self._shards.__getitem__)
-            closed = sorted(self._closed, key=lambda history: shard_of(history.id))
-            stretch = stretch_of([self._records[place] for place in order], closed, version_history)
-            self._records, self._shards, self._closed = [], [], []
-            versions = len(version_history.versions)
-            selection_state, version = run_round(self._statistics, versions, stretch)
-            log_alarms(self._statistics)
-            number, last, tables, _ = self._context.bank
-            if version:
-                version_history.apply(version)
-                tables = version_history.pool.rank()
-            bank = BankSnapshot(number + 1, Snapshot(selection_state, versions, last.cursors), tables)
-            self._context = Context(bank, version_history, self._context.now, inf)
+        while any(self._records) or self._statistics.versions < len(self.version_history.versions):
+            self._run_round()
 
     def statistics(self) -> Statistics:
         return self._statistics
 
     def _taken(self, transition: Transition) -> History:
         history = transition.after
-        self._records.append(transition.record)
-        self._shards.append(shard_of(history.id))
+        self.add_record(history.id, transition.record)
         if history.closing:
             self._closed.append(history)
         return history
+
+    def _run_round(self) -> None:
+        (number, last, tables, _), version_history, now, _ = self.context
+        records, self._records = self._records, [[] for _ in range(SHARDS)]
+        closed, self._closed = sorted(self._closed, key=lambda history: shard_of(history.id)), []
+        versions = len(version_history.versions)
+        stretch = stretch_of(list(chain(*records)), closed, version_history)
+        selection_state, version = run_round(self._statistics, versions, stretch)
+        log_alarms(self._statistics)
+        snapshot = Snapshot(selection_state, versions, tuple(map(add, last.cursors, map(len, records))))
+        if version:
+            version = replace(version, at=now)
+            version_history.apply(version)
+            tables = version_history.pool.rank()
+        if self._recording:
+            self._recording.add_round(records, closed, snapshot, version)
+        self.context = Context(BankSnapshot(number + 1, snapshot, tables), version_history, now, inf)

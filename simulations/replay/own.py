@@ -59,7 +59,7 @@ def replay_own(
     if store is not None:
         if not verified.is_complete:
             raise DataError("an export of a test that began under an earlier release cannot fill a store: use a backup")
-        keep(verified.store, settings_of(config), store)
+        keep(verified.store.dump(), settings_of(config), store)
     histories = histories_of(verified.store, verified.sessions)
     scores, outcome = tabulated(histories, verified.version_history, lambda: verified.statistics)
     outcome.summary.update(verified.counts)

@@ -1,4 +1,7 @@
 import json
+import secrets
+import time
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -8,6 +11,7 @@ from exams import bank, blanked, exam, opened, reply
 import tempocat
 from tempocat import DataError, Item, StoreError
 from tempocat.engine.operations import Log
+from tempocat.simulations.posthoc import turns
 
 ITEMS = bank(12)
 STEEP = [Item(name, slope, 0.0) for name, slope in zip("abcd", (1.3, 1.2, 1.1, 1.0), strict=True)]
@@ -142,7 +146,7 @@ def test_the_report_leads_with_the_replay_and_counts_what_it_says(tmp_path):
         {"score": {"skips": "missing"}},
     ],
 )
-def test_a_replay_without_a_store_equals_one_through_the_live_manager(sqlite_path, rules, spread):
+def test_a_replay_gives_and_stores_what_the_live_manager_does(tmp_path, monkeypatch, rules, spread):
     """The log has gaps, skips and missing times. Its people come one by one, in short runs of turns, or all mixed."""
     new = [Item(f"new{n}", 1.2, difficulty, 30.0) for n, difficulty in enumerate((-0.5, 0.0, 0.5))]
     row = pl.int_range(pl.len())
@@ -150,10 +154,18 @@ def test_a_replay_without_a_store_equals_one_through_the_live_manager(sqlite_pat
     log = log.with_columns(seconds=pl.when(row % 11 == 0).then(0.0).when(row % 13 == 0).then(31.0).otherwise("seconds"))
     log = log[np.argsort(np.arange(len(log)) + np.random.default_rng(0).uniform(0, spread, len(log)))]
     test = exam([*ITEMS, *blanked(new)], stop={"max_items": 8}, **rules)
-    storeless, live = tempocat.replay(test, log), tempocat.replay(test, log, sqlite_path)
+    now = time.time()
+    monkeypatch.setattr(turns, "time", SimpleNamespace(time=lambda: now))
+    monkeypatch.setattr(secrets, "token_bytes", bytes)  # a version's nonce
+    kept, filled = tmp_path / "kept.sqlite", tmp_path / "filled.sqlite"
+    storeless = tempocat.replay(test, log, kept)
+    monkeypatch.setattr(turns, "_holds_earlier_replay", lambda *_: True)
+    live = tempocat.replay(test, log, filled)
     assert storeless.scores.equals(live.scores) and storeless.items.equals(live.items)
     assert storeless.gaps.equals(live.gaps) and storeless.findings == live.findings
-    assert tempocat.replay(test, sqlite_path).scores["ability"].sort().equals(live.scores["ability"].sort())
+    with Log.open(test, kept) as ours, Log.open(test, filled) as theirs:
+        assert ours.store.dump() == theirs.store.dump()
+    assert tempocat.replay(test, kept).scores["ability"].sort().equals(live.scores["ability"].sort())
 
 
 def test_a_second_log_goes_on_with_the_test_in_its_store(sqlite_path):
