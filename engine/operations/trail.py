@@ -6,7 +6,6 @@ sessions without a response, and the later bank versions. Snapshots are left out
 maintenance's versions too, and needs those of the trail only where the test began under an earlier release.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import islice
@@ -111,8 +110,12 @@ class Trails:
         self._amendments = list[tuple[int, bytes]]()
         self._promotions: list[tuple[int, bytes]] = []
         self._cursors: list[tuple[int, ...]] = []
-        self._counted: dict[ChangeRow, list[tuple[int, int]]] = {}
-        """For each record of the shard in hand, the snapshots that counted it and its places, latest first."""
+        self._unclaimed: dict[ChangeRow, int] = {}
+        """For each record in the shard's change log, its first place that no session has claimed yet, or −1."""
+        self._next_equal: list[int] = []
+        """By place: that of the next equal record, or −1."""
+        self._counted_in: list[int] = []
+        """By place: the snapshot that first counted it."""
         secret = _secret_attributes(log.version_history.configs)
         last = BLANK
         for number, snapshot in enumerate(map(parse_snapshot, self._entries(SNAPSHOTS))):
@@ -163,23 +166,29 @@ class Trails:
             self._read_change_log(shard_of(history.id))
         events = list(history.events())
         events[0] = history.opening._replace(person="")
-        queues = map(self._counted.get, _change_rows(history.id, events))
-        counted, places = zip(*[queue.pop() if queue else (-1, -1) for queue in queues], strict=True)
-        return SessionRecord(history.id, pack_events(events), counted, places[-1] if history.closing else -1)
+        counted = []
+        place = -1
+        for change in _change_rows(history.id, events):
+            if (place := self._unclaimed.get(change, -1)) >= 0:
+                self._unclaimed[change] = self._next_equal[place]
+            counted.append(self._counted_in[place] if place >= 0 else -1)
+        return SessionRecord(history.id, pack_events(events), counted, place if history.closing else -1)
 
     def _read_change_log(self, shard: int) -> None:
-        self._shard, start = shard, 0
-        change_log = enumerate(self._entries(CHANGE_LOGS[shard]))
-        counted: defaultdict[bytes, list[tuple[int, int]]] = defaultdict(list)
+        """As far as the snapshots have counted it."""
+        self._shard = shard
+        self._counted_in = []
         for number, cursors in enumerate(self._cursors):
-            if cursors[shard] > start:
-                for place, change in islice(change_log, cursors[shard] - start):
-                    counted[change].append((number, place))
-                start = cursors[shard]
-        counted.pop(b"", None)  # erased
-        self._counted = {
-            change: found[::-1] for change, found in zip(parse_changes(counted), counted.values(), strict=True)
-        }
+            if cursors[shard] > len(self._counted_in):
+                self._counted_in += [number] * (cursors[shard] - len(self._counted_in))
+        entries = list(islice(self._entries(CHANGE_LOGS[shard]), len(self._counted_in)))
+        self._next_equal = [-1] * len(entries)
+        first: dict[bytes, int] = {}
+        for place in reversed(range(len(entries))):
+            self._next_equal[place] = first.get(entries[place], -1)
+            first[entries[place]] = place
+        first.pop(b"", None)  # erased
+        self._unclaimed = dict(zip(parse_changes(first), first.values(), strict=True))
 
     def _entries(self, series: str) -> Iterator[bytes]:
         stretches = spans(series, 0, self._log.store.count(series))
@@ -198,4 +207,4 @@ def _secret_attributes(configs: Iterable[Config]) -> set[str]:
 
 
 def _rows(history: History) -> int:
-    return sum(answer.answer != UNANSWERED for answer in history.answers)
+    return len([answer for answer in history.answers if answer.answer != UNANSWERED])
