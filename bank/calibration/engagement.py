@@ -7,13 +7,13 @@ Each is a rival to the model: from some item on, the answers are right by luck a
 rivals explain is learnt as a mixture weight, so that where everyone answers in earnest hardly anyone is left out.
 """
 
-from math import sqrt
+from math import lgamma, log
+from typing import Any
 
 import numpy as np
 
-from tempocat.bank.ability.posterior import HERMITE_POINTS, HERMITE_WEIGHTS
-from tempocat.bank.models import probability
-from tempocat.compiled import Flags, Floats, Ints, Record, Records, compiled, kernel
+from tempocat.bank.ability.normal_belief import forecast_and_update
+from tempocat.compiled import Flags, Floats, Ints, Record, Records, compiled, kernel, predicate
 
 ENGAGEMENT = np.dtype(
     [
@@ -25,13 +25,13 @@ ENGAGEMENT = np.dtype(
 """What a live test has learnt of its examinees."""
 
 _LUCKS = np.array([0.02, 0.25, 0.5])  # the chance of a right answer: giving up, four options, and two
-_WEIGHTS = HERMITE_WEIGHTS / HERMITE_WEIGHTS.sum()
 _FROM_THE_START = 0.5  # the prior chance that someone who is disengaged was so from the first item
 _FEWEST, _MOST = 0.003, 0.15  # shares of the examinees; more would be a bank that misfits
 _DOUBT = 0.1  # the posterior odds of disengagement at which a session is left out
 _FREE_OMISSIONS = 2.0  # beyond twice the usual number
 _PRIOR_WORTH, _MEMORY = 20, 500  # sessions
-_DECISIVE = 10.0  # the log likelihood that the rivals must add to a finished sample's
+DECISIVE = 10.0
+"""The log likelihood that a rival must add to a finished sample's."""
 
 
 def all_engaged() -> Records:
@@ -54,7 +54,7 @@ def disengagement_odds(items: Records, item: Ints, category: Ints, starts: Ints,
         rivals[:] = 0.0
         for position in range(count):
             row, answer = items[item[first + position]], category[first + position]
-            forecast, mean, sd = _forecast(row, answer, mean, sd)
+            forecast, mean, sd = forecast_and_update(row, answer, mean, sd)
             stops_here = (1.0 - _FROM_THE_START) / count + _FROM_THE_START * (position == 0)
             for rival in range(len(_LUCKS)):
                 ratio = _by_luck(row, answer, _LUCKS[rival]) / forecast
@@ -64,18 +64,33 @@ def disengagement_odds(items: Records, item: Ints, category: Ints, starts: Ints,
     return odds
 
 
-@kernel
-def _forecast(item: Record, category: int, mean: float, sd: float) -> tuple[float, float, float]:
-    """The chance of this answer at a normal ability, and the ability's mean and SD once it is given."""
-    total = first = second = 0.0
-    for point in range(len(HERMITE_POINTS)):
-        z = HERMITE_POINTS[point]
-        share = _WEIGHTS[point] * max(probability(item, category, mean + sd * z), 1e-9)
-        total += share
-        first += share * z
-        second += share * z * z
-    shift = first / total
-    return total, mean + sd * shift, sd * sqrt(max(second / total - shift * shift, 0.1))
+@compiled
+def skipping_log_odds(items: Records, item: Ints, category: Ints, skipped: Flags, mean: float, sd: float) -> float:
+    """How much likelier one person's responses are if they skip at random than if they skip only what they would miss.
+
+    Either way their rate of skipping is their own, with a uniform prior.
+    """
+    log_odds = 0.0
+    misses = 0
+    answered_mean, answered_sd = mean, sd
+    for position in range(len(item)):
+        row, answer = items[item[position]], category[position]
+        forecast, mean, sd = forecast_and_update(row, answer, mean, sd)
+        log_odds -= log(forecast)
+        misses += answer == 0
+        if not skipped[position]:
+            forecast, answered_mean, answered_sd = forecast_and_update(row, answer, answered_mean, answered_sd)
+            log_odds += log(forecast)
+    skips = np.count_nonzero(skipped)
+    among_all = lgamma(len(item) - skips + 1) - lgamma(len(item) + 2)
+    among_misses = lgamma(max(misses - skips, 0) + 1) - lgamma(misses + 2)
+    return log_odds + among_all - among_misses
+
+
+@predicate
+def omits_much(omitted: Any, items: Any, usual_share: float) -> Any:
+    """Whether so many omissions among so many items are far more than the usual share."""
+    return omitted > 2.0 * usual_share * items + _FREE_OMISSIONS
 
 
 @kernel
@@ -106,7 +121,7 @@ def screen_sessions(
             continue
         share = min(max(known.disengaged, _FEWEST), _MOST)
         posterior_odds = odds[number] * share / (1.0 - share)
-        omits = omitted[number] > 2.0 * known.omitted * scored[number] + _FREE_OMISSIONS
+        omits = omits_much(omitted[number], scored[number], known.omitted)
         usable[number] = posterior_odds < _DOUBT and not omits
         engaged[number] = posterior_odds < 1.0 and not omits
         known.sessions += 1
@@ -120,4 +135,4 @@ def disengaged_persons(odds: Floats) -> Flags:
     shares = np.geomspace(_FEWEST, _MOST, 12)
     gains = [np.log1p(share * (odds - 1.0)).sum() for share in shares]
     share = shares[np.argmax(gains)]
-    return np.asarray((odds * share / (1.0 - share) > 1.0) & (max(gains) > _DECISIVE))
+    return np.asarray((odds * share / (1.0 - share) > 1.0) & (max(gains) > DECISIVE))

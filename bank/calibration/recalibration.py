@@ -14,6 +14,7 @@ from tempocat.bank.calibration.batch.estimates import with_time
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs, is_usable, uncalibrated
 from tempocat.bank.calibration.batch.one_scale import fit_scale
 from tempocat.bank.calibration.batch.sample import ResponseSample
+from tempocat.bank.calibration.batch.screening.rises import rises
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models import has_time_slope, parameters
 from tempocat.bank.notes import Cause, Note, cause_of
@@ -122,17 +123,15 @@ def cold_start(
     linked = labels == np.bincount(labels[ready]).argmax()
     if (ready & linked).sum() < max(minimum, 2):
         return None
-    scores = _centred_scores(sample, pretest)
-    if _common_ability(sample, scores) < _COMMON_ABILITY:
+    if _common_ability(sample, _centred_scores(sample, pretest)) < _COMMON_ABILITY:
         return [replace(item, note=_NOISE) for item in pretest if cause_of(item.note) is not _NOISE.cause] or None
     inputs = CalibrationInputs.of(log, [_blank(pretest[index]) for index in np.flatnonzero(linked)], timeouts_zero)
     found = fit_scale(inputs, "auto")
     ready = ready[linked]
     statuses = np.array([item.status for item in found.items])
-    slopes = np.zeros(len(pretest))
-    slopes[linked] = [item.discrimination if item.status is Status.PRODUCTION else 0.0 for item in found.items]
+    rise, rise_error = rises(found.solution, ready)
     rejected = ready & (statuses == Status.REJECTED)
-    sound = ready & (statuses == Status.PRODUCTION) & (_rise(sample, scores, slopes)[linked] > _RISING)
+    sound = ready & (statuses == Status.PRODUCTION) & (rise > _RISING * rise_error)
     hopeful = np.count_nonzero(ready & ~rejected)
     overdue = np.median(sample.counts) >= _PATIENCE * needed
     if sound.sum() < (2 if overdue else max(min(length, hopeful), hopeful / 2, 2)):
@@ -163,17 +162,6 @@ def _common_ability(sample: ResponseSample, scores: Floats) -> float:
     """
     first, second, fourth = (np.add.reduceat(scores**power, sample.starts[:-1]) for power in (1, 2, 4))
     return float((first**2 - second).sum() / sqrt(max(2 * (second**2 - fourth).sum(), 1e-12)))
-
-
-def _rise(sample: ResponseSample, scores: Floats, slopes: Floats) -> Floats:
-    """For each item, how many standard errors its centred `scores` rise with those on the person's other items.
-
-    This is the score test of a slope of 0. A fitted slope over its error would miss steep items, whose errors are wide.
-    """
-    weighted = scores * slopes[sample.item]
-    rest = sample.by_response(np.add.reduceat(weighted, sample.starts[:-1])) - weighted
-    variances = sample.by_item(scores**2) * sample.by_item(rest**2) / np.maximum(sample.counts, 1)
-    return np.asarray(sample.by_item(scores * rest) / np.sqrt(np.maximum(variances, 1e-12)))
 
 
 def _blank(item: Item) -> Item:

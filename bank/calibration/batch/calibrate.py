@@ -22,6 +22,7 @@ from tempocat.bank.calibration.batch.inputs import (
 )
 from tempocat.bank.calibration.batch.one_scale import fit_scale
 from tempocat.bank.calibration.batch.partial_credit import PARTIAL_CREDIT_FAMILIES, as_partial_credit, with_categories
+from tempocat.bank.calibration.batch.screening.disengaged import HOW
 from tempocat.bank.calibration.batch.timing import with_item_times, with_loadings
 from tempocat.bank.calibration.feature_refit import refit_on_features
 from tempocat.bank.calibration.times.learning import find_rapid_guesses
@@ -122,10 +123,8 @@ def calibrate(
     correlations = estimate_correlations(batch, fits, timeouts == "zero")
     if guesses:
         fits = {name: with_item_times(fit, guesses, fixed, left_out) for name, fit in fits.items()}
-    if guesses and whole is not None and len(fits) == 1:
+    if guesses and whole is not None:
         fits = {name: with_loadings(fit, whole, fixed) for name, fit in fits.items()}
-    elif guesses and whole is not None:
-        log.warning("with several scales, times do not enter a low-stakes score, though rapid guesses are left out")
     estimated = [item for fit in fits.values() for item in fit.items]
     estimated = [_unscored(item) if item.id in field_tested else item for item in estimated]
     if categories:
@@ -166,13 +165,17 @@ def _inputs_by_scale(batch: Responses, items: list[Item], timeouts_zero: bool) -
 
 
 def _warn(found: Calibration, estimated: list[Item]) -> None:
-    """Log what the caller should look at: no convergence, items not in production, and dependent pairs."""
+    """Log what the caller should look at: no convergence, persons and items left out, and dependent pairs."""
 
     def listed(names: list[str]) -> str:
         return ", ".join(names[:10]) + ", …" * (len(names) > 10)
 
     if not found.converged:
         log.warning("the estimates did not fully converge; the data may be too few for this model")
+    for scale, fit in found.scales.items():
+        if fit.disengaged:
+            message = "%s persons are left out%s: they %s. Name the model to keep them"
+            log.warning(message, f"{fit.disengaged:,}", f" of scale {scale!r}" * bool(scale), HOW)
     for status, verb in ((Status.REJECTED, "rejected"), (Status.PRETEST, "left for pretesting")):
         if names := [item.id for item in estimated if item.status is status]:
             message = "%s %d of %d items: %s. The bank's notes say why"

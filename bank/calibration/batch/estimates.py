@@ -11,6 +11,7 @@ from tempocat.bank.calibration.batch.mml.design import loading, widened
 from tempocat.bank.calibration.batch.mml.fitting import Covariance
 from tempocat.bank.calibration.batch.mml.standard_errors import observed_covariance, standard_errors
 from tempocat.bank.calibration.batch.screening.flatness import flat_chances
+from tempocat.bank.calibration.batch.screening.rises import rises
 from tempocat.bank.calibration.batch.screening.verdicts import FEWEST_RESPONSES, ItemEvidence, verdict
 from tempocat.bank.items import MAX_DISCRIMINATION, Item, Status
 from tempocat.bank.models import parameters
@@ -28,6 +29,7 @@ from tempocat.compiled import Floats, Ints, Records
 
 _LEAST_PRECISION = 0.25  # of a slope on its own responses
 _USUAL_EVIDENCE = 1.0  # standard errors; fitted to noise, the median slope is nearer than this to 0
+_BEYOND_DOUBT = 6.0  # standard errors
 _NO_MAXIMUM = "its likelihood has no finite maximum, so it was given a prior"
 
 
@@ -74,7 +76,8 @@ def estimates(solution: Solution, times: Records | None, priors: bool) -> Estima
     sd = solution.population[1]
     judged = (own_slope / own_error)[(inputs.sample.counts >= FEWEST_RESPONSES) & np.isfinite(own_error)]
     one_ability = bool(inputs.anchored.any() or not len(judged) or np.median(judged) > _USUAL_EVIDENCE)
-    flat_chance = flat_chances(own_slope, own_error)
+    rise, rise_error = _tested_slopes(solution, own_slope, own_error)
+    flat_chance = flat_chances(rise, rise_error)
     usual_slope = float(np.median(slopes))
     items = []
     for index, item in enumerate(inputs.items):
@@ -90,6 +93,8 @@ def estimates(solution: Solution, times: Records | None, priors: bool) -> Estima
                 slope_error=errors["discrimination_se"][index] * sd,
                 own_slope=own_slope[index],
                 own_error=own_error[index],
+                rise=rise[index],
+                rise_error=rise_error[index],
                 flat_chance=flat_chance[index],
                 usual_slope=usual_slope,
                 one_ability=one_ability,
@@ -219,3 +224,15 @@ def _unshrunk_slopes(solution: Solution, covariance: Covariance) -> tuple[Floats
     # Where the responses say next to nothing, as of a hard item under the 3PL, the division only magnifies noise.
     informed = own_precision > _LEAST_PRECISION
     return slopes + informed * deviation * precision / own_precision, own_precision**-0.5
+
+
+def _tested_slopes(solution: Solution, slopes: Floats, errors: Floats) -> tuple[Floats, Floats]:
+    """The unshrunk slopes and errors, with those of the score test for each item whose rise is in any doubt.
+
+    That test reads no time, so a model that uses time keeps its own.
+    """
+    doubtful = np.isfinite(errors) & (slopes < _BEYOND_DOUBT * errors) & ~solution.inputs.anchored
+    if solution.family.uses_time or not doubtful.any():
+        return slopes, errors
+    rise, rise_error = rises(solution, doubtful)
+    return np.where(doubtful, rise, slopes), np.where(doubtful, rise_error, errors)

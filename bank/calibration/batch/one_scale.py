@@ -41,10 +41,10 @@ def fit_scale(
 ) -> FittedBank:
     """Choose and fit the model. `undecided` has the ids of partial-credit items whose model is to be chosen too.
 
-    On a one-scale test of right-or-wrong items, `auto` leaves out persons who were not really answering.
+    On a scale of right-or-wrong items, `auto` leaves out persons who were not really answering.
     """
     fit = partial(_fit, model=model, priors=priors, has_times=has_times, undecided=undecided, on_step=on_step)
-    if model == "auto" and all(item.categories == 2 and not item.scale for item in inputs.items):
+    if model == "auto" and all(item.categories == 2 for item in inputs.items):
         return without_disengaged(fit(inputs), fit)
     return fit(inputs)
 

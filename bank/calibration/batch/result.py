@@ -35,6 +35,8 @@ class FittedBank:
     pairs: list[DependentPair] = field(repr=False)
     rapid_guesses: dict[str, int] = field(repr=False, default_factory=dict)
     """By item id, how many of its responses were left out of `inputs`. It is empty if none were."""
+    disengaged: int = field(repr=False, default=0)
+    """How many persons were left out of `inputs` for not really answering."""
 
     @property
     def dependent_pairs(self) -> list[tuple[str, str, float]]:

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from tempocat.bank.items import MAX_CATEGORIES, Item
-from tempocat.bank.models import evidence, parameters
+from tempocat.bank.models import SKIP, evidence, parameters
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
 
@@ -28,6 +28,8 @@ class ResponseSample:
     category: NDArray[np.int8]
     residual: Floats
     """The share of the time limit that was left; NaN where the time says nothing."""
+    skipped: Flags
+    """A timeout is no skip."""
 
     @classmethod
     def of(cls, responses: Responses, items: Sequence[Item], timeouts_zero: bool) -> Self:
@@ -41,7 +43,9 @@ class ResponseSample:
         given = (item, responses.answer, responses.seconds, responses.time_limit)
         _to_evidence(parameters(items), order, *given, timeouts_zero, category, residual)
         lengths = np.bincount(responses.person[order])
-        return cls(len(items), np.append(0, np.cumsum(lengths[lengths > 0])), item[order], category, residual)
+        starts = np.append(0, np.cumsum(lengths[lengths > 0]))
+        skipped = (responses.answer == SKIP) & ~(responses.seconds >= responses.time_limit)
+        return cls(len(items), starts, item[order], category, residual, skipped[order])
 
     def __len__(self) -> int:
         return len(self.item)
@@ -72,15 +76,16 @@ class ResponseSample:
     def latest(self, responses: int) -> Self:
         """The last persons, who between them gave about this many responses."""
         starts = self.starts[np.searchsorted(self.starts[1:], len(self) - responses, side="right") :]
-        kept = slice(starts[0], None)
-        return type(self)(
-            self.item_count, starts - starts[0], self.item[kept], self.category[kept], self.residual[kept]
-        )
+        return self._part(starts - starts[0], slice(starts[0], None))
 
     def where(self, kept: Flags) -> Self:
         """The flagged responses, without the persons who then have none."""
-        starts = np.unique(np.append(0, np.cumsum(kept))[self.starts])
-        return type(self)(self.item_count, starts, self.item[kept], self.category[kept], self.residual[kept])
+        return self._part(np.unique(np.append(0, np.cumsum(kept))[self.starts]), kept)
+
+    def _part(self, starts: Ints, kept: Flags | slice) -> Self:
+        return type(self)(
+            self.item_count, starts, self.item[kept], self.category[kept], self.residual[kept], self.skipped[kept]
+        )
 
     def answered(self) -> tuple[Self, Ints]:
         """The sample renumbered to the items that have responses, and those items' old numbers."""

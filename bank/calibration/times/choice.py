@@ -4,24 +4,22 @@ Every answer is forecast from the person's earlier answers and times, under a fi
 times earn a place only by what they say of the ability that accuracy measures, however the items were chosen.
 """
 
-from math import log, sqrt
+from math import log
 from typing import NamedTuple
 
 import numpy as np
 
+from tempocat.bank.ability.normal_belief import forecast_and_update
 from tempocat.bank.ability.pace import follow, with_message
 from tempocat.bank.ability.patterns import ResponsePatterns
 from tempocat.bank.calibration.batch.auto.forecast import Gain
 from tempocat.bank.calibration.times.fitting import TimeSample, Variant, fit_times
 from tempocat.bank.calibration.times.rapid_guesses import Screening, thinned, with_times
-from tempocat.bank.models import probability
 from tempocat.bank.models.lognormal import PACE, reset
 from tempocat.compiled import Floats, Ints, Record, Records, kernel
 
 _FOLDS = 5
 _DISTURBANCES = (0.0, 0.35, 0.7, 1.4)  # in SDs of ability
-_POINTS, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
-_WEIGHTS /= _WEIGHTS.sum()
 
 
 class TimeChoice(NamedTuple):
@@ -100,19 +98,6 @@ def _forecast(
         for row in rows[starts[person] : starts[person + 1]]:
             item = items[row.item]
             timed_mean, timed_sd = with_message(pace, mean, sd)
-            scores[person] += log(_updated(item, row.category, timed_mean, timed_sd)[0])
-            _, mean, sd = _updated(item, row.category, mean, sd)
+            scores[person] += log(forecast_and_update(item, row.category, timed_mean, timed_sd)[0])
+            _, mean, sd = forecast_and_update(item, row.category, mean, sd)
             follow(pace, item, row.answer, row.seconds, prior_mean, prior_sd)
-
-
-@kernel
-def _updated(item: Record, category: int, mean: float, sd: float) -> tuple[float, float, float]:
-    """The chance of an answer under a normal belief about ability, and the belief's mean and SD after it."""
-    total, first, second = 1e-300, 0.0, 0.0
-    for node in range(len(_POINTS)):
-        point = _POINTS[node]
-        mass = _WEIGHTS[node] * probability(item, category, mean + sd * point)
-        total += mass
-        first += mass * point
-        second += mass * point * point
-    return total, mean + sd * first / total, sd * sqrt(max(second / total - (first / total) ** 2, 0.1))

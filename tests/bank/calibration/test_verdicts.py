@@ -1,6 +1,7 @@
 """Under default settings, a calibrated bank claims no more than its data show."""
 
 import numpy as np
+import polars as pl
 import pytest
 from cohorts import cohort, estimated
 
@@ -11,6 +12,11 @@ from tempocat.bank.calibration.batch.families import Family, Solver
 
 def ids(found: Calibration, status: str) -> list[str]:
     return [item.id for item in found.items if item.status == status]
+
+
+def with_skips(made, skipped):
+    answers = pl.Series(np.where(skipped, np.nan, made.correct).ravel(), nan_to_null=True)
+    return made.frame().drop("seconds", "time_limit").with_columns(correct=answers)
 
 
 @pytest.mark.parametrize("timed", [False, True])
@@ -85,6 +91,21 @@ def test_a_hard_item_whose_slope_guessing_hides_is_not_called_miskeyed():
         assert "miskeyed" not in calibrate(cohort(1000, 12, bank=bank, guessing=0.25, seed=seed).correct).items[0].note
 
 
+def test_real_puzzles_with_sixty_answers_each_mostly_reach_production_and_none_is_rejected(shared):
+    found = calibrate(shared / "data/mars_calibration/responses.csv")
+    assert found.model == "3pl" and not ids(found, "rejected")
+    assert len(ids(found, "production")) > 0.8 * len(found.items)
+
+
+def test_a_few_flat_items_do_not_hide_among_sound_ones():
+    generator, promoted = np.random.default_rng(0), 0
+    for seed in range(150):
+        slopes = np.append(np.full(2, 0.01), generator.uniform(0.5, 2.5, 18))
+        found = calibrate(cohort(50, 20, bank=(slopes, generator.normal(size=20)), seed=seed).correct, "2pl")
+        promoted += sum(item.status == "production" for item in found.items[:2])
+    assert promoted <= 7  # of 300; at 1%, more has a chance of 1 in 90
+
+
 @pytest.mark.parametrize("persons", [100, 300])
 def test_about_one_flat_item_in_a_hundred_reaches_production(persons):
     generator, promoted = np.random.default_rng(0), []
@@ -96,20 +117,30 @@ def test_about_one_flat_item_in_a_hundred_reaches_production(persons):
     assert np.mean(promoted, axis=0)[10:].mean() > 0.85
 
 
-@pytest.mark.parametrize("behaviour", ["clicks", "quits"])
-def test_persons_who_are_not_answering_promote_no_flat_item_and_bend_no_sound_one(behaviour):
+@pytest.mark.parametrize("behaviour", ["clicks", "tosses a coin", "quits", "skips"])
+def test_persons_who_are_not_answering_promote_no_flat_item_and_bend_no_sound_one(behaviour, caplog):
     made, generator = cohort(1500, 40), np.random.default_rng(1)
     made.correct[:, 7::8] = generator.random((1500, 5)) < 0.85
-    clean = calibrate(made.correct)
-    if behaviour == "clicks":
-        made.correct[:75] = generator.random((75, 40)) < 0.25
-    else:
+    clean = calibrate(with_skips(made, np.zeros_like(made.correct)))
+    skipped = np.zeros_like(made.correct)
+    if behaviour == "quits":
         made.correct[:150] *= np.arange(40) < generator.integers(5, 35, (150, 1))
-    found = calibrate(made.correct)
+    elif behaviour == "skips":
+        skipped[:150] = generator.random((150, 40)) < 0.4
+    else:
+        made.correct[:75] = generator.random((75, 40)) < (0.25 if behaviour == "clicks" else 0.5)
+    found = calibrate(with_skips(made, skipped))
+    assert caplog.text.count("persons are left out") == 1
     assert "left out" in found.reason and "left out" not in clean.reason
-    assert ids(found, "production") == ids(clean, "production") == [str(n + 1) for n in range(40) if n % 8 != 7]
+    assert ids(found, "production") == ids(clean, "production") == [str(n) for n in range(40) if n % 8 != 7]
     slopes = [[item.discrimination for item in each.items if item.status == "production"] for each in (found, clean)]
     assert np.mean(slopes[0]) == pytest.approx(np.mean(slopes[1]), rel=0.05)
+
+
+def test_persons_who_skip_only_what_they_do_not_know_stay_in():
+    made = cohort(1500, 40)
+    found = calibrate(with_skips(made, ~made.correct & (np.arange(1500) < 300)[:, None]))
+    np.testing.assert_allclose(estimated(found.items), estimated(calibrate(made.correct).items))
 
 
 def test_a_milder_dependence_is_named_and_both_items_stay():

@@ -9,7 +9,8 @@ from scipy.special import expit, logit
 
 from tempocat.compiled import Floats
 
-_FEWEST_FLAT, _MOST_FLAT = 0.02, 0.9  # shares of the bank
+_FEWEST_FLAT, _MOST_FLAT = 0.002, 0.9  # shares of the bank
+_UNSEEN_FLAT = 2.0  # items added to the count, since a small bank cannot show that it has next to none
 _LEAST_MEAN, _LEAST_SPREAD = 0.5, 0.3  # of the sound items' slopes
 _EM_STEPS = 20
 
@@ -31,7 +32,8 @@ def flat_chances(slopes: Floats, errors: Floats) -> Floats:
         mean = max(np.average(slopes, weights=weights), _LEAST_MEAN)
         spread = max(np.average((slopes - mean) ** 2 - variances, weights=weights**2), _LEAST_SPREAD**2)
         log_ratio = _log_normal(slopes, variances) - _log_normal(slopes - mean, variances + spread)
-        flat = expit(logit(np.clip(flat.mean(), _FEWEST_FLAT, _MOST_FLAT)) + log_ratio)
+        share = (flat.sum() + _UNSEEN_FLAT) / (len(flat) + _UNSEEN_FLAT)
+        flat = expit(logit(np.clip(share, _FEWEST_FLAT, _MOST_FLAT)) + log_ratio)
     chances[own] = np.maximum(chances[own], flat)
     return chances
 

@@ -11,7 +11,7 @@ FEWEST_RESPONSES = 20
 _CRITICAL_Z = 2.5  # standard errors
 _FLAT, _WEAK, _SOUND = 0.1, 0.2, 0.5  # slopes
 _STEEP, _RUNAWAY = 6.0, 10.0
-_HARDLY_FLAT = 0.02  # a posterior probability
+_HARDLY_FLAT, _LIKELY_FLAT = 0.01, 0.2  # posterior probabilities
 _WIDEST_ERROR = 2.0  # of a difficulty
 
 
@@ -30,6 +30,9 @@ class ItemEvidence:
     own_slope: float
     own_error: float
     """The slope and its error without shrinkage towards the other items."""
+    rise: float
+    rise_error: float
+    """The same, by the score test where that is used."""
     flat_chance: float
     """The posterior probability that its slope is 0, given the slopes of the whole bank."""
     usual_slope: float
@@ -54,7 +57,7 @@ def verdict(item: ItemEvidence, priors: bool) -> tuple[Status, str]:
 
 def _fault(item: ItemEvidence, priors: bool) -> str:
     """The reason to reject the item, or nothing."""
-    highest = item.own_slope + _CRITICAL_Z * item.own_error
+    highest = max(item.own_slope + _CRITICAL_Z * item.own_error, item.rise + _CRITICAL_Z * item.rise_error)
     if highest < 0:
         return WRONG_WAY if item.partial_credit else MISKEYED
     if (highest < _WEAK or (item.slope <= _FLAT and highest < _SOUND)) if priors else item.slope <= 0:
@@ -68,7 +71,7 @@ def _doubt(item: ItemEvidence) -> str:
     """The reason to leave the item for pretesting, or nothing."""
     if item.slope > min(max(_STEEP, 3 * item.usual_slope), _RUNAWAY):
         return "its slope ran away, and would decide every score. Check whether it follows from other answers"
-    rises = item.own_slope > _CRITICAL_Z * item.own_error or item.flat_chance < _HARDLY_FLAT
+    rises = item.flat_chance < (_LIKELY_FLAT if item.rise > _CRITICAL_Z * item.rise_error else _HARDLY_FLAT)
     if not rises or item.slope <= max(2 * item.slope_error, _FLAT):
         return f"too little evidence that {_rising(item)} rise with ability"
     # Fitted to noise, some slopes are always a few standard errors above 0, since the fit picks what ability means.
