@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from tempocat.bank.calibration.batch.calibrate import calibrate as calibrate
     from tempocat.bank.items import Item as Item
     from tempocat.bank.monitoring.alarms import Alarm as Alarm
-    from tempocat.bank.monitoring.batch import monitor as monitor
     from tempocat.engine.audit.session import audit as audit
     from tempocat.engine.cat.plugin import Situation as Situation
     from tempocat.engine.live.asynchronous import AsyncSessionManager as AsyncSessionManager
@@ -34,6 +33,7 @@ if TYPE_CHECKING:
     from tempocat.engine.reports.sources import report as report
     from tempocat.engine.scoring.dif import dif as dif
     from tempocat.engine.scoring.files import score as score
+    from tempocat.engine.scoring.monitoring import monitor as monitor
     from tempocat.engine.scoring.review import review as review
     from tempocat.engine.session.views import ItemState as ItemState
     from tempocat.engine.session.views import Result as Result
@@ -62,7 +62,7 @@ _HOMES = {
     "audit": "engine.audit.session",
     "replay": "simulations.replay",
     "report": "engine.reports.sources",
-    "monitor": "bank.monitoring.batch",
+    "monitor": "engine.scoring.monitoring",
     "review": "engine.scoring.review",
     "score": "engine.scoring.files",
     "simulate": "simulations.pilot.simulation",

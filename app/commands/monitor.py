@@ -70,8 +70,8 @@ def _recorded(
     test: Path, responses: Path, speed: bool, response_format: "ResponseFormat", bank_format: "BankFormat"
 ) -> "pl.DataFrame":
     from tempocat.bank.files import read_bank
-    from tempocat.bank.monitoring import batch
     from tempocat.engine.config.schema import Config, Exam, read_exam
+    from tempocat.engine.scoring import monitoring
 
     exam = (
         read_exam(test)
@@ -79,7 +79,7 @@ def _recorded(
         else Exam(Config(name="bank", seed=0), read_bank(test, **bank_format))
     )
     prior, rate = exam.config.prior, exam.config.monitor.false_alarm_rate
-    findings = batch.monitor(
+    findings = monitoring.monitor(
         exam.items, responses, prior_mean=prior.mean, prior_sd=prior.sd, false_alarm_rate=rate, **response_format
     )
     _tell(findings.alarms, findings.watched, len(findings.speeds))

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+import cohorts
 import numpy as np
+import paces
 import pytest
 from streams import Stage
 
-from tempocat import Item
+from tempocat import Item, monitor
 from tempocat.engine.cat.state import SessionBatch
 
 both_kinds_of_time = pytest.mark.parametrize("limit", [30.0, None], ids=["srt", "lognormal"])
@@ -117,3 +119,19 @@ def test_a_baseline_outlives_its_counters():
     later.steps["seconds"] = 2.0
     [alarm], _ = stage.watch(log, later)
     assert (alarm.change, alarm.began_response) == ("faster", 70_001)
+
+
+def test_a_files_clickers_raise_no_alarm_on_an_srt_bank():
+    made, generator = cohorts.cohort(4000, 30), np.random.default_rng(0)
+    clicks = (generator.random(4000) < 0.2) & (np.arange(4000) > 1000)
+    made.correct[clicks] = generator.random((clicks.sum(), 30)) < 0.25
+    made.seconds[clicks] = generator.uniform(0.3, 1.5, (clicks.sum(), 30))
+    parameters = enumerate(zip(made.discrimination, made.difficulty, strict=True))
+    assert not monitor([Item(str(n), a, b, cohorts.LIMIT) for n, (a, b) in parameters], made.frame()).alarms
+
+
+def test_a_files_rapid_guesses_do_not_make_the_other_items_look_easy():
+    items, generator = paces.timed_bank(30), np.random.default_rng(0)
+    group = paces.people(items, 3000)
+    group.right[1000:, 15:], group.seconds[1000:, 15:] = generator.random((2000, 15)) < 0.25, 0.5
+    assert not monitor(items, group.table(items)).alarms

@@ -1,4 +1,4 @@
-"""Drift detection and examinee speeds for a file of responses, by the same tests as a live exam runs."""
+"""`monitor`: drift detection and examinee speeds for a file of responses, by the same tests as a live exam runs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,13 +14,15 @@ from tempocat.bank.ability.posterior import HERMITE_WEIGHTS
 from tempocat.bank.answers import read_answers
 from tempocat.bank.files import FileFormats, ResponseSource, read_bank, split_formats
 from tempocat.bank.items import Item, Status
-from tempocat.bank.models import SKIP, parameters
+from tempocat.bank.models import SKIP
 from tempocat.bank.monitoring.alarms import Alarm, alarm_of, alarm_table
 from tempocat.bank.monitoring.detectors import ANSWER, MONITORED_SESSION
 from tempocat.bank.monitoring.drift import FALSE_ALARM_RATE, DriftDetectors
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.responses import Responses
-from tempocat.compiled import Flags, Floats, Ints, Records
+from tempocat.compiled import Flags, Floats, Ints, Records, kernel
+from tempocat.engine.cat.timing.slowness import is_merely_slow
+from tempocat.engine.cat.validity import STALLING, VALID, judge
 from tempocat.errors import DataError
 from tempocat.tables import Source
 
@@ -58,15 +60,17 @@ def monitor(
     # Each scale of a person is monitored as a session of its own.
     names, scales = np.unique([item.scale for item in items], return_inverse=True)
     owners = batch.person.astype(np.int64) * len(names) + scales[batch.item]
-    scores = _posteriors(batch, items, owners, len(batch.persons) * len(names), prior_mean, prior_sd)
-    table = parameters(items)
+    scored = _scored(items, batch, prior_mean, prior_sd)
+    count = len(batch.persons) * len(names)
+    patterns = ResponsePatterns.of(batch, items, np.where(scored, owners, -1), np.zeros(count, np.bool_))
+    is_read, scores = _screened(patterns, np.full((count, 2), (prior_mean, prior_sd), np.float64))
+    table = patterns.items
     rows = np.empty(len(batch), ANSWER)
     rows["item"] = rows["revision"] = batch.item
     rows["answer"], rows["seconds"] = on_standard_clock(batch, table["time_limit"])
-    order = np.flatnonzero(np.array([item.status is Status.PRODUCTION for item in items])[batch.item])
-    order = order[owners[order].argsort(kind="stable")]
-    order = order[~_rapid_guesses(table, rows[order], owners[order], prior_mean, prior_sd)]
-    sessions = _sessions(scores, np.bincount(owners[order], minlength=len(scores)), prior_mean, prior_sd)
+    order = np.flatnonzero(scored)[owners[scored].argsort(kind="stable")][is_read]
+    order = order[np.array([item.status is Status.PRODUCTION for item in items])[batch.item[order]]]
+    sessions = _sessions(scores, np.bincount(owners[order], minlength=count), prior_mean, prior_sd)
     detectors = DriftDetectors(len(names))
     raised = detectors.update(
         sessions, rows[order], table, items, (float(prior_mean), float(prior_sd)), false_alarm_rate
@@ -75,26 +79,37 @@ def monitor(
     return MonitoringResult(alarms, _speeds(batch, rows), len(detectors.watched()))
 
 
-def _rapid_guesses(items: Records, rows: Records, owners: Ints, mean: float, sd: float) -> Flags:
-    """Among `ANSWER` rows, which are sorted by their `owners`."""
-    starts = np.concatenate([[0], np.bincount(owners).cumsum()])
-    rows = rows.copy()
-    flipped = items["reversed"][rows["item"]] & (rows["answer"] != SKIP)
-    rows["answer"][flipped] = items["categories"][rows["item"][flipped]] - 1 - rows["answer"][flipped]
-    rapid = follow_all(items, rows, starts, np.full((len(starts) - 1, 2), (mean, sd), np.float64)).rapid
-    return guessed(rapid, right_rows(items, rows), owners)
-
-
-def _posteriors(batch: Responses, items: Sequence[Item], owners: Ints, count: int, mean: float, sd: float) -> Floats:
-    """The posterior mean and SD of each of `count` sessions. `owners` has the session of each response."""
+def _scored(items: Sequence[Item], batch: Responses, mean: float, sd: float) -> Flags:
+    """The responses that count in a score. Raises `DataError`."""
     scored = np.array([is_scored(item) for item in items])
     if not scored.any():
         raise DataError("none of the responses is to a production item, so there is nothing to watch")
     if error := metric_error(list(filter(is_scored, items)), mean, sd, PRIOR_OPTIONS):
         raise DataError(error)
-    owners = np.where(scored[batch.item], owners, -1)
-    patterns = ResponsePatterns.of(batch, items, owners, np.zeros(count, np.bool_))
-    return patterns.estimates(np.full((count, 2), (mean, sd), np.float64))
+    return np.asarray(scored[batch.item])
+
+
+def _screened(patterns: ResponsePatterns, priors: Floats) -> tuple[Flags, Floats]:
+    """The rows to read, and each session's posterior mean and SD from those alone.
+
+    Rapid guesses are not read, and nor are sessions that a live test would flag.
+    """
+    rapid = follow_all(*patterns, priors).rapid
+    is_read = ~guessed(rapid, right_rows(patterns.items, patterns.rows), patterns.owners)
+    attempts = patterns.only(is_read)
+    scores = attempts.estimates(priors)
+    on_accuracy = attempts.without_times().estimates(priors) if attempts.has_times else scores
+    valid = np.empty(len(priors), np.bool_)
+    _judge_each(*attempts, scores, on_accuracy, valid)
+    return is_read & valid[patterns.owners], np.where(valid[:, None], scores, priors)
+
+
+@kernel
+def _judge_each(items: Records, rows: Records, starts: Ints, timed: Floats, untimed: Floats, valid: Flags) -> None:
+    for number in range(len(valid)):
+        own = rows[starts[number] : starts[number + 1]]
+        verdict = judge(items, own, timed[number, 0], untimed[number, 0])
+        valid[number] = verdict == VALID or (verdict == STALLING and is_merely_slow(items, own, untimed[number, 0]))
 
 
 def _sessions(scores: Floats, lengths: Ints, mean: float, sd: float) -> Records:
