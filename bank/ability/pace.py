@@ -51,17 +51,21 @@ def follow(pace: Record, item: Record, answer: int, seconds: float, mean: float,
     """
     if not is_judged(item, seconds):
         return False
-    times = item.times
-    if seconds >= item.time_limit:
-        pace.guessing = 0.0
-        add_timeout(pace, times, item.time_limit, mean, sd)
-        return False
-    pace.guessing = guess_chance(pace, times, seconds, mean, sd, False)
+    is_quick = seconds < min(item.time_limit, item.times.rapid_seconds)
+    pace.guessing = guess_chance(pace, item.times, seconds, mean, sd, False) if is_quick else 0.0
     if pace.guessing > 0.5:
         return True
-    if answer != SKIP:
-        add_time(pace, times, answer == best_category(item), seconds, mean, sd)
+    add_attempt(pace, item, answer, seconds, mean, sd)
     return False
+
+
+@inline_kernel
+def add_attempt(pace: Record, item: Record, answer: int, seconds: float, mean: float, sd: float) -> None:
+    """Take in the time of an answer that `is_judged`, and is no rapid guess."""
+    if seconds >= item.time_limit:
+        add_timeout(pace, item.times, item.time_limit, mean, sd)
+    elif answer != SKIP:
+        add_time(pace, item.times, answer == best_category(item), seconds, mean, sd)
 
 
 @predicate

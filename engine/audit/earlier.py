@@ -5,17 +5,20 @@ logged. The scores are worked out again from the answers.
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from math import isclose, isnan, nan
+from typing import Any
 
 from tempocat.engine.audit.steps import TOLERANCE, figure_difference
+from tempocat.engine.cat.core import conclude
 from tempocat.engine.cat.state import COMPLETE
 from tempocat.engine.cat.validity import CUT_SHORT, INCOMPLETE, NO_ANSWERS, VALID
 from tempocat.engine.formats.events import pack_events
 from tempocat.engine.formats.records import FORMAT
-from tempocat.engine.session.corrections import figures_as_logged
+from tempocat.engine.session.corrections import figures_as_logged, replayed
 from tempocat.engine.session.events import POSTERIOR_FIGURES, Event, History, ItemServed, SessionEnded, SessionRescored
 from tempocat.engine.versions.history import VersionHistory
 
 Outcome = SessionEnded | SessionRescored
+_FORMAT_2_RISE = 0.06  # prior SDs
 
 
 def is_earlier(history: History) -> bool:
@@ -34,19 +37,33 @@ def score_differences(history: History, version_history: VersionHistory) -> Iter
         if logged.estimate_error is None:
             difference = figure_difference(logged, worked, POSTERIOR_FIGURES)
             difference = difference or _format_1_difference(logged, worked, is_mean)
+        elif logged.scales and version_history.configs[version].time.stakes == "low":  # times did not enter them
+            difference = figure_difference(_on_accuracy(logged), _on_accuracy(worked))
         else:
             is_mean &= history.closing.shortfall == COMPLETE and not logged.scales
             difference = figure_difference(logged, _under_logged_verdict(logged, worked, is_mean))
+            if difference and not logged.scales:
+                others = _format_2_estimates(history, logged, version_history, version)
+                if any(not figure_difference(logged, worked._replace(**other)) for other in others):
+                    difference = None
         if difference:
             place = f"in rescoring {count}" if count else f"after {len(history.answers)} answers"
             yield f"{place} {difference}"
+
+
+def _on_accuracy(outcome: Outcome) -> Outcome:
+    """With the figures from accuracy alone, and no others."""
+    blank: dict[str, Any] = dict.fromkeys(("ability", "standard_error", "estimate", "estimate_error"), nan)
+    scales = [scale._replace(**blank, prior_mean=nan, prior_sd=nan, weights=()) for scale in outcome.scales]
+    return outcome._replace(**blank, scales=scales)
 
 
 def _under_logged_verdict(logged: Outcome, worked: Outcome, is_mean: bool) -> Outcome:
     """`worked`, with the logged estimates if another verdict on the session's times accounts for them.
 
     A verdict says how far the estimate moves from the posterior on accuracy towards that with time. If the estimate
-    `is_mean` of a posterior, it must lie between the two. Any other is known only under this release's own verdict.
+    `is_mean` of a posterior, it must lie between the two. Any other is known only under this release's own verdict,
+    and with several scales only if time raised none of them.
     """
     has_other_verdict = logged.validity != worked.validity
     if isnan(logged.estimate):
@@ -57,7 +74,7 @@ def _under_logged_verdict(logged: Outcome, worked: Outcome, is_mean: bool) -> Ou
         is_bounded = logged.accuracy_ability <= logged.estimate <= highest
         is_explained = rests_on_time or (is_bounded and logged.estimate_error == logged.accuracy_error)
     else:
-        is_explained = has_other_verdict
+        is_explained = has_other_verdict or any(each.ability > each.accuracy_ability for each in logged.scales)
     if not is_explained:
         return worked
     scales = [
@@ -65,6 +82,27 @@ def _under_logged_verdict(logged: Outcome, worked: Outcome, is_mean: bool) -> Ou
         for now, was in zip(worked.scales, logged.scales, strict=True)
     ]
     return worked._replace(estimate=logged.estimate, estimate_error=logged.estimate_error, scales=scales)
+
+
+def _format_2_estimates(
+    history: History, logged: Outcome, version_history: VersionHistory, version: int
+) -> Iterator[dict[str, Any]]:
+    """What format 2 could report. Rapid guesses barred no score there, and the bound on time was a fixed rise."""
+    policy = version_history.policy(version, version + 1)
+    session, workspace = replayed(history, logged, version_history)
+    bounded = session["accuracy_ability"] + _FORMAT_2_RISE * session["prior_sd"]
+    estimates = [(session["accuracy_ability"], session["accuracy_error"])] * bool(session["left_out"])
+    if session["has_message"] or logged.validity in (VALID, CUT_SHORT):
+        estimates.append((session["ability"], session["standard_error"]))
+    if session["has_times"] and logged.validity in (VALID, CUT_SHORT) and bounded < session["ability"]:
+        estimates.append((bounded, session["accuracy_error"]))
+    for session["estimate"], session["estimate_error"] in estimates:
+        session["validity"], session["left_out"] = VALID, 0
+        if policy.reestimates:
+            policy.reestimate(session, workspace, version_history.pool.tables)
+        else:
+            conclude(session, None, policy.compiled_rules.rules[0])
+        yield {name: float(session[name]) for name in ("estimate", "estimate_error")}
 
 
 def _format_1_difference(logged: Outcome, worked: Outcome, is_mean: bool) -> str | None:

@@ -13,7 +13,7 @@ from tempocat.bank.models.lognormal import reset
 from tempocat.bank.pool import Tables
 from tempocat.compiled import Record, Records, inline_kernel, kernel
 from tempocat.engine.cat.estimation import absorb_last, start_posterior, update_accuracy_posterior
-from tempocat.engine.cat.reporting import guard_against_quitting, report
+from tempocat.engine.cat.reporting import guard_session, report
 from tempocat.engine.cat.routing import pretest_is_due, route
 from tempocat.engine.cat.rules import BY_QUOTAS, NO_CONTENT, RANDOM_FORM, CompiledRules
 from tempocat.engine.cat.scales.posterior import absorb_in_scale, combine_accuracy, combine_scales, start_scales
@@ -95,12 +95,12 @@ def _record(session: Record, step: Record, workspace: Workspace, compiled_rules:
     if rules.low_stakes or rules.is_paced:
         follow_pace(session, item, response, rules)
     if workspace.scales is None:
-        if rules.low_stakes:
+        if rules.passes_message:
             pass_message(session, workspace.grid[WITH_TIME])
         absorb_last(session, workspace.grid[WITH_TIME], workspace.responses, tables)
     else:
-        absorb_in_scale(workspace.scales, session, response, tables)
-    watch_for_stalling(session, item, response)
+        absorb_in_scale(workspace.scales, session, response, rules, tables)
+    watch_for_stalling(session, item, response, rules)
 
 
 @inline_kernel
@@ -201,7 +201,7 @@ def finalise(session: Record, workspace: Workspace, rules: Record, tables: Table
 def conclude(session: Record, scales: ScaleWorkspace | None, rules: Record) -> None:
     """The last part of a result, once every estimate is that of the config's estimator."""
     if scales is None:
-        guard_against_quitting(session, rules, rules.cut_count)
+        guard_session(session, rules, rules.cut_count)
     else:
         conclude_scales(scales, session, rules)
 

@@ -14,7 +14,7 @@ from tempocat.engine.cat.rules import RANDOM_FORM
 @inline_kernel
 def start_posterior(session: Record, grid: Record, responses: Records, rules: Record, tables: Tables) -> None:
     """Forget every response, and put the session's prior in the grid."""
-    session.scored = session.absorbed = 0
+    session.scored = session.absorbed = session.left_out = 0
     session.has_times = session.has_message = False
     _from_prior(session, grid, responses, rules, tables)
     session.ability, session.standard_error = session.prior_mean, session.prior_sd

@@ -165,10 +165,13 @@ class Policy:
         for scale, decides in enumerate(scales.details["decides"]):
             row = scales.rows[OWN if decides else JOINT, scale]
             prior = row["prior_mean"], row["prior_sd"]
+            on_time = rests_on_time(row, self.compiled_rules.rules[0])
             if self.compiled_rules.rules["uses_prior"][0] and not decides:
-                timed = rests_on_time(row, self.compiled_rules.rules[0]) or not session["has_times"]
+                timed = on_time or not (session["has_times"] or session["has_message"])
                 normal = scales.normals[WITH_TIME if timed else FROM_ACCURACY]
                 prior = normal["cavity_mean"][scale], normal["cavity_sd"][scale]
+            if on_time and scales.rows[OWN, scale]["has_message"]:
+                prior = with_message(scales.rows[OWN, scale]["pace"], *prior)
             self._replace_estimate(row, scales.responses[scale, : scales.counts[scale]], prior, tables)
             errors.append(row["estimate_error"])
         if not self.compiled_rules.rules["uses_prior"][0]:

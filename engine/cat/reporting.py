@@ -12,12 +12,13 @@ from math import ceil, inf, isnan, nan, sqrt
 
 import numpy as np
 
+from tempocat.bank.ability.pace import too_many_guesses
 from tempocat.compiled import Floats, Record, Records, kernel
 from tempocat.engine.cat.rules import RANDOM_FORM
 from tempocat.engine.cat.state import ENDED, EXPIRED, OUT_OF_TIME, TOO_SHORT
 from tempocat.engine.cat.timing.effort import lacks_effort
 from tempocat.engine.cat.timing.slowness import is_merely_slow
-from tempocat.engine.cat.timing.time_bound import allowance, exceeds_bound
+from tempocat.engine.cat.timing.time_bound import bounded_estimate
 from tempocat.engine.cat.validity import (
     CUT_SHORT,
     INCOMPLETE,
@@ -63,10 +64,8 @@ def choose_estimate(session: Record, rules: Record, items: Records, responses: R
         session.estimate, session.estimate_error = session.ability, session.standard_error
     elif not (rules.time_counts and session.validity == VALID):
         session.estimate, session.estimate_error = session.accuracy_ability, session.accuracy_error
-    elif exceeds_bound(session, items, responses):
-        session.estimate, session.estimate_error = session.accuracy_ability + allowance(session), session.accuracy_error
     else:
-        session.estimate, session.estimate_error = session.ability, session.standard_error
+        session.estimate, session.estimate_error = bounded_estimate(session, items, responses)
 
 
 @kernel
@@ -87,21 +86,58 @@ def rests_on_message(session: Record) -> bool:
 def replace_estimate(session: Record, rules: Record, estimate: float, error: float) -> None:
     """Put another estimator's estimate in place of `report`'s. It uses the times exactly if `rests_on_time`."""
     if not rests_on_time(session, rules):
-        estimate += session.estimate - session.accuracy_ability  # the allowance, if time reached its bound
+        estimate += session.estimate - session.accuracy_ability  # what the bound leaves of time's rise
     session.estimate, session.estimate_error = estimate, error
 
 
 @kernel
-def guard_against_quitting(session: Record, rules: Record, cut_count: int) -> None:
-    """If the clock ended the test, take away what running it out could gain: a lucky pass, and the prior's pull.
+def guard_against_rushing(session: Record, rules: Record, cut_count: int, fewest: int) -> None:
+    """If low stakes have left out too many rapid guesses, treat their items as not reached.
 
-    The estimate is held just under the lowest cut that it reaches, but not clearly. A cut is reached clearly if it is
-    with the config's confidence, or by more than the remaining items could well have undone (stochastic curtailment).
+    With fewer than `fewest` other answers there is no score, which would be little but the prior's mean.
     `cut_count` is the rules' own, or 0 for a scale that the cuts do not apply to.
     """
-    if session.shortfall != OUT_OF_TIME or isnan(session.estimate):
+    if not session.left_out or isnan(session.estimate):
         return
-    not_reached = max(1.0 - session.scored / rules.max_items, 0.0)
+    counted = session.scored - session.left_out
+    if counted and not too_many_guesses(session.left_out, session.scored):
+        return
+    if counted < max(fewest, 1):
+        session.estimate, session.estimate_error = nan, nan
+        mark_cut_short(session)
+    else:
+        _hold_under_cuts(session, rules, cut_count, session.left_out / session.scored, session.estimate)
+
+
+@kernel
+def guard_against_quitting(session: Record, rules: Record, cut_count: int) -> None:
+    """If the clock ended the test, take away what running it out could gain: a lucky pass, and the prior's pull."""
+    if session.shortfall == OUT_OF_TIME and not isnan(session.estimate):
+        not_reached = max(1.0 - session.scored / rules.max_items, 0.0)
+        _hold_under_cuts(session, rules, cut_count, not_reached, _without_extra_pull(session, rules))
+
+
+@kernel
+def guard_session(session: Record, rules: Record, cut_count: int) -> None:
+    """Both guards, for a whole session. Only a test with cut scores asks for its minimum of answers."""
+    guard_against_rushing(session, rules, cut_count, rules.fewest_out_of_items if rules.cut_count else 1)
+    guard_against_quitting(session, rules, cut_count)
+
+
+@kernel
+def mark_cut_short(session: Record) -> None:
+    """Say why a score or a pass is withheld, unless the verdict already blames the guesses that were left out."""
+    if not (session.left_out and session.validity == RAPID_GUESSING):
+        session.validity = CUT_SHORT
+
+
+@kernel
+def _hold_under_cuts(session: Record, rules: Record, cut_count: int, not_reached: float, wanted: float) -> None:
+    """Make `wanted` the estimate, but above each cut that the present one reaches clearly, and just under any other.
+
+    A cut is reached clearly if it is with the config's confidence, or by more than the share of items that were
+    `not_reached` could well have undone (stochastic curtailment).
+    """
     margin = session.estimate_error * min(rules.critical_value, _CURTAILMENT * sqrt(not_reached))
     highest, lowest = inf, -inf
     for cut in rules.cut_scores[:cut_count]:
@@ -109,8 +145,8 @@ def guard_against_quitting(session: Record, rules: Record, cut_count: int) -> No
             lowest = max(lowest, cut)
         elif session.estimate >= cut:
             highest = min(highest, cut - _JUST_UNDER * session.estimate_error)
-            session.validity = CUT_SHORT
-    session.estimate = min(max(_without_extra_pull(session, rules), lowest), highest)
+            mark_cut_short(session)
+    session.estimate = min(max(wanted, lowest), highest)
 
 
 @kernel

@@ -39,6 +39,7 @@ RULES = np.dtype(
         ("is_paced", np.bool_),  # whether selection fits the test into `max_seconds`
         ("has_pretests", np.bool_),
         ("low_stakes", np.bool_),
+        ("passes_message", np.bool_),  # whether log-normal times enter the posterior
         ("content", np.int64),
         ("per_session", np.int64),
         ("routing", np.int64),
@@ -94,6 +95,7 @@ def compile_rules(config: Config, pool: Pool, version: int, time_counts: bool) -
     stop, selection, pretest = config.stop, config.selection, config.pretest
     # A bank that never held as many items as the default minimum is a whole test at its own length.
     fewest = stop.min_items or min(stop.shortest, int(np.count_nonzero(pool.tables.entries["born"] <= version)))
+    low_stakes = config.time.stakes == "low" and not cold
     rules = np.zeros(1, RULES)
     values = {
         "version": version,
@@ -116,7 +118,8 @@ def compile_rules(config: Config, pool: Pool, version: int, time_counts: bool) -
         "cutoff": pretest.cutoff,
         "timeouts_zero": config.time.timeouts == "zero",
         "time_counts": time_counts,
-        "low_stakes": config.time.stakes == "low" and not cold,
+        "low_stakes": low_stakes,
+        "passes_message": low_stakes,
         "reestimates": (config.score.estimator, config.score.bounds) != ("eap", None),
         "fewest_per_scale": config.scales.min_items,
         "decides_on_mean": bool(stop.cut_scores) and config.scales.decide == "mean",

@@ -82,6 +82,7 @@ SESSION = np.dtype(
         ("lateness", np.float64),  # a cumulative sum of how late the misses came
         ("guessing", np.float64),  # and one of how far misses that were not quick outnumber right answers
         ("pace", PACE),  # what its log-normal times show, where the rules need that
+        ("left_out", np.int32),  # how many scored responses are no evidence, being rapid guesses under low stakes
         ("has_message", np.bool_),  # whether those times are in the posterior, as they may be under low stakes
         ("budget", np.float64),  # the seconds that it can afford for the next item, at the usual speed; 0 is any
         ("scales_apart", np.bool_),  # its scales' priors are independent, whatever the config's correlations

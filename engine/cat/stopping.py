@@ -12,7 +12,7 @@ from tempocat.engine.cat.state import (
     STANDARD_ERROR,
     TOO_SHORT,
 )
-from tempocat.engine.cat.timing.time_bound import allowance, exceeds_bound
+from tempocat.engine.cat.timing.time_bound import bounded_estimate
 from tempocat.engine.cat.validity import VALID, judge
 
 
@@ -20,7 +20,8 @@ from tempocat.engine.cat.validity import VALID, judge
 def may_end_early(session: Record, rules: Record, content_is_met: bool) -> bool:
     """Whether precision or a classification could end the test here. Both wait for the content rules."""
     has_rule = rules.standard_error > 0.0 or rules.cut_count > 0
-    return bool(has_rule and content_is_met and rules.shortest <= session.scored < rules.max_items)
+    is_long_enough = session.scored - session.left_out >= rules.shortest
+    return bool(has_rule and content_is_met and is_long_enough and session.scored < rules.max_items)
 
 
 @kernel
@@ -30,12 +31,12 @@ def early_end(session: Record, rules: Record, items: Records, responses: Records
     with_time = rule_met(session.ability, session.standard_error, rules, rules.cut_count)
     if rests_on_message(session):
         return with_time
-    at_bound = rule_met(session.accuracy_ability + allowance(session), session.accuracy_error, rules, rules.cut_count)
-    if with_time == by_accuracy == at_bound or not rules.time_counts:
+    if not rules.time_counts or (with_time == by_accuracy and with_time != CLASSIFIED):
         return by_accuracy
     if judge(items, responses, session.ability, session.accuracy_ability) != VALID:
         return by_accuracy
-    return at_bound if exceeds_bound(session, items, responses) else with_time
+    estimate, error = bounded_estimate(session, items, responses)
+    return rule_met(estimate, error, rules, rules.cut_count)
 
 
 @kernel

@@ -11,7 +11,7 @@ import numpy as np
 from tempocat.bank.ability.estimators import EAP, Estimator
 from tempocat.compiled import Flags, Floats, Ints, Record, Records, kernel
 from tempocat.engine.cat.reporting import reported
-from tempocat.engine.cat.timing.time_bound import exceeds_bound
+from tempocat.engine.cat.timing.time_bound import trusted_share
 from tempocat.engine.cat.validity import VALID, judge
 from tempocat.engine.config.schema import Score
 
@@ -31,7 +31,7 @@ def subscore_column(name: str, figure: str) -> str:
 def times_stand(session: Record, items: Records, responses: Records) -> bool:
     """Whether a session's total rests on its SRT times in full, in a test where time counts."""
     valid = judge(items, responses, session.ability, session.accuracy_ability) == VALID
-    return bool(valid and not exceeds_bound(session, items, responses))
+    return bool(valid and trusted_share(session, items, responses) == 1.0)
 
 
 def subscore_rows(estimate: Estimate, items: Ints, has_score: Flags, on_time: Flags, scale: Score) -> Records:

@@ -56,6 +56,7 @@ _LATE = 0.45  # a miss with less of the limit left is late
 _SUSPICIOUS = 0.75  # two misses in the last 7% of the limit are enough
 # A second sum is of how far they are under `_QUICK`, less so much for each right answer. It rises for one who guesses.
 _QUICK, _RIGHT_ANSWER = 0.8, 0.4
+_SUSPICIOUS_AN_ITEM = 0.04  # a short test acts on that sum sooner, since a lucky guess weighs more in it
 
 
 @kernel
@@ -88,7 +89,7 @@ def judge(items: Records, responses: Records, ability: float, accuracy_alone: fl
 
 
 @kernel
-def watch_for_stalling(session: Record, item: Record, response: Record) -> None:
+def watch_for_stalling(session: Record, item: Record, response: Record, rules: Record) -> None:
     """Take in a scored response, and set whether the misses so far are late enough to keep times out of selection.
 
     Late misses cost little, so they would lead to hard items, on which a lucky guess counts for much on accuracy too.
@@ -101,7 +102,8 @@ def watch_for_stalling(session: Record, item: Record, response: Record) -> None:
             session.guessing = max(session.guessing + _QUICK - share_left(item, response), 0.0)
     elif scored_on_time(item) and _expired(item, response):
         session.lateness += _LATE
-    session.stalling = session.has_times and max(session.lateness, session.guessing) > _SUSPICIOUS
+    too_much_guessing = session.guessing > min(_SUSPICIOUS, _SUSPICIOUS_AN_ITEM * rules.max_items)
+    session.stalling = session.has_times and (session.lateness > _SUSPICIOUS or too_much_guessing)
 
 
 @kernel

@@ -16,6 +16,7 @@ from tempocat.reports import COLOURS, GREY, Block, Plot, Report, Section, draw, 
 _WHY_NO_SCORE = {
     Validity.NO_ANSWERS: "No question was answered, so there is no score.",
     Validity.CUT_SHORT: "The test ended before enough questions were answered, so there is no score.",
+    Validity.RAPID_GUESSING: "Too many answers came too fast to have been worked out, so there is no score.",
     Validity.INCOMPLETE: "The test has not been finished, so there is no score.",
 }
 _NOTES = {
@@ -29,6 +30,7 @@ _NOTES = {
 _INEXACT = "No test measures exactly: on another day, with other questions, your score would differ a little."
 _ON_ACCURACY = "Your score rests on your answers alone, and not on how long they took."
 _RUSHED = "Some answers came too fast to have been worked out, so the score may not show your true level."
+_RUSHED_PASS = " Reaching a mark then takes a score clearly above it, and any other is reported under it."
 
 
 class Part(NamedTuple):
@@ -173,7 +175,7 @@ def _score_blocks(card: ScoreCard, total: Part, scale: Scale) -> list[Block]:
 def _notes(card: ScoreCard) -> list[Block]:
     blocks: list[Block] = []
     if card.validity is Validity.RAPID_GUESSING and card.config.time.stakes == "low":
-        blocks.append(_RUSHED)
+        blocks.append(_RUSHED + _RUSHED_PASS * (card.level is not None))
     elif card.validity is not Validity.VALID and card.score is not None:
         blocks.append(_NOTES.get(card.validity, _ON_ACCURACY))
     if card.rescored_at:

@@ -29,7 +29,7 @@ from tempocat.bank.progress import Progress
 from tempocat.bank.responses import Responses, Stakes, Timeouts, check_stakes, check_timeouts, without_declined
 from tempocat.bank.scales import Correlations, read_correlations
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
-from tempocat.engine.cat.reporting import guard_against_quitting, replace_estimate, report, reported, rests_on_time
+from tempocat.engine.cat.reporting import guard_session, replace_estimate, report, reported, rests_on_time
 from tempocat.engine.cat.rules import compile_rules
 from tempocat.engine.cat.state import BANK_EXHAUSTED, ENDED, RUNNING, SESSION
 from tempocat.engine.cat.stopping import shortfall
@@ -185,6 +185,7 @@ def score(
         patterns = ResponsePatterns.of(batch, answered, np.where(counted, places[owners], -1), zero)
         if scales := scales_to_score(config, items, histories):
             policy, pool = scoring_policy(config, answered, scales, patterns, time_counts and not accuracy_only)
+            policy.compiled_rules.rules["passes_message"] &= not accuracy_only
             starts = histories if own_priors else [None] * len(histories)
             shown = _shown_fields(given)
             by_scale = finish_on_scales(sessions, patterns, starts, policy, pool, shown, progress)
@@ -285,6 +286,7 @@ def _results(
     evidence, timed_priors = patterns, priors
     if rules["low_stakes"][0]:
         evidence = patterns.only(~rapid)
+        sessions["left_out"] = patterns.per_person(rapid)
         if not given.accuracy_only:
             timed_priors = priors_with_times(paces, priors)
             sessions["has_message"] = paces["ability_precision"] > 0
@@ -346,7 +348,7 @@ def _report_each(
         if not np.isnan(session.estimate):
             estimates = timed if rests_on_time(session, rules[0]) else untimed
             replace_estimate(session, rules[0], estimates[number, 0], estimates[number, 1])
-            guard_against_quitting(session, rules[0], rules[0].cut_count)
+            guard_session(session, rules[0], rules[0].cut_count)
 
 
 def _scores_alike(one: Config, other: Config) -> bool:

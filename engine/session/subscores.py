@@ -5,15 +5,19 @@ from math import isnan, nan
 
 import numpy as np
 
-from tempocat.bank.ability.estimators import estimate
+from tempocat.bank.ability.estimators import Estimator, estimate
 from tempocat.bank.ability.posterior import LEFT_OUT
 from tempocat.compiled import Floats, Record, Records
+from tempocat.engine.cat.state import COMPLETE
 from tempocat.engine.cat.subscores import subscore_rows, times_stand
 from tempocat.engine.cat.validity import VALID
+from tempocat.engine.config.schema import Score
 from tempocat.engine.config.subscores import subscore_of
 from tempocat.engine.session.corrections import replayed
-from tempocat.engine.session.events import History
+from tempocat.engine.session.events import History, SessionEnded, SessionRescored
 from tempocat.engine.versions.history import VersionHistory
+
+_SAME = 1e-5  # prior SDs between two estimates that differ only by their grids
 
 
 def subscores_of(history: History, version_history: VersionHistory) -> dict[str, Record]:
@@ -25,7 +29,7 @@ def subscores_of(history: History, version_history: VersionHistory) -> dict[str,
     session, workspace = replayed(history, history.outcome, version_history)
     responses = workspace.responses[: session["scored"]]
     time_counts = version_history.time_counts[history.version] and history.outcome.validity == VALID
-    on_time = np.array([time_counts and times_stand(session, pool.tables.items, responses)])
+    on_time = np.array([time_counts and _rested_on_time(history.outcome, session, pool.tables.items, responses, scale)])
     has_score = np.array([not isnan(history.outcome.estimate)])
     responses = responses[responses["category"] != LEFT_OUT]
     names = [subscore_of(pool.revisions[revision], scale.subscores) for revision in responses["item"].tolist()]
@@ -35,6 +39,16 @@ def subscores_of(history: History, version_history: VersionHistory) -> dict[str,
         estimator = partial(_estimate, pool.tables.items, own, session)
         found[name] = subscore_rows(estimator, np.array([len(own)]), has_score, on_time, scale)[0]
     return found
+
+
+def _rested_on_time(
+    outcome: SessionEnded | SessionRescored, session: Record, items: Records, responses: Records, scale: Score
+) -> bool:
+    """Whether the total took its times in full. Unless more moved it, its estimate tells, under any release."""
+    if session["shortfall"] != COMPLETE or session["left_out"] or session["has_message"]:
+        return times_stand(session, items, responses)
+    timed = _estimate(items, responses, session, True, Estimator(scale.estimator).code, scale.bounds or (nan, nan))
+    return bool(abs(outcome.estimate - timed[0, 0]) < _SAME * session["prior_sd"])
 
 
 def _estimate(

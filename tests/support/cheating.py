@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from tempocat import score
 from tempocat.bank.ability.posterior import RESPONSE
 from tempocat.bank.files import read_responses
 from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP, parameters
-from tempocat.engine.cat.validity import VALID, judge
+from tempocat.engine.cat.validity import judge
 
 LIMIT = 30.0
 GRID = np.linspace(-8, 8, 129)
@@ -77,6 +78,7 @@ class Sessions(NamedTuple):
     rows: np.ndarray
     with_time: np.ndarray
     accuracy_alone: np.ndarray
+    bank: list
 
     def verdicts(self):
         each = zip(self.rows, self.with_time, self.accuracy_alone, strict=True)
@@ -87,8 +89,12 @@ class Sessions(NamedTuple):
         return (self.rows["answer"] != 1).any(axis=1)
 
     def gains(self):
-        """Each reported score less the one from accuracy alone. No score is no gain."""
-        return (self.with_time - self.accuracy_alone) * (self.verdicts() == VALID)
+        """Each score that is reported for these responses, less that from accuracy alone. No score is no gain."""
+        table = {name: self.rows[name].ravel() for name in ("item", "seconds")}
+        table["correct"] = (self.rows["answer"] == 1).ravel()
+        table["person"] = np.repeat(np.arange(len(self.rows)), self.rows.shape[1])
+        reported = score(self.bank, pl.DataFrame(table))["score"].to_numpy()
+        return np.nan_to_num(reported - self.accuracy_alone)
 
 
 def take(behaviour, abilities, length, seed=0, bank_size=300):
@@ -114,8 +120,8 @@ def take(behaviour, abilities, length, seed=0, bank_size=300):
         untimed += accuracy
         column = rows[:, position]
         column["item"], column["answer"], column["seconds"] = item, np.where(expired, SKIP, right), seconds
-    items = parameters([Item(str(n), a[n], b[n], LIMIT) for n in range(bank_size)])
-    return Sessions(items, rows, _mean(timed), _mean(untimed))
+    bank = [Item(str(n), a[n], b[n], LIMIT, model="srt") for n in range(bank_size)]
+    return Sessions(parameters(bank), rows, _mean(timed), _mean(untimed), bank)
 
 
 def recorded(bank, path):
@@ -126,7 +132,7 @@ def recorded(bank, path):
     rows["answer"], rows["seconds"] = responses.answer, responses.seconds
     rows = rows[np.argsort(responses.person, kind="stable")].reshape(len(responses.persons), -1)
     abilities = (score(bank, responses, accuracy_only=alone)["ability"].to_numpy() for alone in (False, True))
-    return Sessions(parameters(bank), rows, *abilities)
+    return Sessions(parameters(bank), rows, *abilities, bank)
 
 
 def _mean(log_posterior):

@@ -50,10 +50,12 @@ class People(NamedTuple):
         )
 
 
-def people(items, count, seed=1, pace=None):
-    """`pace` multiplies everyone's times, in place of a speed of their own."""
+def people(items, count, seed=1, pace=None, ability=None):
+    """`pace` multiplies everyone's times, in place of a speed of their own. `ability` is likewise everyone's."""
     generator = np.random.default_rng(seed)
     abilities, shape = generator.normal(size=count), (count, len(items))
+    if ability is not None:
+        abilities[:] = ability
     slopes, difficulties = np.array([(item.discrimination, item.difficulty) for item in items]).T
     intensities, loadings = np.array([(item.times.time_intensity, item.times.time_loading) for item in items]).T
     right = generator.random(shape) < 1 / (1 + np.exp(-slopes * (abilities[:, None] - difficulties)))

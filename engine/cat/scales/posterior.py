@@ -1,13 +1,21 @@
-"""The posteriors of a session's scales: each from its own items, and then all together through their correlations."""
+"""The posteriors of a session's scales: each from its own items, and then all together through their correlations.
+
+Under low stakes, log-normal times are part of what a scale's own items say. The examinee has a speed on each scale, as
+in the calibration: with one speed for all, being slower on one scale would be taken as strong evidence of ability.
+"""
 
 from math import isnan, sqrt
 
 from tempocat.bank.ability.correlated import propagate
+from tempocat.bank.ability.pace import add_attempt, is_judged
+from tempocat.bank.ability.posterior import LEFT_OUT
+from tempocat.bank.models.lognormal import reset
 from tempocat.bank.pool import Tables
 from tempocat.compiled import Record, inline_kernel, kernel
 from tempocat.engine.cat.estimation import absorb_last, start_posterior, update_accuracy_posterior
 from tempocat.engine.cat.scales.workspace import JOINT, OWN
 from tempocat.engine.cat.state import FROM_ACCURACY, WITH_TIME, ScaleWorkspace
+from tempocat.engine.cat.timing.effort import pass_message
 
 
 @inline_kernel
@@ -37,11 +45,14 @@ def start_scales(scales: ScaleWorkspace | None, session: Record, rules: Record, 
         own.prior_mean = joint.prior_mean = details.prior_mean if details.prior_sd else session.prior_mean
         own.prior_sd = joint.prior_sd = details.prior_sd if details.prior_sd else session.prior_sd
         start_posterior(own, scales.grids[OWN, WITH_TIME, scale], scales.responses[scale], rules, tables)
+        reset(own.pace)
         scales.counts[scale] = 0
 
 
 @inline_kernel
-def absorb_in_scale(scales: ScaleWorkspace | None, session: Record, response: Record, tables: Tables) -> None:
+def absorb_in_scale(
+    scales: ScaleWorkspace | None, session: Record, response: Record, rules: Record, tables: Tables
+) -> None:
     """Take a scored response into its own scale's posterior. `combine_scales` must follow, at once or after more."""
     if scales is None:
         return
@@ -50,6 +61,13 @@ def absorb_in_scale(scales: ScaleWorkspace | None, session: Record, response: Re
     scales.responses[scale, own.scored] = response
     own.scored += 1
     scales.counts[scale] = own.scored
+    item = tables.items[response.item]
+    if response.category == LEFT_OUT:
+        own.left_out += 1
+    elif rules.passes_message and is_judged(item, response.seconds):
+        add_attempt(own.pace, item, response.answer, response.seconds, own.prior_mean, own.prior_sd)
+        pass_message(own, scales.grids[OWN, WITH_TIME, scale])
+        session.has_message |= own.has_message
     absorb_last(own, scales.grids[OWN, WITH_TIME, scale], scales.responses[scale], tables)
     session.has_times |= not isnan(response.residual)
 
@@ -65,6 +83,7 @@ def combine_scales(scales: ScaleWorkspace | None, session: Record, tables: Table
         row.ability = scales.normals[WITH_TIME].mean[scale]
         row.standard_error = sqrt(scales.normals[WITH_TIME].covariance[scale, scale])
         row.stalling = session.stalling
+        row.has_times, row.has_message = session.has_times, session.has_message
 
 
 @kernel
@@ -72,19 +91,20 @@ def combine_accuracy(scales: ScaleWorkspace | None, session: Record, rules: Reco
     """As `combine_scales`, which must have run, for the posteriors from accuracy alone."""
     if scales is None:
         return
-    if session.has_times and session.absorbed == session.scored:
+    has_time = session.has_times or session.has_message
+    if has_time and session.absorbed == session.scored:
         return
     for scale in range(len(scales.details)):
         own = scales.rows[OWN, scale]
         update_accuracy_posterior(own, scales.grids[OWN, FROM_ACCURACY, scale], scales.responses[scale], rules, tables)
-        if session.has_times and not own.has_times:
+        if has_time and not (own.has_times or own.has_message):
             scales.grids[OWN, FROM_ACCURACY, scale] = scales.grids[OWN, WITH_TIME, scale]
-    if session.has_times:
+    if has_time:
         session.accuracy_ability, session.accuracy_error = _combine(scales, session, FROM_ACCURACY, tables)
         session.absorbed = session.scored
     else:
         session.accuracy_ability, session.accuracy_error = session.ability, session.standard_error
-    normal = scales.normals[FROM_ACCURACY if session.has_times else WITH_TIME]
+    normal = scales.normals[FROM_ACCURACY if has_time else WITH_TIME]
     for scale in range(len(scales.details)):
         row = scales.rows[JOINT, scale]
         row.accuracy_ability = normal.mean[scale]

@@ -13,7 +13,7 @@ from tempocat.bank.pool import Tables
 from tempocat.compiled import Record, Records, inline_kernel, kernel
 from tempocat.engine.cat.rules import POSTERIOR_INFORMATION
 from tempocat.engine.cat.scales.posterior import combine_accuracy
-from tempocat.engine.cat.scales.reporting import error_of_mean, estimate_scales, reported_row, set_offsets
+from tempocat.engine.cat.scales.reporting import counted, error_of_mean, estimate_scales, reported_row, set_offsets
 from tempocat.engine.cat.scales.workspace import JOINT, SCRATCH
 from tempocat.engine.cat.state import (
     BANK_EXHAUSTED,
@@ -160,7 +160,7 @@ def _mass(grid: Record) -> float:
 
 @inline_kernel
 def _is_short(scales: ScaleWorkspace, scale: int, rules: Record) -> bool:
-    return bool(scales.details[scale].has_items and scales.counts[scale] < rules.fewest_per_scale)
+    return bool(scales.details[scale].has_items and counted(scales, scale) < rules.fewest_per_scale)
 
 
 @inline_kernel

@@ -12,7 +12,14 @@ from math import inf, isnan, nan
 from tempocat.bank.ability.posterior import quadrature
 from tempocat.bank.pool import Tables
 from tempocat.compiled import Record, Records, inline_kernel, kernel
-from tempocat.engine.cat.reporting import choose_estimate, guard_against_quitting, rests_on_time
+from tempocat.engine.cat.reporting import (
+    choose_estimate,
+    guard_against_quitting,
+    guard_against_rushing,
+    guard_session,
+    mark_cut_short,
+    rests_on_time,
+)
 from tempocat.engine.cat.scales.workspace import JOINT, OWN
 from tempocat.engine.cat.state import RUNNING, WITH_TIME, ScaleWorkspace
 from tempocat.engine.cat.validity import CUT_SHORT, VALID, judge
@@ -22,6 +29,12 @@ from tempocat.engine.cat.validity import CUT_SHORT, VALID, judge
 def reported_row(scales: ScaleWorkspace, scale: int) -> Record:
     """The `SESSION` row of the posterior that this scale's score comes from."""
     return scales.rows[OWN if scales.details[scale].decides else JOINT, scale]
+
+
+@inline_kernel
+def counted(scales: ScaleWorkspace, scale: int) -> int:
+    """How many of the scale's own responses are evidence."""
+    return int(scales.counts[scale] - scales.rows[OWN, scale].left_out)
 
 
 @kernel
@@ -81,11 +94,16 @@ def conclude_scales(scales: ScaleWorkspace | None, session: Record, rules: Recor
         session.estimate = 0.0
         for scale in range(count):
             session.estimate += reported_row(scales, scale).estimate / count
-    guard_against_quitting(session, rules, rules.cut_count if rules.decides_on_mean else 0)
+    had_score = not isnan(session.estimate)
+    guard_session(session, rules, rules.cut_count if rules.decides_on_mean else 0)
     lowest = lowest_error = inf
     for scale in range(count):
         row = reported_row(scales, scale)
         decides = scales.details[scale].decides
+        if had_score and isnan(session.estimate):  # too few answers were attempts
+            row.estimate = row.estimate_error = nan
+        if decides:
+            guard_against_rushing(row, rules, rules.cut_count, rules.fewest_per_scale)
         row.shortfall = session.shortfall
         row.scored = session.scored  # the guard asks how much of the whole test was reached
         guard_against_quitting(row, rules, rules.cut_count if decides else 0)
@@ -93,18 +111,18 @@ def conclude_scales(scales: ScaleWorkspace | None, session: Record, rules: Recor
             row.estimate = row.estimate_error = nan
             row.validity = CUT_SHORT
         if row.validity == CUT_SHORT:
-            session.validity = CUT_SHORT
+            mark_cut_short(session)
         if decides and (isnan(row.estimate) or row.estimate < lowest):
             lowest = row.estimate
             lowest_error = row.estimate_error
-        if rules.fewest_per_scale and not scales.counts[scale]:  # its score would be all borrowed
+        if rules.fewest_per_scale and not counted(scales, scale):  # its score would be all borrowed
             row.estimate = row.estimate_error = nan
         _finish_row(scales, scale, row)
     if lowest != inf:
         session.estimate = lowest
         session.estimate_error = lowest_error
     if may_score and isnan(session.estimate):  # ML and WLE have no estimate for a scale without answers
-        session.validity = CUT_SHORT
+        mark_cut_short(session)
 
 
 @inline_kernel

@@ -23,6 +23,7 @@ def follow_pace(session: Record, item: Record, response: Record, rules: Record) 
     rapid = follow(session.pace, item, response.answer, response.seconds, session.prior_mean, session.prior_sd)
     if rapid and rules.low_stakes:
         response.category, response.residual = LEFT_OUT, nan
+        session.left_out += 1
 
 
 @inline_kernel

@@ -1,19 +1,20 @@
 """A bound on how far response times may raise a reported estimate, whatever the examinee did with the clock.
 
 `validity` knows particular ways of gaming the clock, and there is always another. So the burden of proof lies on the
-times: they raise an estimate by more than the `allowance` only if they clearly follow the model, and the rise is one
-that the model expects. Times may always lower an estimate.
+times. Two broad rivals to the model stand for all such ways: a pace of the examinee's own, and the times of someone
+abler than the answers show. The higher the odds on the rivals, the less time may add. It may always lower an estimate.
 """
 
-from math import lgamma, log, pi, sqrt
+from math import exp, lgamma, log, pi, sqrt
 
 from tempocat.bank.models import best_category
 from tempocat.compiled import Record, Records, kernel
 from tempocat.engine.cat.validity import is_timed, residual_density, share_left
 
-_ALLOWANCE = 0.06  # prior SDs
-_PLAUSIBLE_RISE = 2.33  # SDs of the difference between the two estimates, under the model
-_CLEARLY = 3.0  # the Bayes factor by which the model must beat a pace of the examinee's own
+# The rivals' prior odds against the model. Higher ones take more from cheats, and more precision from honest examinees.
+_OWN_PACE, _ABLER = 3.0, 0.5
+_RISE_AT_EVEN_ODDS, _RISE_AT_ANY_ODDS = 0.3, 0.03  # prior SDs
+_SHOW_A_PACE = 8  # answers
 # The normal-inverse-gamma prior of an own pace, in shares of the limit left. Weights are in responses.
 _USUAL_LEFT_IF_RIGHT = 0.7
 _USUAL_LEFT_IF_MISSED = 0.4
@@ -23,26 +24,31 @@ _SPREAD_WEIGHT = 3.0
 
 
 @kernel
-def allowance(session: Record) -> float:
-    """How far any times may raise the session's estimate above that from accuracy, on the ability scale."""
-    return float(_ALLOWANCE * session.prior_sd)
+def trusted_share(session: Record, items: Records, responses: Records) -> float:
+    """The share that stands of what time added to the posterior mean. It is exactly 1 where the bound does not bind.
+
+    A very short session without a miss is exempt. Only time tells such sessions apart, and they show no pace.
+    """
+    rise = session.ability - session.accuracy_ability
+    if rise <= _RISE_AT_ANY_ODDS * session.prior_sd or (
+        len(responses) < _SHOW_A_PACE and _is_faultless(items, responses)
+    ):
+        return 1.0
+    timed_variance = session.standard_error**2
+    z = rise / sqrt(max(session.accuracy_error**2 - timed_variance, timed_variance / 4))
+    own_pace = _log_own_pace(items, responses, True) + _log_own_pace(items, responses, False)
+    odds = _OWN_PACE * exp(own_pace - _log_model(session, items, responses))
+    odds += _ABLER * exp(z - 0.5)  # under the model z is standard normal, and under this rival its mean is 1
+    return float(min(max(_RISE_AT_EVEN_ODDS / odds, _RISE_AT_ANY_ODDS) * session.prior_sd / rise, 1.0))
 
 
 @kernel
-def exceeds_bound(session: Record, items: Records, responses: Records) -> bool:
-    """Whether time raised the posterior mean by more than the `allowance`, without having earned that trust.
-
-    A session without a miss is exempt. Nobody can choose to have one, and only time tells such sessions apart.
-    """
-    rise = session.ability - session.accuracy_ability
-    if rise <= allowance(session) or _is_faultless(items, responses):
-        return False
-    timed_variance = session.standard_error**2
-    rise_variance = max(session.accuracy_error**2 - timed_variance, timed_variance / 4)
-    if rise > _PLAUSIBLE_RISE * sqrt(rise_variance):
-        return True
-    own_pace = _log_own_pace(items, responses, True) + _log_own_pace(items, responses, False)
-    return _log_model(session, items, responses) - own_pace < log(_CLEARLY)
+def bounded_estimate(session: Record, items: Records, responses: Records) -> tuple[float, float]:
+    """The posterior mean and SD with time; or, where the bound binds, a lower estimate with the SD from accuracy."""
+    share = trusted_share(session, items, responses)
+    if share == 1.0:
+        return session.ability, session.standard_error
+    return session.accuracy_ability + share * (session.ability - session.accuracy_ability), session.accuracy_error
 
 
 @kernel

@@ -26,9 +26,10 @@ def quick(manager, person="kim"):
 
 def uses_time(result):
     assert result.ability != result.accuracy_ability and result.validity == "valid"
-    bounded = result.accuracy_ability + 0.06, result.accuracy_standard_error
-    alone = result.accuracy_ability, result.accuracy_standard_error
-    assert (result.score, result.score_error) in ((result.ability, result.standard_error), bounded, alone)
+    if (result.score, result.score_error) != (result.ability, result.standard_error):
+        assert result.score_error == result.accuracy_standard_error
+        is_bounded = result.accuracy_ability + 0.03 - 1e-9 < result.score < result.ability
+        assert is_bounded or result.score == result.accuracy_ability
     return result.score != result.accuracy_ability
 
 

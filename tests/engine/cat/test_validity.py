@@ -12,6 +12,8 @@ from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP
 from tempocat.engine.cat.validity import VALID, VALIDITIES, Validity, judge
 
+GRID_ERROR = 1e-4  # between the product's posterior mean and the test's own
+
 
 def verdict(items, answers, seconds):
     table, rows = models.parameters(items), np.zeros(len(items), posterior.RESPONSE)
@@ -38,7 +40,7 @@ def test_under_one_percent_of_honest_examinees_are_flagged(length):
 @pytest.mark.parametrize("length", [20, 40])
 def test_no_cheat_beats_accuracy_alone(cheat, length):
     sessions = cheating.take(cheat, np.repeat([-2.5, -1.5, -0.5, 0.5], 50), length)
-    assert sessions.gains().max() <= 0
+    assert sessions.gains().max() < GRID_ERROR
     assert np.mean(sessions.verdicts() != VALID) > 0.97
 
 
@@ -48,7 +50,7 @@ def test_on_a_short_test_no_timeout_pays_and_late_misses_gain_nothing_on_average
     expiring, late = (
         cheating.take(cheat, abilities, length) for cheat in (cheating.lets_misses_expire, cheating.stalls_on_misses)
     )
-    assert expiring.gains()[expiring.with_a_miss()].max() <= 0
+    assert expiring.gains()[expiring.with_a_miss()].max() < GRID_ERROR
     assert late.gains().mean() < 0.03
 
 

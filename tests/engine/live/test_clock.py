@@ -114,14 +114,24 @@ def test_no_cheat_gains_on_the_same_examinee_untimed(cheat, abilities):
             assert gaming.gain(manager, str(ability), gaming.CHEATS[cheat], minds) < 0.15
 
 
-@pytest.mark.parametrize("cheat", ["Guesses all at 8 to 12 s", "Knows in 2 to 5 s, guesses at 10 to 16 s"])
-def test_guessing_in_the_middle_of_the_limit_gains_little_on_ten_items(cheat):
+@pytest.mark.parametrize(
+    ("cheat", "ability"),
+    [
+        ("Guesses all at 8 to 12 s", 1),
+        ("Guesses all at any moment", 0),
+        ("Knows in 2 to 5 s, guesses at 10 to 16 s", 1),
+        ("Knows in 2 to 5 s, guesses at 10 to 16 s", 3),
+        ("Knows in 1 to 3 s, guesses at 6 to 18 s", 3),
+        ("Guesses the rest, with an abler person's times", -2),
+    ],
+)
+def test_no_cheat_gains_much_on_ten_items(cheat, ability):
     with opened(TIMED, stop={"max_items": 10}, **QUIET) as manager:
-        assert gaming.gain(manager, "p", gaming.CHEATS[cheat], gaming.knowledge(TIMED, [1.0] * 200)) < 0.15
+        assert gaming.gain(manager, "p", gaming.CHEATS[cheat], gaming.knowledge(TIMED, [ability] * 400)) < 0.15
 
 
 @pytest.mark.parametrize("estimator", ["eap", "wle"])
-def test_times_that_the_model_does_not_explain_add_the_allowance_to_any_estimator(estimator, tmp_path):
+def test_times_that_the_model_does_not_explain_add_the_least_rise_to_any_estimator(estimator, tmp_path):
     mind = next(gaming.knowledge(TIMED, [1.0]))
     answers = gaming.CHEATS["Knows in 2 to 5 s, guesses at 10 to 16 s"](mind)
     with opened(TIMED, score={"estimator": estimator}, **QUIET) as manager:
@@ -129,7 +139,7 @@ def test_times_that_the_model_does_not_explain_add_the_allowance_to_any_estimato
     rows = pl.DataFrame([{"person": "kim", "item": each.item, "correct": each.answer} for each in result.responses])
     timed = rows.with_columns(seconds=pl.Series([each.seconds for each in result.responses]))
     assert result.validity == "valid" and result.ability > result.accuracy_ability + 0.1
-    assert result.score == pytest.approx(score(TIMED, rows, estimator)["score"][0] + 0.06, abs=1e-5)
+    assert result.score == pytest.approx(score(TIMED, rows, estimator)["score"][0] + 0.03, abs=1e-5)
     assert result.score == pytest.approx(score(TIMED, timed, estimator)["score"][0], abs=1e-5)
 
 
@@ -162,4 +172,4 @@ def test_a_stallers_test_stops_on_the_error_that_is_reported():
 
 def test_the_guards_cost_honest_examinees_under_three_percent():
     with opened(TIMED, stop={"max_items": 15}, **QUIET) as manager:
-        assert gaming.rmse_ratio(manager, TIMED, 2000) < 1.03
+        assert gaming.rmse_ratio(manager, TIMED, 8000) < 1.03  # its standard error is 0.004

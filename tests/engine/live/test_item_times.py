@@ -8,13 +8,14 @@ import pytest
 from exams import bank, exam, opened
 from gaming import LIMIT, knowledge
 from gaming import sit as sit_srt
-from paces import errors, people, sit, timed_bank, without_times
+from paces import People, errors, people, sit, timed_bank, without_times
 
-from tempocat import Item, Operations, replay, review, score, simulate
+from tempocat import Item, Operations, calibrate, replay, review, score, simulate
 from tempocat.bank.files import bank_table
 
 ITEMS = timed_bank(120)
 GROUP = people(ITEMS, 150)
+LOW = {"stakes": "low"}
 
 
 @pytest.mark.parametrize("click_seconds", [(0.5, 0.5), (1, 3)])
@@ -43,6 +44,76 @@ def test_a_low_stakes_score_that_leaves_out_right_answers_is_flagged():
     with opened(ITEMS) as high, opened(ITEMS, time={"stakes": "low"}) as low:
         [counted], [left_out] = sit(high, "p", fluent), sit(low, "p", fluent)
     assert (counted.validity, left_out.validity, left_out.effort) == ("valid", "rapid_guessing", 0.0)
+
+
+def on_two_scales(items):
+    return [replace(item, attributes={"scale": "ab"[number % 2]}) for number, item in enumerate(items)]
+
+
+@pytest.mark.parametrize("estimator", ["eap", "wle"])
+@pytest.mark.parametrize("decide", [None, "each", "mean"])
+@pytest.mark.parametrize("clicks_from", [0, 3])
+def test_under_low_stakes_nobody_clicks_their_way_to_a_pass(clicks_from, decide, estimator, tmp_path):
+    items, group = on_two_scales(ITEMS) if decide else ITEMS, people(ITEMS, 10)
+    settings = {"stop": {"max_items": 20, "cut_scores": [-2.0]}, "time": LOW, "score": {"estimator": estimator}}
+    settings |= {"scales": {"decide": decide}} if decide else {}
+    with opened(items, **settings) as manager:
+        results = sit(manager, "p", group._replace(right=np.ones_like(group.right)), clicks_from)
+        Operations(manager).export_responses(path := tmp_path / "responses.csv")
+    assert {(each.validity, each.score, each.passed) for each in results} == {("rapid_guessing", None, None)}
+    assert not any(scale.score or scale.level for each in results for scale in each.scales.values())
+    again = score(exam(items, **settings), path, ignore="trail")
+    assert again["score"].count() == again["passed"].count() == 0
+    assert len(replay(exam(items, **settings), path).scores) == 10
+
+
+def test_under_low_stakes_clicking_on_from_a_lucky_start_raises_no_chance_of_passing():
+    group = people(ITEMS, 300, ability=-1.5)
+    with opened(ITEMS, stop={"max_items": 20, "cut_scores": [-1.0]}, time=LOW) as manager:
+        passes = [[bool(each.passed) for each in sit(manager, f"{n}", group, n)] for n in (None, 2, 5, 8, 14)]
+    assert np.any(passes, axis=0).mean() - np.mean(passes[0]) <= 0.02
+
+
+def test_a_scale_that_was_only_clicked_through_passes_nobody():
+    items, group = on_two_scales(ITEMS), people(ITEMS, 10, ability=1.0)
+    group = group._replace(seconds=np.where(np.arange(len(items)) % 2, 0.3, group.seconds))
+    with opened(items, stop={"max_items": 20, "cut_scores": [-2.0]}, time=LOW) as manager:
+        results = sit(manager, "p", group)
+    assert not any(result.passed or result.scales["b"].level for result in results)
+
+
+def test_under_low_stakes_a_calibrated_banks_times_sharpen_every_scale():
+    truth = timed_bank(60, loading=-0.3)
+    halves = [people(truth, 1400, seed) for seed in (1, 2)]
+    is_second = np.arange(60) % 2 == 1
+    group = People(
+        None, *(np.where(is_second, *parts[::-1]) for parts in zip(halves[0][1:], halves[1][1:], strict=True))
+    )
+    blank = on_two_scales([Item(item.id) for item in truth])
+    items = calibrate(group.table(truth)[: 800 * 60], "2pl", bank=blank, stakes="low").items
+    errors = {}
+    for stakes in ("high", "low"):
+        with opened(items, stop={"max_items": 8}, time={"stakes": stakes}) as manager:
+            results = sit(manager, "p", People(None, group.right[800:], group.seconds[800:]))
+        found = np.array([[(scale.score, scale.score_error) for scale in each.scales.values()] for each in results])
+        gaps = found[..., 0] - np.column_stack([half.abilities[800:] for half in halves])
+        errors[stakes] = np.sqrt(np.mean(gaps**2, axis=0))
+        assert 0.93 < np.mean(abs(gaps) < 1.96 * found[..., 1]) < 0.97
+    assert (errors["low"] < 0.97 * errors["high"]).all()
+
+
+@pytest.mark.parametrize("estimator", ["eap", "map"])
+def test_uncorrelated_scales_take_their_times_as_tests_of_their_own_do(estimator):
+    items = on_two_scales(timed_bank(12, loading=-0.3))
+    table = people(items, 20).table(items)
+    together = score(items, table, estimator, stakes="low")
+    without = score(items, table, estimator, stakes="low", accuracy_only=True)
+    for name, own in (("a", items[::2]), ("b", items[1::2])):
+        responses = table.filter(pl.col("item").is_in([item.id for item in own]))
+        for found, only in ((together, False), (without, True)):
+            alone = score(own, responses, estimator, stakes="low", accuracy_only=only)
+            np.testing.assert_allclose(found[f"scale_{name}_score"], alone["score"], atol=1e-4)
+    assert (together["score"] - without["score"]).abs().mean() > 0.05
 
 
 def test_a_break_or_a_time_in_milliseconds_says_nothing_of_ability():
