@@ -71,17 +71,18 @@ def skipping_log_odds(items: Records, item: Ints, category: Ints, skipped: Flags
     Either way their rate of skipping is their own, with a uniform prior.
     """
     log_odds = 0.0
-    misses = 0
+    misses = skips = 0
     answered_mean, answered_sd = mean, sd
     for position in range(len(item)):
         row, answer = items[item[position]], category[position]
         forecast, mean, sd = forecast_and_update(row, answer, mean, sd)
         log_odds -= log(forecast)
         misses += answer == 0
-        if not skipped[position]:
+        if skipped[position]:
+            skips += 1
+        else:
             forecast, answered_mean, answered_sd = forecast_and_update(row, answer, answered_mean, answered_sd)
             log_odds += log(forecast)
-    skips = np.count_nonzero(skipped)
     among_all = lgamma(len(item) - skips + 1) - lgamma(len(item) + 2)
     among_misses = lgamma(max(misses - skips, 0) + 1) - lgamma(misses + 2)
     return log_odds + among_all - among_misses

@@ -30,9 +30,9 @@ def trusted_share(session: Record, items: Records, responses: Records) -> float:
     A very short session without a miss is exempt. Only time tells such sessions apart, and they show no pace.
     """
     rise = session.ability - session.accuracy_ability
-    if rise <= _RISE_AT_ANY_ODDS * session.prior_sd or (
-        len(responses) < _SHOW_A_PACE and _is_faultless(items, responses)
-    ):
+    if rise <= _RISE_AT_ANY_ODDS * session.prior_sd:
+        return 1.0
+    if len(responses) < _SHOW_A_PACE and _is_faultless(items, responses):
         return 1.0
     timed_variance = session.standard_error**2
     z = rise / sqrt(max(session.accuracy_error**2 - timed_variance, timed_variance / 4))
