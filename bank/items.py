@@ -147,6 +147,22 @@ class Item:
             return self
         return replace(self, model=Model.LOGISTIC, time_slope=None, time_intercept=None)
 
+    def rescaled(self, shift: float, factor: float) -> "Item":
+        """The same item on the scale on which an ability θ is shift + factor·θ. Log-normal times stay as they are."""
+        if self.discrimination is None:
+            return self
+        time_slope = self.time_slope and self.time_slope / factor
+        return replace(
+            self,
+            discrimination=self.discrimination / factor,
+            difficulty=shift + factor * (self.difficulty or 0.0),
+            steps=tuple(shift + factor * step for step in self.steps),
+            time_slope=time_slope,
+            time_intercept=(self.time_intercept or 0.0) - time_slope * shift if time_slope else self.time_intercept,
+            discrimination_se=self.discrimination_se and self.discrimination_se / factor,
+            difficulty_se=self.difficulty_se and self.difficulty_se * factor,
+        )
+
     def is_timeout(self, seconds: float | None) -> bool:
         """Whether an answer after so many seconds, on the standard clock, came too late."""
         return seconds is not None and self.time_limit is not None and seconds >= self.time_limit

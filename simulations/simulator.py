@@ -142,6 +142,13 @@ class Simulator:
         self._is_ending = True
         self._learn(_NOBODY, self._closed_by(inf))
 
+    def publish(self, version: Version, truth: Sequence[Item] = ()) -> None:
+        """Change the bank as an operator would. `truth` has the true parameters of the new items, in their order."""
+        self._truth = np.append(self._truth, parameters(truth))
+        self.version_history.apply(version)
+        self._tables = self.version_history.pool.rank()
+        self.drain()
+
     def _is_steered(self) -> bool:
         """Whether one examinee's responses bear on the next one's items."""
         selection_state = self._selection_state

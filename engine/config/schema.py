@@ -94,6 +94,7 @@ class Pretest(ConfigSection):
     min_discrimination: float = Field(0.2, ge=0)
     cold_start_responses: int = Field(100, ge=10)
     features: tuple[str, ...] = Field((), max_length=MAX_FEATURES)
+    hold_spread: bool = True
 
 
 class ExposureSettings(ConfigSection):

@@ -68,7 +68,15 @@ _GROWTH = Fields(
     paths=("paths", rows.PATH_ROWS), scales="scales", names="names", attempts="attempts", next_at="next_at"
 )
 _FAIRNESS = Fields(keys="keys", labels="labels", sessions="sessions", evidence="evidence", counts="counts")
+_LINKING = Fields(
+    filters=("filters", rows.FILTER_ROWS),
+    items=("items", rows.LINK_ROWS),
+    undone="undone",
+    excess="excess",
+    next_at="next_at",
+)
 _PARTS = {
+    "linking": (attrgetter("linking"), _LINKING),
     "fairness": (attrgetter("fairness"), _FAIRNESS),
     "growth": (attrgetter("growth"), _GROWTH),
     "pretests": (attrgetter("pretests"), _PRETESTS),

@@ -14,6 +14,7 @@ from tempocat.bank.ability.growth import PATH
 from tempocat.bank.ability.population import as_the_prior
 from tempocat.bank.calibration.engagement import ENGAGEMENT
 from tempocat.bank.calibration.online.feature_priors import MEASUREMENT
+from tempocat.bank.calibration.online.linking import FILTER
 from tempocat.bank.calibration.online.state import ESTIMATE, OBSERVATION
 from tempocat.bank.calibration.online.trials import TRIAL
 from tempocat.bank.models import PARAMETERS
@@ -22,6 +23,7 @@ from tempocat.bank.monitoring.detectors import MARK, TRACK
 from tempocat.compiled import Records
 from tempocat.engine.cat.state import SESSION, STEP
 from tempocat.engine.formats.records import unknown
+from tempocat.engine.statistics.linking import LINK
 from tempocat.engine.statistics.tallies import TALLY
 
 
@@ -98,6 +100,8 @@ ESTIMATE_ROWS = RowLayout(
     renamed={"lean": "side_imbalance"},
 )
 OBSERVATION_ROWS = RowLayout(OBSERVATION, "mean sd weights category residual")
+FILTER_ROWS = RowLayout(FILTER, "chance mean covariance")
+LINK_ROWS = RowLayout(LINK, "undone answers peak_share")
 TIME_ROWS = RowLayout(
     TIMES,
     """time_intensity time_spread speed_sd rapid_seconds time_loading wrong_intensity wrong_loading time_disturbance

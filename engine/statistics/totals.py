@@ -32,6 +32,7 @@ from tempocat.engine.statistics.exposure import Exposures
 from tempocat.engine.statistics.fairness import PretestFairness
 from tempocat.engine.statistics.growth import GrowthFit
 from tempocat.engine.statistics.item_times import with_learnt_times, with_usual_times
+from tempocat.engine.statistics.linking import Linking
 from tempocat.engine.statistics.recalibration import RecalibrationSchedule, time_weight_version
 from tempocat.engine.statistics.shrinkage import Shrinkage
 from tempocat.engine.statistics.tallies import (
@@ -65,6 +66,7 @@ class Statistics:
         self.growth = GrowthFit()
         self.schedule = RecalibrationSchedule(scales)
         self._shrinkage = Shrinkage(self._pool)
+        self.linking = Linking(self._pool, scales)
         self.tallies = np.zeros(0, TALLY)
         """By item."""
         self.versions = 0
@@ -135,7 +137,7 @@ class Statistics:
             return version
         passed = Status.PRODUCTION if self._config.pretest.promote == "auto" else Status.CALIBRATED
         items = self.pretests.finished(self._pool, self._stopping_rule, passed)
-        items = list(map(self.fairness.screened, items))
+        items = [self.fairness.screened(self._linked(item)) for item in items]
         return Version("Pretest items finished.", with_usual_times(items, self._pool)) if items else None
 
     def selection_state(self, versions: int) -> SelectionState:
@@ -152,7 +154,7 @@ class Statistics:
             return item
         slot = int(self.pretests.slots[number])
         if slot >= 0 and self.pretests.estimates["count"][slot]:
-            return self.pretests.estimated(slot, item, self._stopping_rule)
+            return self._linked(self.pretests.estimated(slot, item, self._stopping_rule))
         if self._features.has_features and not self._is_cold_start:
             return self.pretests.forecast(self._pool, self._pool.latest[number], self._item_prior)
         return item
@@ -208,12 +210,14 @@ class Statistics:
         if item_count > len(self.tallies):
             self.tallies = np.append(self.tallies, np.full(item_count - len(self.tallies), UNTRIED))
         self.exposures.align(self._config.exposure, item_count, entries["item"][self._scored])
-        tried = self.pretests.trials["item"][self.pretests.taken()]
+        tried = self.pretests.trials["revision"][self.pretests.taken()]
         self.pretests.align(
             self._pool, item_count, self._pretest, self._item_prior, self._stopping_rule, self._removed()
         )
         self.tallies["left"][self.pretests.trials["item"][self.pretests.taken()]] = -1
-        self.tallies["left"][tried[self.pretests.slots[tried] < 0]] = self.started
+        left = tried[self.pretests.slots[entries["item"][tried]] < 0]
+        self.tallies["left"][entries["item"][left]] = self.started
+        self.linking.align(item_count, left)
 
     def _removed(self) -> list[int]:
         """The items that are retired only because their rows have left the bank file."""
@@ -241,6 +245,13 @@ class Statistics:
         revisions, observations = pretest_observations(corrected, finished.steps, weights, trusted, rapid)
         pretests.observe(self._pool, revisions, observations, self._stopping_rule, prior.mean, prior.sd)
         copy_progress(self.tallies, pretests.trials, pretests.estimates)
+        if pretests.abilities["sessions"][0] >= self.linking.next_at:
+            # Learners who are tracked draw apart as they grow.
+            holding = self._config.pretest.hold_spread and not self._config.learners.track
+            self.linking.update(pretests.abilities, self._scored, self.tallies, holding)
+
+    def _linked(self, item: Item) -> Item:
+        return self.linking.linked(item, self.pretests.abilities, self._config.prior.mean, self._config.prior.sd)
 
     def _admit(self) -> None:
         """Begin pretesting waiting items while there is room. One that only awaits open sessions takes up none."""

@@ -1,6 +1,7 @@
 """A bank that renews itself: each generation of items is pretested beside the last alone, and then replaces it.
 
-Without anchors nothing links generations that are not neighbours, so every error in the scale is handed on.
+Without anchors nothing links generations that are not neighbours, so every error in the scale is handed on, and
+only the examinees can show it.
 """
 
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from tempocat.bank.items import Item, Status
 from tempocat.bank.models import parameters
 from tempocat.compiled import Floats, Records
 from tempocat.engine.config import schema
+from tempocat.engine.versions.history import Version
 from tempocat.errors import ConfigError
 from tempocat.reports import COLOURS, GREY, Plot, Report, Section, draw
 from tempocat.simulations.examinees import examinees
@@ -31,6 +33,7 @@ _FIXED_WEIGHT = schema.Time(weight="fixed")
 class Case(schema.ConfigSection):
     model: Literal["srt", "2pl"]
     population_step: float = Field(0.0, ge=-1, le=1)
+    spread_step: float = Field(0.0, ge=-0.5, le=0.5)
     anchors: int = Field(0, ge=0)
 
 
@@ -69,7 +72,7 @@ def run(settings: Settings, workers: Workers) -> Reproduction:
 
 
 def lineage(settings: Settings, name: str, replication: int) -> pl.DataFrame:
-    """A row for each generation that descends from one exactly known bank."""
+    """A row for each generation of one running test, whose first bank is known exactly."""
     case = settings.cases[name]
     generator = np.random.default_rng([settings.seed, replication])
     pretest = settings.pretest.model_copy(update={"promote": "manual"})
@@ -78,48 +81,48 @@ def lineage(settings: Settings, name: str, replication: int) -> pl.DataFrame:
     rules = schema.Config(name="renewal", seed=seed, stop=stop, pretest=pretest)
     panel = examinees(generator.normal(size=settings.panel), generator)
     rows = []
-    bank = truth = draw_items(settings.items, generator, case.model == "srt")
-    anchors = bank[: case.anchors]
+    bank = draw_items(settings.items, generator, case.model == "srt")
+    simulator = Simulator(schema.Exam(rules, bank), bank)
+    replaced = bank[case.anchors :]
     for generation in range(1, settings.generations + 1):
         for_items, for_people = generator.spawn(2)
         drawn = draw_items(settings.items, for_items, case.model == "srt")
         new = [replace(item, id=f"{generation}-{item.id}") for item in drawn]
-        waves = _waves(generation * case.population_step, for_people)
-        held = anchors if generation > 1 else []
-        bank, truth, tested = _renew(rules, held + bank, held + truth, new, waves)
+        before = simulator.statistics.finished
+        population = generation * case.population_step, (1 + case.spread_step) ** generation
+        bank, truth = _pretest(simulator, new, _waves(*population, for_people, before))
         if len(bank) < settings.length:
             raise ConfigError(
                 f"generation {generation} has {len(bank)} calibrated items, too few for a length of {settings.length}: "
                 "raise items, pretest.max_responses or pretest.cutoff"
             )
+        retired = [replace(item, status=Status.RETIRED) for item in replaced]
+        simulator.publish(Version("A generation took the place of the last.", retired + bank))
+        replaced = bank
         row = {"case": name, "replication": replication, "generation": generation, "items": len(bank)}
-        rows.append(row | {"examinees": tested} | measure_drift(rules, bank, truth, panel))
+        row["examinees"] = simulator.statistics.finished - before
+        rows.append(row | measure_drift(rules, bank, truth, panel))
     return pl.DataFrame(rows)
 
 
-def _waves(mean: float, generator: np.random.Generator) -> Iterator[Records]:
-    first = 0
+def _waves(mean: float, sd: float, generator: np.random.Generator, first: int) -> Iterator[Records]:
     while True:
-        yield examinees(generator.normal(mean, size=_WAVE), generator, first)
+        yield examinees(generator.normal(mean, sd, _WAVE), generator, first)
         first += _WAVE
 
 
-def _renew(
-    rules: schema.Config, bank: list[Item], truth: list[Item], new: list[Item], waves: Iterator[Records]
-) -> tuple[list[Item], list[Item], int]:
-    """The `new` items that pass their pretest beside `bank`, their true selves, and the examinees that it took."""
-    blank = [Item(item.id, time_limit=item.time_limit) for item in new]
-    simulator = Simulator(schema.Exam(rules, bank + blank), truth + new)
-    tried = blank
+def _pretest(simulator: Simulator, new: list[Item], waves: Iterator[Records]) -> tuple[list[Item], list[Item]]:
+    """Add the `new` items as blank rows. Returns those that pass, as production items, and their true selves."""
+    tried = [Item(item.id, time_limit=item.time_limit) for item in new]
+    simulator.publish(Version("Items were added.", tried), new)
     while any(item.status is Status.PRETEST for item in tried):
         for _ in simulator.run(next(waves)):
             pass
-        tried = simulator.version_history.items()[len(bank) :]
+        tried = [simulator.version_history.pool[item.id] for item in new]
     passed = [
         number for number, item in enumerate(tried) if item.status is Status.CALIBRATED and not needs_review(item)
     ]
-    promoted = [replace(tried[number], status=Status.PRODUCTION) for number in passed]
-    return promoted, [new[number] for number in passed], simulator.statistics.finished
+    return [replace(tried[number], status=Status.PRODUCTION) for number in passed], [new[number] for number in passed]
 
 
 def measure_drift(rules: schema.Config, bank: list[Item], truth: list[Item], panel: Records) -> dict[str, float]:

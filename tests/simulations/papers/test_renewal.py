@@ -29,8 +29,10 @@ def test_a_known_change_of_scale_is_measured():
 
 def test_examinees_abler_than_the_prior_do_not_pull_the_scale():
     cases = {"able": {"model": "srt", "population_step": 1.0}}
-    first = lineage(settings(generations=1, items=150, length=6, panel=1000, cases=cases), "able", 1)
-    assert abs(first["mean_drift"][0]) < 0.05  # calibrating on the prior's own posteriors gives about −0.1
+    short = settings(generations=1, items=150, length=6, panel=1000, cases=cases)
+    first = pl.concat(lineage(short, "able", replication) for replication in range(1, 7))
+    assert abs(first["difficulty_bias"].mean()) < 0.015
+    assert abs(first["mean_drift"].mean()) < 0.05  # calibrating on the prior's own posteriors gives about −0.1
 
 
 def test_the_command_follows_every_case_through_its_generations(cli, tmp_path):
