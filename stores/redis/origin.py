@@ -1,17 +1,17 @@
-"""Keeping a worker to the test that it joined, and a cluster's shards in step with its head.
+"""Keeping a worker to the test that it joined.
 
 A test's *origin* is the mark of its first version. A restored backup has the same one, and a test that was published
 afresh on an emptied Redis has another. A worker's reads and writes are checked against it.
 
-On one server a commit reads what has been published from the test's head. On a cluster a script reaches only one
-slot, so each shard has a copy. The origin is copied just once: a shard that lacks it later has lost its sessions.
+On one server a commit reads the origin from the test's head. On a cluster a script reaches only one slot, so each
+shard has a copy. It is copied just once: a shard that lacks it later has lost its sessions.
 """
 
 from collections.abc import Iterable
 from contextlib import suppress
 
 from tempocat.errors import StoreError, StoreUnavailableError
-from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, VERSIONS, mark_of
+from tempocat.stores.protocol import CHANGE_LOGS, mark_of
 from tempocat.stores.redis.keys import Head, Shard, trimmed_field
 from tempocat.stores.redis.router import Router
 from tempocat.stores.redis.scripts import script
@@ -73,24 +73,6 @@ class Origin:
         left = self._router.run([(shard.slot, ("HGET", shard.state, ORIGIN)) for shard in self._shards])
         if any(left) and not self._router.call(self._head.slot, "HGET", self._head.state, ORIGIN):
             raise self._gone(_PARTLY)
-
-    def propagate(self) -> None:
-        """Raise each shard's copy of what has been published, or set it back if the head has lost writes."""
-        if not self._router.clustered:
-            return
-        self.verify()
-        published = self._published()
-        highest = max(
-            self._router.run([(shard.slot, script("propagate", (shard.state,), *published)) for shard in self._shards])
-        )
-        if highest > published[0] and highest > (published := self._published())[0]:
-            fields = SNAPSHOTS, published[0], VERSIONS, published[1], "mark", published[2]
-            self._router.run([(shard.slot, ("HSET", shard.state, *fields)) for shard in self._shards])
-
-    def _published(self) -> tuple[int, int, bytes]:
-        head = self._head
-        snapshots, versions, mark = self._router.call(head.slot, "HMGET", head.state, SNAPSHOTS, VERSIONS, "mark")
-        return int(snapshots or 0), int(versions or 0), mark or b""
 
     def _gone(self, fault: str) -> StoreError:
         return StoreError(

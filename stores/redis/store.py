@@ -6,10 +6,11 @@ Should it die in between, the next holder of the lease finishes the job.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-from tempocat.errors import LostWritesError, StoreError
+from tempocat.errors import LostWritesError, StoreError, StoreUnavailableError
 from tempocat.stores.protocol import (
     CHANGE_LOGS,
     SNAPSHOTS,
@@ -28,10 +29,10 @@ from tempocat.stores.redis.connection_pool import Command, mapping, pools_of
 from tempocat.stores.redis.fitness import check_servers, recheck_primary
 from tempocat.stores.redis.keys import PLACEHOLDER, Head, Shard, keys_of, trimmed_field
 from tempocat.stores.redis.origin import ORIGIN, Origin
+from tempocat.stores.redis.publication import FORMAT, Publication
 from tempocat.stores.redis.router import Confirm, Request, Router
 from tempocat.stores.redis.scripts import script
 
-FORMAT = 1
 _BATCH = 1000
 
 
@@ -49,6 +50,7 @@ class RedisStore:
             pools_of(url), [head, *shards], None if disposable or reading else recheck_primary
         )
         self._origin = Origin(router, head, shards)
+        self._publication = Publication(router, head, shards)
         try:
             if not reading:
                 check_servers(router, disposable=disposable)
@@ -60,6 +62,9 @@ class RedisStore:
             self._origin.mark = origin or b""
             if not (reading or origin):
                 self._origin.verify()
+            if origin and not reading:
+                with suppress(StoreUnavailableError):  # a node that is down holds up only its own shards
+                    self._propagate()
         except BaseException:
             router.close()
             raise
@@ -77,7 +82,7 @@ class RedisStore:
             refused = [number for number, reply in enumerate(replies) if reply < 0]
             for shard in {shard_of(commits[number].session) for number in refused}:
                 self._origin.verify_at(self._shards[shard])
-            self._origin.propagate()
+            self._propagate()
             again = self._router.run([self._committing(commits[number]) for number in refused], Confirm.WRITTEN)
             if min(again) < 0:
                 raise LostWritesError(f"The store {self._router.address} has lost its last writes: send the call again")
@@ -106,16 +111,15 @@ class RedisStore:
         return sum(int(count or 0) for counts in self._router.run(requests, Confirm.NOTHING) for count in counts)
 
     def publish(self, position: int, snapshot: bytes, version: bytes | None) -> bool:
-        head = self._head
         self._check_head()
         if position == 0:
             self._origin.check_unused()
-        entries = (snapshot,) if version is None else (snapshot, version, mark_of(version))
-        command = script("publish", (head.state, head.snapshots, head.versions), FORMAT, position, *entries)
-        landed = bool(self._router.call(head.slot, *command))
+        elif version is not None:
+            self._propagate()  # or it could take the number of a version that only the shards still have
+        landed = self._publication.append(position, snapshot, version)
         if not self._origin.mark:
             self._origin.verify()
-        self._origin.propagate()
+        self._propagate()
         return landed
 
     def lease(self, holder: str, seconds: float) -> bool:
@@ -123,7 +127,7 @@ class RedisStore:
         command = script("lease", (self._head.lease,), holder, float(seconds))
         held = bool(self._router.call(self._head.slot, *command, confirm=Confirm.NOTHING))
         if held:
-            self._origin.propagate()
+            self._propagate()
         return held
 
     def overdue(self, now: float, limit: int) -> list[str]:
@@ -236,7 +240,7 @@ class RedisStore:
         commands += [("HSET", head.state, ORIGIN, origin)] if origin else []
         self._router.transact(head.slot, commands)
         self._origin.mark = origin
-        self._origin.propagate()
+        self._propagate()
         return True
 
     def delete(self) -> None:
@@ -274,6 +278,11 @@ class RedisStore:
             if not self._origin.matches(found):
                 self._origin.verify_at(holder)
         return replies[: len(requests)]
+
+    def _propagate(self) -> None:
+        if self._router.clustered:
+            self._origin.verify()
+            self._publication.propagate()
 
     def _check_head(self) -> None:
         """Before a write to it, so that a worker leaves an emptied store empty for its restore."""

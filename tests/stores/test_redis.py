@@ -114,7 +114,7 @@ def test_a_test_spreads_evenly_over_a_cluster(redis_cluster, name):
 
 def test_the_lease_holder_finishes_a_publication_that_was_cut_short(redis_cluster, monkeypatch):
     publisher, survivor = (open_store(node.url, "exam") for node in redis_cluster[:2])
-    monkeypatch.setattr(publisher._origin, "propagate", die)
+    monkeypatch.setattr(publisher._publication, "propagate", die)
     with pytest.raises(SystemExit):
         publisher.publish(0, b"snapshot", b"version")
     assert survivor.count(SNAPSHOTS) == 1

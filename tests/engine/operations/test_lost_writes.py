@@ -1,5 +1,8 @@
 """Workers that outlive the store's last writes, as after a failover or a power cut."""
 
+from contextlib import nullcontext
+from functools import partial
+
 import pytest
 import records
 import servers
@@ -73,3 +76,33 @@ def test_shards_that_heard_of_a_lost_publication_are_set_right(redis_cluster):
             worker._store._router.call(shard.slot, "HSET", shard.state, "snapshots", 99, "versions", 9)
         worker._store.lease("holder", 0.0)
         assert go_on(worker, "anyone").item is None
+
+
+@pytest.mark.parametrize("restarted", [True, False])
+def test_versions_that_only_the_shards_kept_through_a_power_cut_come_back(redis_cluster, restarted, caplog):
+    url, (head, _) = redis_cluster[0].url, keys_of("exam")
+    with records.opened(url) as worker:
+        fill(worker, range(3)), worker.tend()
+        call = partial(worker._store._router.call, head.slot)
+        synced = {key: call("DUMP", key) for key in (head.state, head.snapshots, head.versions, head.blobs)}
+        worker.retire("i0"), worker.add([LOST])
+        step = worker.respond(worker.start("ann").session, "lost", True, 5.0)
+        for key, value in synced.items():
+            call("RESTORE", key, 0, value, "REPLACE")
+        with records.opened(url) if restarted else nullcontext(worker) as survivor:
+            survivor._store.lease("its next renewal", 0.0)
+            assert "has lost its last writes" in caplog.text
+            survivor.add([KEPT])
+            assert survivor.resume(step.session) == step
+            assert [response.item for response in survivor.result(step.session).responses] == ["lost"]
+            assert survivor.item("i0").status == "retired" and survivor.items("lost")[0].responses == 1
+
+
+def test_a_shard_keeps_copies_of_only_the_latest_versions(redis_cluster):
+    with records.opened(redis_cluster[0].url) as worker:
+        for number in range(20):
+            worker.add([Item(f"added{number}", 1.0, 0.0, 30.0)])
+        head, shards = keys_of("exam")
+        for place, kind in (head, b"snapshot:"), (shards[3], b"version:"):
+            fields = worker._store._router.call(place.slot, "HKEYS", place.state)
+            assert {field for field in fields if field.startswith(kind)} == {b"%s%d" % (kind, n) for n in range(5, 21)}
