@@ -5,6 +5,9 @@ grid of its own responses. A normal *site* stands in for that likelihood in the 
 the other sites say of a scale is its *cavity*, which is sent to its grid as a message. The site is then set so that the
 joint normal has the grid's mean and variance, and the scales take turns until nothing moves.
 
+Normal sites miss the skew of a posterior that lucky guesses have shaped. Where an item allows for those, each marginal
+is afterwards corrected for the other scales' skewness and kurtosis, by an Edgeworth series.
+
 The result depends only on the grids, and not on the order in which they were filled.
 """
 
@@ -12,7 +15,8 @@ from math import sqrt
 
 import numpy as np
 
-from tempocat.bank.ability.posterior import set_message, update_moments
+from tempocat.bank.ability.posterior import NODES, set_message, update_moments
+from tempocat.bank.models import is_log_concave
 from tempocat.bank.scales import MAX_SCALES
 from tempocat.compiled import Floats, Ints, Record, Records, kernel
 
@@ -24,12 +28,17 @@ JOINT_NORMAL = np.dtype(
         ("site_shift", np.float64, (MAX_SCALES,)),  # the precision times the mean
         ("cavity_mean", np.float64, (MAX_SCALES,)),
         ("cavity_sd", np.float64, (MAX_SCALES,)),
+        ("skewness", np.float64, (MAX_SCALES,)),
+        ("kurtosis", np.float64, (MAX_SCALES,)),  # in excess of the normal's
+        ("uncorrected", np.bool_),  # set by the caller: leave the marginals as the normal sites give them
         ("column", np.float64, (MAX_SCALES,)),  # scratch space
-    ]
+    ],
+    align=True,
 )
 
 _TOLERANCE = 2e-3  # SDs. A sweep that moves nothing further leaves errors ten or more times smaller
 _MOST_SWEEPS = 12
+_LEAST_FACTOR, _MOST_FACTOR = 0.1, 10.0  # far in the tails the series is no guide
 _WEAKEST_CAVITY = 0.1  # of the prior's precision; lucky guesses can give other sites a negative precision
 
 
@@ -76,6 +85,13 @@ def propagate(
             add_to_site(normal, count, scale, grid.sd**-2 - 1.0 / variance, grid.mean / grid.sd**2 - mean / variance)
         if moved < _TOLERANCE:
             break
+    if not (apart or normal.uncorrected) and _allows_for_luck(items, responses, counts):
+        for scale in range(count):
+            normal.skewness[scale], normal.kurtosis[scale] = _shape(joint[scale])
+        for scale in range(count):
+            _correct(normal, count, scale, joint[scale])
+            update_moments(joint[scale], items, responses[scale], counts[scale], timed)
+            _adopt_moments(normal, count, scale, joint[scale])
 
 
 @kernel
@@ -108,3 +124,55 @@ def _send_cavity(normal: Record, scale: int, grid: Record) -> None:
         grid.message_precision + precision - prior_precision,
         grid.message_shift + shift - grid.prior_mean * prior_precision,
     )
+
+
+@kernel
+def _allows_for_luck(items: Records, responses: Records, counts: Ints) -> bool:
+    for scale in range(len(counts)):
+        for position in range(counts[scale]):
+            if not is_log_concave(items[responses[scale, position].item], True):
+                return True
+    return False
+
+
+@kernel
+def _shape(grid: Record) -> tuple[float, float]:
+    """The skewness and the excess kurtosis of a grid whose moments are set."""
+    first, step = (grid.start - grid.mean) / grid.sd, grid.spacing / grid.sd
+    total = third = fourth = 0.0
+    for node in range(NODES):
+        z = first + step * node
+        cubed = grid.weights[node] * (z * z * z)
+        total += grid.weights[node]
+        third += cubed
+        fourth += cubed * z
+    return third / total, fourth / total - 3.0
+
+
+@kernel
+def _correct(normal: Record, count: int, scale: int, grid: Record) -> None:
+    """Multiply the grid by the expected ratio of each other scale's marginal to its normal, given this ability.
+
+    That ratio is 1 + skewness·He₃/6 + kurtosis·He₄/24, and at a correlation r the mean of Heₙ is rⁿ·Heₙ(z) (Mehler).
+    """
+    first, step = (grid.start - grid.mean) / grid.sd, grid.spacing / grid.sd
+    covariance = normal.covariance
+    for other in range(count):
+        if other == scale:
+            continue
+        r = covariance[scale, other] / sqrt(covariance[scale, scale] * covariance[other, other])
+        cubic, quartic = normal.skewness[other] * (r * r * r) / 6, normal.kurtosis[other] * (r * r * r * r) / 24
+        for node in range(NODES):
+            z = first + step * node
+            factor = 1.0 + cubic * z * (z * z - 3.0) + quartic * (z * z * (z * z - 6.0) + 3.0)
+            grid.weights[node] *= min(max(factor, _LEAST_FACTOR), _MOST_FACTOR)
+
+
+@kernel
+def _adopt_moments(normal: Record, count: int, scale: int, grid: Record) -> None:
+    """Give the joint normal the grid's mean and SD on this scale, and keep its correlations."""
+    stretch = grid.sd / sqrt(normal.covariance[scale, scale])
+    normal.mean[scale] = grid.mean
+    for other in range(count):
+        normal.covariance[scale, other] *= stretch
+        normal.covariance[other, scale] *= stretch

@@ -31,24 +31,30 @@ def score_differences(history: History, version_history: VersionHistory) -> Iter
         return
     results: list[Outcome] = [history.closing, *history.rescorings]
     for count, logged in enumerate(results):
-        worked = logged._replace(**figures_as_logged(history, logged, version_history))
-        version = logged.version if isinstance(logged, SessionRescored) else history.opening.version
-        is_mean = not version_history.policy(version, version + 1).reestimates
-        if logged.estimate_error is None:
-            difference = figure_difference(logged, worked, POSTERIOR_FIGURES)
-            difference = difference or _format_1_difference(logged, worked, is_mean)
-        elif logged.scales and version_history.configs[version].time.stakes == "low":  # times did not enter them
-            difference = figure_difference(_on_accuracy(logged), _on_accuracy(worked))
-        else:
-            is_mean &= history.closing.shortfall == COMPLETE and not logged.scales
-            difference = figure_difference(logged, _under_logged_verdict(logged, worked, is_mean))
-            if difference and not logged.scales:
-                others = _format_2_estimates(history, logged, version_history, version)
-                if any(not figure_difference(logged, worked._replace(**other)) for other in others):
-                    difference = None
+        difference = _difference(history, logged, version_history, uncorrected=False)
+        if difference and logged.scales:  # a session that began under format 2 may have ended under either
+            difference = _difference(history, logged, version_history, uncorrected=True)
         if difference:
             place = f"in rescoring {count}" if count else f"after {len(history.answers)} answers"
             yield f"{place} {difference}"
+
+
+def _difference(history: History, logged: Outcome, version_history: VersionHistory, uncorrected: bool) -> str | None:
+    assert history.closing is not None
+    worked = logged._replace(**figures_as_logged(history, logged, version_history, uncorrected))
+    version = logged.version if isinstance(logged, SessionRescored) else history.opening.version
+    is_mean = not version_history.policy(version, version + 1).reestimates
+    if logged.estimate_error is None:
+        return figure_difference(logged, worked, POSTERIOR_FIGURES) or _format_1_difference(logged, worked, is_mean)
+    if logged.scales and version_history.configs[version].time.stakes == "low":  # times did not enter them
+        return figure_difference(_on_accuracy(logged), _on_accuracy(worked))
+    is_mean &= history.closing.shortfall == COMPLETE and not logged.scales
+    difference = figure_difference(logged, _under_logged_verdict(logged, worked, is_mean))
+    if difference and not logged.scales:
+        others = _format_2_estimates(history, logged, version_history, version)
+        if any(not figure_difference(logged, worked._replace(**other)) for other in others):
+            return None
+    return difference
 
 
 def _on_accuracy(outcome: Outcome) -> Outcome:

@@ -54,12 +54,14 @@ def rescoring(
     for position, correction in applied:
         _correct(steps[position], history.answers[position], correction, pool)
     if version != history.opening.version:
+        if version_history.configs[version].score.skips == "missing":
+            _void_skips(steps, history, pool)
         _advance_revisions(steps[: len(history.answers)], pool, version)
     amended = np.flatnonzero((steps["answer"] != sent["answer"]) | (steps["role"] != sent["role"])).tolist()
     amendments = tuple(Amendment(row, int(steps["answer"][row]), bool(steps["role"][row] == VOID)) for row in amended)
     if (version, amendments, past) == (history.version, history.amendments, past_in_force):
         return None
-    if reason is None and amendments == history.amendments:
+    if reason is None and (amendments == history.amendments or not applied):
         reason = "an earlier attempt was rescored"
     elif reason is None:
         reason = max((correction for _, correction in applied), key=lambda each: each.version).reason
@@ -77,21 +79,26 @@ def rescoring(
 
 
 def figures_as_logged(
-    history: History, logged: SessionEnded | SessionRescored, version_history: VersionHistory
+    history: History, logged: SessionEnded | SessionRescored, version_history: VersionHistory, uncorrected: bool = False
 ) -> dict[str, Any]:
-    """The figures that a closed session's answers give under the bank version and amendments that `logged` names."""
-    return dict(zip(FIGURES, figures_of(*replayed(history, logged, version_history), FIGURES), strict=True))
+    """The figures that a closed session's answers give under the bank version and amendments that `logged` names.
+
+    With `uncorrected`, several scales' posteriors lack the correction for lucky guesses, as they did in format 2.
+    """
+    return dict(
+        zip(FIGURES, figures_of(*replayed(history, logged, version_history, uncorrected), FIGURES), strict=True)
+    )
 
 
 def replayed(
-    history: History, logged: SessionEnded | SessionRescored, version_history: VersionHistory
+    history: History, logged: SessionEnded | SessionRescored, version_history: VersionHistory, uncorrected: bool = False
 ) -> tuple[Record, Workspace]:
     """A closed session's `SESSION` row and workspace, under the bank version and amendments that `logged` names."""
     history = history._replace(rescorings=(logged,) if isinstance(logged, SessionRescored) else ())
     steps = history.amended_steps(spare=1)
     if history.version != history.opening.version:
         _advance_revisions(steps[: len(history.answers)], version_history.pool, history.version)
-    return _replay(history._replace(opening=history.conditions), steps, version_history, history.version)
+    return _replay(history._replace(opening=history.conditions), steps, version_history, history.version, uncorrected)
 
 
 def corrections_of(
@@ -124,6 +131,14 @@ def _correct(step: np.void, answer: AnswerRecorded, correction: ItemCorrection, 
         step["role"] = VOID
 
 
+def _void_skips(steps: Records, history: History, pool: Pool) -> None:
+    """Take skips and timeouts out of the score. No rescoring puts a declined question in: it was free to decline."""
+    for step, answer in zip(steps, history.answers, strict=False):
+        item = pool.revisions[step["revision"]]
+        if step["role"] == SCORED and (answer.answer == SKIP or item.is_timeout(answer.seconds)):
+            step["role"] = VOID
+
+
 def _advance_revisions(steps: Records, pool: Pool, version: int) -> None:
     """Give each scored step the last parameters that its item had in production by `version`, or else void it.
 
@@ -148,7 +163,7 @@ def _figures(history: History, steps: Records, version_history: VersionHistory, 
 
 
 def _replay(
-    history: History, steps: Records, version_history: VersionHistory, version: int
+    history: History, steps: Records, version_history: VersionHistory, version: int, uncorrected: bool = False
 ) -> tuple[Record, Workspace]:
     assert history.closing is not None
     policy = version_history.policy(version, version + 1)
@@ -157,6 +172,8 @@ def _replay(
     sessions["stop"] = history.closing.stop
     sessions["shortfall"] = history.closing.shortfall  # an item that is dropped afterwards does not cut a test short
     workspace = policy.workspace(tables, len(steps))  # the session may be longer than this version's tests are
+    if workspace.scales is not None:
+        workspace.scales.normals["uncorrected"] = uncorrected
     set_conditions(sessions[0], workspace, under_version(history.opening, version, version_history))
     policy.advance(sessions, steps, workspace, tables, BLANK.selection_state, Plan())
     return sessions[0], workspace

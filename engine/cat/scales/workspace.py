@@ -64,7 +64,7 @@ class CompiledScales(NamedTuple):
             np.frombuffer(bytearray(self.details), SCALE),  # several times as fast as a structured array's `copy`
             np.zeros((2, count), SESSION),
             np.empty((2, 2, count), GRID),
-            np.empty(3, JOINT_NORMAL),
+            np.zeros(3, JOINT_NORMAL),
             np.empty((count, length), RESPONSE),
             np.empty(count, np.int64),
         )

@@ -162,3 +162,14 @@ def test_a_cold_start_calibrates_each_scale():
 def test_honest_examinees_with_uneven_abilities_are_not_flagged():
     _, log, _ = simulated(TIMED, correlations=np.eye(3), shift=np.array([1.5, -1.5, 0.0]))
     assert (log.sessions["validity"] != VALID).mean() < 0.02
+
+
+@pytest.mark.parametrize("length", [3, 9, 21])
+def test_they_stay_within_a_hundredth_where_answers_can_be_guessed(length):
+    items, generator = [replace(item, guessing=0.25) for item in PLAIN], np.random.default_rng(length)
+    with opened(items, scales=SCALES, stop={"max_items": length}) as manager:
+        for person, abilities in enumerate(abilities_of(20, generator)):
+            result = sit(manager, str(person), abilities, by_id(items), generator)
+            mean, covariance = exact_moments(result.responses, by_id(items))
+            found = np.array([(result.scales[name].ability, result.scales[name].standard_error) for name in NAMES])
+            assert found == pytest.approx(np.column_stack([mean, np.sqrt(covariance.diagonal())]), abs=0.01)

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from ratings import chances
 
-from tempocat import ConfigError, Item, SessionManager, calibrate, score, simulate
+from tempocat import ConfigError, Item, Operations, SessionManager, calibrate, replay, review, score, simulate
 from tempocat.engine.config.schema import Exam, read_exam
 
 CONFIG = Path(__file__).parents[3] / "configs/questionnaire.toml"
@@ -163,3 +163,33 @@ def test_reversing_items_and_their_answers_changes_no_timed_score(stakes):
         in_file = score(Exam(config, items), np.full((1, 6), option), seconds=np.full((1, 6), 5.0), lowest=0)
         scores.append((step.ability, in_file["ability"][0]))
     assert scores[0] == scores[1]
+
+
+def test_rescoring_after_skips_have_become_missing_leaves_them_out(sqlite_path):
+    with SessionManager.open(changed("score", skips="wrong"), sqlite_path) as manager:
+        before = sit(manager, often_tired)
+    with SessionManager.open(EXAM, sqlite_path) as manager:
+        [change] = Operations(manager).rescore(everyone=True)
+        assert Operations(manager).rescore(everyone=True) == []
+    given = [(ITEMS[each.item], 3) for each in before.responses if each.scored and each.answer is not None]
+    assert change.score == pytest.approx(t_score(given), abs=0.06)
+    assert change.score > before.score + 1
+    assert "replays exactly" in replay(EXAM, sqlite_path).findings[0]
+
+
+def test_a_review_of_a_file_leaves_declined_questions_out():
+    scored = [item for item in EXAM.items if item.steps]
+    generator = np.random.default_rng(0)
+    rows = [
+        (f"p{person}", item.id, None if generator.random() < 0.3 else 1 if item.reversed else 3)
+        for person in range(30)
+        for item in scored
+    ]
+    answers = pl.DataFrame(rows, ["person", "item", "correct"], orient="row").with_columns(
+        timeout=pl.col("correct").is_null().cast(pl.Int8)
+    )
+    fits = [
+        review(test, table, lowest=0).sort("person")["person_fit"].to_list()
+        for test, table in [(EXAM, answers), (EXAM, answers.drop_nulls()), (changed("score", skips="wrong"), answers)]
+    ]
+    assert fits[0] == pytest.approx(fits[1]) and fits[0] != pytest.approx(fits[2])
