@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from tempocat.bank.ability import posterior
 from tempocat.bank.ability.estimators import EAP, estimate
 from tempocat.bank.items import Item, Status
-from tempocat.bank.models import SKIP, curve_count, evidence, parameters, tabulate, turned
+from tempocat.bank.models import SKIP, curve_count, evidence, parameters, probability, tabulate, turned
 from tempocat.bank.progress import Progress
 from tempocat.bank.responses import Responses
-from tempocat.compiled import Flags, Floats, Ints, Records, compiled, kernel
+from tempocat.compiled import Flags, Floats, Ints, Record, Records, compiled, kernel
 
 _PERSONS_AT_ONCE = 5000
+_LEAST_CHANCE = 1e-100
 _Pair = tuple[float, float]
 
 
@@ -103,6 +104,12 @@ class ResponsePatterns(NamedTuple):
                     progress(done, len(results))
         return results
 
+    def means_without_each(self, priors: Floats) -> Floats:
+        """For each row, its person's posterior mean from their other rows, on accuracy alone."""
+        patterns, means = self.without_times(), np.empty(len(self.rows))
+        _average_without_each(*patterns, priors, _lattice(*patterns, *np.median(priors, axis=0).tolist()), means)
+        return means
+
 
 def is_scored(item: Item) -> bool:
     """Whether responses to this item count in a score, when the file does not say which were scored."""
@@ -137,20 +144,46 @@ def _tabulate(items: Records, start: float, spacing: float) -> tuple[Floats, Int
     return curves, firsts
 
 
+@kernel
+def _fill_posterior(grid: Record, items: Records, rows: Records, prior: Floats, lattice: _Lattice) -> None:
+    start, spacing, curves, firsts = lattice
+    posterior.begin(grid, prior[0], prior[1], start, spacing)
+    for row in rows:
+        posterior.absorb(grid, items[row.item], curves, firsts[row.item], row.category, row.residual)
+    posterior.update_moments(grid, items, rows, len(rows), True)
+
+
 @compiled
 def _average_each(
     items: Records, rows: Records, starts: Ints, priors: Floats, lattice: _Lattice, results: Floats
 ) -> None:
     """Fill `results` with each person's posterior mean and SD."""
-    start, spacing, curves, firsts = lattice
     grids = np.zeros(1, posterior.GRID)
     for person in range(len(results)):
-        own = rows[starts[person] : starts[person + 1]]
-        posterior.begin(grids[0], priors[person, 0], priors[person, 1], start, spacing)
-        for row in own:
-            posterior.absorb(grids[0], items[row.item], curves, firsts[row.item], row.category, row.residual)
-        posterior.update_moments(grids[0], items, own, len(own), True)
+        _fill_posterior(grids[0], items, rows[starts[person] : starts[person + 1]], priors[person], lattice)
         results[person, 0], results[person, 1] = grids[0].mean, grids[0].sd
+
+
+@compiled
+def _average_without_each(
+    items: Records, rows: Records, starts: Ints, priors: Floats, lattice: _Lattice, means: Floats
+) -> None:
+    """Fill `means` by dividing each row's likelihood out of its person's posterior."""
+    grids = np.zeros(1, posterior.GRID)
+    grid = grids[0]
+    for person in range(len(priors)):
+        _fill_posterior(grid, items, rows[starts[person] : starts[person + 1]], priors[person], lattice)
+        for position in range(starts[person], starts[person + 1]):
+            item, category = rows[position].item, rows[position].category
+            chances = lattice.curves[lattice.first_curves[item] + category]
+            total = moment = 0.0
+            for node in range(posterior.NODES):
+                ability = grid.start + grid.spacing * node
+                chance = chances[node] if grid.on_lattice else probability(items[item], category, ability)
+                weight = grid.weights[node] / max(chance, _LEAST_CHANCE)
+                total += weight
+                moment += weight * ability
+            means[position] = moment / total
 
 
 @compiled

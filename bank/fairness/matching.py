@@ -64,7 +64,7 @@ class ExpectedTrueScore:
         curves[self._known] = np.maximum(known_curves, 1e-30)
         self._curves = curves.reshape(-1, len(_NODES))
         """The chance of each item's each category at each node; 1 for an item without parameters."""
-        self._curve = sample.item * width + sample.score
+        self._curve = sample.item * width + np.where(self._known[sample.item], sample.category, sample.score)
 
     def strata(self, anchors: Flags) -> Strata:
         sample = self._sample

@@ -8,6 +8,7 @@ import numpy as np
 
 from tempocat.bank.ability.patterns import on_standard_clock
 from tempocat.bank.items import Item
+from tempocat.bank.marks import score_table
 from tempocat.bank.models import SKIP
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Flags, Floats, Ints
@@ -31,7 +32,10 @@ class GroupedResponses:
     group: Ints
     """`REFERENCE` or `FOCAL`."""
     score: Ints
-    """The category. It is 0 for a timeout, which the statistics of DIF leave out, since it says more of the clock."""
+    """The category, or under a weighted rule the rank of its credit. It is 0 for a timeout, which the statistics of
+    DIF leave out, since it says more of the clock."""
+    category: Ints
+    """The category that the item's model knows the response as: the worst for a skip or a timeout."""
     seconds: Floats
     """On the item's own clock, and the limit for a timeout. NaN for a skip, or without a time."""
     timeout: Flags
@@ -47,6 +51,8 @@ class GroupedResponses:
         A skipped right-or-wrong item is wrong, and a skipped partial-credit item is left out.
         """
         responses, items = _turned_round(responses, items, categories)
+        scores = score_table(items)
+        categories = np.array([own[:count].max() + 1 for own, count in zip(scores, categories, strict=True)])
         limits = np.array([item.time_limit or np.inf for item in items])
         answer, seconds = on_standard_clock(responses, limits)
         limit = np.where(np.isfinite(limits[responses.item]), limits[responses.item], responses.time_limit)
@@ -56,6 +62,7 @@ class GroupedResponses:
         usable = (groups[responses.person] != NEITHER) & ~(skipped & (categories[responses.item] > 2))
         usable &= _is_first(responses)
         kept = responses.only(usable)
+        category = np.where(timeout | skipped, scores.argmin(axis=1)[responses.item], answer)[usable]
         scales = np.unique([item.scale for item in items], return_inverse=True)[1]
         scale_count = int(scales.max()) + 1
         keys, profile = np.unique(kept.person.astype(np.int64) * scale_count + scales[kept.item], return_inverse=True)
@@ -64,7 +71,8 @@ class GroupedResponses:
             items=items,
             categories=categories,
             group=groups[kept.person],
-            score=np.where(timeout | skipped, 0, answer)[usable].astype(np.int64),
+            score=scores[kept.item, category],
+            category=category,
             seconds=np.where(timeout, limit, np.where(skipped | (seconds <= 0), np.nan, seconds))[usable],
             timeout=timeout[usable],
             profile=profile,

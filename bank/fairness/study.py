@@ -17,6 +17,7 @@ from tempocat.bank.fairness.results import DifResults
 from tempocat.bank.fairness.sample import FOCAL, REFERENCE, GroupedResponses
 from tempocat.bank.fairness.times import ClockCost, clock_costs, compare_times
 from tempocat.bank.items import Item
+from tempocat.bank.models import SKIP
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Flags, Ints
 from tempocat.errors import DataError
@@ -116,7 +117,9 @@ def _calibrated(sample: GroupedResponses) -> GroupedResponses:
     except DataError as error:
         raise DataError(f"not everyone answered every item, so give a --bank. None could be fitted: {error}") from None
     fitted = {item.id: item for item in calibration.items}
-    return replace(sample, items=[fitted.get(item.id, item) for item in sample.items])
+    items = [fitted.get(item.id, item) for item in sample.items]
+    scored = replace(sample.responses, answer=np.where(sample.responses.answer < 0, SKIP, plain.answer).astype(np.int8))
+    return replace(sample, items=items, responses=scored, category=sample.score)
 
 
 def _purified(

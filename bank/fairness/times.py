@@ -70,7 +70,8 @@ def clock_costs(
     priors = np.tile(np.array(prior, np.float64), (profiles, 1))
     # An item without parameters is never scored, but it needs a row.
     items = [item if item.discrimination else Item(item.id, 1.0, 0.0) for item in sample.items]
-    responses = replace(sample.responses, answer=np.where(sample.timeout, 0, sample.responses.answer).astype(np.int8))
+    answer = np.where(sample.timeout, sample.category, sample.responses.answer)
+    responses = replace(sample.responses, answer=answer.astype(np.int8))
 
     def patterns(counted: Flags) -> ResponsePatterns:
         owners = np.where(counted, sample.profile, -1)

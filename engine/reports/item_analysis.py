@@ -12,8 +12,9 @@ import polars as pl
 from tempocat.bank.ability.patterns import ResponsePatterns
 from tempocat.bank.ability.precision import ScoreSample, added_values
 from tempocat.bank.items import Status
-from tempocat.bank.models import SKIP, ability_score, information
-from tempocat.compiled import Flags, Floats, Records, kernel
+from tempocat.bank.marks import mark_table
+from tempocat.bank.models import SKIP
+from tempocat.compiled import Floats
 from tempocat.engine.config.subscores import subscore_names, subscore_of
 from tempocat.engine.reports.cohort import NO_CHOICE, Cohort
 
@@ -48,7 +49,7 @@ class ItemAnalysis:
         self._responses = pl.DataFrame(
             {
                 "place": self._item,
-                "earned": rows["category"] / (self._patterns.items["categories"][self._item] - 1),
+                "earned": mark_table(items)[self._item, rows["category"]],
                 "omitted": rows["answer"] == SKIP,
                 "scored": self._scored,
                 "rest": self._rest_abilities(),
@@ -150,21 +151,10 @@ class ItemAnalysis:
         rest, owners = np.empty(len(self._item)), self._patterns.owners
         for scale in np.unique(scales):
             own = (scales == scale)[self._item]
-            means, sds = self._patterns.only(self._counts & own).estimates(self._priors)[owners[own]].T.copy()
-            floors = self._priors[owners[own], 1] ** -2.0
-            _leave_out(self._patterns.items, self._patterns.rows[own], self._counts[own], means, sds, floors)
-            rest[own] = means
+            counted = self._patterns.only(self._counts & own)
+            rest[own] = counted.estimates(self._priors)[owners[own], 0]
+            rest[self._counts & own] = counted.means_without_each(self._priors)
         return rest
-
-
-@kernel
-def _leave_out(items: Records, rows: Records, counted: Flags, means: Floats, sds: Floats, floors: Floats) -> None:
-    """Take each counted response out of its posterior mean by a Newton step. `floors` are the priors' precisions."""
-    for position in range(len(rows)):
-        if counted[position]:
-            item, mean = items[rows[position].item], means[position]
-            precision = max(sds[position] ** -2 - information(item, mean, False), floors[position])
-            means[position] -= ability_score(item, rows[position].category, nan, mean) / precision
 
 
 def doubts(items: pl.DataFrame, options: pl.DataFrame) -> dict[str, str]:

@@ -14,6 +14,7 @@ import numpy as np
 
 from tempocat.bank.fairness.mantel import ItemDif, item_dif
 from tempocat.bank.items import Item, Status
+from tempocat.bank.marks import score_table
 from tempocat.bank.notes import Cause, Note
 from tempocat.bank.pool import Pool
 from tempocat.compiled import Ints
@@ -81,7 +82,7 @@ class PretestFairness:
         """A finished pretest item as it is, or if it has large DIF, as calibrated with a note that asks for review."""
         if item.status is Status.REJECTED or item.id not in self.counts:
             return item
-        findings = list(self._comparisons(self.counts[item.id]))
+        findings = list(self._comparisons(_by_score(self.counts[item.id], item)))
         large = [each for each in findings if _is_large(each.dif, len(findings))]
         if not large:
             return item
@@ -141,6 +142,12 @@ class PretestFairness:
             if reference != focal:
                 pair = np.stack([counts[reference], counts[focal]], axis=1)
                 yield _Finding(focal, reference, item_dif(pair))
+
+
+def _by_score(counts: Ints, item: Item) -> Ints:
+    """The counts of an item's categories, as those of its ordered scores."""
+    scores = score_table([item])[0, : counts.shape[2]]
+    return np.asarray(counts @ np.eye(scores.max() + 1, dtype=np.int64)[scores])
 
 
 def _is_large(dif: ItemDif, comparisons: int) -> bool:

@@ -164,3 +164,33 @@ def test_a_question_that_one_group_declines_follows_the_config(skips, category, 
     pl.DataFrame({"item": range(1, 9), "discrimination": 1.5, "difficulty": 0.0}).write_csv(tmp_path / "items.csv")
     config = {"name": "survey", "bank": str(tmp_path / "items.csv"), "score": {"skips": skips}}
     assert dif(log, persons(2000), bank=config, **FOCAL).table()["category"][0] == category
+
+
+@pytest.mark.parametrize("calibrated", [True, False])
+def test_a_weighted_items_options_count_by_their_credit(calibrated):
+    generator = np.random.default_rng(4)
+    a, b = slopes_and_difficulties(12, generator)
+    right = dense(a, b, 1.0 * (np.arange(12) < 1), 2000, generator)
+    right[::7, 5] = np.nan
+    keys = np.arange(12) % 4
+    options = np.where(right == 1, keys, (keys + generator.integers(1, 4, right.shape)) % 4) + 0 * right
+    items = [
+        Item(str(n + 1), *(a[n], b[n]) * calibrated, time_limit=30.0, credits=np.where(np.arange(4) == key, 1, -1 / 3))
+        for n, key in enumerate(keys)
+    ]
+    table = dif(options, persons(2000), bank=items, **FOCAL).table()
+    assert table.filter(category="C")["item"].to_list() == ["1"] and table["favours"][0] == "reference"
+    plain = dif(right, persons(2000), **FOCAL).table()
+    assert table["delta"].to_list() == pytest.approx(plain["delta"].to_list(), abs=0.25)
+
+
+def test_a_fixed_weight_on_time_counts_in_what_the_clock_costs(tmp_path):
+    generator = np.random.default_rng(5)
+    a, b = slopes_and_difficulties(10, generator)
+    responses, _ = timed(a, b, 300, 1.4, generator)
+    pl.DataFrame({"item": range(1, 11), "a": a, "b": b, "time_limit": LIMIT}).write_csv(tmp_path / "items.csv")
+    for weight in ("learn", "fixed"):
+        (config := tmp_path / "exam.toml").write_text(f'bank = "items.csv"\ntime.weight = "{weight}"')
+        costs = dif(responses, bank=config, **FOCAL).groups.row(1, named=True)
+        assert abs(costs["speed_cost"]) > 0.005
+        assert costs["clock_cost"] == pytest.approx(costs["timeout_cost"] + costs["speed_cost"] * (weight == "fixed"))

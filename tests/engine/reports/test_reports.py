@@ -245,3 +245,23 @@ def test_a_declined_question_is_an_omission_and_a_profile_has_no_overall_score()
             text = words(report(**source, session="calm only"))
             assert "Your scores are: calm" in text and "for a score on energy" in text
             assert "Your score is" not in words(report(**source, session="5"))
+
+
+@pytest.mark.parametrize("length", [3, 5])
+def test_on_a_short_likert_scale_point_biserials_are_the_classical_ones(length):
+    generator, steps = np.random.default_rng(2), np.linspace(-0.8, 0.8, length)[:, None] + np.arange(-1.5, 2)
+    items = [Item(f"q{n}", 1.7, model="grm", steps=own) for n, own in enumerate(steps)]
+    ticked = (generator.random((1500, length, 1)) < expit(1.7 * (generator.normal(size=(1500, 1, 1)) - steps))).sum(2)
+    table = report(exam(items), responses=ticked.astype(float)).tables["items"]
+    classical = [np.corrcoef(own, ticked.sum(axis=1) - own)[0, 1] for own in ticked.T]
+    assert table["point_biserial"].to_list() == pytest.approx(classical, abs=0.01)
+
+
+def test_a_weighted_items_marks_are_its_credits():
+    generator, difficulties = np.random.default_rng(3), np.linspace(-1, 1, 8)
+    right = generator.random((400, 8)) < expit(1.5 * (generator.normal(size=(400, 1)) - difficulties))
+    items = [Item(f"q{n}", 1.5, b, 30.0, credits=(1, -1, -1)) for n, b in enumerate(difficulties)]
+    options = np.where(right, 0, generator.integers(1, 3, right.shape))
+    table = report(exam(items), responses=options.astype(float)).tables["items"]
+    assert table["mean_score"].to_list() == pytest.approx(right.mean(axis=0))
+    assert table["point_biserial"].min() > 0.3
