@@ -34,6 +34,10 @@ class Model(StrEnum):
     """A GPCM item whose slope is not to be estimated. Once it is calibrated, its model is GPCM."""
 
 
+class _Checked(int):
+    """An existing item's number of categories. `replace` hands it back, and new steps or credits then overrule it."""
+
+
 @dataclass(frozen=True, slots=True)
 class Item:
     """An item's parameters, with x = discrimination·(ability − difficulty). Raises `DataError` if they are impossible.
@@ -84,7 +88,7 @@ class Item:
             if self.model is Model.PCM and self.steps and self.status is not Status.PRETEST:
                 object.__setattr__(self, "model", Model.GPCM)
             if self.categories is None and not self.is_partial_credit:
-                object.__setattr__(self, "categories", 2)
+                object.__setattr__(self, "categories", _Checked(2))
             is_plain = self.model is Model.SRT and self.discrimination is not None and self.time_slope is None
             object.__setattr__(self, "time_assumed", bool(assumed and is_plain))
             fault = self._parameter_fault() or self._model_fault()
@@ -175,9 +179,13 @@ class Item:
             if type(values := getattr(self, name)) is not tuple:
                 object.__setattr__(self, name, tuple(value + 0.0 for value in values))
         if self.steps or self.credits:
-            object.__setattr__(self, "categories", len(self.credits) or len(self.steps) + 1)
+            count = len(self.credits) or len(self.steps) + 1
+            if self.categories not in (None, count) and not isinstance(self.categories, _Checked):
+                source = "credits" if self.credits else "steps"
+                raise ValueError(f"categories is {self.categories}, but its {source} make {count}")
+            object.__setattr__(self, "categories", _Checked(count))
         elif self.categories is not None and self.categories % 1 == 0:
-            object.__setattr__(self, "categories", int(self.categories))
+            object.__setattr__(self, "categories", _Checked(self.categories))
         if self.steps and isfinite(sum(self.steps)):
             object.__setattr__(self, "difficulty", sum(self.steps) / len(self.steps))
         if not all(isinstance(value, str) for value in self.attributes.values()):

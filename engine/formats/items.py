@@ -67,7 +67,7 @@ def pack_item(item: Item) -> dict[str, Any]:
 
 def parse_item(row: Mapping[str, Any], stored_format: int) -> Item:
     """Raises `StoreError` for a field that this release does not know."""
-    values = {"categories": 2, **row}
+    values = dict(row) if "steps" in row or "credits" in row else {"categories": 2, **row}
     if "cause" in values:
         if (code := values.pop("cause")) not in _CAUSES:
             raise unknown("a kind of note on an item")

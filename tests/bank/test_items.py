@@ -1,5 +1,7 @@
 """Items as users build them in Python."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from exams import opened
@@ -40,3 +42,12 @@ def test_the_limit_itself_is_a_timeout():
     item = Item("q", time_limit=30)
     assert [item.is_timeout(seconds) for seconds in (None, 29.999, 30)] == [False, False, True]
     assert not Item("q").is_timeout(1e9)
+
+
+def test_categories_must_agree_with_the_steps_that_are_given_with_them():
+    for fields in ({"steps": (0, 1)}, {"difficulty": 0.0, "time_limit": 30, "credits": (0, 1, 2)}):
+        assert Item("q", 1.0, **fields, categories=3).categories == 3
+        with pytest.raises(DataError, match=r"categories is 5, but its \w+ make 3"):
+            Item("q", 1.0, **fields, categories=5)
+    graded = replace(Item("q", 1.0, 0.0), model="grm", steps=(0, 1))
+    assert (graded.categories, replace(graded, steps=(0, 1, 2)).categories) == (3, 4)

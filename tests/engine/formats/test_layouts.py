@@ -189,3 +189,8 @@ def test_unchanged_files_have_the_digest_that_format_1_stored(tmp_path):
     assert files_digest(read_exam(folder / "cold.toml")) == stored
     with SessionManager.open(folder / "cold.toml", background=False) as exam:
         assert sum(version.file_diff is not None for version in exam.version_history.versions) == 1
+
+
+def test_format_1_stored_no_number_of_categories():
+    row = {"id": "q", "discrimination": 1.0, "steps": (0.0, 1.0), "model": "gpcm"}
+    assert parse_version(version_with(format=1, items=[row], filing=None)).items[0].categories == 3
