@@ -59,18 +59,28 @@ def withdrawal(version_history: VersionHistory, ids: Sequence[str], note: str) -
 def reinstatement(version_history: VersionHistory, ids: Sequence[str]) -> Version | None:
     """Put retired or rejected items back as they last were in use, with any key or text that was mended since."""
     out = [item for item in named(version_history, ids) if item.status in OUT_OF_USE]
+    if obstacles := reinstatement_obstacles(version_history, out):
+        name, obstacle = next(iter(obstacles.items()))
+        raise ConflictError(f"item {name!r} {obstacle}")
     last_in_use = {item.id: item for item in version_history.pool.revisions if item.status not in OUT_OF_USE}
-    for item in out:
-        if item.id not in last_in_use:
-            raise ConflictError(f"item {item.id!r} has never been in use: give it a status in the bank file")
-        if any(latest.rule in ("reverse", "drop") for latest in version_history.corrections.get(item.id, [])[-1:]):
-            raise ConflictError(f"item {item.id!r} was reversed or dropped: mend it in the bank file, or undo that")
     items = []
     for item in out:
         before = last_in_use[item.id]
         doubt = before.note if before.status is Status.CALIBRATED else ""  # whoever approves it must still see this
         items.append(replace(before, note=doubt or "reinstated", attributes=item.attributes))
     return Version("Items were reinstated.", items) if items else None
+
+
+def reinstatement_obstacles(version_history: VersionHistory, out_of_use: Sequence[Item]) -> dict[str, str]:
+    """By id, why each of these items cannot be put back, if it cannot. The words follow the item's name."""
+    was_in_use = {item.id for item in version_history.pool.revisions if item.status not in OUT_OF_USE}
+    obstacles = {}
+    for item in out_of_use:
+        if item.id not in was_in_use:
+            obstacles[item.id] = "has never been in use: give it a status in the bank file"
+        elif any(latest.rule in ("reverse", "drop") for latest in version_history.corrections.get(item.id, [])[-1:]):
+            obstacles[item.id] = "was reversed or dropped: mend it in the bank file, or undo that"
+    return obstacles
 
 
 def as_seen(

@@ -11,6 +11,7 @@ const KEPT_AS = `tempocat ${location.pathname}`;
 const drawn = new Map();
 let timer;
 let asking = false;
+let cannotReturn = new Map(); // by id, why an item cannot be put back
 let askAgain = false;
 let updatedAt = null;
 let found = null; // the id in the finder's table
@@ -28,6 +29,7 @@ function fill(id, data, draw) {
 
 function buttons({ id, status }, verbs = OFFERED[status]) {
   const button = (verb) => {
+    if (verb === "Put back" && cannotReturn.has(id)) return remark(`It ${cannotReturn.get(id)}.`);
     const className = verb === "Approve" ? "primary" : "";
     const onclick = () => propose(verb, id, status, ask, refresh);
     return element("button", { type: "button", className, ariaLabel: `${verb} ${id}`, onclick }, verb);
@@ -125,11 +127,12 @@ function drawPretests({ pretests, cutoff, items, cold_start: cold, large_dif: he
   fill("pretests", [pretests, rule], () => table(pretests, layout, "No item is being pretested."));
 }
 
-function drawRemoved({ removed, items }) {
+function drawRemoved({ removed, items, cannot_return: obstacles }) {
+  cannotReturn = new Map(Object.entries(obstacles));
   const all = items.rejected + items.retired;
   $("removed-note").textContent = all > removed.length ? `The latest ${whole(removed.length)} of ${whole(all)}.` : "";
   const layout = [ID, STATUS, RESPONSES, ["", (item) => buttons(item, ["Put back"])]];
-  fill("removed", removed, () => table(removed, layout, "No item has left the test."));
+  fill("removed", [removed, obstacles], () => table(removed, layout, "No item has left the test."));
 }
 
 const effortText = (value) => (value === null ? "–" : percent(value));

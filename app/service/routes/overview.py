@@ -23,7 +23,7 @@ from tempocat.engine.live.manager import SessionManager
 from tempocat.engine.live.queries import Queries
 from tempocat.engine.session.review import ReviewedSession, review_sessions
 from tempocat.engine.session.views import ItemState, ScaleResult, result_of
-from tempocat.engine.versions.changes import OUT_OF_USE
+from tempocat.engine.versions.changes import OUT_OF_USE, reinstatement_obstacles
 from tempocat.errors import ArchivedError
 
 _BINS = np.linspace(-4, 4, 25)  # in the prior's SDs
@@ -93,6 +93,7 @@ class Overview(BaseModel):
     large_dif: list[str] = Field(description="The ids of the items that await approval because of large DIF.")
     cold_start: ColdStart | None = Field(description="Null once the bank has production items.")
     removed: list[ItemState] = Field(description="The 50 that were last rejected or retired. A note says why.")
+    cannot_return: dict[str, str] = Field(description="By id, why a rejected or retired item cannot be put back.")
     watching: bool = Field(description="Whether the config lets alarms be raised.")
     alarms: list[Alarm] = Field(description="Those on production items first.")
     latest: list[Closed]
@@ -136,6 +137,7 @@ class Overseer:
         exposed = {item.id: rate for item, rate in zip(items, rates, strict=False) if item.status is Status.PRODUCTION}
         revisions = manager.version_history.pool.latest
         removed = [(revisions[number], item.id) for number, item in enumerate(items) if item.status in OUT_OF_USE]
+        out_of_use = [item for item in items if item.status in OUT_OF_USE]
         return Overview(
             test=manager.config.name,
             version=len(manager.version_history.versions) - 1,
@@ -151,6 +153,7 @@ class Overseer:
             large_dif=[item.id for item in items if cause_of(item.note) is Cause.LARGE_DIF],
             cold_start=self._cold_start(tallies["responses"]),
             removed=self._states([name for _, name in nlargest(_REMOVED, removed)]),
+            cannot_return=reinstatement_obstacles(manager.version_history, out_of_use),
             watching=manager.config.monitor.enabled,
             alarms=sorted(alarms, key=lambda alarm: alarm.status is not Status.PRODUCTION),
             latest=nlargest(_FEW, closed, lambda each: each.finished_at),

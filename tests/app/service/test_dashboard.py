@@ -183,3 +183,13 @@ def test_the_service_and_the_dashboard_show_effort_and_sessions_to_review(page):
         page.goto(f"{service.url}/dashboard#{ADMIN}")
         expect(page.locator("#review tbody tr").first).to_contain_text("<b>tired</b> 0")
         assert fits(page)
+
+
+def test_an_item_that_cannot_be_put_back_says_why(page):
+    with hosted(bank(40), stop={"max_items": 8}) as service:
+        Operations(service.manager).drop("i1")
+        service.manager.withdraw("i2")
+        page.goto(f"{service.url}/dashboard#{ADMIN}")
+        expect(page.locator("#removed")).to_contain_text("It was reversed or dropped")
+        expect(page.locator("#removed").get_by_role("button")).to_have_count(1)
+        act(page, "Put back", "i2")
