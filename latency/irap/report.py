@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from tempocat.latency.irap.analyses import OUTLIER_SDS, Analyses
 from tempocat.latency.irap.results import IrapResults
 from tempocat.latency.irap.trials import OVERALL
-from tempocat.reports import COLOURS, GREY, Block, Report, Section, draw
+from tempocat.reports import COLOURS, GREY, Block, Plot, Report, Section, draw
 
 _TITLE = "IRAP scores"
 _FEWEST_PEOPLE = 3
@@ -91,7 +91,7 @@ def _means(analyses: Analyses, level: float) -> Section:
 
 
 def _agreement(analyses: Analyses) -> Section:
-    people = _plotted(analyses)
+    people = _plotted(analyses, "d")
     with draw(f"{_each_point(people)} The orange line is the linear trend.", columns=2) as plot:
         for axes, column, label in zip(plot.axes, ("pi", "point_biserial"), ("PI", "Point-biserial r"), strict=True):
             _points(axes, people["d"], people[column], trend=True)
@@ -102,11 +102,11 @@ def _agreement(analyses: Analyses) -> Section:
         "latencies, so one slow trial can make the two scores point opposite ways."
     )
     table = _headed(analyses.effects, r="Correlation of PI and D", opposite="People whose PI and D point opposite ways")
-    return Section("PI against D", [text, table, plot])
+    return Section("PI against D", [text, table, *_unless_empty(plot)])
 
 
 def _reliability(analyses: Analyses) -> Section:
-    people = _plotted(analyses)
+    people = _plotted(analyses, "pi_odd", "pi_even")
     with draw(f"{_each_point(people)} The grey line marks equal halves.", columns=2) as plot:
         for axes, (score, name) in zip(plot.axes, _NAMES.items(), strict=True):
             _points(axes, people[f"{score}_odd"], people[f"{score}_even"], equal=True)
@@ -122,11 +122,11 @@ def _reliability(analyses: Analyses) -> Section:
         "Each score is computed twice: from the odd and from the even trials of each block. The less the halves agree, "
         "the less a score says about the person. A value near or below zero means that they do not agree at all."
     )
-    return Section("Reliability", [text, table, plot])
+    return Section("Reliability", [text, table, *_unless_empty(plot)])
 
 
 def _outliers(analyses: Analyses) -> Section:
-    people = _plotted(analyses)
+    people = _plotted(analyses, "pi_trimmed")
     caption = f"{_each_point(people)} The solid line marks no change, and the dotted ones a change of one SD."
     with draw(caption, columns=2) as plot:
         for axes, (score, name) in zip(plot.axes, _NAMES.items(), strict=True):
@@ -144,7 +144,7 @@ def _outliers(analyses: Analyses) -> Section:
     blocks: list[Block] = [
         f"An outlier lies {OUTLIER_SDS} SDs or more from the mean of a person's trials of that type and kind of block. "
         "The scores keep outliers; here they are removed to see how far each score moves.",
-        plot,
+        *_unless_empty(plot),
         *(_changes(analyses, score, name) for score, name in _NAMES.items()),
         "A positive difference between the two correlations means that PI is the steadier score.",
         _headed(analyses.outliers, gap="PI's correlation less D's", gap_low="95% interval from", gap_high="to"),
@@ -170,7 +170,7 @@ def _changes(analyses: Analyses, score: str, name: str) -> pl.DataFrame:
 
 
 def _speed(analyses: Analyses) -> Section:
-    people = _plotted(analyses).with_columns(pl.col("difference").abs())
+    people = _plotted(analyses, "difference").with_columns(pl.col("difference").abs())
     with draw(f"{_each_point(people)} The orange line is the linear trend.", columns=3, height=2.6) as plot:
         for axes, (column, label) in zip(
             plot.axes, ({"difference": "Size of difference (s)"} | _NAMES).items(), strict=True
@@ -185,7 +185,7 @@ def _speed(analyses: Analyses) -> Section:
         "Slow people tend to show larger differences in seconds between the two kinds of block, which a standardised "
         "score should undo. The table gives correlations with each person's mean latency. A size ignores the direction."
     )
-    return Section("Sensitivity to general speed", [text, table, plot])
+    return Section("Sensitivity to general speed", [text, table, *_unless_empty(plot)])
 
 
 def _exclusions(study: IrapResults) -> Section:
@@ -230,10 +230,17 @@ def _headed(frame: pl.DataFrame, /, *, keys: tuple[str, ...] = ("trial_type",), 
     return frame.select(pl.col(column).alias(heading) for column, heading in names.items())
 
 
-def _plotted(analyses: Analyses) -> pl.DataFrame:
-    """The scores of trial types, as in the paper's figures, or the overall ones if there are no others."""
+def _plotted(analyses: Analyses, *needed: str) -> pl.DataFrame:
+    """The scores of trial types, as in the paper's figures, or the overall ones if none has the `needed` columns."""
     typed = analyses.people.filter(pl.col("trial_type") != OVERALL)
-    return typed if typed.height else analyses.people
+    return typed if typed.drop_nulls(needed).height else analyses.people.filter(trial_type=OVERALL)
+
+
+def _unless_empty(plot: Plot) -> list[Plot]:
+    """Hide the panels that have no points, and leave out a plot of only such."""
+    for axes in plot.axes:
+        axes.set_visible(bool(np.size(axes.lines[0].get_xdata())))
+    return [plot] if any(axes.get_visible() for axes in plot.axes) else []
 
 
 def _each_point(people: pl.DataFrame) -> str:

@@ -6,6 +6,7 @@ from made_trials import changed, made_trials
 from polars.testing import assert_frame_equal
 
 from tempocat.latency import score_irap
+from tempocat.latency.irap.report import irap_report
 
 
 @pytest.fixture
@@ -38,3 +39,12 @@ def test_a_malformed_column_option_is_one_message(cli, trials):
     result = cli("irap", trials, "--column", "rt")
     assert (result.returncode, result.stdout) == (1, "")
     assert "rt=Time" in result.stderr
+
+
+@pytest.mark.parametrize("slow", [False, True], ids=["types only on odd or even trials", "all too slow for D"])
+def test_no_plot_is_empty(slow):
+    trials = made_trials(5).with_columns(trial_type=pl.col("trial") % 4 + 1, rt=pl.col("rt") + 11 * slow)
+    blocks = [block for section in irap_report(score_irap(trials)).sections for block in section.blocks]
+    panels = [axes for block in blocks for axes in getattr(block, "axes", ()) if axes.get_visible()]
+    assert all(len(axes.lines[0].get_xdata()) for axes in panels)
+    assert len(panels) == (5 if slow else 10)
