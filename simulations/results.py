@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from tempocat.reports import Report
 
 _FILES = ("examinees.csv", "items.csv", "summary.json", "config.json", "report.html")
+_OCCASIONAL = ("by_scale.csv",)
+"""Only some runs write these, so an earlier run's must not stay."""
 _OPENING = b'{\n  "tempocat": '
 
 
@@ -26,7 +28,7 @@ def claim(out: str | Path, tables: Iterable[str] = ()) -> Path:
         raise DataError(f"{out} is a file, and these results need a folder")
     mark = out / "config.json"
     if not (mark.is_file() and mark.read_bytes().replace(b"\r", b"").startswith(_OPENING)):
-        for name in (*_FILES, *(f"{table}.csv" for table in tables)):
+        for name in (*_FILES, *_OCCASIONAL, *(f"{table}.csv" for table in tables)):
             if (out / name).exists():
                 raise DataError(f"{out / name} is not from an earlier run, and would be replaced: name another folder")
     out.mkdir(parents=True, exist_ok=True)
@@ -42,6 +44,8 @@ def write_results(
 ) -> Path:
     """Claim the folder, and write `config.json`, a CSV for each table, `summary.json` and `report.html`."""
     write_config(settings, out := claim(out, tables))
+    for name in _OCCASIONAL:
+        (out / name).unlink(missing_ok=True)
     for name, table in tables.items():
         write_table(table, out / f"{name}.csv")
     write_json(summary, out / "summary.json")

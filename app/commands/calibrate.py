@@ -13,6 +13,8 @@ from tempocat.errors import DataError
 if TYPE_CHECKING:
     from tempocat.bank.files import BankFormat, FileFormats, ResponseFormat
 
+_NEEDS_SCALES = "--correlations needs scales: give a --bank with a scale column"
+
 
 @response_options
 @bank_options
@@ -70,6 +72,8 @@ def calibrate(
     from tempocat.bank.calibration.batch import calibrate as calibration
     from tempocat.tables import write_table
 
+    if correlations and not _may_have_scales([bank, anchors], [*(attribute or ()), *(feature or ())], bank_format):
+        raise DataError(_NEEDS_SCALES)
     with progress_bar("Calibrating") as progress:
         found = calibration.calibrate(
             responses,
@@ -89,7 +93,7 @@ def calibrate(
             **cast("FileFormats", {**response_format, **bank_format}),
         )
     if correlations and "" in found.scales:
-        raise DataError("--correlations needs scales: give a --bank with a scale column")
+        raise DataError(_NEEDS_SCALES)
     console.print(f"Model: {found.model}, with a weight on time of {found.time_weight:.2f}. {found.reason}")
     write_table(found.table(), out)
     if correlations:
@@ -97,6 +101,16 @@ def calibrate(
     if report:
         found.write_report(report)
         console.print(f"The report is {report}")
+
+
+def _may_have_scales(banks: list[Path | None], attributes: list[str], bank_format: "BankFormat") -> bool:
+    """Whether a scale is named anywhere, which can be told before the responses are read and fitted."""
+    from tempocat.bank.files.banks.reader import read_item_list
+    from tempocat.tables.table import name_key
+
+    if any(name_key(attribute.partition("=")[0]) == "scale" for attribute in attributes):
+        return True
+    return any(item.scale for bank in banks if bank for item in read_item_list(bank, **bank_format).items)
 
 
 def _delay(text: str | None) -> float | Literal["estimate"]:

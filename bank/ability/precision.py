@@ -12,6 +12,8 @@ from scipy.special import ndtr
 
 from tempocat.compiled import Flags, Floats
 
+Z_95 = 1.959963984540054
+"""Half the width of a 95% interval, in standard errors."""
 _LEAST_WEIGHT = 0.01
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(31)
 _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()

@@ -7,12 +7,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import polars as pl
 
+from tempocat.bank.ability.precision import Z_95
 from tempocat.compiled import Floats, Ints
 from tempocat.engine.config.schema import Config
 from tempocat.simulations.pilot.scales import of_scales
 
 Values = dict[str, float | None]
-Z = 1.959963984540054
 """Half the width of a 95% interval, in standard errors."""
 
 _UNDECIDED = pl.col("needs_review")
@@ -92,7 +92,7 @@ def of_examinees(examinees: pl.DataFrame, config: Config) -> Values:
         if "true_lowest_ability" in table.columns:  # what the score stands for, when each of several scales must pass
             true_score = table["true_lowest_ability"].to_numpy()
         reported_error = table["score_error"].to_numpy() / config.score.slope
-        values["coverage"] = _mean((np.abs(reported - true_score) <= Z * reported_error)[~np.isnan(reported)])
+        values["coverage"] = _mean((np.abs(reported - true_score) <= Z_95 * reported_error)[~np.isnan(reported)])
         if np.ptp(true) and np.ptp(ability):
             values["correlation"] = float(np.mean((true - true.mean()) * ability) / (true.std() * ability.std()))
         values["reported_rmse"] = _root_mean_square((reported - true_score)[~np.isnan(reported)])

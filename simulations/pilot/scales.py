@@ -1,20 +1,18 @@
 """Several scales in a simulation: examinees' correlated abilities, and how well each scale was measured."""
 
 from collections.abc import Sequence
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from tempocat.bank.ability.precision import Z_95
 from tempocat.bank.scales import is_possible
 from tempocat.compiled import Floats
 from tempocat.engine.config.schema import Config, ScaleSettings
 from tempocat.engine.operations.scale_columns import scale_column, scales_of
 from tempocat.errors import ConfigError
 from tempocat.simulations.pilot.settings import Distribution, Population
-
-_Z = NormalDist().inv_cdf(0.975)
 
 
 def true_correlations(population: Population, config: Config, scales: Sequence[str]) -> Floats:
@@ -60,7 +58,7 @@ def by_scale(completed: pl.DataFrame) -> pl.DataFrame:
             row |= {
                 "rmse": np.sqrt(np.mean(miss**2)),
                 "bias": miss.mean(),
-                "coverage": np.mean(abs(miss) <= _Z * error),
+                "coverage": np.mean(abs(miss) <= Z_95 * error),
             }
         rows.append(row)
     return pl.DataFrame(rows)

@@ -14,9 +14,9 @@ from tempocat.engine.session.events import Groups
 from tempocat.simulations.examinees import BEHAVIOURS
 
 MAX_EXAMINEES = 10_000_000
-"""The limit for one run, which is one replication of one arm."""
+"""The most examinees in one run, which is one replication of one arm."""
 MAX_ATTEMPTS = 1_000_000
-"""The limit for one run of examinees who come back."""
+"""The most attempts in one run, over all its examinees, where they come back."""
 MAX_ITEMS = 100_000
 MAX_RUNS = 10_000
 REFERENCE_GROUP = "reference"
@@ -80,7 +80,7 @@ class Bank(ConfigSection):
     use_time: bool = True
     discrimination: Distribution | None = None
     difficulty: Distribution | None = None
-    """With `discrimination`, the true parameters of generated and blank items."""
+    """This and `discrimination` give the true parameters of generated and blank items."""
     time_limit: Distribution | None = None
     guessing: Distribution | None = None
     model: Literal["gpcm", "grm"] | None = None
@@ -121,20 +121,20 @@ class SimulatedGroup(ConfigSection):
 
     share: float = Field(gt=0, le=1)
     shift: Moderate = 0.0
-    """Added to their ability."""
+    """How much abler they are than the rest."""
     slowness: float = Field(default=1.0, ge=0.01, le=100)
-    """Multiplies their times."""
+    """How many times as long they take."""
     dif: Moderate = 0.0
     """How much harder some items are for them."""
     dif_items: Share = 0.2
-    """The share of the bank's items that are."""
+    """The share of the bank's items that are harder for them by `dif`."""
 
 
 class Population(ConfigSection):
     ability: Distribution | None = None
     """The distribution of true ability. Left out, it is the test's prior."""
     correlations: CorrelationSource = None
-    """Between several scales' true abilities. Left out, they are those that the test assumes."""
+    """The correlations of several scales' true abilities. Left out, they are those that the test assumes."""
     shift: Moderate = 0.0
     shift_between: tuple[Share, Share] = (0.0, 1.0)
     per_day: float | None = Field(default=None, ge=1e-3, le=1e9)
@@ -154,7 +154,7 @@ class Population(ConfigSection):
     days_between: Distribution = Distribution(values=(7,))
     growth_per_week: Distribution = Distribution(values=(0,))
     growth_per_attempt: Distribution = Distribution(values=(0,))
-    """Each learner draws their own two rates."""
+    """Each learner draws a rate of their own from this, and from `growth_per_week`."""
     weekly_drift: float = Field(default=0.0, ge=0, le=1e6)
 
     @model_validator(mode="after")
@@ -173,12 +173,12 @@ class Population(ConfigSection):
 
     @property
     def group_names(self) -> list[str]:
-        """By an examinee's `group` number. Empty without groups."""
+        """The groups' names, indexed by an examinee's `group` number. It is empty without groups."""
         return [REFERENCE_GROUP, *self.groups] if self.groups else []
 
     @property
     def session_groups(self) -> list[Groups]:
-        """Likewise, what a host would give to `start`."""
+        """What a host would give to `start` as `groups`, indexed by an examinee's `group` number."""
         return [(("group", name),) for name in self.group_names]
 
     @property
@@ -219,7 +219,7 @@ class StudyFile(Scenario):
     name: str = Field(default="study", min_length=1, max_length=200)
     test: str | dict[str, Any]
     seed: int | None = Field(default=None, ge=0, lt=2**63)
-    """Left out, it is the test's seed."""
+    """The seed of the generated items and examinees. Left out, it is the test's own."""
     replications: int = Field(default=1, ge=1, le=MAX_RUNS)
     arms: dict[str, dict[str, Any]] = Field(default_factory=dict)
     grid: dict[str, Any] = Field(default_factory=dict)

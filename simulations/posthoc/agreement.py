@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from tempocat.bank.ability.precision import Z_95
 from tempocat.bank.files.responses.layouts import find_column
 from tempocat.compiled import Floats
 from tempocat.engine.session.events import History
 from tempocat.errors import DataError
-from tempocat.simulations.pilot.measures import Z
 from tempocat.tables import Source, read_table
 from tempocat.tables.names import id_key
 from tempocat.tables.table import is_unnamed, spelt_alike
@@ -68,7 +68,7 @@ def agreement(arms: Mapping[str, list[Floats]], criterion: Criterion) -> pl.Data
         for length in range(1, longest):
             with np.errstate(all="ignore"):  # equal abilities have no correlation, and a perfect one no interval
                 r = np.corrcoef(flat[starts + np.minimum(length, sizes - 1)], values)[0, 1]
-                ends = np.tanh(np.arctanh(r) + np.array([-Z, Z]) / np.sqrt(len(values) - 3))
+                ends = np.tanh(np.arctanh(r) + np.array([-Z_95, Z_95]) / np.sqrt(len(values) - 3))
             rows.append((criterion.name, scoring, length, r, *ends, len(values)))
     schema = {"criterion": pl.String, "scoring": pl.String, "items": pl.Int64}
     schema |= {"correlation": pl.Float64, "ci_low": pl.Float64, "ci_high": pl.Float64, "persons": pl.Int64}

@@ -67,3 +67,10 @@ def test_a_pretest_item_that_stands_out_by_its_limit_is_named(cli, folder, score
 
 def test_the_version_is_shown(cli):
     assert cli("--version").stdout == f"tempocat {version('tempocat')}\n"
+
+
+def test_correlations_without_scales_are_refused_before_the_responses_are_read(cli, tmp_path):
+    (bank := tmp_path / "items.csv").write_text("item,topic\nq1,sums\n")
+    for options in ([], ["--bank", bank]):
+        done = cli("calibrate", tmp_path / "absent.csv", "--correlations", tmp_path / "correlations.csv", *options)
+        assert "--correlations needs scales" in done.stderr

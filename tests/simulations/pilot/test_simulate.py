@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from exams import bank, blanked, opened
+from several_scales import on_scales
 
 from tempocat import ConfigError, StoreError, simulate
 from tempocat.bank.files import bank_table
@@ -144,3 +145,12 @@ def test_the_smallest_runs_have_a_report(settings, tmp_path):
 def test_the_shipped_configs_run(name):
     summary = simulate(CONFIGS / f"{name}.toml", 100).summary
     assert summary["correlation"] > 0.85 and summary["pretest_items"] and not summary.get("violations")
+
+
+def test_a_folder_that_is_used_again_keeps_no_table_of_scales(config, tmp_path):
+    bank_table(on_scales(KNOWN)).write_csv(tmp_path / "scales.csv")
+    (several := tmp_path / "scales.toml").write_text('bank = "scales.csv"')
+    simulate(several, examinees=20).write(tmp_path / "out")
+    assert (tmp_path / "out/by_scale.csv").exists()
+    simulate(config, examinees=20).write(tmp_path / "out")
+    assert not (tmp_path / "out/by_scale.csv").exists()
