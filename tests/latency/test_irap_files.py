@@ -127,3 +127,8 @@ def test_practice_alone_scores_nobody():
 def test_refusals(source, options, message):
     with pytest.raises(DataError, match=message):
         score_irap(source, **options)
+
+
+def test_a_mistyped_column_of_accuracy_is_refused_though_no_criterion_needs_it():
+    with pytest.raises(DataError, match="corect"):
+        score_irap(TRIALS, columns={"correct": "corect"})

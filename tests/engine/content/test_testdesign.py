@@ -110,3 +110,16 @@ def test_the_fatigue_bank_is_given_as_it_was_saved(shared):
     assert [row["Strata"] for row in given] == list("111122223333")
     assert Counter(row["SubDomain"] for row in given) == {"Impact": 6, "Experience": 6}
     assert 1 <= sum(bool(row["Facit"]) for row in given) <= 2
+
+
+def test_a_negative_average_holds_at_every_allowed_length(config, tmp_path):
+    path = config()
+    (tmp_path / "rules.csv").write_text("TYPE,WHAT,CONDITION,LB,UB\nNumber,Item,,2,4\nAverage,Item,WORDS,-10,-1\n")
+    [total] = [rule for rule in read_exam(path).config.content.count if rule.sum]
+    assert (total.min, total.max) == (-10 * 2, -1 * 4)
+
+
+@pytest.mark.parametrize("kind", ["Include", "Exclude", "NotInclude", "Not"])
+def test_a_bare_attribute_picks_no_items_to_include_or_exclude(config, kind):
+    with pytest.raises(DataError, match=f"line 2: {kind} needs a CONDITION"):
+        read_exam(config(kind, "Item", "LEVEL", "", ""))

@@ -3,6 +3,7 @@
 import pytest
 from exams import bank, opened
 
+from tempocat import Operations
 from tempocat.engine.session.transitions import LEGAL, Action, AnswerRequest, State, state_of
 from tempocat.errors import ConflictError, InvalidResponseError, UnknownSessionError
 
@@ -55,3 +56,21 @@ def test_answers_together_each_get_what_they_would_alone():
         assert first == again == manager.resume(ada.session)
         assert list(map(type, refused)) == [ConflictError, InvalidResponseError, UnknownSessionError]
         assert (first.answered, last.answered) == (1, 1)
+
+
+@pytest.mark.parametrize("wrong", [{"delay": -1.0}, {"choice": 3}])
+def test_a_last_answer_is_checked_as_any_other(wrong):
+    with opened(bank(5), stop={"max_items": 1}) as manager:
+        step = manager.start("ada")
+        with pytest.raises(InvalidResponseError, match=next(iter(wrong))):
+            manager.respond_if_last(AnswerRequest(step.session, step.item.id, True, 5.0, **wrong))
+        assert manager.resume(step.session) == step
+
+
+def test_a_session_that_is_archived_meanwhile_hides_no_other_open_one(tmp_path, monkeypatch):
+    with opened(bank(9), tmp_path / "store", stop={"max_items": 2}) as manager:
+        sessions = [manager.start(person).session for person in ("closes", "stays")]
+        manager.end(sessions[0])
+        assert Operations(manager).archive(tmp_path / "archive") == 1
+        monkeypatch.setattr(manager._store, "overdue", lambda now, limit: sessions)
+        assert manager.store_access().open_versions() == {0}

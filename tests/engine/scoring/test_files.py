@@ -48,9 +48,12 @@ def exported(tmp_path_factory):
     return folder
 
 
-def assert_official(scores, results, columns=COLUMNS):
+def assert_official(scores, results, columns=COLUMNS, but=()):
+    """Every session that has a response is scored as in `results`, `but` for those of some people."""
     expected = pl.read_csv(results).select(columns).sort("person", "attempt")
-    expected = expected.join(scores, ["person", "attempt"], "semi")
+    answered = pl.read_csv(results.with_name("responses.csv")).select("person", "attempt").unique()
+    expected = expected.join(answered, ["person", "attempt"], maintain_order="left")
+    expected, scores = (table.filter(~pl.col("person").is_in(but)) for table in (expected, scores))
     assert len(expected) == len(scores) > 100
     assert_frame_equal(scores.select(columns).sort("person", "attempt"), expected, abs_tol=1e-5, check_dtypes=False)
 
@@ -72,7 +75,7 @@ def test_working_them_out_again_gives_them_too(exported):
 
 def test_without_the_trail_unscored_answers_still_do_not_count(exported):
     scores = tempocat.score(exported / "bank.csv", exported / "responses.csv", ignore=["trail"])
-    assert_official(scores.filter(pl.col("person") != "known"), exported / "results.csv", COLUMNS[:4])
+    assert_official(scores, exported / "results.csv", COLUMNS[:4], but=["known"])
     with pytest.raises(DataError, match="tempocat bank export"):
         tempocat.score(KNOWN + blanked(NEW), exported / "responses.csv", ignore=["trail"])
 
@@ -95,8 +98,9 @@ def test_another_bank_gives_other_scores_and_says_so(exported, caplog):
 
 
 def test_an_export_of_format_1_gives_its_official_results():
-    scores = tempocat.score(OLD / "exam.toml", OLD / "responses.csv").filter(pl.col("validity") != "incomplete")
-    assert_official(scores, OLD / "results.csv", ["person", "attempt", "ability", "score", "validity", "level"])
+    scores = tempocat.score(OLD / "exam.toml", OLD / "responses.csv")
+    columns = ["person", "attempt", "ability", "score", "validity", "level"]
+    assert_official(scores, OLD / "results.csv", columns)
 
 
 @pytest.mark.parametrize("time", [{}, {"weight": "fixed"}])
