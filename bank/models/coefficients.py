@@ -18,7 +18,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from tempocat.bank.items import Item
 from tempocat.bank.models.accuracy import log_probability, probability
@@ -103,6 +102,8 @@ def peak_information(rows: Records, coefficients: Floats) -> Floats:
 
 def two_pl_probability(coefficients: Floats, z: Floats) -> Floats:
     """The chance of a right answer without guessing. `z` broadcasts against the other axes of `coefficients`."""
+    from scipy.special import expit  # a worker has no other use for scipy
+
     return np.asarray(expit(coefficients[..., SLOPE] * z + coefficients[..., INTERCEPT]))
 
 

@@ -14,6 +14,8 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import CPUDispatcher
 from numba.core.typing import make_concrete_template
 
+from tempocat.compiled.loading import KernelCache
+
 
 class _CalleeLibrary(JITCodeLibrary):  # type: ignore[misc]
     """A function's LLVM code with that of its callees, fit only to be linked into a caller's."""
@@ -26,13 +28,17 @@ class _CalleeLibrary(JITCodeLibrary):  # type: ignore[misc]
 
 
 class Kernel(CPUDispatcher):  # type: ignore[misc]
-    """numba's dispatcher. The two methods are those through which it types and finds a call from another kernel."""
+    """numba's dispatcher, with separate code for the calls that other kernels make."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._as_callee: dict[tuple[Any, ...], Any] = {}
 
+    def enable_caching(self) -> None:
+        self._cache = KernelCache(self.py_func)
+
     def get_call_template(self, args: Any, kws: Any) -> tuple[Any, ...]:
+        """numba asks for this as it types a call from another kernel."""
         parameters, args = self._compiler.fold_argument_types(args, kws)
         args = tuple(map(types.unliteral, args))  # or each constant argument would have a version of its own
         if args not in self._as_callee:
@@ -41,6 +47,7 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
         return make_concrete_template(name, name, [self._as_callee[args].signature]), parameters, args, {}
 
     def get_overload(self, sig: Any) -> Any:
+        """And for this as it translates that call: the key under which the callee was registered."""
         return self._as_callee[tuple(sig)].fndesc
 
     def _translate(self, args: tuple[Any, ...]) -> Any:

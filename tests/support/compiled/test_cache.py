@@ -59,3 +59,28 @@ def test_a_named_tuple_may_move_to_another_module(tmp_path):
         (tmp_path / "rules.py").write_text(f"from {home} import *\n{rules}")
         assert subprocess.check_output([sys.executable, "-B", tmp_path / "caller.py"], env=environment) == b"7\n"
         (tmp_path / f"{home}.py").unlink()
+
+
+ALLOCATING = """
+import sys
+import numpy as np
+from tempocat.compiled import compiled
+
+@compiled
+def roots(count):
+    if count < 0:
+        raise ValueError("refused")
+    return np.sqrt(np.arange(count))
+
+try:
+    roots(-1)
+except ValueError as error:
+    print(error, roots(5)[-1], "numba.np.arraymath" in sys.modules)
+"""
+
+
+def test_cached_code_runs_without_loading_the_compiler(tmp_path):
+    (script := tmp_path / "allocating.py").write_text(ALLOCATING)
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    first, second = (subprocess.check_output([sys.executable, script], env=environment, text=True) for _ in range(2))
+    assert (first, second) == ("refused 2.0 True\n", "refused 2.0 False\n")
