@@ -9,7 +9,7 @@ response, from a person of whom nothing else is known, which keeps the item's st
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import exp, isnan, log
+from math import factorial, isnan, log
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +43,7 @@ _GRID_LIMIT = 6.0  # the grid runs this many SDs either side of 0
 _FEWEST_NODES, _MOST_NODES = 48, 400
 _WIDEST_SPACING = 1.5  # in posterior SDs; an even grid then integrates a normal curve to 3e-4
 _NEGLIGIBLE = -25.0  # a log posterior this far below its peak counts as 0
+_EXP_SERIES = np.array([1 / factorial(power) for power in reversed(range(13))])
 PSEUDO_COUNT = 0.5
 
 
@@ -233,6 +234,17 @@ def _index_responses(
 
 
 @vector_kernel
+def _relative_weight(x: float) -> float:
+    """exp(x) for x ≤ 0, to 13 digits, or 0 if that is negligible. Unlike the library's, it vectorises."""
+    power = 0.0
+    for coefficient in _EXP_SERIES:
+        power = power * (x / 64) + coefficient
+    for _ in range(6):
+        power *= power
+    return power if x > _NEGLIGIBLE else 0.0
+
+
+@vector_kernel
 def posterior(index: ResponseIndex, curves: Curves, person: int, out: Floats) -> tuple[float, float, float]:
     """Fill `out` with a person's posterior. Returns its mean and variance, and the log of its normaliser."""
     first = index.starts[person]
@@ -263,7 +275,7 @@ def posterior(index: ResponseIndex, curves: Curves, person: int, out: Floats) ->
     for node in range(len(out)):
         peak = max(peak, out[node])
     for node in range(len(out)):
-        out[node] = exp(out[node] - peak) if out[node] - peak > _NEGLIGIBLE else 0.0
+        out[node] = _relative_weight(out[node] - peak)
     for node in range(len(out)):
         total += out[node]
         mean += out[node] * nodes[node]
