@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 NAMES = sorted(
@@ -12,8 +13,12 @@ options = [word for word in sys.argv[1:] if word.startswith("-")]
 chosen = [word for word in sys.argv[1:] if word not in options] or NAMES
 if unknown := set(chosen) - set(NAMES):
     sys.exit(f"There is no benchmark {', '.join(sorted(unknown))}. Choose from {', '.join(NAMES)}.")
-failed = False
+subprocess.check_call([sys.executable, "-m", "tempocat", "compile"], stdout=sys.stderr)  # or some figures would hold it
+failed = []
 for name in chosen:
     print(f"\n## {name}", flush=True)
-    failed |= subprocess.call([sys.executable, "-m", f"benchmarks.{name}", *options]) != 0
-sys.exit(failed)
+    start = time.monotonic()
+    if subprocess.call([sys.executable, "-m", f"benchmarks.{name}", *options]):
+        failed.append(name)
+    print(f"\n{name} took {time.monotonic() - start:.0f} s", file=sys.stderr)
+sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks import peer
-from benchmarks.engine import step_seconds
 from benchmarks.measure import FULL, SHARED, command, print_table, seconds
+from benchmarks.steps import step_seconds
 from tempocat import Item, SessionManager
 from tempocat.engine.config.schema import Config, Exam, read_exam
 from tempocat.simulations.simulator import Simulator

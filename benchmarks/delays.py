@@ -5,6 +5,7 @@ import numpy as np
 from tempocat import Item, SessionManager
 from tempocat.engine.config.schema import Config, Exam
 from tempocat.service.pages.delays import LEAST_DELAY, allowance, timing
+from tests.support.exams import reply
 
 PEOPLE, LIMIT = 1000, 30.0
 CLAIMS = {
@@ -23,9 +24,7 @@ def score(exam: SessionManager, person: int, name: str) -> float:
     ability, step = generator.normal(), exam.start(f"{person} {name}")
     while step.item:
         item = exam.item(step.item.id)
-        x = item.discrimination * (ability - item.difficulty)
-        signed = np.log(np.exp(-x) + generator.uniform() * (np.exp(x) - np.exp(-x))) / x
-        right, seconds = bool(signed > 0), float((1 - abs(signed)) * LIMIT)
+        right, seconds = reply(item, ability, generator)
         allowed = allowance(exam.load_session(step.session), exam.config.sessions)
         claims = allowed and CLAIMS[name](right, seconds)
         seconds, delay = timing(seconds + LEAST_DELAY + 0.01 if claims else seconds, seconds, LIMIT, allowed)

@@ -1,7 +1,5 @@
 """Simulation and the live step beside mirt, and a worker's memory and start-up."""
 
-import resource
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,9 +10,9 @@ import numpy as np
 from benchmarks import peer
 from benchmarks.measure import FULL, command, print_table, python, seconds
 from benchmarks.pilot import write_study
+from benchmarks.steps import step_seconds
 from tempocat import Item, SessionManager, simulate
 from tempocat.bank.files import bank_table
-from tempocat.bank.models import draw, parameters
 from tempocat.engine.config.schema import Config, Exam
 from tempocat.simulations.examinees import examinees
 from tempocat.simulations.simulator import Simulator
@@ -46,7 +44,7 @@ def main() -> None:
         print_table(
             "A worker on Redis with an SRT bank",
             ["Items", "Import and `open`, s", "Peak MB after 1,000 sessions", "After 5 times as many"],
-            (_worker(size, folder, redis.url) for size in SIZES),
+            (_worker(size, folder, redis.url) for size in (*SIZES, 100_000)),
         )
     starts = {" ".join(line): min(command(*line).seconds for _ in range(3)) for line in (["--help"], ["demo"])}
     print_table("Commands", ["Command", "Seconds"], ([f"`tempocat {line}`", f"{s:.2f}"] for line, s in starts.items()))
@@ -92,36 +90,13 @@ def _live(size: int, stores: Sequence[str | Path]) -> Iterator[list[str]]:
         yield [f"{size:,}", model, f"{mirt * 1e6:,.0f}", *(f"{s * 1e6:.0f} ({mirt / s:.1f} ×)" for s in steps)]
 
 
-def step_seconds(exam: SessionManager, truth: Sequence[Item], people: range) -> list[float]:
-    """How long each `respond` took, in whole tests of generated examinees."""
-    generator, times = np.random.default_rng(people.start), []
-    rows = dict(zip((item.id for item in truth), parameters(truth), strict=True))
-    for person in people:
-        step, ability = exam.start(str(person)), generator.normal()
-        while step.item:
-            correct, taken = draw(rows[step.item.id], ability, generator.random(), generator.random())
-            start = time.perf_counter()
-            step = exam.respond(step.session, step.item.id, correct, taken if step.item.time_limit else None)
-            times.append(time.perf_counter() - start)
-    return times
-
-
 def _worker(size: int, folder: Path, store: str) -> list[str]:
     write_table(bank_table(peer.bank(size, size)), folder / f"{size}.csv")
     (config := folder / f"{size}.toml").write_text(f'bank = "{size}.csv"')
     opening = f"import tempocat; tempocat.SessionManager.open({str(config)!r}, {store!r})"
     start = min(python("-c", opening).seconds for _ in range(3))
-    peaks = python("-c", f"from benchmarks.engine import serve; serve({str(config)!r}, {store!r})").output.split()
+    peaks = python("-m", "benchmarks.steps", config, store).output.split()
     return [f"{size:,}", f"{start:.2f}", *peaks]
-
-
-def serve(config: str, store: str) -> None:
-    with SessionManager.open(config, store) as exam:
-        items = exam.version_history.items()
-        for first in range(0, 5000, 1000):
-            step_seconds(exam, items, range(first, first + 1000))
-            if first in (0, 4000):
-                print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1000)
 
 
 if __name__ == "__main__":

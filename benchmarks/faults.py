@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks import crowd, failovers
-from benchmarks.engine import step_seconds
 from benchmarks.measure import FULL, print_table
+from benchmarks.steps import step_seconds
 from benchmarks.storm import storm
 from tempocat import SessionManager
 from tempocat.stores.protocol import CHANGE_LOGS
@@ -32,7 +32,7 @@ def main() -> None:
         faults = failovers.report(Path(name, "failovers"))
         print_table(
             "Open sessions, each at the last of 35 items: copies of 200 real ones",
-            ["Sessions", "Notes in the log", "Bytes each in Redis", "Step, µs", "Worker's CPU, µs", "In Redis, µs"],
+            ["Sessions", "Change records", "Bytes each in Redis", "Step, µs", "Worker's CPU, µs", "In Redis, µs"],
             _scale(Path(name)),
         )
     if faults := faults + Counter({name: count for name, count in figures.items() if name.startswith("Fault")}):

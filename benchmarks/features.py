@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 import tempocat
-from benchmarks.measure import print_table
+from benchmarks.measure import SHARED, print_table
 from tempocat import Item
 from tempocat.compiled import Floats, Ints
 
-DATA = Path(__file__).parents[2] / "shared/data/mars_calibration"
+DATA = SHARED / "data/mars_calibration"
 DESIGN = ("n_elements", "n_rules", "distractor")
 FOLDS = 8
 _NODES = np.linspace(-4, 4, 41)

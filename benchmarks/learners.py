@@ -13,6 +13,7 @@ from benchmarks.measure import FULL, SHARED, print_table
 from tempocat import Item, SessionManager
 from tempocat.compiled import Floats
 from tempocat.engine.config.schema import Config, Exam
+from tests.support.exams import reply
 
 WEEK = 7 * 86_400
 LEARNERS, WEEKS, LENGTH = 100, 14, 8
@@ -46,13 +47,6 @@ def logistic(x: Any) -> Any:
     return 1 / (1 + np.exp(-x))
 
 
-def respond(item: Item, ability: float, generator: np.random.Generator) -> tuple[bool, float]:
-    """Whether the answer is right, and its signed residual time."""
-    x = item.discrimination * (ability - item.difficulty)
-    score = np.log(np.exp(-x) + generator.uniform() * 2 * np.sinh(x)) / x
-    return bool(score > 0), float(score) if item.time_limit else np.nan
-
-
 def practise(app: App, week: Floats, truth: dict[str, Item], generator: np.random.Generator) -> list[Any]:
     """A week's attempts: for each, its answers to the scored items, and its ability and error."""
     attempts = []
@@ -60,9 +54,10 @@ def practise(app: App, week: Floats, truth: dict[str, Item], generator: np.rando
         step, answers = app.exam.start(str(person), "next"), []
         while step.item:
             item = truth[step.item.id]
-            right, score = respond(item, ability, generator)
+            right, seconds = reply(item, ability, generator)
+            score = (2 * right - 1) * (1 - seconds / LIMIT) if item.time_limit else np.nan
             answers.append((item.discrimination, item.difficulty, right, score, chance(item, step)))
-            step = app.exam.respond(step.session, item.id, right, item.time_limit and (1 - abs(score)) * LIMIT)
+            step = app.exam.respond(step.session, item.id, right, seconds)
         attempts.append((answers, step.ability, step.standard_error))
         app.now += WEEK / len(week)
         if person % 10 == 9:

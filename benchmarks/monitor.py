@@ -13,8 +13,8 @@ from scipy.special import ndtr
 
 import tempocat
 from benchmarks import peer
-from benchmarks.engine import step_seconds
 from benchmarks.measure import FULL, SHARED, command, print_table, seconds
+from benchmarks.steps import step_seconds
 from tempocat.bank.files import bank_table, read_responses
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.responses import Responses

@@ -4,17 +4,14 @@ import logging
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
-from pathlib import Path
 
 import mirt
 import numpy as np
 import polars as pl
 
-from benchmarks.measure import print_table, seconds
+from benchmarks.measure import SHARED, print_table, seconds
 from tempocat import calibrate
 from tests.support.ratings import rating_bank, ratings
-
-SHARED = Path(__file__).parents[2] / "shared"
 
 
 def main() -> None:

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 import tempocat
-from benchmarks.engine import step_seconds
 from benchmarks.measure import FULL, SHARED, print_table, seconds
+from benchmarks.steps import step_seconds
 from tempocat import Item
 from tempocat.compiled import Floats
 from tempocat.engine.cat.state import SessionBatch

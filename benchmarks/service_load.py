@@ -2,14 +2,15 @@
 
 import asyncio
 import json
-import math
-import random
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from itertools import count, cycle
 from time import perf_counter
 from typing import Any
 
+import numpy as np
+
 from tempocat import Item
+from tests.support import exams
 
 TOKEN = "the-benchmark's-delivery-token"
 _people = count()
@@ -53,12 +54,11 @@ def examinees(truth: Mapping[str, Item]) -> Client:
         step: Any = {"item": None}
         for _ in turns:
             if step["item"] is None:
-                draws = random.Random(person := next(_people))
-                ability, (step, _) = draws.gauss(), await connection.post("/sessions", {"person": f"p{person}"})
-            item: Any = truth[step["item"]["id"]]
-            x = item.discrimination * (ability - item.difficulty)
-            score = math.log(math.exp(-x) + draws.random() * 2 * math.sinh(x)) / x
-            answer = {"item": item.id, "correct": score > 0, "seconds": (1 - abs(score)) * item.time_limit}
+                draws = np.random.default_rng(person := next(_people))
+                ability, (step, _) = draws.normal(), await connection.post("/sessions", {"person": f"p{person}"})
+            item = truth[step["item"]["id"]]
+            correct, taken = exams.reply(item, ability, draws)
+            answer = {"item": item.id, "correct": correct, "seconds": taken}
             step, seconds = await connection.post(f"/sessions/{step['session']}/responses", answer)
             times.append(seconds)
 
