@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from tempocat.bank.ability.normal_belief import forecast_and_update
+from tempocat.bank.models import probability
 from tempocat.compiled import Flags, Floats, Ints, Record, Records, compiled, kernel, predicate
 
 ENGAGEMENT = np.dtype(
@@ -24,10 +25,13 @@ ENGAGEMENT = np.dtype(
 )
 """What a live test has learnt of its examinees."""
 
-_LUCKS = np.array([0.02, 0.25, 0.5])  # the chance of a right answer: giving up, four options, and two
+CLICKING_LUCK = 0.25
+"""The chance that a click at random is right."""
+_LUCKS = np.array([0.02, CLICKING_LUCK, 0.5])  # the chance of a right answer: giving up, four options, and two
 _FROM_THE_START = 0.5  # the prior chance that someone who is disengaged was so from the first item
 _FEWEST, _MOST = 0.003, 0.15  # shares of the examinees; more would be a bank that misfits
 _DOUBT = 0.1  # the posterior odds of disengagement at which a session is left out
+_SLIPS = 0.02  # the least chance of any answer, under estimates that may still be far off
 _FREE_OMISSIONS = 2.0  # beyond twice the usual number
 _PRIOR_WORTH, _MEMORY = 20, 500  # sessions
 DECISIVE = 10.0
@@ -95,6 +99,12 @@ def omits_much(omitted: Any, items: Any, usual_share: float) -> Any:
 
 
 @kernel
+def clicking_ratio(item: Record, category: int, ability: float) -> float:
+    """How much likelier an answer is as a click at random than from someone of this ability."""
+    return _by_luck(item, category, CLICKING_LUCK) / max(probability(item, category, ability), _SLIPS)
+
+
+@kernel
 def _by_luck(item: Record, category: int, luck: float) -> float:
     """The chance of an answer from someone who is not trying.
 
@@ -107,27 +117,27 @@ def _by_luck(item: Record, category: int, luck: float) -> float:
 
 @kernel
 def screen_sessions(
-    engagement: Records, odds: Floats, omitted: Ints, scored: Ints, usable: Flags, engaged: Flags
+    engagement: Records, odds: Floats, omitted: Ints, scored: Ints, usable: Flags, doubts: Floats
 ) -> None:
     """Mark as not `usable` the sessions that were disengaged or omitted far more than is usual, and learn from all.
 
     The `odds` and the counts are of scored responses alone, so the choice does not select on pretest answers.
-    `engaged` gets those that were more likely in earnest than not. Many of those in doubt are only weak, and an
-    estimate of the population that left them out would be too high.
+    `doubts` gets each one's chance of not having been in earnest, which is 1 if it omitted much or was not usable.
     """
     known = engagement[0]
     for number in range(len(odds)):
-        engaged[number] = False
+        doubts[number] = 1.0
         if not usable[number]:
             continue
         share = min(max(known.disengaged, _FEWEST), _MOST)
         posterior_odds = odds[number] * share / (1.0 - share)
         omits = omits_much(omitted[number], scored[number], known.omitted)
         usable[number] = posterior_odds < _DOUBT and not omits
-        engaged[number] = posterior_odds < 1.0 and not omits
+        chance = posterior_odds / (1.0 + posterior_odds)
+        doubts[number] = 1.0 if omits else chance
         known.sessions += 1
         rate = 1.0 / min(known.sessions + _PRIOR_WORTH, _MEMORY)
-        known.disengaged += rate * (posterior_odds / (1.0 + posterior_odds) - known.disengaged)
+        known.disengaged += rate * (chance - known.disengaged)
         known.omitted += rate * (omitted[number] / max(scored[number], 1) - known.omitted)
 
 

@@ -21,7 +21,9 @@ from tempocat.engine.cat.state import FREE, SelectionState, Workspace
 
 _LEAD = 0.25  # the share of the test that comes before any pretest item, so that there is an ability to route on
 _BALANCE = 0.5  # an item served on one side of its difficulty only never identifies its slope
-_PATIENCE = 0.015  # for each missed turn: items far from everyone must get responses, but not take every slot
+# For each serving that an item is short of an equal share. Its priority settles where it gets that share from the
+# examinees who suit it best, so an item that is far from everyone neither starves nor takes whoever comes.
+_PATIENCE = 0.0015
 _TIMING = 0.03  # new items go early, and nearly finished ones late, when the ability is best known
 _SPAN = 0.25  # of the costs under either rule, from the best examinee for an item to the worst
 _TIE = 1e-3
@@ -104,7 +106,7 @@ def _least_distance(logit: float, bound: tuple[float, float, float]) -> float:
 
 @kernel
 def _tabulated_gain(candidate: Record, x: float) -> float:
-    """The expected fall in a partial-credit item's criterion, as a share of the largest, by linear interpolation."""
+    """The expected fall in a partial-credit item's criterion, on a log scale from 0 to 1, by linear interpolation."""
     last = len(candidate.gains) - 1
     position = min(max((x / candidate.reach + 1.0) * last / 2, 0.0), last)
     node = min(int(position), last - 1)

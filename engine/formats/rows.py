@@ -89,8 +89,9 @@ POPULATION_ROWS = RowLayout(as_the_prior().dtype, "sessions mean variance")
 ENGAGEMENT_ROWS = RowLayout(ENGAGEMENT, "sessions disengaged omitted")
 PRETEST_ROWS = RowLayout(
     TRIAL,
-    "item revision verdict criterion in_flight lean_in_flight last_served reach gains",
+    "item revision verdict criterion in_flight lean_in_flight arrears reach gains",
     renamed={"lean_in_flight": "imbalance_in_flight"},
+    ignored=["last_served"],  # formats 1 and 2 had it in place of the arrears
 )
 MEASUREMENT_ROWS = RowLayout(MEASUREMENT, "mean precision start")
 ESTIMATE_ROWS = RowLayout(
@@ -99,7 +100,7 @@ ESTIMATE_ROWS = RowLayout(
     lean feature_precision bank_precision""",
     renamed={"lean": "side_imbalance"},
 )
-OBSERVATION_ROWS = RowLayout(OBSERVATION, "mean sd weights category residual")
+OBSERVATION_ROWS = RowLayout(OBSERVATION, "mean sd weights category residual doubt")
 FILTER_ROWS = RowLayout(FILTER, "chance mean covariance")
 LINK_ROWS = RowLayout(LINK, "undone answers peak_share")
 TIME_ROWS = RowLayout(

@@ -15,26 +15,16 @@ _MOST_SLOPE_PRECISION = 0.8  # over the cutoff: what the features may add to the
 _BALANCED = 10  # responses that a new item's balance of sides starts from
 
 
-def routing_candidates(pretests: Pretests, rule: StoppingRule, per_session: int, started: int) -> Records:
-    """A `CANDIDATE` row for each item that needs more responses, once so many sessions have `started`."""
+def routing_candidates(pretests: Pretests, rule: StoppingRule) -> Records:
+    """A `CANDIDATE` row for each item that needs more responses."""
     slots = pretests.needing_responses(rule)
     candidates = np.zeros(len(slots), CANDIDATE)
-    turn = max(len(slots) / max(per_session, 1), 1.0)  # sessions, in which each item would be served once
-    _fill(candidates, slots, pretests.trials, pretests.estimates, pretests.items, rule.cutoff, started, turn)
+    _fill(candidates, slots, pretests.trials, pretests.estimates, pretests.items, rule.cutoff)
     return candidates
 
 
 @kernel
-def _fill(
-    candidates: Records,
-    slots: Ints,
-    trials: Records,
-    estimates: Records,
-    items: Records,
-    cutoff: float,
-    started: int,
-    turn: float,
-) -> None:
+def _fill(candidates: Records, slots: Ints, trials: Records, estimates: Records, items: Records, cutoff: float) -> None:
     for position, slot in enumerate(slots):
         candidate, trial, estimate = candidates[position], trials[slot], estimates[slot]
         candidate.revision = trial.revision
@@ -45,7 +35,7 @@ def _fill(
         seen = estimate.count + trial.in_flight + _BALANCED
         candidate.side_imbalance = (estimate.side_imbalance + trial.imbalance_in_flight) / seen
         candidate.progress = min(cutoff / trial.criterion, 1.0)
-        candidate.waiting = (started - trial.last_served) / turn
+        candidate.waiting = trial.arrears
         candidate.narrowing = _MOST_NARROWING * slope_knowledge(estimate, cutoff)
         _set_covariance(candidate, estimate, cutoff)
         if trial.reach > 0.0:

@@ -4,17 +4,20 @@ from math import sqrt
 
 import numpy as np
 
-from tempocat.bank.calibration.engagement import disengagement_odds, screen_sessions
+from tempocat.bank.calibration.engagement import clicking_ratio, disengagement_odds, screen_sessions
 from tempocat.bank.calibration.online.pretests import Pretests
 from tempocat.bank.models import SKIP
-from tempocat.compiled import Flags, Records, compiled
-from tempocat.engine.cat.state import SCORED, UNANSWERED, SessionBatch
+from tempocat.compiled import Flags, Floats, Ints, Records, compiled
+from tempocat.engine.cat.state import PRETEST, SCORED, UNANSWERED, SessionBatch
+
+_UNDERRATED = 4.0  # the screen shares its odds among many rivals, and so underrates plain clicking; by simulation
+_FEWEST_RESPONSES = 30  # before a pretest item's estimates say what to expect on it
 
 
-def screen_disengaged(pretests: Pretests, finished: SessionBatch, items: Records, usable: Flags) -> Flags:
+def screen_disengaged(pretests: Pretests, finished: SessionBatch, items: Records, usable: Flags) -> Floats:
     """Mark as not `usable` the sessions of quitters, skippers and random clickers. `items` are by revision.
 
-    Returns those that count towards the population: the usable ones, and those that are only in doubt.
+    Returns each one's chance of not having been in earnest, which is 1 if it omitted much or was not usable before.
     With several scales, `finished` and `usable` have a row for each scale of a session, and its first row decides.
     """
     return _screen(pretests.engagement, pretests.population, finished.sessions, finished.steps, items, usable)
@@ -23,7 +26,7 @@ def screen_disengaged(pretests: Pretests, finished: SessionBatch, items: Records
 @compiled
 def _screen(
     engagement: Records, populations: Records, sessions: Records, steps: Records, items: Records, usable: Flags
-) -> Flags:
+) -> Floats:
     scales = len(populations)
     people = len(sessions) // scales
     revisions = np.empty(len(steps), np.int64)
@@ -55,10 +58,44 @@ def _screen(
         for scale in range(scales):
             product *= by_scale[person * scales + scale]
         odds[person] = min(product, 1e100)
-    engaged = np.empty(people, np.bool_)
-    screen_sessions(engagement, odds, omissions, lengths, usable[::scales], engaged)
-    counted = np.empty(len(sessions), np.bool_)
+    doubts = np.empty(people)
+    screen_sessions(engagement, odds, omissions, lengths, usable[::scales], doubts)
+    by_row = np.empty(len(sessions))
     for row in range(len(sessions)):
-        counted[row] = engaged[row // scales]
+        by_row[row] = doubts[row // scales]
         usable[row] = usable[row - row % scales]
-    return counted
+    return by_row
+
+
+def clicking_chances(pretests: Pretests, finished: SessionBatch, entries: Records, doubts: Floats) -> Floats:
+    """By step, the chance that a pretest answer was a click at random. `doubts` are those of `screen_disengaged`.
+
+    An adaptive test gives a weak examinee and a clicker much the same scored answers. The session's other pretest
+    answers can tell them apart. An answer's own is left out, so that its chance says nothing about its item.
+    """
+    slots = pretests.slots
+    return _chances(finished.sessions, finished.steps, entries, slots, pretests.items, pretests.estimates, doubts)
+
+
+@compiled
+def _chances(
+    sessions: Records, steps: Records, entries: Records, slots: Ints, items: Records, estimates: Records, doubts: Floats
+) -> Floats:
+    chances = np.ones(len(steps))
+    first = 0
+    for number, session in enumerate(sessions):
+        odds = _UNDERRATED * doubts[number] / max(1.0 - doubts[number], 1e-9)
+        scored = False
+        for position in range(first, first + session.length):
+            step = steps[position]
+            scored |= step.role == SCORED
+            if step.role != PRETEST or step.answer == UNANSWERED:
+                continue
+            slot = slots[entries[step.revision].item]
+            if slot >= 0 and estimates[slot].count >= _FEWEST_RESPONSES and step.category < items[slot].categories:
+                chances[position] = clicking_ratio(items[slot], step.category, session.ability)
+                odds = min(odds * chances[position], 1e100)
+        for position in range(first, first + session.length):
+            chances[position] = odds / (odds + chances[position]) if scored else 0.0
+        first += session.length
+    return chances

@@ -76,15 +76,15 @@ def returned_items(steps: Records, entries: Records) -> tuple[Ints, Ints]:
 
 
 def pretest_observations(
-    sessions: Records, steps: Records, weights: Floats, trusted: Flags, rapid: Flags
+    sessions: Records, steps: Records, weights: Floats, doubts: Floats, trusted: Flags, rapid: Flags
 ) -> tuple[Ints, Records]:
     """The revisions and `OBSERVATION` rows of the `trusted` sessions' pretest answers, less the `rapid` steps.
 
-    `weights` are each session's quadrature weights.
+    `weights` are each session's quadrature weights, and `doubts` each step's chance of being a click at random.
     """
     revisions = np.empty(len(steps), np.int64)
     observations = np.empty(len(steps), OBSERVATION)
-    count = _fill_observations(revisions, observations, sessions, steps, weights, trusted, rapid)
+    count = _fill_observations(revisions, observations, sessions, steps, weights, doubts, trusted, rapid)
     return revisions[:count], observations[:count]
 
 
@@ -95,6 +95,7 @@ def _fill_observations(
     sessions: Records,
     steps: Records,
     weights: Floats,
+    doubts: Floats,
     trusted: Flags,
     rapid: Flags,
 ) -> int:
@@ -109,6 +110,7 @@ def _fill_observations(
             seen = observations[count]
             seen.mean, seen.sd = session.ability, session.standard_error
             seen.category, seen.residual = step.category, step.residual
+            seen.doubt = doubts[position]
             for point in range(weights.shape[1]):
                 seen.weights[point] = weights[number, point]
             count += 1

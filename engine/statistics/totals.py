@@ -27,7 +27,7 @@ from tempocat.engine.session.events import Groups, History
 from tempocat.engine.statistics.candidates import routing_candidates
 from tempocat.engine.statistics.cold_start import first_calibration
 from tempocat.engine.statistics.drift import DriftMonitor
-from tempocat.engine.statistics.engagement import screen_disengaged
+from tempocat.engine.statistics.engagement import clicking_chances, screen_disengaged
 from tempocat.engine.statistics.exposure import Exposures
 from tempocat.engine.statistics.fairness import PretestFairness
 from tempocat.engine.statistics.growth import GrowthFit
@@ -103,7 +103,7 @@ class Statistics:
             self.exposures.count_in_bands(finished.sessions["ability"], finished.owners[scored], items)
         by_scale = finished.by_scale(entries)
         if pretesting:
-            self.pretests.count_served(tried, sides, self.started)
+            self.pretests.count_served(tried, sides, self._stopping_rule)
             self._calibrate(by_scale)
             self._admit()
         if any(groups) and not self._is_cold_start and (finished.steps["role"] == PRETEST).any():
@@ -144,8 +144,7 @@ class Statistics:
         """What sessions need to choose items, once so many bank versions are published."""
         candidates = _NO_CANDIDATES
         if len(self._pretest):
-            per_session = self._config.pretest.per_session
-            candidates = routing_candidates(self.pretests, self._stopping_rule, per_session, self.started)
+            candidates = routing_candidates(self.pretests, self._stopping_rule)
         return SelectionState(versions, self.exposures.eligibility(self._config.exposure), candidates)
 
     def estimated(self, number: int, item: Item) -> Item:
@@ -237,12 +236,14 @@ class Statistics:
         mean, _ = pretests.examinees(prior.mean, prior.sd)
         corrected = self._shrinkage.corrected(finished, mean, self._stopping_rule.routed)
         trusted = finished.sessions["validity"] == VALID
-        engaged = screen_disengaged(pretests, finished, tables.items, trusted)
+        doubts = screen_disengaged(pretests, finished, tables.items, trusted)
+        engaged = doubts < 0.5  # many in some doubt are only weak, and the population would be too high without them
         screen(pretests.abilities, corrected, engaged, prior.mean, prior.sd)
         weights = reweigh(pretests.population, corrected, engaged)
         trusted &= engaged
         rapid = rapid_steps(finished, tables.items)
-        revisions, observations = pretest_observations(corrected, finished.steps, weights, trusted, rapid)
+        clicks = clicking_chances(pretests, finished, tables.entries, doubts)
+        revisions, observations = pretest_observations(corrected, finished.steps, weights, clicks, trusted, rapid)
         pretests.observe(self._pool, revisions, observations, self._stopping_rule, prior.mean, prior.sd)
         copy_progress(self.tallies, pretests.trials, pretests.estimates)
         if pretests.abilities["sessions"][0] >= self.linking.next_at:
@@ -257,8 +258,6 @@ class Statistics:
         """Begin pretesting waiting items while there is room. One that only awaits open sessions takes up none."""
         free = self._config.pretest.at_a_time - len(self.pretests.needing_responses(self._stopping_rule))
         if free > 0 and len(self._pretest) > len(self.pretests.taken()):
-            new = self.pretests.admit(
-                self._pool, self._pretest, free, self._item_prior, self._stopping_rule, self.started
-            )
+            new = self.pretests.admit(self._pool, self._pretest, free, self._item_prior, self._stopping_rule)
             self.tallies["entered"][new] = self.started
             self.tallies["left"][new] = -1

@@ -78,7 +78,7 @@ def calibrate(items: Sequence[Item], seeds: Ints, design: PretestDesign) -> Floa
     vague = replace(usual, log_slope_sd=_PRIOR_SD, difficulty_sd=_PRIOR_SD)
     rule = StoppingRule(design.cutoff, design.spread, design.max_responses, 0.0)
     trials.align(pool, 1, first, vague, rule)
-    trials.admit(pool, first, 1, vague, rule, 0)
+    trials.admit(pool, first, 1, vague, rule)
     estimates = trials.estimates[:1].repeat(len(items))
     estimated = trials.items[:1].repeat(len(items))
     held = np.zeros(design.max_responses, OBSERVATION)

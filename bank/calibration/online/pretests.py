@@ -18,6 +18,7 @@ from tempocat.bank.calibration.online.trials import (
     TRIAL,
     add_in_flight,
     add_observations,
+    add_servings,
     check_slots,
     same_categories,
     slots_in_need,
@@ -30,6 +31,7 @@ from tempocat.bank.pool import Pool
 from tempocat.compiled import Ints, Records, kernel
 
 _PAUSED = -2  # the verdict in a slot that is kept, without its item, for that item's return
+_VAGUEST = 0.1  # the largest variance of a log slope whose bias is in proportion to it
 
 
 class Pretests:
@@ -100,10 +102,10 @@ class Pretests:
             trial["criterion"] = criterion(estimate, row, rule.spread)
             trial["reach"] = tabulate_gains(estimate, row, rule.spread, trial["gains"]) if offset_count(row) else 0.0
 
-    def admit(self, pool: Pool, pretest: Ints, count: int, prior: ItemPrior, rule: StoppingRule, now: int) -> Ints:
+    def admit(self, pool: Pool, pretest: Ints, count: int, prior: ItemPrior, rule: StoppingRule) -> Ints:
         """Give slots to the first `count` of the `pretest` revisions that have none, and return their items.
 
-        The revisions come in the order of their items. `now` is how many sessions have started.
+        The revisions come in the order of their items.
         """
         pretest = pretest[: np.count_nonzero(self.trials["item"] >= 0) + count]
         items = pool.tables.entries["item"][pretest]
@@ -112,7 +114,7 @@ class Pretests:
         slots = self._free()[: len(waiting)]
         for slot, revision, number in zip(slots, pretest[waiting], items[waiting], strict=True):
             self.slots[number] = slot
-            self.trials[slot] = (number, revision, RUNNING, 0.0, 0, 0, now, 0.0, 0.0)
+            self.trials[slot] = (number, revision, RUNNING, 0.0, 0, 0, 0.0, 0.0, 0.0)
             self.estimates[slot] = np.zeros((), ESTIMATE)
             prior.assign(self.estimates[slot], pool, revision, self.measurements)
         self.refit(slots, pool, prior, rule)
@@ -126,13 +128,13 @@ class Pretests:
         """The slots whose items need more responses than open sessions will bring."""
         return slots_in_need(self.trials, self.estimates, rule.cutoff, rule.max_responses)
 
-    def count_served(self, items: Ints, sides: Ints, now: int) -> None:
+    def count_served(self, items: Ints, sides: Ints, rule: StoppingRule) -> None:
         """Count items as in flight, each to an examinee above (1) or below (−1) its difficulty."""
-        add_in_flight(self.trials, self.slots[items], sides, 1, now)
+        add_servings(self.trials, self.estimates, self.slots[items], sides, rule.cutoff, rule.max_responses)
 
     def count_returned(self, items: Ints, sides: Ints) -> None:
         """Count items as back from sessions that have closed, whether with a usable response or not."""
-        add_in_flight(self.trials, self.slots[items], sides, -1, 0)
+        add_in_flight(self.trials, self.slots[items], sides, -1)
 
     def examinees(self, mean: float, sd: float) -> tuple[float, float]:
         """The mean and SD of the examinees' abilities, given those of the test's prior."""
@@ -141,7 +143,7 @@ class Pretests:
     def observe(self, pool: Pool, revisions: Ints, new: Records, rule: StoppingRule, mean: float, sd: float) -> None:
         """Learn from `new` `OBSERVATION` rows in order, which are of these `revisions`.
 
-        One is passed over if its item has a verdict, or other categories by now. `mean` and `sd` are the test's prior.
+        One is passed over if its item has failed, or has other categories by now. `mean` and `sd` are the test's prior.
         """
         if not len(self.trials):
             return
@@ -187,7 +189,7 @@ class Pretests:
         item = pool.revisions[self.trials["revision"][slot]]
         log_slope, slope_precision = likelihood_of(estimate, LOG_SLOPE)
         difficulty, difficulty_precision = likelihood_of(estimate, DIFFICULTY)
-        log_slope -= log(1 + slope_bias(estimate, self.items[slot], rule) * estimate["covariance"][0, 0])
+        log_slope -= log(1 + slope_bias(estimate, self.items[slot], rule) * min(1 / slope_precision, _VAGUEST))
         precisions = 0.0 if item.has_fixed_slope else slope_precision, difficulty_precision
         means = 0.0 if item.has_fixed_slope else log_slope, difficulty
         self.measurements[self.trials["item"][slot]] = means, precisions, starting_values(item)

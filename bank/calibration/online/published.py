@@ -14,7 +14,7 @@ from tempocat.bank.calibration.online.state import (
     TIME_SHIFT,
     criterion,
 )
-from tempocat.bank.calibration.online.verdicts import CALIBRATED, FLAT, MISKEYED, StoppingRule
+from tempocat.bank.calibration.online.verdicts import CALIBRATED, FLAT, MAYBE_FLAT, MISKEYED, StoppingRule
 from tempocat.bank.items import MAX_DISCRIMINATION, Item, Status
 from tempocat.bank.models import scored_on_time
 from tempocat.bank.models.design import steps_of
@@ -53,10 +53,15 @@ def fit_finally(estimate: Record, row: Record, observations: Records, verdict: i
     loosening = _LOOSENING_IF_PRECISE if verdict == CALIBRATED else _LOOSENING
     prior[:TIME_SHIFT] = np.maximum(prior[:TIME_SHIFT] / loosening**2, kept)
     prior[OFFSETS:] /= _LOOSENING**2
+    narrow = float(estimate["feature_precision"][LOG_SLOPE])
     estimate["feature_precision"] = 0.0
     update(estimate, row, observations, True)
     variance = float(estimate["covariance"][LOG_SLOPE, LOG_SLOPE])
-    return bias * variance * (1.0 - max(float(kept[LOG_SLOPE]), 0.0) * variance)
+    if narrow > prior[LOG_SLOPE]:
+        # The features' prior was loosened for more defiance than banks show. Its part of the error counts half of that.
+        share = prior[LOG_SLOPE] * variance
+        estimate["covariance"][LOG_SLOPE, LOG_SLOPE] *= 1.0 - share * (1.0 - sqrt(prior[LOG_SLOPE] / narrow))
+    return bias * variance
 
 
 def with_estimates(item: Item, estimate: Record, row: Record, bias: float = 0.0) -> Item:
@@ -95,6 +100,7 @@ def with_verdict(item: Item, verdict: int, count: int, reached: float, cutoff: f
         return replace(item, status=Status.REJECTED, note=note)
     if verdict == FLAT:
         return replace(item, status=Status.REJECTED, note=f"flat: it hardly told abilities apart, in {count} responses")
-    doubt = f"its criterion is still {reached:.3f}" if reached > cutoff else "it may be flat"
+    imprecise = reached > cutoff and verdict != MAYBE_FLAT
+    doubt = f"its criterion is still {reached:.3f}" if imprecise else "it may be flat"
     note = Note.of(Cause.NEEDS_REVIEW, f"needs review: {doubt}, at the cap of {count} responses")
     return replace(item, status=Status.CALIBRATED, note=note)

@@ -1,23 +1,38 @@
 """Which examinees would most improve the estimates of a partial-credit item."""
 
+from math import log
+
 import numpy as np
 
-from tempocat.bank.calibration.online.state import DIFFICULTY, GAIN_NODES, LOG_SLOPE, OFFSETS, parameter_count
+from tempocat.bank.calibration.online.state import (
+    DIFFICULTY,
+    GAIN_NODES,
+    LOG_SLOPE,
+    OFFSETS,
+    criterion,
+    parameter_count,
+)
 from tempocat.bank.models.design import offset_scores
 from tempocat.compiled import Floats, Record, compiled
 
 _MARGIN = 2.5  # logits that the table of gains reaches past the outermost step
+_LOG_RANGE = 3.0  # of the table, in which an average response has the next value
+_USUAL_GAIN = 0.6
+_PRIOR_WORTH = 5  # responses
 
 
 @compiled
 def tabulate_gains(estimate: Record, item: Record, spread: float, gains: Floats) -> float:
-    """Fill `gains` with the expected fall in the criterion from one response, as a share of the largest.
+    """Fill `gains` with the expected fall in the criterion from one response, on a log scale from 0 to 1.
 
-    Its nodes are evenly spaced in x = a(θ − b), from −reach to reach. Returns the reach.
+    The fall is relative to that of the item's average response so far. So an item that lies far out, and is seldom
+    served well, outbids the others for the few examinees who are near it.
+    The nodes are evenly spaced in x = a(θ − b), from −reach to reach. Returns the reach.
     """
     size = parameter_count(item)
     a = item.discrimination
     reach = a * np.abs(item.levels[1 : item.categories]).max() + _MARGIN
+    usual = criterion(estimate, item, spread) / (estimate.count + _PRIOR_WORTH)
     chances = np.zeros(size)
     scores = np.zeros((size, size))
     shift = np.zeros(size)
@@ -38,6 +53,6 @@ def tabulate_gains(estimate: Record, item: Record, spread: float, gains: Floats)
             for row in range(OFFSETS, size):
                 logits += (shift[row] - estimate.point[row] * shift[LOG_SLOPE]) ** 2 / (item.categories - 1)
             fall += chances[category] * (shift[LOG_SLOPE] ** 2 + spread * logits)
-        gains[node] = fall / (1.0 + leverage)
-    gains /= max(gains.max(), 1e-300)
+        gain = log(max(fall / (1.0 + leverage) / usual, 1e-300))
+        gains[node] = min(max(_USUAL_GAIN + gain / _LOG_RANGE, 0.0), 1.0)
     return float(reach)

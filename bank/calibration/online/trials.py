@@ -9,8 +9,8 @@ import numpy as np
 
 from tempocat.bank.calibration.online.state import GAIN_NODES, LOG_SLOPE
 from tempocat.bank.calibration.online.steps import tabulate_gains
-from tempocat.bank.calibration.online.verdicts import RUNNING, StoppingRule, judge
-from tempocat.compiled import Ints, Record, Records, compiled, kernel, predicate
+from tempocat.bank.calibration.online.verdicts import CALIBRATED, RUNNING, StoppingRule, judge
+from tempocat.compiled import Ints, Record, Records, compiled, inline_kernel, kernel, predicate
 
 TRIAL = np.dtype(
     [
@@ -20,7 +20,7 @@ TRIAL = np.dtype(
         ("criterion", np.float64),
         ("in_flight", np.int64),  # times served to sessions that have not closed
         ("imbalance_in_flight", np.int64),  # of those, examinees above its difficulty less those below it
-        ("last_served", np.int64),  # how many sessions had started by then
+        ("arrears", np.float64),  # how many servings it is short of an equal share; negative if it has had more
         ("reach", np.float64),  # as `tabulate_gains` gives this and the next; 0 for an item without offsets
         ("gains", np.float64, (GAIN_NODES,)),
     ]
@@ -44,32 +44,53 @@ def slots_in_need(trials: Records, estimates: Records, cutoff: float, max_respon
     slots = np.empty(len(trials), np.int64)
     found = 0
     for slot in range(len(trials)):
-        trial, estimate = trials[slot], estimates[slot]
-        if trial.item < 0 or trial.verdict != RUNNING:
-            continue
-        count = estimate.count
-        projected = count * trial.criterion / cutoff
-        # One that is precise enough and still running needs more to show that its slope is positive.
-        projected = min(projected, 2 * count) if projected > count else _FURTHER * count
-        fewest = _FEWEST_IF_SLOPE_KNOWN if estimate.feature_precision[LOG_SLOPE] else _FEWEST_TO_FINISH
-        needed = min(max(projected, fewest / cutoff), max_responses)
-        if trial.in_flight < max(needed - count, 1):
+        if _is_in_need(trials[slot], estimates[slot], cutoff, max_responses):
             slots[found] = slot
             found += 1
     return slots[:found]
 
 
+@inline_kernel
+def _is_in_need(trial: Record, estimate: Record, cutoff: float, max_responses: int) -> bool:
+    if trial.item < 0 or trial.verdict != RUNNING:
+        return False
+    count = estimate.count
+    projected = count * trial.criterion / cutoff
+    # One that is precise enough and still running needs more to show that its slope is positive.
+    projected = min(projected, 2 * count) if projected > count else _FURTHER * count
+    fewest = _FEWEST_IF_SLOPE_KNOWN if estimate.feature_precision[LOG_SLOPE] else _FEWEST_TO_FINISH
+    needed = min(max(projected, fewest / cutoff), max_responses)
+    return bool(trial.in_flight < max(needed - count, 1))
+
+
 @kernel
-def add_in_flight(trials: Records, slots: Ints, sides: Ints, direction: int, now: int) -> None:
-    """Add (`direction` 1) servings that were made `now`, or take away (−1) some that are back. Slot −1 is none."""
+def add_servings(
+    trials: Records, estimates: Records, slots: Ints, sides: Ints, cutoff: float, max_responses: int
+) -> None:
+    """Put servings in flight, and charge them against an equal share for each item in need. Slot −1 is none."""
+    served = needing = 0
+    for slot in slots:
+        served += slot >= 0
+    for slot in range(len(trials)):
+        needing += _is_in_need(trials[slot], estimates[slot], cutoff, max_responses)
+    for slot in range(len(trials)):
+        if _is_in_need(trials[slot], estimates[slot], cutoff, max_responses):
+            trials[slot].arrears += served / needing
+    for slot in slots:
+        if slot >= 0:
+            trials[slot].arrears -= 1.0
+    add_in_flight(trials, slots, sides, 1)
+
+
+@kernel
+def add_in_flight(trials: Records, slots: Ints, sides: Ints, direction: int) -> None:
+    """Add (`direction` 1) servings, or take away (−1) some that are back. Slot −1 is none."""
     for position in range(len(slots)):
         if slots[position] < 0:
             continue
         trial = trials[slots[position]]
         trial.in_flight = max(trial.in_flight + direction, 0)  # it may have been served in an earlier pretest
         trial.imbalance_in_flight += direction * sides[position]
-        if direction > 0:
-            trial.last_served = now
 
 
 @kernel
@@ -100,15 +121,20 @@ def add_observations(
     mean: float,
     sd: float,
 ) -> None:
-    """Add the `new` `OBSERVATION` rows to those `held` in their `slots`, and judge each item as it gets one."""
+    """Add the `new` `OBSERVATION` rows to those `held` in their `slots`, and judge each item as it gets one.
+
+    An item that has passed keeps the responses that were on their way, for its final fit.
+    """
     for position in range(len(slots)):
         slot = slots[position]
-        if slot < 0 or trials[slot].verdict != RUNNING:
+        if slot < 0 or trials[slot].verdict not in (RUNNING, CALIBRATED):
             continue
         trial, estimate = trials[slot], estimates[slot]
         if estimate.count < rule.max_responses:
             held[slot, estimate.count] = new[position]
             estimate.count += 1
+        if trial.verdict == CALIBRATED:
+            continue
         trial.verdict, trial.criterion = judge(estimate, items[slot], held[slot], rule, mean, sd)
         if trial.reach > 0.0 and estimate.count % _TABULATE_EVERY == 0:
             trial.reach = tabulate_gains(estimate, items[slot], rule.spread, trial.gains)

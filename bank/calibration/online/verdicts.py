@@ -10,29 +10,32 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tempocat.bank.calibration.engagement import CLICKING_LUCK
 from tempocat.bank.calibration.online.estimation import update
 from tempocat.bank.calibration.online.state import DIFFICULTY, LOG_SLOPE, OFFSETS, criterion, slope_knowledge
 from tempocat.bank.models import has_credits, is_right_or_wrong
 from tempocat.bank.models.design import CONTRASTS, logit_information, null_scores, offset_count, peak_logit
 from tempocat.compiled import Record, Records, compiled, kernel
 
-RUNNING, CALIBRATED, MISKEYED, FLAT, UNDECIDED = range(5)
-"""The verdicts. `UNDECIDED` is that of an item which reached the cap on responses with none of the others."""
+RUNNING, CALIBRATED, MISKEYED, FLAT, UNDECIDED, MAYBE_FLAT = range(6)
+"""The verdicts. The last two are of items that reached the cap with none of the others, and rise surely or do not."""
 
 _FEWEST_TO_REJECT = 30
 _LOOK_EVERY = 10  # responses
 _SURE = 3.5  # standard errors; the slope is looked at many times on the way
 _IF_EXPECTED = 0.6  # fewer, for as long as an item's responses agree with the slope that its features give
 _FALLING = 2.0  # standard errors, to tell a miskeyed item from a flat one once it is rejected
-_LIKELY = 0.5  # standard errors, for the one look at the end, as is the next
-_NEARLY_SURE = 3.0
+# The one look at the cap rejects under 2% of the items whose slope is a quarter over the least allowed. It needs a
+# standard error under half that least slope: with a larger one it would miss most flat items, and catch sound ones.
+_SURE_AT_CAP = 2.1
+_BARELY_SOUND = 1.25
 _FLOOR = 0.4  # shares right: about what guessing gives, and what slips leave
 _CEILING = 0.85
 _FIXED_DESIGN = 26.0  # over the cutoff: the 400 responses that a field test without routing usually takes
 _ALLOWANCE = 1.3  # times the best design's responses: what routing takes when it finds examinees at the design points
 _DESIGN_LOGIT = 1.1  # of the design point 0.75
 _PER_STEP = 0.2  # how much longer a field test is for each further step of an item
-_ROUTED_SHARE = 0.7  # of a fixed design's responses, for partial credit: a little over the best design's
+_ROUTED_SHARE = 0.55  # of a fixed design's responses, for partial credit: routed items are then as precise
 _TAIL = 1.28  # SDs: an item for the furthest tenth of examinees is judged where that tail begins
 _NODES = np.linspace(-2.0, 2.0, 9)  # in SDs of the examinees who will meet an item
 _WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
@@ -76,6 +79,8 @@ def judge(
     at_cap = estimate.count >= rule.max_responses
     if not (at_cap or reached <= rule.cutoff or estimate.count % _LOOK_EVERY == 0):
         return RUNNING, reached
+    if not at_cap and estimate.free_slope < rule.min_discrimination and estimate.count % _LOOK_EVERY:
+        return RUNNING, reached  # it is unlikely to pass, and every look would cost a full fit
     found = trend(item, observations[: estimate.count])
     if _verdict(estimate, item, found, reached, rule, -inf, mean) == RUNNING:
         return RUNNING, reached
@@ -95,15 +100,18 @@ def _verdict(
     finished = rises and reached <= rule.cutoff
     if finished and slope >= least:
         return CALIBRATED
-    if finished and slope + _LIKELY * estimate.free_slope_se < least:
-        return FLAT
     last_look = at_cap and rule.weak <= mean <= rule.able  # among unusual examinees, a person decides
+    too_low = slope + (_SURE_AT_CAP if last_look else _SURE) * estimate.free_slope_se < least
+    if finished and too_low:
+        return FLAT
     if estimate.count >= _FEWEST_TO_REJECT and _is_clearly_under(least, item, found, rule, last_look):
         if found.slope + _FALLING * found.error < 0.0:
             return MISKEYED
-        if not rises or slope < least:  # one step understates a steep slope
+        if not rises or too_low:  # one step understates a steep slope
             return FLAT
-    return UNDECIDED if at_cap else RUNNING
+    if not at_cap:
+        return RUNNING
+    return UNDECIDED if rises else MAYBE_FLAT
 
 
 @kernel
@@ -117,8 +125,8 @@ def _is_clearly_under(least: float, item: Record, found: Trend, rule: StoppingRu
     if item.guessing:  # it flattens the trend, the more so the harder the item is
         least *= max(1.0 - item.guessing / found.mean_score, 0.0) / (1.0 - item.guessing)
     slope = found.slope + found.influence
-    if last_look and slope + _LIKELY * found.error < least and slope + _NEARLY_SURE * found.error < 2 * least:
-        return True  # probably flat, and of little use at best
+    if last_look and 2 * found.error < rule.min_discrimination:
+        return slope < least and slope + _SURE_AT_CAP * found.error < _BARELY_SOUND * least
     return slope + _SURE * found.error < least
 
 
@@ -129,12 +137,27 @@ def remaining_error(estimate: Record, item: Record, rule: StoppingRule, mean: fl
     The criterion assumes examinees at the design points. An item that has had `_enough_responses` without
     meeting it lacks them, and from then on only its error among the examinees that there are holds it back.
     """
-    ideal = criterion(estimate, item, rule.spread)
+    ideal = _typical_error(estimate, item, rule)
     responses = min(_enough_responses(estimate, item, rule), rule.max_responses)
     floor = rule.cutoff * (responses / estimate.count)
     if ideal <= floor or 2 * estimate.count < responses:
         return ideal
     return min(ideal, max(floor, _served_error(estimate, item, rule.spread, mean, sd)))
+
+
+@kernel
+def _typical_error(estimate: Record, item: Record, rule: StoppingRule) -> float:
+    """Buyske's criterion, which is relaxed as far as the item's features tell its slope.
+
+    Designs are compared by the mean log of the real error. With parts s and d for the slope and the difficulty, that is
+    the same for all items with the same (√s + √d)²/2. This is about s + d, unless one part is much the smaller.
+    """
+    total = criterion(estimate, item, rule.spread)
+    known = 0.0 if offset_count(item) else slope_knowledge(estimate, rule.cutoff)
+    if not known:
+        return total
+    slope = estimate.covariance[LOG_SLOPE, LOG_SLOPE]
+    return float(total - known * (sqrt(max(total - slope, 0.0)) - sqrt(slope)) ** 2 / 2)
 
 
 @kernel
@@ -186,7 +209,11 @@ def _served_error(estimate: Record, item: Record, spread: float, mean: float, sd
 
 @compiled
 def trend(item: Record, observations: Records) -> Trend:
-    """The trend in `OBSERVATION` rows. Its error is infinite with nothing to compare, as when answers are alike."""
+    """The trend in `OBSERVATION` rows. Its error is infinite with nothing to compare, as when answers are alike.
+
+    Some who click at random pass for weak examinees, and would make an easy flat item rise. So what they are expected
+    to add is taken out.
+    """
     shares = np.zeros(item.categories)
     ability = 0.0
     for seen in observations:
@@ -199,12 +226,13 @@ def trend(item: Record, observations: Records) -> Trend:
     for category in range(item.categories):
         mean_value += shares[category] * values[category]
         score += shares[category] * category / (item.categories - 1)
+    by_luck = values.mean() if item.categories > 2 else values[0] + CLICKING_LUCK * (values[1] - values[0])
     abilities = scores = products = largest = 0.0
     for seen in observations:
         above, better = seen.mean - ability, values[seen.category] - mean_value
         abilities += above * above
         scores += better * better
-        products += above * better
+        products += above * better - min(above, 0.0) * seen.doubt * (by_luck - mean_value)
         largest = max(largest, abs(above * better))
     information = abilities * scores / len(observations)
     if information <= 0.0:

@@ -22,7 +22,7 @@ def pretested(model, means, sd, categories):
     pool.apply([Item("new", model=model, categories=4)])
     prior, rule = ItemPrior.of(pool.tables.items, first[:0], 0.0, 1.0), StoppingRule(1e-6, SPREAD, len(means), 0.0)
     pretests.align(pool, 1, first, prior, rule)
-    pretests.admit(pool, first, 1, prior, rule, 0)
+    pretests.admit(pool, first, 1, prior, rule)
     seen = np.zeros(len(means), OBSERVATION)
     seen["mean"], seen["sd"], seen["weights"], seen["category"], seen["residual"] = (
         means,

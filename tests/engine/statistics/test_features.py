@@ -49,7 +49,7 @@ def stream(known, new, features, rows=None):
 def test_families_save_responses_and_keep_the_errors_honest():
     new = members(200, 3, "new")
     items, responses = stream(KNOWN, new, ["family", "colour"])
-    assert responses.mean() < 150
+    assert responses.mean() < 140
     for name in ("discrimination", "difficulty"):
         z = [(getattr(i, name) - getattr(t, name)) / getattr(i, f"{name}_se") for i, t in zip(items, new, strict=True)]
         assert 0.85 < np.sqrt(np.mean(np.square(z))) < 1.15

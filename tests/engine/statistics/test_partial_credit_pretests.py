@@ -43,7 +43,7 @@ def test_a_stream_recovers_slopes_and_steps(model):
 def test_routing_saves_responses_and_keeps_the_slopes_unbiased():
     new = rating_items(70, "grm", 2, "new")
     items, routed = stream(new, "grm")
-    assert routed.mean() < 0.87 * stream(new, "grm", routing="random")[1].mean()
+    assert routed.mean() < 0.78 * stream(new, "grm", routing="random")[1].mean()
     ratios = [item.discrimination / true.discrimination for item, true in zip(items, new, strict=True)]
     assert np.mean(ratios) == pytest.approx(1, abs=0.03)
 

@@ -38,19 +38,30 @@ def errors(items, truth):
 
 
 @pytest.mark.parametrize(
-    ("known", "shared"),
+    ("known", "shared", "rejected"),
     [
-        (KNOWN, {}),
-        (KNOWN, {"difficulty": (-150, 50)}),
-        (bank(200), {"limit": 30.0}),
-        (MULTIPLE_CHOICE, {"guessing": 0.25}),
+        (KNOWN, {}, 0.5),
+        (KNOWN, {"difficulty": (-150, 50)}, 0.15),
+        (bank(200), {"limit": 30.0}, 0.5),
+        (MULTIPLE_CHOICE, {"guessing": 0.25}, 0.15),
     ],
     ids=["2PL", "mostly right", "SRT", "3PL"],
 )
-def test_flat_items_are_not_promoted(known, shared):
-    found = shares(field_test(known, drawn(300, (0.01, 0.01), **shared), 1))
-    assert found["production"] <= 0.01
-    assert found["rejected"] > 0.5
+def test_flat_items_are_not_promoted(known, shared, rejected):
+    """Where answers say less, fewer are shown to be flat by the cap. The rest wait, with a warning."""
+    items = field_test(known, drawn(300, (0.01, 0.01), **shared), 1)
+    assert shares(items)["production"] <= 0.01
+    assert shares(items)["rejected"] > rejected
+    assert sum(item.status == "rejected" or "may be flat" in item.note for item in items) >= 0.99 * len(items)
+
+
+@pytest.mark.parametrize(
+    ("slope", "settings"),
+    [(0.25, {}), (0.3, {"max_responses": 300}), (0.82, {"min_discrimination": 0.8})],
+    ids=["default", "low cap", "high bar"],
+)
+def test_barely_sound_items_are_promoted_or_wait(slope, settings):
+    assert shares(field_test(KNOWN, drawn(400, (slope, slope), (0, 0.5)), 10, **settings))["rejected"] <= 0.02
 
 
 @pytest.mark.parametrize(("known", "guessing"), [(KNOWN, 0.0), (MULTIPLE_CHOICE, 0.25)])
@@ -184,16 +195,13 @@ def test_a_pilot_gives_blank_rows_their_banks_guessing_and_counts_those_left_for
 
 @pytest.mark.parametrize("order", ["weakest first", "shuffled"])
 def test_no_sound_item_of_a_real_licensure_exam_is_rejected(shared, order):
-    """An item is sound if all its responses put its slope surely above 0.2. The pretest sees 300 of them."""
+    """An item is sound if all its responses put its slope above 0.2. The pretest sees 300 of them."""
     table = pl.read_csv(shared / "data/credential/wide_original.csv", infer_schema_length=None)
     answers = table.select(f"iraw.{number}" for number in range(1, 201)).to_numpy().astype(float)
     if order == "shuffled":
         answers = np.random.default_rng(9).permutation(answers)
     whole = tempocat.calibrate(answers, "2pl").items
-    scored, sound = (
-        whole[:170],
-        {item.id for item in whole[170:] if item.discrimination - 2 * item.discrimination_se > 0.2},
-    )
+    scored, sound = whole[:170], {item.id for item in whole[170:] if item.discrimination > 0.2}
     known = [Item(item.id, item.discrimination, item.difficulty) for item in scored if item.status == "production"]
     new = [Item(str(number)) for number in range(171, 201)]
     with opened(known + new, stop={"max_items": 20}, pretest={"per_session": 10, "max_responses": 300}) as manager:
@@ -205,4 +213,5 @@ def test_no_sound_item_of_a_real_licensure_exam_is_rejected(shared, order):
         manager.tend()
         items = manager.items()[len(known) :]
     assert len(sound) > 20
+    assert "179" in sound  # its slope is 0.3
     assert sound <= {item.id for item in items if item.status in ("production", "calibrated")}

@@ -49,8 +49,8 @@ def test_pretest_items_come_on_top_and_never_move_the_score(placement):
 def test_items_are_promoted_or_rejected_while_sessions_run():
     good, generator = Item("good", 1.5, 0.2, 30.0), np.random.default_rng(1)
     miskeyed, flat = (Item(name, a, 0.0, 30.0, status="rejected") for name, a in [("miskeyed", -1.5), ("flat", 1e-4)])
-    manager = opened(KNOWN + blanked([good, miskeyed, flat]), stop={"max_items": 8}, pretest={"max_responses": 400})
-    items = sit(manager, [*KNOWN, good, miskeyed, flat], 420, generator)
+    manager = opened(KNOWN + blanked([good, miskeyed, flat]), stop={"max_items": 8})
+    items = sit(manager, [*KNOWN, good, miskeyed, flat], 840, generator)
     assert [items[name].status for name in ("good", "miskeyed", "flat")] == ["production", "rejected", "rejected"]
     assert "miskeyed" in items["miskeyed"].note
     assert items["good"].criterion < 0.065
