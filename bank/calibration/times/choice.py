@@ -66,7 +66,7 @@ def choose_times(patterns: ResponsePatterns, screening: Screening, mean: float, 
     _score(with_times(patterns, np.zeros_like(screening.times)), present, mean, sd, on_accuracy)
     as_they_are = np.zeros(count)
     _score(patterns, present, mean, sd, as_they_are)
-    variant, disturbance = max(candidates, key=lambda candidate: scores[candidate].sum())
+    variant, disturbance = _preferred({each: found[present] for each, found in scores.items()}, on_accuracy[present])
     gain = Gain.between(scores[variant, disturbance][present], on_accuracy[present])
     if gain.mean <= 0:  # no margin is needed: loadings that are noise are shrunk, and move a score very little
         return TimeChoice(screening.times, Variant.NONE, gain, Gain.between(on_accuracy[present], as_they_are[present]))
@@ -74,6 +74,17 @@ def choose_times(patterns: ResponsePatterns, screening: Screening, mean: float, 
     times["time_disturbance"] = timed * disturbance * sd
     times["rapid_seconds"] = screening.times["rapid_seconds"]
     return TimeChoice(times, variant, gain, Gain.between(scores[variant, disturbance][present], as_they_are[present]))
+
+
+def _preferred(scores: dict[tuple[Variant, float], Floats], on_accuracy: Floats) -> tuple[Variant, float]:
+    """The candidate that forecasts best; or the fullest variant, if it clearly gains and is within an error of that.
+
+    Its terms are shrunk, so it loses little where they are noise, and near ties would otherwise be settled by chance.
+    """
+    ranked = sorted(scores, key=lambda candidate: -scores[candidate].sum())
+    fullest = next(candidate for candidate in ranked if candidate[0] is Variant.BY_ANSWER)
+    is_behind = Gain.between(scores[ranked[0]], scores[fullest]).exceeds(1.0)
+    return fullest if Gain.between(scores[fullest], on_accuracy).exceeds(2.0) and not is_behind else ranked[0]
 
 
 def _score(patterns: ResponsePatterns, people: Ints, mean: float, sd: float, scores: Floats) -> None:
