@@ -14,7 +14,7 @@ from tempocat import Item, calibrate, review, score, simulate
 from tempocat.bank.files import bank_table
 from tests.support import gaming
 from tests.support.exams import bank, opened
-from tests.support.paces import errors, people, sit, timed_bank, without_times
+from tests.support.paces import People, errors, people, sit, timed_bank, without_times
 
 ITEMS = timed_bank(300)
 FIXED = {"weight": "fixed"}
@@ -23,7 +23,7 @@ FOLDS = 5
 
 def main() -> None:
     logging.disable(logging.WARNING)
-    for part in (_effort, _slow_group, _low_stakes, _duration, _step):
+    for part in (_effort, _slow_group, _low_stakes, _scales, _duration, _step):
         part()
     if SHARED.is_dir():
         _real_scores()
@@ -85,6 +85,28 @@ def _low_stakes() -> None:
     print_table("Adaptive tests on a bank calibrated on 1,000 people", header, rows)
 
 
+def _scales() -> None:
+    """Examinees have one speed on all scales, which the product does not assume."""
+    count, scale, generator = 2500, np.arange(120) % 3, np.random.default_rng(3)
+    truth = timed_bank(120, loading=-0.2)
+    abilities = generator.multivariate_normal(np.zeros(3), 0.3 * np.eye(3) + 0.7, count)
+    parts = [people(truth, count, ability=own) for own in abilities.T]
+    right, times = (np.choose(scale, [part[field] for part in parts]) for field in (1, 2))
+    blank = [Item(item.id, attributes={"scale": "abc"[own]}) for item, own in zip(truth, scale, strict=True)]
+    items, rows = calibrate(right[:1000], "2pl", seconds=times[:1000], bank=blank, stakes="low").items, []
+    for length in (9, 30):
+        rows.append([length])
+        for stakes in ("high", "low"):
+            settings = {"stop": {"max_items": length}, "time": FIXED | {"stakes": stakes}}
+            with opened(items, scales={"correlations": 0.7}, **settings) as manager:
+                results = sit(manager, "p", People(abilities[1000:], right[1000:], times[1000:]))
+            found = np.array([[(own.score, own.score_error) for own in each.scales.values()] for each in results])
+            gaps = found[..., 0] - abilities[1000:]
+            rows[-1] += [f"{np.sqrt(np.mean(gaps**2)):.3f}", f"{np.mean(abs(gaps) <= 1.96 * found[..., 1]):.1%}"]
+    header = ["Items", "RMSE, high stakes", "Coverage", "RMSE, low stakes", "Coverage"]
+    print_table("Three scales that correlate 0.7", header, rows)
+
+
 def _duration() -> None:
     rows = []
     with tempfile.TemporaryDirectory() as folder:
@@ -108,12 +130,12 @@ def _step() -> None:
         "With a total time": (items, {"stop": {"max_seconds": 1500}}),
         "Low stakes": (items, {"time": {"stakes": "low"}}),
     }
-    best = dict.fromkeys(arms, np.inf)
-    for _ in range(9):  # in turn, so that the machine's load falls on all alike
+    spent = {name: [] for name in arms}
+    for _ in range(41):  # in turn, so that the machine's load falls on all alike
         for name, (own, settings) in arms.items():
             with opened(own, **settings) as manager:
-                best[name] = min(best[name], seconds(partial(sit, manager, "p", group), repeats=1))
-    rows = [[name, f"{each / best['No times'] - 1:+.1%}"] for name, each in best.items()]
+                spent[name].append(seconds(partial(sit, manager, "p", group), repeats=1))
+    rows = [[name, f"{np.median(np.divide(each, spent['No times'])) - 1:+.1%}"] for name, each in spent.items()]
     print_table("A live session in memory, with its result: CPU time", ["Test", "Change"], rows)
 
 

@@ -25,8 +25,8 @@ def main() -> None:
         ["Items", "N(0, 1)", *(f"θ = {ability}" for ability in ABILITIES)],
         ([n, *(f"{_flagged(cheating.take(cheating.honest, group, n)):.2%}" for group in groups)] for n in LENGTHS),
     )
-    for length in (10, 30):
-        _cheats(length)
+    _cheats(10, 1000)
+    _cheats(30, 150)
     _honest_cost()
     _quitting()
     _coverage()
@@ -36,12 +36,12 @@ def main() -> None:
         print("The chess data in ../shared is absent.")
 
 
-def _cheats(length: int) -> None:
+def _cheats(length: int, count: int) -> None:
     rows = []
     for name, cheat in ({"Honest": gaming.honest} | gaming.CHEATS).items():
         abilities = ABILITIES[:1] if "Guesses all" in name else ABILITIES  # such an examinee's ability plays no part
         with opened(ITEMS, stop={"max_items": length}, **QUIET) as manager:
-            gains = [gaming.gain(manager, str(a), cheat, gaming.knowledge(ITEMS, [a] * 150)) for a in abilities]
+            gains = [gaming.gain(manager, str(a), cheat, gaming.knowledge(ITEMS, [a] * count)) for a in abilities]
         rows.append([name, *(f"{gain:+.2f}" for gain in gains), *[""] * (len(ABILITIES) - len(gains))])
     header = ["Examinee", *(f"θ = {ability}" for ability in ABILITIES)]
     print_table(f"{length} items: mean score less the same examinee's on an untimed adaptive test", header, rows)
@@ -51,7 +51,7 @@ def _honest_cost() -> None:
     rows = []
     for length in (10, 30):
         with opened(ITEMS, stop={"max_items": length}, **QUIET) as manager:
-            rows.append([length, f"{gaming.rmse_ratio(manager, ITEMS, 6000) - 1:+.1%}"])
+            rows.append([length, f"{gaming.rmse_ratio(manager, ITEMS, 30_000) - 1:+.1%}"])
     print_table("Honest examinees: RMSE against a plain SRT test", ["Items", "Change"], rows)
 
 
@@ -70,17 +70,18 @@ def _quitting() -> None:
 def _coverage() -> None:
     rows, items = [], bank(300, limit=gaming.LIMIT, declared=False)
     for median in (4.0, 7.0, 10.0, 14.0, None):
-        covered, firsts = [], []
-        for seed in range(1, 11, 2):
+        early, whole, firsts = [], [], []
+        for study in range(60):  # the first five go on to 250 sessions
             with opened(items, stop={"max_items": 20}) as manager:
-                results, abilities = gaming.study(manager, items, 250, median, seed)
-            covered.append(gaming.covers(results, abilities))
-            firsts.append(sum(result.version == 0 for result in results))
-        shares = np.mean(covered, axis=0)
+                results, abilities = gaming.study(manager, items, 250 if study < 5 else 50, median, 2 * study + 1)
+            early.extend(gaming.covers(results, abilities)[:50])
+            if study < 5:
+                whole.extend(gaming.covers(results, abilities))
+                firsts.append(sum(result.version == 0 for result in results))
         times = f"Log-normal, median {median:g} s" if median else "SRT"
-        rows.append([times, f"{shares[:50].mean():.1%}", f"{shares.mean():.1%}", ", ".join(map(str, firsts))])
-    header = ["Times", "First 50 sessions", "First 250", "Sessions before the first new version"]
-    print_table("A bank that does not name its model: coverage of 95% intervals, in five studies", header, rows)
+        rows.append([times, f"{np.mean(early):.1%}", f"{np.mean(whole):.1%}", ", ".join(map(str, firsts))])
+    header = ["Times", "First 50 sessions of 60 studies", "First 250 of five", "Sessions before the first new version"]
+    print_table("A bank that does not name its model: coverage of 95% intervals", header, rows)
 
 
 def _chess() -> None:
