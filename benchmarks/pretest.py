@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks import peer
+from benchmarks import peer, pretest_limits
 from benchmarks.measure import FULL, print_table
 from benchmarks.pretest_streams import BEHIND, COLUMNS, follow, in_families, partial_credit
 from tempocat import Item
@@ -19,7 +19,7 @@ from tempocat.simulations.simulator import Simulator
 KNOWN = 500
 FOLLOWED = 1500
 FOLLOWED_IN_FAMILIES = 700
-FOLLOWED_WITH_STEPS = 200
+FOLLOWED_WITH_STEPS = 600
 _FLAT = (0.01, 0.01)
 
 
@@ -42,6 +42,7 @@ CASES = (
     Case("a of 1 to 3.5 in a bank of 0.5 to 1.2, SRT", (1.0, 3.5), bank_slopes=(0.5, 1.2), time_limit=30.0),
     Case("Easy: a of 0.5 to 1, b near −1.8, 2PL", (0.5, 1.0), (-1.8, 0.2)),
     Case("Examinees at +2, 2PL", mean_ability=2.0),
+    Case("Barely sound: a = 0.3, 2PL", (0.3, 0.3)),
     Case("Flat: a = 0.01, SRT", _FLAT, time_limit=30.0),
     Case("Flat: a = 0.01, 2PL", _FLAT),
 )
@@ -51,6 +52,7 @@ def main() -> None:
     for seed in range(1, 4 if FULL else 2):
         title = f"30 scored items, 5 of 50 pretest items each, cap 800, seed {seed}"
         print_table(title, ["Items", "Routing", *COLUMNS], streams(seed))
+    pretest_limits.main()
     print_table(
         "Verdicts under the default settings: 30 scored items from a bank of 500",
         [

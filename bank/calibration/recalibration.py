@@ -140,7 +140,7 @@ def cold_start(
     cleared = [
         replace(item, note="") for item in pretest if cause_of(item.note) is _NOISE.cause and item.id not in decided
     ]
-    return [_rescaled(item, mean, sd) for item in decided.values()] + cleared
+    return [item.rescaled(mean, sd) for item in decided.values()] + cleared
 
 
 def _centred_scores(sample: ResponseSample, items: Sequence[Item]) -> Floats:
@@ -167,20 +167,3 @@ def _common_ability(sample: ResponseSample, scores: Floats) -> float:
 def _blank(item: Item) -> Item:
     """The item without its estimates, and with its model: one that is scored on accuracy alone stays so."""
     return replace(uncalibrated(item), model=item.model)
-
-
-def _rescaled(item: Item, mean: float, sd: float) -> Item:
-    """An item that was calibrated on a standard normal ability, on the scale with this mean and SD."""
-    if (discrimination := item.discrimination) is None:
-        return item
-    if item.time_slope is not None and item.time_intercept is not None:
-        slope = item.time_slope / sd
-        item = replace(item, time_slope=slope, time_intercept=item.time_intercept - slope * mean)
-    return replace(
-        item,
-        discrimination=discrimination / sd,
-        difficulty=mean + sd * (item.difficulty or 0.0),
-        steps=tuple(mean + sd * step for step in item.steps),
-        discrimination_se=item.discrimination_se and item.discrimination_se / sd,
-        difficulty_se=item.difficulty_se and item.difficulty_se * sd,
-    )

@@ -21,9 +21,7 @@ from tempocat.engine.cat.state import FREE, SelectionState, Workspace
 
 _LEAD = 0.25  # the share of the test that comes before any pretest item, so that there is an ability to route on
 _BALANCE = 0.5  # an item served on one side of its difficulty only never identifies its slope
-# For each serving that an item is short of an equal share. Its priority settles where it gets that share from the
-# examinees who suit it best, so an item that is far from everyone neither starves nor takes whoever comes.
-_PATIENCE = 0.0015
+_PATIENCE = 0.003  # for each missed serving: items far from everyone must get responses, but not take every slot
 _TIMING = 0.03  # new items go early, and nearly finished ones late, when the ability is best known
 _SPAN = 0.25  # of the costs under either rule, from the best examinee for an item to the worst
 _TIE = 1e-3

@@ -101,7 +101,7 @@ CANDIDATE = np.dtype(
         ("covariance", "<f4", (3,)),  # of log a, of log a with b, and of b
         ("side_imbalance", "<f4"),  # from −1, if all its examinees so far were below its difficulty, to 1
         ("progress", "<f4"),  # from 0 when it is new to 1 when it is finished
-        ("waiting", "<f4"),  # how many servings it is short of an equal share; negative if it has had more
+        ("waiting", "<f4"),  # how many servings it has lately been short of an equal share; it may be negative
         ("guessing", "<f4"),
         ("narrowing", "<f4"),  # how far its design points move towards 0.5, as a share of their logits
         ("reach", "<f4"),  # 0 unless it has partial credit; then `gains` spans x from −reach to reach

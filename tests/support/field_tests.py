@@ -38,7 +38,7 @@ def field_test(known, truth, seed, mean=0.0, scale=1.0, **pretest):
         costs = 0.02 * generator.random(x.shape)
         if test.config.pretest.routing != "random":
             costs += abs(1 / (1 + np.exp(-abs(x))) - 0.75) + 0.5 * np.sign(x) * candidates["side_imbalance"]
-            costs -= 0.0015 * candidates["waiting"]
+            costs -= 0.003 * candidates["waiting"]
         chosen = costs.argsort(axis=1)[:, :5]
         sessions["length"] = chosen.shape[1]
         steps = np.zeros(chosen.size, STEP)
