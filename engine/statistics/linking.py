@@ -22,6 +22,7 @@ LINK = np.dtype(
     ]
 )
 """What one item has to do with its scale's unit."""
+_NEGLIGIBLE = 0.002  # an excess that is not worth the rescaling
 _STEEPEST = MAX_DISCRIMINATION - 1e-9  # rounding must not take a rescaled slope past the limit
 
 
@@ -71,7 +72,8 @@ class Linking:
             self.undone[scale] = (shares * self.items["undone"][numbers]).sum()
             log_sd = log(abilities["variance"][scale]) / 2 + self.undone[scale]
             measure(filters, log_sd, link_variance(shares, peaks, (errors / slopes) ** 2))
-            self.excess[scale] = stretch(filters) - self.undone[scale] if holding else 0.0
+            excess = stretch(filters) - self.undone[scale]
+            self.excess[scale] = excess if holding and abs(excess) > _NEGLIGIBLE else 0.0
 
     def linked(self, item: Item, abilities: Records, mean: float, sd: float) -> Item:
         """An item that was calibrated on the bank in use, without its excess. `mean` and `sd` are the test's prior."""
