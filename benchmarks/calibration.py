@@ -4,6 +4,7 @@
 """
 
 import json
+import logging
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -29,6 +30,26 @@ def main() -> None:
     print(python("-c", "from benchmarks.calibration import print_seeds; print_seeds()").output)
     header = ["Responses an item", "Model", "Bias of a", "Interval of a covers", "Interval of b covers"]
     print_table("Small samples", header, _coverage())
+    header = ["People", "Items", "Flat ones", "Flat in production", "Sound in production"]
+    print_table("Flat items (a = 0.01) among sound ones, 2,000 flat ones a row", header, _flat_items())
+
+
+def _flat_items() -> Iterator[list[object]]:
+    from tempocat import calibrate
+
+    logging.disable(logging.WARNING)
+    generator = np.random.default_rng(77)
+    for persons, items, flat in [(50, 20, 2), (100, 40, 2), (100, 40, 10), (300, 40, 10), (1000, 40, 10)]:
+        promoted = []
+        for _ in range(2000 // flat):
+            bank = (
+                np.append(np.full(flat, 0.01), generator.uniform(0.5, 2.5, items - flat)),
+                generator.normal(size=items),
+            )
+            made = cohort(persons, items, bank=bank, seed=generator.integers(2**32))
+            promoted.append([item.status == "production" for item in calibrate(made.correct, "2pl").items])
+        shares = np.mean(promoted, axis=0)
+        yield [persons, items, flat, f"{shares[:flat].mean():.1%}", f"{shares[flat:].mean():.0%}"]
 
 
 def _coverage() -> Iterator[list[object]]:

@@ -124,6 +124,8 @@ def test_a_cold_start_serves_forms_then_calibrates_and_adapts(limit, weight):
         results, abilities = sit(manager, truth, 450, weight)
         items = [item for item in manager.items() if item.status == "production"]
         doubtful = [item for item in manager.items() if item.status == "pretest"]
+        sit(manager, truth, 450, weight, seed=1)
+        assert sum(item.status == "production" for item in manager.items()) >= 32  # the doubtful ones only wait
     early = [result for result in results if result.validity == "provisional"]
     assert 300 <= len(early) <= 380
     assert early == results[: len(early)]
@@ -137,6 +139,15 @@ def test_a_cold_start_serves_forms_then_calibrates_and_adapts(limit, weight):
     hardness = [np.mean([by_id(truth)[r.item].difficulty for r in result.responses if r.scored]) for result in later]
     assert np.corrcoef(hardness, abilities)[0, 1] > 0.8
     assert rmse([result.ability for result in later], abilities) < 0.45
+
+
+def test_a_cold_start_leaves_out_clickers_without_advice_that_it_cannot_take(caplog):
+    made = cohort(1500, 40)
+    made.correct[:75] = np.random.default_rng(1).random((75, 40)) < 0.25
+    log = read_responses(made.frame().drop("seconds", "time_limit"))
+    items = cold_start(log, [Item(name) for name in log.items], needed=100, minimum=5, timeouts_zero=False)
+    assert np.mean(estimated(items)[0] / made.truth(items)[0]) == pytest.approx(1.0, abs=0.05)
+    assert not caplog.text
 
 
 def test_a_cold_start_gives_the_same_items_on_any_scale():
