@@ -24,6 +24,8 @@ CHANGE_LOGS = tuple(f"feed-{shard:x}" for shard in range(SHARDS))
 SNAPSHOTS = "snapshots"
 VERSIONS = "versions"
 SERIES = (*CHANGE_LOGS, SNAPSHOTS, VERSIONS)
+PLACED_ON_PURPOSE = "placed-on-purpose"
+"""A blob set by a restore, a move or `force`: workers that served another test at this address may join it."""
 
 
 def shard_of(session: str) -> int:

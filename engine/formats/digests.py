@@ -5,11 +5,11 @@ from hashlib import blake2b
 
 from tempocat.bank.items import Item
 from tempocat.engine.config.schema import Exam
-from tempocat.engine.formats.blobs import PLACED_ON_PURPOSE, UPTIME
+from tempocat.engine.formats.blobs import UPTIME
 from tempocat.engine.formats.items import item_fields
 from tempocat.engine.formats.records import pack
 from tempocat.engine.versions.history import Version
-from tempocat.stores.protocol import Contents
+from tempocat.stores.protocol import PLACED_ON_PURPOSE, Contents
 
 
 def files_digest(exam: Exam) -> str:

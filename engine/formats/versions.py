@@ -26,6 +26,7 @@ _PLAIN_FIELDS = {
     "time_declared": "time_declared",
     "time_borne_out": "time_borne_out",
     "dismisses_alarms": "dismisses_alarms",
+    "forced": "forced",
 }
 _OTHER_FIELDS = {"format", "nonce", "items", "config", "filing", "corrections", "growth"}
 _GROWTH = Layout(

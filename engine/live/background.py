@@ -16,7 +16,7 @@ from tempocat.engine.live.maintenance import Maintenance
 from tempocat.engine.live.sessions import Sessions
 from tempocat.engine.live.uptime import Uptime
 from tempocat.engine.session.events import ChangeRecord
-from tempocat.errors import StoreError, StoreUnavailableError
+from tempocat.errors import StoreError
 from tempocat.forking import Layer, guard_forks
 from tempocat.stores.protocol import Store
 
@@ -123,7 +123,7 @@ class BackgroundWorker:
                 logging.getLogger("tempocat").warning(
                     "Maintenance failed and will be tried again: %s",
                     error,
-                    exc_info=not isinstance(error, StoreUnavailableError),
+                    exc_info=not isinstance(error, StoreError),
                 )
                 self._leased = False
                 self._renewed_at = self._active_at = monotonic()

@@ -198,7 +198,13 @@ class SessionManager(Queries):
 
         A session that is open is only resumed, and one that closed in any other way raises `ConflictError`.
         """
-        history = self._sessions.apply(session, transitions.reopen)
+        try:
+            history = self._sessions.apply(session, transitions.reopen)
+        except ArchivedError:
+            raise ArchivedError(
+                f"session {session} has been archived: if it expired, `tempocat reopen` or `Operations.reopen` brings"
+                " it back"
+            ) from None
         self._attempts.revise(history.opening.person, [StoredAttempt.of(history)])
         return self.resume(session)
 

@@ -1,12 +1,15 @@
 """Opening a test: finding its store, and publishing its config and bank files."""
 
 import logging
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from tempocat.engine.config.schema import ConfigSource, Exam, read_config, read_exam
-from tempocat.engine.formats.blobs import PLACED_ON_PURPOSE, ROLE
+from tempocat.engine.formats.blobs import ROLE
 from tempocat.engine.formats.digests import files_digest
+from tempocat.engine.live.earlier_files import completes_bank, is_rollback
+from tempocat.engine.live.file_warnings import file_warnings
 from tempocat.engine.live.maintenance import Maintenance
 from tempocat.engine.live.origins import KnownOrigin
 from tempocat.engine.live.publishing import Publisher
@@ -16,7 +19,7 @@ from tempocat.engine.versions.file_diff import is_superseded, version_from_files
 from tempocat.engine.versions.history import Version, VersionHistory
 from tempocat.errors import ConfigError, StoreError
 from tempocat.stores import is_new_file, open_store
-from tempocat.stores.protocol import MaintainableStore
+from tempocat.stores.protocol import PLACED_ON_PURPOSE, MaintainableStore
 
 
 class Files:
@@ -30,22 +33,31 @@ class Files:
         self._config = exam.config if exam else read_config(source)[0]  # type: ignore[arg-type]
         self._digest = files_digest(self._exam) if self._exam else ""
         self._first = cache(lambda: self._version(None))
+        self._warnings: list[str] = []
+        """About the last version that was made of them."""
         self._address = default_store(source) if address is None else address
 
     def open_store(self) -> MaintainableStore:
         if is_new_file(self._address):
             self._first()  # files that are refused must not leave an empty store behind
-        config = self._config
-        return open_store(self._address, config.name, disposable=config.store.disposable, create=self._exam is not None)
+        return open_store(
+            self._address,
+            self._config.name,
+            disposable=self._config.store.disposable,
+            create=self._exam is not None,
+            has_run=self._origin().has_run(),
+        )
 
     def join(self, store: MaintainableStore, publisher: Publisher, maintenance: Maintenance) -> None:
         """Publish them unless they were published before, and catch up with the store."""
         if role := store.get(ROLE):
             raise StoreError(f"no test can run on its {role.decode()}: name the live store, or restore a backup to one")
-        origin = KnownOrigin(self._source, self._config, self._address)
+        origin = self._origin()
         if not (on_purpose := self._force and origin.is_replaced(store)):
             origin.check(store)
-        publisher.amend(lambda known: self._version(known) if known else self._first())
+        if publisher.amend(lambda known: self._version(known) if known else self._first()):
+            for warning in self._warnings:
+                logging.getLogger("tempocat").warning("%s: %s", self._config.name, warning)
         if not publisher.snapshots:
             raise StoreError(
                 f"the store holds no test called {self._config.name!r}. If it has run there, restore it from a backup."
@@ -64,18 +76,28 @@ class Files:
         if snapshot.basis < snapshot.selection_state.versions:
             maintenance.run()
 
+    def _origin(self) -> KnownOrigin:
+        return KnownOrigin(self._source, self._config, self._address)
+
     def _version(self, known: VersionHistory | None) -> Version | None:
         if self._exam is None:
             return None
-        version = version_from_files(self._exam, self._digest, known, again=self._force)
+        version = self._edits(self._exam, known) if known else version_from_files(self._exam, self._digest, None)
         if known and version and not self._force:
             safeguards.check_files(known, version)
-            if isinstance(self._source, str | Path):
+            if self._exam.path:
                 truncation.check_whole(known, self._exam)
         changes.checked(known, version)
         if known and version:
             warm_ahead(known, version)
+            self._warnings = file_warnings(known, version)
         return version
+
+    def _edits(self, exam: Exam, known: VersionHistory) -> Version | None:
+        again = self._force or completes_bank(exam, self._digest, known)
+        rollback = bool(known.corrections) and is_rollback(exam, known)
+        version = version_from_files(exam, self._digest, known, again=again, rollback=rollback)
+        return version and replace(version, forced=self._force)
 
 
 def default_store(config: ConfigSource | Exam) -> Path:

@@ -13,10 +13,9 @@ from pathlib import Path
 import platformdirs
 
 from tempocat.engine.config.schema import Config, ConfigSource, Exam
-from tempocat.engine.formats.blobs import PLACED_ON_PURPOSE
 from tempocat.errors import StoreError
 from tempocat.stores import redis_location
-from tempocat.stores.protocol import VERSIONS, Span, Store, mark_of
+from tempocat.stores.protocol import PLACED_ON_PURPOSE, VERSIONS, Span, Store, mark_of
 
 
 class KnownOrigin:
@@ -30,14 +29,19 @@ class KnownOrigin:
         self._location = None if config.store.disposable else redis_location(address)
         self._paths = _paths(source, config, self._location) if self._location else []
 
+    def has_run(self) -> bool:
+        return bool(self._remembered())
+
     def check(self, store: Store) -> None:
         """Raise `StoreError` if the store has lost the test, or holds one that was begun afresh by accident."""
         if path := self._contradiction(store):
-            fault = "holds one of that name that was begun afresh" if store.count(VERSIONS) else "no longer holds it"
+            afresh = store.count(VERSIONS) > 0
+            fault = "holds one of that name that was begun afresh" if afresh else "no longer holds it"
+            clear = " clear that away with `tempocat store delete`," * afresh
             raise StoreError(
                 f"The test {self._name!r} has run on {self._location}, as {path} records, but that store {fault}. Stop"
-                " the workers, and restore it from a backup with `tempocat store restore`. To go on without its"
-                " sessions, run `tempocat bank publish --force`. If it is only for development, set"
+                f" the workers,{clear} and restore the test from a backup with `tempocat store restore`. To go on"
+                " without its sessions, run `tempocat bank publish --force`. If it is only for development, set"
                 " `disposable = true` under [store] in the config"
             )
 
@@ -94,11 +98,18 @@ def _origin(store: Store) -> str:
 
 
 def _paths(source: ConfigSource | Exam, config: Config, location: str) -> list[Path]:
-    """Where the file may be, in order of preference. A config that is a mapping is known by its bank file."""
+    """Where the file may be, in order of preference. A config that is a mapping is known by its bank file.
+
+    The name beside the config does not depend on the folder, so the file still counts once that is moved or copied.
+    """
     config_file = source.path if isinstance(source, Exam) else source if isinstance(source, str | Path) else None
     if config_file is None and (isinstance(source, Exam) or not config.bank):
         return []
     file = Path(config_file or config.bank).absolute()
-    digest = blake2b(repr((str(file.parent.resolve()), config.name, location)).encode(), digest_size=8).hexdigest()
-    name = f"tempocat-{digest}.origin"
-    return [*[file.with_name(f".{name}")] * bool(config_file), platformdirs.user_state_path("tempocat") / name]
+    beside = file.with_name(f".{_file_name(config.name, location)}")
+    in_state = platformdirs.user_state_path("tempocat") / _file_name(str(file.parent.resolve()), config.name, location)
+    return [beside, in_state] if config_file else [in_state]
+
+
+def _file_name(*parts: str) -> str:
+    return f"tempocat-{blake2b(repr(parts).encode(), digest_size=8).hexdigest()}.origin"

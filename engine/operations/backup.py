@@ -7,6 +7,7 @@ copy of that lies beside it.
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from zipfile import is_zipfile
 
 from tempocat.engine.config.schema import Config, ConfigSource, Exam
 from tempocat.engine.formats.blobs import (
@@ -14,7 +15,6 @@ from tempocat.engine.formats.blobs import (
     ARCHIVE_ROLE,
     BACKUP_DIGESTS,
     BACKUP_ROLE,
-    PLACED_ON_PURPOSE,
     ROLE,
 )
 from tempocat.engine.formats.digests import archive_digest, contents_digest
@@ -34,8 +34,10 @@ from tempocat.engine.operations.log import (
     spans,
 )
 from tempocat.errors import StoreError, StoreUnavailableError
+from tempocat.errors.paths import is_database
 from tempocat.stores import open_store
 from tempocat.stores.protocol import (
+    PLACED_ON_PURPOSE,
     SERIES,
     SNAPSHOTS,
     VERSIONS,
@@ -80,6 +82,8 @@ def restore(
     """
     settings = settings_of(config)
     backup = Path(backup).absolute()
+    if not is_database(backup) and is_zipfile(backup):  # in this order, since a store must not be opened as a file
+        raise StoreError(f"{backup} is a zip file: unzip it, and restore the backup.sqlite that is in it")
     with existing(config, backup) as source:
         contents = source.dump()
     role, digests = contents.blobs.pop(ROLE, None), contents.blobs.pop(BACKUP_DIGESTS, None)
@@ -120,7 +124,7 @@ def move(config: ConfigSource | Exam, source: Address | None, target: Address) -
         check_live(old)
         with closing(_target(settings_of(config), target)) as new:
             if not _is_closed(old, old.count(SNAPSHOTS)) and (new.blobs() or any(map(new.count, SERIES))):
-                raise _occupied()
+                raise _occupied(new)
             while not _is_closed(old, count := old.count(SNAPSHOTS)):
                 old.publish(count, MOVED, MOVED)
             old.publish(0, MOVED, MOVED)  # refused, but on a cluster it tells any shard that a cut-off run had not
@@ -228,12 +232,16 @@ def _load(target: MaintainableStore, contents: Contents) -> int:
     contents.blobs[PLACED_ON_PURPOSE] = b"1"
     was_empty = target.restore(contents)
     if contents_digest(target.dump()) != contents_digest(contents):
-        raise StoreError("the copy reads back otherwise: was it opened too soon?") if was_empty else _occupied()
+        raise StoreError("the copy reads back otherwise: was it opened too soon?") if was_empty else _occupied(target)
     return _session_count(contents)
 
 
-def _occupied() -> StoreError:
-    return StoreError("the store to copy to already holds this test: name an empty one")
+def _occupied(target: MaintainableStore) -> StoreError:
+    clear = "move its three files aside" if isinstance(target, SqliteStore) else "run `tempocat store delete`"
+    return StoreError(
+        f"the store to copy to already holds this test: name an empty one or, if what it holds was begun by accident,"
+        f" stop the workers and {clear}"
+    )
 
 
 def check_live(store: MaintainableStore) -> None:

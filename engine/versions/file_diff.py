@@ -36,11 +36,17 @@ class _FormerRow(NamedTuple):
 
 
 def version_from_files(
-    exam: Exam, files_digest: str, version_history: VersionHistory | None, *, again: bool = False
+    exam: Exam,
+    files_digest: str,
+    version_history: VersionHistory | None,
+    *,
+    again: bool = False,
+    rollback: bool = False,
 ) -> Version | None:
     """The version that publishes a config and bank, whose digest is `files_digest`.
 
     None if they say nothing new, or if later files have replaced them and they are not to be published `again`.
+    A `rollback` returns to earlier files. It keeps a rekeying, which any other change to the file's key ends.
     """
     declared = declares_time(exam.items)
     if version_history is None:
@@ -60,13 +66,13 @@ def version_from_files(
         if row.id not in pool.numbers:
             items.append(row)
         elif row.id in in_force:
-            items.append(_merged(pool[row.id], in_force[row.id], row, former[row.id]))
+            items.append(_merged(pool[row.id], in_force[row.id], row, former[row.id], rollback))
         elif former[row.id]:
-            items.append(_returned(pool[row.id], row, former[row.id]))
+            items.append(_returned(pool[row.id], row, former[row.id], rollback))
         else:  # it was added live, so the row changes only what it gives anew
             added = pool.first_revision(row.id).attributes
             before = Item(row.id, attributes={name: added[name] for name in added.keys() & row.attributes.keys()})
-            items.append(_merged(pool[row.id], before, row, ()))
+            items.append(_merged(pool[row.id], before, row, (), rollback))
     items += [replace(pool[name], status=Status.RETIRED, note=_REMOVED) for name in removed if _in_use(pool[name])]
     items = [item for item in items if item.id not in pool.numbers or item != pool[item.id]]
     file_diff = FileDiff(files_digest, rows, removed)
@@ -77,6 +83,11 @@ def is_superseded(files_digest: str, version_history: VersionHistory) -> bool:
     """Whether these files were published, and others have taken their place."""
     digests = _digests(version_history)
     return files_digest in digests and files_digest != digests[-1]
+
+
+def row_count(version_history: VersionHistory) -> int:
+    """Of the bank file in force."""
+    return len(_rows_so_far(version_history)[0])
 
 
 def _digests(version_history: VersionHistory) -> list[str]:
@@ -106,15 +117,15 @@ def _values(item: Item, group: Sequence[str]) -> dict[str, Any]:
     return {name: getattr(item, name) for name in group}
 
 
-def _returned(live: Item, row: Item, former: Sequence[_FormerRow]) -> Item:
+def _returned(live: Item, row: Item, former: Sequence[_FormerRow], rollback: bool) -> Item:
     """An item whose row is back in the file. If only its absence retired it, it has its earlier status again."""
     last = former[-1]
     if cause_of(live.note) is Cause.REMOVED_FROM_FILE:
         live = replace(live, status=last.item.status, note=last.item.note)
-    return _merged(live, last.row, row, former)
+    return _merged(live, last.row, row, former, rollback)
 
 
-def _merged(live: Item, before: Item, row: Item, former: Sequence[_FormerRow]) -> Item:
+def _merged(live: Item, before: Item, row: Item, former: Sequence[_FormerRow], rollback: bool) -> Item:
     """The live item, with the fields in which `row` differs from the row `before` it."""
     edits: dict[str, Any] = {}
     for group in _GROUPS:
@@ -123,7 +134,7 @@ def _merged(live: Item, before: Item, row: Item, former: Sequence[_FormerRow]) -
             edits |= _values(earlier or row, group)
             if earlier and group is _CURVE:  # a weight on time that was learnt belongs to the curve of its day
                 edits |= _values(earlier, _TIME)
-    kept: dict[str, Any] = {"attributes": _merged_attributes(live, before, row, former)}
+    kept: dict[str, Any] = {"attributes": _merged_attributes(live, before, row, former if rollback else ())}
     if _in_use(before) and not _in_use(live):
         kept |= {"status": live.status, "note": live.note}  # new parameters alone do not bring an item back
     for fallback in ({}, _values(row, _TIME)):

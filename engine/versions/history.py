@@ -58,6 +58,8 @@ class Version:
     """An operator has cleared the drift alarms of its `items`, which are otherwise unchanged."""
     growth: Mapping[str, Growth] | None = None
     """How learners grow on each scale, as newly fitted to the log."""
+    forced: bool = False
+    """Its files were published with `force`, so what they leave out was meant."""
 
 
 class VersionHistory:

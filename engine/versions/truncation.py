@@ -14,6 +14,7 @@ from tempocat.engine.config.schema import Config, Exam
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.errors import ConfigError
 
+_HALF_COPIED = "as if the file were half copied"
 _LOCAL = ("bank", "bank_format", "store")  # they are not published
 _DECISIVE = ("score.", "prior.", "stop.cut_scores")
 
@@ -25,16 +26,16 @@ def check_whole(version_history: VersionHistory, exam: Exam) -> None:
         return
     if cause := _cut_config(in_force, exam.config) or _cut_bank(version_history, exam.items):
         raise ConfigError(
-            f"{in_force.name}: {cause}, as if the file were half copied. Nothing was published. If it is whole and that"
-            " is meant, run `tempocat bank publish --force`"
+            f"{in_force.name}: {cause}. Nothing was published. If the file is whole and that is meant, run"
+            " `tempocat bank publish --force`"
         )
 
 
 def _cut_config(old: Config, new: Config) -> str | None:
     changes = list(_changes(old, new, ""))
-    lost = [f"the config has lost {key}" for key, is_cut in changes if is_cut]
-    decisive = [f"the config has lost {key}" for key, is_cut in changes if is_cut and key.startswith(_DECISIVE)]
-    return next(iter(lost if len(lost) == len(changes) else decisive), None)
+    lost = [key for key, is_cut in changes if is_cut]
+    telling = lost if len(lost) == len(changes) else [key for key in lost if key.startswith(_DECISIVE)]
+    return f"the config has lost {telling[0]}, {_HALF_COPIED}" if telling else None
 
 
 def _changes(old: BaseModel, new: BaseModel, section: str) -> Iterator[tuple[str, bool]]:
@@ -55,12 +56,14 @@ def _changes(old: BaseModel, new: BaseModel, section: str) -> Iterator[tuple[str
 
 def _cut_bank(version_history: VersionHistory, rows: Sequence[Item]) -> str | None:
     last = rows[-1]
-    filed = (version.file_diff.rows for version in reversed(version_history.versions) if version.file_diff)
-    earlier = next((row for each in filed for row in each if row.id == last.id), last)
-    before, after = _cells(earlier), _cells(last)
+    filed = {row.id: row for version in version_history.versions if version.file_diff for row in version.file_diff.rows}
+    before, after = _cells(filed.get(last.id, last)), _cells(last)
     for name in before:
         if _is_shortened(before[name], after.get(name, "")):
-            return f"the bank's last row, item {last.id!r}, has lost all or the end of its {name}"
+            others_had = any(name in _cells(filed.get(row.id, row)) for row in rows[:-1])
+            if others_had and not any(name in _cells(row) for row in rows):
+                return f"the bank file has lost its whole {name} column"
+            return f"the bank's last row, item {last.id!r}, has lost all or the end of its {name}, {_HALF_COPIED}"
     return None
 
 

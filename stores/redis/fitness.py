@@ -13,8 +13,8 @@ OLDEST = (6, 2)
 _OR_DISPOSABLE = "Or, if this test may be lost, set `disposable = true` under [store] in the config"
 
 
-def check_servers(router: Router, *, disposable: bool) -> None:
-    """Raise `StoreError` unless each primary of the test is fit for it."""
+def check_servers(router: Router, *, disposable: bool, has_run: bool) -> None:
+    """Raise `StoreError` unless each primary is fit for the test. `has_run` if it is known to have run there."""
     try:
         for host, key in router.servers().items():
             pool = router.pools.server(host)
@@ -33,7 +33,7 @@ def check_servers(router: Router, *, disposable: bool) -> None:
                     f" `ACL SETUSER {user} ~tempocat:* {' '.join(missing)}`, and do not rename them"
                 )
             if not disposable:
-                _check_durability(host, settings)
+                _check_durability(host, settings, has_run=has_run or pool.replies([("EXISTS", key)]) == [1])
     except (redis.RedisError, OSError) as error:
         raise translated(error, router.address) from None
 
@@ -42,7 +42,7 @@ def recheck_primary(host: Host, send: Send) -> None:
     """Raise `StoreError` if a primary has come back, or been promoted, with settings that may lose the test."""
     settings = _settings(send)
     if settings.get("role") != "slave":  # a replica refuses writes, and switches its file off while it syncs
-        _check_durability(host, settings)
+        _check_durability(host, settings, has_run=True)
 
 
 def _check_version(host: Host, settings: dict[str, str]) -> None:
@@ -52,23 +52,43 @@ def _check_version(host: Host, settings: dict[str, str]) -> None:
         raise StoreError(f"The Redis at {named(host)} is version {version}, and tempocat needs {oldest} or later")
 
 
-def _check_durability(host: Host, settings: dict[str, str]) -> None:
+def _check_durability(host: Host, settings: dict[str, str], *, has_run: bool) -> None:
     if settings.get("loading") == "1":  # its append-only file shows as off meanwhile
         raise redis.BusyLoadingError("Redis is loading its data")
     # The volatile-* policies evict only keys that expire, and none of ours does.
     if (policy := settings.get("maxmemory_policy", "")).startswith("allkeys"):
-        raise _refusal(host, f"may evict responses: its maxmemory-policy is {policy}", "maxmemory-policy noeviction")
+        mend = _setting_for_good(host, settings, "maxmemory-policy noeviction")
+        raise _refusal(host, f"may evict responses: its maxmemory-policy is {policy}. Run {mend}")
     if settings.get("aof_enabled") == "0":
-        raise _refusal(host, "has no append-only file, so a crash or a restart can lose responses", "appendonly yes")
+        advice = _append_only_advice(_setting_for_good(host, settings, "appendonly yes"), has_run)
+        raise _refusal(host, f"has no append-only file, so a crash or a restart can lose responses. {advice}")
 
 
-def _refusal(host: Host, fault: str, setting: str) -> StoreError:
+def _append_only_advice(mend: str, has_run: bool) -> str:
+    """Either remedy loses data in the other's place, and the server does not tell whether an old file is on its disk.
+
+    `CONFIG SET` writes what is in memory over that file. A restart without one ignores the snapshot.
+    """
+    restart = "restart it with `--appendonly yes`, which reads that file back: CONFIG SET would overwrite it"
+    if has_run:
+        return (
+            "This test has run there, and its latest answers may be in such a file. If Redis's folder has an"
+            f" `appendonlydir` or `appendonly.aof`, {restart}. Only if it has none, run {mend}"
+        )
+    return f"Run {mend}. But if it had such a file before its last start, {restart}"
+
+
+def _setting_for_good(host: Host, settings: dict[str, str], setting: str) -> str:
+    """How to change a setting so that it outlasts a restart. The words follow "run"."""
     name, port = host
-    where = f"-h {name} -p {port}" if port else f"-s {name}"
-    return StoreError(
-        f"The Redis at {named(host)} {fault}. Run `redis-cli {where} CONFIG SET {setting}`, and keep `{setting}` in"
-        f" its config file. {_OR_DISPOSABLE}"
-    )
+    client = f"redis-cli -h {name} -p {port}" if port else f"redis-cli -s {name}"
+    if settings.get("config_file"):
+        return f"`{client} CONFIG SET {setting} && {client} CONFIG REWRITE`, and see that both answer OK"
+    return f"`{client} CONFIG SET {setting}`, and start it with `--{setting}` from now on, or a restart undoes that"
+
+
+def _refusal(host: Host, fault: str) -> StoreError:
+    return StoreError(f"The Redis at {named(host)} {fault}. {_OR_DISPOSABLE}")
 
 
 def _settings(send: Send) -> dict[str, str]:

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from tempocat.errors import StoreError, StoreUnavailableError
-from tempocat.stores.protocol import CHANGE_LOGS, mark_of
+from tempocat.stores.protocol import CHANGE_LOGS, PLACED_ON_PURPOSE, mark_of
 from tempocat.stores.redis.keys import Head, Shard, trimmed_field
 from tempocat.stores.redis.router import Router
 from tempocat.stores.redis.scripts import script
@@ -44,7 +44,7 @@ class Origin:
         if self.mark and found is None:
             raise self._gone("no longer holds this test")
         if self.mark and found != self.mark:
-            raise self._gone("no longer holds the test that this worker joined, but one of that name begun afresh")
+            raise self._replaced()
         self.mark = found or b""
         if router.clustered and found and not copied:
             router.run([(shard.slot, ("HSETNX", shard.state, ORIGIN, found)) for shard in self._shards])
@@ -73,6 +73,17 @@ class Origin:
         left = self._router.run([(shard.slot, ("HGET", shard.state, ORIGIN)) for shard in self._shards])
         if any(left) and not self._router.call(self._head.slot, "HGET", self._head.state, ORIGIN):
             raise self._gone(_PARTLY)
+
+    def _replaced(self) -> StoreError:
+        fault = (
+            f"The store {self._router.address} no longer holds the test that this worker joined, but one of that name"
+        )
+        if self._router.call(self._head.slot, "HEXISTS", self._head.blobs, PLACED_ON_PURPOSE):
+            return StoreError(f"{fault} that was put there on purpose. Restart this worker to join it")
+        return StoreError(
+            f"{fault} begun afresh. Stop the workers, clear that away with `tempocat store delete`, and restore the"
+            " test from a backup with `tempocat store restore`"
+        )
 
     def _gone(self, fault: str) -> StoreError:
         return StoreError(

@@ -57,8 +57,8 @@ class Router:
         return self._topology.clustered
 
     def servers(self) -> dict[Host, bytes]:
-        """Each primary that holds part of the test, with a `state` key there. Raises redis-py's errors."""
-        return {host: self._states[slot] for slot, host in self._topology.routes().items()}
+        """Each primary that holds part of the test, with its first `state` key there. Raises redis-py's errors."""
+        return {host: self._states[slot] for slot, host in reversed(self._topology.routes().items())}
 
     def call(self, slot: int, *command: bytes | str | int | float, confirm: Confirm = Confirm.SEEN) -> Any:
         return self.run([(slot, command)], confirm)[0]

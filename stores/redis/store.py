@@ -37,7 +37,7 @@ _BATCH = 1000
 
 
 class RedisStore:
-    def __init__(self, url: str, name: str, *, disposable: bool, reading: bool) -> None:
+    def __init__(self, url: str, name: str, *, disposable: bool, reading: bool, has_run: bool = False) -> None:
         head, shards = self._head, self._shards = keys_of(name)
         self._lists = {
             SNAPSHOTS: (head.slot, head.state, head.snapshots),
@@ -53,7 +53,7 @@ class RedisStore:
         self._publication = Publication(router, head, shards)
         try:
             if not reading:
-                check_servers(router, disposable=disposable)
+                check_servers(router, disposable=disposable, has_run=has_run)
             found, origin = router.call(head.slot, "HMGET", head.state, "format", ORIGIN, confirm=Confirm.WRITTEN)
             if int(found or FORMAT) != FORMAT:
                 raise StoreError(

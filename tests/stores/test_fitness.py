@@ -202,3 +202,45 @@ def test_a_test_that_was_begun_afresh_is_saved_and_deleted_to_make_way_for_a_res
     assert Operations.restore(records.EXAM, tmp_path / "backup", url) == 3
     assert Operations.restore(records.EXAM, tmp_path / "afresh", f"{url}/1") == 1
     assert other.get("kept") == b"1"
+
+
+def test_the_advice_for_a_new_test_outlasts_a_restart(real_redis, tmp_path):
+    class Configured(RedisServer):
+        def command(self):
+            return [self.program, tmp_path / "redis.conf", "--bind", "127.0.0.1", "--port", str(self.port)]
+
+    (tmp_path / "redis.conf").write_text("appendonly no\n")
+    with Configured(tmp_path) as server:
+        with pytest.raises(StoreError, match=r"responses\. Run `.*would overwrite") as refusal:
+            open_store(server.url, "exam")
+        for command in re.findall(rf"-p {server.port} ([\w ]+)", str(refusal.value)):
+            server.client.execute_command(*command.split())
+        eventually(lambda: not server.client.info()["aof_rewrite_in_progress"])
+        open_store(server.url, "exam").put("a", b"1")
+        server.kill()
+        server.start()
+        assert open_store(server.url, "exam").get("a") == b"1"
+
+
+@pytest.mark.parametrize("witness", ["snapshot", "origin file", "worker"])
+def test_where_a_test_has_run_the_advice_is_to_read_the_append_only_file_back(redis_server, tmp_path, witness):
+    (tmp_path / "items.csv").write_text("item,discrimination,difficulty\nq1,1,0\nq2,1,1\n")
+    (config := tmp_path / "exam.toml").write_text('bank = "items.csv"')
+    with SessionManager.open(config, redis_server.url, background=False) as exam:
+        if witness == "snapshot":
+            redis_server.client.save()
+        step = exam.start("ada")
+        step = exam.respond(step.session, step.item.id, True, 5.0)
+        redis_server.kill()
+        redis_server.launch("--appendonly", "no")
+        eventually(redis_server.client.ping)
+        calls = {
+            "snapshot": lambda: open_store(redis_server.url, "exam"),
+            "origin file": lambda: SessionManager.open(config, redis_server.url),
+            "worker": exam.check_health,
+        }
+        with pytest.raises(StoreError, match=r"has run there.*restart it with `--appendonly yes`.*overwrite.*Only if"):
+            calls[witness]()
+        redis_server.kill()
+        redis_server.start()
+        assert exam.resume(step.session) == step

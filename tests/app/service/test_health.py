@@ -16,10 +16,14 @@ def checker(service):
     step = service.delivery.post("/sessions", json={"person": "ada"}).json()
     answer = {"item": step["item"]["id"], "correct": True, "seconds": 5}
     assert service.nobody.get("/healthz").status_code == 200
-    return lambda: (
-        service.nobody.get("/healthz").status_code,
-        service.delivery.post(f"/sessions/{step['session']}/responses", json=answer).status_code,
-    )
+
+    def statuses():
+        health = service.nobody.get("/healthz")
+        assert not any(sign in health.text for sign in ("/", "127.0.0.1"))  # it names no path or host
+        answered = service.delivery.post(f"/sessions/{step['session']}/responses", json=answer)
+        return health.status_code, answered.status_code
+
+    return statuses
 
 
 def test_redis_out_of_memory(redis_server, caplog):

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from servers import eventually
 
 from tempocat import Operations, SessionManager, StoreError, simulate
 
@@ -48,8 +49,10 @@ def test_a_test_that_another_machine_began_afresh_is_refused_until_the_restore(u
     redis_server.client.flushall()
     started(url, "there").close()
     for publish in (True, False):
-        with pytest.raises(StoreError, match="begun afresh"):
+        with pytest.raises(StoreError, match=r"begun afresh.*store delete.*store restore"):
             started(url, publish=publish)
+    with pytest.raises(StoreError, match=r"already holds.*store delete"):
+        Operations.restore("here/exam.toml", "backup", url)
     Operations.delete("here/exam.toml", "afresh", url)
     with pytest.raises(StoreError, match="no longer holds it"):
         started(url)
@@ -72,12 +75,9 @@ def test_a_deleted_test_may_begin_again(url):
     assert not has_ada(started(url))
 
 
-def test_other_databases_copied_folders_disposable_tests_and_simulations_are_free(url, redis_server):
+def test_other_databases_disposable_tests_and_simulations_are_free(url, redis_server):
     redis_server.client.flushall()
     started(f"{url}/1").close()
-    shutil.copytree("here", "copy")
-    started(url, "copy").close()
-    redis_server.client.flushall()
     simulate("here/exam.toml", examinees=2, store=url)
     redis_server.client.flushall()
     Path("here/exam.toml").write_text('bank = "items.csv"\nstore.disposable = true\n')
@@ -103,3 +103,34 @@ def test_force_does_not_excuse_a_slip_in_the_name_of_the_last_backup(url):
             Operations.delete("here/exam.toml", name, url, force=True)
     assert has_ada(started(url))
     Operations.restore("here/exam.toml", "backup", "intact.sqlite")
+
+
+@pytest.mark.parametrize("carry", [shutil.copytree, shutil.move])
+def test_the_guard_goes_with_the_folder_and_holds_for_another_spelling_of_the_address(url, redis_server, carry):
+    carry("here", "release-2")
+    redis_server.client.flushall()
+    for spelling in (url, url.replace("127.0.0.1", "localhost"), url.replace("redis:", "redis+cluster:") + "/0"):
+        with pytest.raises(StoreError, match="no longer holds it"):
+            started(spelling, "release-2")
+
+
+@pytest.mark.parametrize(("force", "advice"), [(True, "on purpose. Restart this worker"), (False, "store delete")])
+def test_a_running_worker_tells_a_deliberate_new_test_from_an_accident(url, redis_server, force, advice):
+    with started(url) as worker:
+        redis_server.client.flushall()
+        started(url, "there", force=force).close()
+        with pytest.raises(StoreError, match=advice) as refusal:
+            worker.start("ben")
+        assert ("restore" in str(refusal.value)) != force
+
+
+def test_maintenance_says_that_the_test_is_gone_without_a_traceback(url, redis_server, caplog):
+    with SessionManager.open("here/exam.toml", url):
+        redis_server.client.flushall()
+        eventually(lambda: "no longer holds" in caplog.text)
+    assert "Traceback" not in caplog.text
+
+
+def test_a_zipped_backup_is_to_be_unzipped(url):
+    with pytest.raises(StoreError, match="unzip it"):
+        Operations.restore("here/exam.toml", shutil.make_archive("sent", "zip", ".", "backup"), "new.sqlite")

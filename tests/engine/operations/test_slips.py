@@ -63,6 +63,8 @@ def test_an_expired_session_is_reopened_by_its_person_even_from_the_archive(tmp_
             operations.reopen("bob")
         with pytest.raises(UnknownSessionError, match="no attempt 2"):
             operations.reopen("ada", 2)
+        with pytest.raises(ConflictError, match="`tempocat reopen`"):
+            manager.reopen(step.session)
         assert operations.reopen("ada") == step
         finish(manager, step)
         result = manager.result(step.session)

@@ -221,3 +221,15 @@ def test_a_pretest_goes_on_where_it_was_when_its_row_returns(shared_address, wit
         assert after.difficulty == (None if withdrawn_meanwhile else pytest.approx(before.difficulty, abs=1e-3))
         assert sit(manager, "nop").calibration_responses == kept + 3
     assert before.calibration_responses > 5
+
+
+@pytest.mark.parametrize(("edit", "key"), [({"topic": "graphs"}, "B"), ({}, "A")], ids=["edit", "rollback"])
+def test_a_key_that_is_changed_back_follows_the_file_except_in_a_rollback(shared_address, caplog, edit, key):
+    with opened(KEYED, shared_address) as manager:
+        Operations(manager).rekey("i0", "A")
+    opened(with_attributes(KEYED, key="A"), shared_address).close()
+    assert not caplog.text
+    with opened(with_attributes(KEYED, **edit), shared_address, edition="2") as manager:
+        assert manager.item("i0").attributes["key"] == key
+    assert f"rekeyed to 'A', and the bank file says 'B'. Its key is now '{key}'" in caplog.text
+    assert "bank undo" in caplog.text

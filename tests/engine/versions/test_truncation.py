@@ -64,3 +64,34 @@ def test_a_setting_can_be_dropped_on_purpose(files, edition, options):
         join(files)
     (files / "exam.toml").write_text(edition + CONFIG.removesuffix("intercept = 500\n"))
     assert join(files, **options)[0].score.intercept == 0
+
+
+def in_use(folder, rows, **options):
+    """How many items are in use once a worker has started on these rows of the bank."""
+    header, *lines = BANK.splitlines(keepends=True)
+    (folder / "items.csv").write_text("".join([header, *lines[rows]]))
+    with SessionManager.open(folder / "exam.toml", background=False, **options) as exam:
+        return sum(item.status == "production" for item in exam.items())
+
+
+def test_finishing_a_copy_that_stopped_at_a_line_end_brings_its_items_back(files, caplog):
+    assert in_use(files, slice(27)) == 27
+    assert "retires 3 of the 30 items in use: 'q27', 'q28', 'q29'" in caplog.text
+    assert [in_use(files, slice(rows)) for rows in (29, 30, 27, 30)] == [29, 30, 30, 30]
+
+
+@pytest.mark.parametrize(("rows", "force"), [(slice(28), True), (slice(2, None), False)])
+def test_a_worker_with_the_old_file_does_not_undo_a_removal_that_was_meant(files, rows, force):
+    assert in_use(files, rows, force=force) == in_use(files, slice(None)) == 28
+
+
+@pytest.mark.parametrize("command", [["bank", "publish"], ["serve", "--port", 0]])
+def test_the_commands_refuse_a_cut_too(files, cli, command):
+    (files / "exam.toml").write_text(CONFIG[:-2])
+    assert "half copied" in " ".join(cli(*command, files / "exam.toml").stderr.split())
+
+
+def test_a_lost_column_is_not_taken_for_a_cut(files):
+    (files / "items.csv").write_text("".join(line.rpartition(",")[0] + "\n" for line in BANK.splitlines()))
+    with pytest.raises(ConfigError, match=r"lost its whole key column\. Nothing"):
+        join(files)
