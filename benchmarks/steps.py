@@ -4,6 +4,7 @@ import resource
 import sys
 import time
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -14,11 +15,12 @@ from tempocat.bank.models import draw, parameters
 def step_seconds(exam: SessionManager, truth: Sequence[Item], people: range) -> list[float]:
     """How long each `respond` took, in whole tests of generated examinees."""
     generator, times = np.random.default_rng(people.start), []
-    rows, numbers = parameters(truth), {item.id: number for number, item in enumerate(truth)}
+    by_id = {item.id: item for item in truth}
+    row_of = cache(lambda name: parameters([by_id[name]])[0])  # most of a large bank is never served
     for person in people:
         step, ability = exam.start(str(person)), generator.normal()
         while step.item:
-            correct, taken = draw(rows[numbers[step.item.id]], ability, generator.random(), generator.random())
+            correct, taken = draw(row_of(step.item.id), ability, generator.random(), generator.random())
             start = time.perf_counter()
             step = exam.respond(step.session, step.item.id, correct, taken if step.item.time_limit else None)
             times.append(time.perf_counter() - start)

@@ -48,20 +48,19 @@ PARAMETERS = np.dtype(
 
 def parameters(items: Sequence[Item]) -> Records:
     """One `PARAMETERS` row for each item. An item without parameters gets a = 1, b = 0 and evenly spaced steps."""
-    rows = []
-    for item in items:
-        a = item.discrimination or 1.0
-        b = item.difficulty or 0.0
-        time = (a, -a * b) if item.time_slope is None else (item.time_slope, item.time_intercept)
-        levels = item.credits or (0.0, *(step - b for step in item.steps))
-        if item.is_partial_credit and not item.steps:
-            levels = (0.0, *(step - item.categories / 2 for step in range(1, item.categories)))
-        levels += (0.0,) * (MAX_CATEGORIES - len(levels))
-        limits = (item.guessing, item.upper, item.time_limit or inf, item.non_decision_time)
-        rows.append(
-            (_CODES[item.model], item.categories, a, b, *time, *limits, levels, times_row(item.times), item.reversed)
-        )
-    return np.array(rows, dtype=PARAMETERS)
+    return np.fromiter(map(_row, items), PARAMETERS, len(items))
+
+
+def _row(item: Item) -> tuple[Any, ...]:
+    a = item.discrimination or 1.0
+    b = item.difficulty or 0.0
+    time = (a, -a * b) if item.time_slope is None else (item.time_slope, item.time_intercept)
+    levels = item.credits or (0.0, *(step - b for step in item.steps))
+    if item.is_partial_credit and not item.steps:
+        levels = (0.0, *(step - item.categories / 2 for step in range(1, item.categories)))
+    levels += (0.0,) * (MAX_CATEGORIES - len(levels))
+    limits = (item.guessing, item.upper, item.time_limit or inf, item.non_decision_time)
+    return _CODES[item.model], item.categories, a, b, *time, *limits, levels, times_row(item.times), item.reversed
 
 
 def drop_time(row: Record) -> None:
