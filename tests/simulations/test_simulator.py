@@ -105,7 +105,7 @@ def test_publishing_in_arrears_changes_no_routing(monkeypatch):
     in_arrears, later = run()
     assert len(in_arrears.version_history.versions) < len(at_once.version_history.versions)
     assert later["used"].all() and later["used"].mean() == pytest.approx(tallies["used"].mean(), rel=0.1)
-    first = tallies["left"].argmin()
+    first = np.where(tallies["left"] < 0, np.inf, tallies["left"]).argmin()  # an unfinished item has −1
     assert in_arrears.finished_after[len(KNOWN) + first] == tallies["left"][first] < later["left"][first]
 
 

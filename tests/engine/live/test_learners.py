@@ -258,7 +258,7 @@ def test_history_outlasts_archiving_backup_and_move_but_not_erasure(clock, gener
     assert Operations.move(config, tmp_path / "copy", tmp_path / "moved") == 3
     with opened(clock, tmp_path / "moved") as exam:
         assert exam.start("ann", "next") == expected
-        assert expected.ability > 1
+        assert expected.ability > results[-1].score > results[0].score + 0.5
         assert Operations(exam).erase("ann") == 4
         assert (exam.history("ann"), exam.next_attempt("ann"), exam._store.dump().sessions) == ([], 1, {})
 
