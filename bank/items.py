@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cache
 from math import isfinite
 
 from tempocat.bank.item_times import ItemTimes
@@ -36,6 +37,9 @@ class Model(StrEnum):
 
 class _Checked(int):
     """An existing item's number of categories. `replace` hands it back, and new steps or credits then overrule it."""
+
+
+_checked = cache(_Checked)  # one for each number, however large the bank
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +92,7 @@ class Item:
             if self.model is Model.PCM and self.steps and self.status is not Status.PRETEST:
                 object.__setattr__(self, "model", Model.GPCM)
             if self.categories is None and not self.is_partial_credit:
-                object.__setattr__(self, "categories", _Checked(2))
+                object.__setattr__(self, "categories", _checked(2))
             is_plain = self.model is Model.SRT and self.discrimination is not None and self.time_slope is None
             object.__setattr__(self, "time_assumed", bool(assumed and is_plain))
             fault = self._parameter_fault() or self._model_fault()
@@ -183,9 +187,9 @@ class Item:
             if self.categories not in (None, count) and not isinstance(self.categories, _Checked):
                 source = "credits" if self.credits else "steps"
                 raise ValueError(f"categories is {self.categories}, but its {source} make {count}")
-            object.__setattr__(self, "categories", _Checked(count))
+            object.__setattr__(self, "categories", _checked(count))
         elif self.categories is not None and self.categories % 1 == 0:
-            object.__setattr__(self, "categories", _Checked(self.categories))
+            object.__setattr__(self, "categories", _checked(int(self.categories)))
         if self.steps and isfinite(sum(self.steps)):
             object.__setattr__(self, "difficulty", sum(self.steps) / len(self.steps))
         if not all(isinstance(value, str) for value in self.attributes.values()):

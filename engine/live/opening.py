@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import replace
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 
 from tempocat.engine.config.schema import ConfigSource, Exam, read_config, read_exam
@@ -32,14 +32,13 @@ class Files:
         self._exam = exam if publish else None
         self._config = exam.config if exam else read_config(source)[0]  # type: ignore[arg-type]
         self._digest = files_digest(self._exam) if self._exam else ""
-        self._first = cache(lambda: self._version(None))
         self._warnings: list[str] = []
         """About the last version that was made of them."""
         self._address = default_store(source) if address is None else address
 
     def open_store(self) -> MaintainableStore:
         if is_new_file(self._address):
-            self._first()  # files that are refused must not leave an empty store behind
+            _ = self._first  # files that are refused must not leave an empty store behind
         return open_store(
             self._address,
             self._config.name,
@@ -55,7 +54,7 @@ class Files:
         origin = self._origin()
         if not (on_purpose := self._force and origin.is_replaced(store)):
             origin.check(store)
-        if publisher.amend(lambda known: self._version(known) if known else self._first()):
+        if publisher.amend(lambda known: self._version(known) if known else self._first):
             for warning in self._warnings:
                 logging.getLogger("tempocat").warning("%s: %s", self._config.name, warning)
         if not publisher.snapshots:
@@ -78,6 +77,11 @@ class Files:
 
     def _origin(self) -> KnownOrigin:
         return KnownOrigin(self._source, self._config, self._address)
+
+    @cached_property
+    def _first(self) -> Version | None:
+        """The version with which they would begin a test."""
+        return self._version(None)
 
     def _version(self, known: VersionHistory | None) -> Version | None:
         if self._exam is None:
