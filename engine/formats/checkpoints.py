@@ -180,7 +180,9 @@ def _migrate_format_1(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def _pack_state(state: dict[str, Any]) -> bytes:
-    return zlib.compress(msgpack.packb(state, default=_pack_array), 1)
+    packer = msgpack.Packer(default=_pack_array, autoreset=False)
+    packer.pack(state)
+    return zlib.compress(packer.getbuffer(), 1)  # without a copy: a large bank's state takes many MB
 
 
 def _parse_state(stored: bytes) -> Any:

@@ -9,9 +9,10 @@ A kernel may therefore not call itself.
 
 from typing import Any
 
-from numba.core import compiler, types
+from numba.core import compiler
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import CPUDispatcher
+from numba.core.types.misc import unliteral
 from numba.core.typing import make_concrete_template
 
 from tempocat.compiled.loading import KernelCache
@@ -40,7 +41,7 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
     def get_call_template(self, args: Any, kws: Any) -> tuple[Any, ...]:
         """numba asks for this as it types a call from another kernel."""
         parameters, args = self._compiler.fold_argument_types(args, kws)
-        args = tuple(map(types.unliteral, args))  # or each constant argument would have a version of its own
+        args = tuple(map(unliteral, args))  # or each constant argument would have a version of its own
         if args not in self._as_callee:
             self._as_callee[args] = self._translate(args)
         name = self.py_func.__name__
