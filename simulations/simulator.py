@@ -43,7 +43,7 @@ STEERED_BATCH = 8
 LARGEST_STEERED_BATCH = 64
 _PLAIN_BATCH, _SLOW_BATCH = 1024, 32
 _RESPONSES_A_ROUND = 3  # for each pretest item: so many cost it no efficiency, and twice as many about 2%
-_ARREARS = 0.02
+_MOST_UNPUBLISHED = 0.02
 """While items queue for pretesting, finished ones are published once they are this share of the scored bank.
 
 They stop being served at once, so routing is the same, and a million examinees make 200 versions, not 20,000.
@@ -272,7 +272,7 @@ class Simulator:
         decided = pretests.trials["item"][pretests.decided_slots()].tolist()
         for item in decided:
             self.finished_after.setdefault(item, statistics.started)
-        return not 0 < len(decided) < _ARREARS * self._scored_count
+        return not 0 < len(decided) < _MOST_UNPUBLISHED * self._scored_count
 
 
 @compiled

@@ -7,6 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import isclose, isnan, nan
 from typing import Any
 
+import numpy as np
+
+from tempocat.compiled import Record, Records
 from tempocat.engine.audit.steps import TOLERANCE, figure_difference
 from tempocat.engine.cat.core import conclude
 from tempocat.engine.cat.state import COMPLETE
@@ -46,30 +49,46 @@ def _difference(history: History, logged: Outcome, version_history: VersionHisto
     is_mean = not version_history.policy(version, version + 1).reestimates
     if logged.estimate_error is None:
         return figure_difference(logged, worked, POSTERIOR_FIGURES) or _format_1_difference(logged, worked, is_mean)
-    if logged.scales and version_history.configs[version].time.stakes == "low":  # times did not enter them
-        return figure_difference(_on_accuracy(logged), _on_accuracy(worked))
-    is_mean &= history.closing.shortfall == COMPLETE and not logged.scales
+    is_mean &= history.closing.shortfall == COMPLETE
+    if logged.scales:
+        session, workspace = replayed(history, logged, version_history, uncorrected)
+        assert workspace.scales is not None
+        return _scales_difference(logged, worked, session, workspace.scales.rows, is_mean)
     difference = figure_difference(logged, _under_logged_verdict(logged, worked, is_mean))
-    if difference and not logged.scales:
+    if difference:
         others = _format_2_estimates(history, logged, version_history, version)
         if any(not figure_difference(logged, worked._replace(**other)) for other in others):
             return None
     return difference
 
 
-def _on_accuracy(outcome: Outcome) -> Outcome:
-    """With the figures from accuracy alone, and no others."""
-    blank: dict[str, Any] = dict.fromkeys(("ability", "standard_error", "estimate", "estimate_error"), nan)
+def _scales_difference(logged: Outcome, worked: Outcome, session: Record, rows: Records, is_mean: bool) -> str | None:
+    """With several scales, whose posteriors are in `rows`. Releases differ in how much of time's effect they report.
+
+    So an estimate that `is_mean` of a posterior may differ by as much as time moves any scale. Any other is known only
+    if time moves none, and no answer was left out.
+    """
+    reach = float(np.abs(rows["ability"] - rows["accuracy_ability"]).max())
+    was, now = (np.array([one.estimate, *(scale.estimate for scale in one.scales)]) for one in (logged, worked))
+    is_near = reach > 0 and not (is_mean and (np.abs(was - now) > reach + TOLERANCE).any())
+    if is_near or session["left_out"] or logged.validity != worked.validity:
+        worked = _with_logged_estimates(logged, worked)
+    if session["has_message"]:  # format 2 let no log-normal time into these posteriors
+        return figure_difference(_without_timed_figures(logged), _without_timed_figures(worked))
+    return figure_difference(logged, worked)
+
+
+def _without_timed_figures(outcome: Outcome) -> Outcome:
+    blank: dict[str, Any] = {"ability": nan, "standard_error": nan}
     scales = [scale._replace(**blank, prior_mean=nan, prior_sd=nan, weights=()) for scale in outcome.scales]
     return outcome._replace(**blank, scales=scales)
 
 
 def _under_logged_verdict(logged: Outcome, worked: Outcome, is_mean: bool) -> Outcome:
-    """`worked`, with the logged estimates if another verdict on the session's times accounts for them.
+    """`worked`, with the logged estimate if another verdict on the session's times accounts for it.
 
     A verdict says how far the estimate moves from the posterior on accuracy towards that with time. If the estimate
-    `is_mean` of a posterior, it must lie between the two. Any other is known only under this release's own verdict,
-    and with several scales only if time raised none of them.
+    `is_mean` of a posterior, it must lie between the two. Any other is known only under this release's own verdict.
     """
     has_other_verdict = logged.validity != worked.validity
     if isnan(logged.estimate):
@@ -80,9 +99,11 @@ def _under_logged_verdict(logged: Outcome, worked: Outcome, is_mean: bool) -> Ou
         is_bounded = logged.accuracy_ability <= logged.estimate <= highest
         is_explained = rests_on_time or (is_bounded and logged.estimate_error == logged.accuracy_error)
     else:
-        is_explained = has_other_verdict or any(each.ability > each.accuracy_ability for each in logged.scales)
-    if not is_explained:
-        return worked
+        is_explained = has_other_verdict
+    return _with_logged_estimates(logged, worked) if is_explained else worked
+
+
+def _with_logged_estimates(logged: Outcome, worked: Outcome) -> Outcome:
     scales = [
         now._replace(estimate=was.estimate, estimate_error=was.estimate_error)
         for now, was in zip(worked.scales, logged.scales, strict=True)
@@ -102,7 +123,8 @@ def _format_2_estimates(
         estimates.append((session["ability"], session["standard_error"]))
     if session["has_times"] and logged.validity in (VALID, CUT_SHORT) and bounded < session["ability"]:
         estimates.append((bounded, session["accuracy_error"]))
-    for session["estimate"], session["estimate_error"] in estimates:
+    for estimate, error in estimates:
+        session["estimate"], session["estimate_error"] = estimate, error
         session["validity"], session["left_out"] = VALID, 0
         if policy.reestimates:
             policy.reestimate(session, workspace, version_history.pool.tables)

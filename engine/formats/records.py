@@ -12,7 +12,8 @@ import msgpack
 from tempocat.errors import StoreError
 
 RELEASES = ("0.1.0", "0.2.0", "0.3.0")
-"""Each has a format of its own, from 1 on, which tells an audit whose rules made a log. The last is this release."""
+"""The first release of each format, from 1 on. A format also tells an audit whose rules made a log, so a release that
+changes a rule or a layout needs a new one, and a patch that changes neither does not."""
 FORMAT = len(RELEASES)
 """What this release writes. It reads every earlier format too."""
 

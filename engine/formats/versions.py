@@ -70,6 +70,7 @@ def parse_version(stored: bytes) -> Version:
     check_format(stored_format)
     if stored_format == 1:
         record = _migrate_format_1(record)
+    record.setdefault("forced", True)  # before format 3, no publication was undone by earlier files
     if strange := record.keys() - _PLAIN_FIELDS.keys() - _OTHER_FIELDS:
         raise unknown(f"a bank version with a field {min(strange)!r}")
     items = [parse_item(row, stored_format) for row in record["items"]]

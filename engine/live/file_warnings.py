@@ -12,14 +12,20 @@ _NAMED = 10
 
 def file_warnings(version_history: VersionHistory, version: Version) -> list[str]:
     """For a version that is about to follow this history."""
-    return [*_retirements(version_history, version), *_rekeyings(version_history, version)]
+    return [*_changes_of_use(version_history, version), *_rekeyings(version_history, version)]
 
 
-def _retirements(version_history: VersionHistory, version: Version) -> Iterator[str]:
+def _changes_of_use(version_history: VersionHistory, version: Version) -> Iterator[str]:
     in_use = {item.id for item in version_history.items() if item.status not in OUT_OF_USE}
     if retired := [item.id for item in version.items if item.id in in_use and item.status is Status.RETIRED]:
-        names = ", ".join(map(repr, retired[:_NAMED])) + " and more" * (len(retired) > _NAMED)
-        yield f"The bank file retires {len(retired):,} of the {len(in_use):,} items in use: {names}."
+        yield f"The bank file retires {len(retired):,} of the {len(in_use):,} items in use: {_named(retired)}."
+    out_of_use = version_history.pool.numbers.keys() - in_use
+    if back := [item.id for item in version.items if item.id in out_of_use and item.status not in OUT_OF_USE]:
+        yield f"The bank file brings back {_named(back)}."
+
+
+def _named(ids: list[str]) -> str:
+    return ", ".join(map(repr, ids[:_NAMED])) + " and more" * (len(ids) > _NAMED)
 
 
 def _rekeyings(version_history: VersionHistory, version: Version) -> Iterator[str]:

@@ -8,11 +8,11 @@ from pathlib import Path
 from tempocat.engine.config.schema import ConfigSource, Exam, read_config, read_exam
 from tempocat.engine.formats.blobs import ROLE
 from tempocat.engine.formats.digests import files_digest
-from tempocat.engine.live.earlier_files import completes_bank, is_rollback
 from tempocat.engine.live.file_warnings import file_warnings
 from tempocat.engine.live.maintenance import Maintenance
 from tempocat.engine.live.origins import KnownOrigin
 from tempocat.engine.live.publishing import Publisher
+from tempocat.engine.live.superseded_files import completes_bank, confirmation, is_rollback
 from tempocat.engine.live.warming import warm_ahead
 from tempocat.engine.versions import changes, safeguards, truncation
 from tempocat.engine.versions.file_diff import is_superseded, version_from_files
@@ -52,6 +52,7 @@ class Files:
         if role := store.get(ROLE):
             raise StoreError(f"no test can run on its {role.decode()}: name the live store, or restore a backup to one")
         origin = self._origin()
+        has_run = origin.has_run()
         if not (on_purpose := self._force and origin.is_replaced(store)):
             origin.check(store)
         if publisher.amend(lambda known: self._version(known) if known else self._first):
@@ -61,6 +62,12 @@ class Files:
             raise StoreError(
                 f"the store holds no test called {self._config.name!r}. If it has run there, restore it from a backup."
                 " If it is new, publish it with `tempocat bank publish`"
+            )
+        if on_purpose and has_run:
+            logging.getLogger("tempocat").warning(
+                "This store had lost the test %r, which now goes on without its earlier sessions. If that was not"
+                " meant, stop the workers, and run `tempocat store delete` and then `tempocat store restore`.",
+                self._config.name,
             )
         if on_purpose:
             store.put(PLACED_ON_PURPOSE, b"1")
@@ -101,6 +108,8 @@ class Files:
         again = self._force or completes_bank(exam, self._digest, known)
         rollback = bool(known.corrections) and is_rollback(exam, known)
         version = version_from_files(exam, self._digest, known, again=again, rollback=rollback)
+        if version is None and self._force:
+            version = confirmation(self._digest, known)
         return version and replace(version, forced=self._force)
 
 

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from tempocat.bank.ability.precision import Z_95
 from tempocat.engine.cat.validity import Validity
 from tempocat.engine.config.schema import Config
-from tempocat.engine.reports.wording import Scale, Z, day
+from tempocat.engine.reports.wording import Scale, day
 from tempocat.engine.session.views import Result
 from tempocat.reports import COLOURS, GREY, Block, Plot, Report, Section, draw, numerals
 
@@ -211,7 +212,7 @@ def _standing(part: Part, card: ScoreCard, scale: Scale) -> str:
         against, name = scale.marks[0], f"the {scale.mark_name}"
     else:
         against, name = card.score, "your overall score"
-    if abs(part.score - against) <= Z * part.error:
+    if abs(part.score - against) <= Z_95 * part.error:
         return f"Not clearly above or below {name}"
     return f"{'Above' if part.score > against else 'Below'} {name}"
 
@@ -220,7 +221,7 @@ def _progress_blocks(attempts: Sequence[Part], scale: Scale) -> list[Block]:
     first, last = attempts[0], attempts[-1]
     change = last.score - first.score
     text = f"Your score has {'risen' if change > 0 else 'fallen'} by {scale.figure(abs(change))} since {first.name}"
-    text += "." if abs(change) > Z * hypot(first.error, last.error) else ", which is within what chance could do."
+    text += "." if abs(change) > Z_95 * hypot(first.error, last.error) else ", which is within what chance could do."
     with draw("Your score at each attempt, with its likely range.", height=2.4) as plot:
         axes, places = plot.axes[0], range(1, len(attempts) + 1)
         lows, highs = zip(*(scale.interval(each.score, each.error) for each in attempts), strict=True)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from tempocat.bank.ability.precision import ScoreSample, decisions
+from tempocat.bank.ability.precision import Z_95, ScoreSample, decisions
 from tempocat.compiled import Floats
 from tempocat.engine.reports.cohort import Cohort
-from tempocat.engine.reports.wording import Scale, Z
+from tempocat.engine.reports.wording import Scale
 
 SMALLEST_GROUP = 5
 """A smaller group's figures would give away its members' results."""
@@ -131,8 +131,8 @@ class ScoreAnalysis:
             parts.append(figures.select(list(_GROUPS)).cast(pl.Schema(_GROUPS)))
         shown = pl.when(pl.col("examinees") >= SMALLEST_GROUP).then(pl.col("mean", "sd", "pass_rate"))
         rate, count = pl.col("pass_rate"), pl.col("decided")
-        centre = (rate * count + Z**2 / 2) / (count + Z**2)
-        margin = Z * (rate * (1 - rate) * count + Z**2 / 4).sqrt() / (count + Z**2)
+        centre = (rate * count + Z_95**2 / 2) / (count + Z_95**2)
+        margin = Z_95 * (rate * (1 - rate) * count + Z_95**2 / 4).sqrt() / (count + Z_95**2)
         table = pl.concat(parts).with_columns(shown).with_columns(low=centre - margin, high=centre + margin)
         named = (pl.col("group") != UNKNOWN) & (pl.col("grouping") != "attempt")
         apart = pl.col("high") < pl.col("low").filter(named).max().over("grouping")

@@ -3,11 +3,10 @@
 from datetime import UTC, datetime
 from math import ceil, floor, isnan, log10
 
+from tempocat.bank.ability.precision import Z_95
 from tempocat.engine.cat.validity import Validity
 from tempocat.engine.config.schema import Config
 
-Z = 1.96
-"""Standard errors each way in a 95% interval."""
 _USUAL_REACH = 2.5  # prior SDs
 _MOST_PLACES = 12
 
@@ -64,7 +63,7 @@ class Scale:
 
     def interval(self, score: float, error: float) -> tuple[float, float]:
         """The 95% interval, within the scale's range."""
-        return self._within_range(score - Z * error, score + Z * error)
+        return self._within_range(score - Z_95 * error, score + Z_95 * error)
 
     def interval_text(self, score: float, error: float) -> str:
         return " to ".join(number(end, self._places) for end in self.interval(score, error))

@@ -1,5 +1,6 @@
 """`monitor`: drift detection and examinee speeds for a file of responses, by the same tests as a live exam runs."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Unpack
@@ -25,6 +26,8 @@ from tempocat.engine.cat.timing.slowness import is_merely_slow
 from tempocat.engine.cat.validity import STALLING, VALID, judge
 from tempocat.errors import DataError
 from tempocat.tables import Source
+
+_MANY_LEFT_OUT = 0.1  # of the responses
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +67,12 @@ def monitor(
     count = len(batch.persons) * len(names)
     patterns = ResponsePatterns.of(batch, items, np.where(scored, owners, -1), np.zeros(count, np.bool_))
     is_read, scores = _screened(patterns, np.full((count, 2), (prior_mean, prior_sd), np.float64))
+    if (left_out := 1 - is_read.mean()) > _MANY_LEFT_OUT:
+        logging.getLogger("tempocat").warning(
+            "%.0f%% of the responses are left out, as rapid guesses or in flagged sessions. If people were not scored"
+            " on time, give the bank `model = 2pl`.",
+            100 * left_out,
+        )
     table = patterns.items
     rows = np.empty(len(batch), ANSWER)
     rows["item"] = rows["revision"] = batch.item

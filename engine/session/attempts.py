@@ -11,6 +11,7 @@ from math import nan
 from typing import NamedTuple, Self
 
 from tempocat.bank.ability.growth import WINDOW
+from tempocat.bank.ability.precision import Z_95
 from tempocat.engine.config.schema import Learners
 from tempocat.engine.session.events import History, SessionStarted, Tombstone
 from tempocat.engine.session.learners import AttemptSummary, forecasts, past_of, summary_of
@@ -21,7 +22,6 @@ ATTEMPTS_REMEMBERED = 100
 """Without `learners.return_after`, a retake avoids the items of so many earlier attempts."""
 _MOST_PENDING = 16
 _SUMMARIES_KEPT = WINDOW + 1  # the latest attempt, and its own past
-_Z = 1.959963984540054  # half the width of a 95% interval, in standard errors
 
 
 class StoredAttempt(NamedTuple):
@@ -141,12 +141,12 @@ def growth_curve(histories: Iterable[History], version_history: VersionHistory) 
             continue
         result = result_of(history, version_history)
         values = {field.name: getattr(result, field.name) for field in fields(Result)}
-        values["ci_low"] = result.ability - _Z * result.standard_error
-        values["ci_high"] = result.ability + _Z * result.standard_error
+        values["ci_low"] = result.ability - Z_95 * result.standard_error
+        values["ci_high"] = result.ability + Z_95 * result.standard_error
         if result.score is not None and result.score_error is not None:
             lowest, highest = version_history.configs[history.version].score.range or (-float("inf"), float("inf"))
-            values["score_low"] = max(result.score - _Z * result.score_error, lowest)
-            values["score_high"] = min(result.score + _Z * result.score_error, highest)
+            values["score_low"] = max(result.score - Z_95 * result.score_error, lowest)
+            values["score_high"] = min(result.score + Z_95 * result.score_error, highest)
         curve.append(Attempt(**values))
     return curve
 

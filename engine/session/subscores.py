@@ -44,7 +44,11 @@ def subscores_of(history: History, version_history: VersionHistory) -> dict[str,
 def _rested_on_time(
     outcome: SessionEnded | SessionRescored, session: Record, items: Records, responses: Records, scale: Score
 ) -> bool:
-    """Whether the total took its times in full. Unless more moved it, its estimate tells, under any release."""
+    """Whether the total took its times in full.
+
+    That is so if it equals the estimate with time, whichever release reported it. A total that a guard or log-normal
+    times may have moved too cannot show that, so this release's rule decides.
+    """
     if session["shortfall"] != COMPLETE or session["left_out"] or session["has_message"]:
         return times_stand(session, items, responses)
     timed = _estimate(items, responses, session, True, Estimator(scale.estimator).code, scale.bounds or (nan, nan))

@@ -13,7 +13,6 @@ from tempocat.engine.config.schema import Config
 from tempocat.simulations.pilot.scales import of_scales
 
 Values = dict[str, float | None]
-"""Half the width of a 95% interval, in standard errors."""
 
 _UNDECIDED = pl.col("needs_review")
 

@@ -62,6 +62,7 @@ class Publication:
         self._tell(published, _COPIES, *self._copies(0, published.versions))
         counts = SNAPSHOTS, published.snapshots, VERSIONS, published.versions, "mark", published.mark
         self._router.run([(shard.slot, ("HSET", shard.state, *counts)) for shard in self._shards])
+        self._tell(self._published())  # that may have undone what another worker published meanwhile
 
     def _tell(self, published: _Published, *copies: int | bytes) -> list[list[int]]:
         """Each shard's counts of snapshots and versions before it."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,7 +12,8 @@ from tempocat.errors.paths import check_replaceable
 
 def write_text(out: str | Path, text: str, private: bool = False) -> None:
     """Write the file as `drafted` does, and any folders that lead to it."""
-    Path(out).parent.mkdir(parents=True, exist_ok=True)
+    with suppress(OSError):  # then the file cannot be made either, and that error names it
+        Path(out).parent.mkdir(parents=True, exist_ok=True)
     with drafted(Path(out), private) as file:
         file.write(text.encode())
 

@@ -90,7 +90,7 @@ def test_a_session_counts_in_calibration_only_once_it_has_closed():
     assert responses_used(3600.0, leaves_at=20) == (0, 15)  # a day passes before a silent session expires
 
 
-def test_publishing_in_arrears_changes_no_routing(monkeypatch):
+def test_publishing_finished_items_together_changes_no_routing(monkeypatch):
     new, rows = bank(40, seed=2, prefix="new"), crowd(1200)
     pretest = {"promote": "manual", "at_a_time": 5, "cutoff": 0.2}
 
@@ -99,14 +99,14 @@ def test_publishing_in_arrears_changes_no_routing(monkeypatch):
         list(simulator.run(rows))
         return simulator, simulator.statistics.tallies[len(KNOWN) :]
 
-    monkeypatch.setattr("tempocat.simulations.simulator._ARREARS", 0.0)
+    monkeypatch.setattr("tempocat.simulations.simulator._MOST_UNPUBLISHED", 0.0)
     at_once, tallies = run()
-    monkeypatch.setattr("tempocat.simulations.simulator._ARREARS", 6 / len(KNOWN))
-    in_arrears, later = run()
-    assert len(in_arrears.version_history.versions) < len(at_once.version_history.versions)
+    monkeypatch.setattr("tempocat.simulations.simulator._MOST_UNPUBLISHED", 6 / len(KNOWN))
+    together, later = run()
+    assert len(together.version_history.versions) < len(at_once.version_history.versions)
     assert later["used"].all() and later["used"].mean() == pytest.approx(tallies["used"].mean(), rel=0.1)
     first = np.where(tallies["left"] < 0, np.inf, tallies["left"]).argmin()  # an unfinished item has −1
-    assert in_arrears.finished_after[len(KNOWN) + first] == tallies["left"][first] < later["left"][first]
+    assert together.finished_after[len(KNOWN) + first] == tallies["left"][first] < later["left"][first]
 
 
 @pytest.mark.parametrize("scored_enemies", [1, 3])

@@ -26,10 +26,11 @@ def assert_scores(replayed, results):
     assert_frame_equal(found.select(columns), expected.select(columns))
 
 
-def forge(test, session, changes):
-    """Replace fields of a session's end in `test`.sqlite with those that `changes` gives for it."""
+def forge(test, session, changes, **opening):
+    """Replace fields of a session's end in `test`.sqlite with those that `changes` gives for it, and of its start."""
     with closing(open_store(f"{test}.sqlite", test)) as store:
         [stored] = store.load([session])
         history = parse_history(session, stored)
         forged = history._replace(closing=history.closing._replace(**changes(history.closing)))
+        forged = forged._replace(opening=history.opening._replace(**opening))
         assert store.replace([Replacement(session, stored, pack_events(forged.events()))]) == [True]

@@ -22,7 +22,7 @@ from tempocat.bank.calibration.batch.inputs import (
 )
 from tempocat.bank.calibration.batch.one_scale import fit_scale
 from tempocat.bank.calibration.batch.partial_credit import PARTIAL_CREDIT_FAMILIES, as_partial_credit, with_categories
-from tempocat.bank.calibration.batch.screening.disengaged import HOW
+from tempocat.bank.calibration.batch.screening.disengaged import SIGNS_OF_DISENGAGEMENT
 from tempocat.bank.calibration.batch.timing import with_item_times, with_loadings
 from tempocat.bank.calibration.feature_refit import refit_on_features
 from tempocat.bank.calibration.times.learning import find_rapid_guesses
@@ -175,7 +175,7 @@ def _warn(found: Calibration, estimated: list[Item]) -> None:
     for scale, fit in found.scales.items():
         if fit.disengaged:
             message = "%s persons are left out%s: they %s. Name the model to keep them"
-            log.warning(message, f"{fit.disengaged:,}", f" of scale {scale!r}" * bool(scale), HOW)
+            log.warning(message, f"{fit.disengaged:,}", f" of scale {scale!r}" * bool(scale), SIGNS_OF_DISENGAGEMENT)
     for status, verb in ((Status.REJECTED, "rejected"), (Status.PRETEST, "left for pretesting")):
         if names := [item.id for item in estimated if item.status is status]:
             message = "%s %d of %d items: %s. The bank's notes say why"

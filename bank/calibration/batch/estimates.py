@@ -229,7 +229,7 @@ def _unshrunk_slopes(solution: Solution, covariance: Covariance) -> tuple[Floats
 def _tested_slopes(solution: Solution, slopes: Floats, errors: Floats) -> tuple[Floats, Floats]:
     """The unshrunk slopes and errors, with those of the score test for each item whose rise is in any doubt.
 
-    That test reads no time, so a model that uses time keeps its own.
+    That test ignores how the item's own times rise with ability, so a model that uses time keeps its own.
     """
     doubtful = np.isfinite(errors) & (slopes < _BEYOND_DOUBT * errors) & ~solution.inputs.anchored
     if solution.family.uses_time or not doubtful.any():

@@ -121,13 +121,14 @@ def test_a_baseline_outlives_its_counters():
     assert (alarm.change, alarm.began_response) == ("faster", 70_001)
 
 
-def test_a_files_clickers_raise_no_alarm_on_an_srt_bank():
+def test_a_files_clickers_raise_no_alarm_on_an_srt_bank(caplog):
     made, generator = cohorts.cohort(4000, 30), np.random.default_rng(0)
     clicks = (generator.random(4000) < 0.2) & (np.arange(4000) > 1000)
     made.correct[clicks] = generator.random((clicks.sum(), 30)) < 0.25
     made.seconds[clicks] = generator.uniform(0.3, 1.5, (clicks.sum(), 30))
     parameters = enumerate(zip(made.discrimination, made.difficulty, strict=True))
     assert not monitor([Item(str(n), a, b, cohorts.LIMIT) for n, (a, b) in parameters], made.frame()).alarms
+    assert f"{clicks.mean():.0%} of the responses are left out" in caplog.text
 
 
 def test_a_files_rapid_guesses_do_not_make_the_other_items_look_easy():

@@ -165,7 +165,7 @@ def test_honest_examinees_with_uneven_abilities_are_not_flagged():
 
 
 @pytest.mark.parametrize("length", [3, 9, 21])
-def test_they_stay_within_a_hundredth_where_answers_can_be_guessed(length):
+def test_means_and_sds_stay_within_a_hundredth_where_answers_can_be_guessed(length):
     items, generator = [replace(item, guessing=0.25) for item in PLAIN], np.random.default_rng(length)
     with opened(items, scales=SCALES, stop={"max_items": length}) as manager:
         for person, abilities in enumerate(abilities_of(20, generator)):

@@ -36,7 +36,8 @@ def finish(exam, person, generator, attempt=1):
 
 
 def test_every_release_has_a_format_and_every_earlier_one_its_files():
-    assert tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"] == RELEASES[-1]
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert version.split(".")[:2] == RELEASES[-1].split(".")[:2]
     assert all((ROOT / "tests" / "fixtures" / f"format-{number}").is_dir() for number in range(1, FORMAT))
 
 
@@ -119,3 +120,19 @@ def test_another_verdict_is_taken_as_logged_with_the_score_that_it_gives():
     forge("timed", session, lambda end: {"estimate": end.accuracy_ability + 0.01})
     with pytest.raises(tempocat.MismatchError):
         tempocat.audit("timed.toml", session, archive=archive_of("timed"))
+
+
+@pytest.mark.parametrize("stakes", ["high", "low"])
+def test_a_changed_score_on_several_timed_scales_is_found(stakes):
+    rows = (f"q{number},1,{number / 10 - 1.5},30,srt,{'ab'[number % 2]}\n" for number in range(30))
+    Path("two.csv").write_text("item,discrimination,difficulty,time_limit,model,scale\n" + "".join(rows))
+    Path("two.toml").write_text(f'bank = "two.csv"\nstop.max_items = 10\ntime.stakes = "{stakes}"\n')
+    generator = np.random.default_rng(0)
+    with SessionManager.open("two.toml", background=False) as exam:
+        results = [finish(exam, f"p{number}", generator) for number in range(10)]
+    for result in results:
+        forge("two", result.session, lambda end: {}, format=2)
+        assert tempocat.audit("two.toml", result.session).result.score == result.score
+        forge("two", result.session, lambda end: {"estimate": end.estimate + 1})
+        with pytest.raises(tempocat.MismatchError):
+            tempocat.audit("two.toml", result.session)

@@ -95,3 +95,9 @@ def test_a_lost_column_is_not_taken_for_a_cut(files):
     (files / "items.csv").write_text("".join(line.rpartition(",")[0] + "\n" for line in BANK.splitlines()))
     with pytest.raises(ConfigError, match=r"lost its whole key column\. Nothing"):
         join(files)
+
+
+def test_a_removal_of_the_last_rows_can_be_confirmed_afterwards(files, caplog):
+    assert [in_use(files, slice(28)), in_use(files, slice(None))] == [28, 30]
+    assert "brings back 'q28', 'q29'" in caplog.text
+    assert [in_use(files, slice(29)), in_use(files, slice(29), force=True), in_use(files, slice(None))] == [29, 29, 29]

@@ -18,7 +18,7 @@ from tempocat.bank.calibration.engagement import (
 )
 from tempocat.compiled import Flags, Records
 
-HOW = "answered or skipped at random, or gave up"
+SIGNS_OF_DISENGAGEMENT = "answered or skipped at random, or gave up"
 _ROUNDS = 2  # the first fit has bent towards these persons, and so hides some of them
 _MATTERS = 3.0  # standard errors of a slope
 
@@ -33,7 +33,7 @@ def without_disengaged(whole: FittedBank, fit: Callable[[CalibrationInputs], Fit
         screened = fit(replace(whole.inputs, sample=sample.where(~sample.by_response(disengaged))))
     if not _differ(whole, screened):
         return whole
-    note = f"{disengaged.sum():,} of {sample.persons:,} persons are left out: they {HOW}."
+    note = f"{disengaged.sum():,} of {sample.persons:,} persons are left out: they {SIGNS_OF_DISENGAGEMENT}."
     return replace(screened, reason=f"{screened.reason} {note}", disengaged=int(disengaged.sum()))
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from tempocat.engine.config.schema import Exam
 from tempocat.engine.formats.digests import files_digest
 from tempocat.engine.versions.file_diff import is_superseded, row_count
-from tempocat.engine.versions.history import VersionHistory
+from tempocat.engine.versions.history import FileDiff, Version, VersionHistory
 
 
 def is_rollback(exam: Exam, version_history: VersionHistory) -> bool:
@@ -27,3 +27,11 @@ def completes_bank(exam: Exam, digest: str, version_history: VersionHistory) -> 
     if any(forced for _, forced in filed[latest + 1 :]):
         return False
     return files_digest(replace(exam, items=exam.items[:rows])) == filed[-1][0]
+
+
+def confirmation(digest: str, version_history: VersionHistory) -> Version | None:
+    """For the files in force, if they removed rows without `force`: a version to record that this was meant."""
+    last = next(version for version in reversed(version_history.versions) if version.file_diff)
+    if last.forced or not (last.file_diff and last.file_diff.removed):
+        return None
+    return Version("The files were confirmed.", file_diff=FileDiff(digest, ()))
