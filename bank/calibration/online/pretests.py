@@ -189,7 +189,7 @@ class Pretests:
         item = pool.revisions[self.trials["revision"][slot]]
         log_slope, slope_precision = likelihood_of(estimate, LOG_SLOPE)
         difficulty, difficulty_precision = likelihood_of(estimate, DIFFICULTY)
-        log_slope -= log(1 + slope_bias(estimate, self.items[slot], rule) * min(1 / slope_precision, _VAGUEST))
+        log_slope -= log(1 + slope_bias(rule) * min(1 / slope_precision, _VAGUEST))
         precisions = 0.0 if item.has_fixed_slope else slope_precision, difficulty_precision
         means = 0.0 if item.has_fixed_slope else log_slope, difficulty
         self.measurements[self.trials["item"][slot]] = means, precisions, starting_values(item)

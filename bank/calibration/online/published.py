@@ -12,7 +12,6 @@ from tempocat.bank.calibration.online.state import (
     LOG_SLOPE,
     OFFSETS,
     TIME_SHIFT,
-    criterion,
 )
 from tempocat.bank.calibration.online.verdicts import CALIBRATED, FLAT, MAYBE_FLAT, MISKEYED, StoppingRule
 from tempocat.bank.items import MAX_DISCRIMINATION, Item, Status
@@ -24,7 +23,7 @@ from tempocat.compiled import Record, Records
 _LOOSENING = 3.0  # of the prior's SDs, for the estimate of an item that has its verdict
 _LOOSENING_IF_PRECISE = 10.0
 _STOPPING_BIAS = 0.75  # the slope's relative bias, over Var(log a); both are measured by simulation
-_ROUTING_BIAS = 0.75  # what routing adds to it, or half of this where it could not reach the design points
+_ROUTING_BIAS = 0.75  # what routing adds to it
 
 
 def needs_review(item: Item) -> bool:
@@ -32,13 +31,12 @@ def needs_review(item: Item) -> bool:
     return item.status is Status.CALIBRATED and cause_of(item.note) is Cause.NEEDS_REVIEW
 
 
-def slope_bias(estimate: Record, row: Record, rule: StoppingRule) -> float:
+def slope_bias(rule: StoppingRule) -> float:
     """The relative bias of a promoted item's slope, over the variance of its log.
 
     Routing and stopping both end a pretest sooner when the slope has come out high.
     """
-    reach = 1.0 if criterion(estimate, row, rule.spread) <= rule.cutoff else 0.5
-    return _STOPPING_BIAS + _ROUTING_BIAS * reach * rule.routed
+    return _STOPPING_BIAS + _ROUTING_BIAS * rule.routed
 
 
 def fit_finally(estimate: Record, row: Record, observations: Records, verdict: int, rule: StoppingRule) -> float:
@@ -47,7 +45,7 @@ def fit_finally(estimate: Record, row: Record, observations: Records, verdict: i
     The bank's prior steadies routing, but pulls steep slopes down and shallow ones up, so it is all but dropped. What
     the item's features add to it is kept.
     """
-    bias = slope_bias(estimate, row, rule) if verdict == CALIBRATED else 0.0
+    bias = slope_bias(rule) if verdict == CALIBRATED else 0.0
     prior = estimate["prior_precision"]
     kept = (prior[:TIME_SHIFT] - estimate["bank_precision"]) * (estimate["feature_precision"] > 0)
     loosening = _LOOSENING_IF_PRECISE if verdict == CALIBRATED else _LOOSENING
