@@ -1,5 +1,6 @@
-"""Notes on items that the engine writes and later acts on. It reads their cause, never their wording."""
+"""Notes that the engine writes on items. Where it later acts on one, it reads its cause, never its wording."""
 
+from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Self
 
@@ -26,6 +27,13 @@ class Note(str):
         note = cls(text)
         note.cause = cause
         return note
+
+
+def unchosen_options(counts: Sequence[int], is_reversed: bool) -> str:
+    """A note on the options of a partial-credit item that nobody chose, or nothing. `counts` are by category."""
+    as_answered = counts[::-1] if is_reversed else counts
+    places = " or ".join(str(place) for place, count in enumerate(as_answered, 1) if not count)
+    return places and f"nobody chose option {places} of {len(counts)}, so the steps there are rough"
 
 
 def cause_of(note: str) -> Cause | None:

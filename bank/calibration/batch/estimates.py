@@ -25,6 +25,7 @@ from tempocat.bank.models.coefficients import (
     set_thresholds,
     step_counts,
 )
+from tempocat.bank.notes import unchosen_options
 from tempocat.compiled import Floats, Ints, Records
 
 _LEAST_PRECISION = 0.25  # of a slope on its own responses
@@ -140,11 +141,7 @@ def with_time(item: Item, row: Records) -> Item:
 
 def _unused(item: Item, counts: Ints) -> str:
     """A note on the categories of a partial-credit item that have no responses, or nothing."""
-    as_answered = counts[: item.categories][:: -1 if item.reversed else 1]
-    if not item.is_partial_credit or as_answered.all():
-        return ""
-    places = " or ".join(map(str, np.flatnonzero(as_answered == 0) + 1))
-    return f"nobody chose option {places} of {item.categories}, so the steps there are rough"
+    return unchosen_options(counts[: item.categories].tolist(), item.reversed) if item.is_partial_credit else ""
 
 
 def _nonzero(slopes: Floats) -> Floats:

@@ -179,8 +179,8 @@ class Pretests:
         for slot in self.decided_slots().tolist():
             trial = self.trials[slot]
             item = self.estimated(slot, pool.revisions[trial["revision"]], rule)
-            count = self.estimates["count"][slot]
-            items.append(with_verdict(item, trial["verdict"], count, trial["criterion"], rule.cutoff, passed))
+            categories = self.observations["category"][slot, : self.estimates["count"][slot]]
+            items.append(with_verdict(item, trial["verdict"], categories, trial["criterion"], rule.cutoff, passed))
         return items
 
     def _measure(self, slot: int, pool: Pool, rule: StoppingRule) -> None:

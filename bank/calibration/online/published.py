@@ -17,8 +17,8 @@ from tempocat.bank.calibration.online.verdicts import CALIBRATED, FLAT, MAYBE_FL
 from tempocat.bank.items import MAX_DISCRIMINATION, Item, Status
 from tempocat.bank.models import scored_on_time
 from tempocat.bank.models.design import steps_of
-from tempocat.bank.notes import Cause, Note, cause_of
-from tempocat.compiled import Record, Records
+from tempocat.bank.notes import Cause, Note, cause_of, unchosen_options
+from tempocat.compiled import Ints, Record, Records
 
 _LOOSENING = 3.0  # of the prior's SDs, for the estimate of an item that has its verdict
 _LOOSENING_IF_PRECISE = 10.0
@@ -85,13 +85,16 @@ def with_estimates(item: Item, estimate: Record, row: Record, bias: float = 0.0)
     )
 
 
-def with_verdict(item: Item, verdict: int, count: int, reached: float, cutoff: float, passed: Status) -> Item:
-    """The item with the status and note of its verdict, after `count` responses and with the criterion `reached`.
+def with_verdict(item: Item, verdict: int, categories: Ints, reached: float, cutoff: float, passed: Status) -> Item:
+    """The item with the status and note of its verdict, given its responses' `categories` and the criterion `reached`.
 
     One that met the criterion becomes `passed`. One that is undecided at the cap becomes calibrated, and so waits.
     """
+    count, counts = len(categories), np.bincount(categories, minlength=item.categories).tolist()
+    unchosen = unchosen_options(counts, item.reversed) if item.is_partial_credit else ""
+    caveat = unchosen and f"; {unchosen}"
     if verdict == CALIBRATED:
-        return replace(item, status=passed, note=f"calibrated on {count} responses")
+        return replace(item, status=passed, note=f"calibrated on {count} responses{caveat}")
     if verdict == MISKEYED:
         fault = "miskeyed or reversed" if item.is_partial_credit else "miskeyed"
         note = f"likely {fault}: abler examinees did worse, in {count} responses"
@@ -100,5 +103,5 @@ def with_verdict(item: Item, verdict: int, count: int, reached: float, cutoff: f
         return replace(item, status=Status.REJECTED, note=f"flat: it hardly told abilities apart, in {count} responses")
     imprecise = reached > cutoff and verdict != MAYBE_FLAT
     doubt = f"its criterion is still {reached:.3f}" if imprecise else "it may be flat"
-    note = Note.of(Cause.NEEDS_REVIEW, f"needs review: {doubt}, at the cap of {count} responses")
+    note = Note.of(Cause.NEEDS_REVIEW, f"needs review: {doubt}, at the cap of {count} responses{caveat}")
     return replace(item, status=Status.CALIBRATED, note=note)
