@@ -21,7 +21,7 @@ from tempocat.bank.calibration.batch.inputs import (
 )
 from tempocat.bank.calibration.batch.partial_credit import PARTIAL_CREDIT_FAMILIES, choose_model, model_name
 from tempocat.bank.calibration.batch.result import FittedBank
-from tempocat.bank.calibration.batch.screening.disengaged import without_disengaged
+from tempocat.bank.calibration.batch.screening.disengaged import with_straight_liners_noted, without_disengaged
 from tempocat.bank.calibration.batch.screening.pairs import (
     DependentPair,
     dependent_pairs,
@@ -41,12 +41,11 @@ def fit_scale(
 ) -> FittedBank:
     """Choose and fit the model. `undecided` has the ids of partial-credit items whose model is to be chosen too.
 
-    On a scale of right-or-wrong items, `auto` leaves out persons who were not really answering.
+    `auto` leaves out persons who were not really answering. A named model keeps them, and warns of straight-liners.
     """
     fit = partial(_fit, model=model, priors=priors, has_times=has_times, undecided=undecided, on_step=on_step)
-    if model == "auto" and all(item.categories == 2 for item in inputs.items):
-        return without_disengaged(fit(inputs), fit)
-    return fit(inputs)
+    screen = without_disengaged if model == "auto" else with_straight_liners_noted
+    return screen(fit(inputs), fit)
 
 
 def _fit(

@@ -1,5 +1,6 @@
 """Leaving the persons who were not really answering out of a batch calibration, where they would bend it."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -16,28 +17,71 @@ from tempocat.bank.calibration.engagement import (
     omits_much,
     skipping_log_odds,
 )
+from tempocat.bank.calibration.straight_lining import straight_lines
 from tempocat.compiled import Flags, Records
 
-SIGNS_OF_DISENGAGEMENT = "answered or skipped at random, or gave up"
+SIGNS_OF_DISENGAGEMENT = "answered or skipped at random, gave up, or ticked one option throughout"
 _ROUNDS = 2  # the first fit has bent towards these persons, and so hides some of them
 _MATTERS = 3.0  # standard errors of a slope
+_HARDLY_HONEST = 0.003  # the chance of a straight line; a real floor or ceiling has more, as others come close to it
 
 
 def without_disengaged(whole: FittedBank, fit: Callable[[CalibrationInputs], FittedBank]) -> FittedBank:
-    """The bank as `fit` gives it without clickers, quitters and skippers, or `whole` if they make no difference."""
-    sample, screened = whole.inputs.sample, whole
-    for _ in range(_ROUNDS):
-        disengaged = _disengaged(screened, sample)
-        if not disengaged.any():
-            return whole
-        screened = fit(replace(whole.inputs, sample=sample.where(~sample.by_response(disengaged))))
-    if not _differ(whole, screened):
+    """The bank as `fit` gives it without clickers, quitters, skippers and straight-liners, if they matter."""
+    right_or_wrong = all(item.categories == 2 for item in whole.inputs.items)
+    screened = _screened(whole, fit, right_or_wrong)
+    if not screened.disengaged:
         return whole
-    note = f"{disengaged.sum():,} of {sample.persons:,} persons are left out: they {SIGNS_OF_DISENGAGEMENT}."
-    return replace(screened, reason=f"{screened.reason} {note}", disengaged=int(disengaged.sum()))
+    persons = f"{screened.disengaged:,} of {whole.inputs.sample.persons:,} persons"
+    return replace(screened, reason=f"{screened.reason} {persons} are left out: they {SIGNS_OF_DISENGAGEMENT}.")
 
 
-def _disengaged(fitted: FittedBank, sample: ResponseSample) -> Flags:
+def with_straight_liners_noted(whole: FittedBank, fit: Callable[[CalibrationInputs], FittedBank]) -> FittedBank:
+    """The `whole` fit, with a warning if `fit` gives other slopes without its straight-liners."""
+    if not (count := _screened(whole, fit, by_chance=False).disengaged):
+        return whole
+    note = f"{count:,} persons ticked one option throughout, and bend the slopes. The model auto leaves them out."
+    logging.getLogger("tempocat").warning("%s", note)
+    return replace(whole, reason=f"{whole.reason} {note}")
+
+
+def _screened(whole: FittedBank, fit: Callable[[CalibrationInputs], FittedBank], by_chance: bool) -> FittedBank:
+    """The fit without straight-liners and, if asked, those who answer `by_chance`. Or `whole`, if it is as good."""
+    sample, screened = whole.inputs.sample, whole
+    disengaged = np.zeros(sample.persons, bool)
+    for _ in range(_ROUNDS):
+        found = _straight_liners(screened, sample, sure=screened is not whole)
+        if by_chance:
+            found |= _by_chance(screened, sample)
+        if not found.any():
+            return whole
+        if (found == disengaged).all():
+            break
+        disengaged = found
+        screened = fit(replace(whole.inputs, sample=sample.where(~sample.by_response(disengaged))))
+    return replace(screened, disengaged=int(disengaged.sum())) if _differ(whole, screened) else whole
+
+
+def _straight_liners(fitted: FittedBank, sample: ResponseSample, sure: bool) -> Flags:
+    """Those who ticked one option throughout, where far more did so than the fit expects.
+
+    A fit that they are in has bent towards them, so any such excess is suspect. But losing honest people at a floor or
+    ceiling would bias the slopes, so to be `sure`, the fit must also find their answers most unlikely.
+    """
+    items = rows_of(fitted.solution)
+    yes_no = bool(items["reversed"][items["categories"] == 2].any())
+    responses = sample.item.astype(np.int64), sample.category.astype(np.int64), sample.skipped, sample.starts
+    options, chances = straight_lines(items, *responses, yes_no, *fitted.population)
+    found = np.zeros(sample.persons, bool)
+    for option in np.unique(options[~np.isnan(options)]):
+        ticked = options == option
+        excess = disengaged_persons(ticked / np.maximum(chances, 1e-100))
+        found |= excess & (chances < _HARDLY_HONEST) if sure else excess
+    return found
+
+
+def _by_chance(fitted: FittedBank, sample: ResponseSample) -> Flags:
+    """Clickers, quitters and skippers, on a scale of right-or-wrong items."""
     means, sds = (np.full(sample.persons, moment) for moment in fitted.population)
     responses = sample.item.astype(np.int64), sample.category.astype(np.int64), sample.starts
     items = rows_of(fitted.solution)
