@@ -64,9 +64,9 @@ def people(items, count, seed=1, pace=None, ability=None):
     return People(abilities, right, np.exp(log_seconds))
 
 
-def sit(manager, name, group, clicks_from=None, click_seconds=(0.5, 0.5), tend=False):
+def sit(manager, name, group, clicks_from=None, click_seconds=(0.5, 0.5), tend=False, seed=7):
     """Everyone's result. From answer number `clicks_from`, counted from 0, they guess among four options at once."""
-    generator, results = np.random.default_rng(7), []
+    generator, results = np.random.default_rng(seed), []
     for number, (right, seconds) in enumerate(zip(group.right, group.seconds, strict=True)):
         step = manager.start(f"{name} {number}")
         while step.item:

@@ -40,7 +40,7 @@ class TimeChoice(NamedTuple):
 
 def choose_times(patterns: ResponsePatterns, screening: Screening, mean: float, sd: float) -> TimeChoice:
     """`patterns` has calibrated items, on the scale where the people have this `mean` and `sd`."""
-    patterns = patterns.only(~screening.rapid & thinned(patterns.owners, patterns.rows["item"])).without_times()
+    patterns = patterns.only(screening.engaged & thinned(patterns.owners, patterns.rows["item"])).without_times()
     timed = screening.times["time_spread"] > 0
     sample = TimeSample.of(patterns, timed[patterns.rows["item"]])
     count = len(patterns.starts) - 1

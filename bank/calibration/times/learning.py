@@ -24,6 +24,7 @@ from tempocat.compiled import Flags, Ints, Records
 
 _MISFIT = 3.0  # the mean squared z of the intensities' changes, which is about 1 if only noise moves them
 _SPREAD_CHANGE = 1.25
+_SPEED_CHANGE = 0.25  # log seconds: a `speed_sd` that is too wide by this lets guesses pass for a quick pace
 _FEWEST_TO_REPLACE = 10  # responses
 
 
@@ -128,9 +129,10 @@ def _to_replace(
     """Items without times always get them. The others do if the new ones forecast answers or times clearly better."""
     old = patterns.items["times"]
     known = old["time_spread"] > 0
-    if choice and choice.gain_on_present.exceeds(2.0):
+    hides_guesses = known.any() and np.median(old["speed_sd"][known]) > new["speed_sd"].max() + _SPEED_CHANGE
+    if hides_guesses or (choice and choice.gain_on_present.exceeds(2.0)):
         return np.ones(len(old), np.bool_)
-    counts = np.bincount(patterns.rows["item"][~screening.rapid & (patterns.rows["seconds"] > 0)], minlength=len(old))
+    counts = np.bincount(patterns.rows["item"][screening.engaged & (patterns.rows["seconds"] > 0)], minlength=len(old))
     compared = known & (counts >= _FEWEST_TO_REPLACE) & (new["time_spread"] > 0)
     if not compared.any():
         return np.asarray(~known)

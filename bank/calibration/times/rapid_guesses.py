@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from tempocat.bank.ability.pace import follow_all
+from tempocat.bank.ability.pace import follow_all, too_many_guesses
 from tempocat.bank.ability.patterns import ResponsePatterns
 from tempocat.bank.calibration.times.fitting import LEAST_SPREAD, TimeSample, fit_times
 from tempocat.compiled import Flags, Floats, Records
@@ -23,6 +23,7 @@ _ENOUGH_TIMES, _ENOUGH_AN_ITEM = 100_000, 200  # more than both would cost time,
 _SHARES = (1 / 3, 1 / 6, 1 / 12, 1 / 24, 0.0)  # of the usual time
 _LONGEST_GUESS = 10.0  # seconds (Wise and Ma, 2012)
 _FIRST_SHARE = 1 / 8  # of an item's upper quartile: quicker answers are left out of the first fit
+_LEAST_KEPT = 0.25  # the share of people that the first fit must rest on
 _SRT_SPREAD = 0.85  # of log seconds, where a uniform time has 1 and real tests from 0.4 to 0.7
 _EARLY_UNDER_SRT = 0.05  # the least share of times in an early tenth of the limit, where plain SRT puts 0.1 or more
 _SURE = 3.0  # standard errors
@@ -33,6 +34,8 @@ class Screening(NamedTuple):
     """A `TIMES` row an item, without loadings."""
     rapid: Flags
     """By response."""
+    engaged: Flags
+    """By response: it is no rapid guess, and its person's other answers do not look like guesses either."""
     like_srt: bool = False
     """The times are spread over their limits as SRT has them, so no answer is too fast to be valid."""
 
@@ -51,13 +54,13 @@ def screen(patterns: ResponsePatterns, eligible: Flags, difficulties: Floats | N
         return None
     if difficulties is None:
         difficulties = -logit(_mean_scores(patterns.rows["item"], _scores(patterns), len(eligible)))
-    slow_enough = sample.log_seconds > quartiles[sample.item] + np.log(_FIRST_SHARE)
-    first = _judged(patterns, fit_times(sample.only(slow_enough), difficulties), eligible)
-    sample = TimeSample.of(patterns, fitted & ~first.rapid)
+    first = _judged(patterns, fit_times(sample.only(_unhurried(sample, quartiles)), difficulties), eligible)
+    sample = TimeSample.of(patterns, fitted & first.engaged)
     times = fit_times(sample, difficulties)
     if _are_like_srt(sample, patterns.items, times):
         times[~eligible] = 0
-        return Screening(times, np.zeros(len(patterns.rows), np.bool_), like_srt=True)
+        rapid = np.zeros(len(patterns.rows), np.bool_)
+        return Screening(times, rapid, ~rapid, like_srt=True)
     return _judged(patterns, times, eligible)
 
 
@@ -78,6 +81,24 @@ def with_times(patterns: ResponsePatterns, times: Records) -> ResponsePatterns:
     return patterns._replace(items=items)
 
 
+def _unhurried(sample: TimeSample, quartiles: Floats) -> Flags:
+    """The times for the first fit: those not far under their item's upper quartile, of people with few that are.
+
+    An adaptive test leads guessers to easy items that few others meet, where theirs are the usual times. They show on
+    the items that they share, so they are set aside whole and the `quartiles` taken again, for as long as more show.
+    """
+    answers = np.bincount(sample.person)
+    kept = answers > 0
+    fewest = max(FEWEST_PERSONS // 2, _LEAST_KEPT * np.count_nonzero(kept))
+    while True:
+        quick = sample.log_seconds <= quartiles[sample.item] + np.log(_FIRST_SHARE)
+        left = kept & ~too_many_guesses(np.bincount(sample.person, quick), answers)
+        if not fewest <= np.count_nonzero(left) < np.count_nonzero(kept):
+            return np.asarray(kept[sample.person] & ~quick)
+        kept = left
+        quartiles = _upper_quartiles(sample.only(kept[sample.person]), len(quartiles))
+
+
 def _judged(patterns: ResponsePatterns, times: Records, eligible: Flags) -> Screening:
     times[~eligible] = 0
     priors = np.full((len(patterns.starts) - 1, 2), (0.0, 1.0))  # without loadings, they play no part
@@ -87,7 +108,17 @@ def _judged(patterns: ResponsePatterns, times: Records, eligible: Flags) -> Scre
         rapid = follow_all(*with_times(patterns, times), priors).rapid
         if not _are_valid(patterns, rapid):
             break
-    return Screening(times, rapid)
+    return Screening(times, rapid, ~rapid & ~_click_throughout(patterns, times, rapid)[patterns.owners])
+
+
+def _click_throughout(patterns: ResponsePatterns, times: Records, rapid: Flags) -> Flags:
+    """By person: whether even the answers that are not `rapid` are, on the whole, under their items' `rapid_seconds`.
+
+    A guesser's slower clicks escape the judging. They would widen a fitted `speed_sd` until all passed for a quick pace.
+    """
+    sample = TimeSample.of(patterns, ~rapid & (times["rapid_seconds"] > 0)[patterns.rows["item"]])
+    gaps = sample.log_seconds - np.log(times["rapid_seconds"][sample.item])
+    return np.asarray(np.bincount(sample.person, gaps, len(patterns.starts) - 1) < 0)
 
 
 def _are_like_srt(sample: TimeSample, items: Records, times: Records) -> bool:

@@ -8,7 +8,7 @@ import pytest
 from exams import bank, exam, opened
 from gaming import LIMIT, knowledge
 from gaming import sit as sit_srt
-from paces import People, errors, people, sit, timed_bank, without_times
+from paces import SPEED_SD, People, errors, people, sit, timed_bank, without_times
 
 from tempocat import Item, Operations, calibrate, replay, review, score, simulate
 from tempocat.bank.files import bank_table
@@ -161,6 +161,31 @@ def test_a_test_learns_its_times_and_then_keeps_clickers_out_of_its_pretests(tmp
         assert sum(item.calibration_responses for item in manager.items()) == used > 0
     ranked = review(exam(items), store=tmp_path / "store.sqlite")
     assert ranked["person"][:50].str.starts_with("clicker").all()
+
+
+@pytest.mark.parametrize(
+    ("stakes", "clickers", "click_seconds"), [("low", 3, (0.5, 2)), ("high", 5, (0.5, 2)), ("low", 3, (1, 3))]
+)
+def test_many_clickers_in_a_live_log_do_not_set_the_norm(stakes, clickers, click_seconds):
+    """An adaptive test leads them to easy items that hardly anyone else meets."""
+    truth = timed_bank(300)
+    with opened(without_times(truth), time={"stakes": stakes}) as manager:
+        for ten in range(6):
+            sit(manager, f"honest {ten}", people(truth, 10 - clickers, seed=ten))
+            sit(manager, f"clicker {ten}", people(truth, clickers), 0, click_seconds, seed=ten)
+            manager.tend()
+        learnt = [item.times for item in manager.items()]
+        later = sit(manager, "later", people(truth, 20), 0, click_seconds)
+    assert learnt[0].speed_sd == pytest.approx(SPEED_SD, abs=0.1)
+    assert abs(np.mean([times.time_loading for times in learnt])) < 0.15
+    assert {result.validity for result in later} == {"rapid_guessing"}
+
+
+def test_a_spread_of_speed_that_hides_clickers_is_replaced():
+    items = [replace(item, times=replace(item.times, speed_sd=0.9)) for item in ITEMS]
+    with opened(items, stop={"max_items": 12}) as manager:
+        sit(manager, "p", people(ITEMS, 60), tend=True)
+        assert max(item.times.speed_sd for item in manager.items()) == pytest.approx(SPEED_SD, abs=0.1)
 
 
 def test_times_that_the_log_bears_out_are_kept():
