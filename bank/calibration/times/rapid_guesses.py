@@ -114,7 +114,7 @@ def _judged(patterns: ResponsePatterns, times: Records, eligible: Flags) -> Scre
 def _click_throughout(patterns: ResponsePatterns, times: Records, rapid: Flags) -> Flags:
     """By person: whether even the answers that are not `rapid` are, on the whole, under their items' `rapid_seconds`.
 
-    A guesser's slower clicks escape the judging. They would widen a fitted `speed_sd` until all passed for a quick pace.
+    A guesser's slower clicks escape the judging. They would widen `speed_sd` until all passed for a quick pace.
     """
     sample = TimeSample.of(patterns, ~rapid & (times["rapid_seconds"] > 0)[patterns.rows["item"]])
     gaps = sample.log_seconds - np.log(times["rapid_seconds"][sample.item])

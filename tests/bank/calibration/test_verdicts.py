@@ -69,6 +69,15 @@ def test_a_question_entered_again_is_named_and_counts_once(items, copies, agreem
     np.testing.assert_allclose(estimated(found.items[:items]), estimated(calibrate(made.correct).items), atol=0.03)
 
 
+@pytest.mark.parametrize("persons", [50, 100])
+def test_a_small_sample_keeps_one_of_two_copies_and_finds_no_others(persons):
+    for seed in range(10):
+        answers = cohort(persons, 30, seed=seed).correct
+        found = calibrate(np.column_stack([answers, answers[:, 3]]), "2pl")
+        assert not {"4", "31"} <= set(ids(found, "production"))
+        assert {pair[:2] for pair in found.dependent_pairs if pair[2] > 0.75} <= {("4", "31")}
+
+
 @pytest.mark.parametrize(("items", "copies", "agreement"), [(12, 1, 1.0), (20, 2, 1.0), (6, 3, 1.0), (12, 1, 0.8)])
 def test_copies_do_not_capture_a_fit_with_guessing(items, copies, agreement):
     for seed in range(3):

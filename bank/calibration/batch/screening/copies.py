@@ -1,7 +1,8 @@
-"""Items whose answers are all but copies of each other, found without a model.
+"""Items whose answers are all but copies of each other.
 
 Copies can capture a fit: their slopes run away, ability comes to mean the answer to that one question, and every other
-item bends to suit. Residuals from such a fit show nothing, so these are from a regression on each person's mean.
+item bends to suit. Residuals from such a fit show nothing, so `alike_pairs` takes them from a regression on
+each person's mean.
 """
 
 import numpy as np
@@ -34,6 +35,22 @@ def alike_pairs(sample: ResponseSample, slopes: Floats) -> dict[tuple[int, int],
         (int(suspects[row]), int(suspects[column])): float(correlations[row, column])
         for row, column in zip(rows, columns, strict=True)
     }
+
+
+def chance_of_agreeing(sample: ResponseSample, first: int, second: int, chances: Floats, places: Floats) -> float:
+    """The chance that an independent `second` item differs from the `first` for as few persons as it does.
+
+    `chances` are the second's, by category and node, and `places` has each person's ability in units of nodes.
+    """
+    responses = [np.flatnonzero(sample.item == item) for item in (first, second)]
+    one, other = (np.searchsorted(sample.starts, own, side="right") - 1 for own in responses)
+    persons, in_first, in_second = np.intersect1d(one, other, return_indices=True)
+    answers = sample.category[responses[0][in_first]]
+    differing = np.count_nonzero(answers != sample.category[responses[1][in_second]])
+    by_count = np.eye(1, differing + 1)[0]  # the chance of each number of differences so far
+    for agrees in chances[answers, places[persons].round().astype(int)]:
+        by_count = np.convolve(by_count, (agrees, 1.0 - agrees))[:-1]
+    return float(by_count.sum())
 
 
 def _residuals(sample: ResponseSample, items: Ints) -> tuple[Floats, Floats]:

@@ -15,7 +15,7 @@ from scipy.special import ndtri
 from tempocat.bank.calibration.batch.estimates import without_estimates
 from tempocat.bank.calibration.batch.families import Solution, Solver
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs
-from tempocat.bank.calibration.batch.screening.copies import COPIED, alike_pairs
+from tempocat.bank.calibration.batch.screening.copies import COPIED, alike_pairs, chance_of_agreeing
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models.coefficients import GUESSING, SLOPE, Curves
 from tempocat.compiled import Floats, Ints, compiled
@@ -24,6 +24,7 @@ _DEPENDENT, _REPEATED = 0.2, 0.6  # Q3
 _INFLATED = 4 / 3  # a slope with the other item in the bank, over the slope without it
 _FALSE_ALARMS = 0.01  # the chance that any pair of independent items is beyond chance
 _ENOUGH_RESPONSES = 1000  # of one item
+_FEWEST_SHARED = 15  # persons, for two items to show as copies
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +92,10 @@ def with_pairs_noted(
 
 
 def _correlated(solution: Solution, coefficients: Floats) -> list[DependentPair]:
-    """Each item's most correlated partner, if Q3 is both large and beyond chance."""
+    """Each item's most correlated partner, if Q3 is both large and beyond chance.
+
+    In a small sample not even a Q3 of 1 is many errors above 0, so likely copies are tested on their answers too.
+    """
     inputs, sample, likelihood = solution.inputs, solution.inputs.sample, solution.fit.likelihood
     curves = likelihood.curves(coefficients, solution.fit.nodes)
     abilities = likelihood.posteriors(curves).mean
@@ -99,7 +103,14 @@ def _correlated(solution: Solution, coefficients: Floats) -> list[DependentPair]
     tests = len(inputs.items) * min(len(inputs.items), len(sample) ** 2 / sample.persons / len(inputs.items)) / 2
     critical_z = -ndtri(_FALSE_ALARMS / tests)
     moments = _score_moments(curves, np.array([item.categories for item in inputs.items]))
-    partners, correlations = _partners(sample.starts, sample.item, sample.category, places, *moments, critical_z)
+    partners, correlations, twins, likeness = _partners(
+        sample.starts, sample.item, sample.category, places, *moments, critical_z
+    )
+    for item in np.flatnonzero(likeness > correlations):
+        chances = _chances(curves, len(inputs.items), twins[item])
+        # The twin's curve was fitted to these very answers, and few others are near it. So an item is one test.
+        if chance_of_agreeing(sample, item, twins[item], chances, places) < _FALSE_ALARMS / len(inputs.items):
+            partners[item], correlations[item] = twins[item], likeness[item]
     # An error in a person's ability pushes the residuals of a rising and a falling item the same way.
     same_sign = coefficients[:, SLOPE] * coefficients[partners, SLOPE] > 0
     found = np.flatnonzero((correlations > _DEPENDENT) & same_sign).tolist()
@@ -116,9 +127,14 @@ def _ordered(inputs: CalibrationInputs, correlations: dict[tuple[int, int], floa
     return list(pairs.values())
 
 
+def _chances(curves: Curves, item_count: int, items: int | slice) -> Floats:
+    """For each of the `items`, the chance of each category at each node."""
+    return np.asarray(np.exp(curves.log_density[::2].reshape(item_count, -1, len(curves.nodes))[items]))
+
+
 def _score_moments(curves: Curves, categories: Ints) -> tuple[Floats, Floats]:
     """The mean and variance of each item's score at each node."""
-    chances = np.exp(curves.log_density[::2]).reshape(len(categories), -1, len(curves.nodes))
+    chances = _chances(curves, len(categories), slice(None))
     scores = np.arange(chances.shape[1])
     scores = scores * (scores < categories[:, None])
     mean = np.einsum("icq,ic->iq", chances, scores)
@@ -134,8 +150,9 @@ def _partners(
     means: Floats,
     variances: Floats,
     critical_z: float,
-) -> tuple[Ints, Floats]:
-    """For each item, the other with the highest Q3 among those `critical_z` errors above 0, and that Q3.
+) -> tuple[Ints, Floats, Ints, Floats]:
+    """For each item, the other with the highest Q3 among those `critical_z` errors above 0, and that Q3; then the
+    same among the rest whose Q3 is that of a copy. A Q3 of 0 says that there is none.
 
     `places` has each person's ability in units of nodes. One item is taken at a time, so no table of pairs is needed.
     """
@@ -165,6 +182,7 @@ def _partners(
 
     partners = np.zeros(items, np.int64)
     correlations = np.zeros(items)
+    twins, likeness = np.zeros(items, np.int64), np.zeros(items)
     # For each other item: the count, and the sums of xy, x², y², (xy)² and the modelled variance of xy.
     sums = np.zeros((items, 6))
     met = np.empty(items, np.int64)
@@ -192,5 +210,9 @@ def _partners(
                 correlation = sums[other, 1] / sqrt(sums[other, 2] * sums[other, 3])
                 if correlation > correlations[one]:
                     partners[one], correlations[one] = other, correlation
+            elif other != one and sums[other, 0] >= _FEWEST_SHARED and sums[other, 1] > 0.0:
+                correlation = sums[other, 1] / sqrt(sums[other, 2] * sums[other, 3])
+                if correlation > max(COPIED, likeness[one]):
+                    twins[one], likeness[one] = other, correlation
             sums[other] = 0.0
-    return partners, correlations
+    return partners, correlations, twins, likeness
