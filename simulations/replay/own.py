@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,14 @@ from tempocat.engine.audit.backup import verify_backup
 from tempocat.engine.audit.export import verify_export
 from tempocat.engine.audit.log import histories_of
 from tempocat.engine.config.schema import ConfigSource, Exam, read_exam
+from tempocat.engine.live.maintenance import Maintenance
+from tempocat.engine.live.publishing import Publisher
 from tempocat.engine.operations.log import settings_of
 from tempocat.errors import DataError
 from tempocat.errors.paths import is_database
 from tempocat.simulations.replay.result import Replay, tabulated
 from tempocat.simulations.sandbox import keep
+from tempocat.stores.protocol import Store
 from tempocat.tables import Table, read_blocks, read_table
 from tempocat.tables.table import name_key
 
@@ -59,8 +63,16 @@ def replay_own(
     if store is not None:
         if not verified.is_complete:
             raise DataError("an export of a test that began under an earlier release cannot fill a store: use a backup")
+        _save_statistics(verified.store)
         keep(verified.store.dump(), settings_of(config), store)
     histories = histories_of(verified.store, verified.sessions)
     scores, outcome = tabulated(histories, verified.version_history, lambda: verified.statistics)
     outcome.summary.update(verified.counts)
     return Replay(scores, outcome, verified.findings)
+
+
+def _save_statistics(store: Store) -> None:
+    """Add what maintenance stores beside the log: its checkpoint, and the norms for speed."""
+    maintenance = Maintenance(store, Publisher(store, time.time))
+    with maintenance.current():
+        maintenance.save()

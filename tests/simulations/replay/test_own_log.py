@@ -19,7 +19,12 @@ from exams import bank
 import tempocat
 from tempocat import ConfigError, DataError, Item, MismatchError, Operations, SessionManager, StoreError
 from tempocat.engine.formats.trails import parse_trail
+from tempocat.engine.live.maintenance import Maintenance
+from tempocat.engine.live.publishing import Publisher
+from tempocat.engine.operations.export import export_results
+from tempocat.engine.operations.log import Log
 from tempocat.engine.session.events import session_id
+from tempocat.engine.session.speeds import speed_table
 from tempocat.stores.protocol import CHANGE_LOGS
 
 KINDS = ["backup", "export"]
@@ -249,3 +254,18 @@ def test_racing_processes_on_redis_replay_exactly_even_from_logs_taken_while_the
     replayed = tempocat.replay(small.config, tmp_path / "late.parquet")
     assert dict(replayed.scores.select("person", "ability").rows()) == expected
     assert (replayed.items["status"] == "production").sum() > 40
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_filled_store_has_the_speeds_of_the_original(live, kind, tmp_path):
+    tempocat.replay(live.config, getattr(live, kind), tmp_path / "filled.sqlite")
+    with Log.open(live.config, tmp_path / "filled.sqlite") as filled:
+        export_results(filled, tmp_path / "results.csv")
+    with Log.open(live.config, live.backup) as original:
+        # A worker stores the norms only now and then, so the original's are brought up to date.
+        maintenance = Maintenance(original.store, Publisher(original.store, time.time))
+        with maintenance.current() as statistics:
+            expected = speed_table(original.histories(), original.version_history, statistics.drift_monitor.norms)
+    both = expected.drop_nulls("speed").join(pl.read_csv(tmp_path / "results.csv"), "session")
+    assert len(both) > 300
+    assert both["speed_right"].to_list() == pytest.approx(both["speed"].to_list())
