@@ -38,8 +38,9 @@ def board_report(cohort: Cohort) -> BoardReport:
         tables["subscores"] = analysis.subscores(attribute)
     figures = scores.figures() | bank_sections.exposure_figures(tables["items"])
     doubted = doubts(tables["items"], tables["options"])
+    profile = dict(tables["scales"].select("scale", "reliability").iter_rows()) if scores.profile() else {}
     sections = [
-        Section("To look at", [list(_findings(cohort, figures, tables, doubted)) or "Nothing stands out."]),
+        Section("To look at", [list(_findings(cohort, figures, profile, tables, doubted)) or "Nothing stands out."]),
         *score_sections.sections(scores, scale, figures, tables),
         _sessions(cohort),
         *bank_sections.sections(cohort, figures, tables, doubted),
@@ -47,10 +48,13 @@ def board_report(cohort: Cohort) -> BoardReport:
     key_figures: dict[str, str | float] = {"Examinees": int(figures["examinees"])}
     if "pass_rate" in figures:
         key_figures["Passed"] = percent(figures["pass_rate"])
-    key_figures |= {"Mean score": scale.figure(figures["mean"]), "Reliability": number(figures["reliability"], 2)}
+    if profile:
+        key_figures |= {"Scales": len(profile), "Lowest reliability": number(min(profile.values()), 2)}
+    else:
+        key_figures |= {"Mean score": scale.figure(figures["mean"]), "Reliability": number(figures["reliability"], 2)}
     if "accuracy" in figures:
         key_figures["Decision accuracy"] = percent(figures["accuracy"])
-    return BoardReport(title, _lead(figures, scale), key_figures, sections, period, figures, tables)
+    return BoardReport(title, _lead(figures, profile, scale), key_figures, sections, period, figures, tables)
 
 
 def _period(cohort: Cohort) -> str:
@@ -59,19 +63,27 @@ def _period(cohort: Cohort) -> str:
     return " to ".join(days) + ". " * bool(days) + "Confidential: it names items, and may show their keys."
 
 
-def _lead(figures: Mapping[str, float], scale: Scale) -> str:
+def _lead(figures: Mapping[str, float], profile: Mapping[str, float], scale: Scale) -> str:
+    """`profile` has the reliability of each of several scales, where no overall score leads."""
     lead = f"{int(figures['examinees']):,} examinees have a score"
     if "pass_rate" in figures:
         lead += f", and {percent(figures['pass_rate'], 0)} passed"
-    lead += f". A score's typical error is {scale.figure(figures['standard_error'])}"
-    lead += f", against a spread of {scale.figure(figures['sd'])} between examinees."
+    if profile:
+        lead += f". Reliability is {_reliabilities(profile)}."
+    else:
+        lead += f". A score's typical error is {scale.figure(figures['standard_error'])}"
+        lead += f", against a spread of {scale.figure(figures['sd'])} between examinees."
     if "accuracy" in figures:
         lead += f" An estimated {percent(figures['accuracy'], 0)} of the decisions are right."
     return lead
 
 
 def _findings(
-    cohort: Cohort, figures: Mapping[str, float], tables: Mapping[str, pl.DataFrame], doubted: Mapping[str, str]
+    cohort: Cohort,
+    figures: Mapping[str, float],
+    profile: Mapping[str, float],
+    tables: Mapping[str, pl.DataFrame],
+    doubted: Mapping[str, str],
 ) -> Iterator[str]:
     if cohort.other_scale:
         yield (
@@ -80,8 +92,10 @@ def _findings(
         )
     if figures["examinees"] < 5 * FEWEST_FOR_FIGURES:
         yield "With so few examinees, every figure here is rough."
-    if figures["reliability"] < _LOW_RELIABILITY:
-        yield f"Reliability is {number(figures['reliability'], 2)}, which is low for decisions about single people."
+    if low := {
+        name: each for name, each in (profile or {"": figures["reliability"]}).items() if each < _LOW_RELIABILITY
+    }:
+        yield f"Reliability is {_reliabilities(low)}, which is low for decisions about single people."
     for row in tables["groups"].filter("clearly_lower").iter_rows(named=True):
         yield (
             f"Where {row['grouping']} is {row['group']}, {percent(row['pass_rate'], 0)} passed, which is under four "
@@ -100,6 +114,11 @@ def _findings(
         yield f"These items were given, but are rejected and count in no score: {_listed(rejected['item'].to_list())}."
     if doubted:
         yield f"Check the keys of {_listed([f'{item} ({why})' for item, why in doubted.items()])}."
+
+
+def _reliabilities(by_scale: Mapping[str, float]) -> str:
+    """An overall score's scale has no name."""
+    return _listed([number(value, 2) + f" for {name}" * bool(name) for name, value in by_scale.items()])
 
 
 def _listed(names: list[str]) -> str:

@@ -1,6 +1,7 @@
 """The figures on a cohort's reported scores. All are on the reporting scale, and of the examinees who have a score."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -60,6 +61,23 @@ class ScoreAnalysis:
     def tables(self) -> dict[str, pl.DataFrame]:
         tables = {"errors": self._errors(), "decisions": self._decisions(), "groups": self._groups()}
         return tables | ({"scales": self._scales()} if self._cohort.scales else {})
+
+    def profile(self) -> dict[str, "ScoreAnalysis"]:
+        """An analysis of each of several scales, unless their mean decides. Otherwise it need stand for nothing."""
+        cohort, analyses = self._cohort, {}
+        if self._marks and cohort.config.scales.decide == "mean":
+            return {}
+        for name, figures in cohort.scales.items():
+            examinees = cohort.examinees.copy()
+            examinees["score"], examinees["score_error"] = np.where(self._has_score, figures.T, np.nan)
+            examinees["level"] = np.nan
+            if np.isfinite(examinees["score"]).sum() > 1:
+                analyses[name] = ScoreAnalysis(replace(cohort, examinees=examinees, scales={}))
+        return analyses
+
+    def marks_on(self, name: str) -> Sequence[float]:
+        """The cut scores that apply to one of several scales."""
+        return self._marks if name in self._deciding_scales() else []
 
     def _sample(self, scores: Floats, errors: Floats) -> ScoreSample:
         settings, rows = self._cohort.config.score, self._examinees

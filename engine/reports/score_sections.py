@@ -1,6 +1,6 @@
 """The sections of the board's report that are about examinees: scores, precision, decisions, groups and profiles."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -19,14 +19,23 @@ two_places = partial(number, places=2)
 def sections(
     analysis: ScoreAnalysis, scale: Scale, figures: Mapping[str, float], tables: Mapping[str, pl.DataFrame]
 ) -> Iterator[Section]:
-    yield Section("Score distribution", _distribution(analysis, scale, figures))
-    yield Section("Reliability and conditional error", _precision(tables["errors"], scale, figures))
+    if profile := analysis.profile():
+        yield Section("Scales", [_scales(tables["scales"], scale)])
+    else:
+        yield Section("Score distribution", _distribution(analysis, scale, scale.marks, figures))
+        yield Section("Reliability and conditional error", _precision(tables["errors"], scale, scale.marks, figures))
+    means = {}
+    for name, own in profile.items():
+        marks, own_figures, own_tables = analysis.marks_on(name), own.figures(), own.tables()
+        precision = _precision(own_tables["errors"], scale, marks, own_figures)
+        yield Section(f"Scale: {name}", [*_distribution(own, scale, marks, own_figures), *precision])
+        means[f"Mean: {name}"] = own_tables["groups"]
     if len(tables["decisions"]):
         yield Section("Decision accuracy and consistency", _decisions(tables["decisions"], scale, figures))
     if "pass_rate" in figures or len(tables["groups"]):
         title = "Pass rates by group" if "pass_rate" in figures else "Scores by group"
-        yield Section(title, _groups(tables["groups"], scale, "pass_rate" in figures))
-    if "scales" in tables:
+        yield Section(title, _groups(tables["groups"], scale, "pass_rate" in figures, means))
+    if "scales" in tables and not profile:
         yield Section("Scales", [_scales(tables["scales"], scale)])
     if "subscores" in tables:
         yield Section("Subscores", _subscores(tables["subscores"], scale))
@@ -37,23 +46,25 @@ def written(column: pl.Series, write: Callable[[float], str]) -> pl.Series:
     return numerals(["–" if value is None else write(value) for value in column])
 
 
-def _distribution(analysis: ScoreAnalysis, scale: Scale, figures: Mapping[str, float]) -> list[Block]:
+def _distribution(
+    analysis: ScoreAnalysis, scale: Scale, marks: Sequence[float], figures: Mapping[str, float]
+) -> list[Block]:
     scores = analysis.scores
     width = scale.whole_units(np.ptp(scores) / min(_BINS, 2 * np.sqrt(len(scores))) or 1.0)
-    origin = scale.whole_units(scale.marks[0]) if scale.marks else 0.0  # no bar straddles the pass mark
+    origin = scale.whole_units(marks[0]) if marks else 0.0  # no bar straddles the pass mark
     places, counts = np.unique(np.floor(np.round((scores - origin) / width, 9)), return_counts=True)
     with draw(
-        "How many examinees got each score." + " A dashed line is a cut score." * bool(scale.marks), height=2.5
+        "How many examinees got each score." + " A dashed line is a cut score." * bool(marks), height=2.5
     ) as plot:
         plot.axes[0].bar(origin + places * width, counts, width, align="edge", edgecolor="white", linewidth=0.5)
         plot.axes[0].set(xlabel="Score", ylabel="Examinees")
-        _draw_marks(plot.axes[0], scale)
+        _draw_marks(plot.axes[0], marks)
     row = {name: scale.figure(figures[name.lower()]) for name in ("Mean", "SD")}
     row |= {name: scale.text(np.percentile(scores, at, method="nearest")) for name, at in _PERCENTILES.items()}
     return [plot, pl.DataFrame({name: numerals([value]) for name, value in row.items()})]
 
 
-def _precision(errors: pl.DataFrame, scale: Scale, figures: Mapping[str, float]) -> list[Block]:
+def _precision(errors: pl.DataFrame, scale: Scale, marks: Sequence[float], figures: Mapping[str, float]) -> list[Block]:
     text = (
         f"Reliability is {two_places(figures['reliability'])}: that share of the variance of the scores comes from "
         f"real differences between examinees. The typical standard error is {scale.figure(figures['standard_error'])}."
@@ -63,12 +74,12 @@ def _precision(errors: pl.DataFrame, scale: Scale, figures: Mapping[str, float])
         axes.fill_between(errors["score"], errors["low"], errors["high"], alpha=0.18, linewidth=0)
         axes.plot(errors["score"], errors["standard_error"], marker="o")
         axes.set(xlabel="Score", ylabel="Standard error", ylim=(0, 1.15 * axes.get_ylim()[1]))
-        _draw_marks(axes, scale)
+        _draw_marks(axes, marks)
     return [text, plot]
 
 
-def _draw_marks(axes: Axes, scale: Scale) -> None:
-    for mark in scale.marks:
+def _draw_marks(axes: Axes, marks: Sequence[float]) -> None:
+    for mark in marks:
         axes.axvline(mark, color=COLOURS[1], linestyle="--")
 
 
@@ -97,16 +108,20 @@ def _decisions(decisions: pl.DataFrame, scale: Scale, figures: Mapping[str, floa
     return [pl.DataFrame(table), text]
 
 
-def _groups(groups: pl.DataFrame, scale: Scale, decides: bool) -> list[Block]:
+def _groups(groups: pl.DataFrame, scale: Scale, decides: bool, by_scale: Mapping[str, pl.DataFrame]) -> list[Block]:
+    """`by_scale` has, by column heading, the groups on each scale of a profile, whose means replace the overall one."""
     if not len(groups):
         return ["No examinee's groups are known. Give them when a session starts, or with --persons and --group."]
     table = {
         "By": groups["grouping"],
         "Group": groups["group"],
         "Examinees": groups["examinees"],
-        "Mean": written(groups["mean"], scale.figure),
-        "SD": written(groups["sd"], scale.figure),
     }
+    if not by_scale:
+        table |= {"Mean": written(groups["mean"], scale.figure), "SD": written(groups["sd"], scale.figure)}
+    for heading, own in by_scale.items():
+        aligned = groups.select("grouping", "group").join(own, ["grouping", "group"], "left", maintain_order="left")
+        table[heading] = written(aligned["mean"], scale.figure)
     if decides:
         ends = groups.select("low", "high").iter_rows()
         table["Passed"] = written(groups["pass_rate"], percent)

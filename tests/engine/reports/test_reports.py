@@ -212,6 +212,29 @@ def test_several_scales_are_the_profile(rules, tmp_path):
         assert found.tables["scales"]["mean"].to_list() == pytest.approx(means) and "Scales" in words(found)
 
 
+@pytest.mark.parametrize("decide", [None, "each", ["verbal"], "mean"])
+def test_the_board_is_told_of_the_scales_and_of_their_mean_only_if_it_decides(decide):
+    items = [replace(item, attributes={"scale": ("verbal", "number")[n % 2]}) for n, item in enumerate(ITEMS)]
+    rules = {"stop": {"max_items": 12, "cut_scores": [0.0]}, "scales": {"decide": decide}} if decide else {}
+    generator = np.random.default_rng(0)
+    with opened(items, **rules) as manager:
+        for number in range(20):
+            manager.start(str(number), groups={"site": "ab"[number % 2]})
+        results = [sit(manager, str(number), generator.normal(), generator) for number in range(20)]
+        board = report(manager)
+    text, is_profile = words(board), decide != "mean"
+    assert ("Mean score" not in board.key_figures) == ("Score distribution" not in text) == is_profile
+    if is_profile:
+        reliabilities = board.tables["scales"]["reliability"]
+        assert board.key_figures["Lowest reliability"] == f"{reliabilities.min():.2f}"
+        for name, reliability in zip(board.tables["scales"]["scale"], reliabilities, strict=True):
+            assert f"{reliability:.2f} for {name}" in board.lead and f"Reliability is {reliability:.2f}: that" in text
+        means = [
+            np.mean([each.scales[name].score for each in results[::2]]) for name in board.tables["scales"]["scale"]
+        ]
+        assert re.search(r"site\s+a\s+10\s+{:.2f}\s+{:.2f}".format(*means).replace("-", "−"), text)
+
+
 def test_nobody_passes_a_questionnaire_and_its_categories_are_its_options():
     items = [Item(f"q{n}", 1.5, steps=(-1.0, 0.0, 1.0), model="grm", reversed=n == 0) for n in range(6)]
     answers = (
