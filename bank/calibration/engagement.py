@@ -61,7 +61,7 @@ def disengagement_odds(items: Records, item: Ints, category: Ints, starts: Ints,
             forecast, mean, sd = forecast_and_update(row, answer, mean, sd)
             stops_here = (1.0 - _FROM_THE_START) / count + _FROM_THE_START * (position == 0)
             for rival in range(len(_LUCKS)):
-                ratio = _by_luck(row, answer, _LUCKS[rival]) / forecast
+                ratio = by_luck(row, answer, _LUCKS[rival]) / forecast
                 rivals[rival] = min((rivals[rival] + stops_here) * ratio, 1e100)
         if count:
             odds[person] = rivals.mean()
@@ -101,11 +101,11 @@ def omits_much(omitted: Any, items: Any, usual_share: float) -> Any:
 @kernel
 def clicking_ratio(item: Record, category: int, ability: float) -> float:
     """How much likelier an answer is as a click at random than from someone of this ability."""
-    return _by_luck(item, category, CLICKING_LUCK) / max(probability(item, category, ability), _SLIPS)
+    return by_luck(item, category, CLICKING_LUCK) / max(probability(item, category, ability), _SLIPS)
 
 
 @kernel
-def _by_luck(item: Record, category: int, luck: float) -> float:
+def by_luck(item: Record, category: int, luck: float) -> float:
     """The chance of an answer from someone who is not trying.
 
     Among more than two categories it is even, since a run of lowest answers is usual on a questionnaire.

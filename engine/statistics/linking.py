@@ -47,13 +47,13 @@ class Linking:
         entries = self._pool.tables.entries
         self.items["undone"][entries["item"][finished]] = (self.undone + self.excess)[entries["scale"][finished]]
 
-    def update(self, abilities: Records, scored: Ints, tallies: Records, holding: bool) -> None:
-        """Take a measurement from the estimate of the examinees' `abilities`. The `scored` revisions are in use.
+    def update(self, population: Records, scored: Ints, tallies: Records, holding: bool) -> None:
+        """Take a measurement from the estimate of the `population`. The `scored` revisions are in use.
 
         Unless `holding`, the filters only follow, and new items stay on the scale of those in use.
         """
         self.align(len(tallies), scored[:0])
-        self.next_at = int(abilities["sessions"][0]) + SESSIONS
+        self.next_at = int(population["sessions"][0]) + SESSIONS
         entries = self._pool.tables.entries[scored]
         answers = tallies["responses"] - tallies["pretest_responses"]
         recent = (answers - self.items["answers"])[entries["item"]]
@@ -70,7 +70,7 @@ class Linking:
             peaks = self.items["peak_share"][numbers]
             self.items["peak_share"][numbers] = np.maximum(shares, peaks)
             self.undone[scale] = (shares * self.items["undone"][numbers]).sum()
-            log_sd = log(abilities["variance"][scale]) / 2 + self.undone[scale]
+            log_sd = log(population["variance"][scale]) / 2 + self.undone[scale]
             measure(filters, log_sd, link_variance(shares, peaks, (errors / slopes) ** 2))
             excess = stretch(filters) - self.undone[scale]
             self.excess[scale] = excess if holding and abs(excess) > _NEGLIGIBLE else 0.0

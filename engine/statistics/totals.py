@@ -246,10 +246,10 @@ class Statistics:
         revisions, observations = pretest_observations(corrected, finished.steps, weights, clicks, trusted, rapid)
         pretests.observe(self._pool, revisions, observations, self._stopping_rule, prior.mean, prior.sd)
         copy_progress(self.tallies, pretests.trials, pretests.estimates)
-        if pretests.abilities["sessions"][0] >= self.linking.next_at:
+        if pretests.population["sessions"][0] >= self.linking.next_at:
             # Learners who are tracked draw apart as they grow.
             holding = self._config.pretest.hold_spread and not self._config.learners.track
-            self.linking.update(pretests.abilities, self._scored, self.tallies, holding)
+            self.linking.update(pretests.population, self._scored, self.tallies, holding)
 
     def _linked(self, item: Item) -> Item:
         return self.linking.linked(item, self.pretests.abilities, self._config.prior.mean, self._config.prior.sd)

@@ -25,6 +25,7 @@ _DOUBTS = (0.003, 0.2, 0.2)  # the SD of the population's log SD, about the prio
 _LEAST_CHANCE = 0.01  # of a change, however long the population has been steady
 _CHANGE_BY_SESSION = 0.02**2 / 10_000  # a variance
 _CHANGE_WITH_ITEMS = 4.0  # times the stretch's variance: new items often arrive together with a new cohort
+_FURTHEST = 1.6  # SDs of the stretch, where the examinees say little about it
 _HANDED_ON = 0.2  # the share of the variance of the mean log slope that reaches the unit; from simulation
 
 
@@ -64,5 +65,10 @@ def measure(filters: Records, log_sd: float, variance: float) -> None:
 
 
 def stretch(filters: Records) -> float:
-    """The posterior mean of the log of the factor by which one scale's links have widened it."""
-    return float((filters["chance"] * filters["mean"][:, _STRETCH])[:_CHANGING].sum())
+    """The log of the factor by which one scale's links have widened it.
+
+    It is the posterior mean, but no more than the links are likely to do. A slow change in the population cannot be
+    told from a stretch, and this bounds the harm of that.
+    """
+    most = _FURTHEST * filters["covariance"][_CHANGING, _STRETCH, _STRETCH] ** 0.5
+    return float(np.clip((filters["chance"] * filters["mean"][:, _STRETCH])[:_CHANGING].sum(), -most, most))

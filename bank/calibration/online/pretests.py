@@ -158,7 +158,10 @@ class Pretests:
         estimate = self.estimates[slot : slot + 1].copy()[0]
         row = self.items[slot : slot + 1].copy()[0]
         verdict = self.trials["verdict"][slot]
-        bias = 0.0 if verdict == RUNNING else fit_finally(estimate, row, self.observations[slot], verdict, rule)
+        if verdict == RUNNING:
+            update(estimate, row, self.observations[slot], True)  # the running estimate is only close enough to route
+            return with_estimates(item, estimate, row)
+        bias = fit_finally(estimate, row, self.observations[slot], verdict, rule)
         return with_estimates(item, estimate, row, bias)
 
     def forecast(self, pool: Pool, revision: int, prior: ItemPrior) -> Item:

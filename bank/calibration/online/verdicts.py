@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tempocat.bank.calibration.engagement import CLICKING_LUCK
+from tempocat.bank.calibration.engagement import CLICKING_LUCK, by_luck
 from tempocat.bank.calibration.online.estimation import update
 from tempocat.bank.calibration.online.state import DIFFICULTY, LOG_SLOPE, OFFSETS, criterion, slope_knowledge
 from tempocat.bank.models import has_credits, is_right_or_wrong
@@ -18,7 +18,8 @@ from tempocat.bank.models.design import CONTRASTS, logit_information, null_score
 from tempocat.compiled import Record, Records, compiled, kernel
 
 RUNNING, CALIBRATED, MISKEYED, FLAT, UNDECIDED, MAYBE_FLAT = range(6)
-"""The verdicts. The last two are of items that reached the cap with none of the others, and rise surely or do not."""
+"""The verdicts. An item that reaches the cap with no other is `UNDECIDED` if abler examinees surely do better on it,
+and otherwise `MAYBE_FLAT`."""
 
 _FEWEST_TO_REJECT = 30
 _LOOK_EVERY = 10  # responses
@@ -31,6 +32,8 @@ _SURE_AT_CAP = 2.1
 _BARELY_SOUND = 1.25
 _FLOOR = 0.4  # shares right: about what guessing gives, and what slips leave
 _CEILING = 0.85
+_DOUBTED = 0.55  # shares of its features' precision that an item's prior keeps, as its responses agree with them
+_FOLLOWING = 0.7
 _FIXED_DESIGN = 26.0  # over the cutoff: the 400 responses that a field test without routing usually takes
 _ALLOWANCE = 1.25  # times the best design's responses: what routing takes when it finds examinees at the design points
 _DESIGN_LOGIT = 1.1  # of the design point 0.75
@@ -156,6 +159,8 @@ def _typical_error(estimate: Record, item: Record, rule: StoppingRule) -> float:
     known = 0.0 if offset_count(item) else slope_knowledge(estimate, rule.cutoff)
     if not known:
         return total
+    kept = estimate.prior_precision[LOG_SLOPE] / estimate.feature_precision[LOG_SLOPE]
+    known *= min(max((kept - _DOUBTED) / (_FOLLOWING - _DOUBTED), 0.0), 1.0)
     slope = estimate.covariance[LOG_SLOPE, LOG_SLOPE]
     return float(total - known * (sqrt(max(total - slope, 0.0)) - sqrt(slope)) ** 2 / 2)
 
@@ -222,17 +227,17 @@ def trend(item: Record, observations: Records) -> Trend:
     shares /= len(observations)
     values = np.zeros(item.categories)
     null_scores(item, shares, values)
-    mean_value = score = 0.0
+    mean_value = clicked_value = score = 0.0
     for category in range(item.categories):
         mean_value += shares[category] * values[category]
+        clicked_value += by_luck(item, category, CLICKING_LUCK) * values[category]
         score += shares[category] * category / (item.categories - 1)
-    by_luck = values.mean() if item.categories > 2 else values[0] + CLICKING_LUCK * (values[1] - values[0])
     abilities = scores = products = largest = 0.0
     for seen in observations:
         above, better = seen.mean - ability, values[seen.category] - mean_value
         abilities += above * above
         scores += better * better
-        products += above * better - min(above, 0.0) * seen.doubt * (by_luck - mean_value)
+        products += above * better - min(above, 0.0) * seen.doubt * (clicked_value - mean_value)
         largest = max(largest, abs(above * better))
     information = abilities * scores / len(observations)
     if information <= 0.0:

@@ -70,19 +70,20 @@ def test_families_that_the_bank_lacks_are_learnt_from_their_first_members():
 
 
 def test_an_item_that_defies_its_family_is_not_held_to_it():
-    steep = members(40, 7, "new", families=[10])
-    weak = [replace(item, discrimination=0.8) for item in steep[:10]]
+    steep = members(80, 7, "new", families=[10])
+    weak = [replace(item, discrimination=0.8) for item in steep[:10] + steep[40:]]
     moved = [replace(item, difficulty=item.difficulty - 2 * np.sign(item.difficulty)) for item in steep[10:20]]
     faulty = [
-        replace(item, discrimination=a, status="retired") for item, a in zip(steep[20:], [1e-3, -2.0] * 10, strict=True)
+        replace(item, discrimination=a, status="retired")
+        for item, a in zip(steep[20:40], [1e-3, -2.0] * 10, strict=True)
     ]
-    new = weak + moved + faulty
+    new = weak[:10] + moved + faulty + weak[10:]
     items, _ = stream(KNOWN, new, ["family"])
-    assert np.mean([item.discrimination for item in items[:10]]) == pytest.approx(0.8, abs=0.12)
+    assert np.mean([item.discrimination for item in items[:10] + items[40:]]) == pytest.approx(0.8, abs=0.12)
     assert np.mean([i.difficulty - t.difficulty for i, t in zip(items[10:20], moved, strict=True)]) == pytest.approx(
         0, abs=0.07
     )
-    assert not any(item.note.startswith("calibrated") for item in items[20:])
+    assert not any(item.note.startswith("calibrated") for item in items[20:40])
 
 
 def test_good_starting_values_save_responses_and_bad_ones_bias_nothing():

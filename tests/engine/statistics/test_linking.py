@@ -54,6 +54,12 @@ def test_a_population_that_spreads_or_narrows_leaves_the_unit_to_the_links(widen
     assert held == pytest.approx(unheld, abs=0.002)
 
 
+@pytest.mark.parametrize("widening", [0.005, 0.01])
+def test_a_slow_change_moves_the_unit_no_further_than_its_links_might_have(widening):
+    held, unheld = np.array([renewed(seed, widening=widening) for seed in range(10)]).T
+    assert abs(held - unheld).max() < 1.5 * HANDED_ON * np.sqrt(10)
+
+
 def test_it_can_be_switched_off():
     held, unheld = renewed(0, holding=False)
     assert held == unheld
