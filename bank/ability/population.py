@@ -1,10 +1,8 @@
-"""The distribution of ability among those who really take the test, for calibrating items on them.
+"""Running estimates of the examinees' distribution of ability, by online EM.
 
-A posterior is shrunk towards its prior. Where the examinees are abler than the prior says, or more varied, items that
-are calibrated on those posteriors inherit the bias, and pass it on to the next items: the scale drifts. So the
-population is estimated by online EM, and calibration uses the posteriors that it would have given. Scores never do.
-
-The distribution is normal in z = (ability − prior mean)/prior SD, so it holds when sessions have priors of their own.
+`reweigh` serves the drift monitor, which must not blame an abler cohort on the items. Its distribution is normal in
+z = (ability − prior mean)/prior SD, so it holds when sessions have priors of their own. `screen` keeps outliers from
+calibration, whose own, closer estimate is in `bank.calibration.online.examinees`.
 """
 
 from math import exp, hypot, sqrt
@@ -16,7 +14,7 @@ from tempocat.compiled import Flags, Floats, Record, Records, kernel
 
 _POPULATION = np.dtype([("sessions", np.int64), ("mean", np.float64), ("variance", np.float64)])
 _PRIOR_WORTH = 20  # sessions that the prior counts for
-_MEMORY = 500  # sessions: short enough to follow a cohort, while its noise moves a calibration by under 0.005
+_MEMORY = 500  # sessions: short enough to follow a cohort
 _LEAST_VARIANCE = 0.1
 _OUTLYING = 4.5  # SDs: one in 150,000 of a normal population
 _FURTHEST = 4.0  # SDs: one wild session must not widen the population for all the others

@@ -58,7 +58,8 @@ _PRETESTS = Fields(
     observations=("observations", rows.OBSERVATION_ROWS),
     places="slots",
     measurements=("measurements", rows.MEASUREMENT_ROWS),
-    population=("population", rows.POPULATION_ROWS),
+    population=("population", rows.EXAMINEE_ROWS),
+    own_prior_population=("own_prior_population", rows.EXAMINEE_ROWS),
     abilities=("abilities", rows.POPULATION_ROWS),
     engagement=("engagement", rows.ENGAGEMENT_ROWS),
 )

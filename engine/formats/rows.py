@@ -13,6 +13,7 @@ import numpy as np
 from tempocat.bank.ability.growth import PATH
 from tempocat.bank.ability.population import as_the_prior
 from tempocat.bank.calibration.engagement import ENGAGEMENT
+from tempocat.bank.calibration.online.examinees import POPULATION
 from tempocat.bank.calibration.online.feature_priors import MEASUREMENT
 from tempocat.bank.calibration.online.linking import FILTER
 from tempocat.bank.calibration.online.state import ESTIMATE, OBSERVATION
@@ -86,6 +87,7 @@ class RowLayout:
 
 TALLY_ROWS = RowLayout(TALLY, "responses used entered left criterion pretest_responses")
 POPULATION_ROWS = RowLayout(as_the_prior().dtype, "sessions mean variance")
+EXAMINEE_ROWS = RowLayout(POPULATION, "sessions mean variance slope centre information")
 ENGAGEMENT_ROWS = RowLayout(ENGAGEMENT, "sessions disengaged omitted")
 PRETEST_ROWS = RowLayout(
     TRIAL,

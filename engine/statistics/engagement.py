@@ -5,6 +5,7 @@ from math import sqrt
 import numpy as np
 
 from tempocat.bank.calibration.engagement import clicking_ratio, disengagement_odds, screen_sessions
+from tempocat.bank.calibration.online.examinees import expected_z, has_own_prior
 from tempocat.bank.calibration.online.pretests import Pretests
 from tempocat.bank.models import SKIP
 from tempocat.compiled import Flags, Floats, Ints, Records, compiled
@@ -14,20 +15,32 @@ _UNDERRATED = 4.0  # the screen shares its odds among many rivals, and so underr
 _FEWEST_RESPONSES = 30  # before a pretest item's estimates say what to expect on it
 
 
-def screen_disengaged(pretests: Pretests, finished: SessionBatch, items: Records, usable: Flags) -> Floats:
+def screen_disengaged(
+    pretests: Pretests, finished: SessionBatch, items: Records, usable: Flags, mean: float, sd: float
+) -> Floats:
     """Mark as not `usable` the sessions of quitters, skippers and random clickers. `items` are by revision.
 
     Returns each one's chance of not having been in earnest, which is 1 if it omitted much or was not usable before.
     With several scales, `finished` and `usable` have a row for each scale of a session, and its first row decides.
+    `mean` and `sd` are the test's prior.
     """
-    return _screen(pretests.engagement, pretests.population, finished.sessions, finished.steps, items, usable)
+    populations = pretests.population, pretests.own_prior_population
+    return _screen(pretests.engagement, *populations, finished.sessions, finished.steps, items, usable, mean, sd)
 
 
 @compiled
 def _screen(
-    engagement: Records, populations: Records, sessions: Records, steps: Records, items: Records, usable: Flags
+    engagement: Records,
+    usual: Records,
+    own: Records,
+    sessions: Records,
+    steps: Records,
+    items: Records,
+    usable: Flags,
+    mean: float,
+    sd: float,
 ) -> Floats:
-    scales = len(populations)
+    scales = len(usual)
     people = len(sessions) // scales
     revisions = np.empty(len(steps), np.int64)
     categories = np.empty(len(steps), np.int64)
@@ -38,8 +51,9 @@ def _screen(
     lengths = np.zeros(people, np.int64)
     first = end = 0
     for row in range(len(sessions)):
-        session, population = sessions[row], populations[row % scales]
-        means[row] = session.prior_mean + session.prior_sd * population.mean
+        session = sessions[row]
+        population = (own if has_own_prior(session, mean, sd) else usual)[row % scales]
+        means[row] = session.prior_mean + session.prior_sd * expected_z(population, session)
         sds[row] = session.prior_sd * sqrt(population.variance)
         for position in range(first, first + session.length):
             step = steps[position]

@@ -76,15 +76,15 @@ def returned_items(steps: Records, entries: Records) -> tuple[Ints, Ints]:
 
 
 def pretest_observations(
-    sessions: Records, steps: Records, weights: Floats, doubts: Floats, trusted: Flags, rapid: Flags
+    sessions: Records, steps: Records, posteriors: Records, doubts: Floats, trusted: Flags, rapid: Flags
 ) -> tuple[Ints, Records]:
     """The revisions and `OBSERVATION` rows of the `trusted` sessions' pretest answers, less the `rapid` steps.
 
-    `weights` are each session's quadrature weights, and `doubts` each step's chance of being a click at random.
+    `posteriors` has each session's `POSTERIOR` row, and `doubts` each step's chance of being a click at random.
     """
     revisions = np.empty(len(steps), np.int64)
     observations = np.empty(len(steps), OBSERVATION)
-    count = _fill_observations(revisions, observations, sessions, steps, weights, doubts, trusted, rapid)
+    count = _fill_observations(revisions, observations, sessions, steps, posteriors, doubts, trusted, rapid)
     return revisions[:count], observations[:count]
 
 
@@ -94,25 +94,25 @@ def _fill_observations(
     observations: Records,
     sessions: Records,
     steps: Records,
-    weights: Floats,
+    posteriors: Records,
     doubts: Floats,
     trusted: Flags,
     rapid: Flags,
 ) -> int:
     first = count = 0
     for number in range(len(sessions)):
-        session = sessions[number]
+        session, posterior = sessions[number], posteriors[number]
         for position in range(first, first + session.length):
             step = steps[position]
             if step.role != PRETEST or step.answer == UNANSWERED or rapid[position] or not trusted[number]:
                 continue
             revisions[count] = step.revision
             seen = observations[count]
-            seen.mean, seen.sd = session.ability, session.standard_error
+            seen.mean, seen.sd = posterior.mean, posterior.sd
             seen.category, seen.residual = step.category, step.residual
             seen.doubt = doubts[position]
-            for point in range(weights.shape[1]):
-                seen.weights[point] = weights[number, point]
+            for point in range(len(posterior.weights)):
+                seen.weights[point] = posterior.weights[point]
             count += 1
         first += session.length
     return count

@@ -9,7 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tempocat.bank.ability.population import reweigh, screen
+from tempocat.bank.ability.population import screen
+from tempocat.bank.calibration.online.examinees import posteriors_under
 from tempocat.bank.calibration.online.feature_priors import FeaturePriors
 from tempocat.bank.calibration.online.item_prior import ItemPrior
 from tempocat.bank.calibration.online.pretests import Pretests
@@ -236,14 +237,15 @@ class Statistics:
         mean, _ = pretests.examinees(prior.mean, prior.sd)
         corrected = self._shrinkage.corrected(finished, mean, self._stopping_rule.routed)
         trusted = finished.sessions["validity"] == VALID
-        doubts = screen_disengaged(pretests, finished, tables.items, trusted)
+        doubts = screen_disengaged(pretests, finished, tables.items, trusted, prior.mean, prior.sd)
         engaged = doubts < 0.5  # many in some doubt are only weak, and the population would be too high without them
         screen(pretests.abilities, corrected, engaged, prior.mean, prior.sd)
-        weights = reweigh(pretests.population, corrected, engaged)
+        populations = pretests.population, pretests.own_prior_population
+        posteriors = posteriors_under(*populations, corrected, engaged, prior.mean, prior.sd)
         trusted &= engaged
         rapid = rapid_steps(finished, tables.items)
         clicks = clicking_chances(pretests, finished, tables.entries, doubts)
-        revisions, observations = pretest_observations(corrected, finished.steps, weights, clicks, trusted, rapid)
+        revisions, observations = pretest_observations(corrected, finished.steps, posteriors, clicks, trusted, rapid)
         pretests.observe(self._pool, revisions, observations, self._stopping_rule, prior.mean, prior.sd)
         copy_progress(self.tallies, pretests.trials, pretests.estimates)
         if pretests.population["sessions"][0] >= self.linking.next_at:

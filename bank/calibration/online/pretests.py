@@ -9,6 +9,7 @@ from tempocat.bank.ability.population import as_the_prior
 from tempocat.bank.calibration.engagement import all_engaged
 from tempocat.bank.calibration.features import starting_values
 from tempocat.bank.calibration.online.estimation import likelihood_of, update
+from tempocat.bank.calibration.online.examinees import unseen_population
 from tempocat.bank.calibration.online.feature_priors import MEASUREMENT
 from tempocat.bank.calibration.online.item_prior import ItemPrior
 from tempocat.bank.calibration.online.published import fit_finally, slope_bias, with_estimates, with_verdict
@@ -46,10 +47,12 @@ class Pretests:
         """Each item's slot, or −1."""
         self.measurements = np.zeros(0, MEASUREMENT)
         """By item."""
-        self.population = as_the_prior(scales)
-        """The examinees, each in SDs of their own prior."""
+        self.population = unseen_population(scales)
+        """The examinees who start from the test's prior."""
+        self.own_prior_population = unseen_population(scales)
+        """Those who start from another, such as a learner's forecast."""
         self.abilities = as_the_prior(scales)
-        """The same, in SDs of the test's prior."""
+        """The posteriors of them all, as they were scored, in SDs of the test's prior."""
         self.engagement = all_engaged()
         """How many of them do not really answer."""
 
