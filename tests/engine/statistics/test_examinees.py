@@ -2,16 +2,14 @@
 
 import numpy as np
 import pytest
-from exams import opened
+from misfit_priors import SLOPE, new_slopes
 from scipy.special import expit, softmax
 
-from tempocat import Item
 from tempocat.bank.ability.posterior import HERMITE_POINTS, HERMITE_WEIGHTS
 from tempocat.bank.calibration.online.examinees import posteriors_under, unseen_population
 from tempocat.engine.cat.state import SESSION
 
 GRID = np.linspace(-8, 8, 321)
-SLOPE = 1.5
 
 
 def scored(abilities, means, sds, generator):
@@ -83,22 +81,5 @@ def test_batches_change_nothing_and_a_wild_session_little():
 
 
 def test_tracked_learners_who_are_much_alike_give_new_items_their_true_slopes():
-    generator, now = np.random.default_rng(0), [1.8e9]
-    known = {f"old{n}": b for n, b in enumerate(np.linspace(-2, 2, 60))}
-    new = {f"new{n}": b for n, b in enumerate(np.linspace(-0.6, 0.6, 40))}
-    items = [Item(name, SLOPE, b) for name, b in known.items()] + [Item(name) for name in new]
-    difficulties, abilities = known | new, generator.normal(0, 0.4, 400)
-    pretest = {"per_session": 6, "at_a_time": 40, "promote": "manual"}
-    learners = {"track": True, "return_after": 86_400}
-    with opened(items, clock=lambda: now[0], stop={"max_items": 8}, pretest=pretest, learners=learners) as manager:
-        for _ in range(8):
-            for person, ability in enumerate(abilities):
-                now[0] += 7 * 86_400 / len(abilities)
-                step = manager.start(str(person), "next")
-                while step.item:
-                    right = generator.logistic() < SLOPE * (ability - difficulties[step.item.id])
-                    step = manager.respond(step.session, step.item.id, bool(right))
-                if person % 40 == 39:
-                    manager.tend()
-        slopes = [item.discrimination for item in manager.items()[len(known) :]]
-    assert np.mean(slopes) == pytest.approx(SLOPE, rel=0.12)
+    slopes, _ = new_slopes([0.4] * 16, people=200, track=True, seed=0)
+    assert slopes.mean() == pytest.approx(SLOPE, rel=0.12)
