@@ -1,31 +1,37 @@
 """Which of a batch of closed sessions were answered in earnest, and so may calibrate pretest items."""
 
-from math import sqrt
+from math import isnan, sqrt
 
 import numpy as np
 
 from tempocat.bank.calibration.engagement import clicking_ratio, disengagement_odds, screen_sessions
 from tempocat.bank.calibration.online.examinees import expected_z, has_own_prior
 from tempocat.bank.calibration.online.pretests import Pretests
+from tempocat.bank.calibration.straight_lining import honest_chance, same_option
 from tempocat.bank.models import SKIP
 from tempocat.compiled import Flags, Floats, Ints, Records, compiled
 from tempocat.engine.cat.state import PRETEST, SCORED, UNANSWERED, SessionBatch
 
 _UNDERRATED = 4.0  # the screen shares its odds among many rivals, and so underrates plain clicking; by simulation
+_HARDLY_HONEST = 0.001  # the chance of a straight line, under which it is left out of the population too
 _FEWEST_RESPONSES = 30  # before a pretest item's estimates say what to expect on it
 
 
 def screen_disengaged(
-    pretests: Pretests, finished: SessionBatch, items: Records, usable: Flags, mean: float, sd: float
+    pretests: Pretests, finished: SessionBatch, items: Records, usable: Flags, mean: float, sd: float, yes_no: bool
 ) -> Floats:
-    """Mark as not `usable` the sessions of quitters, skippers and random clickers. `items` are by revision.
+    """Mark as not `usable` the sessions of quitters, skippers, random clickers and possible straight-liners.
 
+    `items` are by revision, and those with two categories are `yes_no` questions, or else right or wrong.
     Returns each one's chance of not having been in earnest, which is 1 if it omitted much or was not usable before.
+    A straight line adds nothing to that chance if honest people give it too, as at the floor of a questionnaire.
     With several scales, `finished` and `usable` have a row for each scale of a session, and its first row decides.
     `mean` and `sd` are the test's prior.
     """
     populations = pretests.population, pretests.own_prior_population
-    return _screen(pretests.engagement, *populations, finished.sessions, finished.steps, items, usable, mean, sd)
+    return _screen(
+        pretests.engagement, *populations, finished.sessions, finished.steps, items, usable, mean, sd, yes_no
+    )
 
 
 @compiled
@@ -39,11 +45,13 @@ def _screen(
     usable: Flags,
     mean: float,
     sd: float,
+    yes_no: bool,
 ) -> Floats:
     scales = len(usual)
     people = len(sessions) // scales
     revisions = np.empty(len(steps), np.int64)
     categories = np.empty(len(steps), np.int64)
+    skipped = np.empty(len(steps), np.bool_)
     starts = np.zeros(len(sessions) + 1, np.int64)
     means = np.empty(len(sessions))
     sds = np.empty(len(sessions))
@@ -60,7 +68,8 @@ def _screen(
             if step.role == SCORED and step.answer != UNANSWERED:
                 revisions[end] = step.revision
                 categories[end] = step.category
-                omissions[row // scales] += step.answer == SKIP or step.seconds >= items[step.revision].time_limit
+                skipped[end] = step.answer == SKIP or step.seconds >= items[step.revision].time_limit
+                omissions[row // scales] += skipped[end]
                 end += 1
         first += session.length
         starts[row + 1] = end
@@ -74,6 +83,18 @@ def _screen(
         odds[person] = min(product, 1e100)
     doubts = np.empty(people)
     screen_sessions(engagement, odds, omissions, lengths, usable[::scales], doubts)
+    for person in range(people):
+        given = slice(starts[person * scales], starts[(person + 1) * scales])
+        if isnan(same_option(items, revisions[given], categories[given], skipped[given], yes_no)):
+            continue
+        usable[person * scales] = False
+        for row in range(person * scales, (person + 1) * scales):  # the scales correlate, so each is judged alone
+            given = slice(starts[row], starts[row + 1])
+            if (
+                honest_chance(items, revisions[given], categories[given], skipped[given], means[row], sds[row])
+                < _HARDLY_HONEST
+            ):
+                doubts[person] = 1.0
     by_row = np.empty(len(sessions))
     for row in range(len(sessions)):
         by_row[row] = doubts[row // scales]

@@ -237,7 +237,8 @@ class Statistics:
         mean, _ = pretests.examinees(prior.mean, prior.sd)
         corrected = self._shrinkage.corrected(finished, mean, self._stopping_rule.routed)
         trusted = finished.sessions["validity"] == VALID
-        doubts = screen_disengaged(pretests, finished, tables.items, trusted, prior.mean, prior.sd)
+        is_questionnaire = self._config.score.skips == "missing"
+        doubts = screen_disengaged(pretests, finished, tables.items, trusted, prior.mean, prior.sd, is_questionnaire)
         engaged = doubts < 0.5  # many in some doubt are only weak, and the population would be too high without them
         screen(pretests.abilities, corrected, engaged, prior.mean, prior.sd)
         populations = pretests.population, pretests.own_prior_population
