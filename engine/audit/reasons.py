@@ -34,7 +34,7 @@ _VERDICTS = {
     Validity.VALID: "The session is not flagged for rapid guessing or stalling.",
     Validity.NO_ANSWERS: "No scored item was answered in time, so there is no score.",
     Validity.FEW_ANSWERS: "Under a quarter of the items were answered in time, so the score is on accuracy alone.",
-    Validity.RAPID_GUESSING: "Too many answers came too fast to have been worked out, so the times earn no trust.",
+    Validity.RAPID_GUESSING: "Too many answers came too fast to have been worked out.",
     Validity.STALLING: "Misses came at or just before the limit beyond chance, so the score is on accuracy alone.",
     Validity.PROVISIONAL: "The bank was not calibrated yet, so the score is provisional and on accuracy alone.",
     Validity.CUT_SHORT: "The test ended too soon for a score, or ran out of time too near a cut score to reach it.",

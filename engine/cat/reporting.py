@@ -2,7 +2,8 @@
 
 Invariants:
 - The estimate uses time only if the bank version lets time count and the verdict is `VALID`, and only within
-  the bound of `time_bound`. That is for SRT: log-normal times enter under low stakes alone, and then always.
+  the bound of `time_bound`. A `closing_run` of guesses changes the verdict alone. That is for SRT: log-normal times
+  enter under low stakes alone, and then always.
 - The level is how many cut scores the estimate reaches, so a session that may not pass has no estimate at the cut.
 - A score is at or above a cut's mark on the reporting scale exactly when the estimate reaches that cut.
 """
@@ -16,6 +17,7 @@ from tempocat.bank.ability.pace import too_many_guesses
 from tempocat.compiled import Floats, Record, Records, kernel
 from tempocat.engine.cat.rules import RANDOM_FORM
 from tempocat.engine.cat.state import ENDED, EXPIRED, OUT_OF_TIME, TOO_SHORT
+from tempocat.engine.cat.timing.closing_run import ends_in_guesses
 from tempocat.engine.cat.timing.effort import lacks_effort
 from tempocat.engine.cat.timing.slowness import is_merely_slow
 from tempocat.engine.cat.timing.time_bound import bounded_estimate
@@ -53,6 +55,8 @@ def report(session: Record, rules: Record, items: Records, responses: Records) -
     choose_estimate(session, rules, items, responses)
     if session.validity == STALLING and is_merely_slow(items, responses, session.accuracy_ability):
         session.validity = VALID  # its estimate stays that from accuracy
+    if session.validity == VALID and ends_in_guesses(items, responses, session.ability):
+        session.validity = RAPID_GUESSING  # its estimate stays too: without the guesses' times it would be higher
 
 
 @kernel
@@ -73,7 +77,8 @@ def rests_on_time(session: Record, rules: Record) -> bool:
     """Whether the estimate that `report` has just filled in is the posterior mean with time."""
     if rests_on_message(session):
         return True
-    return bool(rules.time_counts and session.validity == VALID and session.estimate == session.ability)
+    may_rest_on_time = session.validity in (VALID, RAPID_GUESSING)  # the latter after a closing run
+    return bool(rules.time_counts and may_rest_on_time and session.estimate == session.ability)
 
 
 @kernel

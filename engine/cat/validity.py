@@ -2,7 +2,7 @@
 
 Each way of gaming the clock is written down as a *rival* to the model: it says that a share of the right answers and
 a share of the misses fall in a narrow window at one end of the time limit, and that the rest follow the model. A
-session is flagged when some rival makes its times `_DECISIVE` times as likely as the model does.
+session is flagged when some rival makes its times `DECISIVE` times as likely as the model does.
 
 With one exception the comparison is conditional on the answers, so that ability counts against nobody. It
 reads scored responses only, so leaving flagged sessions out does not select on what they did with pretest items.
@@ -33,19 +33,19 @@ VALIDITIES = tuple(Validity)
 """Indexed by the codes that the kernels use."""
 VALID, NO_ANSWERS, RAPID_GUESSING, STALLING, PROVISIONAL, FEW_ANSWERS, INCOMPLETE, CUT_SHORT = range(len(Validity))
 
-_DECISIVE = 1000.0
-_WINDOWS = tuple(0.25 / 1.5**step for step in range(9))  # shares of the limit, down to 1%
+DECISIVE = 1000.0
+WINDOWS = tuple(0.25 / 1.5**step for step in range(9))  # shares of the limit, down to 1%
 _GLANCE = 4.0  # seconds: the widest window for "at once", unless that is over a quarter or under a tenth of the limit
 _ORDINARY_TIMEOUTS = 0.15  # the share of items on which an honest examinee may run out of time
-_NEARLY_ALL = 0.98
+NEARLY_ALL = 0.98
 # An able examinee has only two or three misses to show, so the rivals that rest on misses get most of the false
 # alarms allowed. They start ahead by this factor if time raised the score.
 _HEAD_START = 16.0
 # The shares of misses and of right answers that come late, and the head start.
 _STALLERS = (
-    (_NEARLY_ALL, 0.0, _HEAD_START),  # waits, and misses
-    (_NEARLY_ALL, 0.2, _HEAD_START / 2),  # waits, and guesses
-    (_NEARLY_ALL, _NEARLY_ALL, 1.0),  # waits on every item
+    (NEARLY_ALL, 0.0, _HEAD_START),  # waits, and misses
+    (NEARLY_ALL, 0.2, _HEAD_START / 2),  # waits, and guesses
+    (NEARLY_ALL, NEARLY_ALL, 1.0),  # waits on every item
     (0.5, 0.2, 1.0),  # waits on the items that look hard
 )
 _LIFT = 0.1  # logits of the steepest item
@@ -109,21 +109,21 @@ def watch_for_stalling(session: Record, item: Record, response: Record, rules: R
 @kernel
 def _guesses(items: Records, responses: Records, ability: float, timed: int, faultless: bool) -> bool:
     # Quick and always right is how the ablest look, so only the narrow windows count against them.
-    for step in range(2 if faultless else 0, len(_WINDOWS)):
+    for step in range(2 if faultless else 0, len(WINDOWS)):
         inside = 0
         for response in responses:
             item = items[response.item]
-            inside += is_timed(item, response) & (1.0 - share_left(item, response) <= _early(item, _WINDOWS[step]))
+            inside += is_early(item, response, WINDOWS[step])
         if 2 * inside < timed:
             break
-        if _odds(items, responses, ability, True, _WINDOWS[step], _NEARLY_ALL, _NEARLY_ALL) > _DECISIVE:
+        if _odds(items, responses, ability, True, WINDOWS[step], NEARLY_ALL, NEARLY_ALL) > DECISIVE:
             return True
     return False
 
 
 @kernel
 def _stalls(items: Records, responses: Records, ability: float, gained: bool) -> bool:
-    for window in _WINDOWS:
+    for window in WINDOWS:
         misses = inside = 0
         for response in responses:
             item = items[response.item]
@@ -136,7 +136,7 @@ def _stalls(items: Records, responses: Records, ability: float, gained: bool) ->
             if inside < 0.7 * late_misses * misses:
                 continue
             odds = _odds(items, responses, ability, False, window, late_misses, late_right)
-            if odds * (head_start if gained else 1.0) > _DECISIVE:
+            if odds * (head_start if gained else 1.0) > DECISIVE:
                 return True
     return False
 
@@ -176,11 +176,11 @@ def _lets_misses_expire(items: Records, responses: Records, ability: float, gain
             wrong = (1.0 - _ORDINARY_TIMEOUTS) * (
                 1.0 - probability(item, best_category(item), ability + response.offset)
             )
-            odds *= _NEARLY_ALL * (_ORDINARY_TIMEOUTS + wrong) / _ORDINARY_TIMEOUTS
+            odds *= NEARLY_ALL * (_ORDINARY_TIMEOUTS + wrong) / _ORDINARY_TIMEOUTS
             timed_out |= response.seconds >= item.time_limit
         elif response.answer != best_category(item):
-            odds, missed = odds * (1.0 - _NEARLY_ALL), True
-    return odds > _DECISIVE or (gained and timed_out and not missed)
+            odds, missed = odds * (1.0 - NEARLY_ALL), True
+    return odds > DECISIVE or (gained and timed_out and not missed)
 
 
 @kernel
@@ -194,7 +194,7 @@ def _odds(
         if not is_timed(item, response):
             continue
         share = of_right if response.answer == best_category(item) else of_misses
-        residual, width = share_left(item, response), _early(item, window) if early else window
+        residual, width = share_left(item, response), early_width(item, window) if early else window
         ratio = 1.0 - share
         if (1.0 - residual if early else residual) <= width:
             ratio += share / (width * residual_density(item, response, ability))
@@ -226,16 +226,23 @@ def share_left(item: Record, response: Record) -> float:
 
 
 @kernel
+def is_early(item: Record, response: Record, window: float) -> bool:
+    """Whether a response `is_timed`, and lies in this one of the `WINDOWS` at the start of the limit."""
+    return bool(is_timed(item, response) & (1.0 - share_left(item, response) <= early_width(item, window)))
+
+
+@kernel
 def is_at_once(item: Record, seconds: float) -> bool:
     """Whether an answer to an item that is scored on time lies in the widest window that a guesser is judged by."""
     return bool(
         scored_on_time(item)
         and 0.0
         < seconds
-        <= item.non_decision_time + _early(item, _WINDOWS[0]) * (item.time_limit - item.non_decision_time)
+        <= item.non_decision_time + early_width(item, WINDOWS[0]) * (item.time_limit - item.non_decision_time)
     )
 
 
 @kernel
-def _early(item: Record, window: float) -> float:
-    return float(window * min(max(_GLANCE / item.time_limit, 0.1) / _WINDOWS[0], 1.0))
+def early_width(item: Record, window: float) -> float:
+    """The share of the item's limit that one of the `WINDOWS` takes at its start."""
+    return float(window * min(max(_GLANCE / item.time_limit, 0.1) / WINDOWS[0], 1.0))

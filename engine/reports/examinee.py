@@ -20,7 +20,9 @@ _WHY_NO_SCORE = {
     Validity.RAPID_GUESSING: "Too many answers came too fast to have been worked out, so there is no score.",
     Validity.INCOMPLETE: "The test has not been finished, so there is no score.",
 }
+_RUSHED = "Some answers came too fast to have been worked out, so the score may not show your true level."
 _NOTES = {
+    Validity.RAPID_GUESSING: _RUSHED,
     Validity.PROVISIONAL: "The questions are new, so this score is provisional. It will be worked out again.",
     Validity.CUT_SHORT: (
         "Time ran out before the test was over. Passing then takes a score clearly above the mark, "
@@ -30,7 +32,6 @@ _NOTES = {
 }
 _INEXACT = "No test measures exactly: on another day, with other questions, your score would differ a little."
 _ON_ACCURACY = "Your score rests on your answers alone, and not on how long they took."
-_RUSHED = "Some answers came too fast to have been worked out, so the score may not show your true level."
 _RUSHED_PASS = " Reaching a mark then takes a score clearly above it, and any other is reported under it."
 
 

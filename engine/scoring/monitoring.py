@@ -22,6 +22,7 @@ from tempocat.bank.monitoring.drift import FALSE_ALARM_RATE, DriftDetectors
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
+from tempocat.engine.cat.timing.closing_run import ends_in_guesses
 from tempocat.engine.cat.timing.slowness import is_merely_slow
 from tempocat.engine.cat.validity import STALLING, VALID, judge
 from tempocat.errors import DataError
@@ -119,6 +120,7 @@ def _judge_each(items: Records, rows: Records, starts: Ints, timed: Floats, unti
         own = rows[starts[number] : starts[number + 1]]
         verdict = judge(items, own, timed[number, 0], untimed[number, 0])
         valid[number] = verdict == VALID or (verdict == STALLING and is_merely_slow(items, own, untimed[number, 0]))
+        valid[number] &= not ends_in_guesses(items, own, timed[number, 0])
 
 
 def _sessions(scores: Floats, lengths: Ints, mean: float, sd: float) -> Records:

@@ -11,7 +11,7 @@ from tempocat.bank.ability.patterns import ResponsePatterns
 from tempocat.bank.items import Item
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
 from tempocat.engine.cat.subscores import SUBSCORE, subscore_column, subscore_rows, times_stand
-from tempocat.engine.cat.validity import VALID
+from tempocat.engine.cat.timing.closing_run import is_scored_as_valid
 from tempocat.engine.config.schema import Config
 from tempocat.engine.config.subscores import subscore_names, subscore_of
 
@@ -22,7 +22,7 @@ def subscore_table(
     """A row for each of the finished `SESSION` rows. A subscore is blank for someone who had none of its `items`."""
     attribute = config.score.subscores or ""
     priors = np.column_stack([sessions["prior_mean"], sessions["prior_sd"]])
-    on_time = (sessions["validity"] == VALID) & time_counts
+    on_time = np.full(len(sessions), time_counts)
     _keep_standing_times(sessions, *patterns, on_time)
     if config.time.stakes == "low":
         patterns = patterns.only(~follow_all(*patterns, priors)[0])
@@ -46,5 +46,7 @@ def _estimates(
 @kernel
 def _keep_standing_times(sessions: Records, items: Records, rows: Records, starts: Ints, on_time: Flags) -> None:
     for number in range(len(sessions)):
-        if on_time[number] and not times_stand(sessions[number], items, rows[starts[number] : starts[number + 1]]):
-            on_time[number] = False
+        session, own = sessions[number], rows[starts[number] : starts[number + 1]]
+        if on_time[number]:
+            as_valid = is_scored_as_valid(session, session.validity, items, own)
+            on_time[number] = as_valid and times_stand(session, items, own)

@@ -10,7 +10,7 @@ from tempocat.bank.ability.posterior import LEFT_OUT
 from tempocat.compiled import Floats, Record, Records
 from tempocat.engine.cat.state import COMPLETE
 from tempocat.engine.cat.subscores import subscore_rows, times_stand
-from tempocat.engine.cat.validity import VALID
+from tempocat.engine.cat.timing.closing_run import is_scored_as_valid
 from tempocat.engine.config.schema import Score
 from tempocat.engine.config.subscores import subscore_of
 from tempocat.engine.session.corrections import replayed
@@ -28,7 +28,8 @@ def subscores_of(history: History, version_history: VersionHistory) -> dict[str,
     pool = version_history.pool
     session, workspace = replayed(history, history.outcome, version_history)
     responses = workspace.responses[: session["scored"]]
-    time_counts = version_history.time_counts[history.version] and history.outcome.validity == VALID
+    as_valid = is_scored_as_valid(session, history.outcome.validity, pool.tables.items, responses)
+    time_counts = version_history.time_counts[history.version] and as_valid
     on_time = np.array([time_counts and _rested_on_time(history.outcome, session, pool.tables.items, responses, scale)])
     has_score = np.array([not isnan(history.outcome.estimate)])
     responses = responses[responses["category"] != LEFT_OUT]

@@ -22,6 +22,7 @@ from tempocat.engine.cat.reporting import (
 )
 from tempocat.engine.cat.scales.workspace import JOINT, OWN
 from tempocat.engine.cat.state import RUNNING, WITH_TIME, ScaleWorkspace
+from tempocat.engine.cat.timing.closing_run import is_scored_as_valid
 from tempocat.engine.cat.validity import CUT_SHORT, VALID, judge
 
 
@@ -54,7 +55,7 @@ def estimate_scales(
     if scales is None:
         return
     validity = session.validity
-    if session.stop != RUNNING and session.has_times and validity == VALID:
+    if session.stop != RUNNING and session.has_times and is_scored_as_valid(session, validity, tables.items, responses):
         # `report` calls someone who is merely slow valid, but their scores stay on accuracy.
         validity = judge(tables.items, responses, session.ability, session.accuracy_ability)
     for scale in range(len(scales.details)):

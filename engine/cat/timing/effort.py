@@ -14,6 +14,7 @@ from tempocat.bank.models.credits import best_category, turned
 from tempocat.bank.models.lognormal import PACE, ability_message, guess_chance, has_times, reset
 from tempocat.compiled import Flags, Record, Records, inline_kernel, kernel
 from tempocat.engine.cat.state import SCORED, UNANSWERED, SessionBatch
+from tempocat.engine.cat.timing.closing_run import run_start
 from tempocat.engine.cat.validity import RAPID_GUESSING, is_at_once
 
 
@@ -72,6 +73,8 @@ def _mark_rapid(sessions: Records, steps: Records, items: Records, paces: Record
         reset(pace)
         mean, sd = session.prior_mean, session.prior_sd
         lender = -1  # the last scored item that has times, which a pretest item without any borrows
+        is_flagged = session.validity == RAPID_GUESSING
+        guesses_from = first + run_start(steps[first : first + session.length], items) if is_flagged else len(steps)
         for position in range(first, first + session.length):
             step = steps[position]
             item = items[step.revision]
@@ -83,6 +86,6 @@ def _mark_rapid(sessions: Records, steps: Records, items: Records, paces: Record
                 rapid[position] = guess_chance(pace, item.times, seconds, mean, sd, False) > 0.5
             elif seconds > 0.0 and step.role != SCORED and lender >= 0:
                 rapid[position] = guess_chance(pace, items[lender].times, seconds, mean, sd, True) > 0.5
-            elif session.validity == RAPID_GUESSING:
+            elif position >= guesses_from:
                 rapid[position] = is_at_once(item, seconds)
         first += session.length

@@ -1,0 +1,88 @@
+"""Clicking through the end of an SRT test is noticed, and the verdict changes no score."""
+
+from dataclasses import replace
+
+import gaming
+import numpy as np
+import pytest
+from exams import bank, exam, opened
+
+from tempocat import Operations, replay, score
+from tempocat.bank.ability.posterior import RESPONSE
+from tempocat.bank.models import parameters
+from tempocat.engine.cat.timing.closing_run import ends_in_guesses
+
+ITEMS = [
+    replace(item, attributes={"part": "ab"[number % 2]}) for number, item in enumerate(bank(300, limit=gaming.LIMIT))
+]
+ABILITIES = np.random.default_rng(1).normal(size=300)
+MINDS = list(gaming.knowledge(ITEMS, ABILITIES))
+
+
+def give_up(manager, person, mind, pause_at=None):
+    """The last 10 of 30 answers are guesses, in 0.4 to 1 s."""
+    step = manager.start(person)
+    while step.item:
+        place = int(step.item.id[1:])
+        reply = mind.knows[place], mind.seconds[place]
+        if step.answered >= 20 and step.answered != pause_at:
+            reply = mind.lucky[place], 0.4 + 0.6 * mind.chance[place]
+        step = manager.respond(step.session, step.item.id, bool(reply[0]), float(reply[1]))
+    return manager.result(step.session)
+
+
+@pytest.mark.parametrize(("stakes", "pause_at"), [("high", None), ("low", None), ("high", 27)])
+def test_clicking_through_the_last_third_is_noticed(stakes, pause_at):
+    with opened(ITEMS, time={"stakes": stakes}) as manager:
+        results = [give_up(manager, f"p{number}", mind, pause_at) for number, mind in enumerate(MINDS[:100])]
+    assert np.mean([result.validity == "rapid_guessing" for result in results]) >= 0.9
+    assert np.median([result.effort for result in results]) == pytest.approx(2 / 3, abs=0.04)
+
+
+@pytest.mark.parametrize("pace", [1, 1 / 2])
+def test_honest_examinees_are_not_flagged(pace):
+    with opened(ITEMS) as manager:
+        results = [gaming.sit(manager, f"p{n}", mind.knows, pace * mind.seconds) for n, mind in enumerate(MINDS)]
+    assert np.mean([result.validity == "rapid_guessing" for result in results]) <= 0.01
+
+
+def test_a_pace_that_is_quick_throughout_is_no_closing_run():
+    items, rows, runs = parameters(ITEMS[:30]), np.zeros(30, RESPONSE), []
+    for mind, ability in zip(MINDS, ABILITIES, strict=True):
+        rows["item"], rows["answer"], rows["seconds"] = np.arange(30), mind.knows[:30], mind.seconds[:30] / 3
+        runs.append(ends_in_guesses(items, rows, ability))
+    assert np.mean(runs) <= 0.01
+
+
+@pytest.mark.parametrize("estimator", ["eap", "wle"])
+def test_the_guesses_count_as_given_in_the_score_the_subscores_and_the_export(estimator, tmp_path):
+    settings = {"score": {"estimator": estimator, "subscores": "part"}}
+    with opened(ITEMS, **settings) as manager:
+        results = [give_up(manager, f"p{number}", mind) for number, mind in enumerate(MINDS[:12])]
+        Operations(manager).export_responses(path := tmp_path / "responses.csv")
+    again = score(exam(ITEMS, **settings), path, estimator, ignore="trail")
+    lowered = [result for result in results if result.ability < result.accuracy_ability]
+    assert len(lowered) > 6
+    for result in lowered:
+        row = again.filter(person=result.person).row(0, named=True)
+        assert result.validity == row["validity"] == "rapid_guessing"
+        assert [row["score"], row["ability"]] == pytest.approx([result.score] * 2, abs=1e-3)
+        assert result.subscores["a"].score == pytest.approx(row["subscore_a_score"], abs=1e-3)
+        if estimator == "eap":
+            assert result.subscores["a"].score == pytest.approx(result.subscores["a"].ability)
+    assert len(replay(exam(ITEMS, **settings), path).scores) == 12
+
+
+def test_the_guesses_count_as_given_on_several_scales():
+    items = [replace(item, attributes={"scale": item.attributes["part"]}) for item in ITEMS]
+    with opened(items) as manager:
+        results = [give_up(manager, f"p{number}", mind) for number, mind in enumerate(MINDS[:12])]
+    assert {result.validity for result in results} == {"rapid_guessing"}
+    assert all(scale.score <= scale.ability + 1e-9 for result in results for scale in result.scales.values())
+
+
+def test_giving_up_does_not_undo_a_learners_attempt():
+    [weak] = gaming.knowledge(ITEMS, [-1.5])
+    with opened(ITEMS, learners={"track": True}) as manager:
+        assert give_up(manager, "p", weak).validity == "rapid_guessing"
+        assert manager.result(manager.start("p").session).ability < -0.7
