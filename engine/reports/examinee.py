@@ -20,9 +20,7 @@ _WHY_NO_SCORE = {
     Validity.RAPID_GUESSING: "Too many answers came too fast to have been worked out, so there is no score.",
     Validity.INCOMPLETE: "The test has not been finished, so there is no score.",
 }
-_RUSHED = "Some answers came too fast to have been worked out, so the score may not show your true level."
 _NOTES = {
-    Validity.RAPID_GUESSING: _RUSHED,
     Validity.PROVISIONAL: "The questions are new, so this score is provisional. It will be worked out again.",
     Validity.CUT_SHORT: (
         "Time ran out before the test was over. Passing then takes a score clearly above the mark, "
@@ -32,6 +30,7 @@ _NOTES = {
 }
 _INEXACT = "No test measures exactly: on another day, with other questions, your score would differ a little."
 _ON_ACCURACY = "Your score rests on your answers alone, and not on how long they took."
+_RUSHED = "Some answers came too fast to have been worked out, so the score may not show your true level."
 _RUSHED_PASS = " Reaching a mark then takes a score clearly above it, and any other is reported under it."
 
 
@@ -64,6 +63,8 @@ class ScoreCard:
     attempts: Sequence[Part] = field(default=())
     """The scored attempts up to this one, named by their dates."""
     unscored_scales: Sequence[str] = ()
+    rushed_srt: bool = False
+    """Whether an SRT test found rapid guesses, whose times may then be in the score."""
 
 
 def card_of(result: Result, config: Config, attempts: Sequence[Result] = ()) -> ScoreCard:
@@ -80,8 +81,9 @@ def card_of(result: Result, config: Config, attempts: Sequence[Result] = ()) -> 
     figures = result.validity, result.score, result.score_error, result.level
     dates = result.finished_at, result.rescored_at
     unscored = [name for name, part in result.scales.items() if part.score is None]
+    rushed = result.validity is Validity.RAPID_GUESSING and result.ability != result.accuracy_ability
     return ScoreCard(
-        config, result.person, result.attempt, *figures, profile, bool(result.scales), *dates, so_far, unscored
+        config, result.person, result.attempt, *figures, profile, bool(result.scales), *dates, so_far, unscored, rushed
     )
 
 
@@ -99,8 +101,16 @@ def card_of_row(row: Mapping[str, Any], config: Config) -> ScoreCard:
             elif has_scales:
                 unscored.append(stem.removeprefix(prefix))
     figures = Validity(row["validity"]), row["score"], row["score_error"], row.get("level")
+    rushed = row["validity"] == Validity.RAPID_GUESSING and row.get("effort") is None  # only log-normal times give one
     return ScoreCard(
-        config, row["person"], row.get("attempt", 1), *figures, profile, has_scales, unscored_scales=unscored
+        config,
+        row["person"],
+        row.get("attempt", 1),
+        *figures,
+        profile,
+        has_scales,
+        unscored_scales=unscored,
+        rushed_srt=rushed,
     )
 
 
@@ -178,6 +188,8 @@ def _notes(card: ScoreCard) -> list[Block]:
     blocks: list[Block] = []
     if card.validity is Validity.RAPID_GUESSING and card.config.time.stakes == "low":
         blocks.append(_RUSHED + _RUSHED_PASS * (card.level is not None))
+    elif card.rushed_srt and card.score is not None:
+        blocks.append(_RUSHED)
     elif card.validity is not Validity.VALID and card.score is not None:
         blocks.append(_NOTES.get(card.validity, _ON_ACCURACY))
     if card.rescored_at:
