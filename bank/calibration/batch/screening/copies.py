@@ -47,7 +47,7 @@ def chance_of_agreeing(sample: ResponseSample, first: int, second: int, chances:
     persons, in_first, in_second = np.intersect1d(one, other, return_indices=True)
     answers = sample.category[responses[0][in_first]]
     differing = np.count_nonzero(answers != sample.category[responses[1][in_second]])
-    by_count = np.eye(1, differing + 1)[0]  # the chance of each number of differences so far
+    by_count = np.eye(1, int(differing) + 1)[0]  # the chance of each number of differences so far
     for agrees in chances[answers, places[persons].round().astype(int)]:
         by_count = np.convolve(by_count, (agrees, 1.0 - agrees))[:-1]
     return float(by_count.sum())

@@ -106,7 +106,7 @@ def _correlated(solution: Solution, coefficients: Floats) -> list[DependentPair]
     partners, correlations, twins, likeness = _partners(
         sample.starts, sample.item, sample.category, places, *moments, critical_z
     )
-    for item in np.flatnonzero(likeness > correlations):
+    for item in np.flatnonzero(likeness > correlations).tolist():
         chances = _chances(curves, len(inputs.items), twins[item])
         # The twin's curve was fitted to these very answers, and few others are near it. So an item is one test.
         if chance_of_agreeing(sample, item, twins[item], chances, places) < _FALSE_ALARMS / len(inputs.items):
