@@ -23,6 +23,7 @@ from tempocat.compiled import Flags, Records
 SIGNS_OF_DISENGAGEMENT = "answered or skipped at random, gave up, or ticked one option throughout"
 _ROUNDS = 2  # the first fit has bent towards these persons, and so hides some of them
 _MATTERS = 3.0  # standard errors of a slope
+_TOO_FEW = 0.1  # straight-liners, over the root of the sample size: they move a slope by about one standard error
 _HARDLY_HONEST = 0.003  # the chance of a straight line; a real floor or ceiling has more, as others come close to it
 
 
@@ -77,7 +78,7 @@ def _straight_liners(fitted: FittedBank, sample: ResponseSample, sure: bool) -> 
         ticked = options == option
         excess = disengaged_persons(ticked / np.maximum(chances, 1e-100))
         found |= excess & (chances < _HARDLY_HONEST) if sure else excess
-    return found
+    return found & (found.sum() > _TOO_FEW * sample.persons**0.5)
 
 
 def _by_chance(fitted: FittedBank, sample: ResponseSample) -> Flags:
