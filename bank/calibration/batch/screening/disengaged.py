@@ -78,7 +78,7 @@ def _straight_liners(fitted: FittedBank, sample: ResponseSample, sure: bool) -> 
         ticked = options == option
         excess = disengaged_persons(ticked / np.maximum(chances, 1e-100))
         found |= excess & (chances < _HARDLY_HONEST) if sure else excess
-    return found & (found.sum() > _TOO_FEW * sample.persons**0.5)
+    return np.asarray(found & (found.sum() > _TOO_FEW * sample.persons**0.5))
 
 
 def _by_chance(fitted: FittedBank, sample: ResponseSample) -> Flags:
