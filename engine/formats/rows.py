@@ -91,9 +91,9 @@ EXAMINEE_ROWS = RowLayout(POPULATION, "sessions mean variance slope centre infor
 ENGAGEMENT_ROWS = RowLayout(ENGAGEMENT, "sessions disengaged omitted")
 PRETEST_ROWS = RowLayout(
     TRIAL,
-    "item revision verdict criterion in_flight lean_in_flight arrears reach gains",
+    "item revision verdict criterion in_flight lean_in_flight missed_turns reach gains",
     renamed={"lean_in_flight": "imbalance_in_flight"},
-    ignored=["last_served"],  # formats 1 and 2 had it in place of the arrears
+    ignored=["last_served"],  # formats 1 and 2 had it in place of the missed turns
 )
 MEASUREMENT_ROWS = RowLayout(MEASUREMENT, "mean precision start")
 ESTIMATE_ROWS = RowLayout(

@@ -35,7 +35,7 @@ def _fill(candidates: Records, slots: Ints, trials: Records, estimates: Records,
         seen = estimate.count + trial.in_flight + _BALANCED
         candidate.side_imbalance = (estimate.side_imbalance + trial.imbalance_in_flight) / seen
         candidate.progress = min(cutoff / trial.criterion, 1.0)
-        candidate.waiting = trial.arrears
+        candidate.waiting = trial.missed_turns
         candidate.narrowing = _MOST_NARROWING * slope_knowledge(estimate, cutoff)
         _set_covariance(candidate, estimate, cutoff)
         if trial.reach > 0.0:

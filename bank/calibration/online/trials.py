@@ -20,7 +20,10 @@ TRIAL = np.dtype(
         ("criterion", np.float64),
         ("in_flight", np.int64),  # times served to sessions that have not closed
         ("imbalance_in_flight", np.int64),  # of those, examinees above its difficulty less those below it
-        ("arrears", np.float64),  # how many servings it has lately been short of an equal share; it may be negative
+        (
+            "missed_turns",
+            np.float64,
+        ),  # how many servings it has lately been short of an equal share; it may be negative
         ("reach", np.float64),  # as `tabulate_gains` gives this and the next; 0 for an item without offsets
         ("gains", np.float64, (GAIN_NODES,)),
     ]
@@ -29,7 +32,7 @@ TRIAL = np.dtype(
 _FEWEST_TO_FINISH = 9.0  # over the cutoff: about what the best design would need
 _FEWEST_IF_SLOPE_KNOWN = 6.5
 _FURTHER = 1.2
-# The share of its arrears that an item keeps when it is served. With 1 all would get equal shares, and those that suit
+# The share of its missed turns that an item keeps when it is served. With 1 all would get equal shares, and those that suit
 # few examinees would spend them on the others. With 0 an item's priority would swing, which spoils the matches.
 _KEPT = 0.9
 _TABULATE_EVERY = 4  # responses
@@ -78,10 +81,10 @@ def add_servings(
         needing += _is_in_need(trials[slot], estimates[slot], cutoff, max_responses)
     for slot in range(len(trials)):
         if _is_in_need(trials[slot], estimates[slot], cutoff, max_responses):
-            trials[slot].arrears += served / needing
+            trials[slot].missed_turns += served / needing
     for slot in slots:
         if slot >= 0:
-            trials[slot].arrears = (trials[slot].arrears - 1.0) * _KEPT
+            trials[slot].missed_turns = (trials[slot].missed_turns - 1.0) * _KEPT
     add_in_flight(trials, slots, sides, 1)
 
 
