@@ -32,8 +32,8 @@ TRIAL = np.dtype(
 _FEWEST_TO_FINISH = 9.0  # over the cutoff: about what the best design would need
 _FEWEST_IF_SLOPE_KNOWN = 6.5
 _FURTHER = 1.2
-# The share of its missed turns that an item keeps when it is served. With 1 all would get equal shares, and those that suit
-# few examinees would spend them on the others. With 0 an item's priority would swing, which spoils the matches.
+# The share of its missed turns that an item keeps when it is served. With 1 all would get equal shares, and those that
+# suit few examinees would spend them on the others. With 0 an item's priority would swing, which spoils the matches.
 _KEPT = 0.9
 _TABULATE_EVERY = 4  # responses
 
