@@ -98,7 +98,7 @@ def test_success_rate(target):
 
 
 def test_randomesque_draws_evenly_from_the_best_few_and_differs_by_examinee():
-    items = bank(40)
+    items = bank(40, limit=None)
     for person in "abc":
         for served, left, ability, _ in choices(items, person, randomesque=2):
             assert served in sorted(left, key=lambda item: information(item, ability))[-2:]
