@@ -24,7 +24,7 @@ _FURTHEST = 4.0  # SDs of a numeric feature, past which its line is not followed
 _LEAST_SD = np.array([0.05, 0.1])  # of log a, and of b in prior SDs: no family is taken to be more alike than this
 # That an item's log slope, and its difficulty, are unlike what its features say. The first is well above what banks
 # show: a weak item that is held to a steep family gets twice its slope, and a doubted one only takes more responses.
-_ODDS_OF_DEFYING = np.array([0.2, 0.02])
+_ODDS_OF_DEFYING = np.array([0.28, 0.02])
 _AUTHOR_SD = np.array([0.4, 0.5])  # likewise: how far off starting values are taken to be, until that is learnt
 _AUTHOR_WORTH = 5.0  # items that this guess counts for
 

@@ -10,7 +10,7 @@ from tempocat.engine.cat.state import CANDIDATE
 
 # However well an item's features tell its slope, its own answers must still rise with ability before it is promoted,
 # and show it if the item defies them. So routing acts on part of that knowledge only.
-_MOST_NARROWING = 0.2  # of the design points' logits, for `nearest`
+_MOST_NARROWING = 0.1  # of the design points' logits, for `nearest`
 _MOST_SLOPE_PRECISION = 0.8  # over the cutoff: what the features may add to the precision of log a, for `gain`
 _BALANCED = 10  # responses that a new item's balance of sides starts from
 
