@@ -70,8 +70,8 @@ def _scales_difference(logged: Outcome, worked: Outcome, session: Record, rows: 
     """
     reach = float(np.abs(rows["ability"] - rows["accuracy_ability"]).max())
     was, now = (np.array([one.estimate, *(scale.estimate for scale in one.scales)]) for one in (logged, worked))
-    is_near = reach > 0 and not (is_mean and (np.abs(was - now) > reach + TOLERANCE).any())
-    if is_near or session["left_out"] or logged.validity != worked.validity:
+    is_too_far = is_mean and (np.abs(was - now) > reach + TOLERANCE).any()
+    if session["left_out"] or ((reach > 0 or logged.validity != worked.validity) and not is_too_far):
         worked = _with_logged_estimates(logged, worked)
     if session["has_message"]:  # format 2 let no log-normal time into these posteriors
         return figure_difference(_without_timed_figures(logged), _without_timed_figures(worked))

@@ -126,6 +126,8 @@ class Checkpoint(NamedTuple):
                 raise unknown(f"a checkpoint with a part {name!r}")
             part_of, fields = _PARTS[name]
             fields.restore(part_of(statistics), stored)
+        if self.format < 3:  # it did not keep how well the population is known, so that is learnt again
+            statistics.pretests.population["sessions"] = 0
         # Format 1 calibrated every timed pretest item as SRT, whatever its bank's model.
         statistics.resume(refit_pretests=self.format == 1)
         return statistics

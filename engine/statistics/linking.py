@@ -9,7 +9,14 @@ from math import exp, log
 
 import numpy as np
 
-from tempocat.bank.calibration.online.linking import SESSIONS, initial_filters, link_variance, measure, stretch
+from tempocat.bank.calibration.online.linking import (
+    LEAST_NOISE,
+    SESSIONS,
+    initial_filters,
+    link_variance,
+    measure,
+    stretch,
+)
 from tempocat.bank.items import MAX_DISCRIMINATION, Item
 from tempocat.bank.pool import Pool
 from tempocat.compiled import Ints, Records
@@ -47,10 +54,11 @@ class Linking:
         entries = self._pool.tables.entries
         self.items["undone"][entries["item"][finished]] = (self.undone + self.excess)[entries["scale"][finished]]
 
-    def update(self, population: Records, scored: Ints, tallies: Records, holding: bool) -> None:
+    def update(self, population: Records, scored: Ints, tallies: Records, holding: bool, noise: float = 0.0) -> None:
         """Take a measurement from the estimate of the `population`. The `scored` revisions are in use.
 
-        Unless `holding`, the filters only follow, and new items stay on the scale of those in use.
+        Unless `holding`, the filters only follow, and new items stay on the scale of those in use. `noise` is the
+        variance of the measured log SD, where that is more than the least.
         """
         self.align(len(tallies), scored[:0])
         self.next_at = int(population["sessions"][0]) + SESSIONS
@@ -71,7 +79,7 @@ class Linking:
             self.items["peak_share"][numbers] = np.maximum(shares, peaks)
             self.undone[scale] = (shares * self.items["undone"][numbers]).sum()
             log_sd = log(population["variance"][scale]) / 2 + self.undone[scale]
-            measure(filters, log_sd, link_variance(shares, peaks, (errors / slopes) ** 2))
+            measure(filters, log_sd, max(noise, LEAST_NOISE), link_variance(shares, peaks, (errors / slopes) ** 2))
             excess = stretch(filters) - self.undone[scale]
             self.excess[scale] = excess if holding and abs(excess) > _NEGLIGIBLE else 0.0
 

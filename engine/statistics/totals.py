@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from tempocat.bank.ability.population import screen
-from tempocat.bank.calibration.online.examinees import posteriors_under
+from tempocat.bank.calibration.online.examinees import log_sd_variances, posteriors_under
 from tempocat.bank.calibration.online.feature_priors import FeaturePriors
 from tempocat.bank.calibration.online.item_prior import ItemPrior
 from tempocat.bank.calibration.online.pretests import Pretests
@@ -249,10 +249,16 @@ class Statistics:
         revisions, observations = pretest_observations(corrected, finished.steps, posteriors, clicks, trusted, rapid)
         pretests.observe(self._pool, revisions, observations, self._stopping_rule, prior.mean, prior.sd)
         copy_progress(self.tallies, pretests.trials, pretests.estimates)
-        if pretests.population["sessions"][0] >= self.linking.next_at:
+        self._measure_spread()
+
+    def _measure_spread(self) -> None:
+        """With several scales each row's prior is its own, so the spread is that of the abilities themselves."""
+        population = self.pretests.abilities if self._pool.scales else self.pretests.population
+        if population["sessions"][0] >= self.linking.next_at:
+            noise = 0.0 if self._pool.scales else float(log_sd_variances(population)[0])
             # Learners who are tracked draw apart as they grow.
             holding = self._config.pretest.hold_spread and not self._config.learners.track
-            self.linking.update(pretests.population, self._scored, self.tallies, holding)
+            self.linking.update(population, self._scored, self.tallies, holding, noise)
 
     def _linked(self, item: Item) -> Item:
         return self.linking.linked(item, self.pretests.abilities, self._config.prior.mean, self._config.prior.sd)

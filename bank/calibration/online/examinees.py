@@ -50,6 +50,11 @@ def unseen_population(scales: int = 1) -> Records:
     return populations
 
 
+def log_sd_variances(populations: Records) -> Floats:
+    """The sampling variance of the log of each `POPULATION` row's SD. It is large on a short test."""
+    return np.asarray(1 / (4 * populations["variance"] ** 2 * (populations["information"][:, 1] + _PRIOR_WORTH)))
+
+
 @inline_kernel
 def has_own_prior(session: Record, mean: float, sd: float) -> bool:
     """Whether a session's prior is other than the test's, which has this `mean` and `sd`."""

@@ -17,6 +17,8 @@ FILTER = np.dtype([("chance", np.float64), ("mean", np.float64, (2,)), ("covaria
 """One hypothesis: its probability, and the normal posterior of the population's log SD and of the stretch."""
 SESSIONS = 500
 """Between two measurements of the SD."""
+LEAST_NOISE = 1 / (2 * SESSIONS)
+"""The variance of such a measurement's log, if abilities were known exactly."""
 
 _POPULATION, _STRETCH = range(2)
 _CHANGING = 2  # the last hypothesis
@@ -45,16 +47,16 @@ def link_variance(shares: Floats, earlier: Floats, slope_variances: Floats) -> f
     return _HANDED_ON * float((np.maximum(shares**2 - earlier**2, 0.0) * slope_variances).sum())
 
 
-def measure(filters: Records, log_sd: float, variance: float) -> None:
+def measure(filters: Records, log_sd: float, noise: float, variance: float) -> None:
     """Update one scale's filters with the log SD of `SESSIONS` more examinees, in units of the prior's SD.
 
-    The stretch has gained this `variance` since the last measurement.
+    `noise` is the variance of that measurement. The stretch has gained this `variance` since the last measurement.
     """
     covariance = filters["covariance"]
     covariance[:, _STRETCH, _STRETCH] += variance
     covariance[_CHANGING, _POPULATION, _POPULATION] += _CHANGE_WITH_ITEMS * variance + _CHANGE_BY_SESSION * SESSIONS
     with_sum = covariance.sum(axis=2)
-    expected = with_sum.sum(axis=1) + 1 / (2 * SESSIONS)
+    expected = with_sum.sum(axis=1) + noise
     surprise = log_sd - filters["mean"].sum(axis=1)
     filters["mean"] += with_sum * (surprise / expected)[:, None]
     covariance -= with_sum[:, :, None] * with_sum[:, None, :] / expected[:, None, None]

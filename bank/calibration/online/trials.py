@@ -20,10 +20,7 @@ TRIAL = np.dtype(
         ("criterion", np.float64),
         ("in_flight", np.int64),  # times served to sessions that have not closed
         ("imbalance_in_flight", np.int64),  # of those, examinees above its difficulty less those below it
-        (
-            "missed_turns",
-            np.float64,
-        ),  # how many servings it has lately been short of an equal share; it may be negative
+        ("missed_turns", np.float64),  # servings that it has lately been short of an equal share; it may be negative
         ("reach", np.float64),  # as `tabulate_gains` gives this and the next; 0 for an item without offsets
         ("gains", np.float64, (GAIN_NODES,)),
     ]

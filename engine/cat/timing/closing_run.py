@@ -65,6 +65,13 @@ def run_start(steps: Records, items: Records) -> int:
     return start if _SHORTEST <= run < answers / 2 and 2 * (quick - quick_in_run) < answers - run else 0
 
 
+def begins_with_guesses(steps: Records, items: Records) -> bool:
+    """Whether most of the first third of the scored answers among these `STEP` rows came at once."""
+    answered = steps[(steps["role"] == SCORED) & (steps["answer"] != UNANSWERED)]
+    opening = answered[: max(len(answered) // 3, 1)]
+    return 2 * sum(is_at_once(items[step["revision"]], step["seconds"]) for step in opening) > len(opening)
+
+
 @kernel
 def _has_run(items: Records, responses: Records, ability: float, window: float) -> bool:
     """Each start is tried, from the last answer back. An own pace has Jeffreys's prior for its share in the window."""

@@ -74,7 +74,7 @@ def test_a_small_sample_keeps_one_of_two_copies_and_finds_no_others(persons):
     for seed in range(10):
         answers = cohort(persons, 30, seed=seed).correct
         found = calibrate(np.column_stack([answers, answers[:, 3]]), "2pl")
-        assert not {"4", "31"} <= set(ids(found, "production"))
+        assert not {"4", "31"} <= set(ids(found, "production")) and "4" not in ids(found, "rejected")
         assert {pair[:2] for pair in found.dependent_pairs if pair[2] > 0.75} <= {("4", "31")}
 
 

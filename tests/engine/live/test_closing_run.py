@@ -19,13 +19,13 @@ ABILITIES = np.random.default_rng(1).normal(size=300)
 MINDS = list(gaming.knowledge(ITEMS, ABILITIES))
 
 
-def give_up(manager, person, mind, pause_at=None):
-    """The last 10 of 30 answers are guesses, in 0.4 to 1 s."""
+def give_up(manager, person, mind, pause_at=None, guesses=10):
+    """The last of 30 answers are guesses, in 0.4 to 1 s."""
     step = manager.start(person)
     while step.item:
         place = int(step.item.id[1:])
         reply = mind.knows[place], mind.seconds[place]
-        if step.answered >= 20 and step.answered != pause_at:
+        if step.answered >= 30 - guesses and step.answered != pause_at:
             reply = mind.lucky[place], 0.4 + 0.6 * mind.chance[place]
         step = manager.respond(step.session, step.item.id, bool(reply[0]), float(reply[1]))
     return manager.result(step.session)
@@ -81,8 +81,9 @@ def test_the_guesses_count_as_given_on_several_scales():
     assert all(scale.score <= scale.ability + 1e-9 for result in results for scale in result.scales.values())
 
 
-def test_giving_up_does_not_undo_a_learners_attempt():
+@pytest.mark.parametrize("guesses", [10, 15, 18])
+def test_giving_up_does_not_undo_a_learners_attempt(guesses):
     [weak] = gaming.knowledge(ITEMS, [-1.5])
     with opened(ITEMS, learners={"track": True}) as manager:
-        assert give_up(manager, "p", weak).validity == "rapid_guessing"
+        assert give_up(manager, "p", weak, guesses=guesses).validity == "rapid_guessing"
         assert manager.result(manager.start("p").session).ability < -0.7

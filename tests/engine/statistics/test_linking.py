@@ -5,15 +5,18 @@ from itertools import count
 
 import numpy as np
 import pytest
-from exams import bank, blanked, by_id, take
+import sittings
+from exams import bank, blanked, by_id, exam, take
 
 import tempocat
 from tempocat import Item
 from tempocat.bank.ability.population import as_the_prior
+from tempocat.bank.calibration.online.linking import SESSIONS
 from tempocat.bank.files import bank_table
 from tempocat.bank.pool import Pool
 from tempocat.engine.statistics.linking import Linking
 from tempocat.engine.statistics.tallies import TALLY
+from tempocat.simulations.simulator import Simulator
 
 SIZE, SLOPE_ERROR, HANDED_ON = 40, 0.125, 0.009  # the last is the SD of the error in one generation's unit
 
@@ -94,3 +97,14 @@ def test_a_live_test_undoes_its_banks_stretch_across_a_restart_and_replays_exact
     assert 1.02 < (slopes["true"] / slopes["false"]).mean() < 1.15
     replayed = tempocat.replay(tmp_path / "true.toml", tmp_path / "true.sqlite")  # it raises an error at any difference
     assert "taken as logged" not in " ".join(replayed.findings)
+
+
+def test_the_spread_is_measured_on_correlated_scales_too():
+    true = [replace(item, attributes={"scale": "ab"[n % 2]}) for n, item in enumerate(bank(140, limit=None))]
+    settings = {
+        "stop": {"max_items": 12},
+        "scales": {"correlations": {"a": {"a": 1, "b": 0.6}, "b": {"a": 0.6, "b": 1}}},
+    }
+    simulator = Simulator(exam(true[:100] + blanked(true[100:]), **settings), true)
+    list(simulator.run(sittings.people(700)))
+    assert simulator.statistics.linking.next_at > 2 * SESSIONS - 1
