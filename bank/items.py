@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from functools import cache
+from functools import cache, reduce
 from math import isfinite
+from operator import add
 
 from tempocat.bank.item_times import ItemTimes
 from tempocat.errors import DataError
@@ -191,7 +192,8 @@ class Item:
         elif self.categories is not None and self.categories % 1 == 0:
             object.__setattr__(self, "categories", _checked(int(self.categories)))
         if self.steps and isfinite(sum(self.steps)):
-            object.__setattr__(self, "difficulty", sum(self.steps) / len(self.steps))
+            # The last bit of `sum` changed in Python 3.12, and a bank's digest must not.
+            object.__setattr__(self, "difficulty", reduce(add, self.steps, 0.0) / len(self.steps))
         if not all(isinstance(value, str) for value in self.attributes.values()):
             texts = {name: str(value) for name, value in self.attributes.items() if value is not None}
             object.__setattr__(self, "attributes", texts)

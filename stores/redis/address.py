@@ -74,8 +74,10 @@ def parse_address(url: str) -> Address:
 
 
 def _parse(url: str) -> Address:
-    parts = urlsplit(url)
-    login, _, hosts = parts.netloc.rpartition("@")
+    if not (split := re.fullmatch(r"(\s*[^/]*//)([^/?#]*)(.*)", url, re.DOTALL)):
+        raise ValueError
+    parts = urlsplit(split[1] + split[3])  # without the hosts: it refuses a list that has an IPv6 address
+    login, _, hosts = split[2].rstrip().rpartition("@")
     sentinel = parts.scheme.endswith("+sentinel")
     allowed = _OPTIONS | (_TLS_OPTIONS if parts.scheme.startswith("rediss") else set())
     allowed |= _SENTINEL_OPTIONS if sentinel else set()

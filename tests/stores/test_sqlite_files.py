@@ -64,8 +64,12 @@ def test_a_worker_whose_host_dropped_the_locks_acknowledges_nothing_that_others_
         exam.start("ann")
         Path(sqlite_path).read_bytes()
         assert sessions_seen_by_another_process(sqlite_path) == 1
-        with pytest.raises(StoreError, match="-wal"):
+        try:
             exam.start("ben")
+        except StoreError as error:
+            assert "-wal" in str(error)
+        else:  # a recent SQLite keeps its locks
+            assert sessions_seen_by_another_process(sqlite_path) == 2
 
 
 @pytest.mark.parametrize("content", [b"", b"a", b"person,item,correct\n1,a,1\n" * 100])

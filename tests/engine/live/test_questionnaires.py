@@ -2,6 +2,7 @@
 
 import tomllib
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -104,9 +105,10 @@ def test_a_scale_whose_questions_are_all_declined_has_no_score(estimator, min_it
 
 
 def test_a_declined_new_question_teaches_its_calibration_nothing():
+    options = cycle([1, 2, 2])  # one option throughout would calibrate nothing
     with SessionManager.open(EXAM, "memory") as manager:
         for person in range(5):
-            sit(manager, lambda item, _: 2 if item.steps or item.id == "tired-21" else None, str(person))
+            sit(manager, lambda item, _: next(options) if item.steps or item.id == "tired-21" else None, str(person))
         manager.tend()
         counts = {item.id: item.calibration_responses for item in manager.items()}
     assert (counts["tired-21"], counts["tired-22"]) == (5, 0)
@@ -143,8 +145,9 @@ def test_a_files_blank_answers_follow_the_config():
 
 def test_simulated_respondents_answer_reversed_items_the_other_way_round(tmp_path):
     pl.read_csv(CONFIG.with_name("questionnaire-items.csv")).drop("reversed").write_csv(tmp_path / "plain.csv")
-    plain = tomllib.loads(CONFIG.read_text()) | {"bank": str(tmp_path / "plain.csv")}
-    first, second = (simulate(config, examinees=200) for config in (CONFIG, plain))
+    settings = tomllib.loads(CONFIG.read_text()) | {"pretest": {"per_session": 0}}  # pretests screen on raw options
+    banks = CONFIG.with_name("questionnaire-items.csv"), tmp_path / "plain.csv"
+    first, second = (simulate(settings | {"bank": str(bank)}, examinees=200) for bank in banks)
     assert first.examinees.equals(second.examinees)
 
 

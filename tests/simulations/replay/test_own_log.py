@@ -230,7 +230,7 @@ from tempocat import SessionManager
 config, store, name = sys.argv[1:]
 truth, generator = by_id([*bank(40), *bank(8, seed=1, prefix="new")]), np.random.default_rng(int(name))
 with SessionManager.open(config, store) as exam:
-    for number in range(60):
+    for number in range(90):
         take(exam, f"{name}-{number}", generator.normal(), truth, generator)
         if number % 3 == 0:
             exam.tend()
