@@ -14,7 +14,7 @@ from tempocat.engine.cat.validity import is_timed, residual_density, share_left
 # The rivals' prior odds against the model. Higher ones take more from cheats, and more precision from honest examinees.
 _OWN_PACE, _ABLER = 3.0, 0.4
 _RISE_AT_EVEN_ODDS, _RISE_AT_ANY_ODDS = 0.3, 0.03  # prior SDs
-_SHOW_A_PACE = 8  # answers
+_SHOW_A_PACE = 4  # answers
 # The normal-inverse-gamma prior of an own pace, in shares of the limit left. Weights are in responses.
 _USUAL_LEFT_IF_RIGHT = 0.7
 _USUAL_LEFT_IF_MISSED = 0.4
