@@ -57,7 +57,7 @@ def publish(
     files = read_exam(config)
     address = default_store(config) if store is None else store
     with SessionManager.open(files, address, force=force, background=False) as exam:
-        if is_superseded(files_digest(files), exam.version_history):  # the log has said why
+        if is_superseded(files_digest(files, exam.version_history), exam.version_history):  # the log has said why
             raise ConflictError(f"nothing was published. {_standing(exam)}")
         console.print(f"The files are published. {_standing(exam)}")
 

@@ -27,7 +27,7 @@ from tempocat.engine.audit.rounds import next_round
 from tempocat.engine.audit.steps import TOLERANCE
 from tempocat.engine.cat.state import UNANSWERED
 from tempocat.engine.config.schema import Exam
-from tempocat.engine.formats.digests import files_digest, fingerprint
+from tempocat.engine.formats.digests import files_digests, fingerprint
 from tempocat.engine.formats.events import pack_change, pack_events, parse_history
 from tempocat.engine.formats.records import FORMAT
 from tempocat.engine.formats.snapshots import pack_snapshot
@@ -111,8 +111,10 @@ class _Trails:
 
 def verify_export(exam: Exam, table: Table, progress: Progress) -> VerifiedLog:
     """Raises `MismatchError`, or `ConfigError` if `exam` is not the config and bank that the test began with."""
-    log, first = _Trails(table), version_from_files(exam, files_digest(exam), None)
-    if first is None or fingerprint(first) != log.origin.files:
+    log = _Trails(table)
+    candidates = (version_from_files(exam, digest, None) for digest in files_digests(exam))
+    first = next((each for each in candidates if each and fingerprint(each) == log.origin.files), None)
+    if first is None:
         raise ConfigError(
             f"{table.name} is the log of a test that began with another config or bank. Give those that were first"
             f" published, or replay a backup, which has them. {_OTHERWISE}"

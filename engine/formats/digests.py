@@ -1,24 +1,39 @@
 """Digests that are stored or exported, and so must come out the same in every release."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hashlib import blake2b
+from math import fsum
 
 from tempocat.bank.items import Item
 from tempocat.engine.config.schema import Exam
 from tempocat.engine.formats.blobs import UPTIME
 from tempocat.engine.formats.items import item_fields
 from tempocat.engine.formats.records import pack
-from tempocat.engine.versions.history import Version
+from tempocat.engine.versions.history import Version, VersionHistory
 from tempocat.stores.protocol import PLACED_ON_PURPOSE, Contents
 
 
-def files_digest(exam: Exam) -> str:
-    """The same for a config and bank that say the same, however they are laid out.
+def files_digests(exam: Exam) -> Iterator[str]:
+    """The digest of a config and bank, and then any other that formats 1 and 2 may have stored for them.
 
-    Values at their defaults are left out, so that a release which adds a key or a column changes no digest.
+    It is the same for files that say the same, however they are laid out. Values at their defaults are left out, so
+    that a release which adds a key or a column changes no digest. The earlier formats took the mean of an item's steps
+    by `sum`, which rounds only once from Python 3.12 on.
     """
-    rows = sorted(map(_item_text, exam.items))
-    return blake2b(repr((exam.config.published(whole=False), rows)).encode(), digest_size=16).hexdigest()
+    config = exam.config.published(whole=False)
+    usual = [item.difficulty for item in exam.items]
+    exact = [fsum(item.steps) / len(item.steps) if item.steps else item.difficulty for item in exam.items]
+    for difficulties in [usual] if exact == usual else [usual, exact]:
+        rows = sorted(map(_item_text, exam.items, difficulties))
+        yield blake2b(repr((config, rows)).encode(), digest_size=16).hexdigest()
+
+
+def files_digest(exam: Exam, version_history: VersionHistory | None = None) -> str:
+    """The one of `files_digests` under which these files were published, or would be."""
+    stored = {each.file_diff.digest for each in version_history.versions if each.file_diff} if version_history else ()
+    digests = files_digests(exam)
+    usual = next(digests)
+    return usual if usual in stored or not stored else next((each for each in digests if each in stored), usual)
 
 
 def fingerprint(first: Version) -> str:
@@ -49,9 +64,11 @@ def archive_digest(sessions: Iterable[Mapping[str, bytes]], entries: Iterable[Se
     return digest.digest()
 
 
-def _item_text(item: Item) -> str:
+def _item_text(item: Item, difficulty: float | None) -> str:
     """A Python list of (field, value) pairs, with the model and the status spelt as format 1 spelt them."""
     texts = {name: repr(value) for name, value in item_fields(item).items()}
+    if item.steps:
+        texts["difficulty"] = repr(difficulty)
     model = "WEIGHTED" if item.model.value == "wsrt" else item.model.value.upper()
     texts["model"] = f"<Model.{model}: {item.model.value!r}>"
     texts["status"] = f"<Status.{item.status.value.upper()}: {item.status.value!r}>"

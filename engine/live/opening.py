@@ -31,7 +31,8 @@ class Files:
         self._source = source
         self._exam = exam if publish else None
         self._config = exam.config if exam else read_config(source)[0]  # type: ignore[arg-type]
-        self._digest = files_digest(self._exam) if self._exam else ""
+        self._digest = ""
+        """As the store knows them, once `join` has asked for their version."""
         self._warnings: list[str] = []
         """About the last version that was made of them."""
         self._address = default_store(source) if address is None else address
@@ -93,6 +94,7 @@ class Files:
     def _version(self, known: VersionHistory | None) -> Version | None:
         if self._exam is None:
             return None
+        self._digest = files_digest(self._exam, known)
         version = self._edits(self._exam, known) if known else version_from_files(self._exam, self._digest, None)
         if known and version and not self._force:
             safeguards.check_files(known, version)

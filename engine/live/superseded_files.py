@@ -12,7 +12,7 @@ def is_rollback(exam: Exam, version_history: VersionHistory) -> bool:
     """Whether these are earlier files, but for their `edition`."""
     editions = {config.edition for config in version_history.configs}
     candidates = (replace(exam, config=exam.config.model_copy(update={"edition": each})) for each in editions)
-    return any(is_superseded(files_digest(each), version_history) for each in candidates)
+    return any(is_superseded(files_digest(each, version_history), version_history) for each in candidates)
 
 
 def completes_bank(exam: Exam, digest: str, version_history: VersionHistory) -> bool:
@@ -26,7 +26,7 @@ def completes_bank(exam: Exam, digest: str, version_history: VersionHistory) -> 
     latest = max(number for number, (each, _) in enumerate(filed) if each == digest)
     if any(forced for _, forced in filed[latest + 1 :]):
         return False
-    return files_digest(replace(exam, items=exam.items[:rows])) == filed[-1][0]
+    return files_digest(replace(exam, items=exam.items[:rows]), version_history) == filed[-1][0]
 
 
 def confirmation(digest: str, version_history: VersionHistory) -> Version | None:

@@ -2,6 +2,7 @@
 
 import ast
 import io
+import math
 import shutil
 import zlib
 from dataclasses import replace
@@ -13,7 +14,7 @@ import numpy as np
 import pytest
 import records
 
-from tempocat import Item, Operations, SessionManager, StoreError
+from tempocat import Item, Operations, SessionManager, StoreError, replay
 from tempocat.bank.notes import Cause, Note, cause_of
 from tempocat.engine.cat import state, validity
 from tempocat.engine.config.schema import read_exam
@@ -189,6 +190,29 @@ def test_unchanged_files_have_the_digest_that_format_1_stored(tmp_path):
     assert files_digest(read_exam(folder / "cold.toml")) == stored
     with SessionManager.open(folder / "cold.toml", background=False) as exam:
         assert sum(version.file_diff is not None for version in exam.version_history.versions) == 1
+
+
+def test_files_that_an_earlier_format_stored_on_python_3_12_are_known(tmp_path, monkeypatch):
+    """Its `sum` of these steps is 0.6, and that of 3.11 is 0.6000000000000001."""
+
+    def files(slope):
+        items = [Item("graded", 1.0, steps=(0.1, 0.2, 0.3)), Item("q", slope, 0.0), *exams.bank(3, limit=None)]
+        return exams.exam(items, stop={"max_items": 2})
+
+    store, export = tmp_path / "exam.sqlite", tmp_path / "responses.csv"
+    with monkeypatch.context() as earlier:
+        earlier.setattr("tempocat.bank.items.reduce", lambda _, steps, start: math.fsum(steps))
+        for slope in (1.0, 1.5):
+            with SessionManager.open(files(slope), store, background=False) as exam:
+                step = exam.start(str(slope))
+                while step.item:
+                    step = exam.respond(step.session, step.item.id, 1)
+                exam.tend()
+                Operations(exam).export_responses(export)
+    for slope in (1.5, 1.0):  # the files in force, and then stale ones
+        with SessionManager.open(files(slope), store, background=False) as exam:
+            assert (len(exam.version_history.versions), exam.items("q")[0].discrimination) == (2, 1.5)
+    assert len(replay(files(1.0), export).scores) == 2
 
 
 def test_format_1_stored_no_number_of_categories():
