@@ -31,7 +31,7 @@ _NOTES = {
 _INEXACT = "No test measures exactly: on another day, with other questions, your score would differ a little."
 _ON_ACCURACY = "Your score rests on your answers alone, and not on how long they took."
 _RUSHED = "Some answers came too fast to have been worked out, so the score may not show your true level."
-_RUSHED_PASS = " Where they were left out, a score that is not clearly above a mark is reported under it."
+_RUSHED_PASS = " If those answers were left out, a score that is not clearly above a mark is reported under it."
 
 
 class Part(NamedTuple):

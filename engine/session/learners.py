@@ -13,7 +13,7 @@ import numpy as np
 from tempocat.bank.ability.growth import PATH, WINDOW, Growth, forecast
 from tempocat.bank.models import scored_on_time
 from tempocat.compiled import Records
-from tempocat.engine.cat.timing.closing_run import begins_with_guesses
+from tempocat.engine.cat.timing.closing_run import is_all_guesses
 from tempocat.engine.cat.validity import FEW_ANSWERS, NO_ANSWERS, PROVISIONAL, RAPID_GUESSING
 from tempocat.engine.config.schema import PriorSettings
 from tempocat.engine.session.events import (
@@ -73,7 +73,7 @@ def summary_of(history: History, answered: int, version_history: VersionHistory)
         return None
     has_srt_times = outcome.ability != outcome.accuracy_ability and _has_srt_items(history.version, version_history)
     items = version_history.pool.tables.items
-    if has_srt_times and outcome.validity == RAPID_GUESSING and begins_with_guesses(history.amended_steps(), items):
+    if has_srt_times and outcome.validity == RAPID_GUESSING and is_all_guesses(history.amended_steps(), items):
         return None
     config = version_history.configs[history.version]
     opening = under_version(history.conditions, history.version, version_history)

@@ -65,8 +65,13 @@ def run_start(steps: Records, items: Records) -> int:
     return start if _SHORTEST <= run < answers / 2 and 2 * (quick - quick_in_run) < answers - run else 0
 
 
-def begins_with_guesses(steps: Records, items: Records) -> bool:
-    """Whether most of the first third of the scored answers among these `STEP` rows came at once."""
+def is_all_guesses(steps: Records, items: Records) -> bool:
+    """Whether the `STEP` rows of a flagged session show no closing run, and most of their first third came at once.
+
+    The ablest and the weakest answer their first items quickly too, so that alone would not tell.
+    """
+    if run_start(steps, items):
+        return False
     answered = steps[(steps["role"] == SCORED) & (steps["answer"] != UNANSWERED)]
     opening = answered[: max(len(answered) // 3, 1)]
     return 2 * sum(is_at_once(items[step["revision"]], step["seconds"]) for step in opening) > len(opening)

@@ -19,13 +19,13 @@ ABILITIES = np.random.default_rng(1).normal(size=300)
 MINDS = list(gaming.knowledge(ITEMS, ABILITIES))
 
 
-def give_up(manager, person, mind, pause_at=None, guesses=10):
-    """The last of 30 answers are guesses, in 0.4 to 1 s."""
+def give_up(manager, person, mind, pause_at=None, guesses=10, hurried=0):
+    """The last of 30 answers are guesses, in 0.4 to 1 s, and so are the first `hurried`."""
     step = manager.start(person)
     while step.item:
         place = int(step.item.id[1:])
         reply = mind.knows[place], mind.seconds[place]
-        if step.answered >= 30 - guesses and step.answered != pause_at:
+        if not hurried <= step.answered < 30 - guesses and step.answered != pause_at:
             reply = mind.lucky[place], 0.4 + 0.6 * mind.chance[place]
         step = manager.respond(step.session, step.item.id, bool(reply[0]), float(reply[1]))
     return manager.result(step.session)
@@ -86,4 +86,15 @@ def test_giving_up_does_not_undo_a_learners_attempt(guesses):
     [weak] = gaming.knowledge(ITEMS, [-1.5])
     with opened(ITEMS, learners={"track": True}) as manager:
         assert give_up(manager, "p", weak, guesses=guesses).validity == "rapid_guessing"
-        assert manager.result(manager.start("p").session).ability < -0.7
+        assert manager.start("p", attempt=2).ability < -0.7
+
+
+def test_quick_first_answers_and_a_closing_run_are_not_guesses_throughout():
+    kept = []
+    with opened(ITEMS, learners={"track": True}) as manager:
+        for number, mind in enumerate(gaming.knowledge(ITEMS, [-1.5] * 20)):
+            give_up(manager, str(number), mind, hurried=6)
+            kept.append(manager.start(str(number), attempt=2).ability < -0.7)
+        give_up(manager, "clicker", mind, guesses=30)
+        assert manager.start("clicker", attempt=2).ability == pytest.approx(0.0, abs=0.01)
+    assert np.mean(kept) >= 0.5

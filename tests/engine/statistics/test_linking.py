@@ -5,17 +5,16 @@ from itertools import count
 
 import numpy as np
 import pytest
-import sittings
 from exams import bank, blanked, by_id, exam, take
 
 import tempocat
 from tempocat import Item
 from tempocat.bank.ability.population import as_the_prior
-from tempocat.bank.calibration.online.linking import SESSIONS
 from tempocat.bank.files import bank_table
 from tempocat.bank.pool import Pool
 from tempocat.engine.statistics.linking import Linking
 from tempocat.engine.statistics.tallies import TALLY
+from tempocat.simulations.examinees import examinees
 from tempocat.simulations.simulator import Simulator
 
 SIZE, SLOPE_ERROR, HANDED_ON = 40, 0.125, 0.009  # the last is the SD of the error in one generation's unit
@@ -99,12 +98,16 @@ def test_a_live_test_undoes_its_banks_stretch_across_a_restart_and_replays_exact
     assert "taken as logged" not in " ".join(replayed.findings)
 
 
-def test_the_spread_is_measured_on_correlated_scales_too():
+@pytest.mark.parametrize(("unit", "least", "most"), [(1.0, 0.98, 1.02), (1.1, 1.02, 1.15)])
+def test_a_stretch_is_found_on_correlated_scales_too(unit, least, most):
+    """As on one scale, only in part, since the population might be wider than the prior."""
     true = [replace(item, attributes={"scale": "ab"[n % 2]}) for n, item in enumerate(bank(140, limit=None))]
-    settings = {
-        "stop": {"max_items": 12},
-        "scales": {"correlations": {"a": {"a": 1, "b": 0.6}, "b": {"a": 0.6, "b": 1}}},
-    }
-    simulator = Simulator(exam(true[:100] + blanked(true[100:]), **settings), true)
-    list(simulator.run(sittings.people(700)))
-    assert simulator.statistics.linking.next_at > 2 * SESSIONS - 1
+    known = [replace(item.rescaled(0.0, unit), discrimination_se=0.5 * item.discrimination) for item in true[:40]]
+    settings = {"stop": {"max_items": 20}, "scales": {"correlations": 0.6}, "pretest": {"per_session": 1}}
+    generator = np.random.default_rng(0)
+    abilities = generator.multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], 3000)
+    people = examinees(abilities[:, 0], generator)
+    people["offsets"][:, 1] = abilities[:, 1] - abilities[:, 0]
+    simulator = Simulator(exam(known + blanked(true[40:]), **settings), true)
+    list(simulator.run(people))
+    assert all(least < found < most for found in np.exp(simulator.statistics.linking.excess))
