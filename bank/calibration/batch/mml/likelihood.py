@@ -9,12 +9,20 @@ response, from a person of whom nothing else is known, which keeps the item's st
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import factorial, isnan, log
-from typing import NamedTuple
+from math import isnan
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tempocat.bank.calibration.batch.lanes import WIDTH
+from tempocat.bank.calibration.batch.mml.posteriors import (
+    ExpectedCounts,
+    Posteriors,
+    ResponseIndex,
+    add_expected_counts,
+    fill_posteriors,
+    summarise_posteriors,
+)
 from tempocat.bank.calibration.batch.sample import ResponseSample
 from tempocat.bank.items import Item
 from tempocat.bank.models import scored_on_time
@@ -37,43 +45,12 @@ from tempocat.bank.models.coefficients import (
     tabulate_curves,
     time_statistic,
 )
-from tempocat.compiled import Floats, Ints, Records, aligned_zeros, kernel, vector_kernel
+from tempocat.compiled import Floats, Records, aligned_zeros, kernel
 
 _GRID_LIMIT = 6.0  # the grid runs this many SDs either side of 0
 _FEWEST_NODES, _MOST_NODES = 48, 400
 _WIDEST_SPACING = 1.5  # in posterior SDs; an even grid then integrates a normal curve to 3e-4
-_NEGLIGIBLE = -25.0  # a log posterior this far below its peak counts as 0
-_EXP_SERIES = np.array([1 / factorial(power) for power in reversed(range(13))])
 PSEUDO_COUNT = 0.5
-
-
-class ResponseIndex(NamedTuple):
-    """A sample as the kernels read it. Person p gave the responses `starts[p]:starts[p + 1]`."""
-
-    starts: Ints
-    cell: NDArray[np.uint32]
-    time_statistic: Floats
-    """Empty if no response has a time."""
-
-
-class ExpectedCounts(NamedTuple):
-    """What the persons' posteriors add up to: the E step."""
-
-    counts: Floats
-    """(cells, nodes): the expected number of responses."""
-    time_statistic: Floats
-    """(cells, 2): the totals of the time statistic times E(z), and of the time statistic."""
-    mean: Floats
-    variance: Floats
-    """The posterior mean and variance of each person's z."""
-
-
-class Posteriors(NamedTuple):
-    """The mean and variance of each person's posterior for z, and one draw from it."""
-
-    mean: Floats
-    variance: Floats
-    draw: Floats
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -103,6 +80,8 @@ class Likelihood:
         statistics = np.zeros(0 if np.isnan(sample.residual).all() else len(sample))
         self.index = ResponseIndex(sample.starts, np.empty(len(sample), np.uint32), statistics)
         _index_responses(rows, self._categories, sample.item, sample.category, sample.residual, self.index)
+        self._time_totals = sample.by_item(statistics) if len(statistics) else np.zeros(len(rows))
+        """Of each item's time statistics."""
         estimated = np.array([item.is_partial_credit and item.discrimination is None for item in items])
         self._unused_cells = np.empty(0, np.int64)
         if estimated.any():
@@ -117,17 +96,17 @@ class Likelihood:
         """The size of a grid that is fine enough for the narrowest posteriors of 99% of the persons."""
         peak = peak_information(self._rows, coefficients)
         precision = 1 + np.quantile(np.add.reduceat(peak[self.sample.item], self.sample.starts[:-1]), 0.99)
-        vectors = np.ceil(2 * _GRID_LIMIT * np.sqrt(precision) / _WIDEST_SPACING / 8)
-        return int(np.clip(8 * vectors, _FEWEST_NODES, _MOST_NODES))
+        vectors = np.ceil(2 * _GRID_LIMIT * np.sqrt(precision) / _WIDEST_SPACING / WIDTH)
+        return int(np.clip(WIDTH * vectors, _FEWEST_NODES, _MOST_NODES))
 
     def evaluate(self, coefficients: Floats, nodes: int, precision: float = 1.0) -> Evaluation:
         """Integrate over z, whose prior has mean 0 and this precision."""
         curves = self.curves(coefficients, nodes, precision)
         persons = self.sample.persons
         counts = aligned_zeros(curves.log_density.shape, float)
-        expected = ExpectedCounts(counts, np.zeros((len(counts), 2)), np.empty(persons), np.empty(persons))
-        total = _add_expected_counts(self.index, curves, aligned_zeros((nodes,), float), expected)
-        total += float(self._per_item(expected.time_statistic)[:, 1] @ coefficients[:, TIME_INTERCEPT])
+        expected = ExpectedCounts(counts, np.zeros(len(counts)), np.empty(persons), np.empty(persons))
+        total = add_expected_counts(self.index, curves, aligned_zeros((nodes,), float), expected)
+        total += float(self._time_totals @ coefficients[:, TIME_INTERCEPT])
         joint = np.exp(curves.log_density[self._unused_cells] + curves.log_prior) + 1e-300
         counts[self._unused_cells] = PSEUDO_COUNT * joint / joint.sum(axis=1, keepdims=True)
         return Evaluation(
@@ -143,17 +122,19 @@ class Likelihood:
         """Each person's posterior. The draw is the node at the person's entry in `quantiles`."""
         found = Posteriors(*np.zeros((3, self.sample.persons)))
         found.draw[:] = quantiles
-        _summarise_posteriors(self.index, curves, aligned_zeros(curves.nodes.shape, float), found)
+        summarise_posteriors(self.index, curves, aligned_zeros(curves.nodes.shape, float), found)
         return found
 
     def posterior_table(self, curves: Curves) -> Floats:
         """(persons, nodes): each person's whole posterior."""
         table = aligned_zeros((self.sample.persons, len(curves.nodes)), float)
-        _fill_posteriors(self.index, curves, table)
+        fill_posteriors(self.index, curves, table)
         return table
 
     def curves(self, coefficients: Floats, nodes: int, precision: float = 1.0) -> Curves:
         """Tabulate the models on a grid of this many nodes, under a prior for z with this precision."""
+        if nodes < _FEWEST_NODES or nodes % WIDTH:
+            raise ValueError(f"a grid has a multiple of {WIDTH} nodes, from {_FEWEST_NODES} up, and not {nodes}")
         z = np.linspace(-_GRID_LIMIT, _GRID_LIMIT, nodes)
         log_prior = -precision * z * z / 2
         log_prior -= np.log(np.exp(log_prior).sum())
@@ -177,7 +158,8 @@ class Likelihood:
         gradient = np.empty((len(self._rows), THRESHOLDS + len(by_threshold)))
         gradient[:, ACCURACY] = _over_categories(counts, curves.derivative[BY_X]) @ line
         gradient[:, TIME] = _over_categories(timed, curves.derivative[BY_Y]) @ line
-        gradient[:, TIME] += self._per_item(expected.time_statistic)
+        gradient[:, TIME_SLOPE] += expected.time_statistic.reshape(len(gradient), -1).sum(axis=1)
+        gradient[:, TIME_INTERCEPT] += self._time_totals
         gradient[:, GUESSING] = _over_categories(counts, curves.derivative[BY_GUESSING]).sum(axis=1)
         gradient[:, THRESHOLDS:] = np.einsum("icq,kicq->ik", counts, by_threshold)
         return gradient
@@ -208,9 +190,6 @@ class Likelihood:
         counts = expected.counts.reshape(len(self._rows), self._categories, 2, -1)
         return counts[:, :, 0], counts[:, :, 1]
 
-    def _per_item(self, cells: Floats) -> Floats:
-        return np.asarray(cells.reshape(len(self._rows), 2 * self._categories, -1).sum(axis=1))
-
 
 def _over_categories(first: Floats, second: Floats) -> Floats:
     return np.asarray(np.einsum("icq,icq->iq", first, second))
@@ -231,101 +210,3 @@ def _index_responses(
         if timed:
             answer: int = np.int64(category[response])  # type: ignore[assignment]
             out.time_statistic[response] = time_statistic(items[item[response]], answer, residual[response])
-
-
-@vector_kernel
-def _relative_weight(x: float) -> float:
-    """exp(x) for x ≤ 0, to 13 digits, or 0 if that is negligible. Unlike the library's, it vectorises."""
-    power = 0.0
-    for coefficient in _EXP_SERIES:
-        power = power * (x / 64) + coefficient
-    for _ in range(6):
-        power *= power
-    return power if x > _NEGLIGIBLE else 0.0
-
-
-@vector_kernel
-def posterior(index: ResponseIndex, curves: Curves, person: int, out: Floats) -> tuple[float, float, float]:
-    """Fill `out` with a person's posterior. Returns its mean and variance, and the log of its normaliser."""
-    first = index.starts[person]
-    last = index.starts[person + 1]
-    cell = index.cell[first:last]
-    statistics = index.time_statistic[first:last]
-    table = curves.log_density
-    nodes = curves.nodes
-    tilt = 0.0
-    for response in range(len(statistics)):
-        tilt += statistics[response] * curves.time_slope[cell[response]]
-    for node in range(len(out)):
-        out[node] = curves.log_prior[node] + tilt * nodes[node]
-    for response in range(len(cell) % 4):
-        for node in range(len(out)):
-            out[node] += table[cell[response], node]
-    for response in range(len(cell) % 4, len(cell), 4):  # four curves for each load and store of `out`
-        a = cell[response]
-        b = cell[response + 1]
-        c = cell[response + 2]
-        d = cell[response + 3]
-        for node in range(len(out)):
-            out[node] += (table[a, node] + table[b, node]) + (table[c, node] + table[d, node])
-    peak = -np.inf
-    total = 0.0
-    mean = 0.0
-    square = 0.0
-    for node in range(len(out)):
-        peak = max(peak, out[node])
-    for node in range(len(out)):
-        out[node] = _relative_weight(out[node] - peak)
-    for node in range(len(out)):
-        total += out[node]
-        mean += out[node] * nodes[node]
-        square += out[node] * nodes[node] * nodes[node]
-    scale = 1 / total
-    for node in range(len(out)):
-        out[node] *= scale
-    return mean * scale, max(square * scale - (mean * scale) ** 2, 0.0), peak + log(total)
-
-
-@kernel
-def _fill_posteriors(index: ResponseIndex, curves: Curves, out: Floats) -> None:
-    for person in range(len(out)):
-        posterior(index, curves, person, out[person])
-
-
-@kernel
-def _summarise_posteriors(index: ResponseIndex, curves: Curves, weights: Floats, out: Posteriors) -> None:
-    """Fill `out`, whose `draw` holds each person's quantile on entry."""
-    for person in range(len(out.draw)):
-        out.mean[person], out.variance[person], _ = posterior(index, curves, person, weights)
-        node = 0
-        left = out.draw[person]
-        while left >= weights[node] and node + 1 < len(weights):
-            node, left = node + 1, left - weights[node]
-        out.draw[person] = curves.nodes[node]
-
-
-@vector_kernel
-def _add_expected_counts(index: ResponseIndex, curves: Curves, weights: Floats, out: ExpectedCounts) -> float:
-    """The E step. Returns the marginal log-likelihood, without the time intercepts' term."""
-    total, counts = 0.0, out.counts
-    for person in range(len(out.mean)):
-        mean, out.variance[person], log_normaliser = posterior(index, curves, person, weights)
-        out.mean[person] = mean
-        total += log_normaliser
-        first = index.starts[person]
-        last = index.starts[person + 1]
-        own, statistics = index.cell[first:last], index.time_statistic[first:last]
-        for response in range(len(statistics)):
-            out.time_statistic[own[response], 0] += statistics[response] * mean
-            out.time_statistic[own[response], 1] += statistics[response]
-        low = len(weights)
-        high = 0
-        for node in range(len(weights)):
-            low, high = (min(low, node), max(high, node)) if weights[node] else (low, high)
-        low, high = low // 8 * 8, high // 8 * 8 + 8  # whole vectors, without the negligible tails
-        mass = weights[low:high]
-        for cell in own:
-            row = counts[cell, low:high]
-            for node in range(len(mass)):
-                row[node] += mass[node]
-    return total

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tempocat.bank.calibration.batch.families import Solution
-from tempocat.bank.calibration.batch.mml.likelihood import ResponseIndex, posterior
+from tempocat.bank.calibration.batch.mml.posteriors import ResponseIndex, posterior
 from tempocat.bank.models.coefficients import Curves
 from tempocat.compiled import Flags, Floats, aligned_zeros, vector_kernel
 

@@ -1,0 +1,184 @@
+"""Eight numbers that a kernel holds in vector registers, and works on all at once.
+
+LLVM vectorises a loop for hundreds of turns. A posterior spans a few dozen nodes, where such a loop spends most of its
+time on its checks and its remainder. `Lanes` take +, −, * and /, with each other and with floats, and LLVM fits them to
+whatever vectors the processor has. As in a `vector_kernel`, last bits differ between processors.
+
+A function's body says what it does, and runs when numba is switched off. In a kernel, the instructions that its
+decorator names take its place. Those check no bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+from math import factorial, log
+from typing import Any, TypeVar
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.typing.templates import infer_global, make_concrete_template
+from numba.extending import lower_builtin, models, register_model
+
+from tempocat.compiled import Floats, inline_kernel
+
+WIDTH = 8
+Lanes = Floats
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+_BITS = ir.VectorType(ir.IntType(64), WIDTH)
+_PLACES = ir.VectorType(ir.IntType(32), WIDTH)
+_EXP_SERIES = np.array([1 / factorial(power) for power in reversed(range(12))])
+_LOG_TWO = log(2.0)
+_LEAST_EXPONENT = -700.0
+_ROUNDER = 1.5 * 2.0**52  # a sum with this is rounded to a whole number, which then lies in its last bits
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    """What numba knows `Lanes` as."""
+
+
+_LANES = _LanesType("lanes")
+_ROW = types.float64[::1]
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _compiled_as(emit: Callable[..., Any], *signatures: Any) -> Callable[[_Function], _Function]:
+    """Have kernels compile a call to what `emit` builds. It gets each float as lanes, and each row as a pointer."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = []
+        for kind, value in zip(signature.args, arguments, strict=True):
+            if kind == types.float64:
+                first = builder.insert_element(_VECTOR(None), value, ir.IntType(32)(0))
+                value = builder.shuffle_vector(first, first, _PLACES(None))
+            elif kind == _ROW:
+                value = context.make_array(kind)(context, builder, value).data
+            values.append(value)
+        return emit(builder, *values)
+
+    def register(function: _Function) -> _Function:
+        template = make_concrete_template(function.__name__, function, signatures)
+        infer_global(function, types.Function(template))
+        for signature in signatures:
+            lower_builtin(function, *signature.args)(lower)
+        return function
+
+    return register
+
+
+def _on_lanes_or_floats(result: Any, arguments: int) -> list[Any]:
+    """The signatures in which at least one argument is lanes, and the rest are floats."""
+    return [result(*kinds) for kinds in product((_LANES, types.float64), repeat=arguments) if _LANES in kinds]
+
+
+def _arithmetic(instruction: str, builder: Any, first: Any, second: Any) -> Any:
+    return getattr(builder, instruction)(first, second, flags=["contract"])
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _operator in (getattr(operator, _name), getattr(operator, f"i{_name}")):
+        _compiled_as(partial(_arithmetic, _instruction), *_on_lanes_or_floats(_LANES, 2))(_operator)
+
+
+def _address(builder: Any, row: Any, start: Any) -> Any:
+    return builder.bitcast(builder.gep(row, [start]), _VECTOR.as_pointer())
+
+
+def _load(builder: Any, row: Any, start: Any) -> Any:
+    return builder.load(_address(builder, row, start), align=8)
+
+
+def _store(builder: Any, row: Any, start: Any, lanes: Any) -> None:
+    builder.store(lanes, _address(builder, row, start), align=8)
+
+
+def _if_above(builder: Any, first: Any, second: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", first, second), then, otherwise)
+
+
+def _maximum(builder: Any, first: Any, second: Any) -> Any:
+    return _if_above(builder, first, second, first, second)
+
+
+def _any_above(builder: Any, lanes: Any, bound: Any) -> Any:
+    mask = builder.bitcast(builder.fcmp_ordered(">", lanes, bound), ir.IntType(WIDTH))
+    return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+
+def _reduce(combine: Callable[..., Any], builder: Any, lanes: Any) -> Any:
+    for gap in (4, 2, 1):
+        partners = builder.shuffle_vector(lanes, lanes, _PLACES([lane ^ gap for lane in range(WIDTH)]))
+        lanes = combine(builder, lanes, partners)
+    return builder.extract_element(lanes, ir.IntType(32)(0))
+
+
+def _power_of_two(builder: Any, exponents: Any) -> Any:
+    biased = builder.bitcast(builder.fadd(exponents, _VECTOR([_ROUNDER + 1023] * WIDTH)), _BITS)
+    return builder.bitcast(builder.shl(biased, _BITS([52] * WIDTH)), _VECTOR)
+
+
+@_compiled_as(lambda builder, lanes: lanes, _LANES(types.float64))
+def filled(value: float) -> Lanes:
+    return np.full(WIDTH, value)
+
+
+@_compiled_as(_load, _LANES(_ROW, types.intp))
+def load(row: Floats, start: int) -> Lanes:
+    return row[start : start + WIDTH].copy()
+
+
+@_compiled_as(_store, types.none(_ROW, types.intp, _LANES))
+def store(row: Floats, start: int, lanes: Lanes) -> None:
+    row[start : start + WIDTH] = lanes
+
+
+@_compiled_as(_if_above, *_on_lanes_or_floats(_LANES, 4))
+def if_above(first: Lanes | float, second: Lanes | float, then: Lanes | float, otherwise: Lanes | float) -> Lanes:
+    return np.where(first > second, then, otherwise)
+
+
+@_compiled_as(_maximum, *_on_lanes_or_floats(_LANES, 2))
+def maximum(first: Lanes | float, second: Lanes | float) -> Lanes:
+    """`second` where either is NaN."""
+    return if_above(first, second, first, second)
+
+
+@_compiled_as(_any_above, types.boolean(_LANES, types.float64))
+def any_above(lanes: Lanes, bound: float) -> bool:
+    return bool((lanes > bound).any())
+
+
+@_compiled_as(partial(_reduce, partial(_arithmetic, "fadd")), types.float64(_LANES))
+def total(lanes: Lanes) -> float:
+    return float(lanes.sum())
+
+
+@_compiled_as(partial(_reduce, _maximum), types.float64(_LANES))
+def highest(lanes: Lanes) -> float:
+    return float(lanes.max())
+
+
+@_compiled_as(_power_of_two, _LANES(_LANES))
+def _two_to(exponents: Lanes) -> Lanes:
+    """For whole exponents from −1022 to 1023."""
+    return np.exp2(exponents)
+
+
+@inline_kernel
+def add_to(row: Floats, start: int, lanes: Lanes) -> None:
+    store(row, start, load(row, start) + lanes)
+
+
+@inline_kernel
+def exponential(x: Lanes) -> Lanes:
+    """exp(x) to 13 digits, for x up to 700. Below −700 it stays at 1e-304."""
+    x = maximum(_LEAST_EXPONENT, x)
+    doublings = (x * (1 / _LOG_TWO) + _ROUNDER) - _ROUNDER
+    rest = x - doublings * _LOG_TWO
+    series = filled(_EXP_SERIES[0])
+    for power in range(1, len(_EXP_SERIES)):
+        series = series * rest + _EXP_SERIES[power]
+    return series * _two_to(doublings)
