@@ -11,6 +11,7 @@ from math import lgamma, log
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tempocat.bank.ability.normal_belief import forecast_and_update
 from tempocat.bank.models import probability
@@ -50,18 +51,29 @@ def disengagement_odds(items: Records, item: Ints, category: Ints, starts: Ints,
     Person p gave the responses `starts[p]:starts[p + 1]`, in that order, and has a normal prior of this mean and SD.
     The model forecasts each answer from those before it, by a normal approximation of the posterior.
     """
-    odds = np.ones(len(means))
-    rivals = np.empty(len(_LUCKS))
+    forecasts = np.empty(len(item))
     for person in range(len(means)):
-        first, count = starts[person], starts[person + 1] - starts[person]
         mean, sd = means[person], sds[person]
+        for response in range(starts[person], starts[person + 1]):
+            forecasts[response], mean, sd = forecast_and_update(items[item[response]], category[response], mean, sd)
+    return odds_against_forecasts(items, item, category, starts[: len(means) + 1], forecasts)
+
+
+@compiled
+def odds_against_forecasts(
+    items: Records, item: NDArray[np.integer], category: NDArray[np.integer], starts: Ints, forecasts: Floats
+) -> Floats:
+    """`disengagement_odds`, for a caller who has the model's forecast of each answer."""
+    odds = np.ones(len(starts) - 1)
+    rivals = np.empty(len(_LUCKS))
+    for person in range(len(odds)):
+        first, count = starts[person], starts[person + 1] - starts[person]
         rivals[:] = 0.0
         for position in range(count):
             row, answer = items[item[first + position]], category[first + position]
-            forecast, mean, sd = forecast_and_update(row, answer, mean, sd)
             stops_here = (1.0 - _FROM_THE_START) / count + _FROM_THE_START * (position == 0)
             for rival in range(len(_LUCKS)):
-                ratio = by_luck(row, answer, _LUCKS[rival]) / forecast
+                ratio = by_luck(row, answer, _LUCKS[rival]) / forecasts[first + position]
                 rivals[rival] = min((rivals[rival] + stops_here) * ratio, 1e100)
         if count:
             odds[person] = rivals.mean()

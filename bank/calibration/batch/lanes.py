@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.core.typing.templates import infer_global, make_concrete_template
 from numba.extending import lower_builtin, models, register_model
 
@@ -32,7 +33,7 @@ _BITS = ir.VectorType(ir.IntType(64), WIDTH)
 _PLACES = ir.VectorType(ir.IntType(32), WIDTH)
 _EXP_SERIES = np.array([1 / factorial(power) for power in reversed(range(12))])
 _LOG_TWO = log(2.0)
-_LEAST_EXPONENT = -700.0
+_LARGEST_EXPONENT = 700.0
 _ROUNDER = 1.5 * 2.0**52  # a sum with this is rounded to a whole number, which then lies in its last bits
 
 
@@ -115,6 +116,11 @@ def _reduce(combine: Callable[..., Any], builder: Any, lanes: Any) -> Any:
     return builder.extract_element(lanes, ir.IntType(32)(0))
 
 
+def _square_root(builder: Any, lanes: Any) -> Any:
+    kind = ir.FunctionType(_VECTOR, [_VECTOR])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{WIDTH}f64"), [lanes])
+
+
 def _power_of_two(builder: Any, exponents: Any) -> Any:
     biased = builder.bitcast(builder.fadd(exponents, _VECTOR([_ROUNDER + 1023] * WIDTH)), _BITS)
     return builder.bitcast(builder.shl(biased, _BITS([52] * WIDTH)), _VECTOR)
@@ -161,6 +167,11 @@ def highest(lanes: Lanes) -> float:
     return float(lanes.max())
 
 
+@_compiled_as(_square_root, _LANES(_LANES))
+def square_root(lanes: Lanes) -> Lanes:
+    return np.sqrt(lanes)
+
+
 @_compiled_as(_power_of_two, _LANES(_LANES))
 def _two_to(exponents: Lanes) -> Lanes:
     """For whole exponents from −1022 to 1023."""
@@ -174,8 +185,8 @@ def add_to(row: Floats, start: int, lanes: Lanes) -> None:
 
 @inline_kernel
 def exponential(x: Lanes) -> Lanes:
-    """exp(x) to 13 digits, for x up to 700. Below −700 it stays at 1e-304."""
-    x = maximum(_LEAST_EXPONENT, x)
+    """exp(x) to 13 digits, with x held between −700 and 700."""
+    x = maximum(-_LARGEST_EXPONENT, if_above(x, _LARGEST_EXPONENT, _LARGEST_EXPONENT, x))
     doublings = (x * (1 / _LOG_TWO) + _ROUNDER) - _ROUNDER
     rest = x - doublings * _LOG_TWO
     series = filled(_EXP_SERIES[0])

@@ -7,13 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from tempocat.bank.calibration.batch.estimates import rows_of
+from tempocat.bank.calibration.batch.filtering import Quadrature, answer_forecasts
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs
 from tempocat.bank.calibration.batch.result import FittedBank
 from tempocat.bank.calibration.batch.sample import ResponseSample
 from tempocat.bank.calibration.engagement import (
     DECISIVE,
     disengaged_persons,
-    disengagement_odds,
+    odds_against_forecasts,
     omits_much,
     skipping_log_odds,
 )
@@ -22,6 +23,7 @@ from tempocat.compiled import Flags, Records
 
 SIGNS_OF_DISENGAGEMENT = "answered or skipped at random, gave up, or ticked one option throughout"
 _ROUNDS = 2  # the first fit has bent towards these persons, and so hides some of them
+_AS_IN_A_LIVE_TEST = Quadrature.of(points=5, least_chance=1e-9)
 _MATTERS = 3.0  # standard errors of a slope
 _TOO_FEW = 0.1  # straight-liners, over the root of the sample size: they move a slope by about one standard error
 _HARDLY_HONEST = 0.003  # the chance of a straight line; a real floor or ceiling has more, as others come close to it
@@ -83,10 +85,9 @@ def _straight_liners(fitted: FittedBank, sample: ResponseSample, sure: bool) -> 
 
 def _by_chance(fitted: FittedBank, sample: ResponseSample) -> Flags:
     """Clickers, quitters and skippers, on a scale of right-or-wrong items."""
-    means, sds = (np.full(sample.persons, moment) for moment in fitted.population)
-    responses = sample.item.astype(np.int64), sample.category.astype(np.int64), sample.starts
     items = rows_of(fitted.solution)
-    by_luck = disengaged_persons(disengagement_odds(items, *responses, means, sds))
+    forecasts = answer_forecasts(sample, items, *fitted.population, _AS_IN_A_LIVE_TEST, timed=False)
+    by_luck = disengaged_persons(odds_against_forecasts(items, sample.item, sample.category, sample.starts, forecasts))
     return by_luck | _random_skippers(items, sample, *fitted.population)
 
 
