@@ -10,15 +10,16 @@ response, from a person of whom nothing else is known, which keeps the item's st
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isnan
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tempocat.bank.calibration.batch.lanes import WIDTH
+from tempocat.bank.calibration.batch.mml.bundles import Bundles
 from tempocat.bank.calibration.batch.mml.posteriors import (
-    ExpectedCounts,
+    Evidence,
     Posteriors,
-    ResponseIndex,
     add_expected_counts,
     fill_posteriors,
     summarise_posteriors,
@@ -45,12 +46,33 @@ from tempocat.bank.models.coefficients import (
     tabulate_curves,
     time_statistic,
 )
-from tempocat.compiled import Floats, Records, aligned_zeros, kernel
+from tempocat.compiled import Floats, Ints, Records, aligned_zeros, kernel, vector_kernel
 
 _GRID_LIMIT = 6.0  # the grid runs this many SDs either side of 0
 _FEWEST_NODES, _MOST_NODES = 48, 400
 _WIDEST_SPACING = 1.5  # in posterior SDs; an even grid then integrates a normal curve to 3e-4
 PSEUDO_COUNT = 0.5
+
+
+class ResponseIndex(NamedTuple):
+    """A sample as the kernels read it. Person p gave the responses `starts[p]:starts[p + 1]`."""
+
+    starts: Ints
+    cell: NDArray[np.uint32]
+    time_statistic: Floats
+    """Empty if no response has a time."""
+
+
+class ExpectedCounts(NamedTuple):
+    """What the persons' posteriors add up to: the E step."""
+
+    counts: Floats
+    """(cells, nodes): the expected number of responses."""
+    time_statistic: Floats
+    """(cells,): the total of the time statistic times E(z)."""
+    mean: Floats
+    variance: Floats
+    """The posterior mean and variance of each person's z."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -80,6 +102,7 @@ class Likelihood:
         statistics = np.zeros(0 if np.isnan(sample.residual).all() else len(sample))
         self.index = ResponseIndex(sample.starts, np.empty(len(sample), np.uint32), statistics)
         _index_responses(rows, self._categories, sample.item, sample.category, sample.residual, self.index)
+        self._bundles = Bundles.of(sample.starts, self.index.cell, 2 * self._categories * len(rows))
         self._time_totals = sample.by_item(statistics) if len(statistics) else np.zeros(len(rows))
         """Of each item's time statistics."""
         estimated = np.array([item.is_partial_credit and item.discrimination is None for item in items])
@@ -95,17 +118,21 @@ class Likelihood:
     def nodes_needed(self, coefficients: Floats) -> int:
         """The size of a grid that is fine enough for the narrowest posteriors of 99% of the persons."""
         peak = peak_information(self._rows, coefficients)
-        precision = 1 + np.quantile(np.add.reduceat(peak[self.sample.item], self.sample.starts[:-1]), 0.99)
+        precision = 1 + np.quantile(self._bundles.by_person(np.repeat(peak, 2 * self._categories)), 0.99)
         vectors = np.ceil(2 * _GRID_LIMIT * np.sqrt(precision) / _WIDEST_SPACING / WIDTH)
         return int(np.clip(WIDTH * vectors, _FEWEST_NODES, _MOST_NODES))
 
     def evaluate(self, coefficients: Floats, nodes: int, precision: float = 1.0) -> Evaluation:
         """Integrate over z, whose prior has mean 0 and this precision."""
         curves = self.curves(coefficients, nodes, precision)
-        persons = self.sample.persons
-        counts = aligned_zeros(curves.log_density.shape, float)
-        expected = ExpectedCounts(counts, np.zeros(len(counts)), np.empty(persons), np.empty(persons))
-        total = add_expected_counts(self.index, curves, aligned_zeros((nodes,), float), expected)
+        evidence = self.evidence(curves)
+        counts = aligned_zeros(evidence.table.shape, float)
+        means, variances = np.empty((2, self.sample.persons))
+        total = add_expected_counts(evidence, aligned_zeros((nodes,), float), counts, means, variances)
+        counts = self._bundles.by_cell(counts)
+        expected = ExpectedCounts(counts, np.zeros(len(counts)), means, variances)
+        if len(self.index.time_statistic):
+            _add_time_statistics(self.index, means, expected.time_statistic)
         total += float(self._time_totals @ coefficients[:, TIME_INTERCEPT])
         joint = np.exp(curves.log_density[self._unused_cells] + curves.log_prior) + 1e-300
         counts[self._unused_cells] = PSEUDO_COUNT * joint / joint.sum(axis=1, keepdims=True)
@@ -122,14 +149,23 @@ class Likelihood:
         """Each person's posterior. The draw is the node at the person's entry in `quantiles`."""
         found = Posteriors(*np.zeros((3, self.sample.persons)))
         found.draw[:] = quantiles
-        summarise_posteriors(self.index, curves, aligned_zeros(curves.nodes.shape, float), found)
+        summarise_posteriors(self.evidence(curves), aligned_zeros(curves.nodes.shape, float), found)
         return found
 
     def posterior_table(self, curves: Curves) -> Floats:
         """(persons, nodes): each person's whole posterior."""
         table = aligned_zeros((self.sample.persons, len(curves.nodes)), float)
-        fill_posteriors(self.index, curves, table)
+        fill_posteriors(self.evidence(curves), table)
         return table
+
+    def evidence(self, curves: Curves) -> Evidence:
+        """What `posterior` needs to know of this sample under these curves."""
+        tilt = np.zeros(self.sample.persons)
+        if len(self.index.time_statistic) and curves.time_slope.any():
+            _fill_tilts(self.index, curves.time_slope, tilt)
+        bundles = self._bundles
+        table = bundles.table(curves.log_density)
+        return Evidence(curves.nodes, curves.log_prior, tilt, bundles.starts, bundles.row, table)
 
     def curves(self, coefficients: Floats, nodes: int, precision: float = 1.0) -> Curves:
         """Tabulate the models on a grid of this many nodes, under a prior for z with this precision."""
@@ -210,3 +246,21 @@ def _index_responses(
         if timed:
             answer: int = np.int64(category[response])  # type: ignore[assignment]
             out.time_statistic[response] = time_statistic(items[item[response]], answer, residual[response])
+
+
+@vector_kernel
+def _fill_tilts(index: ResponseIndex, time_slope: Floats, out: Floats) -> None:
+    """For each person, the sum of their time statistics times their cells' time slopes."""
+    for person in range(len(out)):
+        tilt = 0.0
+        for response in range(np.uint64(index.starts[person]), np.uint64(index.starts[person + 1])):
+            tilt += index.time_statistic[response] * time_slope[index.cell[response]]
+        out[person] = tilt
+
+
+@vector_kernel
+def _add_time_statistics(index: ResponseIndex, means: Floats, out: Floats) -> None:
+    """Add to each cell of `out` its responses' time statistics, each times its person's entry in `means`."""
+    for person, mean in enumerate(means):
+        for response in range(np.uint64(index.starts[person]), np.uint64(index.starts[person + 1])):
+            out[index.cell[response]] += index.time_statistic[response] * mean

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from tempocat.bank.calibration.batch.lanes import WIDTH, Lanes, add_to, filled, load, store, total
 from tempocat.bank.calibration.batch.mml.fitting import PosteriorMode
-from tempocat.bank.calibration.batch.mml.posteriors import ResponseIndex, Summary, posterior
+from tempocat.bank.calibration.batch.mml.likelihood import ResponseIndex
+from tempocat.bank.calibration.batch.mml.posteriors import Evidence, Summary, posterior
 from tempocat.bank.models.coefficients import BY_GUESSING, BY_THRESHOLDS, BY_Y, SLOPE, THRESHOLDS, Curves
 from tempocat.compiled import Flags, Floats, Ints, aligned_zeros, inline_kernel, kernel
 
@@ -73,7 +74,8 @@ def negated_missing_information(fit: PosteriorMode, between_items: bool) -> Floa
         score=np.zeros((2, longest)),
         place=np.empty(longest, np.uint32),
     )
-    model = likelihood.index, fit.evaluation.curves, likelihood.sample.item, terms
+    curves = fit.evaluation.curves
+    model = likelihood.index, curves, likelihood.evidence(curves), likelihood.sample.item, terms
     steepness = abs(fit.coefficients[:, SLOPE]) * np.sqrt(np.maximum(likelihood.step_counts, 1))
     width = np.sqrt(fit.evaluation.expected.variance.mean()) * steepness.max()  # in logits
     for pair in range(min(int(1 + width**3), _MOST_PAIRS)):  # found to keep the errors within about 1%
@@ -85,6 +87,7 @@ def negated_missing_information(fit: PosteriorMode, between_items: bool) -> Floa
 def _subtract_score_variances(
     index: ResponseIndex,
     curves: Curves,
+    evidence: Evidence,
     items: NDArray[np.int32],
     terms: _Terms,
     degree: int,
@@ -96,7 +99,7 @@ def _subtract_score_variances(
     own_terms = terms.own.shape[1]
     has_lines = degree == 2 and len(index.time_statistic) > 0  # a time statistic's score is a line in z
     for person in range(len(index.starts) - 1):
-        found = posterior(index, curves, person, scratch.mass)
+        found = posterior(evidence, person, scratch.mass)
         _weigh_polynomials(curves.nodes, found, degree, scratch)
         sd = sqrt(found.variance)
         scratch.by_term[:] = 0.0

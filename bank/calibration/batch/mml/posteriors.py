@@ -23,31 +23,23 @@ from tempocat.bank.calibration.batch.lanes import (
     store,
     total,
 )
-from tempocat.bank.models.coefficients import Curves
 from tempocat.compiled import Floats, Ints, inline_kernel, kernel
 
 _NEGLIGIBLE = -25.0  # a log posterior this far below its peak counts as 0
 
 
-class ResponseIndex(NamedTuple):
-    """A sample as the kernels read it. Person p gave the responses `starts[p]:starts[p + 1]`."""
+class Evidence(NamedTuple):
+    """A sample under one set of curves.
 
+    Person p's log posterior is the log prior, plus `tilt[p]`·z, plus the rows `row[starts[p]:starts[p + 1]]` of `table`.
+    """
+
+    nodes: Floats
+    log_prior: Floats
+    tilt: Floats
     starts: Ints
-    cell: NDArray[np.uint32]
-    time_statistic: Floats
-    """Empty if no response has a time."""
-
-
-class ExpectedCounts(NamedTuple):
-    """What the persons' posteriors add up to."""
-
-    counts: Floats
-    """(cells, nodes): the expected number of responses."""
-    time_statistic: Floats
-    """(cells,): the total of the time statistic times E(z)."""
-    mean: Floats
-    variance: Floats
-    """The posterior mean and variance of each person's z."""
+    row: NDArray[np.uint32]
+    table: Floats
 
 
 class Posteriors(NamedTuple):
@@ -70,9 +62,9 @@ class Summary(NamedTuple):
 
 
 @inline_kernel
-def posterior(index: ResponseIndex, curves: Curves, person: int, out: Floats) -> Summary:
+def posterior(evidence: Evidence, person: int, out: Floats) -> Summary:
     """Fill `out` with a person's posterior."""
-    peak = _fill_log_posterior(index, curves, person, out)
+    peak = _fill_log_posterior(evidence, person, out)
     low = len(out)
     high = 0
     for start in range(0, len(out), WIDTH):
@@ -84,7 +76,7 @@ def posterior(index: ResponseIndex, curves: Curves, person: int, out: Floats) ->
         log_weight = load(out, start) - peak
         weight = if_above(log_weight, _NEGLIGIBLE, exponential(log_weight), 0.0)
         store(out, start, weight)
-        z = load(curves.nodes, start)
+        z = load(evidence.nodes, start)
         mass += weight
         first += weight * z
         second += weight * z * z
@@ -96,19 +88,14 @@ def posterior(index: ResponseIndex, curves: Curves, person: int, out: Floats) ->
 
 
 @inline_kernel
-def _fill_log_posterior(index: ResponseIndex, curves: Curves, person: int, out: Floats) -> float:
+def _fill_log_posterior(evidence: Evidence, person: int, out: Floats) -> float:
     """Fill `out` with the sum of the log prior and the person's curves. Returns its peak."""
-    own = slice(index.starts[person], index.starts[person + 1])
-    cells = index.cell[own]
-    statistics = index.time_statistic[own]
-    tilt = 0.0
-    for response in range(len(statistics)):
-        tilt += statistics[response] * curves.time_slope[cells[response]]
+    rows = evidence.row[evidence.starts[person] : evidence.starts[person + 1]]
     for block in range(0, len(out), 4 * WIDTH):  # four sums at a time; the last block may overlap the one before
         start = min(block, len(out) - 4 * WIDTH)
         a, b, c, d = filled(0.0), filled(0.0), filled(0.0), filled(0.0)
-        for cell in cells:
-            curve = curves.log_density[cell]
+        for row in rows:
+            curve = evidence.table[row]
             a += load(curve, start)
             b += load(curve, start + WIDTH)
             c += load(curve, start + 2 * WIDTH)
@@ -119,48 +106,47 @@ def _fill_log_posterior(index: ResponseIndex, curves: Curves, person: int, out: 
         store(out, start + 3 * WIDTH, d)
     peak = filled(-np.inf)
     for start in range(0, len(out), WIDTH):
-        log_weight = load(out, start) + load(curves.log_prior, start) + tilt * load(curves.nodes, start)
+        log_weight = load(out, start) + load(evidence.log_prior, start) + evidence.tilt[person] * load(evidence.nodes, start)
         store(out, start, log_weight)
         peak = maximum(log_weight, peak)
     return highest(peak)
 
 
 @kernel
-def fill_posteriors(index: ResponseIndex, curves: Curves, out: Floats) -> None:
+def fill_posteriors(evidence: Evidence, out: Floats) -> None:
     for person in range(len(out)):
-        posterior(index, curves, person, out[person])
+        posterior(evidence, person, out[person])
 
 
 @kernel
-def summarise_posteriors(index: ResponseIndex, curves: Curves, weights: Floats, out: Posteriors) -> None:
+def summarise_posteriors(evidence: Evidence, weights: Floats, out: Posteriors) -> None:
     """Fill `out`, whose `draw` holds each person's quantile on entry."""
     for person in range(len(out.draw)):
-        found = posterior(index, curves, person, weights)
+        found = posterior(evidence, person, weights)
         out.mean[person] = found.mean
         out.variance[person] = found.variance
         node = 0
         left = out.draw[person]
         while left >= weights[node] and node + 1 < len(weights):
             node, left = node + 1, left - weights[node]
-        out.draw[person] = curves.nodes[node]
+        out.draw[person] = evidence.nodes[node]
 
 
 @kernel
-def add_expected_counts(index: ResponseIndex, curves: Curves, weights: Floats, out: ExpectedCounts) -> float:
-    """The E step. Returns the marginal log-likelihood, without the time intercepts' term."""
+def add_expected_counts(evidence: Evidence, weights: Floats, counts: Floats, means: Floats, variances: Floats) -> float:
+    """The E step: add each posterior to the person's rows of `counts`, and fill in its moments.
+
+    Returns the marginal log-likelihood, without the time intercepts' term.
+    """
     log_likelihood = 0.0
-    for person in range(len(out.mean)):
-        found = posterior(index, curves, person, weights)
-        out.mean[person] = found.mean
-        out.variance[person] = found.variance
+    for person in range(len(means)):
+        found = posterior(evidence, person, weights)
+        means[person] = found.mean
+        variances[person] = found.variance
         log_likelihood += found.log_normaliser
-        own = slice(index.starts[person], index.starts[person + 1])
-        cells = index.cell[own]
-        statistics = index.time_statistic[own]
-        for response in range(len(statistics)):
-            out.time_statistic[cells[response]] += statistics[response] * found.mean
+        rows = evidence.row[evidence.starts[person] : evidence.starts[person + 1]]
         for start in range(found.low, found.high, WIDTH):
             mass = load(weights, start)
-            for cell in cells:
-                add_to(out.counts[cell], start, mass)
+            for row in rows:
+                add_to(counts[row], start, mass)
     return log_likelihood

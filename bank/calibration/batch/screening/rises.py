@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tempocat.bank.calibration.batch.families import Solution
-from tempocat.bank.calibration.batch.mml.posteriors import ResponseIndex, posterior
+from tempocat.bank.calibration.batch.mml.likelihood import ResponseIndex
+from tempocat.bank.calibration.batch.mml.posteriors import Evidence, posterior
 from tempocat.bank.models.coefficients import Curves
 from tempocat.compiled import Flags, Floats, aligned_zeros, vector_kernel
 
@@ -26,7 +27,7 @@ def rises(solution: Solution, wanted: Flags) -> tuple[Floats, Floats]:
     curves = solution.fit.evaluation.curves
     rest = np.zeros(len(sample))
     weights = aligned_zeros(curves.nodes.shape, float)
-    _fill_rest_abilities(likelihood.index, curves, sample.item, wanted, weights, rest)
+    _fill_rest_abilities(likelihood.index, curves, likelihood.evidence(curves), sample.item, wanted, weights, rest)
     scores = sample.category.astype(float)
     for index, item in enumerate(solution.inputs.items):
         if item.credits and wanted[index]:
@@ -41,7 +42,7 @@ def rises(solution: Solution, wanted: Flags) -> tuple[Floats, Floats]:
 
 @vector_kernel
 def _fill_rest_abilities(
-    index: ResponseIndex, curves: Curves, item: NDArray[np.int32], wanted: Flags, weights: Floats, rest: Floats
+    index: ResponseIndex, curves: Curves, evidence: Evidence, item: NDArray[np.int32], wanted: Flags, weights: Floats, rest: Floats
 ) -> None:
     """For each response to a `wanted` item, the posterior mean of the person's z without that response."""
     for person in range(len(index.starts) - 1):
@@ -50,7 +51,7 @@ def _fill_rest_abilities(
             if not wanted[item[response]]:
                 continue
             if not has_posterior:
-                posterior(index, curves, person, weights)
+                posterior(evidence, person, weights)
                 has_posterior = True
             cell = index.cell[response]
             tilt = index.time_statistic[response] * curves.time_slope[cell] if len(index.time_statistic) else 0.0
