@@ -28,7 +28,7 @@ def scores(
     if options.get("partial_marks") == "wrong":
         values[(values > lowest) & (values < lowest + 1)] = lowest
     partial = "is not a score, which is a whole number. To count marks under 1 as 0, give --partial-marks wrong"
-    table.refuse(values % 1 > 0, column, partial + hint)
+    table.refuse(np.floor(values) < values, column, partial + hint)
     if lowest:
         table.refuse(values == lowest - 1, column, f"lies below --lowest {lowest}. Check that option. {SCORE_HINT}")
     values -= lowest

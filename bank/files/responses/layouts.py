@@ -13,6 +13,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tempocat.bank.files.formats import ResponseFormat
 from tempocat.bank.files.responses import cells
@@ -60,6 +61,17 @@ class Tidy(NamedTuple):
     table: Table
     persons: pl.Series
     """Everyone in the block, in order, with or without a response."""
+
+
+class Numbered(NamedTuple):
+    """A whole source in the tidy form, but with each row's person and item as positions in lists of ids."""
+
+    table: Table
+    persons: list[str]
+    person: NDArray[np.int32]
+    items: list[str]
+    """Those that have responses."""
+    item: NDArray[np.int32]
 
 
 def layout_of(table: Table, bank: BankIds, categories: Mapping[str, int], options: ResponseFormat) -> "Long | Wide":

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from tempocat.bank.files.formats import ResponseFormat
 from tempocat.bank.files.responses import cells
+from tempocat.bank.files.responses.layouts import Numbered
 from tempocat.errors import DataError
 from tempocat.tables import Table
 
@@ -21,27 +23,27 @@ def numbered(count: int) -> list[str]:
     return list(map(str, range(1, count + 1)))
 
 
-def tidy_matrix(source: Any, ids: Sequence[str] | None, options: ResponseFormat) -> Table:
+def tidy_matrix(source: Any, ids: Sequence[str] | None, options: ResponseFormat) -> Numbered:
     """The matrix as a tidy table. Only cells with a response are copied, so a sparse matrix costs little."""
     scores, *times = _as_numbers(source, options.get("seconds"))
     if ids is not None and len(ids) != scores.shape[1]:
         raise DataError(f"{_NAME} has {scores.shape[1]} columns, and the bank has {len(ids)} items")
     given = ~np.isnan(scores) | (times[0] > 0 if times else False)
     given &= ~np.isin(scores, cells.numeric_codes(options.get("missing")))
-    row, column = (each.astype(np.int32) for each in np.divmod(np.flatnonzero(given), scores.shape[1]))
+    row = np.repeat(np.arange(len(scores), dtype=np.int32), np.count_nonzero(given, axis=1))
+    column = np.broadcast_to(np.arange(scores.shape[1], dtype=np.int32), scores.shape)[given]
     values = {name: matrix[given] for name, matrix in zip(("score", "seconds"), (scores, *times), strict=False)}
     table = _Cells(_NAME, pl.DataFrame(values), row + 1, column=column)
     score, not_given = cells.scores(table, "score", options)
-    persons = numbered(len(scores))
-    items = list(ids or numbered(scores.shape[1]))
-    frame = {
-        "person": pl.Series(persons, dtype=pl.Categorical).gather(row),
-        "item": pl.Series(items, dtype=pl.Enum(items)).gather(column),
-        "score": pl.Series(score, nan_to_null=True).cast(pl.Int8),
-    }
+    frame = {"score": pl.Series(score, nan_to_null=True).cast(pl.Int8)}
     if times:
         frame["seconds"] = pl.Series(cells.times(table, "seconds", options, not_given))
-    return Table(_NAME, pl.DataFrame(frame), table.lines).filter(~not_given)
+    tidy = Table(_NAME, pl.DataFrame(frame), table.lines)
+    if not_given.any():
+        tidy, row, column = tidy.filter(~not_given), row[~not_given], column[~not_given]
+    used = np.bincount(column, minlength=scores.shape[1]) > 0
+    items = list(compress(ids or numbered(scores.shape[1]), used))
+    return Numbered(tidy, numbered(len(scores)), row, items, (np.cumsum(used, dtype=np.int32) - 1).take(column))
 
 
 def _as_numbers(scores: Any, seconds: Any) -> list[NDArray[Any]]:

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from tempocat.bank.files.formats import Repeats, ResponseFormat, check_options
 from tempocat.bank.files.responses import cells
 from tempocat.bank.files.responses.categories import categories_in_use, read_categories
-from tempocat.bank.files.responses.layouts import Tidy, layout_of
+from tempocat.bank.files.responses.layouts import Numbered, Tidy, layout_of
 from tempocat.bank.files.responses.matching import BankIds
-from tempocat.bank.files.responses.matrices import numbered, tidy_matrix
+from tempocat.bank.files.responses.matrices import tidy_matrix
 from tempocat.bank.responses import Responses
 from tempocat.errors import DataError
 from tempocat.tables import Source, Table, read_blocks
@@ -58,23 +58,12 @@ def read_responses(
         items = list(map(bank.spelling, source.items))
         return replace(source, items=items, time_limit=_with_default(source.time_limit.copy(), options))
     if isinstance(source, np.ndarray | list):
-        table = tidy_matrix(source, matrix_items, options)
-        everyone = pl.Series(numbered(len(source)))
+        table, persons, person, items, item = tidy_matrix(source, matrix_items, options)
+        _require_responses(table, options)
     else:
-        blocks = read_blocks(source, options.get("sheet"), options.get("header"), keep_empty=True)
-        table, everyone = _tidy_table(blocks, bank, categories or {}, options)
-    if not len(table):
-        raise DataError(f"{table.name} has no responses" + " to the bank's items" * bool(options.get("other_items")))
+        table, persons, person, items, item = _read_table(source, bank, categories or {}, by_attempt, options)
     if "attempt" in table.columns and options.get("lowest") is None:
         options["lowest"] = 0  # tempocat wrote it
-    if "order" in table.columns:
-        order = np.argsort(table.frame.drop_in_place("order").to_numpy(), kind="stable")
-        table = replace(table, frame=table.frame[order], lines=table.lines[order])
-        everyone = pl.concat([table.frame["person"].unique(maintain_order=True), everyone])
-    persons, table = _with_persons_alike(table, everyone)
-    table = _without_repeats(table, options.get("repeats") or "refuse", by_attempt and "attempt" in table.columns)
-    person = table.frame.drop_in_place("person").to_physical().to_numpy().astype(np.int32)
-    items, item = factorise(table.frame.drop_in_place("item"))
     items = list(map(bank.spelling, items))
     if usual_categories is None:
         undeclared = np.array([name not in (categories or {}) for name in items])
@@ -114,6 +103,28 @@ def _tidy_table(blocks: Iterator[Table], bank: BankIds, categories: Mapping[str,
         frame = frame.with_columns(spelt_alike(frame["item"]))
     table = replace(first, frame=frame, lines=np.concatenate([part.table.lines for part in parts]))
     return Tidy(table, pl.concat([part.persons for part in parts]))
+
+
+def _require_responses(table: Table, options: ResponseFormat) -> None:
+    if not len(table):
+        raise DataError(f"{table.name} has no responses" + " to the bank's items" * bool(options.get("other_items")))
+
+
+def _read_table(
+    source: Source, bank: BankIds, categories: Mapping[str, int], by_attempt: bool, options: ResponseFormat
+) -> Numbered:
+    """A long or wide table's responses in the order in which they were given, without repeats."""
+    blocks = read_blocks(source, options.get("sheet"), options.get("header"), keep_empty=True)
+    table, everyone = _tidy_table(blocks, bank, categories, options)
+    _require_responses(table, options)
+    if "order" in table.columns:
+        order = np.argsort(table.frame.drop_in_place("order").to_numpy(), kind="stable")
+        table = replace(table, frame=table.frame[order], lines=table.lines[order])
+        everyone = pl.concat([table.frame["person"].unique(maintain_order=True), everyone])
+    persons, table = _with_persons_alike(table, everyone)
+    table = _without_repeats(table, options.get("repeats") or "refuse", by_attempt and "attempt" in table.columns)
+    person = table.frame.drop_in_place("person").to_physical().to_numpy().astype(np.int32)
+    return Numbered(table, persons, person, *factorise(table.frame.drop_in_place("item")))
 
 
 def _with_persons_alike(table: Table, everyone: pl.Series) -> tuple[list[str], Table]:
@@ -190,7 +201,11 @@ def _check_times(
 def _median(values: NDArray[np.float64]) -> float:
     """The median of the values above zero, or NaN without any."""
     positive = values[values > 0]
-    return float(np.median(positive, overwrite_input=True)) if len(positive) else np.nan
+    if not len(positive):
+        return np.nan
+    middle = len(positive) // 2
+    positive.partition(middle)  # several times faster than np.median, which partitions at three places
+    return float(positive[middle] if len(positive) % 2 else (positive[:middle].max() + positive[middle]) / 2)
 
 
 def _with_default(limit: NDArray[np.float64], options: ResponseFormat) -> NDArray[np.float64]:
