@@ -18,7 +18,7 @@ from tempocat.bank.ability.pace import right_rows
 from tempocat.bank.ability.patterns import ResponsePatterns
 from tempocat.bank.models import SKIP
 from tempocat.bank.models.lognormal import TIMES
-from tempocat.compiled import Flags, Floats, Ints, Records
+from tempocat.compiled import Flags, Floats, Ints, Records, kernel
 
 LEAST_SPREAD = 0.05
 _ROUNDS = 12
@@ -59,7 +59,7 @@ class TimeSample(NamedTuple):
         kept = kept & (rows["seconds"] > 0) & (timeout | (rows["answer"] != SKIP))
         right = right_rows(items, rows) & ~timeout
         log_seconds = np.log(np.minimum(rows["seconds"], limits)[kept])
-        return cls(patterns.owners[kept], rows["item"][kept], right[kept], log_seconds, timeout[kept])
+        return cls(patterns.owners[kept], rows["item"][kept].astype(np.int64), right[kept], log_seconds, timeout[kept])
 
     def only(self, chosen: Flags) -> Self:
         columns: list[Any] = list(self)
@@ -102,9 +102,10 @@ class _Regression:
         ability, count = (abilities[:, 0] - self._centre) / self._unit, _TERM_COUNTS[variant]
         self._person_terms = np.column_stack([np.ones(len(ability)), ability])[self._answered, :count]
         own, wrong = ability[sample.person], 0.5 - sample.right
-        self._columns = [np.ones(len(own)), own, wrong, own * wrong][:count]
-        self._counts = self._by_item(self._columns[0])
+        self._columns = np.array([np.ones(len(own)), own, wrong, own * wrong][:count])
+        """(terms, times)"""
         self._gram = np.array([[self._by_item(a * b) for a in self._columns] for b in self._columns]).T
+        self._counts = self._gram[:, _INTENSITY, _INTENSITY]
         self._lines = np.zeros((self._item_count, count, 2 * count))
         """How each item's terms follow from the lines' levels and slopes."""
         for term in range(count):
@@ -116,6 +117,8 @@ class _Regression:
 
         self._log_seconds = sample.log_seconds.copy()
         """With each timeout at its expected value."""
+        self._late = np.flatnonzero(sample.timeout)
+        self._residuals = np.empty(len(own))
         self._slowness = np.zeros(len(abilities))
         self._slowness_variance = 0.1
         self._variances = np.full(self._item_count, max(float(sample.log_seconds.var()), LEAST_SPREAD**2))
@@ -125,8 +128,9 @@ class _Regression:
 
     def fit_items(self) -> None:
         """The lines by generalised least squares, each item's posterior about them, and the scatter (MacKay, 1992)."""
-        target = self._log_seconds - self._slowness[self._sample.person]
-        sums = np.column_stack([self._by_item(target * column) for column in self._columns]) / self._variances[:, None]
+        sums = np.zeros((self._item_count, len(self._columns)))
+        _add_item_sums(self._sample, self._log_seconds, self._slowness, self._columns, sums)
+        sums /= self._variances[:, None]
         gram, lines, scatter = self._gram / self._variances[:, None, None], self._lines, self._scatter
         shrinking = np.linalg.inv(np.eye(len(scatter)) + gram * scatter)
         weights, shifts = shrinking @ gram, np.einsum("iab,ib->ia", shrinking, sums)
@@ -135,36 +139,35 @@ class _Regression:
         deviations = scatter * (shifts - np.einsum("iab,ib->ia", weights, on_line))
         self._terms = on_line + deviations
         self._term_errors = np.diag(scatter) - scatter[:, None] * weights * scatter
-        self._fitted = sum(
-            self._terms[:, term][self._sample.item] * column for term, column in enumerate(self._columns)
-        )
         # One more item, with the scatter to start from, keeps a small bank's scatter off zero.
         determined = scatter * np.einsum("iaa->a", weights) + 1.0
         self._scatter = (scatter > 0) * ((deviations**2).sum(axis=0) + _FIRST_SCATTER[: len(scatter)]) / determined
 
     def fit_persons(self) -> None:
-        person, count, answered = self._sample.person, len(self._slowness), self._answered
-        weights = (1.0 / self._variances)[self._sample.item]
-        self._slowness_errors = 1.0 / (np.bincount(person, weights, count) + 1.0 / self._slowness_variance)
-        slowness = self._slowness_errors * np.bincount(person, weights * (self._log_seconds - self._fitted), count)
+        answered = self._answered
+        weights, sums = np.zeros((2, len(answered)))
+        _fill_gaps(self._sample, self._log_seconds, self._terms, self._columns, self._residuals)
+        _add_person_sums(self._sample, self._residuals, 1.0 / self._variances, weights, sums)
+        self._slowness_errors = 1.0 / (weights + 1.0 / self._slowness_variance)
+        slowness = self._slowness_errors * sums
         self._slowness_variance = float((slowness**2 + self._slowness_errors)[answered].mean())
-        self._residuals = self._log_seconds - self._fitted - slowness[person]
+        self._residuals -= slowness.take(self._sample.person)
         # What the items' terms can explain is left to them. That is so at the solution, and it speeds the way there.
         slowness[answered] -= self._person_terms @ np.linalg.lstsq(self._person_terms, slowness[answered])[0]
         self._slowness = np.asarray(slowness, np.float64)
 
     def fit_spreads(self) -> None:
         """With the expectation step for timeouts, which lie in a normal's upper tail."""
-        sample, late = self._sample, np.flatnonzero(self._sample.timeout)
-        squares = np.asarray(self._residuals**2 + self._slowness_errors[sample.person], np.float64)
+        sample, late = self._sample, self._late
         expected = self._log_seconds[late] - self._residuals[late]
         sd = np.sqrt(self._variances[sample.item[late]])
         gap = (sample.log_seconds[late] - expected) / sd
         hazard = np.sqrt(2 / np.pi) / erfcx(gap / np.sqrt(2))
         self._log_seconds[late] = expected + sd * hazard
-        squares[late] = sd**2 * (1.0 + gap * hazard)
-        sums = self._by_item(squares) + np.einsum("iab,iab->i", self._gram, self._term_errors)
-        variances = (sums + _SPREAD_WEIGHT * sums.sum() / len(squares)) / (self._counts + _SPREAD_WEIGHT)
+        sums = np.einsum("iab,iab->i", self._gram, self._term_errors)
+        np.add.at(sums, sample.item[late], sd**2 * (1.0 + gap * hazard))
+        _add_squares(sample, self._residuals, self._slowness_errors, sums)
+        variances = (sums + _SPREAD_WEIGHT * sums.sum() / len(sample.item)) / (self._counts + _SPREAD_WEIGHT)
         self._variances = np.maximum(variances, LEAST_SPREAD**2)
 
     def rows(self) -> Records:
@@ -183,3 +186,37 @@ class _Regression:
         rows["time_intensity"] = terms[_INTENSITY] - terms[_BY_ANSWER] / 2 - rows["time_loading"] * self._centre
         rows["wrong_intensity"] = terms[_BY_ANSWER] - rows["wrong_loading"] * self._centre
         return rows
+
+
+@kernel
+def _add_item_sums(sample: TimeSample, log_seconds: Floats, slowness: Floats, columns: Floats, sums: Floats) -> None:
+    """Add to `sums`, by item and term, the log seconds less the person's slowness, times the term's column."""
+    for term, column in enumerate(columns):
+        for time in range(len(column)):
+            sums[sample.item[time], term] += (log_seconds[time] - slowness[sample.person[time]]) * column[time]
+
+
+@kernel
+def _fill_gaps(sample: TimeSample, log_seconds: Floats, terms: Floats, columns: Floats, gaps: Floats) -> None:
+    """The log seconds less what their items' terms explain."""
+    for time in range(len(gaps)):
+        gaps[time] = log_seconds[time]
+    for term, column in enumerate(columns):
+        for time in range(len(gaps)):
+            gaps[time] -= terms[sample.item[time], term] * column[time]
+
+
+@kernel
+def _add_person_sums(sample: TimeSample, gaps: Floats, precisions: Floats, weights: Floats, sums: Floats) -> None:
+    """Add to each person's `weights` their items' `precisions`, and to their `sums` the `gaps` so weighted."""
+    for time, person in enumerate(sample.person):
+        weights[person] += precisions[sample.item[time]]
+        sums[person] += precisions[sample.item[time]] * gaps[time]
+
+
+@kernel
+def _add_squares(sample: TimeSample, residuals: Floats, slowness_errors: Floats, sums: Floats) -> None:
+    """Add to each item's `sums` the expected squares of its residuals, except those of timeouts."""
+    for time, item in enumerate(sample.item):
+        if not sample.timeout[time]:
+            sums[item] += residuals[time] * residuals[time] + slowness_errors[sample.person[time]]

@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tempocat.bank.ability.pace import follow_all
 from tempocat.bank.ability.patterns import ResponsePatterns
 from tempocat.bank.calibration.times.choice import TimeChoice, choose_times
 from tempocat.bank.calibration.times.fitting import Variant
-from tempocat.bank.calibration.times.rapid_guesses import Screening, screen, thinned, with_times
+from tempocat.bank.calibration.times.rapid_guesses import Screening, rapid_responses, screen, thinned
 from tempocat.bank.item_times import ItemTimes
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models.lognormal import item_times
@@ -60,9 +59,7 @@ def find_rapid_guesses(batch: Responses, items: Sequence[Item]) -> RapidGuesses 
         return None
     rapid = np.zeros(len(batch), np.bool_)
     if screening.times["rapid_seconds"].any():
-        priors = np.full((len(batch.persons), 2), (0.0, 1.0))  # without loadings, they play no part
-        found = follow_all(*with_times(patterns_of(batch, items), screening.times), priors)
-        rapid[np.argsort(batch.person, kind="stable")] = found.rapid
+        rapid[np.argsort(batch.person, kind="stable")] = rapid_responses(patterns_of(batch, items), screening.times)
         rapid &= (np.bincount(batch.item[~rapid], minlength=len(items)) > 0)[batch.item]  # no item is left with none
     rows = zip(items, map(item_times, screening.times), strict=True)
     return RapidGuesses({item.id: times for item, times in rows if times}, rapid, screening.like_srt)

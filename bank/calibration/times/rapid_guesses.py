@@ -6,16 +6,17 @@ halved until what is left looks like guessing, or is next to nothing.
 """
 
 from math import sqrt
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from tempocat.bank.ability.pace import follow_all, too_many_guesses
+from tempocat.bank.ability.pace import follow, too_many_guesses
 from tempocat.bank.ability.patterns import ResponsePatterns
 from tempocat.bank.calibration.times.fitting import LEAST_SPREAD, TimeSample, fit_times
-from tempocat.compiled import Flags, Floats, Records
+from tempocat.bank.models.lognormal import PACE, reset
+from tempocat.compiled import Flags, Floats, Ints, Record, Records, kernel
 
 FEWEST_PERSONS = 20
 _FEWEST_TIMES = 100
@@ -40,6 +41,48 @@ class Screening(NamedTuple):
     """The times are spread over their limits as SRT has them, so no answer is too fast to be valid."""
 
 
+class _Totals(NamedTuple):
+    """The sum and the number of each item's scores, or of each person's."""
+
+    sums: Floats
+    counts: Ints
+
+    @classmethod
+    def of(cls, owners: Ints, scores: Floats, count: int) -> Self:
+        return cls(np.asarray(np.bincount(owners, scores, count)), np.bincount(owners, minlength=count))
+
+    def without(self, owners: Ints, scores: Floats) -> Self:
+        part = self.of(owners, scores, len(self.sums))
+        return type(self)(self.sums - part.sums, self.counts - part.counts)
+
+    @property
+    def usual(self) -> float:
+        """The overall mean, kept off 0 and 1."""
+        return float((self.sums.sum() + 1) / (self.counts.sum() + 2))
+
+    @property
+    def means(self) -> Floats:
+        """For each owner, as if with two more answers at the overall mean."""
+        return (self.sums + 2 * self.usual) / (self.counts + 2)
+
+
+class _Scores(NamedTuple):
+    """Each response's score from 0 to 1, with its item and person; and their totals."""
+
+    score: Floats
+    item: Ints
+    person: Ints
+    by_item: _Totals
+    by_person: _Totals
+
+    @classmethod
+    def of(cls, patterns: ResponsePatterns) -> Self:
+        item, person = patterns.rows["item"].astype(np.int64), patterns.owners
+        score = patterns.rows["category"] / (patterns.items["categories"] - 1.0)[item]
+        by_item = _Totals.of(item, score, len(patterns.items))
+        return cls(score, item, person, by_item, _Totals.of(person, score, len(patterns.starts) - 1))
+
+
 def screen(patterns: ResponsePatterns, eligible: Flags, difficulties: Floats | None = None) -> Screening | None:
     """Fit the times of the `eligible` items. None if there are too few, or if they are all the same.
 
@@ -52,16 +95,17 @@ def screen(patterns: ResponsePatterns, eligible: Flags, difficulties: Floats | N
     quartiles = _upper_quartiles(sample, len(eligible))
     if (sample.log_seconds - quartiles[sample.item]).std() < LEAST_SPREAD:
         return None
+    scores = _Scores.of(patterns)
     if difficulties is None:
-        difficulties = -logit(_mean_scores(patterns.rows["item"], _scores(patterns), len(eligible)))
-    first = _judged(patterns, fit_times(sample.only(_unhurried(sample, quartiles)), difficulties), eligible)
+        difficulties = -logit(scores.by_item.means)
+    first = _judged(patterns, scores, fit_times(sample.only(_unhurried(sample, quartiles)), difficulties), eligible)
     sample = TimeSample.of(patterns, fitted & first.engaged)
     times = fit_times(sample, difficulties)
     if _are_like_srt(sample, patterns.items, times):
         times[~eligible] = 0
         rapid = np.zeros(len(patterns.rows), np.bool_)
         return Screening(times, rapid, ~rapid, like_srt=True)
-    return _judged(patterns, times, eligible)
+    return _judged(patterns, scores, times, eligible)
 
 
 def thinned(person: NDArray[np.integer], item: NDArray[np.integer]) -> Flags:
@@ -79,6 +123,27 @@ def with_times(patterns: ResponsePatterns, times: Records) -> ResponsePatterns:
     items = patterns.items.copy()
     items["times"] = times
     return patterns._replace(items=items)
+
+
+def rapid_responses(patterns: ResponsePatterns, times: Records) -> Flags:
+    """By response, whether it is a rapid guess under these `TIMES` rows, which have no loadings."""
+    rapid = np.zeros(len(patterns.rows), np.bool_)
+    _mark_rapid(*with_times(patterns, times), np.zeros(1, PACE)[0], rapid)
+    return rapid
+
+
+@kernel
+def _mark_rapid(items: Records, rows: Records, starts: Ints, pace: Record, rapid: Flags) -> None:
+    """Each person is followed only as far as their last answer that is quick enough to be a guess."""
+    for person in range(len(starts) - 1):
+        end = starts[person + 1]
+        while end > starts[person] and not rows[end - 1].seconds < items[rows[end - 1].item].times.rapid_seconds:
+            end -= 1
+        reset(pace)
+        for position in range(starts[person], end):
+            row = rows[position]
+            # Without loadings, the prior on ability plays no part.
+            rapid[position] = follow(pace, items[row.item], row.answer, row.seconds, 0.0, 1.0)
 
 
 def _unhurried(sample: TimeSample, quartiles: Floats) -> Flags:
@@ -99,16 +164,15 @@ def _unhurried(sample: TimeSample, quartiles: Floats) -> Flags:
         quartiles = _upper_quartiles(sample.only(kept[sample.person]), len(quartiles))
 
 
-def _judged(patterns: ResponsePatterns, times: Records, eligible: Flags) -> Screening:
+def _judged(patterns: ResponsePatterns, scores: _Scores, times: Records, eligible: Flags) -> Screening:
     times[~eligible] = 0
-    priors = np.full((len(patterns.starts) - 1, 2), (0.0, 1.0))  # without loadings, they play no part
     usual = eligible * np.minimum(np.exp(times["time_intensity"]), _LONGEST_GUESS / _SHARES[0])
     for share in _SHARES:
         times["rapid_seconds"] = share * usual
-        rapid = follow_all(*with_times(patterns, times), priors).rapid
-        if not _are_valid(patterns, rapid):
+        rapid = rapid_responses(patterns, times)
+        if not _are_valid(scores, rapid):
             break
-    return Screening(times, rapid, ~rapid & ~_click_throughout(patterns, times, rapid)[patterns.owners])
+    return Screening(times, rapid, ~rapid & ~_click_throughout(patterns, times, rapid)[scores.person])
 
 
 def _click_throughout(patterns: ResponsePatterns, times: Records, rapid: Flags) -> Flags:
@@ -138,16 +202,14 @@ def _are_like_srt(sample: TimeSample, items: Records, times: Records) -> bool:
     return bool(uniform > log_normal or np.median(spreads) > _SRT_SPREAD)
 
 
-def _are_valid(patterns: ResponsePatterns, fast: Flags) -> bool:
+def _are_valid(every: _Scores, fast: Flags) -> bool:
     """Whether the `fast` answers clearly follow the same people's and items' other answers, or are clearly known."""
-    if (count := np.count_nonzero(fast)) < 10:
+    if (count := len(chosen := np.flatnonzero(fast))) < 10:
         return False
-    scores, item, person = _scores(patterns), patterns.rows["item"], patterns.owners
-    others = scores[~fast]
-    by_item = _mean_scores(item[~fast], others, len(patterns.items))[item[fast]]
-    by_person = _mean_scores(person[~fast], others, len(patterns.starts) - 1)[person[fast]]
-    usual = (others.sum() + 1) / (len(others) + 2)
-    expected, scores = expit(logit(by_item) + logit(by_person) - logit(usual)), scores[fast]
+    scores, item, person = every.score[chosen], every.item[chosen], every.person[chosen]
+    by_item = every.by_item.without(item, scores)
+    by_person = every.by_person.without(person, scores)
+    expected = expit(logit(by_item.means[item]) + logit(by_person.means[person]) - logit(by_item.usual))
     if scores.mean() > max(0.5 + _SURE * 0.5 / sqrt(count), expected.mean() - 0.1):
         return True
     expected -= expected.mean()
@@ -155,20 +217,13 @@ def _are_valid(patterns: ResponsePatterns, fast: Flags) -> bool:
     return bool(expected @ scores / variation > max(0.5, _SURE * scores.std() / sqrt(variation)))
 
 
-def _scores(patterns: ResponsePatterns) -> Floats:
-    """From 0 to 1."""
-    return np.asarray(patterns.rows["category"] / (patterns.items["categories"] - 1.0)[patterns.rows["item"]])
-
-
-def _mean_scores(owners: Records, scores: Floats, count: int) -> Floats:
-    """For each owner, as if with two more answers at the overall mean."""
-    usual = (scores.sum() + 1) / (len(scores) + 2)
-    return np.asarray((np.bincount(owners, scores, count) + 2 * usual) / (np.bincount(owners, minlength=count) + 2))
-
-
 def _upper_quartiles(sample: TimeSample, item_count: int) -> Floats:
     """Of each item's log seconds. One with few times takes that of all items, so that one guess cannot set it."""
     counts = np.bincount(sample.item, minlength=item_count)
-    ordered = sample.log_seconds[np.lexsort((sample.log_seconds, sample.item))]
-    places = np.minimum(counts.cumsum() - counts + 3 * counts // 4, len(ordered) - 1)
-    return np.where(counts >= 4, ordered[places], np.quantile(ordered, 0.75))
+    narrow = sample.item.astype(np.min_scalar_type(item_count))  # which numpy sorts by counting
+    by_item = np.split(sample.log_seconds[np.argsort(narrow, kind="stable")], counts.cumsum()[:-1])
+    quartiles = np.full(item_count, np.quantile(sample.log_seconds, 0.75) if counts.min() < 4 else np.nan)
+    for item in np.flatnonzero(counts >= 4):
+        place = 3 * counts[item] // 4
+        quartiles[item] = np.partition(by_item[item], place)[place]
+    return quartiles
