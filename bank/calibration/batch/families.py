@@ -159,7 +159,7 @@ def _first_deviations(inputs: CalibrationInputs, design: Design) -> Floats:
     """Starting values: intercepts and thresholds from the shares of the answers, which saves the first few steps."""
     sample = inputs.sample
     deviations = np.zeros((len(inputs.items), design.own.shape[2]))
-    right = (sample.by_item(sample.category > 0) + 0.5) / (sample.counts + 1)
+    right = (sample.counts - sample.category_counts[:, 0] + 0.5) / (sample.counts + 1)
     deviations[:, 0] = 1.25 * logit(right) * ~(inputs.anchored | inputs.has_credits)
     if len(partial := np.flatnonzero(inputs.is_partial_credit & ~inputs.anchored)):
         start = widened(loading(np.full(len(partial), USUAL_SLOPE), SLOPE), design.offset.shape[1])

@@ -7,8 +7,6 @@ from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 
 from tempocat.bank.items import MAX_CATEGORIES, Item
 from tempocat.bank.models import SKIP, evidence, parameters
@@ -35,17 +33,19 @@ class ResponseSample:
     def of(cls, responses: Responses, items: Sequence[Item], timeouts_zero: bool) -> Self:
         """The responses to `items`, which `item` then indexes. A response's own limit overrides its item's."""
         places = {item.id: place for place, item in enumerate(items)}
-        item = np.array([places.get(name, -1) for name in responses.items], dtype=np.int32)[responses.item]
+        item = np.array([places.get(name, -1) for name in responses.items], dtype=np.int32).take(responses.item)
         order = np.argsort(responses.person, kind="stable")
-        order = order[item[order] >= 0]
+        if (item < 0).any():
+            order = order[item[order] >= 0]
         category = np.empty(len(order), np.int8)
         residual = np.empty(len(order))
         given = (item, responses.answer, responses.seconds, responses.time_limit)
         _to_evidence(parameters(items), order, *given, timeouts_zero, category, residual)
-        lengths = np.bincount(responses.person[order])
-        starts = np.append(0, np.cumsum(lengths[lengths > 0]))
+        person = responses.person[order]
+        is_first = np.ones(len(order) + 1, bool)
+        is_first[1:-1] = person[1:] != person[:-1]
         skipped = (responses.answer == SKIP) & ~(responses.seconds >= responses.time_limit)
-        return cls(len(items), starts, item[order], category, residual, skipped[order])
+        return cls(len(items), np.flatnonzero(is_first), item[order], category, residual, skipped[order])
 
     def __len__(self) -> int:
         return len(self.item)
@@ -57,7 +57,7 @@ class ResponseSample:
     @cached_property
     def counts(self) -> Ints:
         """Each item's number of responses."""
-        return np.bincount(self.item, minlength=self.item_count)
+        return np.asarray(self.category_counts.sum(axis=1))
 
     @cached_property
     def category_counts(self) -> Ints:
@@ -95,10 +95,32 @@ class ResponseSample:
 
     def linked_groups(self) -> Ints:
         """A label for each item. Two items share one if a chain of shared examinees joins them."""
-        size = self.item_count + self.persons
-        rows = np.append(np.zeros(self.item_count, np.int64), self.starts)
-        graph = csr_array((np.ones(len(self)), self.item, rows.astype(np.int32)), shape=(size, size))
-        return np.asarray(connected_components(graph, connection="weak")[1][: self.item_count], dtype=np.int64)
+        labels = np.arange(self.item_count)
+        _link(self.starts, self.item, labels)
+        return labels
+
+
+@kernel
+def _link(starts: Ints, item: NDArray[np.int32], labels: Ints) -> None:
+    """Union and find: each item's label starts as its own number, and ends as the lowest in its group."""
+    for person in range(len(starts) - 1):
+        root = _root(labels, item[starts[person]])
+        for other in item[starts[person] : starts[person + 1]]:
+            if labels[other] != root:
+                other_root = _root(labels, other)
+                labels[max(root, other_root)] = min(root, other_root)
+                root = min(root, other_root)
+    for one in range(len(labels)):
+        labels[one] = labels[labels[one]]
+
+
+@kernel
+def _root(labels: Ints, item: int) -> int:
+    """The item at the end of a chain of labels, which is halved on the way."""
+    while labels[item] != item:
+        labels[item] = labels[labels[item]]
+        item = labels[item]
+    return item
 
 
 @kernel

@@ -9,16 +9,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tempocat.bank.calibration.batch.auto.forecast import Gain, forecast_scores
 from tempocat.bank.calibration.batch.mml.design import Design, Term, anchoring, loading
 from tempocat.bank.calibration.batch.mml.fitting import PosteriorMode, fit
-from tempocat.bank.calibration.batch.mml.likelihood import Likelihood
+from tempocat.bank.calibration.batch.mml.likelihood import Likelihood, ResponseIndex
 from tempocat.bank.calibration.batch.sample import ResponseSample
 from tempocat.bank.items import Item
 from tempocat.bank.models import has_time_slope
-from tempocat.bank.models.coefficients import BY_Y, TIME_INTERCEPT, TIME_SLOPE, pseudo_times, two_pl_probability
-from tempocat.compiled import Flags, Floats, Ints, Records
+from tempocat.bank.models.coefficients import BY_Y, INTERCEPT, SLOPE, TIME_INTERCEPT, TIME_SLOPE
+from tempocat.bank.models.special import logistic
+from tempocat.compiled import Flags, Floats, Ints, Records, kernel
 
 _SHARES = (1.0, 0.7, 0.45, 0.25, 0.1)
 LEAST_WEIGHT = 0.05
@@ -110,20 +112,50 @@ def dependence(best: PosteriorMode, srt: Flags) -> float:
     The model has none. People who are quick whether right or wrong make it positive, and then time only counts each
     answer twice.
     """
-    whole, expected, curves = best.likelihood.sample, best.evaluation.expected, best.evaluation.curves
-    sample = whole.latest(_ENOUGH_RESPONSES)
-    timed = srt[sample.item] & np.isfinite(sample.residual)
-    item, right, residual = sample.item[timed], sample.category[timed], sample.residual[timed]
-    mean, variance = (sample.by_response(each[-sample.persons :])[timed] for each in (expected.mean, expected.variance))
-    coefficients = best.coefficients[item]
+    sample, expected, curves = best.likelihood.sample, best.evaluation.expected, best.evaluation.curves
+    persons = sample.latest(_ENOUGH_RESPONSES).persons
+    mean, sd = expected.mean[-persons:], np.sqrt(expected.variance[-persons:])
+    responses = sample.starts[-persons - 1 :], sample.item, sample.category, best.likelihood.index
+    model = srt, best.coefficients, curves.derivative[BY_Y]
     sums = np.zeros(3)
-    for z in (mean - np.sqrt(variance), mean + np.sqrt(variance)):
-        node = np.rint(np.interp(z, curves.nodes, np.arange(best.nodes))).astype(int)
-        accuracy = right - two_pl_probability(coefficients, z)
-        time = pseudo_times(right, residual) + curves.derivative[BY_Y, item, 0, node]
-        sums += accuracy @ time, accuracy @ accuracy, time @ time
+    for z in (mean - sd, mean + sd):
+        nodes = np.rint(np.interp(z, curves.nodes, np.arange(best.nodes))).astype(np.int64)
+        count = _add_residual_products(*responses, *model, z, nodes, sums)
     correlation = float(sums[0] / np.sqrt(sums[1] * sums[2] + 1e-300))
-    return correlation if abs(correlation) > max(_TOLERATED_DEPENDENCE, 4.5 / np.sqrt(len(item) + 1)) else 0.0
+    return correlation if abs(correlation) > max(_TOLERATED_DEPENDENCE, 4.5 / np.sqrt(count + 1)) else 0.0
+
+
+@kernel
+def _add_residual_products(
+    starts: Ints,
+    item: NDArray[np.int32],
+    right: NDArray[np.int8],
+    index: ResponseIndex,
+    srt: Flags,
+    coefficients: Floats,
+    by_y: Floats,
+    z: Floats,
+    nodes: Ints,
+    sums: Floats,
+) -> int:
+    """Add to `sums` the products of the residuals of accuracy and pseudo-time, and the squares of each.
+
+    Each person is taken to be at their `z`, which is nearest their entry in `nodes`. Returns the number of responses.
+    """
+    count = 0
+    for person in range(len(z)):
+        for response in range(np.uint64(starts[person]), np.uint64(starts[person + 1])):
+            own = np.uint32(item[response])
+            if srt[own] and index.cell[response] % 2:  # it has a time
+                accuracy = right[response] - logistic(
+                    coefficients[own, SLOPE] * z[person] + coefficients[own, INTERCEPT]
+                )
+                time = index.time_statistic[response] + by_y[own, 0, nodes[person]]
+                sums[0] += accuracy * time
+                sums[1] += accuracy * accuracy
+                sums[2] += time * time
+                count += 1
+    return count
 
 
 def _design(rows: Records, seen: Ints) -> Design:

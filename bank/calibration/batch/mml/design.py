@@ -46,6 +46,11 @@ def widened(values: Floats, coefficients: int) -> Floats:
     return np.pad(values, ((0, 0), (0, coefficients - values.shape[1])))
 
 
+def stacked(blocks: Floats) -> Floats:
+    """The items' matrices, one below the other. A product of two such sums over the items."""
+    return blocks.reshape(-1, blocks.shape[2])
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Design:
     """coefficients = offset + shared · (shared parameters) + own · (the item's deviations)"""
@@ -80,15 +85,14 @@ class Design:
 
     def gradient(self, by_coefficient: Floats) -> Floats:
         """A gradient in the coefficients as a gradient in the parameter vector."""
-        return np.append(
-            np.tensordot(by_coefficient, self.shared, 2), np.einsum("ic,ick->ik", by_coefficient, self.own)
-        )
+        shared = by_coefficient.ravel() @ stacked(self.shared)
+        return np.concatenate([shared, (by_coefficient[:, None] @ self.own).ravel()])
 
     def blocks(self, information: Floats) -> tuple[Floats, Floats, Floats]:
         """Information on the coefficients as information on the parameters: shared, own by shared, and own."""
         on_shared = information @ self.shared
         own = self.own.swapaxes(1, 2)
-        return np.tensordot(self.shared, on_shared, ((0, 1), (0, 1))), own @ on_shared, own @ information @ self.own
+        return stacked(self.shared).T @ stacked(on_shared), own @ on_shared, own @ information @ self.own
 
 
 def coefficients_of(rows: Records, mean: float, sd: float) -> Floats:

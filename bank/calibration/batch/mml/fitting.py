@@ -9,10 +9,20 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from tempocat.bank.calibration.batch.mml.design import Design
+from tempocat.bank.calibration.batch.mml.design import Design, stacked
 from tempocat.bank.calibration.batch.mml.lbfgs import LBFGS
 from tempocat.bank.calibration.batch.mml.likelihood import Likelihood
-from tempocat.bank.models.coefficients import INTERCEPT, SLOPE, THRESHOLDS, TIME_INTERCEPT, TIME_SLOPE
+from tempocat.bank.models.coefficients import (
+    ACCURACY,
+    GUESSING,
+    INTERCEPT,
+    SLOPE,
+    THRESHOLDS,
+    TIME,
+    TIME_INTERCEPT,
+    TIME_SLOPE,
+    Curves,
+)
 from tempocat.compiled import Flags, Floats
 
 _VAGUE = 300.0  # a prior SD that moves no identified estimate by 1e-4, and keeps the others finite
@@ -58,12 +68,12 @@ class SchurComplement:
         self.given_shared = np.linalg.inv(own + own_precision[:, :, None] * np.eye(own.shape[1]))
         """The covariance of each item's deviations, if the shared parameters were known."""
         self._response = self.given_shared @ cross
-        absorbed = np.tensordot(cross, self._response, ((0, 1), (0, 1)))
+        absorbed = stacked(cross).T @ stacked(self._response)
         self._shared = np.linalg.inv(shared + np.diag(shared_precision) - absorbed)
 
     def solve(self, gradient: Floats) -> Floats:
         shared, own = self._split(gradient)
-        step = self._shared @ (shared - np.tensordot(own, self._response, 2))
+        step = self._shared @ (shared - own.ravel() @ stacked(self._response))
         return np.append(step, np.einsum("ijk,ik->ij", self.given_shared, own) - self._response @ step)
 
     def covariance(self) -> Covariance:
@@ -90,7 +100,7 @@ class PosteriorMode:
     def schur_complement(self) -> SchurComplement:
         return SchurComplement(self.design, self.prior, *self.design.blocks(self.evaluation.information))
 
-    @property
+    @cached_property
     def _reliability(self) -> float:
         """The share of the variance of z that the posterior means carry, taken to be at least 0.2."""
         return float(max(1 - self.evaluation.expected.variance.mean(), 0.2))
@@ -229,13 +239,31 @@ def _skew(best: PosteriorMode) -> Floats:
     """
     likelihood, evaluation, own = best.likelihood, best.evaluation, best.design.own
     covariance = own @ best.schur_complement.given_shared @ own.swapaxes(1, 2)
+    deviating = np.asarray(own[:, :THRESHOLDS].any(axis=(0, 2)))
+    on_time = np.zeros(own.shape[1], bool)
+    on_time[TIME] = True
+
+    def nudged(*coefficients: int) -> Curves:
+        steps = np.zeros(own.shape[1])
+        steps[list(coefficients)] = _DIFFERENCE_STEP
+        return likelihood.curves(best.coefficients + steps, best.nodes)
+
+    def rise(change: Floats) -> Floats:
+        """The part of the gradient that comes from each row of a change in the information."""
+        return np.asarray(-(covariance * change).sum(axis=2) / (2 * _DIFFERENCE_STEP))
+
+    # The information from times depends only on y, and the rest only on x, so one nudge serves both lines. At each
+    # node a slope moves its line z times as far as an intercept does, so that nudge serves the slopes too.
+    counts, curves = evaluation.expected.counts, nudged(INTERCEPT, TIME_INTERCEPT)
+    tilted = counts * curves.nodes
+    by_intercept = rise(likelihood.information(curves, counts) - evaluation.information)
+    by_slope = rise(likelihood.information(curves, tilted) - likelihood.information(evaluation.curves, tilted))
     gradient = np.zeros_like(best.coefficients)
-    for coefficient in np.flatnonzero(own[:, :THRESHOLDS].any(axis=(0, 2))):
-        curves = likelihood.curves(
-            best.coefficients + _DIFFERENCE_STEP * np.eye(gradient.shape[1])[coefficient], best.nodes
-        )
-        change = (likelihood.information(curves, evaluation.expected) - evaluation.information) / _DIFFERENCE_STEP
-        gradient[:, coefficient] = -(covariance * change).sum(axis=(1, 2)) / 2
+    for line, rows in ((ACCURACY, ~on_time), (TIME, on_time)):
+        gradient[:, line] = np.column_stack([by_slope @ rows, by_intercept @ rows]) * deviating[line]
+    if deviating[GUESSING]:
+        by_guessing = rise(likelihood.information(nudged(GUESSING), counts) - evaluation.information)
+        gradient[:, GUESSING] = by_guessing.sum(axis=1)
     # Steps stay at their modes. Beside a rare category the expansion fails, and would shift the whole scale.
     gradient[likelihood.step_counts > 0, INTERCEPT] = 0.0
     # The expansion does not hold for an item with a handful of responses.

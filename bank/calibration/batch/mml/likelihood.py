@@ -113,7 +113,7 @@ class Likelihood:
 
     def feasible_share(self, coefficients: Floats, change: Floats) -> float:
         """The share of a change in the coefficients, at most 1, after which the models are still valid."""
-        return ordered_share(self._rows, coefficients, change)
+        return ordered_share(self._rows, coefficients, change) if self.step_counts.any() else 1.0
 
     def nodes_needed(self, coefficients: Floats) -> int:
         """The size of a grid that is fine enough for the narrowest posteriors of 99% of the persons."""
@@ -140,7 +140,7 @@ class Likelihood:
             log_likelihood=total,
             pseudo_log_likelihood=PSEUDO_COUNT * float(np.log(joint.sum(axis=1)).sum()),
             gradient=self.gradient(curves, expected),
-            information=self.information(curves, expected),
+            information=self.information(curves, counts),
             curves=curves,
             expected=expected,
         )
@@ -187,7 +187,7 @@ class Likelihood:
 
         If the counts come from the same curves, it is also that of the marginal log-likelihood (Fisher's identity).
         """
-        untimed, timed = self._counts(expected)
+        untimed, timed = self._counts(expected.counts)
         counts = untimed + timed
         line = np.vander(curves.nodes, 2)
         by_threshold = curves.derivative[BY_THRESHOLDS:]
@@ -200,30 +200,34 @@ class Likelihood:
         gradient[:, THRESHOLDS:] = np.einsum("icq,kicq->ik", counts, by_threshold)
         return gradient
 
-    def information(self, curves: Curves, expected: ExpectedCounts) -> Floats:
-        """Each item's Fisher information on its coefficients, if abilities were known to be as in `expected`."""
-        untimed, timed = self._counts(expected)
+    def information(self, curves: Curves, counts: Floats) -> Floats:
+        """Each item's Fisher information on its coefficients, if abilities were known to be as in the `counts`."""
+        untimed, timed = self._counts(counts)
         modelled = (untimed + timed).sum(axis=1, keepdims=True) * np.exp(curves.log_density[::2]).reshape(timed.shape)
         by_x, by_guessing = curves.derivative[BY_X], curves.derivative[BY_GUESSING]
         line = np.vander(curves.nodes, 2)
-        square = line[:, :, None] * line[:, None, :]
+        square = (line[:, :, None] * line[:, None, :]).reshape(-1, 4)
         by_threshold = curves.derivative[BY_THRESHOLDS:]
         size = THRESHOLDS + len(by_threshold)
         information = np.zeros((len(self._rows), size, size))
-        information[:, ACCURACY, ACCURACY] = np.tensordot(_over_categories(modelled * by_x, by_x), square, 1)
-        information[:, TIME, TIME] = np.tensordot(_over_categories(timed, curves.time_information), square, 1)
-        guessed = modelled * by_guessing
-        information[:, ACCURACY, GUESSING] = information[:, GUESSING, ACCURACY] = _over_categories(guessed, by_x) @ line
-        information[:, GUESSING, GUESSING] = _over_categories(guessed, by_guessing).sum(axis=1)
-        weighted = modelled * by_threshold
-        information[:, THRESHOLDS:, THRESHOLDS:] = np.einsum("kicq,licq->ikl", weighted, by_threshold)
-        information[:, THRESHOLDS:, ACCURACY] = np.einsum("kicq,icq->ikq", weighted, by_x) @ line
-        information[:, ACCURACY, THRESHOLDS:] = information[:, THRESHOLDS:, ACCURACY].swapaxes(1, 2)
+        information[:, ACCURACY, ACCURACY] = (_over_categories(modelled * by_x, by_x) @ square).reshape(-1, 2, 2)
+        if len(self.index.time_statistic):
+            information[:, TIME, TIME] = (_over_categories(timed, curves.time_information) @ square).reshape(-1, 2, 2)
+        if by_guessing[:, 0, 0].any():
+            guessed = modelled * by_guessing
+            information[:, ACCURACY, GUESSING] = _over_categories(guessed, by_x) @ line
+            information[:, GUESSING, ACCURACY] = information[:, ACCURACY, GUESSING]
+            information[:, GUESSING, GUESSING] = _over_categories(guessed, by_guessing).sum(axis=1)
+        if len(by_threshold):
+            weighted = modelled * by_threshold
+            information[:, THRESHOLDS:, THRESHOLDS:] = np.einsum("kicq,licq->ikl", weighted, by_threshold)
+            information[:, THRESHOLDS:, ACCURACY] = np.einsum("kicq,icq->ikq", weighted, by_x) @ line
+            information[:, ACCURACY, THRESHOLDS:] = information[:, THRESHOLDS:, ACCURACY].swapaxes(1, 2)
         return information
 
-    def _counts(self, expected: ExpectedCounts) -> tuple[Floats, Floats]:
-        """The expected counts of untimed and of timed responses, each as (items, categories, nodes)."""
-        counts = expected.counts.reshape(len(self._rows), self._categories, 2, -1)
+    def _counts(self, counts: Floats) -> tuple[Floats, Floats]:
+        """The counts of untimed and of timed responses, each as (items, categories, nodes)."""
+        counts = counts.reshape(len(self._rows), self._categories, 2, -1)
         return counts[:, :, 0], counts[:, :, 1]
 
 

@@ -31,7 +31,8 @@ _NEGLIGIBLE = -25.0  # a log posterior this far below its peak counts as 0
 class Evidence(NamedTuple):
     """A sample under one set of curves.
 
-    Person p's log posterior is the log prior, plus `tilt[p]`·z, plus the rows `row[starts[p]:starts[p + 1]]` of `table`.
+    Person p's log posterior is the log prior, plus `tilt[p]`·z, plus the rows of `table` that are listed in
+    `row[starts[p]:starts[p + 1]]`.
     """
 
     nodes: Floats
@@ -106,7 +107,9 @@ def _fill_log_posterior(evidence: Evidence, person: int, out: Floats) -> float:
         store(out, start + 3 * WIDTH, d)
     peak = filled(-np.inf)
     for start in range(0, len(out), WIDTH):
-        log_weight = load(out, start) + load(evidence.log_prior, start) + evidence.tilt[person] * load(evidence.nodes, start)
+        log_weight = (
+            load(out, start) + load(evidence.log_prior, start) + evidence.tilt[person] * load(evidence.nodes, start)
+        )
         store(out, start, log_weight)
         peak = maximum(log_weight, peak)
     return highest(peak)

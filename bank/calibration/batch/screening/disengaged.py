@@ -73,6 +73,8 @@ def _straight_liners(fitted: FittedBank, sample: ResponseSample, sure: bool) -> 
     """
     items = rows_of(fitted.solution)
     yes_no = bool(items["reversed"][items["categories"] == 2].any())
+    if not yes_no and (items["categories"] == 2).all():
+        return np.zeros(sample.persons, bool)  # there are no ratings
     responses = sample.item.astype(np.int64), sample.category.astype(np.int64), sample.skipped, sample.starts
     options, chances = straight_lines(items, *responses, yes_no, *fitted.population)
     found = np.zeros(sample.persons, bool)

@@ -15,6 +15,7 @@ from scipy.special import ndtri
 from tempocat.bank.calibration.batch.estimates import without_estimates
 from tempocat.bank.calibration.batch.families import Solution, Solver
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs
+from tempocat.bank.calibration.batch.lanes import WIDTH, add_to, load
 from tempocat.bank.calibration.batch.screening.copies import COPIED, alike_pairs, chance_of_agreeing
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models.coefficients import GUESSING, SLOPE, Curves
@@ -184,25 +185,31 @@ def _partners(
     correlations = np.zeros(items)
     twins, likeness = np.zeros(items, np.int64), np.zeros(items)
     # For each other item: the count, and the sums of xy, x², y², (xy)² and the modelled variance of xy.
-    sums = np.zeros((items, 6))
+    sums = np.zeros((items, WIDTH))
+    factors = np.zeros((4, WIDTH))  # what a 1, the other's y, its y² and its variance add to each sum
+    factors[0, 0] = factors[2, 3] = 1.0
     met = np.empty(items, np.int64)
     for one in range(items):
         response = latest[one]
         others = 0
         while response >= 0:
-            own, own_variance = residual[response], variance[response]
-            for beside in range(starts[owner[response]], starts[owner[response] + 1]):
-                other = item[beside]
-                product = own * residual[beside]
+            own = np.float64(residual[response])
+            factors[1, 1] = own
+            factors[0, 2] = factors[2, 4] = own * own
+            factors[3, 5] = variance[response]
+            by_one, by_y, by_square, by_variance = (
+                load(factors[0], 0),
+                load(factors[1], 0),
+                load(factors[2], 0),
+                load(factors[3], 0),
+            )
+            for beside in range(np.uint64(starts[owner[response]]), np.uint64(starts[owner[response] + 1])):
+                other = np.uint32(item[beside])
                 if sums[other, 0] == 0:
                     met[others] = other
                     others += 1
-                sums[other, 0] += 1
-                sums[other, 1] += product
-                sums[other, 2] += own * own
-                sums[other, 3] += residual[beside] * residual[beside]
-                sums[other, 4] += product * product
-                sums[other, 5] += own_variance * variance[beside]
+                y = np.float64(residual[beside])
+                add_to(sums[other], 0, by_one + y * (by_y + y * by_square) + np.float64(variance[beside]) * by_variance)
             response = earlier[response]
         for other in met[:others]:
             # The larger of the observed and the modelled variance keeps one shared surprise from passing for a pair.

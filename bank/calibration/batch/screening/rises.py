@@ -42,7 +42,13 @@ def rises(solution: Solution, wanted: Flags) -> tuple[Floats, Floats]:
 
 @vector_kernel
 def _fill_rest_abilities(
-    index: ResponseIndex, curves: Curves, evidence: Evidence, item: NDArray[np.int32], wanted: Flags, weights: Floats, rest: Floats
+    index: ResponseIndex,
+    curves: Curves,
+    evidence: Evidence,
+    item: NDArray[np.int32],
+    wanted: Flags,
+    weights: Floats,
+    rest: Floats,
 ) -> None:
     """For each response to a `wanted` item, the posterior mean of the person's z without that response."""
     for person in range(len(index.starts) - 1):
