@@ -67,7 +67,9 @@ class ResponseSample:
 
     def by_item(self, values: Floats | Flags) -> Floats:
         """Sum `values`, which has an entry for each response, over each item's responses."""
-        return np.bincount(self.item, values, self.item_count).astype(float)
+        sums = np.zeros(self.item_count)
+        _add_by_item(self.item, np.ascontiguousarray(values, float), sums)
+        return sums
 
     def by_response(self, values: NDArray[_Value]) -> NDArray[_Value]:
         """Repeat each person's entry of `values` for each of their responses."""
@@ -98,6 +100,12 @@ class ResponseSample:
         labels = np.arange(self.item_count)
         _link(self.starts, self.item, labels)
         return labels
+
+
+@kernel
+def _add_by_item(item: NDArray[np.int32], values: Floats, sums: Floats) -> None:
+    for response in range(len(item)):
+        sums[np.uint32(item[response])] += values[response]
 
 
 @kernel

@@ -209,9 +209,14 @@ def _fill_gaps(sample: TimeSample, log_seconds: Floats, terms: Floats, columns: 
 @kernel
 def _add_person_sums(sample: TimeSample, gaps: Floats, precisions: Floats, weights: Floats, sums: Floats) -> None:
     """Add to each person's `weights` their items' `precisions`, and to their `sums` the `gaps` so weighted."""
+    weight = total = 0.0
     for time, person in enumerate(sample.person):
-        weights[person] += precisions[sample.item[time]]
-        sums[person] += precisions[sample.item[time]] * gaps[time]
+        weight += precisions[sample.item[time]]
+        total += precisions[sample.item[time]] * gaps[time]
+        if time + 1 == len(gaps) or sample.person[time + 1] != person:  # a person's times lie together
+            weights[person] += weight
+            sums[person] += total
+            weight = total = 0.0
 
 
 @kernel

@@ -30,9 +30,10 @@ def tidy_matrix(source: Any, ids: Sequence[str] | None, options: ResponseFormat)
         raise DataError(f"{_NAME} has {scores.shape[1]} columns, and the bank has {len(ids)} items")
     given = ~np.isnan(scores) | (times[0] > 0 if times else False)
     given &= ~np.isin(scores, cells.numeric_codes(options.get("missing")))
-    row = np.repeat(np.arange(len(scores), dtype=np.int32), np.count_nonzero(given, axis=1))
-    column = np.broadcast_to(np.arange(scores.shape[1], dtype=np.int32), scores.shape)[given]
-    values = {name: matrix[given] for name, matrix in zip(("score", "seconds"), (scores, *times), strict=False)}
+    places = np.flatnonzero(given)
+    row = (places // scores.shape[1]).astype(np.int32)
+    column = (places - row * np.int64(scores.shape[1])).astype(np.int32)
+    values = {name: matrix.take(places) for name, matrix in zip(("score", "seconds"), (scores, *times), strict=False)}
     table = _Cells(_NAME, pl.DataFrame(values), row + 1, column=column)
     score, not_given = cells.scores(table, "score", options)
     frame = {"score": pl.Series(score, nan_to_null=True).cast(pl.Int8)}
@@ -41,7 +42,8 @@ def tidy_matrix(source: Any, ids: Sequence[str] | None, options: ResponseFormat)
     tidy = Table(_NAME, pl.DataFrame(frame), table.lines)
     if not_given.any():
         tidy, row, column = tidy.filter(~not_given), row[~not_given], column[~not_given]
-    used = np.bincount(column, minlength=scores.shape[1]) > 0
+    used = np.zeros(scores.shape[1], bool)
+    used[column] = True
     items = list(compress(ids or numbered(scores.shape[1]), used))
     return Numbered(tidy, numbered(len(scores)), row, items, (np.cumsum(used, dtype=np.int32) - 1).take(column))
 

@@ -38,12 +38,14 @@ class Term:
 
 def loading(values: Floats | Flags, *coefficients: int) -> Floats:
     """A term's loading that puts each item's entry of `values` on each of these coefficients."""
-    return np.outer(values, np.isin(range(THRESHOLDS), coefficients)).astype(float)
+    loadings = np.zeros((len(values), THRESHOLDS))
+    loadings[:, coefficients] = values[:, None]
+    return loadings
 
 
 def widened(values: Floats, coefficients: int) -> Floats:
     """A row for each item, with zeros added so that it has this many coefficients."""
-    return np.pad(values, ((0, 0), (0, coefficients - values.shape[1])))
+    return np.hstack([values, np.zeros((len(values), coefficients - values.shape[1]))])
 
 
 def stacked(blocks: Floats) -> Floats:

@@ -15,10 +15,12 @@ from tempocat.bank.calibration.batch.lanes import WIDTH, Lanes, add_to, filled, 
 from tempocat.bank.calibration.batch.mml.fitting import PosteriorMode
 from tempocat.bank.calibration.batch.mml.likelihood import ResponseIndex
 from tempocat.bank.calibration.batch.mml.posteriors import Evidence, Summary, posterior
+from tempocat.bank.calibration.batch.mml.score_products import Scores, subtract_products
 from tempocat.bank.models.coefficients import BY_GUESSING, BY_THRESHOLDS, BY_Y, SLOPE, THRESHOLDS, Curves
 from tempocat.compiled import Flags, Floats, Ints, aligned_zeros, inline_kernel, kernel
 
 _MOST_PAIRS = 5
+_PERSONS_AT_ONCE = 256
 
 
 class _Terms(NamedTuple):
@@ -43,10 +45,6 @@ class _Scratch(NamedTuple):
     """(2, nodes), in the end multiplied by the posterior."""
     by_term: Floats
     """(2, terms): the parts of the responses' scores, summed in the order of `loadings`."""
-    score: Floats
-    """(2, parameters): the parts of the person's score, for the shared terms and then for each response's own."""
-    place: NDArray[np.uint32]
-    """Where each column of `score` lies in the parameter vector."""
 
 
 def own_places(fit: PosteriorMode) -> Ints:
@@ -55,7 +53,7 @@ def own_places(fit: PosteriorMode) -> Ints:
 
 
 def negated_missing_information(fit: PosteriorMode, between_items: bool) -> Floats:
-    """Minus the information that is lost, as a lower triangle. What lies above the diagonal means nothing.
+    """Minus the information that is lost, as a lower triangle.
 
     Without `between_items`, a row has columns only for the shared terms and its own item's terms.
     """
@@ -71,40 +69,43 @@ def negated_missing_information(fit: PosteriorMode, between_items: bool) -> Floa
         mass=aligned_zeros((fit.nodes,), float),
         polynomials=aligned_zeros((2, fit.nodes), float),
         by_term=aligned_zeros((2, loadings.shape[2]), float),
-        score=np.zeros((2, longest)),
-        place=np.empty(longest, np.uint32),
     )
+    room = Scores.empty(_PERSONS_AT_ONCE, longest)
     curves = fit.evaluation.curves
     model = likelihood.index, curves, likelihood.evidence(curves), likelihood.sample.item, terms
     steepness = abs(fit.coefficients[:, SLOPE]) * np.sqrt(np.maximum(likelihood.step_counts, 1))
     width = np.sqrt(fit.evaluation.expected.variance.mean()) * steepness.max()  # in logits
     for pair in range(min(int(1 + width**3), _MOST_PAIRS)):  # found to keep the errors within about 1%
-        _subtract_score_variances(*model, 2 * pair + 2, scratch, information)
+        for first in range(0, likelihood.sample.persons, _PERSONS_AT_ONCE):
+            scores = room.first(likelihood.sample.persons - first)
+            _fill_scores(*model, first, 2 * pair + 2, scratch, scores)
+            subtract_products(scores, terms.shared, information)
     return information
 
 
 @kernel
-def _subtract_score_variances(
+def _fill_scores(
     index: ResponseIndex,
     curves: Curves,
     evidence: Evidence,
     items: NDArray[np.int32],
     terms: _Terms,
+    first_person: int,
     degree: int,
     scratch: _Scratch,
-    out: Floats,
+    out: Scores,
 ) -> None:
-    """Subtract from `out` the part of each person's score variance along the polynomials of `degree` and one less."""
-    score, place = scratch.score, scratch.place
+    """From `first_person` on, the parts of each one's score along the polynomials of `degree` and one less."""
     own_terms = terms.own.shape[1]
     has_lines = degree == 2 and len(index.time_statistic) > 0  # a time statistic's score is a line in z
-    for person in range(len(index.starts) - 1):
+    for person in range(first_person, first_person + len(out.length)):
+        score, place = out.parts[person - first_person], out.place[person - first_person]
         found = posterior(evidence, person, scratch.mass)
         _weigh_polynomials(curves.nodes, found, degree, scratch)
         sd = sqrt(found.variance)
         scratch.by_term[:] = 0.0
         length = terms.shared
-        for response in range(index.starts[person], index.starts[person + 1]):
+        for response in range(np.uint64(index.starts[person]), np.uint64(index.starts[person + 1])):
             item = np.uint32(items[response])
             line = index.time_statistic[response] * sd if has_lines else 0.0
             for first in range(0, terms.loadings.shape[2], WIDTH):
@@ -121,10 +122,7 @@ def _subtract_score_variances(
             place[term] = term
             score[0, term] = scratch.by_term[0, own_terms + term]
             score[1, term] = scratch.by_term[1, own_terms + term]
-        if out.shape[0] == out.shape[1]:
-            _subtract_all_products(score, place[:length], out)
-        else:
-            _subtract_products_within_items(score, place[:length], terms.shared, out)
+        out.length[person - first_person] = length
 
 
 @inline_kernel
@@ -197,40 +195,3 @@ def _parts(curve: Floats, nodes: Floats, found: Summary, polynomials: Floats) ->
         slope_p += with_p * load(nodes, start)
         slope_q += with_q * load(nodes, start)
     return total(p), total(q), total(slope_p), total(slope_q)
-
-
-@inline_kernel
-def _subtract_all_products(score: Floats, place: NDArray[np.uint32], out: Floats) -> None:
-    """Subtract the outer products of the two rows of `score`, whose entries belong at `place`, from `out`."""
-    p, q = score[0], score[1]
-    ascending = True
-    for first in range(1, len(place)):
-        ascending &= place[first] > place[first - 1]
-    for first, row in enumerate(place):
-        own_p, own_q = p[first], q[first]
-        if ascending and row == first and first // WIDTH < len(out) // WIDTH:  # every item so far was answered
-            for start in range(0, first + 1, WIDTH):
-                add_to(out[row], start, -own_p * load(p, start) - own_q * load(q, start))
-        elif ascending:
-            for second in range(first + 1):
-                out[row, place[second]] -= own_p * p[second] + own_q * q[second]
-        else:
-            for second in range(first):
-                high = max(row, place[second])
-                low = min(row, place[second])
-                out[high, low] -= (own_p * p[second] + own_q * q[second]) * (1 + (high == low))
-            out[row, row] -= own_p * own_p + own_q * own_q
-
-
-@inline_kernel
-def _subtract_products_within_items(score: Floats, place: NDArray[np.uint32], shared: int, out: Floats) -> None:
-    """The same, for an `out` whose columns are the `shared` terms and then those of the row's own item."""
-    p, q = score[0], score[1]
-    own_terms = out.shape[1] - shared
-    for first, row in enumerate(place):
-        for second in range(min(first + 1, shared)):
-            out[row, second] -= p[first] * p[second] + q[first] * q[second]
-        if first >= shared:
-            item_start = first - (first - shared) % own_terms
-            for second in range(item_start, first + 1):
-                out[row, shared + second - item_start] -= p[first] * p[second] + q[first] * q[second]

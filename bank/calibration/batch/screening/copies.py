@@ -55,14 +55,13 @@ def chance_of_agreeing(sample: ResponseSample, first: int, second: int, chances:
 
 def _residuals(sample: ResponseSample, items: Ints) -> tuple[Floats, Floats]:
     """Persons × `items`: the residual of each score on its person's mean score, or 0; and 1 where there is one."""
-    person = sample.by_response(np.arange(sample.persons))
     deviations = (
         sample.category - (sample.by_item(sample.category.astype(float)) / np.maximum(sample.counts, 1))[sample.item]
     )
-    level = (np.bincount(person, deviations) / np.diff(sample.starts))[person]
+    level = sample.by_response(np.add.reduceat(deviations, sample.starts[:-1]) / np.diff(sample.starts))
     deviations -= level * (sample.by_item(deviations * level) / (sample.by_item(level**2) + 1e-12))[sample.item]
-    wanted = np.isin(sample.item, items)
-    cells = person[wanted], np.searchsorted(items, sample.item[wanted])
+    wanted = np.flatnonzero(np.isin(range(sample.item_count), items).take(sample.item))
+    cells = sample.by_response(np.arange(sample.persons))[wanted], np.searchsorted(items, sample.item[wanted])
     residuals, answered = np.zeros((2, sample.persons, len(items)))
     residuals[cells] = deviations[wanted]
     answered[cells] = 1.0
