@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tempocat.bank.ability.patterns import ResponsePatterns
+from tempocat.bank.ability.patterns import ResponsePatterns, on_standard_clock
 from tempocat.bank.calibration.times.choice import TimeChoice, choose_times
 from tempocat.bank.calibration.times.fitting import Variant
 from tempocat.bank.calibration.times.rapid_guesses import Screening, rapid_responses, screen, thinned
 from tempocat.bank.item_times import ItemTimes
 from tempocat.bank.items import Item, Status
+from tempocat.bank.models import parameters
 from tempocat.bank.models.lognormal import item_times
 from tempocat.bank.responses import Responses, Stakes
 from tempocat.compiled import Flags, Ints, Records
@@ -59,10 +60,20 @@ def find_rapid_guesses(batch: Responses, items: Sequence[Item]) -> RapidGuesses 
         return None
     rapid = np.zeros(len(batch), np.bool_)
     if screening.times["rapid_seconds"].any():
-        rapid[np.argsort(batch.person, kind="stable")] = rapid_responses(patterns_of(batch, items), screening.times)
+        followed = _of_quick_persons(batch, items, screening.times)
+        order = np.flatnonzero(followed)[np.argsort(batch.person[followed], kind="stable")]
+        rapid[order] = rapid_responses(patterns_of(batch.only(followed), items), screening.times)
         rapid &= (np.bincount(batch.item[~rapid], minlength=len(items)) > 0)[batch.item]  # no item is left with none
     rows = zip(items, map(item_times, screening.times), strict=True)
     return RapidGuesses({item.id: times for item, times in rows if times}, rapid, screening.like_srt)
+
+
+def _of_quick_persons(batch: Responses, items: Sequence[Item], times: Records) -> Flags:
+    """The responses of those who gave any answer quickly enough for it to be a rapid guess."""
+    seconds = on_standard_clock(batch, parameters(items)["time_limit"])[1]
+    is_quick = np.zeros(len(batch.persons), np.bool_)
+    is_quick[batch.person[seconds < times["rapid_seconds"].take(batch.item)]] = True
+    return is_quick.take(batch.person)
 
 
 def learn_times(
