@@ -33,7 +33,7 @@ def tidy_matrix(source: Any, ids: Sequence[str] | None, options: ResponseFormat)
     places = np.flatnonzero(given)
     row = (places // scores.shape[1]).astype(np.int32)
     column = (places - row * np.int64(scores.shape[1])).astype(np.int32)
-    values = {name: matrix.take(places) for name, matrix in zip(("score", "seconds"), (scores, *times), strict=False)}
+    values = {name: matrix[row, column] for name, matrix in zip(("score", "seconds"), (scores, *times), strict=False)}
     table = _Cells(_NAME, pl.DataFrame(values), row + 1, column=column)
     score, not_given = cells.scores(table, "score", options)
     frame = {"score": pl.Series(score, nan_to_null=True).cast(pl.Int8)}

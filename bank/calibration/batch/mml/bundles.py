@@ -32,7 +32,7 @@ class Bundles(NamedTuple):
         """From each response's cell, among so many `cells`. The first distinct runs to be met become the bundles."""
         room = min(len(cell) // _RESPONSES_A_BUNDLE, _MOST_BUNDLES)
         found = Bundles(np.zeros_like(starts), np.empty_like(cell), np.empty((room, _RUN), np.uint32))
-        count = _find(starts, cell, cells, np.full(_SLOTS, _EMPTY), found)
+        count = _find(starts, _in_order(starts, cell, cells), cells, np.full(_SLOTS, _EMPTY), found)
         return cls(found.starts, found.row[: found.starts[-1]].copy(), found.members[:count])
 
     def table(self, by_cell: Floats) -> Floats:
@@ -52,6 +52,18 @@ class Bundles(NamedTuple):
         """For each person, the sum of a number for each cell over their responses."""
         by_row = np.append(by_cell, by_cell[self.members].sum(axis=1))
         return np.add.reduceat(by_row.take(self.row), self.starts[:-1])
+
+
+def _in_order(starts: Ints, cell: NDArray[np.uint32], cells: int) -> NDArray[np.uint32]:
+    """Each person's cells in rising order, so that runs recur even if a form's items were shuffled."""
+    if np.count_nonzero(cell[1:] < cell[:-1]) < len(starts):
+        return cell  # they fall no more often than from one person to the next
+    persons = np.arange(len(starts) - 1, dtype=np.min_scalar_type(len(starts) * cells))
+    offsets = np.repeat(persons * cells, np.diff(starts))
+    keys = offsets + cell
+    keys.sort()
+    keys -= offsets
+    return np.asarray(keys, np.uint32)
 
 
 @kernel

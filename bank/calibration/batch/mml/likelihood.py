@@ -1,7 +1,7 @@
 """The marginal likelihood of a sample and its derivatives, by quadrature over a standard normal ability z.
 
 The items' coefficients, cells and time statistics are defined in `bank/models/coefficients.py`. Each cell's curve is
-tabulated once for all responses, so a response costs one row of additions.
+tabulated once for all responses, so a response costs at most one row of additions.
 
 If nobody chose a category of a partial-credit item, the likelihood has no maximum. Such a category gets half a
 response, from a person of whom nothing else is known, which keeps the item's steps finite and in order.
@@ -168,7 +168,10 @@ class Likelihood:
         return Evidence(curves.nodes, curves.log_prior, tilt, bundles.starts, bundles.row, table)
 
     def curves(self, coefficients: Floats, nodes: int, precision: float = 1.0) -> Curves:
-        """Tabulate the models on a grid of this many nodes, under a prior for z with this precision."""
+        """Tabulate the models on a grid of this many nodes, under a prior for z with this precision.
+
+        Raises `ValueError` for a grid that does not fill whole lanes, or is smaller than `nodes_needed` ever gives.
+        """
         if nodes < _FEWEST_NODES or nodes % WIDTH:
             raise ValueError(f"a grid has a multiple of {WIDTH} nodes, from {_FEWEST_NODES} up, and not {nodes}")
         z = np.linspace(-_GRID_LIMIT, _GRID_LIMIT, nodes)

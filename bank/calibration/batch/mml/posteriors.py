@@ -1,7 +1,7 @@
 """Each person's posterior on a grid of z, and what the posteriors add up to: the E step.
 
-A grid fills four or more whole `Lanes`. Most of it lies in a posterior's negligible tails, so
-whatever follows from a posterior is worked out only between its `low` and `high` nodes.
+A grid fills four or more whole `Lanes`. Most of it lies in a posterior's negligible tails, so whatever follows from a
+posterior is worked out only between its `low` and `high` nodes.
 """
 
 from math import log

@@ -8,7 +8,7 @@ from scipy.linalg import blas
 
 from tempocat.compiled import Floats, Ints, kernel
 
-_DENSE = 0.25  # the share of the parameters in a score from which multiplying the zeros too is faster
+_DENSE = 0.4  # the share of the parameters in a score from which multiplying the zeros too is faster
 
 
 class Scores(NamedTuple):
