@@ -4,8 +4,8 @@ LLVM vectorises a loop for hundreds of turns. A posterior spans a few dozen node
 time on its checks and its remainder. `Lanes` take +, −, * and /, with each other and with floats, and LLVM fits them to
 whatever vectors the processor has. As in a `vector_kernel`, last bits differ between processors.
 
-A function's body says what it does, and is what Python runs. In a kernel, the instructions that its
-decorator names take its place. Those check no bounds.
+A function's body says what it does, and is what Python runs. In a kernel, the instructions that its decorator names
+take its place. Those check no bounds.
 """
 
 import operator
