@@ -17,7 +17,6 @@ from math import exp
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tempocat.bank.items import Item
 from tempocat.bank.models.accuracy import log_probability, probability
@@ -105,11 +104,6 @@ def two_pl_probability(coefficients: Floats, z: Floats) -> Floats:
     from scipy.special import expit  # a worker has no other use for scipy
 
     return np.asarray(expit(coefficients[..., SLOPE] * z + coefficients[..., INTERCEPT]))
-
-
-def pseudo_times(right: NDArray[np.int8], residual: Floats) -> Floats:
-    """The time statistics of responses to SRT items: the residual time if right, and one minus it if wrong."""
-    return np.where(right, residual, 1 - residual)
 
 
 @kernel

@@ -10,10 +10,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tempocat.bank.calibration.batch.lanes import WIDTH, Lanes, exponential, filled, load, maximum, square_root, store
 from tempocat.bank.calibration.batch.sample import ResponseSample
 from tempocat.bank.models import is_right_or_wrong, probability, time_factor
 from tempocat.compiled import Floats, Ints, Record, Records, aligned_zeros, inline_kernel, kernel
+from tempocat.compiled.lanes import WIDTH, Lanes, exponential, filled, load, maximum, square_root, store
 
 _LEAST_VARIANCE = 0.1  # of that before the answer, since a few points cannot resolve a sharper fall
 _LEAST_TILT = 1e-8  # the time density's closed form is 0/0 without a tilt

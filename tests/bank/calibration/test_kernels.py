@@ -7,7 +7,6 @@ from scipy.special import logsumexp, softmax
 
 from tempocat import Item
 from tempocat.bank.calibration.batch.filtering import Quadrature, answer_forecasts
-from tempocat.bank.calibration.batch.lanes import WIDTH, exponential, load, store
 from tempocat.bank.calibration.batch.mml.design import coefficients_of
 from tempocat.bank.calibration.batch.mml.likelihood import Likelihood
 from tempocat.bank.calibration.batch.mml.score_products import Scores, subtract_products
@@ -17,6 +16,7 @@ from tempocat.bank.calibration.engagement import disengagement_odds, odds_agains
 from tempocat.bank.items import Model
 from tempocat.bank.models import log_likelihood, parameters, probability, scored_on_time, time_density
 from tempocat.compiled import kernel
+from tempocat.compiled.lanes import WIDTH, exponential, load, store
 
 EVERY_MODEL = [
     Item("2pl", 1.3, 0.2),

@@ -15,7 +15,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tempocat.bank.calibration.batch.lanes import WIDTH
 from tempocat.bank.calibration.batch.mml.bundles import Bundles
 from tempocat.bank.calibration.batch.mml.posteriors import (
     Evidence,
@@ -47,6 +46,7 @@ from tempocat.bank.models.coefficients import (
     time_statistic,
 )
 from tempocat.compiled import Floats, Ints, Records, aligned_zeros, kernel, vector_kernel
+from tempocat.compiled.lanes import WIDTH
 
 _GRID_LIMIT = 6.0  # the grid runs this many SDs either side of 0
 _FEWEST_NODES, _MOST_NODES = 48, 400

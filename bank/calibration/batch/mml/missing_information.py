@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tempocat.bank.calibration.batch.lanes import WIDTH, Lanes, add_to, filled, load, store, total
 from tempocat.bank.calibration.batch.mml.fitting import PosteriorMode
 from tempocat.bank.calibration.batch.mml.likelihood import ResponseIndex
 from tempocat.bank.calibration.batch.mml.posteriors import Evidence, Summary, posterior
 from tempocat.bank.calibration.batch.mml.score_products import Scores, subtract_products
 from tempocat.bank.models.coefficients import BY_GUESSING, BY_THRESHOLDS, BY_Y, SLOPE, THRESHOLDS, Curves
 from tempocat.compiled import Flags, Floats, Ints, aligned_zeros, inline_kernel, kernel
+from tempocat.compiled.lanes import WIDTH, Lanes, add_to, filled, load, store, total
 
 _MOST_PAIRS = 5
 _PERSONS_AT_ONCE = 256

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tempocat.bank.calibration.batch.lanes import (
+from tempocat.compiled import Floats, Ints, inline_kernel, kernel
+from tempocat.compiled.lanes import (
     WIDTH,
     add_to,
     any_above,
@@ -23,7 +24,6 @@ from tempocat.bank.calibration.batch.lanes import (
     store,
     total,
 )
-from tempocat.compiled import Floats, Ints, inline_kernel, kernel
 
 _NEGLIGIBLE = -25.0  # a log posterior this far below its peak counts as 0
 

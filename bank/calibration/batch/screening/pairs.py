@@ -15,11 +15,11 @@ from scipy.special import ndtri
 from tempocat.bank.calibration.batch.estimates import without_estimates
 from tempocat.bank.calibration.batch.families import Solution, Solver
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs
-from tempocat.bank.calibration.batch.lanes import WIDTH, add_to, load
 from tempocat.bank.calibration.batch.screening.copies import COPIED, alike_pairs, chance_of_agreeing
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models.coefficients import GUESSING, SLOPE, Curves
 from tempocat.compiled import Floats, Ints, compiled
+from tempocat.compiled.lanes import WIDTH, add_to, load
 
 _DEPENDENT, _REPEATED = 0.2, 0.6  # Q3
 _INFLATED = 4 / 3  # a slope with the other item in the bank, over the slope without it
