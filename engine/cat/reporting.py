@@ -19,7 +19,7 @@ from tempocat.engine.cat.rules import RANDOM_FORM
 from tempocat.engine.cat.state import ENDED, EXPIRED, OUT_OF_TIME, TOO_SHORT
 from tempocat.engine.cat.timing.closing_run import ends_in_guesses
 from tempocat.engine.cat.timing.effort import lacks_effort
-from tempocat.engine.cat.timing.slowness import is_merely_slow
+from tempocat.engine.cat.timing.excuses import is_excused
 from tempocat.engine.cat.timing.time_bound import bounded_estimate
 from tempocat.engine.cat.validity import (
     CUT_SHORT,
@@ -27,7 +27,6 @@ from tempocat.engine.cat.validity import (
     NO_ANSWERS,
     PROVISIONAL,
     RAPID_GUESSING,
-    STALLING,
     VALID,
     judge,
 )
@@ -41,7 +40,8 @@ _LEAST_INFORMATION = 1.0  # in units of the prior's precision, so that no distan
 @kernel
 def report(session: Record, rules: Record, items: Records, responses: Records) -> None:
     """Fill in `validity`, `estimate` and `estimate_error`, from both posteriors and the scored `RESPONSE` rows."""
-    session.validity = judge(items, responses, session.ability, session.accuracy_ability)
+    flag = judge(items, responses, session.ability, session.accuracy_ability)
+    session.validity = flag
     # Log-normal times must not move a high-stakes score, as they would by taking SRT's times out of it.
     moves_score = rules.time_counts and not rules.low_stakes and abs(session.ability - session.accuracy_ability) > 1e-9
     if session.validity == VALID and not moves_score and lacks_effort(session, rules, items, responses):
@@ -53,8 +53,9 @@ def report(session: Record, rules: Record, items: Records, responses: Records) -
     elif rules.rule == RANDOM_FORM and session.validity != NO_ANSWERS:
         session.validity = PROVISIONAL
     choose_estimate(session, rules, items, responses)
-    if session.validity == STALLING and is_merely_slow(items, responses, session.accuracy_ability):
-        session.validity = VALID  # its estimate stays that from accuracy
+    if session.validity == flag and is_excused(flag, items, responses, session.accuracy_ability):
+        # Its estimate stays that from accuracy.
+        session.validity = RAPID_GUESSING if lacks_effort(session, rules, items, responses) else VALID
     if session.validity == VALID and ends_in_guesses(items, responses, session.ability):
         session.validity = RAPID_GUESSING  # its estimate stays too: without the guesses' times it would be higher
 

@@ -178,7 +178,8 @@ def score(
         time_counts = scoring.time_counts if scoring else declares_time(items) or config.time.weight == "fixed"
         places = np.full(len(who), -1)
         places[members] = np.arange(len(members))
-        histories = [own and own.history for own in map(logged.__getitem__, members)]
+        official = [logged[member] for member in members]
+        histories = [own and own.history for own in official]
         own_priors = (prior_mean, prior_sd) == (None, None) and not (scoring and config.prior != theirs.prior)
         sessions = _conditions(histories, config, own_priors)
         zero = sessions["timed"] & (config.time.timeouts == "zero")
@@ -201,7 +202,7 @@ def score(
                 columns = subscore_table(evidence, answered, sessions, config, bool(rules["time_counts"][0]))
                 profiles.append(columns.with_columns(row=np.array(members)))
         if not given.are_set and (scoring is None or _scores_alike(config, theirs)):
-            differing += take_official(found, by_scale, sessions, histories, lacking[members], config)
+            differing += take_official(found, by_scale, sessions, official, lacking[members], config)
         elif lacking[members].any():
             raise DataError(
                 "the config's bank lacks items' parameters that the test has learnt: name its exported bank"

@@ -23,8 +23,8 @@ from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
 from tempocat.engine.cat.timing.closing_run import ends_in_guesses
-from tempocat.engine.cat.timing.slowness import is_merely_slow
-from tempocat.engine.cat.validity import STALLING, VALID, judge
+from tempocat.engine.cat.timing.excuses import is_excused
+from tempocat.engine.cat.validity import VALID, judge
 from tempocat.errors import DataError
 from tempocat.tables import Source
 
@@ -119,7 +119,7 @@ def _judge_each(items: Records, rows: Records, starts: Ints, timed: Floats, unti
     for number in range(len(valid)):
         own = rows[starts[number] : starts[number + 1]]
         verdict = judge(items, own, timed[number, 0], untimed[number, 0])
-        valid[number] = verdict == VALID or (verdict == STALLING and is_merely_slow(items, own, untimed[number, 0]))
+        valid[number] = verdict == VALID or is_excused(verdict, items, own, untimed[number, 0])
         valid[number] &= not ends_in_guesses(items, own, timed[number, 0])
 
 

@@ -27,6 +27,8 @@ class LoggedSession(NamedTuple):
 
     history: History
     scoring: ScoringRules | None
+    rapid_guesses: int
+    """Among its scored answers."""
 
 
 def logged_sessions(source: ResponseSource, options: ResponseFormat, who: pl.DataFrame) -> list[LoggedSession | None]:
@@ -36,10 +38,13 @@ def logged_sessions(source: ResponseSource, options: ResponseFormat, who: pl.Dat
     table: Table | None = None
     if wanted and not isinstance(source, Responses | np.ndarray | list):
         table = read_table(source, options.get("sheet"))
-    for session, person, _, trail in exported_sessions(table) if table and table.find("trail") else ():
-        if trail:
-            history = parse_history(session, trail.records[0].events)
-            found[id_key(person), history.opening.attempt] = LoggedSession(history, trail.scoring)
+    if table and table.find("trail"):
+        rapid = _marked(table, "rapid_guess") & _marked(table, "scored")
+        for session, person, rows, trail in exported_sessions(table):
+            if trail:
+                history = parse_history(session, trail.records[0].events)
+                logged = LoggedSession(history, trail.scoring, int(rapid[rows].sum()))
+                found[id_key(person), history.opening.attempt] = logged
     return [found.get((id_key(person), attempt)) for person, attempt in who.iter_rows()]
 
 
@@ -51,22 +56,26 @@ def take_official(
     results: Records,
     by_scale: Records,
     sessions: Records,
-    histories: Sequence[History | None],
+    logged: Sequence[LoggedSession | None],
     lacking: Flags,
     config: Config,
 ) -> int:
     """Put in the official result of each session whose item parameters the bank does not contradict. Counts the rest.
 
     The weight on time that a test had learnt by then is in no bank file, so the ability from accuracy is compared.
+    Nor are its items' earlier times, by which low stakes left other guesses out. The rest decide for such a session.
     `by_scale` has `SCALE_ROW` rows by session and scale.
     """
-    differing = 0
-    for number, history in enumerate(histories):
-        if history is None or (outcome := history.outcome) is None:
-            continue
-        gap = abs(outcome.accuracy_ability - sessions["accuracy_ability"][number])
-        if gap > _SAME * config.prior.sd and not lacking[number]:
-            differing += 1
+    outcomes = [own and own.history.outcome for own in logged]
+    gaps = np.abs([outcome.accuracy_ability if outcome else nan for outcome in outcomes] - sessions["accuracy_ability"])
+    differs = (gaps > _SAME * config.prior.sd) & ~lacking
+    if config.time.stakes == "low":
+        same_guesses = sessions["left_out"] == [own.rapid_guesses if own else -1 for own in logged]
+        comparable = same_guesses & ~np.isnan(gaps) & ~lacking
+        if comparable.any() and not (differs & comparable).any():
+            differs[:] = False
+    for number, outcome in enumerate(outcomes):
+        if not outcome or differs[number]:
             continue
         scaled = (nan, nan) if np.isnan(outcome.estimate) else scaled_score(outcome, config)
         level = levels(np.array(outcome.estimate), config.stop.cut_scores) if has_level(outcome, config) else nan
@@ -74,4 +83,10 @@ def take_official(
         results[number] = (outcome.ability, outcome.standard_error, *scaled, level, effort, outcome.validity)
         for scale, figures in enumerate(outcome.scales):
             by_scale[number, scale] = tuple(getattr(figures, name) for name in by_scale.dtype.names or ())
-    return differing
+    return int(differs.sum())
+
+
+def _marked(table: Table, name: str) -> Flags:
+    """The rows that have a 1 in this column, which the exports of 0.1.0 may lack."""
+    column = table.find(name)
+    return np.asarray(table.flags(column) == 1) if column else np.zeros(len(table), np.bool_)

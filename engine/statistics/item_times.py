@@ -18,6 +18,7 @@ def with_learnt_times(version: Version | None, log: SessionBatch, pool: Pool, co
     """The `version` that this review of the log publishes anyway, if any, with the times that the log calls for.
 
     Sessions that were flagged for rapid guessing are left out, so that many of them cannot come to set the norm.
+    But until the bank has times, the flags are by the SRT model, which the log has refuted.
     """
     bank = {item.id: item for item in (pool.revisions[revision] for revision in pool.latest)}
     changed = {item.id: item for item in version.items} if version else {}
@@ -26,7 +27,8 @@ def with_learnt_times(version: Version | None, log: SessionBatch, pool: Pool, co
         return version
     from tempocat.bank.calibration.times.learning import learn_times
 
-    log = log.only(log.sessions["validity"] != RAPID_GUESSING)
+    if any(item.times for item in items):
+        log = log.only(log.sessions["validity"] != RAPID_GUESSING)
     prior = config.prior
     learnt = learn_times(responses_of(log, pool), items, config.time.stakes, prior.mean, prior.sd, sparing=True)
     if learnt is None:

@@ -56,7 +56,7 @@ def estimate_scales(
         return
     validity = session.validity
     if session.stop != RUNNING and session.has_times and is_scored_as_valid(session, validity, tables.items, responses):
-        # `report` calls someone who is merely slow valid, but their scores stay on accuracy.
+        # `report` calls someone whose flag is excused valid, but their scores stay on accuracy.
         validity = judge(tables.items, responses, session.ability, session.accuracy_ability)
     for scale in range(len(scales.details)):
         row = reported_row(scales, scale)
