@@ -44,8 +44,11 @@ def read_correlations(source: "Source") -> Correlations:
             f" {rows}, and its columns {headers}"
         )
     cells = {name: zip(names, table.numbers(column).tolist(), strict=True) for name, column in columns.items()}
+    given = {name: {row: r for row, r in own if not np.isnan(r)} for name, own in cells.items()}
+    if len(names) > 1 and [name for name in names if name not in given[name]] == names[-1:]:
+        raise DataError(f"{table.name}: its last row alone lacks its 1, as if the file were half copied")
     try:
-        return completed({name: {row: r for row, r in own if not np.isnan(r)} for name, own in cells.items()})
+        return completed(given)
     except ValueError as error:
         raise DataError(f"{table.name}: {error}") from None
 

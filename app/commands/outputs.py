@@ -4,18 +4,19 @@ They come before its work, so that a mistake costs neither a run nor a file.
 """
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from tempocat.commands.help import Command
-from tempocat.errors import DataError
+from tempocat.errors import ConfigError, DataError
 
 _OUTPUTS = ("out", "report", "exclusions", "correlations")
 _NOT_TABLES = (".toml", ".sqlite", ".db", ".archive", ".json", ".html", ".htm", ".pdf", ".xls", ".xlsm", ".ods")
 
 
 class SparesInputs(Command):
-    """A command that refuses to write over a file that another of its arguments names."""
+    """A command that refuses to write over a file that another of its arguments names, or that its config does."""
 
     def invoke(self, ctx: Any) -> Any:
         named = [
@@ -24,6 +25,8 @@ class SparesInputs(Command):
             for each in (value if isinstance(value, list | tuple) else [value])
             if isinstance(each, str | Path)
         ]
+        if not ctx.command_path.endswith("bank export"):  # which may bring the bank file up to date
+            named += [(name, each) for name, path in named if name not in _OUTPUTS for each in _named_in(path)]
         for option, out in named:
             if option in _OUTPUTS and any(name != option and _same_file(out, other) for name, other in named):
                 raise DataError(f"--{option} would replace {out}, which this command also uses: name another file")
@@ -50,6 +53,26 @@ def page_file(path: Path | None) -> Path | None:
     return _writable(path)
 
 
+def _named_in(config: Path) -> list[Path]:
+    """Each text in a config or study, as a path. Nothing for any other file, or for one that cannot be read."""
+    if config.suffix.lower() != ".toml" or not config.is_file():
+        return []
+    from tempocat.engine.config.toml import read_toml
+
+    try:
+        return [config.parent / text for text in _texts(read_toml(config)) if Path(text).suffix]
+    except ConfigError:  # the command itself reports that
+        return []
+
+
+def _texts(settings: dict[str, Any]) -> Iterator[str]:
+    for value in settings.values():
+        if isinstance(value, dict):
+            yield from _texts(value)
+        elif isinstance(value, str):
+            yield value
+
+
 def _writable(path: Path) -> Path:
     nearest = next(each for each in (path, *path.parents) if each.exists())
     if path.is_dir():
@@ -64,5 +87,5 @@ def _writable(path: Path) -> Path:
 def _same_file(out: Path, other: Path) -> bool:
     try:
         return out.is_file() and out.samefile(other) if out.exists() else out.resolve() == other.resolve()
-    except OSError:  # the other is no file, and may be any text
+    except (OSError, ValueError):  # the other is no file, and may be any text
         return False

@@ -19,7 +19,7 @@ from tempocat.engine.cat.rules import RANDOM_FORM
 from tempocat.engine.cat.state import ENDED, EXPIRED, OUT_OF_TIME, TOO_SHORT
 from tempocat.engine.cat.timing.closing_run import ends_in_guesses
 from tempocat.engine.cat.timing.effort import lacks_effort
-from tempocat.engine.cat.timing.excuses import is_excused
+from tempocat.engine.cat.timing.excuses import has_own_times, is_excused
 from tempocat.engine.cat.timing.time_bound import bounded_estimate
 from tempocat.engine.cat.validity import (
     CUT_SHORT,
@@ -53,10 +53,11 @@ def report(session: Record, rules: Record, items: Records, responses: Records) -
     elif rules.rule == RANDOM_FORM and session.validity != NO_ANSWERS:
         session.validity = PROVISIONAL
     choose_estimate(session, rules, items, responses)
-    if session.validity == flag and is_excused(flag, items, responses, session.accuracy_ability):
+    if session.validity == flag and is_excused(flag, items, responses, session.accuracy_ability, rules.time_counts):
         # Its estimate stays that from accuracy.
         session.validity = RAPID_GUESSING if lacks_effort(session, rules, items, responses) else VALID
-    if session.validity == VALID and ends_in_guesses(items, responses, session.ability):
+    gave_up = session.validity == VALID and ends_in_guesses(items, responses, session.ability)
+    if gave_up and (not has_own_times(items, responses) or lacks_effort(session, rules, items, responses)):
         session.validity = RAPID_GUESSING  # its estimate stays too: without the guesses' times it would be higher
 
 

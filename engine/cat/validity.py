@@ -35,7 +35,7 @@ VALID, NO_ANSWERS, RAPID_GUESSING, STALLING, PROVISIONAL, FEW_ANSWERS, INCOMPLET
 
 DECISIVE = 1000.0
 WINDOWS = tuple(0.25 / 1.5**step for step in range(9))  # shares of the limit, down to 1%
-_GLANCE = 4.0  # seconds: the widest window for "at once", unless that is over a quarter or under a tenth of the limit
+GLANCE = 4.0  # seconds: the widest window for "at once", unless that is over a quarter or under a tenth of the limit
 _ORDINARY_TIMEOUTS = 0.15  # the share of items on which an honest examinee may run out of time
 NEARLY_ALL = 0.98
 # An able examinee has only two or three misses to show, so the rivals that rest on misses get most of the false
@@ -245,4 +245,4 @@ def is_at_once(item: Record, seconds: float) -> bool:
 @kernel
 def early_width(item: Record, window: float) -> float:
     """The share of the item's limit that one of the `WINDOWS` takes at its start."""
-    return float(window * min(max(_GLANCE / item.time_limit, 0.1) / WINDOWS[0], 1.0))
+    return float(window * min(max(GLANCE / item.time_limit, 0.1) / WINDOWS[0], 1.0))

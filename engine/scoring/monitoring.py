@@ -14,7 +14,7 @@ from tempocat.bank.ability.patterns import ResponsePatterns, is_scored, on_stand
 from tempocat.bank.ability.posterior import HERMITE_WEIGHTS
 from tempocat.bank.answers import read_answers
 from tempocat.bank.files import FileFormats, ResponseSource, read_bank, split_formats
-from tempocat.bank.items import Item, Status
+from tempocat.bank.items import Item, Status, declares_time
 from tempocat.bank.models import SKIP
 from tempocat.bank.monitoring.alarms import Alarm, alarm_of, alarm_table
 from tempocat.bank.monitoring.detectors import ANSWER, MONITORED_SESSION
@@ -67,7 +67,8 @@ def monitor(
     scored = _scored(items, batch, prior_mean, prior_sd)
     count = len(batch.persons) * len(names)
     patterns = ResponsePatterns.of(batch, items, np.where(scored, owners, -1), np.zeros(count, np.bool_))
-    is_read, scores = _screened(patterns, np.full((count, 2), (prior_mean, prior_sd), np.float64))
+    priors = np.full((count, 2), (prior_mean, prior_sd), np.float64)
+    is_read, scores = _screened(patterns, priors, declares_time(items))
     if (left_out := 1 - is_read.mean()) > _MANY_LEFT_OUT:
         logging.getLogger("tempocat").warning(
             "%.0f%% of the responses are left out, as rapid guesses or in flagged sessions. If people were not scored"
@@ -99,10 +100,10 @@ def _scored(items: Sequence[Item], batch: Responses, mean: float, sd: float) -> 
     return np.asarray(scored[batch.item])
 
 
-def _screened(patterns: ResponsePatterns, priors: Floats) -> tuple[Flags, Floats]:
+def _screened(patterns: ResponsePatterns, priors: Floats, declared: bool) -> tuple[Flags, Floats]:
     """The rows to read, and each session's posterior mean and SD from those alone.
 
-    Rapid guesses are not read, and nor are sessions that a live test would flag.
+    Rapid guesses are not read, and nor are sessions that a live test would flag. `declared` is `declares_time`.
     """
     rapid = follow_all(*patterns, priors).rapid
     is_read = ~guessed(rapid, right_rows(patterns.items, patterns.rows), patterns.owners)
@@ -110,16 +111,18 @@ def _screened(patterns: ResponsePatterns, priors: Floats) -> tuple[Flags, Floats
     scores = attempts.estimates(priors)
     on_accuracy = attempts.without_times().estimates(priors) if attempts.has_times else scores
     valid = np.empty(len(priors), np.bool_)
-    _judge_each(*attempts, scores, on_accuracy, valid)
+    _judge_each(*attempts, scores, on_accuracy, declared, valid)
     return is_read & valid[patterns.owners], np.where(valid[:, None], scores, priors)
 
 
 @kernel
-def _judge_each(items: Records, rows: Records, starts: Ints, timed: Floats, untimed: Floats, valid: Flags) -> None:
+def _judge_each(
+    items: Records, rows: Records, starts: Ints, timed: Floats, untimed: Floats, declared: bool, valid: Flags
+) -> None:
     for number in range(len(valid)):
         own = rows[starts[number] : starts[number + 1]]
         verdict = judge(items, own, timed[number, 0], untimed[number, 0])
-        valid[number] = verdict == VALID or is_excused(verdict, items, own, untimed[number, 0])
+        valid[number] = verdict == VALID or is_excused(verdict, items, own, untimed[number, 0], declared)
         valid[number] &= not ends_in_guesses(items, own, timed[number, 0])
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from tempocat.bank.ability.posterior import HERMITE_POINTS, HERMITE_WEIGHTS
 from tempocat.bank.models import expected_pseudo_time, has_time_slope, pseudo_time
-from tempocat.bank.pool import Pool
+from tempocat.bank.pool import NEVER, Pool
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Floats, Records, kernel
 from tempocat.engine.cat.state import SCORED, UNANSWERED, SessionBatch
@@ -104,8 +104,9 @@ def _bears_time_out(log: SessionBatch, pool: Pool) -> bool:
 
 
 def responses_of(log: SessionBatch, pool: Pool) -> Responses:
-    """The scored responses, with sessions numbered in place of persons."""
+    """The scored responses to revisions that have not been withdrawn, with sessions numbered in place of persons."""
     kept = (log.steps["role"] == SCORED) & (log.steps["answer"] != UNANSWERED)
+    kept &= pool.tables.entries["withdrawn"][log.steps["revision"]] == NEVER
     steps = log.steps[kept]
     numbers, item = np.unique(pool.tables.entries["item"][steps["revision"]], return_inverse=True)
     return Responses(

@@ -16,6 +16,7 @@ from tempocat.engine.config.schema import Exam
 from tempocat.engine.versions.changes import OUT_OF_USE
 from tempocat.engine.versions.history import FileDiff, Version, VersionHistory
 from tempocat.errors import DataError
+from tempocat.tables.names import value_named
 
 _REMOVED = Note.of(Cause.REMOVED_FROM_FILE, "removed from the bank file")
 # Fields that only make sense together, and so are taken from the file together.
@@ -76,7 +77,8 @@ def version_from_files(
     items += [replace(pool[name], status=Status.RETIRED, note=_REMOVED) for name in removed if _in_use(pool[name])]
     items = [item for item in items if item.id not in pool.numbers or item != pool[item.id]]
     file_diff = FileDiff(files_digest, rows, removed)
-    return Version("The files were edited.", items, (), exam.config, file_diff, time_declared=declared)
+    mended = [item.id for item in items if item.id in pool.numbers and _voids_pretest(pool[item.id], item, pool.scales)]
+    return Version("The files were edited.", items, mended, exam.config, file_diff, time_declared=declared)
 
 
 def is_superseded(files_digest: str, version_history: VersionHistory) -> bool:
@@ -111,6 +113,17 @@ def _rows_so_far(version_history: VersionHistory) -> tuple[dict[str, Item], defa
 
 def _in_use(item: Item) -> bool:
     return item.status not in OUT_OF_USE
+
+
+def _voids_pretest(before: Item, after: Item, scales: Sequence[str]) -> bool:
+    """Whether a pretest item's answers so far were marked by another key, or set against another scale's ability.
+
+    Its earlier revisions are then withdrawn, which starts its pretest again.
+    """
+    if after.status is not Status.PRETEST or before.status is Status.PRODUCTION:
+        return False
+    keys = [value_named(item.attributes, "key").strip().casefold() for item in (before, after)]
+    return (all(keys) and keys[0] != keys[1]) or (bool(scales) and before.scale != after.scale)
 
 
 def _values(item: Item, group: Sequence[str]) -> dict[str, Any]:

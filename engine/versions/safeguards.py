@@ -61,9 +61,11 @@ def _refuse(version_history: VersionHistory, cause: str | None, advice: str) -> 
 
 
 def _is_lost(before: Item, after: Item) -> bool:
-    """Whether it goes out of use, or loses its parameters."""
+    """Whether it goes out of use or out of production, or loses its parameters."""
     if before.status in OUT_OF_USE:
         return False
+    if before.status is Status.PRODUCTION:
+        return after.status is not Status.PRODUCTION
     return after.status in OUT_OF_USE or (after.status is Status.PRETEST and before.status is not Status.PRETEST)
 
 

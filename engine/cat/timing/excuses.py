@@ -8,19 +8,45 @@ from tempocat.bank.ability.pace import is_judged
 from tempocat.bank.models import scored_on_time
 from tempocat.compiled import Records, kernel
 from tempocat.engine.cat.timing.slowness import is_merely_slow
-from tempocat.engine.cat.validity import RAPID_GUESSING, STALLING, is_timed
+from tempocat.engine.cat.validity import GLANCE, RAPID_GUESSING, STALLING, is_timed
+
+_NEARLY_ALL = 0.8
 
 
 @kernel
-def is_excused(flag: int, items: Records, responses: Records, accuracy_ability: float) -> bool:
+def is_excused(flag: int, items: Records, responses: Records, accuracy_ability: float, time_counts: bool) -> bool:
     """Whether the validity code that `judge` gave these scored `RESPONSE` rows should not be reported.
 
     Stalling needs something to gain, and more than a slow pace. Items that have log-normal times have a better
-    judge of rapid guesses in those, than in a share of their limit.
+    judge of rapid guesses in those, than in a share of their limit. And until `time_counts`, nothing shows that
+    people need much of a long limit, so only answers at a glance are guesses.
     """
     if flag == STALLING:
         return not _time_has_weight(items, responses) or is_merely_slow(items, responses, accuracy_ability)
-    return flag == RAPID_GUESSING and _most_have_own_times(items, responses)
+    if flag != RAPID_GUESSING:
+        return False
+    return has_own_times(items, responses) or not (time_counts or _came_at_a_glance(items, responses))
+
+
+@kernel
+def has_own_times(items: Records, responses: Records) -> bool:
+    """Whether most of the answers that are scored on time are to items with log-normal times too."""
+    timed = judged = 0
+    for response in responses:
+        if is_timed(items[response.item], response):
+            timed += 1
+            judged += is_judged(items[response.item], response.seconds)
+    return 2 * judged > timed
+
+
+@kernel
+def _came_at_a_glance(items: Records, responses: Records) -> bool:
+    timed = quick = 0
+    for response in responses:
+        if is_timed(items[response.item], response):
+            timed += 1
+            quick += response.seconds - items[response.item].non_decision_time <= GLANCE
+    return quick >= _NEARLY_ALL * timed
 
 
 @kernel
@@ -29,13 +55,3 @@ def _time_has_weight(items: Records, responses: Records) -> bool:
     for response in responses:
         weighed += scored_on_time(items[response.item]) and items[response.item].time_slope != 0.0
     return weighed > 0
-
-
-@kernel
-def _most_have_own_times(items: Records, responses: Records) -> bool:
-    timed = judged = 0
-    for response in responses:
-        item = items[response.item]
-        timed += is_timed(item, response)
-        judged += is_timed(item, response) and is_judged(item, response.seconds)
-    return 2 * judged > timed

@@ -33,6 +33,7 @@ def with_attributes(items, **attributes):
         (bank(200, prefix="other"), {}, "retire 200 of the 200"),
         (ITEMS[:100] + blanked(ITEMS[100:]), {}, "retire 100 of the 200"),
         ([replace(item, status="retired") for item in ITEMS[:50]] + ITEMS[50:], {}, "retire 50 of the 200"),
+        ([replace(item, status="calibrated") for item in ITEMS[:50]] + ITEMS[50:], {}, "retire 50 of the 200"),
         (ITEMS, {"stop": {"max_items": 300}}, "only 200 items"),
         (ITEMS[:199], {"stop": {"max_items": 200}}, "only 199 items"),
     ],

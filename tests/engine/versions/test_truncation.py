@@ -101,3 +101,16 @@ def test_a_removal_of_the_last_rows_can_be_confirmed_afterwards(files, caplog):
     assert [in_use(files, slice(28)), in_use(files, slice(None))] == [28, 30]
     assert "brings back 'q28', 'q29'" in caplog.text
     assert [in_use(files, slice(29)), in_use(files, slice(29), force=True), in_use(files, slice(None))] == [29, 29, 29]
+
+
+def test_no_cut_of_a_triangle_of_correlations_is_published(tmp_path):
+    triangle = "scale,x,y,z\nx,1,,\ny,0.65,1,\nz,0.55,0.75,1"
+    rows = "".join(f"q{number},1.5,0,{'xyz'[number % 3]}\n" for number in range(30))
+    (tmp_path / "items.csv").write_text("item,discrimination,difficulty,scale\n" + rows)
+    (tmp_path / "exam.toml").write_text('bank = "items.csv"\nscales.correlations = "r.csv"\n')
+    (tmp_path / "r.csv").write_text(triangle)
+    join(tmp_path)
+    for length in range(len(triangle)):
+        (tmp_path / "r.csv").write_text(triangle[:length])
+        with pytest.raises(TempocatError):
+            join(tmp_path)
