@@ -23,7 +23,7 @@ from tempocat.bank.models.accuracy import log_probability, probability
 from tempocat.bank.models.rows import GPCM, GRM, has_ordered_steps, is_partial_credit, parameters, scored_on_time
 from tempocat.bank.models.special import logistic, tilted_log_normaliser, tilted_mean, tilted_variance
 from tempocat.bank.models.times import time_factor
-from tempocat.compiled import Floats, Ints, Record, Records, kernel
+from tempocat.compiled import Floats, Ints, Record, Records, inline_kernel, kernel
 
 SLOPE, INTERCEPT, TIME_SLOPE, TIME_INTERCEPT, GUESSING, THRESHOLDS = range(6)
 ACCURACY = slice(SLOPE, INTERCEPT + 1)
@@ -104,6 +104,12 @@ def two_pl_probability(coefficients: Floats, z: Floats) -> Floats:
     from scipy.special import expit  # a worker has no other use for scipy
 
     return np.asarray(expit(coefficients[..., SLOPE] * z + coefficients[..., INTERCEPT]))
+
+
+@inline_kernel
+def accuracy_residual(coefficients: Floats, item: int, right: int, z: float) -> float:
+    """An answer's score, 0 or 1, less its mean at `z`. The item is a row of `coefficients`, and has no guessing."""
+    return right - logistic(coefficients[item, SLOPE] * z + coefficients[item, INTERCEPT])
 
 
 @kernel

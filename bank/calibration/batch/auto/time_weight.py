@@ -18,8 +18,7 @@ from tempocat.bank.calibration.batch.mml.likelihood import Likelihood, ResponseI
 from tempocat.bank.calibration.batch.sample import ResponseSample
 from tempocat.bank.items import Item
 from tempocat.bank.models import has_time_slope
-from tempocat.bank.models.coefficients import BY_Y, INTERCEPT, SLOPE, TIME_INTERCEPT, TIME_SLOPE
-from tempocat.bank.models.special import logistic
+from tempocat.bank.models.coefficients import BY_Y, TIME_INTERCEPT, TIME_SLOPE, accuracy_residual
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
 
 _SHARES = (1.0, 0.7, 0.45, 0.25, 0.1)
@@ -147,9 +146,7 @@ def _add_residual_products(
         for response in range(np.uint64(starts[person]), np.uint64(starts[person + 1])):
             own = np.uint32(item[response])
             if srt[own] and index.cell[response] % 2:  # it has a time
-                accuracy = right[response] - logistic(
-                    coefficients[own, SLOPE] * z[person] + coefficients[own, INTERCEPT]
-                )
+                accuracy = accuracy_residual(coefficients, own, right[response], z[person])
                 time = index.time_statistic[response] + by_y[own, 0, nodes[person]]
                 sums[0] += accuracy * time
                 sums[1] += accuracy * accuracy
