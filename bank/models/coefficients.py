@@ -107,7 +107,7 @@ def two_pl_probability(coefficients: Floats, z: Floats) -> Floats:
 
 
 @inline_kernel
-def accuracy_residual(coefficients: Floats, item: int, right: int, z: float) -> float:
+def accuracy_residual(coefficients: Floats, item: np.uint32, right: int, z: float) -> float:
     """An answer's score, 0 or 1, less its mean at `z`. The item is a row of `coefficients`, and has no guessing."""
     return right - logistic(coefficients[item, SLOPE] * z + coefficients[item, INTERCEPT])
 
