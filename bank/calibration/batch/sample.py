@@ -67,6 +67,8 @@ class ResponseSample:
 
     def by_item(self, values: Floats | Flags) -> Floats:
         """Sum `values`, which has an entry for each response, over each item's responses."""
+        if values.shape != self.item.shape:  # the kernel checks no bounds
+            raise ValueError(f"there are {len(self)} responses, and values of shape {values.shape}")
         sums = np.zeros(self.item_count)
         _add_by_item(self.item, np.ascontiguousarray(values, float), sums)
         return sums

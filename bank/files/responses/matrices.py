@@ -1,5 +1,6 @@
 """A persons × items matrix of scores, and one of times, in the tidy form of `layouts`."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import compress
@@ -28,6 +29,8 @@ def tidy_matrix(source: Any, ids: Sequence[str] | None, options: ResponseFormat)
     scores, *times = _as_numbers(source, options.get("seconds"))
     if ids is not None and len(ids) != scores.shape[1]:
         raise DataError(f"{_NAME} has {scores.shape[1]} columns, and the bank has {len(ids)} items")
+    if twice := [name for name, count in Counter(ids or ()).items() if count > 1]:
+        raise DataError(f"{_NAME} has more than one column for item {twice[0]!r}")
     given = ~np.isnan(scores) | (times[0] > 0 if times else False)
     given &= ~np.isin(scores, cells.numeric_codes(options.get("missing")))
     places = np.flatnonzero(given)
@@ -52,10 +55,11 @@ def _as_numbers(scores: Any, seconds: Any) -> list[NDArray[Any]]:
     try:
         matrices = [np.ma.asarray(matrix) for matrix in (scores, seconds) if matrix is not None]
         ((_, _),) = {matrix.shape for matrix in matrices}
-        return [
+        filled = (
             np.ma.filled(each.astype(float), np.nan) if np.ma.is_masked(each) or each.dtype.kind in "OU" else each.data
             for each in matrices
-        ]
+        )
+        return list(map(np.asarray, filled))  # an `np.matrix` would stay two-dimensional when indexed
     except (TypeError, ValueError):
         raise DataError("scores and times must be persons × items matrices of numbers, of one shape") from None
 

@@ -91,6 +91,11 @@ def test_a_grid_that_the_kernels_would_overrun_is_refused(nodes):
         Likelihood(sample_of(forms_of("fixed", 5)), EVERY_MODEL).curves(coefficients_of(ROWS, 0.0, 1.0), nodes)
 
 
+def test_a_sum_by_item_that_would_overrun_its_values_is_refused():
+    with pytest.raises(ValueError, match="45 responses"):
+        sample_of(forms_of("fixed", 5)).by_item(np.ones(5))
+
+
 @pytest.mark.parametrize("timed", [False, True])
 def test_forecasts_are_those_of_filtering_one_person_at_a_time(timed):
     sample = sample_of(forms_of("ragged with repeats", 150))

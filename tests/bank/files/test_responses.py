@@ -75,6 +75,17 @@ def test_matrices_are_numbered_from_one():
         read_responses([[1, 0], [-1, 1]])
 
 
+def test_a_matrix_has_one_column_for_an_item():
+    with pytest.raises(DataError, match="more than one column for item 'a'"):
+        read_responses(np.eye(3), matrix_items=["a", "b", "a"])
+
+
+def test_numpys_matrix_class_is_read_as_an_array():
+    scores, seconds = np.eye(2), np.array([[2.5, 4], [3, 12]])
+    found = read_responses(scores.view(np.matrix), seconds=seconds.view(np.matrix))
+    assert listed(found) == listed(read_responses(scores, seconds=seconds))
+
+
 def test_a_limit_that_many_times_exceed_is_not_taken_in_silence(caplog):
     read_responses([[1, 0], [1, 1]], seconds=[[5, 40], [20, 8]], time_limit=30)
     assert "25% of the times are well past their limit" in caplog.text
