@@ -47,15 +47,16 @@ class LBFGS:
             step = self._direction(point)
             if step @ point.gradient < tolerance:
                 return point, True
-            higher = _line_search(objective, point, step * point.safe_share(step))
-            if higher is None:
-                if not self._secants:
-                    break
+            higher, halvings = _line_search(objective, point, step * point.safe_share(step))
+            if halvings and self._secants:
+                # They misled: the curvature has changed since, as it does by powers of ten while guessing falls to 0.
                 self._secants.clear()
-                continue
-            displacement, gradient_change = higher.vector - point.vector, point.gradient - higher.gradient
-            if displacement @ gradient_change > 0:
-                self._secants.append((displacement, gradient_change))
+            elif halvings == _MOST_HALVINGS:
+                break
+            else:
+                displacement, gradient_change = higher.vector - point.vector, point.gradient - higher.gradient
+                if displacement @ gradient_change > 0:
+                    self._secants.append((displacement, gradient_change))
             point = higher
         return point, False
 
@@ -72,11 +73,14 @@ class LBFGS:
         return step
 
 
-def _line_search(objective: Callable[[Floats], _Iterate], point: _Iterate, step: Floats) -> _Iterate | None:
-    """Halve the step until it gains enough (Armijo's condition). None if no step does."""
-    for _ in range(_MOST_HALVINGS):
+def _line_search(objective: Callable[[Floats], _Iterate], point: _Iterate, step: Floats) -> tuple[_Iterate, int]:
+    """Halve the step until it gains enough (Armijo's condition). Returns where it ends, and the number of halvings.
+
+    If no step gains, those are `point` itself and `_MOST_HALVINGS`.
+    """
+    for halvings in range(_MOST_HALVINGS):
         trial = objective(point.vector + step)
         if trial.value >= point.value + 1e-4 * step @ point.gradient - _ROUNDING * abs(point.value):
-            return trial
+            return trial, halvings
         step = step / 2
-    return None
+    return point, _MOST_HALVINGS
