@@ -9,7 +9,7 @@ from cohorts import LIMIT, answers, cohort, estimated, rmse
 from scipy.special import expit
 
 from tempocat import Item, calibrate, score
-from tempocat.bank.calibration.batch.mml import standard_errors
+from tempocat.bank.calibration.batch.mml import fitting, standard_errors
 
 ERRORS = "discrimination_se", "difficulty_se"
 
@@ -77,6 +77,24 @@ def test_guessing():
     found = calibrate(made.frame(), "3pl")
     assert found.table()["guessing"].mean() == pytest.approx(0.25, abs=0.03)
     assert abs(standardised(made, found.items)).max() < 4
+
+
+def test_without_guessing_the_3pl_comes_to_one_answer_whatever_the_order_of_the_persons():
+    made = cohort(2000, 30, seed=120)
+    found, shuffled = (
+        calibrate(each, "3pl") for each in (made.correct, np.random.default_rng(0).permutation(made.correct))
+    )
+    assert found.converged and shuffled.converged
+    names = "discrimination", "difficulty", "guessing", *ERRORS
+    np.testing.assert_allclose(estimated(shuffled.items, *names), estimated(found.items, *names), rtol=1e-3)
+    guessing = estimated(found.items, "guessing")
+    assert guessing.min() > 1e-4 and guessing.mean() < 0.03
+
+
+def test_a_fit_whose_priors_do_not_settle_says_so(monkeypatch, caplog):
+    monkeypatch.setattr(fitting, "_MOST_ROUNDS", 1)
+    assert not calibrate(cohort(2000, 30, seed=120).correct, "3pl").converged
+    assert "did not fully converge" in caplog.text
 
 
 @pytest.mark.parametrize(("weight", "model"), [(1, "srt"), (0.5, "srt-time"), (0, "2pl")])

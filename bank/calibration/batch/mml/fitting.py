@@ -6,6 +6,7 @@ The mean is found as the mode of a posterior that is corrected for its skew. Wit
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from math import inf
 
 import numpy as np
 
@@ -27,13 +28,16 @@ from tempocat.compiled import Flags, Floats
 
 _VAGUE = 300.0  # a prior SD that moves no identified estimate by 1e-4, and keeps the others finite
 _GUESS_WEIGHT = 3.0  # a term's first guess at its spread counts as this many items
-_MOST_ROUNDS = 10
+_MOST_ROUNDS = 30
 _LONGEST_STEP = 3.0  # logits
 _DIFFERENCE_STEP = 1e-5
 _FEWEST_FOR_SKEW = 20  # responses
 _WIDEST_SLOPES = 2.0  # their prior SD; any wider, and it would follow a slope that runs away
+_WIDEST_GUESSING = 1.5  # logits; the likelihood is level towards no guessing, so a wider prior widens without end
+_SWING = 0.5  # a change in the skew that undoes more than this share of the last one has overshot
 _COUNTED_TWICE = 0.5  # of the skew's effect on the slopes; in simulation this share leaves them unbiased
 _CONVERGED = 0.05  # posterior SDs
+_SAME_PRECISION = 0.05  # as a share of itself
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -162,6 +166,7 @@ def fit(
     """Maximise from the prior means and these deviations, re-estimating the priors and the grid until none changes.
 
     `vague` asks for plain maximum likelihood. It flags the items that need no prior; the others keep a fixed one.
+    If the priors never settle, the result is the round that changed them least, and it is not `converged`.
     """
 
     def objective(prior: ParameterPrior, nodes: int, vector: Floats) -> PosteriorMode:
@@ -174,24 +179,50 @@ def fit(
     vector = prior.mean if deviations is None else np.append(design.split(prior.mean)[0], deviations)
     nodes = likelihood.nodes_needed(design.coefficients(vector))
     final_tolerance = 1e-3 if vague is None else 1e-8
+    damping = _SkewDamping(len(vector))
+    least_change = inf
     for tolerance in [1.0] + [final_tolerance] * _MOST_ROUNDS:
-        best, converged = optimiser.maximise(partial(objective, prior, nodes), vector, tolerance)
+        best, at_mode = optimiser.maximise(partial(objective, prior, nodes), vector, tolerance)
         prior = _learnt_prior(best) if vague is None else prior
         vector = best.vector
         nodes = max(nodes, likelihood.nodes_needed(best.coefficients))
-        if tolerance == final_tolerance and (
-            not converged or (nodes == best.nodes and _prior_has_converged(best, prior))
-        ):
+        is_final = tolerance == final_tolerance
+        change = _prior_change(best, prior) if is_final and at_mode and nodes == best.nodes else inf
+        if change <= least_change:
+            steadiest, least_change = best, change
+        if change < 1 or (is_final and not at_mode):
             break
-    best.converged = converged
-    return best
+        prior = damping.applied(best, prior)
+    steadiest.converged = least_change < 1
+    return steadiest
 
 
-def _prior_has_converged(best: PosteriorMode, prior: ParameterPrior) -> bool:
-    """Whether the next prior is so like that of the fit that it would hardly move the estimates."""
-    change = np.zeros(len(best.vector)) + prior.skew - best.prior.skew
-    same_widths = np.allclose(prior.precision, best.prior.precision, rtol=0.05, atol=0)
-    return bool(same_widths and change @ best.solve(change) < _CONVERGED**2 * len(best.design.own))
+class _SkewDamping:
+    """Takes a smaller share of each change in the skew, once the changes swing to and fro.
+
+    They do where guessing is near 0: a little more of it brings a skew that pushes it far down, and the reverse.
+    """
+
+    def __init__(self, parameters: int) -> None:
+        self._share = 1.0
+        self._last_change = np.zeros(parameters)
+
+    def applied(self, best: PosteriorMode, learnt: ParameterPrior) -> ParameterPrior:
+        """The prior to follow that of `best`."""
+        change = np.zeros(len(best.vector)) + learnt.skew - best.prior.skew
+        last_step = best.solve(self._last_change)
+        if change @ last_step < -_SWING * (self._last_change @ last_step):
+            self._share /= 2
+        self._last_change = change
+        return replace(learnt, skew=learnt.skew - (1 - self._share) * change)
+
+
+def _prior_change(best: PosteriorMode, prior: ParameterPrior) -> float:
+    """How far the next prior is from that of the fit. Below 1, it would hardly move the estimates."""
+    skew = np.zeros(len(best.vector)) + prior.skew - best.prior.skew
+    by_skew = np.sqrt(abs(skew @ best.solve(skew)) / len(best.design.own)) / _CONVERGED
+    by_widths = abs(prior.precision / best.prior.precision - 1).max() / _SAME_PRECISION
+    return float(max(by_skew, by_widths))
 
 
 def _first_prior(design: Design, vague: Flags | None) -> ParameterPrior:
@@ -214,7 +245,8 @@ def _learnt_prior(best: PosteriorMode) -> ParameterPrior:
     determined = best.determined()[1].sum(axis=0)
     squares = (design.split(best.vector)[1] ** 2).sum(axis=0)
     precision = (determined + _GUESS_WEIGHT) / (squares + _GUESS_WEIGHT * _guessed_spreads(design) ** 2)
-    precision = np.maximum(precision, design.own[:, SLOPE].any(axis=0) / _WIDEST_SLOPES**2)
+    for coefficient, widest in ((SLOPE, _WIDEST_SLOPES), (GUESSING, _WIDEST_GUESSING)):
+        precision = np.maximum(precision, design.own[:, coefficient].any(axis=0) / widest**2)
     # At a joint mode, the priors on the slopes gain if all slopes shrink and abilities spread out to match, by a tenth
     # in a sparse bank. Integrating the slopes out would undo that by adding this much precision to each ability.
     on_slopes = design.own[:, [SLOPE, TIME_SLOPE]].any(axis=(0, 1))
