@@ -67,9 +67,11 @@ def _coverage() -> Iterator[list[object]]:
 
 
 def print_seeds() -> None:
-    header = ["Seed", "mirt, seconds", "tempocat, seconds", "Times mirt's speed"]
-    header += [f"RMSE of {name}, {tool}" for tool in ("mirt", "tempocat") for name in "ab"]
-    print_table("The 2PL on 10,000 × 50, where mirt's number of steps varies with the data", header, _seeds())
+    header = ["Seed", "mirt, seconds"]
+    header += [column for model in ("2pl", "auto") for column in (f"{model}, seconds", "Times mirt's speed")]
+    header += [f"RMSE of {name}, {run}" for run in ("mirt", "2pl", "auto") for name in "ab"]
+    title = "10,000 × 50, where mirt's number of steps varies with the data. Only auto is given the times"
+    print_table(title, header, _seeds())
 
 
 def _seeds() -> Iterator[list[object]]:
@@ -77,12 +79,13 @@ def _seeds() -> Iterator[list[object]]:
     for seed in range(10):
         made = cohort(*USUAL[:2], seed=seed)
         scores, truth = made.correct.astype(np.int8), np.array([made.discrimination, made.difficulty])
-        errors = [rmse(_estimates(model, scores), truth) for model in ("mirt", "2pl")]
-        figures.append(
-            [*(seconds(partial(_estimates, model, scores), 2) for model in ("mirt", "2pl")), *np.ravel(errors)]
-        )
-    for label, (peer, own, *rest) in [*enumerate(figures), ("mean", np.mean(figures, axis=0))]:
-        yield [label, f"{peer:.2f}", f"{own:.2f}", f"{peer / own:.1f}", *(f"{error:.4f}" for error in rest)]
+        runs = [partial(_estimates, model, scores) for model in ("mirt", "2pl")]
+        runs.append(partial(_estimates, "auto", scores, made.seconds.astype(np.float32)))
+        errors = [rmse(run(), truth) for run in runs]
+        figures.append([*(seconds(run, 2) for run in runs), *np.ravel(errors)])
+    for label, (peer, two_pl, auto, *rest) in [*enumerate(figures), ("mean", np.mean(figures, axis=0))]:
+        speeds = [cell for own in (two_pl, auto) for cell in (f"{own:.2f}", f"{peer / own:.1f}")]
+        yield [label, f"{peer:.2f}", *speeds, *(f"{error:.4f}" for error in rest)]
 
 
 def _rows(size: tuple[int, int, int], folder: Path) -> Iterator[list[object]]:
