@@ -94,7 +94,7 @@ def _forecast_and_update(quadrature: Quadrature, timed: bool, step: Floats, tabl
     for point, z in enumerate(quadrature.points):
         ability = mean + sd * z
         chance = take_chances(table, column, point, ability)
-        mass = quadrature.weights[point] * maximum(chance, quadrature.least_chance)
+        mass = quadrature.weights[point] * maximum(quadrature.least_chance, chance)  # NaN stays NaN
         forecast += mass
         if timed:
             mass *= time_densities(table, column, ability)

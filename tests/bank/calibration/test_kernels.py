@@ -114,6 +114,14 @@ def test_forecasts_are_those_of_filtering_one_person_at_a_time(timed):
     np.testing.assert_allclose(answer_forecasts(sample, ROWS, 0.3, 1.2, quadrature, timed), expected, rtol=1e-7)
 
 
+def test_an_item_without_parameters_spoils_the_forecasts_of_its_own_persons_and_no_others():
+    rows = ROWS.copy()
+    rows["discrimination"][0] = np.nan
+    sample = sample_of([[0, 0]] * 64 + [[7, 1]] * 64)  # the second group takes over the lanes of the first
+    forecasts = answer_forecasts(sample, rows, 0.0, 1.0, Quadrature.of(7, 1e-300), timed=False)
+    assert np.isnan(forecasts[:128]).all() and np.isfinite(forecasts[128:]).all()
+
+
 def test_a_batch_and_a_live_test_give_the_same_odds_of_disengagement():
     sample = sample_of(forms_of("ragged with repeats", 150))
     responses = sample.item.astype(np.int64), sample.category.astype(np.int64), sample.starts
