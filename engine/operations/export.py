@@ -13,6 +13,7 @@ import polars as pl
 from tempocat.bank.files import bank_table
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.progress import Progress
+from tempocat.engine.cat.state import UNANSWERED
 from tempocat.engine.cat.subscores import subscore_column
 from tempocat.engine.config.subscores import subscore_names
 from tempocat.engine.formats.blobs import ARCHIVE_ROLE, ROLE
@@ -44,6 +45,8 @@ RESPONSES = _WHO | {
     "delay": pl.Float64,
     "rapid_guess": pl.Int64,
     "declined": pl.Int64,
+    "prior_mean": pl.Float64,
+    "prior_sd": pl.Float64,
 }
 RESULTS = _WHO | {
     "ability": pl.Float64,
@@ -172,8 +175,20 @@ def _responses(history: History, trail: list[str] | None, version_history: Versi
         found.delay,
         found.rapid_guess,
         found.declined,
+        *_priors(history, count, version_history),
     ]
     return columns if trail is None else [*columns, trail]
+
+
+def _priors(history: History, count: int, version_history: VersionHistory) -> list[list[float]]:
+    """For each of the session's `count` responses, the prior mean and SD that it began with on the item's scale."""
+    opening = history.opening
+    if not opening.scale_priors:
+        return [[opening.prior_mean] * count, [opening.prior_sd] * count]
+    pairs = zip(history.servings, history.answers, strict=False)
+    revisions = [serving.revision for serving, answer in pairs if answer.answer != UNANSWERED]
+    priors = [opening.scale_priors[scale] for scale in version_history.pool.tables.entries["scale"][revisions]]
+    return [[mean for mean, _ in priors], [sd for _, sd in priors]]
 
 
 def _result(

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from math import exp
 from numbers import Integral
@@ -11,10 +12,8 @@ from typing import Unpack
 import numpy as np
 
 from tempocat.bank.calibration.batch.calibration import Calibration
-from tempocat.bank.calibration.batch.correlations import estimate_correlations
 from tempocat.bank.calibration.batch.families import Family
 from tempocat.bank.calibration.batch.inputs import (
-    CalibrationInputs,
     NonDecisionTime,
     is_usable,
     items_to_calibrate,
@@ -22,14 +21,16 @@ from tempocat.bank.calibration.batch.inputs import (
 )
 from tempocat.bank.calibration.batch.one_scale import fit_scale
 from tempocat.bank.calibration.batch.partial_credit import PARTIAL_CREDIT_FAMILIES, as_partial_credit, with_categories
+from tempocat.bank.calibration.batch.scales import fit_scales, informative_examinees, inputs_by_scale
 from tempocat.bank.calibration.batch.screening.disengaged import SIGNS_OF_DISENGAGEMENT
 from tempocat.bank.calibration.batch.timing import with_item_times, with_loadings
 from tempocat.bank.calibration.feature_refit import refit_on_features
 from tempocat.bank.calibration.times.learning import find_rapid_guesses
-from tempocat.bank.files import FileFormats, ResponseFormat, ResponseSource, read_bank, read_responses, split_formats
+from tempocat.bank.files import FileFormats, ResponseFormat, ResponseSource, read_bank, split_formats
 from tempocat.bank.files.banks.reader import ItemList, read_item_list
 from tempocat.bank.files.responses.attributes import read_attributes
 from tempocat.bank.files.responses.matrices import numbered
+from tempocat.bank.files.responses.reader import read_with_priors
 from tempocat.bank.items import MAX_CATEGORIES, MAX_FEATURES, Item, Model, Status
 from tempocat.bank.progress import Progress
 from tempocat.bank.responses import Responses, Stakes, Timeouts, check_stakes, check_timeouts
@@ -63,7 +64,8 @@ def calibrate(
     """Estimate a bank from a file, a data frame, or a persons × items matrix with `seconds=` a matrix of times.
 
     `bank` supplies limits, categories, reversals, scales, scoring rules and attributes; its parameters are not used.
-    A matrix's columns are its items, in order, or else "1", "2" and so on. Each scale is fitted on its own items.
+    A matrix's columns are its items, in order, or else "1", "2" and so on. Each scale is fitted on its own items,
+    unless those were chosen by a person's other scales, or by the `prior_mean` and `prior_sd` of a long table.
     The calibrated items of `anchors` are held fixed and set the scale.
     `attributes` are columns of a long table to copy into the bank, each as `COLUMN` or `NAME=COLUMN`.
     `features` are attributes, or such columns, from which each item's prior is learnt. So are the starting values of
@@ -92,7 +94,7 @@ def calibrate(
     counted = not credits and (model == "auto" or model in PARTIAL_CREDIT_FAMILIES)
     usual = categories or (None if counted else len(credits) or 2)
     columns = [item.id for item in listed] or None
-    batch = read_responses(responses, declared, usual_categories=usual, matrix_items=columns, **options)
+    batch, own_priors = read_with_priors(responses, declared, usual, columns, options)
     if anchors is not None and fixed.keys().isdisjoint(batch.items):
         raise DataError("no calibrated item of the anchors has responses, so nothing ties the new items to their scale")
     items = items_to_calibrate(batch, known, fixed, credits, non_decision_time)
@@ -112,15 +114,16 @@ def calibrate(
     if guesses and guesses.rapid.any() and not keep_rapid_guesses:
         left_out = dict(zip(batch.items, np.bincount(batch.item[guesses.rapid]).tolist(), strict=False))
         batch = batch.only(~guesses.rapid)
+        own_priors = None if own_priors is None else own_priors[~guesses.rapid]
         log.warning("%s answers were rapid guesses, and are left out", f"{guesses.rapid.sum():,}")
-    inputs = _inputs_by_scale(batch, items, timeouts == "zero")
-    on_step = _step_counter(
-        progress, sum(120 if model == "auto" and each.timed.any() else 25 for each in inputs.values())
-    )
+    inputs = inputs_by_scale(batch, items, timeouts == "zero")
+    examinees = informative_examinees(batch, list(inputs.values()), own_priors)
+    usual_steps = sum(120 if model == "auto" and each.timed.any() else 25 for each in inputs.values())
+    on_step = _step_counter(progress, usual_steps * (10 if examinees else 1))
     if len(inputs) == 1:
         batch = batch.only(np.zeros(len(batch), bool))  # only correlations need the responses again
-    fits = {name: fit_scale(each, model, priors, has_times, undecided, on_step) for name, each in inputs.items()}
-    correlations = estimate_correlations(batch, fits, timeouts == "zero")
+    fit_one = partial(fit_scale, model=model, priors=priors, has_times=has_times, undecided=undecided, on_step=on_step)
+    fits, correlations = fit_scales(batch, inputs, examinees, fit_one, timeouts == "zero", on_step)
     if guesses:
         fits = {name: with_item_times(fit, guesses, fixed, left_out) for name, fit in fits.items()}
     if guesses and whole is not None:
@@ -142,26 +145,6 @@ def calibrate(
 def _unscored(item: Item) -> Item:
     """A field-test item did not count in its form's scores, so it waits for approval in place of production."""
     return replace(item, status=Status.CALIBRATED) if item.status is Status.PRODUCTION else item
-
-
-def _inputs_by_scale(batch: Responses, items: list[Item], timeouts_zero: bool) -> dict[str, CalibrationInputs]:
-    """Each scale's items and their responses, by its name. A bank without scales has one, named ""."""
-    scales: dict[str, list[Item]] = {}
-    for item in items:
-        scales.setdefault(item.scale, []).append(item)
-    if len(scales) == 1:
-        return {items[0].scale: CalibrationInputs.of(batch, items, timeouts_zero)}
-    if "" in scales:
-        raise DataError(f"item {scales[''][0].id!r} has no scale, and other items have one. Give it one in the bank")
-    if "scale" in scales:
-        raise DataError("a scale cannot be called 'scale', which heads the first column of the correlations")
-    inputs = {}
-    for name, own in scales.items():
-        try:
-            inputs[name] = CalibrationInputs.of(batch, own, timeouts_zero)
-        except DataError as error:
-            raise DataError(f"scale {name!r}: {error}") from None
-    return inputs
 
 
 def _warn(found: Calibration, estimated: list[Item]) -> None:

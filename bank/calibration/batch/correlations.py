@@ -5,7 +5,7 @@ of the true abilities, and unlike that of the scores it is not lowered by measur
 """
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -41,19 +41,26 @@ class ScalePosteriors(NamedTuple):
 
 
 def estimate_correlations(responses: Responses, fits: Mapping[str, FittedBank], timeouts_zero: bool) -> pl.DataFrame:
-    """A square, positive definite table whose first column is `scale`.
+    """The `correlation_table` of scales that were fitted apart."""
+    scales = [_posteriors(responses, fit, timeouts_zero) for fit in fits.values()] if len(fits) > 1 else []
+    persons = [scale.persons for scale in scales]
+    return correlation_table(list(fits), persons, lambda first, second: _correlation(scales[first], scales[second]))
+
+
+def correlation_table(
+    names: Sequence[str], persons: Sequence[Ints], correlation: Callable[[int, int], float]
+) -> pl.DataFrame:
+    """A square, positive definite table whose first column is `scale`. `persons` has those who answered each scale.
 
     Two scales that too few people answered together get a correlation of 0, with a warning.
     """
-    names = list(fits)
-    scales = [_posteriors(responses, fit, timeouts_zero) for fit in fits.values()] if len(fits) > 1 else []
     matrix = np.eye(len(names))
-    for first, second in combinations(range(len(scales)), 2):
-        correlation = _correlation(scales[first], scales[second])
-        if correlation is None:
+    for first, second in combinations(range(len(names)), 2):
+        if np.isin(persons[first], persons[second]).sum() >= _FEWEST_PERSONS:
+            matrix[first, second] = matrix[second, first] = correlation(first, second)
+        else:
             message = "fewer than %d people answered scored items of both %s and %s, so they are taken as uncorrelated"
             log.warning(message, _FEWEST_PERSONS, names[first], names[second])
-        matrix[first, second] = matrix[second, first] = correlation or 0.0
     # Estimated pair by pair, correlations can contradict one another. Shrinking them all a little mends that.
     if (least := np.linalg.eigvalsh(matrix)[0]) < _LEAST_EIGENVALUE:
         matrix *= (1 - _LEAST_EIGENVALUE) / (1 - least)
@@ -75,10 +82,8 @@ def _posteriors(responses: Responses, fit: FittedBank, timeouts_zero: bool) -> S
     return ScalePosteriors(persons, curves.nodes, likelihood.posterior_table(curves))
 
 
-def _correlation(first: ScalePosteriors, second: ScalePosteriors) -> float | None:
-    shared, in_first, in_second = np.intersect1d(first.persons, second.persons, return_indices=True)
-    if len(shared) < _FEWEST_PERSONS:
-        return None
+def _correlation(first: ScalePosteriors, second: ScalePosteriors) -> float:
+    _, in_first, in_second = np.intersect1d(first.persons, second.persons, return_indices=True)
     x, y = first.nodes[:, None], second.nodes
     of_first, of_second = first.table[in_first], second.table[in_second]
 

@@ -5,7 +5,7 @@ or GPCM, in any family: it has thresholds, and no time parameters or guessing.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
@@ -30,6 +30,7 @@ from tempocat.bank.models.coefficients import (
 from tempocat.compiled import Flags, Floats
 
 USUAL_SLOPE, SLOPE_SPREAD = 1.2, 0.6  # the prior mean and SD of a slope, until the data give better
+_HELD = 1e-3  # the prior SD of a parameter that is held, over its mean
 _STEEPEST = 12.0  # logits for one SD of ability; maximum likelihood goes beyond it only on its way to infinity
 
 
@@ -59,7 +60,9 @@ class Solution:
     @property
     def population(self) -> tuple[float, float]:
         """The mean and SD of ability on the bank's scale."""
-        return (float(self.fit.vector[1]), float(self.fit.vector[0])) if self.inputs.anchored.any() else (0.0, 1.0)
+        if self.inputs.anchored.any():
+            return float(self.fit.vector[1]), float(self.fit.vector[0])
+        return self.inputs.sample.priors.population if self.inputs.sample.priors else (0.0, 1.0)
 
     @property
     def time_weight(self) -> float:
@@ -97,6 +100,14 @@ class Solver:
         if family is not Family.SRT_TIME:
             return self._solve(family, float(family.uses_time), priors)
         return self._solve(family, self._solve(family, 0.5, True).time_weight, priors)
+
+    def solve_at_usual_slope(self, family: Family) -> Solution:
+        """Fit a family whose items share a slope, with that slope held at its prior mean, as is the anchors' unit."""
+        design = _design(self.inputs, family, float(family.uses_time))
+        terms = [replace(term, sd=_HELD * term.mean) if term.loading[:, SLOPE].any() else term for term in design.terms]
+        start = _first_deviations(self.inputs, design)
+        best = fit(self._likelihood, replace(design, terms=terms), start, on_step=self.on_step)
+        return Solution(self.inputs, family, best, np.zeros(len(self.inputs.items), bool))
 
     def _solve(self, family: Family, time_weight: float, priors: bool) -> Solution:
         design = _design(self.inputs, family, time_weight)

@@ -17,6 +17,23 @@ _Value = TypeVar("_Value", bound=np.generic)
 
 
 @dataclass(frozen=True, eq=False)
+class PersonPriors:
+    """A normal prior on z for each person of a sample. Over all of them, z is still standard."""
+
+    persons: Ints
+    """Their numbers in the whole file."""
+    mean: Floats
+    variance: Floats
+    population: tuple[float, float] = (0.0, 1.0)
+    """The mean and SD of their abilities on the bank's scale, unless anchors set that."""
+    link_variances: tuple[float, float] = (0.0, 0.0)
+    """What the priors' own errors add to the variance of the bank's origin, in z, and of the logarithm of its unit."""
+
+    def take(self, kept: Flags | slice) -> Self:
+        return replace(self, persons=self.persons[kept], mean=self.mean[kept], variance=self.variance[kept])
+
+
+@dataclass(frozen=True, eq=False)
 class ResponseSample:
     """Person p gave the responses `starts[p]:starts[p + 1]`, in that order, and everyone gave at least one."""
 
@@ -28,6 +45,8 @@ class ResponseSample:
     """The share of the time limit that was left; NaN where the time says nothing."""
     skipped: Flags
     """A timeout is no skip."""
+    priors: PersonPriors | None = None
+    """None: everyone's z is standard normal."""
 
     @classmethod
     def of(cls, responses: Responses, items: Sequence[Item], timeouts_zero: bool) -> Self:
@@ -79,17 +98,18 @@ class ResponseSample:
 
     def latest(self, responses: int) -> Self:
         """The last persons, who between them gave about this many responses."""
-        starts = self.starts[np.searchsorted(self.starts[1:], len(self) - responses, side="right") :]
-        return self._part(starts - starts[0], slice(starts[0], None))
+        persons = slice(np.searchsorted(self.starts[1:], len(self) - responses, side="right"), None)
+        starts = self.starts[persons]
+        return self._part(starts - starts[0], slice(starts[0], None), persons)
 
     def where(self, kept: Flags) -> Self:
         """The flagged responses, without the persons who then have none."""
-        return self._part(np.unique(np.append(0, np.cumsum(kept))[self.starts]), kept)
+        starts = np.append(0, np.cumsum(kept))[self.starts]
+        return self._part(np.unique(starts), kept, np.diff(starts) > 0)
 
-    def _part(self, starts: Ints, kept: Flags | slice) -> Self:
-        return type(self)(
-            self.item_count, starts, self.item[kept], self.category[kept], self.residual[kept], self.skipped[kept]
-        )
+    def _part(self, starts: Ints, kept: Flags | slice, persons: Flags | slice) -> Self:
+        responses = self.item[kept], self.category[kept], self.residual[kept], self.skipped[kept]
+        return type(self)(self.item_count, starts, *responses, self.priors.take(persons) if self.priors else None)
 
     def answered(self) -> tuple[Self, Ints]:
         """The sample renumbered to the items that have responses, and those items' old numbers."""

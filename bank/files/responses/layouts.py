@@ -1,7 +1,8 @@
 """Long and wide response tables, each brought to one tidy form.
 
 A tidy table has a row a response, with the columns `person`, `item`, `score` (null for a blank) and `seconds`, and
-if the source has them `time_limit`, `timeout`, `order`, `scored` and `attempt`. Its lines are those of the source.
+if the source has them `time_limit`, `timeout`, `order`, `scored`, `attempt`, `prior_mean` and `prior_sd`. Its lines are
+those of the source.
 """
 
 import logging
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 _NAMED_BY_OPTION = ("person", "item", "correct", "seconds", "order", "key")
 _EXPORTED = ("session", "attempt", "position")
 """With these columns a table is tempocat's own export."""
+PRIOR_COLUMNS = ("prior_mean", "prior_sd")
 _CLOSING_ROWS = 10
 _SUMMARY = re.compile(r"(?i)((overall|group|grand|class|item) (average|mean|total)s?|averages?|totals?|sum):?")
 _NOTE = re.compile(r": |^\W+$")
@@ -116,6 +118,8 @@ class Long:
             columns |= {role: column for role in ("attempt", "scored", "declined") if (column := table.find(role))}
         elif not options.get("correct"):
             refuse_key_as_scores(table, columns)
+        if all(map(table.find, PRIOR_COLUMNS)):
+            columns |= {role: table.require(role) for role in PRIOR_COLUMNS}
         others = [name for name in table.columns if name not in columns.values() and not is_unnamed(name)]
         if "seconds" not in columns and others:
             log.warning("%s has no column of times. If one of %s is, name it with --seconds", table.name, others[:20])
@@ -140,6 +144,10 @@ class Long:
             frame["attempt"] = pl.Series(table.numbers(columns["attempt"], required=True)).cast(pl.Int32)
         if "scored" in columns:
             frame["scored"] = pl.Series(table.flags(columns["scored"]) != 0)
+        if "prior_mean" in columns:
+            mean, sd = (table.numbers(columns[role]) for role in PRIOR_COLUMNS)
+            table.refuse(sd <= 0, columns["prior_sd"], "is not above 0")
+            frame |= {"prior_mean": pl.Series(mean), "prior_sd": pl.Series(sd)}
         if "timeout" in columns:
             timeout = table.flags(columns["timeout"]) == 1
             frame["timeout"] = pl.Series(timeout)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tempocat.bank.files.formats import Repeats, ResponseFormat, check_options
 from tempocat.bank.files.responses import cells
 from tempocat.bank.files.responses.categories import categories_in_use, read_categories
-from tempocat.bank.files.responses.layouts import Numbered, Tidy, layout_of
+from tempocat.bank.files.responses.layouts import PRIOR_COLUMNS, Numbered, Tidy, layout_of
 from tempocat.bank.files.responses.matching import BankIds
 from tempocat.bank.files.responses.matrices import tidy_matrix
 from tempocat.bank.responses import Responses
@@ -51,19 +51,32 @@ def read_responses(
     tempocat's export is no repeat.
     Raises `DataError` for whatever could be read in two ways; the message names the place and the option to give.
     """
+    return read_with_priors(source, categories, usual_categories, matrix_items, options, known_only, by_attempt)[0]
+
+
+def read_with_priors(
+    source: ResponseSource,
+    categories: Mapping[str, int] | None,
+    usual_categories: int | None,
+    matrix_items: Sequence[str] | None,
+    options: ResponseFormat,
+    known_only: bool = False,
+    by_attempt: bool = False,
+) -> tuple[Responses, NDArray[np.float64] | None]:
+    """As `read_responses`, with each response's `prior_mean` and `prior_sd` if the table has them. A blank is NaN."""
     check_options(options, ResponseFormat)
     bank = BankIds(matrix_items, known_only)
     if isinstance(source, Responses):
         source = _of_items(source, bank.kept(source.items, "the responses", options))
         items = list(map(bank.spelling, source.items))
-        return replace(source, items=items, time_limit=_with_default(source.time_limit.copy(), options))
+        return replace(source, items=items, time_limit=_with_default(source.time_limit.copy(), options)), None
     if isinstance(source, np.ndarray | list):
         table, persons, person, items, item = tidy_matrix(source, matrix_items, options)
         _require_responses(table, options)
     else:
         table, persons, person, items, item = _read_table(source, bank, categories or {}, by_attempt, options)
     if "attempt" in table.columns and options.get("lowest") is None:
-        options["lowest"] = 0  # tempocat wrote it
+        options = options | {"lowest": 0}  # tempocat wrote it
     items = list(map(bank.spelling, items))
     if usual_categories is None:
         undeclared = np.array([name not in (categories or {}) for name in items])
@@ -76,7 +89,8 @@ def read_responses(
     if (late := np.mean(seconds > 1.1 * limit)) > 0.1:
         log.warning("%s: %.0f%% of the times are well past their limit, and count as timeouts", table.name, 100 * late)
     scored, attempt = (table.frame[name].to_numpy() if name in table.columns else None for name in _OF_EXPORTS)
-    return Responses(persons, items, person, item, answer, seconds, limit, scored, attempt)
+    priors = table.frame.select(PRIOR_COLUMNS).to_numpy() if "prior_mean" in table.columns else None
+    return Responses(persons, items, person, item, answer, seconds, limit, scored, attempt), priors
 
 
 def _of_items(responses: Responses, items: list[str]) -> Responses:

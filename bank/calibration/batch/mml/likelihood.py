@@ -103,6 +103,10 @@ class Likelihood:
         self.index = ResponseIndex(sample.starts, np.empty(len(sample), np.uint32), statistics)
         _index_responses(rows, self._categories, sample.item, sample.category, sample.residual, self.index)
         self._bundles = Bundles.of(sample.starts, self.index.cell, 2 * self._categories * len(rows))
+        priors = sample.priors
+        self._prior_tilt = priors.mean / priors.variance if priors else np.zeros(sample.persons)
+        self._prior_bend = (1 - 1 / priors.variance) / 2 if priors else np.zeros(sample.persons)
+        """Each person's log prior less the standard normal's is tilt·z + bend·z², and a constant."""
         self._time_totals = sample.by_item(statistics) if len(statistics) else np.zeros(len(rows))
         """Of each item's time statistics."""
         estimated = np.array([item.is_partial_credit and item.discrimination is None for item in items])
@@ -118,7 +122,8 @@ class Likelihood:
     def nodes_needed(self, coefficients: Floats) -> int:
         """The size of a grid that is fine enough for the narrowest posteriors of 99% of the persons."""
         peak = peak_information(self._rows, coefficients)
-        precision = 1 + np.quantile(self._bundles.by_person(np.repeat(peak, 2 * self._categories)), 0.99)
+        information = self._bundles.by_person(np.repeat(peak, 2 * self._categories))
+        precision = 1 + np.quantile(information - 2 * self._prior_bend, 0.99)
         vectors = np.ceil(2 * _GRID_LIMIT * np.sqrt(precision) / _WIDEST_SPACING / WIDTH)
         return int(np.clip(WIDTH * vectors, _FEWEST_NODES, _MOST_NODES))
 
@@ -134,6 +139,9 @@ class Likelihood:
         if len(self.index.time_statistic):
             _add_time_statistics(self.index, means, expected.time_statistic)
         total += float(self._time_totals @ coefficients[:, TIME_INTERCEPT])
+        if self.sample.priors:  # the constants that make each person's prior sum to 1
+            own = precision - 2 * self._prior_bend
+            total += float((np.log(own / precision) - self._prior_tilt**2 / own).sum() / 2)
         joint = np.exp(curves.log_density[self._unused_cells] + curves.log_prior) + 1e-300
         counts[self._unused_cells] = PSEUDO_COUNT * joint / joint.sum(axis=1, keepdims=True)
         return Evaluation(
@@ -160,12 +168,12 @@ class Likelihood:
 
     def evidence(self, curves: Curves) -> Evidence:
         """What `posterior` needs to know of this sample under these curves."""
-        tilt = np.zeros(self.sample.persons)
+        tilt = self._prior_tilt.copy()
         if len(self.index.time_statistic) and curves.time_slope.any():
-            _fill_tilts(self.index, curves.time_slope, tilt)
+            _add_tilts(self.index, curves.time_slope, tilt)
         bundles = self._bundles
         table = bundles.table(curves.log_density)
-        return Evidence(curves.nodes, curves.log_prior, tilt, bundles.starts, bundles.row, table)
+        return Evidence(curves.nodes, curves.log_prior, tilt, self._prior_bend, bundles.starts, bundles.row, table)
 
     def curves(self, coefficients: Floats, nodes: int, precision: float = 1.0) -> Curves:
         """Tabulate the models on a grid of this many nodes, under a prior for z with this precision.
@@ -256,13 +264,13 @@ def _index_responses(
 
 
 @vector_kernel
-def _fill_tilts(index: ResponseIndex, time_slope: Floats, out: Floats) -> None:
-    """For each person, the sum of their time statistics times their cells' time slopes."""
+def _add_tilts(index: ResponseIndex, time_slope: Floats, out: Floats) -> None:
+    """Add to each person's entry the sum of their time statistics times their cells' time slopes."""
     for person in range(len(out)):
         tilt = 0.0
         for response in range(np.uint64(index.starts[person]), np.uint64(index.starts[person + 1])):
             tilt += index.time_statistic[response] * time_slope[index.cell[response]]
-        out[person] = tilt
+        out[person] += tilt
 
 
 @vector_kernel

@@ -31,13 +31,14 @@ _NEGLIGIBLE = -25.0  # a log posterior this far below its peak counts as 0
 class Evidence(NamedTuple):
     """A sample under one set of curves.
 
-    Person p's log posterior is the log prior, plus `tilt[p]`·z, plus the rows of `table` that are listed in
-    `row[starts[p]:starts[p + 1]]`.
+    Person p's log posterior is the log prior, plus `tilt[p]`·z + `bend[p]`·z², plus the rows of `table` that are
+    listed in `row[starts[p]:starts[p + 1]]`.
     """
 
     nodes: Floats
     log_prior: Floats
     tilt: Floats
+    bend: Floats
     starts: Ints
     row: NDArray[np.uint32]
     table: Floats
@@ -107,9 +108,9 @@ def _fill_log_posterior(evidence: Evidence, person: int, out: Floats) -> float:
         store(out, start + 3 * WIDTH, d)
     peak = filled(-np.inf)
     for start in range(0, len(out), WIDTH):
-        log_weight = (
-            load(out, start) + load(evidence.log_prior, start) + evidence.tilt[person] * load(evidence.nodes, start)
-        )
+        z = load(evidence.nodes, start)
+        own = (evidence.tilt[person] + evidence.bend[person] * z) * z
+        log_weight = load(out, start) + load(evidence.log_prior, start) + own
         store(out, start, log_weight)
         peak = maximum(log_weight, peak)
     return highest(peak)

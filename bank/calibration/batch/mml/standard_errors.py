@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 from tempocat.bank.calibration.batch.mml.design import widened
 from tempocat.bank.calibration.batch.mml.fitting import Covariance, PosteriorMode, SchurComplement
 from tempocat.bank.calibration.batch.mml.missing_information import negated_missing_information, own_places
+from tempocat.bank.models.coefficients import INTERCEPT, SLOPE, TIME_INTERCEPT, TIME_SLOPE
 from tempocat.compiled import Floats
 
 _MOST_FOR_FULL_MATRIX = 3000  # parameters; their information takes 72 MB
@@ -68,7 +69,19 @@ def standard_errors(fit: PosteriorMode, covariance: Covariance, by_coefficient: 
     own = np.einsum("ic,ick->ik", by_coefficient, fit.design.own)
     shared = np.einsum("ic,ics->is", by_coefficient, fit.design.shared) + by_shared
     variance = np.einsum("ij,ijk,ik->i", own, covariance.own, own) + ((shared @ covariance.shared) * shared).sum(axis=1)
-    return np.asarray(np.sqrt(abs(variance + 2 * np.einsum("ik,iks,is->i", own, covariance.cross, shared))))
+    variance += 2 * np.einsum("ik,iks,is->i", own, covariance.cross, shared)
+    return np.asarray(np.sqrt(abs(variance) + _link_variance(fit, by_coefficient)))
+
+
+def _link_variance(fit: PosteriorMode, by_coefficient: Floats) -> Floats | float:
+    """What is added if persons have priors of their own, whose errors move the origin and unit of the whole bank."""
+    if not (priors := fit.likelihood.sample.priors):
+        return 0.0
+    mean, sd = priors.population
+    slopes = fit.coefficients[:, [SLOPE, TIME_SLOPE]]
+    by_origin = (by_coefficient[:, [INTERCEPT, TIME_INTERCEPT]] * slopes).sum(axis=1)
+    by_unit = (by_coefficient[:, [SLOPE, TIME_SLOPE]] * slopes).sum(axis=1) + by_origin * mean / sd
+    return np.asarray(priors.link_variances[0] * by_origin**2 + priors.link_variances[1] * by_unit**2)
 
 
 def _complete_information(fit: PosteriorMode) -> Floats:

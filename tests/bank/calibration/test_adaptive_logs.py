@@ -1,0 +1,153 @@
+"""Calibration from logs whose items were chosen by other scales, by earlier attempts or by a host's prior."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from adaptive_logs import Truth, battery, equal_correlations, learners, recovery, sit
+from scipy.special import expit, logsumexp
+from typer.testing import CliRunner
+
+from tempocat import DataError, Item, Operations, SessionManager, calibrate
+from tempocat.cli import app
+
+OPPOSED = np.array([[1, -0.8, 0.5], [-0.8, 1, -0.4], [0.5, -0.4, 1]])
+
+
+def assert_recovered(found, truth, slack=0.06):
+    ratio, coverage, promoted = recovery(found, truth)
+    assert abs(ratio - 1) < slack and coverage > 0.85 and promoted > 0.85
+    assert found.converged and not any(item.status == "rejected" for item in found.items)
+
+
+def placed_by_a_host(generator, truth, persons=3000):
+    """The host's priors are on a scale of its own, too spread out and too sure."""
+    means = generator.normal(0, 0.8, (persons, 1))
+    abilities = means + generator.normal(0, 0.6, means.shape)
+    log = sit(generator, truth, abilities, 1.3 * means, np.full((persons, 1, 1), 0.15), 8)[0]
+    return log.with_columns(pl.col("prior_mean") * 10 + 50, pl.col("prior_sd") * 10)
+
+
+@pytest.mark.parametrize(
+    ("correlations", "length"), [(equal_correlations(4, 0.8), 24), (equal_correlations(6, 0.9), 18), (OPPOSED, 18)]
+)
+def test_items_that_other_scales_chose_are_recovered_with_the_correlations(correlations, length):
+    generator = np.random.default_rng(100)
+    truth = Truth.of(generator, len(correlations), 25)
+    found = calibrate(battery(generator, truth, correlations, 2500, length), bank=truth.blank())
+    assert_recovered(found, truth)
+    np.testing.assert_allclose(found.correlations.drop("scale"), correlations, atol=0.07)
+
+
+def test_a_miskeyed_item_is_still_rejected():
+    generator = np.random.default_rng(101)
+    truth = Truth.of(generator, 3, 20)
+    log = battery(generator, truth, equal_correlations(3, 0.8), 2000, 18)
+    item = log["item"].value_counts().sort("count", "item")["item"][-10]
+    log = log.with_columns(correct=pl.col("correct") ^ (pl.col("item") == item).cast(pl.Int64))
+    found = calibrate(log, bank=truth.blank())
+    assert [each.id for each in found.items if each.status == "rejected"] == [str(item)]
+
+
+@pytest.mark.parametrize(("scales", "length"), [(1, 8), (3, 15)])
+def test_first_attempts_set_the_scale_of_growing_learners(scales, length):
+    generator = np.random.default_rng(102)
+    truth = Truth.of(generator, scales, 40)
+    log = learners(generator, truth, equal_correlations(scales, 0.7), 1500, length, attempts=4)
+    found = calibrate(log, bank=truth.blank(), person="session")
+    assert_recovered(found, truth)
+    assert all(fit.population[0] == pytest.approx(0.18, abs=0.08) for fit in found.scales.values())
+    assert "First attempts set the scale" in found.reason
+
+
+def test_a_hosts_priors_need_not_be_right_and_some_may_be_blank(tmp_path):
+    generator = np.random.default_rng(103)
+    truth = Truth.of(generator, 1, 40)
+    unknown = battery(generator, truth, np.eye(1), 500, 8).with_columns(pl.col("person") + 10_000)
+    found = calibrate(pl.concat([placed_by_a_host(generator, truth), unknown], how="diagonal"))
+    assert_recovered(found, truth)
+    found.write_report(tmp_path / "report.html")
+
+
+def test_anchors_set_the_scale_of_a_joint_fit():
+    generator = np.random.default_rng(104)
+    truth = Truth.of(generator, 2, 30)
+    log = battery(generator, truth, equal_correlations(2, 0.8), 3000, 14)
+    moved = truth._replace(slope=truth.slope / 2, difficulty=1 + 2 * truth.difficulty)
+    anchors = [
+        Item(item.id, moved.slope[n], moved.difficulty[n], attributes=item.attributes)
+        for n, item in enumerate(truth.blank()[:20])
+    ]
+    found = calibrate(log, bank=truth.blank(), anchors=anchors)
+    np.testing.assert_allclose([fit.population for fit in found.scales.values()], [(1, 2)] * 2, atol=0.2)
+    assert_recovered(replace(found, items=found.items[20:]), moved, slack=0.08)
+
+
+def test_the_log_likelihood_is_that_under_each_persons_prior():
+    generator = np.random.default_rng(105)
+    truth = Truth.of(generator, 1, 20)
+    fit = calibrate(placed_by_a_host(generator, truth, 600), "2pl", priors=False).scales[""]
+    sample, priors = fit.solution.inputs.sample, fit.solution.inputs.sample.priors
+    z = np.linspace(-8, 8, 401)
+    slope, intercept = fit.solution.fit.coefficients[sample.item, :2].T
+    logits = (slope[:, None] * z + intercept[:, None]) * (2 * sample.category[:, None] - 1)
+    log_priors = -((z - priors.mean[:, None]) ** 2) / (2 * priors.variance[:, None])
+    joint = np.add.reduceat(np.log(expit(logits)), sample.starts[:-1]) + log_priors
+    assert fit.log_likelihood == pytest.approx((logsumexp(joint, 1) - logsumexp(log_priors, 1)).sum(), abs=0.05)
+
+
+def test_booklets_dealt_at_random_are_fitted_a_scale_at_a_time():
+    generator = np.random.default_rng(106)
+    truth = Truth.of(generator, 2, 12)
+    abilities = generator.multivariate_normal([0, 0], equal_correlations(2, 0.8), 1000)[:, truth.scale]
+    given = 1.0 * (generator.random(abilities.shape) < expit(truth.slope * (abilities - truth.difficulty)))
+    given[::2, :8] = given[1::2, -8:] = np.nan
+    found, alone = calibrate(given, "2pl", bank=truth.blank()), calibrate(given[:, ::2], "2pl")
+    np.testing.assert_allclose([i.difficulty for i in found.items[::2]], [i.difficulty for i in alone.items], atol=1e-6)
+
+
+def test_a_prior_without_a_positive_sd_is_refused():
+    generator = np.random.default_rng(107)
+    log = placed_by_a_host(generator, Truth.of(generator, 1, 20), 50)
+    with pytest.raises(DataError, match=r"prior_sd.*not above 0"):
+        calibrate(log.with_columns(prior_sd=0))
+
+
+def test_the_command_refits_a_live_export_of_learners_on_two_scales(tmp_path, caplog):
+    generator = np.random.default_rng(108)
+    truth = Truth.of(generator, 2, 20)
+    items = {"item": range(40), "scale": [f"s{scale}" for scale in truth.scale]}
+    pl.DataFrame(items | {"discrimination": truth.slope, "difficulty": truth.difficulty}).write_csv(tmp_path / "b.csv")
+    rules = "[stop]\nmax_items = 10\n[scales]\ncorrelations = 0.8\n[learners]\ntrack = true\nreturn_after = 1\n"
+    (tmp_path / "test.toml").write_text(f'bank = "b.csv"\n{rules}')
+    abilities = generator.multivariate_normal([0, 0], equal_correlations(2, 0.8), 600)
+    now = [1.8e9]
+    with SessionManager.open(tmp_path / "test.toml", "memory", clock=lambda: now[0], background=False) as exam:
+        for _ in range(3):
+            now[0] += 604_800
+            for person, own in enumerate(abilities):
+                step = exam.start(f"p{person}", "next")
+                while step.item:
+                    number = int(step.item.id)
+                    reach = own[truth.scale[number]] + generator.logistic() / truth.slope[number]
+                    step = exam.respond(step.session, step.item.id, bool(reach > truth.difficulty[number]))
+        Operations(exam).export_responses(tmp_path / "x.csv")
+    export = pl.read_csv(tmp_path / "x.csv")
+    assert export.filter(attempt=1).select("prior_mean", "prior_sd").unique().rows() == [(0, 1)]
+    for scale in range(2):
+        last = export.filter(pl.col("item") % 2 == scale, attempt=3)
+        true = abilities[last["person"].str.slice(1).cast(pl.Int64).to_numpy()]
+        assert np.corrcoef(last["prior_mean"], true.T)[0, 1:].argmax() == scale
+
+    files = [
+        f"--{name}={tmp_path / file}" for name, file in (("bank", "b.csv"), ("out", "o.csv"), ("correlations", "c.csv"))
+    ]
+    ran = CliRunner().invoke(app, ["calibrate", str(tmp_path / "x.csv"), "--person=session", *files])
+    assert ran.exit_code == 0, ran.output
+    found = pl.read_csv(tmp_path / "o.csv").filter(pl.col("responses") >= 200)
+    assert found["discrimination"].mean() == pytest.approx(truth.slope[found["item"].to_numpy()].mean(), rel=0.1)
+    assert pl.read_csv(tmp_path / "c.csv")["s1"][0] == pytest.approx(0.8, abs=0.08)
+
+    calibrate(export.drop("prior_mean", "prior_sd"), "1pl", bank=tmp_path / "b.csv", person="session")
+    assert "export it again" in caplog.text

@@ -1,0 +1,90 @@
+"""Logs of adaptive tests that choose items by more than one scale's answers. Nothing of the engine makes them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.special import expit
+
+from tempocat import Item
+
+
+class Truth(NamedTuple):
+    scale: np.ndarray
+    slope: np.ndarray
+    difficulty: np.ndarray
+    guessing: float = 0.0
+
+    @classmethod
+    def of(cls, generator, scales, items, guessing=0.0):
+        count = scales * items
+        return cls(np.arange(count) % scales, generator.uniform(1, 2.2, count), generator.normal(size=count), guessing)
+
+    def blank(self):
+        return [Item(str(number), attributes={"scale": f"s{scale}"}) for number, scale in enumerate(self.scale)]
+
+
+def equal_correlations(scales, correlation):
+    return correlation + (1 - correlation) * np.eye(scales)
+
+
+def sit(generator, truth, abilities, means, covariances, length):
+    """One test each, which takes the scales in turn and picks one of the three most informative items.
+
+    Returns the log, and the means and covariances of a Kalman filter after it.
+    """
+    persons = np.arange(len(abilities))
+    given = np.zeros((len(persons), len(truth.slope)), bool)
+    steps = []
+    priors = means, np.sqrt(covariances.diagonal(axis1=1, axis2=2))
+    for position in range(length):
+        scale = position % abilities.shape[1]
+        chances = expit(truth.slope * (means[:, [scale]] - truth.difficulty))
+        information = truth.slope**2 * chances * (1 - chances)
+        ranked = np.argsort(-np.where(given | (truth.scale != scale), -1, information), axis=1)
+        item = ranked[persons, generator.integers(3, size=len(persons))]
+        given[persons, item] = True
+        slope = truth.slope[item]
+        knows = generator.random(len(persons)) < expit(slope * (abilities[:, scale] - truth.difficulty[item]))
+        correct = knows | (generator.random(len(persons)) < truth.guessing)
+        expected = truth.guessing + (1 - truth.guessing) * chances[persons, item]
+        column = covariances[:, scale]
+        gain = column / (1 + information[persons, item] * column[:, scale])[:, None]
+        means = means + gain * (slope * (correct - expected))[:, None]
+        covariances = covariances - information[persons, item, None, None] * gain[:, :, None] * column[:, None]
+        cells = {"person": persons, "position": position + 1, "item": item, "correct": correct.astype(int)}
+        steps.append(pl.DataFrame(cells).with_columns(prior_mean=priors[0][:, scale], prior_sd=priors[1][:, scale]))
+    return pl.concat(steps), means, covariances
+
+
+def battery(generator, truth, correlations, persons, length):
+    """A test of correlated scales, without the columns of priors."""
+    abilities = generator.multivariate_normal(np.zeros(len(correlations)), correlations, persons)
+    covariances = np.tile(correlations, (persons, 1, 1))
+    return sit(generator, truth, abilities, 0 * abilities, covariances, length)[0].drop("prior_mean", "prior_sd")
+
+
+def learners(generator, truth, correlations, persons, length, attempts):
+    """Each attempt starts from the last one's result. Learners grow, and the test does not know it."""
+    abilities = generator.multivariate_normal(np.zeros(len(correlations)), correlations, persons)
+    means = 0 * abilities
+    covariances = np.tile(correlations, (persons, 1, 1))
+    logs = []
+    for attempt in range(1, attempts + 1):
+        log, means, covariances = sit(generator, truth, abilities, means, covariances, length)
+        logs.append(log.with_columns(session=pl.col("person") * 100 + attempt, attempt=attempt))
+        covariances = (covariances + 0.05) * np.eye(len(correlations))
+        abilities = abilities + generator.normal(0.12, 0.1, abilities.shape)
+    return pl.concat(logs)
+
+
+def recovery(found, truth, fewest=200):
+    """Over the items with enough responses: mean slope over the true one, coverage, and the share in production."""
+    table = found.table().filter(pl.col("responses") >= fewest)
+    sound = table.filter(pl.col("status") == "production")
+    numbers = sound["item"].cast(pl.Int64).to_numpy()
+    covered = [
+        abs(sound[name].to_numpy() - true[numbers]) < 1.96 * sound[f"{name}_se"].to_numpy()
+        for name, true in (("discrimination", truth.slope), ("difficulty", truth.difficulty))
+    ]
+    return sound["discrimination"].mean() / truth.slope[numbers].mean(), np.mean(covered), len(sound) / len(table)
