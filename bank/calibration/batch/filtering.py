@@ -40,12 +40,15 @@ def answer_forecasts(
 ) -> Floats:
     """For each response, the chance that was forecast for its answer. If `timed`, earlier times inform it too."""
     forecasts = np.empty(len(sample))
+    priors = sample.priors
+    means = mean + sd * (priors.mean if priors else np.zeros(sample.persons))
+    sds = sd * (np.sqrt(priors.variance) if priors else np.ones(sample.persons))
     persons = np.argsort(-np.diff(sample.starts), kind="stable")  # so that those taken together end together
     residual = sample.residual if timed else np.empty(0)
     step = aligned_zeros((_FORECAST + 1, _PERSONS_AT_ONCE), float)
     table = empty_table(_PERSONS_AT_ONCE, len(quadrature.points))
     responses = sample.starts, sample.item, sample.category, residual
-    _filter(items, *responses, persons, float(mean), float(sd), quadrature, step, table, forecasts)
+    _filter(items, *responses, persons, means, sds, quadrature, step, table, forecasts)
     return forecasts
 
 
@@ -57,8 +60,8 @@ def _filter(
     category: NDArray[np.int8],
     residual: Floats,
     persons: Ints,
-    mean: float,
-    sd: float,
+    means: Floats,
+    sds: Floats,
     quadrature: Quadrature,
     step: Floats,
     table: Floats,
@@ -67,8 +70,9 @@ def _filter(
     """Fill `forecasts`. `persons` has those with the most responses first, and `residual` is empty without times."""
     for first in range(0, len(persons), _PERSONS_AT_ONCE):
         group = persons[first : first + _PERSONS_AT_ONCE]
-        step[_MEAN] = mean
-        step[_SD] = sd
+        for column, person in enumerate(group):
+            step[_MEAN, column] = means[person]
+            step[_SD, column] = sds[person]
         active = len(group)
         for position in range(starts[group[0] + 1] - starts[group[0]]):
             while starts[group[active - 1]] + position >= starts[group[active - 1] + 1]:

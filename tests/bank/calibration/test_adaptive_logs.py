@@ -38,6 +38,7 @@ def test_items_that_other_scales_chose_are_recovered_with_the_correlations(corre
     found = calibrate(battery(generator, truth, correlations, 2500, length), bank=truth.blank())
     assert_recovered(found, truth)
     np.testing.assert_allclose(found.correlations.drop("scale"), correlations, atol=0.07)
+    assert not any(fit.disengaged for fit in found.scales.values())
 
 
 def test_a_miskeyed_item_is_still_rejected():
