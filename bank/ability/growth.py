@@ -11,14 +11,18 @@ in practice. Now and then ability jumps instead, and the filter weighs that by t
 
 An attempt enters as a normal likelihood, exp(shift·ability − precision·ability²/2). That is its posterior divided by
 its prior, so it holds the attempt's own answers and nothing of the earlier ones.
+
+Several scales have a filter each, but their forecasts' errors correlate. An error has three sources: what the first
+attempt left unknown, growth since then, and the noise of the later answers. Scales may share the first two.
 """
 
+from collections.abc import Sequence
 from math import exp, log, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from tempocat.compiled import Floats, Record, Records, kernel
+from tempocat.compiled import Floats, Ints, Record, Records, kernel
 
 WINDOW = 24
 """How many earlier attempts a forecast reads. Older ones reach it through the prior that the first of these had."""
@@ -45,6 +49,8 @@ _WIDEST = 1.5  # the largest SD of a forecast
 _RATE_SD = 0.15  # of the prior on the population's rates and early gain
 _LOG_SD = 1.2  # of the prior on the logarithms of the SDs and the fading
 _STEP_VARIANCE = 0.75  # of a short attempt around its forecast, about 0.5², times the three parameters of the mean step
+_CORRELATION_SD = 0.35  # of the prior on the two correlations between scales
+_STRETCH = 1.01  # of one source's variance, to find its share of a forecast's
 _DIGITS = 3
 
 
@@ -64,12 +70,27 @@ class Growth(NamedTuple):
     fading: float = 0.3
     horizon: float = _SHORTEST_HORIZON
     """The longest gap, in weeks, that the log can speak for. Beyond it no growth is assumed, and doubt grows."""
+    first_correlation: float = 0.6
+    """Between two scales, of the errors that a first attempt leaves. It is the same on all scales, as is the next."""
+    growth_correlation: float = 0.8
+    """Between two scales, of how a learner's growth departs from the population's."""
+
+
+_HORIZON = Growth._fields.index("horizon")
+_CORRELATIONS = slice(_HORIZON + 1, None)
 
 
 def forecast(path: Record, growth: Growth) -> tuple[float, float]:
     """The mean and SD of ability at the attempt that follows those of one `PATH` row."""
-    mean, variance = _forecast(path, int(path["length"]), np.array(growth))
+    mean, variance = _forecast(path, int(path["length"]), np.array(growth), 1.0, 1.0)
     return mean, sqrt(variance)
+
+
+def forecast_correlation(paths: Records, growth: Sequence[Growth]) -> float:
+    """How the errors of any two of one learner's forecasts correlate. Both arguments are by scale."""
+    parameters = np.array(growth)
+    shares = [_explained(path, int(path["length"]), own)[2:] for path, own in zip(paths, parameters, strict=True)]
+    return float((shares * parameters[:, _CORRELATIONS]).sum(axis=1).mean())
 
 
 def fit_growth(paths: Records) -> Growth:
@@ -82,7 +103,7 @@ def fit_growth(paths: Records) -> Growth:
 
     gaps = paths["weeks"][np.arange(len(paths)), paths["length"] - 2]
     horizon = max(2 * float(np.quantile(gaps, 0.9)), _SHORTEST_HORIZON)
-    defaults = np.array(Growth()[:-1])
+    defaults = np.array(Growth()[:_HORIZON])
     spread = np.where(defaults > 0, _LOG_SD, _RATE_SD)
 
     def parameters(point: Floats) -> Floats:
@@ -100,12 +121,53 @@ def fit_growth(paths: Records) -> Growth:
     return Growth(*(round(value, _DIGITS) for value in growth))
 
 
+def fit_correlations(paths: Records, attempts: Ints, growth: Sequence[Growth]) -> tuple[float, float]:
+    """The two correlations of a `Growth`, from how far an attempt surprises on several scales in the same direction.
+
+    For each `PATH`, `attempts` numbers its last attempt from 0, and `growth` is that of its scale. The products of two
+    scales' surprises are regressed on the sources of their forecasts' errors, with a weak prior around the defaults.
+    """
+    from scipy.optimize import lsq_linear  # it is slow to import
+
+    def over_pairs(values: Floats) -> Floats:
+        """For each attempt, the sum of the products of any two scales' values."""
+        return (np.bincount(attempts, values) ** 2 - np.bincount(attempts, values**2)) / 2
+
+    last = paths["length"] - 1
+    explained = [_explained(*row) for row in zip(paths, last.tolist(), np.array(growth), strict=True)]
+    mean, variance, *shares = np.transpose(explained)
+    precision, shift = (paths[name][np.arange(len(paths)), last] for name in ("precision", "shift"))
+    widening = 1 + precision * variance
+    # Each surprise has the variance `weights`. Two have the covariance r·weight·weight, if the errors correlate by r.
+    products = over_pairs((shift - precision * mean) * np.sqrt(variance) / widening)
+    weights = over_pairs(precision * variance / widening)
+    sources = np.array([np.bincount(attempts, share) / np.bincount(attempts) for share in shares])
+    information = sources * weights @ sources.T + np.eye(2) / _CORRELATION_SD**2
+    score = sources @ products + np.array(Growth()[_CORRELATIONS]) / _CORRELATION_SD**2
+    root = np.linalg.cholesky(information)
+    first, later = lsq_linear(root.T, np.linalg.solve(root, score), (0.0, 1.0), "bvls").x.tolist()
+    return round(first, _DIGITS), round(later, _DIGITS)
+
+
+def _explained(path: Record, count: int, growth: Floats) -> tuple[float, float, float, float]:
+    """A forecast's mean and variance, and the shares of that variance that the first attempt and growth account for.
+
+    In a Kalman filter, a source's share is the elasticity of the forecast's variance in its own.
+    """
+    mean, variance = _forecast(path, count, growth, 1.0, 1.0)
+    first, noise = (
+        min(max((_forecast(path, count, growth, *stretches)[1] / variance - 1) / (_STRETCH - 1), 0.0), 1.0)
+        for stretches in ((_STRETCH, 1.0), (1.0, _STRETCH))
+    )
+    return mean, variance, first, max(1 - first - noise, 0.0)
+
+
 @kernel
 def _log_likelihood(paths: Records, growth: Floats) -> float:
     total = 0.0
     for path in paths:
         last = path.length - 1
-        mean, variance = _forecast(path, last, growth)
+        mean, variance = _forecast(path, last, growth, 1.0, 1.0)
         usual = _log_evidence(mean, variance, path.precision[last], path.shift[last])
         jumped = _log_evidence(mean, variance + _JUMP_VARIANCE, path.precision[last], path.shift[last])
         top = max(usual, jumped)
@@ -122,18 +184,20 @@ def _log_evidence(mean: float, variance: float, precision: float, shift: float) 
 
 
 @kernel
-def _forecast(path: Record, count: int, growth: Floats) -> tuple[float, float]:
+def _forecast(path: Record, count: int, growth: Floats, first: float, later: float) -> tuple[float, float]:
     """The mean and variance of ability after the first `count` attempts, and the gap that follows them.
 
+    `first` multiplies the variance that the first attempt leaves, and `later` that of each later one's likelihood.
     The state is ability (a) and the learner's weekly (w) and attempt (p) rates, whose covariances are `aa` to `pp`.
     """
-    w, p, w_sd, p_sd, weekly_drift, attempt_drift, early_gain, fading, horizon = growth
-    a, aa, ww, pp = float(path.mean), float(path.sd) ** 2, w_sd**2, p_sd**2
+    w, p, w_sd, p_sd, weekly_drift, attempt_drift, early_gain, fading, horizon = growth[: _HORIZON + 1]
+    a, aa, ww, pp = float(path.mean), first * float(path.sd) ** 2, w_sd**2, p_sd**2
     early_gain *= exp(-fading * path.earlier)
     fade = exp(-fading)
     aw = ap = wp = 0.0
     for attempt in range(count):
-        precision, shift = float(path.precision[attempt]), float(path.shift[attempt])
+        stretch = later if attempt else first
+        precision, shift = float(path.precision[attempt]) / stretch, float(path.shift[attempt]) / stretch
         # Update with and without a jump just before this attempt, and match the moments of their mixture.
         wide = aa + _JUMP_VARIANCE
         slope = shift - precision * a

@@ -8,7 +8,7 @@ import numpy as np
 from tempocat.engine.audit.steps import TOLERANCE
 from tempocat.engine.formats.events import parse_history
 from tempocat.engine.session.events import History, LearnerPast, SessionStarted
-from tempocat.engine.session.learners import AttemptSummary, forecasts, past_of, summary_of
+from tempocat.engine.session.learners import AttemptSummary, expected_correlation, forecasts, past_of, summary_of
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.stores.protocol import Store
 
@@ -36,6 +36,10 @@ class PastChecks:
         for past in dict.fromkeys([opening.past, *(rescoring.past for rescoring in history.rescorings)]):
             if past and (attempt := self._first_misquoted(history, past)):
                 yield f"its prior rests on a result that attempt {attempt} never had"
+            elif (
+                past and abs(past.correlation - expected_correlation(past, opening, self._version_history)) > _ROUNDING
+            ):
+                yield "the correlation of its scales' forecasts is not the one that its earlier attempts give"
 
     def _first_misquoted(self, history: History, past: LearnerPast) -> int | None:
         """An attempt that is not in the store, as under another spelling of the person's id, is passed over."""

@@ -62,7 +62,7 @@ _AMENDMENT = Layout(Amendment, "an amended answer", ("position", "answer", "void
 _SCALE = Layout(
     ScaleFigures, "a scale's result", ("scored", *_FIGURES[1:], "estimate_error", "prior_mean", "prior_sd", "weights")
 )
-_PAST = Layout(LearnerPast, "a learner's past", ("attempts", "gaps", "practice", "scales"))
+_PAST = Layout(LearnerPast, "a learner's past", ("attempts", "gaps", "practice", "scales", "correlation"))
 _SCALE_PAST = Layout(ScalePast, "a learner's past", ("mean", "sd", "precisions", "shifts"))
 _CHANGE = Layout(ChangeRecord, "a change record", ("opened", "answered", "served", "side", "closed"))
 

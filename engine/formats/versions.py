@@ -42,6 +42,8 @@ _GROWTH = Layout(
         "early_gain",
         "fading",
         "horizon",
+        "first_correlation",
+        "growth_correlation",
     ),
 )
 _CORRECTION = Layout(ItemCorrection, "an item's correction", ("item", "rule", "keys", "reason", "version"))

@@ -14,6 +14,7 @@ from tempocat.engine.cat.scales.workspace import JOINT
 from tempocat.engine.cat.state import BARRED, FREE, RUNNING, SEEN, SESSION, STOP_REASONS, StopReason, Workspace
 from tempocat.engine.config.schema import Config
 from tempocat.engine.session.events import History, ItemServed, ScaleFigures, SessionEnded, SessionStarted, session_key
+from tempocat.engine.session.learners import error_correlation
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.engine.versions.snapshot import BankSnapshot
 
@@ -145,6 +146,7 @@ def set_conditions(session: Record, workspace: Workspace, opening: SessionStarte
     if opening.scale_priors and workspace.scales is not None:
         details = workspace.scales.details
         details["prior_mean"], details["prior_sd"] = zip(*opening.scale_priors, strict=True)
+        details["error_correlation"] = error_correlation(opening)
         session["scales_apart"] = True
 
 

@@ -43,6 +43,8 @@ class LearnerPast(NamedTuple):
     practice: Sequence[int]
     """Thousandths of a test that each answered."""
     scales: Sequence[ScalePast]
+    correlation: int = 0
+    """In thousandths, how the errors of any two scales' forecasts correlate. Format 2 took them as independent."""
 
 
 Groups = Sequence[tuple[str, str]]

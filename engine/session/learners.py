@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tempocat.bank.ability.growth import PATH, WINDOW, Growth, forecast
+from tempocat.bank.ability.growth import PATH, WINDOW, Growth, forecast, forecast_correlation
 from tempocat.bank.models import scored_on_time
 from tempocat.compiled import Records
 from tempocat.engine.cat.timing.closing_run import is_all_guesses
@@ -31,6 +31,7 @@ _UNINFORMATIVE = (NO_ANSWERS, FEW_ANSWERS, PROVISIONAL)
 _NEGLIGIBLE = 1e-4  # prior SDs
 _WEEK = 7 * 86_400
 _PARTS = 1000  # a `LearnerPast` holds thousandths
+_FIRST_CORRELATED_FORMAT = 3
 
 
 class AttemptEvidence(NamedTuple):
@@ -103,12 +104,25 @@ def past_of(
     names = scale_names(version_history)
     earlier = [summary for summary in summaries if summary.attempt < opening.attempt][-WINDOW:]
     next_starts = [*(summary.started_at for summary in earlier[1:]), opening.at]
-    return LearnerPast(
+    past = LearnerPast(
         attempts=tuple(summary.attempt for summary in earlier),
         gaps=tuple(max(round(at - summary.started_at), 0) for summary, at in zip(earlier, next_starts, strict=False)),
         practice=tuple(round(_PARTS * summary.practice) for summary in earlier),
         scales=tuple(_scale_past(earlier, name, usual) for name in names) if earlier else (),
     )
+    return past._replace(correlation=expected_correlation(past, opening, version_history))
+
+
+def expected_correlation(past: LearnerPast, opening: SessionStarted, version_history: VersionHistory) -> int:
+    """The `correlation` that follows from the rest of a past, for the attempt that `opening` begins."""
+    if len(past.scales) < 2 or opening.format < _FIRST_CORRELATED_FORMAT:
+        return 0
+    return round(_PARTS * forecast_correlation(_paths(past), _growth(opening.version, version_history)))
+
+
+def error_correlation(opening: SessionStarted) -> float:
+    """How the errors of any two of a session's `scale_priors` correlate."""
+    return opening.past.correlation / _PARTS if opening.past else 0.0
 
 
 def revised_past(
@@ -139,9 +153,7 @@ def forecasts(past: LearnerPast, version: int, version_history: VersionHistory) 
     usual = version_history.configs[version].prior
     if not past.attempts:
         return ((usual.mean, usual.sd),)
-    growth = version_history.growth[version]
-    paths = zip(scale_names(version_history), _paths(past), strict=True)
-    standard = [forecast(path, growth.get(name, Growth())) for name, path in paths]
+    standard = [forecast(*each) for each in zip(_paths(past), _growth(version, version_history), strict=True)]
     return tuple((usual.mean + usual.sd * mean, usual.sd * sd) for mean, sd in standard)
 
 
@@ -165,7 +177,14 @@ def paths_through(history: History, version_history: VersionHistory) -> dict[str
         path["precision"][last] = own.precisions[0] / _PARTS
         path["shift"][last] = own.shifts[0] / _PARTS
     paths["length"] += 1
-    return {name: paths[row : row + 1] for row, name in enumerate(names) if paths["precision"][row, last]}
+    if not paths["precision"][:, last].any():
+        return {}
+    return {name: paths[row : row + 1] for row, name in enumerate(names)}
+
+
+def _growth(version: int, version_history: VersionHistory) -> list[Growth]:
+    """By scale."""
+    return [version_history.growth[version].get(name, Growth()) for name in scale_names(version_history)]
 
 
 def _has_srt_items(version: int, version_history: VersionHistory) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tempocat.bank.ability.growth import PATH, fit_growth
+from tempocat.bank.ability.growth import PATH, fit_correlations, fit_growth
 from tempocat.compiled import Ints, Records
 from tempocat.engine.session.events import History
 from tempocat.engine.session.learners import paths_through
@@ -25,7 +25,7 @@ class GrowthFit:
     def __init__(self) -> None:
         self.paths: Records = np.zeros(0, PATH)
         self.scales: Ints = np.zeros(0, np.int64)
-        """For each path, its scale's place in `names`."""
+        """For each path, its scale's place in `names`. These rise through the paths of one attempt."""
         self.names: list[str] = []
         self.attempts = 0
         """How many have been taken in."""
@@ -44,7 +44,19 @@ class GrowthFit:
         """A version with the growth on each scale, if a fit is due."""
         if self.attempts < self.next_at:
             return None
-        growth = {self.names[scale]: fit_growth(self.paths[self.scales == scale]) for scale in np.unique(self.scales)}
+        measured = self.paths["precision"][np.arange(len(self.paths)), self.paths["length"] - 1] > 0
+        fits = {
+            scale: fit_growth(self.paths[measured & (self.scales == scale)])
+            for scale in np.unique(self.scales[measured]).tolist()
+        }
+        if len(fits) > 1:
+            attempts = np.cumsum(np.diff(self.scales, prepend=self.scales[0]) <= 0)[measured]
+            by_path = [fits[scale] for scale in self.scales[measured].tolist()]
+            first, later = fit_correlations(self.paths[measured], np.unique(attempts, return_inverse=True)[1], by_path)
+            fits = {
+                scale: fit._replace(first_correlation=first, growth_correlation=later) for scale, fit in fits.items()
+            }
+        growth = {self.names[scale]: fit for scale, fit in fits.items()}
         return Version(f"Growth and drift were fitted after {self.attempts:,} later attempts.", growth=growth)
 
     def _add(self, attempts: Sequence[Mapping[str, Records]]) -> None:

@@ -125,4 +125,23 @@ def _combine(scales: ScaleWorkspace, session: Record, kind: int, tables: Tables)
         total += normal.mean[scale]
         for other in range(len(own)):
             variance += normal.covariance[scale, other]
+    if apart:
+        variance += _shared_variance(scales, normal)
     return total / len(own), sqrt(variance) / len(own)
+
+
+@inline_kernel
+def _shared_variance(scales: ScaleWorkspace, normal: Record) -> float:
+    """What the correlated errors of a learner's forecasts add to the variance of the sum of the scales' abilities.
+
+    Each estimate keeps a share of its prior's error: the posterior's variance over the prior's.
+    """
+    total = squares = 0.0
+    for scale in range(len(scales.details)):
+        details = scales.details[scale]
+        kept = sqrt(details.error_correlation) * min(
+            normal.covariance[scale, scale] / details.prior_sd, details.prior_sd
+        )
+        total += kept
+        squares += kept * kept
+    return total * total - squares

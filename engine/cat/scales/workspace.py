@@ -20,6 +20,7 @@ SCALE = np.dtype(
         # From the host:
         ("prior_mean", np.float64),
         ("prior_sd", np.float64),  # 0 leaves the scale with the session's prior
+        ("error_correlation", np.float64),  # of that prior's error with any other scale's, where the scales are apart
         # `set_priorities` fills these before each choice:
         ("has_items", np.bool_),  # the session could still be given one
         ("verdict", np.int64),  # `RUNNING` while it needs more evidence, or else why it does not
