@@ -39,6 +39,9 @@ _NEWTON_STEPS = 8
 _LEAST_SLOPE = 0.1  # where the search for a flat item's log slope starts
 _FIXED = 1e8  # the precision of a slope that all items share
 _LEAST_VARIANCE = np.array([0.2, 0.5]) ** 2  # of the prior without features
+# That an item's log slope, and its difficulty, are unlike what its features say. The first is well above what banks
+# show, because a weak item that is held to a steep family gets twice its slope.
+_ODDS_OF_DEFYING = np.array([0.28, 0.02])
 
 
 class _Likelihoods(NamedTuple):
@@ -180,7 +183,9 @@ def _combine(
         own_precision = np.maximum(1 / covariance.diagonal(0, 1, 2) - precision, 1e-6)
         gaps = (points - priors.mean) * (1 + precision / own_precision)
         for index in np.flatnonzero(narrow.any(axis=1)):
-            tempered_precisions(narrow[index], 1 / bank.variance, gaps[index], own_precision[index], precision[index])
+            tempered_precisions(
+                narrow[index], 1 / bank.variance, gaps[index], own_precision[index], _ODDS_OF_DEFYING, precision[index]
+            )
     return points, np.asarray(covariance, float), Normals(priors.mean + gaps, 1 / own_precision)
 
 

@@ -22,9 +22,6 @@ from tempocat.tables.names import column_named, id_key, value_named
 _FEWEST_ITEMS = 10
 _FURTHEST = 4.0  # SDs of a numeric feature, past which its line is not followed
 _LEAST_SD = np.array([0.05, 0.1])  # of log a, and of b in prior SDs: no family is taken to be more alike than this
-# That an item's log slope, and its difficulty, are unlike what its features say. The first is well above what banks
-# show: a weak item that is held to a steep family gets twice its slope, and a doubted one only takes more responses.
-_ODDS_OF_DEFYING = np.array([0.28, 0.02])
 _AUTHOR_SD = np.array([0.4, 0.5])  # likewise: how far off starting values are taken to be, until that is learnt
 _AUTHOR_WORTH = 5.0  # items that this guess counts for
 
@@ -110,13 +107,15 @@ def given_values(items: Sequence[Item]) -> Normals:
 
 
 @kernel
-def tempered_precisions(narrow: Floats, bank: Floats, gaps: Floats, own: Floats, tempered: Floats) -> None:
+def tempered_precisions(
+    narrow: Floats, bank: Floats, gaps: Floats, own: Floats, odds: Floats, tempered: Floats
+) -> None:
     """Fill `tempered` with the precisions of one item's prior, loosened as far as its responses contradict it.
 
     The features' prior has the precisions `narrow`, which are 0 where it is to be left alone. The responses lie `gaps`
     from its means, with precisions of their `own`. It is taken as a mixture: most items follow their features, and a
-    few lie as far from them as any two items of the `bank` lie apart. The result is the normal prior that gives the
-    same posterior mean. An item whose difficulty defies its features is doubted on its slope too.
+    few, at these `odds`, lie as far from them as any two items of the `bank` lie apart. The result is the normal prior
+    that gives the same posterior mean. An item whose difficulty defies its features is doubted on its slope too.
     """
     follows = 1.0
     for column in (1, 0):
@@ -125,7 +124,7 @@ def tempered_precisions(narrow: Floats, bank: Floats, gaps: Floats, own: Floats,
             if_follows = narrow[column] / (narrow[column] + own[column])
             if_defies = bank[column] / (bank[column] + 2 * own[column])
             log_ratio = (gaps[column] ** 2 * own[column] * (if_follows - if_defies) + log(if_defies / if_follows)) / 2
-            follows = min(follows, 1.0 / (1.0 + _ODDS_OF_DEFYING[column] * exp(min(log_ratio, 50.0))))
+            follows = min(follows, 1.0 / (1.0 + odds[column] * exp(min(log_ratio, 50.0))))
             weight = follows * if_follows + (1.0 - follows) * if_defies
             tempered[column] = own[column] * weight / (1.0 - weight)
 

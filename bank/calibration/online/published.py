@@ -51,15 +51,9 @@ def fit_finally(estimate: Record, row: Record, observations: Records, verdict: i
     loosening = _LOOSENING_IF_PRECISE if verdict == CALIBRATED else _LOOSENING
     prior[:TIME_SHIFT] = np.maximum(prior[:TIME_SHIFT] / loosening**2, kept)
     prior[OFFSETS:] /= _LOOSENING**2
-    narrow = float(estimate["feature_precision"][LOG_SLOPE])
     estimate["feature_precision"] = 0.0
     update(estimate, row, observations, True)
-    variance = float(estimate["covariance"][LOG_SLOPE, LOG_SLOPE])
-    if narrow > prior[LOG_SLOPE]:
-        # The features' prior was loosened for more defiance than banks show. Its part of the error counts half of that.
-        share = prior[LOG_SLOPE] * variance
-        estimate["covariance"][LOG_SLOPE, LOG_SLOPE] *= 1.0 - share * (1.0 - sqrt(prior[LOG_SLOPE] / narrow))
-    return bias * variance
+    return bias * float(estimate["covariance"][LOG_SLOPE, LOG_SLOPE])
 
 
 def with_estimates(item: Item, estimate: Record, row: Record, bias: float = 0.0) -> Item:
