@@ -17,10 +17,11 @@ from tempocat.compiled import Floats, Record, Records, compiled, kernel
 _LONGEST_STEP = 0.7  # in logits
 _CONVERGED = 0.1  # the length of a step, in posterior SDs
 _CLOSE_ENOUGH = 0.5  # for a fit on the way: what is left after such a step is of the order of its square
-_ODDS_OF_DEFYING = np.array([0.2, 0.02])  # that an item's log slope, and its difficulty, are unlike its features'
+_ODDS_OF_DEFYING = np.array([0.12, 0.02])  # that an item's log slope, and its difficulty, are unlike its features'
 # Standard errors by which an item's own slope falls short of its features': between these two, their prior is let go.
 # When a pretest could first end, an item with half its family's slope is about 3 short.
 _HELD, _LET_GO = 0.7, 1.5
+_MORE_IF_STEEPER = 0.8  # an item with twice its family's slope stands out further, and does less harm
 
 
 @compiled
@@ -86,7 +87,7 @@ def _temper_prior(estimate: Record, scratch: Floats) -> bool:
     tempered_precisions(estimate.feature_precision, estimate.bank_precision, gaps, own, _ODDS_OF_DEFYING, tempered)
     if estimate.feature_precision[LOG_SLOPE] and estimate.free_slope_se:
         loosest = estimate.bank_precision[LOG_SLOPE] / 2
-        tempered[LOG_SLOPE] -= _weakness(estimate) * (tempered[LOG_SLOPE] - loosest)
+        tempered[LOG_SLOPE] -= _suspicion(estimate) * (tempered[LOG_SLOPE] - loosest)
     moved = False
     for parameter in (LOG_SLOPE, DIFFICULTY):
         if abs(log(tempered[parameter] / estimate.prior_precision[parameter])) > 0.05:
@@ -96,8 +97,8 @@ def _temper_prior(estimate: Record, scratch: Floats) -> bool:
 
 
 @kernel
-def _weakness(estimate: Record) -> float:
-    """From 0 to 1, how far an item's own responses suggest that it is weaker than its features say.
+def _suspicion(estimate: Record) -> float:
+    """From 0 to 1, how far an item's own responses suggest that its slope is not what its features say.
 
     The mixture alone would end a weak item's pretest whenever luck brought it halfway to its family. So the prior goes
     on mere suspicion, which costs a sound item only more responses. The slope itself is compared, as the error of its
@@ -106,7 +107,8 @@ def _weakness(estimate: Record) -> float:
     expected = exp(estimate.prior_mean[LOG_SLOPE])
     error = sqrt(estimate.free_slope_se**2 + expected**2 / estimate.feature_precision[LOG_SLOPE])
     shortfall = (expected - estimate.free_slope) / error
-    return float(min(max((shortfall - _HELD) / (_LET_GO - _HELD), 0.0), 1.0))
+    distance = max(shortfall, -shortfall - _MORE_IF_STEEPER)
+    return float(min(max((distance - _HELD) / (_LET_GO - _HELD), 0.0), 1.0))
 
 
 @kernel

@@ -13,8 +13,10 @@ from learning import WEEK, column
 
 import tempocat
 from tempocat import ArchivedError, DataError, Item, Operations
+from tempocat.engine.audit.learners import PastChecks
 from tempocat.engine.formats.events import pack_events, parse_history
 from tempocat.engine.live.attempts import record_key
+from tempocat.engine.session.corrections import figures_as_logged
 from tempocat.stores import open_store
 from tempocat.stores.protocol import Replacement
 
@@ -238,6 +240,61 @@ def test_each_scale_is_tracked(clock, generator):
     assert [mean_step(growth[name], 7) for name in "xy"] == pytest.approx([0.25, 0], abs=0.05)
     assert 0.9 < np.mean(abs(found[0] - true) < 1.96 * found[1]) < 0.98
     assert found[1, -1].mean() < 0.9 * found[1, 0].mean()
+
+
+def on_scales(count):
+    return [replace(item, attributes={"scale": f"s{number % count}"}) for number, item in enumerate(ITEMS)]
+
+
+def practise_scales(exam, clock, true, generator):
+    """Results by week and learner, from abilities by week, learner and scale."""
+    results = [[] for _ in true]
+    for week, number in np.ndindex(true.shape[:2]):
+        clock.now += WEEK / true.shape[1]
+        step = exam.start(f"child{number}", "next")
+        while step.item:
+            ability = true[week, number, int(step.item.id[1:]) % true.shape[2]]
+            step = exam.respond(step.session, step.item.id, *exams.reply(TRUTH[step.item.id], ability, generator))
+        results[week].append(exam.result(step.session))
+        if number % 10 == 9:
+            exam.tend()
+    return results
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_the_mean_of_tracked_scales_has_an_honest_error(clock, generator, shared):
+    sources = 1 if shared else 6
+    steps = generator.normal(0.12, 0.07, (80, sources)) + generator.normal(0, 0.12, (9, 80, sources))
+    first = 0.8**0.5 * generator.normal(size=(80, 1)) + 0.2**0.5 * generator.normal(size=(80, 6))
+    true = first + steps.cumsum(axis=0) - steps[0]
+    with opened(clock, items=on_scales(6), stop={"max_items": 9}, scales={"correlations": 0.8}) as exam:
+        results = practise_scales(exam, clock, true, generator)
+        learnt = exam.version_history.growth[-1]["s0"].growth_correlation
+    assert (learnt > 0.5) == shared
+    for name, error in (("ability", "standard_error"), ("score", "score_error")):
+        z = (column(results, name) - true.mean(axis=2)) / column(results, error)
+        assert 0.8 < np.sqrt(np.mean(z[1:] ** 2)) < 1.12
+
+
+def test_the_correlation_of_forecasts_replays_and_is_absent_from_format_2(clock, generator, tmp_path):
+    config = exams.exam(on_scales(3), **learning.SETTINGS, scales={"correlations": 0.8})
+    with opened(clock, tmp_path / "store", config.items, scales={"correlations": 0.8}) as exam:
+        results = practise_scales(exam, clock, np.zeros((4, 10, 3)), generator)
+        Operations(exam).export_responses(tmp_path / "log.csv")
+        versions = exam.version_history
+    assert versions.growth[-1]
+    for log in ("store", "log.csv"):
+        assert "So do the" in " ".join(tempocat.replay(config, tmp_path / log).findings)
+    last = results[-1][-1]
+    apart = np.sqrt(sum(scale.standard_error**2 for scale in last.scales.values())) / 3
+    assert last.standard_error > 1.05 * apart
+    with closing(open_store(tmp_path / "store", "exam")) as store:
+        history = parse_history(last.session, store.load([last.session])[0])
+        past = history.opening.past._replace(correlation=0)
+        for stored_format, is_sound in ((2, True), (3, False)):
+            earlier = history._replace(opening=history.opening._replace(format=stored_format, past=past))
+            assert (not list(PastChecks(store, versions).differences(earlier))) == is_sound
+            assert figures_as_logged(earlier, history.closing, versions)["standard_error"] == pytest.approx(apart)
 
 
 def test_history_outlasts_archiving_backup_and_move_but_not_erasure(clock, generator, tmp_path):

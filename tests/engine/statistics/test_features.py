@@ -1,6 +1,7 @@
 """Features and starting values give pretest items their priors."""
 
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from tempocat.simulations.simulator import Simulator
 SLOPES, DIFFICULTIES = np.linspace(0.8, 2.4, 12), np.random.default_rng(0).normal(0, 0.9, 12)
 
 
-def members(count, seed, prefix, families=range(12)):
+def members(size, seed, prefix, families=range(12)):
     """SRT items within 10% of their family's slope, and 0.3 of its difficulty."""
     generator = np.random.default_rng(seed)
     return [
@@ -27,7 +28,7 @@ def members(count, seed, prefix, families=range(12)):
             model="srt",
             attributes={"family": family, "colour": generator.choice(["red", "blue", "green"])},
         )
-        for n, family in enumerate(np.resize(families, count))
+        for n, family in enumerate(np.resize(families, size))
     ]
 
 
@@ -84,6 +85,24 @@ def test_an_item_that_defies_its_family_is_not_held_to_it():
         0, abs=0.07
     )
     assert not any(item.note.startswith("calibrated") for item in items[20:40])
+
+
+def test_a_few_weak_items_among_sound_ones_keep_their_own_slopes():
+    new, generator = members(360, 11, "new", families=range(3, 12)), np.random.default_rng(11)
+    new[::8] = weak = [replace(item, discrimination=0.45 * item.discrimination) for item in new[::8]]
+    truth = by_id(KNOWN + new)
+    settings = {"features": ["family"], "promote": "manual", "per_session": 15}
+    with opened(KNOWN + blanked(new), stop={"max_items": 12}, pretest=settings) as manager:
+        for person in count():
+            take(manager, str(person), generator.normal(), truth, generator)
+            if person % 10 == 9:
+                manager.tend()
+            if person % 200 == 199 and all(manager.item(item.id).status != "pretest" for item in weak):
+                break
+        found = [manager.item(item.id) for item in weak]
+    true, slopes = np.array([[item.discrimination for item in items] for items in (weak, found)])
+    assert np.mean(slopes / true) < 1.08
+    assert np.mean(abs(slopes - true) < [1.96 * item.discrimination_se for item in found]) > 0.85
 
 
 def test_good_starting_values_save_responses_and_bad_ones_bias_nothing():
