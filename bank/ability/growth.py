@@ -90,7 +90,7 @@ def forecast_correlation(paths: Records, growth: Sequence[Growth]) -> float:
     """How the errors of any two of one learner's forecasts correlate. Both arguments are by scale."""
     parameters = np.array(growth)
     shares = [_explained(path, int(path["length"]), own)[2:] for path, own in zip(paths, parameters, strict=True)]
-    return float((shares * parameters[:, _CORRELATIONS]).sum(axis=1).mean())
+    return float(np.multiply(shares, parameters[:, _CORRELATIONS]).sum(axis=1).mean())
 
 
 def fit_growth(paths: Records) -> Growth:
