@@ -93,11 +93,11 @@ def forecast_correlation(paths: Records, growth: Sequence[Growth]) -> float:
     return float(np.multiply(shares, parameters[:, _CORRELATIONS]).sum(axis=1).mean())
 
 
-def fit_growth(paths: Records) -> Growth:
+def fit_growth(paths: Records, weights: Floats) -> Growth:
     """The parameters under which the last attempt of each `PATH` is likeliest, given its forecast from the others.
 
-    Weak priors around the defaults settle what the log cannot, such as whether weekly learners grow by the week or by
-    the attempt. The result is rounded, so that another processor gives the same one.
+    Each path counts by its weight, up to 1. Weak priors around the defaults settle what the log cannot, such as whether
+    weekly learners grow by the week or by the attempt. The result is rounded, so that another processor gives the same.
     """
     from scipy.optimize import minimize  # it is slow to import
 
@@ -111,20 +111,21 @@ def fit_growth(paths: Records) -> Growth:
         return np.append(np.where(defaults > 0, defaults * np.exp(spread * point), spread * point), horizon)
 
     def cost(point: Floats) -> float:
-        return float(point @ point / 2 - _log_likelihood(paths, parameters(point)))
+        return float(point @ point / 2 - _log_likelihood(paths, weights, parameters(point)))
 
     bounds = [(-3, 3) if default else (-20, 20) for default in defaults]
     found = minimize(cost, np.zeros(len(defaults)), method="SLSQP", bounds=bounds, options={"ftol": 1e-3})
     growth = Growth(*parameters(found.x).tolist())
     # The fit's own error in the mean step is, to a learner, one more doubt about their rate.
-    growth = growth._replace(per_attempt_sd=sqrt(growth.per_attempt_sd**2 + _STEP_VARIANCE / len(paths)))
+    fit_error = _STEP_VARIANCE * float(weights @ weights / weights.sum() ** 2)
+    growth = growth._replace(per_attempt_sd=sqrt(growth.per_attempt_sd**2 + fit_error))
     return Growth(*(round(value, _DIGITS) for value in growth))
 
 
 def fit_correlations(paths: Records, attempts: Ints, growth: Sequence[Growth]) -> tuple[float, float]:
     """The two correlations of a `Growth`, from how far an attempt surprises on several scales in the same direction.
 
-    For each `PATH`, `attempts` numbers its last attempt from 0, and `growth` is that of its scale. The products of two
+    For each `PATH`, `attempts` numbers its last attempt, and `growth` is that of its scale. The products of two
     scales' surprises are regressed on the sources of their forecasts' errors, with a weak prior around the defaults.
     """
     from scipy.optimize import lsq_linear  # it is slow to import
@@ -141,7 +142,7 @@ def fit_correlations(paths: Records, attempts: Ints, growth: Sequence[Growth]) -
     # Each surprise has the variance `weights`. Two have the covariance r·weight·weight, if the errors correlate by r.
     products = over_pairs((shift - precision * mean) * np.sqrt(variance) / widening)
     weights = over_pairs(precision * variance / widening)
-    sources = np.array([np.bincount(attempts, share) / np.bincount(attempts) for share in shares])
+    sources = np.array([np.bincount(attempts, share) / np.bincount(attempts).clip(1) for share in shares])
     information = sources * weights @ sources.T + np.eye(2) / _CORRELATION_SD**2
     score = sources @ products + np.array(Growth()[_CORRELATIONS]) / _CORRELATION_SD**2
     root = np.linalg.cholesky(information)
@@ -163,15 +164,15 @@ def _explained(path: Record, count: int, growth: Floats) -> tuple[float, float, 
 
 
 @kernel
-def _log_likelihood(paths: Records, growth: Floats) -> float:
+def _log_likelihood(paths: Records, weights: Floats, growth: Floats) -> float:
     total = 0.0
-    for path in paths:
+    for row, path in enumerate(paths):
         last = path.length - 1
         mean, variance = _forecast(path, last, growth, 1.0, 1.0)
         usual = _log_evidence(mean, variance, path.precision[last], path.shift[last])
         jumped = _log_evidence(mean, variance + _JUMP_VARIANCE, path.precision[last], path.shift[last])
         top = max(usual, jumped)
-        total += top + log((1 - _JUMP_CHANCE) * exp(usual - top) + _JUMP_CHANCE * exp(jumped - top))
+        total += weights[row] * (top + log((1 - _JUMP_CHANCE) * exp(usual - top) + _JUMP_CHANCE * exp(jumped - top)))
     return total
 
 

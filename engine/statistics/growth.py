@@ -1,14 +1,14 @@
 """Learning how learners grow, from the attempts of those who came back.
 
 Each such attempt holds its learner's past, so nothing here is kept by person. Refits fall due at counts that grow
-geometrically, and each is published as a bank version.
+geometrically, and each is published as a bank version. Recent attempts weigh more, since a class changes pace.
 """
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tempocat.bank.ability.growth import PATH, fit_correlations, fit_growth
+from tempocat.bank.ability.growth import PATH, Growth, fit_correlations, fit_growth
 from tempocat.compiled import Ints, Records
 from tempocat.engine.session.events import History
 from tempocat.engine.session.learners import paths_through
@@ -16,7 +16,9 @@ from tempocat.engine.versions.history import Version, VersionHistory
 
 _KEPT = 2000  # the latest attempts, which a fit reads
 _FEWEST_BETWEEN, _MOST_BETWEEN = 20, 5000  # attempts between two fits
-_SHARE_BETWEEN = 0.25  # of those so far
+_SHARE_BETWEEN = 0.1  # of those so far
+_HALF_LIFE_SHARE = 1.5 * _SHARE_BETWEEN  # a fit must look back further than it will be used ahead
+_SHORTEST_HALF_LIFE = 100  # attempts
 
 
 class GrowthFit:
@@ -44,20 +46,21 @@ class GrowthFit:
         """A version with the growth on each scale, if a fit is due."""
         if self.attempts < self.next_at:
             return None
-        measured = self.paths["precision"][np.arange(len(self.paths)), self.paths["length"] - 1] > 0
-        fits = {
-            scale: fit_growth(self.paths[measured & (self.scales == scale)])
-            for scale in np.unique(self.scales[measured]).tolist()
-        }
-        if len(fits) > 1:
-            attempts = np.cumsum(np.diff(self.scales, prepend=self.scales[0]) <= 0)[measured]
-            by_path = [fits[scale] for scale in self.scales[measured].tolist()]
-            first, later = fit_correlations(self.paths[measured], np.unique(attempts, return_inverse=True)[1], by_path)
-            fits = {
-                scale: fit._replace(first_correlation=first, growth_correlation=later) for scale, fit in fits.items()
-            }
-        growth = {self.names[scale]: fit for scale, fit in fits.items()}
+        growth = {self.names[scale]: fit for scale, fit in self._fits().items()}
         return Version(f"Growth and drift were fitted after {self.attempts:,} later attempts.", growth=growth)
+
+    def _fits(self) -> dict[int, Growth]:
+        """By the place in `names` of each scale that an attempt has measured."""
+        measured = self.paths["precision"][np.arange(len(self.paths)), self.paths["length"] - 1] > 0
+        paths, scales = self.paths[measured], self.scales[measured]
+        attempts = np.cumsum(np.diff(self.scales, prepend=self.scales[0]) <= 0)[measured]
+        half_life = max(_HALF_LIFE_SHARE * self.attempts, _SHORTEST_HALF_LIFE)
+        weights = 0.5 ** ((attempts[-1] - attempts) / half_life)
+        fits = {each: fit_growth(paths[scales == each], weights[scales == each]) for each in np.unique(scales).tolist()}
+        if len(fits) == 1:
+            return fits
+        first, later = fit_correlations(paths, attempts, [fits[scale] for scale in scales.tolist()])
+        return {scale: fit._replace(first_correlation=first, growth_correlation=later) for scale, fit in fits.items()}
 
     def _add(self, attempts: Sequence[Mapping[str, Records]]) -> None:
         self.attempts += len(attempts)
