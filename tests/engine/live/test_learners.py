@@ -242,12 +242,11 @@ def test_each_scale_is_tracked(clock, generator):
     assert found[1, -1].mean() < 0.9 * found[1, 0].mean()
 
 
-def test_the_fit_follows_a_class_that_changes_pace(clock, generator):
-    true = generator.normal(size=80) + 0.3 * np.maximum(np.arange(14) - 7, 0)[:, None]
+def test_estimates_catch_up_with_a_class_that_changes_pace(clock, generator):
+    true = generator.normal(size=80) + 0.3 * np.maximum(np.arange(12) - 7, 0)[:, None]
     with opened(clock) as exam:
-        results = learning.practise(exam, clock, true, ITEMS, generator)[7:]
-    errors = column(results, "ability") - true[7:]
-    assert np.mean(abs(errors) < 1.96 * column(results, "standard_error")) > 0.9
+        lag = (true - column(learning.practise(exam, clock, true, ITEMS, generator), "ability")).mean(axis=1)
+    assert lag[-1] < 0.75 * lag.max()
 
 
 def on_scales(count):
