@@ -91,6 +91,11 @@ def test_a_grid_that_the_kernels_would_overrun_is_refused(nodes):
         Likelihood(sample_of(forms_of("fixed", 5)), EVERY_MODEL).curves(coefficients_of(ROWS, 0.0, 1.0), nodes)
 
 
+def test_a_sum_by_item_that_would_overrun_its_values_is_refused():
+    with pytest.raises(ValueError, match="45 responses"):
+        sample_of(forms_of("fixed", 5)).by_item(np.ones(5))
+
+
 @pytest.mark.parametrize("timed", [False, True])
 def test_forecasts_are_those_of_filtering_one_person_at_a_time(timed):
     sample = sample_of(forms_of("ragged with repeats", 150))
@@ -107,6 +112,14 @@ def test_forecasts_are_those_of_filtering_one_person_at_a_time(timed):
         mean = np.average(abilities, weights=mass)
         sd = np.sqrt(max(np.average((abilities - mean) ** 2, weights=mass), 0.1 * sd**2))
     np.testing.assert_allclose(answer_forecasts(sample, ROWS, 0.3, 1.2, quadrature, timed), expected, rtol=1e-7)
+
+
+def test_an_item_without_parameters_spoils_the_forecasts_of_its_own_persons_and_no_others():
+    rows = ROWS.copy()
+    rows["discrimination"][0] = np.nan
+    sample = sample_of([[0, 0]] * 64 + [[7, 1]] * 64)  # the second group takes over the lanes of the first
+    forecasts = answer_forecasts(sample, rows, 0.0, 1.0, Quadrature.of(7, 1e-300), timed=False)
+    assert np.isnan(forecasts[:128]).all() and np.isfinite(forecasts[128:]).all()
 
 
 def test_a_batch_and_a_live_test_give_the_same_odds_of_disengagement():
