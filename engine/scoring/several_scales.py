@@ -21,6 +21,7 @@ from tempocat.engine.config.several_scales import settings_errors
 from tempocat.engine.content.rules import Content
 from tempocat.engine.operations.scale_columns import SCALE_ROW, scale_rows
 from tempocat.engine.session.events import History
+from tempocat.engine.session.learners import error_correlation
 from tempocat.engine.versions.snapshot import BLANK
 from tempocat.errors import DataError
 
@@ -74,6 +75,7 @@ def finish_on_scales(
             history = starts[number]
             priors = history.conditions.scale_priors if history else ()
             details["prior_mean"], details["prior_sd"] = zip(*priors, strict=True) if priors else (0.0, 0.0)
+            details["error_correlation"] = error_correlation(history.conditions) if history else 0.0
             session["scales_apart"] = bool(priors)
             policy.advance(sessions[number : number + 1], own, workspace, pool.tables, BLANK.selection_state, Plan())
             found[number - first] = workspace.scales.rows[JOINT]

@@ -295,6 +295,8 @@ def test_the_correlation_of_forecasts_replays_and_is_absent_from_format_2(clock,
     last = results[-1][-1]
     apart = np.sqrt(sum(scale.standard_error**2 for scale in last.scales.values())) / 3
     assert last.standard_error > 1.05 * apart
+    scored = tempocat.score(config.items, tmp_path / "log.csv", estimator="map").filter(person=last.person)
+    assert scored["standard_error"][-1] == pytest.approx(last.standard_error)
     with closing(open_store(tmp_path / "store", "exam")) as store:
         history = parse_history(last.session, store.load([last.session])[0])
         past = history.opening.past._replace(correlation=0)
