@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import msgpack
 import numpy as np
 
+from tempocat.bank.fairness.group_priors import GROUP_PRIOR, with_known_means
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.engine.cat.state import SessionBatch
 from tempocat.engine.formats import rows
@@ -68,7 +69,10 @@ _SCHEDULE = Fields(closed="closed", next_at="next_at")
 _GROWTH = Fields(
     paths=("paths", rows.PATH_ROWS), scales="scales", names="names", attempts="attempts", next_at="next_at"
 )
-_FAIRNESS = Fields(keys="keys", labels="labels", sessions="sessions", evidence="evidence", counts="counts")
+_GROUP_PRIOR_ROWS = rows.RowLayout(GROUP_PRIOR, "coefficients covariance squares weight")
+_FAIRNESS = Fields(
+    keys="keys", labels="labels", sessions="sessions", priors=("priors", _GROUP_PRIOR_ROWS), counts="counts"
+)
 _LINKING = Fields(
     filters=("filters", rows.FILTER_ROWS),
     items=("items", rows.LINK_ROWS),
@@ -117,6 +121,8 @@ class Checkpoint(NamedTuple):
         if self.format == 1:
             state = _migrate_format_1(state)
         statistics = Statistics(version_history, monitoring=True)
+        if "evidence" in state.get("fairness", ()):
+            _migrate_group_means(state["fairness"], version_history.configs[state["totals"]["versions"] - 1].prior.sd)
         _TOTALS.restore(statistics, state.pop("totals"))
         statistics.schedule.parts = [SessionBatch(**_RECENT_LOG.parse(state.pop("recent_log")))]
         statistics.drift_monitor.detectors.restore(_DETECTORS.parse(state.pop("detectors")))
@@ -180,6 +186,12 @@ def _migrate_format_1(state: dict[str, Any]) -> dict[str, Any]:
         "detectors": state["watcher"]["watch"],
         "norms": state["watcher"]["norms"],
     }
+
+
+def _migrate_group_means(fairness: dict[str, Any], prior_sd: float) -> None:
+    """Format 2 has two sums for each group, whose ratio is its mean ability."""
+    sums, weights = fairness.pop("evidence").T
+    fairness["priors"] = _GROUP_PRIOR_ROWS.pack(with_known_means(sums / weights / prior_sd, 1 / weights))
 
 
 def _pack_state(state: dict[str, Any]) -> bytes:

@@ -16,6 +16,7 @@ from tempocat.engine.cat.validity import VALIDITIES
 from tempocat.engine.config.schema import Config
 from tempocat.engine.operations.log import Log
 from tempocat.engine.reports.blueprint import Compliance
+from tempocat.engine.scoring.dif import reshaped
 from tempocat.engine.session.events import History
 from tempocat.engine.session.views import Result, result_of
 from tempocat.engine.versions.history import VersionHistory
@@ -29,6 +30,7 @@ EXAMINEE = np.dtype(
         ("attempt", np.int64),
         ("prior_mean", np.float64),  # on the ability scale
         ("prior_sd", np.float64),
+        ("scales_apart", np.bool_),  # each of its scales had a prior of its own, and borrowed nothing from the others
         ("finished_at", np.float64),  # NaN in a file
     ]
 )
@@ -57,11 +59,19 @@ class Cohort:
     """For each way of grouping, every examinee's value, which is empty if it is not known."""
     scales: Mapping[str, Floats] = field(default_factory=dict)
     """For each of several scales, (examinees, 2): the scores and their errors."""
+    scale_priors: Mapping[str, Floats] = field(default_factory=dict)
+    """Likewise, the priors' means and SDs on the ability scale. A scale that is not here has the sessions' own."""
     declined: Ints | None = None
     """For each item, how many examinees with a score declined it. These are not in `responses`. None if not known."""
     still_open: int = 0
     other_scale: int = 0
     """How many sessions were reported under other score settings or cut scores than the test has now."""
+
+    def priors(self, scale: str = "") -> Floats:
+        """(examinees, 2): the mean and SD of each one's prior, on one of several scales or for the whole session."""
+        if scale in self.scale_priors:
+            return self.scale_priors[scale]
+        return np.column_stack([self.examinees["prior_mean"], self.examinees["prior_sd"]])
 
 
 def logged_cohort(log: Log, progress: Progress | None = None) -> Cohort:
@@ -83,6 +93,7 @@ class _Gatherer:
         self._options: dict[str, int] = {}
         self._groups: list[Mapping[str, str]] = []
         self._scales = defaultdict[str, list[tuple[float, float]]](list)
+        self._scale_priors = defaultdict[str, list[tuple[float, float]]](list)
         self._versions: list[int] = []
         self._compliance = Compliance()
         self._declined: list[int] = []
@@ -95,14 +106,14 @@ class _Gatherer:
                 self._still_open += 1
                 continue
             result = result_of(history, version_history)
-            for response in (each for each in result.responses if not each.declined):
+            outdated = reshaped(history, version_history.pool)
+            responses = [each for each in result.responses if each.item not in outdated]
+            for response in (each for each in responses if not each.declined):
                 answer = SKIP if response.answer is None or response.timeout else response.answer
                 number = version_history.pool.numbers[response.item]
                 answers.append((len(self._persons), number, answer, response.scored, self._option(response.choice)))
             if result.score is not None:
-                self._declined += [
-                    version_history.pool.numbers[each.item] for each in result.responses if each.declined
-                ]
+                self._declined += [version_history.pool.numbers[each.item] for each in responses if each.declined]
             self._add_examinee(history, result)
             self._compliance.add_logged(history, version_history)
         self._answers.append(np.array(answers, _ANSWER))
@@ -132,6 +143,7 @@ class _Gatherer:
             compliance=self._compliance.finished(),
             groups={name: [groups.get(name, "") for groups in self._groups] for name in names},
             scales={name: np.array(scores, np.float64) for name, scores in self._scales.items()},
+            scale_priors={name: np.array(priors, np.float64) for name, priors in self._scale_priors.items()},
             declined=np.bincount(np.array(self._declined, np.int64), minlength=len(items)),
             still_open=self._still_open,
             other_scale=sum(reporting[version] != reporting[-1] for version in self._versions),
@@ -139,13 +151,16 @@ class _Gatherer:
 
     def _add_examinee(self, history: History, result: Result) -> None:
         figures = (nan if value is None else value for value in (result.score, result.score_error, result.level))
-        prior = history.conditions.prior_mean, history.conditions.prior_sd
+        conditions = history.conditions
+        prior = conditions.prior_mean, conditions.prior_sd
+        apart = bool(conditions.scale_priors)
         validity = VALIDITIES.index(result.validity)
-        self._examinees.append((*figures, validity, result.attempt, *prior, result.finished_at or nan))
+        self._examinees.append((*figures, validity, result.attempt, *prior, apart, result.finished_at or nan))
         self._persons.append(result.person)
         self._groups.append(result.groups)
         self._versions.append(result.version)
-        for name, scale in result.scales.items():
+        for place, (name, scale) in enumerate(result.scales.items()):
+            self._scale_priors[name].append(conditions.scale_priors[place] if apart else prior)
             self._scales[name].append((nan if scale.score is None else scale.score, scale.score_error or nan))
 
     def _option(self, choice: str | None) -> int:

@@ -37,7 +37,6 @@ class ItemAnalysis:
         owners = np.where(self._has_score[responses.person], responses.person, -1)
         everyone = len(cohort.examinees)
         self._patterns = ResponsePatterns.of(responses, items, owners, np.zeros(everyone, bool)).without_times()
-        self._priors = np.column_stack([cohort.examinees["prior_mean"], cohort.examinees["prior_sd"]])
         self._item = self._patterns.rows["item"]
         self._answers = responses.answer[kept]  # as given, even to a reversed item
         self._choices = cohort.choices[kept]
@@ -131,15 +130,16 @@ class ItemAnalysis:
         """A row for each value of the attribute, with means on the reporting scale, and Haberman's criterion."""
         items, scale, has_score = self._cohort.items, self._cohort.config.score, self._has_score
         labels = np.array([subscore_of(item, attribute) for item in items])
+        priors = self._cohort.priors()
         samples, rows = [], []
         for name in [*subscore_names(items, attribute), ""]:  # the unlabelled items are part of the total too
             if not (own := self._counts & (labels == name)[self._item]).any():
                 continue
-            estimates, errors = self._patterns.only(own).estimates(self._priors)[has_score].T
-            samples.append(ScoreSample.of(estimates, errors, self._priors[has_score]))
+            estimates, errors = self._patterns.only(own).estimates(priors)[has_score].T
+            samples.append(ScoreSample.of(estimates, errors, priors[has_score]))
             mean = scale.slope * estimates.mean() + scale.intercept
             rows.append((name, own.sum() / has_score.sum(), mean, scale.slope * sqrt(np.mean(errors**2))))
-        total = self._patterns.only(self._counts).estimates(self._priors)[has_score, 0]
+        total = self._patterns.only(self._counts).estimates(priors)[has_score, 0]
         values = added_values(total, samples) if samples else []
         columns = ("subscore", "items", "mean", "standard_error", "prmse_subscore", "prmse_total", "adds_value")
         found = [(*row, *value, value.adds_value) for row, value in zip(rows, values, strict=True) if row[0]]
@@ -152,8 +152,9 @@ class ItemAnalysis:
         for scale in np.unique(scales):
             own = (scales == scale)[self._item]
             counted = self._patterns.only(self._counts & own)
-            rest[own] = counted.estimates(self._priors)[owners[own], 0]
-            rest[self._counts & own] = counted.means_without_each(self._priors)
+            priors = self._cohort.priors(scale)
+            rest[own] = counted.estimates(priors)[owners[own], 0]
+            rest[self._counts & own] = counted.means_without_each(priors)
         return rest
 
 

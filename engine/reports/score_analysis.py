@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from tempocat.bank.ability.precision import Z_95, ScoreSample, decisions
-from tempocat.compiled import Floats
 from tempocat.engine.reports.cohort import Cohort
 from tempocat.engine.reports.wording import Scale
 
@@ -43,7 +42,7 @@ class ScoreAnalysis:
 
     def figures(self) -> dict[str, float]:
         """Those of decisions are left out without cut scores, and their accuracy where single scales decide."""
-        sample = self._sample(self.scores, self.errors)
+        sample = self._overall()
         figures = {
             "examinees": len(self.scores),
             "mean": self.scores.mean(),
@@ -70,6 +69,7 @@ class ScoreAnalysis:
         for name, figures in cohort.scales.items():
             examinees = cohort.examinees.copy()
             examinees["score"], examinees["score_error"] = np.where(self._has_score, figures.T, np.nan)
+            examinees["prior_mean"], examinees["prior_sd"] = cohort.priors(name).T
             examinees["level"] = np.nan
             if np.isfinite(examinees["score"]).sum() > 1:
                 analyses[name] = ScoreAnalysis(replace(cohort, examinees=examinees, scales={}))
@@ -79,12 +79,27 @@ class ScoreAnalysis:
         """The cut scores that apply to one of several scales."""
         return self._marks if name in self._deciding_scales() else []
 
-    def _sample(self, scores: Floats, errors: Floats) -> ScoreSample:
-        settings, rows = self._cohort.config.score, self._examinees
-        priors = np.column_stack(
-            [settings.slope * rows["prior_mean"] + settings.intercept, settings.slope * rows["prior_sd"]]
-        )
+    def _sample(self, scale: str = "") -> ScoreSample:
+        """The scores on one of several scales, or the sessions' own."""
+        settings = self._cohort.config.score
+        scores, errors = self._cohort.scales[scale][self._has_score].T if scale else (self.scores, self.errors)
+        priors = settings.slope * self._cohort.priors(scale)[self._has_score] + (settings.intercept, 0.0)
         return ScoreSample.of(scores, errors, priors if settings.estimator in ("eap", "map") else None)
+
+    def _overall(self) -> ScoreSample:
+        """The sessions' own scores. Where scales had their own priors, each is made up from those scales."""
+        sample = self._sample()
+        if not self._cohort.scales:
+            return sample
+        deciding = self._deciding_scales()
+        parts = [self._sample(name) for name in deciding or self._cohort.scales]
+        if deciding:
+            lowest = np.argmin([part.estimates for part in parts], axis=0)
+            joined = ScoreSample(*np.take_along_axis(np.array(parts), lowest[None, None], axis=0)[0])
+        else:
+            joined = ScoreSample.mean_of(parts)
+        apart = self._examinees["scales_apart"] & np.isfinite(joined).all(axis=0)
+        return ScoreSample(*np.where(apart, joined, sample))._replace(estimates=self.scores)
 
     def _deciding_scales(self) -> list[str]:
         return [name for name in self._cohort.scales if self._marks and self._cohort.config.decides_on(name)]
@@ -108,8 +123,9 @@ class ScoreAnalysis:
         rows = []
         for name, (scores, errors) in (deciding or {"": (self.scores, self.errors)}).items():
             kept = self._decided & ~np.isnan(scores)
+            sample = self._sample(name) if deciding else self._overall()
             for mark in self._marks if kept.sum() > 1 else ():
-                found = decisions(self._sample(scores, errors).only(kept), [mark])
+                found = decisions(sample.only(kept), [mark])
                 nearest = np.argsort(abs(scores[kept] - mark))[: max(kept.sum() // _BANDS, _FEWEST_IN_BAND)]
                 error = np.sqrt(np.mean(errors[kept][nearest] ** 2))
                 rows.append((name, mark, np.mean(scores[kept] >= mark), error, found.accuracy, *found))
@@ -120,7 +136,7 @@ class ScoreAnalysis:
         for name, figures in self._cohort.scales.items():
             scores, errors = figures[self._has_score].T
             if (kept := ~np.isnan(scores)).sum() > 1:
-                reliability = self._sample(scores, errors).only(kept).reliability
+                reliability = self._sample(name).only(kept).reliability
                 error = np.sqrt(np.mean(errors[kept] ** 2))
                 rows.append((name, scores[kept].mean(), scores[kept].std(ddof=1), error, reliability))
         return pl.DataFrame(rows, ["scale", "mean", "sd", "standard_error", "reliability"], orient="row")

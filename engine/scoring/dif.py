@@ -12,6 +12,7 @@ from tempocat.bank.fairness.study import ClockRules, DifStudy, study_dif
 from tempocat.bank.files import FileFormats, ResponseFormat, ResponseSource, read_bank, read_responses, split_formats
 from tempocat.bank.files.banks.columns import listed
 from tempocat.bank.items import MAX_CATEGORIES, Item, declares_time
+from tempocat.bank.pool import Pool
 from tempocat.bank.responses import Responses, without_declined
 from tempocat.engine.config.schema import Config, read_exam
 from tempocat.engine.live.manager import SessionManager
@@ -19,6 +20,8 @@ from tempocat.engine.operations import Operations
 from tempocat.engine.operations.export import responses_frame
 from tempocat.engine.operations.log import Address
 from tempocat.engine.scoring.files import is_config
+from tempocat.engine.session.events import History
+from tempocat.engine.versions.history import VersionHistory
 from tempocat.errors import DataError
 from tempocat.tables import Source, read_table
 from tempocat.tables.names import id_key, value_named
@@ -132,7 +135,7 @@ def _of_live_test(test: Any, store: Address | None, group: str) -> _Inputs:
     groups: dict[str, str] = {}
     for histories in log.batches():
         closed = [history for history in histories if history.closing]
-        frames.append(responses_frame(closed, log.version_history))
+        frames.append(_to_present_questions(closed, log.version_history))
         for history in closed:
             if value := value_named(dict(history.opening.groups), group):
                 groups.setdefault(id_key(history.opening.person), value)
@@ -140,3 +143,16 @@ def _of_live_test(test: Any, store: Address | None, group: str) -> _Inputs:
         raise DataError(f"{test.config.name} has no finished session yet")
     responses, items = read_answers(pl.concat(frames), list(test.items()), {"time_unit": "s"}, by_attempt=True)
     return _Inputs(responses, items, _rules(test.config, log.version_history.time_counts[-1]), groups)
+
+
+def _to_present_questions(histories: Sequence[History], version_history: VersionHistory) -> pl.DataFrame:
+    """These sessions' responses, but for those to items that have been `reshaped` since."""
+    pairs = [(history.id, item) for history in histories for item in reshaped(history, version_history.pool)]
+    outdated = pl.DataFrame(pairs, {"session": pl.String, "item": pl.String}, orient="row")
+    return responses_frame(histories, version_history).join(outdated, outdated.columns, "anti", maintain_order="left")
+
+
+def reshaped(history: History, pool: Pool) -> set[str]:
+    """The ids of a session's items that now have another number of categories, and so are other questions."""
+    served = (pool.revisions[serving.revision] for serving in history.servings)
+    return {item.id for item in served if item.categories != pool[item.id].categories}

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tempocat.bank.fairness.group_priors import ability_in_group, unknown_groups
 from tempocat.bank.fairness.mantel import ItemDif, item_dif
 from tempocat.bank.items import Item, Status
 from tempocat.bank.marks import score_table
@@ -29,7 +30,6 @@ _FEWEST_IN_A_GROUP = 20  # responses to an item, for the group to be compared
 _MOST_VALUES = 32  # of one name; further values are passed over
 _MOST_GROUPS = 256
 _FALSE_ALARM_RATE = 0.01  # for one item, over all its comparisons
-_PRIOR_WEIGHT = 3.0  # how many examinees the test's prior counts for, in a group's mean
 
 
 class _Finding(NamedTuple):
@@ -51,8 +51,8 @@ class PretestFairness:
         self.labels: list[str] = []
         """For each group, its name and value in words; empty while it is too small to be compared."""
         self.sessions = np.zeros(0, np.int64)
-        self.evidence = np.zeros((0, 2))
-        """For each group, two sums whose ratio estimates its mean ability, from the test's prior mean."""
+        self.priors = unknown_groups(0)
+        """For each group, a `GROUP_PRIOR` row: how its abilities depart from its sessions' priors."""
         self.counts: dict[str, Ints] = {}
         """By item id: groups × strata × categories. It has no rows for groups that came after its last response."""
 
@@ -74,13 +74,13 @@ class PretestFairness:
             for name, value in groups[row // scales]:
                 if (group := self._number(name, value, row % scales)) is None:
                     continue
-                stratum = self._stratum(session, group, prior)
+                stratum = _stratum(ability_in_group(self.priors[group], session, prior.mean, prior.sd))
                 for revision, category in steps[["revision", "category"]].tolist():
                     self._count(pool.revisions[revision], group, stratum, category)
 
     def screened(self, item: Item) -> Item:
         """A finished pretest item as it is, or if it has large DIF, as calibrated with a note that asks for review."""
-        if item.status is Status.REJECTED or item.id not in self.counts:
+        if item.status is Status.REJECTED or not self._has_counts(item):
             return item
         findings = list(self._comparisons(_by_score(self.counts[item.id], item)))
         large = [each for each in findings if _is_large(each.dif, len(findings))]
@@ -106,31 +106,23 @@ class PretestFairness:
                 return None
             self.keys = np.append(self.keys, [key], axis=0)
             self.sessions = np.append(self.sessions, 0)
-            self.evidence = np.append(self.evidence, [[0.0, _PRIOR_WEIGHT]], axis=0)
+            self.priors = np.append(self.priors, unknown_groups(1))
             self.labels.append("")
         self.sessions[group] += 1
         if self.sessions[group] == _FEWEST_IN_A_GROUP:
             self.labels[group] = f"{name} = {value}"
         return group
 
-    def _stratum(self, session: np.void, group: int, prior: PriorSettings) -> int:
-        """Add a session to its group's mean, and return its stratum with that mean as its prior (Kelley's formula).
-
-        Under one prior for all, a weaker group's abilities would be overstated, and sound items would seem hard for it.
-        Ability is from accuracy alone, so that a slower group is not taken for a weaker one.
-        """
-        unexplained = min((session["accuracy_error"] / session["prior_sd"]) ** 2, 1.0)
-        from_answers = session["accuracy_ability"] - prior.mean - unexplained * (session["prior_mean"] - prior.mean)
-        self.evidence[group] += from_answers, 1 - unexplained
-        ability = from_answers + unexplained * self.evidence[group, 0] / self.evidence[group, 1]
-        return min(max(int(ability / prior.sd / _STRATUM_WIDTH + _STRATA / 2), 0), _STRATA - 1)
+    def _has_counts(self, item: Item) -> bool:
+        return item.id in self.counts and self.counts[item.id].shape[2] == item.categories
 
     def _count(self, item: Item, group: int, stratum: int, category: int) -> None:
-        counts = self.counts.get(item.id, np.zeros((0, _STRATA, 0), np.int64))
-        more_groups = max(group + 1 - counts.shape[0], 0)
-        more_categories = max(item.categories - counts.shape[2], 0)
-        if more_groups or more_categories:
-            counts = self.counts[item.id] = np.pad(counts, ((0, more_groups), (0, 0), (0, more_categories)))
+        """An item whose number of categories has changed is another question, and its counts begin again."""
+        if not self._has_counts(item):
+            self.counts[item.id] = np.zeros((0, _STRATA, item.categories), np.int64)
+        counts = self.counts[item.id]
+        if group >= len(counts):
+            counts = self.counts[item.id] = np.pad(counts, ((0, group + 1 - len(counts)), (0, 0), (0, 0)))
         counts[group, stratum, category] += 1
 
     def _comparisons(self, counts: Ints) -> Iterator[_Finding]:
@@ -142,6 +134,10 @@ class PretestFairness:
             if reference != focal:
                 pair = np.stack([counts[reference], counts[focal]], axis=1)
                 yield _Finding(focal, reference, item_dif(pair))
+
+
+def _stratum(ability: float) -> int:
+    return min(max(int(ability / _STRATUM_WIDTH + _STRATA / 2), 0), _STRATA - 1)
 
 
 def _by_score(counts: Ints, item: Item) -> Ints:

@@ -8,7 +8,7 @@ import pytest
 from exams import bank, blanked, by_id, exam, opened, take
 from hosting import client, hosted, shown_bank
 
-from tempocat import Item, Operations, dif, replay
+from tempocat import Item, Operations, dif, replay, report
 from tempocat.engine.formats.blobs import ARCHIVE_CHECKPOINT, CHECKPOINT
 from tempocat.engine.formats.checkpoints import parse_checkpoint
 from tempocat.errors import ConflictError, DataError
@@ -109,3 +109,58 @@ def test_groups_come_over_http_and_in_an_invitation():
             assert service.delivery.get(f"/sessions/{session}/result").json()["groups"] == groups
         assert service.delivery.post("/invitations", json={"person": "bo", "groups": {"a": "b"}}).status_code == 409
         assert service.delivery.post("/sessions", json={"person": "cy", "groups": {"a": 1}}).status_code == 422
+
+
+def test_an_item_that_loses_categories_leaves_its_earlier_responses_out(tmp_path):
+    def graded(name, steps):
+        return Item(name, 1.5, model="grm", steps=steps, categories=len(steps) + 1)
+
+    def sit(manager, people):
+        for person in people:
+            generator = np.random.default_rng(person)
+            step = manager.start(f"p{person}", groups={"language": ("home", "other")[person % 2]})
+            while step.item:
+                top = manager.item(step.item.id).categories
+                step = manager.respond(step.session, step.item.id, int(generator.integers(top)))
+        manager.tend()
+
+    before = [*KNOWN[:5], graded("fewer", (-1.0, 0.0, 1.0)), graded("binary", (-1.0, 0.0, 1.0))]
+    after = [*KNOWN[:5], graded("fewer", (-0.5, 0.5)), Item("binary", 1.5, 0.0)]
+    settings = {"stop": {"max_items": 7}, "monitor": {"enabled": False}}
+    with opened(before, tmp_path / "test.sqlite", **settings) as manager:
+        sit(manager, range(40))
+    with opened(after, tmp_path / "test.sqlite", **settings) as manager:
+        sit(manager, range(40, 70))
+        table = dif(manager, group="language", focal="other").table()
+        counts = dict(table.select("item", pl.col("focal_responses") + pl.col("reference_responses")).iter_rows())
+        assert counts == {item.id: 70 for item in KNOWN[:5]} | {"fewer": 30, "binary": 30}
+        assert dict(report(manager).tables["items"].select("item", "responses").iter_rows()) == counts
+
+
+@pytest.mark.parametrize("tracked", [True, False])
+def test_own_priors_leave_the_screen_its_error_rates(tracked):
+    """Learners come back weekly, or a host gives priors that are too sure, and too low for the weaker group."""
+    generator, now = np.random.default_rng(0), [1.8e9]
+    new = [Item(f"new{number}", 1.8, -0.8 + number / 8) for number in range(8)]
+    fair = by_id(KNOWN + new)
+    truths = [fair, fair | {"new0": replace(new[0], difficulty=0.4)}]
+    people, rounds = (150, 8) if tracked else (1200, 1)
+    abilities = generator.normal(-0.7 * (np.arange(people) % 2))
+    settings = {"stop": {"max_items": 6}, "pretest": {"per_session": 4}, "monitor": {"enabled": False}}
+    settings |= {"learners": {"track": True, "return_after": 600}} if tracked else {}
+    with opened(KNOWN + blanked(new), seed=1, clock=lambda: now[0], **settings) as manager:
+        for _ in range(rounds):
+            for person, ability in enumerate(abilities):
+                conditions = {"attempt": "next", "groups": {"language": ("home", "other")[person % 2]}}
+                if not tracked:
+                    conditions["prior"] = 0.7 * generator.normal(ability, 0.6) - 0.3 * (person % 2), 0.4
+                take(manager, f"p{person}", ability, truths[person % 2], generator, **conditions)
+                if person % 25 == 0:
+                    manager.tend()
+            abilities += generator.normal(0.05, 0.1, people)
+            now[0] += 7 * 86_400
+        finished = [item for item in manager.items(*by_id(new)) if item.status != "pretest"]
+    assert len(finished) >= 6
+    held = {item.id for item in finished if "large DIF" in item.note}
+    assert "new0" in held
+    assert len(held - {"new0"}) <= 1  # at 1% each, one of the seven is held in one run in fifteen
