@@ -124,7 +124,7 @@ def cold_start(
     if (ready & linked).sum() < max(minimum, 2):
         return None
     if _common_ability(sample, _centred_scores(sample, pretest)) < _COMMON_ABILITY:
-        return [replace(item, note=_NOISE) for item in pretest if cause_of(item.note) is not _NOISE.cause] or None
+        return _noted_as_noise(pretest)
     inputs = CalibrationInputs.of(log, [_blank(pretest[index]) for index in np.flatnonzero(linked)], timeouts_zero)
     found = fit_scale(inputs, "auto")
     ready = ready[linked]
@@ -132,6 +132,8 @@ def cold_start(
     rise, rise_error = rises(found.solution, ready)
     rejected = ready & (statuses == Status.REJECTED)
     sound = ready & (statuses == Status.PRODUCTION) & (rise > _RISING * rise_error)
+    if not sound.any() and not found.estimates.one_ability:  # only those who clicked at random made answers alike
+        return _noted_as_noise(pretest)
     hopeful = np.count_nonzero(ready & ~rejected)
     overdue = np.median(sample.counts) >= _PATIENCE * needed
     if sound.sum() < (2 if overdue else max(min(length, hopeful), hopeful / 2, 2)):
@@ -141,6 +143,11 @@ def cold_start(
         replace(item, note="") for item in pretest if cause_of(item.note) is _NOISE.cause and item.id not in decided
     ]
     return [item.rescaled(mean, sd) for item in decided.values()] + cleared
+
+
+def _noted_as_noise(items: Sequence[Item]) -> list[Item] | None:
+    """The items that do not yet say that their answers are noise, with that note. None if they all do."""
+    return [replace(item, note=_NOISE) for item in items if cause_of(item.note) is not _NOISE.cause] or None
 
 
 def _centred_scores(sample: ResponseSample, items: Sequence[Item]) -> Floats:

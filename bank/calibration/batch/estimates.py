@@ -12,7 +12,7 @@ from tempocat.bank.calibration.batch.mml.fitting import Covariance
 from tempocat.bank.calibration.batch.mml.standard_errors import observed_covariance, standard_errors
 from tempocat.bank.calibration.batch.screening.flatness import flat_chances
 from tempocat.bank.calibration.batch.screening.rises import rises
-from tempocat.bank.calibration.batch.screening.verdicts import FEWEST_RESPONSES, ItemEvidence, verdict
+from tempocat.bank.calibration.batch.screening.verdicts import ItemEvidence, shows_one_ability, verdict
 from tempocat.bank.items import MAX_DISCRIMINATION, Item, Status
 from tempocat.bank.models import parameters
 from tempocat.bank.models.coefficients import (
@@ -29,7 +29,6 @@ from tempocat.bank.notes import unchosen_options
 from tempocat.compiled import Floats, Ints, Records
 
 _LEAST_PRECISION = 0.25  # of a slope on its own responses
-_USUAL_EVIDENCE = 1.0  # standard errors; fitted to noise, the median slope is nearer than this to 0
 _BEYOND_DOUBT = 6.0  # standard errors
 _NO_MAXIMUM = "its likelihood has no finite maximum, so it was given a prior"
 
@@ -45,6 +44,8 @@ class Estimates:
     """(items, most steps): the standard errors of the steps that were estimated, padded with NaN."""
     evidence: Floats
     """How many standard errors each item's slope lies above 0 on its own responses, without the bank's prior."""
+    one_ability: bool
+    """Whether the bank as a whole shows a common ability."""
 
 
 def rows_of(solution: Solution) -> Records:
@@ -75,8 +76,7 @@ def estimates(solution: Solution, times: Records | None, priors: bool) -> Estima
     own_slope, own_error = _unshrunk_slopes(solution, covariance)
     slopes = solution.fit.coefficients[:, SLOPE]
     sd = solution.population[1]
-    judged = (own_slope / own_error)[(inputs.sample.counts >= FEWEST_RESPONSES) & np.isfinite(own_error)]
-    one_ability = bool(inputs.anchored.any() or not len(judged) or np.median(judged) > _USUAL_EVIDENCE)
+    one_ability = bool(inputs.anchored.any()) or shows_one_ability(own_slope, own_error, inputs.sample.counts)
     rise, rise_error = _tested_slopes(solution, own_slope, own_error)
     flat_chance = flat_chances(rise, rise_error)
     usual_slope = float(np.median(slopes))
@@ -115,7 +115,7 @@ def estimates(solution: Solution, times: Records | None, priors: bool) -> Estima
             item = replace(item if possible else without_estimates(item), status=status)
         items.append(item)
     del errors["discrimination_se"], errors["difficulty_se"]
-    return Estimates(items, errors, _step_errors(solution, covariance), own_slope / own_error)
+    return Estimates(items, errors, _step_errors(solution, covariance), own_slope / own_error, one_ability)
 
 
 def without_estimates(item: Item) -> Item:

@@ -1,4 +1,7 @@
-"""Leaving the persons who were not really answering out of a batch calibration, where they would bend it."""
+"""Leaving the persons who were not really answering out of a batch calibration, where they would bend it.
+
+Some who click at random cannot be told from weak examinees, and stay in. No item reaches production on their account.
+"""
 
 import logging
 from collections.abc import Callable
@@ -11,6 +14,9 @@ from tempocat.bank.calibration.batch.filtering import Quadrature, answer_forecas
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs
 from tempocat.bank.calibration.batch.result import FittedBank
 from tempocat.bank.calibration.batch.sample import ResponseSample
+from tempocat.bank.calibration.batch.screening.clickers import rises_among_the_earnest
+from tempocat.bank.calibration.batch.screening.flatness import flat_chances
+from tempocat.bank.calibration.batch.screening.verdicts import may_be_noise, shows_one_ability, surely_rises
 from tempocat.bank.calibration.engagement import (
     DECISIVE,
     disengaged_persons,
@@ -19,9 +25,11 @@ from tempocat.bank.calibration.engagement import (
     skipping_log_odds,
 )
 from tempocat.bank.calibration.straight_lining import straight_lines
-from tempocat.compiled import Flags, Records
+from tempocat.bank.items import Status
+from tempocat.compiled import Flags, Floats, Records
 
 SIGNS_OF_DISENGAGEMENT = "answered or skipped at random, gave up, or ticked one option throughout"
+_MAYBE_CLICKERS = "too little evidence that right answers rise with ability: some persons seem to answer at random"
 _ROUNDS = 2  # the first fit has bent towards these persons, and so hides some of them
 _AS_IN_A_LIVE_TEST = Quadrature.of(points=5, least_chance=1e-9)
 _MATTERS = 3.0  # standard errors of a slope
@@ -33,8 +41,10 @@ def without_disengaged(whole: FittedBank, fit: Callable[[CalibrationInputs], Fit
     """The bank as `fit` gives it without clickers, quitters, skippers and straight-liners, if they matter."""
     right_or_wrong = all(item.categories == 2 for item in whole.inputs.items)
     screened = _screened(whole, fit, right_or_wrong)
+    if right_or_wrong and (earnest := rises_among_the_earnest(whole.solution)):
+        screened = _with_rises_confirmed(screened, *earnest)
     if not screened.disengaged:
-        return whole
+        return screened
     persons = f"{screened.disengaged:,} of {whole.inputs.sample.persons:,} persons"
     return replace(screened, reason=f"{screened.reason} {persons} are left out: they {SIGNS_OF_DISENGAGEMENT}.")
 
@@ -63,6 +73,20 @@ def _screened(whole: FittedBank, fit: Callable[[CalibrationInputs], FittedBank],
         disengaged = found
         screened = fit(replace(whole.inputs, sample=sample.where(~sample.by_response(disengaged))))
     return replace(screened, disengaged=int(disengaged.sum())) if _differ(whole, screened) else whole
+
+
+def _with_rises_confirmed(fitted: FittedBank, rise: Floats, error: Floats) -> FittedBank:
+    """The bank with each new production item left for pretesting, unless this `rise` among the earnest bears it out."""
+    inputs = fitted.inputs
+    one_ability = bool(inputs.anchored.any()) or shows_one_ability(rise, error, inputs.sample.counts)
+    evidence, flat_chance = rise / error, flat_chances(rise, error)
+    items = list(fitted.items)
+    for index, item in enumerate(items):
+        if item.status is not Status.PRODUCTION or inputs.anchored[index]:
+            continue
+        if not surely_rises(evidence[index], flat_chance[index]) or may_be_noise(evidence[index], one_ability):
+            items[index] = replace(item, status=Status.PRETEST, note=_MAYBE_CLICKERS)
+    return replace(fitted, items=items, estimates=replace(fitted.estimates, items=items, one_ability=one_ability))
 
 
 def _straight_liners(fitted: FittedBank, sample: ResponseSample, sure: bool) -> Flags:

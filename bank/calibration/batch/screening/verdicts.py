@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from tempocat.bank.items import MAX_DISCRIMINATION, Status
+from tempocat.compiled import Floats, Ints
 
 MISKEYED = "likely miskeyed: abler people get it wrong more often"
 WRONG_WAY = "likely worded the other way round: its answers fall as the others rise. Check its `reversed` column"
@@ -13,6 +16,7 @@ _FLAT, _WEAK, _SOUND = 0.1, 0.2, 0.5  # slopes
 _STEEP, _RUNAWAY = 6.0, 10.0
 _HARDLY_FLAT, _LIKELY_FLAT = 0.01, 0.2  # posterior probabilities
 _WIDEST_ERROR = 2.0  # of a difficulty
+_USUAL_EVIDENCE = 1.0  # standard errors; fitted to noise, the median slope is nearer than this to 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +59,22 @@ def verdict(item: ItemEvidence, priors: bool) -> tuple[Status, str]:
     return Status.PRODUCTION, ""
 
 
+def shows_one_ability(slopes: Floats, errors: Floats, responses: Ints) -> bool:
+    """Whether a bank's unshrunk slopes, as a whole, show a common ability."""
+    judged = (slopes / errors)[(responses >= FEWEST_RESPONSES) & np.isfinite(errors)]
+    return bool(not len(judged) or np.median(judged) > _USUAL_EVIDENCE)
+
+
+def surely_rises(evidence: float, flat_chance: float) -> bool:
+    """`evidence` is how many standard errors an item's slope lies above 0."""
+    return flat_chance < (_LIKELY_FLAT if evidence > _CRITICAL_Z else _HARDLY_FLAT)
+
+
+def may_be_noise(evidence: float, one_ability: bool) -> bool:
+    """Fitted to noise, some slopes are always a few standard errors above 0, since the fit picks what ability means."""
+    return not one_ability and evidence < 2 * _CRITICAL_Z
+
+
 def _fault(item: ItemEvidence, priors: bool) -> str:
     """The reason to reject the item, or nothing."""
     highest = max(item.own_slope + _CRITICAL_Z * item.own_error, item.rise + _CRITICAL_Z * item.rise_error)
@@ -71,11 +91,9 @@ def _doubt(item: ItemEvidence) -> str:
     """The reason to leave the item for pretesting, or nothing."""
     if item.slope > min(max(_STEEP, 3 * item.usual_slope), _RUNAWAY):
         return "its slope ran away, and would decide every score. Check whether it follows from other answers"
-    rises = item.flat_chance < (_LIKELY_FLAT if item.rise > _CRITICAL_Z * item.rise_error else _HARDLY_FLAT)
-    if not rises or item.slope <= max(2 * item.slope_error, _FLAT):
+    if not surely_rises(item.rise / item.rise_error, item.flat_chance) or item.slope <= max(2 * item.slope_error, _FLAT):
         return f"too little evidence that {_rising(item)} rise with ability"
-    # Fitted to noise, some slopes are always a few standard errors above 0, since the fit picks what ability means.
-    if not item.one_ability and item.own_slope < 2 * _CRITICAL_Z * item.own_error:
+    if may_be_noise(item.own_slope / item.own_error, item.one_ability):
         return "too little evidence that the items measure one ability"
     if item.difficulty_error > _WIDEST_ERROR:
         return "too little evidence of its difficulty"
