@@ -32,6 +32,10 @@ _LUCKS = np.array([0.02, CLICKING_LUCK, 0.5])  # the chance of a right answer: g
 _FROM_THE_START = 0.5  # the prior chance that someone who is disengaged was so from the first item
 _FEWEST, _MOST = 0.003, 0.15  # shares of the examinees; more would be a bank that misfits
 _DOUBT = 0.1  # the posterior odds of disengagement at which a session is left out
+_MOST_DOUBT = 0.49  # of a session that stays in
+# The prior odds of a clicker that a pretest allows for are so many times the learnt share, plus a few unseen. In
+# simulation, a test of 6 to 12 items learns a share of about 0.04 in its first 500 sessions, where the odds are 0.43.
+_UNDERRATED, _UNSEEN = 12.0, 0.05
 _SLIPS = 0.02  # the least chance of any answer, under estimates that may still be far off
 _FREE_OMISSIONS = 2.0  # beyond twice the usual number
 _PRIOR_WORTH, _MEMORY = 20, 500  # sessions
@@ -45,8 +49,8 @@ def all_engaged() -> Records:
 
 
 @compiled
-def disengagement_odds(items: Records, item: Ints, category: Ints, starts: Ints, means: Floats, sds: Floats) -> Floats:
-    """For each person, how much likelier their answers are if they stopped answering at some point than if not.
+def earnest_forecasts(items: Records, item: Ints, category: Ints, starts: Ints, means: Floats, sds: Floats) -> Floats:
+    """The chance of each answer from someone who is in earnest.
 
     Person p gave the responses `starts[p]:starts[p + 1]`, in that order, and has a normal prior of this mean and SD.
     The model forecasts each answer from those before it, by a normal approximation of the posterior.
@@ -56,14 +60,14 @@ def disengagement_odds(items: Records, item: Ints, category: Ints, starts: Ints,
         mean, sd = means[person], sds[person]
         for response in range(starts[person], starts[person + 1]):
             forecasts[response], mean, sd = forecast_and_update(items[item[response]], category[response], mean, sd)
-    return odds_against_forecasts(items, item, category, starts[: len(means) + 1], forecasts)
+    return forecasts
 
 
 @compiled
 def odds_against_forecasts(
     items: Records, item: NDArray[np.integer], category: NDArray[np.integer], starts: Ints, forecasts: Floats
 ) -> Floats:
-    """`disengagement_odds`, for a caller who has the model's forecast of each answer."""
+    """For each person, how much likelier their answers are if they stopped answering at some point than if not."""
     odds = np.ones(len(starts) - 1)
     rivals = np.empty(len(_LUCKS))
     for person in range(len(odds)):
@@ -77,6 +81,17 @@ def odds_against_forecasts(
                 rivals[rival] = min((rivals[rival] + stops_here) * ratio, 1e100)
         if count:
             odds[person] = rivals.mean()
+    return odds
+
+
+@kernel
+def clicking_odds(items: Records, item: Ints, category: Ints, forecasts: Floats) -> float:
+    """How much likelier one person's answers are if they clicked at random throughout than if they were in earnest."""
+    odds = 1.0
+    for position in range(len(item)):
+        odds = min(
+            odds * by_luck(items[item[position]], category[position], CLICKING_LUCK) / forecasts[position], 1e100
+        )
     return odds
 
 
@@ -129,28 +144,46 @@ def by_luck(item: Record, category: int, luck: float) -> float:
 
 @kernel
 def screen_sessions(
-    engagement: Records, odds: Floats, omitted: Ints, scored: Ints, usable: Flags, doubts: Floats
+    engagement: Records, odds: Floats, clicking: Floats, omitted: Ints, scored: Ints, usable: Flags, doubts: Floats
 ) -> None:
     """Mark as not `usable` the sessions that were disengaged or omitted far more than is usual, and learn from all.
 
-    The `odds` and the counts are of scored responses alone, so the choice does not select on pretest answers.
-    `doubts` gets each one's chance of not having been in earnest, which is 1 if it omitted much or was not usable.
+    The `odds` of all rivals, those of `clicking` and the counts are of scored responses alone, so the choice does not
+    select on pretest answers. `doubts` gets each one's chance of not having been in earnest, which is 1 if it omitted
+    much or was not usable. For one that stays usable, it is the chance of clicking throughout, and under a half.
     """
     known = engagement[0]
     for number in range(len(odds)):
         doubts[number] = 1.0
         if not usable[number]:
             continue
-        share = min(max(known.disengaged, _FEWEST), _MOST)
-        posterior_odds = odds[number] * share / (1.0 - share)
+        prior_odds = _prior_odds(known)
+        posterior_odds = odds[number] * prior_odds
         omits = omits_much(omitted[number], scored[number], known.omitted)
         usable[number] = posterior_odds < _DOUBT and not omits
         chance = posterior_odds / (1.0 + posterior_odds)
         doubts[number] = 1.0 if omits else chance
+        if usable[number]:
+            doubts[number] = min(1.0 - 1.0 / (1.0 + clicking[number] * prior_odds), _MOST_DOUBT)
         known.sessions += 1
         rate = 1.0 / min(known.sessions + _PRIOR_WORTH, _MEMORY)
         known.disengaged += rate * (chance - known.disengaged)
         known.omitted += rate * (omitted[number] / max(scored[number], 1) - known.omitted)
+
+
+@kernel
+def caution(known: Record) -> float:
+    """What to multiply a session's odds of clicking by, to allow for as many clickers as there may well be.
+
+    A short test learns their share slowly and finds too few, since the examinees' distribution widens to take them in.
+    """
+    return float((_UNDERRATED * known.disengaged + _UNSEEN) / _prior_odds(known))
+
+
+@kernel
+def _prior_odds(known: Record) -> float:
+    share = min(max(known.disengaged, _FEWEST), _MOST)
+    return float(share / (1.0 - share))
 
 
 def disengaged_persons(odds: Floats) -> Flags:

@@ -4,7 +4,14 @@ from math import isnan, sqrt
 
 import numpy as np
 
-from tempocat.bank.calibration.engagement import clicking_ratio, disengagement_odds, screen_sessions
+from tempocat.bank.calibration.engagement import (
+    caution,
+    clicking_odds,
+    clicking_ratio,
+    earnest_forecasts,
+    odds_against_forecasts,
+    screen_sessions,
+)
 from tempocat.bank.calibration.online.examinees import expected_z, has_own_prior
 from tempocat.bank.calibration.online.pretests import Pretests
 from tempocat.bank.calibration.straight_lining import honest_chance, same_option
@@ -12,7 +19,6 @@ from tempocat.bank.models import SKIP
 from tempocat.compiled import Flags, Floats, Ints, Records, compiled
 from tempocat.engine.cat.state import PRETEST, SCORED, UNANSWERED, SessionBatch
 
-_UNDERRATED = 4.0  # the screen shares its odds among many rivals, and so underrates plain clicking; by simulation
 _HARDLY_HONEST = 0.001  # the chance of a straight line, under which it is left out of the population too
 _FEWEST_RESPONSES = 30  # before a pretest item's estimates say what to expect on it
 
@@ -74,15 +80,19 @@ def _screen(
         first += session.length
         starts[row + 1] = end
         lengths[row // scales] += end - starts[row]
-    by_scale = disengagement_odds(items, revisions, categories, starts, means, sds)
+    forecasts = earnest_forecasts(items, revisions, categories, starts, means, sds)
+    by_scale = odds_against_forecasts(items, revisions, categories, starts, forecasts)
     odds = np.empty(people)
+    clicking = np.empty(people)
     for person in range(people):
         product = 1.0
         for scale in range(scales):
             product *= by_scale[person * scales + scale]
         odds[person] = min(product, 1e100)
+        given = slice(starts[person * scales], starts[(person + 1) * scales])
+        clicking[person] = clicking_odds(items, revisions[given], categories[given], forecasts[given])
     doubts = np.empty(people)
-    screen_sessions(engagement, odds, omissions, lengths, usable[::scales], doubts)
+    screen_sessions(engagement, odds, clicking, omissions, lengths, usable[::scales], doubts)
     for person in range(people):
         given = slice(starts[person * scales], starts[(person + 1) * scales])
         if isnan(same_option(items, revisions[given], categories[given], skipped[given], yes_no)):
@@ -103,23 +113,30 @@ def _screen(
 
 
 def clicking_chances(pretests: Pretests, finished: SessionBatch, entries: Records, doubts: Floats) -> Floats:
-    """By step, the chance that a pretest answer was a click at random. `doubts` are those of `screen_disengaged`.
+    """By step, a cautious chance that a pretest answer was a click at random. `doubts` come from `screen_disengaged`.
 
     An adaptive test gives a weak examinee and a clicker much the same scored answers. The session's other pretest
     answers can tell them apart. An answer's own is left out, so that its chance says nothing about its item.
     """
-    slots = pretests.slots
-    return _chances(finished.sessions, finished.steps, entries, slots, pretests.items, pretests.estimates, doubts)
+    running = pretests.slots, pretests.items, pretests.estimates
+    return _chances(finished.sessions, finished.steps, entries, *running, pretests.engagement, doubts)
 
 
 @compiled
 def _chances(
-    sessions: Records, steps: Records, entries: Records, slots: Ints, items: Records, estimates: Records, doubts: Floats
+    sessions: Records,
+    steps: Records,
+    entries: Records,
+    slots: Ints,
+    items: Records,
+    estimates: Records,
+    engagement: Records,
+    doubts: Floats,
 ) -> Floats:
     chances = np.ones(len(steps))
     first = 0
     for number, session in enumerate(sessions):
-        odds = _UNDERRATED * doubts[number] / max(1.0 - doubts[number], 1e-9)
+        odds = caution(engagement[0]) * doubts[number] / max(1.0 - doubts[number], 1e-9)
         scored = False
         for position in range(first, first + session.length):
             step = steps[position]

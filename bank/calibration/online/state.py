@@ -28,7 +28,7 @@ OBSERVATION = np.dtype(
         ("weights", np.float64, (len(HERMITE_POINTS),)),
         ("category", np.int64),
         ("residual", np.float64),
-        ("doubt", np.float64),  # the chance that it was a click at random, by its session's other answers
+        ("doubt", np.float64),  # a cautious chance that it was a click at random, by its session's other answers
     ]
 )
 """One response to a pretest item, with its examinee's posterior as a five-point quadrature."""

@@ -15,7 +15,7 @@ from tempocat.bank.calibration.online.estimation import update
 from tempocat.bank.calibration.online.state import DIFFICULTY, LOG_SLOPE, OFFSETS, criterion, slope_knowledge
 from tempocat.bank.models import has_credits, is_right_or_wrong
 from tempocat.bank.models.design import CONTRASTS, logit_information, null_scores, offset_count, peak_logit
-from tempocat.compiled import Record, Records, compiled, kernel
+from tempocat.compiled import Floats, Record, Records, compiled, kernel
 
 RUNNING, CALIBRATED, MISKEYED, FLAT, UNDECIDED, MAYBE_FLAT = range(6)
 """The verdicts. An item that reaches the cap with no other is `UNDECIDED` if abler examinees surely do better on it,
@@ -70,6 +70,8 @@ class Trend(NamedTuple):
     mean_ability: float
     mean_score: float
     """As a share of the highest category."""
+    earnest_rise: float
+    """In standard errors, if some examinees clicked at random, and without the most influential response."""
 
 
 @compiled
@@ -99,7 +101,7 @@ def _verdict(
     """`slope` is the model's, without a prior. Before a full fit it is −inf, so that no verdict is missed."""
     least, at_cap = rule.min_discrimination, estimate.count >= rule.max_responses
     sure = _SURE - _IF_EXPECTED * slope_knowledge(estimate, rule.cutoff)
-    rises = found.slope - found.influence > sure * found.error
+    rises = found.slope - found.influence > sure * found.error and found.earnest_rise > sure
     finished = rises and reached <= rule.cutoff
     if finished and slope >= least:
         return CALIBRATED
@@ -214,11 +216,7 @@ def _served_error(estimate: Record, item: Record, spread: float, mean: float, sd
 
 @compiled
 def trend(item: Record, observations: Records) -> Trend:
-    """The trend in `OBSERVATION` rows. Its error is infinite with nothing to compare, as when answers are alike.
-
-    Some who click at random pass for weak examinees, and would make an easy flat item rise. So what they are expected
-    to add is taken out.
-    """
+    """The trend in `OBSERVATION` rows. Its error is infinite with nothing to compare, as when answers are alike."""
     shares = np.zeros(item.categories)
     ability = 0.0
     for seen in observations:
@@ -227,19 +225,49 @@ def trend(item: Record, observations: Records) -> Trend:
     shares /= len(observations)
     values = np.zeros(item.categories)
     null_scores(item, shares, values)
-    mean_value = clicked_value = score = 0.0
+    mean_value = score = 0.0
     for category in range(item.categories):
         mean_value += shares[category] * values[category]
-        clicked_value += by_luck(item, category, CLICKING_LUCK) * values[category]
         score += shares[category] * category / (item.categories - 1)
     abilities = scores = products = largest = 0.0
     for seen in observations:
         above, better = seen.mean - ability, values[seen.category] - mean_value
         abilities += above * above
         scores += better * better
-        products += above * better - min(above, 0.0) * seen.doubt * (clicked_value - mean_value)
+        products += above * better
         largest = max(largest, abs(above * better))
     information = abilities * scores / len(observations)
     if information <= 0.0:
-        return Trend(0.0, inf, 0.0, ability, score)
-    return Trend(products / information, 1 / sqrt(information), largest / information, ability, score)
+        return Trend(0.0, inf, 0.0, ability, score, 0.0)
+    earnest_rise = _earnest_rise(item, observations, values)
+    return Trend(products / information, 1 / sqrt(information), largest / information, ability, score, earnest_rise)
+
+
+@kernel
+def _earnest_rise(item: Record, observations: Records, values: Floats) -> float:
+    """The score test of a slope of 0, where each answer may be a click at random. `values` score the categories.
+
+    Some who click pass for weak examinees, and would make an easy flat item rise. So an answer counts as far as it was
+    in earnest, and is compared with what a flat item and clicking would give between them. The doubts err on the high
+    side, so this can hold an item back but is no ground to reject it.
+    """
+    clicked = 0.0
+    for category in range(item.categories):
+        clicked += by_luck(item, category, CLICKING_LUCK) * values[category]
+    total, ability, lift = 1e-9, 0.0, 0.0
+    for seen in observations:
+        earnest = 1.0 - seen.doubt
+        total += earnest * earnest
+        ability += earnest * earnest * seen.mean
+        lift += earnest * (values[seen.category] - clicked)
+    ability /= total
+    lift /= total
+    levers = residuals = products = largest = 0.0
+    for seen in observations:
+        earnest = 1.0 - seen.doubt
+        lever, residual = earnest * (seen.mean - ability), values[seen.category] - clicked - earnest * lift
+        levers += lever * lever
+        residuals += (earnest * residual) ** 2
+        products += lever * residual
+        largest = max(largest, abs(lever * residual))
+    return (products - largest) / sqrt(max(levers * residuals / total, 1e-12))

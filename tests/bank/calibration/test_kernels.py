@@ -12,7 +12,7 @@ from tempocat.bank.calibration.batch.mml.likelihood import Likelihood
 from tempocat.bank.calibration.batch.mml.score_products import Scores, subtract_products
 from tempocat.bank.calibration.batch.sample import ResponseSample
 from tempocat.bank.calibration.batch.screening.disengaged import _AS_IN_A_LIVE_TEST
-from tempocat.bank.calibration.engagement import disengagement_odds, odds_against_forecasts
+from tempocat.bank.calibration.engagement import earnest_forecasts, odds_against_forecasts
 from tempocat.bank.items import Model
 from tempocat.bank.models import log_likelihood, parameters, probability, scored_on_time, time_density
 from tempocat.compiled import kernel
@@ -112,7 +112,8 @@ def test_forecasts_are_those_of_filtering_one_person_at_a_time(timed):
 def test_a_batch_and_a_live_test_give_the_same_odds_of_disengagement():
     sample = sample_of(forms_of("ragged with repeats", 150))
     responses = sample.item.astype(np.int64), sample.category.astype(np.int64), sample.starts
-    live = disengagement_odds(ROWS, *responses, np.full(150, 0.3), np.full(150, 1.2))
+    in_order = earnest_forecasts(ROWS, *responses, np.full(150, 0.3), np.full(150, 1.2))
+    live = odds_against_forecasts(ROWS, *responses, in_order)
     forecasts = answer_forecasts(sample, ROWS, 0.3, 1.2, _AS_IN_A_LIVE_TEST, timed=False)
     np.testing.assert_allclose(odds_against_forecasts(ROWS, *responses, forecasts), live, rtol=1e-9)
 

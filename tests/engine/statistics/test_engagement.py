@@ -10,14 +10,14 @@ from tempocat import Item
 KNOWN, FLAT, SOUND = 150, 10, 10
 
 
-def pretested(behaviour, share, sessions=750):
+def pretested(behaviour, share, sessions=750, length=20):
     """The new items' states. The flat ones are 85% right at any ability, and the sound ones have a = 1 and b = −1.5."""
     generator = np.random.default_rng(0)
     slopes = np.concatenate([generator.uniform(0.8, 2, KNOWN), np.zeros(FLAT), np.ones(SOUND)])
     difficulties = generator.normal(0, 1.2, KNOWN)
     intercepts = np.concatenate([-slopes[:KNOWN] * difficulties, np.full(FLAT, 1.73), np.full(SOUND, 1.5)])
     items = [Item(str(n), slopes[n], difficulties[n]) if n < KNOWN else Item(str(n)) for n in range(len(slopes))]
-    with opened(items, stop={"max_items": 20}, pretest={"per_session": 20}) as manager:
+    with opened(items, stop={"max_items": length}, pretest={"per_session": 20}) as manager:
         for person in range(sessions):
             knows = generator.random(len(items)) < expit(slopes * generator.normal() + intercepts)
             odd, gives_up = generator.random() < share, generator.integers(5, 30)
@@ -55,6 +55,12 @@ def test_they_promote_no_flat_item_and_bend_no_sound_one(behaviour, share):
     assert np.mean([item.discrimination for item in items[FLAT:]]) == pytest.approx(1.0, abs=0.12)
     logits = [item.discrimination * (-1.0 - item.difficulty) for item in items[FLAT:]]  # where they were answered
     assert np.mean(logits) == pytest.approx(0.5, abs=0.12)  # three standard errors, as above
+
+
+def test_many_clickers_on_a_short_test_promote_no_flat_item():
+    items = pretested(clicks, 0.3, sessions=1500, length=8)
+    assert not [item.id for item in items[:FLAT] if item.status == "production"]
+    assert not [item.id for item in items[FLAT:] if item.status == "rejected"]
 
 
 def test_where_everyone_omits_what_they_do_not_know_their_answers_are_used():

@@ -14,6 +14,8 @@ from scipy.special import expit
 
 from tempocat.bank.calibration.batch.families import SLOPE_SPREAD, Solution
 from tempocat.bank.calibration.batch.sample import ResponseSample
+from tempocat.bank.calibration.batch.screening.rises import rises
+from tempocat.bank.calibration.batch.screening.verdicts import shows_one_ability
 from tempocat.bank.calibration.engagement import CLICKING_LUCK
 from tempocat.bank.models.coefficients import GUESSING, INTERCEPT, SLOPE
 from tempocat.compiled import Floats, Ints, inline_kernel, vector_kernel
@@ -28,8 +30,19 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2
 _LUCK_WORTH = 50.0  # answers that `CLICKING_LUCK` counts for
 _BEST_LUCK = 0.5  # two options
 _MOST_STEPS, _SETTLED = 100, 0.01  # EM ends when a step adds less than this to the log posterior
-_HINT = 2.0  # the log likelihood that clickers must add; where there are none, about one sample in 40 gives as much
+_PARAMETERS = 2  # that clickers add: their share and their luck
+_NOISE_SLOPE = 0.5  # the mean slope stays under this where the earnest have no common ability
 _ENOUGH = 1000  # responses to a typical item; more would only make the mixture slower to fit
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class EarnestRises:
+    """Each item's slope and its error, as `rises` gives them, but among the persons who were in earnest."""
+
+    slope: Floats
+    error: Floats
+    one_ability: bool
+    """Whether those persons show a common ability."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -55,8 +68,8 @@ class _Mixture:
         return np.append((1 - self.share) * _WEIGHTS, self.share)
 
 
-def rises_among_the_earnest(solution: Solution) -> tuple[Floats, Floats] | None:
-    """As `rises`, on a scale of right-or-wrong items. None if the sample gives no hint of clickers."""
+def rises_among_the_earnest(solution: Solution) -> EarnestRises | None:
+    """For a scale of right-or-wrong items. None unless the sample is likelier to have clickers than not, by AIC."""
     sample = solution.inputs.sample
     persons = _enough_persons(sample)
     coefficients = solution.fit.coefficients
@@ -66,7 +79,13 @@ def rises_among_the_earnest(solution: Solution) -> tuple[Floats, Floats] | None:
     if mixture.share < _HARMLESS_SHARE:
         return None
     _, without = _fitted(replace(start, share=0.0), sample, persons)
-    return _rises(mixture, sample) if with_clickers - without > _HINT else None
+    belief = expit(with_clickers - without - _PARAMETERS)  # the mixture's Akaike weight
+    if belief < 0.5:
+        return None
+    plain = rises(solution, np.ones(sample.item_count, bool))
+    slope, error = belief * np.array(_rises(mixture, sample)) + (1 - belief) * np.array(plain)
+    common = shows_one_ability(slope, error, sample.counts) and mixture.lines[:, 0].mean() > _NOISE_SLOPE
+    return EarnestRises(slope, error, bool(common or solution.inputs.anchored.any()))
 
 
 def _enough_persons(sample: ResponseSample) -> Ints:

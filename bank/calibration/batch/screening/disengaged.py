@@ -14,9 +14,9 @@ from tempocat.bank.calibration.batch.filtering import Quadrature, answer_forecas
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs
 from tempocat.bank.calibration.batch.result import FittedBank
 from tempocat.bank.calibration.batch.sample import ResponseSample
-from tempocat.bank.calibration.batch.screening.clickers import rises_among_the_earnest
+from tempocat.bank.calibration.batch.screening.clickers import EarnestRises, rises_among_the_earnest
 from tempocat.bank.calibration.batch.screening.flatness import flat_chances
-from tempocat.bank.calibration.batch.screening.verdicts import may_be_noise, shows_one_ability, surely_rises
+from tempocat.bank.calibration.batch.screening.verdicts import may_be_noise, surely_rises
 from tempocat.bank.calibration.engagement import (
     DECISIVE,
     disengaged_persons,
@@ -26,7 +26,7 @@ from tempocat.bank.calibration.engagement import (
 )
 from tempocat.bank.calibration.straight_lining import straight_lines
 from tempocat.bank.items import Status
-from tempocat.compiled import Flags, Floats, Records
+from tempocat.compiled import Flags, Records
 
 SIGNS_OF_DISENGAGEMENT = "answered or skipped at random, gave up, or ticked one option throughout"
 _MAYBE_CLICKERS = "too little evidence that right answers rise with ability: some persons seem to answer at random"
@@ -42,7 +42,7 @@ def without_disengaged(whole: FittedBank, fit: Callable[[CalibrationInputs], Fit
     right_or_wrong = all(item.categories == 2 for item in whole.inputs.items)
     screened = _screened(whole, fit, right_or_wrong)
     if right_or_wrong and (earnest := rises_among_the_earnest(whole.solution)):
-        screened = _with_rises_confirmed(screened, *earnest)
+        screened = _with_rises_confirmed(screened, earnest)
     if not screened.disengaged:
         return screened
     persons = f"{screened.disengaged:,} of {whole.inputs.sample.persons:,} persons"
@@ -75,14 +75,14 @@ def _screened(whole: FittedBank, fit: Callable[[CalibrationInputs], FittedBank],
     return replace(screened, disengaged=int(disengaged.sum())) if _differ(whole, screened) else whole
 
 
-def _with_rises_confirmed(fitted: FittedBank, rise: Floats, error: Floats) -> FittedBank:
-    """The bank with each new production item left for pretesting, unless this `rise` among the earnest bears it out."""
-    inputs = fitted.inputs
-    one_ability = bool(inputs.anchored.any()) or shows_one_ability(rise, error, inputs.sample.counts)
-    evidence, flat_chance = rise / error, flat_chances(rise, error)
+def _with_rises_confirmed(fitted: FittedBank, earnest: EarnestRises) -> FittedBank:
+    """The bank with each new production item left for pretesting, unless it also rises among the `earnest`."""
+    one_ability = earnest.one_ability
+    evidence = earnest.slope / earnest.error
+    flat_chance = flat_chances(earnest.slope, earnest.error)
     items = list(fitted.items)
     for index, item in enumerate(items):
-        if item.status is not Status.PRODUCTION or inputs.anchored[index]:
+        if item.status is not Status.PRODUCTION or fitted.inputs.anchored[index]:
             continue
         if not surely_rises(evidence[index], flat_chance[index]) or may_be_noise(evidence[index], one_ability):
             items[index] = replace(item, status=Status.PRETEST, note=_MAYBE_CLICKERS)

@@ -91,7 +91,9 @@ def _doubt(item: ItemEvidence) -> str:
     """The reason to leave the item for pretesting, or nothing."""
     if item.slope > min(max(_STEEP, 3 * item.usual_slope), _RUNAWAY):
         return "its slope ran away, and would decide every score. Check whether it follows from other answers"
-    if not surely_rises(item.rise / item.rise_error, item.flat_chance) or item.slope <= max(2 * item.slope_error, _FLAT):
+    if not surely_rises(item.rise / item.rise_error, item.flat_chance) or item.slope <= max(
+        2 * item.slope_error, _FLAT
+    ):
         return f"too little evidence that {_rising(item)} rise with ability"
     if may_be_noise(item.own_slope / item.own_error, item.one_ability):
         return "too little evidence that the items measure one ability"
