@@ -14,6 +14,7 @@ from tempocat.bank.calibration.batch.estimates import with_time
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs, is_usable, uncalibrated
 from tempocat.bank.calibration.batch.one_scale import fit_scale
 from tempocat.bank.calibration.batch.sample import ResponseSample
+from tempocat.bank.calibration.batch.screening.clickers import has_ability_beyond_clicking
 from tempocat.bank.calibration.batch.screening.rises import rises
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models import has_time_slope, parameters
@@ -123,8 +124,8 @@ def cold_start(
     linked = labels == np.bincount(labels[ready]).argmax()
     if (ready & linked).sum() < max(minimum, 2):
         return None
-    if _common_ability(sample, _centred_scores(sample, pretest)) < _COMMON_ABILITY:
-        return _noted_as_noise(pretest)
+    if _is_noise(sample, pretest):
+        return [replace(item, note=_NOISE) for item in pretest if cause_of(item.note) is not _NOISE.cause] or None
     inputs = CalibrationInputs.of(log, [_blank(pretest[index]) for index in np.flatnonzero(linked)], timeouts_zero)
     found = fit_scale(inputs, "auto")
     ready = ready[linked]
@@ -132,8 +133,6 @@ def cold_start(
     rise, rise_error = rises(found.solution, ready)
     rejected = ready & (statuses == Status.REJECTED)
     sound = ready & (statuses == Status.PRODUCTION) & (rise > _RISING * rise_error)
-    if not sound.any() and not found.estimates.one_ability:  # only those who clicked at random made answers alike
-        return _noted_as_noise(pretest)
     hopeful = np.count_nonzero(ready & ~rejected)
     overdue = np.median(sample.counts) >= _PATIENCE * needed
     if sound.sum() < (2 if overdue else max(min(length, hopeful), hopeful / 2, 2)):
@@ -145,9 +144,11 @@ def cold_start(
     return [item.rescaled(mean, sd) for item in decided.values()] + cleared
 
 
-def _noted_as_noise(items: Sequence[Item]) -> list[Item] | None:
-    """The items that do not yet say that their answers are noise, with that note. None if they all do."""
-    return [replace(item, note=_NOISE) for item in items if cause_of(item.note) is not _NOISE.cause] or None
+def _is_noise(sample: ResponseSample, items: Sequence[Item]) -> bool:
+    """Whether one person's answers are no more alike than chance, or some persons' clicking at random, explains."""
+    if _common_ability(sample, _centred_scores(sample, items)) < _COMMON_ABILITY:
+        return True
+    return all(item.categories == 2 for item in items) and not has_ability_beyond_clicking(sample)
 
 
 def _centred_scores(sample: ResponseSample, items: Sequence[Item]) -> Floats:

@@ -44,8 +44,6 @@ class Estimates:
     """(items, most steps): the standard errors of the steps that were estimated, padded with NaN."""
     evidence: Floats
     """How many standard errors each item's slope lies above 0 on its own responses, without the bank's prior."""
-    one_ability: bool
-    """Whether the bank as a whole shows a common ability."""
 
 
 def rows_of(solution: Solution) -> Records:
@@ -115,7 +113,7 @@ def estimates(solution: Solution, times: Records | None, priors: bool) -> Estima
             item = replace(item if possible else without_estimates(item), status=status)
         items.append(item)
     del errors["discrimination_se"], errors["difficulty_se"]
-    return Estimates(items, errors, _step_errors(solution, covariance), own_slope / own_error, one_ability)
+    return Estimates(items, errors, _step_errors(solution, covariance), own_slope / own_error)
 
 
 def without_estimates(item: Item) -> Item:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from tempocat.bank.calibration.batch.families import SLOPE_SPREAD, Solution
 from tempocat.bank.calibration.batch.sample import ResponseSample
@@ -31,7 +31,9 @@ _LUCK_WORTH = 50.0  # answers that `CLICKING_LUCK` counts for
 _BEST_LUCK = 0.5  # two options
 _MOST_STEPS, _SETTLED = 100, 0.01  # EM ends when a step adds less than this to the log posterior
 _PARAMETERS = 2  # that clickers add: their share and their luck
-_NOISE_SLOPE = 0.5  # the mean slope stays under this where the earnest have no common ability
+_COMMON_SLOPES = (0.25, 0.5, 1.0)  # that are tried against a slope of 0
+_BEYOND_CLICKING = 4.0  # the log likelihood that one of them must add; high, because a cold start tests it many times
+_FIXED = 1e9  # a prior precision
 _ENOUGH = 1000  # responses to a typical item; more would only make the mixture slower to fit
 
 
@@ -53,6 +55,8 @@ class _Mixture:
     share: float
     """Of the persons, who click at random."""
     luck: float
+    intercepts_only: bool = False
+    """Whether the slopes and guessing stay as they are."""
 
     def known(self) -> Floats:
         """(items, nodes): the chance of a right answer without guessing."""
@@ -84,8 +88,24 @@ def rises_among_the_earnest(solution: Solution) -> EarnestRises | None:
         return None
     plain = rises(solution, np.ones(sample.item_count, bool))
     slope, error = belief * np.array(_rises(mixture, sample)) + (1 - belief) * np.array(plain)
-    common = shows_one_ability(slope, error, sample.counts) and mixture.lines[:, 0].mean() > _NOISE_SLOPE
+    common = shows_one_ability(slope, error, sample.counts) and has_ability_beyond_clicking(sample)
     return EarnestRises(slope, error, bool(common or solution.inputs.anchored.any()))
+
+
+def has_ability_beyond_clicking(sample: ResponseSample) -> bool:
+    """Whether right-or-wrong answers show more of a common ability than clickers among flat items would give them.
+
+    All items get the same slope, since free slopes would find some dimension in any noise.
+    """
+    persons = _enough_persons(sample)
+    intercepts = logit((sample.category_counts[:, 1] + 0.5) / (sample.counts + 1))
+
+    def log_posterior(slope: float) -> float:
+        lines = np.column_stack([np.full(len(intercepts), slope), intercepts])
+        return _fitted(_Mixture(lines, 0.0, _FIRST_SHARE, CLICKING_LUCK, intercepts_only=True), sample, persons)[1]
+
+    flat = log_posterior(0.0)
+    return any(log_posterior(slope) > flat + _BEYOND_CLICKING for slope in _COMMON_SLOPES)
 
 
 def _enough_persons(sample: ResponseSample) -> Ints:
@@ -126,15 +146,17 @@ def _improved(mixture: _Mixture, counts: Floats, totals: Floats) -> _Mixture:
     gradient = (surplus * by_logit) @ _LINE - _PRIOR_PRECISION * (mixture.lines - mixture.lines.mean(axis=0))
     squares = (_LINE[:, :, None] * _LINE[:, None, :]).reshape(-1, 4)
     information = ((weight * by_logit**2) @ squares).reshape(-1, 2, 2) + np.diag(_PRIOR_PRECISION)
+    information[:, 0, 0] += _FIXED * mixture.intercepts_only
     cross = (weight * by_logit * by_guessing) @ _LINE
     step, response = np.linalg.solve(information, np.stack([gradient, cross], axis=2)).transpose(2, 0, 1)
     # Guessing trades off against every curve, so it moves together with them (a Schur complement).
     change = ((surplus * by_guessing).sum() - (cross * step).sum()) / (
         (weight * by_guessing**2).sum() - (cross * response).sum()
     )
-    change = np.clip(change, -guessing / 2, min(0.05, _BEST_LUCK - guessing))
+    change = 0.0 if mixture.intercepts_only else np.clip(change, -guessing / 2, min(0.05, _BEST_LUCK - guessing))
     clicks = counts[:, :, -1].sum(axis=0)
-    return _Mixture(
+    return replace(
+        mixture,
         lines=mixture.lines + np.clip(step - change * response, -1.0, 1.0),
         guessing=guessing + change,
         share=totals[-1] / totals.sum(),

@@ -77,16 +77,15 @@ def _screened(whole: FittedBank, fit: Callable[[CalibrationInputs], FittedBank],
 
 def _with_rises_confirmed(fitted: FittedBank, earnest: EarnestRises) -> FittedBank:
     """The bank with each new production item left for pretesting, unless it also rises among the `earnest`."""
-    one_ability = earnest.one_ability
     evidence = earnest.slope / earnest.error
     flat_chance = flat_chances(earnest.slope, earnest.error)
     items = list(fitted.items)
     for index, item in enumerate(items):
         if item.status is not Status.PRODUCTION or fitted.inputs.anchored[index]:
             continue
-        if not surely_rises(evidence[index], flat_chance[index]) or may_be_noise(evidence[index], one_ability):
+        if not surely_rises(evidence[index], flat_chance[index]) or may_be_noise(evidence[index], earnest.one_ability):
             items[index] = replace(item, status=Status.PRETEST, note=_MAYBE_CLICKERS)
-    return replace(fitted, items=items, estimates=replace(fitted.estimates, items=items, one_ability=one_ability))
+    return replace(fitted, items=items, estimates=replace(fitted.estimates, items=items))
 
 
 def _straight_liners(fitted: FittedBank, sample: ResponseSample, sure: bool) -> Flags:
