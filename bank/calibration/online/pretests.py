@@ -61,8 +61,8 @@ class Pretests:
     ) -> None:
         """Follow a new bank version, whose `pretest` revisions these are.
 
-        An edited item keeps its responses, unless its categories have changed. So does one that is only `away`, and
-        may come back.
+        An edited item keeps its responses, unless its categories have changed or its earlier revision was withdrawn.
+        So does one that is only `away`, and may come back.
         """
         revisions = np.full(item_count, -1)
         revisions[pool.tables.entries["item"][pretest]] = pretest
@@ -81,7 +81,9 @@ class Pretests:
         taken = self.taken()
         current = revisions[self.trials["item"][taken]]
         edited = current != self.trials["revision"][taken]
-        recoded = taken[~same_categories(pool.tables.items[current], self.items[taken])]
+        entries = pool.tables.entries
+        is_void = entries["withdrawn"][self.trials["revision"][taken]] <= entries["born"][current]
+        recoded = taken[is_void | ~same_categories(pool.tables.items[current], self.items[taken])]
         self.estimates[recoded] = np.zeros((), ESTIMATE)
         self.trials["verdict"][recoded] = RUNNING
         self.trials["revision"][taken] = current
@@ -146,12 +148,12 @@ class Pretests:
     def observe(self, pool: Pool, revisions: Ints, new: Records, rule: StoppingRule, mean: float, sd: float) -> None:
         """Learn from `new` `OBSERVATION` rows in order, which are of these `revisions`.
 
-        One is passed over if its item has failed, or has other categories by now. `mean` and `sd` are the test's prior.
+        One is passed over if its item has failed, or has begun its pretest again. `mean` and `sd` are the test's prior.
         """
         if not len(self.trials):
             return
         slots = self.slots[pool.tables.entries["item"][revisions]]
-        most = check_slots(slots, revisions, pool.tables.items, self.items, self.estimates)
+        most = check_slots(slots, revisions, pool.tables.items, pool.tables.entries, self.trials, self.estimates)
         self._make_room(len(self.trials), min(most + len(new), rule.max_responses))
         examinees = self.examinees(mean, sd)
         add_observations(self.trials, self.estimates, self.items, self.observations, slots, new, rule, *examinees)

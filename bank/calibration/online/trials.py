@@ -97,15 +97,20 @@ def add_in_flight(trials: Records, slots: Ints, sides: Ints, direction: int) -> 
 
 
 @kernel
-def check_slots(slots: Ints, revisions: Ints, bank: Records, items: Records, estimates: Records) -> int:
-    """Set to −1 the slot of each revision whose item has other categories by now. `bank` has a row for each revision.
+def check_slots(
+    slots: Ints, revisions: Ints, bank: Records, entries: Records, trials: Records, estimates: Records
+) -> int:
+    """Set to −1 the slot of each revision that was withdrawn for the one on trial, or has other categories than it.
 
-    Returns the most responses that any of the other slots holds.
+    `bank` and `entries` have a row for each revision. Returns the most responses that any of the other slots holds.
     """
     most = 0
     for position in range(len(slots)):
-        slot = slots[position]
-        if slot >= 0 and same_categories(bank[revisions[position]], items[slot]):
+        slot, served = slots[position], revisions[position]
+        if slot < 0:
+            continue
+        tried = trials[slot].revision
+        if same_categories(bank[served], bank[tried]) and entries[served].withdrawn > entries[tried].born:
             most = max(most, estimates[slot].count)
         else:
             slots[position] = -1

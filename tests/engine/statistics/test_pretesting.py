@@ -91,8 +91,8 @@ def test_only_finished_valid_sessions_calibrate():
 
 @pytest.mark.parametrize(("routing", "most"), [("nearest", 260), ("gain", 250), ("random", 400)])
 def test_a_stream_calibrates_without_bias(routing, most):
-    new = bank(300, 2, prefix="new")
-    simulator, _ = stream(new, 26_000, routing=routing)
+    new = bank(900, 2, prefix="new")  # so that a coverage has a standard error under 1%
+    simulator, _ = stream(new, 78_000, routing=routing)
     items = simulator.version_history.items()[-len(new) :]
     assert not any(item.status == "pretest" for item in items), "an item starved"
     assert simulator.statistics.tallies["pretest_responses"][-len(new) :].mean() < most
