@@ -11,7 +11,7 @@ from typing import Any
 from tempocat.commands.help import Command
 from tempocat.errors import ConfigError, DataError
 
-_OUTPUTS = ("out", "report", "exclusions", "correlations")
+_OUTPUTS = ("out", "report", "exclusions")
 _NOT_TABLES = (".toml", ".sqlite", ".db", ".archive", ".json", ".html", ".htm", ".pdf", ".xls", ".xlsm", ".ods")
 
 
@@ -25,10 +25,11 @@ class SparesInputs(Command):
             for each in (value if isinstance(value, list | tuple) else [value])
             if isinstance(each, str | Path)
         ]
+        outputs = (*_OUTPUTS, "correlations") if ctx.command_path.endswith("calibrate") else _OUTPUTS
         if not ctx.command_path.endswith("bank export"):  # which may bring the bank file up to date
-            named += [(name, each) for name, path in named if name not in _OUTPUTS for each in _named_in(path)]
+            named += [(name, each) for name, path in named if name not in outputs for each in _named_in(path)]
         for option, out in named:
-            if option in _OUTPUTS and any(name != option and _same_file(out, other) for name, other in named):
+            if option in outputs and any(name != option and _same_file(out, other) for name, other in named):
                 raise DataError(f"--{option} would replace {out}, which this command also uses: name another file")
         return super().invoke(ctx)
 

@@ -12,7 +12,7 @@ from tempocat.bank.fairness.study import ClockRules, DifStudy, study_dif
 from tempocat.bank.files import FileFormats, ResponseFormat, ResponseSource, read_bank, read_responses, split_formats
 from tempocat.bank.files.banks.columns import listed
 from tempocat.bank.items import MAX_CATEGORIES, Item, declares_time
-from tempocat.bank.pool import Pool
+from tempocat.bank.pool import NEVER, Pool
 from tempocat.bank.responses import Responses, without_declined
 from tempocat.engine.config.schema import Config, read_exam
 from tempocat.engine.live.manager import SessionManager
@@ -153,6 +153,22 @@ def _to_present_questions(histories: Sequence[History], version_history: Version
 
 
 def reshaped(history: History, pool: Pool) -> set[str]:
-    """The ids of a session's items that now have another number of categories, and so are other questions."""
-    served = (pool.revisions[serving.revision] for serving in history.servings)
-    return {item.id for item in served if item.categories != pool[item.id].categories}
+    """The ids of a session's items that are other questions by now.
+
+    They have another number of categories, or were pretested under a key or scale that the bank file has mended.
+    """
+    found = set()
+    for serving in history.servings:
+        item = pool.revisions[serving.revision]
+        if item.categories != pool[item.id].categories or (serving.side and _was_mended(serving.revision, pool)):
+            found.add(item.id)
+    return found
+
+
+def _was_mended(revision: int, pool: Pool) -> bool:
+    """Whether the version that withdrew this revision went on pretesting its item."""
+    entries = pool.tables.entries
+    entry = entries[revision]
+    if entry["withdrawn"] == NEVER:
+        return False
+    return bool(entries["pretest"][(entries["item"] == entry["item"]) & (entries["born"] == entry["withdrawn"])].any())

@@ -23,7 +23,7 @@ from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
 from tempocat.engine.cat.timing.closing_run import ends_in_guesses
-from tempocat.engine.cat.timing.excuses import is_excused
+from tempocat.engine.cat.timing.excuses import has_own_times, is_excused
 from tempocat.engine.cat.validity import VALID, judge
 from tempocat.errors import DataError
 from tempocat.tables import Source
@@ -123,7 +123,7 @@ def _judge_each(
         own = rows[starts[number] : starts[number + 1]]
         verdict = judge(items, own, timed[number, 0], untimed[number, 0])
         valid[number] = verdict == VALID or is_excused(verdict, items, own, untimed[number, 0], declared)
-        valid[number] &= not ends_in_guesses(items, own, timed[number, 0])
+        valid[number] &= has_own_times(items, own) or not ends_in_guesses(items, own, timed[number, 0])
 
 
 def _sessions(scores: Floats, lengths: Ints, mean: float, sd: float) -> Records:

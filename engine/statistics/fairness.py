@@ -5,13 +5,14 @@ A group is known by a hash until it is large enough to be compared, so the value
 behind in a checkpoint.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from hashlib import blake2b
 from typing import NamedTuple
 
 import numpy as np
 
+from tempocat.bank.calibration.online.trials import stands_for
 from tempocat.bank.fairness.group_priors import ability_in_group, unknown_groups
 from tempocat.bank.fairness.mantel import ItemDif, item_dif
 from tempocat.bank.items import Item, Status
@@ -56,14 +57,22 @@ class PretestFairness:
         self.counts: dict[str, Ints] = {}
         """By item id: groups × strata × categories. It has no rows for groups that came after its last response."""
 
-    def keep_pretested(self, pool: Pool, version: int) -> None:
-        """Forget the items that are not being pretested in this bank version."""
+    def keep_pretested(self, pool: Pool, version: int, withdrawn: Collection[str] = ()) -> None:
+        """Forget the items that are not being pretested in this bank version, or have been `withdrawn` on the way."""
         if self.counts:
-            pretested = {pool.revisions[revision].id for revision in pool.having("pretest", version)}
+            pretested = {pool.revisions[revision].id for revision in pool.having("pretest", version)} - {*withdrawn}
             self.counts = {item: counts for item, counts in self.counts.items() if item in pretested}
 
-    def update(self, finished: SessionBatch, groups: Sequence[Groups], pool: Pool, prior: PriorSettings) -> None:
-        """Count the pretest responses of valid sessions. `groups` has an entry for each session."""
+    def update(
+        self, finished: SessionBatch, groups: Sequence[Groups], pool: Pool, prior: PriorSettings, pretest: Ints
+    ) -> None:
+        """Count valid sessions' responses to the items whose `pretest` revisions these are.
+
+        `groups` has an entry for each session. A response from before an item's pretest began again is passed over.
+        """
+        entries, items = pool.tables.entries, pool.tables.items
+        in_force = np.full(pool.tables.item_count, -1)
+        in_force[entries["item"][pretest]] = pretest
         scales = max(len(pool.scales), 1)
         by_scale = finished.by_scale(pool.tables.entries)
         sessions = by_scale.sessions
@@ -71,6 +80,9 @@ class PretestFairness:
             session = sessions[row]
             steps = by_scale.steps[session["first"] : session["first"] + session["length"]]
             steps = steps[(steps["role"] == PRETEST) & (steps["answer"] != UNANSWERED) & (steps["category"] >= 0)]
+            served = steps["revision"]
+            tried = in_force[entries["item"][served]]
+            steps = steps[(tried >= 0) & stands_for(items[served], entries[served], items[tried], entries[tried])]
             for name, value in groups[row // scales]:
                 if (group := self._number(name, value, row % scales)) is None:
                     continue

@@ -65,8 +65,9 @@ class GrowthFit:
     def _add(self, attempts: Sequence[Mapping[str, Records]]) -> None:
         self.attempts += len(attempts)
         self.names += sorted({name for paths in attempts for name in paths} - {*self.names})
-        scales = [self.names.index(name) for paths in attempts for name in paths]
-        rows = [self.paths, *(path for paths in attempts for path in paths.values())]
+        found = [(scale, paths[name]) for paths in attempts for scale, name in enumerate(self.names) if name in paths]
+        scales = [scale for scale, _ in found]
+        rows = [self.paths, *(path for _, path in found)]
         kept = _KEPT * len(self.names)
         self.paths = np.frombuffer(bytearray().join(part.data for part in rows), PATH)[-kept:]
         self.scales = np.append(self.scales, scales)[-kept:]

@@ -108,7 +108,7 @@ class Statistics:
             self._calibrate(by_scale)
             self._admit()
         if any(groups) and not self._is_cold_start and (finished.steps["role"] == PRETEST).any():
-            self.fairness.update(finished, groups, self._pool, self._config.prior)
+            self.fairness.update(finished, groups, self._pool, self._config.prior, self._pretest)
         if self._config.monitor.withdraw or (self._monitoring and self._config.monitor.enabled):
             self.drift_monitor.update(finished, closed_at, self._config)
         self.schedule.due = None
@@ -199,7 +199,7 @@ class Statistics:
         """Follow the bank versions that are new since the last update."""
         news = self._version_history.versions[self.versions : versions]
         self.drift_monitor.align(self.versions, versions)
-        self.fairness.keep_pretested(self._pool, versions - 1)
+        self.fairness.keep_pretested(self._pool, versions - 1, [name for each in news for name in each.withdrawn])
         was_cold = self.versions and self._is_cold_start
         self.versions = versions
         self._derive_from_version()

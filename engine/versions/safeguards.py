@@ -28,6 +28,11 @@ def check_files(version_history: VersionHistory, version: Version) -> None:
         cause = f"the bank file would retire {len(lost):,} of the {in_use:,} items in use, such as {lost[0]!r}"
         _refuse(version_history, cause, _PUBLISH)
     _refuse(version_history, _shortfall(version_history, version), _PUBLISH)
+    if version.withdrawn and _scored_status(version_history) is Status.PRETEST:
+        size, stop = _supply(version_history, version)[0], version_history.configs[-1].stop
+        if size - len(version.withdrawn) < _needed(stop, size, size <= stop.max_items):
+            cause = f"{len(version.withdrawn):,} items have another key or scale, so running sessions would lack items"
+            _refuse(version_history, cause, _PUBLISH)
 
 
 def check_retirement(version_history: VersionHistory, version: Version) -> None:

@@ -21,8 +21,8 @@ from tempocat.bank.calibration.online.trials import (
     add_observations,
     add_servings,
     check_slots,
-    same_categories,
     slots_in_need,
+    stands_for,
 )
 from tempocat.bank.calibration.online.verdicts import CALIBRATED, RUNNING, StoppingRule
 from tempocat.bank.items import Item, Status
@@ -81,9 +81,8 @@ class Pretests:
         taken = self.taken()
         current = revisions[self.trials["item"][taken]]
         edited = current != self.trials["revision"][taken]
-        entries = pool.tables.entries
-        is_void = entries["withdrawn"][self.trials["revision"][taken]] <= entries["born"][current]
-        recoded = taken[is_void | ~same_categories(pool.tables.items[current], self.items[taken])]
+        items, entries, tried = pool.tables.items, pool.tables.entries, self.trials["revision"][taken]
+        recoded = taken[~stands_for(items[tried], entries[tried], items[current], entries[current])]
         self.estimates[recoded] = np.zeros((), ESTIMATE)
         self.trials["verdict"][recoded] = RUNNING
         self.trials["revision"][taken] = current

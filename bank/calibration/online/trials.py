@@ -36,9 +36,13 @@ _TABULATE_EVERY = 4  # responses
 
 
 @predicate
-def same_categories(item: Record, other: Record) -> Any:
-    """Whether a category of one `PARAMETERS` row means the same in the other. It also takes two arrays."""
-    return (item["categories"] == other["categories"]) & (item["reversed"] == other["reversed"])
+def stands_for(item: Record, entry: Record, later: Record, later_entry: Record) -> Any:
+    """Whether an answer to a revision of an item means the same in a `later` one, and was not withdrawn for it.
+
+    Each revision is a `PARAMETERS` row with its `ENTRY` row. It also takes four arrays.
+    """
+    same_categories = (item["categories"] == later["categories"]) & (item["reversed"] == later["reversed"])
+    return same_categories & (entry["withdrawn"] > later_entry["born"])
 
 
 @compiled
@@ -110,7 +114,7 @@ def check_slots(
         if slot < 0:
             continue
         tried = trials[slot].revision
-        if same_categories(bank[served], bank[tried]) and entries[served].withdrawn > entries[tried].born:
+        if stands_for(bank[served], entries[served], bank[tried], entries[tried]):
             most = max(most, estimates[slot].count)
         else:
             slots[position] = -1

@@ -10,7 +10,7 @@ from tempocat.compiled import Records, kernel
 from tempocat.engine.cat.timing.slowness import is_merely_slow
 from tempocat.engine.cat.validity import GLANCE, RAPID_GUESSING, STALLING, is_timed
 
-_NEARLY_ALL = 0.8
+_NEARLY_ALL, _ALL_BUT_ALWAYS = 0.8, 0.9  # shares of the answers
 
 
 @kernel
@@ -25,7 +25,9 @@ def is_excused(flag: int, items: Records, responses: Records, accuracy_ability: 
         return not _time_has_weight(items, responses) or is_merely_slow(items, responses, accuracy_ability)
     if flag != RAPID_GUESSING:
         return False
-    return has_own_times(items, responses) or not (time_counts or _came_at_a_glance(items, responses))
+    if has_own_times(items, responses):
+        return not _came_before_own_times(items, responses)
+    return not (time_counts or _came_at_a_glance(items, responses))
 
 
 @kernel
@@ -37,6 +39,15 @@ def has_own_times(items: Records, responses: Records) -> bool:
             timed += 1
             judged += is_judged(items[response.item], response.seconds)
     return 2 * judged > timed
+
+
+@kernel
+def _came_before_own_times(items: Records, responses: Records) -> bool:
+    """Whether the answers were all but always quick enough to be guesses, which passes for a pace when it is steady."""
+    quick = 0
+    for response in responses:
+        quick += response.seconds < items[response.item].times.rapid_seconds
+    return quick >= _ALL_BUT_ALWAYS * len(responses)
 
 
 @kernel

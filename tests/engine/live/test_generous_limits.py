@@ -8,7 +8,7 @@ from exams import bank, blanked, exam, opened
 from tempocat import Operations, calibrate, score
 
 
-def sit(manager, items, person, generator, usual, clicks_from=np.inf):
+def sit(manager, items, person, generator, usual, clicks_from=np.inf, click=0.4):
     """With log-normal times around `usual` seconds, which say nothing of ability."""
     ability, pace, step = generator.normal(), generator.lognormal(0, 0.3), manager.start(str(person))
     while step.item:
@@ -16,7 +16,7 @@ def sit(manager, items, person, generator, usual, clicks_from=np.inf):
         correct = generator.logistic() < item.discrimination * (ability - item.difficulty)
         seconds = usual * pace * generator.lognormal(0, 0.45)
         if step.answered >= clicks_from:
-            correct, seconds = generator.random() < 0.25, 0.4
+            correct, seconds = generator.random() < 0.25, click
         step = manager.respond(step.session, item.id, bool(correct), seconds)
     return manager.result(step.session)
 
@@ -40,7 +40,7 @@ def test_honest_examinees_who_need_little_of_the_limit_are_valid_and_calibrate(l
     assert share(clickers, "rapid_guessing") >= 0.9
 
 
-def test_a_slow_group_does_not_stall_where_time_has_no_weight():
+def test_where_time_has_no_weight_the_slow_do_not_stall_and_steady_clickers_are_noticed():
     generator, items = np.random.default_rng(1), bank(60, declared=False)
     with opened(items, stop={"max_items": 20}) as manager:
         for person in range(220):
@@ -48,6 +48,8 @@ def test_a_slow_group_does_not_stall_where_time_has_no_weight():
             manager.tend()
         assert manager.item("i0").time_slope == 0
         assert share([sit(manager, items, person, generator, 26.0) for person in range(220, 320)], "stalling") == 0
+        steady = [sit(manager, items, person, generator, 12.0, 0, click=2.5) for person in range(320, 340)]
+    assert share(steady, "rapid_guessing") >= 0.9
 
 
 def test_a_file_is_judged_by_the_times_that_it_was_calibrated_with():

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 
 from tempocat.bank.calibration.batch.families import SLOPE_SPREAD, Solution
 from tempocat.bank.calibration.batch.sample import ResponseSample
@@ -21,7 +21,7 @@ from tempocat.bank.models.coefficients import GUESSING, INTERCEPT, SLOPE
 from tempocat.compiled import Floats, Ints, inline_kernel, vector_kernel
 
 _NODES = np.linspace(-4.0, 4.0, 23)  # of z; the tables have one more column, for clicking
-_WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
+_NARROWEST = 0.2  # the SD of a prior that the nodes can still carry
 _LINE = np.vander(_NODES, 2)
 _PRIOR_PRECISION = np.array([SLOPE_SPREAD, 2.0]) ** -2  # of an item's slope and intercept, about the bank's means
 _FIRST_SHARE, _LEAST_FIRST_GUESSING = 0.1, 0.02  # EM can move neither from 0
@@ -68,8 +68,9 @@ class _Mixture:
         right = np.column_stack([right, np.full(len(right), self.luck)])
         return np.stack([1 - right, right], axis=1)
 
-    def prior(self) -> Floats:
-        return np.append((1 - self.share) * _WEIGHTS, self.share)
+    def priors(self, weights: Floats) -> Floats:
+        """The rows of `_node_weights`, with one more column for clicking."""
+        return np.column_stack([(1 - self.share) * weights, np.full(len(weights), self.share)])
 
 
 def rises_among_the_earnest(solution: Solution) -> EarnestRises | None:
@@ -108,6 +109,13 @@ def has_ability_beyond_clicking(sample: ResponseSample) -> bool:
     return any(log_posterior(slope) > flat + _BEYOND_CLICKING for slope in _COMMON_SLOPES)
 
 
+def _node_weights(sample: ResponseSample) -> Floats:
+    """The prior of z on the nodes: a row for each person if they have priors of their own, or else one for all."""
+    mean, variance = (sample.priors.mean, sample.priors.variance) if sample.priors else (np.zeros(1), np.ones(1))
+    log_density = -((_NODES - mean[:, None]) ** 2) / (2 * np.maximum(variance, _NARROWEST**2)[:, None])
+    return np.asarray(softmax(log_density, axis=1))
+
+
 def _enough_persons(sample: ResponseSample) -> Ints:
     """Persons who between them give `_ENOUGH` responses. The golden ratio spreads them over a file in any order."""
     share = _ENOUGH / max(float(np.median(sample.counts)), _ENOUGH)
@@ -120,12 +128,13 @@ def _fitted(mixture: _Mixture, sample: ResponseSample, persons: Ints) -> tuple[_
     A share of 0 stays 0. One that dwindles to a harmless size ends the search.
     """
     responses = sample.starts, sample.item, sample.category
+    weights = _node_weights(sample)
     before = -np.inf
     for _ in range(_MOST_STEPS):
         chances = mixture.chances()
         counts = np.zeros_like(chances)
         scratch, totals = np.zeros((2, len(_NODES) + 1))
-        value = _add_expected_counts(persons, *responses, chances, mixture.prior(), scratch, counts, totals)
+        value = _add_expected_counts(persons, *responses, chances, mixture.priors(weights), scratch, counts, totals)
         value -= ((mixture.lines - mixture.lines.mean(axis=0)) ** 2 @ _PRIOR_PRECISION).sum() / 2
         mixture = _improved(mixture, counts, totals)
         if abs(value - before) < _SETTLED or 0.0 < mixture.share < _HARMLESS_SHARE:
@@ -168,7 +177,8 @@ def _rises(mixture: _Mixture, sample: ResponseSample) -> tuple[Floats, Floats]:
     """The score test of a slope of 0, under which an answer is right with chance earnest·p + (1 − earnest)·luck."""
     earnest, ability = np.empty((2, len(sample)))
     responses = sample.starts, sample.item, sample.category
-    _fill_from_the_rest(*responses, mixture.chances(), mixture.prior(), np.empty(len(_NODES) + 1), earnest, ability)
+    priors = mixture.priors(_node_weights(sample))
+    _fill_from_the_rest(*responses, mixture.chances(), priors, np.empty(len(_NODES) + 1), earnest, ability)
     above_luck = sample.category - mixture.luck
     weight = earnest**2
     total = np.maximum(sample.by_item(weight), 1e-9)
@@ -205,7 +215,7 @@ def _add_expected_counts(
     item: NDArray[np.int32],
     answer: NDArray[np.int8],
     chances: Floats,
-    prior: Floats,
+    priors: Floats,
     posterior: Floats,
     counts: Floats,
     totals: Floats,
@@ -214,6 +224,7 @@ def _add_expected_counts(
     log_likelihood = 0.0
     for person in persons:
         first, end = starts[person], starts[person + 1]
+        prior = priors[min(person, len(priors) - 1)]
         for node in range(len(prior)):
             posterior[node] = prior[node]
         log_likelihood += _fill_posterior(item[first:end], answer[first:end], chances, posterior)
@@ -232,7 +243,7 @@ def _fill_from_the_rest(
     item: NDArray[np.int32],
     answer: NDArray[np.int8],
     chances: Floats,
-    prior: Floats,
+    priors: Floats,
     posterior: Floats,
     earnest: Floats,
     ability: Floats,
@@ -240,6 +251,7 @@ def _fill_from_the_rest(
     """For each response, by its person's other ones: the chance that they were `earnest`, and if so their mean z."""
     for person in range(len(starts) - 1):
         first, end = starts[person], starts[person + 1]
+        prior = priors[min(person, len(priors) - 1)]
         for node in range(len(prior)):
             posterior[node] = prior[node]
         _fill_posterior(item[first:end], answer[first:end], chances, posterior)
