@@ -30,15 +30,19 @@ def scales_in_use(items: Iterable[Item]) -> tuple[str, ...]:
 
 
 def read_correlations(source: "Source") -> Correlations:
-    """Read a square table whose first column is `scale`. One of its triangles may be blank. Raises `DataError`."""
+    """Read a square table whose first column is `scale`. A triangle may be blank, and other columns are ignored.
+
+    Raises `DataError`.
+    """
     from tempocat.tables import read_table
 
     table = read_table(source).without_empty_rows()
     first = table.find("scale") or table.columns[0]  # R and pandas leave the corner blank
     names = [id_key(name) for name in table.text(first, required=True)]
-    columns = {id_key(column): column for column in table.columns if column != first}
-    if sorted(names) != sorted(columns):
-        rows, headers = (", ".join(found[:MAX_SCALES]) for found in (names, list(columns)))
+    headings = {id_key(column).casefold(): column for column in table.columns if column != first}
+    columns = {name: headings[name.casefold()] for name in names if name.casefold() in headings}
+    if not names or len(set(columns.values())) < len(names):
+        rows, headers = (", ".join(found[:MAX_SCALES]) for found in (names, list(headings.values())))
         raise DataError(
             f"{table.name} needs one row and one column for each scale, after a first column `scale`. Its rows are"
             f" {rows}, and its columns {headers}"

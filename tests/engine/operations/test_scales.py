@@ -152,6 +152,14 @@ def test_a_table_of_correlations_is_read_as_people_save_it(tmp_path, square):
         assert (manager.config.scales.matrix(NAMES) == CORRELATIONS).all()
 
 
+@pytest.mark.parametrize(("heading", "cell"), [(",", ","), (",source", ",pilot"), ("", "")])
+def test_headings_may_be_in_capitals_and_other_columns_are_ignored(tmp_path, heading, cell):
+    header, *rows = SQUARE.splitlines()
+    square = "\n".join([header.upper() + heading, *(row + cell for row in rows)])
+    with SessionManager.open(write(tmp_path, square), background=False) as manager:
+        assert (manager.config.scales.matrix(NAMES) == CORRELATIONS).all()
+
+
 @pytest.mark.parametrize(
     ("was", "now", "message"),
     [
