@@ -11,6 +11,7 @@ from typing import Unpack
 
 import numpy as np
 
+from tempocat.bank.answers import sessions_in
 from tempocat.bank.calibration.batch.calibration import Calibration
 from tempocat.bank.calibration.batch.families import Family
 from tempocat.bank.calibration.batch.inputs import (
@@ -66,6 +67,7 @@ def calibrate(
     `bank` supplies limits, categories, reversals, scales, scoring rules and attributes; its parameters are not used.
     A matrix's columns are its items, in order, or else "1", "2" and so on. Each scale is fitted on its own items,
     unless those were chosen by a person's other scales, or by the `prior_mean` and `prior_sd` of a long table.
+    In tempocat's own export, each attempt is an examinee.
     The calibrated items of `anchors` are held fixed and set the scale.
     `attributes` are columns of a long table to copy into the bank, each as `COLUMN` or `NAME=COLUMN`.
     `features` are attributes, or such columns, from which each item's prior is learnt. So are the starting values of
@@ -94,7 +96,10 @@ def calibrate(
     counted = not credits and (model == "auto" or model in PARTIAL_CREDIT_FAMILIES)
     usual = categories or (None if counted else len(credits) or 2)
     columns = [item.id for item in listed] or None
-    batch, own_priors = read_with_priors(responses, declared, usual, columns, options)
+    batch, own_priors = read_with_priors(responses, declared, usual, columns, options, by_attempt=True)
+    if batch.attempt is not None:
+        attempts, owners = sessions_in(batch)
+        batch = replace(batch, persons=attempts["person"].to_list(), person=owners.astype(np.int32))
     if anchors is not None and fixed.keys().isdisjoint(batch.items):
         raise DataError("no calibrated item of the anchors has responses, so nothing ties the new items to their scale")
     items = items_to_calibrate(batch, known, fixed, credits, non_decision_time)

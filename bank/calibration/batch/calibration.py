@@ -69,7 +69,10 @@ class Calibration:
 
     @property
     def population(self) -> tuple[float, float]:
-        """The mean and SD of ability: 0 and 1, unless anchors set the scale. Raises `DataError` if scales differ."""
+        """The mean and SD of ability: 0 and 1, unless anchors or first attempts set the scale.
+
+        Raises `DataError` if scales differ in them.
+        """
         first, *others = {fit.population for fit in self.scales.values()}
         if others:
             raise DataError("each scale has a population of its own: see scales[name].population")

@@ -66,7 +66,7 @@ class FittedBank:
 
     @property
     def population(self) -> tuple[float, float]:
-        """The mean and SD of ability: 0 and 1, unless anchors set the scale."""
+        """The mean and SD of ability: 0 and 1, unless anchors or first attempts set the scale."""
         return self.solution.population
 
     @property

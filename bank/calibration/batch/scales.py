@@ -7,7 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from tempocat.bank.calibration.batch.correlations import correlation_table, estimate_correlations
-from tempocat.bank.calibration.batch.inputs import CalibrationInputs
+from tempocat.bank.calibration.batch.inputs import CalibrationInputs, is_usable
 from tempocat.bank.calibration.batch.joint.examinees import Examinees
 from tempocat.bank.calibration.batch.joint.fitting import fit_jointly
 from tempocat.bank.calibration.batch.joint.selection import chosen_on_outside_evidence
@@ -79,4 +79,6 @@ def fit_scales(
     for name, each in zip(scales, joint.fits, strict=True):
         by_newcomers = joint.by_newcomers and not each.inputs.anchored.any()
         fits[name] = replace(each, reason=f"{each.reason} {_JOINTLY}" + f" {_BY_NEWCOMERS}" * by_newcomers)
-    return fits, correlation_table(list(scales), examinees.on_scale, lambda *pair: float(joint.correlations[pair]))
+    scored = [any(map(is_usable, each.items)) for each in joint.fits]
+    persons = [own if has_items else own[:0] for own, has_items in zip(examinees.on_scale, scored, strict=True)]
+    return fits, correlation_table(list(scales), persons, lambda *pair: float(joint.correlations[pair]))

@@ -118,8 +118,8 @@ class Long:
             columns |= {role: column for role in ("attempt", "scored", "declined") if (column := table.find(role))}
         elif not options.get("correct"):
             refuse_key_as_scores(table, columns)
-        if all(map(table.find, PRIOR_COLUMNS)):
-            columns |= {role: table.require(role) for role in PRIOR_COLUMNS}
+        if table.find("prior_mean"):
+            columns |= {role: column for role in PRIOR_COLUMNS if (column := table.find(role))}
         others = [name for name in table.columns if name not in columns.values() and not is_unnamed(name)]
         if "seconds" not in columns and others:
             log.warning("%s has no column of times. If one of %s is, name it with --seconds", table.name, others[:20])
@@ -145,9 +145,9 @@ class Long:
         if "scored" in columns:
             frame["scored"] = pl.Series(table.flags(columns["scored"]) != 0)
         if "prior_mean" in columns:
-            mean, sd = (table.numbers(columns[role]) for role in PRIOR_COLUMNS)
-            table.refuse(sd <= 0, columns["prior_sd"], "is not above 0")
-            frame |= {"prior_mean": pl.Series(mean), "prior_sd": pl.Series(sd)}
+            blank = np.full(len(table), np.nan)
+            for role in PRIOR_COLUMNS:
+                frame[role] = pl.Series(table.numbers(columns[role]) if role in columns else blank)
         if "timeout" in columns:
             timeout = table.flags(columns["timeout"]) == 1
             frame["timeout"] = pl.Series(timeout)

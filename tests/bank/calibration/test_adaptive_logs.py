@@ -9,7 +9,7 @@ from adaptive_logs import Truth, battery, equal_correlations, learners, recovery
 from scipy.special import expit, logsumexp
 from typer.testing import CliRunner
 
-from tempocat import DataError, Item, Operations, SessionManager, calibrate
+from tempocat import Item, Operations, SessionManager, calibrate, score
 from tempocat.cli import app
 
 OPPOSED = np.array([[1, -0.8, 0.5], [-0.8, 1, -0.4], [0.5, -0.4, 1]])
@@ -39,6 +39,7 @@ def test_items_that_other_scales_chose_are_recovered_with_the_correlations(corre
     assert_recovered(found, truth)
     np.testing.assert_allclose(found.correlations.drop("scale"), correlations, atol=0.07)
     assert not any(fit.disengaged for fit in found.scales.values())
+    assert found.population == (0, 1)
 
 
 def test_a_miskeyed_item_is_still_rejected():
@@ -108,11 +109,44 @@ def test_booklets_dealt_at_random_are_fitted_a_scale_at_a_time():
     np.testing.assert_allclose([i.difficulty for i in found.items[::2]], [i.difficulty for i in alone.items], atol=1e-6)
 
 
-def test_a_prior_without_a_positive_sd_is_refused():
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda log: log.drop("prior_sd"),
+        lambda log: log.with_columns(prior_sd=None),
+        lambda log: log.with_columns(prior_sd=0),
+        lambda log: log.with_columns(prior_sd=pl.when(pl.col("person") % 2 == 0).then("prior_sd")),
+        lambda log: log.with_columns(prior_mean=pl.when(pl.col("person") % 100 > 0).then("prior_mean").otherwise(-999)),
+        lambda log: log.with_columns(prior_mean=pl.when(pl.col("person") % 10 > 0).then("prior_mean").otherwise(-99)),
+    ],
+    ids=["no sd", "blank sd", "sd of 0", "some sds", "a few codes", "many codes"],
+)
+def test_priors_count_without_their_sds_and_among_codes_for_unknown(spoil):
     generator = np.random.default_rng(107)
-    log = placed_by_a_host(generator, Truth.of(generator, 1, 20), 50)
-    with pytest.raises(DataError, match=r"prior_sd.*not above 0"):
-        calibrate(log.with_columns(prior_sd=0))
+    truth = Truth.of(generator, 1, 40)
+    log = spoil(placed_by_a_host(generator, truth))
+    found = calibrate(log)
+    assert_recovered(found, truth, slack=0.1)
+    assert len(score(found.items, log)) == 3000
+
+
+def test_a_scale_without_a_usable_item_is_uncorrelated():
+    generator = np.random.default_rng(109)
+    truth = Truth.of(generator, 3, 15)
+    log = battery(generator, truth, equal_correlations(3, 0.8), 1500, 15)
+    alike = pl.col("item").cast(pl.Int64).is_in(np.flatnonzero(truth.scale == 2).tolist())
+    found = calibrate(log.with_columns(correct=pl.when(alike).then(1).otherwise("correct")), bank=truth.blank())
+    assert "the fit allows for that" in found.reason
+    assert found.correlations["s0"].to_list() == [1, pytest.approx(0.8, abs=0.1), 0]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_handful_of_learners_promote_nothing(seed):
+    generator = np.random.default_rng(seed)
+    truth = Truth.of(generator, 3, 12)
+    log = learners(generator, truth, equal_correlations(3, 0.8), 5, 9, attempts=4)
+    found = calibrate(log, bank=truth.blank(), person="session")
+    assert not any(item.status == "production" for item in found.items)
 
 
 def test_the_command_refits_a_live_export_of_learners_on_two_scales(tmp_path, caplog):
@@ -144,11 +178,11 @@ def test_the_command_refits_a_live_export_of_learners_on_two_scales(tmp_path, ca
     files = [
         f"--{name}={tmp_path / file}" for name, file in (("bank", "b.csv"), ("out", "o.csv"), ("correlations", "c.csv"))
     ]
-    ran = CliRunner().invoke(app, ["calibrate", str(tmp_path / "x.csv"), "--person=session", *files])
+    ran = CliRunner().invoke(app, ["calibrate", str(tmp_path / "x.csv"), *files])
     assert ran.exit_code == 0, ran.output
     found = pl.read_csv(tmp_path / "o.csv").filter(pl.col("responses") >= 200)
     assert found["discrimination"].mean() == pytest.approx(truth.slope[found["item"].to_numpy()].mean(), rel=0.1)
     assert pl.read_csv(tmp_path / "c.csv")["s1"][0] == pytest.approx(0.8, abs=0.08)
 
-    calibrate(export.drop("prior_mean", "prior_sd"), "1pl", bank=tmp_path / "b.csv", person="session")
+    calibrate(export.drop("prior_mean", "prior_sd"), "1pl", bank=tmp_path / "b.csv")
     assert "export it again" in caplog.text

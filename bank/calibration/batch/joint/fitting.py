@@ -106,8 +106,9 @@ class _Rounds:
         priors = PersonPriors(persons, mean, variance)
         if not inputs.anchored.any():
             reference = persons[self.reference[persons]]
-            origin, unit = _moments(self._posteriors, reference, scale)
-            priors = replace(priors, population=(-origin / unit, 1 / unit))
+            if len(reference) < len(persons):
+                origin, unit = _moments(self._posteriors, reference, scale)
+                priors = replace(priors, population=(-origin / unit, 1 / unit))
             priors = replace(priors, link_variances=self._link_variances(priors, reference, scale))
         return replace(inputs, sample=replace(inputs.sample, priors=priors))
 

@@ -17,6 +17,7 @@ _FEWEST_IN_STRATUM = 100  # persons
 _STRATUM_WIDTH = 0.25  # in the logarithm of the prior SD
 _MOST_STEPS = 30
 _LEAST_UNIQUE = 0.01  # added to each variance, so that no ability follows exactly from the rest
+_LARGEST = 5.0  # of a weight or a covariance's root, in SDs; without a bound, a few persons send them to infinity
 _ENOUGH_CELLS = 200_000  # persons × scales²: as many are taken at once, and as many fit a stratum
 _ENOUGH_PERSONS = 5000
 
@@ -76,8 +77,10 @@ class _Stratum:
             value, by_covariance, by_weights = self._log_likelihood(messages, rows)
             return -value, -np.append(2 * by_covariance @ root, by_weights)
 
-        start = np.append(np.linalg.cholesky(self.covariance), self.weights)
-        take(minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxiter": _MOST_STEPS, "gtol": 1e-4}).x)
+        start = np.append(np.linalg.cholesky(self.covariance), self.weights).clip(-_LARGEST, _LARGEST)
+        bounds = [(-_LARGEST, _LARGEST)] * len(start)
+        options = {"maxiter": _MOST_STEPS, "gtol": 1e-4}
+        take(minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x)
 
     def _log_likelihood(self, messages: Messages, rows: Ints) -> tuple[float, Floats, Floats]:
         """For the average person at these `rows`, with its gradients in the covariance and in the weights."""
