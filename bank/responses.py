@@ -1,5 +1,6 @@
 """A batch of responses, as the parallel arrays that calibration, scoring and replay work on."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
@@ -9,6 +10,10 @@ from numpy.typing import NDArray
 
 from tempocat.bank.items import Item
 from tempocat.errors import DataError
+
+log = logging.getLogger(__name__)
+
+_FARTHEST_PRIOR = 10  # median absolute deviations, or about 7 SDs
 
 Timeouts = Literal["wrong", "zero"]
 """A timeout or skip is a wrong answer without a time, or a score of zero as in Maris and van der Maas."""
@@ -37,6 +42,8 @@ class Responses:
     scored: NDArray[np.bool_] | None = None
     """Whether the response counted in its live test. Only tempocat's own export has this and `attempt`."""
     attempt: NDArray[np.int32] | None = None
+    priors: NDArray[np.float64] | None = None
+    """(responses, 2): the mean and SD that an adaptive test began with, if the table has them. A blank is NaN."""
 
     def __len__(self) -> int:
         return len(self.answer)
@@ -53,6 +60,20 @@ def without_declined(responses: Responses, items: Sequence[Item]) -> Responses:
     usual = np.array([item.time_limit or np.inf for item in items])[responses.item]
     limits = np.where(np.isfinite(responses.time_limit), responses.time_limit, usual)
     return responses.only((responses.answer >= 0) & ~(responses.seconds >= limits))
+
+
+def usable_priors(responses: Responses) -> NDArray[np.float64] | None:
+    """Their `priors`, with the usual SD where one lacks, and without means so far out that they are codes, like −99."""
+    if responses.priors is None or np.isnan(responses.priors[:, 0]).all():
+        return None
+    means, sds = responses.priors.T
+    distinct = np.unique(means[~np.isnan(means)])  # so that a code counts once, however many have it
+    centre = np.median(distinct)
+    spread = np.median(abs(distinct - centre))
+    usual_sd = np.median(sds[sds > 0]) if (sds > 0).any() else spread or 1.0
+    if (coded := abs(means - centre) > _FARTHEST_PRIOR * max(spread, usual_sd)).any():
+        log.warning("a prior_mean of %g is far from the others, and is taken as unknown", means[coded][0])
+    return np.column_stack([np.where(coded, np.nan, means), np.where(sds > 0, sds, usual_sd)])
 
 
 def check_stakes(stakes: str) -> None:

@@ -3,6 +3,8 @@
 The studied item is always part of the match. Under the Rasch model the total score then holds all that the answers say
 of ability, and under the 2PL and GPCM so does the posterior mean under one prior. Within a stratum an item's score is
 then unrelated to ability, so each group may have any distribution of its own, and even a short test shows no false DIF.
+
+That fails where anything else chose a person's items, so the strata of an adaptive test are split by `propensity`.
 """
 
 from typing import NamedTuple, Protocol
@@ -10,6 +12,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.sparse import csr_array
 
+from tempocat.bank.fairness.propensity import Propensity
 from tempocat.bank.fairness.sample import GroupedResponses
 from tempocat.bank.models import parameters, probability
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
@@ -23,6 +26,8 @@ _RESPONSES_AT_ONCE = 50_000
 class Strata(NamedTuple):
     stratum: Ints
     """For each response, from 0 at the lowest ability."""
+    band: Ints
+    """For each response, its part of the stratum, from 0. Only responses that share both are compared."""
     gap: float
     """The focal group's mean ability less the reference group's, in SDs within the groups."""
 
@@ -45,7 +50,7 @@ class TotalScore:
         reference, focal = (totals[sample.profile_group == group] for group in (0, 1))
         spread = np.sqrt((reference.var() * len(reference) + focal.var() * len(focal)) / len(totals))
         gap = float((focal.mean() - reference.mean()) / spread) if spread else np.nan
-        return Strata(totals[sample.profile] + sample.score * ~anchored, gap)
+        return Strata(totals[sample.profile] + sample.score * ~anchored, np.zeros_like(sample.profile), gap)
 
 
 class ExpectedTrueScore:
@@ -54,6 +59,7 @@ class ExpectedTrueScore:
     def __init__(self, sample: GroupedResponses) -> None:
         self._sample = sample
         self._known = sample.has_parameters
+        self._propensity = None if sample.is_complete else Propensity(sample)
         rows = parameters([item for item, known in zip(sample.items, self._known, strict=True) if known])
         spread = max(float(rows["difficulty"].std()), 1.5 / float(np.median(rows["discrimination"])), 1e-6)
         self._grid = np.median(rows["difficulty"]) + spread * _NODES
@@ -71,6 +77,8 @@ class ExpectedTrueScore:
         anchored = anchors[sample.item] & ~sample.timeout
         likelihood = self._likelihood(anchored)
         ability = np.empty(len(anchored))
+        of_all_items = self._likelihood(~sample.timeout) if self._propensity else likelihood
+        by_anchors, by_all = np.empty((2, len(likelihood)))
         gaps = []
         for scale in np.unique(sample.profile_scale):
             on_scale = sample.profile_scale == scale
@@ -79,7 +87,9 @@ class ExpectedTrueScore:
             own = [self._population(likelihood[each]) if each.any() else common for each in members]
             gaps.append((own[1].mean - own[0].mean) / np.sqrt((own[0].sd ** 2 + own[1].sd ** 2) / 2))
             rows = np.flatnonzero(on_scale[sample.profile])
-            ability[rows] = self._means(likelihood, common)[sample.profile[rows]]
+            by_anchors[on_scale] = self._means(likelihood[on_scale], common)
+            by_all[on_scale] = self._means(of_all_items[on_scale], common)
+            ability[rows] = by_anchors[sample.profile[rows]]
             studied = rows[~anchored[rows] & ~sample.timeout[rows]]
             curves = self._with_rough_curves(studied, ability)
             for chunk in np.array_split(studied, 1 + len(studied) // _RESPONSES_AT_ONCE):
@@ -87,7 +97,8 @@ class ExpectedTrueScore:
                 ability[chunk] = self._means(with_own_item, common)
             ability[rows] = (ability[rows] - common.mean) / common.sd
         stratum = np.floor(ability.clip(-5, 5) / _STRATUM_WIDTH).astype(np.int64)
-        return Strata(stratum - stratum.min(), float(np.mean(gaps)))
+        band = self._propensity.bands(by_anchors, by_all, anchored) if self._propensity else np.zeros_like(stratum)
+        return Strata(stratum - stratum.min(), band, float(np.mean(gaps)))
 
     def _with_rough_curves(self, rows: Ints, ability: Floats) -> Floats:
         """The curves, with a stand-in for each item without parameters among these responses.

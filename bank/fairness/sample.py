@@ -84,7 +84,14 @@ class GroupedResponses:
     def item(self) -> Ints:
         return self.responses.item.astype(np.int64)
 
-    @property
+    @cached_property
+    def answered_by_item(self) -> list[Ints]:
+        """For each item, the positions of its responses that are not timeouts."""
+        rows = np.flatnonzero(~self.timeout)
+        ends = np.bincount(self.item[rows], minlength=len(self.items)).cumsum()
+        return np.split(rows[self.item[rows].argsort(kind="stable")], ends[:-1])
+
+    @cached_property
     def is_complete(self) -> bool:
         """Whether everyone answered every item in time."""
         return int((~self.timeout).sum()) == len(np.unique(self.responses.person)) * len(self.items)

@@ -132,7 +132,7 @@ def _purified(
     tried = [eligible]
     while True:
         strata = matching.strata(tried[-1])
-        found = _test_items(sample, strata.stratum)
+        found = _test_items(sample, strata)
         flagged = [number for number, item in enumerate(found) if eligible[number] and item.category in ("B", "C")]
         anchors = eligible.copy()
         anchors[sorted(flagged, key=lambda number: -found[number].size)[: eligible.sum() // 2]] = False
@@ -141,11 +141,14 @@ def _purified(
         tried.append(anchors)
 
 
-def _test_items(sample: GroupedResponses, stratum: Ints) -> list[ItemDif]:
-    shape = len(sample.items), int(stratum.max()) + 1, 2, int(sample.categories.max())
-    cells = np.ravel_multi_index((sample.item, stratum, sample.group, sample.score), shape)
-    counts = np.bincount(cells[~sample.timeout], minlength=int(np.prod(shape))).reshape(shape)
-    return [item_dif(own[:, :, :categories]) for own, categories in zip(counts, sample.categories, strict=True)]
+def _test_items(sample: GroupedResponses, strata: Strata) -> list[ItemDif]:
+    shape = int(strata.stratum.max()) + 1, int(strata.band.max()) + 1, 2, int(sample.categories.max())
+    cells = np.ravel_multi_index((strata.stratum, strata.band, sample.group, sample.score), shape)
+    found = []
+    for rows, categories in zip(sample.answered_by_item, sample.categories, strict=True):
+        counts = np.bincount(cells[rows], minlength=int(np.prod(shape))).reshape(-1, *shape[2:])
+        found.append(item_dif(counts[:, :, :categories]))
+    return found
 
 
 def _item_table(sample: GroupedResponses, found: Sequence[ItemDif]) -> pl.DataFrame:

@@ -28,10 +28,11 @@ def equal_correlations(scales, correlation):
     return correlation + (1 - correlation) * np.eye(scales)
 
 
-def sit(generator, truth, abilities, means, covariances, length):
+def sit(generator, truth, abilities, means, covariances, length, shifts=None):
     """One test each, which takes the scales in turn and picks one of the three most informative items.
 
-    Returns the log, and the means and covariances of a Kalman filter after it.
+    `shifts` says how much harder each person finds each item. Returns the log, and the means and covariances of a
+    Kalman filter after it.
     """
     persons = np.arange(len(abilities))
     given = np.zeros((len(persons), len(truth.slope)), bool)
@@ -45,7 +46,8 @@ def sit(generator, truth, abilities, means, covariances, length):
         item = ranked[persons, generator.integers(3, size=len(persons))]
         given[persons, item] = True
         slope = truth.slope[item]
-        knows = generator.random(len(persons)) < expit(slope * (abilities[:, scale] - truth.difficulty[item]))
+        difficulty = truth.difficulty[item] + (0 if shifts is None else shifts[persons, item])
+        knows = generator.random(len(persons)) < expit(slope * (abilities[:, scale] - difficulty))
         correct = knows | (generator.random(len(persons)) < truth.guessing)
         expected = truth.guessing + (1 - truth.guessing) * chances[persons, item]
         column = covariances[:, scale]

@@ -27,11 +27,10 @@ from tempocat.bank.calibration.batch.screening.disengaged import SIGNS_OF_DISENG
 from tempocat.bank.calibration.batch.timing import with_item_times, with_loadings
 from tempocat.bank.calibration.feature_refit import refit_on_features
 from tempocat.bank.calibration.times.learning import find_rapid_guesses
-from tempocat.bank.files import FileFormats, ResponseFormat, ResponseSource, read_bank, split_formats
+from tempocat.bank.files import FileFormats, ResponseFormat, ResponseSource, read_bank, read_responses, split_formats
 from tempocat.bank.files.banks.reader import ItemList, read_item_list
 from tempocat.bank.files.responses.attributes import read_attributes
 from tempocat.bank.files.responses.matrices import numbered
-from tempocat.bank.files.responses.reader import read_with_priors
 from tempocat.bank.items import MAX_CATEGORIES, MAX_FEATURES, Item, Model, Status
 from tempocat.bank.progress import Progress
 from tempocat.bank.responses import Responses, Stakes, Timeouts, check_stakes, check_timeouts
@@ -96,7 +95,9 @@ def calibrate(
     counted = not credits and (model == "auto" or model in PARTIAL_CREDIT_FAMILIES)
     usual = categories or (None if counted else len(credits) or 2)
     columns = [item.id for item in listed] or None
-    batch, own_priors = read_with_priors(responses, declared, usual, columns, options, by_attempt=True)
+    batch = read_responses(
+        responses, declared, usual_categories=usual, matrix_items=columns, by_attempt=True, **options
+    )
     if batch.attempt is not None:
         attempts, owners = sessions_in(batch)
         batch = replace(batch, persons=attempts["person"].to_list(), person=owners.astype(np.int32))
@@ -119,10 +120,9 @@ def calibrate(
     if guesses and guesses.rapid.any() and not keep_rapid_guesses:
         left_out = dict(zip(batch.items, np.bincount(batch.item[guesses.rapid]).tolist(), strict=False))
         batch = batch.only(~guesses.rapid)
-        own_priors = None if own_priors is None else own_priors[~guesses.rapid]
         log.warning("%s answers were rapid guesses, and are left out", f"{guesses.rapid.sum():,}")
     inputs = inputs_by_scale(batch, items, timeouts == "zero")
-    examinees = informative_examinees(batch, list(inputs.values()), own_priors)
+    examinees = informative_examinees(batch, list(inputs.values()))
     usual_steps = sum(120 if model == "auto" and each.timed.any() else 25 for each in inputs.values())
     on_step = _step_counter(progress, usual_steps * (10 if examinees else 1))
     if len(inputs) == 1:

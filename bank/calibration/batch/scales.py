@@ -14,7 +14,6 @@ from tempocat.bank.calibration.batch.joint.selection import chosen_on_outside_ev
 from tempocat.bank.calibration.batch.result import FittedBank
 from tempocat.bank.items import Item
 from tempocat.bank.responses import Responses
-from tempocat.compiled import Floats
 from tempocat.errors import DataError
 
 log = logging.getLogger(__name__)
@@ -47,17 +46,16 @@ def inputs_by_scale(batch: Responses, items: list[Item], timeouts_zero: bool) ->
     return inputs
 
 
-def informative_examinees(
-    batch: Responses, scales: Sequence[CalibrationInputs], priors: Floats | None
-) -> Examinees | None:
-    """The examinees, if their `priors` or other scales had a say in their items. None if each scale can stand alone."""
+def informative_examinees(batch: Responses, scales: Sequence[CalibrationInputs]) -> Examinees | None:
+    """The examinees, if their priors or other scales had a say in their items. None if each scale can stand alone."""
+    priors = batch.priors
     if priors is None and batch.attempt is not None and (batch.attempt > 1).any():
         log.warning(_NO_PRIORS)
     if len(scales) == 1 and (priors is None or (priors[:, 0] == priors[0, 0]).all()):
         return None
     if all(each.sample.counts.min() >= each.sample.persons for each in scales):
         return None  # everyone answered everything
-    examinees = Examinees.of(batch, scales, priors)
+    examinees = Examinees.of(batch, scales)
     samples = [each.sample for each in scales]
     return examinees if chosen_on_outside_evidence(samples, examinees) else None
 

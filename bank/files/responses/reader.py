@@ -51,25 +51,12 @@ def read_responses(
     tempocat's export is no repeat.
     Raises `DataError` for whatever could be read in two ways; the message names the place and the option to give.
     """
-    return read_with_priors(source, categories, usual_categories, matrix_items, options, known_only, by_attempt)[0]
-
-
-def read_with_priors(
-    source: ResponseSource,
-    categories: Mapping[str, int] | None,
-    usual_categories: int | None,
-    matrix_items: Sequence[str] | None,
-    options: ResponseFormat,
-    known_only: bool = False,
-    by_attempt: bool = False,
-) -> tuple[Responses, NDArray[np.float64] | None]:
-    """As `read_responses`, with each response's `prior_mean` and `prior_sd` if the table has them. A blank is NaN."""
     check_options(options, ResponseFormat)
     bank = BankIds(matrix_items, known_only)
     if isinstance(source, Responses):
         source = _of_items(source, bank.kept(source.items, "the responses", options))
         items = list(map(bank.spelling, source.items))
-        return replace(source, items=items, time_limit=_with_default(source.time_limit.copy(), options)), None
+        return replace(source, items=items, time_limit=_with_default(source.time_limit.copy(), options))
     if isinstance(source, np.ndarray | list):
         table, persons, person, items, item = tidy_matrix(source, matrix_items, options)
         _require_responses(table, options)
@@ -90,7 +77,7 @@ def read_with_priors(
         log.warning("%s: %.0f%% of the times are well past their limit, and count as timeouts", table.name, 100 * late)
     scored, attempt = (table.frame[name].to_numpy() if name in table.columns else None for name in _OF_EXPORTS)
     priors = table.frame.select(PRIOR_COLUMNS).to_numpy() if "prior_mean" in table.columns else None
-    return Responses(persons, items, person, item, answer, seconds, limit, scored, attempt), priors
+    return Responses(persons, items, person, item, answer, seconds, limit, scored, attempt, priors)
 
 
 def _of_items(responses: Responses, items: list[str]) -> Responses:

@@ -1,18 +1,13 @@
 """What a file says of its persons apart from their responses."""
 
-import logging
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs
-from tempocat.bank.responses import Responses
+from tempocat.bank.responses import Responses, usable_priors
 from tempocat.compiled import Flags, Floats, Ints
-
-log = logging.getLogger(__name__)
-
-_FARTHEST = 10  # median absolute deviations, or about 7 SDs
 
 
 class Examinees(NamedTuple):
@@ -27,14 +22,14 @@ class Examinees(NamedTuple):
     """Those on a first attempt."""
 
     @classmethod
-    def of(cls, responses: Responses, scales: Sequence[CalibrationInputs], priors: Floats | None) -> Self:
-        """`priors` has a mean and an SD for each response, and a person's first on each scale counts.
+    def of(cls, responses: Responses, scales: Sequence[CalibrationInputs]) -> Self:
+        """The prior of a person's first response on each scale counts.
 
         Where a person has none, they get the average of their other scales, or else the mean and spread of everyone's.
         """
         given = np.full((len(responses.persons), len(scales), 2), np.nan)
         newcomers = np.full(len(responses.persons), responses.attempt is None)
-        priors = None if priors is None else _usable(priors)
+        priors = usable_priors(responses)
         if responses.attempt is not None:
             newcomers[responses.person[responses.attempt == 1]] = True
         on_scale = []
@@ -52,17 +47,3 @@ class Examinees(NamedTuple):
         own = np.where(known, given, 0.0).sum(axis=1, keepdims=True) / np.maximum(counts, 1)
         given = np.where(known, given, np.where(counts > 0, own, usual))
         return cls(on_scale, given[:, :, 0].round(9), given[:, :, 1].round(9), newcomers)
-
-
-def _usable(priors: Floats) -> Floats:
-    """Without means that lie so far out that they are codes, such as −99, and with the usual SD where one lacks."""
-    means, sds = priors.T
-    distinct = np.unique(means[~np.isnan(means)])  # so that a code counts once, however many have it
-    if not len(distinct):
-        return priors
-    gaps = abs(means - np.median(distinct))
-    spread = np.median(abs(distinct - np.median(distinct)))
-    usual_sd = np.median(sds[sds > 0]) if (sds > 0).any() else spread or 1.0
-    if (coded := gaps > _FARTHEST * max(spread, usual_sd)).any():
-        log.warning("a prior_mean of %g is far from the others, and is taken as unknown", means[coded][0])
-    return np.column_stack([np.where(coded, np.nan, means), np.where(sds > 0, sds, usual_sd)])
