@@ -1,6 +1,8 @@
 """The end of a cold start: the first calibration of a bank that began with pretest items alone."""
 
 import logging
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,11 +21,16 @@ _READY_SHARE = 0.9  # of a cold start's items
 
 
 def first_calibration(
-    log: SessionBatch, version_history: VersionHistory, revisions: Ints, config: Config
+    log: SessionBatch,
+    version_history: VersionHistory,
+    revisions: Ints,
+    config: Config,
+    screened: Callable[[Item], Item],
 ) -> Version | None:
     """The version that ends a cold start on these `revisions`, or notes why it cannot. None if it is too soon.
 
     With several scales, `log` is split by scale. Each is calibrated by itself, and they all end together.
+    `screened` holds an item for review if it has large DIF.
     """
     log, pool = log.only(log.sessions["validity"] == PROVISIONAL), version_history.pool
     count = max(len(pool.scales), 1)
@@ -43,15 +50,27 @@ def first_calibration(
         reason = f"The cold start promotes nothing after {sessions}: {items[0].note}."
         logging.getLogger("tempocat").warning("%s", reason)
         return Version(reason, items)
+    version = Version(f"First calibration, on {sessions}.", items, time_borne_out=True)
     try:
-        return changes.checked(
-            version_history, Version(f"First calibration, on {sessions}.", items, time_borne_out=True)
-        )
+        changes.checked(version_history, version)
     except ConfigError as error:
         logging.getLogger("tempocat").warning(
             "The cold start goes on after %s, since its sound items cannot make the test: %s", sessions, error
         )
         return None
+    return _with_items_held(version, version_history, screened)
+
+
+def _with_items_held(version: Version, version_history: VersionHistory, screened: Callable[[Item], Item]) -> Version:
+    """Items that the test cannot do without are only noted, or the cold start would serve them for ever."""
+    held = replace(version, items=list(map(screened, version.items)))
+    try:
+        changes.checked(version_history, held)
+    except ConfigError as error:
+        logging.getLogger("tempocat").warning("Items with large DIF are promoted, since without them: %s", error)
+        pairs = zip(version.items, held.items, strict=True)
+        return replace(version, items=[replace(item, note=noted.note) for item, noted in pairs])
+    return held
 
 
 def _calibrated(log: SessionBatch, pool: Pool, revisions: Ints, config: Config, length: int) -> list[Item] | None:

@@ -2,7 +2,7 @@
 
 It keeps counts, and nothing about any one examinee: for each pretest item, its scores by group and stratum of ability.
 A group is known by a hash until it is large enough to be compared, so the value of someone who is erased is not left
-behind in a checkpoint.
+behind in a checkpoint. A cold start has no abilities yet, so its strata are of the share of full marks.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -16,12 +16,12 @@ from tempocat.bank.calibration.online.trials import stands_for
 from tempocat.bank.fairness.group_priors import ability_in_group, unknown_groups
 from tempocat.bank.fairness.mantel import ItemDif, item_dif
 from tempocat.bank.items import Item, Status
-from tempocat.bank.marks import score_table
+from tempocat.bank.marks import mark_table, score_table
 from tempocat.bank.notes import Cause, Note
 from tempocat.bank.pool import Pool
-from tempocat.compiled import Ints
-from tempocat.engine.cat.state import PRETEST, UNANSWERED, SessionBatch
-from tempocat.engine.cat.validity import VALID
+from tempocat.compiled import Ints, Records
+from tempocat.engine.cat.state import PRETEST, SCORED, UNANSWERED, SessionBatch
+from tempocat.engine.cat.validity import PROVISIONAL, VALID
 from tempocat.engine.config.schema import PriorSettings
 from tempocat.engine.session.events import Groups
 
@@ -64,35 +64,46 @@ class PretestFairness:
             self.counts = {item: counts for item, counts in self.counts.items() if item in pretested}
 
     def update(
-        self, finished: SessionBatch, groups: Sequence[Groups], pool: Pool, prior: PriorSettings, pretest: Ints
+        self,
+        finished: SessionBatch,
+        groups: Sequence[Groups],
+        pool: Pool,
+        prior: PriorSettings,
+        pretest: Ints,
+        cold: bool = False,
     ) -> None:
         """Count valid sessions' responses to the items whose `pretest` revisions these are.
 
         `groups` has an entry for each session. A response from before an item's pretest began again is passed over.
+        In a `cold` start, the responses are those to its random forms.
         """
+        role, validity = (SCORED, PROVISIONAL) if cold else (PRETEST, VALID)
         entries, items = pool.tables.entries, pool.tables.items
         in_force = np.full(pool.tables.item_count, -1)
         in_force[entries["item"][pretest]] = pretest
         scales = max(len(pool.scales), 1)
         by_scale = finished.by_scale(pool.tables.entries)
         sessions = by_scale.sessions
-        for row in np.flatnonzero((sessions["validity"] == VALID) & np.isfinite(sessions["accuracy_ability"])).tolist():
+        usable = (sessions["validity"] == validity) & np.isfinite(sessions["accuracy_ability"])
+        for row in np.flatnonzero(usable).tolist():
             session = sessions[row]
             steps = by_scale.steps[session["first"] : session["first"] + session["length"]]
-            steps = steps[(steps["role"] == PRETEST) & (steps["answer"] != UNANSWERED) & (steps["category"] >= 0)]
+            steps = steps[(steps["role"] == role) & (steps["answer"] != UNANSWERED) & (steps["category"] >= 0)]
             served = steps["revision"]
             tried = in_force[entries["item"][served]]
             steps = steps[(tried >= 0) & stands_for(items[served], entries[served], items[tried], entries[tried])]
+            stratum = _stratum_by_marks(steps, pool) if cold else 0
             for name, value in groups[row // scales]:
                 if (group := self._number(name, value, row % scales)) is None:
                     continue
-                stratum = _stratum(ability_in_group(self.priors[group], session, prior.mean, prior.sd))
+                if not cold:
+                    stratum = _stratum(ability_in_group(self.priors[group], session, prior.mean, prior.sd))
                 for revision, category in steps[["revision", "category"]].tolist():
                     self._count(pool.revisions[revision], group, stratum, category)
 
     def screened(self, item: Item) -> Item:
         """A finished pretest item as it is, or if it has large DIF, as calibrated with a note that asks for review."""
-        if item.status is Status.REJECTED or not self._has_counts(item):
+        if item.status in (Status.REJECTED, Status.PRETEST) or not self._has_counts(item):
             return item
         findings = list(self._comparisons(_by_score(self.counts[item.id], item)))
         large = [each for each in findings if _is_large(each.dif, len(findings))]
@@ -105,7 +116,7 @@ class PretestFairness:
             f"needs review: large DIF, {'harder' if dif.delta < 0 else 'easier'} for {self.labels[focal]} than for "
             f"{self.labels[reference]} at equal ability ({size}); {earlier}"
         )
-        return replace(item, status=Status.CALIBRATED, note=Note.of(Cause.LARGE_DIF, text))
+        return replace(item, status=Status.CALIBRATED, note=Note.of(Cause.LARGE_DIF, text.removesuffix("; ")))
 
     def _number(self, name: str, value: str, scale: int) -> int | None:
         """The group's number, with one more session counted in it. None if there are too many groups."""
@@ -150,6 +161,12 @@ class PretestFairness:
 
 def _stratum(ability: float) -> int:
     return min(max(int(ability / _STRATUM_WIDTH + _STRATA / 2), 0), _STRATA - 1)
+
+
+def _stratum_by_marks(steps: Records, pool: Pool) -> int:
+    """The studied item is part of the match, as in Mantel and Haenszel's own, so a weaker group shows no false DIF."""
+    marks = mark_table([pool.revisions[revision] for revision in steps["revision"]])
+    return round((_STRATA - 1) * float(marks[np.arange(len(steps)), steps["category"]].sum()) / max(len(steps), 1))
 
 
 def _by_score(counts: Ints, item: Item) -> Ints:

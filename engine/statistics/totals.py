@@ -107,8 +107,8 @@ class Statistics:
             self.pretests.count_served(tried, sides, self._stopping_rule)
             self._calibrate(by_scale)
             self._admit()
-        if any(groups) and not self._is_cold_start and (finished.steps["role"] == PRETEST).any():
-            self.fairness.update(finished, groups, self._pool, self._config.prior, self._pretest)
+        if any(groups) and (self._is_cold_start or (finished.steps["role"] == PRETEST).any()):
+            self.fairness.update(finished, groups, self._pool, self._config.prior, self._pretest, self._is_cold_start)
         if self._config.monitor.withdraw or (self._monitoring and self._config.monitor.enabled):
             self.drift_monitor.update(finished, closed_at, self._config)
         self.schedule.due = None
@@ -124,7 +124,7 @@ class Statistics:
         """The bank version that the last `update` calls for, if any."""
         if (log := self.schedule.due) is not None:
             if self._is_cold_start:
-                return first_calibration(log, self._version_history, self._scored, self._config)
+                return first_calibration(log, self._version_history, self._scored, self._config, self.fairness.screened)
             time_counts = self._version_history.time_counts[self.versions - 1]
             version = time_weight_version(log, self._pool, self._config, time_counts)
             if self.learns_times:
@@ -203,6 +203,8 @@ class Statistics:
         was_cold = self.versions and self._is_cold_start
         self.versions = versions
         self._derive_from_version()
+        if was_cold != self._is_cold_start:
+            self.fairness.counts = {}  # their strata mean something else now
         if was_cold != self._is_cold_start or (not self._is_cold_start and any(version.file_diff for version in news)):
             self.schedule.restart()
         entries = self._pool.tables.entries

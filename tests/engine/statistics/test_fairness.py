@@ -164,3 +164,23 @@ def test_own_priors_leave_the_screen_its_error_rates(tracked):
     held = {item.id for item in finished if "large DIF" in item.note}
     assert "new0" in held
     assert len(held - {"new0"}) <= 1  # at 1% each, one of the seven is held in one run in fifteen
+
+
+@pytest.mark.parametrize(("needed", "status"), [(False, "calibrated"), (True, "production")])
+def test_a_cold_start_holds_an_item_with_large_dif_unless_the_test_needs_it(needed, status, tmp_path):
+    items = [Item(f"q{number}", 1.5, number / 6 - 1) for number in range(12)]
+    truths = [by_id(items), by_id(items) | {"q4": replace(items[4], difficulty=1.2)}]
+    settings = {"seed": 1, "stop": {"max_items": 11}, "pretest": {"cold_start_responses": 300}}
+    settings |= {"content": {"include": ["q4"]}} if needed else {}
+    generator = np.random.default_rng(3)
+    with opened(blanked(items), **settings) as manager:
+        for person in range(400):
+            groups = {"language": ("home", "other")[person % 2]}
+            ability = generator.normal(-0.7 * (person % 2))
+            take(manager, f"p{person}", ability, truths[person % 2], generator, groups=groups)
+            manager.tend()
+        noted = {item.id: item.status for item in manager.items() if "large DIF" in item.note}
+        assert noted["q4"] == status and len(noted) <= 2  # 1 to 2% of sound items are held
+        assert all(item.status == "production" for item in manager.items() if item.id not in noted)
+        Operations(manager).export_responses(tmp_path / "responses.csv")
+    replay(exam(blanked(items), **settings), tmp_path / "responses.csv")  # raises unless it does the same
