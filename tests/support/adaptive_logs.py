@@ -28,14 +28,14 @@ def equal_correlations(scales, correlation):
     return correlation + (1 - correlation) * np.eye(scales)
 
 
-def sit(generator, truth, abilities, means, covariances, length, shifts=None):
+def sit(generator, truth, abilities, means, covariances, length, shifts=None, given=None):
     """One test each, which takes the scales in turn and picks one of the three most informative items.
 
-    `shifts` says how much harder each person finds each item. Returns the log, and the means and covariances of a
-    Kalman filter after it.
+    `shifts` says how much harder each person finds each item, and `given` marks those they have had.
+    Returns the log, and the means and covariances of a Kalman filter after it.
     """
     persons = np.arange(len(abilities))
-    given = np.zeros((len(persons), len(truth.slope)), bool)
+    given = np.zeros((len(persons), len(truth.slope)), bool) if given is None else given
     steps = []
     priors = means, np.sqrt(covariances.diagonal(axis1=1, axis2=2))
     for position in range(length):
@@ -77,6 +77,21 @@ def learners(generator, truth, correlations, persons, length, attempts):
         logs.append(log.with_columns(session=pl.col("person") * 100 + attempt, attempt=attempt))
         covariances = (covariances + 0.05) * np.eye(len(correlations))
         abilities = abilities + generator.normal(0.12, 0.1, abilities.shape)
+    return pl.concat(logs)
+
+
+def retakes(generator, truth, persons, length, growth, who):
+    """Four attempts that each start afresh, on new items. `who` says from the last result who comes back."""
+    abilities = generator.normal(size=(persons, 1))
+    given = np.zeros((persons, len(truth.slope)), bool)
+    taking = np.ones(persons, bool)
+    logs = []
+    for attempt in range(1, 5):
+        log, means, _ = sit(generator, truth, abilities, 0 * abilities, np.ones((persons, 1, 1)), length, given=given)
+        log = log.filter(pl.col("person").is_in(np.flatnonzero(taking).tolist()))
+        logs.append(log.with_columns(session=pl.col("person") * 100 + attempt, attempt=attempt))
+        taking &= who(means[:, 0])
+        abilities = abilities + growth
     return pl.concat(logs)
 
 

@@ -9,7 +9,7 @@ import polars as pl
 from tempocat.bank.calibration.batch.correlations import correlation_table, estimate_correlations
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs, is_usable
 from tempocat.bank.calibration.batch.joint.examinees import Examinees
-from tempocat.bank.calibration.batch.joint.fitting import fit_jointly
+from tempocat.bank.calibration.batch.joint.fitting import FEWEST_NEWCOMERS, fit_jointly
 from tempocat.bank.calibration.batch.joint.selection import chosen_on_outside_evidence
 from tempocat.bank.calibration.batch.result import FittedBank
 from tempocat.bank.items import Item
@@ -22,8 +22,12 @@ _NO_PRIORS = (
     "the export has retakes, and no columns prior_mean and prior_sd. If its test tracked learners, export it again: "
     "without their priors, the slopes come out far too low"
 )
-_JOINTLY = "People's items went with their priors or their other scales, and the fit allows for that."
+_JOINTLY = "The fit allows for what chose people's items: their priors, other scales or earlier attempts."
 _BY_NEWCOMERS = "First attempts set the scale."
+_BY_EVERYONE = (
+    f"Under {FEWEST_NEWCOMERS} sessions are first attempts, so all set the scale: to keep it, give --anchors."
+)
+_FEW_RETAKES = 0.01  # of the responses
 
 
 def inputs_by_scale(batch: Responses, items: list[Item], timeouts_zero: bool) -> dict[str, CalibrationInputs]:
@@ -47,10 +51,12 @@ def inputs_by_scale(batch: Responses, items: list[Item], timeouts_zero: bool) ->
 
 
 def informative_examinees(batch: Responses, scales: Sequence[CalibrationInputs]) -> Examinees | None:
-    """The examinees, if their priors or other scales had a say in their items. None if each scale can stand alone."""
+    """The examinees, if they are no one population or had their items chosen by more than one scale. Else None."""
     priors = batch.priors
-    if priors is None and batch.attempt is not None and (batch.attempt > 1).any():
-        log.warning(_NO_PRIORS)
+    if batch.attempt is not None and (batch.attempt > 1).mean() >= _FEW_RETAKES:
+        if priors is None:
+            log.warning(_NO_PRIORS)
+        return Examinees.of(batch, scales)
     if len(scales) == 1 and (priors is None or (priors[:, 0] == priors[0, 0]).all()):
         return None
     if all(each.sample.counts.min() >= each.sample.persons for each in scales):
@@ -75,8 +81,10 @@ def fit_scales(
     joint = fit_jointly(list(scales.values()), examinees, fit, on_step)
     fits = {}
     for name, each in zip(scales, joint.fits, strict=True):
-        by_newcomers = joint.by_newcomers and not each.inputs.anchored.any()
-        fits[name] = replace(each, reason=f"{each.reason} {_JOINTLY}" + f" {_BY_NEWCOMERS}" * by_newcomers)
+        reason = f"{each.reason} {_JOINTLY}"
+        if (examinees.attempts > 1).any() and not each.inputs.anchored.any():
+            reason += f" {_BY_NEWCOMERS if joint.by_newcomers else _BY_EVERYONE}"
+        fits[name] = replace(each, reason=reason)
     scored = [any(map(is_usable, each.items)) for each in joint.fits]
     persons = [own if has_items else own[:0] for own, has_items in zip(examinees.on_scale, scored, strict=True)]
     return fits, correlation_table(list(scales), persons, lambda *pair: float(joint.correlations[pair]))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from adaptive_logs import Truth, battery, equal_correlations, learners, recovery, sit
+from adaptive_logs import Truth, battery, equal_correlations, learners, recovery, retakes, sit
 from scipy.special import expit, logsumexp
 from typer.testing import CliRunner
 
@@ -61,6 +61,16 @@ def test_first_attempts_set_the_scale_of_growing_learners(scales, length):
     assert_recovered(found, truth)
     assert all(fit.population[0] == pytest.approx(0.18, abs=0.08) for fit in found.scales.values())
     assert "First attempts set the scale" in found.reason
+
+
+@pytest.mark.parametrize(("growth", "cut"), [(0.0, 0.0), (0.4, 0.0), (0.5, np.inf)])
+def test_first_attempts_set_the_scale_of_untracked_retakes(growth, cut):
+    """Those under the cut come back, and get the flatter items that are left."""
+    generator = np.random.default_rng(110)
+    truth = Truth.of(generator, 1, 100)
+    found = calibrate(retakes(generator, truth, 2000, 16, growth, lambda results: results < cut))
+    assert_recovered(found, truth)
+    assert found.model == "2pl" and "First attempts set the scale" in found.reason
 
 
 def test_a_hosts_priors_need_not_be_right_and_some_may_be_blank(tmp_path):
@@ -136,7 +146,7 @@ def test_a_scale_without_a_usable_item_is_uncorrelated():
     log = battery(generator, truth, equal_correlations(3, 0.8), 1500, 15)
     alike = pl.col("item").cast(pl.Int64).is_in(np.flatnonzero(truth.scale == 2).tolist())
     found = calibrate(log.with_columns(correct=pl.when(alike).then(1).otherwise("correct")), bank=truth.blank())
-    assert "the fit allows for that" in found.reason
+    assert "The fit allows for" in found.reason
     assert found.correlations["s0"].to_list() == [1, pytest.approx(0.8, abs=0.1), 0]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs
 from tempocat.bank.responses import Responses, usable_priors
-from tempocat.compiled import Flags, Floats, Ints
+from tempocat.compiled import Floats, Ints
 
 
 class Examinees(NamedTuple):
@@ -18,8 +18,10 @@ class Examinees(NamedTuple):
     prior_means: Floats
     prior_sds: Floats
     """(persons, scales): what their tests began with."""
-    newcomers: Flags
-    """Those on a first attempt."""
+    attempts: Ints
+    """From 1. If the priors tell of earlier attempts, every retake counts as 2."""
+    previous: Ints
+    """The number of the same person's attempt before, or −1. It is −1 for all if the priors already tell of it."""
 
     @classmethod
     def of(cls, responses: Responses, scales: Sequence[CalibrationInputs]) -> Self:
@@ -28,10 +30,10 @@ class Examinees(NamedTuple):
         Where a person has none, they get the average of their other scales, or else the mean and spread of everyone's.
         """
         given = np.full((len(responses.persons), len(scales), 2), np.nan)
-        newcomers = np.full(len(responses.persons), responses.attempt is None)
+        attempts = np.ones(len(responses.persons), np.int64)
         priors = usable_priors(responses)
         if responses.attempt is not None:
-            newcomers[responses.person[responses.attempt == 1]] = True
+            attempts[responses.person] = responses.attempt
         on_scale = []
         for scale, inputs in enumerate(scales):
             rows = np.flatnonzero(np.isin(responses.items, [item.id for item in inputs.items])[responses.item])
@@ -46,4 +48,10 @@ class Examinees(NamedTuple):
         counts = known.sum(axis=1, keepdims=True)
         own = np.where(known, given, 0.0).sum(axis=1, keepdims=True) / np.maximum(counts, 1)
         given = np.where(known, given, np.where(counts > 0, own, usual))
-        return cls(on_scale, given[:, :, 0].round(9), given[:, :, 1].round(9), newcomers)
+        previous = np.full(len(attempts), -1)
+        if not np.ptp(means):  # a person's attempts follow one another, under one id
+            ids = np.array(responses.persons)
+            previous[1:] = np.where(ids[1:] == ids[:-1], np.arange(len(ids) - 1), -1)
+        else:
+            attempts = attempts.clip(max=2)
+        return cls(on_scale, given[:, :, 0].round(9), given[:, :, 1].round(9), attempts, previous)

@@ -22,7 +22,7 @@ from tempocat.compiled import Floats, Ints
 _MOST_CHOICES = 3  # of the models, after the first
 _MOST_ROUNDS = 60
 _ROUGHLY, _SETTLED = 0.01, 0.002  # the root mean square change in the persons' prior means and SDs
-_FEWEST_NEWCOMERS = 100  # for first attempts to set the scale, which then stays put as learners grow
+FEWEST_NEWCOMERS = 50  # for first attempts to set the scale, which then stays put as learners grow
 
 
 class JointFit(NamedTuple):
@@ -77,10 +77,12 @@ class _Rounds:
     def __init__(self, examinees: Examinees, on_step: Callable[[], None] | None) -> None:
         self._on_scale = examinees.on_scale
         self._on_step = on_step
-        enough = all(examinees.newcomers[own].sum() >= _FEWEST_NEWCOMERS for own in examinees.on_scale)
-        self.reference = examinees.newcomers | (not enough)
+        newcomers = examinees.attempts == 1
+        enough = all(newcomers[own].sum() >= FEWEST_NEWCOMERS for own in examinees.on_scale)
+        self.reference = newcomers | (not enough)
         """The persons whose abilities have a mean of 0 and an SD of 1 on the bank's scale."""
-        self.population = Population(examinees.prior_means, examinees.prior_sds)
+        self._previous = examinees.previous if enough else np.full(len(newcomers), -1)
+        self.population = Population(examinees.prior_means, examinees.prior_sds, examinees.attempts)
         self._messages = Messages(*np.zeros((2, *examinees.prior_means.shape)))
         self._posteriors = self._priors = self.population.posteriors(self._messages)
 
@@ -119,8 +121,13 @@ class _Rounds:
             for table, values in zip(self._messages, _messages(solution), strict=True):
                 table[:, scale] = 0.0
                 table[persons, scale] = values
-        self.population.refit(self._messages)
-        posteriors = self.population.posteriors(self._messages)
+        # A retake's population is that of the change since the attempt before. Retakes get other items, and would
+        # otherwise have a unit of their own.
+        before = np.where(self._previous[:, None] >= 0, self._posteriors.mean[self._previous], 0.0)
+        of_change = self._messages._replace(shift=self._messages.shift - self._messages.precision * before)
+        self.population.refit(of_change)
+        change = self.population.posteriors(of_change)
+        posteriors = change._replace(mean=before + change.mean)
         origin, unit = np.array([_moments(posteriors, own, scale) for scale, own in enumerate(self._on_scale)]).T
         self.population.rescale(origin, unit)
         precision, shift = self._messages

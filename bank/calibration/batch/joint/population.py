@@ -1,8 +1,9 @@
 """The distribution of people's abilities on all scales, given the priors that their tests began with.
 
 Abilities are jointly normal around a linear function of the prior means (a latent regression). The priors serve only as
-predictors, so they may be on any scale, and may be wrong. People whose priors had a like SD form a stratum, which has a
-regression and a covariance of its own: newcomers vary far more than known learners do around their forecasts.
+predictors, so they may be on any scale, and may be wrong. People on a like attempt, whose priors had a like SD, form a
+stratum with a regression and a covariance of its own. Those who come back may have failed or grown, and newcomers vary
+far more than known learners do around their forecasts.
 """
 
 from dataclasses import dataclass
@@ -13,8 +14,9 @@ from scipy.optimize import minimize
 
 from tempocat.compiled import Floats, Ints
 
-_FEWEST_IN_STRATUM = 100  # persons
-_STRATUM_WIDTH = 0.25  # in the logarithm of the prior SD
+_FEWEST_ON_ATTEMPT, _FEWEST_IN_STRATUM = 50, 100  # persons
+_ATTEMPTS_WIDTH = 0.34  # in the logarithm of the attempt's number: 1, 2, 3, 4 to 5, 6 to 7, …
+_STRATUM_WIDTH = 0.25  # in that of the prior SD
 _MOST_STEPS = 30
 _LEAST_UNIQUE = 0.01  # added to each variance, so that no ability follows exactly from the rest
 _LARGEST = 5.0  # of a weight or a covariance's root, in SDs; without a bound, a few persons send them to infinity
@@ -97,7 +99,7 @@ class _Stratum:
 class Population:
     """It starts from the priors as given (persons, scales), with uncorrelated scales."""
 
-    def __init__(self, prior_means: Floats, prior_sds: Floats) -> None:
+    def __init__(self, prior_means: Floats, prior_sds: Floats, attempts: Ints) -> None:
         self._shape = prior_means.shape
         unit = np.sqrt(prior_means.var(axis=0) + (prior_sds**2).mean(axis=0))
         means = (prior_means - prior_means.mean(axis=0)) / unit
@@ -105,7 +107,7 @@ class Population:
         weights = np.eye(1 + len(unit), len(unit), -1)
         self._strata = [
             _Stratum(own, predictors[own], weights, np.diag(((prior_sds[own] / unit) ** 2).mean(axis=0)))
-            for own in _strata(np.log(prior_sds).mean(axis=1))
+            for own in _strata(np.log(prior_sds).mean(axis=1), attempts)
         ]
 
     def refit(self, messages: Messages) -> None:
@@ -141,12 +143,20 @@ class Population:
         return np.asarray(covariance / np.outer(sds, sds))
 
 
-def _strata(log_sds: Floats) -> list[Ints]:
-    """The persons of each band of prior SDs. A band that has too few is joined to the next."""
-    bands = np.floor((log_sds.max() - log_sds) / _STRATUM_WIDTH)
+def _strata(log_sds: Floats, attempts: Ints) -> list[Ints]:
+    """The persons of each band of prior SDs, within each band of attempts."""
+    return [
+        persons[own]
+        for persons in _by_band(np.log(attempts) // _ATTEMPTS_WIDTH, _FEWEST_ON_ATTEMPT)
+        for own in _by_band((log_sds[persons].max() - log_sds[persons]) // _STRATUM_WIDTH, _FEWEST_IN_STRATUM)
+    ]
+
+
+def _by_band(bands: Floats, fewest: int) -> list[Ints]:
+    """The positions of each band, from the lowest. A band that has too few is joined to its neighbour."""
     strata = [np.empty(0, np.int64)]
     for band in np.unique(bands):
-        if len(strata[-1]) >= _FEWEST_IN_STRATUM and np.count_nonzero(bands >= band) >= _FEWEST_IN_STRATUM:
+        if len(strata[-1]) >= fewest and np.count_nonzero(bands >= band) >= fewest:
             strata.append(np.empty(0, np.int64))
         strata[-1] = np.append(strata[-1], np.flatnonzero(bands == band))
     return strata
