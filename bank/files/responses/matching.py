@@ -1,6 +1,7 @@
 """Matching the items that responses name with those of a bank."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -37,6 +38,8 @@ class BankIds:
                 f"{source} has {len(names):,} columns of scores, and the bank has {len(self.ids):,} items, so they "
                 "cannot be matched by position. Name other columns with --person or --ignore"
             )
+        if not headerless:
+            _check_numbering(names, list(self.ids), source)
         moved = [(name, id) for name, id in zip(names, self.ids, strict=True) if name in self.ids and name != id]
         if moved and not headerless:
             log.warning(
@@ -94,3 +97,27 @@ class BankIds:
             f"the responses name item {unknown[0]!r}, which the bank does not have "
             f"(unknown items: {len(unknown):,}; the bank begins with {next(iter(self.ids))!r}). {advice}"
         )
+
+
+def _check_numbering(columns: list[str], ids: list[str], source: str) -> None:
+    """Where both carry the same numbers in another order, refuse a list sorted as text, and warn of any other."""
+    of_columns, of_ids = _numbering(columns), _numbering(ids)
+    if of_columns == of_ids or sorted(of_columns) != sorted(of_ids):
+        return
+    column, id = next((columns[n], ids[n]) for n in range(len(ids)) if of_columns[n] != of_ids[n])
+    fault = f"{source}: --match position reads column {column!r} as item {id!r}"
+    for what, numbers in ("the columns", of_columns), ("the bank's items", of_ids):
+        if numbers != sorted(numbers) and numbers == sorted(numbers, key=str):
+            raise DataError(
+                f"{fault}, since {what} have been sorted as text. Put them back in the order of their numbers"
+            )
+    if column not in ids:  # which has a warning of its own
+        log.warning("%s. Check that the two are in the same order", fault)
+
+
+def _numbering(names: list[str]) -> list[int]:
+    """The first number in each name that tells them all apart; or none."""
+    for numbers in zip(*(map(int, re.findall(r"\d{1,9}", name)) for name in names), strict=False):
+        if len(set(numbers)) == len(names):
+            return list(numbers)
+    return []

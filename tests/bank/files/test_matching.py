@@ -61,3 +61,21 @@ def test_a_banks_options_are_keywords_of_score():
     responses = {"person": ["a"], "Q1": [2]}
     named = score({"item": ["Q1"], "a": [1], "xsi": [0.5]}, responses, scaling=2, bank_column=["b=xsi"], lowest=1)
     assert named.equals(score({"item": ["Q1"], "a": [2], "b": [0.5]}, responses, lowest=1))
+
+
+@pytest.mark.parametrize("pattern", ["iraw.{}", "2024 Q{} /1.00"])
+def test_matching_by_position_refuses_a_list_that_was_sorted_as_text(pattern, saved, caplog):
+    def matched(columns, ids):
+        path = saved(",".join(["person", *map(pattern.format, columns)]), "a" + ",1" * 12)
+        return read_responses(path, matrix_items=[f"i{number}" for number in ids], match="position").items
+
+    numbers = list(range(1, 13))
+    as_text = sorted(numbers, key=str)
+    with pytest.raises(DataError, match="as item 'i2', since the columns have been sorted as text"):
+        matched(as_text, numbers)
+    with pytest.raises(DataError, match="as item 'i10', since the bank's items have been sorted as text"):
+        matched(numbers, as_text)
+    assert matched(as_text, as_text)[1] == "i10" and matched(numbers, range(101, 113))[1] == "i102"
+    assert not caplog.text
+    assert matched(numbers, numbers[::-1])[0] == "i12"
+    assert "Check that the two are in the same order" in caplog.text
