@@ -183,3 +183,13 @@ def test_scores_that_may_be_codes_are_refused():
     answers[::20, 2:4] = 2
     with pytest.raises(DataError, match=r"third score.*--missing"):
         calibrate(answers)
+
+
+def test_a_score_beyond_the_listed_options_is_refused():
+    generator = np.random.default_rng(0)
+    ratings = (generator.normal(3, 1, (400, 1)) + generator.normal(size=(400, 6))).round().clip(1, 5)
+    ratings[generator.random(ratings.shape) < 0.05] = 6
+    bank = [Item(f"q{number}", attributes={"options": "Never|Rarely|Sometimes|Often|Always"}) for number in range(6)]
+    with pytest.raises(DataError, match=r"'q0' has 5 options, and its scores make 6 categories.*--missing"):
+        calibrate(ratings, bank=bank, lowest=1)
+    assert {item.categories for item in calibrate(ratings, bank=bank, lowest=1, missing=[6]).items} == {5}
