@@ -13,9 +13,11 @@ import numpy as np
 from tempocat.bank.ability.growth import PATH, WINDOW, Growth, forecast, forecast_correlation
 from tempocat.bank.models import scored_on_time
 from tempocat.compiled import Records
+from tempocat.engine.cat.state import SCORED, UNANSWERED
 from tempocat.engine.cat.timing.closing_run import is_all_guesses
 from tempocat.engine.cat.validity import FEW_ANSWERS, NO_ANSWERS, PROVISIONAL, RAPID_GUESSING
 from tempocat.engine.config.schema import PriorSettings
+from tempocat.engine.session.effort import rapid_guesses
 from tempocat.engine.session.events import (
     History,
     LearnerPast,
@@ -31,7 +33,8 @@ _UNINFORMATIVE = (NO_ANSWERS, FEW_ANSWERS, PROVISIONAL)
 _NEGLIGIBLE = 1e-4  # prior SDs
 _WEEK = 7 * 86_400
 _PARTS = 1000  # a `LearnerPast` holds thousandths
-_FIRST_CORRELATED_FORMAT = 3
+_FIRST_CORRELATED_FORMAT = _FIRST_FORMAT_WITH_EFFORT = 3
+_NEARLY_ALL = 0.75  # of the answers
 
 
 class AttemptEvidence(NamedTuple):
@@ -64,7 +67,7 @@ def summary_of(history: History, answered: int, version_history: VersionHistory)
     """None while the attempt is open, and if its answers say nothing about ability.
 
     Rapid guesses count as they do in the attempt's own score, so under high stakes rushing undoes no bad attempt.
-    Only a session that the SRT model finds to be guesses throughout is passed over.
+    Only a session that was guesses from its start is passed over.
 
     SRT times are part of the evidence only where the score took them in full, or their bound would hold for one attempt
     alone. Log-normal times never are: a person's own speed would mislead in the same way at every attempt.
@@ -73,8 +76,7 @@ def summary_of(history: History, answered: int, version_history: VersionHistory)
     if not (history.closing and outcome and answered) or outcome.validity in _UNINFORMATIVE:
         return None
     has_srt_times = outcome.ability != outcome.accuracy_ability and _has_srt_items(history.version, version_history)
-    items = version_history.pool.tables.items
-    if has_srt_times and outcome.validity == RAPID_GUESSING and is_all_guesses(history.amended_steps(), items):
+    if outcome.validity == RAPID_GUESSING and _is_guessed(history, has_srt_times, version_history.pool.tables.items):
         return None
     config = version_history.configs[history.version]
     opening = under_version(history.conditions, history.version, version_history)
@@ -94,6 +96,17 @@ def summary_of(history: History, answered: int, version_history: VersionHistory)
         return None
     practice = min(answered / config.stop.shortest, 1.0)
     return AttemptSummary(opening.attempt, opening.at, history.closing.at, practice, evidence)
+
+
+def _is_guessed(history: History, has_srt_times: bool, items: Records) -> bool:
+    """Whether a flagged session was guesses throughout, by the SRT model or by its items' own times."""
+    steps = history.amended_steps()
+    if has_srt_times and is_all_guesses(steps, items):
+        return True
+    if history.opening.format < _FIRST_FORMAT_WITH_EFFORT:
+        return False
+    rapid = np.array(rapid_guesses(history, items))[(steps["role"] == SCORED) & (steps["answer"] != UNANSWERED)]
+    return bool(rapid[: max(len(rapid) // 3, 1)].mean() > 0.5 and rapid.mean() >= _NEARLY_ALL)
 
 
 def past_of(

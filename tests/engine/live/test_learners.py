@@ -186,6 +186,13 @@ def test_under_high_stakes_rushing_undoes_no_bad_attempt(clock):
         assert answer_with(exam, "rushed", [20] * 8).score == answer_with(exam, "patient", [20] * 8).score
 
 
+def test_under_high_stakes_a_round_of_nothing_but_guesses_is_not_carried(clock):
+    with opened(clock, items=paces.timed_bank(60)) as exam:
+        before = answer_with(exam, "ann", [20] * 8)
+        assert answer_with(exam, "ann", [0.4] * 8, wrong_from=0).validity == "rapid_guessing"
+        assert exam.start("ann", "next").ability == pytest.approx(before.accuracy_ability, abs=0.005)
+
+
 def test_under_low_stakes_only_the_earnest_answers_are_carried(clock):
     with opened(clock, items=paces.timed_bank(60, loading=-0.3), time={"stakes": "low"}) as exam:
         tired = answer_with(exam, "ann", [60] * 6 + [0.4] * 2, wrong_from=6)
