@@ -3,9 +3,10 @@
 import numpy as np
 import polars as pl
 
+from tempocat.bank.ability.patterns import is_scored
 from tempocat.bank.files import ResponseFormat, ResponseSource, read_responses
 from tempocat.bank.items import Item
-from tempocat.bank.responses import Responses
+from tempocat.bank.responses import Responses, without_blanks
 from tempocat.compiled import Ints
 
 
@@ -18,6 +19,8 @@ def read_answers(
     batch = read_responses(
         source, categories, matrix_items=list(by_id), known_only=True, by_attempt=by_attempt, **options
     )
+    if options.get("blanks") == "wrong":
+        batch = without_blanks(batch, {item.id for item in items if not is_scored(item)})
     return batch, [by_id[name] for name in batch.items]
 
 

@@ -1,7 +1,7 @@
 """A batch of responses, as the parallel arrays that calibration, scoring and replay work on."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
@@ -60,6 +60,12 @@ def without_declined(responses: Responses, items: Sequence[Item]) -> Responses:
     usual = np.array([item.time_limit or np.inf for item in items])[responses.item]
     limits = np.where(np.isfinite(responses.time_limit), responses.time_limit, usual)
     return responses.only((responses.answer >= 0) & ~(responses.seconds >= limits))
+
+
+def without_blanks(responses: Responses, items: Collection[str]) -> Responses:
+    """The responses less the skips without a time, of these items. Not everyone is given a field-test item."""
+    listed = np.array([name in items for name in responses.items])[responses.item]
+    return responses.only(~listed | (responses.answer >= 0) | (responses.seconds > 0))
 
 
 def usable_priors(responses: Responses) -> NDArray[np.float64] | None:

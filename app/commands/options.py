@@ -62,6 +62,7 @@ response_options = _option_group(
     key=(str, "A long file's column of answer keys; --correct then names the options chosen."),
     lowest=(int, "The lowest category: 1 for a scale from 1 to 5. The default is 0."),
     partial_marks=(Literal["wrong", "points"], "Less than full marks is wrong, or whole marks are categories."),
+    blanks=(Literal["missing", "wrong"], "A blank in a wide file is an item that was not given, or one left out."),
     match=(Literal["id", "position"], "How a wide file's columns are matched with the bank's items."),
     other_items=(Literal["refuse", "ignore"], "What to do with responses to items that the bank does not have."),
     seconds=(str, "The column of response times; in a wide file a pattern such as 'RT*'."),

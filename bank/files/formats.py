@@ -13,11 +13,12 @@ TimeUnit = Literal["s", "ms"]
 Repeats = Literal["refuse", "first", "last", "all"]
 Match = Literal["id", "position"]
 OtherItems = Literal["refuse", "ignore"]
+Blanks = Literal["missing", "wrong"]
 PartialMarks = Literal["wrong", "points"]
 Dialect = Literal["catr", "mirt"]
 Steps = Literal["added", "subtracted", "absolute"]
 Latent = Literal["standardise", "keep"]
-_CHOICES = (Layout, TimeUnit, Repeats, Match, OtherItems, PartialMarks, Dialect, Steps, Latent)
+_CHOICES = (Layout, TimeUnit, Repeats, Match, OtherItems, Blanks, PartialMarks, Dialect, Steps, Latent)
 
 
 class ResponseFormat(TypedDict, total=False):
@@ -35,6 +36,8 @@ class ResponseFormat(TypedDict, total=False):
     """The number of the lowest category, such as 1 for a scale from 1 to 5."""
     partial_marks: PartialMarks
     """Whether less than full marks is wrong, or whole marks are categories."""
+    blanks: Blanks
+    """Whether a blank in a wide table or a matrix is an item that was not given, or a skip."""
     match: Match
     """How a wide table's columns are matched with the bank's items."""
     other_items: OtherItems

@@ -61,7 +61,8 @@ class Files:
                 logging.getLogger("tempocat").warning("%s: %s", self._config.name, warning)
         if not publisher.snapshots:
             raise StoreError(
-                f"the store holds no test called {self._config.name!r}. If it has run there, restore it from a backup."
+                f"the store holds no test called {self._config.name!r}. Check that it is the right store."
+                " If the test has run there, restore it from a backup."
                 " If it is new, publish it with `tempocat bank publish`"
             )
         if on_purpose and has_run:

@@ -31,13 +31,14 @@ from tempocat.bank.scales import Correlations, read_correlations
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
 from tempocat.engine.cat.reporting import guard_session, replace_estimate, report, reported, rests_on_time
 from tempocat.engine.cat.rules import compile_rules
-from tempocat.engine.cat.state import BANK_EXHAUSTED, ENDED, RUNNING, SESSION
-from tempocat.engine.cat.stopping import shortfall
+from tempocat.engine.cat.state import ENDED, RUNNING, SESSION
+from tempocat.engine.cat.stopping import early_end, may_end_early
 from tempocat.engine.cat.validity import PROVISIONAL, VALIDITIES
 from tempocat.engine.config.scale_checks import scale_errors
 from tempocat.engine.config.schema import Config, Exam, read_exam
 from tempocat.engine.formats.trails import ScoringRules
 from tempocat.engine.operations.scale_columns import SCALE_ROW, scale_table
+from tempocat.engine.scoring.endings import end_unlogged, warn_of_unfinished, whole_length
 from tempocat.engine.scoring.official_results import levels, logged_sessions, take_official
 from tempocat.engine.scoring.several_scales import finish_on_scales, scales_to_score, scoring_policy
 from tempocat.engine.scoring.subscores import subscore_table
@@ -184,23 +185,28 @@ def score(
         sessions = _conditions(histories, config, own_priors)
         zero = sessions["timed"] & (config.time.timeouts == "zero")
         patterns = ResponsePatterns.of(batch, answered, np.where(counted, places[owners], -1), zero)
-        if scales := scales_to_score(config, items, histories):
+        scales = scales_to_score(config, items, histories)
+        whole = 0 if any(histories) else whole_length(config, len(np.unique(batch.item[counted])), bool(scales))
+        if scales:
             policy, pool = scoring_policy(config, answered, scales, patterns, time_counts and not accuracy_only)
             policy.compiled_rules.rules["passes_message"] &= not accuracy_only
+            policy.compiled_rules.rules["max_items"] = whole or config.stop.max_items
             starts = histories if own_priors else [None] * len(histories)
             shown = _shown_fields(given)
-            by_scale = finish_on_scales(sessions, patterns, starts, policy, pool, shown, progress)
+            by_scale = finish_on_scales(sessions, patterns, starts, policy, pool, whole, shown, progress)
             rapid, _ = follow_all(*patterns, _priors(sessions))
             found = _result_rows(sessions, np.column_stack([sessions[name] for name in shown]), config)
             found["effort"] = efforts(patterns, rapid)
         else:
             rules = _rules(config, answered, time_counts and not accuracy_only)
+            rules["max_items"] = whole or config.stop.max_items
             evidence = patterns.without_times() if accuracy_only else patterns
-            found = _results(evidence, sessions, rules, config, given, progress)
+            found = _results(evidence, sessions, rules, whole, config, given, progress)
             by_scale = np.empty((len(members), 0), SCALE_ROW)
             if config.score.subscores:
                 columns = subscore_table(evidence, answered, sessions, config, bool(rules["time_counts"][0]))
                 profiles.append(columns.with_columns(row=np.array(members)))
+        warn_of_unfinished(sessions, whole)
         if not given.are_set and (scoring is None or _scores_alike(config, theirs)):
             differing += take_official(found, by_scale, sessions, official, lacking[members], config)
         elif lacking[members].any():
@@ -276,6 +282,7 @@ def _results(
     patterns: ResponsePatterns,
     sessions: Records,
     rules: Records,
+    whole: int,
     config: Config,
     given: _Options,
     progress: Progress | None,
@@ -308,7 +315,7 @@ def _results(
     if config.score.estimator == "map":  # as live: the curvature at the mode understates a skewed posterior's spread
         for mode, mean in zip(to_report, means, strict=True):
             mode[:, 1] = np.hypot(mean[:, 1], mode[:, 0] - mean[:, 0])
-    _report_each(sessions, rules, *patterns, *to_report)
+    _report_each(sessions, rules, whole, *patterns, *to_report)
     results = _result_rows(sessions, (estimates if given.choose_estimator else means)[0], config)
     results["effort"] = efforts(patterns, rapid)
     return results
@@ -337,14 +344,21 @@ def _result_rows(sessions: Records, shown: Floats, config: Config) -> Records:
 
 @kernel
 def _report_each(
-    sessions: Records, rules: Records, items: Records, rows: Records, starts: Ints, timed: Floats, untimed: Floats
+    sessions: Records,
+    rules: Records,
+    whole: int,
+    items: Records,
+    rows: Records,
+    starts: Ints,
+    timed: Floats,
+    untimed: Floats,
 ) -> None:
     for number in range(len(sessions)):
         session, own = sessions[number], rows[starts[number] : starts[number + 1]]
         session.scored = len(own)
         if session.stop == RUNNING:
-            session.stop = BANK_EXHAUSTED
-            session.shortfall = shortfall(session, rules[0], np.bool_(True), RUNNING)  # type: ignore[arg-type]
+            could_end = session.scored < whole and may_end_early(session, rules[0], np.bool_(True))  # type: ignore[arg-type]
+            end_unlogged(session, rules[0], whole, early_end(session, rules[0], items, own) if could_end else RUNNING)
         report(session, rules[0], items, own)
         if not np.isnan(session.estimate):
             estimates = timed if rests_on_time(session, rules[0]) else untimed

@@ -14,12 +14,12 @@ from tempocat.bank.scales import MAX_SCALES
 from tempocat.compiled import Records, kernel
 from tempocat.engine.cat.policy import Plan, Policy
 from tempocat.engine.cat.scales.workspace import JOINT
-from tempocat.engine.cat.state import BANK_EXHAUSTED, RUNNING, SESSION, STEP
-from tempocat.engine.cat.stopping import shortfall
+from tempocat.engine.cat.state import RUNNING, SESSION, STEP
 from tempocat.engine.config.schema import Config, Selection
 from tempocat.engine.config.several_scales import settings_errors
 from tempocat.engine.content.rules import Content
 from tempocat.engine.operations.scale_columns import SCALE_ROW, scale_rows
+from tempocat.engine.scoring.endings import end_unlogged
 from tempocat.engine.session.events import History
 from tempocat.engine.session.learners import error_correlation
 from tempocat.engine.versions.snapshot import BLANK
@@ -49,13 +49,14 @@ def finish_on_scales(
     starts: Sequence[History | None],
     policy: Policy,
     pool: Pool,
+    whole: int,
     shown: tuple[str, str],
     progress: Progress | None,
 ) -> Records:
     """Finish the `SESSION` rows, and return `SCALE_ROW` rows by session and scale.
 
     `starts` has the logged session, if any, whose priors for each scale are to be used. `shown` names the
-    fields to give as a scale's ability and standard error.
+    fields to give as a scale's ability and standard error. A session that is not logged needs `whole` answers.
     """
     steps = np.zeros(len(patterns.rows) + 1, STEP)
     _fill_steps(steps, patterns.items, patterns.rows)
@@ -70,8 +71,8 @@ def finish_on_scales(
             session = sessions[number]
             own = steps[patterns.starts[number] : patterns.starts[number + 1] + 1]  # the last is not read
             if session["stop"] == RUNNING:
-                session["stop"], session["scored"] = BANK_EXHAUSTED, len(own) - 1
-                session["shortfall"] = shortfall(session, policy.compiled_rules.rules[0], True, RUNNING)
+                session["scored"] = len(own) - 1
+                end_unlogged(session, policy.compiled_rules.rules[0], whole, RUNNING)
             history = starts[number]
             priors = history.conditions.scale_priors if history else ()
             details["prior_mean"], details["prior_sd"] = zip(*priors, strict=True) if priors else (0.0, 0.0)

@@ -33,7 +33,7 @@ from tempocat.bank.files.responses.attributes import read_attributes
 from tempocat.bank.files.responses.matrices import numbered
 from tempocat.bank.items import MAX_CATEGORIES, MAX_FEATURES, Item, Model, Status
 from tempocat.bank.progress import Progress
-from tempocat.bank.responses import Responses, Stakes, Timeouts, check_stakes, check_timeouts
+from tempocat.bank.responses import Responses, Stakes, Timeouts, check_stakes, check_timeouts, without_blanks
 from tempocat.errors import DataError
 from tempocat.tables import Source
 from tempocat.tables.names import column_named
@@ -98,6 +98,8 @@ def calibrate(
     batch = read_responses(
         responses, declared, usual_categories=usual, matrix_items=columns, by_attempt=True, **options
     )
+    if options.get("blanks") == "wrong":
+        batch = without_blanks(batch, field_tested)
     if batch.attempt is not None:
         attempts, owners = sessions_in(batch)
         batch = replace(batch, persons=attempts["person"].to_list(), person=owners.astype(np.int32))

@@ -14,7 +14,9 @@ from tempocat.tables import Table
 from tempocat.tables.table import FLAG_WORDS, NO_VALUE
 
 SCORE_HINT = "If it is a code for an item that was not given, say so with --missing"
-TIME_HINT = "If it is a code for a time that was not recorded, say so with --missing-time"
+TIME_HINT = (
+    "A time is a number of seconds. If it is a code for a time that was not recorded, say so with --missing-time"
+)
 
 
 def scores(

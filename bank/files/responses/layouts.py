@@ -107,6 +107,8 @@ class Long:
     def of(cls, table: Table, bank: BankIds, options: ResponseFormat) -> "Long":
         if options.get("match") == "position":
             raise DataError(f"{table.name} has a row for each response, and --match position is for a wide table")
+        if options.get("blanks") == "wrong":
+            raise DataError(f"{table.name} has a row for each response: give an item that was left out a blank score")
         if options.get("key") and not options.get("correct"):
             raise DataError("--key needs --correct too, to name the column of the options that were chosen")
         roles = (*USUAL_NAMES, "order", "key")
@@ -195,7 +197,8 @@ class Wide:
         if not scores or (options.get("seconds") and not times.keys() & scores.keys()):
             raise DataError(
                 f"{table.name} has no columns of scores, or none that pair with its times. With a row for each person, "
-                "name them by patterns such as --correct 'Y*' --seconds 'RT*', where the star stands for the item"
+                "name them by patterns such as --correct 'Y*' --seconds 'RT*', where the star stands for the item. "
+                "Scores must be numbers, not words such as 'Never'"
             )
         if unread := sorted(set(columns) - {*scores.values(), *map(times.get, scores)}):
             log.warning("%s: left out %s, which belong to no item", table.name, ", ".join(unread[:20]))
@@ -229,7 +232,10 @@ class Wide:
         for items, stack in _stacks(table, self.times):
             times = cells.times(stack, stack.columns[0], self.options, not_given[items].ravel())
             seconds[items] = times.reshape(len(items), len(table))
-        row, item = np.nonzero((~np.isnan(score) | (seconds > 0)).T)
+        given = ~np.isnan(score) | (seconds > 0)
+        if self.options.get("blanks") == "wrong":
+            given |= ~not_given & given.any(axis=0)  # someone without any answer was absent
+        row, item = np.nonzero(given.T)
         numbers = pl.int_range(rows_before + 1, rows_before + 1 + len(table), eager=True).cast(pl.String)
         persons = (table.text(self.person, required=True) if self.person else numbers).cast(pl.Categorical)
         frame = {

@@ -32,6 +32,8 @@ def tidy_matrix(source: Any, ids: Sequence[str] | None, options: ResponseFormat)
     if twice := [name for name, count in Counter(ids or ()).items() if count > 1]:
         raise DataError(f"{_NAME} has more than one column for item {twice[0]!r}")
     given = ~np.isnan(scores) | (times[0] > 0 if times else False)
+    if options.get("blanks") == "wrong":
+        given[given.any(axis=1)] = True
     given &= ~np.isin(scores, cells.numeric_codes(options.get("missing")))
     places = np.flatnonzero(given)
     row = (places // scores.shape[1]).astype(np.int32)
