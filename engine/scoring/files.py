@@ -10,9 +10,9 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from math import isfinite, nan
+from math import nan
 from pathlib import Path
-from typing import Any, NamedTuple, Unpack
+from typing import Unpack
 
 import numpy as np
 import polars as pl
@@ -26,8 +26,8 @@ from tempocat.bank.files import FileFormats, ResponseSource, read_bank, split_fo
 from tempocat.bank.items import Item, Status, declares_time
 from tempocat.bank.pool import Pool
 from tempocat.bank.progress import Progress
-from tempocat.bank.responses import Responses, Stakes, Timeouts, check_stakes, check_timeouts, without_declined
-from tempocat.bank.scales import Correlations, read_correlations
+from tempocat.bank.responses import Responses, Stakes, Timeouts, without_declined
+from tempocat.bank.scales import read_correlations
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
 from tempocat.engine.cat.reporting import guard_session, replace_estimate, report, reported, rests_on_time
 from tempocat.engine.cat.rules import compile_rules
@@ -38,8 +38,9 @@ from tempocat.engine.config.scale_checks import scale_errors
 from tempocat.engine.config.schema import Config, Exam, read_exam
 from tempocat.engine.formats.trails import ScoringRules
 from tempocat.engine.operations.scale_columns import SCALE_ROW, scale_table
-from tempocat.engine.scoring.endings import end_unlogged, warn_of_unfinished, whole_length
+from tempocat.engine.scoring.endings import answers_needed, end_unlogged, warn_of_unfinished, whole_length
 from tempocat.engine.scoring.official_results import levels, logged_sessions, take_official
+from tempocat.engine.scoring.options import ScoreOptions
 from tempocat.engine.scoring.several_scales import finish_on_scales, scales_to_score, scoring_policy
 from tempocat.engine.scoring.subscores import subscore_table
 from tempocat.engine.session.events import History
@@ -55,57 +56,6 @@ _RESULT = np.dtype(
         ("validity", np.int64),
     ]
 )
-
-
-class _Options(NamedTuple):
-    """What the caller has set. None leaves a setting to the config or the export."""
-
-    estimator: str | None
-    prior_mean: float | None
-    prior_sd: float | None
-    lower: float | None
-    upper: float | None
-    timeouts: Timeouts | None
-    stakes: Stakes | None
-    correlations: Correlations | None
-    accuracy_only: bool
-
-    @property
-    def choose_estimator(self) -> bool:
-        """Whether `ability` is to be by the estimator and bounds, in place of the posterior mean."""
-        return (self.estimator, self.lower, self.upper) != (None, None, None)
-
-    @property
-    def are_set(self) -> bool:
-        return self.accuracy_only or any(value is not None for value in self[:-1])
-
-    def applied(self, config: Config) -> Config:
-        """Raises `DataError`."""
-        if self.estimator not in (None, *Estimator):
-            raise DataError(f"estimator is {self.estimator!r}; it must be one of {', '.join(Estimator)}")
-        check_timeouts(self.timeouts or "wrong")
-        check_stakes(self.stakes or "high")
-        mean = config.prior.mean if self.prior_mean is None else float(self.prior_mean)
-        sd = config.prior.sd if self.prior_sd is None else float(self.prior_sd)
-        bounds = config.score.bounds
-        if (self.lower, self.upper) != (None, None):
-            lower, upper = bounds or (mean - DEFAULT_REACH * sd, mean + DEFAULT_REACH * sd)
-            lower = lower if self.lower is None else float(self.lower)
-            upper = upper if self.upper is None else float(self.upper)
-            if not (isfinite(upper - lower) and lower < upper):
-                raise DataError(
-                    f"the bounds are {lower} and {upper}; they must be finite, with the lower below the upper"
-                )
-            bounds = lower, upper
-        changes: dict[str, dict[str, Any]] = {
-            "prior": {"mean": mean, "sd": sd},
-            "score": {"estimator": self.estimator or config.score.estimator, "bounds": bounds},
-            "time": {"timeouts": self.timeouts or config.time.timeouts, "stakes": self.stakes or config.time.stakes},
-            "scales": {"correlations": self.correlations or config.scales.correlations},
-        }
-        return config.model_copy(
-            update={name: getattr(config, name).model_copy(update=values) for name, values in changes.items()}
-        )
 
 
 def is_config(source: object) -> bool:
@@ -140,7 +90,7 @@ def score(
     through `correlations`, a square table. Raises `DataError` for an item that the bank does not have.
     """
     table = None if correlations is None else read_correlations(correlations)
-    given = _Options(estimator, prior_mean, prior_sd, lower, upper, timeouts, stakes, table, accuracy_only)
+    given = ScoreOptions(estimator, prior_mean, prior_sd, lower, upper, timeouts, stakes, table, accuracy_only)
     bank_format, options = split_formats(formats)
     exam = read_exam(bank) if isinstance(bank, Exam) or is_config(bank) else None  # type: ignore[arg-type]
     if exam and bank_format:
@@ -165,6 +115,10 @@ def score(
             "%s people have no scored response, %r among them", f"{empty.sum():,}", who["person"][int(empty.argmax())]
         )
 
+    thrown_out = np.array([item.status is Status.REJECTED for item in answered])[batch.item] & ~counted
+    excused = np.bincount(owners[thrown_out], minlength=len(who))
+    named = set(batch.items)
+    unanswered = [item for item in items if item.status is Status.PRODUCTION and item.id not in named]
     results, groups = np.empty(len(who), _RESULT), defaultdict[ScoringRules | None, list[int]](list)
     for session, own in enumerate(logged):
         groups[own and own.scoring].append(session)
@@ -186,22 +140,24 @@ def score(
         zero = sessions["timed"] & (config.time.timeouts == "zero")
         patterns = ResponsePatterns.of(batch, answered, np.where(counted, places[owners], -1), zero)
         scales = scales_to_score(config, items, histories)
-        whole = 0 if any(histories) else whole_length(config, len(np.unique(batch.item[counted])), bool(scales))
+        whole = 0 if any(histories) else whole_length(config, items)
+        needed = answers_needed(config, whole, excused[members])
+        on_offer = answered + unanswered if whole else answered
         if scales:
-            policy, pool = scoring_policy(config, answered, scales, patterns, time_counts and not accuracy_only)
+            policy, pool = scoring_policy(config, on_offer, scales, patterns, time_counts and not accuracy_only)
             policy.compiled_rules.rules["passes_message"] &= not accuracy_only
             policy.compiled_rules.rules["max_items"] = whole or config.stop.max_items
             starts = histories if own_priors else [None] * len(histories)
             shown = _shown_fields(given)
-            by_scale = finish_on_scales(sessions, patterns, starts, policy, pool, whole, shown, progress)
+            by_scale = finish_on_scales(sessions, patterns, starts, policy, pool, needed, shown, progress)
             rapid, _ = follow_all(*patterns, _priors(sessions))
             found = _result_rows(sessions, np.column_stack([sessions[name] for name in shown]), config)
             found["effort"] = efforts(patterns, rapid)
         else:
-            rules = _rules(config, answered, time_counts and not accuracy_only)
+            rules = _rules(config, on_offer, time_counts and not accuracy_only)
             rules["max_items"] = whole or config.stop.max_items
             evidence = patterns.without_times() if accuracy_only else patterns
-            found = _results(evidence, sessions, rules, whole, config, given, progress)
+            found = _results(evidence, sessions, rules, needed, config, given, progress)
             by_scale = np.empty((len(members), 0), SCALE_ROW)
             if config.score.subscores:
                 columns = subscore_table(evidence, answered, sessions, config, bool(rules["time_counts"][0]))
@@ -282,9 +238,9 @@ def _results(
     patterns: ResponsePatterns,
     sessions: Records,
     rules: Records,
-    whole: int,
+    needed: Ints,
     config: Config,
-    given: _Options,
+    given: ScoreOptions,
     progress: Progress | None,
 ) -> Records:
     """Finish the `sessions`, and give a `_RESULT` row for each. Its `ability` is by the estimator of the options."""
@@ -315,7 +271,7 @@ def _results(
     if config.score.estimator == "map":  # as live: the curvature at the mode understates a skewed posterior's spread
         for mode, mean in zip(to_report, means, strict=True):
             mode[:, 1] = np.hypot(mean[:, 1], mode[:, 0] - mean[:, 0])
-    _report_each(sessions, rules, whole, *patterns, *to_report)
+    _report_each(sessions, rules, needed, *patterns, *to_report)
     results = _result_rows(sessions, (estimates if given.choose_estimator else means)[0], config)
     results["effort"] = efforts(patterns, rapid)
     return results
@@ -325,7 +281,7 @@ def _priors(sessions: Records) -> Floats:
     return np.column_stack([sessions["prior_mean"], sessions["prior_sd"]])
 
 
-def _shown_fields(given: _Options) -> tuple[str, str]:
+def _shown_fields(given: ScoreOptions) -> tuple[str, str]:
     """With several scales, the fields of a `SESSION` row that are shown as `ability` and `standard_error`."""
     if given.choose_estimator:
         return "estimate", "estimate_error"
@@ -346,7 +302,7 @@ def _result_rows(sessions: Records, shown: Floats, config: Config) -> Records:
 def _report_each(
     sessions: Records,
     rules: Records,
-    whole: int,
+    needed: Ints,
     items: Records,
     rows: Records,
     starts: Ints,
@@ -357,8 +313,10 @@ def _report_each(
         session, own = sessions[number], rows[starts[number] : starts[number + 1]]
         session.scored = len(own)
         if session.stop == RUNNING:
-            could_end = session.scored < whole and may_end_early(session, rules[0], np.bool_(True))  # type: ignore[arg-type]
-            end_unlogged(session, rules[0], whole, early_end(session, rules[0], items, own) if could_end else RUNNING)
+            early = RUNNING
+            if session.scored < needed[number] and may_end_early(session, rules[0], np.bool_(True)):  # type: ignore[arg-type]
+                early = early_end(session, rules[0], items, own)
+            end_unlogged(session, rules[0], needed[number], early)
         report(session, rules[0], items, own)
         if not np.isnan(session.estimate):
             estimates = timed if rests_on_time(session, rules[0]) else untimed

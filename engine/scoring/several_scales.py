@@ -11,10 +11,10 @@ from tempocat.bank.models import turned
 from tempocat.bank.pool import Pool
 from tempocat.bank.progress import Progress
 from tempocat.bank.scales import MAX_SCALES
-from tempocat.compiled import Records, kernel
+from tempocat.compiled import Ints, Records, kernel
 from tempocat.engine.cat.policy import Plan, Policy
 from tempocat.engine.cat.scales.workspace import JOINT
-from tempocat.engine.cat.state import RUNNING, SESSION, STEP
+from tempocat.engine.cat.state import FREE, RUNNING, SESSION, STEP
 from tempocat.engine.config.schema import Config, Selection
 from tempocat.engine.config.several_scales import settings_errors
 from tempocat.engine.content.rules import Content
@@ -49,14 +49,15 @@ def finish_on_scales(
     starts: Sequence[History | None],
     policy: Policy,
     pool: Pool,
-    whole: int,
+    needed: Ints,
     shown: tuple[str, str],
     progress: Progress | None,
 ) -> Records:
     """Finish the `SESSION` rows, and return `SCALE_ROW` rows by session and scale.
 
     `starts` has the logged session, if any, whose priors for each scale are to be used. `shown` names the
-    fields to give as a scale's ability and standard error. A session that is not logged needs `whole` answers.
+    fields to give as a scale's ability and standard error. A session that is not logged is whole if it has
+    the `needed` answers, or meets a stopping rule.
     """
     steps = np.zeros(len(patterns.rows) + 1, STEP)
     _fill_steps(steps, patterns.items, patterns.rows)
@@ -70,15 +71,19 @@ def finish_on_scales(
         for number in range(first, last):
             session = sessions[number]
             own = steps[patterns.starts[number] : patterns.starts[number + 1] + 1]  # the last is not read
-            if session["stop"] == RUNNING:
-                session["scored"] = len(own) - 1
-                end_unlogged(session, policy.compiled_rules.rules[0], whole, RUNNING)
             history = starts[number]
             priors = history.conditions.scale_priors if history else ()
             details["prior_mean"], details["prior_sd"] = zip(*priors, strict=True) if priors else (0.0, 0.0)
             details["error_correlation"] = error_correlation(history.conditions) if history else 0.0
             session["scales_apart"] = bool(priors)
-            policy.advance(sessions[number : number + 1], own, workspace, pool.tables, BLANK.selection_state, Plan())
+            arguments = workspace, pool.tables, BLANK.selection_state, Plan()
+            if session["stop"] == RUNNING and len(own) - 1 < needed[number]:  # would a live test have ended here?
+                workspace.availability[:] = FREE
+                policy.advance(sessions[number : number + 1], own.copy(), *arguments)  # it may select an item
+            if session["stop"] == RUNNING:
+                session["scored"] = len(own) - 1
+                end_unlogged(session, policy.compiled_rules.rules[0], needed[number], RUNNING)
+            policy.advance(sessions[number : number + 1], own, *arguments)
             found[number - first] = workspace.scales.rows[JOINT]
         results[first:last] = scale_rows(found[: last - first])
         for name, source in zip(("ability", "standard_error"), shown, strict=True):

@@ -1,8 +1,12 @@
 """In a file, leaving a test early or leaving items out wins no pass."""
 
+from dataclasses import replace
+
+import exams
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import tempocat
 from tempocat import DataError
@@ -67,3 +71,34 @@ def test_blanks_of_field_test_items_stay_not_given():
 def test_a_long_table_has_no_blanks_to_fill(config):
     with pytest.raises(DataError, match="a row for each response"):
         tempocat.score(config, pl.DataFrame({"person": ["a"], "item": ["q1"], "correct": [1]}), blanks="wrong")
+
+
+def test_a_result_does_not_depend_on_who_else_is_in_the_file(config):
+    scores = answers(0.4, 40)
+    scores[1:, 12:] = np.nan
+    together = tempocat.score(config, scores).drop("person")
+    assert "cut_short" in together["validity"]
+    assert_frame_equal(tempocat.score(config, scores[1:]).drop("person"), together[1:])
+
+
+@pytest.mark.parametrize("scales", [1, 2])
+@pytest.mark.parametrize("stop", [{"min_items": 8}, {"min_items": 8, "standard_error": 0.4}, {"min_items": 25}])
+def test_the_plain_answers_of_an_adaptive_test_give_its_results(scales, stop):
+    generator = np.random.default_rng(scales)
+    items = exams.bank(120, limit=None)
+    settings = {"stop": {"max_items": 25, "cut_scores": [0.0]} | stop}
+    if scales == 2:
+        items = [replace(item, attributes={"scale": "ab"[number % 2]}) for number, item in enumerate(items)]
+        settings["scales"] = {"correlations": 0.7}
+    with exams.opened(items, **settings) as exam:
+        live = [exams.take(exam, f"p{n}", generator.normal(), exams.by_id(items), generator) for n in range(80)]
+    rows = [(result.person, each.item, int(each.correct)) for result in live for each in result.responses]
+    log = pl.DataFrame(rows, ["person", "item", "correct"], orient="row")
+    found = tempocat.score(exams.exam(items, **settings), log)
+    assert found["score"].to_list() == pytest.approx([result.score for result in live], abs=1e-6)
+    assert set(found["validity"]) == {"valid"}
+
+    common = log["item"].mode().min()
+    without = [replace(item, status="rejected") if item.id == common else item for item in items]
+    longest = log.filter(pl.len().over("person") == 25)
+    assert set(tempocat.score(exams.exam(without, **settings), longest)["validity"]) == {"valid"}
