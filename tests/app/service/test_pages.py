@@ -146,9 +146,10 @@ def test_a_pick_that_an_outage_holds_past_the_limit_counts_on_accuracy(page, pla
 def test_a_question_whose_reply_is_lost_gets_its_whole_clock(page, plain):
     responses = begin(page, plain)
     wait(page, plain, 5)
-    page.route("**/answers", lambda route: (route.fetch(), route.abort()), times=1)
+    page.route("**/answers", lambda route: (route.fetch(), route.abort()))
     page.keyboard.press("a")
     expect(page.get_by_text("out of reach")).to_be_visible()
+    page.unroute_all(behavior="wait")
     wait(page, plain, 20)
     for _ in range(2):
         reach(page, 2)
