@@ -1,13 +1,19 @@
 """A file of responses, read against the bank that they answer."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
 from tempocat.bank.ability.patterns import is_scored
 from tempocat.bank.files import ResponseFormat, ResponseSource, read_responses
+from tempocat.bank.files.responses.cells import SCORE_HINT
 from tempocat.bank.items import Item
+from tempocat.bank.options import option_count
 from tempocat.bank.responses import Responses, without_blanks
 from tempocat.compiled import Ints
+from tempocat.errors import DataError
+from tempocat.tables.names import value_named
 
 
 def read_answers(
@@ -22,6 +28,20 @@ def read_answers(
     if options.get("blanks") == "wrong":
         batch = without_blanks(batch, {item.id for item in items if not is_scored(item)})
     return batch, [by_id[name] for name in batch.items]
+
+
+def refuse_scores_without_option(responses: Responses, items: Sequence[Item]) -> None:
+    """A rating has no more categories than the bank lists options, so a higher score is a code."""
+    listed = {item.id: option_count(item) for item in items if not value_named(item.attributes, "key")}
+    highest = np.zeros(len(responses.items), np.int8)
+    if any(listed.values()):
+        np.maximum.at(highest, responses.item, responses.answer)
+    for name, score in zip(responses.items, highest.tolist(), strict=True):
+        if 0 < (options := listed.get(name, 0)) <= score:
+            raise DataError(
+                f"item {name!r} has {options} options, and its scores make {score + 1} categories. "
+                f"Check --lowest, or give its categories in the bank. {SCORE_HINT}"
+            )
 
 
 def sessions_in(batch: Responses) -> tuple[pl.DataFrame, Ints]:

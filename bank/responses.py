@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from tempocat.errors import DataError
 log = logging.getLogger(__name__)
 
 _FARTHEST_PRIOR = 10  # median absolute deviations, or about 7 SDs
+_SELDOM_ANSWERED = 0.4  # the share of blanks; an item on one of two forms has about half
 
 Timeouts = Literal["wrong", "zero"]
 """A timeout or skip is a wrong answer without a time, or a score of zero as in Maris and van der Maas."""
@@ -54,6 +56,18 @@ class Responses:
         taken: dict[str, Any] = {name: rows[kept] for name, rows in arrays.items() if isinstance(rows, np.ndarray)}
         return replace(self, **taken)
 
+    def of_items(self, items: list[str]) -> "Responses":
+        """The responses to `items`, which must be among their own."""
+        if items == self.items:
+            return self
+        places = {name: place for place, name in enumerate(items)}
+        item = np.array([places.get(name, -1) for name in self.items], np.int32)[self.item]
+        return replace(self, items=items, item=item).only(item >= 0)
+
+    def of_answered_items(self) -> "Responses":
+        """The same responses, naming no item that has none."""
+        return self.of_items(list(compress(self.items, np.bincount(self.item, minlength=len(self.items)))))
+
 
 def without_declined(responses: Responses, items: Sequence[Item]) -> Responses:
     """The responses less the skips and timeouts, for a test in which those are missing. `items` match their own."""
@@ -62,10 +76,22 @@ def without_declined(responses: Responses, items: Sequence[Item]) -> Responses:
     return responses.only((responses.answer >= 0) & ~(responses.seconds >= limits))
 
 
-def without_blanks(responses: Responses, items: Collection[str]) -> Responses:
-    """The responses less the skips without a time, of these items. Not everyone is given a field-test item."""
-    listed = np.array([name in items for name in responses.items])[responses.item]
-    return responses.only(~listed | (responses.answer >= 0) | (responses.seconds > 0))
+def without_blanks(responses: Responses, unscored: Collection[str]) -> Responses:
+    """For blanks that count as wrong: leave out those of the `unscored` items, since not everyone is given those.
+
+    Warns of any other item that is blank so often that it may not have been given either.
+    """
+    listed = np.array([name in unscored for name in responses.items])
+    blank = (responses.answer < 0) & ~(responses.seconds > 0)
+    counts = np.bincount(responses.item, minlength=len(listed))
+    shares = np.bincount(responses.item, blank & ~listed[responses.item], len(listed)) / np.maximum(counts, 20)
+    if seldom := np.count_nonzero(shares > _SELDOM_ANSWERED):
+        log.warning(
+            "%d items are often blank, %r for %.0f%% of people, and count as wrong. If they were not given to everyone,"
+            " make them pretest items in the bank, or fill their blanks with a code and give --missing",
+            *(seldom, responses.items[shares.argmax()], 100 * shares.max()),
+        )
+    return responses.only(~(blank & listed[responses.item])).of_answered_items()
 
 
 def usable_priors(responses: Responses) -> NDArray[np.float64] | None:

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 _BAND_WIDTH = 0.2  # in the logit of the chance of being in the focal group
 _MOST_TOLD = 0.5  # of the groups' variance; priors that a host gave by group would leave nobody to compare with
+_LEAST_ADAPTATION = 0.01  # of the variance of ability; omissions on a fixed form explain far less
 
 
 class Propensity:
@@ -41,12 +42,23 @@ class Propensity:
         """Each response's band, from 0, given each profile's ability by the anchor items and by all items.
 
         A response that is not `anchored` is banded without the other items, or its own DIF would be matched away.
+        Where items were not chosen by ability, bands would only cost power, and there is one.
         """
+        if self._adaptation(by_all) < _LEAST_ADAPTATION:
+            return np.zeros(len(anchored), np.int64)
         abilities = self._by_person(by_anchors)
         with_all = self._beyond_own_scale(abilities, self._priors, self._by_person(by_all - by_anchors))
         without = self._beyond_own_scale(abilities, self._priors)
         logits = np.where(anchored, with_all[self._sample.profile], without[self._sample.profile])
         return np.unique(np.round(logits / _BAND_WIDTH), return_inverse=True)[1]
+
+    def _adaptation(self, abilities: Floats) -> float:
+        """The share of the variance of the profiles' abilities that being given an item explains, beyond chance."""
+        sample = self._sample
+        centred = self._by_person(abilities)[self._person, sample.profile_scale][sample.profile]
+        counts = np.bincount(sample.item)
+        between = (np.bincount(sample.item, centred) ** 2 / np.maximum(counts, 1)).sum()
+        return float(between / max(centred @ centred, 1e-12) - np.count_nonzero(counts) / len(centred))
 
     def _beyond_own_scale(self, abilities: Floats, *others: Floats) -> Floats:
         """For each profile, what all the predictors but its own ability add to the logit."""

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 import polars as pl
 
-from tempocat.bank.answers import read_answers
+from tempocat.bank.answers import read_answers, refuse_scores_without_option
 from tempocat.bank.fairness.groups import contrast, group_column, read_groups
 from tempocat.bank.fairness.study import ClockRules, DifStudy, study_dif
 from tempocat.bank.files import FileFormats, ResponseFormat, ResponseSource, read_bank, read_responses, split_formats
 from tempocat.bank.files.banks.columns import listed
 from tempocat.bank.items import MAX_CATEGORIES, Item, declares_time
 from tempocat.bank.pool import NEVER, Pool
-from tempocat.bank.responses import Responses, without_declined
+from tempocat.bank.responses import Responses, without_blanks, without_declined
 from tempocat.engine.config.schema import Config, read_exam
 from tempocat.engine.live.manager import SessionManager
 from tempocat.engine.operations import Operations
@@ -107,6 +107,9 @@ def _of_file(source: Any, bank: list[Item], rules: ClockRules, group: str | None
             source, usual_categories=MAX_CATEGORIES, matrix_items=ids, by_attempt=True, **options
         )
         _refuse_codes(responses, options)
+        refuse_scores_without_option(responses, [item for item in bank if item.is_right_or_wrong])
+        if options.get("blanks") == "wrong":
+            responses = without_blanks(responses, ())
         known = {item.id: item for item in bank}
         items = [known.get(name) or Item(name) for name in responses.items]
     groups = read_groups(table, group, options, responses.persons) if table and group else {}

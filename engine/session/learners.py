@@ -99,14 +99,17 @@ def summary_of(history: History, answered: int, version_history: VersionHistory)
 
 
 def _is_guessed(history: History, has_srt_times: bool, items: Records) -> bool:
-    """Whether a flagged session was guesses throughout, by the SRT model or by its items' own times."""
+    """Whether a flagged session was guesses throughout, by the SRT model or by its items' own times.
+
+    None of the first third may be earnest, or a learner could see how a round begins before deciding to undo it.
+    """
     steps = history.amended_steps()
     if has_srt_times and is_all_guesses(steps, items):
         return True
     if history.opening.format < _FIRST_FORMAT_WITH_EFFORT:
         return False
     rapid = np.array(rapid_guesses(history, items))[(steps["role"] == SCORED) & (steps["answer"] != UNANSWERED)]
-    return bool(rapid[: max(len(rapid) // 3, 1)].mean() > 0.5 and rapid.mean() >= _NEARLY_ALL)
+    return bool(rapid[: max(len(rapid) // 3, 1)].all() and rapid.mean() >= _NEARLY_ALL)
 
 
 def past_of(

@@ -11,6 +11,7 @@ from typing import Unpack
 
 import numpy as np
 
+from tempocat.bank.ability.patterns import is_scored
 from tempocat.bank.answers import sessions_in
 from tempocat.bank.calibration.batch.calibration import Calibration
 from tempocat.bank.calibration.batch.families import Family
@@ -99,7 +100,10 @@ def calibrate(
         responses, declared, usual_categories=usual, matrix_items=columns, by_attempt=True, **options
     )
     if options.get("blanks") == "wrong":
-        batch = without_blanks(batch, field_tested)
+        unscored = {item.id for item in listed if not is_scored(item)} if any(map(is_scored, listed)) else field_tested
+        batch = without_blanks(batch, unscored)
+    elif isinstance(responses, Responses):
+        batch = batch.of_answered_items()
     if batch.attempt is not None:
         attempts, owners = sessions_in(batch)
         batch = replace(batch, persons=attempts["person"].to_list(), person=owners.astype(np.int32))

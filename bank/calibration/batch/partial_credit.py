@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tempocat.bank.answers import refuse_scores_without_option
 from tempocat.bank.calibration.batch.auto.model_choice import comparison_row
 from tempocat.bank.calibration.batch.families import Family, Solver
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs
@@ -13,7 +14,6 @@ from tempocat.bank.files.responses.cells import SCORE_HINT
 from tempocat.bank.items import MAX_CATEGORIES, Item, Model
 from tempocat.bank.responses import Responses
 from tempocat.errors import DataError
-from tempocat.tables.names import value_named
 
 PARTIAL_CREDIT_FAMILIES = {"grm": Family.TWO_PL, "gpcm": Family.TWO_PL, "pcm": Family.ONE_PL}
 """For each name that `calibrate` takes, the family that estimates the slopes."""
@@ -41,7 +41,7 @@ def with_categories(
     """
     undeclared = {item.id for item in items if item.discrimination is None and item.is_right_or_wrong}
     counts = dict.fromkeys(undeclared, usual) if usual else _count_categories(responses, undeclared, model == "auto")
-    _refuse_scores_without_option(responses, [item for item in items if item.id in undeclared])
+    refuse_scores_without_option(responses, [item for item in items if item.id in undeclared])
     items = [
         as_partial_credit(item, model, counts.get(item.id, item.categories))
         if item.discrimination is None and not item.has_credits
@@ -49,22 +49,6 @@ def with_categories(
         for item in items
     ]
     return items, {name for name, count in counts.items() if count > 2 and model == "auto"}
-
-
-def _refuse_scores_without_option(responses: Responses, items: Sequence[Item]) -> None:
-    """A rating has no more categories than the bank lists `options`, so a higher score is a code."""
-    highest = np.zeros(len(responses.items), np.int8)
-    listed = {
-        item.id: value_named(item.attributes, "options") for item in items if not value_named(item.attributes, "key")
-    }
-    if any(listed.values()):
-        np.maximum.at(highest, responses.item, responses.answer)
-    for name, score in zip(responses.items, highest.tolist(), strict=True):
-        if 1 < (options := listed.get(name, "").count("|") + 1) <= score:
-            raise DataError(
-                f"item {name!r} has {options} options, and its scores make {score + 1} categories. "
-                f"Check --lowest. {SCORE_HINT}"
-            )
 
 
 def _count_categories(responses: Responses, names: Collection[str], may_be_codes: bool) -> dict[str, int]:

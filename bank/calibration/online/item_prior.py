@@ -1,10 +1,8 @@
 """What a new item is expected to be like, going by the bank: its response model, and a prior for its parameters."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import log
-from string import ascii_uppercase
 
 import numpy as np
 
@@ -14,6 +12,7 @@ from tempocat.bank.calibration.online.state import DIFFICULTY, FIXED, LOG_SLOPE,
 from tempocat.bank.items import Item
 from tempocat.bank.models import drop_time, has_time_slope, is_partial_credit, is_right_or_wrong, scored_on_time
 from tempocat.bank.models.design import offsets_of
+from tempocat.bank.options import option_count
 from tempocat.bank.pool import Pool
 from tempocat.compiled import Floats, Ints, Record, Records
 
@@ -130,19 +129,6 @@ class ItemPrior:
         rows = rows[alike if enough else peers]
         guessing, upper = _usual(rows["guessing"]), 1 - _usual(1 - rows["upper"])
         return 1 / options if guessing and options and not enough else guessing, upper
-
-
-def option_count(item: Item) -> int:
-    """From the attribute `options`, which is a number or a list with bars, or from attributes A, B, C…; else 0."""
-    if not item.attributes:
-        return 0
-    if not (options := item.attributes.get("options", "").strip()):
-        count = next((n for n, letter in enumerate(ascii_uppercase) if not item.attributes.get(letter)), 0)
-    elif number := re.fullmatch(r"([0-9]{1,3})(\.0*)?", options):
-        count = int(number[1])
-    else:
-        count = 1 + options.count("|") - options.count(r"\|")
-    return count if count > 1 else 0
 
 
 def _common_slope(slopes: Floats) -> float | None:

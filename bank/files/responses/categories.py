@@ -52,7 +52,8 @@ def read_categories(
     elif options.get("lowest") is None and max(counts) > 2:
         partial = given & (allowed > 2)
         _refuse_zero_as_missing(table, answer[partial], person[partial])
-    if (blank := (answer == SKIP) & ~timeout).any() and "attempt" not in table.columns:  # not an export
+    are_meant = "attempt" in table.columns or options.get("blanks") == "wrong"  # an export has a column of attempts
+    if not are_meant and (blank := (answer == SKIP) & ~timeout).any():
         log.warning(
             "%s: responses without a score: %s (the first on %s %d). They count as skips. "
             "If those items were not given or were declined, say so with --missing NA",

@@ -81,6 +81,10 @@ def spelt_codes(codes: Sequence[str | float] | None) -> pl.Series:
     return pl.Series(np.atleast_1d(np.asarray(() if codes is None else codes, dtype=str))).str.to_lowercase()
 
 
+def covers_blanks(codes: Sequence[str | float] | None) -> bool:
+    return bool(spelt_codes(codes).is_in(["", "na", "nan"]).any())
+
+
 def _decoded(
     table: Table, column: str, codes: Sequence[str | float] | None, words: dict[str, float], hint: str
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
@@ -92,7 +96,7 @@ def _decoded(
     coded = np.isin(values, numeric_codes(codes))
     if not table.frame[column].dtype.is_numeric():
         coded |= table.text(column).str.to_lowercase().is_in(spelt.to_list()).fill_null(False).to_numpy()
-    if spelt.is_in(["", "na", "nan"]).any():
+    if covers_blanks(codes):
         coded |= np.isnan(values)
     values[coded] = np.nan
     return values, coded

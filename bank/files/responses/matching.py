@@ -100,19 +100,27 @@ class BankIds:
 
 
 def _check_numbering(columns: list[str], ids: list[str], source: str) -> None:
-    """Where both carry the same numbers in another order, refuse a list sorted as text, and warn of any other."""
+    """Refuse a list that was sorted as text unless the other was too, and warn of the same numbers in another order."""
     of_columns, of_ids = _numbering(columns), _numbering(ids)
-    if of_columns == of_ids or sorted(of_columns) != sorted(of_ids):
+    if of_columns == of_ids:
         return
-    column, id = next((columns[n], ids[n]) for n in range(len(ids)) if of_columns[n] != of_ids[n])
-    fault = f"{source}: --match position reads column {column!r} as item {id!r}"
+    same_numbers = sorted(of_columns) == sorted(of_ids)
     for what, numbers in ("the columns", of_columns), ("the bank's items", of_ids):
-        if numbers != sorted(numbers) and numbers == sorted(numbers, key=str):
-            raise DataError(
-                f"{fault}, since {what} have been sorted as text. Put them back in the order of their numbers"
-            )
-    if column not in ids:  # which has a warning of its own
-        log.warning("%s. Check that the two are in the same order", fault)
+        in_order = sorted(numbers)
+        if numbers != in_order and numbers == sorted(numbers, key=str):
+            is_a_count = in_order[-1] - in_order[0] < len(numbers)
+            if same_numbers or is_a_count:
+                place = next(place for place, number in enumerate(numbers) if number != in_order[place])
+                raise DataError(
+                    f"{source}: --match position reads column {columns[place]!r} as item {ids[place]!r}, since {what}"
+                    " have been sorted as text. Put them back in the order of their numbers, or if this order is"
+                    " meant, name the columns by the bank's ids"
+                )
+    if same_numbers:
+        column, id = next((columns[n], ids[n]) for n in range(len(ids)) if of_columns[n] != of_ids[n])
+        if column not in ids:  # which has a warning of its own
+            message = "%s: --match position reads column %r as item %r. Check that the two are in the same order"
+            log.warning(message, source, column, id)
 
 
 def _numbering(names: list[str]) -> list[int]:

@@ -52,9 +52,10 @@ def read_responses(
     Raises `DataError` for whatever could be read in two ways; the message names the place and the option to give.
     """
     check_options(options, ResponseFormat)
+    _check_blanks(source, options)
     bank = BankIds(matrix_items, known_only)
     if isinstance(source, Responses):
-        source = _of_items(source, bank.kept(source.items, "the responses", options))
+        source = source.of_items(bank.kept(source.items, "the responses", options))
         items = list(map(bank.spelling, source.items))
         return replace(source, items=items, time_limit=_with_default(source.time_limit.copy(), options))
     if isinstance(source, np.ndarray | list):
@@ -80,13 +81,13 @@ def read_responses(
     return Responses(persons, items, person, item, answer, seconds, limit, scored, attempt, priors)
 
 
-def _of_items(responses: Responses, items: list[str]) -> Responses:
-    """The responses to `items`, which must be among their own."""
-    if items == responses.items:
-        return responses
-    places = {name: place for place, name in enumerate(items)}
-    item = np.array([places.get(name, -1) for name in responses.items], np.int32)[responses.item]
-    return replace(responses, items=items, item=item).only(item >= 0)
+def _check_blanks(source: ResponseSource, options: ResponseFormat) -> None:
+    if options.get("blanks") != "wrong":
+        return
+    if isinstance(source, Responses):
+        raise DataError("these responses are read already, so they have no blanks: give blanks to read_responses")
+    if cells.covers_blanks(options.get("missing")):
+        raise DataError("--missing NA takes a blank as not given, and --blanks wrong as wrong: give one")
 
 
 def _tidy_table(blocks: Iterator[Table], bank: BankIds, categories: Mapping[str, int], options: ResponseFormat) -> Tidy:

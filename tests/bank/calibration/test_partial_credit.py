@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from ratings import chances, rating_bank, ratings
 
-from tempocat import DataError, Item, calibrate, score
+from tempocat import DataError, Item, calibrate, dif, score
 from tempocat.bank.files import read_bank
 
 MODELS = ["grm", "gpcm"]
@@ -185,11 +185,15 @@ def test_scores_that_may_be_codes_are_refused():
         calibrate(answers)
 
 
-def test_a_score_beyond_the_listed_options_is_refused():
+@pytest.mark.parametrize("options", ["Never|Rarely|Sometimes|Often|Always", "5"])
+def test_a_score_beyond_the_listed_options_is_refused(options):
     generator = np.random.default_rng(0)
     ratings = (generator.normal(3, 1, (400, 1)) + generator.normal(size=(400, 6))).round().clip(1, 5)
     ratings[generator.random(ratings.shape) < 0.05] = 6
-    bank = [Item(f"q{number}", attributes={"options": "Never|Rarely|Sometimes|Often|Always"}) for number in range(6)]
+    bank = [Item(f"q{number}", attributes={"options": options}) for number in range(6)]
     with pytest.raises(DataError, match=r"'q0' has 5 options, and its scores make 6 categories.*--missing"):
         calibrate(ratings, bank=bank, lowest=1)
+    persons = {"person": range(1, 401), "sex": ["f", "m"] * 200}
+    with pytest.raises(DataError, match="'q0' has 5 options"):
+        dif(ratings, persons, group="sex", focal="f", bank=bank, lowest=1)
     assert {item.categories for item in calibrate(ratings, bank=bank, lowest=1, missing=[6]).items} == {5}

@@ -44,3 +44,22 @@ def test_priors_that_were_given_by_group_leave_people_to_compare(caplog):
     sound, shifted = study(2, 1, 16, 0.8, prior_by_group=True)
     assert set(sound["category"]) <= {"A", "B"} and set(shifted["category"]) == {"C"}
     assert "priors go with the groups" in caplog.text
+
+
+def test_omissions_on_a_fixed_form_cost_no_power():
+    generator = np.random.default_rng(0)
+    truth = Truth.of(generator, 5, 8)
+    focal = FOCAL[:1000, None]
+    abilities = generator.multivariate_normal(np.zeros(5), equal_correlations(5, 0.6), 1000) - 0.7 * focal
+    logits = truth.slope * (abilities[:, truth.scale] - truth.difficulty)
+    scores = 1.0 * (generator.logistic(size=logits.shape) < logits)
+    bank = [
+        Item(item.id, slope, difficulty, attributes=item.attributes)
+        for item, slope, difficulty in zip(truth.blank(), truth.slope, truth.difficulty, strict=True)
+    ]
+    persons = {"person": range(1, 1001), "group": focal[:, 0]}
+    omitted = np.where(generator.random(scores.shape) < 0.002, np.nan, scores)
+    errors = [
+        dif(each, persons, group="group", focal=1, bank=bank).table()["delta_se"].mean() for each in (scores, omitted)
+    ]
+    assert errors[1] == pytest.approx(errors[0], rel=0.03)

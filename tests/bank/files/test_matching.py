@@ -75,6 +75,10 @@ def test_matching_by_position_refuses_a_list_that_was_sorted_as_text(pattern, sa
         matched(as_text, numbers)
     with pytest.raises(DataError, match="as item 'i10', since the bank's items have been sorted as text"):
         matched(numbers, as_text)
+    for columns, ids in (as_text, range(12)), (as_text, range(1001, 1013)), (range(12), as_text):
+        with pytest.raises(DataError, match="sorted as text"):
+            matched(columns, ids)
+    assert matched(numbers, sorted(range(5, 120, 10), key=str))[0] == "i105"  # a bank's own ids, in any order
     assert matched(as_text, as_text)[1] == "i10" and matched(numbers, range(101, 113))[1] == "i102"
     assert not caplog.text
     assert matched(numbers, numbers[::-1])[0] == "i12"

@@ -193,6 +193,13 @@ def test_under_high_stakes_a_round_of_nothing_but_guesses_is_not_carried(clock):
         assert exam.start("ann", "next").ability == pytest.approx(before.accuracy_ability, abs=0.005)
 
 
+def test_under_high_stakes_a_round_that_began_in_earnest_is_carried(clock):
+    with opened(clock, items=paces.timed_bank(60), stop={"max_items": 12}) as exam:
+        assert answer_with(exam, "rushed", [20] + [0.4] * 11, wrong_from=0).validity == "rapid_guessing"
+        answer_with(exam, "patient", [20] * 12, wrong_from=0)
+        assert exam.start("rushed", "next").ability == pytest.approx(exam.start("patient", "next").ability)
+
+
 def test_under_low_stakes_only_the_earnest_answers_are_carried(clock):
     with opened(clock, items=paces.timed_bank(60, loading=-0.3), time={"stakes": "low"}) as exam:
         tired = answer_with(exam, "ann", [60] * 6 + [0.4] * 2, wrong_from=6)

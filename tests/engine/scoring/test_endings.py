@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 
 import tempocat
 from tempocat import DataError
+from tempocat.bank.files import read_responses
 
 LENGTH = 60
 DIFFICULTIES = np.linspace(-1.5, 1.5, LENGTH)[np.arange(LENGTH) * 7 % LENGTH]
@@ -60,12 +61,35 @@ def test_blanks_can_count_as_wrong(config, as_table):
     assert found["score"][-1] is None
 
 
-def test_blanks_of_field_test_items_stay_not_given():
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"status": ["scored"] * 18 + ["pretest"] * 2},
+        {"discrimination": [1.0] * 18 + [None] * 2, "difficulty": [0.0] * 18 + [None] * 2},
+        {"discrimination": 1.0, "difficulty": 0.0, "status": ["production"] * 18 + ["calibrated"] * 2},
+    ],
+)
+def test_blanks_of_field_test_items_stay_not_given(columns, caplog):
     scores = answers(np.random.default_rng(1).normal(size=(500, 1)), 500)[:, :20]
-    scores[::2, -1] = scores[:10, 0] = np.nan
-    listed = pl.DataFrame({"item": [f"q{number}" for number in range(20)], "status": ["scored"] * 19 + ["pretest"]})
-    table = tempocat.calibrate(scores, "2pl", bank=listed, blanks="wrong").table()
-    assert table["responses"].to_list() == [500] * 19 + [250]
+    scores[::2, -2] = scores[:, -1] = scores[:10, 0] = np.nan
+    bank = pl.DataFrame({"item": [f"q{number}" for number in range(20)]} | columns)
+    table = tempocat.calibrate(scores, "2pl", bank=bank, blanks="wrong").table()
+    assert table["responses"][:19].to_list() == [500] * 18 + [250]
+    assert "blank" not in caplog.text and "--missing" not in caplog.text
+
+
+def test_a_scored_item_that_half_left_blank_is_named(config, caplog):
+    scores = answers(0.0, 100)
+    scores[::2, 7] = np.nan
+    tempocat.score(config, scores, blanks="wrong")
+    assert "'q7' for 50% of people" in caplog.text
+
+
+def test_blanks_are_never_asked_for_in_vain(config):
+    with pytest.raises(DataError, match="give one"):
+        tempocat.score(config, answers(0.0, 5), blanks="wrong", missing=["NA"])
+    with pytest.raises(DataError, match="read already"):
+        tempocat.score(config, read_responses(answers(0.0, 5)), blanks="wrong")
 
 
 def test_a_long_table_has_no_blanks_to_fill(config):
@@ -98,7 +122,11 @@ def test_the_plain_answers_of_an_adaptive_test_give_its_results(scales, stop):
     assert found["score"].to_list() == pytest.approx([result.score for result in live], abs=1e-6)
     assert set(found["validity"]) == {"valid"}
 
-    common = log["item"].mode().min()
-    without = [replace(item, status="rejected") if item.id == common else item for item in items]
-    longest = log.filter(pl.len().over("person") == 25)
-    assert set(tempocat.score(exams.exam(without, **settings), longest)["validity"]) == {"valid"}
+
+def test_an_item_that_is_thrown_out_cuts_nobody_short(config):
+    scores = answers(0.0, 200)
+    scores[:, 40:] = np.nan
+    config.write_text(config.read_text().replace("max_items = 70", "max_items = 40\nmin_items = 40"))
+    bank = config.with_name("bank.csv")
+    bank.write_text(bank.read_text().replace("production", "rejected", 1))
+    assert set(tempocat.score(config, scores)["validity"]) == {"valid"}
