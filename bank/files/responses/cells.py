@@ -54,7 +54,8 @@ def is_prose(table: Table, column: str, options: ResponseFormat) -> bool:
         return False
     words = table.frame[column].drop_nulls().unique().str.to_lowercase()
     words = words.filter(~words.is_in([*NO_VALUE, *spelt_codes(options.get("missing"))]))
-    return len(words) > 0 and not (words.is_in(list(FLAG_WORDS)) | words.str.contains(r"^-?[\d.,]+$")).any()
+    is_number = words.str.contains(r"^\s*[-+]?[\d.,]+(e[-+]?\d+)?\s*$")
+    return len(words) > 0 and not (words.is_in(list(FLAG_WORDS)) | is_number).any()
 
 
 def sort_keys(table: Table, column: str) -> NDArray[np.float64]:

@@ -83,3 +83,10 @@ def test_matching_by_position_refuses_a_list_that_was_sorted_as_text(pattern, sa
     assert not caplog.text
     assert matched(numbers, numbers[::-1])[0] == "i12"
     assert "Check that the two are in the same order" in caplog.text
+
+
+@pytest.mark.parametrize("spelling", ["{:.18e}", "{:.2E}", "{:+d}"])
+def test_a_column_of_scores_is_no_remark_however_its_numbers_are_spelt(spelling, saved):
+    rows = [f"{person},{spelling.format(score)},1" for person, score in (("a", 1), ("b", 0))]
+    responses = read_responses(saved("person,Q1,Q2", *rows))
+    assert responses.items == ["Q1", "Q2"] and responses.answer.tolist() == [1, 1, 0, 1]
