@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tempocat.commands.console import console
+
 if TYPE_CHECKING:
     from tempocat.engine.live.manager import SessionManager
 
@@ -21,5 +23,9 @@ Store = Annotated[str | None, store_option("A Redis URL or a SQLite file.")]
 def joined(config: Path, store: str | None) -> "SessionManager":
     """Open the test as the store holds it. No store is created, and edits to the files are not published."""
     from tempocat.engine.live.manager import SessionManager
+    from tempocat.engine.live.opening import default_store
 
-    return SessionManager.open(config, store, publish=False, background=False)
+    exam = SessionManager.open(config, store, publish=False, background=False)
+    if store is None:  # a forgotten --store would otherwise change a trial's store unnoticed
+        console.print(f"The store is {default_store(config)}, since no --store was given.")
+    return exam

@@ -40,7 +40,8 @@ def test_the_bank_changes_by_commands_and_by_files_only_when_they_are_published(
         "retire {} i1 i2",
         "withdraw {} i3 --reason leaked",
     ):
-        assert cli("bank", *line.format(config).split()).returncode == 0
+        done = cli("bank", *line.format(config).split())
+        assert done.returncode == 0 and "The store is exam.sqlite" in done.stderr
     assert "has not been calibrated" in cli("bank", "approve", config, "new").stderr
     cli("bank", "export", config, "--out", "now.csv")
     now = {item.id: item for item in read_bank("now.csv")}
