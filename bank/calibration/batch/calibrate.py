@@ -42,6 +42,10 @@ from tempocat.tables.names import column_named
 log = logging.getLogger(__name__)
 
 MODELS = ("auto", *(family.value for family in Family), "rasch", "cisrt", "wsrt", *PARTIAL_CREDIT_FAMILIES)
+_TIMES_IGNORED = (
+    "the %s model ignores times, and this is an export with time limits. If times helped to choose its items, the"
+    " slopes can come out at half: leave out --model"
+)
 
 
 def calibrate(
@@ -128,6 +132,9 @@ def calibrate(
         batch = batch.only(~guesses.rapid)
         log.warning("%s answers were rapid guesses, and are left out", f"{guesses.rapid.sum():,}")
     inputs = inputs_by_scale(batch, items, timeouts == "zero")
+    ignores_time = model in tuple(Family) and not Family(model).uses_time
+    if ignores_time and batch.attempt is not None and any(each.timed.any() for each in inputs.values()):
+        log.warning(_TIMES_IGNORED, model)
     examinees = informative_examinees(batch, list(inputs.values()))
     usual_steps = sum(120 if model == "auto" and each.timed.any() else 25 for each in inputs.values())
     on_step = _step_counter(progress, usual_steps * (10 if examinees else 1))

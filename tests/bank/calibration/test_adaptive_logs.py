@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import exams
 import numpy as np
 import polars as pl
 import pytest
@@ -10,7 +11,9 @@ from scipy.special import expit, logsumexp
 from typer.testing import CliRunner
 
 from tempocat import Item, Operations, SessionManager, calibrate, score
+from tempocat.bank.files import read_responses
 from tempocat.cli import app
+from tempocat.engine.operations.export import responses_frame
 
 OPPOSED = np.array([[1, -0.8, 0.5], [-0.8, 1, -0.4], [0.5, -0.4, 1]])
 
@@ -196,3 +199,23 @@ def test_the_command_refits_a_live_export_of_learners_on_two_scales(tmp_path, ca
 
     calibrate(export.drop("prior_mean", "prior_sd"), "1pl", bank=tmp_path / "b.csv")
     assert "export it again" in caplog.text
+
+
+def test_a_model_without_times_is_warned_of_on_a_timed_export(caplog):
+    generator = np.random.default_rng(1)  # the bank's own seed would put abilities exactly on difficulties
+    items = exams.bank(12)
+    with exams.opened(items, stop={"max_items": 8}) as exam:
+        for number in range(80):
+            exams.take(exam, f"p{number}", generator.normal(), exams.by_id(items), generator)
+        log = pl.concat(responses_frame(each, exam.version_history) for each in Operations(exam).log.batches())
+    calibrate(log, "srt")
+    assert "ignores times" not in caplog.text
+    calibrate(log, "2pl")
+    assert "2pl model ignores times" in caplog.text
+
+
+def test_an_item_whose_responses_were_all_set_aside_disconnects_nothing():
+    generator = np.random.default_rng(0)
+    responses = read_responses(1 * (generator.logistic(size=(200, 8)) < generator.normal(0, 1.5, (200, 1))))
+    found = calibrate(responses.only(responses.item != 2), "2pl")
+    assert [item.id for item in found.items] == list("1245678")
