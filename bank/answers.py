@@ -1,6 +1,8 @@
 """A file of responses, read against the bank that they answer."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -13,6 +15,7 @@ from tempocat.bank.options import option_count
 from tempocat.bank.responses import Responses, without_blanks
 from tempocat.compiled import Ints
 from tempocat.errors import DataError
+from tempocat.tables import read_table
 from tempocat.tables.names import value_named
 
 
@@ -28,6 +31,13 @@ def read_answers(
     if options.get("blanks") == "wrong":
         batch = without_blanks(batch, {item.id for item in items if not is_scored(item)})
     return batch, [by_id[name] for name in batch.items]
+
+
+def rereadable(source: ResponseSource, options: ResponseFormat) -> ResponseSource:
+    """The source, or for a pipe, which can be read only once, its table."""
+    if isinstance(source, str | os.PathLike) and (path := Path(source)).exists() and not path.is_file():
+        return read_table(path, options.get("sheet"))
+    return source
 
 
 def refuse_scores_without_option(responses: Responses, items: Sequence[Item]) -> None:

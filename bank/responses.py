@@ -88,7 +88,7 @@ def without_blanks(responses: Responses, unscored: Collection[str]) -> Responses
     if seldom := np.count_nonzero(shares > _SELDOM_ANSWERED):
         log.warning(
             "%d items are often blank, %r for %.0f%% of people, and count as wrong. If they were not given to everyone,"
-            " make them pretest items in the bank, or fill their blanks with a code and give --missing",
+            " give them the status pretest in a bank that scores the others, or code their blanks and give --missing",
             *(seldom, responses.items[shares.argmax()], 100 * shares.max()),
         )
     return responses.only(~(blank & listed[responses.item])).of_answered_items()

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from tempocat.bank.items import Status
-from tempocat.engine.cat.validity import VALIDITIES
+from tempocat.engine.cat.validity import CUT_SHORT, VALIDITIES
 from tempocat.engine.reports import bank_sections, score_sections
 from tempocat.engine.reports.cohort import Cohort
 from tempocat.engine.reports.item_analysis import FEWEST_FOR_FIGURES, ItemAnalysis, doubts
@@ -15,6 +15,7 @@ from tempocat.engine.reports.score_analysis import ScoreAnalysis
 from tempocat.engine.reports.wording import VERDICTS, Scale, counted, day, number, percent
 from tempocat.reports import Report, Section, numerals
 
+_MANY_CUT_SHORT = 0.05
 _LOW_RELIABILITY = 0.8
 _MOST_NAMED = 10
 
@@ -89,6 +90,12 @@ def _findings(
         yield (
             f"{counted(cohort.other_scale, 'session')} had an earlier reporting scale or cut score, "
             "which distorts the figures on scores. Rescoring everyone applies the present ones."
+        )
+    cut_short = int(np.count_nonzero(cohort.examinees["validity"] == CUT_SHORT))
+    if cut_short > _MANY_CUT_SHORT * len(cohort.examinees):
+        yield (
+            f"{cut_short:,} of {counted(len(cohort.examinees), 'session')} were cut short, and have no score or no "
+            "pass for that reason. Check the time allowed, and whether answers are missing."
         )
     if figures["examinees"] < 5 * FEWEST_FOR_FIGURES:
         yield "With so few examinees, every figure here is rough."

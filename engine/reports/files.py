@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from tempocat.bank.ability.patterns import is_scored, on_standard_clock
-from tempocat.bank.answers import read_answers, sessions_in
+from tempocat.bank.answers import read_answers, rereadable, sessions_in
 from tempocat.bank.fairness.groups import read_groups
 from tempocat.bank.files import ResponseFormat, ResponseSource
 from tempocat.bank.files.responses.layouts import find_column
@@ -37,13 +37,16 @@ class ScoredFile(NamedTuple):
 
 
 def scored_file(exam: Exam, source: ResponseSource, options: ResponseFormat, progress: Progress | None) -> ScoredFile:
+    source = rereadable(source, options)
     batch, _ = read_answers(source, exam.items, options, by_attempt=True)
-    if batch.attempt is None:
+    if batch.attempt is None and options.get("blanks") != "wrong":
         return ScoredFile(score(exam, batch, progress=progress), batch)
-    return ScoredFile(score(exam, source, progress=progress, **options), batch)  # an export has the official results
+    # An export has the official results, and blanks that count as wrong tell that everyone had the whole form.
+    return ScoredFile(score(exam, source, progress=progress, **options), batch)
 
 
 def file_cohort(exam: Exam, source: ResponseSource, options: ResponseFormat, progress: Progress | None) -> Cohort:
+    source = rereadable(source, options)
     scores, batch = scored_file(exam, source, options, progress)
     examinees = np.zeros(len(scores), EXAMINEE)
     for name, absent in (("score", nan), ("score_error", nan), ("level", nan), ("attempt", 1)):

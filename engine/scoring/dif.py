@@ -9,8 +9,9 @@ import polars as pl
 from tempocat.bank.answers import read_answers, refuse_scores_without_option
 from tempocat.bank.fairness.groups import contrast, group_column, read_groups
 from tempocat.bank.fairness.study import ClockRules, DifStudy, study_dif
-from tempocat.bank.files import FileFormats, ResponseFormat, ResponseSource, read_bank, read_responses, split_formats
+from tempocat.bank.files import FileFormats, ResponseFormat, ResponseSource, read_responses, split_formats
 from tempocat.bank.files.banks.columns import listed
+from tempocat.bank.files.banks.reader import ItemList, read_item_list
 from tempocat.bank.items import MAX_CATEGORIES, Item, declares_time
 from tempocat.bank.pool import NEVER, Pool
 from tempocat.bank.responses import Responses, without_blanks, without_declined
@@ -69,13 +70,13 @@ def dif(
             )
         exam = read_exam(bank)  # type: ignore[arg-type]
         rules = _rules(exam.config, declares_time(exam.items) or exam.config.time.weight == "fixed")
-        inputs = _of_file(responses, list(exam.items), rules, None if persons is not None else group, options)
+        inputs = _of_file(responses, ItemList(list(exam.items)), rules, None if persons is not None else group, options)
         if exam.config.score.skips == "missing" and inputs.responses.attempt is None:  # an export marks its own
             inputs = inputs._replace(responses=without_declined(inputs.responses, inputs.items))
     else:
-        items = [] if bank is None else read_bank(bank, **bank_format)
-        rules = ClockRules(time_counts=declares_time(items))
-        inputs = _of_file(responses, items, rules, None if persons is not None else group, options)
+        listed_items = ItemList([]) if bank is None else read_item_list(bank, **bank_format)
+        rules = ClockRules(time_counts=declares_time(listed_items.items))
+        inputs = _of_file(responses, listed_items, rules, None if persons is not None else group, options)
     everyone = inputs.responses.persons
     groups = inputs.groups if persons is None else read_groups(read_table(persons), group, options, everyone)
     if persons is None and not groups:
@@ -88,8 +89,11 @@ def _rules(config: Config, time_counts: bool) -> ClockRules:
     return ClockRules((config.prior.mean, config.prior.sd), time_counts, config.time.timeouts == "zero")
 
 
-def _of_file(source: Any, bank: list[Item], rules: ClockRules, group: str | None, options: ResponseFormat) -> _Inputs:
+def _of_file(
+    source: Any, listed_items: ItemList, rules: ClockRules, group: str | None, options: ResponseFormat
+) -> _Inputs:
     """`group` is the column of the responses that holds the groups, if one does."""
+    bank, field_tested = listed_items
     table = None
     if group is not None:
         if isinstance(source, Responses | np.ndarray | list):
@@ -109,7 +113,7 @@ def _of_file(source: Any, bank: list[Item], rules: ClockRules, group: str | None
         _refuse_codes(responses, options)
         refuse_scores_without_option(responses, [item for item in bank if item.is_right_or_wrong])
         if options.get("blanks") == "wrong":
-            responses = without_blanks(responses, ())
+            responses = without_blanks(responses, field_tested)
         known = {item.id: item for item in bank}
         items = [known.get(name) or Item(name) for name in responses.items]
     groups = read_groups(table, group, options, responses.persons) if table and group else {}

@@ -12,7 +12,7 @@ import numpy as np
 from tempocat.bank.ability.patterns import is_scored
 from tempocat.bank.items import Item, Status
 from tempocat.compiled import Ints, Record, Records, kernel
-from tempocat.engine.cat.state import BANK_EXHAUSTED, MAX_ITEMS, MAX_SECONDS, OUT_OF_TIME
+from tempocat.engine.cat.state import BANK_EXHAUSTED, COMPLETE, MAX_ITEMS, MAX_SECONDS
 from tempocat.engine.cat.stopping import shortfall
 from tempocat.engine.config.schema import Config
 
@@ -28,7 +28,7 @@ def whole_length(config: Config, bank: Sequence[Item]) -> int:
 
 
 def answers_needed(config: Config, whole: int, excused: Ints) -> Ints:
-    """How many scored answers each session needs, if `excused` of its items have been rejected since."""
+    """How many scored answers each session needs, if `excused` of its items are no longer scored."""
     return (config.stop.max_items - excused).clip(0, whole)
 
 
@@ -43,10 +43,11 @@ def end_unlogged(session: Record, rules: Record, needed: int, early: int) -> Non
 
 
 def warn_of_unfinished(sessions: Records, whole: int) -> None:
-    if whole and (count := np.count_nonzero(sessions["shortfall"] == OUT_OF_TIME)):
+    if whole and (count := np.count_nonzero((sessions["shortfall"] != COMPLETE) & (sessions["scored"] > 0))):
         log.warning(
-            "%s people have fewer than the %d answers of a whole test, and pass only if clearly above a cut."
-            " If their form was shorter, set max_items. If they left items out, give --blanks wrong for a wide table",
+            "%s people have fewer than the %d answers of a whole test, and pass only if clearly above a cut. Under"
+            " min_items, they get no score. If their form was shorter, set max_items. If they left items out, give"
+            " --blanks wrong for a wide table",
             f"{count:,}",
             whole,
         )

@@ -9,53 +9,39 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from math import nan
 from pathlib import Path
 from typing import Unpack
 
 import numpy as np
 import polars as pl
 
-from tempocat.bank.ability.estimators import DEFAULT_REACH, EAP, Estimator
+from tempocat.bank.ability.estimators import DEFAULT_REACH
 from tempocat.bank.ability.metric import PRIOR_OPTIONS, metric_error
-from tempocat.bank.ability.pace import efforts, follow_all, priors_with_times
 from tempocat.bank.ability.patterns import ResponsePatterns, is_scored
-from tempocat.bank.answers import read_answers, sessions_in
+from tempocat.bank.answers import read_answers, rereadable, sessions_in
 from tempocat.bank.files import FileFormats, ResponseSource, read_bank, split_formats
 from tempocat.bank.items import Item, Status, declares_time
-from tempocat.bank.pool import Pool
 from tempocat.bank.progress import Progress
 from tempocat.bank.responses import Responses, Stakes, Timeouts, without_declined
 from tempocat.bank.scales import read_correlations
-from tempocat.compiled import Flags, Floats, Ints, Records, kernel
-from tempocat.engine.cat.reporting import guard_session, replace_estimate, report, reported, rests_on_time
-from tempocat.engine.cat.rules import compile_rules
-from tempocat.engine.cat.state import ENDED, RUNNING, SESSION
-from tempocat.engine.cat.stopping import early_end, may_end_early
+from tempocat.compiled import Flags, Records
+from tempocat.engine.cat.state import COMPLETE, ENDED, RUNNING, SESSION
 from tempocat.engine.cat.validity import PROVISIONAL, VALIDITIES
 from tempocat.engine.config.scale_checks import scale_errors
 from tempocat.engine.config.schema import Config, Exam, read_exam
 from tempocat.engine.formats.trails import ScoringRules
-from tempocat.engine.operations.scale_columns import SCALE_ROW, scale_table
-from tempocat.engine.scoring.endings import answers_needed, end_unlogged, warn_of_unfinished, whole_length
-from tempocat.engine.scoring.official_results import levels, logged_sessions, take_official
+from tempocat.engine.operations.scale_columns import scale_table
+from tempocat.engine.scoring.endings import answers_needed, warn_of_unfinished, whole_length
+from tempocat.engine.scoring.official_results import logged_sessions, take_official
 from tempocat.engine.scoring.options import ScoreOptions
-from tempocat.engine.scoring.several_scales import finish_on_scales, scales_to_score, scoring_policy
+from tempocat.engine.scoring.results import RESULT, Scorer
+from tempocat.engine.scoring.several_scales import scales_to_score
 from tempocat.engine.scoring.subscores import subscore_table
 from tempocat.engine.session.events import History
 from tempocat.errors import ConfigError, DataError
-from tempocat.tables import Source, read_table
+from tempocat.tables import Source
 
 log = logging.getLogger(__name__)
-
-_RESULT = np.dtype(
-    [
-        *((name, np.float64) for name in ("ability", "standard_error", "score", "score_error", "level")),
-        ("effort", np.float64),
-        ("validity", np.int64),
-    ]
-)
 
 
 def is_config(source: object) -> bool:
@@ -96,8 +82,7 @@ def score(
     if exam and bank_format:
         raise DataError(f"a config says how to read its own bank: set {next(iter(bank_format))} under [bank_format]")
     items = exam.items if exam else read_bank(bank, **bank_format)  # type: ignore[arg-type]
-    if isinstance(responses, str | os.PathLike) and (path := Path(responses)).exists() and not path.is_file():
-        responses = read_table(path, options.get("sheet"))  # a pipe can be read only once
+    responses = rereadable(responses, options)
     batch, answered = read_answers(responses, items, options, by_attempt=True)
     if exam and exam.config.score.skips == "missing" and batch.attempt is None:  # an export marks its own
         batch = without_declined(batch, answered)
@@ -116,10 +101,13 @@ def score(
         )
 
     thrown_out = np.array([item.status is Status.REJECTED for item in answered])[batch.item] & ~counted
+    restorable = thrown_out & np.array([(item.discrimination or 0) > 0 for item in answered])[batch.item]
     excused = np.bincount(owners[thrown_out], minlength=len(who))
+    if options.get("blanks") == "wrong":  # everyone had the whole form, whatever the bank now leaves unscored
+        excused[:] = sum(not is_scored(item) for item in answered)
     named = set(batch.items)
     unanswered = [item for item in items if item.status is Status.PRODUCTION and item.id not in named]
-    results, groups = np.empty(len(who), _RESULT), defaultdict[ScoringRules | None, list[int]](list)
+    results, groups = np.empty(len(who), RESULT), defaultdict[ScoringRules | None, list[int]](list)
     for session, own in enumerate(logged):
         groups[own and own.scoring].append(session)
     differing = has_cuts = 0
@@ -143,25 +131,18 @@ def score(
         whole = 0 if any(histories) else whole_length(config, items)
         needed = answers_needed(config, whole, excused[members])
         on_offer = answered + unanswered if whole else answered
-        if scales:
-            policy, pool = scoring_policy(config, on_offer, scales, patterns, time_counts and not accuracy_only)
-            policy.compiled_rules.rules["passes_message"] &= not accuracy_only
-            policy.compiled_rules.rules["max_items"] = whole or config.stop.max_items
-            starts = histories if own_priors else [None] * len(histories)
-            shown = _shown_fields(given)
-            by_scale = finish_on_scales(sessions, patterns, starts, policy, pool, needed, shown, progress)
-            rapid, _ = follow_all(*patterns, _priors(sessions))
-            found = _result_rows(sessions, np.column_stack([sessions[name] for name in shown]), config)
-            found["effort"] = efforts(patterns, rapid)
-        else:
-            rules = _rules(config, on_offer, time_counts and not accuracy_only)
-            rules["max_items"] = whole or config.stop.max_items
+        scorer = Scorer(config, given, on_offer, scales, time_counts and not accuracy_only, whole)
+        starts = histories if own_priors else [None] * len(histories)
+        if whole and restorable.any():  # a test that was whole as it was taken stays so, as after a live `drop`
+            as_taken = sessions.copy()
+            all_given = ResponsePatterns.of(batch, answered, np.where(counted | restorable, places[owners], -1), zero)
+            scorer.finish(as_taken, all_given, needed, starts)
+            sessions["stop"] = np.where(as_taken["shortfall"] == COMPLETE, as_taken["stop"], RUNNING)
+        found, by_scale = scorer.finish(sessions, patterns, needed, starts, progress)
+        if config.score.subscores and not scales:
             evidence = patterns.without_times() if accuracy_only else patterns
-            found = _results(evidence, sessions, rules, needed, config, given, progress)
-            by_scale = np.empty((len(members), 0), SCALE_ROW)
-            if config.score.subscores:
-                columns = subscore_table(evidence, answered, sessions, config, bool(rules["time_counts"][0]))
-                profiles.append(columns.with_columns(row=np.array(members)))
+            columns = subscore_table(evidence, answered, sessions, config, scorer.time_counts)
+            profiles.append(columns.with_columns(row=np.array(members)))
         warn_of_unfinished(sessions, whole)
         if not given.are_set and (scoring is None or _scores_alike(config, theirs)):
             differing += take_official(found, by_scale, sessions, official, lacking[members], config)
@@ -224,104 +205,6 @@ def _conditions(histories: Sequence[History | None], config: Config, own_priors:
             if own_priors:
                 session["prior_mean"], session["prior_sd"] = opening.prior_mean, opening.prior_sd
     return sessions
-
-
-def _rules(config: Config, items: Sequence[Item], time_counts: bool) -> Records:
-    """The one `RULES` row of a test whose bank is these items."""
-    pool = Pool(config.prior.mean, config.prior.sd)
-    usable = [item for item in items if (item.discrimination or 0) > 0][: config.stop.max_items]
-    pool.apply([replace(item, status=Status.PRODUCTION) for item in usable])
-    return compile_rules(config, pool, 0, time_counts).rules
-
-
-def _results(
-    patterns: ResponsePatterns,
-    sessions: Records,
-    rules: Records,
-    needed: Ints,
-    config: Config,
-    given: ScoreOptions,
-    progress: Progress | None,
-) -> Records:
-    """Finish the `sessions`, and give a `_RESULT` row for each. Its `ability` is by the estimator of the options."""
-    priors = _priors(sessions)
-
-    rapid, paces = follow_all(*patterns, priors)
-    evidence, timed_priors = patterns, priors
-    if rules["low_stakes"][0]:
-        evidence = patterns.only(~rapid)
-        sessions["left_out"] = patterns.per_person(rapid)
-        if not given.accuracy_only:
-            timed_priors = priors_with_times(paces, priors)
-            sessions["has_message"] = paces["ability_precision"] > 0
-    sessions["has_times"] = evidence.per_person(~np.isnan(evidence.rows["residual"])) > 0
-
-    def with_and_without_time(method: int, bounds: tuple[float, float]) -> tuple[Floats, Floats]:
-        found = evidence.estimates(timed_priors, method, bounds, progress)
-        if not (sessions["has_times"] | sessions["has_message"]).any():
-            return found, found
-        return found, evidence.without_times().estimates(priors, method, bounds)
-
-    means = estimates = with_and_without_time(EAP, (nan, nan))
-    sessions["ability"], sessions["standard_error"] = means[0].T
-    sessions["accuracy_ability"], sessions["accuracy_error"] = means[1].T
-    if rules["reestimates"][0]:
-        estimates = with_and_without_time(Estimator(config.score.estimator).code, config.score.bounds or (nan, nan))
-    to_report = [each.copy() for each in estimates]
-    if config.score.estimator == "map":  # as live: the curvature at the mode understates a skewed posterior's spread
-        for mode, mean in zip(to_report, means, strict=True):
-            mode[:, 1] = np.hypot(mean[:, 1], mode[:, 0] - mean[:, 0])
-    _report_each(sessions, rules, needed, *patterns, *to_report)
-    results = _result_rows(sessions, (estimates if given.choose_estimator else means)[0], config)
-    results["effort"] = efforts(patterns, rapid)
-    return results
-
-
-def _priors(sessions: Records) -> Floats:
-    return np.column_stack([sessions["prior_mean"], sessions["prior_sd"]])
-
-
-def _shown_fields(given: ScoreOptions) -> tuple[str, str]:
-    """With several scales, the fields of a `SESSION` row that are shown as `ability` and `standard_error`."""
-    if given.choose_estimator:
-        return "estimate", "estimate_error"
-    return ("accuracy_ability", "accuracy_error") if given.accuracy_only else ("ability", "standard_error")
-
-
-def _result_rows(sessions: Records, shown: Floats, config: Config) -> Records:
-    """`_RESULT` rows for finished sessions, without `effort`. `shown` has each one's ability and standard error."""
-    results, cuts = np.empty(len(sessions), _RESULT), config.stop.cut_scores
-    results["ability"], results["standard_error"] = shown.T
-    results["score"] = reported(config.score, sessions["estimate"], cuts)
-    results["score_error"] = config.score.slope * sessions["estimate_error"]
-    results["level"], results["validity"] = levels(sessions["estimate"], cuts), sessions["validity"]
-    return results
-
-
-@kernel
-def _report_each(
-    sessions: Records,
-    rules: Records,
-    needed: Ints,
-    items: Records,
-    rows: Records,
-    starts: Ints,
-    timed: Floats,
-    untimed: Floats,
-) -> None:
-    for number in range(len(sessions)):
-        session, own = sessions[number], rows[starts[number] : starts[number + 1]]
-        session.scored = len(own)
-        if session.stop == RUNNING:
-            early = RUNNING
-            if session.scored < needed[number] and may_end_early(session, rules[0], np.bool_(True)):  # type: ignore[arg-type]
-                early = early_end(session, rules[0], items, own)
-            end_unlogged(session, rules[0], needed[number], early)
-        report(session, rules[0], items, own)
-        if not np.isnan(session.estimate):
-            estimates = timed if rests_on_time(session, rules[0]) else untimed
-            replace_estimate(session, rules[0], estimates[number, 0], estimates[number, 1])
-            guard_session(session, rules[0], rules[0].cut_count)
 
 
 def _scores_alike(one: Config, other: Config) -> bool:

@@ -11,10 +11,10 @@ from tempocat.bank.models import turned
 from tempocat.bank.pool import Pool
 from tempocat.bank.progress import Progress
 from tempocat.bank.scales import MAX_SCALES
-from tempocat.compiled import Ints, Records, kernel
+from tempocat.compiled import Flags, Ints, Records, kernel
 from tempocat.engine.cat.policy import Plan, Policy
 from tempocat.engine.cat.scales.workspace import JOINT
-from tempocat.engine.cat.state import FREE, RUNNING, SESSION, STEP
+from tempocat.engine.cat.state import BARRED, FREE, RUNNING, SESSION, STEP
 from tempocat.engine.config.schema import Config, Selection
 from tempocat.engine.config.several_scales import settings_errors
 from tempocat.engine.content.rules import Content
@@ -49,6 +49,7 @@ def finish_on_scales(
     starts: Sequence[History | None],
     policy: Policy,
     pool: Pool,
+    on_offer: Flags,
     needed: Ints,
     shown: tuple[str, str],
     progress: Progress | None,
@@ -57,13 +58,14 @@ def finish_on_scales(
 
     `starts` has the logged session, if any, whose priors for each scale are to be used. `shown` names the
     fields to give as a scale's ability and standard error. A session that is not logged is whole if it has
-    the `needed` answers, or meets a stopping rule.
+    the `needed` answers, or meets a stopping rule. `on_offer` marks the pool's items that a live test could serve.
     """
     steps = np.zeros(len(patterns.rows) + 1, STEP)
     _fill_steps(steps, patterns.items, patterns.rows)
     workspace = policy.workspace(pool.tables, int(np.diff(patterns.starts).max()) + 1)
     assert workspace.scales is not None
     details = workspace.scales.details
+    availability = np.where(on_offer, FREE, BARRED)
     found = np.empty((min(len(sessions), _PERSONS_AT_ONCE), len(pool.scales)), SESSION)
     results = np.empty((len(sessions), len(pool.scales)), SCALE_ROW)
     for first in range(0, len(sessions), _PERSONS_AT_ONCE):
@@ -78,7 +80,7 @@ def finish_on_scales(
             session["scales_apart"] = bool(priors)
             arguments = workspace, pool.tables, BLANK.selection_state, Plan()
             if session["stop"] == RUNNING and len(own) - 1 < needed[number]:  # would a live test have ended here?
-                workspace.availability[:] = FREE
+                workspace.availability[:] = availability
                 policy.advance(sessions[number : number + 1], own.copy(), *arguments)  # it may select an item
             if session["stop"] == RUNNING:
                 session["scored"] = len(own) - 1

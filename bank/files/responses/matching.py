@@ -100,27 +100,40 @@ class BankIds:
 
 
 def _check_numbering(columns: list[str], ids: list[str], source: str) -> None:
-    """Refuse a list that was sorted as text unless the other was too, and warn of the same numbers in another order."""
+    """Refuse a list that was sorted as text unless the other was too, and warn of the same numbers in another order.
+
+    A bank's own ids may be in any order, so they are refused only if they count its items.
+    """
     of_columns, of_ids = _numbering(columns), _numbering(ids)
-    if of_columns == of_ids:
-        return
-    same_numbers = sorted(of_columns) == sorted(of_ids)
-    for what, numbers in ("the columns", of_columns), ("the bank's items", of_ids):
-        in_order = sorted(numbers)
-        if numbers != in_order and numbers == sorted(numbers, key=str):
-            is_a_count = in_order[-1] - in_order[0] < len(numbers)
-            if same_numbers or is_a_count:
-                place = next(place for place, number in enumerate(numbers) if number != in_order[place])
-                raise DataError(
-                    f"{source}: --match position reads column {columns[place]!r} as item {ids[place]!r}, since {what}"
-                    " have been sorted as text. Put them back in the order of their numbers, or if this order is"
-                    " meant, name the columns by the bank's ids"
-                )
-    if same_numbers:
+    column_at, id_at = _out_of_number_order(columns), _out_of_number_order(ids)
+    same_numbers = bool(of_ids) and sorted(of_columns) == sorted(of_ids)
+    if column_at == id_at:
+        what, place = "", None
+    elif column_at is not None:
+        what, place = "the columns", column_at
+    else:
+        counts_items = same_numbers or not of_ids or max(of_ids) - min(of_ids) < len(ids)
+        what, place = "the bank's items", id_at if counts_items else None
+    if place is not None and not (of_ids and of_columns == of_ids):
+        raise DataError(
+            f"{source}: --match position reads column {columns[place]!r} as item {ids[place]!r}, since {what} have been"
+            " sorted as text. Put them back in the order of their numbers, or if this order is meant, name the columns"
+            " by the bank's ids"
+        )
+    if same_numbers and of_columns != of_ids:
         column, id = next((columns[n], ids[n]) for n in range(len(ids)) if of_columns[n] != of_ids[n])
         if column not in ids:  # which has a warning of its own
             message = "%s: --match position reads column %r as item %r. Check that the two are in the same order"
             log.warning(message, source, column, id)
+
+
+def _out_of_number_order(names: list[str]) -> int | None:
+    """For names that are sorted as text (1, 10, 2), the first place at which the order of their numbers differs."""
+    runs = [re.split(r"(\d{1,9})", name) for name in names]
+    if names != sorted(names) and runs != sorted(runs):
+        return None
+    keys = [[int(run) if place % 2 else run for place, run in enumerate(own)] for own in runs]
+    return next((place for place, key in enumerate(sorted(keys)) if key != keys[place]), None)
 
 
 def _numbering(names: list[str]) -> list[int]:

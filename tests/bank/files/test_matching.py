@@ -71,11 +71,17 @@ def test_matching_by_position_refuses_a_list_that_was_sorted_as_text(pattern, sa
 
     numbers = list(range(1, 13))
     as_text = sorted(numbers, key=str)
+    with_a_gap = sorted([*range(1, 12), 13], key=str)
     with pytest.raises(DataError, match="as item 'i2', since the columns have been sorted as text"):
         matched(as_text, numbers)
     with pytest.raises(DataError, match="as item 'i10', since the bank's items have been sorted as text"):
         matched(numbers, as_text)
-    for columns, ids in (as_text, range(12)), (as_text, range(1001, 1013)), (range(12), as_text):
+    for columns, ids in (
+        (as_text, range(12)),
+        (as_text, range(1001, 1013)),
+        (range(12), as_text),
+        (with_a_gap, range(101, 113)),
+    ):
         with pytest.raises(DataError, match="sorted as text"):
             matched(columns, ids)
     assert matched(numbers, sorted(range(5, 120, 10), key=str))[0] == "i105"  # a bank's own ids, in any order
@@ -90,3 +96,12 @@ def test_a_column_of_scores_is_no_remark_however_its_numbers_are_spelt(spelling,
     rows = [f"{person},{spelling.format(score)},1" for person, score in (("a", 1), ("b", 0))]
     responses = read_responses(saved("person,Q1,Q2", *rows))
     assert responses.items == ["Q1", "Q2"] and responses.answer.tolist() == [1, 1, 0, 1]
+
+
+def test_matching_by_position_refuses_sections_that_were_sorted_as_text():
+    names = [f"{section}{number}" for section in "AB" for number in range(1, 12)]
+    ids = [f"item {name.lower()}" for name in names]
+    table = {name: [1] for name in sorted(names)}
+    with pytest.raises(DataError, match="column 'A10' as item 'item a2'"):
+        read_responses(table, matrix_items=ids, match="position")
+    assert read_responses(table, matrix_items=sorted(ids), match="position").items[1] == "item a10"

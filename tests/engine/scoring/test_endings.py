@@ -122,6 +122,55 @@ def test_the_plain_answers_of_an_adaptive_test_give_its_results(scales, stop):
     assert found["score"].to_list() == pytest.approx([result.score for result in live], abs=1e-6)
     assert set(found["validity"]) == {"valid"}
 
+    common = log["item"].mode().min()
+    without = [replace(item, status="rejected") if item.id == common else item for item in items]
+    assert set(tempocat.score(exams.exam(without, **settings), log)["validity"]) == {"valid"}
+
+
+def test_a_field_test_item_keeps_no_exhausted_scale_waiting():
+    generator = np.random.default_rng(1)
+    items = exams.bank(64, limit=None)
+    items = [replace(item, attributes={"scale": "ab"[number >= 4]}) for number, item in enumerate(items)]
+    stop = {"max_items": 40, "cut_scores": [0.0], "standard_error": 0.35}
+    with exams.opened(items, stop=stop) as exam:
+        live = [exams.take(exam, f"p{n}", generator.normal(), exams.by_id(items), generator) for n in range(60)]
+    rows = [(result.person, each.item, int(each.correct)) for result in live for each in result.responses]
+    log = pl.DataFrame([*rows, ("p0", "new", 1)], ["person", "item", "correct"], orient="row")
+    new = replace(items[0], id="new", status="calibrated")
+    found = tempocat.score(exams.exam([*items, new], stop=stop), log)
+    assert found["score"].to_list() == pytest.approx([result.score for result in live], abs=1e-6)
+
+
+@pytest.mark.parametrize("status", ["rejected", "pretest"])
+def test_blanks_of_an_item_that_is_no_longer_scored_cut_nobody_short(config, status):
+    scores = pl.DataFrame(answers(0.0, 200)[:, :40], [f"q{number}" for number in range(40)])
+    blanked = scores.select(pl.all().replace(0, None))
+    config.write_text(config.read_text().replace("max_items = 70", "max_items = 40\nmin_items = 40"))
+    bank = config.with_name("bank.csv")
+    bank.write_text(bank.read_text().replace("production", status, 1))
+    found = tempocat.score(config, blanked, blanks="wrong")
+    assert set(found["validity"]) == {"valid"}
+    assert_frame_equal(found, tempocat.score(config, scores, blanks="wrong"))
+
+
+def test_dif_takes_a_field_test_items_blanks_as_not_given():
+    scores = answers(np.random.default_rng(1).normal(size=(600, 1)), 600)[:, :12]
+    scores[:200, -1] = np.nan
+    listed = {"item": [f"q{number}" for number in range(12)], "status": ["scored"] * 11 + ["pretest"]}
+    persons = {"person": range(1, 601), "site": ["a"] * 300 + ["b"] * 300}
+    table = tempocat.dif(scores, persons, group="site", focal="a", bank=listed, blanks="wrong").table()
+    assert table["focal_responses"].to_list() == [300] * 11 + [100]
+
+
+def test_sessions_without_a_score_are_warned_of_and_reported(config, caplog, cli, tmp_path):
+    scores = answers(0.0, 100)
+    scores[:30, 2:] = np.nan
+    pl.DataFrame(scores, [f"q{number}" for number in range(LENGTH)], nan_to_null=True).write_csv(tmp_path / "wide.csv")
+    assert tempocat.score(config, scores)["score"].null_count() == 30
+    assert "30 people have fewer" in caplog.text
+    assert cli("report", config, "--responses", tmp_path / "wide.csv", "--out", tmp_path / "board.html").returncode == 0
+    assert "30 of 100 sessions were cut short" in (tmp_path / "board.html").read_text("utf-8")
+
 
 def test_an_item_that_is_thrown_out_cuts_nobody_short(config):
     scores = answers(0.0, 200)

@@ -1,0 +1,177 @@
+"""From the response patterns of a file to results, by the kernels that finish a live session."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import nan
+
+import numpy as np
+
+from tempocat.bank.ability.estimators import EAP, Estimator
+from tempocat.bank.ability.pace import efforts, follow_all, priors_with_times
+from tempocat.bank.ability.patterns import ResponsePatterns
+from tempocat.bank.items import Item, Status
+from tempocat.bank.pool import Pool
+from tempocat.bank.progress import Progress
+from tempocat.compiled import Floats, Ints, Records, kernel
+from tempocat.engine.cat.reporting import guard_session, replace_estimate, report, reported, rests_on_time
+from tempocat.engine.cat.rules import compile_rules
+from tempocat.engine.cat.state import RUNNING
+from tempocat.engine.cat.stopping import early_end, may_end_early
+from tempocat.engine.config.schema import Config
+from tempocat.engine.operations.scale_columns import SCALE_ROW
+from tempocat.engine.scoring.endings import end_unlogged
+from tempocat.engine.scoring.official_results import levels
+from tempocat.engine.scoring.options import ScoreOptions
+from tempocat.engine.scoring.several_scales import finish_on_scales, scoring_policy
+from tempocat.engine.session.events import History
+
+RESULT = np.dtype(
+    [
+        *((name, np.float64) for name in ("ability", "standard_error", "score", "score_error", "level")),
+        ("effort", np.float64),
+        ("validity", np.int64),
+    ]
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Scorer:
+    """Scores sessions that share their rules."""
+
+    config: Config
+    given: ScoreOptions
+    items: Sequence[Item]
+    """Those that the patterns number, and then any others that the test had on offer."""
+    scales: Sequence[str]
+    time_counts: bool
+    whole: int
+    """From `whole_length`."""
+
+    def finish(
+        self,
+        sessions: Records,
+        patterns: ResponsePatterns,
+        needed: Ints,
+        starts: Sequence[History | None],
+        progress: Progress | None = None,
+    ) -> tuple[Records, Records]:
+        """Finish the `SESSION` rows. Returns their `RESULT` rows, and `SCALE_ROW` rows by session and scale.
+
+        One without a `stop` is whole if it has its `needed` answers or meets a stopping rule. `starts` has the logged
+        session, if any, whose priors for each scale are to be used.
+        """
+        config, given = self.config, self.given
+        if not self.scales:
+            rules = _rules(config, self.items, self.time_counts)
+            rules["max_items"] = self.whole or config.stop.max_items
+            evidence = patterns.without_times() if given.accuracy_only else patterns
+            found = _results(evidence, sessions, rules, needed, config, given, progress)
+            return found, np.empty((len(sessions), 0), SCALE_ROW)
+        policy, pool = scoring_policy(config, self.items, self.scales, patterns, self.time_counts)
+        policy.compiled_rules.rules["passes_message"] &= not given.accuracy_only
+        policy.compiled_rules.rules["max_items"] = self.whole or config.stop.max_items
+        shown = _shown_fields(given)
+        on_offer = np.array([item.status is Status.PRODUCTION for item in self.items])
+        by_scale = finish_on_scales(sessions, patterns, starts, policy, pool, on_offer, needed, shown, progress)
+        rapid, _ = follow_all(*patterns, _priors(sessions))
+        found = _result_rows(sessions, np.column_stack([sessions[name] for name in shown]), config)
+        found["effort"] = efforts(patterns, rapid)
+        return found, by_scale
+
+
+def _rules(config: Config, items: Sequence[Item], time_counts: bool) -> Records:
+    """The one `RULES` row of a test whose bank is these items."""
+    pool = Pool(config.prior.mean, config.prior.sd)
+    usable = [item for item in items if (item.discrimination or 0) > 0][: config.stop.max_items]
+    pool.apply([replace(item, status=Status.PRODUCTION) for item in usable])
+    return compile_rules(config, pool, 0, time_counts).rules
+
+
+def _results(
+    patterns: ResponsePatterns,
+    sessions: Records,
+    rules: Records,
+    needed: Ints,
+    config: Config,
+    given: ScoreOptions,
+    progress: Progress | None,
+) -> Records:
+    """Finish the `sessions`, and give a `RESULT` row for each. Its `ability` is by the estimator of the options."""
+    priors = _priors(sessions)
+
+    rapid, paces = follow_all(*patterns, priors)
+    evidence, timed_priors = patterns, priors
+    if rules["low_stakes"][0]:
+        evidence = patterns.only(~rapid)
+        sessions["left_out"] = patterns.per_person(rapid)
+        if not given.accuracy_only:
+            timed_priors = priors_with_times(paces, priors)
+            sessions["has_message"] = paces["ability_precision"] > 0
+    sessions["has_times"] = evidence.per_person(~np.isnan(evidence.rows["residual"])) > 0
+
+    def with_and_without_time(method: int, bounds: tuple[float, float]) -> tuple[Floats, Floats]:
+        found = evidence.estimates(timed_priors, method, bounds, progress)
+        if not (sessions["has_times"] | sessions["has_message"]).any():
+            return found, found
+        return found, evidence.without_times().estimates(priors, method, bounds)
+
+    means = estimates = with_and_without_time(EAP, (nan, nan))
+    sessions["ability"], sessions["standard_error"] = means[0].T
+    sessions["accuracy_ability"], sessions["accuracy_error"] = means[1].T
+    if rules["reestimates"][0]:
+        estimates = with_and_without_time(Estimator(config.score.estimator).code, config.score.bounds or (nan, nan))
+    to_report = [each.copy() for each in estimates]
+    if config.score.estimator == "map":  # as live: the curvature at the mode understates a skewed posterior's spread
+        for mode, mean in zip(to_report, means, strict=True):
+            mode[:, 1] = np.hypot(mean[:, 1], mode[:, 0] - mean[:, 0])
+    _report_each(sessions, rules, needed, *patterns, *to_report)
+    results = _result_rows(sessions, (estimates if given.choose_estimator else means)[0], config)
+    results["effort"] = efforts(patterns, rapid)
+    return results
+
+
+def _priors(sessions: Records) -> Floats:
+    return np.column_stack([sessions["prior_mean"], sessions["prior_sd"]])
+
+
+def _shown_fields(given: ScoreOptions) -> tuple[str, str]:
+    """With several scales, the fields of a `SESSION` row that are shown as `ability` and `standard_error`."""
+    if given.choose_estimator:
+        return "estimate", "estimate_error"
+    return ("accuracy_ability", "accuracy_error") if given.accuracy_only else ("ability", "standard_error")
+
+
+def _result_rows(sessions: Records, shown: Floats, config: Config) -> Records:
+    """`RESULT` rows for finished sessions, without `effort`. `shown` has each one's ability and standard error."""
+    results, cuts = np.empty(len(sessions), RESULT), config.stop.cut_scores
+    results["ability"], results["standard_error"] = shown.T
+    results["score"] = reported(config.score, sessions["estimate"], cuts)
+    results["score_error"] = config.score.slope * sessions["estimate_error"]
+    results["level"], results["validity"] = levels(sessions["estimate"], cuts), sessions["validity"]
+    return results
+
+
+@kernel
+def _report_each(
+    sessions: Records,
+    rules: Records,
+    needed: Ints,
+    items: Records,
+    rows: Records,
+    starts: Ints,
+    timed: Floats,
+    untimed: Floats,
+) -> None:
+    for number in range(len(sessions)):
+        session, own = sessions[number], rows[starts[number] : starts[number + 1]]
+        session.scored = len(own)
+        if session.stop == RUNNING:
+            early = RUNNING
+            if session.scored < needed[number] and may_end_early(session, rules[0], np.bool_(True)):  # type: ignore[arg-type]
+                early = early_end(session, rules[0], items, own)
+            end_unlogged(session, rules[0], needed[number], early)
+        report(session, rules[0], items, own)
+        if not np.isnan(session.estimate):
+            estimates = timed if rests_on_time(session, rules[0]) else untimed
+            replace_estimate(session, rules[0], estimates[number, 0], estimates[number, 1])
+            guard_session(session, rules[0], rules[0].cut_count)
