@@ -41,7 +41,8 @@ def test_tokens_and_metrics_hold_across_workers_their_deaths_and_a_restart(confi
                 sit(delivery, f"p{turn}")
             finally:
                 os.kill(held, signal.SIGCONT)
-        eventually(lambda: {line["pid"] for line in first.log() if line["event"] == "request"} == set(workers))
+        eventually(lambda: sum("session" in line for line in first.log()) == 6)  # a request is logged after its reply
+        assert {line["pid"] for line in first.log() if line["event"] == "request"} == set(workers)
         os.kill(workers[0], signal.SIGKILL)
         last = sit(delivery, "p2")
         assert figures(delivery)[STARTS] == 3
