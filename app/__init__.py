@@ -71,7 +71,7 @@ _AFTER_A_FORK = {
     **dict.fromkeys(("calibrate", "score", "review"), _forks.fork_safe),
     **dict.fromkeys(("dif", "monitor", "pilot", "replay", "simulate"), _forks.refused_after_fork),
 }
-"""How each analysis fares where polars would hang. The results of the second kind need polars to be read at all."""
+"""How each analysis fares where polars would hang. Those that are refused return results that need polars."""
 __all__ = [
     "ArchivedError",
     "ConfigError",

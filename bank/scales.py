@@ -40,7 +40,8 @@ def read_correlations(source: "Source") -> Correlations:
     first = table.find("scale") or table.columns[0]  # R and pandas leave the corner blank
     names = [id_key(name) for name in table.text(first, required=True)]
     headings = {id_key(column).casefold(): column for column in table.columns if column != first}
-    columns = {name: headings[name.casefold()] for name in names if name.casefold() in headings}
+    exact = {id_key(column): column for column in table.columns if column != first}
+    columns = {name: exact.get(name, headings[name.casefold()]) for name in names if name.casefold() in headings}
     if not names or len(set(columns.values())) < len(names):
         rows, headers = (", ".join(found[:MAX_SCALES]) for found in (names, list(headings.values())))
         raise DataError(

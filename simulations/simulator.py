@@ -42,7 +42,7 @@ STEERED_BATCH = 8
 """Examinees between two maintenance rounds, when others' responses affect selection: about as many as live."""
 LARGEST_STEERED_BATCH = 64
 _PLAIN_BATCH, _SLOW_BATCH = 1024, 32
-_RESPONSES_A_ROUND = 3  # for each pretest item: so many cost it no efficiency, and twice as many about 2%
+_RESPONSES_A_ROUND = 3  # for each pretest item: no less efficient than one, where six cost about 2%
 _MOST_UNPUBLISHED = 0.02
 """While items queue for pretesting, finished ones are published once they are this share of the scored bank.
 

@@ -110,6 +110,8 @@ def _may_have_scales(banks: list[Path | None], attributes: list[str], bank_forma
 
     if any(name_key(attribute.partition("=")[0]) == "scale" for attribute in attributes):
         return True
+    if any(bank and bank.is_fifo() for bank in banks):  # a pipe can be read only once
+        return True
     return any(item.scale for bank in banks if bank for item in read_item_list(bank, **bank_format).items)
 
 

@@ -26,8 +26,8 @@ class SparesInputs(Command):
             if isinstance(each, str | Path)
         ]
         outputs = (*_OUTPUTS, "correlations") if ctx.command_path.endswith("calibrate") else _OUTPUTS
-        if not ctx.command_path.endswith("bank export"):  # which may bring the bank file up to date
-            named += [(name, each) for name, path in named if name not in outputs for each in _named_in(path)]
+        updates_bank = ctx.command_path.endswith("bank export")
+        named += [(name, each) for name, path in named if name not in outputs for each in _named_in(path, updates_bank)]
         for option, out in named:
             if option in outputs and any(name != option and _same_file(out, other) for name, other in named):
                 raise DataError(f"--{option} would replace {out}, which this command also uses: name another file")
@@ -54,14 +54,15 @@ def page_file(path: Path | None) -> Path | None:
     return _writable(path)
 
 
-def _named_in(config: Path) -> list[Path]:
+def _named_in(config: Path, but_for_bank: bool) -> list[Path]:
     """Each text in a config or study, as a path. Nothing for any other file, or for one that cannot be read."""
     if config.suffix.lower() != ".toml" or not config.is_file():
         return []
     from tempocat.engine.config.toml import read_toml
 
     try:
-        return [config.parent / text for text in _texts(read_toml(config)) if Path(text).suffix]
+        settings = {key: value for key, value in read_toml(config).items() if key != "bank" or not but_for_bank}
+        return [config.parent / text for text in _texts(settings) if Path(text).suffix]
     except ConfigError:  # the command itself reports that
         return []
 

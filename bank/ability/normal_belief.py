@@ -10,7 +10,7 @@ from tempocat.bank.models import probability
 from tempocat.compiled import Record, kernel
 
 _WEIGHTS = HERMITE_WEIGHTS / HERMITE_WEIGHTS.sum()
-_LEAST_VARIANCE = 0.1  # of that before the answer, since five points cannot resolve a sharper fall
+LEAST_VARIANCE = 0.1  # of that before the answer, since a few points cannot resolve a sharper fall
 
 
 @kernel
@@ -24,4 +24,4 @@ def forecast_and_update(item: Record, category: int, mean: float, sd: float) -> 
         first += share * z
         second += share * z * z
     shift = first / total
-    return total, mean + sd * shift, sd * sqrt(max(second / total - shift * shift, _LEAST_VARIANCE))
+    return total, mean + sd * shift, sd * sqrt(max(second / total - shift * shift, LEAST_VARIANCE))

@@ -146,20 +146,10 @@ def cold_start(
 
 def _is_noise(sample: ResponseSample, items: Sequence[Item]) -> bool:
     """Whether one person's answers are no more alike than chance, or some persons' clicking at random, explains."""
-    if _common_ability(sample, _centred_scores(sample, items)) < _COMMON_ABILITY:
+    ranges = np.array([1 if item.credits else item.categories - 1 for item in items])
+    if _common_ability(sample, sample.centred(sample.scores(items) / ranges[sample.item])) < _COMMON_ABILITY:
         return True
     return all(item.categories == 2 for item in items) and not has_ability_beyond_clicking(sample)
-
-
-def _centred_scores(sample: ResponseSample, items: Sequence[Item]) -> Floats:
-    """Each response's score, on a range of 1, less its item's mean."""
-    scores = sample.category / np.array([item.categories - 1 for item in items])[sample.item]
-    for index, item in enumerate(items):
-        if item.credits:
-            own = sample.item == index
-            scores[own] = np.array(item.credits)[sample.category[own]] / np.ptp(item.credits)
-    means = sample.by_item(scores) / np.maximum(sample.counts, 1)
-    return np.asarray(scores - means[sample.item])
 
 
 def _common_ability(sample: ResponseSample, scores: Floats) -> float:

@@ -95,7 +95,9 @@ def restore(
             path = Path(archive or contents.blobs[ARCHIVE_PATH].decode()).resolve()
             if path.exists():
                 raise StoreError(f"there is a file at {path}: name a new one for the restored archive, with `archive`")
-            kept = stack.enter_context(existing(config, archive_beside(backup)))
+            if not (beside := archive_beside(backup)).exists():
+                raise StoreError(f"the backup's archived sessions are in {beside}, which is missing: put it back")
+            kept = stack.enter_context(existing(config, beside))
             found += _archive_digest(kept)
             if found == digests:
                 _copy_archive(kept, stack.enter_context(_new_file(path, settings.name)), contents)

@@ -39,9 +39,9 @@ class ScoredFile(NamedTuple):
 def scored_file(exam: Exam, source: ResponseSource, options: ResponseFormat, progress: Progress | None) -> ScoredFile:
     source = rereadable(source, options)
     batch, _ = read_answers(source, exam.items, options, by_attempt=True)
-    if batch.attempt is None and options.get("blanks") != "wrong":
+    if batch.attempt is None and not options.get("blanks"):
         return ScoredFile(score(exam, batch, progress=progress), batch)
-    # An export has the official results, and blanks that count as wrong tell that everyone had the whole form.
+    # An export has the official results, and what blanks mean tells how long each test was.
     return ScoredFile(score(exam, source, progress=progress, **options), batch)
 
 

@@ -9,6 +9,7 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
@@ -26,12 +27,12 @@ from tempocat.bank.responses import Responses, Stakes, Timeouts, without_decline
 from tempocat.bank.scales import read_correlations
 from tempocat.compiled import Flags, Records
 from tempocat.engine.cat.state import COMPLETE, ENDED, RUNNING, SESSION
-from tempocat.engine.cat.validity import PROVISIONAL, VALIDITIES
+from tempocat.engine.cat.validity import PROVISIONAL, RAPID_GUESSING, VALIDITIES
 from tempocat.engine.config.scale_checks import scale_errors
 from tempocat.engine.config.schema import Config, Exam, read_exam
 from tempocat.engine.formats.trails import ScoringRules
 from tempocat.engine.operations.scale_columns import scale_table
-from tempocat.engine.scoring.endings import answers_needed, warn_of_unfinished, whole_length
+from tempocat.engine.scoring.endings import refuse_unexplained_blanks, warn_of_unfinished, whole_length
 from tempocat.engine.scoring.official_results import logged_sessions, take_official
 from tempocat.engine.scoring.options import ScoreOptions
 from tempocat.engine.scoring.results import RESULT, Scorer
@@ -42,6 +43,8 @@ from tempocat.errors import ConfigError, DataError
 from tempocat.tables import Source
 
 log = logging.getLogger(__name__)
+
+_FEW_SESSIONS = 20
 
 
 def is_config(source: object) -> bool:
@@ -101,7 +104,6 @@ def score(
         )
 
     thrown_out = np.array([item.status is Status.REJECTED for item in answered])[batch.item] & ~counted
-    restorable = thrown_out & np.array([(item.discrimination or 0) > 0 for item in answered])[batch.item]
     excused = np.bincount(owners[thrown_out], minlength=len(who))
     if options.get("blanks") == "wrong":  # everyone had the whole form, whatever the bank now leaves unscored
         excused[:] = sum(not is_scored(item) for item in answered)
@@ -129,16 +131,27 @@ def score(
         patterns = ResponsePatterns.of(batch, answered, np.where(counted, places[owners], -1), zero)
         scales = scales_to_score(config, items, histories)
         whole = 0 if any(histories) else whole_length(config, items)
-        needed = answers_needed(config, whole, excused[members])
-        on_offer = answered + unanswered if whole else answered
-        scorer = Scorer(config, given, on_offer, scales, time_counts and not accuracy_only, whole)
+        if whole and batch.is_wide and not options.get("blanks"):
+            refuse_unexplained_blanks(batch, answered, whole)
+        scorer = Scorer(
+            config,
+            given,
+            answered + unanswered if whole else answered,
+            scales,
+            time_counts and not accuracy_only,
+            whole,
+        )
         starts = histories if own_priors else [None] * len(histories)
-        if whole and restorable.any():  # a test that was whole as it was taken stays so, as after a live `drop`
+        usable = [(item.discrimination or 0) > 0 and (not scales or item.scale in scales) for item in answered]
+        restored = thrown_out & np.array(usable)[batch.item]
+        if whole and restored.any():  # a test that met a stopping rule as it was taken stays whole, as after a `drop`
             as_taken = sessions.copy()
-            all_given = ResponsePatterns.of(batch, answered, np.where(counted | restorable, places[owners], -1), zero)
-            scorer.finish(as_taken, all_given, needed, starts)
+            all_given = ResponsePatterns.of(batch, answered, np.where(counted | restored, places[owners], -1), zero)
+            longer = min(whole + len(np.unique(batch.item[restored])), config.stop.max_items)
+            still_excused = excused - np.bincount(owners[restored], minlength=len(who))
+            replace(scorer, whole=longer).finish(as_taken, all_given, still_excused[members], starts)
             sessions["stop"] = np.where(as_taken["shortfall"] == COMPLETE, as_taken["stop"], RUNNING)
-        found, by_scale = scorer.finish(sessions, patterns, needed, starts, progress)
+        found, by_scale = scorer.finish(sessions, patterns, excused[members], starts, progress)
         if config.score.subscores and not scales:
             evidence = patterns.without_times() if accuracy_only else patterns
             columns = subscore_table(evidence, answered, sessions, config, scorer.time_counts)
@@ -160,6 +173,8 @@ def score(
             " so their scores here are not the official ones",
             f"{differing:,}",
         )
+    if 2 * (rushed := np.count_nonzero(results["validity"] == RAPID_GUESSING)) > max(len(who), _FEW_SESSIONS):
+        log.warning("%s of %s sessions look like rapid guessing: check the unit of the times", rushed, len(who))
     scores = _table(who, results, bool(has_cuts))
     if profiles:
         rows = scores.with_columns(row=np.arange(len(scores)))

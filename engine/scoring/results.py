@@ -19,7 +19,7 @@ from tempocat.engine.cat.state import RUNNING
 from tempocat.engine.cat.stopping import early_end, may_end_early
 from tempocat.engine.config.schema import Config
 from tempocat.engine.operations.scale_columns import SCALE_ROW
-from tempocat.engine.scoring.endings import end_unlogged
+from tempocat.engine.scoring.endings import end_unlogged, lengths
 from tempocat.engine.scoring.official_results import levels
 from tempocat.engine.scoring.options import ScoreOptions
 from tempocat.engine.scoring.several_scales import finish_on_scales, scoring_policy
@@ -45,34 +45,35 @@ class Scorer:
     scales: Sequence[str]
     time_counts: bool
     whole: int
-    """From `whole_length`."""
+    """How many answers make a whole test. 0 if any number does."""
 
     def finish(
         self,
         sessions: Records,
         patterns: ResponsePatterns,
-        needed: Ints,
+        excused: Ints,
         starts: Sequence[History | None],
         progress: Progress | None = None,
     ) -> tuple[Records, Records]:
         """Finish the `SESSION` rows. Returns their `RESULT` rows, and `SCALE_ROW` rows by session and scale.
 
-        One without a `stop` is whole if it has its `needed` answers or meets a stopping rule. `starts` has the logged
-        session, if any, whose priors for each scale are to be used.
+        One without a `stop` is whole if it meets a stopping rule, or is long enough with its `excused` answers, which
+        no longer count. `starts` has the logged session, if any, whose priors for each scale are to be used.
         """
         config, given = self.config, self.given
+        length = lengths(config, self.whole, excused)
         if not self.scales:
             rules = _rules(config, self.items, self.time_counts)
             rules["max_items"] = self.whole or config.stop.max_items
             evidence = patterns.without_times() if given.accuracy_only else patterns
-            found = _results(evidence, sessions, rules, needed, config, given, progress)
+            found = _results(evidence, sessions, rules, length, config, given, progress)
             return found, np.empty((len(sessions), 0), SCALE_ROW)
         policy, pool = scoring_policy(config, self.items, self.scales, patterns, self.time_counts)
         policy.compiled_rules.rules["passes_message"] &= not given.accuracy_only
         policy.compiled_rules.rules["max_items"] = self.whole or config.stop.max_items
         shown = _shown_fields(given)
-        on_offer = np.array([item.status is Status.PRODUCTION for item in self.items])
-        by_scale = finish_on_scales(sessions, patterns, starts, policy, pool, on_offer, needed, shown, progress)
+        servable = np.array([item.status is Status.PRODUCTION for item in self.items])
+        by_scale = finish_on_scales(sessions, patterns, starts, policy, pool, servable, length, shown, progress)
         rapid, _ = follow_all(*patterns, _priors(sessions))
         found = _result_rows(sessions, np.column_stack([sessions[name] for name in shown]), config)
         found["effort"] = efforts(patterns, rapid)
@@ -91,7 +92,7 @@ def _results(
     patterns: ResponsePatterns,
     sessions: Records,
     rules: Records,
-    needed: Ints,
+    length: Records,
     config: Config,
     given: ScoreOptions,
     progress: Progress | None,
@@ -124,7 +125,7 @@ def _results(
     if config.score.estimator == "map":  # as live: the curvature at the mode understates a skewed posterior's spread
         for mode, mean in zip(to_report, means, strict=True):
             mode[:, 1] = np.hypot(mean[:, 1], mode[:, 0] - mean[:, 0])
-    _report_each(sessions, rules, needed, *patterns, *to_report)
+    _report_each(sessions, rules, length, *patterns, *to_report)
     results = _result_rows(sessions, (estimates if given.choose_estimator else means)[0], config)
     results["effort"] = efforts(patterns, rapid)
     return results
@@ -155,7 +156,7 @@ def _result_rows(sessions: Records, shown: Floats, config: Config) -> Records:
 def _report_each(
     sessions: Records,
     rules: Records,
-    needed: Ints,
+    length: Records,
     items: Records,
     rows: Records,
     starts: Ints,
@@ -167,9 +168,9 @@ def _report_each(
         session.scored = len(own)
         if session.stop == RUNNING:
             early = RUNNING
-            if session.scored < needed[number] and may_end_early(session, rules[0], np.bool_(True)):  # type: ignore[arg-type]
+            if session.scored < length[number].needed and may_end_early(session, rules[0], np.bool_(True)):  # type: ignore[arg-type]
                 early = early_end(session, rules[0], items, own)
-            end_unlogged(session, rules[0], needed[number], early)
+            end_unlogged(session, rules[0], length[number], early)
         report(session, rules[0], items, own)
         if not np.isnan(session.estimate):
             estimates = timed if rests_on_time(session, rules[0]) else untimed

@@ -11,7 +11,7 @@ from tempocat.bank.models import turned
 from tempocat.bank.pool import Pool
 from tempocat.bank.progress import Progress
 from tempocat.bank.scales import MAX_SCALES
-from tempocat.compiled import Flags, Ints, Records, kernel
+from tempocat.compiled import Flags, Records, kernel
 from tempocat.engine.cat.policy import Plan, Policy
 from tempocat.engine.cat.scales.workspace import JOINT
 from tempocat.engine.cat.state import BARRED, FREE, RUNNING, SESSION, STEP
@@ -49,8 +49,8 @@ def finish_on_scales(
     starts: Sequence[History | None],
     policy: Policy,
     pool: Pool,
-    on_offer: Flags,
-    needed: Ints,
+    servable: Flags,
+    length: Records,
     shown: tuple[str, str],
     progress: Progress | None,
 ) -> Records:
@@ -58,14 +58,14 @@ def finish_on_scales(
 
     `starts` has the logged session, if any, whose priors for each scale are to be used. `shown` names the
     fields to give as a scale's ability and standard error. A session that is not logged is whole if it has
-    the `needed` answers, or meets a stopping rule. `on_offer` marks the pool's items that a live test could serve.
+    its `length`, or meets a stopping rule. `servable` marks the pool's items that a live test could serve.
     """
     steps = np.zeros(len(patterns.rows) + 1, STEP)
     _fill_steps(steps, patterns.items, patterns.rows)
     workspace = policy.workspace(pool.tables, int(np.diff(patterns.starts).max()) + 1)
     assert workspace.scales is not None
     details = workspace.scales.details
-    availability = np.where(on_offer, FREE, BARRED)
+    availability = np.where(servable, FREE, BARRED)
     found = np.empty((min(len(sessions), _PERSONS_AT_ONCE), len(pool.scales)), SESSION)
     results = np.empty((len(sessions), len(pool.scales)), SCALE_ROW)
     for first in range(0, len(sessions), _PERSONS_AT_ONCE):
@@ -79,12 +79,13 @@ def finish_on_scales(
             details["error_correlation"] = error_correlation(history.conditions) if history else 0.0
             session["scales_apart"] = bool(priors)
             arguments = workspace, pool.tables, BLANK.selection_state, Plan()
-            if session["stop"] == RUNNING and len(own) - 1 < needed[number]:  # would a live test have ended here?
+            is_short = len(own) - 1 < length["needed"][number]
+            if session["stop"] == RUNNING and is_short:  # would a live test have ended here?
                 workspace.availability[:] = availability
                 policy.advance(sessions[number : number + 1], own.copy(), *arguments)  # it may select an item
             if session["stop"] == RUNNING:
                 session["scored"] = len(own) - 1
-                end_unlogged(session, policy.compiled_rules.rules[0], needed[number], RUNNING)
+                end_unlogged(session, policy.compiled_rules.rules[0], length[number], RUNNING)
             policy.advance(sessions[number : number + 1], own, *arguments)
             found[number - first] = workspace.scales.rows[JOINT]
         results[first:last] = scale_rows(found[: last - first])

@@ -73,6 +73,8 @@ def reinstatement(version_history: VersionHistory, ids: Sequence[str]) -> Versio
 
 def reinstatement_obstacles(version_history: VersionHistory, out_of_use: Sequence[Item]) -> dict[str, str]:
     """By id, why each of these items cannot be put back, if it cannot. The words follow the item's name."""
+    if not out_of_use:
+        return {}
     was_in_use = {item.id for item in version_history.pool.revisions if item.status not in OUT_OF_USE}
     obstacles = {}
     for item in out_of_use:

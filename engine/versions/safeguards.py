@@ -27,6 +27,7 @@ def check_files(version_history: VersionHistory, version: Version) -> None:
     if len(lost) > min(max(_ORDINARY_SHARE * in_use, _ALWAYS_ORDINARY), _MOST_ORDINARY):
         cause = f"the bank file would retire {len(lost):,} of the {in_use:,} items in use, such as {lost[0]!r}"
         _refuse(version_history, cause, _PUBLISH)
+    _refuse(version_history, _sorted_column(version_history, version), _PUBLISH)
     _refuse(version_history, _shortfall(version_history, version), _PUBLISH)
     if version.withdrawn and _scored_status(version_history) is Status.PRETEST:
         size, stop = _supply(version_history, version)[0], version_history.configs[-1].stop
@@ -72,6 +73,18 @@ def _is_lost(before: Item, after: Item) -> bool:
     if before.status is Status.PRODUCTION:
         return after.status is not Status.PRODUCTION
     return after.status in OUT_OF_USE or (after.status is Status.PRETEST and before.status is not Status.PRETEST)
+
+
+def _sorted_column(version_history: VersionHistory, version: Version) -> str | None:
+    """Names a parameter whose values have only changed places, as when one column of a spreadsheet is sorted."""
+    pool = version_history.pool
+    pairs = [(pool[item.id], item) for item in version.items if item.id in pool.numbers]
+    for name in ("discrimination", "difficulty"):
+        values = [(getattr(before, name), getattr(after, name)) for before, after in pairs]
+        changed = [(old, new) for old, new in values if old != new]
+        if len(changed) > _ALWAYS_ORDINARY and Counter(old for old, _ in changed) == Counter(new for _, new in changed):
+            return f"{len(changed):,} items would take another item's {name}, as if that column alone had been sorted"
+    return None
 
 
 def _scored_status(version_history: VersionHistory) -> Status:

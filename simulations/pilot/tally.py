@@ -44,7 +44,7 @@ _AUDIT_ALL, _AUDIT_ONE_IN = 10_000, 100
 class Tally:
     """Collects finished sessions. It keeps a short row for each examinee, and none of their responses.
 
-    `finished_after` is a simulator's, which is read only for the outcome.
+    `finished_after` has, by item, the number of sessions begun when its pretest ended. A simulator fills it as it runs.
     """
 
     def __init__(self, version_history: VersionHistory, finished_after: Mapping[int, int] | None = None) -> None:

@@ -60,7 +60,7 @@ def _check_durability(host: Host, settings: dict[str, str], *, has_run: bool) ->
         mend = _setting_for_good(host, settings, "maxmemory-policy noeviction")
         raise _refusal(host, f"may evict responses: its maxmemory-policy is {policy}. Run {mend}")
     if settings.get("aof_enabled") == "0":
-        advice = _append_only_advice(_setting_for_good(host, settings, "appendonly yes"), has_run)
+        advice = _append_only_advice(_setting_for_good(host, settings, "appendonly yes", "appendfsync always"), has_run)
         raise _refusal(host, f"has no append-only file, so a crash or a restart can lose responses. {advice}")
 
 
@@ -69,7 +69,10 @@ def _append_only_advice(mend: str, has_run: bool) -> str:
 
     `CONFIG SET` writes what is in memory over that file. A restart without one ignores the snapshot.
     """
-    restart = "restart it with `--appendonly yes`, which reads that file back: CONFIG SET would overwrite it"
+    restart = (
+        "restart it with `--appendonly yes --appendfsync always`, which reads that file back:"
+        " CONFIG SET would overwrite it"
+    )
     if has_run:
         return (
             "This test has run there, and its latest answers may be in such a file. If Redis's folder has an"
@@ -78,13 +81,15 @@ def _append_only_advice(mend: str, has_run: bool) -> str:
     return f"Run {mend}. But if it had such a file before its last start, {restart}"
 
 
-def _setting_for_good(host: Host, settings: dict[str, str], setting: str) -> str:
-    """How to change a setting so that it outlasts a restart. The words follow "run"."""
+def _setting_for_good(host: Host, settings: dict[str, str], *changes: str) -> str:
+    """How to change settings so that they outlast a restart. The words follow "run"."""
     name, port = host
     client = f"redis-cli -h {name} -p {port}" if port else f"redis-cli -s {name}"
+    commands = " && ".join(f"{client} CONFIG SET {change}" for change in changes)
     if settings.get("config_file"):
-        return f"`{client} CONFIG SET {setting} && {client} CONFIG REWRITE`, and see that both answer OK"
-    return f"`{client} CONFIG SET {setting}`, and start it with `--{setting}` from now on, or a restart undoes that"
+        return f"`{commands} && {client} CONFIG REWRITE`, and see that each answers OK"
+    flags = " ".join(f"--{change}" for change in changes)
+    return f"`{commands}`, and start it with `{flags}` from now on, or a restart undoes that"
 
 
 def _refusal(host: Host, fault: str) -> StoreError:

@@ -62,10 +62,11 @@ class Publication:
         self._tell(published, _COPIES, *self._copies(0, published.versions))
         counts = SNAPSHOTS, published.snapshots, VERSIONS, published.versions, "mark", published.mark
         self._router.run([(shard.slot, ("HSET", shard.state, *counts)) for shard in self._shards])
-        self._tell(self._published())  # that may have undone what another worker published meanwhile
+        latest = self._published()  # that may have undone what another worker published meanwhile
+        self._tell(latest, _COPIES, *self._copies(published.versions, latest.versions))
 
     def _tell(self, published: _Published, *copies: int | bytes) -> list[list[int]]:
-        """Each shard's counts of snapshots and versions before it."""
+        """Raise each shard to `published`, and return the counts of snapshots and versions that it had."""
         return self._router.run(
             [(shard.slot, script("propagate", (shard.state,), *published, *copies)) for shard in self._shards]
         )

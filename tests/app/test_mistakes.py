@@ -8,6 +8,7 @@ FILES = {
     "items.csv": "item,discrimination,difficulty\na,1,0\nb,1,1\n",
     "answers.csv": "person,item,correct\nann,a,1\nann,b,0\nbo,a,0\n",
     "exam.toml": 'bank = "items.csv"\n',
+    "scales.toml": 'bank = "items.csv"\n[scales]\ncorrelations = "answers.csv"\n',
     "study.toml": 'test = "exam.toml"\n',
     "exam.sqlite": "stands for a store",
 }
@@ -31,6 +32,7 @@ def folder(tmp_path, monkeypatch):
         ("irap answers.csv --exclusions new.csv --out new.csv", "would replace new.csv"),
         ("replay exam.toml answers.csv --out answers.csv", "--out would replace answers.csv"),
         ("bank export exam.toml --store items.csv --out items.csv", "--out would replace items.csv"),
+        ("bank export scales.toml --out answers.csv", "--out would replace answers.csv"),
         ("export results exam.toml --out items.csv", "--out would replace items.csv"),
         ("score exam.toml answers.csv --out items.csv", "--out would replace items.csv"),
         ("export results exam.toml --out exam.sqlite", "a table is written as .csv"),

@@ -95,7 +95,8 @@ def test_a_stock_redis_can_be_read_out_and_is_mended_by_the_command_in_its_refus
         assert "person-1" in (tmp_path / "results.csv").read_text()
         with pytest.raises(StoreError) as refusal:
             open_store(server.url, "exam")
-        server.client.execute_command(*re.search(rf"-p {server.port} (.*?)`", str(refusal.value))[1].split())
+        for command in re.findall(rf"-p {server.port} ([\w ]+)", str(refusal.value)):
+            server.client.execute_command(*command.split())
         assert open_store(server.url, "exam").put("a", b"")
 
 
@@ -220,6 +221,7 @@ def test_the_advice_for_a_new_test_outlasts_a_restart(real_redis, tmp_path):
         server.kill()
         server.start()
         assert open_store(server.url, "exam").get("a") == b"1"
+        assert server.client.config_get("appendfsync") == {"appendfsync": "always"}
 
 
 @pytest.mark.parametrize("witness", ["snapshot", "origin file", "worker"])
@@ -239,7 +241,7 @@ def test_where_a_test_has_run_the_advice_is_to_read_the_append_only_file_back(re
             "origin file": lambda: SessionManager.open(config, redis_server.url),
             "worker": exam.check_health,
         }
-        with pytest.raises(StoreError, match=r"has run there.*restart it with `--appendonly yes`.*overwrite.*Only if"):
+        with pytest.raises(StoreError, match=r"has run there.*restart it with `--appendonly yes .*overwrite.*Only if"):
             calls[witness]()
         redis_server.kill()
         redis_server.start()

@@ -1,11 +1,15 @@
 """Learners who come back week after week, and a filter that is told how they grow."""
 
+from dataclasses import replace
+
 import exams
 import numpy as np
 
 WEEK = 7 * 86_400
 RATE, RATE_SD, DRIFT = 0.127, 0.05, 0.1
 SETTINGS = {"stop": {"max_items": 8}, "time": {"weight": "fixed"}, "learners": {"track": True}}
+ITEMS = [replace(item, difficulty=1 + 1.8 * item.difficulty) for item in exams.bank(400)]
+TRUTH = exams.by_id(ITEMS)
 
 
 class Clock:
@@ -70,3 +74,21 @@ def likelihood(item, response, grid):
     if item.time_limit is None:
         return 1 / (1 + np.exp(-x if response.answer else x))
     return x * np.exp(x * signed_residual(item, response)) / np.sinh(x)
+
+
+def opened(clock, store="memory", items=ITEMS, **settings):
+    return exams.opened(items, store, clock=clock, **SETTINGS | settings)
+
+
+def weeks(exam, clock, abilities, generator, person="ann"):
+    results = []
+    for ability in abilities:
+        results.append(exams.take(exam, person, ability, TRUTH, generator, attempt="next"))
+        clock.now += WEEK
+    return results
+
+
+def finish(exam, step, ability, generator):
+    while step.item:
+        step = exam.respond(step.session, step.item.id, *exams.reply(TRUTH[step.item.id], ability, generator))
+    return exam.result(step.session)

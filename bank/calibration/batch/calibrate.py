@@ -104,8 +104,9 @@ def calibrate(
         responses, declared, usual_categories=usual, matrix_items=columns, by_attempt=True, **options
     )
     if options.get("blanks") == "wrong":
-        unscored = {item.id for item in listed if not is_scored(item)} if any(map(is_scored, listed)) else field_tested
-        batch = without_blanks(batch, unscored)
+        is_mixed = any(map(is_scored, listed))
+        unscored = {item.id for item in listed if not is_scored(item)} if is_mixed else field_tested
+        batch = without_blanks(batch, unscored, may_be_on_form=is_mixed)
     elif isinstance(responses, Responses):
         batch = batch.of_answered_items()
     if batch.attempt is not None:

@@ -69,9 +69,12 @@ def correlation_table(
 
 
 def _posteriors(responses: Responses, fit: FittedBank, timeouts_zero: bool) -> ScalePosteriors:
-    """From the scale's scored items. In a very large file, only every so many persons are taken."""
+    """From the scale's scored items and its fit's persons, of whom a very large file gives only every so many."""
     items = [item for item in fit.items if is_usable(item)]
     scored = np.isin(responses.items, [item.id for item in items])[responses.item]
+    if fit.left_out:
+        on_scale = np.isin(responses.items, [item.id for item in fit.items])[responses.item]
+        scored &= ~np.isin(responses.person, np.unique(responses.person[on_scale])[list(fit.left_out)])
     responses = responses.only(scored & (responses.person % (1 + len(responses.persons) // _ENOUGH_PERSONS) == 0))
     if not len(responses):
         return ScalePosteriors(np.empty(0, np.int64), np.empty(0), np.empty((0, 0)))

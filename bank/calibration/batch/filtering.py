@@ -9,12 +9,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from tempocat.bank.ability.normal_belief import LEAST_VARIANCE
 from tempocat.bank.calibration.batch.sample import ResponseSample
 from tempocat.bank.models.side_by_side import empty_table, set_answer, set_time, take_chances, time_densities
 from tempocat.compiled import Floats, Ints, Records, aligned_zeros, inline_kernel, kernel
 from tempocat.compiled.lanes import WIDTH, filled, load, maximum, square_root, store
 
-_LEAST_VARIANCE = 0.1  # of that before the answer, since a few points cannot resolve a sharper fall
 # The rows of a step, which has a column for each person: their belief, and the forecast of their next answer.
 _MEAN, _SD, _FORECAST = range(3)
 _PERSONS_AT_ONCE = 8 * WIDTH
@@ -108,4 +108,4 @@ def _forecast_and_update(quadrature: Quadrature, timed: bool, step: Floats, tabl
     shift = first / total
     store(step[_FORECAST], column, forecast)
     store(step[_MEAN], column, mean + sd * shift)
-    store(step[_SD], column, sd * square_root(maximum(second / total - shift * shift, _LEAST_VARIANCE)))
+    store(step[_SD], column, sd * square_root(maximum(second / total - shift * shift, LEAST_VARIANCE)))

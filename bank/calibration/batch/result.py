@@ -35,8 +35,13 @@ class FittedBank:
     pairs: list[DependentPair] = field(repr=False)
     rapid_guesses: dict[str, int] = field(repr=False, default_factory=dict)
     """By item id, how many of its responses were left out of `inputs`. It is empty if none were."""
-    disengaged: int = field(repr=False, default=0)
-    """How many persons were left out of `inputs` for not really answering."""
+    left_out: tuple[int, ...] = field(repr=False, default=())
+    """The persons left out of `inputs` for not really answering, by their place among those who answered the scale."""
+
+    @property
+    def disengaged(self) -> int:
+        """How many persons are `left_out`."""
+        return len(self.left_out)
 
     @property
     def dependent_pairs(self) -> list[tuple[str, str, float]]:

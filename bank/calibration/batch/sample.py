@@ -44,7 +44,7 @@ class ResponseSample:
     residual: Floats
     """The share of the time limit that was left; NaN where the time says nothing."""
     skipped: Flags
-    """A timeout is no skip."""
+    """Skipped or timed out, as the screens of a live test have it."""
     priors: PersonPriors | None = None
     """None: everyone's z is standard normal."""
 
@@ -58,13 +58,13 @@ class ResponseSample:
             order = order[item[order] >= 0]
         category = np.empty(len(order), np.int8)
         residual = np.empty(len(order))
+        skipped = np.empty(len(order), bool)
         given = (item, responses.answer, responses.seconds, responses.time_limit)
-        _to_evidence(parameters(items), order, *given, timeouts_zero, category, residual)
+        _to_evidence(parameters(items), order, *given, timeouts_zero, category, residual, skipped)
         person = responses.person[order]
         is_first = np.ones(len(order) + 1, bool)
         is_first[1:-1] = person[1:] != person[:-1]
-        skipped = (responses.answer == SKIP) & ~(responses.seconds >= responses.time_limit)
-        return cls(len(items), np.flatnonzero(is_first), item[order], category, residual, skipped[order])
+        return cls(len(items), np.flatnonzero(is_first), item[order], category, residual, skipped)
 
     def __len__(self) -> int:
         return len(self.item)
@@ -91,6 +91,19 @@ class ResponseSample:
         sums = np.zeros(self.item_count)
         _add_by_item(self.item, np.ascontiguousarray(values, float), sums)
         return sums
+
+    def scores(self, items: Sequence[Item]) -> Floats:
+        """Each response's category or, where its item has credits, its credit on a range of 1."""
+        scores = self.category.astype(float)
+        for index, item in enumerate(items):
+            if item.credits:
+                own = self.item == index
+                scores[own] = np.array(item.credits)[self.category[own]] / np.ptp(item.credits)
+        return scores
+
+    def centred(self, values: Floats) -> Floats:
+        """Each response's entry of `values`, less the mean over its item's responses."""
+        return np.asarray(values - (self.by_item(values) / np.maximum(self.counts, 1))[self.item])
 
     def by_response(self, values: NDArray[_Value]) -> NDArray[_Value]:
         """Repeat each person's entry of `values` for each of their responses."""
@@ -164,8 +177,9 @@ def _to_evidence(
     timeouts_zero: bool,
     category: NDArray[np.int8],
     residual: Floats,
+    skipped: Flags,
 ) -> None:
-    """Fill `category` and `residual` with what each response counts as, under the time limit that it had."""
+    """Fill the last three arrays with what each response counts as, under the time limit that it had."""
     for place, response in enumerate(order):
         row = items[item[response]]
         own_limit = row.time_limit
@@ -173,4 +187,5 @@ def _to_evidence(
             row.time_limit = time_limit[response]
         given: int = np.int64(answer[response])  # type: ignore[assignment]
         category[place], residual[place] = evidence(row, given, seconds[response], timeouts_zero)
+        skipped[place] = given == SKIP or seconds[response] >= row.time_limit
         row.time_limit = own_limit

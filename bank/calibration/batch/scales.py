@@ -46,7 +46,8 @@ def inputs_by_scale(batch: Responses, items: list[Item], timeouts_zero: bool) ->
         try:
             inputs[name] = CalibrationInputs.of(batch, own, timeouts_zero)
         except DataError as error:
-            raise DataError(f"scale {name!r}: {error}") from None
+            lone = f". Its only item is {own[0].id!r}: check its spelling against {', '.join(scales)}" * (len(own) == 1)
+            raise DataError(f"scale {name!r}: {error}{lone}") from None
     return inputs
 
 

@@ -16,8 +16,8 @@ from tempocat.bank.models.design import offset_scores
 from tempocat.compiled import Floats, Record, compiled
 
 _MARGIN = 2.5  # logits that the table of gains reaches past the outermost step
-_LOG_RANGE = 3.0  # of the table, in which an average response has the next value
-_USUAL_GAIN = 0.6
+_LOG_RANGE = 3.0  # of the table of gains
+_USUAL_GAIN = 0.6  # where an average response lies in that table
 _PRIOR_WORTH = 5  # responses
 
 

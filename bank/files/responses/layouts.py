@@ -63,6 +63,7 @@ class Tidy(NamedTuple):
     table: Table
     persons: pl.Series
     """Everyone in the block, in order, with or without a response."""
+    is_wide: bool = False
 
 
 class Numbered(NamedTuple):
@@ -74,6 +75,7 @@ class Numbered(NamedTuple):
     items: list[str]
     """Those that have responses."""
     item: NDArray[np.int32]
+    is_wide: bool = True
 
 
 def layout_of(table: Table, bank: BankIds, categories: Mapping[str, int], options: ResponseFormat) -> "Long | Wide":
@@ -143,7 +145,9 @@ class Long:
             score, not_given = cells.scores(table, columns["correct"], self.options)
         frame["score"] = pl.Series(score, nan_to_null=True).cast(pl.Int8)
         if "attempt" in columns:
-            frame["attempt"] = pl.Series(table.numbers(columns["attempt"], required=True)).cast(pl.Int32)
+            attempts = table.numbers(columns["attempt"], required=True)
+            table.refuse(attempts < 1, columns["attempt"], "is no attempt: they are numbered from 1")
+            frame["attempt"] = pl.Series(attempts).cast(pl.Int32)
         if "scored" in columns:
             frame["scored"] = pl.Series(table.flags(columns["scored"]) != 0)
         if "prior_mean" in columns:

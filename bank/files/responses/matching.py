@@ -38,8 +38,7 @@ class BankIds:
                 f"{source} has {len(names):,} columns of scores, and the bank has {len(self.ids):,} items, so they "
                 "cannot be matched by position. Name other columns with --person or --ignore"
             )
-        if not headerless:
-            _check_numbering(names, list(self.ids), source)
+        _check_numbering([str(n + 1) for n in range(len(names))] if headerless else names, list(self.ids), source)
         moved = [(name, id) for name, id in zip(names, self.ids, strict=True) if name in self.ids and name != id]
         if moved and not headerless:
             log.warning(

@@ -32,9 +32,10 @@ def tidy_matrix(source: Any, ids: Sequence[str] | None, options: ResponseFormat)
     if twice := [name for name, count in Counter(ids or ()).items() if count > 1]:
         raise DataError(f"{_NAME} has more than one column for item {twice[0]!r}")
     given = ~np.isnan(scores) | (times[0] > 0 if times else False)
+    coded = np.isin(scores, cells.numeric_codes(options.get("missing")))
     if options.get("blanks") == "wrong":
-        given[given.any(axis=1)] = True
-    given &= ~np.isin(scores, cells.numeric_codes(options.get("missing")))
+        given[(given & ~coded).any(axis=1)] = True
+    given &= ~coded
     places = np.flatnonzero(given)
     row = (places // scores.shape[1]).astype(np.int32)
     column = (places - row * np.int64(scores.shape[1])).astype(np.int32)

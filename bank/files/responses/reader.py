@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tempocat.bank.files.formats import Repeats, ResponseFormat, check_options
 from tempocat.bank.files.responses import cells
 from tempocat.bank.files.responses.categories import categories_in_use, read_categories
-from tempocat.bank.files.responses.layouts import PRIOR_COLUMNS, Numbered, Tidy, layout_of
+from tempocat.bank.files.responses.layouts import PRIOR_COLUMNS, Numbered, Tidy, Wide, layout_of
 from tempocat.bank.files.responses.matching import BankIds
 from tempocat.bank.files.responses.matrices import tidy_matrix
 from tempocat.bank.responses import Responses
@@ -59,10 +59,10 @@ def read_responses(
         items = list(map(bank.spelling, source.items))
         return replace(source, items=items, time_limit=_with_default(source.time_limit.copy(), options))
     if isinstance(source, np.ndarray | list):
-        table, persons, person, items, item = tidy_matrix(source, matrix_items, options)
+        table, persons, person, items, item, is_wide = tidy_matrix(source, matrix_items, options)
         _require_responses(table, options)
     else:
-        table, persons, person, items, item = _read_table(source, bank, categories or {}, by_attempt, options)
+        table, persons, person, items, item, is_wide = _read_table(source, bank, categories or {}, by_attempt, options)
     if "attempt" in table.columns and options.get("lowest") is None:
         options = options | {"lowest": 0}  # tempocat wrote it
     items = list(map(bank.spelling, items))
@@ -78,7 +78,7 @@ def read_responses(
         log.warning("%s: %.0f%% of the times are well past their limit, and count as timeouts", table.name, 100 * late)
     scored, attempt = (table.frame[name].to_numpy() if name in table.columns else None for name in _OF_EXPORTS)
     priors = table.frame.select(PRIOR_COLUMNS).to_numpy() if "prior_mean" in table.columns else None
-    return Responses(persons, items, person, item, answer, seconds, limit, scored, attempt, priors)
+    return Responses(persons, items, person, item, answer, seconds, limit, scored, attempt, priors, is_wide)
 
 
 def _check_blanks(source: ResponseSource, options: ResponseFormat) -> None:
@@ -104,7 +104,7 @@ def _tidy_table(blocks: Iterator[Table], bank: BankIds, categories: Mapping[str,
     if frame["item"].dtype != pl.Enum:
         frame = frame.with_columns(spelt_alike(frame["item"]))
     table = replace(first, frame=frame, lines=np.concatenate([part.table.lines for part in parts]))
-    return Tidy(table, pl.concat([part.persons for part in parts]))
+    return Tidy(table, pl.concat([part.persons for part in parts]), isinstance(layout, Wide))
 
 
 def _require_responses(table: Table, options: ResponseFormat) -> None:
@@ -117,7 +117,7 @@ def _read_table(
 ) -> Numbered:
     """A long or wide table's responses in the order in which they were given, without repeats."""
     blocks = read_blocks(source, options.get("sheet"), options.get("header"), keep_empty=True)
-    table, everyone = _tidy_table(blocks, bank, categories, options)
+    table, everyone, is_wide = _tidy_table(blocks, bank, categories, options)
     _require_responses(table, options)
     if "order" in table.columns:
         order = np.argsort(table.frame.drop_in_place("order").to_numpy(), kind="stable")
@@ -126,7 +126,7 @@ def _read_table(
     persons, table = _with_persons_alike(table, everyone)
     table = _without_repeats(table, options.get("repeats") or "refuse", by_attempt and "attempt" in table.columns)
     person = table.frame.drop_in_place("person").to_physical().to_numpy().astype(np.int32)
-    return Numbered(table, persons, person, *factorise(table.frame.drop_in_place("item")))
+    return Numbered(table, persons, person, *factorise(table.frame.drop_in_place("item")), is_wide)
 
 
 def _with_persons_alike(table: Table, everyone: pl.Series) -> tuple[list[str], Table]:

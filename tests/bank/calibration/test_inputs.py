@@ -8,7 +8,8 @@ from cohorts import cohort, estimated
 
 from tempocat import DataError, Item, calibrate, score
 from tempocat.bank.calibration.batch.calibrate import MODELS
-from tempocat.bank.files import read_bank
+from tempocat.bank.calibration.batch.sample import ResponseSample
+from tempocat.bank.files import read_bank, read_responses
 from tempocat.tables import write_table
 
 
@@ -128,3 +129,9 @@ def test_progress_only_rises(made):
     calibrate(made.frame(), progress=lambda done, total: steps.append(done / total))
     assert steps == sorted(steps)
     assert steps[0] < 0.1 < steps[len(steps) // 2] < steps[-1] == 1
+
+
+@pytest.mark.parametrize(("of_item", "of_responses"), [(30.0, {}), (None, {"time_limit": 30})])
+def test_a_timeout_is_an_omission_wherever_the_limit_is_given(of_item, of_responses):
+    responses = read_responses([[np.nan], [1], [0]], seconds=[[30], [31], [5]], **of_responses)
+    assert ResponseSample.of(responses, [Item("1", time_limit=of_item)], False).skipped.tolist() == [True, True, False]

@@ -72,3 +72,13 @@ def test_what_counts_as_one_option_throughout(categories, answers, yes_no, expec
     given, skipped = np.array([answer or 0 for answer in answers]), np.array([answer is None for answer in answers])
     found = same_option(parameters(items), np.arange(len(items)), given, skipped, yes_no)
     assert found == pytest.approx(expected, nan_ok=True)
+
+
+def test_those_left_out_of_the_scales_are_left_out_of_their_correlation():
+    generator = np.random.default_rng(0)
+    abilities = generator.multivariate_normal([0, 0], [[1, -0.6], [-0.6, 1]], 1000).repeat(8, axis=1)
+    ratings = ((1.8 * abilities + generator.logistic(size=(1000, 16)))[..., None] > [-2.2, -0.6, 0.8, 2.4]).sum(axis=2)
+    ratings[:, :2] = 4 - ratings[:, :2]
+    ratings[::20] = 4
+    bank = [Item(f"q{n}", reversed=n < 2, attributes={"scale": "ab"[n // 8]}) for n in range(16)]
+    assert calibrate(ratings.astype(float), bank=bank).correlations["b"][0] == pytest.approx(-0.6, abs=0.07)

@@ -71,11 +71,13 @@ def test_a_question_entered_again_is_named_and_counts_once(items, copies, agreem
 
 @pytest.mark.parametrize("persons", [50, 100])
 def test_a_small_sample_keeps_one_of_two_copies_and_finds_no_others(persons):
+    named = set()
     for seed in range(10):
         answers = cohort(persons, 30, seed=seed).correct
         found = calibrate(np.column_stack([answers, answers[:, 3]]), "2pl")
         assert not {"4", "31"} <= set(ids(found, "production")) and "4" not in ids(found, "rejected")
-        assert {pair[:2] for pair in found.dependent_pairs if pair[2] > 0.75} <= {("4", "31")}
+        named |= {pair[:2] for pair in found.dependent_pairs if pair[2] > 0.75}
+    assert named == {("4", "31")}
 
 
 @pytest.mark.parametrize(("items", "copies", "agreement"), [(12, 1, 1.0), (20, 2, 1.0), (6, 3, 1.0), (12, 1, 0.8)])

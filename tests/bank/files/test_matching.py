@@ -105,3 +105,9 @@ def test_matching_by_position_refuses_sections_that_were_sorted_as_text():
     with pytest.raises(DataError, match="column 'A10' as item 'item a2'"):
         read_responses(table, matrix_items=ids, match="position")
     assert read_responses(table, matrix_items=sorted(ids), match="position").items[1] == "item a10"
+
+
+def test_a_bank_sorted_as_text_is_refused_for_a_file_without_a_header(tmp_path):
+    (tmp_path / "scores.csv").write_text("1,0," * 5 + "1,0\n")
+    with pytest.raises(DataError, match="sorted as text"):
+        read_responses(tmp_path / "scores.csv", matrix_items=sorted(f"i{n}" for n in range(1, 13)), header=False)

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from tempocat.bank.files import read_responses
 from tempocat.bank.models import SKIP
+from tempocat.bank.responses import usable_priors
 from tempocat.commands.options import response_options
 from tempocat.errors import DataError
 from tempocat.tables import delimited, read_table, write_table
@@ -213,3 +214,18 @@ def test_the_wide_credential_file_matches_its_totals(shared):
     assert (round(responses.answer.mean(), 3), np.median(responses.seconds)) == (0.723, 54)
     totals = read_table(shared / "data/credential/persons.csv").numbers("total_time")
     assert np.corrcoef(np.bincount(responses.person, responses.seconds), totals)[0, 1] > 0.99
+
+
+def test_attempts_are_numbered_from_one():
+    table = {"session": ["s"], "attempt": [0], "position": [1], "person": ["a"], "item": ["q"], "correct": [1]}
+    with pytest.raises(DataError, match="numbered from 1"):
+        read_responses(table)
+
+
+def test_a_row_of_codes_and_blanks_has_no_skips():
+    assert set(read_responses([[1, np.nan], [9, np.nan]], blanks="wrong", missing=[9]).person) == {0}
+
+
+def test_a_code_among_equal_priors_is_unknown():
+    table = {"person": list("abcd"), "item": ["q"] * 4, "correct": [1, 0, 1, 0], "prior_mean": [0, 0, 0, -99]}
+    np.testing.assert_array_equal(usable_priors(read_responses(table))[:, 0], [0, 0, 0, np.nan])

@@ -9,6 +9,7 @@ import servers
 from records import fill, go_on
 
 from tempocat import Item, Operations, StoreError, StoreUnavailableError
+from tempocat.stores.protocol import VERSIONS
 from tempocat.stores.redis.keys import keys_of
 
 LOST, KEPT = Item("lost", 9.0, 0.0, 30.0), Item("kept", 8.0, 0.0, 30.0)
@@ -106,3 +107,20 @@ def test_a_shard_keeps_copies_of_only_the_latest_versions(redis_cluster):
         for place, kind in (head, b"snapshot:"), (shards[3], b"version:"):
             fields = worker._store._router.call(place.slot, "HKEYS", place.state)
             assert {field for field in fields if field.startswith(kind)} == {b"%s%d" % (kind, n) for n in range(5, 21)}
+
+
+def test_a_version_published_during_a_mend_stays_on_the_shards(redis_cluster, monkeypatch):
+    url, (_, shards) = redis_cluster[0].url, keys_of("exam")
+    with records.opened(url) as worker, records.opened(url) as other:
+        router = worker._store._router
+        run = router.run
+
+        def publish_first(commands):
+            if commands[0][1][0] == "HSET":
+                other.add([KEPT])
+            return run(commands)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(router, "run", publish_first)
+            worker._store._publication._mend_from(shards[0], 1)
+        assert {router.call(shard.slot, "HGET", shard.state, VERSIONS) for shard in shards} == {b"2"}

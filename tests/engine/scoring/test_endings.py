@@ -9,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import tempocat
-from tempocat import DataError
+from tempocat import DataError, Item
 from tempocat.bank.files import read_responses
 
 LENGTH = 60
@@ -125,6 +125,8 @@ def test_the_plain_answers_of_an_adaptive_test_give_its_results(scales, stop):
     common = log["item"].mode().min()
     without = [replace(item, status="rejected") if item.id == common else item for item in items]
     assert set(tempocat.score(exams.exam(without, **settings), log)["validity"]) == {"valid"}
+    miskeyed = [replace(item, discrimination=-1.0) if item.id == common else item for item in without]
+    assert tempocat.score(exams.exam(miskeyed, **settings), log)["score"].null_count() == 0
 
 
 def test_a_field_test_item_keeps_no_exhausted_scale_waiting():
@@ -179,3 +181,54 @@ def test_an_item_that_is_thrown_out_cuts_nobody_short(config):
     bank = config.with_name("bank.csv")
     bank.write_text(bank.read_text().replace("production", "rejected", 1))
     assert set(tempocat.score(config, scores)["validity"]) == {"valid"}
+
+
+def form(scales, rejected=0, **changes):
+    return [
+        replace(item, status="rejected", **changes) if number < rejected else item
+        for number in range(40)
+        for item in [Item(f"q{number}", 1.0, DIFFICULTIES[number], attributes={"scale": "ab"[number % scales]})]
+    ]
+
+
+FORM = {"min_items": 40, "max_items": 40, "cut_scores": [0.0]}
+
+
+@pytest.mark.parametrize("scales", [1, 2])
+@pytest.mark.parametrize("slope", [1.0, -1.0])
+def test_rejected_items_shorten_no_whole_form_and_complete_no_short_one(scales, slope):
+    scores = answers(-0.3, 100)[:, :40]
+    exam = exams.exam(form(scales, 5, discrimination=slope), stop=FORM)
+    assert set(tempocat.score(exam, scores)["validity"]) == {"valid"}
+    scores[:, 35:] = np.nan
+    assert tempocat.score(exam, scores)["score"].null_count() == 100
+
+
+def test_a_rejected_item_needs_no_scale():
+    exam = exams.exam(form(2, 1, attributes={}), stop=FORM)
+    assert set(tempocat.score(exam, answers(0.0, 20)[:, :40])["validity"]) == {"valid"}
+
+
+def test_a_minimum_that_nobody_could_reach_is_refused():
+    with pytest.raises(tempocat.ConfigError, match="min_items is 40, but the bank scores only 39"):
+        tempocat.score(exams.exam(form(1)[1:], stop=FORM), answers(0.0, 20)[:, :39])
+
+
+def test_blanks_that_may_be_misses_or_items_not_given_are_refused():
+    scores = answers(np.random.default_rng(1).normal(size=(500, 1)), 500)[:, :12]
+    scores[::5, -1] = np.nan
+    with pytest.raises(DataError, match="'new' is blank for 20%"):
+        tempocat.calibrate(scores, "2pl", bank=[*form(1)[:11], Item("new", attributes={"scale": "a"})], blanks="wrong")
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+@pytest.mark.parametrize("longest", [30, 70])
+def test_leaving_misses_blank_wins_no_pass_unasked(config, as_table, longest):
+    config.write_text(config.read_text().replace("max_items = 70", f"max_items = {longest}"))
+    scores = answers(0.2, 20)
+    scores[3, scores[3] == 0] = np.nan
+    source = pl.DataFrame(scores, [f"q{number}" for number in range(LENGTH)], nan_to_null=True) if as_table else scores
+    with pytest.raises(DataError, match="person '4' has blanks between"):
+        tempocat.score(config, source)
+    wrong, missing = (tempocat.score(config, source, blanks=blanks)["score"][3] for blanks in ("wrong", "missing"))
+    assert wrong < missing

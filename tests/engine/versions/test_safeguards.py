@@ -234,3 +234,17 @@ def test_a_key_that_is_changed_back_follows_the_file_except_in_a_rollback(shared
         assert manager.item("i0").attributes["key"] == key
     assert f"rekeyed to 'A', and the bank file says 'B'. Its key is now '{key}'" in caplog.text
     assert "bank undo" in caplog.text
+
+
+def test_a_column_that_was_sorted_alone_is_refused_and_a_recalibration_is_not(tmp_path, cli):
+    (config := tmp_path / "exam.toml").write_text('bank = "items.csv"\n[stop]\nmax_items = 5')
+
+    def publish(difficulties):
+        rows = (f"q{number},1.5,{value:.1f}\n" for number, value in enumerate(difficulties))
+        (tmp_path / "items.csv").write_text("item,discrimination,difficulty\n" + "".join(rows))
+        return cli("bank", "publish", config)
+
+    first, change = np.random.default_rng(0).normal(size=(2, 500))
+    assert publish(first).returncode == 0
+    assert "another item's difficulty" in publish(np.sort(first)).stderr
+    assert publish(first + 0.1 * change).returncode == 0

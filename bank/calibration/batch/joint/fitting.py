@@ -136,7 +136,10 @@ class _Rounds:
         self._priors = self._posteriors.without(self._messages)
 
     def _link_variances(self, priors: PersonPriors, reference: Ints, scale: int) -> tuple[float, float]:
-        """A fit takes the priors as known, and they then fix the scale more firmly than the `reference` persons can."""
+        """What to add to the variances of the bank's origin and log unit.
+
+        A fit takes the priors as known, and they then fix the scale more firmly than the `reference` persons can.
+        """
         precision = self._messages.precision[:, scale] + 1e-9
         mean, sd = priors.population
         reliability = precision[reference] / (precision[reference] + sd**2)

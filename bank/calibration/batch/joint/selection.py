@@ -22,7 +22,7 @@ def chosen_on_outside_evidence(samples: Sequence[ResponseSample], examinees: Exa
     """Whether on some scale, a person's items go with their prior mean there or with their scores on another scale."""
     scores = np.zeros_like(examinees.prior_means)
     for scale, sample in enumerate(samples):
-        scores[examinees.on_scale[scale], scale] = _centred_scores(sample)
+        scores[examinees.on_scale[scale], scale] = _mean_gaps(sample)
     for scale, whole in enumerate(samples):
         sample = whole.latest(_ENOUGH_RESPONSES)
         persons = examinees.on_scale[scale][-sample.persons :]
@@ -33,10 +33,9 @@ def chosen_on_outside_evidence(samples: Sequence[ResponseSample], examinees: Exa
     return False
 
 
-def _centred_scores(sample: ResponseSample) -> Floats:
+def _mean_gaps(sample: ResponseSample) -> Floats:
     """How far each person's scores lie above their items' means, on average."""
-    usual = sample.by_item(sample.category.astype(float)) / np.maximum(sample.counts, 1)
-    gaps = sample.category - usual[sample.item]
+    gaps = sample.centred(sample.category.astype(float))
     return np.asarray(np.add.reduceat(gaps, sample.starts[:-1]) / np.diff(sample.starts))
 
 

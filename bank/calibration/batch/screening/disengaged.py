@@ -72,7 +72,7 @@ def _screened(whole: FittedBank, fit: Callable[[CalibrationInputs], FittedBank],
             break
         disengaged = found
         screened = fit(replace(whole.inputs, sample=sample.where(~sample.by_response(disengaged))))
-    return replace(screened, disengaged=int(disengaged.sum())) if _differ(whole, screened) else whole
+    return replace(screened, left_out=tuple(np.flatnonzero(disengaged).tolist())) if _differ(whole, screened) else whole
 
 
 def _with_rises_confirmed(fitted: FittedBank, earnest: EarnestRises) -> FittedBank:

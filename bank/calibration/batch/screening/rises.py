@@ -28,14 +28,8 @@ def rises(solution: Solution, wanted: Flags) -> tuple[Floats, Floats]:
     rest = np.zeros(len(sample))
     weights = aligned_zeros(curves.nodes.shape, float)
     _fill_rest_abilities(likelihood.index, curves, likelihood.evidence(curves), sample.item, wanted, weights, rest)
-    scores = sample.category.astype(float)
-    for index, item in enumerate(solution.inputs.items):
-        if item.credits and wanted[index]:
-            own = sample.item == index
-            scores[own] = np.array(item.credits)[sample.category[own]] / np.ptp(item.credits)
+    scores, rest = sample.centred(sample.scores(solution.inputs.items)), sample.centred(rest)
     counts = np.maximum(sample.counts, 1)
-    for values in (scores, rest):
-        values -= (sample.by_item(values) / counts)[sample.item]
     information = np.maximum(sample.by_item(scores**2) * sample.by_item(rest**2) / counts, 1e-6)
     return sample.by_item(scores * rest) / information, information**-0.5
 

@@ -1,126 +1,26 @@
-"""People who come back: their next attempt, their record, and the ability that is carried between attempts."""
+"""The ability that is carried between attempts follows growth, on one scale or several, and resists gaming."""
 
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import exams
 import learning
 import numpy as np
 import paces
 import pytest
-from learning import WEEK, column
+from learning import ITEMS, TRUTH, WEEK, column, opened, weeks
 
 import tempocat
-from tempocat import ArchivedError, DataError, Item, Operations
+from tempocat import Operations
 from tempocat.engine.audit.learners import PastChecks
-from tempocat.engine.formats.events import pack_events, parse_history
-from tempocat.engine.live.attempts import record_key
+from tempocat.engine.formats.events import parse_history
 from tempocat.engine.session.corrections import figures_as_logged
 from tempocat.stores import open_store
-from tempocat.stores.protocol import Replacement
-
-ITEMS = [replace(item, difficulty=1 + 1.8 * item.difficulty) for item in exams.bank(400)]
-TRUTH = exams.by_id(ITEMS)
-
-
-@pytest.fixture
-def clock():
-    return learning.Clock()
-
-
-@pytest.fixture
-def generator():
-    return np.random.default_rng(0)
-
-
-def opened(clock, store="memory", items=ITEMS, **settings):
-    return exams.opened(items, store, clock=clock, **learning.SETTINGS | settings)
-
-
-def weeks(exam, clock, abilities, generator, person="ann"):
-    results = []
-    for ability in abilities:
-        results.append(exams.take(exam, person, ability, TRUTH, generator, attempt="next"))
-        clock.now += WEEK
-    return results
-
-
-def finish(exam, step, ability, generator):
-    while step.item:
-        step = exam.respond(step.session, step.item.id, *exams.reply(TRUTH[step.item.id], ability, generator))
-    return exam.result(step.session)
 
 
 def mean_step(growth, weeks):
     return growth.per_week + growth.per_attempt + growth.early_gain * np.exp(-growth.fading * np.arange(weeks)).mean()
-
-
-def test_next_is_the_open_attempt_or_a_new_one(clock, generator):
-    with opened(clock, learners={}) as exam:
-        first = exam.start("ann", "next")
-        assert exam.start("ann", "next") == first == exam.start("ann", 1)
-        finish(exam, first, 0, generator)
-        assert exam.result(exam.start("ann", "next").session).attempt == 2
-        exam.end(exam.session_of("ann", 2))
-        exam.end(exam.start("ann", 40).session)
-        assert exam.next_attempt("ann") == 41
-        assert [each.attempt for each in exam.history("ann")] == [1, 2, 40]
-        assert exam.history("nobody") == []
-        with pytest.raises(DataError, match="attempt must be"):
-            exam.start("ann", "last")
-
-
-def test_an_abandoned_attempt_expires_and_can_be_reopened(clock, generator):
-    with opened(clock) as exam:
-        left = exam.start("ann", "next")
-        clock.now += WEEK
-        assert exam.result(exam.start("ann", "next").session).attempt == 2
-        assert exam.result(left.session).stop_reason == "expired"
-        finish(exam, exam.reopen(left.session), 2.0, generator)
-        exam.end(exam.session_of("ann", 2))
-        assert exam.start("ann", "next").ability > 1
-
-
-@pytest.mark.parametrize("kind", ["sqlite", "redis"])
-def test_workers_that_race_begin_one_attempt(kind, request, tmp_path, clock, generator):
-    store = tmp_path / "store" if kind == "sqlite" else request.getfixturevalue("redis_url")
-    with opened(clock, store) as one, opened(clock, store) as other, ThreadPoolExecutor(6) as pool:
-        for attempt in range(1, 6):
-            [step] = set(pool.map(lambda exam: exam.start("ann", "next"), [one, other] * 3))
-            assert finish(one, step, 0, generator).attempt == attempt
-
-
-def test_a_start_reads_as_much_after_many_attempts_as_after_few(clock, generator, monkeypatch):
-    with opened(clock, stop={"max_items": 1}, learners={"track": True, "return_after": 4.5 * WEEK}) as exam:
-        read, costs = [], []
-        load = exam._store.load
-        for _ in range(2):
-            weeks(exam, clock, [0] * 60, generator)
-            with monkeypatch.context() as patch:
-                patch.setattr(exam._store, "load", lambda keys: read.extend(load(keys)) or load(keys))
-                exam.start("ann", "next")
-            costs.append((len(read), sum(map(len, filter(None, read)))))
-            read.clear()
-        assert costs[0][0] == costs[1][0] == 2
-        assert costs[1][1] < 1.05 * costs[0][1]
-
-
-def test_attempts_without_a_record_are_found(clock, generator):
-    with opened(clock) as exam:
-        results = weeks(exam, clock, [1] * 9, generator)
-        with_record = exam._attempts.load("ann").record
-        exam._store.remove([record_key("ann")])
-        found = exam._attempts.load("ann").record
-        assert (found.latest, found.summaries) == (9, with_record.summaries)
-        assert len(found.seen) == sum(len(result.responses) for result in results)
-
-
-@pytest.mark.parametrize(("after", "gap"), [(None, 6), (2.5 * WEEK, 3), (0, 1)])
-def test_items_return_after_the_set_time(after, gap, clock, generator):
-    with opened(clock, items=ITEMS[:60], learners={"return_after": after}) as exam:
-        served = [{response.item for response in result.responses} for result in weeks(exam, clock, [1] * 6, generator)]
-    assert min((j - i for j in range(6) for i in range(j) if served[i] & served[j]), default=6) == gap
 
 
 def test_growth_is_followed_nearly_as_by_a_filter_that_is_told_it(clock, generator):
@@ -320,90 +220,17 @@ def test_the_correlation_of_forecasts_replays_and_is_absent_from_format_2(clock,
             assert figures_as_logged(earlier, history.closing, versions)["standard_error"] == pytest.approx(apart)
 
 
-def test_history_outlasts_archiving_backup_and_move_but_not_erasure(clock, generator, tmp_path):
-    config = exams.exam(ITEMS, **learning.SETTINGS)
-    with opened(clock, tmp_path / "store") as exam:
-        results = weeks(exam, clock, [0, 1, 2], generator)
-        curve = exam.history("ann")
-        assert [(each.ability, each.score) for each in curve] == [(each.ability, each.score) for each in results]
-        assert curve[1].ci_high - curve[1].ci_low == pytest.approx(3.92 * results[1].standard_error, rel=1e-3)
-        assert Operations(exam).archive(tmp_path / "archive") == 3
-        assert Operations(exam).history("ann") == curve
-        assert [(each.person, each.score_low) for each in exam.history("ann")] == [
-            ("ann", each.score_low) for each in curve
-        ]
-        assert Operations(exam).backup(tmp_path / "backup") == 3
-        expected = exam.start("ann", "next")
-    assert Operations.restore(config, tmp_path / "backup", tmp_path / "copy", tmp_path / "its archive") == 3
-    assert Operations.move(config, tmp_path / "copy", tmp_path / "moved") == 3
-    with opened(clock, tmp_path / "moved") as exam:
-        assert exam.start("ann", "next") == expected
-        assert expected.ability > results[-1].score > results[0].score + 0.5
-        assert Operations(exam).erase("ann") == 4
-        assert (exam.history("ann"), exam.next_attempt("ann"), exam._store.dump().sessions) == ([], 1, {})
-
-
-def test_a_test_that_is_not_for_learners_keeps_no_archived_result(clock, generator, tmp_path):
-    with opened(clock, tmp_path / "store", learners={}) as exam:
-        weeks(exam, clock, [0, 0], generator)
-        Operations(exam).archive(tmp_path / "archive")
-        with pytest.raises(ArchivedError, match=r"Operations\.history"):
-            exam.history("ann")
-        assert (len(Operations(exam).history("ann")), exam.next_attempt("ann")) == (2, 3)
-
-
-@pytest.mark.parametrize("archived", [False, True])
-def test_a_rescoring_reaches_later_attempts_and_replays(archived, clock, tmp_path):
-    """Against a test in which the same answers were marked rightly from the start."""
-    pages = [[f"i{number}"] for number in (5, 6, 7, 8)]
-    settings = {"stop": {"max_items": 1}}
-
-    def sit(exam, first_is_right):
-        clock.now = 1.8e9
-        for page in pages[:3]:
-            step = exam.start("ann", "next", only=page)
-            exam.respond(step.session, step.item.id, first_is_right or page != pages[0], 9.0)
-            clock.now += 3600
-        return exam.start("ann", "next", only=pages[3])
-
-    def curve(exam, step):
-        exam.respond(step.session, step.item.id, True, 9.0)
-        return [each.ability for each in exam.history("ann")] + [exam.start("ann", "next").ability]
-
-    with opened(clock, **settings) as exam:
-        right = curve(exam, sit(exam, True))
-    with opened(clock, tmp_path / "store", **settings) as exam:
-        step = sit(exam, False)
-        if archived:
-            Operations(exam).archive(tmp_path / "archive")
-        changes = Operations(exam).reverse("i5")
-        assert [change.attempt for change in changes] == [1, 2, 3]
-        assert Operations(exam).reverse("i5") == []
-        assert curve(exam, step) == pytest.approx(right, abs=1e-9)
-        assert exam.result(step.session).reason == "an earlier attempt was rescored"
-        exam.tend()
-        Operations(exam).export_responses(tmp_path / "log.csv")
-    config = exams.exam(ITEMS, **learning.SETTINGS | settings)
-    for log in ("store", "log.csv"):
-        assert "replays exactly" in tempocat.replay(config, tmp_path / log).findings[0]
-    assert tempocat.score(ITEMS, tmp_path / "log.csv")["ability"].to_list() == pytest.approx(right[:4])
-
-
-def test_replay_is_exact_and_finds_a_changed_past(clock, generator, tmp_path):
-    new = [Item("new", 1.3, 0.5, 30.0)]
-    config = exams.exam(ITEMS + exams.blanked(new), **learning.SETTINGS)
-    with opened(clock, tmp_path / "store", config.items) as exam:
-        results = learning.practise(exam, clock, learning.abilities(10, 6, generator), ITEMS + new, generator)
-        assert sum(bool(version.growth) for version in exam.version_history.versions) == 2
-        Operations(exam).export_responses(tmp_path / "log.csv")
-    for log in ("store", "log.csv"):
-        assert "So do the" in " ".join(tempocat.replay(config, tmp_path / log).findings)
-    session = results[-1][0].session
-    with closing(open_store(tmp_path / "store", "exam")) as store:
-        [stored] = store.load([session])
-        history = parse_history(session, stored)
-        past = history.opening.past._replace(gaps=(1,) * 5)
-        forged = pack_events(history._replace(opening=history.opening._replace(past=past)).events())
-        store.replace([Replacement(session, stored, forged)])
-    with pytest.raises(tempocat.MismatchError, match="attempt 6: its prior is not the forecast"):
-        tempocat.replay(config, tmp_path / "store")
+def test_the_practice_app_keeps_the_level_of_learners_who_tire(clock, generator):
+    config = Path(__file__).parents[3] / "configs" / "practice.toml"
+    with tempocat.SessionManager.open(config, "memory", clock=clock, background=False) as exam:
+        truth = {item.id: replace(item, discrimination=1.5, difficulty=0.0) for item in exam.items()}
+        truth |= {item.id: item for item in exam.items() if item.discrimination}
+        for _ in range(5):
+            for person in range(12):
+                step = exam.start(f"child{person}", "next")
+                while step.item:
+                    guess = bool(generator.random() < 0.25), generator.uniform(0.3, 0.9)
+                    reply = guess if step.answered >= 5 else exams.reply(truth[step.item.id], 0.5, generator)
+                    step = exam.respond(step.session, step.item.id, *reply)
+            clock.now += WEEK
+        assert np.mean([exam.history(f"child{n}")[-1].ability for n in range(12)]) == pytest.approx(0.5, abs=0.35)
