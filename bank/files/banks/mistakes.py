@@ -35,6 +35,7 @@ _LIKE_A_PARAMETER = re.compile(
 _LIKE_A_STEP = re.compile(
     r"(tau|delta|beta|thresh(old)?s?|thr|steps?|cat|category|extrmt|catgr|cb|[bcdk])(j|cat|category)?\d+"
 )
+_LIKE_REVERSED = re.compile(r"(is)?reversed?(scor(ed?|ing)|cod(ed?|ing)|key(ed)?|item)?")
 _LIKE_AN_ASYMPTOTE = {
     "guessing": re.compile(r"gamma|guess|lower|pseudoguessing|chance|asymp(tote)?|.*guessingparam.*"),
     "upper": re.compile(r"slip|slipping|inattention|carelessness|dparam|dpar"),
@@ -128,6 +129,8 @@ def _refuse_misnamed(table: Table, unread: Sequence[str], estimates: Sequence[st
     for column in unread:
         if near := get_close_matches(name_key(column), absent, cutoff=0.88):
             raise _question(table, column, absent[near[0]])
+        if _LIKE_REVERSED.fullmatch(name_key(column)) and not table.find("reversed"):
+            raise _question(table, column, "reversed")
     calibrated = not np.isnan(found.discrimination).all()
     stepped = ~np.isnan(found.steps).all(axis=1)
     unlocated = stepped.any() and np.isnan(found.difficulty[stepped]).all()

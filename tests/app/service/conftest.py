@@ -28,4 +28,6 @@ def page(browser):
     """A small phone, with a clock that the test can move."""
     with watched(browser, viewport=PHONE, has_touch=True, ignore_https_errors=True) as page:
         page.clock.install()
+        # A loaded page's next request can slip past its first route, so interception is on from the start.
+        page.route("**/never-requested", lambda route: route.abort())
         yield page

@@ -114,6 +114,8 @@ def test_options_called_a_to_d_are_not_parameters(saved):
         (["item,model,a,b,c", "q,2PL,1,0,0.2"], "no guessing parameter"),
         (["item,a,b,status", "q,1,0,draft"], "'draft' is not a status"),
         (["item,a,b,time_limt", "q,1,0,30"], "meant to be 'time_limit'"),
+        (["item,a,b,reverse", "q,1,0,1"], "meant to be 'reversed'"),
+        (["item,a,b,Reverse scored", "q,1,0,yes"], "meant to be 'reversed'"),
         (["item,a,b,gamma", "q,1,0,0.25"], "meant to be 'guessing'"),
         (["item,alpha,beta", "q,1.1,0.5"], "'alpha' looks like one"),
         (["item,a,b", "q,1,0", "r,1,1", "Total,2,1"], "line 4.*a total or a note"),

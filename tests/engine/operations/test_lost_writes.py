@@ -115,10 +115,10 @@ def test_a_version_published_during_a_mend_stays_on_the_shards(redis_cluster, mo
         router = worker._store._router
         run = router.run
 
-        def publish_first(commands):
+        def publish_first(commands, *rest):
             if commands[0][1][0] == "HSET":
                 other.add([KEPT])
-            return run(commands)
+            return run(commands, *rest)
 
         with monkeypatch.context() as patch:
             patch.setattr(router, "run", publish_first)
