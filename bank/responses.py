@@ -15,6 +15,7 @@ from tempocat.errors import DataError
 log = logging.getLogger(__name__)
 
 _FARTHEST_PRIOR = 10  # median absolute deviations, or about 7 SDs
+_CODES = (-99, -999, -9999)
 _STRAY_BLANKS = 0.02  # of an item's responses: too few to matter
 _SELDOM_ANSWERED = 0.4  # the share of blanks; an item on one of two forms has about half
 
@@ -47,8 +48,8 @@ class Responses:
     attempt: NDArray[np.int32] | None = None
     priors: NDArray[np.float64] | None = None
     """(responses, 2): the mean and SD that an adaptive test began with, if the table has them. A blank is NaN."""
-    is_wide: bool = False
-    """Whether the source had a column for each item, so that its blanks could have been read as wrong."""
+    blanks_unexplained: bool = False
+    """Whether the source had a column for each item, and no option said what a blank in it means."""
 
     def __len__(self) -> int:
         return len(self.answer)
@@ -79,17 +80,18 @@ def without_declined(responses: Responses, items: Sequence[Item]) -> Responses:
     return responses.only((responses.answer >= 0) & ~(responses.seconds >= limits))
 
 
-def without_blanks(responses: Responses, unscored: Collection[str], *, may_be_on_form: bool = False) -> Responses:
+def without_blanks(responses: Responses, unscored: Collection[str], doubtful: Collection[str] = ()) -> Responses:
     """For blanks that count as wrong: leave out those of the `unscored` items, since not everyone is given those.
 
-    Warns of any other item that is blank so often that it may not have been given either. If unscored items
-    `may_be_on_form`, raises `DataError` for one with so few blanks that they could be misses.
+    Warns of any other item that is blank so often that it may not have been given either. The `doubtful` among
+    the unscored may have been given to everyone: raises `DataError` for one whose few blanks could be misses.
     """
     listed = np.array([name in unscored for name in responses.items])
     blank = (responses.answer < 0) & ~(responses.seconds > 0)
     counts = np.bincount(responses.item, minlength=len(listed))
     shares = np.bincount(responses.item, blank, len(listed)) / np.maximum(counts, 20)
-    if may_be_on_form and (unclear := listed & (shares > _STRAY_BLANKS) & (shares <= _SELDOM_ANSWERED)).any():
+    in_doubt = np.array([name in doubtful for name in responses.items])
+    if (unclear := in_doubt & (shares > _STRAY_BLANKS) & (shares <= _SELDOM_ANSWERED)).any():
         raise DataError(
             f"the unscored item {responses.items[unclear.argmax()]!r} is blank for {shares[unclear][0]:.0%} of people,"
             " who may have left it out or not been given it. Write 0 for the first, and a --missing code for the second"
@@ -110,8 +112,10 @@ def usable_priors(responses: Responses) -> NDArray[np.float64] | None:
         return None
     means, sds = responses.priors.T
     distinct = np.unique(means[~np.isnan(means)])  # so that a code counts once, however many have it
-    centre = np.median(distinct) if len(distinct) > 2 else np.nanquantile(means, 0.5, method="higher")
-    spread = np.median(abs(distinct - centre)) if len(distinct) > 2 else 0.0
+    if len(distinct) == 2 and distinct[0] in _CODES:  # of two values, neither is the outlier
+        distinct = distinct[1:]
+    centre = np.median(distinct)
+    spread = np.median(abs(distinct - centre))
     usual_sd = np.median(sds[sds > 0]) if (sds > 0).any() else spread or 1.0
     if (coded := abs(means - centre) > _FARTHEST_PRIOR * max(spread, usual_sd)).any():
         log.warning("a prior_mean of %g is far from the others, and is taken as unknown", means[coded][0])

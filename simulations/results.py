@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from tempocat.reports import Report
 
 _FILES = ("examinees.csv", "items.csv", "summary.json", "config.json", "report.html")
-_OCCASIONAL = ("by_scale.csv", "scores.csv", "gaps.csv", "agreement.csv")
+_OCCASIONAL = ("by_scale.csv",)
 """Only some runs write these, so an earlier run's must not stay."""
 _OPENING = b'{\n  "tempocat": '
 

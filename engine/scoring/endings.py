@@ -20,6 +20,7 @@ from tempocat.errors import ConfigError, DataError
 
 log = logging.getLogger(__name__)
 
+_MOSTLY_ANSWERED = 0.6  # the share of the cells; two forms fill about half
 LENGTH = np.dtype(
     [
         ("needed", np.int64),  # the scored answers that make the session whole
@@ -53,10 +54,11 @@ def refuse_unexplained_blanks(batch: Responses, answered: Sequence[Item], whole:
     own = on_form[batch.item]
     counts, reached = np.bincount(batch.person[own], minlength=len(batch.persons)), np.zeros(len(batch.persons), int)
     np.maximum.at(reached, batch.person[own], np.cumsum(on_form)[batch.item[own]])
-    if on_form.sum() <= max(whole, counts.max()) and (gaps := reached - counts).any():
+    is_one_form = on_form.sum() <= max(whole, counts.max(), counts.mean() / _MOSTLY_ANSWERED)
+    if is_one_form and (gaps := reached - counts).any():
         raise DataError(
-            f"person {batch.persons[gaps.argmax()]!r} has blanks between their answers, which could decide a pass. Give"
-            " --blanks wrong if a blank was left out, or --blanks missing if it was not given"
+            f"person {batch.persons[gaps.argmax()]!r} has blanks or codes between their answers, which could decide"
+            " a pass. Give --blanks wrong if a blank was left out, or --blanks missing if it was not given"
         )
 
 

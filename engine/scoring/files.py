@@ -131,8 +131,11 @@ def score(
         patterns = ResponsePatterns.of(batch, answered, np.where(counted, places[owners], -1), zero)
         scales = scales_to_score(config, items, histories)
         whole = 0 if any(histories) else whole_length(config, items)
-        if whole and batch.is_wide and not options.get("blanks"):
+        if whole and batch.blanks_unexplained and not options.get("blanks"):
             refuse_unexplained_blanks(batch, answered, whole)
+        rejected = sum(item.status is Status.REJECTED for item in items)
+        is_one_form = whole + rejected <= config.stop.max_items  # so everyone had them, whatever the file still holds
+        own_excused = np.maximum(excused, rejected * is_one_form)
         scorer = Scorer(
             config,
             given,
@@ -148,10 +151,10 @@ def score(
             as_taken = sessions.copy()
             all_given = ResponsePatterns.of(batch, answered, np.where(counted | restored, places[owners], -1), zero)
             longer = min(whole + len(np.unique(batch.item[restored])), config.stop.max_items)
-            still_excused = excused - np.bincount(owners[restored], minlength=len(who))
+            still_excused = own_excused - np.bincount(owners[restored], minlength=len(who))
             replace(scorer, whole=longer).finish(as_taken, all_given, still_excused[members], starts)
             sessions["stop"] = np.where(as_taken["shortfall"] == COMPLETE, as_taken["stop"], RUNNING)
-        found, by_scale = scorer.finish(sessions, patterns, excused[members], starts, progress)
+        found, by_scale = scorer.finish(sessions, patterns, own_excused[members], starts, progress)
         if config.score.subscores and not scales:
             evidence = patterns.without_times() if accuracy_only else patterns
             columns = subscore_table(evidence, answered, sessions, config, scorer.time_counts)

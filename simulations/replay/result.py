@@ -16,6 +16,7 @@ from tempocat.engine.statistics.totals import Statistics
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.simulations.pilot.outcome import Outcome
 from tempocat.simulations.pilot.tally import Tally
+from tempocat.simulations.results import claim
 from tempocat.tables import write_table
 
 _AT_ONCE = 32  # sessions: more would outlive the garbage collector's quick passes
@@ -57,10 +58,13 @@ class Replay:
         """Write the tables, `summary.json`, `config.json` and `report.html` into a folder."""
         from tempocat.simulations.replay.pages import sections  # it loads matplotlib
 
-        self.outcome.write(out, sections(self.findings, self.gaps, self.agreement), self.findings[0])
+        self.outcome.write(claim(out, TABLES), sections(self.findings, self.gaps, self.agreement), self.findings[0])
         for name in TABLES:
-            if (table := getattr(self, name)).width:
-                write_table(table, Path(out, f"{name}.csv"))
+            table, path = getattr(self, name), Path(out, f"{name}.csv")
+            if table.width:
+                write_table(table, path)
+            else:
+                path.unlink(missing_ok=True)  # it would pass for this replay's
 
 
 def tabulated(

@@ -106,7 +106,8 @@ def calibrate(
     if options.get("blanks") == "wrong":
         is_mixed = any(map(is_scored, listed))
         unscored = {item.id for item in listed if not is_scored(item)} if is_mixed else field_tested
-        batch = without_blanks(batch, unscored, may_be_on_form=is_mixed)
+        new = {item.id for item in listed if is_mixed and item.status is Status.PRETEST}
+        batch = without_blanks(batch, unscored, new)
     elif isinstance(responses, Responses):
         batch = batch.of_answered_items()
     if batch.attempt is not None:

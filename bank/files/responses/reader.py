@@ -78,7 +78,8 @@ def read_responses(
         log.warning("%s: %.0f%% of the times are well past their limit, and count as timeouts", table.name, 100 * late)
     scored, attempt = (table.frame[name].to_numpy() if name in table.columns else None for name in _OF_EXPORTS)
     priors = table.frame.select(PRIOR_COLUMNS).to_numpy() if "prior_mean" in table.columns else None
-    return Responses(persons, items, person, item, answer, seconds, limit, scored, attempt, priors, is_wide)
+    unexplained = is_wide and not (options.get("blanks") or cells.covers_blanks(options.get("missing")))
+    return Responses(persons, items, person, item, answer, seconds, limit, scored, attempt, priors, unexplained)
 
 
 def _check_blanks(source: ResponseSource, options: ResponseFormat) -> None:

@@ -229,3 +229,5 @@ def test_a_row_of_codes_and_blanks_has_no_skips():
 def test_a_code_among_equal_priors_is_unknown():
     table = {"person": list("abcd"), "item": ["q"] * 4, "correct": [1, 0, 1, 0], "prior_mean": [0, 0, 0, -99]}
     np.testing.assert_array_equal(usable_priors(read_responses(table))[:, 0], [0, 0, 0, np.nan])
+    table["prior_mean"] = [450, 450, 550, 550]
+    assert usable_priors(read_responses(table))[:, 0].tolist() == table["prior_mean"]

@@ -228,7 +228,22 @@ def test_leaving_misses_blank_wins_no_pass_unasked(config, as_table, longest):
     scores = answers(0.2, 20)
     scores[3, scores[3] == 0] = np.nan
     source = pl.DataFrame(scores, [f"q{number}" for number in range(LENGTH)], nan_to_null=True) if as_table else scores
-    with pytest.raises(DataError, match="person '4' has blanks between"):
+    with pytest.raises(DataError, match="person '4' has blanks or codes between"):
         tempocat.score(config, source)
     wrong, missing = (tempocat.score(config, source, blanks=blanks)["score"][3] for blanks in ("wrong", "missing"))
     assert wrong < missing
+
+
+def test_a_form_stays_whole_without_its_rejected_items_column():
+    scores = answers(0.0, 50)[:, :40]
+    scores[:, 0] = np.nan
+    assert set(tempocat.score(exams.exam(form(1, 1), stop=FORM), scores)["validity"]) == {"valid"}
+
+
+def test_blanks_are_asked_about_though_nobody_is_complete_and_not_once_explained():
+    exam, scores = exams.exam(form(1), stop={"max_items": 30, "cut_scores": [0.0]}), answers(0.0, 20)[:, :40]
+    np.fill_diagonal(scores, np.nan)
+    with pytest.raises(DataError, match="--blanks missing"):
+        tempocat.score(exam, scores)
+    read = read_responses(scores, matrix_items=[item.id for item in exam.items], blanks="missing")
+    assert set(tempocat.score(exam, read)["validity"]) == {"valid"}
