@@ -11,7 +11,7 @@ import msgpack
 
 from tempocat.errors import StoreError
 
-RELEASES = ("0.1.0", "0.2.0", "0.3.0")
+RELEASES = ("0.1.0", "0.2.0", "0.3.0", "0.4.0")
 """The first release of each format, from 1 on. A format also tells an audit whose rules made a log, so a release that
 changes a rule or a layout needs a new one, and a patch that changes neither does not."""
 FORMAT = len(RELEASES)

@@ -1,4 +1,4 @@
-"""What 0.2.0 stored still opens, gives the results that it gave, replays, and takes more answers."""
+"""What 0.2.0 and 0.3.0 stored still opens, gives the results that it gave, replays, and takes more answers."""
 
 import shutil
 import tomllib
@@ -15,12 +15,21 @@ from tempocat.engine.cat.validity import STALLING
 from tempocat.engine.formats.records import FORMAT, RELEASES
 
 ROOT = Path(__file__).parents[3]
-every_test = pytest.mark.parametrize("test", ["timed", "licence", "profile", "battery", "practice"])
+TESTS = ["timed", "licence", "profile", "battery", "practice"]
+every_test = pytest.mark.parametrize(
+    ("written", "test"), [(2, test) for test in TESTS] + [(3, test) for test in [*TESTS, "drill"]]
+)
+every_format = pytest.mark.parametrize("written", [2, 3])
+
+
+@pytest.fixture
+def written():
+    return 3
 
 
 @pytest.fixture(autouse=True)
-def copies(tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "tests" / "fixtures" / "format-2", tmp_path / "old")
+def copies(written, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "tests" / "fixtures" / f"format-{written}", tmp_path / "old")
     monkeypatch.chdir(tmp_path / "old")
 
 
@@ -56,6 +65,7 @@ def test_results_responses_and_bank_are_as_they_were(test):
     assert new["responses"].to_list() == old["responses"].to_list()
 
 
+@every_format
 def test_a_backup_is_restored():
     Operations.restore("timed.toml", "timed-backup.sqlite", "restored.sqlite", "archive.sqlite")
     with SessionManager.open("timed.toml", "restored.sqlite", background=False) as exam:
@@ -74,7 +84,7 @@ def test_open_sessions_pretests_and_retakes_go_on(test):
             assert finish(exam, f"open{answers}", generator).score is not None
         for number in range(10):
             finish(exam, f"new{number}", generator)
-        assert finish(exam, "p1", generator, "next").attempt == (4 if test == "practice" else 2)
+        assert finish(exam, "p1", generator, "next").attempt == (4 if test in ("practice", "drill") else 2)
         exam.tend()
         assert sum(item.calibration_responses or 0 for item in exam.items()) > before > 0
         operations = Operations(exam, archive_of(test))
@@ -109,6 +119,7 @@ def test_a_changed_score_is_found(test, figure):
         tempocat.audit(f"{test}.toml", session, archive=archive_of(test))
 
 
+@every_format
 def test_another_verdict_is_taken_as_logged_with_the_score_that_it_gives():
     session = valid_session("timed")
     forge(
