@@ -3,10 +3,12 @@
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import count
 
 import pytest
 import servers
+from redis import ResponseError
 from servers import RedisServer, eventually, free_port, is_in_sync
 
 from tempocat.errors import StoreError, StoreUnavailableError
@@ -208,6 +210,8 @@ def test_a_replica_that_never_synced_is_awaited_while_sentinel_would_promote_it(
     with servers.sentinel_group(tmp_path, *QUICK) as group:
         store, (replica,), sentinel = open_store(group.url, "exam"), group.replicas, group.electors[0].client
         acknowledge(store, "f1")
+        with suppress(ResponseError):  # before Redis 7, it hears of a replica's priority only every ten seconds
+            sentinel.execute_command("SENTINEL", "DEBUG", "INFO-PERIOD", 100)
         replica.kill()
         replica.launch("--masteruser", "nobody", "--masterauth", "wrong")
         eventually(lambda: replica.client.ping() and sentinel.sentinel_slaves("exams")[0]["flags"] == "slave")

@@ -36,7 +36,7 @@ def pretested(new, rating, share=0.0, option=0, sessions=1200, length=12, steps=
                 step = manager.respond(step.session, step.item.id, option if ticks else answer)
             if person % 20 == 19:
                 manager.tend()
-                if all(item.status != "pretest" for item in manager.items()):
+                if all(item.status != "pretest" for item in manager.version_history.items()):
                     break
         return manager.items()[KNOWN:]
 
