@@ -15,6 +15,7 @@ import numpy as np
 
 from tempocat.bank.models import log_likelihood, normaliser_curve, steepness, time_density_ramp
 from tempocat.compiled import Floats, Record, Records, compiled, inline_kernel, kernel
+from tempocat.compiled.lanes import WIDTH, Lanes, filled, if_above, load, rounded_product, store, total
 
 NODES = 160
 LATTICE_SPACING = 0.08
@@ -61,22 +62,18 @@ _NEGLIGIBLE = 25.0  # log density below the peak at which a new grid ends
 _FLOOR = 1e-270  # keeps tails out of the slow subnormal range
 _SAFE_EXPONENT = 400.0  # a product of factors that stays within exp(±this) neither overflows nor underflows
 _LANES = 16  # terms of a geometric sequence that are computed side by side
+_OFFSETS = np.arange(-NODES // 2, NODES // 2, dtype=np.float64)  # of the nodes from the middle
+_BITS = (np.arange(WIDTH) >> np.arange(3)[:, None] & 1).astype(np.float64)  # of each lane's number
 
 
 @inline_kernel
-def _fill_geometric(terms: Floats, first: float, ratio: float) -> None:
-    """Fill `terms` with first·ratioⁿ, without one long chain of products, so that the processor works on many at once.
-
-    The first `_LANES` powers are built from the bits of n. Each later term comes from the one `_LANES` before it.
-    """
-    square = ratio * ratio
-    fourth = square * square
-    eighth = fourth * fourth
-    for node in range(_LANES):
-        low = (ratio if node & 1 else 1.0) * (square if node & 2 else 1.0)
-        terms[node] = first * low * ((fourth if node & 4 else 1.0) * (eighth if node & 8 else 1.0))
-    for node in range(NODES - _LANES):
-        terms[node + _LANES] = terms[node] * (eighth * eighth)
+def _geometric(first: float, ratio: float) -> tuple[Lanes, float]:
+    """first·ratioⁿ in lane n, and the ratio to the next lanes. Each power is built from the bits of n."""
+    terms = filled(first)
+    for bit in range(len(_BITS)):
+        terms *= if_above(load(_BITS[bit], 0), 0.0, ratio, 1.0)
+        ratio *= ratio
+    return terms, ratio
 
 
 @kernel
@@ -95,14 +92,17 @@ def begin(grid: Record, prior_mean: float, prior_sd: float, start: float, spacin
     weight = exp(-z * z / 2)
     ratio = exp(-z * step - step * step / 2)
     decay = exp(-step * step)
-    for node in range(_LANES):
+    for node in range(WIDTH):
         grid.weights[node] = weight
         weight *= ratio
         ratio *= decay
-    leap = _LANES * step
-    _fill_geometric(grid.ramp, exp(-z * leap - leap * leap / 2), exp(-step * leap))
-    for node in range(NODES - _LANES):
-        grid.weights[node + _LANES] = grid.weights[node] * grid.ramp[node]
+    leap = WIDTH * step
+    weights = load(grid.weights, 0)
+    ratios, decay = _geometric(exp(-z * leap - leap * leap / 2), exp(-step * leap))
+    for node in range(WIDTH, NODES, WIDTH):
+        weights *= ratios
+        ratios *= decay
+        store(grid.weights, node, weights)
 
 
 @kernel
@@ -111,22 +111,23 @@ def absorb(grid: Record, item: Record, curves: Floats, first: int, category: int
     if category == LEFT_OUT:
         return
     weights = grid.weights
-    ramp = grid.ramp
     chances = curves[first + category]
     grid.steepest = max(grid.steepest, steepness(item))
     if not grid.on_lattice:
         for node in range(NODES):
             weights[node] *= exp(log_likelihood(item, category, residual, grid.start + grid.spacing * node))
     elif isnan(residual):
-        for node in range(NODES):
-            weights[node] = weights[node] * chances[node] + _FLOOR
+        for node in range(0, NODES, WIDTH):
+            store(weights, node, rounded_product(load(weights, node), load(chances, node)) + _FLOOR)
     else:
         # What the time adds to the tabulated factors is exp(u·z), a geometric sequence along the grid.
         normalisers = curves[first + normaliser_curve(item, category)]
         value, ratio = time_density_ramp(item, category, residual, grid.start, grid.spacing)
-        _fill_geometric(ramp, value, ratio)
-        for node in range(NODES):
-            weights[node] = weights[node] * (chances[node] * normalisers[node] * ramp[node]) + _FLOOR
+        ramp, leap = _geometric(value, ratio)
+        for node in range(0, NODES, WIDTH):
+            likelihood = load(chances, node) * load(normalisers, node) * ramp
+            store(weights, node, rounded_product(load(weights, node), likelihood) + _FLOOR)
+            ramp *= leap
 
 
 @kernel
@@ -170,34 +171,25 @@ def set_message(grid: Record, precision: float, shift: float) -> None:
             lanes[_LANES + lane] *= leap_decay
 
 
-@inline_kernel
-def _sum_of_eight(terms: Floats, first: int) -> float:
-    low = (terms[first] + terms[first + 1]) + (terms[first + 2] + terms[first + 3])
-    return float(low + ((terms[first + 4] + terms[first + 5]) + (terms[first + 6] + terms[first + 7])))
-
-
 @kernel
 def _set_moments(grid: Record) -> bool:
-    """Set the mean and SD, and say whether the grid is adequate."""
-    weights, sums = grid.weights, grid.ramp
-    for lane in range(8):  # a vector's worth of sums in a fixed order, so that every process gets the same bits
-        total = first = second = 0.0
-        for block in range(NODES // 8):
-            weight = weights[8 * block + lane]
-            offset = np.float64(np.int32(8 * block + lane - NODES // 2))
-            total += weight
-            first += weight * offset
-            second += weight * (offset * offset)
-        sums[lane], sums[8 + lane], sums[16 + lane] = total, first, second
-    total, first, second = _sum_of_eight(sums, 0), _sum_of_eight(sums, 8), _sum_of_eight(sums, 16)
-    centre = first / total
-    variance = second / total - centre * centre
+    """Set the mean and SD, and say whether the grid is adequate. Every processor gets the same bits."""
+    weights = grid.weights
+    masses = first = second = filled(0.0)
+    for node in range(0, NODES, WIDTH):
+        moment = rounded_product(load(weights, node), load(_OFFSETS, node))
+        masses += load(weights, node)
+        first += moment
+        second += rounded_product(moment, load(_OFFSETS, node))
+    mass = total(masses)
+    centre = total(first) / mass
+    variance = total(second) / mass - centre * centre
     grid.mean = grid.start + grid.spacing * (centre + NODES // 2)
     grid.sd = grid.spacing * sqrt(variance)
     return bool(
-        1e-200 < total < 1e200
+        1e-200 < mass < 1e200
         and variance >= 1.0
-        and max(weights[0], weights[NODES - 1]) < _EDGE_SHARE * total
+        and max(weights[0], weights[NODES - 1]) < _EDGE_SHARE * mass
         and grid.steepest * grid.spacing <= _STEEPNESS
     )
 
@@ -208,15 +200,15 @@ def _evaluate(grid: Record, items: Records, responses: Records, count: int, time
     peak = -inf
     for node in range(NODES):
         ability = grid.start + grid.spacing * node
-        total = -(((ability - grid.prior_mean) / grid.prior_sd) ** 2) / 2
-        total += ability * (grid.message_shift - grid.message_precision * ability / 2)
+        log_weight = -(((ability - grid.prior_mean) / grid.prior_sd) ** 2) / 2
+        log_weight += ability * (grid.message_shift - grid.message_precision * ability / 2)
         for position in range(count):
             response = responses[position]
             residual = response.residual if timed else np.nan
             if response.category != LEFT_OUT:
-                total += log_likelihood(items[response.item], response.category, residual, ability)
-        grid.weights[node] = total
-        peak = max(peak, total)
+                log_weight += log_likelihood(items[response.item], response.category, residual, ability)
+        grid.weights[node] = log_weight
+        peak = max(peak, log_weight)
     first, last = NODES, 0
     for node in range(NODES):
         if grid.weights[node] > peak - _NEGLIGIBLE:
@@ -256,7 +248,7 @@ def update_moments(grid: Record, items: Records, responses: Records, count: int,
 @kernel
 def quadrature(grid: Record, weights: Floats) -> None:
     """Fill five weights that integrate over the posterior at mean + SD·`HERMITE_POINTS`, skew included."""
-    total = 0.0
+    mass = 0.0
     for point in range(len(HERMITE_POINTS)):
         position = (grid.mean + grid.sd * HERMITE_POINTS[point] - grid.start) / grid.spacing
         node = min(max(round(position), 1), NODES - 2)
@@ -266,9 +258,9 @@ def quadrature(grid: Record, weights: Floats) -> None:
         shift = position - node
         density = exp(middle + shift * (right - left) / 2 + shift * shift * (right - 2 * middle + left) / 2)
         weights[point] = _HERMITE_RATIOS[point] * density
-        total += weights[point]
+        mass += weights[point]
     for point in range(len(HERMITE_POINTS)):
-        weights[point] /= total
+        weights[point] /= mass
 
 
 @compiled

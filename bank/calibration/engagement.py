@@ -39,6 +39,7 @@ _UNDERRATED, _UNSEEN = 12.0, 0.05
 _SLIPS = 0.02  # the least chance of any answer, under estimates that may still be far off
 _FREE_OMISSIONS = 2.0  # beyond twice the usual number
 _PRIOR_WORTH, _MEMORY = 20, 500  # sessions
+_PERSONS_AT_ONCE = 8  # they take turns, so that the processor need not wait for each one's last update
 DECISIVE = 10.0
 """The log likelihood that a rival must add to a finished sample's."""
 
@@ -56,10 +57,19 @@ def earnest_forecasts(items: Records, item: Ints, category: Ints, starts: Ints, 
     The model forecasts each answer from those before it, by a normal approximation of the posterior.
     """
     forecasts = np.empty(len(item))
-    for person in range(len(means)):
-        mean, sd = means[person], sds[person]
-        for response in range(starts[person], starts[person + 1]):
-            forecasts[response], mean, sd = forecast_and_update(items[item[response]], category[response], mean, sd)
+    means, sds = means.copy(), sds.copy()
+    for first in range(0, len(means), _PERSONS_AT_ONCE):
+        end = min(first + _PERSONS_AT_ONCE, len(means))
+        longest = 0
+        for person in range(first, end):
+            longest = max(longest, starts[person + 1] - starts[person])
+        for position in range(longest):
+            for person in range(first, end):
+                response = starts[person] + position
+                if response < starts[person + 1]:
+                    forecasts[response], means[person], sds[person] = forecast_and_update(
+                        items[item[response]], category[response], means[person], sds[person]
+                    )
     return forecasts
 
 

@@ -5,10 +5,13 @@ time: it is the law of the pseudo-time, and of the residual time within a catego
 """
 
 from math import exp, expm1, log, log1p
+from typing import TypeVar
 
-from tempocat.compiled import kernel
+from tempocat.compiled import inline_kernel, kernel
+from tempocat.compiled.lanes import Lanes
 
-_SERIES_BELOW = 0.1  # the closed forms cancel near 0; inside this bound the series are exact to 1e-14
+SERIES_BELOW = 0.1  # the closed forms cancel near 0; inside this bound the series are exact to 1e-14
+_Number = TypeVar("_Number", float, Lanes)
 
 
 @kernel
@@ -31,7 +34,7 @@ def tilted_log_normaliser(z: float) -> float:
 
 @kernel
 def tilted_density(z: float, u: float) -> float:
-    if abs(z) < _SERIES_BELOW:
+    if abs(z) < SERIES_BELOW:
         return exp(u * z) * z / expm1(z) if z else 1.0
     return exp(u * z - max(z, 0.0)) * abs(z) / (1.0 - exp(-abs(z)))
 
@@ -47,9 +50,8 @@ def tilted_cdf(z: float, u: float) -> float:
 
 @kernel
 def tilted_mean(z: float) -> float:
-    if abs(z) < _SERIES_BELOW:
-        square = z * z
-        return 0.5 + z * (1 / 12 - square * (1 / 720 - square * (1 / 30240 - square / 1209600)))
+    if abs(z) < SERIES_BELOW:
+        return tilted_mean_near_zero(z)
     tail = exp(-abs(z))
     return (1.0 if z > 0.0 else -tail) / (1.0 - tail) - 1.0 / z
 
@@ -62,10 +64,21 @@ def tilted_variance(z: float) -> float:
 @kernel
 def tilted_variance_given(z: float, tail: float) -> float:
     """`tilted_variance` for a caller who has `tail`, exp(−|z|), already."""
+    if abs(z) < SERIES_BELOW:
+        return tilted_variance_near_zero(z)
+    return 1.0 / (z * z) - tail / ((1.0 - tail) * (1.0 - tail))
+
+
+@inline_kernel
+def tilted_mean_near_zero(z: _Number) -> _Number:
     square = z * z
-    if abs(z) < _SERIES_BELOW:
-        return 1 / 12 - square * (1 / 240 - square * (1 / 6048 - square / 172800))
-    return 1.0 / square - tail / ((1.0 - tail) * (1.0 - tail))
+    return 0.5 + z * (1 / 12 - square * (1 / 720 - square * (1 / 30240 - square * (1 / 1209600))))
+
+
+@inline_kernel
+def tilted_variance_near_zero(z: _Number) -> _Number:
+    square = z * z
+    return 1 / 12 - square * (1 / 240 - square * (1 / 6048 - square * (1 / 172800)))
 
 
 @kernel

@@ -2,7 +2,8 @@
 
 LLVM vectorises a loop for hundreds of turns. A posterior spans a few dozen nodes, where such a loop spends most of its
 time on its checks and its remainder. `Lanes` take +, −, * and /, with each other and with floats, and LLVM fits them to
-whatever vectors the processor has. As in a `vector_kernel`, last bits differ between processors.
+whatever vectors the processor has. Some processors add a product without rounding it first, so last bits differ between
+them, as in a `vector_kernel`. They do not where every product that is added to something is a `rounded_product`.
 
 A function's body says what it does, and is what Python runs. In a kernel, the instructions that its decorator names
 take its place. Those check no bounds.
@@ -19,7 +20,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.typing.templates import infer_global, make_concrete_template
+from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
 from tempocat.compiled import Floats, inline_kernel
@@ -46,6 +47,22 @@ _ROW = types.float64[::1]
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
+def _is_row(kind: Any) -> bool:
+    """Whether it is a contiguous row of floats. A constant is one, and so is a record's field."""
+    return isinstance(kind, types.Array) and (kind.dtype, kind.ndim, kind.layout) == (types.float64, 1, "C")
+
+
+class _Signatures(AbstractTemplate):  # type: ignore[misc]
+    """Picks a function's signature among its `cases`, and leaves each row the kind that it is."""
+
+    def generic(self, arguments: Any, keywords: Any) -> Any:
+        plain = tuple(_ROW if _is_row(kind) else kind for kind in arguments)
+        if (case := self._select(self.cases, plain, keywords)) is None:
+            return None
+        kinds = zip(arguments, case.args, strict=True)
+        return case.return_type(*(given if wanted == _ROW else wanted for given, wanted in kinds))
+
+
 def _compiled_as(emit: Callable[..., Any], *signatures: Any) -> Callable[[_Function], _Function]:
     """Have kernels compile a call to what `emit` builds. It gets each float as lanes, and each row as a pointer."""
 
@@ -55,16 +72,16 @@ def _compiled_as(emit: Callable[..., Any], *signatures: Any) -> Callable[[_Funct
             if kind == types.float64:
                 first = builder.insert_element(_VECTOR(None), value, ir.IntType(32)(0))
                 value = builder.shuffle_vector(first, first, _PLACES(None))
-            elif kind == _ROW:
+            elif _is_row(kind):
                 value = context.make_array(kind)(context, builder, value).data
             values.append(value)
         return emit(builder, *values)
 
     def register(function: _Function) -> _Function:
-        template = make_concrete_template(function.__name__, function, signatures)
+        template = type(function.__name__, (_Signatures,), {"key": function, "cases": signatures})
         infer_global(function, types.Function(template))
         for signature in signatures:
-            lower_builtin(function, *signature.args)(lower)
+            lower_builtin(function, *(types.Array if kind == _ROW else kind for kind in signature.args))(lower)
         return function
 
     return register
@@ -94,6 +111,10 @@ def _load(builder: Any, row: Any, start: Any) -> Any:
 
 def _store(builder: Any, row: Any, start: Any, lanes: Any) -> None:
     builder.store(lanes, _address(builder, row, start), align=8)
+
+
+def _with_lane(builder: Any, lanes: Any, lane: Any, value: Any) -> Any:
+    return builder.insert_element(lanes, builder.extract_element(value, lane.type(0)), lane)
 
 
 def _if_above(builder: Any, first: Any, second: Any, then: Any, otherwise: Any) -> Any:
@@ -141,6 +162,22 @@ def store(row: Floats, start: int, lanes: Lanes) -> None:
     row[start : start + WIDTH] = lanes
 
 
+@_compiled_as(lambda builder, lanes, lane: builder.extract_element(lanes, lane), types.float64(_LANES, types.intp))
+def in_lane(lanes: Lanes, lane: int) -> float:
+    return float(lanes[lane])
+
+
+@_compiled_as(_with_lane, _LANES(_LANES, types.intp, types.float64))
+def with_lane(lanes: Lanes, lane: int, value: float) -> Lanes:
+    return np.where(np.arange(WIDTH) == lane, value, lanes)
+
+
+@_compiled_as(lambda builder, first, second: builder.fmul(first, second), *_on_lanes_or_floats(_LANES, 2))
+def rounded_product(first: Lanes | float, second: Lanes | float) -> Lanes:
+    """A product that is never fused with the sum that takes it in."""
+    return np.asarray(first * second)
+
+
 @_compiled_as(_if_above, *_on_lanes_or_floats(_LANES, 4))
 def if_above(first: Lanes | float, second: Lanes | float, then: Lanes | float, otherwise: Lanes | float) -> Lanes:
     return np.where(first > second, then, otherwise)
@@ -176,6 +213,15 @@ def square_root(lanes: Lanes) -> Lanes:
 def _two_to(exponents: Lanes) -> Lanes:
     """For whole exponents from −1022 to 1023."""
     return np.exp2(exponents)
+
+
+@inline_kernel
+def padded(row: Floats) -> Lanes:
+    """A row that is too short to `load`, and then zeros."""
+    lanes = filled(0.0)
+    for lane in range(len(row)):
+        lanes = with_lane(lanes, lane, row[lane])
+    return lanes
 
 
 @inline_kernel

@@ -9,7 +9,7 @@ from math import exp, log, sqrt
 import numpy as np
 
 from tempocat.bank.calibration.features import tempered_precisions
-from tempocat.bank.calibration.online.likelihood import add_partial_credit, add_response
+from tempocat.bank.calibration.online.likelihood import add_partial_credit, add_responses
 from tempocat.bank.calibration.online.state import DIFFICULTY, LOG_SLOPE, OFFSETS, TIME_SHIFT, parameter_count
 from tempocat.bank.models.design import set_offsets
 from tempocat.compiled import Floats, Record, Records, compiled, kernel
@@ -40,12 +40,12 @@ def update(estimate: Record, item: Record, observations: Records, refit: bool) -
             estimate.read = 0
             estimate.refitted = estimate.count
             estimate.side_imbalance = 0.0
-        for position in range(estimate.read, estimate.count):
-            seen = observations[position]
+        unread = observations[estimate.read : estimate.count]
+        if size == OFFSETS:
+            add_responses(estimate, item, unread, gradient)
+        for seen in unread:
             if size > OFFSETS:
                 add_partial_credit(estimate, item, seen, gradient, scratch)
-            else:
-                add_response(estimate, item, seen, gradient)
             estimate.side_imbalance += np.sign(seen.mean - item.difficulty)
         estimate.read = estimate.count
         converged = _newton_step(estimate, gradient, refit, scratch) < tolerance

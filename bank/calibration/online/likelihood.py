@@ -5,51 +5,47 @@ are in the coordinates in which the model is linear: x = slope·(θ − centre) 
 difficulty for the centre. Both kernels add to `gradient` and to the estimate's `information`.
 """
 
-from math import isnan
-
 from tempocat.bank.ability.posterior import HERMITE_POINTS
 from tempocat.bank.calibration.online.state import DIFFICULTY, LOG_SLOPE, OFFSETS, parameter_count
-from tempocat.bank.models import information_parts, probability_and_slope, time_density, time_score
+from tempocat.bank.models.at_abilities import factors_at
 from tempocat.bank.models.design import offset_scores
-from tempocat.compiled import Floats, Record, kernel
+from tempocat.compiled import Floats, Record, Records, kernel
+from tempocat.compiled.lanes import filled, maximum, padded, total
 
 
 @kernel
-def add_response(estimate: Record, item: Record, seen: Record, gradient: Floats) -> None:
-    """For an item without offsets. Sums are named by the slope (a), the intercept (c) and the time's shift (k)."""
+def add_responses(estimate: Record, item: Record, observations: Records, gradient: Floats) -> None:
+    """For an item without offsets. The lanes hold the points of an examinee's quadrature.
+
+    Sums are named by the slope (a), the intercept (c) and the time's shift (k).
+    """
     weight = estimate.time_weight
-    timed = not isnan(seen.residual)
-    total = a = c = k = aa = ac = cc = ak = ck = kk = 0.0
-    for point in range(len(HERMITE_POINTS)):
-        ability = seen.mean + seen.sd * HERMITE_POINTS[point]
-        density, by_x = probability_and_slope(item, seen.category, ability)
-        on_x, on_y = information_parts(item, ability)
-        by_y = 0.0
-        if timed:
-            density *= time_density(item, seen.category, seen.residual, ability)
-            by_y = time_score(item, seen.category, seen.residual, ability)
-        on_y *= timed
-        by_x += weight * by_y
-        share = seen.weights[point] * max(density, 1e-200)
-        centred = ability - estimate.prior_mean[DIFFICULTY]
-        both = on_x + weight * weight * on_y - by_x * by_x
-        cross = weight * on_y - by_x * by_y
-        total += share
-        a += share * by_x * centred
-        c += share * by_x
-        k += share * by_y
-        aa += share * both * centred * centred
-        ac += share * both * centred
-        cc += share * both
-        ak += share * cross * centred
-        ck += share * cross
-        kk += share * (on_y - by_y * by_y)
-    score = (a / total, c / total, k / total)
+    points = padded(HERMITE_POINTS)
+    aa = ac = cc = ak = ck = kk = filled(0.0)
+    for seen in observations:
+        abilities = seen.mean + seen.sd * points
+        accuracy, time = factors_at(item, seen.category, seen.residual, abilities, len(HERMITE_POINTS))
+        shares = padded(seen.weights) * maximum(accuracy.density * time.density, 1e-200)
+        shares *= 1.0 / total(shares)
+        centred = abilities - estimate.prior_mean[DIFFICULTY]
+        by_x = accuracy.score + weight * time.score
+        score = total(shares * by_x * centred), total(shares * by_x), total(shares * time.score)
+        for row in range(OFFSETS):
+            gradient[row] += score[row]
+            for column in range(OFFSETS):
+                estimate.information[row, column] += score[row] * score[column]
+        both = shares * (accuracy.information + weight * weight * time.information - by_x * by_x)
+        cross = shares * (weight * time.information - by_x * time.score)
+        aa += both * centred * centred
+        ac += both * centred
+        cc += both
+        ak += cross * centred
+        ck += cross
+        kk += shares * (time.information - time.score * time.score)
     second = ((aa, ac, ak), (ac, cc, ck), (ak, ck, kk))
     for row in range(OFFSETS):
-        gradient[row] += score[row]
         for column in range(OFFSETS):
-            estimate.information[row, column] += second[row][column] / total + score[row] * score[column]
+            estimate.information[row, column] += total(second[row][column])
 
 
 @kernel
@@ -61,12 +57,12 @@ def add_partial_credit(estimate: Record, item: Record, seen: Record, gradient: F
     second = scratch[1]
     chances = scratch[2, 0]
     score = scratch[2, 1]
-    total = 0.0
+    mass = 0.0
     for point in range(len(HERMITE_POINTS)):
         ability = seen.mean + seen.sd * HERMITE_POINTS[point]
         offset_scores(item, ability, chances, scores[:, DIFFICULTY], scores[:, OFFSETS:])
         share = seen.weights[point] * max(chances[seen.category], 1e-200)
-        total += share
+        mass += share
         for category in range(item.categories):
             scores[category, LOG_SLOPE] = scores[category, DIFFICULTY] * (ability - estimate.prior_mean[DIFFICULTY])
             weight = share * (chances[category] - (category == seen.category))
@@ -76,6 +72,6 @@ def add_partial_credit(estimate: Record, item: Record, seen: Record, gradient: F
         for row in range(size):
             score[row] += share * scores[seen.category, row]
     for row in range(size):
-        gradient[row] += score[row] / total
+        gradient[row] += score[row] / mass
         for column in range(size):
-            estimate.information[row, column] += (second[row, column] + score[row] * score[column] / total) / total
+            estimate.information[row, column] += (second[row, column] + score[row] * score[column] / mass) / mass

@@ -9,6 +9,9 @@ import pytest
 from tempocat.bank import models
 from tempocat.bank.items import Item
 from tempocat.bank.models import special
+from tempocat.bank.models.at_abilities import chances_at, factors_at
+from tempocat.compiled import kernel
+from tempocat.compiled.lanes import WIDTH, padded, store
 
 POINTS, WEIGHTS = np.polynomial.legendre.leggauss(50)
 RESIDUALS, WEIGHTS = (POINTS + 1) / 2, WEIGHTS / 2
@@ -146,3 +149,25 @@ def test_the_reference_moments(shared):
 def test_what_an_answer_counts_as(name, answer, seconds, timeouts_zero, expected):
     item = next(item for item in exact.EVERY_MODEL if item.id == name)
     assert models.evidence(row(item), answer, seconds, timeouts_zero) == pytest.approx(expected, nan_ok=True)
+
+
+@kernel
+def fill_factors(item, category, residual, abilities, out):
+    accuracy, time = factors_at(item, category, residual, padded(abilities), len(abilities))
+    for number, lanes in enumerate((*accuracy, *time, chances_at(item, category, padded(abilities), len(abilities)))):
+        store(out[number], 0, lanes)
+
+
+@pytest.mark.parametrize("residual", [nan, 0.3])
+def test_several_abilities_at_once_give_what_each_does_alone(item, residual):
+    table, found = row(item), np.empty((7, WIDTH))
+    abilities = np.array([*ABILITIES, item.difficulty, 30.0])
+    timed = item.scored_on_time and not isnan(residual)
+    for category in range(item.categories):
+        fill_factors(table, category, residual if timed else nan, abilities, found)
+        for lane, ability in enumerate(abilities):
+            chance, by_x = models.probability_and_slope(table, category, ability)
+            on_x, on_y = models.information_parts(table, ability)
+            response = table, category, residual, ability
+            time = (models.time_density(*response), models.time_score(*response), on_y) if timed else (1, 0, 0)
+            assert found[:, lane] == pytest.approx((chance, by_x, on_x, *time, chance), rel=1e-7, abs=1e-12)
