@@ -154,8 +154,10 @@ def test_what_an_answer_counts_as(name, answer, seconds, timeouts_zero, expected
 @kernel
 def fill_factors(item, category, residual, abilities, out):
     accuracy, time = factors_at(item, category, residual, padded(abilities), len(abilities))
-    for number, lanes in enumerate((*accuracy, *time, chances_at(item, category, padded(abilities), len(abilities)))):
-        store(out[number], 0, lanes)
+    for part in range(3):
+        store(out[part], 0, accuracy[part])
+        store(out[3 + part], 0, time[part])
+    store(out[6], 0, chances_at(item, category, padded(abilities), len(abilities)))
 
 
 @pytest.mark.parametrize("residual", [nan, 0.3])
