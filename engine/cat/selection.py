@@ -159,13 +159,13 @@ def _search(
     timed = _uses_time(session)
     share = 1.0 if timed else tables.untimed_share  # a ceiling is on the information with time
     for rank in range(len(ranks)):
-        if share * ranks[rank].ceiling < to_beat:
-            break
         revision = ranks[rank].revision
         entry = tables.entries[np.uint32(revision)]  # an unsigned index needs no check for counting from the end
-        if workspace.scales is not None and entry.scale != scale:
+        if workspace.availability[np.uint32(entry.item)] != FREE:  # most ranks are of items that have been given
             continue
-        if workspace.availability[np.uint32(entry.item)] != FREE:
+        if share * ranks[rank].ceiling < to_beat:
+            break
+        if workspace.scales is not None and entry.scale != scale:
             continue
         if not entry.born <= version < entry.died or (
             len(compiled_rules.columns) and not workspace.allowed[compiled_rules.columns[revision]]

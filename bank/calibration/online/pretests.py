@@ -13,25 +13,26 @@ from tempocat.bank.calibration.online.examinees import unseen_population
 from tempocat.bank.calibration.online.feature_priors import MEASUREMENT
 from tempocat.bank.calibration.online.item_prior import ItemPrior
 from tempocat.bank.calibration.online.published import fit_finally, slope_bias, with_estimates, with_verdict
-from tempocat.bank.calibration.online.state import DIFFICULTY, ESTIMATE, LOG_SLOPE, OBSERVATION, criterion
-from tempocat.bank.calibration.online.steps import tabulate_gains
+from tempocat.bank.calibration.online.state import DIFFICULTY, ESTIMATE, LOG_SLOPE, OBSERVATION
 from tempocat.bank.calibration.online.trials import (
     TRIAL,
     add_in_flight,
     add_observations,
     add_servings,
     check_slots,
+    refit_slots,
+    slots_decided,
     slots_in_need,
     stands_for,
 )
 from tempocat.bank.calibration.online.verdicts import CALIBRATED, RUNNING, StoppingRule
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models import PARAMETERS, has_time_slope
-from tempocat.bank.models.design import offset_count
 from tempocat.bank.pool import Pool
 from tempocat.compiled import Ints, Records, kernel
 
 _PAUSED = -2  # the verdict in a slot that is kept, without its item, for that item's return
+_WHOLE_ROW = np.dtype((np.void, OBSERVATION.itemsize))  # numpy would copy field by field
 _VAGUEST = 0.1  # the largest variance of a log slope whose bias is in proportion to it
 
 
@@ -99,12 +100,9 @@ class Pretests:
 
     def refit(self, slots: Ints, pool: Pool, prior: ItemPrior, rule: StoppingRule) -> None:
         """Read these slots' responses again, under the model that the bank now calls for."""
-        for slot in slots:
-            trial, estimate, row = self.trials[slot], self.estimates[slot], self.items[slot]
-            self.items[slot] = prior.model_for(estimate, pool, trial["revision"])
-            update(estimate, row, self.observations[slot], True)
-            trial["criterion"] = criterion(estimate, row, rule.spread)
-            trial["reach"] = tabulate_gains(estimate, row, rule.spread, trial["gains"]) if offset_count(row) else 0.0
+        for slot in slots.tolist():
+            self.items[slot] = prior.model_for(self.estimates[slot], pool, self.trials["revision"][slot])
+        refit_slots(self.trials, self.estimates, self.items, self.observations, slots, rule.spread)
 
     def admit(self, pool: Pool, pretest: Ints, count: int, prior: ItemPrior, rule: StoppingRule) -> Ints:
         """Give slots to the first `count` of the `pretest` revisions that have none, and return their items.
@@ -114,8 +112,11 @@ class Pretests:
         pretest = pretest[: np.count_nonzero(self.trials["item"] >= 0) + count]
         items = pool.tables.entries["item"][pretest]
         waiting = np.flatnonzero(self.slots[items] < 0)[:count]
-        self._make_room(len(self.trials) - len(self._free()) + len(waiting), self.observations.shape[1])
-        slots = self._free()[: len(waiting)]
+        slots = self._free()
+        if len(slots) < len(waiting):
+            self._make_room(len(self.trials) - len(slots) + len(waiting), self.observations.shape[1])
+            slots = self._free()
+        slots = slots[: len(waiting)]
         for slot, revision, number in zip(slots, pretest[waiting], items[waiting], strict=True):
             self.slots[number] = slot
             self.trials[slot] = (number, revision, RUNNING, 0.0, 0, 0, 0.0, 0.0, 0.0)
@@ -159,8 +160,8 @@ class Pretests:
 
     def estimated(self, slot: int, item: Item, rule: StoppingRule) -> Item:
         """The item with its present estimates, which are its final ones once it has a verdict."""
-        estimate = self.estimates[slot : slot + 1].copy()[0]
-        row = self.items[slot : slot + 1].copy()[0]
+        estimate = self.estimates.take([slot])[0]
+        row = self.items.take([slot])[0]
         verdict = self.trials["verdict"][slot]
         if verdict == RUNNING:
             update(estimate, row, self.observations[slot], True)  # the running estimate is only close enough to route
@@ -178,7 +179,7 @@ class Pretests:
 
     def decided_slots(self) -> Ints:
         """The slots of the items that have their verdicts."""
-        return np.flatnonzero((self.trials["item"] >= 0) & (self.trials["verdict"] != RUNNING))
+        return slots_decided(self.trials)
 
     def finished(self, pool: Pool, rule: StoppingRule, passed: Status) -> list[Item]:
         """The next revision of each item that has its verdict. One that met the criterion becomes `passed`."""
@@ -222,7 +223,8 @@ class Pretests:
         self.estimates = np.append(self.estimates, np.zeros(more, ESTIMATE))
         self.items = np.append(self.items, np.zeros(more, PARAMETERS))
         grown = np.zeros((held + more, max(width, 3 * observations // 2 * (observations > width))), OBSERVATION)
-        grown[:held, :width] = self.observations
+        used = self.estimates["count"].max(initial=0)
+        grown.view(_WHOLE_ROW)[:held, :used] = self.observations.view(_WHOLE_ROW)[:, :used]
         self.observations = grown
 
 

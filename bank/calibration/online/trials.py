@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from tempocat.bank.calibration.online.state import GAIN_NODES, LOG_SLOPE
+from tempocat.bank.calibration.online.estimation import update
+from tempocat.bank.calibration.online.state import GAIN_NODES, LOG_SLOPE, criterion
 from tempocat.bank.calibration.online.steps import tabulate_gains
 from tempocat.bank.calibration.online.verdicts import CALIBRATED, RUNNING, StoppingRule, judge
+from tempocat.bank.models.design import offset_count
 from tempocat.compiled import Ints, Record, Records, compiled, inline_kernel, kernel, predicate
 
 TRIAL = np.dtype(
@@ -54,6 +56,17 @@ def slots_in_need(trials: Records, estimates: Records, cutoff: float, max_respon
         if _is_in_need(trials[slot], estimates[slot], cutoff, max_responses):
             slots[found] = slot
             found += 1
+    return slots[:found]
+
+
+@compiled
+def slots_decided(trials: Records) -> Ints:
+    """The slots whose items have their verdicts."""
+    slots = np.empty(len(trials), np.int64)
+    found = 0
+    for slot in range(len(trials)):
+        slots[found] = slot
+        found += trials[slot].item >= 0 and trials[slot].verdict != RUNNING
     return slots[:found]
 
 
@@ -119,6 +132,16 @@ def check_slots(
         else:
             slots[position] = -1
     return most
+
+
+@compiled
+def refit_slots(trials: Records, estimates: Records, items: Records, held: Records, slots: Ints, spread: float) -> None:
+    """Read again all the `OBSERVATION` rows that are `held` in these slots. Their verdicts stand."""
+    for slot in slots:
+        trial, estimate, item = trials[slot], estimates[slot], items[slot]
+        update(estimate, item, held[slot], True)
+        trial.criterion = criterion(estimate, item, spread)
+        trial.reach = tabulate_gains(estimate, item, spread, trial.gains) if offset_count(item) else 0.0
 
 
 @compiled
