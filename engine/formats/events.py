@@ -9,7 +9,7 @@ from typing import Any
 
 import msgpack
 
-from tempocat.engine.formats.records import Layout, check_format, pack, unknown
+from tempocat.engine.formats.records import Layout, check_format, pack_small, unknown
 from tempocat.engine.session.attempts import StoredAttempt
 from tempocat.engine.session.events import (
     Amendment,
@@ -82,7 +82,7 @@ def pack_events(events: Iterable[Event]) -> bytes:
     """The bytes to append to a session."""
     rows = [(_CODES[type(event)], *event) for event in events]
     header = 1 if len(rows) < 16 else 3 if len(rows) < 2**16 else 5  # of the array: one call packs all the quickest
-    return pack(rows)[header:]
+    return pack_small(rows)[header:]
 
 
 def parse_history(session: str, stored: bytes, known: History | None = None) -> History:
@@ -121,7 +121,7 @@ def parse_attempt(session: str, attempt: int, stored: bytes) -> StoredAttempt:
 
 def pack_change(change: ChangeRecord) -> bytes:
     """One entry of a change log. Equal records give equal bytes."""
-    return pack(change)
+    return pack_small(change)
 
 
 def parse_changes(entries: Iterable[bytes]) -> list[ChangeRecord]:

@@ -18,11 +18,23 @@ FORMAT = len(RELEASES)
 """What this release writes. It reads every earlier format too."""
 
 Record = TypeVar("Record", bound=tuple[Any, ...])
+_spare_packers: list[msgpack.Packer] = []  # making one takes longer than packing an event
 
 
 def pack(value: object) -> bytes:
     """The msgpack bytes of a record or a plain value."""
     packed: bytes = msgpack.packb(value)
+    return packed
+
+
+def pack_small(value: object) -> bytes:
+    """As `pack` but quicker, for what every answer writes. The room that the largest value took is never given back."""
+    try:
+        packer = _spare_packers.pop()
+    except IndexError:
+        packer = msgpack.Packer()
+    packed: bytes = packer.pack(value)
+    _spare_packers.append(packer)
     return packed
 
 

@@ -11,7 +11,7 @@ from tempocat.compiled import Ints, Record, Records
 from tempocat.engine.cat.draws import SESSION_SEED, derive
 from tempocat.engine.cat.policy import Plan, Policy
 from tempocat.engine.cat.scales.workspace import JOINT
-from tempocat.engine.cat.state import BARRED, FREE, RUNNING, SEEN, SESSION, STOP_REASONS, StopReason, Workspace
+from tempocat.engine.cat.state import BARRED, FREE, RUNNING, SEEN, SESSION, STEP, STOP_REASONS, StopReason, Workspace
 from tempocat.engine.config.schema import Config
 from tempocat.engine.session.events import History, ItemServed, ScaleFigures, SessionEnded, SessionStarted, session_key
 from tempocat.engine.session.learners import error_correlation
@@ -33,6 +33,21 @@ class _Arrays:
         self.stop = self.sessions["stop"].data
         self.ability = self.sessions["ability"].data
         self.standard_error = self.sessions["standard_error"].data
+        self._make_steps(policy.config.stop.max_items + 1)
+
+    def steps_of(self, history: History) -> Records:
+        """The session's steps, and then a blank one. `revisions` and `sides` are their columns."""
+        count = len(history.servings) + 1
+        if count > len(self._steps):
+            self._make_steps(2 * count)
+        self._step_bytes[: count * STEP.itemsize] = history.step_bytes(spare=1)
+        return self._steps[:count]
+
+    def _make_steps(self, count: int) -> None:
+        self._steps = np.zeros(count, STEP)
+        self._step_bytes = self._steps.view(np.uint8).data
+        self.revisions = self._steps["revision"].data
+        self.sides = self._steps["side"].data
 
 
 class _Cache(NamedTuple):
@@ -55,7 +70,7 @@ def decide(
     cache = _caches.get(policy) or _caches.setdefault(policy, _Cache([], {}))
     arrays = _loaded(history, policy, bank.tables, cache)
     workspace = arrays.workspace
-    steps = history.steps(spare=1)
+    steps = arrays.steps_of(history)
     arrays.stop[0] = stop
     before = _NO_PLAN if policy.compiled else Plan(last_plan(history, policy.compiled_rules.revisions))
     plan = policy.advance(arrays.sessions, steps, workspace, bank.tables, selection_state, before, seconds)
@@ -63,7 +78,7 @@ def decide(
     if arrays.stop[0] != RUNNING:
         outcome = SessionEnded(now, bank.number, *figures_of(arrays.sessions[0], workspace, SessionEnded._fields[2:]))
     else:
-        revision, _, side = steps.item(-1)[:3]
+        revision, side = arrays.revisions[len(steps) - 1], arrays.sides[len(steps) - 1]
         changed = plan is not before and not np.array_equal(plan.columns, before.columns)
         columns = plan.columns.tolist() if changed else None
         scales: tuple[tuple[float, float], ...] = ()

@@ -365,8 +365,12 @@ class History(NamedTuple):
 
     def steps(self, spare: int = 0) -> Records:
         """A `STEP` row for each serving, not yet interpreted, and then `spare` blank ones."""
+        return np.frombuffer(bytearray(self.step_bytes(spare)), STEP)
+
+    def step_bytes(self, spare: int) -> bytes:
+        """The bytes of `steps`."""
         unanswered = _row(self.servings[-1], _NO_ANSWER) if len(self.servings) > len(self.answers) else b""
-        return np.frombuffer(bytearray(self.rows + unanswered + bytes(spare * _STEP.size)), STEP)
+        return self.rows + unanswered + bytes(spare * _STEP.size)
 
     def amended_steps(self, spare: int = 0) -> Records:
         """As `steps`, with each answer as it counts in the result in force."""

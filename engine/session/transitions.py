@@ -120,7 +120,7 @@ def answer(history: History, context: Context, request: AnswerRequest) -> Transi
         elapsed = max(context.now - history.last_active - request.delay, 0) / opening.extra_time
         spent = min(seconds or elapsed, item.time_limit or inf)
     declined = config.score.skips == "missing" and (category == SKIP or item.is_timeout(seconds))
-    void = declined or _is_withdrawn(revision, context.bank)
+    void = declined or _is_withdrawn(revision, context)
     delay = float(request.delay) or 0  # the integer 0 is stored in one byte
     recorded = AnswerRecorded(context.now, category, seconds, spent or 0, void, request.choice, delay, declined)
     return _advance(history, Action.ANSWER, context, (recorded,))
@@ -137,7 +137,7 @@ def last_answer(history: History, context: Context, request: AnswerRequest) -> T
 
 def replace_withdrawn(history: History, context: Context) -> Transition | None:
     """Serve another item in place of a pending one that has been withdrawn. None if there is no such item."""
-    if not (history.pending and _is_withdrawn(history.pending.revision, context.bank)):
+    if not (history.pending and _is_withdrawn(history.pending.revision, context)):
         return None
     return _advance(history, Action.REPLACE, context, (AnswerRecorded(context.now, UNANSWERED, None, void=True),))
 
@@ -159,7 +159,7 @@ def expire(history: History, context: Context) -> Transition:
     ran_out = not opening.untimed and item.is_timeout((context.now - history.last_active) / opening.extra_time)
     if opening.server_timed and (ran_out or pending.side):
         limit = item.time_limit if ran_out else None
-        skip = AnswerRecorded(context.now, SKIP, limit, limit or 0, _is_withdrawn(pending.revision, context.bank))
+        skip = AnswerRecorded(context.now, SKIP, limit, limit or 0, _is_withdrawn(pending.revision, context))
         if context.version_history.configs[opening.version].score.skips == "missing":
             skip = skip._replace(void=True, declined=True)
         skipped = _advance(history, Action.ANSWER, context, (skip,))
@@ -250,5 +250,8 @@ def _refusal(history: History, action: Action, version_history: VersionHistory) 
     return ConflictError(f"the session is over ({reason})")
 
 
-def _is_withdrawn(revision: int, bank: BankSnapshot) -> bool:
+def _is_withdrawn(revision: int, context: Context) -> bool:
+    if not context.version_history.has_withdrawals:  # the usual case, and much the quicker to ask
+        return False
+    bank = context.bank
     return bool(bank.tables.entries["withdrawn"][revision] < bank.snapshot.selection_state.versions)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import compress
 from math import isnan
 from typing import NamedTuple
@@ -31,6 +32,9 @@ class Question:
     id: str
     time_limit: float | None
     """Seconds, with the examinee's extra time."""
+
+
+_question = lru_cache(4096)(Question)  # a frozen class is slow to make
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,7 +193,7 @@ def step_of(history: History, version_history: VersionHistory, answered: int) ->
     item = version_history.pool.revisions[serving.revision]
     limit = None if opening.untimed or item.time_limit is None else item.time_limit * opening.extra_time
     served_at = history.answers[answered - 1].at if answered else opening.at
-    return Step(history.id, Question(item.id, limit), serving.ability, serving.standard_error, answered, served_at)
+    return Step(history.id, _question(item.id, limit), serving.ability, serving.standard_error, answered, served_at)
 
 
 def result_of(history: History, version_history: VersionHistory, norms: Norms | None = None) -> Result:

@@ -81,6 +81,8 @@ class VersionHistory:
         """By version: whether a valid session's score uses its times."""
         self._time_declared = True  # format 1 did not record it, and time counted
         self._time_borne_out = False
+        self.has_withdrawals = False
+        """Whether any version has withdrawn an item."""
         self._last_withdrawals: list[int] = []
         self._policy = lru_cache(_POLICIES_KEPT)(self._make_policy)
         self.apply(first)
@@ -88,6 +90,7 @@ class VersionHistory:
     def apply(self, version: Version) -> None:
         """Add the next version."""
         number = len(self.versions)
+        self.has_withdrawals |= bool(version.withdrawn)
         self.pool.apply(version.items, version.withdrawn)
         self.configs.append(version.config or self.configs[-1])
         self._last_withdrawals.append(number if version.withdrawn or not number else self._last_withdrawals[-1])

@@ -115,8 +115,10 @@ def _following_features(
 
 def _with_curve(item: Item, a: float, b: float, prior: PriorSettings) -> Item:
     """A blank item with this slope and difficulty, and with evenly spaced steps if it has partial credit."""
-    offsets = prior.sd * _STEP_SPREAD * np.linspace(-1, 1, item.categories - 1) * (item.categories > 2)
-    steps = tuple((b + offsets).tolist()) if item.is_partial_credit else ()
+    steps: tuple[float, ...] = ()
+    if item.is_partial_credit:
+        offsets = prior.sd * _STEP_SPREAD * np.linspace(-1, 1, item.categories - 1) * (item.categories > 2)
+        steps = tuple((b + offsets).tolist())
     return replace(item, discrimination=a, difficulty=b, steps=steps)
 
 
