@@ -2,7 +2,7 @@
 
 The fit gives each item a normal posterior in its slope and intercept. Dividing out the bank's prior leaves what its own
 responses say. The features are learnt from that, and it is then combined with the item's own prior. Verdicts stay those
-of the fit, since they must rest on an item's responses.
+of the fit, since they must rest on an item's responses. An item whose slope defies its features keeps its estimates.
 
 Abilities are the fit's standard normal z throughout. A *point* is an item's log slope and difficulty on that scale.
 """
@@ -42,6 +42,7 @@ _LEAST_VARIANCE = np.array([0.2, 0.5]) ** 2  # of the prior without features
 # That an item's log slope, and its difficulty, are unlike what its features say. The first is well above what banks
 # show, because a weak item that is held to a steep family gets twice its slope.
 _ODDS_OF_DEFYING = np.array([0.28, 0.02])
+_LETTING_GO = (1.5, 2.5)  # standard errors between an item's slope and its features', over which their pull fades
 
 
 class _Likelihoods(NamedTuple):
@@ -58,6 +59,13 @@ class _Likelihoods(NamedTuple):
         gradient = self.linear - np.einsum("ijk,ik->ij", self.precision, gap)
         jacobian = np.moveaxis(np.array([[a, 0 * a], [-a * b, -a]]), 2, 0)
         return np.einsum("ijk,ij->ik", jacobian, gradient), jacobian.swapaxes(1, 2) @ self.precision @ jacobian
+
+    def slope_gaps(self, priors: Normals) -> Floats:
+        """By how many standard errors each item's own slope, whatever its intercept, lies above that of its prior."""
+        covariance = np.linalg.inv(self.precision + 1e-6 * np.eye(2))
+        own = self.centre[:, 0] + (covariance[:, 0] * self.linear).sum(axis=1)
+        expected = np.exp(priors.mean[:, 0])
+        return np.asarray((own - expected) / np.sqrt(covariance[:, 0, 0] + expected**2 * priors.variance[:, 0]))
 
 
 def refit_on_features(
@@ -106,11 +114,13 @@ def _refit_scale(
     likelihoods = _likelihoods(fit.solution, free)
     slopes = np.maximum(fit.solution.fit.coefficients[free, SLOPE], _LEAST_SLOPE)
     points = np.column_stack([np.log(slopes), -fit.solution.fit.coefficients[free, INTERCEPT] / slopes])
+    plain = points
     usual = np.vstack([points, fixed.mean])
     low, middle, high = np.quantile(usual, [0.16, 0.5, 0.84], axis=0)
     bank = Normals(middle, np.maximum(((high - low) / 2) ** 2, _LEAST_VARIANCE))
     priors = Normals(np.tile(bank.mean, (len(items), 1)), np.tile(bank.variance, (len(items), 1)))
     points, covariance, own = _combine(likelihoods, points, Normals(priors.mean[free], priors.variance[free]), bank)
+    wide = covariance
     # The estimates were shrunk, so their spread falls short of the bank's by their posterior variance.
     bank = bank._replace(variance=bank.variance + covariance.diagonal(0, 1, 2).sum(axis=0) / len(usual))
     has_slopes = np.asarray(fit.solution.fit.design.own[free, SLOPE].any(axis=1))
@@ -127,14 +137,20 @@ def _refit_scale(
         priors = feature_priors(table, known, starts, bank, 1.0)
         points, covariance, own = _combine(likelihoods, points, Normals(priors.mean[free], priors.variance[free]), bank)
 
+    # Even a wide prior on the log slope lifts a weak item, so one that defies its features goes back to the fit.
+    gaps = likelihoods.slope_gaps(Normals(priors.mean[free], priors.variance[free]))
+    kept = np.interp(abs(gaps) * has_slopes, _LETTING_GO, (1.0, 0.0))
+    points = plain + kept[:, None] * (points - plain)
+    covariance = wide + kept[:, None, None] * (covariance - wide)
+
     # The fit's mean slope is unbiased, and sets the unit of the scale where anchors do not. Features must leave it.
     if has_slopes.any() and (priors.mean[:, 0] != bank.mean[0]).any():
         drift = np.log(np.exp(points[:, 0]).mean() / slopes.mean()) * len(free) / len(usual)
-        points[:, 0] -= drift
+        points[:, 0] -= drift * kept
         priors.mean[:, 0] -= drift
     revised = list(fit.items)
     rows = rows_of(fit.solution)
-    informed = (priors.mean[free] != bank.mean).any(axis=1)
+    informed = (priors.mean[free] != bank.mean).any(axis=1) & (kept > 0)
     for position, index in zip(np.flatnonzero(informed), free[informed], strict=True):
         posterior = Normals(origin + unit * points[position], unit**2 * covariance[position].diagonal())
         item = _with_values(fit.items[index], rows[index], posterior)

@@ -83,3 +83,15 @@ def test_a_forecast_without_its_numeric_feature_is_as_wide_as_its_error(response
     found = tempocat.calibrate(responses, "2pl", bank=bank, features=["family", "rules"])
     forecasts, errors = values(found, "difficulty", "difficulty_se")[:, ANSWERED:]
     assert 0.7 < np.sqrt(np.mean(((forecasts - DIFFICULTIES[ANSWERED:]) / errors) ** 2)) < 1.3
+
+
+def test_an_item_that_defies_its_family_is_not_held_to_it():
+    generator, ratios = np.random.default_rng(2), []
+    odd = np.flatnonzero(SLOPES[:15] > 1.6)  # one of each steep family
+    slopes = SLOPES.copy()
+    slopes[odd] = 0.6
+    for _ in range(3):
+        matrix = generator.logistic(size=(150, 150)) < slopes * (generator.normal(size=(150, 1)) - DIFFICULTIES)
+        plain, found = (tempocat.calibrate(matrix, "2pl", bank=BANK, features=names) for names in ([], ["family"]))
+        ratios += list(values(found, "discrimination")[0, odd] / values(plain, "discrimination")[0, odd])
+    assert np.mean(ratios) < 1.04
