@@ -10,7 +10,7 @@ from tempocat.bank.calibration.batch.families import SLOPE_SPREAD, Family, Solut
 from tempocat.bank.calibration.batch.mml.design import loading, widened
 from tempocat.bank.calibration.batch.mml.fitting import Covariance
 from tempocat.bank.calibration.batch.mml.standard_errors import observed_covariance, standard_errors
-from tempocat.bank.calibration.batch.screening.flatness import flat_chances
+from tempocat.bank.calibration.batch.screening.flatness import feedback, flat_chances
 from tempocat.bank.calibration.batch.screening.rises import rises
 from tempocat.bank.calibration.batch.screening.verdicts import ItemEvidence, shows_one_ability, verdict
 from tempocat.bank.items import MAX_DISCRIMINATION, Item, Status
@@ -230,4 +230,6 @@ def _tested_slopes(solution: Solution, slopes: Floats, errors: Floats) -> tuple[
     if solution.family.uses_time or not doubtful.any():
         return slopes, errors
     rise, rise_error = rises(solution, doubtful)
-    return np.where(doubtful, rise, slopes), np.where(doubtful, rise_error, errors)
+    slopes, errors = np.where(doubtful, rise, slopes), np.where(doubtful, rise_error, errors)
+    evidence = np.where(solution.inputs.anchored, _BEYOND_DOUBT, slopes / errors)
+    return slopes, errors * np.where(doubtful, feedback(evidence, solution.inputs.sample.counts), 1.0)

@@ -108,6 +108,15 @@ def test_real_puzzles_with_sixty_answers_each_mostly_reach_production_and_none_i
     assert len(ids(found, "production")) > 0.8 * len(found.items)
 
 
+def test_flat_items_stay_out_of_production_on_very_thin_data_with_guessing():
+    generator, promoted = np.random.default_rng(0), 0
+    for _ in range(25):
+        bank = np.append(np.full(16, 0.01), generator.uniform(0.5, 2.5, 84)), generator.normal(size=100)
+        made = cohort(350, 100, 10, bank=bank, guessing=0.25, seed=generator.integers(2**32))
+        promoted += sum(item.status == "production" for item in calibrate(made.matrix(made.correct), "2pl").items[:16])
+    assert promoted <= 4  # of 400
+
+
 def test_a_few_flat_items_do_not_hide_among_sound_ones():
     generator, promoted = np.random.default_rng(0), 0
     for seed in range(150):

@@ -7,12 +7,13 @@ they deserve the benefit of the doubt, and where it shows some they do not.
 import numpy as np
 from scipy.special import expit, logit
 
-from tempocat.compiled import Floats
+from tempocat.compiled import Floats, Ints
 
 _FEWEST_FLAT, _MOST_FLAT = 0.002, 0.9  # shares of the bank
 _UNSEEN_FLAT = 2.0  # items added to the count, since a small bank cannot show that it has next to none
 _LEAST_MEAN, _LEAST_SPREAD = 0.5, 0.3  # of the sound items' slopes
 _EM_STEPS = 20
+_MOST_FEEDBACK = 1.3
 
 
 def flat_chances(slopes: Floats, errors: Floats) -> Floats:
@@ -36,6 +37,18 @@ def flat_chances(slopes: Floats, errors: Floats) -> Floats:
         flat = expit(logit(np.clip(share, _FEWEST_FLAT, _MOST_FLAT)) + log_ratio)
     chances[own] = np.maximum(chances[own], flat)
     return chances
+
+
+def feedback(evidence: Floats, responses: Ints) -> float:
+    """How many times as widely flat items' slopes scatter as the errors of the score test say.
+
+    `evidence` has how many errors each item's slope lies above 0. Where that is few, the other items' slopes have leant
+    towards a flat item's chance agreements with them, so the ability that they show is not independent of its answers.
+    In simulation, this adds to the test's variance about the inverse square of the evidence of the median response.
+    """
+    order = np.argsort(evidence)
+    usual = evidence[order[np.searchsorted(np.cumsum(responses[order]), responses.sum() / 2)]]
+    return float(min(np.hypot(1.0, 1.0 / max(usual, 1e-9)), _MOST_FEEDBACK))
 
 
 def _log_normal(gaps: Floats, variances: Floats) -> Floats:
