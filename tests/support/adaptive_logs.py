@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.special import expit
+from cohorts import LIMIT, answers
+from scipy.special import expit, softmax
 
 from tempocat import Item
 
@@ -105,3 +106,29 @@ def recovery(found, truth, fewest=200):
         for name, true in (("discrimination", truth.slope), ("difficulty", truth.difficulty))
     ]
     return sound["discrimination"].mean() / truth.slope[numbers].mean(), np.mean(covered), len(sound) / len(table)
+
+
+def timed_test(generator, truth, persons, length, on_times, weight=1.0, haste=0.0):
+    """A test of one scale that picks one of the three most informative items, by its SRT score if `on_times`.
+
+    Times have this `weight`, and persons differ by the SD `haste` in the logarithm of their seconds.
+    """
+    abilities, paces = generator.normal(size=(2, persons))
+    nodes = np.linspace(-4, 4, 41) + 1e-3
+    log_posteriors = np.tile(-(nodes**2) / 2, (persons, 1))
+    given = np.zeros((persons, len(truth.slope)), bool)
+    steps = []
+    for _ in range(length):
+        chances = expit(truth.slope * ((softmax(log_posteriors, axis=1) @ nodes)[:, None] - truth.difficulty))
+        ranked = np.argsort(-np.where(given, -1, truth.slope**2 * chances * (1 - chances)), axis=1)
+        item = ranked[np.arange(persons), generator.integers(3, size=persons)]
+        given[np.arange(persons), item] = True
+        correct, seconds = answers(truth.slope[item] * (abilities - truth.difficulty[item]), generator, weight)
+        seconds = LIMIT * (seconds / LIMIT) ** np.exp(haste * paces)
+        x = truth.slope[item, None] * (nodes - truth.difficulty[item, None])
+        sign = np.where(correct, 1, -1)[:, None]
+        by_srt = sign * (1 - seconds[:, None] / LIMIT) * x - np.log(np.sinh(x) / x)
+        log_posteriors += by_srt if on_times else np.log(expit(sign * x))
+        cells = {"person": np.arange(persons), "item": item, "correct": correct.astype(int), "seconds": seconds}
+        steps.append(pl.DataFrame(cells).with_columns(time_limit=LIMIT))
+    return pl.concat(steps)

@@ -134,9 +134,6 @@ def calibrate(
         batch = batch.only(~guesses.rapid)
         log.warning("%s answers were rapid guesses, and are left out", f"{guesses.rapid.sum():,}")
     inputs = inputs_by_scale(batch, items, timeouts == "zero")
-    ignores_time = model in tuple(Family) and not Family(model).uses_time
-    if ignores_time and batch.attempt is not None and any(each.timed.any() for each in inputs.values()):
-        log.warning(_TIMES_IGNORED, model)
     examinees = informative_examinees(batch, list(inputs.values()))
     usual_steps = sum(120 if model == "auto" and each.timed.any() else 25 for each in inputs.values())
     on_step = _step_counter(progress, usual_steps * (10 if examinees else 1))
@@ -144,6 +141,9 @@ def calibrate(
         batch = batch.only(np.zeros(len(batch), bool))  # only correlations need the responses again
     fit_one = partial(fit_scale, model=model, priors=priors, has_times=has_times, undecided=undecided, on_step=on_step)
     fits, correlations = fit_scales(batch, inputs, examinees, fit_one, timeouts == "zero", on_step)
+    ignores_time = model in tuple(Family) and not Family(model).uses_time
+    if ignores_time and batch.attempt is not None and any(each.timed.any() for each in inputs.values()):
+        log.warning(_TIMES_IGNORED, model)  # the fit refuses what it can see, which needs enough rows in their order
     if guesses:
         fits = {name: with_item_times(fit, guesses, fixed, left_out) for name, fit in fits.items()}
     if guesses and whole is not None:

@@ -31,6 +31,8 @@ from tempocat.compiled import Flags, Floats
 
 USUAL_SLOPE, SLOPE_SPREAD = 1.2, 0.6  # the prior mean and SD of a slope, until the data give better
 _HELD = 1e-3  # the prior SD of a parameter that is held, over its mean
+_WEAK, _MANY_WEAK = 0.4, 0.2  # a slope, and a share of the responses
+_CLEARLY_LOWER = 2.0  # AIC
 _STEEPEST = 12.0  # logits for one SD of ability; maximum likelihood goes beyond it only on its way to infinity
 
 
@@ -111,17 +113,37 @@ class Solver:
 
     def _solve(self, family: Family, time_weight: float, priors: bool) -> Solution:
         design = _design(self.inputs, family, time_weight)
-        free = ~self.inputs.anchored
         warm = self._latest if priors and family is Family.SRT_TIME else None
         start = _first_deviations(self.inputs, design) if warm is None else _nearest_deviations(design, warm)
+        solution = self._solve_from(start, design, family, priors)
+        if _may_have_collapsed(solution):
+            ordered = self.solve_at_usual_slope(Family.SRT_COMMON if family.uses_time else Family.ONE_PL)
+            again = self._solve_from(_nearest_deviations(design, ordered.fit.coefficients), design, family, priors)
+            solution = again if again.aic < solution.aic - _CLEARLY_LOWER else solution
+        if family.uses_time:
+            self._latest = solution.fit.coefficients
+        return solution
+
+    def _solve_from(self, start: Floats, design: Design, family: Family, priors: bool) -> Solution:
+        free = ~self.inputs.anchored
         needs_prior = self.inputs.constant & (not priors)
         while True:
             best = fit(self._likelihood, design, start, None if priors else ~needs_prior, self.on_step)
             runaway = free & ~needs_prior & (abs(best.coefficients[:, [SLOPE, TIME_SLOPE]]).max(axis=1) > _STEEPEST)
             if priors or not runaway.any():
-                self._latest = best.coefficients if family.uses_time else self._latest
                 return Solution(self.inputs, family, best, needs_prior)
             needs_prior |= runaway
+
+
+def _may_have_collapsed(solution: Solution) -> bool:
+    """Whether this may be the false maximum of an adaptive log, at which many slopes are near 0.
+
+    In such a log every item is answered rightly about half the time, so the starting values have them all equally
+    hard. The slopes can fall before the items have found their order, which a fit at a fixed slope gives them.
+    """
+    counts = solution.inputs.sample.counts
+    is_weak = solution.fit.coefficients[:, SLOPE] < _WEAK
+    return bool(counts.min() < solution.inputs.sample.persons and counts @ is_weak > _MANY_WEAK * counts.sum())
 
 
 def _design(inputs: CalibrationInputs, family: Family, time_weight: float) -> Design:

@@ -28,6 +28,7 @@ from tempocat.bank.calibration.batch.screening.pairs import (
     with_pairs_noted,
     without_repeats,
 )
+from tempocat.bank.calibration.batch.timed_selection import times_chose_items
 from tempocat.errors import DataError
 
 
@@ -68,6 +69,7 @@ def _fit(
         if not more:
             break
         repeats += more
+    choice = _checked_against_selection(choice, inputs, model)
     found = estimates(choice.solution, choice.times, priors)
     found = replace(found, items=with_pairs_noted(inputs, found.items, pairs, repeats))
     if partial_credit:
@@ -89,6 +91,21 @@ def _fit(
         inputs=inputs,
         pairs=repeats + pairs,
     )
+
+
+def _checked_against_selection(choice: ModelChoice, inputs: CalibrationInputs, model: str) -> ModelChoice:
+    """Raises `DataError` if a named model ignores the times by which items were chosen. `auto` has weighed them."""
+    solution = choice.solution
+    if solution.family.uses_time or not times_chose_items(inputs.sample, solution):
+        return choice
+    if model != "auto":
+        raise DataError(
+            f"the {model} model ignores times, and this test chose its items by them, so the slopes would come out too "
+            "low. Leave out --model, or give srt-time, whose discriminations and difficulties are those of the 2PL"
+        )
+    if choice.time_weight or solution.family is Family.THREE_PL:
+        return replace(choice, reason=f"{choice.reason} Times chose the items, so these slopes may be somewhat low.")
+    return choice
 
 
 def _choose_model(

@@ -6,11 +6,11 @@ import exams
 import numpy as np
 import polars as pl
 import pytest
-from adaptive_logs import Truth, battery, equal_correlations, learners, recovery, retakes, sit
+from adaptive_logs import Truth, battery, equal_correlations, learners, recovery, retakes, sit, timed_test
 from scipy.special import expit, logsumexp
 from typer.testing import CliRunner
 
-from tempocat import Item, Operations, SessionManager, calibrate, score
+from tempocat import DataError, Item, Operations, SessionManager, calibrate, score
 from tempocat.bank.files import read_responses
 from tempocat.cli import app
 from tempocat.engine.operations.export import responses_frame
@@ -201,7 +201,7 @@ def test_the_command_refits_a_live_export_of_learners_on_two_scales(tmp_path, ca
     assert "export it again" in caplog.text
 
 
-def test_a_model_without_times_is_warned_of_on_a_timed_export(caplog):
+def test_a_model_without_times_is_refused_on_a_timed_export_or_warned_of_if_its_order_is_lost(caplog):
     generator = np.random.default_rng(1)  # the bank's own seed would put abilities exactly on difficulties
     items = exams.bank(12)
     with exams.opened(items, stop={"max_items": 8}) as exam:
@@ -210,8 +210,29 @@ def test_a_model_without_times_is_warned_of_on_a_timed_export(caplog):
         log = pl.concat(responses_frame(each, exam.version_history) for each in Operations(exam).log.batches())
     calibrate(log, "srt")
     assert "ignores times" not in caplog.text
-    calibrate(log, "2pl")
+    with pytest.raises(DataError, match="chose its items by them"):
+        calibrate(log, "2pl")
+    calibrate(log.sample(fraction=1.0, shuffle=True, seed=0), "2pl")
     assert "2pl model ignores times" in caplog.text
+
+
+@pytest.mark.parametrize("model", ["1pl", "2pl"])
+def test_a_model_without_times_is_refused_if_times_chose_the_items(model):
+    generator = np.random.default_rng(0)
+    log = timed_test(generator, Truth.of(generator, 1, 40), 200, 10, on_times=True)
+    with pytest.raises(DataError, match="Leave out --model"):
+        calibrate(log, model)
+
+
+@pytest.mark.parametrize(("model", "on_times"), [("2pl", False), ("auto", True)])
+def test_the_slopes_of_a_large_bank_do_not_collapse_though_every_item_is_answered_rightly_half_the_time(
+    model, on_times
+):
+    generator = np.random.default_rng(0)
+    truth = Truth.of(generator, 1, 300)
+    found = calibrate(timed_test(generator, truth, 1500, 25, on_times, weight=0.5), model)
+    assert recovery(found, truth)[0] == pytest.approx(1, abs=0.08)
+    assert not found.scales[""].disengaged
 
 
 def test_an_item_whose_responses_were_all_set_aside_disconnects_nothing():
