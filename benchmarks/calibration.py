@@ -32,6 +32,26 @@ def main() -> None:
     print_table("Small samples", header, _coverage())
     header = ["People", "Items", "Flat ones", "Flat in production", "Sound in production"]
     print_table("Flat items (a = 0.01) among sound ones, 2,000 flat ones a row", header, _flat_items())
+    header = ["People × items", "Answer at random", "Left out", "Mean slope, over the true one", "Its interval covers"]
+    print_table("Persons who answer at random, 40 samples a row", header, _random_answerers())
+
+
+def _random_answerers() -> Iterator[list[object]]:
+    from tempocat import calibrate
+
+    for (persons, items), share in product([(500, 10), (3000, 10), (1000, 40)], [0.1, 0.3]):
+        generator, figures = np.random.default_rng(78), []
+        for _ in range(40):
+            made = cohort(persons, items, seed=generator.integers(2**32))
+            made.correct[: int(share * persons)] = generator.random((int(share * persons), items)) < 0.25
+            found = calibrate(made.correct)
+            sound = [item.status == "production" for item in found.items]
+            slopes, errors = estimated(found.items, "discrimination", "discrimination_se")[:, sound].astype(float)
+            true = made.discrimination[sound]
+            covered = np.mean(abs(slopes - true) < 1.96 * errors)
+            figures.append([found.scales[""].disengaged / persons, slopes.mean() / true.mean(), covered])
+        left_out, ratio, covered = np.mean(figures, axis=0)
+        yield [f"{persons:,} × {items}", f"{share:.0%}", f"{left_out:.0%}", f"{ratio:.2f}", f"{covered:.0%}"]
 
 
 def _flat_items() -> Iterator[list[object]]:

@@ -1,7 +1,8 @@
-"""Persons who answer at random put no flat item into production, though few of them can be told from weak examinees."""
+"""Persons who answer at random bend no slope and promote no flat item, though few can be told from weak examinees."""
 
 import numpy as np
 import pytest
+from cohorts import estimated
 from scipy.special import expit
 
 from tempocat import Item, calibrate
@@ -31,7 +32,32 @@ def test_flat_items_stay_out_of_production_and_sound_ones_reach_it(persons, soun
     assert (statuses[:, :sound] == "production").mean() > 0.93
     assert (statuses[:, :sound] == "rejected").mean() <= 0.02
     held = [item for bank in banks for item in bank if "answer at random" in item.note]
-    assert {item.status for item in held} == {"pretest"}
+    assert {item.status for item in held} <= {"pretest"}
+
+
+@pytest.mark.parametrize(
+    ("persons", "items", "clickers", "guessing", "luck"),
+    [
+        (3000, 10, 0.1, 0, 0.25),
+        (3000, 10, 0.3, 0, 0.25),
+        (1000, 40, 0.3, 0, 0.25),
+        (2000, 15, 0.2, 0, 0.5),
+        (2000, 30, 0.2, 0.2, 0.25),
+        (2000, 15, 0, 0, 0),
+        (2000, 15, 0, 0.2, 0),
+    ],
+)
+def test_estimates_are_those_of_the_earnest(persons, items, clickers, guessing, luck):
+    generator, errors = np.random.default_rng(1), []
+    for _ in range(3):
+        a, b = generator.uniform(0.6, 2, items), generator.normal(size=items)
+        chances = guessing + (1 - guessing) * expit(a * (generator.normal(size=(persons, 1)) - b))
+        chances[: int(clickers * persons)] = luck
+        found = calibrate(generator.random(chances.shape) < chances)
+        slopes, difficulties = estimated(found.items)
+        left_out = found.scales[""].disengaged / persons
+        errors.append([slopes.mean() / a.mean() - 1, np.median(difficulties - b), left_out - clickers])
+    assert (abs(np.mean(errors, axis=0)) < [0.06, 0.1, 0.03]).all()
 
 
 @pytest.mark.parametrize("guessing", [0.0, 0.25])

@@ -1,6 +1,6 @@
 """Leaving the persons who were not really answering out of a batch calibration, where they would bend it.
 
-Some who click at random cannot be told from weak examinees, and stay in. No item reaches production on their account.
+Those who click at random go first, in the numbers that a mixture finds. The fit without them then shows the others.
 """
 
 import logging
@@ -14,9 +14,15 @@ from tempocat.bank.calibration.batch.filtering import Quadrature, answer_forecas
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs
 from tempocat.bank.calibration.batch.result import FittedBank
 from tempocat.bank.calibration.batch.sample import ResponseSample
-from tempocat.bank.calibration.batch.screening.clickers import EarnestRises, rises_among_the_earnest
+from tempocat.bank.calibration.batch.screening.clickers import (
+    EarnestRises,
+    drawn_clickers,
+    find_clickers,
+    rises_among_the_earnest,
+)
 from tempocat.bank.calibration.batch.screening.flatness import flat_chances
 from tempocat.bank.calibration.batch.screening.verdicts import may_be_noise, surely_rises
+from tempocat.bank.calibration.batch.timed_selection import times_chose_items
 from tempocat.bank.calibration.engagement import (
     DECISIVE,
     disengaged_persons,
@@ -40,9 +46,15 @@ _HARDLY_HONEST = 0.003  # the chance of a straight line; a real floor or ceiling
 def without_disengaged(whole: FittedBank, fit: Callable[[CalibrationInputs], FittedBank]) -> FittedBank:
     """The bank as `fit` gives it without clickers, quitters, skippers and straight-liners, if they matter."""
     right_or_wrong = all(item.categories == 2 for item in whole.inputs.items)
-    screened = _screened(whole, fit, right_or_wrong)
-    if right_or_wrong and (earnest := rises_among_the_earnest(whole.solution)):
-        screened = _with_rises_confirmed(screened, earnest)
+    # The mixture sees only answers, and so would be misled where times chose the items.
+    on_answers = right_or_wrong and not times_chose_items(whole.inputs.sample, whole.solution)
+    clickers = find_clickers(whole.solution) if on_answers else None
+    if clickers and clickers.bend_the_fit:
+        screened = _without(drawn_clickers(clickers, whole.inputs.sample), whole, fit)
+    else:
+        screened = _screened(whole, fit, right_or_wrong)
+    if clickers:
+        screened = _with_rises_confirmed(screened, rises_among_the_earnest(clickers, whole.solution))
     if not screened.disengaged:
         return screened
     persons = f"{screened.disengaged:,} of {whole.inputs.sample.persons:,} persons"
@@ -56,6 +68,14 @@ def with_straight_liners_noted(whole: FittedBank, fit: Callable[[CalibrationInpu
     note = f"{count:,} persons ticked one option throughout, and bend the slopes. The model auto leaves them out."
     logging.getLogger("tempocat").warning("%s", note)
     return replace(whole, reason=f"{whole.reason} {note}")
+
+
+def _without(clickers: Flags, whole: FittedBank, fit: Callable[[CalibrationInputs], FittedBank]) -> FittedBank:
+    """The fit without these `clickers`, and without those among the rest who were disengaged in other ways."""
+    sample = whole.inputs.sample
+    screened = _screened(fit(replace(whole.inputs, sample=sample.where(~sample.by_response(clickers)))), fit, True)
+    others = np.flatnonzero(~clickers)[list(screened.left_out)]
+    return replace(screened, left_out=tuple(np.union1d(np.flatnonzero(clickers), others).tolist()))
 
 
 def _screened(whole: FittedBank, fit: Callable[[CalibrationInputs], FittedBank], by_chance: bool) -> FittedBank:
