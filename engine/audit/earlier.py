@@ -13,7 +13,7 @@ from tempocat.compiled import Record, Records
 from tempocat.engine.audit.steps import TOLERANCE, figure_difference
 from tempocat.engine.cat.core import conclude
 from tempocat.engine.cat.state import COMPLETE
-from tempocat.engine.cat.validity import CUT_SHORT, INCOMPLETE, NO_ANSWERS, VALID
+from tempocat.engine.cat.validity import CUT_SHORT, INCOMPLETE, NO_ANSWERS, RAPID_GUESSING, VALID
 from tempocat.engine.formats.events import pack_events
 from tempocat.engine.formats.records import FORMAT
 from tempocat.engine.session.corrections import figures_as_logged, replayed
@@ -94,7 +94,8 @@ def _under_logged_verdict(logged: Outcome, worked: Outcome, is_mean: bool) -> Ou
     if isnan(logged.estimate):
         is_explained = has_other_verdict and logged.validity in (NO_ANSWERS, INCOMPLETE, CUT_SHORT)
     elif is_mean:
-        highest = max(logged.accuracy_ability, logged.ability) if logged.validity == VALID else logged.accuracy_ability
+        may_rise = logged.validity in (VALID, RAPID_GUESSING)  # the latter after a closing run
+        highest = max(logged.accuracy_ability, logged.ability) if may_rise else logged.accuracy_ability
         rests_on_time = (logged.estimate, logged.estimate_error) == (logged.ability, logged.standard_error)
         is_bounded = logged.accuracy_ability <= logged.estimate <= highest
         is_explained = rests_on_time or (is_bounded and logged.estimate_error == logged.accuracy_error)

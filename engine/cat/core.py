@@ -38,6 +38,7 @@ from tempocat.engine.cat.state import (
     Workspace,
 )
 from tempocat.engine.cat.stopping import early_end, may_end_early, shortfall, stop_reason
+from tempocat.engine.cat.timing.closing_run import may_be_giving_up, note_closing_run
 from tempocat.engine.cat.timing.effort import follow_pace, pass_message
 from tempocat.engine.cat.validity import watch_for_stalling
 from tempocat.engine.content.enemies import mark_enemies
@@ -94,13 +95,32 @@ def _record(session: Record, step: Record, workspace: Workspace, compiled_rules:
     session.scored += 1
     if rules.low_stakes or rules.is_paced:
         follow_pace(session, item, response, rules)
+    _absorb(session, response, workspace, rules, tables)
+    watch_for_stalling(session, item, response, rules)
+
+
+@inline_kernel
+def _absorb(session: Record, response: Record, workspace: Workspace, rules: Record, tables: Tables) -> None:
+    """Take the last of the scored responses into the posterior with time."""
     if workspace.scales is None:
         if rules.passes_message:
             pass_message(session, workspace.grid[WITH_TIME])
         absorb_last(session, workspace.grid[WITH_TIME], workspace.responses, tables)
     else:
         absorb_in_scale(workspace.scales, session, response, rules, tables)
-    watch_for_stalling(session, item, response, rules)
+
+
+@inline_kernel
+def _absorb_again(session: Record, workspace: Workspace, rules: Record, tables: Tables) -> None:
+    """Work the posterior with time out afresh, once responses that are in it have been left out."""
+    scored, left_out = session.scored, session.left_out
+    start_posterior(session, workspace.grid[WITH_TIME], workspace.responses, rules, tables)
+    start_scales(workspace.scales, session, rules, tables)
+    session.left_out = left_out
+    for position in range(scored):
+        session.scored += 1
+        _absorb(session, workspace.responses[position], workspace, rules, tables)
+    combine_scales(workspace.scales, session, tables)
 
 
 @inline_kernel
@@ -144,10 +164,12 @@ def _select_next(
     if rules.content == BY_QUOTAS and session.scored >= rules.shortest:
         content_is_met = may_stop(compiled_rules.quotas, given, workspace.scratch)
     early = RUNNING
+    responses = workspace.responses[: session.scored]
     could_end = may_end_early(session, rules, content_is_met)
+    if could_end and rules.low_stakes:  # a precision that may rest on guesses is no reason to stop
+        could_end = not may_be_giving_up(tables.items, responses)
     if could_end or session.stalling:
         _update_accuracy(session, workspace, rules, tables)
-    responses = workspace.responses[: session.scored]
     set_priorities(
         workspace.scales, session, rules, responses, workspace.availability, selection_state.versions, tables
     )
@@ -187,6 +209,8 @@ def finalise(session: Record, workspace: Workspace, rules: Record, tables: Table
     Under another estimator than the posterior mean, `Policy.reestimate` must follow.
     """
     responses = workspace.responses[: session.scored]
+    if note_closing_run(session, rules, tables.items, responses):
+        _absorb_again(session, workspace, rules, tables)
     _update_accuracy(session, workspace, rules, tables)
     if workspace.scales is None:
         quadrature(workspace.grid[WITH_TIME], session.weights)

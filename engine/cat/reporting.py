@@ -2,8 +2,8 @@
 
 Invariants:
 - The estimate uses time only if the bank version lets time count and the verdict is `VALID`, and only within
-  the bound of `time_bound`. A `closing_run` of guesses changes the verdict alone. That is for SRT: log-normal times
-  enter under low stakes alone, and then always.
+  the bound of `time_bound`. A `closing_run` of guesses changes the verdict, and keeps the times in. That is for SRT:
+  log-normal times enter under low stakes alone, and then always.
 - The level is how many cut scores the estimate reaches, so a session that may not pass has no estimate at the cut.
 - A score is at or above a cut's mark on the reporting scale exactly when the estimate reaches that cut.
 """
@@ -17,7 +17,6 @@ from tempocat.bank.ability.pace import too_many_guesses
 from tempocat.compiled import Floats, Record, Records, kernel
 from tempocat.engine.cat.rules import RANDOM_FORM
 from tempocat.engine.cat.state import ENDED, EXPIRED, OUT_OF_TIME, TOO_SHORT
-from tempocat.engine.cat.timing.closing_run import ends_in_guesses
 from tempocat.engine.cat.timing.effort import lacks_effort
 from tempocat.engine.cat.timing.excuses import has_own_times, is_excused
 from tempocat.engine.cat.timing.time_bound import bounded_estimate
@@ -39,7 +38,10 @@ _LEAST_INFORMATION = 1.0  # in units of the prior's precision, so that no distan
 
 @kernel
 def report(session: Record, rules: Record, items: Records, responses: Records) -> None:
-    """Fill in `validity`, `estimate` and `estimate_error`, from both posteriors and the scored `RESPONSE` rows."""
+    """Fill in `validity`, `estimate` and `estimate_error`, from both posteriors and the scored `RESPONSE` rows.
+
+    `note_closing_run` must have come before the posteriors.
+    """
     flag = judge(items, responses, session.ability, session.accuracy_ability)
     session.validity = flag
     # Log-normal times must not move a high-stakes score, as they would by taking SRT's times out of it.
@@ -56,7 +58,7 @@ def report(session: Record, rules: Record, items: Records, responses: Records) -
     if session.validity == flag and is_excused(flag, items, responses, session.accuracy_ability, rules.time_counts):
         # Its estimate stays that from accuracy.
         session.validity = RAPID_GUESSING if lacks_effort(session, rules, items, responses) else VALID
-    gave_up = session.validity == VALID and ends_in_guesses(items, responses, session.ability)
+    gave_up = session.validity == VALID and session.gave_up
     if gave_up and (not has_own_times(items, responses) or lacks_effort(session, rules, items, responses)):
         session.validity = RAPID_GUESSING  # its estimate stays too: without the guesses' times it would be higher
 

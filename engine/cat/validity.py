@@ -11,6 +11,7 @@ reads scored responses only, so leaving flagged sessions out does not select on 
 from enum import StrEnum
 from math import log
 
+from tempocat.bank.ability.posterior import LEFT_OUT
 from tempocat.bank.models import SKIP, best_category, log_likelihood, probability, scored_on_time, time_density
 from tempocat.compiled import Record, Records, kernel
 
@@ -66,7 +67,7 @@ def judge(items: Records, responses: Records, ability: float, accuracy_alone: fl
     steepest = 0.0
     for response in responses:
         item = items[response.item]
-        answered += not _expired(item, response)
+        answered += not has_expired(item, response)
         right += response.answer == best_category(item)
         timed += is_timed(item, response)
         steepest = max(steepest, item.discrimination)
@@ -100,7 +101,7 @@ def watch_for_stalling(session: Record, item: Record, response: Record, rules: R
         else:
             session.lateness = max(session.lateness + _LATE - share_left(item, response), 0.0)
             session.guessing = max(session.guessing + _QUICK - share_left(item, response), 0.0)
-    elif scored_on_time(item) and _expired(item, response):
+    elif scored_on_time(item) and has_expired(item, response):
         session.lateness += _LATE
     too_much_guessing = session.guessing > min(_SUSPICIOUS, _SUSPICIOUS_AN_ITEM * rules.max_items)
     session.stalling = session.has_times and (session.lateness > _SUSPICIOUS or too_much_guessing)
@@ -172,7 +173,7 @@ def _lets_misses_expire(items: Records, responses: Records, ability: float, gain
         item = items[response.item]
         if not scored_on_time(item):
             continue
-        if _expired(item, response):
+        if has_expired(item, response):
             wrong = (1.0 - _ORDINARY_TIMEOUTS) * (
                 1.0 - probability(item, best_category(item), ability + response.offset)
             )
@@ -209,14 +210,16 @@ def residual_density(item: Record, response: Record, ability: float) -> float:
 
 
 @kernel
-def _expired(item: Record, response: Record) -> bool:
+def has_expired(item: Record, response: Record) -> bool:
+    """Whether it is a skip or a timeout."""
     return bool((response.answer == SKIP) | (response.seconds >= item.time_limit))
 
 
 @kernel
 def is_timed(item: Record, response: Record) -> bool:
-    """Whether the response was handed in within the limit, with a time that its item's model scores."""
-    return bool(scored_on_time(item) & (response.seconds > 0.0) & (not _expired(item, response)))
+    """Whether the response was handed in within the limit, with a time that its item's model scores, and counts."""
+    is_scored = scored_on_time(item) & (response.category != LEFT_OUT)
+    return bool(is_scored & (response.seconds > 0.0) & (not has_expired(item, response)))
 
 
 @kernel

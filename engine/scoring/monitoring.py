@@ -22,7 +22,7 @@ from tempocat.bank.monitoring.drift import FALSE_ALARM_RATE, DriftDetectors
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
-from tempocat.engine.cat.timing.closing_run import ends_in_guesses
+from tempocat.engine.cat.timing.closing_run import run_start
 from tempocat.engine.cat.timing.excuses import has_own_times, is_excused
 from tempocat.engine.cat.validity import VALID, judge
 from tempocat.errors import DataError
@@ -111,19 +111,27 @@ def _screened(patterns: ResponsePatterns, priors: Floats, declared: bool) -> tup
     scores = attempts.estimates(priors)
     on_accuracy = attempts.without_times().estimates(priors) if attempts.has_times else scores
     valid = np.empty(len(priors), np.bool_)
-    _judge_each(*attempts, scores, on_accuracy, declared, valid)
+    _judge_each(*attempts, priors, scores, on_accuracy, declared, valid)
     return is_read & valid[patterns.owners], np.where(valid[:, None], scores, priors)
 
 
 @kernel
 def _judge_each(
-    items: Records, rows: Records, starts: Ints, timed: Floats, untimed: Floats, declared: bool, valid: Flags
+    items: Records,
+    rows: Records,
+    starts: Ints,
+    priors: Floats,
+    timed: Floats,
+    untimed: Floats,
+    declared: bool,
+    valid: Flags,
 ) -> None:
     for number in range(len(valid)):
         own = rows[starts[number] : starts[number + 1]]
+        mean, sd = priors[number, 0], priors[number, 1]
         verdict = judge(items, own, timed[number, 0], untimed[number, 0])
         valid[number] = verdict == VALID or is_excused(verdict, items, own, untimed[number, 0], declared)
-        valid[number] &= has_own_times(items, own) or not ends_in_guesses(items, own, timed[number, 0])
+        valid[number] &= has_own_times(items, own) or run_start(items, own, mean, sd) == len(own)
 
 
 def _sessions(scores: Floats, lengths: Ints, mean: float, sd: float) -> Records:

@@ -9,6 +9,7 @@ import numpy as np
 from tempocat.bank.ability.estimators import EAP, Estimator
 from tempocat.bank.ability.pace import efforts, follow_all, priors_with_times
 from tempocat.bank.ability.patterns import ResponsePatterns
+from tempocat.bank.ability.posterior import LEFT_OUT
 from tempocat.bank.items import Item, Status
 from tempocat.bank.pool import Pool
 from tempocat.bank.progress import Progress
@@ -17,6 +18,7 @@ from tempocat.engine.cat.reporting import guard_session, replace_estimate, repor
 from tempocat.engine.cat.rules import compile_rules
 from tempocat.engine.cat.state import RUNNING
 from tempocat.engine.cat.stopping import early_end, may_end_early
+from tempocat.engine.cat.timing.closing_run import note_closing_run
 from tempocat.engine.config.schema import Config
 from tempocat.engine.operations.scale_columns import SCALE_ROW
 from tempocat.engine.scoring.endings import end_unlogged, lengths
@@ -59,14 +61,14 @@ class Scorer:
 
         One without a `stop` is whole if it meets a stopping rule, or is long enough with its `excused` answers, which
         no longer count. `starts` has the logged session, if any, whose priors for each scale are to be used.
+        On one scale, the rapid guesses that low stakes leave out are marked `LEFT_OUT` in the `patterns`.
         """
         config, given = self.config, self.given
         length = lengths(config, self.whole, excused)
         if not self.scales:
             rules = _rules(config, self.items, self.time_counts)
             rules["max_items"] = self.whole or config.stop.max_items
-            evidence = patterns.without_times() if given.accuracy_only else patterns
-            found = _results(evidence, sessions, rules, length, config, given, progress)
+            found = _results(patterns, sessions, rules, length, config, given, progress)
             return found, np.empty((len(sessions), 0), SCALE_ROW)
         policy, pool = scoring_policy(config, self.items, self.scales, patterns, self.time_counts)
         policy.compiled_rules.rules["passes_message"] &= not given.accuracy_only
@@ -101,10 +103,13 @@ def _results(
     priors = _priors(sessions)
 
     rapid, paces = follow_all(*patterns, priors)
-    evidence, timed_priors = patterns, priors
     if rules["low_stakes"][0]:
-        evidence = patterns.only(~rapid)
+        patterns.rows["category"][rapid] = LEFT_OUT
         sessions["left_out"] = patterns.per_person(rapid)
+    _note_closing_runs(sessions, rules, *patterns)
+    evidence, timed_priors = patterns.without_times() if given.accuracy_only else patterns, priors
+    if rules["low_stakes"][0]:
+        evidence = evidence.only(patterns.rows["category"] != LEFT_OUT)
         if not given.accuracy_only:
             timed_priors = priors_with_times(paces, priors)
             sessions["has_message"] = paces["ability_precision"] > 0
@@ -150,6 +155,12 @@ def _result_rows(sessions: Records, shown: Floats, config: Config) -> Records:
     results["score_error"] = config.score.slope * sessions["estimate_error"]
     results["level"], results["validity"] = levels(sessions["estimate"], cuts), sessions["validity"]
     return results
+
+
+@kernel
+def _note_closing_runs(sessions: Records, rules: Records, items: Records, rows: Records, starts: Ints) -> None:
+    for number in range(len(sessions)):
+        note_closing_run(sessions[number], rules[0], items, rows[starts[number] : starts[number + 1]])
 
 
 @kernel

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from tempocat.bank.ability.pace import follow_all
 from tempocat.bank.ability.patterns import ResponsePatterns
+from tempocat.bank.ability.posterior import LEFT_OUT
 from tempocat.bank.items import Item
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
 from tempocat.engine.cat.subscores import SUBSCORE, subscore_column, subscore_rows, times_stand
@@ -24,8 +24,7 @@ def subscore_table(
     priors = np.column_stack([sessions["prior_mean"], sessions["prior_sd"]])
     on_time = np.full(len(sessions), time_counts)
     _keep_standing_times(sessions, *patterns, on_time)
-    if config.time.stakes == "low":
-        patterns = patterns.only(~follow_all(*patterns, priors)[0])
+    patterns = patterns.only(patterns.rows["category"] != LEFT_OUT)
     labels = np.array([subscore_of(item, attribute) for item in items])
     columns = {}
     for name in subscore_names(items, attribute):
@@ -48,5 +47,4 @@ def _keep_standing_times(sessions: Records, items: Records, rows: Records, start
     for number in range(len(sessions)):
         session, own = sessions[number], rows[starts[number] : starts[number + 1]]
         if on_time[number]:
-            as_valid = is_scored_as_valid(session, session.validity, items, own)
-            on_time[number] = as_valid and times_stand(session, items, own)
+            on_time[number] = is_scored_as_valid(session, session.validity) and times_stand(session, items, own)

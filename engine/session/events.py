@@ -77,6 +77,11 @@ class SessionStarted(NamedTuple):
     groups: Groups = ()
     """For studies of fairness. Neither selection nor scoring reads them."""
 
+    @property
+    def scores_closing_run(self) -> bool:
+        """Whether it began in a format whose low stakes left no closing run of guesses out of the score."""
+        return self.format < 4
+
     def forecast_from(self, past: LearnerPast, priors: Sequence[tuple[float, float]]) -> Self:
         """With this past, and the mean and SD that it gives on each scale, or on all alike."""
         mean, sd = (sum(column) / len(priors) for column in zip(*priors, strict=True))

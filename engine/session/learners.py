@@ -14,7 +14,7 @@ from tempocat.bank.ability.growth import PATH, WINDOW, Growth, forecast, forecas
 from tempocat.bank.models import scored_on_time
 from tempocat.compiled import Records
 from tempocat.engine.cat.state import SCORED, UNANSWERED
-from tempocat.engine.cat.timing.closing_run import is_all_guesses
+from tempocat.engine.cat.timing.effort import is_all_guesses
 from tempocat.engine.cat.validity import FEW_ANSWERS, NO_ANSWERS, PROVISIONAL, RAPID_GUESSING
 from tempocat.engine.config.schema import PriorSettings
 from tempocat.engine.session.effort import rapid_guesses

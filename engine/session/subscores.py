@@ -28,7 +28,7 @@ def subscores_of(history: History, version_history: VersionHistory) -> dict[str,
     pool = version_history.pool
     session, workspace = replayed(history, history.outcome, version_history)
     responses = workspace.responses[: session["scored"]]
-    as_valid = is_scored_as_valid(session, history.outcome.validity, pool.tables.items, responses)
+    as_valid = is_scored_as_valid(session, history.outcome.validity)
     time_counts = version_history.time_counts[history.version] and as_valid
     on_time = np.array([time_counts and _rested_on_time(history.outcome, session, pool.tables.items, responses, scale)])
     has_score = np.array([not isnan(history.outcome.estimate)])

@@ -55,7 +55,7 @@ def estimate_scales(
     if scales is None:
         return
     validity = session.validity
-    if session.stop != RUNNING and session.has_times and is_scored_as_valid(session, validity, tables.items, responses):
+    if session.stop != RUNNING and session.has_times and is_scored_as_valid(session, validity):
         # `report` calls someone whose flag is excused valid, but their scores stay on accuracy.
         validity = judge(tables.items, responses, session.ability, session.accuracy_ability)
     for scale in range(len(scales.details)):

@@ -1,106 +1,162 @@
 """Noticing an examinee who gives up on an SRT test, and clicks through what is left of it.
 
 Under SRT one quick answer is valid, so only a run of them tells. The rival says that from some item on, nearly every
-answer falls in an early window. It must clearly beat both the model and the examinee's own earlier pace.
+answer falls in an early window and is right by chance. It must clearly beat the model, and also the model with the
+examinee's own earlier pace in place of its times. Both forecast the run from the answers before it.
+
+All of it follows from the scored `RESPONSE` rows and the prior, so a run can be found before ability is estimated.
 """
 
-from math import log
+from math import exp, inf, lgamma, log, nan
 
 from tempocat.bank.ability.pace import are_guesses
-from tempocat.bank.models import best_category
+from tempocat.bank.ability.posterior import LEFT_OUT
+from tempocat.bank.models import best_category, log_likelihood
 from tempocat.compiled import Record, Records, kernel
-from tempocat.engine.cat.state import SCORED, UNANSWERED
+from tempocat.engine.cat.timing.excuses import has_own_times
 from tempocat.engine.cat.validity import (
-    DECISIVE,
     NEARLY_ALL,
     RAPID_GUESSING,
     VALID,
     WINDOWS,
     early_width,
+    has_expired,
     is_at_once,
     is_early,
     is_timed,
-    residual_density,
+    share_left,
 )
 
-_SHORTEST = 3  # answers
-_PAUSE = 2  # answers at once, that make up for one that is not
+SHORTEST_RUN, _SHOW_A_PACE = 3, 2  # answers
+_QUICK_PACE, _PACE_WEIGHT = 2.0, 4.0  # an own pace's prior: twice as quick as even times, with the weight of 4 answers
+_CLEAR_ODDS = 150.0
+_WORTH_WEIGHING = 5.0  # odds from the times alone, under which the answers could hardly make them clear
+_LUCKY, _UNLUCKY = 3.0, 7.0  # the beta prior of a guess's chance, which is about 1/2 to 1/5
+_NODES, _NODES_AN_SD = 41, 4  # of the grid over the prior on which a run is forecast
 
 
 @kernel
-def ends_in_guesses(items: Records, responses: Records, ability: float) -> bool:
-    """Whether these scored `RESPONSE` rows close with a run of rapid guesses."""
-    for window in WINDOWS:
-        inside = 0
-        for response in responses[-(_SHORTEST + 1) :]:
-            inside += is_early(items[response.item], response, window)
-        if inside < _SHORTEST:  # where most sessions end
-            return False
-        if _has_run(items, responses, ability, window):
-            return True
-    return False
+def note_closing_run(session: Record, rules: Record, items: Records, responses: Records) -> bool:
+    """Set `session.gave_up`. Under low stakes also leave the run's guesses out, and say whether that was done.
 
-
-@kernel
-def is_scored_as_valid(session: Record, validity: int, items: Records, responses: Records) -> bool:
-    """Whether the verdict leaves the times in the score. One for a closing run does, or giving up would raise it."""
-    return validity == VALID or (validity == RAPID_GUESSING and ends_in_guesses(items, responses, session.ability))
-
-
-@kernel
-def run_start(steps: Records, items: Records) -> int:
-    """Where the guesses begin among the `STEP` rows of a session that is flagged for them. `items` are by revision.
-
-    It is 0 unless they are a closing run, of under half the answers, and most of the others did not come at once.
+    Items that have log-normal times have had their rapid guesses left out one by one.
     """
-    start = answers = quick = lead = best_lead = run = quick_in_run = 0
-    for position in range(len(steps) - 1, -1, -1):
-        step = steps[position]
-        if step.role == SCORED and step.answer != UNANSWERED:
-            at_once = is_at_once(items[step.revision], step.seconds)
-            answers, quick = answers + 1, quick + at_once
-            lead += 1 if at_once else -_PAUSE
-            if lead > best_lead:
-                start, best_lead, run, quick_in_run = position, lead, answers, quick
-    return start if _SHORTEST <= run < answers / 2 and 2 * (quick - quick_in_run) < answers - run else 0
-
-
-def is_all_guesses(steps: Records, items: Records) -> bool:
-    """Whether the `STEP` rows of a flagged session show no closing run, and most of their first third came at once.
-
-    The ablest and the weakest answer their first items quickly too, so that alone would not tell.
-    """
-    if run_start(steps, items):
+    start = run_start(items, responses, session.prior_mean, session.prior_sd)
+    session.gave_up = start < len(responses)
+    if not (session.gave_up and rules.low_stakes) or session.scores_closing_run or has_own_times(items, responses):
         return False
-    answered = steps[(steps["role"] == SCORED) & (steps["answer"] != UNANSWERED)]
-    opening = answered[: max(len(answered) // 3, 1)]
-    return 2 * sum(is_at_once(items[step["revision"]], step["seconds"]) for step in opening) > len(opening)
+    for response in responses[start:]:
+        if response.category != LEFT_OUT and is_at_once(items[response.item], response.seconds):
+            response.category, response.residual = LEFT_OUT, nan
+            session.left_out += 1
+    return True
 
 
 @kernel
-def _has_run(items: Records, responses: Records, ability: float, window: float) -> bool:
-    """Each start is tried, from the last answer back. An own pace has Jeffreys's prior for its share in the window."""
+def may_be_giving_up(items: Records, responses: Records) -> bool:
+    """Whether the last two answers came at once, and most of the others did not. More answers would tell."""
+    quick = last = 0
+    for response in responses:
+        at_once = is_at_once(items[response.item], response.seconds) & (response.category != LEFT_OUT)
+        quick, last = quick + at_once, at_once * (last + 1)
+    return last >= 2 and 2 * (quick - last) < len(responses) - last
+
+
+@kernel
+def is_scored_as_valid(session: Record, validity: int) -> bool:
+    """Whether the verdict leaves the times in the score. One for a closing run does, or giving up would raise it."""
+    return bool(validity == VALID or (validity == RAPID_GUESSING and session.gave_up))
+
+
+@kernel
+def run_start(items: Records, responses: Records, prior_mean: float, prior_sd: float) -> int:
+    """The position of a closing run's first guess, or the number of responses if they end in no run."""
+    start, window, over_own_pace = len(responses), 0.0, log(_WORTH_WEIGHING)
+    for each_window in WINDOWS:
+        inside = 0
+        for response in responses[-(SHORTEST_RUN + 1) :]:
+            inside += is_early(items[response.item], response, each_window)
+        if inside < SHORTEST_RUN:  # where most sessions end
+            break
+        each_start, odds = _likeliest_start(items, responses, each_window)
+        if odds > over_own_pace:
+            start, window, over_own_pace = each_start, each_window, odds
+    if start == len(responses):
+        return start
+    guesses = right = 0
+    of_times = 0.0  # the rival's log density of the run's times, as `of_answers` is of its answers
+    of_answers = lgamma(_LUCKY + _UNLUCKY) - lgamma(_LUCKY) - lgamma(_UNLUCKY)
+    for response in responses[start:]:
+        item = items[response.item]
+        if is_early(item, response, window):
+            guesses += 1
+            right += response.answer == best_category(item)
+            of_times += log(NEARLY_ALL / early_width(item, window))
+            of_answers -= 0.0 if response.answer == best_category(item) else log(item.categories - 1)
+        elif is_timed(item, response):
+            of_times += log(1.0 - NEARLY_ALL)
+    of_answers += lgamma(_LUCKY + right) + lgamma(_UNLUCKY + guesses - right) - lgamma(_LUCKY + _UNLUCKY + guesses)
+    answers_alone, with_times = _forecasts(items, responses, start, window, prior_mean, prior_sd)
+    odds = of_answers + min(of_times - with_times, over_own_pace - answers_alone)
+    return start if odds > log(_CLEAR_ODDS) and are_guesses(guesses, right) else len(responses)
+
+
+@kernel
+def _likeliest_start(items: Records, responses: Records, window: float) -> tuple[int, float]:
+    """Where a run in this window would begin by the times alone, and its log odds against the examinee's own pace.
+
+    That pace is their earlier share of answers in the window, under a beta prior for a quick examinee. It takes a few
+    slower answers to show that this is not simply how quick they are.
+    """
     earlier = earlier_inside = 0
     for response in responses:
         earlier += is_timed(items[response.item], response)
         earlier_inside += is_early(items[response.item], response, window)
-    guesses = right = 0
-    over_model = over_own_pace = 0.0  # log odds
+    guesses, odds = 0, 0.0
+    start, best = len(responses), -inf
     for position in range(len(responses) - 1, -1, -1):
         response = responses[position]
         item = items[response.item]
         if not is_timed(item, response):
             continue
+        is_inside = is_early(item, response, window)
         earlier -= 1
-        if is_early(item, response, window):
-            earlier_inside -= 1
-            guesses += 1
-            right += response.answer == best_category(item)
-            over_model += log(NEARLY_ALL / (early_width(item, window) * residual_density(item, response, ability)))
-            over_own_pace += log(NEARLY_ALL * (earlier + 1.0) / (earlier_inside + 0.5))
-        else:
-            over_model += log(1.0 - NEARLY_ALL)
-            over_own_pace += log((1.0 - NEARLY_ALL) * (earlier + 1.0) / (earlier - earlier_inside + 0.5))
-        if guesses >= _SHORTEST and min(over_model, over_own_pace) > log(DECISIVE) and are_guesses(guesses, right):
-            return True
-    return False
+        earlier_inside -= is_inside
+        guesses += is_inside
+        usual = min(_QUICK_PACE * early_width(item, window), 0.5)
+        own_share = (earlier_inside + _PACE_WEIGHT * usual) / (earlier + _PACE_WEIGHT)
+        odds += log(NEARLY_ALL / own_share if is_inside else (1.0 - NEARLY_ALL) / (1.0 - own_share))
+        if guesses >= SHORTEST_RUN and earlier - earlier_inside >= _SHOW_A_PACE and odds > best:
+            start, best = position, odds
+    return start, best
+
+
+@kernel
+def _forecasts(
+    items: Records, responses: Records, start: int, window: float, prior_mean: float, prior_sd: float
+) -> tuple[float, float]:
+    """The model's log density of the early responses from `start` on, given the others: without times, and with."""
+    of_others = with_answers = with_times = -inf
+    for node in range(_NODES):
+        z = (node - _NODES // 2) / _NODES_AN_SD
+        ability = prior_mean + prior_sd * z
+        others, answers, times = -z * z / 2, 0.0, 0.0
+        for position in range(len(responses)):
+            response = responses[position]
+            item = items[response.item]
+            category = 0 if has_expired(item, response) else response.answer
+            residual = share_left(item, response) if is_timed(item, response) else nan
+            if position >= start and is_early(item, response, window):
+                answers += log_likelihood(item, category, nan, ability)
+                times += log_likelihood(item, category, residual, ability)
+            elif response.category != LEFT_OUT:
+                others += log_likelihood(item, category, residual, ability)
+        of_others = _log_sum(of_others, others)
+        with_answers = _log_sum(with_answers, others + answers)
+        with_times = _log_sum(with_times, others + times)
+    return with_answers - of_others, with_times - of_others
+
+
+@kernel
+def _log_sum(first: float, second: float) -> float:
+    return max(first, second) + log(1.0 + exp(-abs(first - second)))

@@ -1,16 +1,17 @@
-"""Clicking through the end of an SRT test is noticed, and the verdict changes no score."""
+"""Clicking through the end of an SRT test is noticed, and only low stakes leave the guesses out of the score."""
 
 from dataclasses import replace
 
 import gaming
 import numpy as np
 import pytest
-from exams import bank, exam, opened
+from exams import bank, by_id, exam, opened
+from learning import likelihood
 
 from tempocat import Operations, replay, score
 from tempocat.bank.ability.posterior import RESPONSE
 from tempocat.bank.models import parameters
-from tempocat.engine.cat.timing.closing_run import ends_in_guesses
+from tempocat.engine.cat.timing.closing_run import run_start
 
 ITEMS = [
     replace(item, attributes={"part": "ab"[number % 2]}) for number, item in enumerate(bank(300, limit=gaming.LIMIT))
@@ -48,9 +49,9 @@ def test_honest_examinees_are_not_flagged(pace):
 
 def test_a_pace_that_is_quick_throughout_is_no_closing_run():
     items, rows, runs = parameters(ITEMS[:30]), np.zeros(30, RESPONSE), []
-    for mind, ability in zip(MINDS, ABILITIES, strict=True):
+    for mind in MINDS:
         rows["item"], rows["answer"], rows["seconds"] = np.arange(30), mind.knows[:30], mind.seconds[:30] / 3
-        runs.append(ends_in_guesses(items, rows, ability))
+        runs.append(run_start(items, rows, 0.0, 1.0) < 30)
     assert np.mean(runs) <= 0.01
 
 
@@ -79,6 +80,58 @@ def test_the_guesses_count_as_given_on_several_scales():
         results = [give_up(manager, f"p{number}", mind) for number, mind in enumerate(MINDS[:12])]
     assert {result.validity for result in results} == {"rapid_guessing"}
     assert all(scale.score <= scale.ability + 1e-9 for result in results for scale in result.scales.values())
+
+
+@pytest.mark.parametrize("guesses", [10, 20])
+def test_low_stakes_score_the_answers_before_the_run(guesses):
+    with opened(ITEMS, time={"stakes": "low"}) as manager:
+        results = [give_up(manager, f"p{number}", mind, guesses=guesses) for number, mind in enumerate(MINDS[:200])]
+    errors = np.array([result.score for result in results]) - ABILITIES[:200]
+    assert abs(errors.mean()) < 0.1
+    assert np.mean(np.abs(errors) < 1.96 * np.array([result.score_error for result in results])) >= 0.9
+    grid, truth = np.linspace(-5, 5, 1001), by_id(ITEMS)
+    for result in results[:20]:
+        weights = np.exp(-(grid**2) / 2)
+        for response in result.responses:
+            weights *= 1 if response.rapid_guess else likelihood(truth[response.item], response, grid)
+        assert result.ability == pytest.approx(weights @ grid / weights.sum(), abs=1e-4)
+
+
+@pytest.mark.parametrize("several", [False, True])
+@pytest.mark.parametrize("estimator", ["eap", "wle"])
+def test_files_and_replays_leave_the_same_guesses_out(estimator, several, tmp_path):
+    items = [replace(item, attributes={"scale": item.attributes["part"]}) for item in ITEMS] if several else ITEMS
+    settings = {
+        "time": {"stakes": "low"},
+        "score": {"estimator": estimator} | ({} if several else {"subscores": "part"}),
+    }
+    with opened(items, **settings) as manager:
+        results = [give_up(manager, f"p{number}", mind, guesses=15) for number, mind in enumerate(MINDS[:12])]
+        Operations(manager).export_responses(path := tmp_path / "responses.csv")
+    again = score(exam(items, **settings), path, ignore="trail")
+    for result in results:
+        row = again.filter(person=result.person).row(0, named=True)
+        assert result.validity == row["validity"] == "rapid_guessing"
+        assert [row["score"], row["ability"]] == pytest.approx([result.score, result.ability], abs=1e-3)
+        for name, subscore in result.subscores.items():
+            assert subscore.score == pytest.approx(row[f"subscore_{name}_score"], abs=1e-3)
+    assert abs(np.mean([result.ability for result in results] - ABILITIES[:12])) < 0.25
+    assert len(replay(exam(items, **settings), path).scores) == 12
+
+
+def test_a_low_stakes_test_does_not_stop_on_the_precision_of_guesses():
+    stop = {"min_items": 8, "max_items": 30, "standard_error": 0.4}
+    with opened(ITEMS, time={"stakes": "low"}, stop=stop) as manager:
+        results = [give_up(manager, f"p{number}", mind, guesses=24) for number, mind in enumerate(MINDS[:40])]
+    assert np.mean([result.validity == "rapid_guessing" for result in results]) >= 0.9
+
+
+def test_a_crowd_that_gives_up_does_not_refute_the_weight_on_time():
+    with opened(ITEMS, time={"weight": "learn"}) as manager:
+        for number, mind in enumerate(MINDS[:110]):
+            give_up(manager, f"p{number}", mind, guesses=20 * (number % 5 < 2))
+            manager.tend()
+        assert all(item.time_slope is None for item in manager.items())
 
 
 @pytest.mark.parametrize("guesses", [10, 15, 18])
