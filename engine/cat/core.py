@@ -38,8 +38,8 @@ from tempocat.engine.cat.state import (
     Workspace,
 )
 from tempocat.engine.cat.stopping import early_end, may_end_early, shortfall, stop_reason
-from tempocat.engine.cat.timing.closing_run import may_be_giving_up, note_closing_run
 from tempocat.engine.cat.timing.effort import follow_pace, pass_message
+from tempocat.engine.cat.timing.giving_up import may_be_giving_up, note_closing_run
 from tempocat.engine.cat.validity import watch_for_stalling
 from tempocat.engine.content.enemies import mark_enemies
 from tempocat.engine.content.quotas import mark_allowed, may_stop

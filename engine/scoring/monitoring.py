@@ -8,6 +8,7 @@ from typing import Unpack
 import numpy as np
 import polars as pl
 
+from tempocat.bank.ability.closing_run import run_start
 from tempocat.bank.ability.metric import PRIOR_OPTIONS, metric_error
 from tempocat.bank.ability.pace import follow_all, guessed, right_rows
 from tempocat.bank.ability.patterns import ResponsePatterns, is_scored, on_standard_clock
@@ -22,7 +23,6 @@ from tempocat.bank.monitoring.drift import FALSE_ALARM_RATE, DriftDetectors
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
-from tempocat.engine.cat.timing.closing_run import run_start
 from tempocat.engine.cat.timing.excuses import has_own_times, is_excused
 from tempocat.engine.cat.validity import VALID, judge
 from tempocat.errors import DataError

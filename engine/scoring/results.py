@@ -18,7 +18,7 @@ from tempocat.engine.cat.reporting import guard_session, replace_estimate, repor
 from tempocat.engine.cat.rules import compile_rules
 from tempocat.engine.cat.state import RUNNING
 from tempocat.engine.cat.stopping import early_end, may_end_early
-from tempocat.engine.cat.timing.closing_run import note_closing_run
+from tempocat.engine.cat.timing.giving_up import note_closing_run
 from tempocat.engine.config.schema import Config
 from tempocat.engine.operations.scale_columns import SCALE_ROW
 from tempocat.engine.scoring.endings import end_unlogged, lengths

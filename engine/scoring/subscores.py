@@ -11,7 +11,7 @@ from tempocat.bank.ability.posterior import LEFT_OUT
 from tempocat.bank.items import Item
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
 from tempocat.engine.cat.subscores import SUBSCORE, subscore_column, subscore_rows, times_stand
-from tempocat.engine.cat.timing.closing_run import is_scored_as_valid
+from tempocat.engine.cat.timing.giving_up import is_scored_as_valid
 from tempocat.engine.config.schema import Config
 from tempocat.engine.config.subscores import subscore_names, subscore_of
 

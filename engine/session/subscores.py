@@ -10,7 +10,7 @@ from tempocat.bank.ability.posterior import LEFT_OUT
 from tempocat.compiled import Floats, Record, Records
 from tempocat.engine.cat.state import COMPLETE
 from tempocat.engine.cat.subscores import subscore_rows, times_stand
-from tempocat.engine.cat.timing.closing_run import is_scored_as_valid
+from tempocat.engine.cat.timing.giving_up import is_scored_as_valid
 from tempocat.engine.config.schema import Score
 from tempocat.engine.config.subscores import subscore_of
 from tempocat.engine.session.corrections import replayed

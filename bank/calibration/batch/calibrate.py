@@ -25,9 +25,8 @@ from tempocat.bank.calibration.batch.one_scale import fit_scale
 from tempocat.bank.calibration.batch.partial_credit import PARTIAL_CREDIT_FAMILIES, as_partial_credit, with_categories
 from tempocat.bank.calibration.batch.scales import fit_scales, informative_examinees, inputs_by_scale
 from tempocat.bank.calibration.batch.screening.disengaged import SIGNS_OF_DISENGAGEMENT
-from tempocat.bank.calibration.batch.timing import with_item_times, with_loadings
+from tempocat.bank.calibration.batch.timing import screen_times, with_item_times, with_loadings
 from tempocat.bank.calibration.feature_refit import refit_on_features
-from tempocat.bank.calibration.times.learning import find_rapid_guesses
 from tempocat.bank.files import FileFormats, ResponseFormat, ResponseSource, read_bank, read_responses, split_formats
 from tempocat.bank.files.banks.reader import ItemList, read_item_list
 from tempocat.bank.files.responses.attributes import read_attributes
@@ -126,13 +125,13 @@ def calibrate(
     ]
 
     has_times = bool((batch.seconds > 0).any())
-    guesses = None if "srt" in model else find_rapid_guesses(batch, items)
+    guesses, rapid = screen_times(batch, items, "srt" in model)
     whole = batch if stakes == "low" else None
     left_out: dict[str, int] = {}
-    if guesses and guesses.rapid.any() and not keep_rapid_guesses:
-        left_out = dict(zip(batch.items, np.bincount(batch.item[guesses.rapid]).tolist(), strict=False))
-        batch = batch.only(~guesses.rapid)
-        log.warning("%s answers were rapid guesses, and are left out", f"{guesses.rapid.sum():,}")
+    if rapid.any() and not keep_rapid_guesses:
+        left_out = dict(zip(batch.items, np.bincount(batch.item[rapid]).tolist(), strict=False))
+        batch = batch.only(~rapid)
+        log.warning("%s answers were rapid guesses, and are left out", f"{rapid.sum():,}")
     inputs = inputs_by_scale(batch, items, timeouts == "zero")
     examinees = informative_examinees(batch, list(inputs.values()))
     usual_steps = sum(120 if model == "auto" and each.timed.any() else 25 for each in inputs.values())
@@ -144,8 +143,9 @@ def calibrate(
     ignores_time = model in tuple(Family) and not Family(model).uses_time
     if ignores_time and batch.attempt is not None and any(each.timed.any() for each in inputs.values()):
         log.warning(_TIMES_IGNORED, model)  # the fit refuses what it can see, which needs enough rows in their order
+    fits = {name: replace(fit, rapid_guesses=left_out) for name, fit in fits.items()}
     if guesses:
-        fits = {name: with_item_times(fit, guesses, fixed, left_out) for name, fit in fits.items()}
+        fits = {name: with_item_times(fit, guesses, fixed) for name, fit in fits.items()}
     if guesses and whole is not None:
         fits = {name: with_loadings(fit, whole, fixed) for name, fit in fits.items()}
     estimated = [item for fit in fits.values() for item in fit.items]

@@ -1,28 +1,40 @@
-"""Log-normal times in a batch calibration: rapid guesses are left out before the fit, and items get times after it."""
+"""Response times in a batch calibration: rapid guesses are left out before the fit, and items get times after it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from tempocat.bank.calibration.batch.inputs import is_usable
 from tempocat.bank.calibration.batch.result import FittedBank
-from tempocat.bank.calibration.times.learning import RapidGuesses, learn_times, may_take_times
+from tempocat.bank.calibration.times.closing_runs import find_closing_runs
+from tempocat.bank.calibration.times.learning import RapidGuesses, find_rapid_guesses, learn_times, may_take_times
+from tempocat.bank.items import Item
 from tempocat.bank.responses import Responses
+from tempocat.compiled import Flags
 
 
-def with_item_times(
-    fit: FittedBank, guesses: RapidGuesses, anchors: Collection[str], left_out: dict[str, int]
-) -> FittedBank:
-    """The fit, with log-normal times that have no loadings, and the counts of rapid guesses that were `left_out`.
+def screen_times(batch: Responses, items: Sequence[Item], is_srt: bool) -> tuple[RapidGuesses | None, Flags]:
+    """The items' log-normal times, unless the model `is_srt`; and by response, whether it is a rapid guess.
 
-    Anchors stay as they are.
+    Where the times are like SRT's, one quick answer is valid, and only closing runs of them are guesses.
     """
+    runs = find_closing_runs(batch, items)
+    if is_srt:
+        return None, runs
+    if runs.any() and (others := find_rapid_guesses(batch.only(~runs), items)) and others.like_srt:
+        return others, runs
+    guesses = find_rapid_guesses(batch, items)
+    return guesses, guesses.rapid if guesses else runs
+
+
+def with_item_times(fit: FittedBank, guesses: RapidGuesses, anchors: Collection[str]) -> FittedBank:
+    """The fit, with log-normal times that have no loadings. Anchors stay as they are."""
     items = [
         item
         if item.id in anchors or not may_take_times(item) or (guesses.like_srt and item.scored_on_time)
         else replace(item, times=guesses.times.get(item.id))
         for item in fit.items
     ]
-    return replace(fit, items=items, rapid_guesses=left_out)
+    return replace(fit, items=items)
 
 
 def with_loadings(fit: FittedBank, batch: Responses, anchors: Collection[str]) -> FittedBank:

@@ -22,7 +22,7 @@ from tempocat.engine.cat.reporting import (
 )
 from tempocat.engine.cat.scales.workspace import JOINT, OWN
 from tempocat.engine.cat.state import RUNNING, WITH_TIME, ScaleWorkspace
-from tempocat.engine.cat.timing.closing_run import is_scored_as_valid
+from tempocat.engine.cat.timing.giving_up import is_scored_as_valid
 from tempocat.engine.cat.validity import CUT_SHORT, VALID, judge
 
 

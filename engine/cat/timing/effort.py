@@ -8,14 +8,15 @@ from math import nan
 
 import numpy as np
 
+from tempocat.bank.ability.closing_run import SHORTEST_RUN, run_start
 from tempocat.bank.ability.pace import are_guesses, follow, is_judged, too_many_guesses
 from tempocat.bank.ability.posterior import LEFT_OUT, RESPONSE, set_message
+from tempocat.bank.ability.time_windows import is_at_once
 from tempocat.bank.models.credits import best_category, turned
 from tempocat.bank.models.lognormal import PACE, ability_message, guess_chance, has_times, reset
 from tempocat.compiled import Flags, Record, Records, inline_kernel, kernel
 from tempocat.engine.cat.state import SCORED, UNANSWERED, SessionBatch
-from tempocat.engine.cat.timing.closing_run import SHORTEST_RUN, run_start
-from tempocat.engine.cat.validity import RAPID_GUESSING, VALID, is_at_once
+from tempocat.engine.cat.validity import RAPID_GUESSING, VALID
 
 _PAUSE = 2  # answers at once, that make up for one that is not
 

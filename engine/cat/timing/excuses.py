@@ -5,10 +5,11 @@ still keeps the times out of the score, but the session is not blamed and may ca
 """
 
 from tempocat.bank.ability.pace import is_judged
+from tempocat.bank.ability.time_windows import GLANCE, is_timed
 from tempocat.bank.models import scored_on_time
 from tempocat.compiled import Records, kernel
 from tempocat.engine.cat.timing.slowness import is_merely_slow
-from tempocat.engine.cat.validity import GLANCE, RAPID_GUESSING, STALLING, is_timed
+from tempocat.engine.cat.validity import RAPID_GUESSING, STALLING
 
 _NEARLY_ALL, _ALL_BUT_ALWAYS = 0.8, 0.9  # shares of the answers
 

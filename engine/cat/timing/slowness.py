@@ -6,10 +6,10 @@ answers at the usual time. Only a staller gets the verdict.
 
 from math import sqrt
 
+from tempocat.bank.ability.time_windows import is_timed, share_left
 from tempocat.bank.models import best_category, scored_on_time
 from tempocat.bank.models.times import residual_distribution
 from tempocat.compiled import Records, kernel
-from tempocat.engine.cat.validity import is_timed, share_left
 
 # Misses look deliberate if this share of them leaves less than this share of the limit.
 _MOST, _LAST_MOMENT = 0.8, 0.1

@@ -7,9 +7,10 @@ abler than the answers show. The higher the odds on the rivals, the less time ma
 
 from math import exp, lgamma, log, pi, sqrt
 
+from tempocat.bank.ability.time_windows import is_timed, share_left
 from tempocat.bank.models import best_category
 from tempocat.compiled import Record, Records, kernel
-from tempocat.engine.cat.validity import is_timed, residual_density, share_left
+from tempocat.engine.cat.validity import residual_density
 
 # The rivals' prior odds against the model. Higher ones take more from cheats, and more precision from honest examinees.
 _OWN_PACE, _ABLER = 3.0, 0.4

@@ -9,9 +9,9 @@ from exams import bank, by_id, exam, opened
 from learning import likelihood
 
 from tempocat import Operations, replay, score
+from tempocat.bank.ability.closing_run import run_start
 from tempocat.bank.ability.posterior import RESPONSE
 from tempocat.bank.models import parameters
-from tempocat.engine.cat.timing.closing_run import run_start
 
 ITEMS = [
     replace(item, attributes={"part": "ab"[number % 2]}) for number, item in enumerate(bank(300, limit=gaming.LIMIT))

@@ -11,13 +11,8 @@ from math import exp, inf, lgamma, log, nan
 
 from tempocat.bank.ability.pace import are_guesses
 from tempocat.bank.ability.posterior import LEFT_OUT
-from tempocat.bank.models import best_category, log_likelihood
-from tempocat.compiled import Record, Records, kernel
-from tempocat.engine.cat.timing.excuses import has_own_times
-from tempocat.engine.cat.validity import (
+from tempocat.bank.ability.time_windows import (
     NEARLY_ALL,
-    RAPID_GUESSING,
-    VALID,
     WINDOWS,
     early_width,
     has_expired,
@@ -26,6 +21,8 @@ from tempocat.engine.cat.validity import (
     is_timed,
     share_left,
 )
+from tempocat.bank.models import best_category, log_likelihood
+from tempocat.compiled import Flags, Ints, Records, kernel
 
 SHORTEST_RUN, _SHOW_A_PACE = 3, 2  # answers
 _QUICK_PACE, _PACE_WEIGHT = 2.0, 4.0  # an own pace's prior: twice as quick as even times, with the weight of 4 answers
@@ -33,39 +30,6 @@ _CLEAR_ODDS = 150.0
 _WORTH_WEIGHING = 5.0  # odds from the times alone, under which the answers could hardly make them clear
 _LUCKY, _UNLUCKY = 3.0, 7.0  # the beta prior of a guess's chance, which is about 1/2 to 1/5
 _NODES, _NODES_AN_SD = 41, 4  # of the grid over the prior on which a run is forecast
-
-
-@kernel
-def note_closing_run(session: Record, rules: Record, items: Records, responses: Records) -> bool:
-    """Set `session.gave_up`. Under low stakes also leave the run's guesses out, and say whether that was done.
-
-    Items that have log-normal times have had their rapid guesses left out one by one.
-    """
-    start = run_start(items, responses, session.prior_mean, session.prior_sd)
-    session.gave_up = start < len(responses)
-    if not (session.gave_up and rules.low_stakes) or session.scores_closing_run or has_own_times(items, responses):
-        return False
-    for response in responses[start:]:
-        if response.category != LEFT_OUT and is_at_once(items[response.item], response.seconds):
-            response.category, response.residual = LEFT_OUT, nan
-            session.left_out += 1
-    return True
-
-
-@kernel
-def may_be_giving_up(items: Records, responses: Records) -> bool:
-    """Whether the last two answers came at once, and most of the others did not. More answers would tell."""
-    quick = last = 0
-    for response in responses:
-        at_once = is_at_once(items[response.item], response.seconds) & (response.category != LEFT_OUT)
-        quick, last = quick + at_once, at_once * (last + 1)
-    return last >= 2 and 2 * (quick - last) < len(responses) - last
-
-
-@kernel
-def is_scored_as_valid(session: Record, validity: int) -> bool:
-    """Whether the verdict leaves the times in the score. One for a closing run does, or giving up would raise it."""
-    return bool(validity == VALID or (validity == RAPID_GUESSING and session.gave_up))
 
 
 @kernel
@@ -99,6 +63,15 @@ def run_start(items: Records, responses: Records, prior_mean: float, prior_sd: f
     answers_alone, with_times = _forecasts(items, responses, start, window, prior_mean, prior_sd)
     odds = of_answers + min(of_times - with_times, over_own_pace - answers_alone)
     return start if odds > log(_CLEAR_ODDS) and are_guesses(guesses, right) else len(responses)
+
+
+@kernel
+def mark_runs(items: Records, rows: Records, starts: Ints, prior_mean: float, prior_sd: float, rapid: Flags) -> None:
+    """Set `rapid` for the guesses of each person's closing run. The first three are as in `ResponsePatterns`."""
+    for person in range(len(starts) - 1):
+        first, end = starts[person], starts[person + 1]
+        for position in range(first + run_start(items, rows[first:end], prior_mean, prior_sd), end):
+            rapid[position] |= is_at_once(items[rows[position].item], rows[position].seconds)
 
 
 @kernel
