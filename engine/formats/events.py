@@ -75,12 +75,12 @@ _EVENTS: dict[int, Layout[Any]] = {
     5: _TOMBSTONE,
     6: _REOPENED,
 }
-_CODES = {layout.kind: code for code, layout in _EVENTS.items()}
+CODES = {layout.kind: code for code, layout in _EVENTS.items()}
 
 
 def pack_events(events: Iterable[Event]) -> bytes:
     """The bytes to append to a session."""
-    rows = [(_CODES[type(event)], *event) for event in events]
+    rows = [(CODES[type(event)], *event) for event in events]
     header = 1 if len(rows) < 16 else 3 if len(rows) < 2**16 else 5  # of the array: one call packs all the quickest
     return pack_small(rows)[header:]
 
@@ -100,9 +100,14 @@ def parse_history(session: str, stored: bytes, known: History | None = None) -> 
     return History(session, 0, _parse_event(first)).extended(map(_parse_event, rows), len(stored))
 
 
+def parse_events(stored: bytes) -> list[Any]:
+    """Any run of whole events, in their order."""
+    return list(map(_parse_event, _rows(stored)))
+
+
 def is_archived(stored: bytes) -> bool:
     """Whether a stored session is only the tombstone that archiving left."""
-    return stored[1] == _CODES[Tombstone]
+    return stored[1] == CODES[Tombstone]
 
 
 def parse_attempt(session: str, attempt: int, stored: bytes) -> StoredAttempt:
@@ -112,10 +117,10 @@ def parse_attempt(session: str, attempt: int, stored: bytes) -> StoredAttempt:
     tombstone = _TOMBSTONE.parse(next(_rows(stored))[1:])
     history = None
     if tombstone.opening and tombstone.closing:
-        events = [_parse_event((_CODES[SessionEnded], *tombstone.closing))]
+        events = [_parse_event((CODES[SessionEnded], *tombstone.closing))]
         if tombstone.rescoring:
-            events.append(_parse_event((_CODES[SessionRescored], *tombstone.rescoring)))
-        history = History(session, 0, _parse_event((_CODES[SessionStarted], *tombstone.opening))).extended(events)
+            events.append(_parse_event((CODES[SessionRescored], *tombstone.rescoring)))
+        history = History(session, 0, _parse_event((CODES[SessionStarted], *tombstone.opening))).extended(events)
     return StoredAttempt(attempt, tombstone.revisions, tombstone.answered, history)
 
 

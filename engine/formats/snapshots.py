@@ -37,7 +37,7 @@ if _CANDIDATE_BY_FORMAT[FORMAT] != CANDIDATE:
     raise TypeError("CANDIDATE differs from its stored layout in engine/formats/snapshots.py")
 
 
-class _StoredSnapshot(NamedTuple):
+class StoredSnapshot(NamedTuple):
     format: int
     versions: int
     basis: int
@@ -48,7 +48,7 @@ class _StoredSnapshot(NamedTuple):
 
 
 _SNAPSHOT = Layout(
-    _StoredSnapshot, "a snapshot", ("format", "versions", "basis", "cursors", "eligibility", "candidates")
+    StoredSnapshot, "a snapshot", ("format", "versions", "basis", "cursors", "eligibility", "candidates")
 )
 
 
@@ -56,16 +56,21 @@ def pack_snapshot(snapshot: Snapshot) -> bytes:
     state = snapshot.selection_state
     eligibility = zlib.compress(state.eligibility.tobytes(), 1)
     candidates = state.candidates.tobytes()
-    return pack(_StoredSnapshot(FORMAT, state.versions, snapshot.basis, snapshot.cursors, eligibility, candidates))
+    return pack(StoredSnapshot(FORMAT, state.versions, snapshot.basis, snapshot.cursors, eligibility, candidates))
 
 
-def parse_snapshot(stored: bytes) -> Snapshot:
-    """Raises `StoreError` if the test has moved, or a newer release wrote the snapshot."""
+def parse_header(stored: bytes) -> StoredSnapshot:
+    """A snapshot with its arrays still packed. Raises `StoreError` as `parse_snapshot` does."""
     if stored == MOVED:
         raise StoreError("this test has been moved to another store: open that one")
     row = msgpack.unpackb(stored, use_list=False)
     check_format(row[0])
-    record = _SNAPSHOT.parse(row)
+    return _SNAPSHOT.parse(row)
+
+
+def parse_snapshot(stored: bytes) -> Snapshot:
+    """Raises `StoreError` if the test has moved, or a newer release wrote the snapshot."""
+    record = parse_header(stored)
     eligibility = np.frombuffer(bytearray(zlib.decompress(record.eligibility)), np.uint8)
     candidates = _parse_candidates(record.candidates, record.format)
     return Snapshot(SelectionState(record.versions, eligibility, candidates), record.basis, record.cursors)

@@ -3,6 +3,7 @@
 import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import msgpack
@@ -71,7 +72,12 @@ _TRAIL = Layout(Trail, "a trail", ("origin", "owner", "records", "amendments", "
 def pack_trail(trail: Trail, rows: int) -> list[str]:
     """A cell for each of a session's `rows`."""
     text = b64encode(zlib.compress(pack((FORMAT, *trail)))).decode().rstrip("=")
-    return [_CELL_PREFIX + text[row * len(text) // rows : (row + 1) * len(text) // rows] for row in range(rows)]
+    return [_CELL_PREFIX + text[cut] for cut in _cuts(len(text), rows)]
+
+
+@lru_cache(maxsize=512)
+def _cuts(length: int, rows: int) -> list[slice]:
+    return [slice(row * length // rows, (row + 1) * length // rows) for row in range(rows)]
 
 
 def parse_trail(cells: Iterable[str]) -> Trail | None:

@@ -5,25 +5,26 @@ Cells are made apart from frames, since a forked process must leave polars to an
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice, repeat
+from itertools import chain
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from tempocat.bank.files import bank_table
 from tempocat.bank.monitoring.norms import Norms
 from tempocat.bank.progress import Progress
-from tempocat.engine.cat.state import UNANSWERED
 from tempocat.engine.cat.subscores import subscore_column
 from tempocat.engine.config.subscores import subscore_names
 from tempocat.engine.formats.blobs import ARCHIVE_ROLE, ROLE
+from tempocat.engine.formats.event_tables import EventTable
 from tempocat.engine.live.maintenance import shared_norms
-from tempocat.engine.operations.log import BATCH, Address, Log
+from tempocat.engine.operations.log import Address, Log
+from tempocat.engine.operations.responses import Column, Repeated, response_table
 from tempocat.engine.operations.scale_columns import scale_cells, scale_schema
 from tempocat.engine.operations.trail import Trails
-from tempocat.engine.session.effort import rapid_guesses
 from tempocat.engine.session.events import History
-from tempocat.engine.session.views import ItemState, response_columns, result_of
+from tempocat.engine.session.views import ItemState, result_of
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.tables import write_blocks, write_table
 from tempocat.tables.forks import unforked, unforked_stream
@@ -70,8 +71,8 @@ RESULTS = _WHO | {
     "effort": pl.Float64,
 }
 _SUBSCORE = dict.fromkeys(("ability", "standard_error", "score", "score_error"), pl.Float64) | {"items": pl.Int64}
-Batch = list[list[Any]]
-"""A list of cells for each column; or nothing, for no rows."""
+Batch = dict[str, Column]
+"""The cells of each column, by its name; or nothing, for no rows."""
 Row = tuple[Any, ...]
 
 
@@ -83,16 +84,17 @@ def export_responses(log: Log, out: Address | None, progress: Progress | None = 
     """Write a row for each response, with the `trail` that a replay needs. An archive alone gives no trails."""
     log.check_archive()
     if log.store.get(ROLE) == ARCHIVE_ROLE:
-        batches = _response_batches(zip(log.histories(progress), repeat(None)), log.version_history)
+        batches = (response_table(events, log.version_history) for events in log.event_tables(progress))
         unforked_stream(_write_rows, batches, RESPONSES, out)
     else:
-        batches = _response_batches(Trails(log).of(log.histories(progress)), log.version_history)
+        with_trails = Trails(log).of(log.event_tables(progress))
+        batches = (response_table(events, log.version_history) | {"trail": cells} for events, cells in with_trails)
         unforked_stream(_write_rows, batches, RESPONSES | {"trail": pl.String}, out)
 
 
 def responses_frame(histories: Iterable[History], version_history: VersionHistory) -> pl.DataFrame:
     """These sessions' rows of the responses export, without trails."""
-    return _frame(_joined(_responses(history, None, version_history) for history in histories), RESPONSES)
+    return _frame(response_table(EventTable.of(list(histories)), version_history), RESPONSES)
 
 
 def export_results(
@@ -106,35 +108,23 @@ def export_results(
     subscores = sorted({name for each in attributes for name in subscore_names(version_history.pool.revisions, each)})
     schema = RESULTS | scale_schema(version_history.pool.scales) | {f"group_{name}": pl.String for name in groups}
     schema |= {subscore_column(name, figure): kind for name in subscores for figure, kind in _SUBSCORE.items()}
-    batches = _result_batches(log, partial(_result, shared_norms(log.store), groups, subscores), progress, sessions)
+    batches = _result_batches(
+        log, partial(_result, shared_norms(log.store), groups, subscores), schema, progress, sessions
+    )
     unforked_stream(_write_rows, batches, schema, out)
 
 
-def _response_batches(
-    sessions: Iterable[tuple[History, list[str] | None]], version_history: VersionHistory
-) -> Iterator[Batch]:
-    """The columns of `RESPONSES`, and then each session's trail if they have them."""
-    sessions = iter(sessions)
-    while batch := _joined(_responses(*session, version_history) for session in islice(sessions, BATCH)):
-        yield batch
-
-
-def _joined(parts: Iterable[Sequence[Iterable[Any]]]) -> Batch:
-    """Each part is let go as soon as it is taken in, which spares the garbage collector."""
-    batch = Batch()
-    for part in parts:
-        batch = batch or [[] for _ in part]
-        for column, cells in zip(batch, part, strict=True):
-            column.extend(cells)
-    return batch
-
-
 def _result_batches(
-    log: Log, row: Callable[[History, VersionHistory], Row], progress: Progress | None, sessions: Sequence[str] | None
+    log: Log,
+    row: Callable[[History, VersionHistory], Row],
+    names: Iterable[str],
+    progress: Progress | None,
+    sessions: Sequence[str] | None,
 ) -> Iterator[Batch]:
     for histories in log.batches(sessions, progress):
         version_history = log.version_history
-        yield [list(column) for column in zip(*(row(history, version_history) for history in histories), strict=True)]
+        columns = zip(*(row(history, version_history) for history in histories), strict=True)
+        yield dict(zip(names, map(list, columns), strict=bool(histories)))
 
 
 def _write_bank(items: Sequence[ItemState], out: Address | None) -> None:
@@ -149,46 +139,16 @@ def _write_rows(batches: Iterable[Batch], schema: dict[str, Any], out: Address |
 
 def _frame(batch: Batch, schema: dict[str, Any]) -> pl.DataFrame:
     moments = pl.selectors.ends_with("_at") & pl.selectors.float()
-    frame = pl.DataFrame(dict(zip(schema, batch, strict=True)) if batch else None, schema)
+    frame = pl.DataFrame({name: _series(batch[name] if batch else [], kind) for name, kind in schema.items()})
     return frame.with_columns((moments * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC")))
 
 
-def _responses(history: History, trail: list[str] | None, version_history: VersionHistory) -> list[Iterable[Any]]:
-    found = response_columns(history, version_history, rapid_guesses(history, version_history.pool.tables.items))
-    count = len(found.item)
-    columns: list[Iterable[Any]] = [
-        [history.id] * count,
-        [history.opening.person] * count,
-        [history.opening.attempt] * count,
-        range(1, count + 1),
-        found.item,
-        found.answer,
-        found.seconds,
-        found.time_limit,
-        found.timeout,
-        found.pretest,
-        found.scored,
-        found.choice,
-        found.sent,
-        found.at,
-        map(bool, found.delay),
-        found.delay,
-        found.rapid_guess,
-        found.declined,
-        *_priors(history, count, version_history),
-    ]
-    return columns if trail is None else [*columns, trail]
-
-
-def _priors(history: History, count: int, version_history: VersionHistory) -> list[list[float]]:
-    """For each of the session's `count` responses, the prior mean and SD that it began with on the item's scale."""
-    opening = history.opening
-    if not opening.scale_priors:
-        return [[opening.prior_mean] * count, [opening.prior_sd] * count]
-    pairs = zip(history.servings, history.answers, strict=False)
-    revisions = [serving.revision for serving, answer in pairs if answer.answer != UNANSWERED]
-    priors = [opening.scale_priors[scale] for scale in version_history.pool.tables.entries["scale"][revisions]]
-    return [[mean for mean, _ in priors], [sd for _, sd in priors]]
+def _series(column: Column, kind: Any) -> pl.Series:
+    if isinstance(column, Repeated):
+        return pl.Series(column.values, dtype=kind).gather(column.places)
+    if isinstance(column, np.ndarray):
+        return pl.Series(column, nan_to_null=True).cast(kind)
+    return pl.Series(column, dtype=kind)
 
 
 def _result(

@@ -17,6 +17,7 @@ from tempocat.engine.formats.blobs import (
     BACKUP_ROLE,
     ROLE,
 )
+from tempocat.engine.formats.event_tables import EventTable
 from tempocat.engine.formats.events import is_archived, parse_history
 from tempocat.engine.formats.snapshots import MOVED, parse_snapshot
 from tempocat.engine.live.attempts import Attempts
@@ -77,6 +78,10 @@ class Log:
             stored = self.load(batch)
             self._publisher.refresh()
             yield from starmap(parse_history, stored.items())
+
+    def event_tables(self, progress: Progress | None = None) -> Iterator[EventTable]:
+        """Every session by rising id, a batch at a time."""
+        return (EventTable(self.load(batch)) for batch in in_batches(sorted(self.store.sessions()), progress))
 
     def results(self) -> Iterator[Result]:
         for batch in self.batches():

@@ -8,36 +8,33 @@ maintenance's versions too, and needs those of the trail only where the test beg
 
 from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import islice
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
-from tempocat.engine.cat.state import UNANSWERED
+import numpy as np
+
+from tempocat.compiled import Ints
 from tempocat.engine.config.schema import Config
 from tempocat.engine.formats.blobs import ARCHIVE_CHECKPOINT
 from tempocat.engine.formats.digests import fingerprint
-from tempocat.engine.formats.events import pack_events, parse_changes
-from tempocat.engine.formats.snapshots import MOVED, parse_snapshot
+from tempocat.engine.formats.event_tables import ChangeKeys, EventTable
+from tempocat.engine.formats.snapshots import MOVED, StoredSnapshot, parse_header
 from tempocat.engine.formats.trails import ExportHeader, ScoringRules, SessionRecord, Trail, pack_trail, parse_trail
 from tempocat.engine.formats.versions import format_of_version, redact_version
 from tempocat.engine.operations.log import Log, spans
+from tempocat.engine.operations.responses import response_rows
 from tempocat.engine.session.events import (
-    AnswerRecorded,
     ChangeRecord,
-    Event,
     History,
-    ItemServed,
-    SessionEnded,
-    SessionReopened,
     session_id,
 )
-from tempocat.engine.versions.snapshot import BLANK, Snapshot
+from tempocat.engine.versions.snapshot import Snapshot
 from tempocat.stores.protocol import CHANGE_LOGS, SNAPSHOTS, VERSIONS, Span, Store, shard_of
 from tempocat.tables.names import name_key
 
 if TYPE_CHECKING:
     from tempocat.tables import Table
 
-ChangeRow = tuple[bool, int, int, int, str | None]
 _SCORING = {"stop", "prior", "time", "score", "scales"}
 _SECRET = ("prompt", "options", "key", "picture", "picturetext", "optionpictures")  # as `name_key` gives them
 
@@ -70,35 +67,50 @@ def first_format(store: Store) -> int:
     return format_of_version(first)
 
 
-def is_amendment(snapshot: Snapshot, last: Snapshot) -> bool:
+def is_amendment(snapshot: Snapshot | StoredSnapshot, last: Snapshot | StoredSnapshot) -> bool:
     """Whether a snapshot only publishes an operator's change. Any other is the result of a round of maintenance."""
     return (snapshot.basis, snapshot.cursors) == (last.basis, last.cursors)
 
 
 def change_records_of(history: History) -> list[ChangeRecord]:
     """The change record of each of a session's commits."""
-    return list(map(ChangeRecord._make, _change_rows(history.id, history.events())))
+    events = EventTable.of([history])
+    return list(map(events.change_record, events.changes().tolist()))
 
 
-def _change_rows(session: str, events: Iterable[Event]) -> list[ChangeRow]:
-    """The same as plain tuples, which are quicker to make."""
-    changes: list[ChangeRow] = []
-    pending = -1
-    answered = -1
-    reopenings = 0
-    for event in events:
-        if type(event) is AnswerRecorded:
-            answered = -1 if event.answer == UNANSWERED else pending
-        elif type(event) is ItemServed:
-            changes.append((not changes, answered, event.revision, event.side, None))
-            pending = event.revision
-            answered = -1
-        elif isinstance(event, SessionEnded):
-            changes.append((not changes, answered, -1, reopenings, session))
-        elif isinstance(event, SessionReopened):
-            changes.append((True, -1, -1, 0, None))
-            reopenings += 1
-    return changes
+class _ChangeLog:
+    """One shard's change log, in which each session's commits claim their places.
+
+    A change record names no session until that closes, but equal records can stand in for each other.
+    """
+
+    def __init__(self, entries: list[bytes]) -> None:
+        self._keys = ChangeKeys(entries)
+        order = np.argsort(self._keys.keys, kind="stable")
+        self._sorted = self._keys.keys[order]
+        self._places = np.append(self._keys.places[order], -1)
+        self._claimed = np.zeros(len(self._places), np.int64)
+        """At the first of each run of equal keys, how many of them have been claimed."""
+
+    def claim(self, events: EventTable, changes: Ints) -> Ints:
+        """For each of these rows of `events.changes`, the first place of an equal record that is unclaimed, or −1."""
+        keys = self._keys.of(events, changes)
+        order = np.argsort(keys, kind="stable")
+        keys = keys[order]
+        first, end = np.searchsorted(self._sorted, keys), np.searchsorted(self._sorted, keys, "right")
+        wanted = first + self._claimed[first] + np.arange(len(keys)) - np.searchsorted(keys, keys)
+        self._claimed += np.bincount(first[wanted < end], minlength=len(self._claimed))
+        places = np.empty(len(keys), np.int64)
+        places[order] = self._places[np.where(wanted < end, wanted, -1)]
+        return places
+
+
+class _Carrier(NamedTuple):
+    """A session that has responses, and the records that its trail holds."""
+
+    outline: History
+    rows: int
+    records: list[SessionRecord]
 
 
 class Trails:
@@ -110,85 +122,84 @@ class Trails:
         self._amendments = list[tuple[int, bytes]]()
         self._promotions: list[tuple[int, bytes]] = []
         self._cursors: list[tuple[int, ...]] = []
-        self._unclaimed: dict[ChangeRow, int] = {}
-        """For each record in the shard's change log, its first place that no session has claimed yet, or −1."""
-        self._next_equal: list[int] = []
-        """By place: that of the next equal record, or −1."""
-        self._counted_in: list[int] = []
-        """By place: the snapshot that first counted it."""
+        self._change_log = _ChangeLog([])
+        self._counted_in = np.zeros(0, np.int64)
+        """By place in the change log: the snapshot that first counted it. One more entry has −1."""
         secret = _secret_attributes(log.version_history.configs)
-        last = BLANK
-        for number, snapshot in enumerate(map(parse_snapshot, self._entries(SNAPSHOTS))):
-            if number and snapshot.selection_state.versions > last.selection_state.versions:
-                [stored] = log.read(Span(VERSIONS, last.selection_state.versions, snapshot.selection_state.versions))
+        last = None
+        for number, snapshot in enumerate(map(parse_header, self._entries(SNAPSHOTS))):
+            if last and snapshot.versions > last.versions:
+                [stored] = log.read(Span(VERSIONS, last.versions, snapshot.versions))
                 versions = self._amendments if is_amendment(snapshot, last) else self._promotions
                 versions.append((number, redact_version(stored, lambda name: name_key(name) in secret)))
-            self._cursors.append((last := snapshot).cursors)
+            self._cursors.append(snapshot.cursors)
+            last = snapshot
         whole = log.store.get(ARCHIVE_CHECKPOINT) is None or all(
             change for change_log in CHANGE_LOGS for change in self._entries(change_log)
         )
         files = fingerprint(log.version_history.versions[0])
-        self._origin = ExportHeader(files, len(self._cursors), sum(last.cursors), whole, first_format(log.store))
+        self._origin = ExportHeader(files, len(self._cursors), sum(self._cursors[-1]), whole, first_format(log.store))
         self._scoring = cache(self._scoring_of)
 
-    def of(self, histories: Iterable[History]) -> Iterator[tuple[History, list[str]]]:
-        """Each session that has responses, with a cell for each. They must come sorted by id."""
-        held: History | None = None
-        records: list[SessionRecord] = []
-        for history in histories:
-            if not _rows(history):
-                records.append(self._record(history))
-                continue
-            if held:
-                yield held, self._cells(held, records)
-                records = []
-            held = history
-            records = [self._record(history), *records]
+    def of(self, batches: Iterable[EventTable]) -> Iterator[tuple[EventTable, list[str]]]:
+        """Each batch that has responses, with a cell for each. The sessions must come sorted by id."""
+        held: EventTable | None = None
+        carriers: list[_Carrier] = []
+        first_records: list[SessionRecord] = []  # of sessions before any that has a response
+        for events in batches:
+            counts = np.bincount(events.owners[response_rows(events)], minlength=len(events.sessions)).tolist()
+            for outline, rows, record in zip(events.outlines, counts, self._records(events), strict=True):
+                if not rows:
+                    (carriers[-1].records if carriers else first_records).append(record)
+                    continue
+                if held and held is not events:
+                    yield held, [cell for carrier in carriers for cell in self._cells(carrier)]
+                    carriers = []
+                held = events
+                carriers.append(_Carrier(outline, rows, [record, *first_records]))
+                first_records = []
         if held:
-            yield held, self._cells(held, records, last=True)
+            yield held, [cell for carrier in carriers for cell in self._cells(carrier, last=carrier is carriers[-1])]
 
-    def _cells(self, history: History, records: list[SessionRecord], last: bool = False) -> list[str]:
+    def _cells(self, carrier: _Carrier, last: bool = False) -> list[str]:
         """A session carries at most two versions, which keeps its cells short. The last carries those left over."""
+        outline, rows, records = carrier
         amendments = [self._amendments.pop() for _ in self._amendments[: None if last else 1]]
         promotions = [self._promotions.pop() for _ in self._promotions[: None if last else 1]]
-        owner = session_id(history.opening.person.strip(), history.opening.attempt)
-        trail = Trail(self._origin, owner, records, amendments, promotions, self._scoring(history.version))
-        return pack_trail(trail, _rows(history))
+        owner = session_id(outline.opening.person.strip(), outline.opening.attempt)
+        trail = Trail(self._origin, owner, records, amendments, promotions, self._scoring(outline.version))
+        return pack_trail(trail, rows)
 
     def _scoring_of(self, version: int) -> ScoringRules:
         version_history = self._log.version_history
         config = version_history.configs[version].model_dump_json(include=_SCORING, exclude_defaults=True)
         return ScoringRules(config, version_history.time_counts[version])
 
-    def _record(self, history: History) -> SessionRecord:
-        """A change record names no session until that closes, but equal records can stand in for each other."""
-        if shard_of(history.id) != self._shard:
-            self._read_change_log(shard_of(history.id))
-        events = list(history.events())
-        events[0] = history.opening._replace(person="")
-        counted = []
-        place = -1
-        for change in _change_rows(history.id, events):
-            if (place := self._unclaimed.get(change, -1)) >= 0:
-                self._unclaimed[change] = self._next_equal[place]
-            counted.append(self._counted_in[place] if place >= 0 else -1)
-        return SessionRecord(history.id, pack_events(events), counted, place if history.closing else -1)
+    def _records(self, events: EventTable) -> Iterator[SessionRecord]:
+        changes = events.changes()
+        owners = changes[:, -1]
+        shards = np.array(list(map(shard_of, events.sessions)), np.int64)[owners]
+        places, counted = np.empty((2, len(changes)), np.int64)
+        for shard in np.unique(shards).tolist():
+            if shard != self._shard:
+                self._read_change_log(shard)
+            own = slice(*np.searchsorted(shards, [shard, shard + 1]))
+            places[own] = self._change_log.claim(events, changes[own])
+            counted[own] = self._counted_in[places[own]]
+        bounds = np.searchsorted(owners, np.arange(len(events.sessions) + 1)).tolist()
+        for outline, stored, first, end in zip(
+            events.outlines, events.without_persons(), bounds, bounds[1:], strict=False
+        ):
+            place = int(places[end - 1]) if outline.closing else -1
+            yield SessionRecord(outline.id, stored, counted[first:end].tolist(), place)
 
     def _read_change_log(self, shard: int) -> None:
         """As far as the snapshots have counted it."""
         self._shard = shard
-        self._counted_in = []
-        for number, cursors in enumerate(self._cursors):
-            if cursors[shard] > len(self._counted_in):
-                self._counted_in += [number] * (cursors[shard] - len(self._counted_in))
-        entries = list(islice(self._entries(CHANGE_LOGS[shard]), len(self._counted_in)))
-        self._next_equal = [-1] * len(entries)
-        first: dict[bytes, int] = {}
-        for place in reversed(range(len(entries))):
-            self._next_equal[place] = first.get(entries[place], -1)
-            first[entries[place]] = place
-        first.pop(b"", None)  # erased
-        self._unclaimed = dict(zip(parse_changes(first), first.values(), strict=True))
+        reached = np.maximum.accumulate([cursors[shard] for cursors in self._cursors])
+        self._counted_in = np.append(np.repeat(np.arange(len(reached)), np.diff(reached, prepend=0)), -1)
+        stretches = spans(CHANGE_LOGS[shard], 0, int(reached[-1]))
+        self._change_log = _ChangeLog(list(chain.from_iterable(map(self._log.read, stretches))))
 
     def _entries(self, series: str) -> Iterator[bytes]:
         stretches = spans(series, 0, self._log.store.count(series))
@@ -204,7 +215,3 @@ def _secret_attributes(configs: Iterable[Config]) -> set[str]:
     for config in {id(config): config for config in configs}.values():  # most versions share their config
         read.update(config.content.attributes(), config.pretest.features, [config.score.subscores or ""])
     return {*_SECRET} if "text" in map(name_key, read) else {*_SECRET, "text"}
-
-
-def _rows(history: History) -> int:
-    return len([answer for answer in history.answers if answer.answer != UNANSWERED])

@@ -89,7 +89,7 @@ class Response:
 
 
 class ResponseColumns(NamedTuple):
-    """A session's responses: a column for each field of `Response`, in its order, and then two more."""
+    """A session's responses: a column for each field of `Response`, in its order."""
 
     item: Sequence[str]
     answer: Sequence[int | None]
@@ -102,9 +102,6 @@ class ResponseColumns(NamedTuple):
     delay: Sequence[float]
     rapid_guess: Sequence[bool]
     declined: Sequence[bool]
-    sent: Sequence[int | None]
-    """The answer before any correction."""
-    time_limit: Sequence[float | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -222,7 +219,7 @@ def result_of(history: History, version_history: VersionHistory, norms: Norms | 
         accuracy_ability=outcome.accuracy_ability if outcome else None,
         accuracy_standard_error=outcome.accuracy_error if outcome else None,
         level=sum(estimate >= cut for cut in cuts) if estimate is not None and has_level(outcome, config) else None,
-        responses=tuple(map(Response, *response_columns(history, version_history, effort.rapid)[:-2])),
+        responses=tuple(map(Response, *response_columns(history, version_history, effort.rapid))),
         version=history.version,
         started_at=opening.at,
         finished_at=closing.at if closing else None,
@@ -302,6 +299,4 @@ def response_columns(history: History, version_history: VersionHistory, rapid: S
         delay=list(map(float, delays)),
         rapid_guess=list(compress(rapid, kept)),
         declined=declined,
-        sent=[None if answer.answer == SKIP else answer.answer for answer in compress(sent, kept)],
-        time_limit=[item.time_limit for item in items],
     )
