@@ -23,7 +23,7 @@ FOLDS = 5
 
 def main() -> None:
     logging.disable(logging.WARNING)
-    for part in (_effort, _slow_group, _low_stakes, _scales, _duration, _step):
+    for part in (_effort, _closing_runs, _slow_group, _low_stakes, _scales, _duration, _step):
         part()
     if SHARED.is_dir():
         _real_scores()
@@ -52,6 +52,24 @@ def _effort() -> None:
         rows.append([name, f"{np.mean([result.validity != 'valid' for result in results]):.1%}", *figures])
     header = ["Examinees", "Flagged", "Bias, high stakes", "Coverage", "Bias, low stakes", "Coverage"]
     print_table("Effort on 30 items", header, rows)
+
+
+def _closing_runs() -> None:
+    items, rows = bank(300, limit=gaming.LIMIT), []
+    abilities = np.random.default_rng(2).normal(size=1000)
+    minds = list(gaming.knowledge(items, abilities, seed=3))
+    kinds = {"Honest": (1, 0), "Honest, twice as fast": (1 / 2, 0), "Last third at 0.4 to 1.5 s": (1, 1 / 3)}
+    for name, (pace, share) in kinds.items():
+        rows.append([name])
+        for length in (9, 15, 30):
+            with opened(items, stop={"max_items": length}, time=FIXED | {"stakes": "low"}) as manager:
+                earnest = round(length * (1 - share))
+                results = [gaming.tire(manager, f"p{n}", mind, earnest, pace) for n, mind in enumerate(minds)]
+            gaps, error = np.array([(result.score, result.score_error) for result in results]).T
+            gaps -= abilities
+            flagged = np.mean([result.validity == "rapid_guessing" for result in results])
+            rows[-1].append(f"{flagged:.1%}, {gaps.mean():+.2f}, {np.mean(abs(gaps) <= 1.96 * error):.0%}")
+    print_table("Low-stakes SRT tests: flagged, bias, coverage", ["Examinees", "9 items", "15", "30"], rows)
 
 
 def _slow_group() -> None:

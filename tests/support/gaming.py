@@ -160,3 +160,15 @@ def rmse_ratio(manager, items, count, seed=1):
         weights = np.exp(log_posterior - log_posterior.max(axis=1, keepdims=True))
         means = weights @ grid / weights.sum(axis=1)
     return float(np.sqrt(np.mean((scores - abilities) ** 2) / np.mean((means - abilities) ** 2)))
+
+
+def tire(manager, person, mind, earnest, pace=1):
+    """The result of someone who guesses, in 0.4 to 1.5 s, after so many `earnest` answers."""
+    step = manager.start(person)
+    while step.item:
+        place = int(step.item.id[1:])
+        reply = mind.knows[place], pace * mind.seconds[place]
+        if step.answered >= earnest:
+            reply = mind.lucky[place], 0.4 + 1.1 * mind.chance[place]
+        step = manager.respond(step.session, step.item.id, bool(reply[0]), float(reply[1]))
+    return manager.result(step.session)
