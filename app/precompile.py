@@ -71,6 +71,9 @@ def _test(rules: dict[str, Any], folder: Path) -> None:
         tempocat.audit(config, person, store)
         tempocat.replay(config, export)
         tempocat.replay(config, export, ignore=["trail"])
+        # An edit to an item that is being pretested has its responses read again.
+        write_table(bank_table([replace(item, time_limit=40.0) if item.id == "new" else item for item in items]), bank)
+        tempocat.SessionManager.open(config, store, background=False).close()
 
 
 def _files(folder: Path) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtr
+import scipy  # loads `special` at its first use, which spares a worker
 
 from tempocat.compiled import Flags, Floats, Ints
 
@@ -153,13 +153,13 @@ def decisions(sample: ScoreSample, cuts: Sequence[float]) -> Decisions:
     edges = np.array([-np.inf, *sorted(cuts), np.inf])
     means, sds = sample.posteriors()
     levels = np.searchsorted(edges, sample.estimates, side="right") - 1
-    too_high = ndtr((edges[levels] - means) / sds).mean()
-    too_low = ndtr((means - edges[levels + 1]) / sds).mean()
+    too_high = scipy.special.ndtr((edges[levels] - means) / sds).mean()
+    too_low = scipy.special.ndtr((means - edges[levels + 1]) / sds).mean()
     consistency, shares = 0.0, np.zeros(len(edges) - 1)
     retest = sample.repeated()
     for node, weight in zip(_NODES, _WEIGHTS, strict=True):
         expected = retest.origins + retest.weights * (means + sds * node - retest.origins)
-        chances = np.diff(ndtr((edges[:, None] - expected) / np.sqrt(retest.noise)), axis=0)
+        chances = np.diff(scipy.special.ndtr((edges[:, None] - expected) / np.sqrt(retest.noise)), axis=0)
         consistency += weight * (chances**2).sum(axis=0).mean()
         shares += weight * chances.mean(axis=1)
     by_chance = shares @ shares

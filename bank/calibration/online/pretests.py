@@ -102,7 +102,8 @@ class Pretests:
         """Read these slots' responses again, under the model that the bank now calls for."""
         for slot in slots.tolist():
             self.items[slot] = prior.model_for(self.estimates[slot], pool, self.trials["revision"][slot])
-        refit_slots(self.trials, self.estimates, self.items, self.observations, slots, rule.spread)
+        if len(slots):  # a test without pretest items need not compile this
+            refit_slots(self.trials, self.estimates, self.items, self.observations, slots, rule.spread)
 
     def admit(self, pool: Pool, pretest: Ints, count: int, prior: ItemPrior, rule: StoppingRule) -> Ints:
         """Give slots to the first `count` of the `pretest` revisions that have none, and return their items.
