@@ -115,8 +115,6 @@ def _temporary_folder() -> Path:
 
 
 def _compile(function: _Function, **options: Any) -> _Function:
-    if numba.config.DISABLE_JIT:
-        return function
     folder = _writable_folder(_digest(function))
     # numba reads this setting once, while decorating, so the host's own kernels are not affected.
     hosts_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)

@@ -15,11 +15,9 @@ def entry_point(kernel: _Kernel, *arguments: Any) -> _Kernel:
 
     It does not check what it is given: every array must keep its dtype, its number of axes and its contiguity.
     """
-    if not hasattr(kernel, "compile"):  # NUMBA_DISABLE_JIT is set
-        return kernel
     key = kernel, _type_key(arguments)
     if key not in _found:
-        _found[key] = kernel.compile(tuple(map(numba.typeof, arguments)))
+        _found[key] = cast(Any, kernel).compile(tuple(map(numba.typeof, arguments)))
     return cast(_Kernel, _found[key])
 
 

@@ -7,15 +7,35 @@ that another calls is only translated to LLVM's code, and the one that Python ca
 A kernel may therefore not call itself.
 """
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from numba.core import compiler
+from numba.core import compiler, config
 from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.types.misc import unliteral
 from numba.core.typing import make_concrete_template
 
 from tempocat.compiled.loading import KernelCache
+
+_YOUNG_OBJECTS = 50_000  # between two collections of garbage, where Python's own 700 takes a tenth of the time
+
+
+@contextmanager
+def _compiler_settings() -> Iterator[None]:
+    """Collect garbage seldom, and overrule `NUMBA_DISABLE_JIT`: kernels read records in a way that Python cannot."""
+    with global_compiler_lock:
+        thresholds, disabled = gc.get_threshold(), config.DISABLE_JIT
+        gc.set_threshold(thresholds[0] and max(thresholds[0], _YOUNG_OBJECTS))  # 0 is a host's "never"
+        config.DISABLE_JIT = False
+        try:
+            yield
+        finally:
+            gc.set_threshold(*thresholds)
+            config.DISABLE_JIT = disabled
 
 
 class _CalleeLibrary(JITCodeLibrary):  # type: ignore[misc]
@@ -37,6 +57,10 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
 
     def enable_caching(self) -> None:
         self._cache = KernelCache(self.py_func)
+
+    def compile(self, sig: Any) -> Any:
+        with _compiler_settings():
+            return super().compile(sig)
 
     def get_call_template(self, args: Any, kws: Any) -> tuple[Any, ...]:
         """numba asks for this as it types a call from another kernel."""

@@ -84,3 +84,12 @@ def test_cached_code_runs_without_loading_the_compiler(tmp_path):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     first, second = (subprocess.check_output([sys.executable, script], env=environment, text=True) for _ in range(2))
     assert (first, second) == ("refused 2.0 True\n", "refused 2.0 False\n")
+
+
+def test_kernels_are_compiled_even_if_the_host_has_turned_numba_off(tmp_path):
+    lowest = "kernel(lambda rows: min(rows[0].item, 5))(np.ones(1, [('item', int)]))"
+    (tmp_path / "job.py").write_text(
+        f"import numba, numpy as np\nfrom tempocat.compiled import kernel\nprint({lowest}, numba.config.DISABLE_JIT)"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_DISABLE_JIT": "1"}
+    assert subprocess.check_output([sys.executable, "-B", tmp_path / "job.py"], env=environment) == b"1 1\n"
