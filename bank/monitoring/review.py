@@ -2,7 +2,8 @@
 
 Each of four signs is a z, which is about standard normal for honest people: speed, unexpectedly fast right answers,
 person fit and effort. People are ranked by speed, which is the usual mark of knowing items beforehand. Any other sign
-counts only when it is far out, so that its noise does not disturb that order.
+counts only when it is far out, so that its noise does not disturb that order. Straight-lining is a verdict, and
+counts as a sign that is far out.
 """
 
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from tempocat.compiled import Flags, Floats, Ints, Records, kernel
 
 _NOTABLE_SPEED = 2.58  # 1 honest person in 200
 _FAR_OUT = 3.5  # 1 in 4,000
+_STRAIGHT_LINE = 5.0  # as a z
 _FAST = -2.0  # SDs of log seconds from the person's own pace
 _SPREAD_WEIGHT = 10.0  # slow answers that the items' own spreads count for in a person's
 _USUAL_FAST = 0.023  # the share of right answers that fast, if the people here show no more
@@ -46,8 +48,10 @@ class Signs:
     effort: float | None
 
 
-def signs_of(patterns: ResponsePatterns, scored: Flags, abilities: Floats, mean: float, sd: float) -> list[Signs]:
-    """For each person, whose ability is given, in a population with this `mean` and `sd`.
+def signs_of(
+    patterns: ResponsePatterns, scored: Flags, abilities: Floats, straight: Flags, mean: float, sd: float
+) -> list[Signs]:
+    """For each person, given their ability and whether they are a `straight`-liner, in a normal population.
 
     Person fit reads the items that are `scored`, and the times of all count. An item without log-normal times gets them
     from these responses, if there are enough.
@@ -70,6 +74,7 @@ def signs_of(patterns: ResponsePatterns, scored: Flags, abilities: Floats, mean:
     for person in range(count):
         speed, fit = float(speeds[person]), float(fits[person])
         others = {
+            "chose one option throughout, though some items are reversed": _STRAIGHT_LINE * straight[person],
             f"{fast_right[person]} right answers came unexpectedly fast": fast_z[person],
             f"missed easy items or solved hard ones (lz {fit:.1f})": -fit,
             f"{guess_counts[person]} of {answers[person]} answers were rapid guesses": guess_z[person],

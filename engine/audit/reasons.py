@@ -36,6 +36,7 @@ _VERDICTS = {
     Validity.FEW_ANSWERS: "Under a quarter of the items were answered in time, so the score is on accuracy alone.",
     Validity.RAPID_GUESSING: "Too many answers came too fast to have been worked out.",
     Validity.STALLING: "Misses came at or just before the limit beyond chance, so the score is on accuracy alone.",
+    Validity.STRAIGHT_LINING: "One option was chosen throughout, though some items are reversed. The score stands.",
     Validity.PROVISIONAL: "The bank was not calibrated yet, so the score is provisional and on accuracy alone.",
     Validity.CUT_SHORT: "The test ended too soon for a score, or ran out of time too near a cut score to reach it.",
     Validity.INCOMPLETE: "The test was not finished, so there is no score.",

@@ -14,6 +14,7 @@ from math import ceil, inf, isnan, nan, sqrt
 import numpy as np
 
 from tempocat.bank.ability.pace import too_many_guesses
+from tempocat.bank.monitoring.straight_lines import is_straight_line
 from tempocat.compiled import Floats, Record, Records, kernel
 from tempocat.engine.cat.rules import RANDOM_FORM
 from tempocat.engine.cat.state import ENDED, EXPIRED, OUT_OF_TIME, TOO_SHORT
@@ -26,6 +27,7 @@ from tempocat.engine.cat.validity import (
     NO_ANSWERS,
     PROVISIONAL,
     RAPID_GUESSING,
+    STRAIGHT_LINING,
     VALID,
     judge,
 )
@@ -61,6 +63,9 @@ def report(session: Record, rules: Record, items: Records, responses: Records) -
     gave_up = session.validity == VALID and session.gave_up
     if gave_up and (not has_own_times(items, responses) or lacks_effort(session, rules, items, responses)):
         session.validity = RAPID_GUESSING  # its estimate stays too: without the guesses' times it would be higher
+    if session.validity == VALID and is_straight_line(items, responses):
+        session.validity = STRAIGHT_LINING
+        choose_estimate(session, rules, items, responses)
 
 
 @kernel

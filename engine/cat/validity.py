@@ -36,11 +36,14 @@ class Validity(StrEnum):
     """The session is still open, has expired or was ended early. `judge` never returns it."""
     CUT_SHORT = "cut_short"
     """The clock or the bank ended the test too soon for a score, or for a pass. `judge` never returns it."""
+    STRAIGHT_LINING = "straight_lining"
+    """One option throughout, on items that are keyed in both directions. `judge` never returns it."""
 
 
 VALIDITIES = tuple(Validity)
 """Indexed by the codes that the kernels use."""
-VALID, NO_ANSWERS, RAPID_GUESSING, STALLING, PROVISIONAL, FEW_ANSWERS, INCOMPLETE, CUT_SHORT = range(len(Validity))
+VALID, NO_ANSWERS, RAPID_GUESSING, STALLING, PROVISIONAL, FEW_ANSWERS, INCOMPLETE, CUT_SHORT = range(8)
+STRAIGHT_LINING = VALIDITIES.index(Validity.STRAIGHT_LINING)
 
 DECISIVE = 1000.0
 _ORDINARY_TIMEOUTS = 0.15  # the share of items on which an honest examinee may run out of time

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from tempocat.bank.items import Status
-from tempocat.engine.cat.validity import CUT_SHORT, VALIDITIES
+from tempocat.engine.cat.validity import CUT_SHORT, STRAIGHT_LINING, VALIDITIES
 from tempocat.engine.reports import bank_sections, score_sections
 from tempocat.engine.reports.cohort import Cohort
 from tempocat.engine.reports.item_analysis import FEWEST_FOR_FIGURES, ItemAnalysis, doubts
@@ -96,6 +96,11 @@ def _findings(
         yield (
             f"{cut_short:,} of {counted(len(cohort.examinees), 'session')} were cut short, and have no score or no "
             "pass for that reason. Check the time allowed, and whether answers are missing."
+        )
+    if straight := int(np.count_nonzero(cohort.examinees["validity"] == STRAIGHT_LINING)):
+        yield (
+            f"{straight:,} of {counted(len(cohort.examinees), 'session')} had one option throughout, though some items "
+            "are reversed. Their scores are in the figures, and `tempocat review` names them."
         )
     if figures["examinees"] < 5 * FEWEST_FOR_FIGURES:
         yield "With so few examinees, every figure here is rough."

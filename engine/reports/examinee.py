@@ -27,6 +27,10 @@ _NOTES = {
         "so yours is reported just under it."
     ),
     Validity.FEW_ANSWERS: "Most questions were left unanswered, so the score may not show your true level.",
+    Validity.STRAIGHT_LINING: (
+        "You chose the same option throughout, though some questions are worded the other way round. "
+        "So the score may not describe you."
+    ),
 }
 _INEXACT = "No test measures exactly: on another day, with other questions, your score would differ a little."
 _ON_ACCURACY = "Your score rests on your answers alone, and not on how long they took."

@@ -15,6 +15,7 @@ VERDICTS = {
     Validity.RAPID_GUESSING: "Answered very quickly",
     Validity.STALLING: "Waited on misses: scored on accuracy alone",
     Validity.FEW_ANSWERS: "Few answers: scored on accuracy alone",
+    Validity.STRAIGHT_LINING: "Chose one option throughout (straight-lining)",
     Validity.PROVISIONAL: "Provisional: the items were not calibrated yet",
     Validity.CUT_SHORT: "Cut short: no score, or no pass",
     Validity.NO_ANSWERS: "No answers: no score",

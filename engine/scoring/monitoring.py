@@ -8,7 +8,6 @@ from typing import Unpack
 import numpy as np
 import polars as pl
 
-from tempocat.bank.ability.closing_run import run_start
 from tempocat.bank.ability.metric import PRIOR_OPTIONS, metric_error
 from tempocat.bank.ability.pace import follow_all, guessed, right_rows
 from tempocat.bank.ability.patterns import ResponsePatterns, is_scored, on_standard_clock
@@ -21,10 +20,13 @@ from tempocat.bank.monitoring.alarms import Alarm, alarm_of, alarm_table
 from tempocat.bank.monitoring.detectors import ANSWER, MONITORED_SESSION
 from tempocat.bank.monitoring.drift import FALSE_ALARM_RATE, DriftDetectors
 from tempocat.bank.monitoring.norms import Norms
+from tempocat.bank.monitoring.straight_lines import straight_liners
 from tempocat.bank.responses import Responses
-from tempocat.compiled import Flags, Floats, Ints, Records, kernel
-from tempocat.engine.cat.timing.excuses import has_own_times, is_excused
-from tempocat.engine.cat.validity import VALID, judge
+from tempocat.compiled import Flags, Floats, Ints, Records
+from tempocat.engine.cat.validity import VALID
+from tempocat.engine.config.schema import Config
+from tempocat.engine.scoring.options import ScoreOptions
+from tempocat.engine.scoring.results import Scorer, unlogged_sessions
 from tempocat.errors import DataError
 from tempocat.tables import Source
 
@@ -64,12 +66,11 @@ def monitor(
     # Each scale of a person is monitored as a session of its own.
     names, scales = np.unique([item.scale for item in items], return_inverse=True)
     owners = batch.person.astype(np.int64) * len(names) + scales[batch.item]
-    scored = _scored(items, batch, prior_mean, prior_sd)
+    scored = _without_straight_liners(batch, items, scales, _scored(items, batch, prior_mean, prior_sd))
     count = len(batch.persons) * len(names)
     patterns = ResponsePatterns.of(batch, items, np.where(scored, owners, -1), np.zeros(count, np.bool_))
-    priors = np.full((count, 2), (prior_mean, prior_sd), np.float64)
-    is_read, scores = _screened(patterns, priors, declares_time(items))
-    if (left_out := 1 - is_read.mean()) > _MANY_LEFT_OUT:
+    is_read, scores = _screened(patterns, items, float(prior_mean), float(prior_sd))
+    if (left_out := np.count_nonzero(~is_read) / max(len(is_read), 1)) > _MANY_LEFT_OUT:
         logging.getLogger("tempocat").warning(
             "%.0f%% of the responses are left out, as rapid guesses or in flagged sessions. If people were not scored"
             " on time, give the bank `model = 2pl`.",
@@ -100,38 +101,30 @@ def _scored(items: Sequence[Item], batch: Responses, mean: float, sd: float) -> 
     return np.asarray(scored[batch.item])
 
 
-def _screened(patterns: ResponsePatterns, priors: Floats, declared: bool) -> tuple[Flags, Floats]:
+def _without_straight_liners(batch: Responses, items: Sequence[Item], scales: Ints, scored: Flags) -> Flags:
+    """The `scored` responses of everyone else. A straight line is judged on all of a person's scales together."""
+    if not any(item.reversed for item in items):
+        return scored
+    owners = np.where(scored, batch.person, -1)
+    patterns = ResponsePatterns.of(batch, items, owners, np.zeros(len(batch.persons), np.bool_))
+    return np.asarray(scored & ~straight_liners(patterns, scales)[batch.person])
+
+
+def _screened(patterns: ResponsePatterns, items: Sequence[Item], mean: float, sd: float) -> tuple[Flags, Floats]:
     """The rows to read, and each session's posterior mean and SD from those alone.
 
-    Rapid guesses are not read, and nor are sessions that a live test would flag. `declared` is `declares_time`.
+    Rapid guesses are not read, and nor are sessions that a live test would flag.
     """
+    sessions = unlogged_sessions(len(patterns.starts) - 1, mean, sd)
+    priors = np.full((len(sessions), 2), (mean, sd), np.float64)
     rapid = follow_all(*patterns, priors).rapid
     is_read = ~guessed(rapid, right_rows(patterns.items, patterns.rows), patterns.owners)
-    attempts = patterns.only(is_read)
-    scores = attempts.estimates(priors)
-    on_accuracy = attempts.without_times().estimates(priors) if attempts.has_times else scores
-    valid = np.empty(len(priors), np.bool_)
-    _judge_each(*attempts, priors, scores, on_accuracy, declared, valid)
+    config = Config.model_validate({"name": "test", "prior": {"mean": mean, "sd": sd}})
+    scorer = Scorer(config, ScoreOptions(), items, scales=(), time_counts=declares_time(items), whole=0)
+    results, _ = scorer.finish(sessions, patterns.only(is_read), np.zeros(len(sessions), np.int64), ())
+    valid = results["validity"] == VALID
+    scores = np.column_stack([results["ability"], results["standard_error"]])
     return is_read & valid[patterns.owners], np.where(valid[:, None], scores, priors)
-
-
-@kernel
-def _judge_each(
-    items: Records,
-    rows: Records,
-    starts: Ints,
-    priors: Floats,
-    timed: Floats,
-    untimed: Floats,
-    declared: bool,
-    valid: Flags,
-) -> None:
-    for number in range(len(valid)):
-        own = rows[starts[number] : starts[number + 1]]
-        mean, sd = priors[number, 0], priors[number, 1]
-        verdict = judge(items, own, timed[number, 0], untimed[number, 0])
-        valid[number] = verdict == VALID or is_excused(verdict, items, own, untimed[number, 0], declared)
-        valid[number] &= has_own_times(items, own) or run_start(items, own, mean, sd) == len(own)
 
 
 def _sessions(scores: Floats, lengths: Ints, mean: float, sd: float) -> Records:

@@ -13,15 +13,15 @@ from tempocat.errors import DataError
 class ScoreOptions(NamedTuple):
     """What the caller has set. None leaves a setting to the config or the export."""
 
-    estimator: str | None
-    prior_mean: float | None
-    prior_sd: float | None
-    lower: float | None
-    upper: float | None
-    timeouts: Timeouts | None
-    stakes: Stakes | None
-    correlations: Correlations | None
-    accuracy_only: bool
+    estimator: str | None = None
+    prior_mean: float | None = None
+    prior_sd: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    timeouts: Timeouts | None = None
+    stakes: Stakes | None = None
+    correlations: Correlations | None = None
+    accuracy_only: bool = False
 
     @property
     def choose_estimator(self) -> bool:

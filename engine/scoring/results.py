@@ -16,7 +16,7 @@ from tempocat.bank.progress import Progress
 from tempocat.compiled import Floats, Ints, Records, kernel
 from tempocat.engine.cat.reporting import guard_session, replace_estimate, report, reported, rests_on_time
 from tempocat.engine.cat.rules import compile_rules
-from tempocat.engine.cat.state import RUNNING
+from tempocat.engine.cat.state import RUNNING, SESSION
 from tempocat.engine.cat.stopping import early_end, may_end_early
 from tempocat.engine.cat.timing.giving_up import note_closing_run
 from tempocat.engine.config.schema import Config
@@ -80,6 +80,13 @@ class Scorer:
         found = _result_rows(sessions, np.column_stack([sessions[name] for name in shown]), config)
         found["effort"] = efforts(patterns, rapid)
         return found, by_scale
+
+
+def unlogged_sessions(count: int, prior_mean: float, prior_sd: float) -> Records:
+    """`SESSION` rows for a `Scorer` to finish, of which nothing is known but the prior."""
+    sessions = np.zeros(count, SESSION)
+    sessions["prior_mean"], sessions["prior_sd"], sessions["timed"] = prior_mean, prior_sd, True
+    return sessions
 
 
 def _rules(config: Config, items: Sequence[Item], time_counts: bool) -> Records:

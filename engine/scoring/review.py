@@ -13,6 +13,7 @@ from tempocat.bank.answers import read_answers, sessions_in
 from tempocat.bank.files import FileFormats, ResponseSource, read_bank, split_formats
 from tempocat.bank.items import Item
 from tempocat.bank.monitoring.review import Signs, signs_of
+from tempocat.bank.monitoring.straight_lines import straight_liners
 from tempocat.bank.responses import without_declined
 from tempocat.engine.config.schema import ConfigSource, Exam, read_exam
 from tempocat.engine.operations.log import Address, Log
@@ -102,8 +103,10 @@ def _recorded(
     patterns = ResponsePatterns.of(batch, answered, owners, np.zeros(len(who), np.bool_))
     on_accuracy = patterns.only(scored[patterns.rows["item"]]).without_times()
     abilities = on_accuracy.estimates(np.full((len(who), 2), (mean, sd)))[:, 0]
-    scored &= len({item.scale for item in answered}) == 1  # person fit needs one ability
-    table = _with_signs(who, signs_of(patterns, scored, abilities.copy(), mean, sd))
+    names, scales = np.unique([item.scale for item in answered], return_inverse=True)
+    straight = straight_liners(on_accuracy, scales)
+    scored &= len(names) == 1  # person fit needs one ability
+    table = _with_signs(who, signs_of(patterns, scored, abilities.copy(), straight, mean, sd))
     return table.sort("priority", descending=True, maintain_order=True)
 
 

@@ -15,7 +15,7 @@ from tempocat.bank.models import scored_on_time
 from tempocat.compiled import Records
 from tempocat.engine.cat.state import SCORED, UNANSWERED
 from tempocat.engine.cat.timing.effort import is_all_guesses
-from tempocat.engine.cat.validity import FEW_ANSWERS, NO_ANSWERS, PROVISIONAL, RAPID_GUESSING
+from tempocat.engine.cat.validity import FEW_ANSWERS, NO_ANSWERS, PROVISIONAL, RAPID_GUESSING, STRAIGHT_LINING
 from tempocat.engine.config.schema import PriorSettings
 from tempocat.engine.session.effort import rapid_guesses
 from tempocat.engine.session.events import (
@@ -29,7 +29,7 @@ from tempocat.engine.session.events import (
 )
 from tempocat.engine.versions.history import VersionHistory
 
-_UNINFORMATIVE = (NO_ANSWERS, FEW_ANSWERS, PROVISIONAL)
+_UNINFORMATIVE = (NO_ANSWERS, FEW_ANSWERS, PROVISIONAL, STRAIGHT_LINING)
 _NEGLIGIBLE = 1e-4  # prior SDs
 _WEEK = 7 * 86_400
 _PARTS = 1000  # a `LearnerPast` holds thousandths

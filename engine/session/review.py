@@ -49,7 +49,8 @@ def review_sessions(results: Iterable[Result], version_history: VersionHistory) 
     patterns = ResponsePatterns.of(batch, items, owners, np.zeros(len(finished), np.bool_))
     prior = version_history.configs[-1].prior
     scored = np.array([is_scored(each) and len(pool.scales) < 2 for each in items])  # person fit needs one ability
-    found = signs_of(patterns, scored, np.array(abilities), prior.mean, prior.sd)
+    straight = np.array([result.validity is Validity.STRAIGHT_LINING for result in finished])
+    found = signs_of(patterns, scored, np.array(abilities), straight, prior.mean, prior.sd)
     reviewed = [
         ReviewedSession(result.session, result.person, result.attempt, _with_verdict(signs, result))
         for result, signs in zip(finished, found, strict=True)
