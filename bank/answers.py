@@ -11,18 +11,23 @@ from tempocat.bank.ability.patterns import is_scored
 from tempocat.bank.files import ResponseFormat, ResponseSource, read_responses
 from tempocat.bank.files.responses.cells import SCORE_HINT
 from tempocat.bank.items import Item
+from tempocat.bank.mismatch import refuse_mismatch
 from tempocat.bank.options import option_count
 from tempocat.bank.responses import Responses, without_blanks
 from tempocat.compiled import Ints
 from tempocat.errors import DataError
-from tempocat.tables import read_table
+from tempocat.tables import Table, read_table
 from tempocat.tables.names import value_named
 
 
 def read_answers(
     source: ResponseSource, items: list[Item], options: ResponseFormat, by_attempt: bool = False
 ) -> tuple[Responses, list[Item]]:
-    """Responses to a bank, and the bank's item for each that they name. Raises `DataError` if it lacks one."""
+    """Responses to a bank, and the bank's item for each that they name.
+
+    Raises `DataError` if it lacks one, or if the answers are not coded as it expects. tempocat's own export is what
+    its test took the answers for, so it is not checked.
+    """
     by_id = {item.id: item for item in items}
     categories = {item.id: item.categories for item in items}
     batch = read_responses(
@@ -30,7 +35,25 @@ def read_answers(
     )
     if options.get("blanks") == "wrong":
         batch = without_blanks(batch, {item.id for item in items if not is_scored(item)})
-    return batch, [by_id[name] for name in batch.items]
+    answered = [by_id[name] for name in batch.items]
+    if batch.attempt is None:
+        check_against_bank(source, batch, answered, options)
+    return batch, answered
+
+
+def check_against_bank(
+    source: ResponseSource, batch: Responses, answered: Sequence[Item], options: ResponseFormat
+) -> None:
+    """Raise `DataError` if the `batch` that was read from `source` contradicts its items, unless the options allow."""
+    if options.get("mismatch") != "ignore":
+        refuse_mismatch(batch, answered, source_name(source), options.get("lowest") or 0)
+
+
+def source_name(source: ResponseSource) -> str:
+    """What a message calls it."""
+    if isinstance(source, Table):
+        return source.name
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else "the responses"
 
 
 def rereadable(source: ResponseSource, options: ResponseFormat) -> ResponseSource:

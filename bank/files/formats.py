@@ -13,12 +13,27 @@ TimeUnit = Literal["s", "ms"]
 Repeats = Literal["refuse", "first", "last", "all"]
 Match = Literal["id", "position"]
 OtherItems = Literal["refuse", "ignore"]
+Mismatch = Literal["refuse", "ignore"]
+Endings = Literal["rule", "clock"]
 Blanks = Literal["missing", "wrong"]
 PartialMarks = Literal["wrong", "points"]
 Dialect = Literal["catr", "mirt"]
 Steps = Literal["added", "subtracted", "absolute"]
 Latent = Literal["standardise", "keep"]
-_CHOICES = (Layout, TimeUnit, Repeats, Match, OtherItems, Blanks, PartialMarks, Dialect, Steps, Latent)
+_CHOICES = (
+    Layout,
+    TimeUnit,
+    Repeats,
+    Match,
+    OtherItems,
+    Mismatch,
+    Endings,
+    Blanks,
+    PartialMarks,
+    Dialect,
+    Steps,
+    Latent,
+)
 
 
 class ResponseFormat(TypedDict, total=False):
@@ -38,10 +53,14 @@ class ResponseFormat(TypedDict, total=False):
     """Whether less than full marks is wrong, or whole marks are categories."""
     blanks: Blanks
     """Whether a blank in a wide table or a matrix is an item that was not given, or a skip."""
+    endings: Endings
+    """Under cut scores, whether a short session was ended by the test's own rule, or may have run out of time."""
     match: Match
     """How a wide table's columns are matched with the bank's items."""
     other_items: OtherItems
     """What to do with responses to items that the bank does not have."""
+    mismatch: Mismatch
+    """What to do with answers that seem to be coded otherwise than the bank expects, as when a key is flipped."""
     seconds: Any
     """The column or pattern of times; beside a matrix of scores, a matrix of times."""
     order: str

@@ -39,9 +39,9 @@ class ScoredFile(NamedTuple):
 def scored_file(exam: Exam, source: ResponseSource, options: ResponseFormat, progress: Progress | None) -> ScoredFile:
     source = rereadable(source, options)
     batch, _ = read_answers(source, exam.items, options, by_attempt=True)
-    if batch.attempt is None and not options.get("blanks"):
-        return ScoredFile(score(exam, batch, progress=progress), batch)
-    # An export has the official results, and what blanks mean tells how long each test was.
+    # Scoring needs the source itself for an export's official results, and under cut scores for how each test ended.
+    if batch.attempt is None and not (options.get("blanks") or exam.config.stop.cut_scores):
+        return ScoredFile(score(exam, batch, progress=progress, mismatch="ignore"), batch)  # it has just been checked
     return ScoredFile(score(exam, source, progress=progress, **options), batch)
 
 

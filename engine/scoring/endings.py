@@ -83,7 +83,7 @@ def warn_of_unfinished(sessions: Records, whole: int) -> None:
         log.warning(
             "%s people have fewer than the %d answers of a whole test, and pass only if clearly above a cut. Under"
             " min_items, they get no score. If their form was shorter, set max_items. If they left items out, give"
-            " --blanks wrong for a wide table",
+            " --blanks wrong for a wide table. If a stopping rule ended their tests, give --endings rule",
             f"{count:,}",
             whole,
         )

@@ -247,3 +247,45 @@ def test_blanks_are_asked_about_though_nobody_is_complete_and_not_once_explained
         tempocat.score(exam, scores)
     read = read_responses(scores, matrix_items=[item.id for item in exam.items], blanks="missing")
     assert set(tempocat.score(exam, read)["validity"]) == {"valid"}
+
+
+def adaptive_log(stop, scales=1, people=150):
+    """The bank, the settings, and the plain answers of a live test that classifies."""
+    generator = np.random.default_rng(3)
+    items = [replace(item, attributes={"scale": "ab"[n % scales]}) for n, item in enumerate(exams.bank(80, limit=None))]
+    settings = {"stop": {"max_items": 20, "cut_scores": [0.0]} | stop}
+    with exams.opened(items, **settings) as exam:
+        live = [exams.take(exam, f"p{n}", generator.normal(), exams.by_id(items), generator) for n in range(people)]
+    rows = [(result.person, each.item, int(each.correct)) for result in live for each in result.responses]
+    return items, settings, pl.DataFrame(rows, ["person", "item", "correct"], orient="row")
+
+
+@pytest.mark.parametrize("change", ["recalibrated", "set back"])
+@pytest.mark.parametrize(
+    ("stop", "scales"), [({"min_items": 5}, 1), ({"min_items": 6}, 2), ({"standard_error": 0.4}, 1)]
+)
+def test_a_log_whose_bank_has_changed_cuts_nobody_short_unasked(stop, scales, change):
+    items, settings, log = adaptive_log(stop, scales)
+    generator, common = np.random.default_rng(4), log["item"].mode().min()
+    if change == "set back":
+        items = [Item(item.id, attributes=item.attributes) if item.id == common else item for item in items]
+    else:
+        slopes = [item.discrimination * generator.lognormal(-0.08, 0.15) for item in items]
+        items = [replace(item, discrimination=slope) for item, slope in zip(items, slopes, strict=True)]
+    exam = exams.exam(items, **settings)
+    with pytest.raises(DataError, match=r"just short of a stopping rule.*--endings rule"):
+        tempocat.score(exam, log)
+    found = tempocat.score(exam, log, endings="rule")
+    assert set(found["validity"]) == {"valid"}
+    assert found["score"].to_list() == pytest.approx(found["ability"].to_list()) or scales > 1
+    assert not tempocat.score(exam, log, endings="clock").equals(found)
+
+
+@pytest.mark.parametrize("stop", [{"min_items": 5}, {"standard_error": 0.4}])
+def test_those_who_leave_an_adaptive_test_get_no_log_refused(stop):
+    items, settings, log = adaptive_log(stop)
+    generator, exam = np.random.default_rng(5), exams.exam(items, **settings)
+    for leaving in (0.05, 0.3, 1.0):
+        last = {f"p{n}": generator.integers(1, 20) if generator.random() < leaving else 20 for n in range(150)}
+        left = log.filter(pl.int_range(pl.len()).over("person") < pl.col("person").replace_strict(last))
+        assert_frame_equal(tempocat.score(exam, left), tempocat.score(exam, left, endings="clock"))
