@@ -21,9 +21,12 @@ from tempocat.engine.cat.state import FREE, SelectionState, Workspace
 
 _LEAD = 0.25  # the share of the test that comes before any pretest item, so that there is an ability to route on
 _BALANCE = 0.5  # an item served on one side of its difficulty only never identifies its slope
-_PATIENCE = 0.003  # for each missed serving: items far from everyone must get responses, but not take every slot
+_PATIENCE = 0.005  # for each missed serving: items far from everyone must get responses, but not take every slot
 _TIMING = 0.03  # new items go early, and nearly finished ones late, when the ability is best known
 _SPAN = 0.25  # of the costs under either rule, from the best examinee for an item to the worst
+_BEYOND = 0.5  # the weight of a distance past the design point: the slope gains much of what the difficulty loses there
+_SHALLOW = 1.1  # a slope times the prior's SD, under which an item is short of examinees who are far enough from it
+_SHORT_OF = 1.5  # what a distance short of the design point gains in weight, for each unit under that
 _TIE = 1e-3
 _ROUNDING = 1e-9
 _CHORD = 1.5  # logits
@@ -69,7 +72,7 @@ def route(
             if candidate.reach:
                 cost += _SPAN * ((rules.routing == NEAREST) - _tabulated_gain(candidate, x))
             elif rules.routing == NEAREST:
-                cost += abs(logistic(from_peak) - rules.design_point) + balance
+                cost += _distance(candidate, from_peak, rules) + balance
             else:
                 timed = session.timed and scored_on_time(tables.items[candidate.revision])
                 cost -= _GAIN * _expected_gain(candidate, x, timed, rules.spread)
@@ -86,6 +89,18 @@ def _from_peak(candidate: Record, x: float) -> float:
 
 
 @inline_kernel
+def _distance(candidate: Record, from_peak: float, rules: Record) -> float:
+    """The weighted distance from the design point, in probability.
+
+    A shallow item must show that its answers rise with ability, which examinees near its difficulty cannot do.
+    """
+    gap = logistic(from_peak) - rules.design_point
+    if gap > 0.0:
+        return float(_BEYOND * gap)
+    return float(-gap * (1.0 + _SHORT_OF * max(_SHALLOW - candidate.discrimination * rules.prior_sd, 0.0)))
+
+
+@inline_kernel
 def _distance_bound(design_point: float) -> tuple[float, float, float]:
     """The design point's logit, the logistic's slope there, and that of its chord over the next `_CHORD` logits."""
     logit = log(design_point / (1.0 - design_point))
@@ -94,12 +109,12 @@ def _distance_bound(design_point: float) -> tuple[float, float, float]:
 
 @inline_kernel
 def _least_distance(logit: float, bound: tuple[float, float, float]) -> float:
-    """A lower bound on |logistic(logit) − design point|, for a logit of 0 or more, that needs no exponential.
+    """A lower bound on `_distance`, for a logit of 0 or more, that needs no exponential.
 
     The logistic is concave there, so it lies under its tangent and over its chord.
     """
     design_logit, tangent, chord = bound
-    return max(tangent * (design_logit - logit), chord * min(logit - design_logit, _CHORD))
+    return max(tangent * (design_logit - logit), _BEYOND * chord * min(logit - design_logit, _CHORD))
 
 
 @kernel

@@ -45,6 +45,7 @@ RULES = np.dtype(
         ("routing", np.int64),
         ("seeded", np.bool_),
         ("design_point", np.float64),
+        ("prior_sd", np.float64),  # the test's own, whatever a session's is
         ("spread", np.float64),
         ("cutoff", np.float64),
         ("timeouts_zero", np.bool_),
@@ -114,6 +115,7 @@ def compile_rules(config: Config, pool: Pool, version: int, time_counts: bool) -
         "routing": ("nearest", "gain", "random").index(pretest.routing),
         "seeded": pretest.placement == "seeded",
         "design_point": pretest.design_point,
+        "prior_sd": config.prior.sd,
         "spread": spread(pretest.nu),
         "cutoff": pretest.cutoff,
         "timeouts_zero": config.time.timeouts == "zero",
