@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tempocat.bank.ability.normal_belief import forecast_and_update
+from tempocat.bank.calibration.online.clickers import CLICKER_SHARE, SHARE_COUNT
 from tempocat.bank.models import probability
 from tempocat.compiled import Flags, Floats, Ints, Record, Records, compiled, kernel, predicate
 
@@ -22,6 +23,7 @@ ENGAGEMENT = np.dtype(
         ("sessions", np.int64),
         ("disengaged", np.float64),  # the share of sessions that the rivals explain
         ("omitted", np.float64),  # the mean share of a session's scored items that are skipped or timed out
+        ("clickers", CLICKER_SHARE, (SHARE_COUNT,)),
     ]
 )
 """What a live test has learnt of its examinees."""
@@ -32,10 +34,6 @@ _LUCKS = np.array([0.02, CLICKING_LUCK, 0.5])  # the chance of a right answer: g
 _FROM_THE_START = 0.5  # the prior chance that someone who is disengaged was so from the first item
 _FEWEST, _MOST = 0.003, 0.15  # shares of the examinees; more would be a bank that misfits
 _DOUBT = 0.1  # the posterior odds of disengagement at which a session is left out
-_MOST_DOUBT = 0.49  # of a session that stays in
-# The prior odds of a clicker that a pretest allows for are so many times the learnt share, plus a few unseen. In
-# simulation, a test of 6 to 12 items learns a share of about 0.04 in its first 500 sessions, where the odds are 0.43.
-_UNDERRATED, _UNSEEN = 12.0, 0.05
 _SLIPS = 0.02  # the least chance of any answer, under estimates that may still be far off
 _FREE_OMISSIONS = 2.0  # beyond twice the usual number
 _PRIOR_WORTH, _MEMORY = 20, 500  # sessions
@@ -46,7 +44,9 @@ DECISIVE = 10.0
 
 def all_engaged() -> Records:
     """One `ENGAGEMENT` row, before any session."""
-    return np.array([(0, 0.02, 0.0)], ENGAGEMENT)
+    engagement = np.zeros(1, ENGAGEMENT)
+    engagement["disengaged"] = 0.02
+    return engagement
 
 
 @compiled
@@ -154,40 +154,27 @@ def by_luck(item: Record, category: int, luck: float) -> float:
 
 @kernel
 def screen_sessions(
-    engagement: Records, odds: Floats, clicking: Floats, omitted: Ints, scored: Ints, usable: Flags, doubts: Floats
+    engagement: Records, odds: Floats, omitted: Ints, scored: Ints, usable: Flags, doubts: Floats
 ) -> None:
     """Mark as not `usable` the sessions that were disengaged or omitted far more than is usual, and learn from all.
 
-    The `odds` of all rivals, those of `clicking` and the counts are of scored responses alone, so the choice does not
-    select on pretest answers. `doubts` gets each one's chance of not having been in earnest, which is 1 if it omitted
-    much or was not usable. For one that stays usable, it is the chance of clicking throughout, and under a half.
+    The `odds` of all rivals and the counts are of scored responses alone, so the choice does not select on pretest
+    answers. `doubts` gets each one's chance of not having been in earnest: 1 if it omitted much or was not usable.
     """
     known = engagement[0]
     for number in range(len(odds)):
         doubts[number] = 1.0
         if not usable[number]:
             continue
-        prior_odds = _prior_odds(known)
-        posterior_odds = odds[number] * prior_odds
+        posterior_odds = odds[number] * _prior_odds(known)
         omits = omits_much(omitted[number], scored[number], known.omitted)
         usable[number] = posterior_odds < _DOUBT and not omits
         chance = posterior_odds / (1.0 + posterior_odds)
         doubts[number] = 1.0 if omits else chance
-        if usable[number]:
-            doubts[number] = min(1.0 - 1.0 / (1.0 + clicking[number] * prior_odds), _MOST_DOUBT)
         known.sessions += 1
         rate = 1.0 / min(known.sessions + _PRIOR_WORTH, _MEMORY)
         known.disengaged += rate * (chance - known.disengaged)
         known.omitted += rate * (omitted[number] / max(scored[number], 1) - known.omitted)
-
-
-@kernel
-def caution(known: Record) -> float:
-    """What to multiply a session's odds of clicking by, to allow for as many clickers as there may well be.
-
-    A short test learns their share slowly and finds too few, since the examinees' distribution widens to take them in.
-    """
-    return float((_UNDERRATED * known.disengaged + _UNSEEN) / _prior_odds(known))
 
 
 @kernel

@@ -13,6 +13,7 @@ import numpy as np
 from tempocat.bank.ability.growth import PATH
 from tempocat.bank.ability.population import as_the_prior
 from tempocat.bank.calibration.engagement import ENGAGEMENT
+from tempocat.bank.calibration.online.clickers import CLICKER_SHARE
 from tempocat.bank.calibration.online.examinees import POPULATION
 from tempocat.bank.calibration.online.feature_priors import MEASUREMENT
 from tempocat.bank.calibration.online.linking import FILTER
@@ -88,7 +89,11 @@ class RowLayout:
 TALLY_ROWS = RowLayout(TALLY, "responses used entered left criterion pretest_responses")
 POPULATION_ROWS = RowLayout(as_the_prior().dtype, "sessions mean variance")
 EXAMINEE_ROWS = RowLayout(POPULATION, "sessions mean variance slope centre information")
-ENGAGEMENT_ROWS = RowLayout(ENGAGEMENT, "sessions disengaged omitted")
+ENGAGEMENT_ROWS = RowLayout(
+    ENGAGEMENT,
+    "sessions disengaged omitted clickers",
+    nested=[RowLayout(CLICKER_SHARE, "evidence mean log_variance information")],
+)
 PRETEST_ROWS = RowLayout(
     TRIAL,
     "item revision verdict criterion in_flight lean_in_flight missed_turns reach gains",

@@ -1,22 +1,22 @@
 """Which of a batch of closed sessions were answered in earnest, and so may calibrate pretest items."""
 
-from math import isnan, sqrt
+from math import isnan, log, sqrt
 
 import numpy as np
 
 from tempocat.bank.calibration.engagement import (
-    caution,
     clicking_odds,
     clicking_ratio,
     earnest_forecasts,
     odds_against_forecasts,
     screen_sessions,
 )
+from tempocat.bank.calibration.online.clickers import answers_of, cautious_odds, log_marginal
 from tempocat.bank.calibration.online.examinees import expected_z, has_own_prior
 from tempocat.bank.calibration.online.pretests import Pretests
 from tempocat.bank.calibration.straight_lining import honest_chance, same_option
 from tempocat.bank.models import SKIP
-from tempocat.compiled import Flags, Floats, Ints, Records, compiled
+from tempocat.compiled import Flags, Floats, Ints, Record, Records, compiled, kernel
 from tempocat.engine.cat.state import PRETEST, SCORED, UNANSWERED, SessionBatch
 
 _HARDLY_HONEST = 0.001  # the chance of a straight line, under which it is left out of the population too
@@ -25,12 +25,13 @@ _FEWEST_RESPONSES = 30  # before a pretest item's estimates say what to expect o
 
 def screen_disengaged(
     pretests: Pretests, finished: SessionBatch, items: Records, usable: Flags, mean: float, sd: float, yes_no: bool
-) -> Floats:
+) -> tuple[Floats, Floats]:
     """Mark as not `usable` the sessions of quitters, skippers, random clickers and possible straight-liners.
 
     `items` are by revision, and those with two categories are `yes_no` questions, or else right or wrong.
-    Returns each one's chance of not having been in earnest, which is 1 if it omitted much or was not usable before.
-    A straight line adds nothing to that chance if honest people give it too, as at the floor of a questionnaire.
+    Returns each one's chance of not having been in earnest, and cautious odds that it was clicked at random throughout.
+    The chance is 1 if it omitted much or was not usable before. A straight line adds nothing to it if honest people
+    give that too, as at the floor of a questionnaire.
     With several scales, `finished` and `usable` have a row for each scale of a session, and its first row decides.
     `mean` and `sd` are the test's prior.
     """
@@ -52,7 +53,7 @@ def _screen(
     mean: float,
     sd: float,
     yes_no: bool,
-) -> Floats:
+) -> tuple[Floats, Floats]:
     scales = len(usual)
     people = len(sessions) // scales
     revisions = np.empty(len(steps), np.int64)
@@ -83,16 +84,13 @@ def _screen(
     forecasts = earnest_forecasts(items, revisions, categories, starts, means, sds)
     by_scale = odds_against_forecasts(items, revisions, categories, starts, forecasts)
     odds = np.empty(people)
-    clicking = np.empty(people)
     for person in range(people):
         product = 1.0
         for scale in range(scales):
             product *= by_scale[person * scales + scale]
         odds[person] = min(product, 1e100)
-        given = slice(starts[person * scales], starts[(person + 1) * scales])
-        clicking[person] = clicking_odds(items, revisions[given], categories[given], forecasts[given])
     doubts = np.empty(people)
-    screen_sessions(engagement, odds, clicking, omissions, lengths, usable[::scales], doubts)
+    screen_sessions(engagement, odds, omissions, lengths, usable[::scales], doubts)
     for person in range(people):
         given = slice(starts[person * scales], starts[(person + 1) * scales])
         if isnan(same_option(items, revisions[given], categories[given], skipped[given], yes_no)):
@@ -105,21 +103,42 @@ def _screen(
                 < _HARDLY_HONEST
             ):
                 doubts[person] = 1.0
+    clicking = np.zeros(len(sessions))
+    for person in range(people):
+        first, end = person * scales, (person + 1) * scales
+        if doubts[person] < 1.0:
+            given = slice(starts[first], starts[end])
+            ratio = clicking_odds(items, revisions[given], categories[given], forecasts[given])
+            rows = slice(first, end)
+            clicking[rows] = _cautious(engagement[0], sessions[rows], means[rows], sds[rows], ratio)
     by_row = np.empty(len(sessions))
     for row in range(len(sessions)):
         by_row[row] = doubts[row // scales]
         usable[row] = usable[row - row % scales]
-    return by_row
+    return by_row, clicking
 
 
-def clicking_chances(pretests: Pretests, finished: SessionBatch, entries: Records, doubts: Floats) -> Floats:
-    """By step, a cautious chance that a pretest answer was a click at random. `doubts` come from `screen_disengaged`.
+@kernel
+def _cautious(engagement: Record, rows: Records, means: Floats, sds: Floats, ratio: float) -> float:
+    """The odds of clicking for a session with these `rows`, one for each scale.
+
+    Its answers are `ratio` times as likely as clicks as from an earnest population of these `means` and `sds`.
+    """
+    clicking = log(max(ratio, 1e-100))
+    for scale, row in enumerate(rows):
+        mean, sd = (means[scale] - row.prior_mean) / row.prior_sd, sds[scale] / row.prior_sd
+        clicking += log_marginal(answers_of(row), mean, sd * sd)
+    return cautious_odds(engagement.clickers, rows, clicking)
+
+
+def clicking_chances(pretests: Pretests, finished: SessionBatch, entries: Records, odds: Floats) -> Floats:
+    """By step, a cautious chance that a pretest answer was a click at random. The `odds` come from `screen_disengaged`.
 
     An adaptive test gives a weak examinee and a clicker much the same scored answers. The session's other pretest
     answers can tell them apart. An answer's own is left out, so that its chance says nothing about its item.
     """
     running = pretests.slots, pretests.items, pretests.estimates
-    return _chances(finished.sessions, finished.steps, entries, *running, pretests.engagement, doubts)
+    return _chances(finished.sessions, finished.steps, entries, *running, odds)
 
 
 @compiled
@@ -130,13 +149,12 @@ def _chances(
     slots: Ints,
     items: Records,
     estimates: Records,
-    engagement: Records,
-    doubts: Floats,
+    scored_odds: Floats,
 ) -> Floats:
     chances = np.ones(len(steps))
     first = 0
     for number, session in enumerate(sessions):
-        odds = caution(engagement[0]) * doubts[number] / max(1.0 - doubts[number], 1e-9)
+        odds = scored_odds[number]
         scored = False
         for position in range(first, first + session.length):
             step = steps[position]

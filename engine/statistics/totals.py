@@ -240,14 +240,16 @@ class Statistics:
         corrected = self._shrinkage.corrected(finished, mean, self._stopping_rule.routed)
         trusted = finished.sessions["validity"] == VALID
         is_questionnaire = self._config.score.skips == "missing"
-        doubts = screen_disengaged(pretests, finished, tables.items, trusted, prior.mean, prior.sd, is_questionnaire)
+        doubts, clicking = screen_disengaged(
+            pretests, finished, tables.items, trusted, prior.mean, prior.sd, is_questionnaire
+        )
         engaged = doubts < 0.5  # many in some doubt are only weak, and the population would be too high without them
         screen(pretests.abilities, corrected, engaged, prior.mean, prior.sd)
         populations = pretests.population, pretests.own_prior_population
         posteriors = posteriors_under(*populations, corrected, engaged, prior.mean, prior.sd)
         trusted &= engaged
         rapid = rapid_steps(finished, tables.items)
-        clicks = clicking_chances(pretests, finished, tables.entries, doubts)
+        clicks = clicking_chances(pretests, finished, tables.entries, clicking)
         revisions, observations = pretest_observations(corrected, finished.steps, posteriors, clicks, trusted, rapid)
         pretests.observe(self._pool, revisions, observations, self._stopping_rule, prior.mean, prior.sd)
         copy_progress(self.tallies, pretests.trials, pretests.estimates)
