@@ -20,6 +20,7 @@ KNOWN = 500
 FOLLOWED = 1500
 FOLLOWED_IN_FAMILIES = 700
 FOLLOWED_WITH_STEPS = 600
+DEFIERS, DEFYING_EVERY = 300, 10
 _FLAT = (0.01, 0.01)
 
 
@@ -113,11 +114,23 @@ def with_families(routing: str, seed: int) -> list[object]:
     return ["SRT in families", f"`{routing}`", *found]
 
 
+def defying_families(routing: str, seed: int) -> list[object]:
+    """One new item in ten has two thirds of the slope that it would have as a member. Only these are counted."""
+    items = in_families(KNOWN + DEFIERS * DEFYING_EVERY + BEHIND, 50, 0.1, np.random.default_rng(seed))
+    known, new = items[:KNOWN], items[KNOWN:]
+    new[::DEFYING_EVERY] = [
+        replace(item, discrimination=(item.discrimination or 0) / 1.5) for item in new[::DEFYING_EVERY]
+    ]
+    found = follow(known, new, seed, DEFYING_EVERY, routing=routing, features=["family"])
+    return ["SRT at ⅔ of its family's slope", f"`{routing}`", *found]
+
+
 def streams(seed: int) -> Iterator[list[object]]:
     for routing in ("nearest", "gain", "random"):
         yield right_or_wrong(routing, seed, timed=True)
     yield right_or_wrong("nearest", seed, timed=False)
     yield with_families("nearest", seed)
+    yield defying_families("nearest", seed)
     for model in ("grm", "gpcm"):
         for routing in ("nearest", "random"):
             yield with_steps(model, routing, seed)

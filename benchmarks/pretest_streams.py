@@ -45,15 +45,15 @@ def in_families(count: int, families: int, slope_sd: float, generator: np.random
     ]
 
 
-def follow(known: Sequence[Item], new: Sequence[Item], seed: int, **settings: Any) -> list[object]:
-    """The `COLUMNS` for the `new` items, less the last `BEHIND`. Every one counts, whatever its verdict."""
+def follow(known: Sequence[Item], new: Sequence[Item], seed: int, every: int = 1, **settings: Any) -> list[object]:
+    """The `COLUMNS` for one in `every` of the `new` items, less the last `BEHIND`, whatever their verdicts."""
     generator = np.random.default_rng(seed)
     pretest = Pretest.model_validate(settings)
     blank = [replace(item, discrimination=None, difficulty=None, steps=(), status="pretest") for item in new]
     if all(item.is_partial_credit and item.discrimination == 1 for item in new):
         blank = [replace(item, model="pcm") for item in blank]
     simulator = Simulator(Exam(Config(name="stream", seed=seed, pretest=pretest), [*known, *blank]), [*known, *new])
-    followed = slice(len(known), len(known) + len(new) - BEHIND)
+    followed = slice(len(known), len(known) + len(new) - BEHIND, every)
     tested = 0
     while (simulator.statistics.tallies["left"][followed] < 0).any():
         batches = simulator.run(examinees(generator.normal(size=2000), generator, tested))
@@ -63,7 +63,7 @@ def follow(known: Sequence[Item], new: Sequence[Item], seed: int, **settings: An
     a, b, a_error, b_error = np.array(
         [(item.discrimination, item.difficulty, item.discrimination_se or 0, item.difficulty_se) for item in items]
     ).T
-    true = new[: len(items)]
+    true = new[::every][: len(items)]
     true_a, true_b = np.array([(item.discrimination, item.difficulty) for item in true]).T
     squares = (b - true_b) ** 2
     if true[0].steps:

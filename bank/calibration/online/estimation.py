@@ -17,11 +17,11 @@ from tempocat.compiled import Floats, Record, Records, compiled, kernel
 _LONGEST_STEP = 0.7  # in logits
 _CONVERGED = 0.1  # the length of a step, in posterior SDs
 _CLOSE_ENOUGH = 0.5  # for a fit on the way: what is left after such a step is of the order of its square
-_ODDS_OF_DEFYING = np.array([0.12, 0.02])  # that an item's log slope, and its difficulty, are unlike its features'
+_ODDS_OF_DEFYING = np.array([0.03, 0.02])  # that an item's log slope, and its difficulty, are unlike its features'
 # Standard errors by which an item's own slope falls short of its features': between these two, their prior is let go.
-# When a pretest could first end, an item with half its family's slope is about 3 short.
-_HELD, _LET_GO = 0.7, 1.5
-_MORE_IF_STEEPER = 0.8  # an item with twice its family's slope stands out further, and does less harm
+# When a pretest could first end, an item with two thirds of its family's slope is only about 1.5 short.
+_HELD, _LET_GO = -0.3, 0.9
+_MORE_IF_STEEPER = 1.5  # an item with twice its family's slope stands out further, and does less harm
 
 
 @compiled

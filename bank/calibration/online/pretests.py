@@ -167,8 +167,8 @@ class Pretests:
         if verdict == RUNNING:
             update(estimate, row, self.observations[slot], True)  # the running estimate is only close enough to route
             return with_estimates(item, estimate, row)
-        bias = fit_finally(estimate, row, self.observations[slot], verdict, rule)
-        return with_estimates(item, estimate, row, bias)
+        corrections = fit_finally(estimate, row, self.observations[slot], verdict, rule)
+        return with_estimates(item, estimate, row, corrections)
 
     def forecast(self, pool: Pool, revision: int, prior: ItemPrior) -> Item:
         """A pretest revision with the estimates that it would have before any response."""

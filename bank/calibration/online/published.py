@@ -1,7 +1,8 @@
 """A pretest item as users see it: with its estimates so far, or with its final ones and its verdict."""
 
 from dataclasses import replace
-from math import exp, sqrt
+from math import erfc, exp, inf, pi, sqrt
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from tempocat.bank.calibration.online.state import (
     OFFSETS,
     TIME_SHIFT,
 )
-from tempocat.bank.calibration.online.verdicts import CALIBRATED, FLAT, MAYBE_FLAT, MISKEYED, StoppingRule
+from tempocat.bank.calibration.online.verdicts import CALIBRATED, FLAT, MAYBE_FLAT, MISKEYED, StoppingRule, rise_at_cap
 from tempocat.bank.items import MAX_DISCRIMINATION, Item, Status
 from tempocat.bank.models import scored_on_time
 from tempocat.bank.models.design import steps_of
@@ -24,6 +25,21 @@ _LOOSENING = 3.0  # of the prior's SDs, for the estimate of an item that has its
 _LOOSENING_IF_PRECISE = 10.0
 _STOPPING_BIAS = 0.75  # the slope's relative bias, over Var(log a); both are measured by simulation
 _ROUTING_BIAS = 0.75  # what routing adds to it
+_PULL_DOUBT = 2.5  # times the square of the features' pull on a slope is added to its variance
+
+
+class Corrections(NamedTuple):
+    """What a fit leaves out."""
+
+    stopping_bias: float = 0.0
+    """The slope's relative bias from when its pretest ended."""
+    selection_bias: float = 0.0
+    """And that from its having passed."""
+    slope_pull: float = 0.0
+    """How far its features have moved its slope. It is all error if the item defies them."""
+
+
+_NONE = Corrections()
 
 
 def needs_review(item: Item) -> bool:
@@ -39,13 +55,13 @@ def slope_bias(rule: StoppingRule) -> float:
     return _STOPPING_BIAS + _ROUTING_BIAS * rule.routed
 
 
-def fit_finally(estimate: Record, row: Record, observations: Records, verdict: int, rule: StoppingRule) -> float:
-    """Refit a finished item's `ESTIMATE` and row in place, and return the relative bias that is left in its slope.
+def fit_finally(estimate: Record, row: Record, observations: Records, verdict: int, rule: StoppingRule) -> Corrections:
+    """Refit a finished item's `ESTIMATE` and row in place, and return what is still to be allowed for.
 
     The bank's prior steadies routing, but pulls steep slopes down and shallow ones up, so it is all but dropped. What
     the item's features add to it is kept.
     """
-    bias = slope_bias(rule) if verdict == CALIBRATED else 0.0
+    selection = _selection_bias(*rise_at_cap(estimate, row, observations, rule)) if verdict == CALIBRATED else 0.0
     prior = estimate["prior_precision"]
     kept = (prior[:TIME_SHIFT] - estimate["bank_precision"]) * (estimate["feature_precision"] > 0)
     loosening = _LOOSENING_IF_PRECISE if verdict == CALIBRATED else _LOOSENING
@@ -53,14 +69,37 @@ def fit_finally(estimate: Record, row: Record, observations: Records, verdict: i
     prior[OFFSETS:] /= _LOOSENING**2
     estimate["feature_precision"] = 0.0
     update(estimate, row, observations, True)
-    return bias * float(estimate["covariance"][LOG_SLOPE, LOG_SLOPE])
+    slope_pull = float(row["discrimination"] - estimate["free_slope"]) if kept[LOG_SLOPE] > 0 else 0.0
+    if verdict != CALIBRATED:
+        return Corrections(slope_pull=slope_pull)
+    variance = float(estimate["covariance"][LOG_SLOPE, LOG_SLOPE])
+    variance *= 1 - max(float(kept[LOG_SLOPE]), 0.0) * variance  # the part that comes from the responses' luck
+    stopping = slope_bias(rule) * variance
+    # No item is taken under the least slope that it has just been found to have.
+    room = float(row["discrimination"]) / rule.min_discrimination - 1 - stopping if rule.min_discrimination else inf
+    return Corrections(stopping, max(min(selection * variance, room), 0.0), slope_pull)
 
 
-def with_estimates(item: Item, estimate: Record, row: Record, bias: float = 0.0) -> Item:
-    """The item with the values of an `ESTIMATE` and its `PARAMETERS` row, and with its slope freed of `bias`."""
+def _selection_bias(expected: float, needed: float) -> float:
+    """What a slope's relative bias gains, over the variance of its log, from the item's having passed at all.
+
+    A weak item passes only if it comes out steep. Its chance of that is Φ(`expected` − `needed`), in standard errors of
+    its rise at the cap. This is the derivative of the chance's log in log a, and so gives one Newton step on the
+    likelihood given that it passed. It is 0 for an item that would pass in any case.
+    """
+    margin = max(expected - needed, 0.0)
+    return expected * sqrt(2 / pi) * exp(-(margin**2) / 2) / erfc(-margin / sqrt(2))
+
+
+def with_estimates(item: Item, estimate: Record, row: Record, corrections: Corrections = _NONE) -> Item:
+    """The item with the values of an `ESTIMATE` and its `PARAMETERS` row, and with these `corrections`."""
     log_a, b, time_shift = estimate["point"][:OFFSETS].tolist()
     covariance = estimate["covariance"]
+    bias = corrections.stopping_bias + corrections.selection_bias
+    slope_variance = exp(2 * log_a) * covariance[LOG_SLOPE, LOG_SLOPE] + _PULL_DOUBT * corrections.slope_pull**2
     a = float(np.exp(estimate["prior_mean"][LOG_SLOPE])) if item.has_fixed_slope else exp(log_a) / (1 + bias)
+    if not item.is_partial_credit:  # the curve turns about its examinees, among whom its height is known
+        b -= corrections.selection_bias * covariance[LOG_SLOPE, DIFFICULTY] / covariance[LOG_SLOPE, LOG_SLOPE]
     # Far from its examinees, b is a ratio with the slope below, whose variance has this second-order term.
     b_variance = covariance[DIFFICULTY, DIFFICULTY] + 8 * covariance[LOG_SLOPE, DIFFICULTY] ** 2
     time_slope = float(estimate["time_weight"]) * a
@@ -74,7 +113,7 @@ def with_estimates(item: Item, estimate: Record, row: Record, bias: float = 0.0)
         steps=steps_of(row),
         time_slope=time_slope if own_time else None,
         time_intercept=time_shift - time_slope * b if own_time else None,
-        discrimination_se=None if item.has_fixed_slope else exp(log_a) * sqrt(covariance[LOG_SLOPE, LOG_SLOPE]),
+        discrimination_se=None if item.has_fixed_slope else sqrt(slope_variance),
         difficulty_se=sqrt(b_variance),
     )
 

@@ -24,6 +24,7 @@ and otherwise `MAYBE_FLAT`."""
 _FEWEST_TO_REJECT = 30
 _LOOK_EVERY = 10  # responses
 _SURE = 3.5  # standard errors; the slope is looked at many times on the way
+_SURE_ONCE = 2.7  # at the cap, which is one look; a higher bar would pass only the weak items that came out steep
 _IF_EXPECTED = 0.6  # fewer, for as long as an item's responses agree with the slope that its features give
 _FALLING = 2.0  # standard errors, to tell a miskeyed item from a flat one once it is rejected
 # The one look at the cap rejects under 2% of the items whose slope is a quarter over the least allowed. It needs a
@@ -32,8 +33,8 @@ _SURE_AT_CAP = 2.1
 _BARELY_SOUND = 1.25
 _FLOOR = 0.4  # shares right: about what guessing gives, and what slips leave
 _CEILING = 0.85
-_DOUBTED = 0.55  # shares of its features' precision that an item's prior keeps, as its responses agree with them
-_FOLLOWING = 0.7
+_DOUBTED = 0.6  # an item is in doubt if its prior keeps less than this share of its features' precision
+_SECOND_LOOK = 1.15  # times the responses that it had at its last full fit
 _FIXED_DESIGN = 26.0  # over the cutoff: the 400 responses that a field test without routing usually takes
 _ALLOWANCE = 1.25  # times the best design's responses: what routing takes when it finds examinees at the design points
 _DESIGN_LOGIT = 1.1  # of the design point 0.75
@@ -79,7 +80,7 @@ def judge(
     estimate: Record, item: Record, observations: Records, rule: StoppingRule, mean: float, sd: float
 ) -> tuple[int, float]:
     """Update an `ESTIMATE`, and return its verdict and criterion. The examinees have this `mean` and `sd`."""
-    update(estimate, item, observations, False)
+    update(estimate, item, observations, _is_due_a_second_look(estimate))
     reached = remaining_error(estimate, item, rule, mean, sd)
     at_cap = estimate.count >= rule.max_responses
     if not (at_cap or reached <= rule.cutoff or estimate.count % _LOOK_EVERY == 0):
@@ -95,13 +96,20 @@ def judge(
 
 
 @kernel
+def _is_due_a_second_look(estimate: Record) -> bool:
+    """Whether to ask again, by a full fit, if an item follows its features. One in doubt runs much longer."""
+    doubted = estimate.prior_precision[LOG_SLOPE] < _DOUBTED * estimate.feature_precision[LOG_SLOPE]
+    return bool(doubted and estimate.count >= max(_SECOND_LOOK * estimate.refitted, estimate.refitted + _LOOK_EVERY))
+
+
+@kernel
 def _verdict(
     estimate: Record, item: Record, found: Trend, reached: float, rule: StoppingRule, slope: float, mean: float
 ) -> int:
     """`slope` is the model's, without a prior. Before a full fit it is −inf, so that no verdict is missed."""
     least, at_cap = rule.min_discrimination, estimate.count >= rule.max_responses
-    sure = _SURE - _IF_EXPECTED * slope_knowledge(estimate, rule.cutoff)
-    rises = found.slope - found.influence > sure * found.error and found.earnest_rise > sure
+    sure = _SURE_ONCE if at_cap else _SURE - _IF_EXPECTED * slope_knowledge(estimate, rule.cutoff)
+    rises = _rise(found) > sure
     finished = rises and reached <= rule.cutoff
     if finished and slope >= least:
         return CALIBRATED
@@ -117,6 +125,19 @@ def _verdict(
     if not at_cap:
         return RUNNING
     return UNDECIDED if rises else MAYBE_FLAT
+
+
+@compiled
+def rise_at_cap(estimate: Record, item: Record, observations: Records, rule: StoppingRule) -> tuple[float, float]:
+    """The rise that an item's answers would show if they went on alike to the cap, and the least that passes there."""
+    found = trend(item, observations[: estimate.count])
+    return _rise(found) * sqrt(rule.max_responses / estimate.count), _SURE_ONCE
+
+
+@kernel
+def _rise(found: Trend) -> float:
+    """In standard errors, by the more doubtful of the two tests."""
+    return min((found.slope - found.influence) / found.error, found.earnest_rise)
 
 
 @kernel
@@ -158,11 +179,9 @@ def _typical_error(estimate: Record, item: Record, rule: StoppingRule) -> float:
     the same for all items with the same (√s + √d)²/2. This is about s + d, unless one part is much the smaller.
     """
     total = criterion(estimate, item, rule.spread)
-    known = 0.0 if offset_count(item) else slope_knowledge(estimate, rule.cutoff)
-    if not known:
+    if offset_count(item) or not estimate.feature_precision[LOG_SLOPE]:
         return total
-    kept = estimate.prior_precision[LOG_SLOPE] / estimate.feature_precision[LOG_SLOPE]
-    known *= min(max((kept - _DOUBTED) / (_FOLLOWING - _DOUBTED), 0.0), 1.0)
+    known = min((estimate.feature_precision[LOG_SLOPE] - estimate.bank_precision[LOG_SLOPE]) * rule.cutoff / 4, 1.0)
     slope = estimate.covariance[LOG_SLOPE, LOG_SLOPE]
     return float(total - known * (sqrt(max(total - slope, 0.0)) - sqrt(slope)) ** 2 / 2)
 

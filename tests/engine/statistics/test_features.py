@@ -6,6 +6,7 @@ from itertools import count
 import numpy as np
 import pytest
 from exams import blanked, by_id, exam, opened, take
+from field_tests import field_test
 
 import tempocat
 from tempocat import ConfigError, Item
@@ -51,9 +52,10 @@ def test_families_save_responses_and_keep_the_errors_honest():
     new = members(200, 3, "new")
     items, responses = stream(KNOWN, new, ["family", "colour"])
     assert responses.mean() < 140
-    for name in ("discrimination", "difficulty"):
+    for name, least in (("discrimination", 0.75), ("difficulty", 0.85)):  # a slope's error allows for its defying them
         z = [(getattr(i, name) - getattr(t, name)) / getattr(i, f"{name}_se") for i, t in zip(items, new, strict=True)]
-        assert 0.85 < np.sqrt(np.mean(np.square(z))) < 1.15
+        assert least < np.sqrt(np.mean(np.square(z))) < 1.15
+        assert 0.92 < np.mean(np.abs(z) < 1.96) < 0.99
 
 
 def test_a_feature_that_says_nothing_changes_nothing():
@@ -102,6 +104,15 @@ def test_a_few_weak_items_among_sound_ones_keep_their_own_slopes():
         found = [manager.item(item.id) for item in weak]
     true, slopes = np.array([[item.discrimination for item in items] for items in (weak, found)])
     assert np.mean(slopes / true) < 1.08
+    assert np.mean(abs(slopes - true) < [1.96 * item.discrimination_se for item in found]) > 0.85
+
+
+def test_items_at_two_thirds_of_their_families_slopes_have_honest_errors():
+    new = members(1500, 12, "new", families=range(1, 12))
+    new[::8] = weak = [replace(item, discrimination=item.discrimination / 1.5) for item in new[::8]]
+    found = field_test(KNOWN, new, 13, features=["family"])[::8]
+    true, slopes = np.array([[item.discrimination for item in items] for items in (weak, found)])
+    assert np.mean(slopes / true) < 1.06
     assert np.mean(abs(slopes - true) < [1.96 * item.discrimination_se for item in found]) > 0.85
 
 

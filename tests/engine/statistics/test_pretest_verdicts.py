@@ -64,6 +64,22 @@ def test_barely_sound_items_are_promoted_or_wait(slope, settings):
     assert shares(field_test(KNOWN, drawn(400, (slope, slope), (0, 0.5)), 10, **settings))["rejected"] <= 0.02
 
 
+def test_barely_sound_items_that_are_promoted_are_not_far_too_steep():
+    truth = drawn(400, (0.3, 0.3))
+    items = field_test(KNOWN, truth, 11)
+    assert shares(items)["production"] > 0.65
+    assert errors(items, truth)[0].mean() < 0.15
+
+
+@pytest.mark.parametrize("length", [3, 6])
+def test_clickers_get_no_flat_item_promoted_from_the_first_sessions_on(length):
+    """The flat items are 85% right at any ability. Few are tried at once, so they finish while little is known."""
+    truth = [true_item(f"new{n}", *((0.01, -173.0) if n % 2 else (1.0, -1.0))) for n in range(10)]
+    runs = [field_test(KNOWN, truth, seed, length=length, clickers=0.3) for seed in range(10)]
+    assert shares([item for items in runs for item in items[1::2]])["production"] == 0
+    assert shares([item for items in runs for item in items[::2]])["production"] > 0.9
+
+
 @pytest.mark.parametrize(("known", "guessing"), [(KNOWN, 0.0), (MULTIPLE_CHOICE, 0.25)])
 def test_miskeyed_items_are_named(known, guessing):
     items = field_test(known, drawn(40, (-2, -1), (0, 0.5), guessing=guessing), 2)
