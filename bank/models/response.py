@@ -105,12 +105,15 @@ def expected_seconds(item: Record, ability: float) -> float:
 @inline_kernel
 def draw(item: Record, ability: float, first: float, second: float) -> tuple[int, float]:
     """A category and its seconds from two uniform numbers in (0, 1). The time is NaN unless it is scored."""
-    category = item.categories - 1
-    while category > 0:
-        first -= probability(item, category, ability)
-        if first < 0.0:
-            break
-        category -= 1
+    if is_right_or_wrong(item):  # without the loop, whose end the processor could only guess
+        category = int(first < probability(item, 1, ability))
+    else:
+        category = item.categories - 1
+        while category > 0:
+            first -= probability(item, category, ability)
+            if first < 0.0:
+                break
+            category -= 1
     if not scored_on_time(item):
         return category, nan
     return category, seconds_of(item, draw_residual(item, category, ability, second))
