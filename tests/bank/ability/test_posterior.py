@@ -127,3 +127,22 @@ def test_a_message_replaces_the_last_one_and_acts_as_another_normal_prior(messag
         posterior.update_moments(grid, models.parameters(items), responses, length, True)
         prior = (0.5 + shift) / (1 + precision), (1 + precision) ** -0.5
         assert (grid["mean"], grid["sd"]) == pytest.approx(exact.posterior(items, responses, *prior), abs=1e-4)
+
+
+def test_the_compiled_moments_have_the_bits_of_the_same_sums_in_numpy():
+    """numpy fuses no product with a sum, so this holds on every processor or on none."""
+    items = bank(1.5, np.linspace(-1, 1, 20), 30.0)
+    offsets = np.arange(posterior.NODES) - posterior.NODES // 2
+
+    def summed(terms):
+        lanes = sum(terms.reshape(-1, 8))
+        while len(lanes) > 1:
+            lanes = sum(lanes.reshape(2, -1))
+        return lanes[0]
+
+    for grid in walk(items, drawn(items, 0.4, np.random.default_rng(0))):
+        weights = grid["weights"]
+        centre = summed(weights * offsets) / summed(weights)
+        variance = summed(weights * offsets * offsets) / summed(weights) - centre * centre
+        assert grid["mean"] == grid["start"] + grid["spacing"] * (centre + posterior.NODES // 2)
+        assert grid["sd"] == grid["spacing"] * np.sqrt(variance)
