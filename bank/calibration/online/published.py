@@ -25,6 +25,7 @@ _LOOSENING = 3.0  # of the prior's SDs, for the estimate of an item that has its
 _LOOSENING_IF_PRECISE = 10.0
 _STOPPING_BIAS = 0.75  # the slope's relative bias, over Var(log a); both are measured by simulation
 _ROUTING_BIAS = 0.75  # what routing adds to it
+_ONE_SIDED = 0.025  # features let go of low slopes sooner than of high ones, which leaves their members this much low
 _PULL_DOUBT = 2.5  # times the square of the features' pull on a slope is added to its variance
 
 
@@ -32,7 +33,7 @@ class Corrections(NamedTuple):
     """What a fit leaves out."""
 
     stopping_bias: float = 0.0
-    """The slope's relative bias from when its pretest ended."""
+    """The slope's relative bias from when its pretest ended, and from when its features were let go."""
     selection_bias: float = 0.0
     """And that from its having passed."""
     slope_pull: float = 0.0
@@ -73,8 +74,9 @@ def fit_finally(estimate: Record, row: Record, observations: Records, verdict: i
     if verdict != CALIBRATED:
         return Corrections(slope_pull=slope_pull)
     variance = float(estimate["covariance"][LOG_SLOPE, LOG_SLOPE])
-    variance *= 1 - max(float(kept[LOG_SLOPE]), 0.0) * variance  # the part that comes from the responses' luck
-    stopping = slope_bias(rule) * variance
+    held = max(float(kept[LOG_SLOPE]), 0.0) * variance  # the features' weight in the slope
+    variance *= 1 - held  # the part that comes from the responses' luck
+    stopping = slope_bias(rule) * variance - _ONE_SIDED * held
     # No item is taken under the least slope that it has just been found to have.
     room = float(row["discrimination"]) / rule.min_discrimination - 1 - stopping if rule.min_discrimination else inf
     return Corrections(stopping, max(min(selection * variance, room), 0.0), slope_pull)
