@@ -86,6 +86,20 @@ def item_dif(counts: Floats | Ints) -> ItemDif:
     return ItemDif(chi_square, p_value, odds_ratio, delta, category, delta_se, effect_size)
 
 
+def modelled_dif(expected: Floats, z: float) -> ItemDif:
+    """The same measures from counts that a model expects, laid out as for `item_dif`, and that model's own test."""
+    odds_ratio, _ = _common_odds_ratio(expected)
+    delta, effect_size = -DELTA_PER_LOGIT * log(odds_ratio), _standardised_difference(expected)
+    p_value = erfc(abs(z) / sqrt(2))
+    if expected.shape[2] == 2:
+        delta_se = abs(delta / z) if z else inf
+        category = _category_by_delta(abs(delta), delta_se, p_value)
+    else:
+        delta_se = nan
+        category = _category_by_effect(abs(effect_size), z**2, p_value)
+    return ItemDif(z**2, p_value, odds_ratio, delta, category, delta_se, effect_size)
+
+
 def _common_odds_ratio(counts: Floats) -> tuple[float, float]:
     """The odds ratio, and the standard error of its log if there are two categories (Robins, Breslow and Greenland)."""
     sizes = counts.sum(axis=2, keepdims=True)

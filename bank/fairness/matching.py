@@ -30,6 +30,15 @@ class Strata(NamedTuple):
     """For each response, its part of the stratum, from 0. Only responses that share both are compared."""
     gap: float
     """The focal group's mean ability less the reference group's, in SDs within the groups."""
+    curves: "Curves | None" = None
+    """Given only where the groups chose the items, so that strata will not do and the item model must judge."""
+
+
+class Curves(NamedTuple):
+    grid: Floats
+    """The nodes: evenly spaced abilities."""
+    chances: Floats
+    """Items × categories × nodes."""
 
 
 class Matching(Protocol):
@@ -98,7 +107,9 @@ class ExpectedTrueScore:
             ability[rows] = (ability[rows] - common.mean) / common.sd
         stratum = np.floor(ability.clip(-5, 5) / _STRATUM_WIDTH).astype(np.int64)
         band = self._propensity.bands(by_anchors, by_all, anchored) if self._propensity else np.zeros_like(stratum)
-        return Strata(stratum - stratum.min(), band, float(np.mean(gaps)))
+        by_group = self._propensity and self._propensity.chose_by_group(by_all)
+        chances = Curves(self._grid, self._curves.reshape(len(sample.items), -1, len(_NODES))) if by_group else None
+        return Strata(stratum - stratum.min(), band, float(np.mean(gaps)), chances)
 
     def _with_rough_curves(self, rows: Ints, ability: Floats) -> Floats:
         """The curves, with a stand-in for each item without parameters among these responses.

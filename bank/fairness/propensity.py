@@ -5,15 +5,11 @@ match. All of these say something of the group, so within a stratum the groups g
 against the weaker group. Among people with the same propensity they do not (Rosenbaum and Rubin, 1983).
 """
 
-import logging
-
 import numpy as np
 
 from tempocat.bank.fairness.sample import GroupedResponses
 from tempocat.bank.responses import usable_priors
 from tempocat.compiled import Flags, Floats, Ints
-
-log = logging.getLogger(__name__)
 
 _BAND_WIDTH = 0.2  # in the logit of the chance of being in the focal group
 _MOST_TOLD = 0.5  # of the groups' variance; priors that a host gave by group would leave nobody to compare with
@@ -34,9 +30,14 @@ class Propensity:
         if (priors := usable_priors(sample.responses)) is not None:
             prior_means[sample.profile] = priors[:, 0]
         self._priors = self._by_person(prior_means)
-        if (self._priors @ self._regression(self._priors)).var() > _MOST_TOLD * self._group.var():
-            log.warning("the priors go with the groups, so on a test of under 15 items, sound ones can show DIF")
+        told = (self._priors @ self._regression(self._priors)).var()
+        self._priors_are_by_group = bool(told > _MOST_TOLD * self._group.var())
+        if self._priors_are_by_group:
             self._priors[:] = 0.0
+
+    def chose_by_group(self, abilities: Floats) -> bool:
+        """Whether items were chosen by ability, from priors that go with the groups. Bands cannot undo that."""
+        return self._priors_are_by_group and self._adaptation(abilities) >= _LEAST_ADAPTATION
 
     def bands(self, by_anchors: Floats, by_all: Floats, anchored: Flags) -> Ints:
         """Each response's band, from 0, given each profile's ability by the anchor items and by all items.

@@ -145,6 +145,12 @@ def _method(results: DifResults) -> Section:
         "as on a very short scale, that gap is always small, so delta decides.",
         "A bias that all items share cannot be told from a difference in ability.",
     ]
+    if results.by_model:
+        notes.insert(
+            1,
+            "Each group had its own prior, which chose its items and can part a sound item's curves. So the measures "
+            "below come from the item's difficulty in each group under the bank's model, with a Wald test.",
+        )
     return Section("Method", [notes])
 
 

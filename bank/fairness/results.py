@@ -24,6 +24,8 @@ class DifResults:
     purified: bool
     curves: pl.DataFrame = field(repr=False)
     """`item, stratum, focal, responses, mean_score`: the evidence behind each item's statistics."""
+    by_model: bool = False
+    """Whether priors by group chose the items, so that the item model tested them in place of the strata."""
 
     def table(self) -> pl.DataFrame:
         """A row for each item."""

@@ -15,6 +15,7 @@ from tempocat.bank.fairness.mantel import ItemDif, item_dif
 from tempocat.bank.fairness.matching import ExpectedTrueScore, Matching, Strata, TotalScore
 from tempocat.bank.fairness.results import DifResults
 from tempocat.bank.fairness.sample import FOCAL, REFERENCE, GroupedResponses
+from tempocat.bank.fairness.shifts import tested_by_model
 from tempocat.bank.fairness.times import ClockCost, clock_costs, compare_times
 from tempocat.bank.items import Item
 from tempocat.bank.models import SKIP
@@ -82,6 +83,7 @@ def study_dif(
         matched_on="total score" if by_total else "expected true score",
         purified=purify,
         curves=_curves(sample, strata.stratum),
+        by_model=strata.curves is not None,
     )
 
 
@@ -133,6 +135,8 @@ def _purified(
     while True:
         strata = matching.strata(tried[-1])
         found = _test_items(sample, strata)
+        if strata.curves:
+            found = tested_by_model(sample, strata.curves, tried[-1], found)
         flagged = [number for number, item in enumerate(found) if eligible[number] and item.category in ("B", "C")]
         anchors = eligible.copy()
         anchors[sorted(flagged, key=lambda number: -found[number].size)[: eligible.sum() // 2]] = False

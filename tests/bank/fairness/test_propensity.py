@@ -4,23 +4,25 @@ import numpy as np
 import polars as pl
 import pytest
 from adaptive_logs import Truth, equal_correlations, sit
+from questionnaires import answers, questions
 
 from tempocat import Item, dif
+from tempocat.bank.fairness.propensity import Propensity
 
 PEOPLE = 12_000
 FOCAL = np.arange(PEOPLE) % 2
 
 
-def study(seed, scales, length, shift=0.0, prior_by_group=False):
+def study(seed, scales, length, shift=0.0, prior_by_group=False, people=PEOPLE):
     """The focal group is 0.7 weaker, and finds every eighth item `shift` harder. Gives the rest, then those."""
     generator = np.random.default_rng(seed)
     truth = Truth.of(generator, scales, 25)
     correlations = equal_correlations(scales, 0.8)
-    group_means = np.outer(0.35 - 0.7 * FOCAL, np.ones(scales))
-    abilities = generator.multivariate_normal(np.zeros(scales), correlations, PEOPLE) + group_means
+    group_means = np.outer(0.35 - 0.7 * FOCAL[:people], np.ones(scales))
+    abilities = generator.multivariate_normal(np.zeros(scales), correlations, people) + group_means
     shifted = np.arange(len(truth.slope)) % 8 == 0
-    covariances = np.tile(correlations, (PEOPLE, 1, 1))
-    shifts = shift * np.outer(FOCAL, shifted)
+    covariances = np.tile(correlations, (people, 1, 1))
+    shifts = shift * np.outer(FOCAL[:people], shifted)
     log = sit(generator, truth, abilities, group_means * prior_by_group, covariances, length, shifts)[0]
     bank = [
         Item(item.id, slope, difficulty, attributes=item.attributes)
@@ -40,10 +42,25 @@ def test_sound_items_do_not_lean_against_the_weaker_group(scales, length, shift)
     assert (shifted["category"] == "C").mean() == pytest.approx(float(shift > 0), abs=0.15)
 
 
-def test_priors_that_were_given_by_group_leave_people_to_compare(caplog):
-    sound, shifted = study(2, 1, 16, 0.8, prior_by_group=True)
+@pytest.mark.parametrize(("scales", "length", "people"), [(1, 8, 4000), (2, 12, 3000)])
+def test_priors_that_were_given_by_group_lean_no_sound_item(scales, length, people):
+    sound, shifted = study(scales, scales, length, 0.8, prior_by_group=True, people=people)
+    assert abs(sound["delta"].median()) < 0.2 and (sound["p_value"] < 0.01).mean() < 0.1
     assert set(sound["category"]) <= {"A", "B"} and set(shifted["category"]) == {"C"}
-    assert "priors go with the groups" in caplog.text
+
+
+def test_the_model_and_the_strata_agree_on_ratings(monkeypatch):
+    items, focal = questions(10), FOCAL[:3000]
+    abilities = np.random.default_rng(0).normal(-0.5 * focal)
+    ticked = answers(items, abilities)
+    ticked[:, :1] = answers(items[:1], abilities - 0.5 * focal)
+    ticked[0, 1] = np.nan
+    by_strata = dif(ticked, {"group": focal}, group="group", focal=1, bank=items).table()
+    monkeypatch.setattr(Propensity, "chose_by_group", lambda *_: True)
+    by_model = dif(ticked, {"group": focal}, group="group", focal=1, bank=items)
+    assert by_model.table()["effect_size"].to_list() == pytest.approx(by_strata["effect_size"].to_list(), abs=0.07)
+    assert by_model.table()["category"].to_list() == ["C"] + ["A"] * 9
+    assert "Wald test" in by_model.report().html()
 
 
 def test_omissions_on_a_fixed_form_cost_no_power():
