@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 _FILES = ("examinees.csv", "items.csv", "summary.json", "config.json", "report.html")
 _OCCASIONAL = ("by_scale.csv",)
 """Only some runs write these, so an earlier run's must not stay."""
+REPLAY_TABLES = ("scores", "gaps", "agreement")
+"""A user may well keep files of these names beside a simulation's, so they are removed only after a replay."""
 _OPENING = b'{\n  "tempocat": '
 
 
@@ -26,8 +29,7 @@ def claim(out: str | Path, tables: Iterable[str] = ()) -> Path:
     out = Path(out)
     if out.is_file():
         raise DataError(f"{out} is a file, and these results need a folder")
-    mark = out / "config.json"
-    if not (mark.is_file() and mark.read_bytes().replace(b"\r", b"").startswith(_OPENING)):
+    if not _holds_results(out):
         for name in (*_FILES, *_OCCASIONAL, *(f"{table}.csv" for table in tables)):
             if (out / name).exists():
                 raise DataError(f"{out / name} is not from an earlier run, and would be replaced: name another folder")
@@ -55,7 +57,22 @@ def write_results(
 
 def write_config(settings: Mapping[str, Any], out: Path) -> None:
     """Write `config.json`. Call this first: the file marks the folder as holding results."""
+    if _holds_results(out) and _is_of_replay(out):
+        for name in REPLAY_TABLES:
+            (out / f"{name}.csv").unlink(missing_ok=True)
     write_json({"tempocat": version("tempocat"), **settings}, out / "config.json")
+
+
+def _holds_results(out: Path) -> bool:
+    mark = out / "config.json"
+    return mark.is_file() and mark.read_bytes().replace(b"\r", b"").startswith(_OPENING)
+
+
+def _is_of_replay(out: Path) -> bool:
+    """A replay's settings are its test alone."""
+    with suppress(ValueError):  # edited by hand
+        return list(json.loads((out / "config.json").read_bytes())) == ["tempocat", "test"]
+    return False
 
 
 def write_json(values: Mapping[str, Any], path: Path) -> None:

@@ -16,11 +16,11 @@ from tempocat.engine.statistics.totals import Statistics
 from tempocat.engine.versions.history import VersionHistory
 from tempocat.simulations.pilot.outcome import Outcome
 from tempocat.simulations.pilot.tally import Tally
-from tempocat.simulations.results import claim
+from tempocat.simulations.results import REPLAY_TABLES, claim
 from tempocat.tables import write_table
 
 _AT_ONCE = 32  # sessions: more would outlive the garbage collector's quick passes
-TABLES = ("scores", "gaps", "agreement")
+TABLES = REPLAY_TABLES
 _SCORES = {
     "person": pl.String,
     "ability": pl.Float64,

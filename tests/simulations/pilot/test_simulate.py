@@ -9,7 +9,7 @@ import pytest
 from exams import bank, blanked, opened
 from several_scales import on_scales
 
-from tempocat import ConfigError, StoreError, simulate
+from tempocat import ConfigError, StoreError, replay, simulate
 from tempocat.bank.files import bank_table
 from tempocat.engine.cat.state import SCORED, SessionBatch
 from tempocat.simulations.pilot.study import read_study
@@ -154,3 +154,13 @@ def test_a_folder_that_is_used_again_keeps_no_table_of_scales(config, tmp_path):
     assert (tmp_path / "out/by_scale.csv").exists()
     simulate(config, examinees=20).write(tmp_path / "out")
     assert not (tmp_path / "out/by_scale.csv").exists()
+
+
+def test_nor_does_it_keep_a_replays_tables_though_it_spares_a_users_own(config, tmp_path):
+    replay(config, np.ones((3, len(KNOWN + NEW)))).write(out := tmp_path / "out")
+    assert (out / "scores.csv").exists()
+    simulate(config, examinees=20).write(out)
+    assert not (out / "scores.csv").exists()
+    (out / "scores.csv").write_text("mine")
+    simulate(config, examinees=20).write(out)
+    assert (out / "scores.csv").exists()
