@@ -14,7 +14,7 @@ from tempocat.engine.content.rules import Content, Group, Order
 from tempocat.tables.names import id_key, name_key, value_named
 
 ID_NAMES = ("item", "ID")
-PARAMETERS = ("discrimination", "difficulty", "time_limit", "model")
+PARAMETERS = ("discrimination", "difficulty", "time_limit", "model", "reversed")
 BLANKS = ("", "NA")
 """R writes a missing value as NA. A rule that names "NA" as text still matches it."""
 _INEQUALITIES = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
@@ -113,7 +113,7 @@ class ItemAttributes(Attributes):
         cells = [value_named(item.attributes, attribute) for item in self._items]
         for name in PARAMETERS:
             if attribute == name or (name_key(attribute) == name_key(name) and not any(cells)):
-                return ["" if (value := getattr(item, name)) is None else str(value) for item in self._items]
+                return [_written(getattr(item, name)) for item in self._items]
         if name_key(attribute) in map(name_key, ID_NAMES) and not any(cells):
             return self.ids
         if passages := self._content.passages:
@@ -121,6 +121,11 @@ class ItemAttributes(Attributes):
             names = (value_named(item.attributes, self._content.passage) for item in self._items)
             return [_or(cell, inherited.get(name, "")) for cell, name in zip(cells, names, strict=True)]
         return cells
+
+
+def _written(parameter: object) -> str:
+    """As a bank file has it."""
+    return "" if parameter is None else str(int(parameter) if isinstance(parameter, bool) else parameter)
 
 
 class PassageAttributes(Attributes):

@@ -9,11 +9,13 @@ import numpy as np
 import polars as pl
 
 from tempocat.bank.ability.patterns import ResponsePatterns, is_scored
-from tempocat.bank.answers import read_answers, rereadable, sessions_in
+from tempocat.bank.answers import read_answers, rereadable, sessions_in, source_name
 from tempocat.bank.files import ResponseFormat, ResponseSource
 from tempocat.bank.items import Item, Status
+from tempocat.bank.models import SKIP
 from tempocat.bank.responses import Responses, without_declined
 from tempocat.compiled import Flags, Ints
+from tempocat.engine.config.schema import Config
 from tempocat.engine.scoring.official_results import LoggedSession, logged_sessions
 from tempocat.errors import DataError
 
@@ -40,12 +42,15 @@ class AnswerFile:
     """Those that counted in their test, though the bank has no parameters for them."""
 
     @classmethod
-    def read(cls, source: ResponseSource, options: ResponseFormat, bank: list[Item], skips_are_missing: bool) -> Self:
+    def read(cls, source: ResponseSource, options: ResponseFormat, bank: list[Item], config: Config | None) -> Self:
         """Raises `DataError`."""
         source = rereadable(source, options)
         batch, answered = read_answers(source, bank, options, by_attempt=True)
-        if skips_are_missing and batch.attempt is None:  # an export marks its own
-            batch = without_declined(batch, answered)
+        if batch.attempt is None:  # an export marks its own skips
+            if config and config.score.skips == "missing":
+                batch = without_declined(batch, answered)
+            elif options.get("blanks") != "wrong" and not (config and "skips" in config.score.model_fields_set):
+                _refuse_blank_ratings(source, batch, answered)
         who, owners = sessions_in(batch)
         logged = logged_sessions(source, options, who) if batch.attempt is not None else [None] * len(who)
         file = cls(source, options, bank, batch, answered, who, logged, owners, *_counted(batch, answered))
@@ -73,6 +78,21 @@ class AnswerFile:
                 f"item {self.answered[self.batch.item[self.unknown.argmax()]].id!r} counted in the test, and the bank"
                 " has no parameters for it: give the bank that `tempocat bank export` writes"
             )
+
+
+def _refuse_blank_ratings(source: ResponseSource, batch: Responses, items: Sequence[Item]) -> None:
+    """A skip is the lowest score, which suits an exam, but would make "never" of a declined question."""
+    is_rating = [
+        is_scored(item) and not item.time_limit and (item.has_ordered_steps or item.reversed) for item in items
+    ]
+    if (blank := np.array(is_rating)[batch.item] & (batch.answer == SKIP) & np.isinf(batch.time_limit)).any():
+        row = int(blank.argmax())
+        raise DataError(
+            f"{source_name(source)}: person {batch.persons[batch.person[row]]!r} has no answer to the rating"
+            f" {batch.items[batch.item[row]]!r} (blank ratings: {blank.sum():,}), which would count as its lowest"
+            ' category. If it was declined, give --missing NA. If that is meant, give a config with skips = "wrong"'
+            " under [score]"
+        )
 
 
 def _counted(batch: Responses, items: Sequence[Item]) -> tuple[Flags, Flags]:

@@ -75,9 +75,10 @@ def score(
     if exam and bank_format:
         raise DataError(f"a config says how to read its own bank: set {next(iter(bank_format))} under [bank_format]")
     items = exam.items if exam else read_bank(bank, **bank_format)  # type: ignore[arg-type]
-    file = AnswerFile.read(responses, options, items, bool(exam and exam.config.score.skips == "missing"))
+    config = exam.config if exam else None
+    file = AnswerFile.read(responses, options, items, config)
     file.refuse_unknown_items(scoring_afresh=given.are_set)
-    return _scores(file, exam.config if exam else None, given, progress)
+    return _scores(file, config, given, progress)
 
 
 def _scores(file: AnswerFile, config: Config | None, given: ScoreOptions, progress: Progress | None) -> pl.DataFrame:

@@ -10,7 +10,18 @@ import polars as pl
 import pytest
 from ratings import chances
 
-from tempocat import ConfigError, Item, Operations, SessionManager, calibrate, replay, review, score, simulate
+from tempocat import (
+    ConfigError,
+    DataError,
+    Item,
+    Operations,
+    SessionManager,
+    calibrate,
+    replay,
+    review,
+    score,
+    simulate,
+)
 from tempocat.engine.config.schema import Exam, read_exam
 
 CONFIG = Path(__file__).parents[3] / "configs/questionnaire.toml"
@@ -196,3 +207,22 @@ def test_a_review_of_a_file_leaves_declined_questions_out():
         for test, table in [(EXAM, answers), (EXAM, answers.drop_nulls()), (changed("score", skips="wrong"), answers)]
     ]
     assert fits[0] == pytest.approx(fits[1]) and fits[0] != pytest.approx(fits[2])
+
+
+def test_a_blank_rating_is_not_taken_for_the_lowest_unasked():
+    items = [item for item in EXAM.items if item.steps and not item.reversed][:4]
+    answers = pl.DataFrame({"person": "ada", "item": [item.id for item in items], "score": [3, None, 4, 3]})
+    with pytest.raises(DataError, match=f"'ada' has no answer to the rating '{items[1].id}'.*--missing NA"):
+        score(items, answers, lowest=0)
+    declined, lowest = (
+        score(items, answers, lowest=0, missing=["NA"]),
+        score(changed("score", skips="wrong"), answers, lowest=0),
+    )
+    assert declined["ability"][0] == pytest.approx(score(EXAM, answers, lowest=0)["ability"][0])
+    assert lowest["ability"][0] < declined["ability"][0]
+
+
+@pytest.mark.parametrize("option", [0, 4])
+def test_the_shipped_questionnaire_asks_a_reversed_question_and_so_tells_a_straight_line(option):
+    with SessionManager.open(EXAM, "memory") as manager:
+        assert sit(manager, lambda *_: option).validity == "straight_lining"
