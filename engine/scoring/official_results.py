@@ -75,6 +75,8 @@ def take_official(
         if comparable.any() and not (differs & comparable).any():
             differs[:] = False
     for number, outcome in enumerate(outcomes):
+        if not outcome and lacking[number]:  # it is still open, and some of its answers cannot be weighed
+            results["ability"][number] = results["standard_error"][number] = nan
         if not outcome or differs[number]:
             continue
         scaled = (nan, nan) if np.isnan(outcome.estimate) else scaled_score(outcome, config)

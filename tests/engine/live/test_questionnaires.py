@@ -23,9 +23,12 @@ from tempocat import (
     simulate,
 )
 from tempocat.engine.config.schema import Exam, read_exam
+from tempocat.engine.content.rules import Content
 
 CONFIG = Path(__file__).parents[3] / "configs/questionnaire.toml"
-EXAM = read_exam(CONFIG)
+SHIPPED = read_exam(CONFIG)
+EXAM = Exam(SHIPPED.config.model_copy(update={"content": Content()}), SHIPPED.items)
+"""Without the content rule, which the smaller banks here could not meet."""
 ITEMS = {item.id: item for item in EXAM.items}
 
 
@@ -156,7 +159,8 @@ def test_a_files_blank_answers_follow_the_config():
 
 def test_simulated_respondents_answer_reversed_items_the_other_way_round(tmp_path):
     pl.read_csv(CONFIG.with_name("questionnaire-items.csv")).drop("reversed").write_csv(tmp_path / "plain.csv")
-    settings = tomllib.loads(CONFIG.read_text()) | {"pretest": {"per_session": 0}}  # pretests screen on raw options
+    unscreened = {"pretest": {"per_session": 0}, "content": {}}  # both would tell the banks apart
+    settings = tomllib.loads(CONFIG.read_text()) | unscreened
     banks = CONFIG.with_name("questionnaire-items.csv"), tmp_path / "plain.csv"
     first, second = (simulate(settings | {"bank": str(bank)}, examinees=200) for bank in banks)
     assert first.examinees.equals(second.examinees)
@@ -224,5 +228,5 @@ def test_a_blank_rating_is_not_taken_for_the_lowest_unasked():
 
 @pytest.mark.parametrize("option", [0, 4])
 def test_the_shipped_questionnaire_asks_a_reversed_question_and_so_tells_a_straight_line(option):
-    with SessionManager.open(EXAM, "memory") as manager:
+    with SessionManager.open(SHIPPED, "memory") as manager:
         assert sit(manager, lambda *_: option).validity == "straight_lining"
