@@ -74,7 +74,7 @@ def cautious_odds(shares: Records, scales: Records, clicking: float) -> float:
         ratio = exp(min(clicking - earnest, 200.0))
         clickers = _SHARES[number]
         if number == 1 or share.evidence > -_REFUTED:
-            odds = _MARGIN * ratio * clickers / (1 - clickers)
+            odds = ratio * min(_MARGIN * clickers / (1 - clickers), 1.0)
         mixture = 1 - clickers + clickers * ratio
         share.evidence += earnest + log(mixture)
         best = max(best, share.evidence)

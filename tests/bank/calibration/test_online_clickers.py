@@ -11,8 +11,8 @@ ERROR = 0.6  # of an earnest examinee's measurement
 CLICKS = norm(-1.8, 0.7)  # what a clicker's looks like
 
 
-@pytest.mark.parametrize(("share", "least", "most"), [(0.0, 0.01, 0.25), (0.3, 0.43, 2.6)])
-def test_the_odds_are_cautious_at_first_and_then_follow_the_true_share(share, least, most):
+@pytest.mark.parametrize(("share", "least", "most"), [(0.0, 0.01, 0.25), (0.3, 0.43, 1.3)])
+def test_the_odds_are_even_at_first_and_then_follow_the_true_share(share, least, most):
     """The earnest are N(0.3, 0.9²), which is not the prior."""
     generator, shares = np.random.default_rng(0), np.zeros(SHARE_COUNT, CLICKER_SHARE)
     earnest = norm(0.3, np.hypot(0.9, ERROR))
@@ -23,5 +23,5 @@ def test_the_odds_are_cautious_at_first_and_then_follow_the_true_share(share, le
     clicking = CLICKS.logpdf(measured) - norm.logpdf(measured, 0, ERROR)
     odds = [cautious_odds(shares, sessions[n : n + 1], clicking[n]) for n in range(len(sessions))]
     prior_odds = odds / (CLICKS.pdf(measured) / earnest.pdf(measured))
-    assert np.median(prior_odds[:5]) > 1
+    assert odds[0] == pytest.approx(CLICKS.pdf(measured[0]) / norm.pdf(measured[0], 0, np.hypot(1, ERROR)))
     assert least < np.median(prior_odds[-1000:]) < most
