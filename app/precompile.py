@@ -93,6 +93,7 @@ def _files(folder: Path) -> None:
     tempocat.score(_SCORED, correct, "wle", seconds=seconds)
     tempocat.monitor(_SCORED, correct, seconds=seconds)
     tempocat.review(_SCORED, correct, seconds=seconds)
+    tempocat.review([replace(_GRADED[0], reversed=True), *_GRADED[1:]], ratings, mismatch="ignore")
     persons = pl.DataFrame({"person": np.arange(_PEOPLE) + 1, "group": np.arange(_PEOPLE) % 2})
     tempocat.dif(correct, persons, group="group", focal=1, bank=_SCORED, seconds=seconds)
 
