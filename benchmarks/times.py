@@ -23,7 +23,7 @@ FOLDS = 5
 
 def main() -> None:
     logging.disable(logging.WARNING)
-    for part in (_effort, _closing_runs, _slow_group, _low_stakes, _scales, _duration, _step):
+    for part in (_effort, _guessing_runs, _slow_group, _low_stakes, _scales, _duration, _step):
         part()
     if SHARED.is_dir():
         _real_scores()
@@ -54,7 +54,7 @@ def _effort() -> None:
     print_table("Effort on 30 items", header, rows)
 
 
-def _closing_runs() -> None:
+def _guessing_runs() -> None:
     items, rows = bank(300, limit=gaming.LIMIT), []
     abilities = np.random.default_rng(2).normal(size=1000)
     minds = list(gaming.knowledge(items, abilities, seed=3))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tempocat.bank.models import SKIP
+from tempocat.bank.models import SKIP, scored_on_time
 from tempocat.bank.models.credits import best_category
 from tempocat.bank.models.lognormal import (
     PACE,
@@ -98,10 +98,10 @@ def follow_all(items: Records, rows: Records, starts: Ints, priors: Floats) -> P
 
 def efforts(patterns: "ResponsePatterns", rapid: Flags) -> Floats:
     """Each person's share of answers that are not `rapid`. NaN if none of their answers could be judged."""
-    has_spread = patterns.items["times"]["time_spread"] > 0
-    if not has_spread.any():
+    may_judge = (patterns.items["times"]["time_spread"] > 0) | scored_on_time(patterns.items)
+    if not may_judge.any():
         return np.full(len(patterns.starts) - 1, np.nan)
-    judged = patterns.per_person(has_spread[patterns.rows["item"]] & (patterns.rows["seconds"] > 0)) > 0
+    judged = patterns.per_person(may_judge[patterns.rows["item"]] & (patterns.rows["seconds"] > 0)) > 0
     return np.where(judged, 1 - patterns.per_person(rapid) / np.maximum(np.diff(patterns.starts), 1), np.nan)
 
 

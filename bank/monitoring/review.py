@@ -12,11 +12,12 @@ from math import exp, isnan, sqrt
 import numpy as np
 from scipy.special import xlogy
 
+from tempocat.bank.ability.guessing_runs import mark_runs
 from tempocat.bank.ability.pace import efforts, follow_all, guessed, right_rows, too_many_guesses
 from tempocat.bank.ability.patterns import ResponsePatterns
 from tempocat.bank.calibration.times.fitting import TimeSample
 from tempocat.bank.calibration.times.rapid_guesses import screen, with_times
-from tempocat.bank.models import log_probability
+from tempocat.bank.models import log_probability, scored_on_time
 from tempocat.bank.models.lognormal import expected_log_seconds
 from tempocat.compiled import Flags, Floats, Ints, Records, kernel
 
@@ -57,8 +58,13 @@ def signs_of(
     from these responses, if there are enough.
     """
     count, owners = len(abilities), patterns.owners
+    by_srt = scored & scored_on_time(patterns.items) & (patterns.items["times"]["time_spread"] == 0)
     patterns = _with_missing_times(patterns)
     rapid = follow_all(*patterns, np.full((count, 2), (mean, sd), np.float64)).rapid
+    if by_srt.any():
+        in_run = np.zeros(np.count_nonzero(kept := by_srt[patterns.rows["item"]]), np.bool_)
+        mark_runs(*patterns.only(kept), float(mean), float(sd), in_run)
+        rapid[kept] |= in_run
     rows, times = patterns.rows, patterns.items["times"]
     guesses = guessed(rapid, right_rows(patterns.items, rows), owners)
     sample = TimeSample.of(patterns, (times["time_spread"] > 0)[rows["item"]] & ~guesses)

@@ -94,7 +94,7 @@ def _under_logged_verdict(logged: Outcome, worked: Outcome, is_mean: bool) -> Ou
     if isnan(logged.estimate):
         is_explained = has_other_verdict and logged.validity in (NO_ANSWERS, INCOMPLETE, CUT_SHORT)
     elif is_mean:
-        may_rise = logged.validity in (VALID, RAPID_GUESSING)  # the latter after a closing run
+        may_rise = logged.validity in (VALID, RAPID_GUESSING)  # the latter after a run of guesses
         highest = max(logged.accuracy_ability, logged.ability) if may_rise else logged.accuracy_ability
         rests_on_time = (logged.estimate, logged.estimate_error) == (logged.ability, logged.standard_error)
         is_bounded = logged.accuracy_ability <= logged.estimate <= highest

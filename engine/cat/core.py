@@ -39,7 +39,7 @@ from tempocat.engine.cat.state import (
 )
 from tempocat.engine.cat.stopping import early_end, may_end_early, shortfall, stop_reason
 from tempocat.engine.cat.timing.effort import follow_pace, pass_message
-from tempocat.engine.cat.timing.giving_up import may_be_giving_up, note_closing_run
+from tempocat.engine.cat.timing.giving_up import may_be_giving_up, note_guessing_run
 from tempocat.engine.cat.validity import watch_for_stalling
 from tempocat.engine.content.enemies import mark_enemies
 from tempocat.engine.content.quotas import mark_allowed, may_stop
@@ -209,7 +209,7 @@ def finalise(session: Record, workspace: Workspace, rules: Record, tables: Table
     Under another estimator than the posterior mean, `Policy.reestimate` must follow.
     """
     responses = workspace.responses[: session.scored]
-    if note_closing_run(session, rules, tables.items, responses):
+    if note_guessing_run(session, rules, tables.items, responses):
         _absorb_again(session, workspace, rules, tables)
     _update_accuracy(session, workspace, rules, tables)
     if workspace.scales is None:

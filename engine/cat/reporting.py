@@ -2,7 +2,7 @@
 
 Invariants:
 - The estimate uses time only if the bank version lets time count and the verdict is `VALID`, and only within
-  the bound of `time_bound`. A `closing_run` of guesses changes the verdict, and keeps the times in. That is for SRT:
+  the bound of `time_bound`. A run of guesses changes the verdict, and keeps the times in. That is for SRT:
   log-normal times enter under low stakes alone, and then always.
 - The level is how many cut scores the estimate reaches, so a session that may not pass has no estimate at the cut.
 - A score is at or above a cut's mark on the reporting scale exactly when the estimate reaches that cut.
@@ -42,7 +42,7 @@ _LEAST_INFORMATION = 1.0  # in units of the prior's precision, so that no distan
 def report(session: Record, rules: Record, items: Records, responses: Records) -> None:
     """Fill in `validity`, `estimate` and `estimate_error`, from both posteriors and the scored `RESPONSE` rows.
 
-    `note_closing_run` must have come before the posteriors.
+    `note_guessing_run` must have come before the posteriors.
     """
     flag = judge(items, responses, session.ability, session.accuracy_ability)
     session.validity = flag
@@ -86,7 +86,7 @@ def rests_on_time(session: Record, rules: Record) -> bool:
     """Whether the estimate that `report` has just filled in is the posterior mean with time."""
     if rests_on_message(session):
         return True
-    may_rest_on_time = session.validity in (VALID, RAPID_GUESSING)  # the latter after a closing run
+    may_rest_on_time = session.validity in (VALID, RAPID_GUESSING)  # the latter after a run of guesses
     return bool(rules.time_counts and may_rest_on_time and session.estimate == session.ability)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from tempocat.bank.items import Status
-from tempocat.engine.cat.validity import CUT_SHORT, STRAIGHT_LINING, VALIDITIES
+from tempocat.engine.cat.validity import CUT_SHORT, RAPID_GUESSING, STRAIGHT_LINING, VALIDITIES
 from tempocat.engine.reports import bank_sections, score_sections
 from tempocat.engine.reports.cohort import Cohort
 from tempocat.engine.reports.item_analysis import FEWEST_FOR_FIGURES, ItemAnalysis, doubts
@@ -15,6 +15,7 @@ from tempocat.engine.reports.score_analysis import ScoreAnalysis
 from tempocat.engine.reports.wording import VERDICTS, Scale, counted, day, number, percent
 from tempocat.reports import Report, Section, numerals
 
+_MANY_RUSHED = 0.05  # of the sessions
 _MANY_CUT_SHORT = 0.05
 _LOW_RELIABILITY = 0.8
 _MOST_NAMED = 10
@@ -96,6 +97,12 @@ def _findings(
         yield (
             f"{cut_short:,} of {counted(len(cohort.examinees), 'session')} were cut short, and have no score or no "
             "pass for that reason. Check the time allowed, and whether answers are missing."
+        )
+    rushed = int(np.count_nonzero(cohort.examinees["validity"] == RAPID_GUESSING))
+    if rushed > _MANY_RUSHED * len(cohort.examinees):
+        yield (
+            f"{rushed:,} of {counted(len(cohort.examinees), 'session')} had many rapid guesses. "
+            "`tempocat review` names them."
         )
     if straight := int(np.count_nonzero(cohort.examinees["validity"] == STRAIGHT_LINING)):
         yield (

@@ -63,8 +63,8 @@ def score(
 
     `bank` may be a test's config. Cut scores add `level` and `passed`, and the engine's own export adds `attempt`.
     The columns of a matrix of responses are the bank's items, in order. A response with its own time limit is scored
-    on the share of that limit. A bank with log-normal times adds `effort`, and with low `stakes` they leave rapid
-    guesses out and may enter the score. A bank with several scales adds columns for each, and they share evidence
+    on the share of that limit. Timed answers add `effort`. Low `stakes` leave rapid guesses out, and let log-normal
+    times enter the score. A bank with several scales adds columns for each, and they share evidence
     through `correlations`, a square table. Raises `DataError` for an item that the bank does not have, and for answers
     that contradict the bank, as under a flipped key.
     """

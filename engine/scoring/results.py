@@ -11,20 +11,23 @@ from tempocat.bank.ability.pace import efforts, follow_all, priors_with_times
 from tempocat.bank.ability.patterns import ResponsePatterns
 from tempocat.bank.ability.posterior import LEFT_OUT
 from tempocat.bank.items import Item, Status
+from tempocat.bank.models import scored_on_time
 from tempocat.bank.pool import Pool
 from tempocat.bank.progress import Progress
-from tempocat.compiled import Floats, Ints, Records, kernel
+from tempocat.compiled import Flags, Floats, Ints, Records, kernel
 from tempocat.engine.cat.reporting import guard_session, replace_estimate, report, reported, rests_on_time
 from tempocat.engine.cat.rules import compile_rules
-from tempocat.engine.cat.state import RUNNING, SESSION
+from tempocat.engine.cat.state import RUNNING, SESSION, SessionBatch
 from tempocat.engine.cat.stopping import early_end, may_end_early
-from tempocat.engine.cat.timing.giving_up import note_closing_run
+from tempocat.engine.cat.timing.giving_up import note_guessing_run
+from tempocat.engine.cat.timing.srt_guesses import srt_guesses
+from tempocat.engine.cat.validity import VALID
 from tempocat.engine.config.schema import Config
 from tempocat.engine.operations.scale_columns import SCALE_ROW
 from tempocat.engine.scoring.endings import end_unlogged, lengths
 from tempocat.engine.scoring.official_results import levels
 from tempocat.engine.scoring.options import ScoreOptions
-from tempocat.engine.scoring.several_scales import finish_on_scales, scoring_policy
+from tempocat.engine.scoring.several_scales import finish_on_scales, scoring_policy, steps_of
 from tempocat.engine.session.events import History
 
 RESULT = np.dtype(
@@ -78,7 +81,7 @@ class Scorer:
         by_scale = finish_on_scales(sessions, patterns, starts, policy, pool, servable, length, shown, progress)
         rapid, _ = follow_all(*patterns, _priors(sessions))
         found = _result_rows(sessions, np.column_stack([sessions[name] for name in shown]), config)
-        found["effort"] = efforts(patterns, rapid)
+        found["effort"] = _efforts(patterns, sessions, rapid)
         return found, by_scale
 
 
@@ -113,7 +116,7 @@ def _results(
     if rules["low_stakes"][0]:
         patterns.rows["category"][rapid] = LEFT_OUT
         sessions["left_out"] = patterns.per_person(rapid)
-    _note_closing_runs(sessions, rules, *patterns)
+    _note_guessing_runs(sessions, rules, *patterns)
     evidence, timed_priors = patterns.without_times() if given.accuracy_only else patterns, priors
     if rules["low_stakes"][0]:
         evidence = evidence.only(patterns.rows["category"] != LEFT_OUT)
@@ -139,8 +142,18 @@ def _results(
             mode[:, 1] = np.hypot(mean[:, 1], mode[:, 0] - mean[:, 0])
     _report_each(sessions, rules, length, *patterns, *to_report)
     results = _result_rows(sessions, (estimates if given.choose_estimator else means)[0], config)
-    results["effort"] = efforts(patterns, rapid)
+    results["effort"] = _efforts(patterns, sessions, rapid)
     return results
+
+
+def _efforts(patterns: ResponsePatterns, sessions: Records, rapid: Flags) -> Floats:
+    """Of finished sessions. `rapid` marks the guesses by log-normal times, and the SRT model judges other items."""
+    by_srt = scored_on_time(patterns.items) & (patterns.items["times"]["time_spread"] == 0)
+    if by_srt.any() and (sessions["validity"] != VALID).any():
+        sessions["length"] = np.diff(patterns.starts)
+        guesses = srt_guesses(SessionBatch(sessions, steps_of(patterns)[:-1]), patterns.items)
+        rapid = rapid | (guesses & by_srt[patterns.rows["item"]])
+    return efforts(patterns, rapid)
 
 
 def _priors(sessions: Records) -> Floats:
@@ -165,9 +178,9 @@ def _result_rows(sessions: Records, shown: Floats, config: Config) -> Records:
 
 
 @kernel
-def _note_closing_runs(sessions: Records, rules: Records, items: Records, rows: Records, starts: Ints) -> None:
+def _note_guessing_runs(sessions: Records, rules: Records, items: Records, rows: Records, starts: Ints) -> None:
     for number in range(len(sessions)):
-        note_closing_run(sessions[number], rules[0], items, rows[starts[number] : starts[number + 1]])
+        note_guessing_run(sessions[number], rules[0], items, rows[starts[number] : starts[number + 1]])
 
 
 @kernel

@@ -60,8 +60,7 @@ def finish_on_scales(
     fields to give as a scale's ability and standard error. A session that is not logged is whole if it has
     its `length`, or meets a stopping rule. `servable` marks the pool's items that a live test could serve.
     """
-    steps = np.zeros(len(patterns.rows) + 1, STEP)
-    _fill_steps(steps, patterns.items, patterns.rows)
+    steps = steps_of(patterns)
     workspace = policy.workspace(pool.tables, int(np.diff(patterns.starts).max()) + 1)
     assert workspace.scales is not None
     details = workspace.scales.details
@@ -110,6 +109,13 @@ def scoring_policy(
     pool.apply([replace(item, status=status) for item, status in zip(items, statuses, strict=True)])
     plain = config.model_copy(update={"content": Content(), "selection": Selection()})
     return Policy(plain, pool, 0, 1, time_counts), pool
+
+
+def steps_of(patterns: ResponsePatterns) -> Records:
+    """A `STEP` row for each response, and a spare one."""
+    steps = np.zeros(len(patterns.rows) + 1, STEP)
+    _fill_steps(steps, patterns.items, patterns.rows)
+    return steps
 
 
 @kernel

@@ -41,7 +41,7 @@ def _rapid(history: History, steps: Records, items: Records) -> Flags:
     conditions = history.conditions
     session["prior_mean"], session["prior_sd"] = conditions.prior_mean, conditions.prior_sd
     session["length"] = len(steps)
-    session["scores_closing_run"] = conditions.scores_closing_run
+    session["scores_guessing_run"] = conditions.scores_guessing_run
     if history.outcome:
         session["validity"] = history.outcome.validity
     return rapid_steps(SessionBatch(sessions, steps), items)

@@ -78,8 +78,8 @@ class SessionStarted(NamedTuple):
     """For studies of fairness. Neither selection nor scoring reads them."""
 
     @property
-    def scores_closing_run(self) -> bool:
-        """Whether it began in a format whose low stakes left no closing run of guesses out of the score."""
+    def scores_guessing_run(self) -> bool:
+        """Whether it began in a format whose low stakes left no run of guesses on SRT items out of the score."""
         return self.format < 4
 
     def forecast_from(self, past: LearnerPast, priors: Sequence[tuple[float, float]]) -> Self:

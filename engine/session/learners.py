@@ -14,7 +14,7 @@ from tempocat.bank.ability.growth import PATH, WINDOW, Growth, forecast, forecas
 from tempocat.bank.models import scored_on_time
 from tempocat.compiled import Records
 from tempocat.engine.cat.state import SCORED, UNANSWERED
-from tempocat.engine.cat.timing.effort import is_all_guesses
+from tempocat.engine.cat.timing.srt_guesses import is_all_guesses
 from tempocat.engine.cat.validity import FEW_ANSWERS, NO_ANSWERS, PROVISIONAL, RAPID_GUESSING, STRAIGHT_LINING
 from tempocat.engine.config.schema import PriorSettings
 from tempocat.engine.session.effort import rapid_guesses
@@ -34,7 +34,7 @@ _NEGLIGIBLE = 1e-4  # prior SDs
 _WEEK = 7 * 86_400
 _PARTS = 1000  # a `LearnerPast` holds thousandths
 _FIRST_CORRELATED_FORMAT = _FIRST_FORMAT_WITH_EFFORT = 3
-_NEARLY_ALL = 0.75  # of the answers
+_GUESSED_SHARE = 0.75  # of the answers
 
 
 class AttemptEvidence(NamedTuple):
@@ -109,7 +109,7 @@ def _is_guessed(history: History, has_srt_times: bool, items: Records) -> bool:
     if history.opening.format < _FIRST_FORMAT_WITH_EFFORT:
         return False
     rapid = np.array(rapid_guesses(history, items))[(steps["role"] == SCORED) & (steps["answer"] != UNANSWERED)]
-    return bool(rapid[: max(len(rapid) // 3, 1)].all() and rapid.mean() >= _NEARLY_ALL)
+    return bool(rapid[: max(len(rapid) // 3, 1)].all() and rapid.mean() >= _GUESSED_SHARE)
 
 
 def past_of(

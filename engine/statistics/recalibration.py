@@ -14,7 +14,7 @@ from tempocat.bank.pool import NEVER, Pool
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Floats, Records, kernel
 from tempocat.engine.cat.state import SCORED, UNANSWERED, SessionBatch
-from tempocat.engine.cat.timing.effort import have_given_up
+from tempocat.engine.cat.timing.srt_guesses import have_changed_pace
 from tempocat.engine.cat.validity import CUT_SHORT, INCOMPLETE, NO_ANSWERS, PROVISIONAL, VALID
 from tempocat.engine.config.schema import Config
 from tempocat.engine.versions.history import Version
@@ -73,7 +73,7 @@ def time_weight_version(log: SessionBatch, pool: Pool, config: Config, time_coun
     """
     validity = log.sessions["validity"]
     usable = ~np.isin(validity, (NO_ANSWERS, INCOMPLETE, PROVISIONAL, CUT_SHORT))
-    usable &= ~have_given_up(log, pool.tables.items)  # a change of one's own pace says nothing against the model
+    usable &= ~have_changed_pace(log, pool.tables.items)  # a change of one's own pace says nothing against the model
     crowd_is_flagged = (usable & (validity != VALID)).sum() > _TOO_MANY_FLAGGED * usable.sum()
     log = log.only(usable if crowd_is_flagged else validity == VALID)
     surprises = np.zeros((len(log.sessions), 3))

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from tempocat.bank.calibration.batch.inputs import is_usable
 from tempocat.bank.calibration.batch.result import FittedBank
-from tempocat.bank.calibration.times.closing_runs import find_closing_runs
 from tempocat.bank.calibration.times.learning import RapidGuesses, find_rapid_guesses, learn_times, may_take_times
+from tempocat.bank.calibration.times.srt_guesses import find_srt_guesses
 from tempocat.bank.items import Item
 from tempocat.bank.responses import Responses
 from tempocat.compiled import Flags
@@ -15,9 +15,9 @@ from tempocat.compiled import Flags
 def screen_times(batch: Responses, items: Sequence[Item], is_srt: bool) -> tuple[RapidGuesses | None, Flags]:
     """The items' log-normal times, unless the model `is_srt`; and by response, whether it is a rapid guess.
 
-    Where the times are like SRT's, one quick answer is valid, and only closing runs of them are guesses.
+    Where the times are like SRT's, one quick answer is valid, and only runs of them are guesses.
     """
-    runs = find_closing_runs(batch, items)
+    runs = find_srt_guesses(batch, items)
     if is_srt:
         return None, runs
     if runs.any() and (others := find_rapid_guesses(batch.only(~runs), items)) and others.like_srt:

@@ -11,7 +11,7 @@ from tempocat.compiled import Records, kernel
 from tempocat.engine.cat.timing.slowness import is_merely_slow
 from tempocat.engine.cat.validity import RAPID_GUESSING, STALLING
 
-_NEARLY_ALL, _ALL_BUT_ALWAYS = 0.8, 0.9  # shares of the answers
+_AT_A_GLANCE, _UNDER_OWN_TIMES = 0.8, 0.9  # shares of the answers
 
 
 @kernel
@@ -48,7 +48,7 @@ def _came_before_own_times(items: Records, responses: Records) -> bool:
     quick = 0
     for response in responses:
         quick += response.seconds < items[response.item].times.rapid_seconds
-    return quick >= _ALL_BUT_ALWAYS * len(responses)
+    return quick >= _UNDER_OWN_TIMES * len(responses)
 
 
 @kernel
@@ -58,7 +58,7 @@ def _came_at_a_glance(items: Records, responses: Records) -> bool:
         if is_timed(items[response.item], response):
             timed += 1
             quick += response.seconds - items[response.item].non_decision_time <= GLANCE
-    return quick >= _NEARLY_ALL * timed
+    return quick >= _AT_A_GLANCE * timed
 
 
 @kernel

@@ -1,30 +1,33 @@
-"""What a `closing_run` of rapid guesses on SRT items does to a session.
+"""What a run of rapid guesses on SRT items does to a session. `guessing_runs` finds it.
 
 Under any stakes it gives the verdict `rapid_guessing`. Low stakes also leave the guesses out of the score.
 """
 
 from math import nan
 
-from tempocat.bank.ability.closing_run import run_start
+from tempocat.bank.ability.guessing_runs import find_run, is_guess
 from tempocat.bank.ability.posterior import LEFT_OUT
-from tempocat.bank.ability.time_windows import WINDOWS, is_at_once, is_early
+from tempocat.bank.ability.time_windows import WINDOWS, is_early
 from tempocat.compiled import Record, Records, kernel
 from tempocat.engine.cat.timing.excuses import has_own_times
 from tempocat.engine.cat.validity import RAPID_GUESSING, VALID
 
 
 @kernel
-def note_closing_run(session: Record, rules: Record, items: Records, responses: Records) -> bool:
+def note_guessing_run(session: Record, rules: Record, items: Records, responses: Records) -> bool:
     """Set `session.gave_up`. Under low stakes also leave the run's guesses out, and say whether that was done.
 
-    Items that have log-normal times have had their rapid guesses left out one by one.
+    Items that have log-normal times have had their rapid guesses left out one by one. A run throughout rests on the
+    SRT model alone, so it stays in until the bank or its log says that times follow that model.
     """
-    start = run_start(items, responses, session.prior_mean, session.prior_sd)
-    session.gave_up = start < len(responses)
-    if not (session.gave_up and rules.low_stakes) or session.scores_closing_run or has_own_times(items, responses):
+    run = find_run(items, responses, session.prior_mean, session.prior_sd)
+    session.gave_up = run.start < run.end
+    if not (session.gave_up and rules.low_stakes) or session.scores_guessing_run or has_own_times(items, responses):
         return False
-    for response in responses[start:]:
-        if response.category != LEFT_OUT and is_at_once(items[response.item], response.seconds):
+    if run.end - run.start == len(responses) and not rules.time_counts:
+        return False
+    for response in responses[run.start : run.end]:
+        if is_guess(items[response.item], response):
             response.category, response.residual = LEFT_OUT, nan
             session.left_out += 1
     return True
@@ -47,5 +50,5 @@ def may_be_giving_up(items: Records, responses: Records) -> bool:
 
 @kernel
 def is_scored_as_valid(session: Record, validity: int) -> bool:
-    """Whether the verdict leaves the times in the score. One for a closing run does, or giving up would raise it."""
+    """Whether the verdict leaves the times in the score. One for a run of guesses does, or giving up would raise it."""
     return bool(validity == VALID or (validity == RAPID_GUESSING and session.gave_up))

@@ -13,7 +13,7 @@ from tempocat.compiled import Records, kernel
 
 # Misses look deliberate if this share of them leaves less than this share of the limit.
 _MOST, _LAST_MOMENT = 0.8, 0.1
-_NEARLY_ALL, _LAST_QUARTER = 0.95, 0.25
+_LATE_MISSES, _LAST_QUARTER = 0.95, 0.25
 _SURELY_SLOW = 2.3  # standard errors by which the right answers must then come late
 _SET_MOMENT = 0.07  # an SD of the share of the limit that is left, under which misses are timed by the clock
 _ENOUGH = 6  # misses, to show that
@@ -42,5 +42,5 @@ def is_merely_slow(items: Records, responses: Records, ability: float) -> bool:
             variance += usual.variance
     if handed_in >= _ENOUGH and squares / handed_in - (left / handed_in) ** 2 < _SET_MOMENT**2:
         return False
-    deliberate = at_last_moment >= _MOST * misses or in_last_quarter >= _NEARLY_ALL * misses
+    deliberate = at_last_moment >= _MOST * misses or in_last_quarter >= _LATE_MISSES * misses
     return not deliberate or delay > _SURELY_SLOW * sqrt(variance)

@@ -1,4 +1,4 @@
-"""The closing runs of rapid guesses in a batch of responses to items with time limits, before any item is calibrated.
+"""The runs of rapid guesses in a batch of responses to items with time limits, before any item is calibrated.
 
 Under SRT the hardest and the easiest items are answered quickly too. So each item gets a rough difficulty from its
 share of right answers, and a run must beat the model under that.
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import logit
 
-from tempocat.bank.ability.closing_run import mark_runs
+from tempocat.bank.ability.guessing_runs import mark_runs
 from tempocat.bank.calibration.times.learning import patterns_of
 from tempocat.bank.items import Item
 from tempocat.bank.responses import Responses
@@ -17,11 +17,11 @@ from tempocat.compiled import Flags
 
 _ROUGH_SLOPE = 1.5
 _SAMPLED_PERSONS = 1000
-# Up to 1% of honest people seem to end in a run. To leave theirs out would only bias the last items.
+# Up to 1% of honest people seem to have a run. To leave theirs out would only bias the items.
 _FEWEST_RUNS, _LEAST_SHARE = 3, 0.01
 
 
-def find_closing_runs(batch: Responses, items: Sequence[Item]) -> Flags:
+def find_srt_guesses(batch: Responses, items: Sequence[Item]) -> Flags:
     """By response, whether it is such a guess. `items` are the batch's. A person's responses are in the order given."""
     found = np.zeros(len(batch), np.bool_)
     limited = np.array([item.has_time_slope for item in items])

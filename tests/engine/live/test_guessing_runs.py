@@ -1,4 +1,4 @@
-"""Clicking through the end of an SRT test is noticed, and only low stakes leave the guesses out of the score."""
+"""Clicking through a stretch of an SRT test is noticed, and only low stakes leave the guesses out of the score."""
 
 from dataclasses import replace
 
@@ -8,8 +8,8 @@ import pytest
 from exams import bank, by_id, exam, opened
 from learning import likelihood
 
-from tempocat import Operations, replay, score
-from tempocat.bank.ability.closing_run import run_start
+from tempocat import Item, Operations, replay, review, score
+from tempocat.bank.ability.guessing_runs import find_run
 from tempocat.bank.ability.posterior import RESPONSE
 from tempocat.bank.models import parameters
 
@@ -47,11 +47,11 @@ def test_honest_examinees_are_not_flagged(pace):
     assert np.mean([result.validity == "rapid_guessing" for result in results]) <= 0.01
 
 
-def test_a_pace_that_is_quick_throughout_is_no_closing_run():
+def test_a_pace_that_is_quick_throughout_is_no_guessing_run():
     items, rows, runs = parameters(ITEMS[:30]), np.zeros(30, RESPONSE), []
     for mind in MINDS:
         rows["item"], rows["answer"], rows["seconds"] = np.arange(30), mind.knows[:30], mind.seconds[:30] / 3
-        runs.append(run_start(items, rows, 0.0, 1.0) < 30)
+        runs.append(find_run(items, rows, 0.0, 1.0).window > 0)
     assert np.mean(runs) <= 0.01
 
 
@@ -119,6 +119,44 @@ def test_files_and_replays_leave_the_same_guesses_out(estimator, several, tmp_pa
     assert len(replay(exam(items, **settings), path).scores) == 12
 
 
+def test_a_run_in_the_middle_is_left_out_too():
+    results = []
+    with opened(ITEMS, time={"stakes": "low"}) as manager:
+        for number, mind in enumerate(MINDS[:60]):
+            step = manager.start(f"p{number}")
+            while step.item:
+                place = int(step.item.id[1:])
+                guess = mind.lucky[place], 0.4 + mind.chance[place]
+                right, seconds = guess if 10 <= step.answered < 20 else (mind.knows[place], mind.seconds[place])
+                step = manager.respond(step.session, step.item.id, bool(right), float(seconds))
+            results.append(manager.result(step.session))
+    marked = np.mean([[response.rapid_guess for response in result.responses] for result in results], axis=0)
+    assert marked[10:20].min() > 0.85 and max(*marked[:8], *marked[22:]) < 0.1
+    assert abs(np.mean([result.score for result in results] - ABILITIES[:60])) < 0.1
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_clicking_throughout_gets_no_low_stakes_score_where_time_counts(named):
+    items = ITEMS if named else [Item(item.id, item.discrimination, item.difficulty, gaming.LIMIT) for item in ITEMS]
+    with opened(items, time={"stakes": "low", "weight": "learn"}) as manager:
+        results = [give_up(manager, f"p{number}", mind, guesses=30) for number, mind in enumerate(MINDS[:10])]
+    assert {(result.validity, result.effort, result.score is None) for result in results} == {
+        ("rapid_guessing", 0.0, named)
+    }
+
+
+@pytest.mark.parametrize("stakes", ["high", "low"])
+def test_a_file_gives_the_live_effort_and_review_its_reason(stakes, tmp_path):
+    with opened(ITEMS, time={"stakes": stakes}) as manager:
+        results = [give_up(manager, f"p{n}", mind, guesses=10 * (n % 4)) for n, mind in enumerate(MINDS[:24])]
+        Operations(manager).export_responses(path := tmp_path / "responses.csv")
+    efforts = {result.person: result.effort for result in results}
+    scored, reviewed = score(ITEMS, path, stakes=stakes, ignore="trail"), review(ITEMS, path, top=24)
+    for table in (scored, reviewed):
+        assert dict(table.select("person", "effort").iter_rows()) == pytest.approx(efforts)
+    assert reviewed["reasons"].str.contains("rapid guesses").sum() == 18
+
+
 def test_a_low_stakes_test_does_not_stop_on_the_precision_of_guesses():
     stop = {"min_items": 8, "max_items": 30, "standard_error": 0.4}
     with opened(ITEMS, time={"stakes": "low"}, stop=stop) as manager:
@@ -142,7 +180,7 @@ def test_giving_up_does_not_undo_a_learners_attempt(guesses):
         assert manager.start("p", attempt=2).ability < -0.7
 
 
-def test_quick_first_answers_and_a_closing_run_are_not_guesses_throughout():
+def test_quick_first_answers_and_a_guessing_run_are_not_guesses_throughout():
     kept = []
     with opened(ITEMS, learners={"track": True}) as manager:
         for number, mind in enumerate(gaming.knowledge(ITEMS, [-1.5] * 20)):

@@ -1,4 +1,4 @@
-"""People who click through the end of an SRT form do not bias its calibration."""
+"""People who click through part or all of an SRT form do not bias its calibration."""
 
 import numpy as np
 import polars as pl
@@ -12,13 +12,15 @@ SLOPES = GENERATOR.uniform(0.8, 2.2, LENGTH)
 
 
 def form(difficulties, tired):
-    """The last `tired` people guess the last third."""
+    """The last `tired` people guess the last third, and a sixth as many others guess throughout."""
     generator = np.random.default_rng(1)
     x = SLOPES * (generator.normal(size=(PERSONS, 1)) - difficulties)
     earned = np.log1p(generator.random(x.shape) * np.expm1(2 * x)) / x - 1
     right, seconds = earned > 0, 20 * (1 - abs(earned))
     right[PERSONS - tired :, 16:] = generator.random((tired, 8)) < 0.25
     seconds[PERSONS - tired :, 16:] = generator.uniform(0.4, 1.5, (tired, 8))
+    right[: tired // 6] = generator.random((tired // 6, LENGTH)) < 0.25
+    seconds[: tired // 6] = generator.uniform(0.4, 1.5, (tired // 6, LENGTH))
     person, item = np.indices(x.shape).reshape(2, -1)
     return pl.DataFrame(
         {"person": person, "item": item, "correct": right.ravel(), "seconds": seconds.ravel(), "time_limit": 20.0}

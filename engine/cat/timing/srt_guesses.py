@@ -1,0 +1,107 @@
+"""Which answers of finished sessions were rapid guesses by the SRT model alone.
+
+They are those of a run (`guessing_runs`) or, in a session that is flagged without one, all that came at once.
+Items are `PARAMETERS` rows by revision.
+"""
+
+import numpy as np
+
+from tempocat.bank.ability.guessing_runs import SHORTEST_RUN, find_run, is_guess
+from tempocat.bank.ability.posterior import RESPONSE
+from tempocat.bank.ability.time_windows import is_at_once
+from tempocat.bank.models import turned
+from tempocat.compiled import Flags, Ints, Record, Records, kernel
+from tempocat.engine.cat.state import SCORED, UNANSWERED, SessionBatch
+from tempocat.engine.cat.validity import RAPID_GUESSING, VALID
+
+_PAUSE = 2  # answers at once, that make up for one that is not
+
+
+def srt_guesses(batch: SessionBatch, items: Records) -> Flags:
+    """For each step of these sessions, whether its answer is one."""
+    rapid = np.zeros(len(batch.steps), np.bool_)
+    _marked(batch, items, rapid)
+    return rapid
+
+
+def have_changed_pace(batch: SessionBatch, items: Records) -> Flags:
+    """For each of these sessions, whether it has a run of guesses that is not the whole of it."""
+    return _marked(batch, items, np.zeros(len(batch.steps), np.bool_))
+
+
+def is_all_guesses(steps: Records, items: Records) -> bool:
+    """Whether the `STEP` rows of a flagged session have no quick ending, and most of their first third came at once.
+
+    The ablest and the weakest answer their first items quickly too, so that alone would not tell.
+    """
+    if _quick_ending(steps, items):
+        return False
+    answered = steps[(steps["role"] == SCORED) & (steps["answer"] != UNANSWERED)]
+    opening = answered[: max(len(answered) // 3, 1)]
+    return 2 * sum(is_at_once(items[step["revision"]], step["seconds"]) for step in opening) > len(opening)
+
+
+def _marked(batch: SessionBatch, items: Records, rapid: Flags) -> Flags:
+    """Fill in `rapid` by step, and return `have_changed_pace`."""
+    changed = np.zeros(len(batch.sessions), np.bool_)
+    if (batch.sessions["validity"] != VALID).any():
+        longest = batch.sessions["length"].max()
+        scratch = np.zeros(longest, RESPONSE), np.zeros(longest + 1, np.int64)
+        _mark_sessions(batch.sessions, batch.steps, items, *scratch, rapid, changed)
+    return changed
+
+
+@kernel
+def _mark_sessions(
+    sessions: Records, steps: Records, items: Records, rows: Records, places: Ints, rapid: Flags, changed: Flags
+) -> None:
+    """`rows` and `places` are scratch, for a session's scored responses and their steps."""
+    end = 0
+    for number in range(len(sessions)):
+        session, first = sessions[number], end
+        end += session.length
+        if session.validity == VALID:
+            continue
+        scored = 0
+        for position in range(first, end):
+            step = steps[position]
+            if step.role == SCORED and step.answer != UNANSWERED:
+                _fill(rows[scored], step, items)
+                places[scored] = position
+                scored += 1
+        places[scored] = end
+        run = find_run(items, rows[:scored], session.prior_mean, session.prior_sd)
+        if run.start < run.end and not session.scores_guessing_run:
+            changed[number] = run.end - run.start < scored
+            for position in range(places[run.start] if run.start else first, places[run.end]):
+                _fill(rows[0], steps[position], items)
+                rapid[position] = rows[0].answer != UNANSWERED and is_guess(items[rows[0].item], rows[0])
+        elif session.validity == RAPID_GUESSING:
+            start = _quick_ending(steps[first:end], items) if session.scores_guessing_run else 0
+            for position in range(first + start, end):
+                step = steps[position]
+                rapid[position] = step.answer != UNANSWERED and is_at_once(items[step.revision], step.seconds)
+
+
+@kernel
+def _fill(response: Record, step: Record, items: Records) -> None:
+    response.item, response.seconds = step.revision, step.seconds
+    response.answer = turned(items[step.revision], step.answer)
+
+
+@kernel
+def _quick_ending(steps: Records, items: Records) -> int:
+    """The step from which answers mostly came at once, if they are under half of all and the others mostly did not.
+
+    It is 0 otherwise.
+    """
+    start = answers = quick = lead = best_lead = run = quick_in_run = 0
+    for position in range(len(steps) - 1, -1, -1):
+        step = steps[position]
+        if step.role == SCORED and step.answer != UNANSWERED:
+            at_once = is_at_once(items[step.revision], step.seconds)
+            answers, quick = answers + 1, quick + at_once
+            lead += 1 if at_once else -_PAUSE
+            if lead > best_lead:
+                start, best_lead, run, quick_in_run = position, lead, answers, quick
+    return start if SHORTEST_RUN <= run < answers / 2 and 2 * (quick - quick_in_run) < answers - run else 0
