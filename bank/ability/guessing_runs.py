@@ -18,16 +18,16 @@ from tempocat.compiled import Flags, Ints, Record, Records, kernel
 
 SHORTEST_RUN, _SHOW_A_PACE = 3, 2  # answers
 _LONGEST_GUESS = 10.0  # seconds (Wise and Ma, 2012)
-_CLEAR_ODDS = 150.0
+_CLEAR_ODDS = 200.0
 _WORTH_WEIGHING = 5.0  # odds from the times alone, under which the answers could hardly make them clear
-_RESUMING = 0.02  # the prior odds of a run that ends before the test does, against one that closes it
+_RESUMING = 0.01  # the prior odds of a run that ends before the test does, against one that closes it
 _THROUGHOUT = 0.01  # and those of a run through the whole test, which has no own pace to beat
 _MOST = 0.8  # the share of answers that such a run needs in its window
-# Three beta priors. A guess is right about 3 times in 10, and one in 10 comes after a pause. An own pace is twice as
-# quick as even times, with the weight of 4 answers.
+# Three beta priors. A guess is right about 3 times in 10, and one in 10 comes after a pause. An own pace is three
+# times as quick as even times, with the weight of 4 answers.
 _LUCKY, _UNLUCKY = 3.0, 7.0
 _PROMPT, _PAUSED = 9.0, 1.0
-_QUICK_PACE, _PACE_WEIGHT = 2.0, 4.0
+_QUICK_PACE, _PACE_WEIGHT = 3.0, 4.0
 _NODES, _NODES_AN_SD = 41, 4  # of the grid over the prior on which a run is forecast
 
 
@@ -44,22 +44,24 @@ class Run(NamedTuple):
 def find_run(items: Records, responses: Records, prior_mean: float, prior_sd: float) -> Run:
     """The likeliest run of rapid guesses, if it is clear."""
     none = best = whole = Run(0, 0, 0.0)
-    over_own_pace, of_whole = log(_WORTH_WEIGHING), 0.0
+    over_own_pace, of_whole, shows_a_pace = log(_WORTH_WEIGHING), 0.0, False
     for window in WINDOWS:
         timed, inside, is_dense = _counts(items, responses, window)
         if not is_dense:  # where most sessions end
             break
+        is_widest = window == WINDOWS[0]
+        shows_a_pace |= is_widest and timed - inside >= _SHOW_A_PACE
         run, odds = _likeliest_run(items, responses, window, timed, inside)
-        if odds > over_own_pace:
+        if shows_a_pace and odds > over_own_pace:
             best, over_own_pace = run, odds
-        if inside >= _MOST * timed:
+        if inside >= _MOST * timed and not is_widest:
             throughout = Run(0, len(responses), window)
             _, of_times, _, _, _ = _rival(items, responses, throughout)
             if of_times > of_whole:
                 whole, of_whole = throughout, of_times
-    if whole.window and _is_clear(items, responses, whole, inf, prior_mean, prior_sd):
-        return whole
-    return best if best.window and _is_clear(items, responses, best, over_own_pace, prior_mean, prior_sd) else none
+    if best.window and _is_clear(items, responses, best, over_own_pace, prior_mean, prior_sd):
+        return best
+    return whole if whole.window and _is_clear(items, responses, whole, inf, prior_mean, prior_sd) else none
 
 
 @kernel

@@ -7,9 +7,9 @@ import numpy as np
 
 from tempocat.bank.models import SKIP
 from tempocat.compiled import Floats, Ints, Records
-from tempocat.engine.cat.state import PRETEST, SCORED, SESSION, STEP, UNANSWERED, VOID, SessionBatch
-from tempocat.engine.cat.timing.effort import rapid_steps
+from tempocat.engine.cat.state import PRETEST, SCORED, STEP, UNANSWERED, VOID
 from tempocat.engine.formats.event_tables import EventTable
+from tempocat.engine.session.effort import rapid_guesses_of
 from tempocat.engine.session.events import AnswerRecorded, History, ItemServed
 from tempocat.engine.versions.history import VersionHistory
 
@@ -59,7 +59,7 @@ def response_table(events: EventTable, version_history: VersionHistory) -> dict[
             if void:
                 steps["role"][first + position] = VOID
     tables = version_history.pool.tables
-    rapid = rapid_steps(SessionBatch(_sessions(outlines, np.diff(first_steps)), steps), tables.items)
+    rapid = rapid_guesses_of(outlines, np.diff(first_steps), steps, tables.items)
 
     kept = sent != UNANSWERED
     answers, step, sent, seconds, declined = (each[kept] for each in (answers, step, sent, seconds, declined))
@@ -93,17 +93,6 @@ def response_table(events: EventTable, version_history: VersionHistory) -> dict[
         "prior_mean": priors[owner, scale, 0],
         "prior_sd": priors[owner, scale, 1],
     }
-
-
-def _sessions(outlines: Sequence[History], lengths: Ints) -> Records:
-    """`SESSION` rows with what rapid guesses are judged by."""
-    sessions = np.zeros(len(outlines), SESSION)
-    conditions = [outline.conditions for outline in outlines]
-    sessions["prior_mean"] = [each.prior_mean for each in conditions]
-    sessions["prior_sd"] = [each.prior_sd for each in conditions]
-    sessions["validity"] = [outcome.validity if (outcome := outline.outcome) else 0 for outline in outlines]
-    sessions["length"] = lengths
-    return sessions
 
 
 def _priors(outlines: Sequence[History], scales: int) -> Floats:

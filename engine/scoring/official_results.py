@@ -74,9 +74,10 @@ def take_official(
         comparable = same_guesses & ~np.isnan(gaps) & ~lacking
         if comparable.any() and not (differs & comparable).any():
             differs[:] = False
-    for number, outcome in enumerate(outcomes):
-        if not outcome and lacking[number]:  # it is still open, and some of its answers cannot be weighed
-            results["ability"][number] = results["standard_error"][number] = nan
+    for number, (own, outcome) in enumerate(zip(logged, outcomes, strict=True)):
+        if own and not outcome and lacking[number]:  # it is still open, and its next item was chosen on every answer
+            last = own.history.servings[-1]
+            results["ability"][number], results["standard_error"][number] = last.ability, last.standard_error
         if not outcome or differs[number]:
             continue
         scaled = (nan, nan) if np.isnan(outcome.estimate) else scaled_score(outcome, config)

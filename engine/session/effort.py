@@ -1,13 +1,15 @@
 """Which of a stored session's answers are rapid guesses, and the share that are not."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tempocat.bank.models import scored_on_time
-from tempocat.compiled import Flags, Records
+from tempocat.compiled import Flags, Ints, Records
 from tempocat.engine.cat.state import SCORED, SESSION, UNANSWERED, SessionBatch
 from tempocat.engine.cat.timing.effort import rapid_steps
+from tempocat.engine.cat.validity import VALID
 from tempocat.engine.session.events import History
 
 
@@ -35,13 +37,16 @@ def rapid_guesses(history: History, items: Records) -> list[bool]:
     return rapid
 
 
-def _rapid(history: History, steps: Records, items: Records) -> Flags:
-    sessions = np.zeros(1, SESSION)
-    session = sessions[0]
-    conditions = history.conditions
-    session["prior_mean"], session["prior_sd"] = conditions.prior_mean, conditions.prior_sd
-    session["length"] = len(steps)
-    session["scores_guessing_run"] = conditions.scores_guessing_run
-    if history.outcome:
-        session["validity"] = history.outcome.validity
+def rapid_guesses_of(histories: Sequence[History], lengths: Ints | int, steps: Records, items: Records) -> Flags:
+    """For each of these sessions' amended `steps`, one session's after another's, whether it is a rapid guess."""
+    sessions = np.zeros(len(histories), SESSION)
+    conditions = [history.conditions for history in histories]
+    for name in ("prior_mean", "prior_sd", "scores_guessing_run"):
+        sessions[name] = [getattr(each, name) for each in conditions]
+    sessions["validity"] = [outcome.validity if (outcome := history.outcome) else VALID for history in histories]
+    sessions["length"] = lengths
     return rapid_steps(SessionBatch(sessions, steps), items)
+
+
+def _rapid(history: History, steps: Records, items: Records) -> Flags:
+    return rapid_guesses_of([history], len(steps), steps, items)

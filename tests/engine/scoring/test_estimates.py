@@ -45,7 +45,7 @@ def test_chess_from_the_command_line(shared, cli, timeouts, suffix):
         "score", shared / "reference/chess_bank.csv", shared / "data/chess/responses.csv", "--timeouts", timeouts
     )
     scores, reference = pl.read_csv(io.StringIO(result.stdout)), pl.read_csv(shared / "reference/chess_scores.csv")
-    assert scores.columns == ["person", "ability", "standard_error", "score", "score_error", "validity"]
+    assert scores.columns == ["person", "ability", "standard_error", "score", "score_error", "validity", "effort"]
     assert scores["person"].equals(reference["person"])
     expected = reference.select(f"ability{suffix}", f"standard_error{suffix}").to_numpy()
     np.testing.assert_allclose(estimates(scores), expected, rtol=0, atol=1e-4)
@@ -79,7 +79,7 @@ def test_pretest_items_move_no_score(caplog):
     extra = pl.DataFrame({"person": ["al", "kim"], "item": "new", "correct": [1, 1], "seconds": 3.0})
     scores = score(bank, pl.concat([LONG, extra]), "wle")
     assert scores[:2].equals(score(BANK, LONG.filter(pl.col("item") != "c"), "wle"))
-    assert scores.row(2) == ("kim", None, None, None, None, "no_answers")
+    assert scores.row(2) == ("kim", None, None, None, None, "no_answers", None)
     assert "'kim'" in caplog.text
 
 
