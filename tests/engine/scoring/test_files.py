@@ -65,9 +65,7 @@ def test_the_command_gives_the_official_results(exported, cli):
 
 def test_so_do_the_first_files_though_they_lack_the_promoted_items(exported):
     scores = tempocat.score(exam(KNOWN + blanked(NEW), **RULES), exported / "responses.csv")
-    unknown = scores.filter(pl.col("ability").is_null())["person"].to_list()  # only a closed session has its result
-    assert unknown in ([], ["open"])
-    assert_official(scores, exported / "results.csv", but=unknown)
+    assert_official(scores, exported / "results.csv")
 
 
 def test_working_them_out_again_gives_them_too(exported):
