@@ -60,6 +60,15 @@ def test_estimates_are_those_of_the_earnest(persons, items, clickers, guessing, 
     assert (abs(np.mean(errors, axis=0)) < [0.06, 0.1, 0.03]).all()
 
 
+def test_they_are_found_beside_partial_credit_items():
+    generator = np.random.default_rng(0)
+    a = generator.uniform(0.6, 2, 22)
+    logits = a * (generator.normal(size=(2000, 1)) - generator.normal(size=22)) - generator.logistic(size=(2000, 22))
+    scores = np.hstack([logits[:, :20] > 0, np.digitize(logits[:, 20:], [-1, 1])])
+    scores[:400] = np.hstack([generator.random((400, 20)) < 0.25, generator.integers(3, size=(400, 2))])
+    assert estimated(calibrate(scores).items)[0].mean() == pytest.approx(a.mean(), rel=0.07)
+
+
 @pytest.mark.parametrize("guessing", [0.0, 0.25])
 def test_weak_examinees_who_guess_hold_no_sound_item_back(guessing):
     generator = np.random.default_rng(0)

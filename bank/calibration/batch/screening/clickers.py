@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from tempocat.bank.calibration.batch.families import Solution
+from tempocat.bank.calibration.batch.inputs import CalibrationInputs
 from tempocat.bank.calibration.batch.sample import ResponseSample
 from tempocat.bank.calibration.batch.screening.mixture import (
     HARMLESS_SHARE,
@@ -62,8 +63,13 @@ class EarnestRises:
 
 
 def find_clickers(solution: Solution) -> Clickers | None:
-    """For a scale of right-or-wrong items. None unless the sample is likelier to have clickers than not, by AIC."""
-    sample = solution.inputs.sample
+    """None unless the sample is likelier to have clickers than not, by AIC.
+
+    Only right-or-wrong answers are looked at, and they must be most of the responses.
+    """
+    sample = _right_or_wrong(solution.inputs)[0]
+    if 2 * len(sample) < len(solution.inputs.sample):
+        return None
     coefficients = solution.fit.coefficients
     guessing = max(float(expit(coefficients[:, GUESSING]).mean()), _LEAST_FIRST_GUESSING)
     start = Mixture(coefficients[:, [SLOPE, INTERCEPT]], guessing, _FIRST_SHARE, CLICKING_LUCK)
@@ -79,21 +85,23 @@ def find_clickers(solution: Solution) -> Clickers | None:
     return Clickers(mixture, belief) if belief > 0.5 else None
 
 
-def drawn_clickers(clickers: Clickers, sample: ResponseSample) -> Flags:
+def drawn_clickers(clickers: Clickers, inputs: CalibrationInputs) -> Flags:
     """Persons to leave out, so that the answers of the rest are distributed as those of the earnest.
 
     Of those who clicked with a chance of a third, every third one is drawn. Leaving out only the likely clickers would
     keep too many on a short test, and lose every weak examinee who looks like one.
     """
-    chances = clicking_chances(clickers.mixture, sample)
+    sample, persons = _right_or_wrong(inputs)
+    chances = np.zeros(len(persons))
+    chances[persons] = clicking_chances(clickers.mixture, sample)
     order = np.argsort(chances, kind="stable")
-    drawn = np.empty(sample.persons, bool)
+    drawn = np.empty(len(persons), bool)
     drawn[order] = np.diff(np.rint(np.cumsum(chances[order])), prepend=0.0) > 0
     return drawn
 
 
 def rises_among_the_earnest(clickers: Clickers, solution: Solution) -> EarnestRises:
-    """From the `solution` for the whole sample, in which the `clickers` were found."""
+    """From the `solution` for the whole sample, in which the `clickers` were found. All items are right or wrong."""
     sample, belief = solution.inputs.sample, clickers.belief
     plain = rises(solution, np.ones(sample.item_count, bool))
     slope, error = belief * np.array(_rises(clickers.mixture, sample)) + (1 - belief) * np.array(plain)
@@ -116,6 +124,15 @@ def has_ability_beyond_clicking(sample: ResponseSample) -> bool:
 
     flat = log_posterior(0.0)
     return any(log_posterior(slope) > flat + _BEYOND_CLICKING for slope in _COMMON_SLOPES)
+
+
+def _right_or_wrong(inputs: CalibrationInputs) -> tuple[ResponseSample, Flags]:
+    """The responses to items with two categories, and which persons gave any."""
+    sample, wanted = inputs.sample, np.array([item.categories == 2 for item in inputs.items])
+    if wanted.all():
+        return sample, np.ones(sample.persons, bool)
+    kept = wanted[sample.item]
+    return sample.where(kept), np.logical_or.reduceat(kept, sample.starts[:-1])
 
 
 def _with_or_without_guessing(start: Mixture, sample: ResponseSample, persons: Ints) -> MixtureFit:

@@ -47,13 +47,12 @@ def without_disengaged(whole: FittedBank, fit: Callable[[CalibrationInputs], Fit
     """The bank as `fit` gives it without clickers, quitters, skippers and straight-liners, if they matter."""
     right_or_wrong = all(item.categories == 2 for item in whole.inputs.items)
     # The mixture sees only answers, and so would be misled where times chose the items.
-    on_answers = right_or_wrong and not times_chose_items(whole.inputs.sample, whole.solution)
-    clickers = find_clickers(whole.solution) if on_answers else None
+    clickers = None if times_chose_items(whole.inputs.sample, whole.solution) else find_clickers(whole.solution)
     if clickers and clickers.bend_the_fit:
-        screened = _without(drawn_clickers(clickers, whole.inputs.sample), whole, fit)
+        screened = _without(drawn_clickers(clickers, whole.inputs), whole, fit, right_or_wrong)
     else:
         screened = _screened(whole, fit, right_or_wrong)
-    if clickers:
+    if clickers and right_or_wrong:
         screened = _with_rises_confirmed(screened, rises_among_the_earnest(clickers, whole.solution))
     if not screened.disengaged:
         return screened
@@ -70,10 +69,13 @@ def with_straight_liners_noted(whole: FittedBank, fit: Callable[[CalibrationInpu
     return replace(whole, reason=f"{whole.reason} {note}")
 
 
-def _without(clickers: Flags, whole: FittedBank, fit: Callable[[CalibrationInputs], FittedBank]) -> FittedBank:
+def _without(
+    clickers: Flags, whole: FittedBank, fit: Callable[[CalibrationInputs], FittedBank], by_chance: bool
+) -> FittedBank:
     """The fit without these `clickers`, and without those among the rest who were disengaged in other ways."""
     sample = whole.inputs.sample
-    screened = _screened(fit(replace(whole.inputs, sample=sample.where(~sample.by_response(clickers)))), fit, True)
+    rest = replace(whole.inputs, sample=sample.where(~sample.by_response(clickers)))
+    screened = _screened(fit(rest), fit, by_chance)
     others = np.flatnonzero(~clickers)[list(screened.left_out)]
     return replace(screened, left_out=tuple(np.union1d(np.flatnonzero(clickers), others).tolist()))
 
