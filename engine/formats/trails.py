@@ -71,7 +71,7 @@ _TRAIL = Layout(Trail, "a trail", ("origin", "owner", "records", "amendments", "
 
 def pack_trail(trail: Trail, rows: int) -> list[str]:
     """A cell for each of a session's `rows`."""
-    text = b64encode(zlib.compress(pack((FORMAT, *trail)))).decode().rstrip("=")
+    text = b64encode(zlib.compress(pack((FORMAT, *trail)), level=1)).decode().rstrip("=")
     return [_CELL_PREFIX + text[cut] for cut in _cuts(len(text), rows)]
 
 

@@ -154,11 +154,11 @@ def _series(column: Column, kind: Any) -> pl.Series:
 def _result(
     norms: Norms, groups: Sequence[str], subscores: Sequence[str], history: History, version_history: VersionHistory
 ) -> Row:
-    result = result_of(history, version_history, norms)
+    result = result_of(history, version_history, norms, listed=False)
     derived = {
         "validity": result.validity.value,
         "stop_reason": result.stop_reason and result.stop_reason.value,
-        "items": sum(response.scored for response in result.responses),
+        "items": history.scored_count(),
         "first_score": (*result.earlier, result)[0].score,
         "speed": result.speed and result.speed.index,
         "passed": None if result.passed is None else int(result.passed),

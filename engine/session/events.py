@@ -368,6 +368,11 @@ class History(NamedTuple):
         """From when the session's time to expiry runs."""
         return max(self.last_active, self.lapses[-1].reopening.at) if self.lapses else self.last_active
 
+    def scored_count(self) -> int:
+        """How many answers count in the result in force."""
+        steps = self.amended_steps()
+        return int(np.count_nonzero((steps["role"] == SCORED) & (steps["answer"] != UNANSWERED)))
+
     def steps(self, spare: int = 0) -> Records:
         """A `STEP` row for each serving, not yet interpreted, and then `spare` blank ones."""
         return np.frombuffer(bytearray(self.step_bytes(spare)), STEP)

@@ -193,7 +193,10 @@ def step_of(history: History, version_history: VersionHistory, answered: int) ->
     return Step(history.id, _question(item.id, limit), serving.ability, serving.standard_error, answered, served_at)
 
 
-def result_of(history: History, version_history: VersionHistory, norms: Norms | None = None) -> Result:
+def result_of(
+    history: History, version_history: VersionHistory, norms: Norms | None = None, *, listed: bool = True
+) -> Result:
+    """Unless they are to be `listed`, its `responses` are left empty, which saves half the time."""
     opening, closing, outcome, rescorings = history.opening, history.closing, history.outcome, history.rescorings
     config = version_history.configs[history.version]
     last = outcome or history.servings[-1]
@@ -219,7 +222,7 @@ def result_of(history: History, version_history: VersionHistory, norms: Norms | 
         accuracy_ability=outcome.accuracy_ability if outcome else None,
         accuracy_standard_error=outcome.accuracy_error if outcome else None,
         level=sum(estimate >= cut for cut in cuts) if estimate is not None and has_level(outcome, config) else None,
-        responses=tuple(map(Response, *response_columns(history, version_history, effort.rapid))),
+        responses=tuple(map(Response, *response_columns(history, version_history, effort.rapid))) if listed else (),
         version=history.version,
         started_at=opening.at,
         finished_at=closing.at if closing else None,

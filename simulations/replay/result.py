@@ -85,8 +85,8 @@ def tabulated(
 
 
 def _row(history: History, version_history: VersionHistory) -> tuple[Any, ...]:
-    result = result_of(history, version_history)
-    scored = sum(response.scored for response in result.responses)
+    result = result_of(history, version_history, listed=False)
+    scored = history.scored_count()
     overall = result.person, result.ability, result.standard_error, result.score, result.validity.value, scored
     return *overall, *scale_cells(result)
 

@@ -36,10 +36,9 @@ def tidy_matrix(source: Any, ids: Sequence[str] | None, options: ResponseFormat)
     if options.get("blanks") == "wrong":
         given[(given & ~coded).any(axis=1)] = True
     given &= ~coded
-    places = np.flatnonzero(given)
-    row = (places // scores.shape[1]).astype(np.int32)
-    column = (places - row * np.int64(scores.shape[1])).astype(np.int32)
-    values = {name: matrix[row, column] for name, matrix in zip(("score", "seconds"), (scores, *times), strict=False)}
+    row = np.repeat(np.arange(len(given), dtype=np.int32), np.count_nonzero(given, axis=1))
+    column = np.broadcast_to(np.arange(given.shape[1], dtype=np.int32), given.shape)[given]
+    values = {name: matrix[given] for name, matrix in zip(("score", "seconds"), (scores, *times), strict=False)}
     table = _Cells(_NAME, pl.DataFrame(values), row + 1, column=column)
     score, not_given = cells.scores(table, "score", options)
     frame = {"score": pl.Series(score, nan_to_null=True).cast(pl.Int8)}
