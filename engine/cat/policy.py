@@ -132,10 +132,9 @@ class Policy:
         return selection_state._replace(candidates=selection_state.candidates[born <= self._version])
 
     def warm(self, tables: Tables) -> None:
-        """Load what a session may meet only later: its estimator, and the solver that a withdrawal can call for."""
-        if self.reestimates or self.config.score.subscores:
-            self._replace_estimate(np.zeros(1, SESSION)[0], np.zeros(0, RESPONSE), (0.0, 1.0), tables)
-            conclude(np.zeros(1, SESSION)[0], None, self.compiled_rules.rules[0])
+        """Load what a session may meet only later: any estimator, and the solver that a withdrawal can call for."""
+        self._replace_estimate(np.zeros(1, SESSION)[0], np.zeros(0, RESPONSE), (0.0, 1.0), tables)
+        conclude(np.zeros(1, SESSION)[0], None, self.compiled_rules.rules[0])
         if self._has_content:
             from tempocat.engine.content import planning
 

@@ -37,7 +37,7 @@ def warm_ahead(version_history: VersionHistory, version: Version) -> None:
     """Compile for new rules before they are published, so that this machine's workers find the kernels cached."""
     old = version_history.configs[-1]
     new = version.config
-    if new and (new.content, new.selection, new.score) != (old.content, old.selection, old.score):
+    if new and (new.content, new.selection) != (old.content, old.selection):
         trial = VersionHistory(Version("", bank_after(version_history, version), config=new))
         snapshot = BLANK._replace(selection_state=BLANK.selection_state._replace(versions=1))
         _dry_run(BankSnapshot(0, snapshot, trial.pool.rank()), trial)
