@@ -23,11 +23,12 @@ _WORTH_WEIGHING = 5.0  # odds from the times alone, under which the answers coul
 _RESUMING = 0.01  # the prior odds of a run that ends before the test does, against one that closes it
 _THROUGHOUT = 0.01  # and those of a run through the whole test, which has no own pace to beat
 _MOST = 0.8  # the share of answers that such a run needs in its window
-# Three beta priors. A guess is right about 3 times in 10, and one in 10 comes after a pause. An own pace is three
-# times as quick as even times, with the weight of 4 answers.
+# Three beta priors. A guess is right about 3 times in 10, and one in 10 comes after a pause. An own pace is twice as
+# quick as times that are spread evenly up to the examinee's longest, with the weight of 4 answers.
 _LUCKY, _UNLUCKY = 3.0, 7.0
 _PROMPT, _PAUSED = 9.0, 1.0
-_QUICK_PACE, _PACE_WEIGHT = 3.0, 4.0
+_QUICK_PACE, _PACE_WEIGHT = 2.0, 4.0
+_LEAST_SHARE = 0.001  # of the limit
 _NODES, _NODES_AN_SD = 41, 4  # of the grid over the prior on which a run is forecast
 
 
@@ -113,7 +114,10 @@ def _likeliest_run(items: Records, responses: Records, window: float, timed: int
 
     That pace is their share of other answers in the window. It takes a few slower ones to show it.
     """
-    run, best = Run(0, 0, 0.0), -inf
+    run, best, longest = Run(0, 0, 0.0), -inf, _LEAST_SHARE
+    for response in responses:
+        if is_timed(items[response.item], response):
+            longest = max(longest, 1.0 - share_left(items[response.item], response))
     for end in range(len(responses), 0, -1):
         closes = end == len(responses)
         if not (closes or _is_inside(items[responses[end - 1].item], responses[end - 1], window)):
@@ -127,7 +131,7 @@ def _likeliest_run(items: Records, responses: Records, window: float, timed: int
             is_inside = _is_inside(item, responses[start], window)
             in_run = (_PROMPT + guesses) / (_PROMPT + _PAUSED + guesses + pauses)
             guesses, pauses = guesses + is_inside, pauses + (not is_inside)
-            usual = min(_QUICK_PACE * early_width(item, window), 0.5)
+            usual = min(_QUICK_PACE * early_width(item, window) / longest, _MOST)
             own = (inside - guesses + _PACE_WEIGHT * usual) / (timed - guesses - pauses + _PACE_WEIGHT)
             odds *= in_run / own if is_inside else (1.0 - in_run) / (1.0 - own)
             if pauses > 1 + guesses // 4:
