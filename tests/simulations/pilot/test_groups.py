@@ -29,8 +29,8 @@ def test_items_with_dif_are_held_and_sound_ones_promoted():
     items = simulate(
         study(
             group,
-            examinees=6000,
-            bank={"items": 200, "pretest": 60},
+            examinees=16_000,
+            bank={"items": 200, "pretest": 200},
             test={"name": "exam", "pretest": {"per_session": 5}},
         )
     ).items

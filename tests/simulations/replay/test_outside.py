@@ -79,7 +79,7 @@ def test_the_report_counts_wanted_items_that_had_no_response(tmp_path):
 
 def test_pretest_items_are_calibrated_and_promoted_the_same_way_every_time():
     new = [Item(f"new{n}", 1.2, difficulty, 30.0) for n, difficulty in enumerate((-0.5, 0.0, 0.5))]
-    log = log_of([*ITEMS, *new], 240).filter(pl.int_range(pl.len()) % 7 > 0)
+    log = log_of([*ITEMS, *new], 300).filter(pl.int_range(pl.len()) % 7 > 0)
     log = log[np.argsort(np.arange(len(log)) + np.random.default_rng(0).uniform(0, 100, len(log)))]
     test = exam([*ITEMS, *blanked(new)], stop={"max_items": 6}, pretest={"per_session": 2, "cutoff": 0.5})
     first, second = tempocat.replay(test, log), tempocat.replay(test, log)
