@@ -21,12 +21,12 @@ from tempocat.tables.names import value_named
 
 
 def read_answers(
-    source: ResponseSource, items: list[Item], options: ResponseFormat, by_attempt: bool = False
+    source: ResponseSource, items: list[Item], options: ResponseFormat, by_attempt: bool = False, keys: bool = True
 ) -> tuple[Responses, list[Item]]:
     """Responses to a bank, and the bank's item for each that they name.
 
     Raises `DataError` if it lacks one, or if the answers are not coded as it expects. tempocat's own export is what
-    its test took the answers for, so it is not checked.
+    its test took the answers for, so it is not checked. Without `keys`, a single flipped item is let through.
     """
     by_id = {item.id: item for item in items}
     categories = {item.id: item.categories for item in items}
@@ -37,16 +37,16 @@ def read_answers(
         batch = without_blanks(batch, {item.id for item in items if not is_scored(item)})
     answered = [by_id[name] for name in batch.items]
     if batch.attempt is None:
-        check_against_bank(source, batch, answered, options)
+        check_against_bank(source, batch, answered, options, keys)
     return batch, answered
 
 
 def check_against_bank(
-    source: ResponseSource, batch: Responses, answered: Sequence[Item], options: ResponseFormat
+    source: ResponseSource, batch: Responses, answered: Sequence[Item], options: ResponseFormat, keys: bool = True
 ) -> None:
     """Raise `DataError` if the `batch` that was read from `source` contradicts its items, unless the options allow."""
     if options.get("mismatch") != "ignore":
-        refuse_mismatch(batch, answered, source_name(source), options.get("lowest") or 0)
+        refuse_mismatch(batch, answered, source_name(source), options.get("lowest") or 0, keys)
 
 
 def source_name(source: ResponseSource) -> str:

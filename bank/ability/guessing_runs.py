@@ -185,11 +185,11 @@ def _forecasts(items: Records, responses: Records, run: Run, prior_mean: float, 
     of_others = with_answers = with_times = -inf
     for node in range(_NODES):
         z = (node - _NODES // 2) / _NODES_AN_SD
-        ability = prior_mean + prior_sd * z
         others, answers, times = -z * z / 2, 0.0, 0.0
         for position in range(len(responses)):
             response = responses[position]
             item = items[response.item]
+            ability = prior_mean + prior_sd * z + response.offset
             category = 0 if has_expired(item, response) else response.answer
             residual = share_left(item, response) if is_timed(item, response) else nan
             if run.start <= position < run.end and _is_inside(item, response, run.window):

@@ -19,16 +19,17 @@ from tempocat.bank.responses import Responses
 from tempocat.errors import DataError
 
 
-def refuse_mismatch(responses: Responses, items: Sequence[Item], name: str, lowest: int) -> None:
+def refuse_mismatch(responses: Responses, items: Sequence[Item], name: str, lowest: int, keys: bool) -> None:
     """Raise `DataError` if the file called `name` seems to be coded otherwise than its bank expects.
 
-    `items` are those of `responses.items`, and the file numbers its options from `lowest`.
+    `items` are those of `responses.items`, and the file numbers its options from `lowest`. Single items' `keys` may be
+    left to a caller that reports on them.
     """
     sample = Sample.of(responses, items)
     if sample is None:
         return
     as_read = sample.fit(sample.option)
     forecasts = sample.forecasts(as_read)
-    fault = misread_file(sample, as_read, lowest) or flipped_items(sample, forecasts)
+    fault = misread_file(sample, as_read, lowest) or (keys and flipped_items(sample, forecasts))
     if fault := fault or stray_code(sample, forecasts, lowest):
         raise DataError(f"{name}: {fault}. If the file and the bank are both right, give --mismatch ignore")

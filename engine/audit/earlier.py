@@ -55,11 +55,19 @@ def _difference(history: History, logged: Outcome, version_history: VersionHisto
         assert workspace.scales is not None
         return _scales_difference(logged, worked, session, workspace.scales.rows, is_mean)
     difference = figure_difference(logged, _under_logged_verdict(logged, worked, is_mean))
+    if difference and not is_mean and _had_srt_guesses_left_out(history, logged, version_history):
+        return figure_difference(logged, _with_logged_estimates(logged, worked))
     if difference:
         others = _format_2_estimates(history, logged, version_history, version)
         if any(not figure_difference(logged, worked._replace(**other)) for other in others):
             return None
     return difference
+
+
+def _had_srt_guesses_left_out(history: History, logged: Outcome, version_history: VersionHistory) -> bool:
+    """Up to format 3, the times of such guesses still entered the bound on what time may add."""
+    session, _ = replayed(history, logged, version_history)
+    return bool(session["left_out"] and session["has_times"])
 
 
 def _scales_difference(logged: Outcome, worked: Outcome, session: Record, rows: Records, is_mean: bool) -> str | None:

@@ -209,6 +209,7 @@ def finalise(session: Record, workspace: Workspace, rules: Record, tables: Table
     Under another estimator than the posterior mean, `Policy.reestimate` must follow.
     """
     responses = workspace.responses[: session.scored]
+    set_offsets(workspace.scales, session, responses, tables)
     if note_guessing_run(session, rules, tables.items, responses):
         _absorb_again(session, workspace, rules, tables)
     _update_accuracy(session, workspace, rules, tables)

@@ -87,7 +87,7 @@ SESSION = np.dtype(
         ("budget", np.float64),  # the seconds that it can afford for the next item, at the usual speed; 0 is any
         ("scales_apart", np.bool_),  # its scales' priors are independent, whatever the config's correlations
         ("gave_up", np.bool_),  # it has a run of rapid guesses on SRT items
-        ("scores_guessing_run", np.bool_),  # it began before format 4, when low stakes left no such run out
+        ("predates_format_4", np.bool_),  # so low stakes leave no such run out
         # `Policy` sets these two before each step, under the rules that need Python.
         ("plan_unmet", np.bool_),  # the items so far are not a valid test under the shadow test's blueprint
         ("pretest_at_once", np.bool_),  # a passage of pretest items has begun, so the rest of it comes next

@@ -36,18 +36,23 @@ class ScoredFile(NamedTuple):
     responses: Responses
 
 
-def scored_file(exam: Exam, source: ResponseSource, options: ResponseFormat, progress: Progress | None) -> ScoredFile:
+def scored_file(
+    exam: Exam, source: ResponseSource, options: ResponseFormat, progress: Progress | None, keys: bool = True
+) -> ScoredFile:
+    """Without `keys`, a flipped key is not refused: the board's report names it."""
     source = rereadable(source, options)
-    batch, _ = read_answers(source, exam.items, options, by_attempt=True)
+    batch, _ = read_answers(source, exam.items, options, by_attempt=True, keys=keys)
     # Scoring needs the source itself for an export's official results, and under cut scores for how each test ended.
     if batch.attempt is None and not (options.get("blanks") or exam.config.stop.cut_scores):
         return ScoredFile(score(exam, batch, progress=progress, mismatch="ignore"), batch)  # it has just been checked
+    if batch.attempt is None:
+        options = {**options, "mismatch": "ignore"}
     return ScoredFile(score(exam, source, progress=progress, **options), batch)
 
 
 def file_cohort(exam: Exam, source: ResponseSource, options: ResponseFormat, progress: Progress | None) -> Cohort:
     source = rereadable(source, options)
-    scores, batch = scored_file(exam, source, options, progress)
+    scores, batch = scored_file(exam, source, options, progress, keys=False)
     examinees = np.zeros(len(scores), EXAMINEE)
     for name, absent in (("score", nan), ("score_error", nan), ("level", nan), ("attempt", 1)):
         examinees[name] = scores[name].to_numpy() if name in scores.columns else absent

@@ -138,7 +138,7 @@ def _conditions(histories: Sequence[History | None], config: Config, own_priors:
     for number, history in enumerate(histories):
         if history:
             session, opening, closing = sessions[number], history.conditions, history.closing
-            session["timed"], session["scores_guessing_run"] = not opening.untimed, opening.scores_guessing_run
+            session["timed"], session["predates_format_4"] = not opening.untimed, opening.predates_format_4
             session["stop"], session["shortfall"] = (closing.stop, closing.shortfall) if closing else (ENDED, 0)
             if own_priors:
                 session["prior_mean"], session["prior_sd"] = opening.prior_mean, opening.prior_sd

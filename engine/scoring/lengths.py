@@ -16,6 +16,7 @@ from tempocat.compiled import Flags, Ints, Records
 from tempocat.engine.cat.state import COMPLETE, RUNNING
 from tempocat.engine.config.schema import Config
 from tempocat.engine.scoring.answer_file import AnswerFile
+from tempocat.engine.scoring.endings import whole_length
 from tempocat.engine.scoring.results import Scorer, unlogged_sessions
 from tempocat.errors import DataError
 
@@ -31,6 +32,8 @@ def excused_answers(file: AnswerFile, config: Config, whole: int) -> Ints:
     if file.options.get("blanks") == "wrong":  # everyone had the whole form, whatever the bank now leaves unscored
         excused[:] = sum(not is_scored(item) for item in file.answered)
     rejected = sum(item.status is Status.REJECTED for item in file.bank)
+    if file.options.get("endings") == "rule":  # any length is then `whole`, which tells nothing of the form
+        whole = whole_length(config, file.bank)
     is_one_form = whole + rejected <= config.stop.max_items  # so everyone had them, whatever the file still holds
     return np.maximum(excused, rejected * is_one_form)
 

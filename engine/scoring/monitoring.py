@@ -62,7 +62,7 @@ def monitor(
     if not 0 < false_alarm_rate < 1:
         raise DataError(f"false_alarm_rate is {false_alarm_rate}; it must lie between 0 and 1, such as 0.01")
     bank_format, options = split_formats(formats)
-    batch, items = read_answers(responses, read_bank(bank, **bank_format), options)
+    batch, items = read_answers(responses, read_bank(bank, **bank_format), options, keys=False)
     # Each scale of a person is monitored as a session of its own.
     names, scales = np.unique([item.scale for item in items], return_inverse=True)
     owners = batch.person.astype(np.int64) * len(names) + scales[batch.item]

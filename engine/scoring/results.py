@@ -20,7 +20,7 @@ from tempocat.engine.cat.rules import compile_rules
 from tempocat.engine.cat.state import RUNNING, SESSION, SessionBatch
 from tempocat.engine.cat.stopping import early_end, may_end_early
 from tempocat.engine.cat.timing.giving_up import note_guessing_run
-from tempocat.engine.cat.timing.srt_guesses import srt_guesses
+from tempocat.engine.cat.timing.srt_guesses import add_srt_guesses
 from tempocat.engine.cat.validity import VALID
 from tempocat.engine.config.schema import Config
 from tempocat.engine.operations.scale_columns import SCALE_ROW
@@ -147,12 +147,11 @@ def _results(
 
 
 def _efforts(patterns: ResponsePatterns, sessions: Records, rapid: Flags) -> Floats:
-    """Of finished sessions. `rapid` marks the guesses by log-normal times, and the SRT model judges other items."""
-    by_srt = scored_on_time(patterns.items) & (patterns.items["times"]["time_spread"] == 0)
-    if by_srt.any() and (sessions["validity"] != VALID).any():
+    """Of finished sessions. `rapid` marks the guesses by log-normal times, and gains those by the SRT model."""
+    if scored_on_time(patterns.items).any() and (sessions["validity"] != VALID).any():
         sessions["length"] = np.diff(patterns.starts)
-        guesses = srt_guesses(SessionBatch(sessions, steps_of(patterns)[:-1]), patterns.items)
-        rapid = rapid | (guesses & by_srt[patterns.rows["item"]])
+        judged = (patterns.items["times"]["time_spread"] > 0)[patterns.rows["item"]]
+        add_srt_guesses(SessionBatch(sessions, steps_of(patterns)[:-1]), patterns.items, rapid, judged)
     return efforts(patterns, rapid)
 
 

@@ -31,6 +31,8 @@ from tempocat.engine.session.learners import forecasts, under_version
 from tempocat.engine.versions.history import ItemCorrection, VersionHistory
 from tempocat.engine.versions.snapshot import BLANK
 
+_ROUNDING = 1e-9  # releases differ in the last bits of a posterior
+
 
 def rescoring(
     history: History,
@@ -189,9 +191,11 @@ def _says_the_same(found: SessionRescored, history: History, version_history: Ve
     if _agree(found, outcome):
         return True
     # An earlier release judged and reported by other rules, which alone are no reason to replace a result.
-    return all(getattr(found, name) == getattr(outcome, name) for name in POSTERIOR_FIGURES) and _agree(
-        found, outcome._replace(**figures_as_logged(history, outcome, version_history))
+    same_posterior = all(
+        np.allclose(getattr(found, name), getattr(outcome, name), rtol=0, atol=_ROUNDING, equal_nan=True)
+        for name in POSTERIOR_FIGURES
     )
+    return same_posterior and _agree(found, outcome._replace(**figures_as_logged(history, outcome, version_history)))
 
 
 def _agree(found: SessionRescored, outcome: SessionEnded | SessionRescored) -> bool:

@@ -158,7 +158,7 @@ def set_conditions(session: Record, workspace: Workspace, opening: SessionStarte
     """Give a `SESSION` row and its workspace the priors and the timing that the session began with."""
     session["prior_mean"], session["prior_sd"] = opening.prior_mean, opening.prior_sd
     session["timed"] = not opening.untimed
-    session["scores_guessing_run"] = opening.scores_guessing_run
+    session["predates_format_4"] = opening.predates_format_4
     if opening.scale_priors and workspace.scales is not None:
         details = workspace.scales.details
         details["prior_mean"], details["prior_sd"] = zip(*opening.scale_priors, strict=True)

@@ -41,7 +41,7 @@ def rapid_guesses_of(histories: Sequence[History], lengths: Ints | int, steps: R
     """For each of these sessions' amended `steps`, one session's after another's, whether it is a rapid guess."""
     sessions = np.zeros(len(histories), SESSION)
     conditions = [history.conditions for history in histories]
-    for name in ("prior_mean", "prior_sd", "scores_guessing_run"):
+    for name in ("prior_mean", "prior_sd", "predates_format_4"):
         sessions[name] = [getattr(each, name) for each in conditions]
     sessions["validity"] = [outcome.validity if (outcome := history.outcome) else VALID for history in histories]
     sessions["length"] = lengths

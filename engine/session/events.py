@@ -78,8 +78,8 @@ class SessionStarted(NamedTuple):
     """For studies of fairness. Neither selection nor scoring reads them."""
 
     @property
-    def scores_guessing_run(self) -> bool:
-        """Whether it began in a format whose low stakes left no run of guesses on SRT items out of the score."""
+    def predates_format_4(self) -> bool:
+        """Whether it began when low stakes left no run of guesses on SRT items out, and effort marked another span."""
         return self.format < 4
 
     def forecast_from(self, past: LearnerPast, priors: Sequence[tuple[float, float]]) -> Self:

@@ -11,6 +11,7 @@ from tempocat.compiled import Floats, Record, Records
 from tempocat.engine.cat.state import COMPLETE
 from tempocat.engine.cat.subscores import subscore_rows, times_stand
 from tempocat.engine.cat.timing.giving_up import is_scored_as_valid
+from tempocat.engine.cat.validity import RAPID_GUESSING
 from tempocat.engine.config.schema import Score
 from tempocat.engine.config.subscores import subscore_of
 from tempocat.engine.session.corrections import replayed
@@ -29,6 +30,7 @@ def subscores_of(history: History, version_history: VersionHistory) -> dict[str,
     session, workspace = replayed(history, history.outcome, version_history)
     responses = workspace.responses[: session["scored"]]
     as_valid = is_scored_as_valid(session, history.outcome.validity)
+    as_valid |= history.opening.predates_format_4 and history.outcome.validity == RAPID_GUESSING  # by other rules
     time_counts = version_history.time_counts[history.version] and as_valid
     on_time = np.array([time_counts and _rested_on_time(history.outcome, session, pool.tables.items, responses, scale)])
     has_score = np.array([not isnan(history.outcome.estimate)])

@@ -24,14 +24,17 @@ _FEWEST_RUNS, _LEAST_SHARE = 3, 0.01
 def find_srt_guesses(batch: Responses, items: Sequence[Item]) -> Flags:
     """By response, whether it is such a guess. `items` are the batch's. A person's responses are in the order given."""
     found = np.zeros(len(batch), np.bool_)
-    limited = np.array([item.has_time_slope for item in items])
-    if not limited.any():
-        return found
-    if (stride := len(batch.persons) // _SAMPLED_PERSONS) > 1:
-        is_sampled = np.random.default_rng(0).random(len(batch.persons)) < 1 / stride
-        if not _runs(batch.only(is_sampled.take(batch.person)), items, limited).any():
-            return found
-    return _runs(batch, items, limited)
+    stride = len(batch.persons) // _SAMPLED_PERSONS
+    for scale in {item.scale for item in items if item.has_time_slope}:  # a weak scale is no run
+        limited = np.array([item.has_time_slope and item.scale == scale for item in items])
+        if stride < 2 or _runs(_sampled(batch, stride), items, limited).any():
+            found |= _runs(batch, items, limited)
+    return found
+
+
+def _sampled(batch: Responses, stride: int) -> Responses:
+    is_sampled = np.random.default_rng(0).random(len(batch.persons)) < 1 / stride
+    return batch.only(is_sampled.take(batch.person))
 
 
 def _runs(batch: Responses, items: Sequence[Item], limited: Flags) -> Flags:

@@ -14,7 +14,7 @@ from tempocat.bank.models.credits import best_category, turned
 from tempocat.bank.models.lognormal import PACE, ability_message, guess_chance, has_times, reset
 from tempocat.compiled import Flags, Record, Records, inline_kernel, kernel
 from tempocat.engine.cat.state import SCORED, UNANSWERED, SessionBatch
-from tempocat.engine.cat.timing.srt_guesses import srt_guesses
+from tempocat.engine.cat.timing.srt_guesses import add_srt_guesses
 
 
 @kernel
@@ -60,14 +60,15 @@ def lacks_effort(session: Record, rules: Record, items: Records, responses: Reco
 
 def rapid_steps(batch: SessionBatch, items: Records) -> Flags:
     """For each step of these sessions, whether its answer is a rapid guess. `items` are by revision."""
-    rapid = srt_guesses(batch, items)
-    _mark_rapid(batch.sessions, batch.steps, items, np.zeros(1, PACE), rapid)
+    rapid, judged = np.zeros((2, len(batch.steps)), np.bool_)
+    _mark_rapid(batch.sessions, batch.steps, items, np.zeros(1, PACE), rapid, judged)
+    add_srt_guesses(batch, items, rapid, judged)
     return rapid
 
 
 @kernel
-def _mark_rapid(sessions: Records, steps: Records, items: Records, paces: Records, rapid: Flags) -> None:
-    """Overwrite `rapid` for each step that log-normal times can judge."""
+def _mark_rapid(sessions: Records, steps: Records, items: Records, paces: Records, rapid: Flags, judged: Flags) -> None:
+    """Set `judged` for each step that log-normal times can judge, and `rapid` for the guesses among those."""
     pace, first = paces[0], 0
     for session in sessions:
         reset(pace)
@@ -77,6 +78,7 @@ def _mark_rapid(sessions: Records, steps: Records, items: Records, paces: Record
             step = steps[position]
             item = items[step.revision]
             seconds = nan if step.answer == UNANSWERED else step.seconds
+            judged[position] = True
             if step.role == SCORED and is_judged(item, seconds):
                 rapid[position] = follow(pace, item, turned(item, step.answer), seconds, mean, sd)
                 lender = step.revision
@@ -84,4 +86,6 @@ def _mark_rapid(sessions: Records, steps: Records, items: Records, paces: Record
                 rapid[position] = guess_chance(pace, item.times, seconds, mean, sd, False) > 0.5
             elif seconds > 0.0 and step.role != SCORED and lender >= 0:
                 rapid[position] = guess_chance(pace, items[lender].times, seconds, mean, sd, True) > 0.5
+            else:
+                judged[position] = False
         first += session.length

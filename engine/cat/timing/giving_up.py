@@ -22,7 +22,7 @@ def note_guessing_run(session: Record, rules: Record, items: Records, responses:
     """
     run = find_run(items, responses, session.prior_mean, session.prior_sd)
     session.gave_up = run.start < run.end
-    if not (session.gave_up and rules.low_stakes) or session.scores_guessing_run or has_own_times(items, responses):
+    if not (session.gave_up and rules.low_stakes) or session.predates_format_4 or has_own_times(items, responses):
         return False
     if run.end - run.start == len(responses) and not rules.time_counts:
         return False

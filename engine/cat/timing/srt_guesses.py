@@ -7,26 +7,33 @@ Items are `PARAMETERS` rows by revision.
 import numpy as np
 
 from tempocat.bank.ability.guessing_runs import SHORTEST_RUN, find_run, is_guess
-from tempocat.bank.ability.posterior import RESPONSE
+from tempocat.bank.ability.posterior import LEFT_OUT, RESPONSE
 from tempocat.bank.ability.time_windows import is_at_once
 from tempocat.bank.models import turned
 from tempocat.compiled import Flags, Ints, Record, Records, kernel
 from tempocat.engine.cat.state import SCORED, UNANSWERED, SessionBatch
+from tempocat.engine.cat.timing.excuses import has_own_times
 from tempocat.engine.cat.validity import RAPID_GUESSING, VALID
 
 _PAUSE = 2  # answers at once, that make up for one that is not
 
 
-def srt_guesses(batch: SessionBatch, items: Records) -> Flags:
-    """For each step of these sessions, whether its answer is one."""
-    rapid = np.zeros(len(batch.steps), np.bool_)
-    _marked(batch, items, rapid)
-    return rapid
+def add_srt_guesses(batch: SessionBatch, items: Records, rapid: Flags, judged: Flags) -> Flags:
+    """Add them to `rapid`, which marks the guesses among the steps that log-normal times have `judged`.
+
+    Returns `have_changed_pace`.
+    """
+    changed = np.zeros(len(batch.sessions), np.bool_)
+    if (batch.sessions["validity"] != VALID).any():
+        longest = batch.sessions["length"].max()
+        scratch = np.zeros(longest, RESPONSE), np.zeros(longest + 1, np.int64)
+        _mark_sessions(batch.sessions, batch.steps, items, *scratch, judged, rapid, changed)
+    return changed
 
 
 def have_changed_pace(batch: SessionBatch, items: Records) -> Flags:
     """For each of these sessions, whether it has a run of guesses that is not the whole of it."""
-    return _marked(batch, items, np.zeros(len(batch.steps), np.bool_))
+    return add_srt_guesses(batch, items, *np.zeros((2, len(batch.steps)), np.bool_))
 
 
 def is_all_guesses(steps: Records, items: Records) -> bool:
@@ -41,19 +48,16 @@ def is_all_guesses(steps: Records, items: Records) -> bool:
     return 2 * sum(is_at_once(items[step["revision"]], step["seconds"]) for step in opening) > len(opening)
 
 
-def _marked(batch: SessionBatch, items: Records, rapid: Flags) -> Flags:
-    """Fill in `rapid` by step, and return `have_changed_pace`."""
-    changed = np.zeros(len(batch.sessions), np.bool_)
-    if (batch.sessions["validity"] != VALID).any():
-        longest = batch.sessions["length"].max()
-        scratch = np.zeros(longest, RESPONSE), np.zeros(longest + 1, np.int64)
-        _mark_sessions(batch.sessions, batch.steps, items, *scratch, rapid, changed)
-    return changed
-
-
 @kernel
 def _mark_sessions(
-    sessions: Records, steps: Records, items: Records, rows: Records, places: Ints, rapid: Flags, changed: Flags
+    sessions: Records,
+    steps: Records,
+    items: Records,
+    rows: Records,
+    places: Ints,
+    judged: Flags,
+    rapid: Flags,
+    changed: Flags,
 ) -> None:
     """`rows` and `places` are scratch, for a session's scored responses and their steps."""
     end = 0
@@ -67,25 +71,30 @@ def _mark_sessions(
             step = steps[position]
             if step.role == SCORED and step.answer != UNANSWERED:
                 _fill(rows[scored], step, items)
+                if rapid[position]:
+                    rows[scored].category = LEFT_OUT
                 places[scored] = position
                 scored += 1
         places[scored] = end
         run = find_run(items, rows[:scored], session.prior_mean, session.prior_sd)
-        if run.start < run.end and not session.scores_guessing_run:
+        if run.start < run.end and not session.predates_format_4:
             changed[number] = run.end - run.start < scored
+            if has_own_times(items, rows[:scored]):
+                continue
             for position in range(places[run.start] if run.start else first, places[run.end]):
                 _fill(rows[0], steps[position], items)
-                rapid[position] = rows[0].answer != UNANSWERED and is_guess(items[rows[0].item], rows[0])
+                rapid[position] |= rows[0].answer != UNANSWERED and is_guess(items[rows[0].item], rows[0])
         elif session.validity == RAPID_GUESSING:
-            start = _quick_ending(steps[first:end], items) if session.scores_guessing_run else 0
+            start = _quick_ending(steps[first:end], items) if session.predates_format_4 else 0
             for position in range(first + start, end):
                 step = steps[position]
-                rapid[position] = step.answer != UNANSWERED and is_at_once(items[step.revision], step.seconds)
+                if step.answer != UNANSWERED and not judged[position]:
+                    rapid[position] = is_at_once(items[step.revision], step.seconds)
 
 
 @kernel
 def _fill(response: Record, step: Record, items: Records) -> None:
-    response.item, response.seconds = step.revision, step.seconds
+    response.item, response.seconds, response.category = step.revision, step.seconds, 0
     response.answer = turned(items[step.revision], step.answer)
 
 

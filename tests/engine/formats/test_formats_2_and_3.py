@@ -11,7 +11,7 @@ from released import assert_has_the_columns_of, assert_scores, forge
 
 import tempocat
 from tempocat import Operations, SessionManager
-from tempocat.engine.cat.validity import STALLING
+from tempocat.engine.cat.validity import RAPID_GUESSING, STALLING
 from tempocat.engine.formats.records import FORMAT, RELEASES
 
 ROOT = Path(__file__).parents[3]
@@ -147,3 +147,39 @@ def test_a_changed_score_on_several_timed_scales_is_found(stakes):
         forge("two", result.session, lambda end: {"estimate": end.estimate + 1})
         with pytest.raises(tempocat.MismatchError):
             tempocat.audit("two.toml", result.session)
+
+
+def as_format_3(settings, changes, columns="", cells="", guesses=0):
+    """One session's result, which is then stored as 0.3.0's with these `changes`. The last `guesses` take 0.5 s."""
+    rows = (f"q{number},1.5,{number / 10 - 1.5},30,srt,{'ab'[number % 2]}{cells}\n" for number in range(30))
+    header = f"item,discrimination,difficulty,time_limit,model,part{columns}\n"
+    Path("one.csv").write_text(header + "".join(rows) + f"far,0.3,5,30,srt,a{cells}\n")
+    Path("one.toml").write_text(f'bank = "one.csv"\nstop.max_items = 12\n{settings}\n')
+    with SessionManager.open("one.toml", background=False) as exam:
+        step = exam.start("ann")
+        while step.item:
+            seconds = 0.5 if step.answered >= 12 - guesses else (20, 6, 14, 9)[step.answered % 4]
+            step = exam.respond(step.session, step.item.id, step.answered % 2 == 0, seconds)
+        result = exam.result(step.session)
+    forge("one", result.session, changes, format=3)
+    return result
+
+
+def test_other_last_bits_and_another_verdict_are_no_reason_to_rescore():
+    as_format_3("", lambda end: {"ability": end.ability + 1e-15, "validity": STALLING})
+    Path("one.csv").write_text(Path("one.csv").read_text().replace("far,0.3,5", "far,0.3,5.1"))
+    with SessionManager.open("one.toml", background=False) as exam:
+        assert not Operations(exam).rescore(everyone=True)
+
+
+def test_subscores_keep_their_times_after_a_run_that_only_the_earlier_release_saw():
+    result = as_format_3('score.subscores = "part"', lambda _: {"validity": RAPID_GUESSING})
+    assert result.score == result.ability != result.accuracy_ability
+    with SessionManager.open("one.toml", background=False) as exam:
+        assert exam.result(result.session).subscores == result.subscores
+
+
+def test_an_estimate_whose_bound_read_the_guesses_is_taken_as_logged():
+    settings, times = 'score.estimator = "wle"\ntime.stakes = "low"', ",time_intensity,time_spread,rapid_seconds"
+    result = as_format_3(settings, lambda end: {"estimate": end.estimate + 0.001}, times, ",2.5,0.5,2", guesses=4)
+    assert tempocat.audit("one.toml", result.session).result.score == pytest.approx(result.score + 0.001)

@@ -11,6 +11,7 @@ from learning import likelihood
 from tempocat import Item, Operations, replay, review, score
 from tempocat.bank.ability.guessing_runs import find_run
 from tempocat.bank.ability.posterior import RESPONSE
+from tempocat.bank.item_times import ItemTimes
 from tempocat.bank.models import parameters
 
 ITEMS = [
@@ -189,3 +190,22 @@ def test_quick_first_answers_and_a_guessing_run_are_not_guesses_throughout():
         give_up(manager, "clicker", mind, guesses=30)
         assert manager.start("clicker", attempt=2).ability == pytest.approx(0.0, abs=0.01)
     assert np.mean(kept) >= 0.5
+
+
+def test_quick_misses_throughout_a_weak_scale_are_no_run():
+    items = [replace(item, attributes={"scale": "ab"[number >= 15]}) for number, item in enumerate(ITEMS[:30])]
+    minds = list(gaming.knowledge(items, np.tile(np.repeat([0.0, -3.0], 15), (400, 1))))
+    right, seconds = (np.array([mind[field] for mind in minds]) for field in (0, 1))
+    assert (score(items, right, seconds=seconds)["validity"] == "rapid_guessing").mean() <= 0.02
+
+
+def test_the_marked_guesses_are_those_left_out_where_some_items_have_their_own_times():
+    times = ItemTimes(time_intensity=2.3, time_spread=0.6, rapid_seconds=2.0)
+    items = [replace(item, times=times) if number % 3 == 0 else item for number, item in enumerate(ITEMS)]
+    grid, truth = np.linspace(-5, 5, 1001), by_id(ITEMS)
+    with opened(items, time={"stakes": "low"}) as manager:
+        for number, mind in enumerate(MINDS[:20]):
+            result, weights = give_up(manager, f"p{number}", mind, guesses=12), np.exp(-(grid**2) / 2)
+            for response in result.responses:
+                weights *= 1 if response.rapid_guess else likelihood(truth[response.item], response, grid)
+            assert result.ability == pytest.approx(weights @ grid / weights.sum(), abs=1e-4)

@@ -95,8 +95,7 @@ def test_exposure_and_the_blueprint_are_as_delivered(given):
     assert re.search(r"600 of 600 whole tests kept.*algebra\s+exactly 7 where.*7 to 7", words(given.board), re.DOTALL)
     stricter = RULES | {"content": {"count": [{"name": "algebra", "where": {"area": "algebra"}, "min": 8}]}}
     plain = pl.read_csv(given.folder / "responses.csv").select("person", "item", "correct")
-    board = report(exam(ITEMS, **stricter), responses=plain, mismatch="ignore")  # one item is miskeyed
-    assert "600 of 600 tests broke a content rule" in words(board)
+    assert "600 of 600 tests broke a content rule" in words(report(exam(ITEMS, **stricter), responses=plain))
 
 
 def test_the_distractors_give_the_miskeyed_item_away(given):

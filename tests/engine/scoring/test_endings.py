@@ -289,3 +289,12 @@ def test_those_who_leave_an_adaptive_test_get_no_log_refused(stop):
         last = {f"p{n}": generator.integers(1, 20) if generator.random() < leaving else 20 for n in range(150)}
         left = log.filter(pl.int_range(pl.len()).over("person") < pl.col("person").replace_strict(last))
         assert_frame_equal(tempocat.score(exam, left), tempocat.score(exam, left, endings="clock"))
+
+
+def test_rejected_items_that_someone_never_met_do_not_make_up_their_minimum():
+    items = exams.bank(60, limit=None)
+    items[50:] = [replace(item, status="rejected") for item in items[50:]]
+    rules = exams.exam(items, stop={"max_items": 30, "min_items": 10, "cut_scores": [0.0]})
+    answer = pl.DataFrame({"person": "ann", "item": ["i0"], "correct": [1]})
+    scores = tempocat.score(rules, answer, endings="rule")
+    assert scores.select("score", "validity").row(0) == (None, "cut_short")
