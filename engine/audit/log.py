@@ -183,7 +183,7 @@ def _unaccounted(store: Store, sessions: Sequence[str]) -> Iterator[str]:
     for shard, name in enumerate(CHANGE_LOGS):
         records = Counter(store.read([Span(name, 0, store.count(name))])[0])
         if b"" not in records:
-            for history in histories_of(store, [session for session in sessions if shard_of(session) == shard]):
-                records.subtract(map(pack_change, change_records_of(history)))
+            for batch in in_batches([session for session in sessions if shard_of(session) == shard]):
+                records.subtract(map(pack_change, change_records_of(*histories_of(store, batch))))
             if odd := sum(map(abs, records.values())):
                 yield f"{odd:,} commits are in only one of {name} and its sessions: one was removed, added or changed"

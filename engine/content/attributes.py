@@ -112,7 +112,8 @@ class ItemAttributes(Attributes):
     def _cells(self, attribute: str) -> Sequence[str]:
         cells = [value_named(item.attributes, attribute) for item in self._items]
         for name in PARAMETERS:
-            if attribute == name or (name_key(attribute) == name_key(name) and not any(cells)):
+            is_own = attribute == name and name != "reversed"  # an item made in Python may have such an attribute
+            if is_own or (name_key(attribute) == name_key(name) and not any(cells)):
                 return [_written(getattr(item, name)) for item in self._items]
         if name_key(attribute) in map(name_key, ID_NAMES) and not any(cells):
             return self.ids

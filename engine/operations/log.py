@@ -81,7 +81,8 @@ class Log:
 
     def event_tables(self, progress: Progress | None = None) -> Iterator[EventTable]:
         """Every session by rising id, a batch at a time."""
-        return (EventTable(self.load(batch)) for batch in in_batches(sorted(self.store.sessions()), progress))
+        batches = map(self.load, in_batches(sorted(self.store.sessions()), progress))
+        return map(EventTable, filter(None, batches))  # a whole batch may have been erased since it was listed
 
     def results(self) -> Iterator[Result]:
         for batch in self.batches():

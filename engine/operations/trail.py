@@ -72,9 +72,9 @@ def is_amendment(snapshot: Snapshot | StoredSnapshot, last: Snapshot | StoredSna
     return (snapshot.basis, snapshot.cursors) == (last.basis, last.cursors)
 
 
-def change_records_of(history: History) -> list[ChangeRecord]:
-    """The change record of each of a session's commits."""
-    events = EventTable.of([history])
+def change_records_of(*histories: History) -> list[ChangeRecord]:
+    """The change record of each of these sessions' commits. Many at once are much quicker than each by itself."""
+    events = EventTable.of(histories)
     return list(map(events.change_record, events.changes().tolist()))
 
 

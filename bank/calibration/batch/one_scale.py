@@ -101,7 +101,8 @@ def _checked_against_selection(choice: ModelChoice, inputs: CalibrationInputs, m
     if model != "auto":
         raise DataError(
             f"the {model} model ignores times, and this test chose its items by them, so the slopes would come out too "
-            "low. Leave out --model, or give srt-time, whose discriminations and difficulties are those of the 2PL"
+            "low. Leave out --model, or give srt-time, whose discriminations and difficulties are those of the 2PL. "
+            "If the forms were fixed, leave out the column of times"
         )
     if choice.time_weight or solution.family is Family.THREE_PL:
         return replace(choice, reason=f"{choice.reason} Times chose the items, so these slopes may be somewhat low.")

@@ -5,6 +5,8 @@ harder item than a slow one, able people fail more often than their answers alon
 finds slopes that are too low, by up to a half.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
 from tempocat.bank.calibration.batch.families import Solution
@@ -13,6 +15,7 @@ from tempocat.bank.models.coefficients import INTERCEPT, SLOPE
 from tempocat.compiled import Floats, Ints
 
 _FIRST_STEPS = 4  # of a test, at which persons are compared, not counting those that lead everyone to the same item
+_MOST_BOOKLETS = 12
 _LEAST_CORRELATION, _CRITICAL_Z = 0.2, 4.0
 _LEAST_SLOPE, _FURTHEST = 0.3, 3.0  # bounds on what a difficulty is worked out from, and on it, in SDs
 
@@ -25,6 +28,8 @@ def times_chose_items(sample: ResponseSample, solution: Solution) -> bool:
     lengths = np.diff(sample.starts)
     if sample.counts.min() >= sample.persons or np.isnan(sample.residual).all():
         return False  # everyone answered everything, or nobody has times
+    if _are_few_booklets(sample):
+        return False  # abler groups may have been given harder booklets, and are quicker too
     slopes, intercepts = solution.fit.coefficients[:, [SLOPE, INTERCEPT]].T
     difficulty = np.clip(-intercepts / np.maximum(slopes, _LEAST_SLOPE), -_FURTHEST, _FURTHEST)
     persons = np.arange(sample.persons)
@@ -48,6 +53,16 @@ def times_chose_items(sample: ResponseSample, solution: Solution) -> bool:
         if steps == _FIRST_STEPS or history.max() + 1 == len(persons):
             break
     return False
+
+
+def _are_few_booklets(sample: ResponseSample) -> bool:
+    """Whether everyone had one of a few sequences of items."""
+    booklets = set()
+    for first, end in pairwise(sample.starts):
+        booklets.add(sample.item[first:end].tobytes())
+        if len(booklets) > _MOST_BOOKLETS:
+            return False
+    return True
 
 
 def _centred(values: Floats, group: Ints) -> Floats:

@@ -26,7 +26,6 @@ _LOOSENING_IF_PRECISE = 10.0
 _STOPPING_BIAS = 0.75  # the slope's relative bias, over Var(log a); both are measured by simulation
 _ROUTING_BIAS = 0.75  # what routing adds to it
 _ONE_SIDED = 0.025  # features let go of low slopes sooner than of high ones, which leaves their members this much low
-_PULL_DOUBT = 2.5  # times the square of the features' pull on a slope is added to its variance
 
 
 class Corrections(NamedTuple):
@@ -98,7 +97,7 @@ def with_estimates(item: Item, estimate: Record, row: Record, corrections: Corre
     log_a, b, time_shift = estimate["point"][:OFFSETS].tolist()
     covariance = estimate["covariance"]
     bias = corrections.stopping_bias + corrections.selection_bias
-    slope_variance = exp(2 * log_a) * covariance[LOG_SLOPE, LOG_SLOPE] + _PULL_DOUBT * corrections.slope_pull**2
+    slope_variance = exp(2 * log_a) * covariance[LOG_SLOPE, LOG_SLOPE] + corrections.slope_pull**2
     a = float(np.exp(estimate["prior_mean"][LOG_SLOPE])) if item.has_fixed_slope else exp(log_a) / (1 + bias)
     if not item.is_partial_credit:  # the curve turns about its examinees, among whom its height is known
         b -= corrections.selection_bias * covariance[LOG_SLOPE, DIFFICULTY] / covariance[LOG_SLOPE, LOG_SLOPE]

@@ -240,3 +240,15 @@ def test_an_item_whose_responses_were_all_set_aside_disconnects_nothing():
     responses = read_responses(1 * (generator.logistic(size=(200, 8)) < generator.normal(0, 1.5, (200, 1))))
     found = calibrate(responses.only(responses.item != 2), "2pl")
     assert [item.id for item in found.items] == list("1245678")
+
+
+def test_a_harder_booklet_for_an_abler_grade_is_no_selection_by_times():
+    generator, grade = np.random.default_rng(0), np.arange(2000) % 2
+    ability = 0.8 * generator.normal(size=2000) + 2 * grade - 1
+    difficulty = np.repeat([0.0, -1.0, 1.0], [5, 15, 15]) + generator.normal(0, 0.3, 35)
+    item = np.array([np.r_[0:20], np.r_[0:5, 20:35]])[grade]
+    x = (1.4 * (ability[:, None] - difficulty[item])).ravel()
+    earned = np.log1p(generator.random(x.shape) * np.expm1(2 * x)) / x - 1
+    columns = {"person": np.repeat(np.arange(2000), 20), "item": item.ravel(), "correct": earned > 0}
+    log = pl.DataFrame(columns | {"seconds": 20 * (1 - abs(earned)), "time_limit": 20.0})
+    assert calibrate(log, "2pl").model == "2pl"

@@ -92,3 +92,12 @@ def test_a_cold_start_promotes_nothing_where_only_clickers_make_answers_alike(pe
         changed = cold_start(log, [Item(name) for name in log.items], needed=100, minimum=25, timeouts_zero=False)
         assert {item.status for item in changed} == {"pretest"}
         assert all("no common ability" in item.note for item in changed)
+
+
+def test_a_long_lower_tail_is_seldom_taken_for_clickers():
+    generator, left_out = np.random.default_rng(100), []
+    for _ in range(8):
+        ability = (4 - generator.gamma(4, size=(3000, 1))) / 2
+        known = expit(generator.uniform(0.8, 2, 20) * (ability - generator.normal(size=20)))
+        left_out.append(calibrate(generator.random(known.shape) < 0.2 + 0.8 * known).scales[""].disengaged)
+    assert np.count_nonzero(left_out) <= 1

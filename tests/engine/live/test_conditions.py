@@ -66,15 +66,15 @@ def test_a_live_cheat_gets_no_more_than_accuracy_alone_and_calibrates_nothing(ch
 
 
 def test_a_third_of_cheats_in_the_stream_leaves_calibration_unbiased():
-    new, people = bank(60, 2, prefix="new"), sittings.people(12_000)
+    new, people = bank(180, 2, prefix="new"), sittings.people(30_000)
     people["behaviour"][::6], people["behaviour"][3::6] = GUESSING, STALLING
     simulator = Simulator(exam(ITEMS + blanked(new), pretest={"promote": "manual"}), ITEMS + new)
     list(simulator.run(people))
     pairs = [
         pair
-        for pair in zip(simulator.version_history.items()[-60:], new, strict=True)
+        for pair in zip(simulator.version_history.items()[-180:], new, strict=True)
         if pair[0].status == "calibrated"
     ]
-    assert len(pairs) >= 57
+    assert len(pairs) >= 171
     assert np.mean([item.discrimination / true.discrimination for item, true in pairs]) == pytest.approx(1, abs=0.05)
     assert np.mean([item.difficulty - true.difficulty for item, true in pairs]) == pytest.approx(0, abs=0.04)

@@ -32,6 +32,7 @@ _FEWEST = 2  # persons; one odd pattern says nothing of the others
 _FEW, _MANY = 0.01, 0.05  # shares of the persons
 _BEYOND_DOUBT = 0.9  # an Akaike weight
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
+_LOWER_TAILS = (0.5, 1.2)  # for a skewness of about −0.8 and −1.6
 _PARAMETERS = 2  # that clickers add: their share and their luck
 _COMMON_SLOPES = (0.25, 0.5, 1.0)  # that are tried against a slope of 0
 _BEYOND_CLICKING = 4.0  # the log likelihood that one of them must add; high, because a cold start tests it many times
@@ -45,11 +46,13 @@ class Clickers:
     mixture: Mixture
     belief: float
     """Its Akaike weight against the best model without clickers."""
+    beats_skew: bool
+    """Whether its weight is also beyond doubt against a population without clickers that has a long lower tail."""
 
     @property
     def bend_the_fit(self) -> bool:
         """Whether to leave them out. A few must be beyond doubt, since a slight misfit of the model looks the same."""
-        return self.mixture.share > (_FEW if self.belief > _BEYOND_DOUBT else _MANY)
+        return self.beats_skew and self.mixture.share > (_FEW if self.belief > _BEYOND_DOUBT else _MANY)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -80,9 +83,16 @@ def find_clickers(solution: Solution) -> Clickers | None:
     mixture, with_clickers = _with_or_without_guessing(first_look, sample, persons)
     if mixture.share < max(HARMLESS_SHARE, _FEWEST / sample.persons):
         return None
-    _, without = _with_or_without_guessing(replace(start, share=0.0), sample, persons)
+    plain, without = _with_or_without_guessing(replace(start, share=0.0), sample, persons)
     belief = float(expit(with_clickers - without - _PARAMETERS))
-    return Clickers(mixture, belief) if belief > 0.5 else None
+    if belief <= 0.5:
+        return None
+    skewed = replace(plain, guessing=max(plain.guessing, guessing))
+    without = max(
+        _with_or_without_guessing(replace(skewed, lower_tail=tail), sample, persons).log_posterior
+        for tail in _LOWER_TAILS
+    )
+    return Clickers(mixture, belief, bool(expit(with_clickers - _PARAMETERS - (without - 1)) > _BEYOND_DOUBT))
 
 
 def drawn_clickers(clickers: Clickers, inputs: CalibrationInputs) -> Flags:

@@ -21,7 +21,6 @@ HARMLESS_SHARE = 0.003
 
 _NODES = np.linspace(-4.0, 4.0, 23)  # of z; the tables have one more column, for clicking
 _NARROWEST = 0.2  # the SD of a prior that the nodes can still carry
-_LINE = np.vander(_NODES, 2)
 _PRIOR_PRECISION = np.array([SLOPE_SPREAD, 2.0]) ** -2  # of an item's slope and intercept, about the bank's means
 _LARGEST_SHARE = 0.6
 _LUCK_WORTH = 50.0  # answers that `CLICKING_LUCK` counts for
@@ -42,10 +41,17 @@ class Mixture:
     luck: float
     intercepts_only: bool = False
     """Whether the slopes and guessing stay as they are."""
+    lower_tail: float = 0.0
+    """How far the earnest are skewed to the left: their ability is z − lower_tail·z²/2, where z is negative."""
+
+    @property
+    def design(self) -> Floats:
+        """(nodes, 2): what a slope and an intercept multiply."""
+        return np.vander(_NODES - self.lower_tail * np.minimum(_NODES, 0.0) ** 2 / 2, 2)
 
     def known(self) -> Floats:
         """(items, nodes): the chance of a right answer without guessing."""
-        return np.asarray(np.clip(expit(self.lines @ _LINE.T), 1e-9, 1 - 1e-9))
+        return np.asarray(np.clip(expit(self.lines @ self.design.T), 1e-9, 1 - 1e-9))
 
     def chances(self) -> Floats:
         """(items, 2, nodes + 1): of a wrong and a right answer, at each node and then from a clicker."""
@@ -136,18 +142,18 @@ def _expectations(
 
 def _improved(mixture: Mixture, counts: Floats, share: float) -> Mixture:
     """The M step, from the expected `counts` of answers and `share` of clickers. The curves take one Newton step."""
-    known, guessing = mixture.known(), mixture.guessing
+    known, guessing, design = mixture.known(), mixture.guessing, mixture.design
     chance = guessing + (1 - guessing) * known
     answers = counts[:, :, :-1].sum(axis=1)
     variance = chance * (1 - chance)
     surplus = (counts[:, 1, :-1] - answers * chance) / variance
     weight = answers / variance
     by_logit, by_guessing = (1 - guessing) * known * (1 - known), 1 - known
-    gradient = (surplus * by_logit) @ _LINE - _PRIOR_PRECISION * (mixture.lines - mixture.lines.mean(axis=0))
-    squares = (_LINE[:, :, None] * _LINE[:, None, :]).reshape(-1, 4)
+    gradient = (surplus * by_logit) @ design - _PRIOR_PRECISION * (mixture.lines - mixture.lines.mean(axis=0))
+    squares = (design[:, :, None] * design[:, None, :]).reshape(-1, 4)
     information = ((weight * by_logit**2) @ squares).reshape(-1, 2, 2) + np.diag(_PRIOR_PRECISION)
     information[:, 0, 0] += _FIXED * mixture.intercepts_only
-    cross = (weight * by_logit * by_guessing) @ _LINE
+    cross = (weight * by_logit * by_guessing) @ design
     step, response = np.linalg.solve(information, np.stack([gradient, cross], axis=2)).transpose(2, 0, 1)
     # Guessing trades off against every curve, so it moves together with them (a Schur complement).
     change = ((surplus * by_guessing).sum() - (cross * step).sum()) / (
