@@ -13,6 +13,7 @@ import numpy as np
 
 from tempocat.bank.ability.patterns import is_scored
 from tempocat.bank.answers import sessions_in
+from tempocat.bank.calibration.batch.approval import some_ids, with_decisions_kept
 from tempocat.bank.calibration.batch.calibration import Calibration
 from tempocat.bank.calibration.batch.families import Family
 from tempocat.bank.calibration.batch.inputs import (
@@ -68,6 +69,7 @@ def calibrate(
     """Estimate a bank from a file, a data frame, or a persons × items matrix with `seconds=` a matrix of times.
 
     `bank` supplies limits, categories, reversals, scales, scoring rules and attributes; its parameters are not used.
+    Its rejections by hand stay. If it has production or calibrated items, no other item goes into production.
     A matrix's columns are its items, in order, or else "1", "2" and so on. Each scale is fitted on its own items,
     unless those were chosen by a person's other scales, or by the `prior_mean` and `prior_sd` of a long table.
     In tempocat's own export, each attempt is an examinee.
@@ -149,12 +151,12 @@ def calibrate(
     if guesses and whole is not None:
         fits = {name: with_loadings(fit, whole, fixed) for name, fit in fits.items()}
     estimated = [item for fit in fits.values() for item in fit.items]
-    estimated = [_unscored(item) if item.id in field_tested else item for item in estimated]
     if categories:
         known = {name: _like_the_others(item, estimated, categories) for name, item in known.items()}
     whole_bank = _whole_bank(batch.items, estimated, known, fixed)
     if features:
         whole_bank, fits = refit_on_features(whole_bank, fits, features, known)
+    whole_bank = with_decisions_kept(whole_bank, listed, given, field_tested)
     if progress:
         progress(100, 100)
     found = Calibration.of(whole_bank, fits, correlations)
@@ -162,17 +164,8 @@ def calibrate(
     return found
 
 
-def _unscored(item: Item) -> Item:
-    """A field-test item did not count in its form's scores, so it waits for approval in place of production."""
-    return replace(item, status=Status.CALIBRATED) if item.status is Status.PRODUCTION else item
-
-
 def _warn(found: Calibration, estimated: list[Item]) -> None:
     """Log what the caller should look at: no convergence, persons and items left out, and dependent pairs."""
-
-    def listed(names: list[str]) -> str:
-        return ", ".join(names[:10]) + ", …" * (len(names) > 10)
-
     if not found.converged:
         log.warning("the estimates did not fully converge; the data may be too few for this model")
     for scale, fit in found.scales.items():
@@ -182,11 +175,11 @@ def _warn(found: Calibration, estimated: list[Item]) -> None:
     for status, verb in ((Status.REJECTED, "rejected"), (Status.PRETEST, "left for pretesting")):
         if names := [item.id for item in estimated if item.status is status]:
             message = "%s %d of %d items: %s. The bank's notes say why"
-            log.warning(message, verb, len(names), len(estimated), listed(names))
+            log.warning(message, verb, len(names), len(estimated), some_ids(names))
     if names := [name for fit in found.scales.values() for name in fit.with_unused_categories]:
-        log.warning("nobody chose one of the categories of %s. The bank's notes say which", listed(names))
+        log.warning("nobody chose one of the categories of %s. The bank's notes say which", some_ids(names))
     if pairs := [f"{first} and {second}" for first, second, _ in found.dependent_pairs]:
-        log.warning("locally dependent items, whose answers agree more than ability explains: %s", listed(pairs))
+        log.warning("locally dependent items, whose answers agree more than ability explains: %s", some_ids(pairs))
 
 
 def _check(model: str, timeouts: str, credits: Sequence[float], non_decision_time: NonDecisionTime) -> None:
