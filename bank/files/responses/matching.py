@@ -3,13 +3,16 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import pairwise
 
 from tempocat.bank.files.formats import ResponseFormat
 from tempocat.errors import DataError
 from tempocat.tables.names import id_key, name_key
 
 log = logging.getLogger(__name__)
+
+_NEARLY_ALL = 0.9
 
 
 class BankIds:
@@ -38,7 +41,9 @@ class BankIds:
                 f"{source} has {len(names):,} columns of scores, and the bank has {len(self.ids):,} items, so they "
                 "cannot be matched by position. Name other columns with --person or --ignore"
             )
-        _check_numbering([str(n + 1) for n in range(len(names))] if headerless else names, list(self.ids), source)
+        columns = [str(n + 1) for n in range(len(names))] if headerless else names
+        _refuse_sorted_as_text(columns, list(self.ids), source)
+        _check_order(columns, list(self.ids), source, headerless)
         moved = [(name, id) for name, id in zip(names, self.ids, strict=True) if name in self.ids and name != id]
         if moved and not headerless:
             log.warning(
@@ -98,8 +103,8 @@ class BankIds:
         )
 
 
-def _check_numbering(columns: list[str], ids: list[str], source: str) -> None:
-    """Refuse a list that was sorted as text unless the other was too, and warn of the same numbers in another order.
+def _refuse_sorted_as_text(columns: list[str], ids: list[str], source: str) -> None:
+    """Refuse a list that was sorted as text unless the other was too.
 
     A bank's own ids may be in any order, so they are refused only if they count its items.
     """
@@ -119,11 +124,38 @@ def _check_numbering(columns: list[str], ids: list[str], source: str) -> None:
             " sorted as text. Put them back in the order of their numbers, or if this order is meant, name the columns"
             " by the bank's ids"
         )
-    if same_numbers and of_columns != of_ids:
-        column, id = next((columns[n], ids[n]) for n in range(len(ids)) if of_columns[n] != of_ids[n])
-        if column not in ids:  # which has a warning of its own
-            message = "%s: --match position reads column %r as item %r. Check that the two are in the same order"
-            log.warning(message, source, column, id)
+
+
+def _check_order(columns: list[str], ids: list[str], source: str, headerless: bool) -> None:
+    """Refuse columns that have the bank's ids, or the numbers in them, in another order.
+
+    Without a header the columns name nothing, and the bank's order may well be the form's, so that only warns.
+    """
+    by_id = _misplaced(columns, ids)
+    if not (found := by_id or _misplaced(_numbering(columns), _numbering(ids))):
+        return
+    place, named = found
+    reading = f"{source}: --match position reads column {columns[place]!r} as item {ids[place]!r}"
+    if headerless:
+        log.warning("%s. Check that the two are in the same order", reading)
+        return
+    remedy = "Leave the option out to match by id, or put" if by_id else "Put"
+    raise DataError(
+        f"{reading}, though it seems to be item {ids[named]!r}. {remedy} the bank's rows in the order of the columns."
+        " If this order is meant, name each column by the id of its item"
+    )
+
+
+def _misplaced(columns: Sequence[Hashable], ids: Sequence[Hashable]) -> tuple[int, int] | None:
+    """If the lists have nearly the same labels in another order: a column's place, and that of its label in `ids`.
+
+    A mere shift, as from counting from 0, keeps the order.
+    """
+    places = {label: place for place, label in enumerate(ids)}
+    shared = [(place, places[label]) for place, label in enumerate(columns) if label in places]
+    if len(shared) < _NEARLY_ALL * len(ids) or all(one[1] < other[1] for one, other in pairwise(shared)):
+        return None
+    return next(pair for pair in shared if pair[0] != pair[1])
 
 
 def _out_of_number_order(names: list[str]) -> int | None:

@@ -23,9 +23,16 @@ def test_an_id_in_another_case_is_matched_or_named(saved, caplog):
     assert "'q1' is not the bank's 'Q1'" in caplog.text
 
 
-def test_matching_by_position_against_the_ids_is_named(saved, caplog):
-    assert read(saved("id,Q3,Q1,Q2", "a,1,0,0"), match="position").items == IDS
-    assert "reads column 'Q3' as item 'Q1'" in caplog.text
+def test_matching_by_position_against_the_ids_is_refused_or_named(saved, caplog):
+    with pytest.raises(DataError, match=r"reads column 'Q3' as item 'Q1'.*Leave the option out"):
+        read(saved("id,Q3,Q1,Q2", "a,1,0,0"), match="position")
+    assert read(saved("id,Q0,Q1,Q2", "a,1,0,0"), match="position").items == IDS
+    assert "reads column 'Q1' as item 'Q2'" in caplog.text
+
+
+def test_a_bank_in_another_order_only_warns_without_a_header(saved, caplog):
+    assert read_responses(saved("1,0,1"), matrix_items=IDS[::-1], header=False).items == IDS[::-1]
+    assert "Check that the two are in the same order" in caplog.text
 
 
 def test_a_key_is_noticed_whatever_the_choices_are_called(saved):
@@ -87,8 +94,9 @@ def test_matching_by_position_refuses_a_list_that_was_sorted_as_text(pattern, sa
     assert matched(numbers, sorted(range(5, 120, 10), key=str))[0] == "i105"  # a bank's own ids, in any order
     assert matched(as_text, as_text)[1] == "i10" and matched(numbers, range(101, 113))[1] == "i102"
     assert not caplog.text
-    assert matched(numbers, numbers[::-1])[0] == "i12"
-    assert "Check that the two are in the same order" in caplog.text
+    for ids in (numbers[::-1], [*numbers[-2::-1], 99]):
+        with pytest.raises(DataError, match=r"seems to be item 'i1'. Put the bank's rows in the order of the columns"):
+            matched(numbers, ids)
 
 
 @pytest.mark.parametrize("spelling", ["{:.18e}", "{:.2E}", "{:+d}"])
