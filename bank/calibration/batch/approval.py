@@ -12,6 +12,7 @@ from tempocat.bank.items import Item, Status
 
 log = logging.getLogger(__name__)
 
+_SLOPE = r"(; its own slope is -?[\d.]+ ± [\d.]+)?"
 # A bank's file keeps no `Cause`, so these go by their whole wording. Any other rejection is taken for a person's.
 _OWN_REJECTIONS = (
     re.escape(MISKEYED),
@@ -19,8 +20,8 @@ _OWN_REJECTIONS = (
     r"flat: (its scores|right answers) do not rise with ability",
     r"its discrimination is too high to be used",
     r"locally dependent on .+: nearly the same question, which would count twice",
-    r"likely miskeyed( or reversed)?: abler examinees did worse, in \d+ responses",
-    r"flat: it hardly told abilities apart, in \d+ responses",
+    r"likely miskeyed( or reversed)?: abler examinees did worse, in \d+ responses" + _SLOPE,
+    r"flat: it hardly told abilities apart, in \d+ responses" + _SLOPE,
 )
 
 

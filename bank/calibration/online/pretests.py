@@ -29,7 +29,7 @@ from tempocat.bank.calibration.online.verdicts import CALIBRATED, RUNNING, Stopp
 from tempocat.bank.items import Item, Status
 from tempocat.bank.models import PARAMETERS, has_time_slope
 from tempocat.bank.pool import Pool
-from tempocat.compiled import Ints, Records, kernel
+from tempocat.compiled import Ints, Record, Records, kernel
 
 _PAUSED = -2  # the verdict in a slot that is kept, without its item, for that item's return
 _WHOLE_ROW = np.dtype((np.void, OBSERVATION.itemsize))  # numpy would copy field by field
@@ -161,14 +161,18 @@ class Pretests:
 
     def estimated(self, slot: int, item: Item, rule: StoppingRule) -> Item:
         """The item with its present estimates, which are its final ones once it has a verdict."""
+        return self._fitted(slot, item, rule)[0]
+
+    def _fitted(self, slot: int, item: Item, rule: StoppingRule) -> tuple[Item, Record]:
+        """The `estimated` item, and the refitted copy of its `ESTIMATE`."""
         estimate = self.estimates.take([slot])[0]
         row = self.items.take([slot])[0]
         verdict = self.trials["verdict"][slot]
         if verdict == RUNNING:
             update(estimate, row, self.observations[slot], True)  # the running estimate is only close enough to route
-            return with_estimates(item, estimate, row)
+            return with_estimates(item, estimate, row), estimate
         corrections = fit_finally(estimate, row, self.observations[slot], verdict, rule)
-        return with_estimates(item, estimate, row, corrections)
+        return with_estimates(item, estimate, row, corrections), estimate
 
     def forecast(self, pool: Pool, revision: int, prior: ItemPrior) -> Item:
         """A pretest revision with the estimates that it would have before any response."""
@@ -187,9 +191,10 @@ class Pretests:
         items = []
         for slot in self.decided_slots().tolist():
             trial = self.trials[slot]
-            item = self.estimated(slot, pool.revisions[trial["revision"]], rule)
+            item, estimate = self._fitted(slot, pool.revisions[trial["revision"]], rule)
             categories = self.observations["category"][slot, : self.estimates["count"][slot]]
-            items.append(with_verdict(item, trial["verdict"], categories, trial["criterion"], rule.cutoff, passed))
+            verdict, reached = trial["verdict"], trial["criterion"]
+            items.append(with_verdict(item, estimate, verdict, categories, reached, rule.cutoff, passed))
         return items
 
     def _measure(self, slot: int, pool: Pool, rule: StoppingRule) -> None:

@@ -119,23 +119,29 @@ def with_estimates(item: Item, estimate: Record, row: Record, corrections: Corre
     )
 
 
-def with_verdict(item: Item, verdict: int, categories: Ints, reached: float, cutoff: float, passed: Status) -> Item:
+def with_verdict(
+    item: Item, estimate: Record, verdict: int, categories: Ints, reached: float, cutoff: float, passed: Status
+) -> Item:
     """The item with the status and note of its verdict, given its responses' `categories` and the criterion `reached`.
 
     One that met the criterion becomes `passed`. One that is undecided at the cap becomes calibrated, and so waits.
+    The note of one that did not pass has the free slope of its `ESTIMATE`, since its discrimination cannot reach 0.
     """
     count, counts = len(categories), np.bincount(categories, minlength=item.categories).tolist()
     unchosen = unchosen_options(counts, item.reversed) if item.is_partial_credit else ""
     caveat = unchosen and f"; {unchosen}"
     if verdict == CALIBRATED:
         return replace(item, status=passed, note=f"calibrated on {count} responses{caveat}")
+    slope, error = float(estimate["free_slope"]), float(estimate["free_slope_se"])
+    own = f"; its own slope is {slope:z.2f} ± {error:.2f}" if error else ""
     if verdict == MISKEYED:
         fault = "miskeyed or reversed" if item.is_partial_credit else "miskeyed"
-        note = f"likely {fault}: abler examinees did worse, in {count} responses"
+        note = f"likely {fault}: abler examinees did worse, in {count} responses{own}"
         return replace(item, status=Status.REJECTED, note=note)
     if verdict == FLAT:
-        return replace(item, status=Status.REJECTED, note=f"flat: it hardly told abilities apart, in {count} responses")
+        note = f"flat: it hardly told abilities apart, in {count} responses{own}"
+        return replace(item, status=Status.REJECTED, note=note)
     imprecise = reached > cutoff and verdict != MAYBE_FLAT
     doubt = f"its criterion is still {reached:.3f}" if imprecise else "it may be flat"
-    note = Note.of(Cause.NEEDS_REVIEW, f"needs review: {doubt}, at the cap of {count} responses{caveat}")
+    note = Note.of(Cause.NEEDS_REVIEW, f"needs review: {doubt}, at the cap of {count} responses{own}{caveat}")
     return replace(item, status=Status.CALIBRATED, note=note)

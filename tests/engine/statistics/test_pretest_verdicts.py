@@ -11,6 +11,7 @@ from field_tests import field_test, true_item
 
 import tempocat
 from tempocat import Item
+from tempocat.bank.calibration.batch.approval import is_rejected_by_hand
 
 KNOWN = bank(200, limit=None)
 MULTIPLE_CHOICE = [replace(item, guessing=0.25) for item in KNOWN]
@@ -53,6 +54,13 @@ def test_flat_items_are_not_promoted(known, shared, rejected):
     assert shares(items)["production"] <= 0.01
     assert shares(items)["rejected"] > rejected
     assert sum(item.status == "rejected" or "may be flat" in item.note for item in items) >= 0.99 * len(items)
+
+
+def test_the_notes_of_flat_items_give_slopes_around_0():
+    items = field_test(KNOWN, drawn(60, (0.001, 0.001)), 1)
+    slopes, widths = np.array([item.note.split("its own slope is ")[1].split(" ± ") for item in items], float).T
+    assert abs(slopes.mean()) < 0.06 and np.mean(abs(slopes) < 2 * widths) > 0.85
+    assert not any(map(is_rejected_by_hand, items))
 
 
 @pytest.mark.parametrize(
