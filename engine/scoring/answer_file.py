@@ -17,6 +17,7 @@ from tempocat.bank.responses import Responses, without_declined
 from tempocat.compiled import Flags, Ints
 from tempocat.engine.config.schema import Config
 from tempocat.engine.scoring.official_results import LoggedSession, logged_sessions
+from tempocat.engine.scoring.statuses import none_in_production
 from tempocat.errors import DataError
 
 log = logging.getLogger(__name__)
@@ -102,7 +103,7 @@ def _counted(batch: Responses, items: Sequence[Item]) -> tuple[Flags, Flags]:
         return batch.scored & known[batch.item], batch.scored & ~known[batch.item]
     counted = np.array([is_scored(item) for item in items])[batch.item]
     if not counted.any():
-        raise DataError("none of the responses is to a production item, so there is nothing to score")
+        raise none_in_production(items, "score")
     if not counted.all():
         log.warning("%s responses are to items that are not in production, and are not scored", f"{(~counted).sum():,}")
     return counted, np.zeros_like(counted)

@@ -27,6 +27,7 @@ from tempocat.engine.cat.validity import VALID
 from tempocat.engine.config.schema import Config
 from tempocat.engine.scoring.options import ScoreOptions
 from tempocat.engine.scoring.results import Scorer, unlogged_sessions
+from tempocat.engine.scoring.statuses import none_in_production
 from tempocat.errors import DataError
 from tempocat.tables import Source
 
@@ -95,7 +96,7 @@ def _scored(items: Sequence[Item], batch: Responses, mean: float, sd: float) -> 
     """The responses that count in a score. Raises `DataError`."""
     scored = np.array([is_scored(item) for item in items])
     if not scored.any():
-        raise DataError("none of the responses is to a production item, so there is nothing to watch")
+        raise none_in_production(items, "watch")
     if error := metric_error(list(filter(is_scored, items)), mean, sd, PRIOR_OPTIONS):
         raise DataError(error)
     return np.asarray(scored[batch.item])

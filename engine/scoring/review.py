@@ -18,6 +18,7 @@ from tempocat.bank.responses import without_declined
 from tempocat.engine.config.schema import ConfigSource, Exam, read_exam
 from tempocat.engine.operations.log import Address, Log
 from tempocat.engine.scoring.files import is_config
+from tempocat.engine.scoring.statuses import none_in_production
 from tempocat.engine.session.review import review_sessions
 from tempocat.errors import DataError
 from tempocat.tables import Source
@@ -94,7 +95,7 @@ def _recorded(
         batch = without_declined(batch, answered)
     scored = np.array([is_scored(item) for item in answered])
     if not scored.any():
-        raise DataError("none of the responses is to a production item, so there is nothing to review")
+        raise none_in_production(answered, "review")
     if error := metric_error(list(filter(is_scored, items)), mean, sd, PRIOR_OPTIONS):
         raise DataError(error)
     who, owners = sessions_in(batch)

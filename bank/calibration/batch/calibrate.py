@@ -26,6 +26,7 @@ from tempocat.bank.calibration.batch.one_scale import fit_scale
 from tempocat.bank.calibration.batch.partial_credit import PARTIAL_CREDIT_FAMILIES, as_partial_credit, with_categories
 from tempocat.bank.calibration.batch.scales import fit_scales, informative_examinees, inputs_by_scale
 from tempocat.bank.calibration.batch.screening.disengaged import SIGNS_OF_DISENGAGEMENT
+from tempocat.bank.calibration.batch.screening.verdicts import MISKEYED, WRONG_WAY
 from tempocat.bank.calibration.batch.timing import screen_times, with_item_times, with_loadings
 from tempocat.bank.calibration.feature_refit import refit_on_features
 from tempocat.bank.files import FileFormats, ResponseFormat, ResponseSource, read_bank, read_responses, split_formats
@@ -45,6 +46,10 @@ MODELS = ("auto", *(family.value for family in Family), "rasch", "cisrt", "wsrt"
 _TIMES_IGNORED = (
     "the %s model ignores times, and this is an export with time limits. If times helped to choose its items, the"
     " slopes can come out at half: leave out --model"
+)
+_RECODED = (
+    "%d of the %d reversed items are rejected since their answers run the wrong way, so those may be recoded already."
+    " If they are, give the answers as they were ticked, or set the bank's `reversed` to 0"
 )
 
 
@@ -176,6 +181,9 @@ def _warn(found: Calibration, estimated: list[Item]) -> None:
         if names := [item.id for item in estimated if item.status is status]:
             message = "%s %d of %d items: %s. The bank's notes say why"
             log.warning(message, verb, len(names), len(estimated), some_ids(names))
+    turned = [item for item in estimated if item.reversed]
+    if 2 * (falling := sum(item.note in (WRONG_WAY, MISKEYED) for item in turned)) > len(turned):
+        log.warning(_RECODED, falling, len(turned))
     if names := [name for fit in found.scales.values() for name in fit.with_unused_categories]:
         log.warning("nobody chose one of the categories of %s. The bank's notes say which", some_ids(names))
     if pairs := [f"{first} and {second}" for first, second, _ in found.dependent_pairs]:

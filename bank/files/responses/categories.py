@@ -45,7 +45,7 @@ def read_categories(
         score, count = int(answer[row]), int(allowed[row])
         raise DataError(
             f"{table.place(row)}: {score + lowest} is not a score of item {items[item[row]]!r}, whose scores run from "
-            f"{lowest} to {count - 1 + lowest}. {_advice(score, count, answer, in_doubt)}"
+            f"{lowest} to {count - 1 + lowest}. {_advice(score, count, answer, in_doubt, lowest)}"
         )
     if in_doubt:
         _refuse_scores_from_one(table, answer[given], allowed[given], options)
@@ -107,17 +107,22 @@ def _refuse_zero_as_missing(table: Table, scores: NDArray[np.int8], person: NDAr
         )
 
 
-def _advice(score: int, count: int, answer: NDArray[np.int8], no_zero: bool) -> str:
+def _advice(score: int, count: int, answer: NDArray[np.int8], no_zero: bool, lowest: int) -> str:
     """What to do about a score that its item cannot have.
 
     `--missing` is advised only for a score that stands apart from the others, since declaring a real score as a code
-    would erase answers.
+    would erase answers. It is also named for one above a rating's options if `lowest` has said where they begin.
     """
     if no_zero and score == count:
         return "No score is 0, so the categories seem to be numbered from 1: give --lowest 1"
+    if lowest and score == count > 2:
+        return (
+            f'If it is a code, as for "not applicable", give --missing {score + lowest}. If it is a real option, check'
+            " the item's categories in the bank"
+        )
     if not all((answer == lower).any() for lower in range(count, score)) or (score == count and _rare(score, answer)):
         return cells.SCORE_HINT if score > count else f"Check the item's categories in the bank. {cells.SCORE_HINT}"
-    from_one = ", and give --lowest 1 if they start at 1" if no_zero or score == count else ""
+    from_one = ", and give --lowest 1 if they start at 1" if no_zero or (score == count and not lowest) else ""
     if from_one and not no_zero:
         from_one += ", with --missing 0 if 0 marks no answer"
     return (
