@@ -1,17 +1,27 @@
 """Whether the responses show guessing: a floor under the chance of a right answer, as in the 3PL.
 
 Fitting the 3PL costs more than the 2PL did, so a score test at the 2PL's estimates decides whether to try it.
+
+A population with few weak persons, as when ability is skewed to the right, looks like a floor too. The 3PL then wins
+though nobody guesses, and its slopes are far too steep. So when the 3PL has won, the two are compared again with
+the population's shape estimated.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
 from tempocat.bank.calibration.batch.families import Family, Solution, Solver
 from tempocat.bank.calibration.batch.inputs import CalibrationInputs
+from tempocat.bank.calibration.batch.mml.free_shape import fit_with_free_shape
 from tempocat.bank.models.coefficients import two_pl_probability
 
 _TESTED_FLOOR = 0.15
 _WORTH_TRYING = 0.8  # the statistic treats abilities as known, so without guessing its SD is well under 1
 _CLEARLY_LOWER = 4.0  # AIC
+_CHOICE_FLOOR = 0.12  # mean guessing from which items look like multiple choice; a free shape lowers a true 0.2
+_OVERRULES_CHOICE_FLOOR = 10.0  # AIC
+_FEWEST_FOR_SHAPE = 300  # responses to the median item; with fewer, a fit with a free shape loses real guessing
 
 
 def try_guessing(solver: Solver, two_pl: Solution) -> Solution | None:
@@ -33,6 +43,28 @@ def case_for_guessing(three_pl: Solution, two_pl: Solution) -> str:
     if anchors_guess(three_pl.inputs) and gain > -_CLEARLY_LOWER:
         return "The anchors have guessing, and the new items' answers agree with that."
     return ""
+
+
+def case_against_guessing(three_pl: Solution, two_pl: Solution) -> str:
+    """Why the 3PL's lower AIC is owed to the population's shape and not to guessing, or nothing if it is not.
+
+    Both models get a population of their own shape, since people may be skewed and guess too. On a short test they then
+    fit almost alike, but only real guessing tends to stay at the level of multiple choice. If it stays there, the 2PL
+    must win by a wide margin. Anchors that have guessing settle the matter without a fit.
+    """
+    inputs = three_pl.inputs
+    if anchors_guess(inputs) or np.median(inputs.sample.counts[inputs.may_guess]) < _FEWEST_FOR_SHAPE:
+        return ""
+    shaped = fit_with_free_shape(two_pl.fit)
+    without_floor = replace(two_pl, fit=shaped.mode)
+    with_floor = replace(three_pl, fit=fit_with_free_shape(three_pl.fit).mode)
+    margin = _OVERRULES_CHOICE_FLOOR if with_floor.guessing >= _CHOICE_FLOOR else 0.0
+    if with_floor.aic - without_floor.aic <= margin:  # neither counts the shape's parameters, which both have
+        return ""
+    return (
+        f"The 3PL lowers AIC by {two_pl.aic - three_pl.aic:,.0f}, but abilities that are not normal "
+        f"(skewness {shaped.skewness:+.1f}) explain the answers better than guessing does."
+    )
 
 
 def anchors_guess(inputs: CalibrationInputs) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from tempocat.bank.calibration.batch.auto.forecast import Gain, forecast_scores
-from tempocat.bank.calibration.batch.auto.guessing import case_for_guessing, try_guessing
+from tempocat.bank.calibration.batch.auto.guessing import case_against_guessing, case_for_guessing, try_guessing
 from tempocat.bank.calibration.batch.auto.time_weight import LEAST_WEIGHT, dependence, fit_time_weight
 from tempocat.bank.calibration.batch.estimates import rows_of
 from tempocat.bank.calibration.batch.families import Family, Solution, Solver
@@ -90,16 +90,20 @@ def choose(comparison: ModelComparison, priors: bool, why_untimed: str = "") -> 
     `why_untimed` is the reason, if there are no times to use.
     """
     two_pl = comparison.fitted(Family.TWO_PL)
-    guessing = ""
+    guessing = not_guessing = ""
     if three_pl := try_guessing(comparison.solver, two_pl):
         comparison.solutions[Family.THREE_PL] = three_pl
         guessing = case_for_guessing(three_pl, two_pl)
+        if guessing and (not_guessing := case_against_guessing(three_pl, two_pl)):
+            guessing = ""
     if why_untimed:
         choice = as_fitted(two_pl if guessing else comparison.fitted(Family.TWO_PL, priors), why_untimed)
     elif three_pl and guessing and three_pl.guessing >= _MUCH_GUESSING:
         choice = as_fitted(two_pl, "Time is not used, since no model of time allows for guessing.")
     else:
         choice = _choose_time_model(comparison, priors)
+    if not_guessing:
+        return replace(choice, reason=f"{not_guessing} {choice.reason}")
     if choice.time_weight or not guessing:
         return choice
     three_pl = comparison.fitted(Family.THREE_PL, priors)

@@ -8,9 +8,10 @@ response, from a person of whom nothing else is known, which keeps the item's st
 """
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from math import isnan
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +34,7 @@ from tempocat.bank.models.coefficients import (
     BY_X,
     BY_Y,
     GUESSING,
+    SLOPE,
     THRESHOLDS,
     TIME,
     TIME_INTERCEPT,
@@ -114,6 +116,17 @@ class Likelihood:
         if estimated.any():
             possible = np.arange(self._categories) < (rows["categories"] * estimated)[:, None]
             self._unused_cells = 2 * np.flatnonzero(possible & (sample.category_counts[:, : self._categories] == 0))
+        self._abilities: Floats | None = None
+        """The ability at each node, if it is not z itself."""
+
+    def with_abilities(self, abilities: Floats) -> Self:
+        """The likelihood in a population that is not normal: a person at each node of z has this ability instead.
+
+        It holds only on a grid of as many nodes, and for coefficients without time slopes.
+        """
+        changed = copy(self)
+        changed._abilities = abilities
+        return changed
 
     def feasible_share(self, coefficients: Floats, change: Floats) -> float:
         """The share of a change in the coefficients, at most 1, after which the models are still valid."""
@@ -173,7 +186,8 @@ class Likelihood:
             _add_tilts(self.index, curves.time_slope, tilt)
         bundles = self._bundles
         table = bundles.table(curves.log_density)
-        return Evidence(curves.nodes, curves.log_prior, tilt, self._prior_bend, bundles.starts, bundles.row, table)
+        z = curves.nodes if self._abilities is None else grid(len(curves.nodes))
+        return Evidence(z, curves.log_prior, tilt, self._prior_bend, bundles.starts, bundles.row, table)
 
     def curves(self, coefficients: Floats, nodes: int, precision: float = 1.0) -> Curves:
         """Tabulate the models on a grid of this many nodes, under a prior for z with this precision.
@@ -182,14 +196,15 @@ class Likelihood:
         """
         if nodes < _FEWEST_NODES or nodes % WIDTH:
             raise ValueError(f"a grid has a multiple of {WIDTH} nodes, from {_FEWEST_NODES} up, and not {nodes}")
-        z = np.linspace(-_GRID_LIMIT, _GRID_LIMIT, nodes)
+        z = grid(nodes)
         log_prior = -precision * z * z / 2
         log_prior -= np.log(np.exp(log_prior).sum())
         shape = (len(self._rows), self._categories, nodes)
         time_slope = np.repeat(coefficients[:, TIME_SLOPE], 2 * self._categories)
         densities = aligned_zeros((len(time_slope), nodes), float)
         derivatives = aligned_zeros((BY_THRESHOLDS + coefficients.shape[1] - THRESHOLDS, *shape), float)
-        curves = Curves(z, log_prior, densities, time_slope, derivatives, np.zeros(shape))
+        abilities = z if self._abilities is None else self._abilities
+        curves = Curves(abilities, log_prior, densities, time_slope, derivatives, np.zeros(shape))
         tabulate_curves(self._rows, coefficients, np.empty(self._categories), curves)
         return curves
 
@@ -210,6 +225,12 @@ class Likelihood:
         gradient[:, GUESSING] = _over_categories(counts, curves.derivative[BY_GUESSING]).sum(axis=1)
         gradient[:, THRESHOLDS:] = np.einsum("icq,kicq->ik", counts, by_threshold)
         return gradient
+
+    def by_abilities(self, coefficients: Floats, evaluation: Evaluation) -> tuple[Floats, Floats]:
+        """The gradient in the ability at each node, and the information on it if each person's node were known."""
+        counts = np.add(*self._counts(evaluation.expected.counts))
+        by_ability = evaluation.curves.derivative[BY_X] * coefficients[:, SLOPE, None, None]
+        return (counts * by_ability).sum(axis=(0, 1)), (counts * by_ability**2).sum(axis=(0, 1))
 
     def information(self, curves: Curves, counts: Floats) -> Floats:
         """Each item's Fisher information on its coefficients, if abilities were known to be as in the `counts`."""
@@ -240,6 +261,11 @@ class Likelihood:
         """The counts of untimed and of timed responses, each as (items, categories, nodes)."""
         counts = counts.reshape(len(self._rows), self._categories, 2, -1)
         return counts[:, :, 0], counts[:, :, 1]
+
+
+def grid(nodes: int) -> Floats:
+    """The values of z at which a likelihood is tabulated."""
+    return np.linspace(-_GRID_LIMIT, _GRID_LIMIT, nodes)
 
 
 def _over_categories(first: Floats, second: Floats) -> Floats:
