@@ -115,7 +115,7 @@ def _calibrated(sample: GroupedResponses) -> GroupedResponses:
     model = "gpcm" if sample.categories.max() > 2 else "2pl"
     scales = [Item(item.id, attributes={"scale": item.scale}) for item in sample.items if item.scale]
     try:
-        calibration = calibrate(plain.only(~sample.timeout), model, bank=scales or None)
+        calibration = calibrate(plain.only(~sample.timeout), model, bank=scales or None, mismatch="ignore")
     except DataError as error:
         raise DataError(f"not everyone answered every item, so give a --bank. None could be fitted: {error}") from None
     fitted = {item.id: item for item in calibration.items}

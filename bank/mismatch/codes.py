@@ -16,8 +16,11 @@ _FEWEST_ITEMS = 4
 _CLEAR = 0.15  # a correlation
 
 
-def stray_code(sample: Sample, forecasts: Forecasts, lowest: int) -> str | None:
-    """What is wrong and how to mend it, if the ratings' first or last option is not chosen as an end would be."""
+def stray_code(sample: Sample, forecasts: Forecasts, lowest: int, calibrating: bool = False) -> str | None:
+    """What is wrong and how to mend it, if the ratings' first or last option is not chosen as an end would be.
+
+    One who is `calibrating` from these answers has no earlier bank to mend.
+    """
     if len(sample.items) < _FEWEST_ITEMS:
         return None
     last = sample.last_option
@@ -35,11 +38,11 @@ def stray_code(sample: Sample, forecasts: Forecasts, lowest: int) -> str | None:
         if _falls_back(sample, outwards * _leanings(sample, without_it), chosen, next_to_it):
             number = end + lowest
             example = sample.items[int(np.bincount(sample.item[chosen]).argmax())].id
+            again = "" if calibrating else ", and if the bank was calibrated without that, calibrate it again"
             return (
                 f"those who answer {number}, as on item {example!r}, are less extreme on the other items than those who"
                 f' answer {beside + lowest}, so {number} seems to be a code such as "not applicable". Give --missing'
-                f" {number}{f' --lowest {number + 1}' * (end == 0)}, and if the bank was calibrated without that,"
-                " calibrate it again"
+                f" {number}{f' --lowest {number + 1}' * (end == 0)}{again}"
             )
     return None
 

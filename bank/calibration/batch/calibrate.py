@@ -12,7 +12,7 @@ from typing import Unpack
 import numpy as np
 
 from tempocat.bank.ability.patterns import is_scored
-from tempocat.bank.answers import sessions_in
+from tempocat.bank.answers import sessions_in, source_name
 from tempocat.bank.calibration.batch.approval import some_ids, with_decisions_kept
 from tempocat.bank.calibration.batch.calibration import Calibration
 from tempocat.bank.calibration.batch.families import Family
@@ -25,6 +25,7 @@ from tempocat.bank.calibration.batch.inputs import (
 from tempocat.bank.calibration.batch.one_scale import fit_scale
 from tempocat.bank.calibration.batch.partial_credit import PARTIAL_CREDIT_FAMILIES, as_partial_credit, with_categories
 from tempocat.bank.calibration.batch.scales import fit_scales, informative_examinees, inputs_by_scale
+from tempocat.bank.calibration.batch.screening.codes import refuse_stray_code
 from tempocat.bank.calibration.batch.screening.disengaged import SIGNS_OF_DISENGAGEMENT
 from tempocat.bank.calibration.batch.screening.verdicts import MISKEYED, WRONG_WAY
 from tempocat.bank.calibration.batch.timing import screen_times, with_item_times, with_loadings
@@ -85,7 +86,7 @@ def calibrate(
     `categories`, `credits` and `non_decision_time` hold for items that `bank` gives none.
     Items that are not scored by the SRT rule get log-normal times, and rapid guesses are left out unless they are to be
     kept. With low `stakes`, the times get loadings on ability, for a low-stakes score.
-    Raises `DataError` for a disconnected design, and for a model that the data cannot support.
+    Raises `DataError` for a disconnected design, a model that the data cannot support, and a code among ratings.
     """
     model = str(model).lower()
     _check(model, timeouts, credits, non_decision_time)
@@ -147,6 +148,8 @@ def calibrate(
         batch = batch.only(np.zeros(len(batch), bool))  # only correlations need the responses again
     fit_one = partial(fit_scale, model=model, priors=priors, has_times=has_times, undecided=undecided, on_step=on_step)
     fits, correlations = fit_scales(batch, inputs, examinees, fit_one, timeouts == "zero", on_step)
+    if usual is None and batch.attempt is None and options.get("mismatch") != "ignore":
+        refuse_stray_code(fits.values(), declared, source_name(responses), options.get("lowest") or 0)
     ignores_time = model in tuple(Family) and not Family(model).uses_time
     if ignores_time and batch.attempt is not None and any(each.timed.any() for each in inputs.values()):
         log.warning(_TIMES_IGNORED, model)  # the fit refuses what it can see, which needs enough rows in their order

@@ -21,6 +21,7 @@ from tempocat.bank.calibration.batch.screening.clickers import (
     rises_among_the_earnest,
 )
 from tempocat.bank.calibration.batch.screening.flatness import flat_chances
+from tempocat.bank.calibration.batch.screening.tickers import random_tickers
 from tempocat.bank.calibration.batch.screening.verdicts import may_be_noise, surely_rises
 from tempocat.bank.calibration.batch.timed_selection import times_chose_items
 from tempocat.bank.calibration.engagement import (
@@ -49,9 +50,9 @@ def without_disengaged(whole: FittedBank, fit: Callable[[CalibrationInputs], Fit
     # The mixture sees only answers, and so would be misled where times chose the items.
     clickers = None if times_chose_items(whole.inputs.sample, whole.solution) else find_clickers(whole.solution)
     if clickers and clickers.bend_the_fit:
-        screened = _without(drawn_clickers(clickers, whole.inputs), whole, fit, right_or_wrong)
+        screened = _without(drawn_clickers(clickers, whole.inputs), whole, fit)
     else:
-        screened = _screened(whole, fit, right_or_wrong)
+        screened = _screened(whole, fit, by_chance=True)
     if clickers and right_or_wrong:
         screened = _with_rises_confirmed(screened, rises_among_the_earnest(clickers, whole.solution))
     if not screened.disengaged:
@@ -69,13 +70,11 @@ def with_straight_liners_noted(whole: FittedBank, fit: Callable[[CalibrationInpu
     return replace(whole, reason=f"{whole.reason} {note}")
 
 
-def _without(
-    clickers: Flags, whole: FittedBank, fit: Callable[[CalibrationInputs], FittedBank], by_chance: bool
-) -> FittedBank:
+def _without(clickers: Flags, whole: FittedBank, fit: Callable[[CalibrationInputs], FittedBank]) -> FittedBank:
     """The fit without these `clickers`, and without those among the rest who were disengaged in other ways."""
     sample = whole.inputs.sample
     rest = replace(whole.inputs, sample=sample.where(~sample.by_response(clickers)))
-    screened = _screened(fit(rest), fit, by_chance)
+    screened = _screened(fit(rest), fit, by_chance=True)
     others = np.flatnonzero(~clickers)[list(screened.left_out)]
     return replace(screened, left_out=tuple(np.union1d(np.flatnonzero(clickers), others).tolist()))
 
@@ -83,11 +82,12 @@ def _without(
 def _screened(whole: FittedBank, fit: Callable[[CalibrationInputs], FittedBank], by_chance: bool) -> FittedBank:
     """The fit without straight-liners and, if asked, those who answer `by_chance`. Or `whole`, if it is as good."""
     sample, screened = whole.inputs.sample, whole
+    right_or_wrong = all(item.categories == 2 for item in whole.inputs.items)
     disengaged = np.zeros(sample.persons, bool)
     for _ in range(_ROUNDS):
         found = _straight_liners(screened, sample, sure=screened is not whole)
         if by_chance:
-            found |= _by_chance(screened, sample)
+            found |= _by_chance(screened, sample) if right_or_wrong else random_tickers(screened, sample, found)
         if not found.any():
             return whole
         if (found == disengaged).all():
