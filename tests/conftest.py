@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tempocat.forking import Layer, _guards
+
 pytest_plugins = ["scheduling", "store_fixtures"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -37,3 +39,12 @@ def cli(monkeypatch, capsys):
         )
 
     return run
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _no_maintenance_outlives_its_module():
+    """A manager that was left open would wait for its stopped Redis, and so would every later fork."""
+    yield
+    for owner in list(_guards[Layer.MANAGER]):
+        if type(owner).__name__ == "BackgroundWorker":
+            owner.stop()
