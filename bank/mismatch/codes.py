@@ -25,9 +25,11 @@ def stray_code(sample: Sample, forecasts: Forecasts, lowest: int, calibrating: b
         return None
     last = sample.last_option
     ends = [(0, 1, last > 1), *((int(end), int(end) - 1, last == end) for end in np.unique(last[last > 1]))]
+    # Someone who chooses nothing but end options would, without one end, seem to lie at the other.
+    uses_the_middle = np.isin(sample.person, sample.person[(sample.option > 0) & (sample.option < last)])
     for end, beside, ratings in ends:
         outwards = end - beside
-        chosen, next_to_it = (ratings & (sample.option == option) for option in (end, beside))
+        chosen, next_to_it = (ratings & uses_the_middle & (sample.option == option) for option in (end, beside))
         persons = min(len(np.unique(sample.person[rows])) for rows in (chosen, next_to_it))
         if persons < _FEWEST_PERSONS or chosen.sum() > _MOST_CODES * ratings.sum():
             continue

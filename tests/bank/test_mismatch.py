@@ -164,3 +164,9 @@ def test_a_real_questionnaire_passes_whole_and_in_parts_until_it_is_recoded(shar
     assert not any(refusal(items, part, lowest=1) for part in (answered, *answered[700:1300].iter_slices(20)))
     turned = answered[-30:].with_columns(-pl.col(item.id for item in items if item.reversed) + 7)
     assert "recoded already" in refusal(items, turned, lowest=1)
+
+
+def test_people_who_use_only_the_end_options_are_no_sign_of_a_code():
+    ticked = group(RATINGS, 1500)
+    ticked[:300] = np.where(ticked[:300] >= 2, 4, 0)
+    assert refusal(RATINGS, ticked) == ""

@@ -34,10 +34,10 @@ def with_decisions_kept(
 ) -> list[Item]:
     """The `found` items, of which none counts against the statuses in the `listed` bank or in the `anchors`' bank.
 
-    Once a listed bank has items in production or waiting for it, only a person adds to those that count.
+    Where a listed bank has items that wait for approval, its other new items wait too.
     """
     before = [*anchors, *listed]
-    in_use = any(item.status in (Status.PRODUCTION, Status.CALIBRATED) for item in listed)
+    needs_approval = any(item.status is Status.CALIBRATED for item in listed)
     approved = {item.id for item in before if is_scored(item)}
     rejected = {item.id: item.note for item in before if is_rejected_by_hand(item)}
     waiting = {item.id: item.note for item in before if item.status is Status.CALIBRATED}
@@ -46,7 +46,7 @@ def with_decisions_kept(
         waiting.pop(item.id, None)
     items = []
     for item in found:
-        unapproved = item.id in field_tested or item.id in waiting or (in_use and item.id not in approved)
+        unapproved = item.id in field_tested or item.id in waiting or (needs_approval and item.id not in approved)
         if item.id in rejected and item.status is not Status.RETIRED:
             items.append(replace(item, status=Status.REJECTED, note=rejected[item.id]))
         elif unapproved and item.status is Status.PRODUCTION:

@@ -33,16 +33,11 @@ def refuse_stray_code(fits: Iterable[FittedBank], declared: Collection[str], nam
 
 
 def _as_ticked(fit: FittedBank) -> Responses:
-    """The options that were chosen by persons throughout the fit's sample, which lacks those who ticked at random.
-
-    Those who choose nothing but end options are left out too. Without one end, they would seem to lie at the other.
-    """
+    """The options that were chosen by persons throughout the fit's sample, which lacks those who ticked at random."""
     sample = fit.inputs.sample
     chosen = np.random.default_rng(0).random(sample.persons) < _MOST_ANSWERS / len(sample)
     sample = sample.where(sample.by_response(chosen) & ~sample.skipped)
     lasts = np.array([item.categories - 1 for item in fit.items], np.int8)
-    between = (sample.category > 0) & (sample.category < lasts[sample.item])
-    sample = sample.where(sample.by_response(np.logical_or.reduceat(between, sample.starts[:-1])))
     is_reversed = np.array([item.reversed for item in fit.items])[sample.item]
     return Responses(
         persons=[str(person) for person in range(sample.persons)],

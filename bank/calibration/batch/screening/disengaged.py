@@ -37,6 +37,7 @@ from tempocat.compiled import Flags, Records
 
 SIGNS_OF_DISENGAGEMENT = "answered or skipped at random, gave up, or ticked one option throughout"
 _MAYBE_CLICKERS = "too little evidence that right answers rise with ability: some persons seem to answer at random"
+_MANY_PAIRS = 3  # locally dependent ones: such items measure several things, and then honest people pass for clickers
 _ROUNDS = 2  # the first fit has bent towards these persons, and so hides some of them
 _AS_IN_A_LIVE_TEST = Quadrature.of(points=5, least_chance=1e-9)
 _MATTERS = 3.0  # standard errors of a slope
@@ -49,9 +50,10 @@ def without_disengaged(whole: FittedBank, fit: Callable[[CalibrationInputs], Fit
     right_or_wrong = all(item.categories == 2 for item in whole.inputs.items)
     # The mixture sees only answers, and so would be misled where times chose the items.
     clickers = None if times_chose_items(whole.inputs.sample, whole.solution) else find_clickers(whole.solution)
+    screened = None
     if clickers and clickers.bend_the_fit:
         screened = _without(drawn_clickers(clickers, whole.inputs), whole, fit)
-    else:
+    if screened is None or len(screened.pairs) >= _MANY_PAIRS:
         screened = _screened(whole, fit, by_chance=True)
     if clickers and right_or_wrong:
         screened = _with_rises_confirmed(screened, rises_among_the_earnest(clickers, whole.solution))
