@@ -26,7 +26,7 @@ def read_answers(
     """Responses to a bank, and the bank's item for each that they name.
 
     Raises `DataError` if it lacks one, or if the answers are not coded as it expects. tempocat's own export is what
-    its test took the answers for, so it is not checked. Without `keys`, a single flipped item is let through.
+    its test took the answers for, so it is not checked. Without `keys`, a single flipped item only draws a warning.
     """
     by_id = {item.id: item for item in items}
     categories = {item.id: item.categories for item in items}

@@ -44,7 +44,16 @@ class Run(NamedTuple):
 @kernel
 def find_run(items: Records, responses: Records, prior_mean: float, prior_sd: float) -> Run:
     """The likeliest run of rapid guesses, if it is clear."""
-    none = best = whole = Run(0, 0, 0.0)
+    best, over_own_pace, whole = likeliest_runs(items, responses)
+    if best.window and _is_clear(items, responses, best, over_own_pace, prior_mean, prior_sd):
+        return best
+    return whole if whole.window and _is_clear(items, responses, whole, inf, prior_mean, prior_sd) else Run(0, 0, 0.0)
+
+
+@kernel
+def likeliest_runs(items: Records, responses: Records) -> tuple[Run, float, Run]:
+    """By the times alone: the likeliest change of pace, its log odds, and the likeliest run through the whole test."""
+    best = whole = Run(0, 0, 0.0)
     over_own_pace, of_whole, shows_a_pace = log(_WORTH_WEIGHING), 0.0, False
     for window in WINDOWS:
         timed, inside, is_dense = _counts(items, responses, window)
@@ -60,9 +69,7 @@ def find_run(items: Records, responses: Records, prior_mean: float, prior_sd: fl
             _, of_times, _, _, _ = _rival(items, responses, throughout)
             if of_times > of_whole:
                 whole, of_whole = throughout, of_times
-    if best.window and _is_clear(items, responses, best, over_own_pace, prior_mean, prior_sd):
-        return best
-    return whole if whole.window and _is_clear(items, responses, whole, inf, prior_mean, prior_sd) else none
+    return best, over_own_pace, whole
 
 
 @kernel

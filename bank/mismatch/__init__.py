@@ -8,6 +8,7 @@ No check rests on how able the people are, or on an item having kept its difficu
 is an item that has drifted, leaked or shows DIF: finding those is the job of the commands that call this.
 """
 
+import logging
 from collections.abc import Sequence
 
 from tempocat.bank.items import Item
@@ -22,14 +23,17 @@ from tempocat.errors import DataError
 def refuse_mismatch(responses: Responses, items: Sequence[Item], name: str, lowest: int, keys: bool) -> None:
     """Raise `DataError` if the file called `name` seems to be coded otherwise than its bank expects.
 
-    `items` are those of `responses.items`, and the file numbers its options from `lowest`. Single items' `keys` may be
-    left to a caller that reports on them.
+    `items` are those of `responses.items`, and the file numbers its options from `lowest`. Without `keys`, single
+    flipped items only draw a warning.
     """
     sample = Sample.of(responses, items)
     if sample is None:
         return
     as_read = sample.fit(sample.option)
     forecasts = sample.forecasts(as_read)
-    fault = misread_file(sample, as_read, lowest) or (keys and flipped_items(sample, forecasts))
+    fault = misread_file(sample, as_read, lowest)
+    if not fault and (fault := flipped_items(sample, forecasts)) and not keys:
+        logging.getLogger("tempocat").warning("%s: %s", name, fault)
+        fault = None
     if fault := fault or stray_code(sample, forecasts, lowest):
         raise DataError(f"{name}: {fault}. If the file and the bank are both right, give --mismatch ignore")

@@ -40,7 +40,8 @@ def with_decisions_kept(
     needs_approval = any(item.status is Status.CALIBRATED for item in listed)
     approved = {item.id for item in before if is_scored(item)}
     rejected = {item.id: item.note for item in before if is_rejected_by_hand(item)}
-    waiting = {item.id: item.note for item in before if item.status is Status.CALIBRATED}
+    held = (item for item in before if not is_scored(item))
+    waiting = {item.id: item.note for item in held if item.status is Status.CALIBRATED or _needs_review(item.note)}
     for item in filter(is_scored, listed):  # its word overrules that of the anchors' bank
         rejected.pop(item.id, None)
         waiting.pop(item.id, None)
@@ -51,6 +52,8 @@ def with_decisions_kept(
             items.append(replace(item, status=Status.REJECTED, note=rejected[item.id]))
         elif unapproved and item.status is Status.PRODUCTION:
             items.append(replace(item, status=Status.CALIBRATED, note=_with_doubt(item.note, waiting.get(item.id, ""))))
+        elif item.id in waiting and item.status is Status.PRETEST:  # too few new responses do not lift a doubt
+            items.append(replace(item, note=_with_doubt(item.note, waiting[item.id])))
         elif unapproved and is_scored(item):  # a retired item counts in a file's scores if it has parameters
             items.append(without_estimates(item))
         else:
@@ -63,9 +66,13 @@ def some_ids(names: Sequence[str]) -> str:
     return ", ".join(names[:10]) + ", …" * (len(names) > 10)
 
 
+def _needs_review(note: str) -> bool:
+    return note.startswith("needs review")
+
+
 def _with_doubt(note: str, earlier: str) -> str:
     """Whoever approves an item must still see why it was held for review."""
-    if not earlier.startswith("needs review"):
+    if not _needs_review(earlier):
         return note
     return earlier if note in earlier else f"{earlier}; {note}"
 

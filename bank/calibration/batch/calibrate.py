@@ -75,7 +75,7 @@ def calibrate(
     """Estimate a bank from a file, a data frame, or a persons × items matrix with `seconds=` a matrix of times.
 
     `bank` supplies limits, categories, reversals, scales, scoring rules and attributes; its parameters are not used.
-    Its rejections by hand stay. If it has production or calibrated items, no other item goes into production.
+    Its rejections by hand stay. If it has calibrated items, no other item goes into production.
     A matrix's columns are its items, in order, or else "1", "2" and so on. Each scale is fitted on its own items,
     unless those were chosen by a person's other scales, or by the `prior_mean` and `prior_sd` of a long table.
     In tempocat's own export, each attempt is an examinee.

@@ -129,14 +129,16 @@ def _refuse_sorted_as_text(columns: list[str], ids: list[str], source: str) -> N
 def _check_order(columns: list[str], ids: list[str], source: str, headerless: bool) -> None:
     """Refuse columns that have the bank's ids, or the numbers in them, in another order.
 
-    Without a header the columns name nothing, and the bank's order may well be the form's, so that only warns.
+    It only warns where the bank's order may well be the form's: without a header, where the columns are a quiz's
+    question numbers as Moodle heads them, and where the ids are of several series.
     """
     by_id = _misplaced(columns, ids)
     if not (found := by_id or _misplaced(_numbering(columns), _numbering(ids))):
         return
     place, named = found
     reading = f"{source}: --match position reads column {columns[place]!r} as item {ids[place]!r}"
-    if headerless:
+    is_one_series = len({re.sub(r"\d+", "", id) for id in ids}) == 1
+    if headerless or not (by_id or (is_one_series and not columns[0].startswith("Q. "))):
         log.warning("%s. Check that the two are in the same order", reading)
         return
     remedy = "Leave the option out to match by id, or put" if by_id else "Put"

@@ -6,7 +6,7 @@ Items are `PARAMETERS` rows by revision.
 
 import numpy as np
 
-from tempocat.bank.ability.guessing_runs import SHORTEST_RUN, find_run, is_guess
+from tempocat.bank.ability.guessing_runs import SHORTEST_RUN, find_run, is_guess, likeliest_runs
 from tempocat.bank.ability.posterior import LEFT_OUT, RESPONSE
 from tempocat.bank.ability.time_windows import is_at_once
 from tempocat.bank.models import turned
@@ -15,6 +15,7 @@ from tempocat.engine.cat.state import SCORED, UNANSWERED, SessionBatch
 from tempocat.engine.cat.timing.excuses import has_own_times
 from tempocat.engine.cat.validity import RAPID_GUESSING, VALID
 
+_THROUGHOUT = 0.8  # the least share of answers at once in a session that is flagged as a whole
 _PAUSE = 2  # answers at once, that make up for one that is not
 
 
@@ -77,6 +78,8 @@ def _mark_sessions(
                 scored += 1
         places[scored] = end
         run = find_run(items, rows[:scored], session.prior_mean, session.prior_sd)
+        if run.start == run.end and _was_flagged_for_a_run(session, items, rows[:scored]):
+            run, _, _ = likeliest_runs(items, rows[:scored])
         if run.start < run.end and not session.predates_format_4:
             changed[number] = run.end - run.start < scored
             if has_own_times(items, rows[:scored]):
@@ -90,6 +93,16 @@ def _mark_sessions(
                 step = steps[position]
                 if step.answer != UNANSWERED and not judged[position]:
                     rapid[position] = is_at_once(items[step.revision], step.seconds)
+
+
+@kernel
+def _was_flagged_for_a_run(session: Record, items: Records, responses: Records) -> bool:
+    """Whether nothing else accounts for its verdict. A run may be clear only by the abilities on several scales."""
+    at_once = 0
+    for response in responses:
+        at_once += is_guess(items[response.item], response)
+    is_flagged = session.validity == RAPID_GUESSING
+    return bool(is_flagged and at_once < _THROUGHOUT * len(responses) and not has_own_times(items, responses))
 
 
 @kernel

@@ -56,3 +56,13 @@ def test_calibration_knows_its_own_rejections():
     flat = np.random.default_rng(5).random(3000) < 0.5
     items = calibrate(np.column_stack([answers[:, 1:], 1 - answers[:, 0], answers[:, 3], flat]), "2pl").items[-3:]
     assert {item.status for item in items} == {"rejected"} and not any(map(is_rejected_by_hand, items))
+
+
+def test_a_doubt_outlasts_a_sample_that_is_too_small_for_the_item():
+    bank = [Item(str(number), 1.0, 0.0) for number in range(12)]
+    bank[0] = replace(bank[0], status="calibrated", note=DOUBT)
+    few = ANSWERS.astype(float)
+    few[10:, 0] = np.nan
+    bank = calibrate(few, "2pl", bank=bank_table(bank)).items
+    again = calibrate(ANSWERS, "2pl", bank=bank_table(bank)).items[0]
+    assert again.status == "calibrated" and again.note.startswith(DOUBT)

@@ -119,3 +119,11 @@ def test_a_bank_sorted_as_text_is_refused_for_a_file_without_a_header(tmp_path):
     (tmp_path / "scores.csv").write_text("1,0," * 5 + "1,0\n")
     with pytest.raises(DataError, match="sorted as text"):
         read_responses(tmp_path / "scores.csv", matrix_items=sorted(f"i{n}" for n in range(1, 13)), header=False)
+
+
+@pytest.mark.parametrize(
+    ("heading", "ids"), [("Q. {}", ["i3", "i1", "i4", "i2"]), ("Q{}", ["alg3", "geo1", "num4", "alg2"])]
+)
+def test_question_numbers_are_not_taken_for_the_numbers_in_ids(heading, ids):
+    table = {heading.format(number): [1] for number in range(1, 5)}
+    assert read_responses(table, matrix_items=ids, match="position").items == ids

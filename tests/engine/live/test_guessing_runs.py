@@ -209,3 +209,12 @@ def test_the_marked_guesses_are_those_left_out_where_some_items_have_their_own_t
             for response in result.responses:
                 weights *= 1 if response.rapid_guess else likelihood(truth[response.item], response, grid)
             assert result.ability == pytest.approx(weights @ grid / weights.sum(), abs=1e-4)
+
+
+def test_effort_counts_only_the_run_of_someone_with_an_uneven_profile():
+    items = [replace(item, attributes={"scale": "ab"[number >= 15]}) for number, item in enumerate(ITEMS[:30])]
+    minds = list(gaming.knowledge(items, np.tile(np.repeat([-2.0, 2.0], 15), (100, 1))))
+    right, seconds = (np.array([mind[field] for mind in minds]) for field in (0, 1))
+    right[:, -4:], seconds[:, -4:] = np.array([mind.lucky[-4:] for mind in minds]), 0.7
+    flagged = score(items, right, seconds=seconds, stakes="low").filter(validity="rapid_guessing")
+    assert len(flagged) > 60 and (flagged["effort"] > 0.7).mean() > 0.9
