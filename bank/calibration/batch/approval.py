@@ -12,6 +12,7 @@ from tempocat.bank.items import Item, Status
 
 log = logging.getLogger(__name__)
 
+_UNAPPROVED = "needs review: it has not been approved"
 _SLOPE = r"(; its own slope is -?[\d.]+ ± [\d.]+)?"
 # A bank's file keeps no `Cause`, so these go by their whole wording. Any other rejection is taken for a person's.
 _OWN_REJECTIONS = (
@@ -52,8 +53,9 @@ def with_decisions_kept(
             items.append(replace(item, status=Status.REJECTED, note=rejected[item.id]))
         elif unapproved and item.status is Status.PRODUCTION:
             items.append(replace(item, status=Status.CALIBRATED, note=_with_doubt(item.note, waiting.get(item.id, ""))))
-        elif item.id in waiting and item.status is Status.PRETEST:  # too few new responses do not lift a doubt
-            items.append(replace(item, note=_with_doubt(item.note, waiting[item.id])))
+        elif item.id in waiting and item.status is Status.PRETEST:  # too few new responses approve nothing
+            reason = waiting[item.id] if _needs_review(waiting[item.id]) else _UNAPPROVED
+            items.append(replace(item, note=_with_doubt(item.note, reason)))
         elif unapproved and is_scored(item):  # a retired item counts in a file's scores if it has parameters
             items.append(without_estimates(item))
         else:

@@ -138,7 +138,8 @@ def _check_order(columns: list[str], ids: list[str], source: str, headerless: bo
     place, named = found
     reading = f"{source}: --match position reads column {columns[place]!r} as item {ids[place]!r}"
     is_one_series = len({re.sub(r"\d+", "", id) for id in ids}) == 1
-    if headerless or not (by_id or (is_one_series and not columns[0].startswith("Q. "))):
+    may_be_question_numbers = not is_one_series or re.match(r"\w+\. \d", columns[0])
+    if headerless or (may_be_question_numbers and not by_id):
         log.warning("%s. Check that the two are in the same order", reading)
         return
     remedy = "Leave the option out to match by id, or put" if by_id else "Put"

@@ -58,11 +58,12 @@ def test_calibration_knows_its_own_rejections():
     assert {item.status for item in items} == {"rejected"} and not any(map(is_rejected_by_hand, items))
 
 
-def test_a_doubt_outlasts_a_sample_that_is_too_small_for_the_item():
+@pytest.mark.parametrize("note", [DOUBT, ""])
+def test_the_wait_for_approval_outlasts_a_sample_that_is_too_small_for_the_item(note):
     bank = [Item(str(number), 1.0, 0.0) for number in range(12)]
-    bank[0] = replace(bank[0], status="calibrated", note=DOUBT)
+    bank[0] = replace(bank[0], status="calibrated", note=note)
     few = ANSWERS.astype(float)
     few[10:, 0] = np.nan
     bank = calibrate(few, "2pl", bank=bank_table(bank)).items
     again = calibrate(ANSWERS, "2pl", bank=bank_table(bank)).items[0]
-    assert again.status == "calibrated" and again.note.startswith(DOUBT)
+    assert again.status == "calibrated" and again.note.startswith(note or "needs review")

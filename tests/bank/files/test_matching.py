@@ -122,7 +122,7 @@ def test_a_bank_sorted_as_text_is_refused_for_a_file_without_a_header(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("heading", "ids"), [("Q. {}", ["i3", "i1", "i4", "i2"]), ("Q{}", ["alg3", "geo1", "num4", "alg2"])]
+    ("heading", "ids"), [("F. {}", ["i3", "i1", "i4", "i2"]), ("Q{}", ["alg3", "geo1", "num4", "alg2"])]
 )
 def test_question_numbers_are_not_taken_for_the_numbers_in_ids(heading, ids):
     table = {heading.format(number): [1] for number in range(1, 5)}

@@ -217,4 +217,4 @@ def test_effort_counts_only_the_run_of_someone_with_an_uneven_profile():
     right, seconds = (np.array([mind[field] for mind in minds]) for field in (0, 1))
     right[:, -4:], seconds[:, -4:] = np.array([mind.lucky[-4:] for mind in minds]), 0.7
     flagged = score(items, right, seconds=seconds, stakes="low").filter(validity="rapid_guessing")
-    assert len(flagged) > 60 and (flagged["effort"] > 0.7).mean() > 0.9
+    assert len(flagged) > 60 and flagged["effort"].is_between(0.71, 27 / 30).mean() > 0.9
